@@ -1,0 +1,38 @@
+"""What became of each feature's fit."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from cytepool.arrays import Integers, Labels
+
+
+class Status(IntEnum):
+    """The codes that kernels write. Results show their labels."""
+
+    OK = 0
+    LOW_DF = 1
+    ILL_CONDITIONED = 2
+    CONSTANT = 3
+    EXACT_FIT = 4
+    TOO_FEW_OBSERVATIONS = 5
+    RANK_DEFICIENT = 6
+    NOT_CONVERGED = 7
+
+
+LABELS = {
+    Status.OK: "ok",
+    Status.LOW_DF: "ok, but residual df below 1",
+    Status.ILL_CONDITIONED: "ok, but coefficients nearly collinear",
+    Status.CONSTANT: "constant",
+    Status.EXACT_FIT: "reproduced exactly by the model",
+    Status.TOO_FEW_OBSERVATIONS: "too few observed values",
+    Status.RANK_DEFICIENT: "coefficients not estimable from the observed values",
+    Status.NOT_CONVERGED: "did not converge",
+}
+"""A label starts with "ok" if the feature has results. Otherwise they are NaN, and it says why."""
+
+
+def status_labels(codes: Integers) -> Labels:
+    """The label of each code."""
+    return np.array([LABELS[status] for status in Status], dtype=object)[codes]

@@ -1,0 +1,79 @@
+"""Checks of the arguments of the array level, one per kind."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from cytepool.arrays import Floats
+from cytepool.errors import InputError
+
+
+def _holds_masked_array(value: object) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(_holds_masked_array, value))
+    return isinstance(value, np.ma.MaskedArray)
+
+
+def real_array(value: Any, name: str) -> Floats:
+    """`value` as float64, without a copy if it already is."""
+    if _holds_masked_array(value):
+        raise TypeError(f"{name} must not be or hold a masked array: its mask would be ignored")
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise InputError(f"{name} must be a rectangular array: {error}") from None
+    if array.dtype.kind not in "iuf":
+        raise TypeError(f"{name} must hold real numbers, got {type(value).__name__} of {array.dtype}")
+    return array.astype(np.float64, copy=False)
+
+
+def feature_matrix(value: Any, name: str, n_samples: int | None = None) -> Floats:
+    """`value` as a C-ordered (n_samples, n_features) array with at least one of each."""
+    array = real_array(value, name)
+    if array.ndim != 2 or array.size == 0:
+        raise InputError(f"{name} must be a 2-D array of samples by features, got shape {array.shape}")
+    if n_samples is not None and len(array) != n_samples:
+        raise InputError(f"{name} has {len(array)} rows, but the design has {n_samples} samples")
+    return np.ascontiguousarray(array)
+
+
+def responses(value: Any, n_samples: int) -> Floats:
+    """The values to fit, in which NaN is missing and infinity is refused."""
+    values = feature_matrix(value, "values", n_samples)
+    if np.isinf(values).any():
+        sample, feature = np.argwhere(np.isinf(values))[0]
+        raise InputError(
+            f"values must be finite or NaN, got {values[sample, feature]} for sample {sample}, "
+            f"feature {feature}"
+        )
+    return values
+
+
+def require_positive(array: Floats, name: str) -> None:
+    """Refuse an array that holds anything but finite, positive numbers."""
+    if not (array.min() > 0 and array.max() < np.inf):
+        where = np.argwhere(~((array > 0) & np.isfinite(array)))[0]
+        raise InputError(f"{name} must be finite and positive, got {array[tuple(where)]} at {where.tolist()}")
+
+
+def precision_weights(value: Any, shape: tuple[int, ...]) -> Floats | None:
+    """Sample weights as (n_samples, 1), observation weights as (n_samples, n_features), or None."""
+    if value is None:
+        return None
+    weights = real_array(value, "weights")
+    if weights.shape not in (shape, shape[:1]):
+        raise InputError(f"weights must have shape {shape[:1]} or {shape}, got {weights.shape}")
+    require_positive(weights, "weights")
+    return np.ascontiguousarray(weights.reshape(shape[0], -1))
+
+
+def choice(value: object, name: str, options: Iterable[str]) -> str:
+    """The option that `value` spells, in any letter case."""
+    known = {option.lower(): option for option in options}
+    expected = f"{name} must be one of {', '.join(map(repr, known.values()))}, got {value!r}"
+    if not isinstance(value, str):
+        raise TypeError(expected)
+    if value.lower() not in known:
+        raise InputError(expected)
+    return known[value.lower()]

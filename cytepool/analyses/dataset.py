@@ -1,0 +1,85 @@
+"""One study's values with their labels, in the one form that every analysis works on."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from cytepool.analyses.dropped import Dropped, Kind
+from cytepool.arrays import Flags, Floats
+
+if TYPE_CHECKING:
+    from cytepool.analyses.weighting import Weighting
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """A bulk study, or one cell type of a cube.
+
+    Attributes:
+        values: (n_samples, n_features) counts or log expression, of any real type and layout.
+        features: The names of the columns of `values`. They may repeat.
+        annotation: A row for each feature.
+        samples: A row for each row of `values`.
+        library_sizes: (n_samples,) library sizes that came with the counts.
+        norm_factors: (n_samples,) normalisation factors that came with the counts.
+        weights: (n_samples,) or (n_samples, n_features) precision weights.
+        is_log: Whether the values are known to be log expression.
+        weighting: How voom made the values and weights, if it did.
+        cell_type: The cell type, for a part of a cube.
+        all_samples: For a part of a cube, the sample rows of every cell type.
+        dropped: What has been left out so far.
+        notes: What the summary should say about the input.
+    """
+
+    values: NDArray[Any]
+    features: pd.Index
+    annotation: pd.DataFrame
+    samples: pd.DataFrame
+    library_sizes: Floats | None = None
+    norm_factors: Floats | None = None
+    weights: Floats | None = None
+    is_log: bool = False
+    weighting: "Weighting | None" = None
+    cell_type: str | None = None
+    all_samples: pd.DataFrame | None = None
+    dropped: tuple[Dropped, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    def keep_samples(self, keep: Flags, rule: str) -> Self:
+        """These samples alone. The others are recorded as dropped by `rule`."""
+        if keep.all():
+            return self
+        arrays = {
+            name: getattr(self, name) for name in ("values", "library_sizes", "norm_factors", "weights")
+        }
+        kept = {name: array[keep] for name, array in arrays.items() if array is not None}
+        dropped = self._dropping("sample", self.samples.index[~keep], rule)
+        return replace(self, samples=self.samples.loc[keep], dropped=dropped, **kept)
+
+    def keep_features(self, keep: Flags, rule: str) -> Self:
+        """These features alone. The others are recorded as dropped by `rule`."""
+        if keep.all():
+            return self
+        weights = self.weights
+        return replace(
+            self,
+            values=np.compress(keep, self.values, axis=1),
+            features=self.features[keep],
+            annotation=self.annotation.loc[keep],
+            weights=weights if weights is None or weights.ndim == 1 else np.compress(keep, weights, axis=1),
+            dropped=self._dropping("feature", self.features[~keep], rule),
+        )
+
+    def with_note(self, note: str) -> Self:
+        """The same data, with one more line for the summary."""
+        return replace(self, notes=(*self.notes, note))
+
+    def labelled(self, array: NDArray[Any]) -> pd.DataFrame:
+        """An (n_samples, n_features) array as a table of features by samples, without a copy."""
+        return pd.DataFrame(array.T, index=self.features, columns=self.samples.index, copy=False)
+
+    def _dropping(self, kind: Kind, names: pd.Index, rule: str) -> tuple[Dropped, ...]:
+        return (*self.dropped, Dropped(kind, names, rule, self.cell_type))

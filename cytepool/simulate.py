@@ -1,0 +1,156 @@
+"""Simulated RNA-seq studies with repeated measures, for demonstrations, tests and benchmarks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from cytepool.arrays import Floats
+from cytepool.errors import InputError
+from cytepool.formula import Design, RandomTerm
+
+_FEATURES_PER_BLOCK = 1_000
+_ZERO_COMPONENTS = 1 / 6
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """A simulated study.
+
+    Attributes:
+        counts: Features by samples.
+        samples: The sample table.
+        formula: The model that made the counts.
+        coef: The coefficient of interest.
+        effects: The true log2 fold changes, features by coefficients. Most are zero.
+    """
+
+    counts: pd.DataFrame
+    samples: pd.DataFrame
+    formula: str
+    coef: str
+    effects: pd.DataFrame
+
+
+@dataclass(frozen=True)
+class _Layout:
+    formula: str
+    donors: int
+    visits: int
+    batches: int = 1
+    group_within_donor: bool = False
+
+
+_LAYOUTS = {
+    "paired": _Layout("~ group + (1|donor)", 6, 2, group_within_donor=True),
+    "small": _Layout("~ group + sex + (1|donor)", 12, 2, group_within_donor=True),
+    "slopes": _Layout("~ group + time + (1 + time|donor)", 30, 4),
+    "cohort": _Layout("~ group + sex + age + rin + (1|donor) + (1|batch)", 100, 2, 10),
+    "crossed": _Layout("~ group + age + rin + (1|donor) + (1|batch) + (1|region) + (1|sex)", 100, 3, 12),
+    "atlas": _Layout("~ group + sex + age + rin + time + (1|donor) + (1|batch)", 500, 2, 40),
+}
+
+STUDIES = tuple(_LAYOUTS)
+"""The names of the built-in studies, from 12 samples to 1,000."""
+
+
+def simulate_study(name: str, *, n_features: int = 20_000, seed: int = 0) -> Study:
+    """Simulate one of the built-in `STUDIES`.
+
+    >>> study = simulate_study("paired", n_features=100)
+    >>> study.counts.shape, study.formula, study.coef
+    ((100, 12), '~ group + (1|donor)', 'grouptreated')
+    """
+    if name not in _LAYOUTS:
+        raise InputError(f"the study must be one of {', '.join(STUDIES)}, got {name!r}")
+    layout = _LAYOUTS[name]
+    samples = _sample_table(layout, np.random.default_rng([seed, 1]))
+    counts, effects = simulate_counts(samples, layout.formula, n_features=n_features, seed=seed)
+    return Study(counts, samples, layout.formula, "grouptreated", effects)
+
+
+def simulate_counts(
+    samples: pd.DataFrame,
+    formula: str,
+    *,
+    n_features: int = 20_000,
+    seed: int = 0,
+    changed: float = 0.1,
+    library_sizes: Floats | None = None,
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Negative binomial counts for any sample table and formula, and the true log2 fold changes.
+
+    Each fixed effect acts on a share `changed` of the features. Each random effect has a variance of
+    its own in every feature, which is zero in about a sixth of them. Libraries vary about twofold
+    around 1,000 reads a feature, unless `library_sizes` gives their relative sizes.
+
+    >>> samples = pd.DataFrame({"dose": [0, 1, 2] * 2, "mouse": list("aaabbb")}, index=list("uvwxyz"))
+    >>> counts, effects = simulate_counts(samples, "~ dose + (1|mouse)", n_features=50)
+    >>> counts.shape, list(effects)
+    ((50, 6), ['(Intercept)', 'dose'])
+    """
+    if n_features < 1:
+        raise InputError(f"n_features must be at least 1, got {n_features}")
+    design = Design.from_formula(formula, samples)
+    rng = np.random.default_rng(seed)
+    sizes = rng.lognormal(0, 0.25, len(samples)) if library_sizes is None else np.asarray(library_sizes)
+    effects = _fixed_effects(design, n_features, changed, rng)
+    centred = design.matrix - design.matrix.mean(axis=0)
+    counts = np.empty((n_features, len(samples)), dtype=np.int32)
+    for start in range(0, n_features, _FEATURES_PER_BLOCK):
+        block = slice(start, start + _FEATURES_PER_BLOCK)
+        log_change = effects[block] @ centred.T
+        for term in design.random_terms:
+            log_change += _random_effects(term, len(log_change), rng)
+        counts[block] = _negative_binomial(np.exp2(log_change) * (sizes / sizes.mean()), rng)
+    features = pd.Index(_names("gene", np.arange(n_features)), name="feature")
+    return (
+        pd.DataFrame(counts, index=features, columns=samples.index, copy=False),
+        pd.DataFrame(effects, index=features, columns=list(design.coefficient_names)),
+    )
+
+
+def _names(prefix: str, codes: np.ndarray) -> list[str]:
+    width = len(str(codes.max() + 1))
+    return [f"{prefix}{code + 1:0{width}d}" for code in codes.tolist()]
+
+
+def _sample_table(layout: _Layout, rng: np.random.Generator) -> pd.DataFrame:
+    sample = np.arange(layout.donors * layout.visits)
+    donor, visit = np.divmod(sample, layout.visits)
+    columns = {
+        "donor": _names("donor", donor),
+        "group": np.where((visit if layout.group_within_donor else donor) % 2, "treated", "control"),
+        "sex": np.where(donor // 2 % 2, "male", "female"),
+        "age": rng.integers(20, 80, layout.donors)[donor],
+        "rin": rng.uniform(6, 10, len(sample)).round(1),
+        "time": visit,
+        "region": _names("region", visit),
+        "batch": _names("batch", rng.permutation(sample % layout.batches)),
+    }
+    return pd.DataFrame(columns, index=pd.Index(_names("sample", sample), name="sample"))
+
+
+def _fixed_effects(design: Design, n_features: int, changed: float, rng: np.random.Generator) -> Floats:
+    """Log2 fold changes of about 0.8 across two standard deviations of a column, or zero."""
+    spread = 2 * design.matrix.std(axis=0)
+    scale = np.divide(0.8, spread, out=np.zeros_like(spread), where=spread > 0)
+    shape = (n_features, len(scale))
+    return np.where(rng.random(shape) < changed, rng.normal(size=shape) * scale, 0.0)
+
+
+def _random_effects(term: RandomTerm, n_features: int, rng: np.random.Generator) -> Floats:
+    """What one random term adds to the log2 expression, features by samples."""
+    total = np.zeros((n_features, len(term.codes)))
+    for column in term.matrix.T:
+        deviation = rng.lognormal(np.log(0.3), 0.4, n_features) * (rng.random(n_features) > _ZERO_COMPONENTS)
+        by_level = rng.normal(size=(n_features, len(term.levels))) * deviation[:, None]
+        total += by_level[:, term.codes] * (column / np.sqrt(np.mean(column**2)))
+    return total
+
+
+def _negative_binomial(relative: Floats, rng: np.random.Generator) -> np.ndarray:
+    """Counts around log-normal feature means, with a dispersion that falls as the mean rises."""
+    mean = 15 + rng.lognormal(5.6, 1.6, (len(relative), 1)).clip(max=1e6)
+    dispersion = (0.03 + 1 / mean) * 12 / rng.chisquare(12, mean.shape)
+    return rng.poisson(rng.gamma(1 / dispersion, dispersion * mean * relative))

@@ -21,3 +21,36 @@ MAX_COEFFICIENT_CONDITION = 1e8
 
 BOUNDARY_RATIO = 1e-4
 """A random effect with a smaller standard deviation, relative to the residual's, counts as zero."""
+
+MIN_PRIOR_FEATURES = 3
+"""With fewer features there is no prior: its degrees of freedom are 0."""
+
+MOMENT_VARIANCE_FLOOR = 1e-5
+"""The moment estimator raises variances to this multiple of their median."""
+
+VARIANCE_FLOOR = 1e-12
+"""The robust moment estimator and the likelihood estimator raise variances to this multiple."""
+
+MIN_INFORMATIVE_DF = 0.01
+"""A variance on fewer degrees of freedom has no weight in the likelihood estimator."""
+
+PRIOR_DF_SEARCH = (0.5, 0.9998)
+"""The range of d0 / (d0 + 2) in which the likelihood estimator looks for the prior's df."""
+
+PRIOR_TREND_FEATURES = 500
+"""The likelihood estimator's trend has a span of 1 up to this many features."""
+
+OUTLIER_FDR = 0.3
+"""The robust likelihood estimator down-weights variances whose adjusted p-value is at most this."""
+
+ROBUST_TREND_SPAN = 0.4
+"""The LOWESS span of the robust moment estimator's trend."""
+
+NORMAL_LODS_PRIOR_DF = 1e6
+"""With more prior degrees of freedom, the B-statistic takes its limit for normal statistics."""
+
+CONTRAST_RANK_TOLERANCE = 1e-8
+"""An F-test ignores directions of its contrasts whose eigenvalue is below this share of the largest."""
+
+EQUAL_DF_TOLERANCE = 1e-8
+"""An F-test whose components' df differ by less has their mean as its df, as in lmerTest."""

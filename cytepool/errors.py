@@ -15,3 +15,7 @@ class DesignError(InputError):
 
 class LimitError(InputError):
     """The job is past one of the limits in `cytepool.limits`."""
+
+
+class ContrastWarning(UserWarning):
+    """The weights of a contrast do not sum to zero, which is sometimes meant and often a slip."""

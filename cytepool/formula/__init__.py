@@ -1,0 +1,25 @@
+"""From a formula and a sample table to a design and its contrasts, with R's coding and names."""
+
+from cytepool.formula.coding import INTERCEPT
+from cytepool.formula.collation import sorted_levels
+from cytepool.formula.contrasts import contrast_matrix
+from cytepool.formula.designs import Design, RandomTerm, Variable
+from cytepool.formula.estimability import first_redundant_column, require_estimable
+from cytepool.formula.evaluation import require_columns
+from cytepool.formula.formulas import Formula, parse_formula
+from cytepool.formula.values import level_label
+
+__all__ = [
+    "INTERCEPT",
+    "Design",
+    "Formula",
+    "RandomTerm",
+    "Variable",
+    "contrast_matrix",
+    "first_redundant_column",
+    "level_label",
+    "parse_formula",
+    "require_columns",
+    "require_estimable",
+    "sorted_levels",
+]

@@ -1,0 +1,124 @@
+"""R's `model.matrix`: the columns that stand for each term, and their names."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from cytepool import limits
+from cytepool.arrays import Floats, Integers
+from cytepool.errors import DesignError, LimitError
+from cytepool.formula.bases import orthogonal_polynomials
+from cytepool.formula.syntax import Node
+from cytepool.formula.terms import Term, Terms, term_name
+from cytepool.formula.values import Factor, Numbers, Value
+from cytepool.messages import listing, quoted
+
+INTERCEPT = "(Intercept)"
+
+
+class ModelMatrix(NamedTuple):
+    """The columns, their names, and the index of each one's term, which is -1 for the intercept."""
+
+    matrix: Floats
+    names: tuple[str, ...]
+    column_terms: Integers
+
+
+def model_matrix(model: Terms, values: Mapping[Node, Value], n_samples: int) -> ModelMatrix:
+    """The columns of `model`, given the value of each variable."""
+    indicators = _indicator_factors(model, values)
+    widths = [
+        math.prod(_width(values[variable], variable in full) for variable in term)
+        for term, full in zip(model.terms, indicators, strict=True)
+    ]
+    if model.intercept + sum(widths) > limits.FIXED_COLUMNS:
+        widest = term_name(model.terms[widths.index(max(widths))])
+        raise LimitError(
+            f"The model has more than {limits.FIXED_COLUMNS:,} columns, the most from {quoted(widest)}. "
+            "Make a factor with many levels a random effect, as in (1|donor)"
+        )
+    blocks, names = [np.ones((n_samples, int(model.intercept)))], [INTERCEPT] * model.intercept
+    for term, full in zip(model.terms, indicators, strict=True):
+        block, block_names = _term_columns(term, full, values)
+        blocks.append(block)
+        names += block_names
+    column_terms = np.repeat(np.arange(-1, len(widths), dtype=np.int64), [int(model.intercept), *widths])
+    return ModelMatrix(np.ascontiguousarray(np.hstack(blocks)), tuple(names), column_terms)
+
+
+def _indicator_factors(model: Terms, values: Mapping[Node, Value]) -> list[set[Node]]:
+    """For each term, the factors that get a column for every level instead of contrasts.
+
+    A factor gets contrasts if the rest of its term is empty or lies within an earlier term. Without an
+    intercept, the first factor of all gets every level.
+    """
+    earlier_terms = dict.fromkeys(model.variables, 0)  # As a bit mask, for each variable.
+    result = []
+    stands_for_intercept = not model.intercept
+    for index, term in enumerate(model.terms):
+        factors = [variable for variable in term if isinstance(values[variable], Factor)]
+        masks = {variable: earlier_terms[variable] for variable in term}
+        full = {factor for factor in factors if not _rest_came_earlier(factor, masks)}
+        if stands_for_intercept and factors:
+            full.add(factors[0])
+            stands_for_intercept = False
+        result.append(full)
+        for variable in term:
+            earlier_terms[variable] |= 1 << index
+    return result
+
+
+def _rest_came_earlier(factor: Node, masks: dict[Node, int]) -> bool:
+    shared = -1
+    for variable, mask in masks.items():
+        if variable is not factor:
+            shared &= mask
+            if not shared:
+                return False
+    return True
+
+
+def _width(value: Value, every_level: bool) -> int:
+    if isinstance(value, Numbers):
+        return value.values.size // len(value.values)
+    return max(1, len(value.levels) - (not every_level))
+
+
+def _term_columns(term: Term, full: set[Node], values: Mapping[Node, Value]) -> tuple[Floats, list[str]]:
+    """All products of the variables' columns, the first variable's varying fastest."""
+    block, names = _variable_columns(str(term[0]), values[term[0]], term[0] in full)
+    for variable in term[1:]:
+        columns, labels = _variable_columns(str(variable), values[variable], variable in full)
+        with np.errstate(over="ignore", invalid="ignore"):
+            block = (columns[:, :, None] * block[:, None, :]).reshape(len(block), -1)
+        names = [f"{name}:{label}" for label in labels for name in names]
+    if not np.isfinite(block).all():
+        raise DesignError(f"The products in {quoted(term_name(term))} overflow: scale the variables")
+    return block, names
+
+
+def _variable_columns(name: str, value: Value, every_level: bool) -> tuple[Floats, list[str]]:
+    if isinstance(value, Numbers):
+        columns = value.values.reshape(len(value.values), -1)
+        width = columns.shape[1]
+        return columns, [name] if width == 1 else [f"{name}{index + 1}" for index in range(width)]
+    count = len(value.levels)
+    if count < 2:
+        raise DesignError(
+            f"{quoted(name)} is {listing(value.levels)} in every sample, so its effect cannot be "
+            "estimated. Remove it from the formula"
+        )
+    if value.kind == "ordered" and not every_level:
+        if count > limits.BASIS_COLUMNS + 1:
+            raise LimitError(
+                f"The ordered factor {quoted(name)} has {count} levels, and the limit is "
+                f"{limits.BASIS_COLUMNS + 1}. Make it numeric or unordered"
+            )
+        suffixes = [".L", ".Q", ".C", *(f"^{power}" for power in range(4, count))][: count - 1]
+        scores = orthogonal_polynomials(np.arange(count, dtype=np.float64), count - 1)
+        return scores[value.codes], [name + suffix for suffix in suffixes]
+    first = 0 if every_level else 1
+    columns = (value.codes[:, None] == np.arange(first, count)).astype(np.float64)
+    return columns, [name + level for level in value.levels[first:]]

@@ -1,0 +1,210 @@
+"""A design: the fixed-effects matrix and the random terms of a formula, for some samples."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cytepool import limits
+from cytepool.arrays import Floats, Frozen, Integers
+from cytepool.errors import DesignError, InputError, LimitError
+from cytepool.formula.coding import INTERCEPT, model_matrix
+from cytepool.formula.evaluation import Evaluator, require_columns
+from cytepool.formula.formulas import Formula, RandomPart, parse_formula
+from cytepool.formula.syntax import Node, names_in
+from cytepool.formula.terms import term_name
+from cytepool.formula.values import Factor, Value
+from cytepool.messages import quoted
+
+_MOST_CODES = 12
+
+
+@dataclass(frozen=True)
+class Variable:
+    """How one variable of the fixed effects was read.
+
+    Attributes:
+        name: As in the formula, such as "group" or "scale(age)".
+        columns: The columns of the sample table behind it.
+        kind: "numeric", "date" (in days), "factor", "ordered" or "logical".
+        levels: The levels that occur, in order. Empty for numbers and dates.
+        reference: The level that the others are compared with. None if there is no such level, as for
+            numbers, ordered factors and the `group` of `~ 0 + group`.
+        hint: Advice if the column's numbers look like codes of categories, or None.
+    """
+
+    name: str
+    columns: tuple[str, ...]
+    kind: str
+    levels: tuple[str, ...] = ()
+    reference: str | None = None
+    hint: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class RandomTerm(Frozen):
+    """Effects that vary between the levels of a grouping factor, with one covariance matrix.
+
+    Attributes:
+        group: lme4's name of the factor, such as "donor" or "visit:donor".
+        levels: The levels that occur.
+        codes: (n_samples,) each sample's index into `levels`.
+        matrix: (n_samples, k) the columns that the effects multiply.
+        column_names: Their names, such as ("(Intercept)", "time").
+        name: The term as `Formula.without` takes it, such as "(1 | donor)".
+    """
+
+    group: str
+    levels: tuple[str, ...] = field(repr=False)
+    codes: Integers = field(repr=False)
+    matrix: Floats = field(repr=False)
+    column_names: tuple[str, ...]
+    name: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Design(Frozen):
+    """The model of every feature, with R's columns, order and names.
+
+    Attributes:
+        matrix: (n_samples, p) the fixed effects.
+        coefficient_names: The names of its columns.
+        random_terms: In the order of the formula.
+        formula: The formula, or None for a design made from a matrix.
+        sample_names: The names of the rows.
+        term_names: The fixed terms, without the intercept.
+        column_terms: (p,) each column's index into `term_names`, -1 for the intercept.
+        variables: How each variable of the fixed effects was read.
+
+    >>> samples = pd.DataFrame({"group": ["control", "Treated"] * 3, "donor": list("aabbcc")})
+    >>> design = Design.from_formula("~ group + (1|donor)", samples)
+    >>> design.coefficient_names, design.random_terms[0].levels
+    (('(Intercept)', 'groupTreated'), ('a', 'b', 'c'))
+    """
+
+    matrix: Floats = field(repr=False)
+    coefficient_names: tuple[str, ...]
+    random_terms: tuple[RandomTerm, ...]
+    formula: Formula | None
+    sample_names: tuple[str, ...] = field(repr=False)
+    term_names: tuple[str, ...] = field(repr=False)
+    column_terms: Integers = field(repr=False)
+    variables: tuple[Variable, ...] = field(repr=False)
+
+    @property
+    def n_samples(self) -> int:
+        """The number of rows."""
+        return len(self.matrix)
+
+    @classmethod
+    def from_formula(cls, formula: str | Formula, samples: pd.DataFrame) -> "Design":
+        """The design of `formula` for the rows of `samples`.
+
+        Levels that no sample has are dropped. A missing value in a column that the formula uses is an
+        error. Confounded columns are built as R builds them: `require_estimable` refuses them.
+        """
+        formula = parse_formula(formula)
+        if not isinstance(samples, pd.DataFrame):
+            raise TypeError(f"samples must be a pandas DataFrame, got {type(samples).__name__}")
+        if len(samples) == 0:
+            raise DesignError("The sample table has no rows")
+        require_columns(formula.variables, samples)
+        evaluator = Evaluator(samples)
+        values = {node: evaluator.covariate(node) for node in formula.fixed.variables}
+        matrix, names, column_terms = model_matrix(formula.fixed, values, len(samples))
+        return cls(
+            matrix=matrix,
+            coefficient_names=names,
+            random_terms=tuple(_random_term(part, evaluator) for part in formula.random),
+            formula=formula,
+            sample_names=tuple(map(str, samples.index)),
+            term_names=tuple(map(term_name, formula.fixed.terms)),
+            column_terms=column_terms,
+            variables=_describe(values, names),
+        )
+
+    @classmethod
+    def from_matrix(cls, matrix: Any, names: Sequence[str] | None = None) -> "Design":
+        """A design without random terms, from an (n_samples, p) array or DataFrame.
+
+        Each column is a term. Without names, a column of ones is "(Intercept)", and column j is "xj".
+        """
+        values = _checked_matrix(matrix)
+        is_frame = isinstance(matrix, pd.DataFrame)
+        ones = np.flatnonzero((values == 1).all(axis=0))[:1]
+        is_term = ~np.isin(np.arange(values.shape[1]), ones)
+        if names is None:
+            numbered = [f"x{j + 1}" if term else INTERCEPT for j, term in enumerate(is_term)]
+            names = list(matrix.columns) if is_frame else numbered
+        if isinstance(names, str) or len(names) != values.shape[1]:
+            raise InputError(f"names must name each of the {values.shape[1]} columns, got {quoted(names)}")
+        return cls(
+            matrix=values,
+            coefficient_names=tuple(map(str, names)),
+            random_terms=(),
+            formula=None,
+            sample_names=tuple(map(str, matrix.index if is_frame else range(len(values)))),
+            term_names=tuple(str(name) for name, term in zip(names, is_term, strict=True) if term),
+            column_terms=np.where(is_term, np.cumsum(is_term) - 1, -1),
+            variables=(),
+        )
+
+    def fixed_only(self) -> "Design":
+        """The design without its random terms."""
+        return replace(self, random_terms=(), formula=self.formula and self.formula.fixed_only())
+
+
+def _checked_matrix(matrix: Any) -> Floats:
+    if isinstance(matrix, np.ma.MaskedArray):
+        raise TypeError("design must not be a masked array: its mask would be ignored")
+    try:
+        values = np.array(matrix, dtype=np.float64, order="C")
+    except (TypeError, ValueError):
+        raise TypeError(f"design must be a Design or a matrix of numbers, got {quoted(matrix)}") from None
+    if values.ndim != 2 or values.size == 0:
+        raise InputError(f"design must be a 2-D array of samples by coefficients, got shape {values.shape}")
+    if not np.isfinite(values).all():
+        row, column = np.argwhere(~np.isfinite(values))[0]
+        raise InputError(f"design must be finite, got {values[row, column]} in row {row}, column {column}")
+    if values.shape[1] > limits.FIXED_COLUMNS:
+        raise LimitError(f"design has {values.shape[1]:,} columns, and the limit is {limits.FIXED_COLUMNS:,}")
+    return values
+
+
+def _random_term(part: RandomPart, evaluator: Evaluator) -> RandomTerm:
+    factors = [evaluator.grouping(node) for node in part.factors]
+    combinations, codes = np.unique(
+        np.column_stack([factor.codes for factor in factors]), axis=0, return_inverse=True
+    )
+    levels = tuple(
+        ":".join(factor.levels[code] for factor, code in zip(factors, row, strict=True))
+        for row in combinations.tolist()
+    )
+    values = {node: evaluator.covariate(node) for node in part.effects.variables}
+    matrix, names, _ = model_matrix(part.effects, values, len(codes))
+    return RandomTerm(part.group, levels, codes.ravel().astype(np.int64), matrix, names, str(part))
+
+
+def _describe(values: Mapping[Node, Value], coefficients: tuple[str, ...]) -> tuple[Variable, ...]:
+    variables = []
+    for node, value in values.items():
+        name, columns = str(node), names_in([node])
+        if isinstance(value, Factor):
+            has_reference = value.kind != "ordered" and name + value.levels[0] not in coefficients
+            kind = "factor" if value.kind == "text" else value.kind
+            variables.append(
+                Variable(name, columns, kind, value.levels, value.levels[0] if has_reference else None)
+            )
+        else:
+            is_coded = node.kind == "name" and (value.kind == "date" or _looks_like_codes(value.values))
+            hint = f"{name} is fitted as a slope. If its values are categories, write factor({name})"
+            variables.append(Variable(name, columns, value.kind, hint=hint if is_coded else None))
+    return tuple(variables)
+
+
+def _looks_like_codes(values: Floats) -> bool:
+    """Whether the numbers are a few whole ones that repeat. With two, a factor is the same model."""
+    distinct = np.unique(values)
+    return 2 < len(distinct) <= min(_MOST_CODES, len(values) / 2) and bool((distinct % 1 == 0).all())

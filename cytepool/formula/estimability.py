@@ -1,0 +1,146 @@
+"""Refuse, before any fitting, a design whose parameters the samples cannot tell apart."""
+
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from cytepool.arrays import Floats
+from cytepool.errors import DesignError
+from cytepool.formula.designs import Design, RandomTerm
+from cytepool.messages import listing, quoted
+
+_RANK_TOLERANCE = 1e-7
+"""A column is redundant if less than this share of its length is its own, as in R's `qr`."""
+
+
+def require_estimable(design: Design) -> None:
+    """Raise a `DesignError` that names the columns or terms at fault. Units make no difference.
+
+    >>> samples = pd.DataFrame({"group": list("aabb"), "batch": list("xxyy")})
+    >>> require_estimable(Design.from_formula("~ group + batch", samples))
+    Traceback (most recent call last):
+    cytepool.errors.DesignError: The coefficient 'batchy' is confounded with 'groupb': ...
+    """
+    if not isinstance(design, Design):
+        raise TypeError(f"design must be a Design, got {type(design).__name__}")
+    basis = _fixed_basis(design)
+    for term in design.random_terms:
+        _check_size(term)
+        _check_effects(term, basis)
+    _check_distinct(design.random_terms)
+
+
+def _unit_columns(matrix: Floats) -> Floats:
+    peaks = np.abs(matrix).max(axis=0)
+    scaled = matrix / np.where(peaks > 0, peaks, 1)
+    return scaled / np.maximum(np.sqrt(np.square(scaled).sum(axis=0)), 1)
+
+
+def first_redundant_column(matrix: Floats) -> tuple[int, list[int]] | None:
+    """The first column that earlier ones add up to, and those columns. None if the rank is full.
+
+    >>> first_redundant_column(np.array([[1.0, 0, 5], [1, 1, 5], [1, 2, 5]]))
+    (2, [0])
+    """
+    triangle = np.linalg.qr(_unit_columns(matrix), mode="r")
+    own = np.zeros(matrix.shape[1])
+    own[: len(triangle)] = np.abs(np.diagonal(triangle))
+    if not (own < _RANK_TOLERANCE).any():
+        return None
+    column = int((own < _RANK_TOLERANCE).argmax())
+    shares = np.abs(np.linalg.solve(triangle[:column, :column], triangle[:column, column]))
+    return column, np.flatnonzero(shares > 10 * _RANK_TOLERANCE * shares.max(initial=0)).tolist()
+
+
+def _fixed_basis(design: Design) -> Floats:
+    """An orthonormal basis of the fixed effects, once they have passed their checks."""
+    (n_samples, width), names = design.matrix.shape, design.coefficient_names
+    if width == 0:
+        raise DesignError("The model has no fixed effect. Keep the intercept, or add a term")
+    if width >= n_samples:
+        sizes = np.bincount(design.column_terms + 1, minlength=2)[1:]
+        widest = (
+            f", {sizes.max()} of them for {quoted(design.term_names[sizes.argmax()])}" if sizes.any() else ""
+        )
+        raise DesignError(
+            f"No residual degrees of freedom are left: {n_samples} samples for {width} coefficients"
+            f"{widest}. Remove terms, or add samples"
+        )
+    if redundant := first_redundant_column(design.matrix):
+        raise DesignError(_confounding(design, *redundant))
+    if repeated := list(pd.Index(names)[pd.Index(names).duplicated()]):
+        raise DesignError(f"Two coefficients are both named {listing(repeated)}. Rename a column or a level")
+    return np.linalg.qr(_unit_columns(design.matrix))[0] if design.random_terms else design.matrix
+
+
+def _confounding(design: Design, column: int, partners: list[int]) -> str:
+    name = quoted(design.coefficient_names[column])
+    if not partners:
+        return (
+            f"The coefficient {name} cannot be estimated: its column is zero in every sample, as when "
+            "no sample has that combination of levels. Remove the term, or merge the factors into one"
+        )
+    others = listing(design.coefficient_names[partner] for partner in partners)
+    if np.ptp(design.matrix[:, column]) == 0:
+        return f"{name} is the same in every sample, so it is confounded with {others}. Remove it"
+    indices = dict.fromkeys(design.column_terms[[*partners, column]].tolist())
+    terms = listing(design.term_names[index] for index in indices if index >= 0)
+    return (
+        f"The coefficient {name} is confounded with {others}: these samples cannot tell their effects "
+        f"apart. Remove or merge one of the terms {terms}"
+    )
+
+
+def _label(term: RandomTerm) -> str:
+    return term.name or f"({' + '.join(term.column_names)} | {term.group})"
+
+
+def _check_size(term: RandomTerm) -> None:
+    (n_samples, width), count = term.matrix.shape, len(term.levels)
+    if count < 2:
+        raise DesignError(
+            f"The random term {_label(term)} needs at least two levels, but {quoted(term.group)} is "
+            f"{listing(term.levels)} in every sample. Remove the term"
+        )
+    if count >= n_samples:
+        raise DesignError(
+            f"The random term {_label(term)} has a level for each of the {n_samples} samples, so it "
+            "cannot be told from the residual. Remove it, or group by something that repeats"
+        )
+    if count * width >= n_samples:
+        raise DesignError(
+            f"The random term {_label(term)} has {count * width} random effects ({count} levels times "
+            f"{width}) for {n_samples} samples, so it cannot be told from the residual. Remove a slope"
+        )
+
+
+def _check_effects(term: RandomTerm, basis: Floats) -> None:
+    """Each effect must differ from the term's others, and reach outside the fixed effects."""
+    if redundant := first_redundant_column(term.matrix):
+        raise DesignError(
+            f"In the random term {_label(term)}, {quoted(term.column_names[redundant[0]])} is constant "
+            "or confounded with the other effects. Remove that slope"
+        )
+    for name, column in zip(term.column_names, _unit_columns(term.matrix).T, strict=True):
+        if len(np.unique(term.codes[column != 0])) > basis.shape[1]:
+            continue
+        # The term's columns Z have |Z| = 1, so |Q'Z| = 1 only if all lie in the span of Q.
+        inside = sum(np.square(np.bincount(term.codes, column * vector)).sum() for vector in basis.T)
+        if inside > 1 - 1e-11:
+            raise DesignError(
+                f"{quoted(term.group)} is both fixed and random: the fixed effects already fit "
+                f"{quoted(name)} for each of its levels, which leaves nothing for {_label(term)}. "
+                "Keep one of the two"
+            )
+
+
+def _check_distinct(terms: tuple[RandomTerm, ...]) -> None:
+    """Two terms that split the samples alike, under whatever names, must not share an effect."""
+    splits = [pd.factorize(term.codes)[0] for term in terms]
+    for (first, split), (second, other) in combinations(zip(terms, splits, strict=True), 2):
+        if np.array_equal(split, other) and first_redundant_column(np.hstack([first.matrix, second.matrix])):
+            raise DesignError(
+                f"The random terms {_label(first)} and {_label(second)} are duplicates: they group the "
+                "samples in the same way and share an effect. Remove one"
+            )

@@ -1,0 +1,217 @@
+"""The value of a formula's variable, such as `scale(log(age))`, in a sample table."""
+
+import inspect
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cytepool import limits
+from cytepool.errors import FormulaError, InputError, LimitError
+from cytepool.formula.functions import FUNCTIONS, numbers
+from cytepool.formula.spelling import is_number, make_name, spell_name
+from cytepool.formula.syntax import Node, names_in
+from cytepool.formula.values import Factor, Numbers, Value, as_factor, from_column, logical, text
+from cytepool.messages import listing, quoted, suggestion
+
+_ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power}
+_TESTS = {
+    "==": np.equal,
+    "!=": np.not_equal,
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+    "&": np.logical_and,
+    "|": np.logical_or,
+}
+_TAKE_LEVELS = ("factor", "as.factor", "ordered", "relevel", "c")
+
+
+def _bind(call: Node, arguments: Iterable[object]) -> inspect.BoundArguments:
+    """Match arguments as R does: keywords first, then the others to the parameters that remain."""
+    signature = inspect.signature(FUNCTIONS[call.text])
+    tagged = list(zip(call.tags, arguments, strict=True))
+    keywords = {tag.replace(".", "_"): value for tag, value in tagged if tag}
+    unnamed = [value for tag, value in tagged if not tag]
+    if keywords:
+        for name, parameter in signature.parameters.items():
+            if unnamed and name not in keywords and parameter.kind is parameter.POSITIONAL_OR_KEYWORD:
+                keywords[name] = unnamed.pop(0)
+    try:
+        if len(keywords) + len(unnamed) < len(tagged):
+            raise TypeError("an argument is given twice")
+        return signature.bind(*unnamed, **keywords)
+    except TypeError as error:
+        known = ", ".join(name.replace("_", ".") for name in signature.parameters)
+        raise FormulaError(f"In {quoted(call)}: {error}. {call.text}() takes {known}") from None
+
+
+def require_known_functions(node: Node) -> None:
+    """Refuse a call of anything but the supported functions, with the arguments that they have."""
+    if node.kind == "call":
+        if node.text not in FUNCTIONS:
+            known = [name for name in FUNCTIONS if "::" not in name]
+            raise FormulaError(
+                f"A formula cannot call {quoted(node.text)}.{suggestion(node.text, known)} Add the result "
+                f"to the sample table as a column, or use {', '.join(known)}"
+            )
+        _bind(node, node.parts)
+    for part in node.parts:
+        require_known_functions(part)
+
+
+def require_columns(names: Iterable[str], samples: pd.DataFrame) -> None:
+    """Refuse names that are not exactly one column of the sample table, offering near matches.
+
+    >>> require_columns(["sex"], pd.DataFrame({"sex": ["F", "M"]}))
+    """
+    columns = [str(column) for column in samples.columns]
+    for name in names:
+        if columns.count(name) > 1:
+            raise FormulaError(f"The sample table has {columns.count(name)} columns named {quoted(name)}")
+        if name in columns:
+            continue
+        longer = [c for c in columns if make_name(c) == name or make_name(c).startswith(name + ".")]
+        hint = f" Did you mean {spell_name(longer[0])}?" if longer else suggestion(name, columns)
+        if name == samples.index.name:
+            hint = " It holds the names of the samples, so no two samples share a value."
+        raise FormulaError(
+            f"The sample table has no column {quoted(name)}.{hint} Its columns are {listing(columns, 20)}"
+        )
+
+
+class Evaluator:
+    """Evaluates variables in one sample table, each once."""
+
+    def __init__(self, samples: pd.DataFrame) -> None:
+        self.samples = samples.rename(columns=str)
+        self.known: dict[Node, Value] = {}
+
+    def grouping(self, node: Node) -> Factor:
+        """A variable right of a bar, which is a factor whatever it holds."""
+        value = self._per_sample(node)
+        if isinstance(value, Numbers) and value.values.size != len(self.samples):
+            raise FormulaError(f"Cannot group by {quoted(node)}, which has several columns")
+        return as_factor(value).observed()
+
+    def covariate(self, node: Node) -> Value:
+        """A variable of a model matrix."""
+        value = self._per_sample(node)
+        self._refuse_stray_text(node, value)
+        return value.observed() if isinstance(value, Factor) and value.kind != "logical" else value
+
+    def _per_sample(self, node: Node) -> Value:
+        with np.errstate(all="ignore"):
+            value = self._value(node)
+        if not names_in([node]) or len(_elements(value)) != len(self.samples):
+            raise FormulaError(f"{quoted(node)} does not have one value for each sample")
+        if isinstance(value, Numbers):
+            bad = ~np.isfinite(value.values.reshape(len(self.samples), -1)).all(axis=1)
+            if bad.any():
+                raise InputError(
+                    f"{quoted(node)} is infinite or undefined for the samples "
+                    f"{listing(self.samples.index[bad])}"
+                )
+        return value
+
+    def _refuse_stray_text(self, node: Node, value: Value) -> None:
+        """Text that is mostly numbers is a numeric column with a typo, not a factor."""
+        if not isinstance(value, Factor) or value.kind != "text" or len(value.codes) != len(self.samples):
+            return
+        numeric = np.array([is_number(level.strip().replace(",", ".", 1)) for level in value.levels])
+        stray = ~numeric[value.codes]
+        if stray.any() and stray.mean() < 0.5 and numeric.sum() > 1:
+            first = stray.argmax()
+            raise InputError(
+                f"The column {quoted(node)} holds numbers, but sample {quoted(self.samples.index[first])} "
+                f"has {quoted(value.labels[first])}. Correct it, or leave the cell empty if the value is "
+                f"missing. If the values are categories, write factor({node})"
+            )
+
+    def _value(self, node: Node) -> Value:
+        if node not in self.known:
+            self.known[node] = self._compute(node)
+        return self.known[node]
+
+    def _compute(self, node: Node) -> Value:
+        match node.kind:
+            case "name":
+                return self._column(node.text)
+            case "number":
+                return Numbers(np.array([node.number]))
+            case "string":
+                return text([node.text])
+            case "logical":
+                return logical([node.text.startswith("T")])
+        parts = [self._value(part) for part in node.parts]
+        if node.text not in _TAKE_LEVELS and not node.is_chain("==", "!=", "%in%"):
+            for part, value in zip(node.parts, parts, strict=True):
+                self._refuse_stray_text(part, value)
+        try:
+            return _apply(node, parts)
+        except InputError as error:
+            raise type(error)(f"In {quoted(node)}: {error}") from None
+
+    def _column(self, name: str) -> Value:
+        column = self.samples[name]
+        if column.isna().any():
+            raise InputError(
+                f"The column {quoted(name)} has no value for the samples "
+                f"{listing(column.index[column.isna()])}. Fill it in, or leave those samples out"
+            )
+        return from_column(column)
+
+
+def _elements(value: Value) -> Any:
+    return value.values if isinstance(value, Numbers) else value.codes
+
+
+def _apply(node: Node, parts: list[Value]) -> Value:
+    if node.kind == "call":
+        if node.text == "c" and names_in([node]):
+            raise FormulaError("c() takes numbers, or levels in quotes")
+        bound = _bind(node, parts)
+        return FUNCTIONS[node.text](*bound.args, **bound.kwargs)
+    if node.kind == "unary":
+        values = numbers(parts[0])
+        return _tested(values == 0, values) if node.text == "!" else Numbers(float(node.text + "1") * values)
+    result = parts[0]
+    for operator, operand in zip(node.tags, parts[1:], strict=True):
+        result = _operate(result, operator, operand)
+    return result
+
+
+def _operate(left: Value, operator: str, right: Value) -> Value:
+    if operator == "%in%":
+        return logical(pd.Index(as_factor(left).labels).isin(as_factor(right).levels))
+    if operator == ":":
+        return _sequence(numbers(left), numbers(right))
+    lengths = {len(_elements(left)), len(_elements(right))}
+    if len(lengths - {1}) > 1 or operator == "||":
+        raise FormulaError(f"'{operator}' cannot combine these values sample by sample")
+    has_levels = any(isinstance(side, Factor) and side.kind != "logical" for side in (left, right))
+    if has_levels and operator in ("==", "!="):
+        return logical(_TESTS[operator](as_factor(left).labels, as_factor(right).labels))
+    first, second = (numbers(side).reshape(len(_elements(side)), -1) for side in (left, right))
+    if len({first.shape[1], second.shape[1]} - {1}) > 1:
+        raise FormulaError(f"the two sides of '{operator}' have different numbers of columns")
+    if operator in _TESTS:
+        return _tested(_TESTS[operator](first, second), first, second)
+    return Numbers(_ARITHMETIC[operator](first, second))
+
+
+def _tested(flags: Any, *operands: Any) -> Factor:
+    if flags.size != len(flags) or any(np.isnan(operand).any() for operand in operands):
+        raise FormulaError("a test needs one column of values that are all defined")
+    return logical(flags.ravel())
+
+
+def _sequence(first: Any, last: Any) -> Numbers:
+    if first.size != 1 or last.size != 1 or not np.isfinite([first.item(), last.item()]).all():
+        raise FormulaError("inside a call, ':' needs a number on each side")
+    distance = last.item() - first.item()
+    if abs(distance) > limits.FIXED_COLUMNS:
+        raise LimitError(f"the sequence has more than {limits.FIXED_COLUMNS:,} numbers")
+    return Numbers(first.item() + np.sign(distance) * np.arange(int(abs(distance)) + 1.0))

@@ -1,0 +1,209 @@
+"""A formula: its fixed terms and lme4's random terms."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from cytepool import limits
+from cytepool.errors import FormulaError, LimitError
+from cytepool.formula.evaluation import require_known_functions
+from cytepool.formula.syntax import Node, names_in, parse
+from cytepool.formula.terms import Term, Terms, expand, term_name
+from cytepool.messages import quoted
+
+
+@dataclass(frozen=True)
+class RandomPart:
+    """One `(effects | group)`, after `||` and `/` are expanded.
+
+    Attributes:
+        effects: The intercept and slopes that vary between groups.
+        factors: The variables whose combinations are the groups.
+        group: lme4's name of the grouping factor.
+    """
+
+    effects: Terms
+    factors: tuple[Node, ...]
+    group: str
+
+    def __str__(self) -> str:
+        return f"({self.effects} | {self.group})"
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A parsed formula. `str` gives R text rebuilt from the syntax tree, which is safe to hand to R.
+
+    Attributes:
+        text: That text.
+        fixed: The fixed effects, expanded.
+        random: The random terms, expanded, in the formula's order.
+    """
+
+    text: str
+    fixed: Terms = field(repr=False)
+    random: tuple[RandomPart, ...] = field(repr=False)
+    _fixed_text: str = field(repr=False)
+
+    def __str__(self) -> str:
+        return self.text
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The columns of the sample table that the model uses."""
+        random = (node for part in self.random for node in part.effects.variables + part.factors)
+        return names_in([*self.fixed.variables, *random])
+
+    @property
+    def grouping_variables(self) -> tuple[str, ...]:
+        """The columns that stand right of a bar."""
+        return names_in(node for part in self.random for node in part.factors)
+
+    @property
+    def term_names(self) -> tuple[str, ...]:
+        """The fixed terms, then the random ones, as `without` takes them."""
+        return (*map(term_name, self.fixed.terms), *map(str, self.random))
+
+    @property
+    def has_random_terms(self) -> bool:
+        """Whether this is a mixed model."""
+        return bool(self.random)
+
+    def fixed_only(self) -> "Formula":
+        """The formula without its random terms."""
+        return Formula(f"~ {self._fixed_text}", self.fixed, (), self._fixed_text)
+
+    def without(self, names: str | Iterable[str]) -> "Formula":
+        """The formula without some columns, variables such as "log(age)", or terms of `term_names`.
+
+        A column or variable takes with it its interactions, its slopes and the random terms that it
+        groups. A fixed term takes the interactions that contain it. The other terms keep their names.
+
+        >>> print(parse_formula("~ group * age + (1 + age|donor) + (1|site)").without(["age", "site"]))
+        ~ group + (1 | donor)
+        """
+        unwanted = {names} if isinstance(names, str) else set(names)
+        named = [set(term) for term in self.fixed.terms if term_name(term) in unwanted]
+        kept = tuple(
+            term
+            for term in self.fixed.terms
+            if not _mentions(term, unwanted) and not any(other <= set(term) for other in named)
+        )
+        random = tuple(_remaining_parts(self.random, unwanted))
+        if (kept, random) == (self.fixed.terms, self.random):
+            return self
+        fixed = Terms(self.fixed.intercept, kept)
+        text = str(fixed)
+        if len(text) > limits.FORMULA_LENGTH or expand(parse(text, "formula")) != fixed:
+            # Written out, a:b would turn into b:a. Subtracting keeps the order of the variables.
+            dropped = (term_name(term) for term in self.fixed.terms if term not in kept)
+            text = " - ".join([self._fixed_text, *dropped])
+        shown = [text] if text != "1" or not random else []
+        return Formula("~ " + " + ".join([*shown, *map(str, random)]), fixed, random, text)
+
+
+def _mentions(term: Term, names: set[str]) -> bool:
+    return not names.isdisjoint([*map(str, term), *names_in(term)])
+
+
+def _remaining_parts(parts: Iterable[RandomPart], unwanted: set[str]) -> Iterator[RandomPart]:
+    for part in parts:
+        slopes = tuple(term for term in part.effects.terms if not _mentions(term, unwanted))
+        if str(part) in unwanted or _mentions(part.factors, unwanted):
+            continue
+        if slopes or part.effects.intercept:
+            yield RandomPart(Terms(part.effects.intercept, slopes), part.factors, part.group)
+
+
+def parse_formula(text: "str | Formula") -> Formula:
+    """Read a one-sided R formula, with lme4's random terms.
+
+    >>> formula = parse_formula("~group*log(age)+(1|donor)")
+    >>> print(formula)
+    ~ group * log(age) + (1 | donor)
+    >>> formula.variables
+    ('group', 'age', 'donor')
+    """
+    if isinstance(text, Formula):
+        return text
+    if not isinstance(text, str):
+        raise TypeError(f"formula must be text such as '~ group + (1|donor)', got {type(text).__name__}")
+    if not text.lstrip().startswith("~"):
+        raise FormulaError(
+            f"The formula {quoted(text)} must start with '~' and name no response, "
+            "as in '~ group + (1|donor)'"
+        )
+    tree = parse(text, "formula", text.index("~") + 1)
+    bars: list[Node] = []
+    fixed = _remove_bars(tree, bars) or Node("number", "1")
+    random: list[RandomPart] = []
+    for bar in bars:
+        for part in _expand_bar(bar):
+            random.append(part)
+            if len(random) > limits.VARIANCE_PARAMETERS:
+                raise LimitError(
+                    f"The formula has more than {limits.VARIANCE_PARAMETERS} random terms. "
+                    "Leave some out, or make them fixed"
+                )
+    formula = Formula(f"~ {tree}", expand(fixed), tuple(random), str(fixed))
+    require_known_functions(tree)
+    return formula
+
+
+def _remove_bars(node: Node, bars: list[Node]) -> Node | None:
+    """What is left of a sum once its random terms have moved to `bars`."""
+    if node.kind == "brackets":
+        if node.parts[0].is_chain("|", "||"):
+            bars.append(node.parts[0])
+            return None
+        inner = _remove_bars(node.parts[0], bars)
+        return inner and node._replace(parts=(inner,))
+    if not node.is_chain("+", "-"):
+        return node
+    signed = [
+        (sign, _remove_bars(part, bars) if sign == "+" else part)
+        for sign, part in [("+", node.parts[0]), *node.links()]
+    ]
+    signs = [sign for sign, part in signed if part]
+    parts = [part for _, part in signed if part]
+    if signs[:1] == ["-"]:
+        signs, parts = ["+", *signs], [Node("number", "1"), *parts]
+    if len(parts) < 2:
+        return parts[0] if parts else None
+    return node._replace(parts=tuple(parts), tags=tuple(signs[1:]))
+
+
+def _expand_bar(bar: Node) -> Iterator[RandomPart]:
+    if len(bar.parts) != 2:
+        raise FormulaError(f"The random term {quoted(bar)} must have one bar, as in (1|donor)")
+    effects = expand(bar.parts[0])
+    if not (effects.intercept or effects.terms):
+        raise FormulaError(f"The random term {quoted(bar)} has neither an intercept nor a slope")
+    blocks = [effects]
+    if bar.tags == ("||",):
+        blocks = [Terms(True, ())] * effects.intercept + [Terms(False, (term,)) for term in effects.terms]
+    for block in blocks:
+        for factors, group in _groups(bar.parts[1].unbracketed()):
+            yield RandomPart(block, factors, group)
+
+
+def _groups(node: Node) -> list[tuple[tuple[Node, ...], str]]:
+    """The grouping factors right of a bar, with their names: a/b is b:a, then a."""
+    outer, *nested = node.parts if node.is_chain("/") else (node,)
+    groups = [(_crossed_factors(outer), str(outer))]
+    for inner in nested[: limits.VARIANCE_PARAMETERS]:
+        factors, name = groups[0]
+        name = f"({name})" if len(factors) > 1 else name
+        groups.insert(0, (_crossed_factors(inner) + factors, f"{inner}:{name}"))
+    return groups
+
+
+def _crossed_factors(node: Node) -> tuple[Node, ...]:
+    node = node.unbracketed()
+    if node.is_chain(":"):
+        return tuple(factor for part in node.parts for factor in _crossed_factors(part))
+    if node.kind not in ("name", "call"):
+        raise FormulaError(
+            f"Cannot group by {quoted(node)}. Right of a bar stands a column, a:b or a/b; "
+            "for crossed factors write (1|a) + (1|b)"
+        )
+    return (node,)

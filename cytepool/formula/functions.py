@@ -1,0 +1,208 @@
+"""The functions that a formula may call. Their parameters are R's, with `_` for `.`."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cytepool import limits
+from cytepool.arrays import Floats
+from cytepool.errors import FormulaError, LimitError
+from cytepool.formula import bases
+from cytepool.formula.values import Factor, Numbers, Value, as_factor, merged_levels, text
+from cytepool.messages import listing, quoted, suggestion
+
+
+def numbers(value: Value) -> Floats:
+    """The numbers in `value`. TRUE is 1 and FALSE is 0."""
+    if isinstance(value, Numbers):
+        return value.values
+    if value.kind != "logical":
+        raise FormulaError(f"numbers are needed, not the levels {listing(value.levels, 4)}")
+    return value.codes.astype(np.float64)
+
+
+def _vector(value: Value) -> Floats:
+    values = numbers(value)
+    if values.size != len(values) or not np.isfinite(values).all():
+        raise FormulaError("one column of finite numbers is needed")
+    return values.ravel()
+
+
+def _scalar(value: Value, name: str) -> float:
+    values = _vector(value)
+    if len(values) != 1:
+        raise FormulaError(f"{name} must be a single value")
+    return float(values[0])
+
+
+def _flag(value: Value | None, name: str, default: bool = False) -> bool:
+    return default if value is None else _scalar(value, name) != 0
+
+
+def _count(value: Value | None, name: str, default: int) -> int:
+    count = default if value is None else _scalar(value, name)
+    if count < 1 or count != int(count):
+        raise FormulaError(f"{name} must be a positive whole number, got {count:g}")
+    if count > limits.BASIS_COLUMNS:
+        raise LimitError(f"{name} is {count:g}, and the limit is {limits.BASIS_COLUMNS}. Use a lower one")
+    return int(count)
+
+
+def _elementwise(function: Callable[[Any], Any]) -> Callable[[Value], Value]:
+    return lambda x: Numbers(function(numbers(x)))
+
+
+def _log(x: Value, base: Value | None = None) -> Value:
+    return Numbers(np.log(numbers(x)) / (1 if base is None else np.log(_scalar(base, "base"))))
+
+
+def _scale(x: Value, center: Value | None = None, scale: Value | None = None) -> Value:
+    values = numbers(x)
+    if isinstance(center, Numbers):
+        values = values - _scalar(center, "center")
+    elif _flag(center, "center", True):
+        # Shifting first keeps a constant at exactly zero, whatever its mean rounds to.
+        values = values - values[0]
+        values = values - values.mean(axis=0)
+    if isinstance(scale, Numbers):
+        return Numbers(values / _scalar(scale, "scale"))
+    if _flag(scale, "scale", True):
+        spread = np.sqrt(np.square(values).sum(axis=0) / max(1, len(values) - 1))
+        if (spread == 0).any():
+            raise FormulaError("the value is the same in every sample, so it cannot be scaled")
+        values = values / spread
+    return Numbers(values)
+
+
+def _poly(x: Value, degree: Value | None = None, *, raw: Value | None = None) -> Value:
+    highest = _count(degree, "degree", 1)
+    if _flag(raw, "raw"):
+        return Numbers(_vector(x)[:, None] ** np.arange(1, highest + 1))
+    return Numbers(bases.orthogonal_polynomials(_vector(x), highest))
+
+
+def _knots(
+    x: Floats, df: Value | None, knots: Value | None, boundary_knots: Value | None, fewest: int
+) -> tuple[Floats, Floats]:
+    """The interior and boundary knots of a spline that has `fewest` columns with no interior knot."""
+    boundary = np.array([x.min(), x.max()]) if boundary_knots is None else np.sort(_vector(boundary_knots))
+    if len(boundary) != 2:
+        raise FormulaError("Boundary.knots must be two numbers")
+    if knots is not None:
+        _count(Numbers(np.array([fewest + len(_vector(knots))])), "df", fewest)
+        return _vector(knots), boundary
+    columns = _count(df, "df", fewest)
+    if columns < fewest:
+        raise FormulaError(f"df must be at least {fewest}, got {columns}")
+    return bases.quantile_knots(x, columns - fewest, boundary), boundary
+
+
+def _ns(
+    x: Value,
+    df: Value | None = None,
+    knots: Value | None = None,
+    intercept: Value | None = None,
+    Boundary_knots: Value | None = None,
+) -> Value:
+    values, whole = _vector(x), _flag(intercept, "intercept")
+    return Numbers(
+        bases.natural_spline_basis(values, *_knots(values, df, knots, Boundary_knots, 1 + whole), whole)
+    )
+
+
+def _bs(
+    x: Value,
+    df: Value | None = None,
+    knots: Value | None = None,
+    degree: Value | None = None,
+    intercept: Value | None = None,
+    Boundary_knots: Value | None = None,
+) -> Value:
+    values, whole, power = _vector(x), _flag(intercept, "intercept"), _count(degree, "degree", 3)
+    interior, boundary = _knots(values, df, knots, Boundary_knots, power + whole)
+    return Numbers(bases.b_spline_basis(values, interior, boundary, power, whole))
+
+
+def _factor(
+    x: Value, levels: Value | None = None, labels: Value | None = None, *, ordered: Value | None = None
+) -> Factor:
+    factor = as_factor(x).observed()
+    codes, names = factor.codes, list(factor.levels)
+    if levels is not None:
+        names = list(as_factor(levels).labels)
+        if len(set(names)) < len(names):
+            raise FormulaError("a level is listed twice")
+        positions = pd.Index(names).get_indexer(factor.levels)
+        if (positions < 0).any():
+            absent = factor.levels[positions.argmin()]
+            raise FormulaError(f"the value {quoted(absent)} is not in levels.{suggestion(absent, names)}")
+        codes = positions[codes]
+    if labels is not None:
+        if len(as_factor(labels).codes) != len(names):
+            raise FormulaError(f"labels must have one entry for each level: {listing(names)}")
+        names = list(as_factor(labels).labels)
+    is_ordered = _flag(ordered, "ordered", factor.kind == "ordered")
+    return Factor(*merged_levels(codes, names), "ordered" if is_ordered else "factor")
+
+
+def _ordered(x: Value, levels: Value | None = None, labels: Value | None = None) -> Value:
+    return replace(_factor(x, levels, labels), kind="ordered")
+
+
+def _relevel(x: Value, ref: Value) -> Value:
+    if isinstance(x, Numbers) or x.kind == "ordered":
+        raise FormulaError("only an unordered factor has a reference level: use factor(x, ordered = FALSE)")
+    if isinstance(ref, Numbers):
+        position = _scalar(ref, "ref")
+        if position not in range(1, len(x.levels) + 1):
+            raise FormulaError(f"ref must be a level in quotes, or a position from 1 to {len(x.levels)}")
+        name = x.levels[int(position) - 1]
+    elif len(ref.codes) == 1:
+        name = ref.labels[0]
+    else:
+        raise FormulaError("ref must be one level, in quotes")
+    present = x.observed().levels
+    if name not in present:
+        raise FormulaError(
+            f"no sample has the level {quoted(name)}, only {listing(present)}.{suggestion(name, present)}"
+        )
+    return _factor(x, text([name, *(level for level in present if level != name)]))
+
+
+def _as_numeric(x: Value) -> Value:
+    if isinstance(x, Factor) and x.kind != "logical":
+        raise FormulaError("R would give the positions of the levels: add a numeric column instead")
+    return Numbers(_vector(x))
+
+
+def _concatenate(first: Value, /, *others: Value) -> Value:
+    items = (first, *others)
+    if all(isinstance(item, Numbers) for item in items):
+        return Numbers(np.concatenate([_vector(item) for item in items]))
+    return text([label for item in items for label in as_factor(item).labels])
+
+
+FUNCTIONS: dict[str, Callable[..., Value]] = {
+    "I": lambda x: x,
+    "scale": _scale,
+    "log": _log,
+    "log2": _elementwise(np.log2),
+    "log10": _elementwise(np.log10),
+    "log1p": _elementwise(np.log1p),
+    "sqrt": _elementwise(np.sqrt),
+    "exp": _elementwise(np.exp),
+    "abs": _elementwise(np.abs),
+    "poly": _poly,
+    "ns": _ns,
+    "bs": _bs,
+    "factor": _factor,
+    "as.factor": lambda x: as_factor(x),
+    "ordered": _ordered,
+    "relevel": _relevel,
+    "as.numeric": _as_numeric,
+    "c": _concatenate,
+}
+FUNCTIONS |= {f"splines::{name}": FUNCTIONS[name] for name in ("ns", "bs")}

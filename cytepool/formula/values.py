@@ -1,0 +1,113 @@
+"""What a variable of a formula can hold, and how a pandas column becomes one."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from cytepool.arrays import Floats, Integers
+from cytepool.errors import FormulaError
+from cytepool.formula.collation import sorted_levels
+from cytepool.formula.spelling import spell_number
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers:
+    """A numeric vector, or a matrix with a row per sample. Dates are days since 1970."""
+
+    values: Floats
+    kind: Literal["numeric", "date"] = "numeric"
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """Indices into levels. "text" has not been declared a factor, so it may be numbers with a typo."""
+
+    codes: Integers
+    levels: tuple[str, ...]
+    kind: Literal["text", "factor", "ordered", "logical"] = "factor"
+
+    @property
+    def labels(self) -> Any:
+        """The level of each element."""
+        return np.array(self.levels, dtype=object)[self.codes]
+
+    def observed(self) -> "Factor":
+        """The factor without its unused levels."""
+        used, codes = np.unique(self.codes, return_inverse=True)
+        return Factor(codes.astype(np.int64), tuple(self.levels[code] for code in used), self.kind)
+
+
+Value = Numbers | Factor
+
+_DAY = pd.Timedelta(days=1)
+_NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal"}
+_DATES = {"datetime64", "datetime", "date"}
+
+
+def logical(flags: Any) -> Factor:
+    """Booleans, which R codes as a factor that always has both levels."""
+    return Factor(np.asarray(flags, dtype=np.int64), ("FALSE", "TRUE"), "logical")
+
+
+def text(labels: Any) -> Factor:
+    """Strings, with their levels in R's order."""
+    levels = sorted_levels(labels)
+    return Factor(pd.Index(levels).get_indexer(labels).astype(np.int64), tuple(levels), "text")
+
+
+def level_label(value: object) -> str:
+    """A value as R spells it in the name of a coefficient.
+
+    >>> level_label(2.0), level_label(True)
+    ('2', 'TRUE')
+    """
+    if isinstance(value, bool | np.bool_):
+        return "TRUE" if value else "FALSE"
+    if isinstance(value, float | np.floating):
+        number = float(str(value))
+        is_long_identifier = 1e15 <= abs(number) < 2**53
+        return f"{number:.0f}" if is_long_identifier else spell_number(number)
+    if isinstance(value, pd.Timestamp):
+        return str(value.tz_localize(None)).removesuffix(" 00:00:00")
+    return str(value)
+
+
+def merged_levels(codes: Integers, labels: list[str]) -> tuple[Integers, tuple[str, ...]]:
+    """Codes and levels in which levels that are spelt alike have become one."""
+    recoded, levels = pd.factorize(np.array(labels, dtype=object))
+    return recoded[codes].astype(np.int64), tuple(levels)
+
+
+def from_column(column: pd.Series) -> Value:
+    """A column without missing values, typed as R would type it."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        labels = [level_label(category) for category in column.cat.categories]
+        codes, levels = merged_levels(column.cat.codes.to_numpy(), labels)
+        return Factor(codes, levels, "ordered" if column.cat.ordered else "factor")
+    kind = pd.api.types.infer_dtype(column)
+    if kind == "boolean":
+        return logical(column.to_numpy(dtype=bool))
+    if kind in _NUMERIC:
+        return Numbers(column.to_numpy(dtype=np.float64))
+    if kind in _DATES:
+        moments = pd.to_datetime(column.map(lambda moment: pd.Timestamp(moment).tz_localize(None)))
+        return Numbers(((moments - pd.Timestamp(0)) / _DAY).to_numpy(dtype=np.float64), "date")
+    if kind in ("timedelta64", "timedelta"):
+        return Numbers((pd.to_timedelta(column) / _DAY).to_numpy(dtype=np.float64))
+    if kind == "complex":
+        raise FormulaError(f"The column {column.name!r} holds complex numbers")
+    return text([level_label(value) for value in column])
+
+
+def as_factor(value: Value) -> Factor:
+    """R's `as.factor`."""
+    if isinstance(value, Factor):
+        return value if value.kind in ("factor", "ordered") else Factor(value.codes, value.levels).observed()
+    if value.values.size != len(value.values) or not np.isfinite(value.values).all():
+        raise FormulaError("only one column of finite numbers can be made a factor")
+    distinct, codes = np.unique(value.values.ravel(), return_inverse=True)
+    if value.kind == "date":
+        distinct = pd.to_datetime(np.round(distinct * _DAY.total_seconds()).astype(np.int64), unit="s")
+    return Factor(*merged_levels(codes, [level_label(level) for level in distinct]))

@@ -77,3 +77,21 @@ def choice(value: object, name: str, options: Iterable[str]) -> str:
     if value.lower() not in known:
         raise InputError(expected)
     return known[value.lower()]
+
+
+def switch(value: object, name: str) -> bool:
+    """`value` if it is True or False."""
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, got {value!r}")
+    return bool(value)
+
+
+def number_between(value: Any, name: str, low: float, high: float, *, ends: str = "()") -> float:
+    """`value` as a float in an interval, whose brackets `ends` say which limits are allowed."""
+    array = real_array(value, name)
+    if array.ndim:
+        raise TypeError(f"{name} must be one number, got an array of shape {array.shape}")
+    number = float(array)
+    if not (low < number < high or (number, ends[0]) == (low, "[") or (number, ends[1]) == (high, "]")):
+        raise InputError(f"{name} must be in {ends[0]}{low:g}, {high:g}{ends[1]}, got {number:g}")
+    return number

@@ -1,0 +1,62 @@
+"""Brent's (1973) minimiser, which visits the same points as R's `optimize`.
+
+The path matters: R stops at a loose tolerance, and one of the criteria searched is a step function.
+"""
+
+import math
+import sys
+from collections.abc import Callable
+
+R_TOLERANCE = sys.float_info.epsilon**0.25
+"""The default tolerance of R's `optimize`."""
+
+_GOLDEN = (3 - math.sqrt(5)) / 2
+_RELATIVE_SPACING = math.sqrt(sys.float_info.epsilon)
+
+_Point = tuple[float, float]
+
+
+def minimize_bounded(
+    f: Callable[[float], float], low: float, high: float, tolerance: float = R_TOLERANCE
+) -> float:
+    """A local minimiser of `f` between `low` and `high`, by golden sections and parabolas.
+
+    >>> round(minimize_bounded(lambda x: (x - 0.3) ** 2, 0, 1), 6)
+    0.3
+    """
+    x = low + _GOLDEN * (high - low)
+    best = second = third = (x, f(x))
+    step = earlier_step = 0.0
+    while True:
+        x, middle = best[0], (low + high) / 2
+        spacing = _RELATIVE_SPACING * abs(x) + tolerance / 3
+        if abs(x - middle) <= 2 * spacing - (high - low) / 2:
+            return x
+
+        jump = _parabolic_step(best, second, third) if abs(earlier_step) > spacing else math.inf
+        if abs(jump) < abs(earlier_step) / 2 and low < x + jump < high:
+            earlier_step, step = step, jump
+            if min(x + step - low, high - x - step) < 2 * spacing:
+                step = spacing if x < middle else -spacing
+        else:
+            earlier_step = (high if x < middle else low) - x
+            step = _GOLDEN * earlier_step
+
+        u = x + (step if abs(step) >= spacing else spacing if step > 0 else -spacing)
+        trial = (u, f(u))
+        if trial[1] <= best[1]:
+            low, high = (low, x) if u < x else (x, high)
+            best, second, third = trial, best, second
+        else:
+            low, high = (u, high) if u < x else (low, u)
+            if trial[1] <= second[1] or second[0] == x:
+                second, third = trial, second
+            elif trial[1] <= third[1] or third[0] in (x, second[0]):
+                third = trial
+
+
+def _parabolic_step(best: _Point, second: _Point, third: _Point) -> float:
+    """From the best point to the vertex of the parabola through all three; infinite if they are in line."""
+    r = (best[0] - second[0]) * (best[1] - third[1])
+    q = (best[0] - third[0]) * (best[1] - second[1])
+    return math.inf if q == r else ((best[0] - third[0]) * q - (best[0] - second[0]) * r) / (2 * (r - q))

@@ -1,0 +1,80 @@
+# R's half of the bridge: building arguments from plain vectors, and calling with conditions caught.
+
+start_session <- function() {
+  # Text sorts as in the usual interactive session, whatever locale this process was started in.
+  if (capabilities("ICU")) icuSetCollate(locale = "en_US") else Sys.setlocale("LC_COLLATE", "en_US.UTF-8")
+  # A user's profile may have chosen other codings.
+  options(contrasts = c("contr.treatment", "contr.poly"), na.action = "na.omit")
+  library(splines)
+}
+
+package_versions <- function(packages) {
+  version <- function(name) tryCatch(as.character(packageVersion(name)), error = function(e) NA_character_)
+  vapply(packages, version, "")
+}
+
+need <- function(...) {
+  for (package in c(...)) {
+    if (!nzchar(system.file(package = package))) {
+      stop(errorCondition(package, class = "missing_package"))
+    }
+    suppressWarnings(suppressMessages(loadNamespace(package)))
+  }
+  if (any(c(...) %in% c("lme4", "lmerTest", "variancePartition"))) {
+    # These warn once a session that they have moved, and variancePartition takes any warning for a failure.
+    suppressWarnings(list(lme4::findbars(~ (1 | g)), lme4::nobars(~ (1 | g))))
+  }
+}
+
+formula_from_text <- function(text) as.formula(text, env = new.env(parent = globalenv()))
+
+labelled_matrix <- function(values, rows, columns) `dimnames<-`(values, list(rows, columns))
+
+labelled_table <- function(columns, rows) structure(columns, class = "data.frame", row.names = rows)
+
+coded_factor <- function(codes, levels, ordered) {
+  factor(codes, levels = seq_along(levels) - 1, labels = levels, ordered = ordered)
+}
+
+with_gaps <- function(values, present) values[ifelse(present, cumsum(present), NA_integer_)]
+
+# A result as nested lists of bare vectors and arrays.
+plain <- function(x) {
+  if (is.null(x)) return(NULL)
+  if (is.list(x)) {
+    items <- lapply(seq_along(unclass(x)), function(i) plain(.subset2(x, i)))
+    return(setNames(items, attr(x, "names")))
+  }
+  if (is.factor(x)) return(as.character(x))
+  if (inherits(x, "Matrix")) x <- as.matrix(x)
+  if (!is.atomic(x)) return(class(x)[1])
+  values <- as.vector(unclass(x))
+  if (is.character(values)) values <- enc2utf8(values) else if (anyNA(values)) values <- as.double(values)
+  `dim<-`(values, dim(x))
+}
+
+find_function <- function(name) {
+  parts <- strsplit(name, "::", fixed = TRUE)[[1]]
+  if (length(parts) == 1) return(get(name, mode = "function", envir = parent.env(environment())))
+  need(parts[1])
+  getExportedValue(parts[1], parts[2])
+}
+
+# The named function, made to return its value and warnings, or its error.
+guarded <- function(name) {
+  function(...) {
+    warnings <- character()
+    keep_warning <- function(condition) {
+      warnings <<- c(warnings, conditionMessage(condition))
+      invokeRestart("muffleWarning")
+    }
+    tryCatch(
+      {
+        value <- withCallingHandlers(suppressMessages(find_function(name)(...)), warning = keep_warning)
+        list(value = plain(value), warnings = warnings)
+      },
+      missing_package = function(condition) list(missing_package = conditionMessage(condition)),
+      error = function(condition) list(error = conditionMessage(condition))
+    )
+  }
+}

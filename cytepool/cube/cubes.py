@@ -1,0 +1,182 @@
+"""The cube: cell types by samples by features."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from cytepool.arrays import Flags, Frozen, Integers
+from cytepool.errors import InputError
+from cytepool.messages import listing, quoted, suggestion
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+N_CELLS = "n_cells"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Cube(Frozen):
+    """The summed counts of each sample and cell type. Every analysis takes one as its data.
+
+    A pair that has no cells has no profile: absent is not zero. Get a cube from `pseudobulk`,
+    `Cube.load` or `Cube.from_anndata`. `cube["B"]` is one cell type's table of features by samples.
+
+    Attributes:
+        counts: (n_profiles, n_features) sums, by cell type and then by sample.
+        profiles: A row for each profile: its sample, cell type and `n_cells`, and the cells' other
+            columns. Formulas can use all of them.
+        features: A row of annotation for each feature.
+        sample_column: The column of `profiles` that names the sample.
+        cell_type_column: The column that names the cell type.
+        unlabelled_cells: How many cells were left out for lack of a sample or a cell type.
+        averaged_columns: The numeric columns that vary within a profile, and hold its cells' mean.
+        lost_columns: The other columns that vary within a profile. They are not kept.
+
+    >>> import anndata, cytepool
+    >>> labels = pd.DataFrame({"donor": list("aabb"), "type": list("BBBT")}, index=list("1234"))
+    >>> cells = anndata.AnnData(np.arange(8).reshape(4, 2), labels)
+    >>> cube = cytepool.pseudobulk(cells, sample="donor", cell_type="type")
+    >>> cube.cell_types, cube["B"].to_dict("list")
+    (('B', 'T'), {'a': [2, 4], 'b': [4, 5]})
+    """
+
+    counts: Integers
+    profiles: pd.DataFrame
+    features: pd.DataFrame
+    sample_column: str
+    cell_type_column: str
+    unlabelled_cells: int = 0
+    averaged_columns: tuple[str, ...] = ()
+    lost_columns: tuple[str, ...] = ()
+
+    @property
+    def cell_types(self) -> tuple[str, ...]:
+        """The names of the cell types."""
+        return tuple(self.profiles[self.cell_type_column].cat.categories)
+
+    @property
+    def sample_names(self) -> tuple[str, ...]:
+        """The names of the samples."""
+        return tuple(self.profiles[self.sample_column].cat.categories)
+
+    @property
+    def n_cells(self) -> pd.DataFrame:
+        """The number of cells, samples by cell types."""
+        if N_CELLS not in self.profiles:
+            raise InputError("this cube has no numbers of cells: give Cube.from_anndata their column")
+        table = np.zeros((len(self.sample_names), len(self.cell_types)), dtype=np.int64)
+        rows, columns = (self.profiles[name].cat.codes for name in self._labels)
+        table[rows, columns] = self.profiles[N_CELLS]
+        return pd.DataFrame(table, index=list(self.sample_names), columns=list(self.cell_types))
+
+    @property
+    def _labels(self) -> list[str]:
+        return [self.sample_column, self.cell_type_column]
+
+    def rows(self, cell_type: str) -> slice:
+        """Where one cell type is in `counts` and `profiles`."""
+        labels = self.profiles[self.cell_type_column].cat
+        if cell_type not in labels.categories:
+            raise InputError(
+                f"the cube has no cell type {quoted(cell_type)}.{suggestion(cell_type, self.cell_types)} "
+                f"It has {listing(self.cell_types, 20)}"
+            )
+        code = labels.categories.get_loc(cell_type)
+        return slice(*np.searchsorted(labels.codes, [code, code + 1]).tolist())
+
+    def __getitem__(self, cell_type: str) -> pd.DataFrame:
+        rows = self.rows(cell_type)
+        samples = list(self.profiles[self.sample_column].iloc[rows])
+        return pd.DataFrame(self.counts[rows].T, index=self.features.index, columns=samples, copy=True)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.cell_types)
+
+    def select(
+        self, keep: Flags | pd.Series | None = None, *, cell_types: str | Iterable[str] | None = None
+    ) -> Self:
+        """The cube of some profiles alone.
+
+        Args:
+            keep: A flag for each row of `profiles`, such as `cube.profiles["n_cells"] >= 10`.
+            cell_types: The cell types to keep.
+        """
+        chosen = np.full(len(self.profiles), cell_types is None)
+        for name in [cell_types] if isinstance(cell_types, str) else () if cell_types is None else cell_types:
+            chosen[self.rows(name)] = True
+        if keep is not None:
+            flags = np.asarray(keep.reindex(self.profiles.index) if isinstance(keep, pd.Series) else keep)
+            if flags.dtype != bool or flags.shape != chosen.shape:
+                raise InputError(f"keep must be True or False for each of the {len(chosen)} rows of profiles")
+            chosen &= flags
+        if not chosen.any():
+            raise InputError("the selection leaves no profile")
+        profiles = self.profiles.loc[chosen]
+        used = {name: profiles[name].cat.remove_unused_categories() for name in self._labels}
+        return replace(self, counts=self.counts[chosen], profiles=profiles.assign(**used))
+
+    def stack(self) -> "AnnData":
+        """All profiles as the samples of one study, in which cell type can be a term of the model."""
+        from anndata import AnnData
+
+        return AnnData(self.counts.copy(), self.profiles.copy(), self.features.copy())
+
+    def to_anndata(self) -> "AnnData":
+        """A row for each profile, with a record in `uns` from which `from_anndata` restores the cube."""
+        from cytepool.cube.storage import record
+
+        data = self.stack()
+        data.uns.update(record(self))
+        return data
+
+    @staticmethod
+    def from_anndata(
+        data: Any,
+        *,
+        sample: str | list[str] | None = None,
+        cell_type: str | None = None,
+        layer: str | None = None,
+        n_cells: str | None = None,
+    ) -> "Cube":
+        """The cube of profiles that are summed already: by `to_anndata`, scanpy or decoupler.
+
+        Args:
+            data: An AnnData with one row for each sample and cell type, or its path. Rows without
+                cells or counts, which decoupler makes for absent pairs, are left out.
+            sample: As for `pseudobulk`. A cube's own AnnData needs neither this nor `cell_type`.
+            cell_type: As for `pseudobulk`.
+            layer: Where the sums are. By default in X or, without an X, in scanpy's layer "sum".
+            n_cells: The column with the numbers of cells, if it has none of those libraries' names.
+        """
+        from cytepool.cube.aggregation import from_profiles
+
+        return from_profiles(data, sample, cell_type, layer, n_cells)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the cube as an ordinary .h5ad file, which appears whole or not at all."""
+        from cytepool.cube.storage import write_h5ad
+
+        write_h5ad(self.to_anndata(), path)
+
+    @staticmethod
+    def load(path: str | PathLike[str]) -> "Cube":
+        """Read a cube that `save` wrote."""
+        return Cube.from_anndata(path)
+
+    def __repr__(self) -> str:
+        sizes = len(self.cell_types), len(self.sample_names), len(self.features)
+        lines = {
+            "Profiles": f"{len(self.profiles):,}",
+            "Cells": f"{self.profiles[N_CELLS].sum():,}" if N_CELLS in self.profiles else "",
+            "Unlabelled": f"{self.unlabelled_cells:,} cells, left out" if self.unlabelled_cells else "",
+            "Cell types": listing(self.cell_types, 20),
+            "Columns": listing(self.profiles.columns, 20),
+            "Averaged": listing(self.averaged_columns, 20),
+            "Not kept": listing(self.lost_columns, 20),
+        }
+        title = "Cube of {:,} cell types, {:,} samples and {:,} features".format(*sizes)
+        return "\n".join([title, *(f"  {label:<10}  {text}" for label, text in lines.items() if text)])

@@ -1,0 +1,162 @@
+"""Cells from an AnnData, an .h5ad file or a zarr store, behind one interface that reads only on demand."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from cytepool.cube.storage import RECORD
+from cytepool.errors import InputError
+from cytepool.messages import listing, quoted, suggestion
+
+
+@dataclass(frozen=True)
+class Compressed:
+    """A sparse matrix by rows or by columns. Its arrays may be in memory or on disk."""
+
+    by_rows: bool
+    shape: tuple[int, int]
+    indptr: Any
+    indices: Any
+    data: Any
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One matrix of cells by features, and the annotation of its features."""
+
+    matrix: Callable[[], Any]
+    features: Callable[[], pd.DataFrame]
+
+
+@dataclass(frozen=True)
+class Cells:
+    """The columns of `obs`, the matrices by the name that `layer=` takes, and a saved cube's record."""
+
+    columns: Mapping[str, Callable[[], Any]]
+    layers: Mapping[str | None, Layer]
+    record: Mapping[str, Any] | None
+
+    def column(self, name: str) -> pd.Series:
+        """One column of `obs`, without the names of the cells."""
+        if not isinstance(name, str):
+            raise TypeError(f"a column of obs must be named by text, got {type(name).__name__}")
+        if name not in self.columns:
+            raise InputError(
+                f"obs has no column {quoted(name)}.{suggestion(name, self.columns)} "
+                f"Its columns are {listing(self.columns, 20)}"
+            )
+        return pd.Series(self.columns[name](), name=name, copy=False).reset_index(drop=True)
+
+    def layer(self, name: str | None) -> Layer:
+        """One matrix: X for None."""
+        if name not in self.layers:
+            others = ", ".join(map(layer_title, self.layers)) or "no matrix at all"
+            raise InputError(f"the data has no {layer_title(name)}. It has {others}")
+        return self.layers[name]
+
+
+def layer_title(name: str | None) -> str:
+    """How messages name a matrix."""
+    return "X" if name is None else f"layer {quoted(name)}"
+
+
+def as_matrix(matrix: Any) -> Any:
+    """A sparse matrix as `Compressed`. A dense one stays whatever kind of array it is."""
+    from anndata.abc import CSCDataset, CSRDataset
+    from scipy import sparse
+
+    if isinstance(matrix, CSRDataset | CSCDataset):
+        arrays = (matrix.group[name] for name in ("indptr", "indices", "data"))  # type: ignore[union-attr]
+        return Compressed(matrix.format == "csr", matrix.shape, *arrays)
+    if sparse.issparse(matrix):
+        matrix = matrix if matrix.format == "csc" else matrix.tocsr()
+        return Compressed(matrix.format == "csr", matrix.shape, matrix.indptr, matrix.indices, matrix.data)
+    return matrix
+
+
+@contextmanager
+def open_cells(source: Any) -> Iterator[Cells]:
+    """The cells of an AnnData or a path, for the length of the block."""
+    import anndata
+
+    if isinstance(source, anndata.AnnData):
+        yield _from_anndata(source)
+    elif isinstance(source, str | PathLike):
+        with _open_store(Path(source).expanduser()) as root:
+            yield _from_store(root, source)
+    else:
+        raise TypeError(f"expected an AnnData or the path of one, got {type(source).__name__}")
+
+
+@contextmanager
+def _open_store(path: Path) -> Iterator[Any]:
+    import h5py
+    import zarr
+
+    if not path.exists():
+        raise InputError(f"there is no file '{path}'")
+    try:
+        # Each chunk is read once, so a cache of chunks would only add a copy.
+        root = zarr.open_group(str(path), mode="r") if path.is_dir() else h5py.File(path, "r", rdcc_nbytes=0)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read '{path}' as an .h5ad file or a zarr store: {error}") from None
+    try:
+        yield root
+    finally:
+        if isinstance(root, h5py.File):
+            root.close()
+
+
+def _raw_name(layers: Mapping[str | None, Layer]) -> str:
+    return "raw.X" if "raw" in layers else "raw"
+
+
+def _from_anndata(data: Any) -> Cells:
+    def table(frame: Any) -> pd.DataFrame:  # A lazy AnnData's tables are still on disk.
+        return frame if isinstance(frame, pd.DataFrame) else frame.to_memory()
+
+    features = partial(table, data.var)
+    matrices = {None: data.X, **data.layers}
+    layers = {name: Layer(partial(as_matrix, X), features) for name, X in matrices.items() if X is not None}
+    if (raw := data.raw) is not None:
+        layers[_raw_name(layers)] = Layer(lambda: as_matrix(raw.X), partial(table, raw.var))
+    return Cells(_columns(table(data.obs)), layers, data.uns.get(RECORD))
+
+
+def _columns(table: pd.DataFrame) -> dict[str, Callable[[], Any]]:
+    return {str(name): partial(table.get, name) for name in table.columns}
+
+
+def _from_store(root: Any, path: object) -> Cells:
+    from anndata.io import read_elem, sparse_dataset
+
+    def layer(matrix: Any, features: Any) -> Layer:
+        is_dense = hasattr(matrix, "dtype")
+        return Layer(
+            lambda: matrix if is_dense else as_matrix(sparse_dataset(matrix)), partial(read_elem, features)
+        )
+
+    if "obs" not in root or root["obs"].attrs.get("encoding-type") != "dataframe":
+        raise InputError(
+            f"'{path}' is not an AnnData, or is one from before anndata 0.7. If anndata.read_h5ad reads it, "
+            "pass its result instead"
+        )
+    layers: dict[str | None, Layer] = {}
+    if "X" in root and root["X"].attrs.get("encoding-type") != "null":
+        layers[None] = layer(root["X"], root["var"])
+    layers |= {name: layer(root["layers"][name], root["var"]) for name in sorted(root.get("layers", ()))}
+    if "raw" in root and not hasattr(root["raw"], "dtype") and "X" in root["raw"]:
+        layers[_raw_name(layers)] = layer(root["raw/X"], root["raw/var"])
+    obs = root["obs"]
+    if "__categories" in obs:  # anndata 0.7 kept the categories apart from their columns.
+        columns = _columns(read_elem(obs))
+    else:
+        columns = {name: partial(read_elem, obs[name]) for name in obs.attrs["column-order"]}
+    has_record = "uns" in root and RECORD in root["uns"]
+    return Cells(columns, layers, read_elem(root["uns"][RECORD]) if has_record else None)

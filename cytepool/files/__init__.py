@@ -1,0 +1,16 @@
+"""Read expression data and sample tables as users have them, and write results safely."""
+
+from cytepool.files.expression import Expression, split_table
+from cytepool.files.matching import match_samples
+from cytepool.files.readers import read_data, read_samples
+from cytepool.files.writers import atomic_path, write_table
+
+__all__ = [
+    "Expression",
+    "atomic_path",
+    "match_samples",
+    "read_data",
+    "read_samples",
+    "split_table",
+    "write_table",
+]

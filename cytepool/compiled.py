@@ -8,6 +8,8 @@ import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_STEP_OPTIONS = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls: on first use, cached on disk, with the GIL released."""
@@ -19,5 +21,9 @@ def kernel(function: Function) -> Function:
 
 def step(function: Function) -> Function:
     """Compile a function that only kernels call. Without a wrapper for Python it compiles faster."""
-    options = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, numba.njit(function, **options))
+    return cast(Function, numba.njit(function, **_STEP_OPTIONS))
+
+
+def inline(function: Function) -> Function:
+    """Compile a small step that allocates nothing into each of its callers."""
+    return cast(Function, numba.njit(function, forceinline=True, _nrt=False, **_STEP_OPTIONS))

@@ -9,14 +9,17 @@ FORMULA_NESTING = 50
 FIXED_COLUMNS = 2_000
 """Terms of an expanded formula, and columns of its model matrix."""
 
-DENSE_RANDOM_EFFECTS = 2_000
-"""Random effects outside the grouping factor that has the most: they share one dense block."""
+DENSE_RANDOM_EFFECTS = 1_000
+"""Random effects that crossed terms tie into one dense block: at most those outside the largest factor."""
 
 VARIANCE_PARAMETERS = 100
 """Variances and covariances of the random effects."""
 
-KENWARD_ROGER_SAMPLES = 1_000
-"""Samples in a Kenward-Roger test."""
+KENWARD_ROGER_SIZE = 2_000
+"""Coefficients times variance parameters in a Kenward-Roger test. Its samples are not limited."""
+
+MIXED_COVARIANCE_NUMBERS = 1_000_000_000
+"""Numbers (8 GB) that a mixed-model fit keeps: features x coefficients^2 x (variance parameters + 2)."""
 
 TERM_PRODUCTS = 2_000_000
 """Products of terms formed while a formula is expanded."""

@@ -1,0 +1,25 @@
+"""Linear mixed models of many features on one design, and tests of their fixed effects.
+
+From the outside in:
+
+- `fitting` and `fixed_effects` check the arguments, run blocks of features and build the results.
+- `satterthwaite` and `kenward_roger` turn the solver's derivatives into an `uncertainty`.
+- `screening` sets aside what cannot be fitted. `search` chooses the starts from which `descent` minimises
+  the `criterion`, by `bounded_step`s.
+- `structure` and `pattern` hold what all features share, and `features` what each has of its own.
+- `evaluation` is the compiled core: `elimination` and its `derivatives`, on `cliques`, in SIMD `lanes`.
+"""
+
+from cytepool.stats.mixed_models.fits import MixedModelEstimates, MixedModelFit
+from cytepool.stats.mixed_models.fitting import fit_mixed_model, fit_mixed_model_means
+from cytepool.stats.mixed_models.fixed_effects import DF_METHODS, FixedEffectTests, fixed_effect_tests
+
+__all__ = [
+    "DF_METHODS",
+    "FixedEffectTests",
+    "MixedModelEstimates",
+    "MixedModelFit",
+    "fit_mixed_model",
+    "fit_mixed_model_means",
+    "fixed_effect_tests",
+]

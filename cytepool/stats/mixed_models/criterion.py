@@ -1,0 +1,51 @@
+"""The profiled criterion, log|V| + log|X'V^-1 X| + df log y'Py, and its shape around a point.
+
+df is n - p. For ML it is n, and the middle term is left out.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cytepool.arrays import Floats
+from cytepool.stats.mixed_models.evaluation import Records
+from cytepool.stats.mixed_models.structure import Structure
+
+
+class Shape(NamedTuple):
+    """Derivatives in the variances and covariances along a point's axes, (features, K) and (features, K, K)."""
+
+    gradient: Floats
+    hessian: Floats
+    scale: Floats
+    """The change in each that matters: about g + 1 / (the weight of a level), and so never zero."""
+
+
+def criterion(records: Records, df: Floats) -> Floats:
+    """The criterion, up to a constant."""
+    return records["log_determinant"] + df * np.log(records["quadratic"])
+
+
+def gradient(records: Records, df: Floats) -> Floats:
+    """tr(P G_k) - df y'P G_k P y / y'Py."""
+    return records["traces"] + (df / records["quadratic"])[:, None] * records["quadratic_gradient"]
+
+
+def shape(structure: Structure, points: Floats, records: Records, df: Floats) -> Shape:
+    """The criterion's derivatives along the set of valid covariances.
+
+    Where an axis has variance zero, a covariance c with an axis of variance d can only be had together
+    with a variance c^2 / d. That bend adds curvature, as it does in lme4's Cholesky parameters.
+    """
+    ratios, slope = points[:, :, 0], gradient(records, df)
+    relative = records["quadratic_gradient"] / records["quadratic"][:, None]
+    curvature = records["quadratic_hessian"] / records["quadratic"][:, None, None]
+    hessian = df[:, None, None] * (curvature - relative[:, :, None] * relative[:, None, :])
+    hessian -= records["trace_products"]
+    scale = records["traces"] / np.einsum("gkk->gk", records["trace_products"])
+    scale = np.where((scale > ratios) & (scale < 1e6 * (1 + ratios)), scale, 1 + ratios)
+    for pair, a, b in structure.pairs:
+        scale[:, pair] = np.sqrt(scale[:, a] * scale[:, b])
+        bends = (ratios[:, a] > 0) & (ratios[:, b] == 0)
+        hessian[bends, pair, pair] += 2 * np.maximum(slope[bends, b], 0) / ratios[bends, a]
+    return Shape(slope, hessian, scale)

@@ -1,0 +1,149 @@
+"""Newton's method on the profiled criterion, for a block of features at once.
+
+A variance moves in x = log(1 + change / scale), in which a balanced design's criterion is convex, and
+stops at exactly zero. A covariance moves linearly. Features leave the loop as they converge.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cytepool.arrays import Flags, Floats, Integers
+from cytepool.stats.mixed_models import criterion
+from cytepool.stats.mixed_models.bounded_step import bounded_newton_steps
+from cytepool.stats.mixed_models.evaluation import DERIVATIVES, Records
+from cytepool.stats.mixed_models.features import Features
+from cytepool.stats.mixed_models.structure import Structure, Term
+from cytepool.stats.status import Status
+
+MAX_RATIO = 1e10
+"""Past this variance ratio rounding swamps the residuals, and the effects count as reproducing the values."""
+
+_LONGEST_STEP = 2.5
+_LAST_STEP = 3e-4
+"""A Newton step this short is taken without another look: it leaves an error of about its square."""
+_MAX_ITERATIONS = 150
+
+
+class Minima(NamedTuple):
+    """Where each descent ended."""
+
+    points: Floats
+    criterion: Floats
+    status: Integers
+
+
+class _Proposal(NamedTuple):
+    step: Floats
+    scale: Floats
+    to_zero: Floats
+    """The step that takes each variance to zero."""
+    gain: Floats
+    """The fall in the criterion that the step promises."""
+
+
+def _entries(term: Term, values: Floats, off_diagonal: float = 1.0) -> Floats:
+    """The term's part of `values` (features, K) as symmetric matrices."""
+    matrices = values[:, term.axes, None] * np.eye(term.size)
+    for pair, a, b in term.pairs:
+        i, j = a - term.first, b - term.first
+        matrices[:, i, j] = matrices[:, j, i] = off_diagonal * values[:, pair]
+    return matrices
+
+
+def _turn_null_axes(structure: Structure, points: Floats, slope: Floats) -> Flags:
+    """Turn a term's axes of variance zero, if it has several, to the eigenvectors of the gradient.
+
+    Their order is otherwise arbitrary, and a way down could lie between them. Returns who was turned.
+    """
+    turned = np.zeros(len(points), dtype=bool)
+    for term in (term for term in structure.terms if term.size > 1):
+        tied = points[:, term.axes.stop - 2, 0] == 0
+        chosen, matrices = points[tied], _entries(term, slope[tied], 0.5)
+        null = chosen[:, term.axes, 0] == 0
+        keep_in_place = (1 + np.abs(matrices).sum(axis=(1, 2)))[:, None] * np.arange(-term.size, 0) * ~null
+        matrices = matrices * null[:, :, None] * null[:, None, :] + keep_in_place[:, None] * np.eye(term.size)
+        term.turn(chosen, np.linalg.eigh(matrices)[1].swapaxes(1, 2) @ term.directions(chosen))
+        points[tied] = chosen
+        turned |= tied
+    return turned
+
+
+def _propose(structure: Structure, points: Floats, records: Records, df: Floats) -> _Proposal:
+    ratios = points[:, :, 0]
+    slope, hessian, scale = criterion.shape(structure, points, records, df)
+    slope *= scale
+    hessian *= scale[:, :, None] * scale[:, None, :]
+    np.einsum("gkk->gk", hessian)[:] += slope * structure.is_variance
+    to_zero = np.log1p(-ratios / scale)
+    lower = np.maximum(to_zero, -2 * _LONGEST_STEP)
+    upper = np.full(ratios.shape, _LONGEST_STEP)
+    for pair, a, _ in structure.pairs:
+        upper[:, pair] = ratios[:, a] > 0
+        lower[:, pair] = -upper[:, pair]
+    step = bounded_newton_steps(slope, hessian, lower, upper)
+    return _Proposal(step, scale, to_zero, -0.5 * np.einsum("gk,gk->g", slope, step))
+
+
+def _move(structure: Structure, points: Floats, step: Floats, scale: Floats, to_zero: Floats) -> Floats:
+    """The points after a step. A covariance matrix gets its new axes, and loses any negative variance."""
+    ratios, moved = points[:, :, 0], points.copy()
+    entries = np.where(step > to_zero, np.maximum(ratios + scale * np.expm1(step), 0), 0)
+    moved[:, :, 0] = entries * structure.is_variance
+    for pair, a, _ in structure.pairs:
+        shrinkage = np.where(entries[:, a] < ratios[:, a], entries[:, a] / ratios[:, a], 1)
+        entries[:, pair] = scale[:, pair] * step[:, pair] * shrinkage
+    for term in (term for term in structure.terms if term.size > 1):
+        variances, axes = np.linalg.eigh(-_entries(term, entries))
+        rank = (entries[:, term.axes] > 0).sum(axis=1, keepdims=True)
+        moved[:, term.axes, 0] = np.maximum(-variances, 0) * (np.arange(term.size) < rank)
+        term.turn(moved, axes.swapaxes(1, 2) @ term.directions(points))
+    return moved
+
+
+def rounding_error(features: Features, which: Integers, points: Floats, quadratic: Floats) -> Floats:
+    """About how far rounding can move the criterion: y'Py and the pivots are differences."""
+    lost = features.sum_of_squares[which] / quadratic + points[:, :, 0].max(axis=1)
+    return 1e-15 * features.n_observed[which] * (10 + lost)
+
+
+def descend(features: Features, which: Integers, start: Floats) -> Minima:
+    """Go downhill from `start`, for the features `which` (in which one may occur several times)."""
+    structure, evaluate = features.structure, features.evaluator(DERIVATIVES)
+    minima = Minima(start.copy(), np.full(len(start), np.inf), np.full(len(start), Status.NOT_CONVERGED))
+    proposal = _Proposal(*np.zeros((3, *start.shape[:2])), np.zeros(len(start)))
+    active, trial = np.arange(len(start)), start.copy()
+    for _ in range(_MAX_ITERATIONS):
+        if not len(active):
+            break
+        feature = which[active]
+        df, records = features.df[feature], evaluate(feature, trial)
+        if len(structure.pairs):
+            turned = _turn_null_axes(structure, trial, criterion.gradient(records, df))
+            records[turned] = evaluate(feature[turned], trial[turned])
+        value, noise = (
+            criterion.criterion(records, df),
+            rounding_error(features, feature, trial, records["quadratic"]),
+        )
+        fresh = _propose(structure, trial, records, df)
+        better = (value <= minima.criterion[active] + noise) & np.isfinite(fresh.gain + value)
+        accepted, rejected = active[better], active[~better]
+        minima.points[accepted], minima.criterion[accepted] = trial[better], value[better]
+        for kept, new in zip(proposal, fresh, strict=True):
+            kept[accepted] = new[better]
+        proposal.step[rejected] *= 0.5
+
+        step, scale, to_zero, gain = (field[active] for field in proposal)
+        length = np.abs(step).max(axis=1)
+        converged = np.where(better, (length < _LAST_STEP) | (gain < noise), length < 1e-3 * _LAST_STEP)
+        trial = _move(structure, minima.points[active], step, scale, to_zero)
+        last = converged & better & (length < 0.1)
+        minima.points[active[last]] = trial[last]
+        minima.criterion[active[last]] -= gain[last]
+        minima.status[active[converged]] = Status.OK
+        unbounded = minima.points[active, :, 0].max(axis=1) > MAX_RATIO
+        minima.status[active[unbounded]] = Status.EXACT_FIT
+        going = ~(converged | unbounded)
+        active, trial = active[going], trial[going]
+    minima.status[np.isinf(minima.criterion)] = Status.NOT_CONVERGED
+    return minima

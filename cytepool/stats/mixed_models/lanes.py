@@ -1,0 +1,220 @@
+"""A number type for numba that holds one value for each of several features.
+
+Every feature of a study goes through the same operations in the same order, so the solver is written
+once, as scalar arithmetic, and each operation is one SIMD instruction over `WIDTH` features. Lanes never
+mix: a feature's result does not depend on its neighbours.
+
+A `View` hands a numpy array to a kernel as a bare pointer and shape, without reference counts or index
+checks. `view[i]` on several dimensions is the view of row `i`.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.core.typeconv import Conversion
+from numba.extending import (
+    NativeValue,
+    intrinsic,
+    lower_builtin,
+    lower_cast,
+    models,
+    register_model,
+    type_callable,
+    unbox,
+)
+from numpy.typing import NDArray
+
+WIDTH = 8
+_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
+
+Lanes = Any
+"""In annotations, a value per lane. A float stands for the same value in every lane."""
+
+
+class _LanesType(types.Type):
+    def unify(self, context: Any, other: Any) -> Any:
+        return self if isinstance(other, types.Float) else None
+
+    def can_convert_from(self, context: Any, other: Any) -> Any:
+        return Conversion.safe if isinstance(other, types.Float) else None
+
+
+class _ViewType(types.Type):
+    def __init__(self, element: Any, ndim: int) -> None:
+        self.element, self.ndim = element, ndim
+        super().__init__(f"View({element}, {ndim})")
+
+
+_LANES = _LanesType(f"Lanes{WIDTH}")
+_ELEMENTS = {np.dtype(np.float64): types.float64, np.dtype(np.int32): types.int32}
+
+
+class View:
+    """A C-ordered float64 or int32 array for a kernel. With `lanes`, its last axis is the lanes."""
+
+    def __init__(self, array: NDArray[Any], lanes: bool = False) -> None:
+        self.array = np.ascontiguousarray(array)
+        shape = self.array.shape[:-1] if lanes else self.array.shape
+        self.descriptor = (self.array.ctypes.data, *shape)
+        self._numba_type_ = _ViewType(_LANES if lanes else _ELEMENTS[array.dtype], len(shape))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy must point at its own array."""
+        return View, (self.array, self._numba_type_.element == _LANES)
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.array[index]
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self.array[index] = value
+
+
+def allocate(*shape: int) -> View:
+    """An uninitialised array of lanes, each element starting a cache line."""
+    size = math.prod(shape) * WIDTH
+    memory = np.empty(size + WIDTH)
+    skip = -(memory.ctypes.data // memory.itemsize) % WIDTH
+    return View(memory[skip : skip + size].reshape(*shape, WIDTH), lanes=True)
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, _VECTOR)
+
+
+@register_model(_ViewType)
+class _ViewModel(models.PrimitiveModel):
+    """The address, then the shape."""
+
+    def __init__(self, manager: Any, kind: _ViewType) -> None:
+        super().__init__(manager, kind, ir.ArrayType(cgutils.intp_t, kind.ndim + 1))
+
+
+@unbox(_ViewType)
+def _unbox_view(kind: _ViewType, view: Any, c: Any) -> Any:
+    descriptor = c.pyapi.object_getattr_string(view, "descriptor")
+    native = c.unbox(types.UniTuple(types.intp, kind.ndim + 1), descriptor)
+    c.pyapi.decref(descriptor)
+    return NativeValue(native.value, is_error=native.is_error)
+
+
+@lower_cast(types.Float, _LanesType)
+def _broadcast(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
+    first = builder.insert_element(_VECTOR(ir.Undefined), value, cgutils.int32_t(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, WIDTH)(None))
+
+
+def _define(function: Any, emit: Callable[..., Any], arity: int = 2) -> None:
+    """Let `function` take lanes, or lanes and a float. `emit(builder, *vectors)` is its code."""
+
+    def result(*kinds: Any) -> Any:
+        return _LANES if _LANES in kinds and set(kinds) <= {_LANES, types.float64} else None
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs = zip(values, signature.args, strict=True)
+        return emit(builder, *(context.cast(builder, value, kind, _LANES) for value, kind in pairs))
+
+    type_callable(function)(lambda _: (lambda a: result(a)) if arity == 1 else (lambda a, b: result(a, b)))
+    mixed = [(_LanesType, types.Float), (types.Float, _LanesType)] if arity == 2 else []
+    for kinds in [(_LanesType,) * arity, *mixed]:
+        lower_builtin(function, *kinds)(lower)
+
+
+def _arithmetic(instruction: str) -> Callable[..., Any]:
+    return lambda builder, *vectors: getattr(builder, instruction)(*vectors, flags=("contract",))
+
+
+def _logarithm(builder: Any, vector: Any) -> Any:
+    signature = ir.FunctionType(_VECTOR, [_VECTOR])
+    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.log.v{WIDTH}f64")
+    return builder.call(function, [vector])
+
+
+for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    _define(getattr(operator, _name), _arithmetic(_instruction))
+    _define(getattr(operator, f"i{_name}"), _arithmetic(_instruction))
+_define(operator.neg, _arithmetic("fneg"), arity=1)
+_define(math.log, _logarithm, arity=1)
+
+
+def _indexed(view: Any, index: Any) -> Any:
+    """The type of `view[index]`."""
+    if not isinstance(view, _ViewType):
+        return None
+    remaining = view.ndim - (len(index) if isinstance(index, types.BaseTuple) else 1)
+    return _ViewType(view.element, remaining) if remaining else view.element
+
+
+def _locate(context: Any, builder: Any, signature: Any, values: Any) -> tuple[Any, list[Any]]:
+    """The pointer to `view[index]`, and the shape that remains."""
+    (kind, index_kind), (view, index) = signature.args[:2], values[:2]
+    address, *shape = cgutils.unpack_tuple(builder, view, kind.ndim + 1)
+    indices = [(index, index_kind)]
+    if isinstance(index_kind, types.BaseTuple):
+        indices = list(zip(cgutils.unpack_tuple(builder, index, len(index_kind)), index_kind, strict=True))
+    offset = cgutils.intp_t(0)
+    for axis, length in enumerate(shape):
+        offset = builder.mul(offset, length)
+        if axis < len(indices):
+            offset = builder.add(offset, context.cast(builder, *indices[axis], types.intp))
+    first = builder.inttoptr(address, context.get_value_type(kind.element).as_pointer())
+    return builder.gep(first, [offset], inbounds=True), shape[len(indices) :]
+
+
+type_callable(operator.getitem)(lambda _: lambda view, index: _indexed(view, index))
+type_callable(operator.setitem)(lambda _: lambda view, index, value: _indexed(view, index) and types.none)
+type_callable(len)(lambda _: lambda view: types.intp if isinstance(view, _ViewType) else None)
+
+
+@lower_builtin(operator.getitem, _ViewType, types.Any)
+def _get(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    pointer, shape = _locate(context, builder, signature, values)
+    if shape:
+        return cgutils.pack_array(builder, [builder.ptrtoint(pointer, cgutils.intp_t), *shape])
+    return builder.load(pointer, align=4)
+
+
+@lower_builtin(operator.setitem, _ViewType, types.Any, types.Any)
+def _set(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    pointer, _ = _locate(context, builder, signature, values)
+    builder.store(context.cast(builder, values[2], signature.args[2], signature.args[0].element), pointer, 4)
+    return context.get_dummy_value()
+
+
+@lower_builtin(len, _ViewType)
+def _length(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return builder.extract_value(values[0], 1)
+
+
+@intrinsic
+def by_lane(typing_context: Any, view: Any) -> Any:
+    """In a kernel, an array of lanes as floats: a row for each element, a column for each lane."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address, size, *others = cgutils.unpack_tuple(builder, values[0], view.ndim + 1)
+        for length in others:
+            size = builder.mul(size, length)
+        return cgutils.pack_array(builder, [address, size, cgutils.intp_t(WIDTH)])
+
+    return _ViewType(types.float64, 2)(view), lower
+
+
+@intrinsic
+def after(typing_context: Any, view: Any, skipped: Any) -> Any:
+    """In a kernel, `view[skipped:]` of a vector."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer, _ = _locate(context, builder, signature, values)
+        length = builder.sub(builder.extract_value(values[0], 1), values[1])
+        return cgutils.pack_array(builder, [builder.ptrtoint(pointer, cgutils.intp_t), length])
+
+    return view(view, types.intp), lower

@@ -1,0 +1,109 @@
+"""Where the non-zeros of the mixed-model equations lie, in an order of elimination that keeps them few.
+
+The matrix is A'WA for A = [Z | X | y]. Its lower triangle is stored column by column, diagonal first.
+The entries below a column's diagonal, and likewise the non-zeros of a sample's row of A, form a *clique*:
+every pair of its members has a stored entry. All the solver's work is done on cliques.
+"""
+
+import heapq
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from cytepool import limits
+from cytepool.arrays import Integers
+from cytepool.errors import LimitError
+from cytepool.stats.mixed_models.lanes import View
+
+_DENSE_FROM_DEGREE = 100
+"""Once the sparsest column left has this many neighbours, all that remain are treated as dense."""
+
+
+class Pattern(NamedTuple):
+    """Columns 0 to N - 1 of the matrix, then each sample as if it were column N + i."""
+
+    start: View
+    """Where each column's entries start. The clique follows the first entry."""
+    row: View
+    """The row of each entry."""
+    route: View
+    """For each entry, where its run of `offset` starts."""
+    offset: View
+    """`offset[route[a] + k]` is the place of entry a + k's row within the column of entry a's row."""
+    first: View
+    """The first column of each variance component, then of X, then of y."""
+
+
+def _sparse_order(graph: list[set[int]], first: list[int]) -> list[int]:
+    """Eliminate component by component, each by minimum degree, for as long as that stays sparse.
+
+    Leaves each eliminated vertex of `graph` with the neighbours that it had at its turn.
+    """
+    order: list[int] = []
+    for low, high in zip(first, first[1:], strict=False):
+        queue = [(len(graph[vertex]), vertex) for vertex in range(low, high)]
+        heapq.heapify(queue)
+        waiting = set(range(low, high))
+        while waiting:
+            degree, vertex = heapq.heappop(queue)
+            if vertex not in waiting or degree != len(graph[vertex]):
+                continue
+            if degree > (_DENSE_FROM_DEGREE if low else limits.DENSE_RANDOM_EFFECTS):
+                return order
+            waiting.remove(vertex)
+            order.append(vertex)
+            for neighbour in graph[vertex]:
+                graph[neighbour] |= graph[vertex]
+                graph[neighbour] -= {vertex, neighbour}
+                if neighbour < high:
+                    heapq.heappush(queue, (len(graph[neighbour]), neighbour))
+    return order
+
+
+def _cliques(levels: Integers, first: list[int], size: int) -> list[list[int]]:
+    """The rows of each column and of each sample, numbered in the order of elimination."""
+    n_effects = first[-1]
+    graph: list[set[int]] = [set() for _ in range(n_effects)]
+    for sample in levels.tolist():
+        for vertex in sample:
+            graph[vertex].update(other for other in sample if other != vertex)
+    sparse = _sparse_order(graph, first)
+    if n_effects - len(sparse) > limits.DENSE_RANDOM_EFFECTS:
+        raise LimitError(
+            f"The crossed random terms tie {n_effects - len(sparse):,} random effects into one dense block, "
+            f"and the limit is {limits.DENSE_RANDOM_EFFECTS:,}. Leave out one of the terms with the most "
+            "levels, or merge its levels."
+        )
+    rank = np.argsort(sparse + sorted(set(range(n_effects)) - set(sparse)))
+    place, tail = rank.tolist(), list(range(n_effects, size))
+    columns = [[place[v], *sorted(place[other] for other in graph[v]), *tail] for v in sparse]
+    columns += [list(range(column, size)) for column in range(len(sparse), size)]
+    return columns + [[0, *sample, *tail] for sample in rank[levels].tolist()]
+
+
+def _routes(start: Integers, row: Integers, size: int) -> tuple[Integers, Integers]:
+    """`Pattern.route` and `Pattern.offset`. Runs that are simply 0, 1, 2 ... share one copy."""
+    entry = np.arange(len(row))
+    column = np.repeat(np.arange(len(start) - 1), np.diff(start))
+    keys = (column * size + row)[: start[size]]
+    length = start[column + 1] - entry
+    listed = np.flatnonzero((entry != start[column]) & (length != np.diff(start)[row]))
+    ends = np.cumsum(length[listed])
+    route = np.zeros(len(row), dtype=np.int64)
+    route[listed] = size + ends - length[listed]
+    source = np.repeat(listed, length[listed])
+    partner = source + size + np.arange(len(source)) - route[source]
+    offset = np.searchsorted(keys, row[source] * size + row[partner]) - start[row[source]]
+    return route, np.concatenate([np.arange(size), offset])
+
+
+def build_pattern(codes: Integers, n_coefficients: int) -> Pattern:
+    """The pattern for `codes`, each sample's level of each variance component."""
+    first = [0, *np.cumsum(codes.max(axis=0) + 1).tolist()]
+    size = first[-1] + n_coefficients + 1
+    cliques = _cliques(codes + np.array(first[:-1]), first, size)
+    start = np.cumsum([0, *map(len, cliques)])
+    row = np.fromiter(chain.from_iterable(cliques), dtype=np.int64, count=start[-1])
+    tables = (start, row, *_routes(start, row, size), np.array([*first, size - 1]))
+    return Pattern(*(View(table.astype(np.int32)) for table in tables))

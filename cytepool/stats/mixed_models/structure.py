@@ -1,0 +1,138 @@
+"""What all the features of a design share, worked out once.
+
+The solver knows only *components*: families of columns z, one for each level of a factor, that share a
+variance ratio g. A random intercept is one component. A term with k columns and covariance C is rotated
+to the eigenvectors of C, which gives k components. Each pair of them adds a third, on the sum of their
+columns and with g = 0: it changes nothing, but its derivatives give those in the pair's covariance.
+
+A feature's *point* is an array (K, 1 + k): for each component its g, then the combination of its term's
+columns that makes its z.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+
+from cytepool import limits
+from cytepool.arrays import Flags, Floats, Integers
+from cytepool.errors import DesignError, LimitError
+from cytepool.formula import Design, RandomTerm, require_estimable
+from cytepool.stats.mixed_models.pattern import Pattern, build_pattern
+
+
+@dataclass(frozen=True)
+class Term:
+    """Where a random term lies among the components: its axes, then their pairs."""
+
+    first: int
+    whitening: Floats
+    """(k, k) takes the term's columns to uncorrelated ones of mean square 1."""
+
+    @property
+    def size(self) -> int:
+        return len(self.whitening)
+
+    @property
+    def axes(self) -> slice:
+        return slice(self.first, self.first + self.size)
+
+    @property
+    def pairs(self) -> list[tuple[int, int, int]]:
+        """For each covariance, its component and those of its two axes."""
+        couples = combinations(range(self.axes.start, self.axes.stop), 2)
+        return [(pair, a, b) for pair, (a, b) in enumerate(couples, self.axes.stop)]
+
+    def directions(self, points: Floats) -> Floats:
+        """A writable view (features, k, k) whose rows are the term's axes."""
+        return points[:, self.axes, 1 : 1 + self.size]
+
+    def turn(self, points: Floats, directions: Floats) -> None:
+        """Give the term new axes."""
+        self.directions(points)[:] = directions
+        for pair, a, b in self.pairs:
+            points[:, pair, 1:] = points[:, a, 1:] + points[:, b, 1:]
+
+    def covariance(self, points: Floats) -> Floats:
+        """The covariance of the term's own columns, relative to the residual variance."""
+        loadings = self.directions(points) @ self.whitening.T
+        return np.einsum("ga,gai,gaj->gij", points[:, self.axes, 0], loadings, loadings)
+
+
+@dataclass(frozen=True, eq=False)
+class Structure:
+    """A design in the solver's working form."""
+
+    terms: tuple[Term, ...]
+    """In the design's order. Their components are ordered by falling number of levels."""
+    pairs: Integers
+    """(pairs, 3) the `pairs` of all terms."""
+    columns: Floats
+    """(n, K, k) for each component its term's whitened columns, padded with zeros."""
+    basis: Floats
+    triangle: Floats
+    """X = basis @ triangle."""
+    pattern: Pattern
+
+    @property
+    def n_components(self) -> int:
+        return self.columns.shape[1]
+
+    @cached_property
+    def from_basis(self) -> Floats:
+        """(p, p) takes coefficients of the basis to those of X."""
+        return np.asarray(np.linalg.inv(self.triangle), dtype=float)
+
+    @cached_property
+    def is_variance(self) -> Flags:
+        """(K,) False for the components that stand for covariances."""
+        return ~np.isin(np.arange(self.n_components), self.pairs[:, 0])
+
+    @cached_property
+    def operations(self) -> int:
+        """About how many multiplications one elimination of one feature takes."""
+        return int((np.diff(self.pattern.start.array).astype(np.int64) ** 2).sum()) // 2
+
+    def points(self, ratios: Floats) -> Floats:
+        """The points with the variance ratios (features, K) along the whitened columns."""
+        points = np.zeros((len(ratios), self.n_components, 1 + self.columns.shape[2]))
+        for term in self.terms:
+            points[:, term.axes, 0] = ratios[:, term.axes]
+            term.turn(points, np.eye(term.size))
+        return points
+
+    def to_covariance_entries(self, derivatives: Floats) -> None:
+        """In place along axis 0, by z_a z_b' + z_b z_a' = (z_a + z_b)(z_a + z_b)' - z_a z_a' - z_b z_b'."""
+        for pair, a, b in self.pairs:
+            derivatives[pair] -= derivatives[a] + derivatives[b]
+
+
+def _whitening(term: RandomTerm) -> Floats:
+    return np.linalg.inv(np.linalg.qr(term.matrix, mode="r")) * np.sqrt(len(term.matrix))
+
+
+def build_structure(design: Design) -> Structure:
+    """Check that `design` is a mixed model that can be fitted, and work out its structure."""
+    require_estimable(design)
+    if not design.random_terms:
+        raise DesignError(
+            "The design has no random effects: use fit_linear_model, or add a term like (1|donor)"
+        )
+    random = design.random_terms
+    counts = [len(term.column_names) * (len(term.column_names) + 1) // 2 for term in random]
+    if sum(counts) > limits.VARIANCE_PARAMETERS:
+        raise LimitError(
+            f"The random terms have {sum(counts)} variances and covariances, and the limit is "
+            f"{limits.VARIANCE_PARAMETERS}. For a factor f with many levels, write (1|g) + (1|g:f), not (f|g)."
+        )
+    order = sorted(range(len(random)), key=lambda index: -len(random[index].levels))
+    owners = [index for index in order for _ in range(counts[index])]
+    terms = tuple(Term(owners.index(index), _whitening(term)) for index, term in enumerate(random))
+    columns = np.zeros((len(design.matrix), len(owners), max(term.size for term in terms)))
+    for component, index in enumerate(owners):
+        columns[:, component, : terms[index].size] = random[index].matrix @ terms[index].whitening
+    pairs = np.array([pair for term in terms for pair in term.pairs], dtype=np.int64).reshape(-1, 3)
+    basis, triangle = np.linalg.qr(design.matrix)
+    pattern = build_pattern(np.column_stack([random[index].codes for index in owners]), basis.shape[1])
+    return Structure(terms, pairs, columns, np.ascontiguousarray(basis), triangle, pattern)

@@ -54,3 +54,30 @@ CONTRAST_RANK_TOLERANCE = 1e-8
 
 EQUAL_DF_TOLERANCE = 1e-8
 """An F-test whose components' df differ by less has their mean as its df, as in lmerTest."""
+
+VOOM_PRIOR_COUNT = 0.5
+"""Added to every count before its logarithm is taken. Library sizes get twice as much."""
+
+VOOM_FULL_SPAN_FEATURES = 50
+"""voom's default span is 1 up to this many features, and shrinks beyond."""
+
+TMM_LOG_RATIO_TRIM = 0.3
+"""The share of log-ratios that TMM drops from each tail."""
+
+TMM_ABUNDANCE_TRIM = 0.05
+"""The share of abundances that TMM drops from each tail."""
+
+CORRELATION_TRIM = 0.15
+"""The share of features that the consensus correlation drops from each tail."""
+
+CORRELATION_MARGIN = 0.01
+"""A feature's block correlation stays this far inside the range that its blocks allow."""
+
+SAMPLE_WEIGHT_PRIOR_FEATURES = 10
+"""Sample quality weights are drawn towards 1 as if by this many features."""
+
+DREAMLET_MIN_SAMPLES = 4
+"""A cell type with fewer usable samples is left out of the analysis of a cube."""
+
+REDUNDANT_COVARIATE = 1e-3
+"""In a cube, a covariate whose correlation with an earlier one is this near 1 or -1 is dropped."""

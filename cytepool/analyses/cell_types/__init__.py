@@ -1,0 +1,1 @@
+"""Run an analysis of one study on every cell type of a cube."""

@@ -1,6 +1,17 @@
 """The array level: (n_samples, n_features) arrays in, frozen results out."""
 
 from cytepool.formula import Design
+from cytepool.stats.covariate_correlation import canonical_correlations
+from cytepool.stats.decisions import decide_tests
+from cytepool.stats.distributions import z_scores
+from cytepool.stats.dream import (
+    ModeratedFixedEffectTests,
+    moderated_fixed_effect_tests,
+    voom_with_dream_weights,
+)
+from cytepool.stats.filtering import filter_by_expression
+from cytepool.stats.joint_tests import FTests, f_tests
+from cytepool.stats.linear_models import LinearModelFit, LinearTests, fit_linear_model, linear_tests
 from cytepool.stats.mixed_models import (
     FixedEffectTests,
     MixedModelEstimates,
@@ -9,13 +20,58 @@ from cytepool.stats.mixed_models import (
     fit_mixed_model_means,
     fixed_effect_tests,
 )
+from cytepool.stats.moderation import (
+    ModeratedTests,
+    TreatTests,
+    confidence_limits,
+    moderated_statistics,
+    moderated_t_tests,
+    treat_tests,
+    variance_prior,
+)
+from cytepool.stats.multiple_testing import adjust_p_values
+from cytepool.stats.normalization import normalization_factors, quantile_normalize
+from cytepool.stats.precision_weights import MeanVarianceTrend, VoomResult, log_cpm, voom
+from cytepool.stats.priors.squeezing import VariancePrior, squeeze_variances
+from cytepool.stats.variance_partition import VarianceFractions, variance_fractions
 
 __all__ = [
     "Design",
+    "FTests",
     "FixedEffectTests",
+    "LinearModelFit",
+    "LinearTests",
+    "MeanVarianceTrend",
     "MixedModelEstimates",
     "MixedModelFit",
+    "ModeratedFixedEffectTests",
+    "ModeratedTests",
+    "TreatTests",
+    "VarianceFractions",
+    "VariancePrior",
+    "VoomResult",
+    "adjust_p_values",
+    "canonical_correlations",
+    "confidence_limits",
+    "decide_tests",
+    "f_tests",
+    "filter_by_expression",
+    "fit_linear_model",
     "fit_mixed_model",
     "fit_mixed_model_means",
     "fixed_effect_tests",
+    "linear_tests",
+    "log_cpm",
+    "moderated_fixed_effect_tests",
+    "moderated_statistics",
+    "moderated_t_tests",
+    "normalization_factors",
+    "quantile_normalize",
+    "squeeze_variances",
+    "treat_tests",
+    "variance_fractions",
+    "variance_prior",
+    "voom",
+    "voom_with_dream_weights",
+    "z_scores",
 ]

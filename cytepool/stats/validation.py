@@ -4,8 +4,10 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
-from cytepool.arrays import Floats
+from cytepool.arrays import Floats, Integers
 from cytepool.errors import InputError
 
 
@@ -15,30 +17,43 @@ def _holds_masked_array(value: object) -> bool:
     return isinstance(value, np.ma.MaskedArray)
 
 
-def real_array(value: Any, name: str) -> Floats:
-    """`value` as float64, without a copy if it already is."""
+def _refuse_masked(value: object, name: str) -> None:
     if _holds_masked_array(value):
         raise TypeError(f"{name} must not be or hold a masked array: its mask would be ignored")
+
+
+def _stored_array(value: Any, name: str) -> NDArray[Any]:
+    _refuse_masked(value, name)
     try:
         array = np.asarray(value)
     except ValueError as error:
         raise InputError(f"{name} must be a rectangular array: {error}") from None
     if array.dtype.kind not in "iuf":
         raise TypeError(f"{name} must hold real numbers, got {type(value).__name__} of {array.dtype}")
-    return array.astype(np.float64, copy=False)
+    return array
 
 
-def feature_matrix(value: Any, name: str, n_samples: int | None = None) -> Floats:
-    """`value` as a C-ordered (n_samples, n_features) array with at least one of each."""
-    array = real_array(value, name)
+def real_array(value: Any, name: str) -> Floats:
+    """`value` as float64, without a copy if it already is."""
+    return _stored_array(value, name).astype(np.float64, copy=False)
+
+
+def stored_matrix(value: Any, name: str, n_samples: int | None = None) -> NDArray[Any]:
+    """`value` as an (n_samples, n_features) array with at least one of each, in its own type and layout."""
+    array = _stored_array(value, name)
     if array.ndim != 2 or array.size == 0:
         raise InputError(f"{name} must be a 2-D array of samples by features, got shape {array.shape}")
     if n_samples is not None and len(array) != n_samples:
         raise InputError(f"{name} has {len(array)} rows, but the design has {n_samples} samples")
-    return np.ascontiguousarray(array)
+    return array
 
 
-def responses(value: Any, n_samples: int) -> Floats:
+def feature_matrix(value: Any, name: str, n_samples: int | None = None) -> Floats:
+    """`stored_matrix` as C-ordered float64."""
+    return np.ascontiguousarray(stored_matrix(value, name, n_samples), dtype=np.float64)
+
+
+def responses(value: Any, n_samples: int | None) -> Floats:
     """The values to fit, in which NaN is missing and infinity is refused."""
     values = feature_matrix(value, "values", n_samples)
     if np.isinf(values).any():
@@ -95,3 +110,17 @@ def number_between(value: Any, name: str, low: float, high: float, *, ends: str 
     if not (low < number < high or (number, ends[0]) == (low, "[") or (number, ends[1]) == (high, "]")):
         raise InputError(f"{name} must be in {ends[0]}{low:g}, {high:g}{ends[1]}, got {number:g}")
     return number
+
+
+def group_codes(value: Any, name: str, n_samples: int) -> Integers:
+    """A label for each sample, as codes from zero in order of appearance."""
+    _refuse_masked(value, name)
+    labels = np.asarray(value, dtype=object)
+    if labels.shape != (n_samples,):
+        raise InputError(
+            f"{name} must have a label for each of {n_samples} samples, got shape {labels.shape}"
+        )
+    codes = pd.factorize(labels)[0].astype(np.int64)
+    if codes.min() < 0:
+        raise InputError(f"{name} is missing for sample {codes.argmin()}")
+    return codes

@@ -1,0 +1,1 @@
+"""The prior of the features' variances: limma's squeezeVar and its estimators."""

@@ -52,9 +52,11 @@ def pseudobulk(
     with open_cells(cells) as source:
         if source.record is not None:
             raise InputError(
-                "this is a cube already, not single cells: analyse it as it is, or use Cube.load"
+                "This is a cube already, not single cells: analyse it as it is, or use Cube.load"
             )
         grouping = group_cells(source, sample, cell_type)
+        if grouping.total().max() == 1 and not set(_CELL_NUMBER_COLUMNS).isdisjoint(source.columns):
+            raise InputError("These rows are summed already: use Cube.from_anndata (--summed)")
         cube = _summed(source, grouping, layer, n_threads)
     if N_CELLS in source.columns:
         cube = replace(
@@ -72,7 +74,7 @@ def from_profiles(
         sample, cell_type = sample or fields.get("sample_column"), cell_type or fields.get("cell_type_column")
         if sample is None or cell_type is None:
             raise InputError(
-                "this is not a saved cube. For single cells use pseudobulk, and for summed profiles give "
+                "This is not a saved cube. For single cells use pseudobulk, and for summed profiles give "
                 "Cube.from_anndata the columns sample and cell_type"
             )
         grouping = group_cells(source, sample, cell_type)
@@ -109,6 +111,7 @@ def _summed(source: Cells, grouping: Grouping, layer: str | None, n_threads: int
         unlabelled_cells=int((grouping.groups == len(counts)).sum()),
         averaged_columns=averaged,
         lost_columns=lost,
+        source=source.path.absolute() if source.path and source.record is None else None,
     )
 
 
@@ -146,5 +149,5 @@ def _require_one_row_each(grouping: Grouping) -> None:
 def _cell_numbers(source: Cells, name: str) -> Integers:
     column = source.column(name)
     if column.dtype.kind not in "iuf" or not ((column >= 0) & (column % 1 == 0)).fillna(False).all():
-        raise InputError(f"the numbers of cells in {quoted(name)} must be whole and not negative")
+        raise InputError(f"The numbers of cells in {quoted(name)} must be whole and not negative")
     return column.to_numpy(dtype=np.int64)

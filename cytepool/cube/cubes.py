@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -35,6 +36,7 @@ class Cube(Frozen):
         unlabelled_cells: How many cells were left out for lack of a sample or a cell type.
         averaged_columns: The numeric columns that vary within a profile, and hold its cells' mean.
         lost_columns: The other columns that vary within a profile. They are not kept.
+        source: The file that the cube was made from, which `save` will not replace.
 
     >>> import anndata, cytepool
     >>> labels = pd.DataFrame({"donor": list("aabb"), "type": list("BBBT")}, index=list("1234"))
@@ -52,6 +54,7 @@ class Cube(Frozen):
     unlabelled_cells: int = 0
     averaged_columns: tuple[str, ...] = ()
     lost_columns: tuple[str, ...] = ()
+    source: Path | None = None
 
     @property
     def cell_types(self) -> tuple[str, ...]:
@@ -67,7 +70,7 @@ class Cube(Frozen):
     def n_cells(self) -> pd.DataFrame:
         """The number of cells, samples by cell types."""
         if N_CELLS not in self.profiles:
-            raise InputError("this cube has no numbers of cells: give Cube.from_anndata their column")
+            raise InputError("This cube has no numbers of cells: give Cube.from_anndata their column")
         table = np.zeros((len(self.sample_names), len(self.cell_types)), dtype=np.int64)
         rows, columns = (self.profiles[name].cat.codes for name in self._labels)
         table[rows, columns] = self.profiles[N_CELLS]
@@ -82,7 +85,7 @@ class Cube(Frozen):
         labels = self.profiles[self.cell_type_column].cat
         if cell_type not in labels.categories:
             raise InputError(
-                f"the cube has no cell type {quoted(cell_type)}.{suggestion(cell_type, self.cell_types)} "
+                f"The cube has no cell type {quoted(cell_type)}.{suggestion(cell_type, self.cell_types)} "
                 f"It has {listing(self.cell_types, 20)}"
             )
         code = labels.categories.get_loc(cell_type)
@@ -114,7 +117,7 @@ class Cube(Frozen):
                 raise InputError(f"keep must be True or False for each of the {len(chosen)} rows of profiles")
             chosen &= flags
         if not chosen.any():
-            raise InputError("the selection leaves no profile")
+            raise InputError("The selection leaves no profile")
         profiles = self.profiles.loc[chosen]
         used = {name: profiles[name].cat.remove_unused_categories() for name in self._labels}
         return replace(self, counts=self.counts[chosen], profiles=profiles.assign(**used))
@@ -160,7 +163,7 @@ class Cube(Frozen):
         """Write the cube as an ordinary .h5ad file, which appears whole or not at all."""
         from cytepool.cube.storage import write_h5ad
 
-        write_h5ad(self.to_anndata(), path)
+        write_h5ad(self.to_anndata(), path, self.source)
 
     @staticmethod
     def load(path: str | PathLike[str]) -> "Cube":

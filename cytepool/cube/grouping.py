@@ -42,7 +42,7 @@ def group_cells(cells: Cells, sample: str | Sequence[str], cell_type: str) -> Gr
         samples = _joined(samples, _labels(cells.column(name)))
     groups, members = _pairs(types, samples)
     if not len(members):
-        raise InputError(f"no cell has a value in each of {listing([*names, cell_type])}")
+        raise InputError(f"No cell has a value in each of {listing([*names, cell_type])}")
     columns = {"_".join(names): samples, cell_type: types}
     labels = pd.DataFrame({name: each[members].remove_unused_categories() for name, each in columns.items()})
     return Grouping(groups, labels.set_axis(_profile_names(labels)), members)
@@ -73,7 +73,7 @@ def _joined(first: pd.Categorical, second: pd.Categorical) -> pd.Categorical:
     names = pd.Index([f"{a}_{b}" for a, b in zip(first[members], second[members], strict=True)], dtype=object)
     if not names.is_unique:
         raise InputError(
-            f"two samples would both be named {quoted(names[names.duplicated()][0])}: give each sample a "
+            f"Two samples would both be named {quoted(names[names.duplicated()][0])}: give each sample a "
             "name of its own in one column"
         )
     return pd.Categorical.from_codes(np.where(groups < len(members), groups, -1), names)

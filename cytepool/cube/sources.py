@@ -36,16 +36,17 @@ class Layer:
 
 @dataclass(frozen=True)
 class Cells:
-    """The columns of `obs`, the matrices by the name that `layer=` takes, and a saved cube's record."""
+    """The columns of `obs`, the matrices as `layer=` names them, a saved cube's record, and the file."""
 
     columns: Mapping[str, Callable[[], Any]]
     layers: Mapping[str | None, Layer]
     record: Mapping[str, Any] | None
+    path: Path | None
 
     def column(self, name: str) -> pd.Series:
         """One column of `obs`, without the names of the cells."""
         if not isinstance(name, str):
-            raise TypeError(f"a column of obs must be named by text, got {type(name).__name__}")
+            raise TypeError(f"A column of obs must be named by text, got {type(name).__name__}")
         if name not in self.columns:
             raise InputError(
                 f"obs has no column {quoted(name)}.{suggestion(name, self.columns)} "
@@ -57,7 +58,7 @@ class Cells:
         """One matrix: X for None."""
         if name not in self.layers:
             others = ", ".join(map(layer_title, self.layers)) or "no matrix at all"
-            raise InputError(f"the data has no {layer_title(name)}. It has {others}")
+            raise InputError(f"The data has no {layer_title(name)}. It has {others}")
         return self.layers[name]
 
 
@@ -88,10 +89,11 @@ def open_cells(source: Any) -> Iterator[Cells]:
     if isinstance(source, anndata.AnnData):
         yield _from_anndata(source)
     elif isinstance(source, str | PathLike):
-        with _open_store(Path(source).expanduser()) as root:
-            yield _from_store(root, source)
+        path = Path(source).expanduser()
+        with _open_store(path) as root:
+            yield _from_store(root, path)
     else:
-        raise TypeError(f"expected an AnnData or the path of one, got {type(source).__name__}")
+        raise TypeError(f"Expected an AnnData or the path of one, got {type(source).__name__}")
 
 
 @contextmanager
@@ -100,12 +102,12 @@ def _open_store(path: Path) -> Iterator[Any]:
     import zarr
 
     if not path.exists():
-        raise InputError(f"there is no file '{path}'")
+        raise InputError(f"There is no file '{path}'")
     try:
         # Each chunk is read once, so a cache of chunks would only add a copy.
         root = zarr.open_group(str(path), mode="r") if path.is_dir() else h5py.File(path, "r", rdcc_nbytes=0)
     except (OSError, ValueError) as error:
-        raise InputError(f"cannot read '{path}' as an .h5ad file or a zarr store: {error}") from None
+        raise InputError(f"Cannot read '{path}' as an .h5ad file or a zarr store: {error}") from None
     try:
         yield root
     finally:
@@ -126,14 +128,14 @@ def _from_anndata(data: Any) -> Cells:
     layers = {name: Layer(partial(as_matrix, X), features) for name, X in matrices.items() if X is not None}
     if (raw := data.raw) is not None:
         layers[_raw_name(layers)] = Layer(lambda: as_matrix(raw.X), partial(table, raw.var))
-    return Cells(_columns(table(data.obs)), layers, data.uns.get(RECORD))
+    return Cells(_columns(table(data.obs)), layers, data.uns.get(RECORD), data.filename)
 
 
 def _columns(table: pd.DataFrame) -> dict[str, Callable[[], Any]]:
     return {str(name): partial(table.get, name) for name in table.columns}
 
 
-def _from_store(root: Any, path: object) -> Cells:
+def _from_store(root: Any, path: Path) -> Cells:
     from anndata.io import read_elem, sparse_dataset
 
     def layer(matrix: Any, features: Any) -> Layer:
@@ -159,4 +161,4 @@ def _from_store(root: Any, path: object) -> Cells:
     else:
         columns = {name: partial(read_elem, obs[name]) for name in obs.attrs["column-order"]}
     has_record = "uns" in root and RECORD in root["uns"]
-    return Cells(columns, layers, read_elem(root["uns"][RECORD]) if has_record else None)
+    return Cells(columns, layers, read_elem(root["uns"][RECORD]) if has_record else None, path)

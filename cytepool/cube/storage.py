@@ -49,7 +49,7 @@ def recorded_fields(entries: Mapping[str, Any]) -> dict[str, Any]:
     """The fields of `Cube` that a record holds."""
     if entries["format_version"] > FORMAT_VERSION:
         raise InputError(
-            f"this cube was saved in format {entries['format_version']}, and this release of cytepool reads "
+            f"This cube was saved in format {entries['format_version']}, and this release of cytepool reads "
             f"formats up to {FORMAT_VERSION}. Upgrade cytepool to read it"
         )
     return {
@@ -61,8 +61,11 @@ def recorded_fields(entries: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def write_h5ad(data: "AnnData", path: str | PathLike[str]) -> None:
-    """Write atomically. AnnData's own writer would turn text into categories in an order that is not R's."""
+def write_h5ad(data: "AnnData", path: str | PathLike[str], source: Path | None) -> None:
+    """Write atomically, and not over `source`.
+
+    AnnData's own writer would turn text into categories, in an order that is not R's.
+    """
     import h5py
     from anndata import AnnData
     from anndata.io import write_elem
@@ -70,16 +73,16 @@ def write_h5ad(data: "AnnData", path: str | PathLike[str]) -> None:
     from cytepool.files import atomic_path
 
     if Path(path).suffix != ".h5ad":
-        raise InputError(f"a cube is saved as .h5ad, so its name must end in that, got '{path}'")
+        raise InputError(f"A cube is saved as .h5ad, so its name must end in that, got '{path}'")
     stored = AnnData(data.X, _storable(data.obs), _storable(data.var), data.uns)
-    with atomic_path(path) as temporary, h5py.File(temporary, "w") as file:
+    with atomic_path(path, inputs=[source] if source else []) as temporary, h5py.File(temporary, "w") as file:
         write_elem(file, "/", stored)
 
 
 def _storable(table: pd.DataFrame) -> pd.DataFrame:
     """The table in the types that every release of anndata writes and reads."""
     if nested := [name for name in table.columns if "/" in str(name)]:
-        raise InputError(f"an .h5ad file cannot hold a column with '/' in its name: rename {listing(nested)}")
+        raise InputError(f"An .h5ad file cannot hold a column with '/' in its name: rename {listing(nested)}")
     columns = {str(name): _storable_column(column) for name, column in table.items()}
     index = table.index.astype(object)
     if index.name in columns:

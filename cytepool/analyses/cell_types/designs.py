@@ -11,9 +11,11 @@ from cytepool.analyses.cell_types.random_effects import usable_terms
 from cytepool.analyses.cell_types.whole_design import whole_design, with_columns, without_columns
 from cytepool.analyses.dataset import Dataset
 from cytepool.analyses.dropped import Dropped
+from cytepool.blas import serial_blas
 from cytepool.formula import Design, Formula, require_estimable
 
 
+@serial_blas()
 def cell_type_design(formula: Formula, data: Dataset) -> tuple[Design, Coverage, tuple[Dropped, ...]]:
     """The design to fit, which contrasts of the cube's coefficients it can test, and the terms dropped.
 

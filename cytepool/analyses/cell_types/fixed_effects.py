@@ -20,7 +20,7 @@ _ROUNDING = 1e-12
 
 
 def redundant_covariates(design: Design) -> Iterator[tuple[int, int, str]]:
-    """Each numeric covariate that all but repeats an earlier one: its column, the earlier one, and a cause."""
+    """Each numeric covariate that all but repeats an earlier one: its column, that one's, and a cause."""
     numeric = {variable.name for variable in design.variables if not variable.levels}
     kept: dict[int, Floats] = {}
     for term, name in enumerate(design.term_names):

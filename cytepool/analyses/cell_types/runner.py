@@ -74,7 +74,7 @@ def _on_cluster(
     names = {}
     try:
         with warnings.catch_warnings():
-            # The data travels in the task, where the scheduler keeps it. Scattered, it would die with a worker.
+            # The scheduler keeps data that travels in a task. Scattered data would die with its worker.
             warnings.filterwarnings("ignore", "Sending large graph")
             for name, data in datasets.items():
                 names[client.submit(_attempt, analyse, data, pure=False)] = name

@@ -1,0 +1,130 @@
+"""dream, for each shape of random effects and on each side of its rules."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rparity import studies
+from rparity.catalogue.building import Ingredients, Shelf, analysis
+
+CASES = Shelf()
+
+_GENES = 24
+
+_SHAPES: dict[str, tuple[str, dict[str, Any]]] = {
+    "intercept": ("~ group + time + (1|donor)", {}),
+    "crossed": ("~ group + rin + (1|donor) + (1|batch)", {"effects": ["donor", "batch"]}),
+    "nested": ("~ time + (1|site/donor)", {"effects": ["site", "donor"]}),
+    "interaction": ("~ rin + (1|donor) + (1|visit) + (1|site:visit)", {"effects": ["donor", "visit"]}),
+    "slope": ("~ group + time + (1 + time|donor)", {"slopes": [("time", "donor")], "zero_share": 0.0}),
+    "singular_slope": ("~ group + time + (1 + time|donor)", {"zero_share": 0.4}),
+    "slope_alone": ("~ time + (0 + time|donor)", {"effects": [], "slopes": [("time", "donor")]}),
+    "uncorrelated_slope": ("~ time + (time||donor) + (1|batch)", {"slopes": [("time", "donor")]}),
+    "zero_components": ("~ group + (1|donor) + (1|batch)", {"zero_share": 1.0}),
+}
+
+
+def _shaped(n_donors: int, formula: str, simulation: dict[str, Any]) -> Ingredients:
+    samples = studies.repeated_measures(n_donors, 3, seed=n_donors).iloc[:-1]
+    return analysis("dream_voom", studies.counts(samples, _GENES, seed=10, **simulation), samples, formula)
+
+
+for _name, _shape in _SHAPES.items():
+    CASES.add(f"dream_{_name}_satterthwaite", _shaped, 9, *_shape)
+    CASES.add(f"dream_{_name}_kenward_roger", _shaped, 6, *_shape)
+
+
+def _paired(n_samples: int, options: dict[str, Any]) -> Ingredients:
+    samples = studies.repeated_measures(15, 2, seed=11).iloc[:n_samples]
+    counts = studies.counts(samples, _GENES, seed=11, effects=["donor", "visit"])
+    return analysis("dream_voom", counts, samples, "~ group + visit + (1|donor)", **options)
+
+
+CASES.add("dream_19_samples", _paired, 19, {})
+CASES.add("dream_20_samples", _paired, 20, {})
+CASES.add("dream_satterthwaite_by_name", _paired, 12, {"ddf": "satterthwaite", "span": 0.5})
+CASES.add("dream_kenward_roger_by_name", _paired, 25, {"ddf": "kenward-roger"})
+CASES.add("dream_sample_weights", _paired, 12, {"weights": studies.uneven_weights((12,))})
+CASES.add("dream_observation_weights", _paired, 22, {"weights": studies.uneven_weights((_GENES, 22))})
+
+
+def _rescaled(covariate_scale: float, response_scale: float) -> Ingredients:
+    """The units of a covariate set the condition number, and those of the response the eigenvalues."""
+    samples = studies.repeated_measures(6, 2, seed=12)
+    samples["dose"] = ((samples["rin"] - 8) * covariate_scale).round(3)
+    values = (studies.log_expression(samples, _GENES, seed=12) * response_scale).round(8)
+    return analysis("dream", values, samples, "~ visit + dose + (1|donor)", coef=("visitv2", "dose"))
+
+
+CASES.add("dream_below_the_fallback", _rescaled, 60, 1)
+CASES.add("dream_around_the_fallback", _rescaled, 420, 8)
+CASES.add("dream_above_the_fallback", _rescaled, 800, 8)
+CASES.add("dream_tiny_eigenvalues", _rescaled, 60, 0.03)
+
+
+def _joint(n_donors: int) -> Ingredients:
+    samples = studies.repeated_measures(n_donors, 3, seed=13).iloc[1:]
+    counts = studies.counts(samples, _GENES, effects=["donor", "visit", "group"], seed=13)
+    contrasts = {"late": "(visitv2 + visitv3)/2 - visitv1", "last": "visitv3 - visitv2"}
+    options = {"contrasts": contrasts, "f_test": ("late", "last", "groupTreated"), "treat_lfc": 0.2}
+    return analysis("dream_voom", counts, samples, "~ 0 + visit + group + (1|donor)", **options)
+
+
+CASES.add("dream_f_test_kenward_roger", _joint, 6)
+CASES.add("dream_f_test_satterthwaite", _joint, 8)
+
+
+@CASES
+def dream_trend_and_robust() -> Ingredients:
+    samples = studies.repeated_measures(10, 2, seed=14)
+    values = studies.log_expression(samples, 60, seed=14)
+    values.iloc[:2] = values.iloc[:2] * 10
+    return analysis("dream", values, samples, "~ visit + (1|donor)", trend=True, robust=True)
+
+
+@CASES
+def dream_searched_span() -> Ingredients:
+    samples = studies.repeated_measures(10, 2, seed=15)
+    counts = studies.counts(samples, 60, seed=15)
+    return analysis("dream_voom", counts, samples, "~ visit + (1|donor)", span="auto", coef="visitv2")
+
+
+def _with_gaps(n_donors: int) -> Ingredients:
+    samples = studies.repeated_measures(n_donors, 3, seed=16)
+    values = studies.log_expression(samples, _GENES, seed=16, missing_share=0.06)
+    samples.loc["s04", "rin"] = np.nan
+    weights = studies.uneven_weights(values.shape, seed=16, spread=0.3)
+    return analysis("dream", values, samples, "~ time + rin + (1|donor)", weights)
+
+
+CASES.add("dream_missing_values_kenward_roger", _with_gaps, 6)
+CASES.add("dream_missing_values_satterthwaite", _with_gaps, 8)
+
+
+@CASES
+def dream_degenerate_features() -> Ingredients:
+    """A constant feature, one on a tiny scale, and some that the donors and visits reproduce exactly."""
+    samples = studies.repeated_measures(10, 2, seed=17)
+    values = studies.log_expression(samples, _GENES, seed=17)
+    donor = pd.factorize(samples["donor"])[0]
+    values.iloc[0], values.iloc[1] = 4.0, (values.iloc[1] / 1000).round(7)
+    for row in range(2, 8):
+        values.iloc[row] = donor * row % 7 + samples["time"].to_numpy() / 2
+    return analysis("dream", values, samples, "~ visit + (1|donor)")
+
+
+@CASES
+def dream_huge_effects() -> Ingredients:
+    """Equal variances make the prior df huge, and then large effects pass R's floor on p-values."""
+    samples = studies.repeated_measures(12, 2, seed=18)
+    pattern = studies.log_expression(samples, 1, seed=18, zero_share=0.0).to_numpy()
+    values = studies.log_expression(samples, _GENES, seed=19) / 100 + pattern
+    values += np.outer(np.arange(_GENES), samples["time"])
+    return analysis("dream", values.round(6), samples, "~ visit + (1|donor)", coef="visitv2")
+
+
+@CASES
+def dream_without_random_terms() -> Ingredients:
+    samples = studies.repeated_measures(4, 3, seed=20)
+    return analysis("dream_voom", studies.counts(samples, 50, seed=20), samples, "~ donor + time", coef="time")

@@ -26,3 +26,6 @@ TERM_PRODUCTS = 2_000_000
 
 BASIS_COLUMNS = 90
 """Degree of a polynomial, df of a spline, and polynomial contrasts of an ordered factor."""
+
+ANNDATA_VALUES = 400_000_000
+"""Samples times features of an AnnData that is analysed as a bulk study, and so made dense."""

@@ -27,6 +27,9 @@ class Dataset:
         norm_factors: (n_samples,) normalisation factors that came with the counts.
         weights: (n_samples,) or (n_samples, n_features) precision weights.
         is_log: Whether the values are known to be log expression.
+        samples_in_rows: Whether the user's matrix had a row for each sample.
+        in_table_order: Whether the user's sample table listed the samples as the matrix did.
+        layers: The names of the other matrices that the data had, for messages.
         weighting: How voom made the values and weights, if it did.
         cell_type: The cell type, for a part of a cube.
         all_samples: For a part of a cube, the sample rows of every cell type.
@@ -42,11 +45,19 @@ class Dataset:
     norm_factors: Floats | None = None
     weights: Floats | None = None
     is_log: bool = False
+    samples_in_rows: bool = False
+    in_table_order: bool = True
+    layers: tuple[str, ...] = ()
     weighting: "Weighting | None" = None
     cell_type: str | None = None
     all_samples: pd.DataFrame | None = None
     dropped: tuple[Dropped, ...] = ()
     notes: tuple[str, ...] = ()
+
+    @property
+    def is_pseudobulk_counts(self) -> bool:
+        """Whether this is a part of a cube that voom has not yet weighted."""
+        return self.cell_type is not None and self.weighting is None
 
     def keep_samples(self, keep: Flags, rule: str) -> Self:
         """These samples alone. The others are recorded as dropped by `rule`."""

@@ -10,6 +10,7 @@ from cytepool.stats.dream import (
     voom_with_dream_weights,
 )
 from cytepool.stats.filtering import filter_by_expression
+from cytepool.stats.fitted_effects import term_effects
 from cytepool.stats.joint_tests import FTests, f_tests
 from cytepool.stats.linear_models import LinearModelFit, LinearTests, fit_linear_model, linear_tests
 from cytepool.stats.mixed_models import (
@@ -68,6 +69,7 @@ __all__ = [
     "normalization_factors",
     "quantile_normalize",
     "squeeze_variances",
+    "term_effects",
     "treat_tests",
     "variance_fractions",
     "variance_prior",

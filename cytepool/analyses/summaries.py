@@ -1,0 +1,81 @@
+"""The lines of a result's summary."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+import pandas as pd
+
+from cytepool.analyses.dropped import Dropped
+from cytepool.arrays import Floats, Labels
+from cytepool.formula import Design, Variable
+from cytepool.messages import listing
+
+Line = tuple[str, str]
+"""A label and its text."""
+
+_MOST_CELL_TYPES = 4
+
+
+def count(number: int, noun: str) -> str:
+    """A number with its noun, such as "1 sample" or "1,200 features"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def tally(labels: Labels) -> str:
+    """How many features have each label, the commonest first."""
+    return ", ".join(f"{label} ({number:,})" for label, number in pd.Series(labels).value_counts().items())
+
+
+def weight_range(weights: Floats) -> str:
+    """The smallest and the largest quality weight."""
+    return f"quality weights from {weights.min():.2g} to {weights.max():.2g}"
+
+
+def design_lines(design: Design) -> Iterator[Line]:
+    """How each variable was read, and the size of each grouping factor."""
+    for variable in design.variables:
+        yield "Variables", _described(variable)
+    for group, levels in {term.group: len(term.levels) for term in design.random_terms}.items():
+        yield "Variables", f"{group}: random, {count(levels, 'level')}"
+    for variable in design.variables:
+        if variable.hint:
+            yield "Hint", variable.hint
+
+
+def _described(variable: Variable) -> str:
+    if not variable.levels:
+        return f"{variable.name}: {variable.kind}"
+    reference = "no reference" if variable.reference is None else f"reference {listing([variable.reference])}"
+    return f"{variable.name}: {variable.kind}, {reference}, levels {listing(variable.levels, 6)}"
+
+
+def merge_lines(by_part: Mapping[str | None, Sequence[Line]]) -> list[Line]:
+    """The parts' lines by label. A line that not all cell types share says whose it is."""
+    owners: dict[str, dict[str, list[str | None]]] = defaultdict(lambda: defaultdict(list))
+    for name, lines in by_part.items():
+        for label, text in dict.fromkeys(lines):
+            owners[label][text].append(name)
+    merged = []
+    for label, texts in owners.items():
+        for text, names in texts.items():
+            merged.append((label, text if len(names) == len(by_part) else f"{text} [{_cell_types(names)}]"))
+    return merged if None in by_part else [("Cell types", listing(by_part, 30)), *merged]
+
+
+def dropped_lines(records: Sequence[Dropped]) -> list[Line]:
+    """A line for each kind and rule, with the first few names unless they are features or cells."""
+    grouped: dict[tuple[str, str], list[Dropped]] = defaultdict(list)
+    for record in records:
+        grouped[record.kind, record.rule].append(record)
+    lines = []
+    for (kind, rule), group in grouped.items():
+        text = count(sum(len(record.names) for record in group), kind)
+        if kind not in ("feature", "cell"):
+            text += f" ({listing(dict.fromkeys(name for record in group for name in record.names), 5)})"
+        cell_types = [record.cell_type for record in group if record.cell_type and kind != "cell type"]
+        lines.append(("Dropped", f"{text}: {rule}" + (f" [{_cell_types(cell_types)}]" if cell_types else "")))
+    return lines
+
+
+def _cell_types(names: Sequence[str | None]) -> str:
+    return listing(dict.fromkeys(names), _MOST_CELL_TYPES)

@@ -1,0 +1,43 @@
+"""The command line. Nothing here imports pandas or numba until a command runs."""
+
+from typing import Annotated
+
+import typer
+
+from cytepool import __version__
+from cytepool.cli import commands, cubes
+from cytepool.cli.application import add_command, new_app, run_app
+
+app = new_app("Differential expression with repeated measures: R's dream and limma, without R.")
+
+for _command in (
+    commands.dream_voom,
+    commands.dream,
+    commands.limma_voom,
+    commands.limma,
+    commands.variance_partitioning,
+    cubes.pseudobulk,
+    cubes.dreamlet,
+    commands.demo,
+):
+    add_command(app, _command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"cytepool {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Holds the options that come before a command."""
+
+
+def main() -> None:
+    """Run the command that the process was started with."""
+    run_app(app, "cytepool")

@@ -1,0 +1,73 @@
+"""How commands are declared and run: groups of options, exit codes and plain messages."""
+
+import inspect
+import sys
+import warnings
+from collections.abc import Callable
+from dataclasses import is_dataclass
+from typing import Any
+
+import typer
+
+from cytepool.errors import InputError
+
+BAD_INPUT = 2
+
+
+def new_app(description: str) -> typer.Typer:
+    """An application that prints plain text, so that nothing a user typed is read as markup."""
+    return typer.Typer(
+        help=description,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+
+
+def add_command(app: typer.Typer, function: Callable[..., None]) -> None:
+    """Register `function` as a command. A parameter whose type is a dataclass stands for its fields."""
+    parameters = inspect.signature(function).parameters
+    groups = {name: each.annotation for name, each in parameters.items() if is_dataclass(each.annotation)}
+    members = {name: inspect.signature(group).parameters for name, group in groups.items()}  # type: ignore[arg-type]
+    flat = [field for name, each in parameters.items() for field in members.get(name, {name: each}).values()]
+
+    def command(**values: Any) -> None:
+        built = {
+            name: parameters[name].annotation(**{field: values.pop(field) for field in fields})
+            for name, fields in members.items()
+        }
+        function(**built, **values)
+
+    command.__signature__ = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in flat])  # type: ignore[attr-defined]
+    command.__annotations__ = {each.name: each.annotation for each in flat}
+    app.command(function.__name__.replace("_", "-"), help=inspect.getdoc(function))(command)
+
+
+def run_app(app: typer.Typer, name: str) -> None:
+    """Run `app` and exit. Bad input and unusable files give a message and status 2, with no traceback."""
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            app(prog_name=name)
+    except InputError as error:
+        _fail(str(error), BAD_INPUT)
+    except OSError as error:
+        _fail(f"{error.strerror}: {error.filename}" if error.filename else str(error), BAD_INPUT)
+    except MemoryError:
+        _fail("Out of memory. Analyse fewer features or samples at once", 1)
+
+
+def say(text: str) -> None:
+    """Print a message for the user, on standard error."""
+    print(text, file=sys.stderr, flush=True)
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    say(f"Warning: {message}")
+
+
+def _fail(message: str, status: int) -> None:
+    say(f"Error: {message}")
+    sys.exit(status)

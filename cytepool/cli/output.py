@@ -1,0 +1,120 @@
+"""What a command writes: a table on standard output, or a folder with tables, plots and a record."""
+
+import json
+import os
+import platform
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cytepool import __version__
+from cytepool.cli.application import say
+from cytepool.cli.options import Output
+from cytepool.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from cytepool.analyses.results import Result
+
+_FILES = ("results.tsv", "dropped.tsv", "summary.txt", "run.json")
+
+
+@dataclass(frozen=True)
+class Report:
+    """What a command found.
+
+    Attributes:
+        result: The result of the analysis function.
+        table: The table to write.
+        options: The options given to the functions, for the record.
+        findings: Lines that follow the result's summary.
+        plot_options: Keywords of `plots.write_standard_plots`.
+    """
+
+    result: "Result[Any]"
+    table: "pd.DataFrame"
+    options: Mapping[str, Any]
+    findings: Sequence[str]
+    plot_options: Mapping[str, Any]
+
+    @property
+    def summary(self) -> str:
+        return "\n".join([self.result.summary(), *self.findings])
+
+
+def require_usable(output: Output, inputs: Sequence[Path]) -> None:
+    """Refuse a folder that can't take the results, before they are computed."""
+    if output.out is None:
+        return
+    existing = next(path for path in (output.out, *output.out.absolute().parents) if path.exists())
+    if not existing.is_dir():
+        raise InputError(f"--out needs a folder, but {existing} is a file")
+    if not os.access(existing, os.W_OK | os.X_OK):
+        raise InputError(f"--out needs a folder that can be written to, but {existing} cannot")
+    for target in (output.out / name for name in _FILES):
+        if target.exists() and any(path.exists() and target.samefile(path) for path in inputs):
+            raise InputError(f"The results would replace the input {target}. Choose another --out folder")
+
+
+def write_report(report: Report, output: Output, inputs: Sequence[Path]) -> None:
+    """Print the summary, and write the table where `output` says."""
+    if not output.quiet:
+        say(report.summary)
+    if output.out is None:
+        print_table(report.table)
+        return
+    names = _write_folder(report, output.out, inputs, plots=output.plots)
+    if not output.quiet:
+        say(f"Wrote {', '.join(names)} in {output.out}")
+
+
+def print_table(table: "pd.DataFrame") -> None:
+    """Write a table to standard output. A reader that stops early, as `head` does, is no error."""
+    from cytepool.files import write_table
+
+    try:
+        write_table(table, sys.stdout)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again on exit.
+
+
+def _write_folder(report: Report, folder: Path, inputs: Sequence[Path], *, plots: bool) -> list[str]:
+    """The tables and the record take their places together, once everything is written."""
+    from cytepool.files import atomic_path, write_table
+
+    folder.mkdir(parents=True, exist_ok=True)
+    names = list(_FILES)
+    with ExitStack() as stack:
+        table, dropped, summary, record = (
+            stack.enter_context(atomic_path(folder / name, inputs=inputs)) for name in _FILES
+        )
+        write_table(report.table, table)
+        write_table(report.result.dropped.set_index("kind"), dropped)
+        summary.write_text(report.summary + "\n", encoding="utf-8")
+        if plots:
+            from cytepool.plots import write_standard_plots
+
+            drawn = write_standard_plots(report.result, folder, inputs=inputs, **report.plot_options)
+            names += [path.name for path in drawn]
+        record.write_text(json.dumps(_record(report, inputs, names), indent=2, default=str) + "\n", "utf-8")
+    return names
+
+
+def _record(report: Report, inputs: Sequence[Path], files: Sequence[str]) -> dict[str, Any]:
+    versions = {name: version(name) for name in ("numpy", "scipy", "pandas", "numba")}
+    parts = report.result.parts
+    resolved = {name: part.resolved() for name, part in parts.items()}
+    return {
+        "command": ["cytepool", *sys.argv[1:]],
+        "versions": {"cytepool": __version__, "python": platform.python_version(), **versions},
+        "inputs": [str(path.absolute()) for path in inputs],
+        "options": report.options,
+        "resolved": resolved.get(None, resolved),
+        "files": files,
+    }

@@ -3,6 +3,7 @@
 df is n - p. For ML it is n, and the middle term is left out.
 """
 
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from cytepool.stats.mixed_models.structure import Structure
 
 
 class Shape(NamedTuple):
-    """Derivatives in the variances and covariances along a point's axes, (features, K) and (features, K, K)."""
+    """Derivatives in the variances and covariances along a point's axes."""
 
     gradient: Floats
     hessian: Floats
@@ -46,6 +47,10 @@ def shape(structure: Structure, points: Floats, records: Records, df: Floats) ->
     scale = np.where((scale > ratios) & (scale < 1e6 * (1 + ratios)), scale, 1 + ratios)
     for pair, a, b in structure.pairs:
         scale[:, pair] = np.sqrt(scale[:, a] * scale[:, b])
-        bends = (ratios[:, a] > 0) & (ratios[:, b] == 0)
-        hessian[bends, pair, pair] += 2 * np.maximum(slope[bends, b], 0) / ratios[bends, a]
+    entry = {(a, b): pair for pair, a, b in structure.pairs.tolist()}
+    for ((a, b), pair), ((other_a, c), other) in product(entry.items(), repeat=2):
+        if a == other_a:
+            bends = (ratios[:, a] > 0) & (ratios[:, b] == 0) & (ratios[:, c] == 0)
+            cost = 2 * np.maximum(slope[bends, b], 0) if b == c else slope[bends, entry[min(b, c), max(b, c)]]
+            hessian[bends, pair, other] += cost / ratios[bends, a]
     return Shape(slope, hessian, scale)

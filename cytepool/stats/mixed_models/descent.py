@@ -22,6 +22,7 @@ MAX_RATIO = 1e10
 _LONGEST_STEP = 2.5
 _LAST_STEP = 3e-4
 """A Newton step this short is taken without another look: it leaves an error of about its square."""
+_SAME_BASIN = 0.3
 _MAX_ITERATIONS = 150
 
 
@@ -31,6 +32,8 @@ class Minima(NamedTuple):
     points: Floats
     criterion: Floats
     status: Integers
+    scale: Floats
+    """See `criterion.Shape`."""
 
 
 class _Proposal(NamedTuple):
@@ -40,6 +43,8 @@ class _Proposal(NamedTuple):
     """The step that takes each variance to zero."""
     gain: Floats
     """The fall in the criterion that the step promises."""
+    length: Floats
+    """Its largest coordinate. A variance that a covariance bends around is measured against itself."""
 
 
 def _entries(term: Term, values: Floats, off_diagonal: float = 1.0) -> Floats:
@@ -82,7 +87,11 @@ def _propose(structure: Structure, points: Floats, records: Records, df: Floats)
         upper[:, pair] = ratios[:, a] > 0
         lower[:, pair] = -upper[:, pair]
     step = bounded_newton_steps(slope, hessian, lower, upper)
-    return _Proposal(step, scale, to_zero, -0.5 * np.einsum("gk,gk->g", slope, step))
+    sizes = np.abs(step)
+    for pair, a, _ in structure.pairs:
+        stretch = np.where(ratios[:, a] > 0, scale[:, a] / ratios[:, a], 1e3)
+        sizes[:, pair] = stretch * np.maximum(sizes[:, pair], sizes[:, a])
+    return _Proposal(step, scale, to_zero, -0.5 * np.einsum("gk,gk->g", slope, step), sizes.max(axis=1))
 
 
 def _move(structure: Structure, points: Floats, step: Floats, scale: Floats, to_zero: Floats) -> Floats:
@@ -101,17 +110,29 @@ def _move(structure: Structure, points: Floats, step: Floats, scale: Floats, to_
     return moved
 
 
-def rounding_error(features: Features, which: Integers, points: Floats, quadratic: Floats) -> Floats:
+def _rounding_error(features: Features, which: Integers, points: Floats, quadratic: Floats) -> Floats:
     """About how far rounding can move the criterion: y'Py and the pivots are differences."""
     lost = features.sum_of_squares[which] / quadratic + points[:, :, 0].max(axis=1)
     return 1e-15 * features.n_observed[which] * (10 + lost)
 
 
-def descend(features: Features, which: Integers, start: Floats) -> Minima:
-    """Go downhill from `start`, for the features `which` (in which one may occur several times)."""
+def _is_near(points: Floats, known: Floats, scale: Floats) -> Flags:
+    """On the same face of the boundary, and close in each variance and its direction."""
+    ratios, known_ratios = points[:, :, 0], known[:, :, 0]
+    alignment = np.einsum("gkr,gkr->gk", points[:, :, 1:], known[:, :, 1:]) ** 2
+    close = np.abs(ratios - known_ratios) + known_ratios * (1 - alignment) < _SAME_BASIN * scale
+    return np.asarray((close & ((ratios > 0) == (known_ratios > 0))).all(axis=1))
+
+
+def descend(features: Features, which: Integers, start: Floats, known: Floats | None = None) -> Minima:
+    """Go downhill from `start`, for the features `which`, in which one may occur several times.
+
+    A descent that is about to reach its `known` minimum is given up, as not converged.
+    """
     structure, evaluate = features.structure, features.evaluator(DERIVATIVES)
-    minima = Minima(start.copy(), np.full(len(start), np.inf), np.full(len(start), Status.NOT_CONVERGED))
-    proposal = _Proposal(*np.zeros((3, *start.shape[:2])), np.zeros(len(start)))
+    proposal = _Proposal(*np.zeros((3, *start.shape[:2])), *np.zeros((2, len(start))))
+    unfinished = np.full(len(start), Status.NOT_CONVERGED)
+    minima = Minima(start.copy(), np.full(len(start), np.inf), unfinished, proposal.scale)
     active, trial = np.arange(len(start)), start.copy()
     for _ in range(_MAX_ITERATIONS):
         if not len(active):
@@ -121,10 +142,8 @@ def descend(features: Features, which: Integers, start: Floats) -> Minima:
         if len(structure.pairs):
             turned = _turn_null_axes(structure, trial, criterion.gradient(records, df))
             records[turned] = evaluate(feature[turned], trial[turned])
-        value, noise = (
-            criterion.criterion(records, df),
-            rounding_error(features, feature, trial, records["quadratic"]),
-        )
+        value = criterion.criterion(records, df)
+        noise = _rounding_error(features, feature, trial, records["quadratic"])
         fresh = _propose(structure, trial, records, df)
         better = (value <= minima.criterion[active] + noise) & np.isfinite(fresh.gain + value)
         accepted, rejected = active[better], active[~better]
@@ -132,18 +151,20 @@ def descend(features: Features, which: Integers, start: Floats) -> Minima:
         for kept, new in zip(proposal, fresh, strict=True):
             kept[accepted] = new[better]
         proposal.step[rejected] *= 0.5
+        proposal.length[rejected] *= 0.5
 
-        step, scale, to_zero, gain = (field[active] for field in proposal)
-        length = np.abs(step).max(axis=1)
+        step, scale, to_zero, gain, length = (field[active] for field in proposal)
         converged = np.where(better, (length < _LAST_STEP) | (gain < noise), length < 1e-3 * _LAST_STEP)
         trial = _move(structure, minima.points[active], step, scale, to_zero)
         last = converged & better & (length < 0.1)
         minima.points[active[last]] = trial[last]
         minima.criterion[active[last]] -= gain[last]
         minima.status[active[converged]] = Status.OK
-        unbounded = minima.points[active, :, 0].max(axis=1) > MAX_RATIO
+        unbounded = (trial[:, :, 0].max(axis=1) > MAX_RATIO) & (gain > 0.1)
         minima.status[active[unbounded]] = Status.EXACT_FIT
         going = ~(converged | unbounded)
+        if known is not None:
+            going &= ~_is_near(trial, known[active], scale)
         active, trial = active[going], trial[going]
     minima.status[np.isinf(minima.criterion)] = Status.NOT_CONVERGED
     return minima

@@ -65,7 +65,7 @@ def _minimize(design: Design, features: Features, hint: Floats | None) -> Column
     if hint is not None:
         points = np.where(np.isnan(hint), points, hint)
     which = np.flatnonzero(codes == Status.OK)
-    points[which], _, codes[which] = lowest_minima(features, which, points[which])
+    points[which], _, codes[which], _ = lowest_minima(features, which, points[which])
     points[codes != Status.OK] = np.nan
     return {"_codes": codes, "_points": points}
 

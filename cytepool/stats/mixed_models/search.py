@@ -1,12 +1,75 @@
-"""The lowest minimum of each feature's criterion."""
+"""The lowest minimum of each feature's criterion.
+
+The criterion can have several minima: often with few samples, and at any size when a factor has few or
+unequal levels. They nearly always differ in which variances are zero, or in whether the residual's is
+tiny. So the criterion is probed at such rivals of the minimum found, and Newton's method starts again
+from each rival that is not clearly worse.
+"""
 
 import numpy as np
 
 from cytepool.arrays import Floats, Integers
+from cytepool.stats.mixed_models.criterion import criterion
 from cytepool.stats.mixed_models.descent import Minima, descend
 from cytepool.stats.mixed_models.features import Features
+from cytepool.stats.mixed_models.structure import Structure
+from cytepool.stats.status import Status
+
+_FEW_SAMPLES = 64
+"""Up to this many samples, more rivals are tried."""
+
+_ROUNDS = 3
+_IMPROVEMENT = 1e-7
+A, B = 3, 300
+
+
+def _margin(n_samples: int) -> float:
+    """How far above the minimum a rival may be and still be worth a descent."""
+    return A + (B / n_samples) ** 1.5
+
+
+def _rivals(structure: Structure, points: Floats, scale: Floats) -> Floats:
+    """(features, rivals, ...) each variance switched on or off, and all off; with few samples, more."""
+    ratios, axes = points[:, :, 0], np.eye(structure.n_components)[structure.is_variance]
+    switched = np.where(ratios > 0, 0, 2 * scale)
+    candidates = [np.where(axis, switched, ratios) for axis in axes]
+    if len(axes) > 1:
+        candidates.append(0 * ratios)
+    if len(structure.basis) <= _FEW_SAMPLES:
+        candidates.append(100 * scale * structure.is_variance)
+        if len(axes) > 1:
+            candidates += [axis * 10 * scale for axis in axes]
+            candidates += [(1 - axis) * 100 * scale * structure.is_variance for axis in axes]
+    rivals = np.repeat(points, len(candidates), axis=0)
+    rivals[:, :, 0] = np.stack(candidates, axis=1).reshape(rivals.shape[:2])
+    for term in (term for term in structure.terms if term.size > 1):
+        order = np.argsort(-rivals[:, term.axes, 0], axis=1, kind="stable")
+        rivals[:, term.axes] = np.take_along_axis(rivals[:, term.axes], order[:, :, None], axis=1)
+        term.turn(rivals, term.directions(rivals))
+    return rivals.reshape(len(points), len(candidates), *points.shape[1:])
+
+
+def _challenge(features: Features, which: Integers, best: Minima, open_: Integers) -> Integers:
+    """Replace those of `best[open_]` that a rival leads below. Returns them."""
+    rivals = _rivals(features.structure, best.points[open_], best.scale[open_])
+    owner, starts = np.repeat(open_, rivals.shape[1]), np.concatenate(rivals.reshape(1, -1, *rivals.shape[2:]))
+    probes = criterion(features.evaluator()(which[owner], starts), features.df[which[owner]])
+    promising = probes < best.criterion[owner] + _margin(len(features.structure.basis))
+    owner = owner[promising]
+    found = descend(features, which[owner], starts[promising], best.points[owner])
+    lower = np.flatnonzero((found.status == Status.OK) & (found.criterion < best.criterion[owner] - _IMPROVEMENT))
+    lower = lower[np.argsort(found.criterion[lower], kind="stable")]
+    improved, first = np.unique(owner[lower], return_index=True)
+    for kept, new in zip(best, found, strict=True):
+        kept[improved] = new[lower[first]]
+    return improved
 
 
 def lowest_minima(features: Features, which: Integers, start: Floats) -> Minima:
-    """Descend from `start`."""
-    return descend(features, which, start)
+    """Descend from `start` for the features `which`, then from the rivals of each minimum."""
+    best = descend(features, which, start)
+    open_ = np.flatnonzero(best.status == Status.OK)
+    for _ in range(_ROUNDS):
+        if len(open_):
+            open_ = _challenge(features, which, best, open_)
+    return best

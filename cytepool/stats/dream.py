@@ -42,7 +42,7 @@ from cytepool.stats.precision_weights import Span, VoomResult, weights_from_fits
 def _scaled_to_mean_one(weights: ArrayLike | None, counts: ArrayLike) -> Floats | None:
     if weights is None:
         return None
-    given = validation.precision_weights(weights, validation.feature_matrix(counts, "counts").shape)
+    given = validation.precision_weights(weights, validation.stored_matrix(counts, "counts").shape)
     assert given is not None
     scaled = given / given.mean(axis=0)
     return read_only(scaled[:, 0] if scaled.shape[1] == 1 else scaled)

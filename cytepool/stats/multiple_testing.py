@@ -16,7 +16,7 @@ def probabilities(value: ArrayLike, name: str) -> Floats:
     outside = (array < 0) | (array > 1)
     if outside.any():
         raise InputError(f"{name} must lie between 0 and 1, got {array[outside][0]}")
-    return array
+    return np.where(np.isnan(array), np.nan, array)  # R's NA is a signalling NaN, on which numpy warns.
 
 
 def adjust_last_axis(p: Floats, method: str) -> Floats:

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import special
 
 from cytepool.arrays import Floats
+from cytepool.errors import FormulaError
 from cytepool.formula.bases import natural_spline_basis, quantile_knots
 from cytepool.stats import constants
 from cytepool.stats.priors.scaled_f import ScaledF, floored, log_bias, log_variance
@@ -29,7 +30,11 @@ def _centre(e: Floats, covariate: Floats | None) -> tuple[Floats | float, int]:
     if columns == 1:
         return float(e.mean()), 1
     boundary = np.array([covariate.min(), covariate.max()])
-    basis = natural_spline_basis(covariate, quantile_knots(covariate, columns - 2, boundary), boundary, True)
+    try:
+        knots = quantile_knots(covariate, columns - 2, boundary)
+    except FormulaError:  # Most features tie at one end, as unfiltered zeros do: fit a line.
+        knots = np.empty(0)
+    basis = natural_spline_basis(covariate, knots, boundary, intercept=True)
     cross_products = np.einsum("gi,gj->ij", basis, basis)
     coefficients, _, rank, _ = np.linalg.lstsq(cross_products, np.einsum("gi,g->i", basis, e), rcond=1e-13)
     return np.einsum("gi,i->g", basis, coefficients), int(rank)

@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from cytepool.errors import InputError
+from cytepool.stats import adjust_p_values
+
+
+def by_definition(p, method):
+    n, ordered = len(p), np.sort(p)
+    ranks = np.arange(1, n + 1)
+    rules = {
+        "none": lambda x: x,
+        "bonferroni": lambda x: n * x,
+        "holm": lambda x: ((n + 1 - ranks) * ordered)[ordered <= x].max(),
+        "BH": lambda x: (n / ranks * ordered)[ordered >= x].min(),
+        "BY": lambda x: (n / ranks * ordered)[ordered >= x].min() * (1 / ranks).sum(),
+    }
+    return np.minimum(1, [rules[method](x) for x in p])
+
+
+@pytest.mark.parametrize("method", ["BH", "BY", "holm", "bonferroni", "none"])
+def test_matches_the_definition_with_ties_and_does_not_count_nan(method):
+    p = np.append(np.random.default_rng(0).random(60) ** 5, [0, 1, 0.001, 0.001])
+    expected = np.insert(by_definition(p, method), [0, 9, 9], np.nan)
+    assert_allclose(adjust_p_values(np.insert(p, [0, 9, 9], np.nan), method), expected, rtol=1e-14)
+
+
+@pytest.mark.parametrize("p", [[], [np.nan, np.nan]])
+def test_nothing_to_adjust(p):
+    assert_array_equal(adjust_p_values(p), p)
+
+
+@pytest.mark.parametrize(
+    ("p", "method", "message"), [([1.5], "BH", "between 0 and 1"), ([0.5], "FDR2", "one of")]
+)
+def test_refusals(p, method, message):
+    with pytest.raises(InputError, match=message):
+        adjust_p_values(p, method)

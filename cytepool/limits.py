@@ -29,3 +29,6 @@ BASIS_COLUMNS = 90
 
 ANNDATA_VALUES = 400_000_000
 """Samples times features of an AnnData that is analysed as a bulk study, and so made dense."""
+
+QUALITY_WEIGHT_SAMPLES = 2_000
+"""Samples whose quality weights are estimated: their information is one dense matrix."""

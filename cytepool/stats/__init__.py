@@ -1,6 +1,7 @@
 """The array level: (n_samples, n_features) arrays in, frozen results out."""
 
 from cytepool.formula import Design
+from cytepool.stats.block_correlation import BlockCorrelation, duplicate_correlation
 from cytepool.stats.covariate_correlation import canonical_correlations
 from cytepool.stats.decisions import decide_tests
 from cytepool.stats.distributions import z_scores
@@ -34,9 +35,11 @@ from cytepool.stats.multiple_testing import adjust_p_values
 from cytepool.stats.normalization import normalization_factors, quantile_normalize
 from cytepool.stats.precision_weights import MeanVarianceTrend, VoomResult, log_cpm, voom
 from cytepool.stats.priors.squeezing import VariancePrior, squeeze_variances
+from cytepool.stats.sample_weights import array_weights, voom_with_quality_weights
 from cytepool.stats.variance_partition import VarianceFractions, variance_fractions
 
 __all__ = [
+    "BlockCorrelation",
     "Design",
     "FTests",
     "FixedEffectTests",
@@ -52,9 +55,11 @@ __all__ = [
     "VariancePrior",
     "VoomResult",
     "adjust_p_values",
+    "array_weights",
     "canonical_correlations",
     "confidence_limits",
     "decide_tests",
+    "duplicate_correlation",
     "f_tests",
     "filter_by_expression",
     "fit_linear_model",
@@ -75,5 +80,6 @@ __all__ = [
     "variance_prior",
     "voom",
     "voom_with_dream_weights",
+    "voom_with_quality_weights",
     "z_scores",
 ]

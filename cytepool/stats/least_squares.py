@@ -20,7 +20,7 @@ from cytepool.formula import Design, require_estimable
 from cytepool.stats.validation import group_codes, number_between, precision_weights, responses
 from cytepool.threads import for_blocks
 
-_ROUNDING = 1e-12
+ROUNDING = 1e-12
 """Residuals this small, relative to the values, are rounding."""
 
 _SINGULAR = 1e-12
@@ -151,6 +151,13 @@ class LeastSquares:
         size = 2**16 // (n if self.is_shared else max(n, p * p // 2))
         for_blocks(work, self.values.shape[1], max(size // 16 * 16, 64 if p < 128 else 16), n_threads, step)
 
+    def by_feature(self, features: slice) -> tuple[Floats, Floats]:
+        """Fresh (g, n) arrays of the values and of the roots of the weights, zero where missing."""
+        values = np.array(self.values[:, features].T, order="C")
+        roots = np.sqrt(np.broadcast_to(self.weights, self.values.shape)[:, features].T, order="C")
+        roots[np.isnan(values)] = 0
+        return values, roots
+
     def normal(self, features: slice) -> Normal:
         """The normal equations of these features."""
         if self.is_shared:
@@ -202,7 +209,7 @@ class LeastSquares:
             coordinates += self._coordinates(normal, self._precision_times(normal.weights, residuals))
             residuals = values - self.basis @ coordinates
         squares = np.einsum("ng,ng->g", residuals, self._precision_times(normal.weights, residuals))
-        squares[squares <= _ROUNDING**2 * size] = 0
+        squares[squares <= ROUNDING**2 * size] = 0
         return Solution(normal, values, coordinates, residuals, squares, n_observed)
 
     def _coordinates(self, normal: Normal, scaled: Floats) -> Floats:

@@ -11,7 +11,7 @@ from cytepool.blas import serial_blas
 from cytepool.formula import Design, contrast_matrix
 from cytepool.stats import constants
 from cytepool.stats.distributions import t_tail
-from cytepool.stats.least_squares import LeastSquares, Solution
+from cytepool.stats.least_squares import ROUNDING, LeastSquares, Solution
 from cytepool.stats.status import Status, status_labels
 from cytepool.stats.validation import switch
 
@@ -166,7 +166,7 @@ def _status(solution: Solution) -> Integers:
     )
     highest = values.max(axis=0, where=observed, initial=-np.inf)
     spread = highest - values.min(axis=0, where=observed, initial=np.inf)
-    status[exact] = np.where(spread <= 1e-12 * np.abs(highest), Status.CONSTANT, Status.EXACT_FIT)
+    status[exact] = np.where(spread <= ROUNDING * np.abs(highest), Status.CONSTANT, Status.EXACT_FIT)
     status[np.isnan(solution.sum_of_squares)] = Status.RANK_DEFICIENT
     status[solution.n_observed <= normal.rank] = Status.TOO_FEW_OBSERVATIONS
     return status

@@ -184,7 +184,7 @@ def weights_from_fits(
     used = np.isfinite(y) & (data.values.max(axis=0) > 0)
     if used.sum() < 2:
         raise InputError(
-            f"a mean-variance trend needs at least two features with counts that can be fitted, got {used.sum()}"
+            f"the trend needs at least two features with counts that can be fitted, got {used.sum()}"
         )
     if span is None:
         curve, span = loess_curve(x[used], y[used])

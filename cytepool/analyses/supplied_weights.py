@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from cytepool.analyses.dataset import Dataset
-from cytepool.arrays import Floats, read_only
+from cytepool.arrays import Floats, Integers, read_only
 from cytepool.errors import InputError
-from cytepool.files import match_samples
+from cytepool.files.matching import find_samples, match_samples
+from cytepool.messages import listing
 from cytepool.stats.validation import real_array
 
 
@@ -20,7 +21,7 @@ def with_weights(data: Dataset, weights: Any) -> Dataset:
     if isinstance(weights, str):
         array, source = _numbers(data.samples[weights]), f"the column {weights}"
     elif isinstance(weights, pd.Series):
-        array, source = _numbers(weights)[match_samples(data.samples.index, weights.index)], "a series"
+        array, source = _numbers(weights)[_positions(data, weights.index)], "a series"
     elif isinstance(weights, pd.DataFrame):
         array, source = _from_table(weights, data), "a table"
     else:
@@ -39,6 +40,16 @@ def multiply_weights(first: Floats | None, second: Floats) -> Floats:
     return first.reshape(len(first), -1) * second.reshape(len(second), -1)
 
 
+def _positions(data: Dataset, labels: pd.Index) -> Integers:
+    absent = find_samples(data.samples.index, labels) < 0
+    if absent.any():
+        raise InputError(
+            f"The weights have no value for {listing(data.samples.index[absent], 5)}. They are matched by "
+            f"name, and theirs are {listing(labels, 5)}"
+        )
+    return match_samples(data.samples.index, labels)
+
+
 def _numbers(column: pd.Series) -> Floats:
     if column.dtype.kind not in "iuf":
         raise InputError(f"weights must be numbers, but '{column.name}' holds {column.dtype}")
@@ -48,15 +59,15 @@ def _numbers(column: pd.Series) -> Floats:
 def _from_table(weights: pd.DataFrame, data: Dataset) -> Floats:
     by_sample = data.samples.index.isin(weights.index).sum() > data.samples.index.isin(weights.columns).sum()
     table = weights.T if by_sample else weights
-    table = table.iloc[:, match_samples(data.samples.index, table.columns)]
+    table = table.iloc[:, _positions(data, table.columns)]
     if not table.index.equals(data.features):
         if not (table.index.is_unique and data.features.is_unique):
             raise InputError(
-                "feature names repeat, so the weights must list the data's features in its order"
+                "Feature names repeat, so the weights must list the data's features in its order"
             )
         rows = table.index.get_indexer(data.features)
         if (rows < 0).any():
-            raise InputError(f"the weights have no row for feature '{data.features[rows < 0][0]}'")
+            raise InputError(f"The weights have no row for feature '{data.features[rows < 0][0]}'")
         table = table.iloc[rows]
     return real_array(table, "weights").T
 
@@ -65,14 +76,14 @@ def _from_array(weights: Floats, data: Dataset) -> Floats:
     """An array has no names, so it must lie as the data did, and that must leave no doubt."""
     if data.cell_type is not None:
         raise InputError(
-            "for a cube, weights must be a column's name, or a series or table with sample names"
+            "For a cube, weights must be a column's name, or a series or table with sample names"
         )
     n_samples, n_features = data.values.shape
     if weights.shape == (n_samples,):
         if not data.in_table_order:
             raise InputError(
-                "the data and the sample table list the samples differently, so weights without names could "
-                "follow either. Give a column's name, or a pandas Series indexed by sample."
+                "The data and the sample table list the samples differently, so weights without names could "
+                "follow either. Give a column's name, or a pandas Series indexed by sample"
             )
         return weights
     layouts = (weights, weights.T) if data.samples_in_rows else (weights.T, weights)

@@ -2,7 +2,7 @@
 
 from cytepool.files.expression import Expression, split_table
 from cytepool.files.matching import match_samples
-from cytepool.files.readers import read_data, read_samples
+from cytepool.files.readers import read_data, read_samples, read_table
 from cytepool.files.writers import atomic_path, write_table
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "match_samples",
     "read_data",
     "read_samples",
+    "read_table",
     "split_table",
     "write_table",
 ]

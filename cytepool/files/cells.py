@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -37,8 +38,8 @@ def is_numeral(cell: str) -> bool:
 
 
 def is_mostly_numeric(cells: Iterable[str]) -> bool:
-    """Whether most of the cells that are not missing are numbers."""
-    flags = [is_numeral(cell) for cell in cells if cell not in MISSING]
+    """Whether most of the first cells that are not missing are numbers."""
+    flags = list(islice((is_numeral(cell) for cell in cells if cell not in MISSING), 30))
     return 2 * sum(flags) > len(flags)
 
 
@@ -58,11 +59,12 @@ def implied_mark(cells: Iterable[str], delimiter: str, *, may_be_counts: bool) -
     marks = [mark for mark in _NUMBER if any(mark in cell for cell in numerals)]
     if len(marks) != 1:
         return None if marks else "."
-    whole = [cell.lstrip("-+") for cell in numerals if cell.lstrip("-+").isdigit()]
-    if any(len(cell) > 3 for cell in whole):  # Thousands are written without a separator.
-        return marks[0]
     if delimiter == ",":
         return "."
+    whole = [len(cell.lstrip("-+")) for cell in numerals if cell.lstrip("-+").isdigit()]
+    shortest = min(len(cell.lstrip("-+")) - 1 for cell in numerals if marks[0] in cell)
+    if max(whole, default=0) >= shortest:  # As large a number is written without a separator.
+        return marks[0]
     is_usual = marks[0] == ("," if delimiter == ";" else ".")
     return marks[0] if is_usual and not (whole and may_be_counts) else None
 
@@ -78,9 +80,13 @@ def to_number(cell: str, mark: str) -> float:
 
 
 def to_numbers(cells: Sequence[str], mark: str) -> Floats:
-    """`to_number` for each cell."""
-    joined = "".join(cells)
-    if "_" not in joined and _OTHER_MARK[mark] not in joined:  # Python would read 1_2 as twelve.
+    """`to_number` for each cell, at numpy's speed if all are plain."""
+    line = "\t".join(cells)
+    if line.isascii() and line.count("\t") == len(cells) - 1 and line.encode().replace(b"\t", b"").isdigit():
+        counts = np.fromstring(line, dtype=np.int64, sep="\t")  # Several times faster than reals.
+        if len(counts) == len(cells) and counts.max() < np.iinfo(np.int64).max:
+            return counts.astype(np.float64)
+    if "_" not in line and _OTHER_MARK[mark] not in line:  # Python would read 1_2 as twelve.
         plain = [cell.replace(",", ".") for cell in cells] if mark == "," else cells
         with suppress(ValueError):
             return np.array(plain, dtype=np.float64)

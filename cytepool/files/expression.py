@@ -101,7 +101,7 @@ def split_table(frame: pd.DataFrame, samples: pd.DataFrame | None = None) -> Exp
     if values.size == 0:
         raise InputError(f"The data have no column of measurements, only {listing(frame.columns)}")
     names = values.columns.astype(str) if samples is None else samples.index
-    values = values.set_axis(values.columns, axis=1)
+    values = values.copy(deep=False)
     positions = match_samples(values.columns, names)
     if samples is not None:
         values.columns = samples.index[positions]
@@ -117,10 +117,10 @@ def _is_numeric(dtype: object) -> bool:
 
 
 def _holds_measurements(frame: pd.DataFrame) -> Flags:
-    """Which columns are numbers, whatever their dtype, or have no value at all."""
+    """Which columns are numbers, whatever their dtype."""
     flags = np.array([_is_numeric(dtype) for dtype in frame.dtypes], dtype=bool)
     for index in np.flatnonzero(~flags):
-        flags[index] = is_mostly_numeric(map(str, frame.iloc[:, index].dropna().iloc[:1000]))
+        flags[index] = is_mostly_numeric(map(str, frame.iloc[:, index].dropna()))
     return flags
 
 
@@ -182,6 +182,10 @@ def _split_columns(
     is_sample = _unannotated(frame)
     if samples is not None:
         is_sample |= find_samples(frame.columns, samples.index) >= 0
+        if frame.index.name is not None and find_samples([frame.index.name], samples.index)[0] >= 0:
+            raise InputError(
+                f"The first column, {quoted(frame.index.name)}, is a sample. It must name the features"
+            )
     annotation = frame.loc[:, ~is_sample]
     notes = [f"Kept as annotation, not samples: {listing(annotation.columns)}"] * (not is_sample.all())
     return _real_values(frame if is_sample.all() else frame.loc[:, is_sample]), annotation, notes

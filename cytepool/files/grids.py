@@ -3,16 +3,17 @@
 import bz2
 import csv
 import gzip
-import io
 import lzma
+import unicodedata
+import warnings
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
-
-import pandas as pd
 
 from cytepool.errors import InputError
 from cytepool.files.cells import MISSING, is_numeral
@@ -30,6 +31,9 @@ _PREVIEW_ROWS = 200
 _PREVIEW_CHARACTERS = 1_000_000
 _FEWEST_PREVIEW_ROWS = 12
 
+_composed = partial(unicodedata.normalize, "NFC")
+"""Text with each accented letter in one spelling, so that levels that look alike are alike."""
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -39,7 +43,7 @@ class Grid:
         header: The columns' names. The first may be "".
         preview: The first rows, with their cells stripped.
         rows: All rows, as wide as the header, to be read once.
-        delimiter: What separated the cells. A spreadsheet counts as comma-separated, with decimal points.
+        delimiter: What separated the cells, which hints at the decimal mark.
         has_short_header: Whether the header had no cell above the first column, as R writes it.
     """
 
@@ -53,7 +57,7 @@ class Grid:
 def read_grid(path: Path, *, ragged: bool) -> Grid:
     """The table in a file. With `ragged`, a row may leave off its last cells."""
     if path.suffix.lower() in EXCEL_SUFFIXES:
-        return _find_table(_sheet_rows(path), ",", ragged)
+        return _sheet_grid(path)
     lines = _lines(path)
     head = _first_lines(lines)
     delimiter = _delimiter(head)
@@ -61,8 +65,8 @@ def read_grid(path: Path, *, ragged: bool) -> Grid:
 
 
 def _lines(path: Path) -> Iterator[str]:
-    with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
-        yield from io.TextIOWrapper(file, encoding="utf-8-sig", newline="")
+    with _OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding="utf-8-sig", newline="") as file:
+        yield from map(_composed, file)
 
 
 def _first_lines(lines: Iterator[str]) -> list[str]:
@@ -87,7 +91,7 @@ def _delimiter(lines: list[str]) -> str:
         widths = Counter(len(line.split(delimiter.strip(" ") or None)) for line in bare)
         scores[delimiter] = max((count for width, count in widths.items() if width > 1), default=0)
     best = max(_DELIMITERS[:-1], key=scores.__getitem__)
-    return " " if scores[" "] > max(2 * scores[best], len(table) / 2) else best
+    return " " if scores[" "] > 2 * scores[best] and 2 * scores[" "] >= len(table) else best
 
 
 def _split(lines: Iterator[str], delimiter: str) -> Iterator[Row]:
@@ -117,18 +121,32 @@ def _swallowed_rows(cells: list[str], delimiter: str) -> bool:
     return any(line.count(delimiter) >= max(1, len(cells) - 1) for line in later)
 
 
-def _sheet_rows(path: Path) -> Iterator[Row]:
-    with pd.ExcelFile(path, engine="openpyxl") as file:
-        visible = [sheet.title for sheet in file.book.worksheets if sheet.sheet_state == "visible"]
-        sheets = file.parse(visible, header=None, dtype=object, na_filter=False)
-    tables = {name: sheet for name, sheet in sheets.items() if ((sheet != "").sum(axis=1) > 1).sum() > 1}
+def _sheet_grid(path: Path) -> Grid:
+    import openpyxl
+
+    tables = {}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # About styles and the like, which are not read.
+        with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
+            for sheet in book.worksheets:
+                sheet.reset_dimensions()  # Some programs record a wrong size.
+                rows = list(sheet.values) if sheet.sheet_state == "visible" else []
+                if sum(len(row) - list(row).count(None) > 1 for row in rows) > 1:
+                    tables[sheet.title] = rows
     if len(tables) > 1:
         raise InputError(f"the sheets {listing(tables)} each hold a table. Save the one to read by itself")
-    for sheet in tables.values():
-        for number, values in enumerate(sheet.to_numpy().tolist(), 1):
-            cells = [repr(value) if isinstance(value, float) else level_label(value) for value in values]
-            if any(map(str.strip, cells)):
-                yield number, cells
+    rows = next(iter(tables.values()), [])
+    # A true number is written out with a decimal point. One that is stored as text may have either mark.
+    texts = {value for row in rows for value in row if isinstance(value, str) and not value.isdigit()}
+    numbered = ((number, list(map(_cell_text, row))) for number, row in enumerate(rows, 1))
+    filled = (row for row in numbered if any(map(str.strip, row[1])))
+    return _find_table(filled, "\t" if any(map(is_numeral, texts)) else ",", ragged=True)
+
+
+def _cell_text(value: object) -> str:
+    if value is None or isinstance(value, float):
+        return "" if value is None else repr(value)
+    return _composed(level_label(value))
 
 
 def _filled(cells: list[str]) -> list[int]:

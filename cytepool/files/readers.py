@@ -1,7 +1,7 @@
 """Read a data file or a sample table, in any supported format."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +14,7 @@ from cytepool.files.expression import Expression, split_table
 from cytepool.files.grids import read_grid
 from cytepool.files.matching import identifier_position, match_samples
 from cytepool.files.r_objects import read_r_data, read_r_samples
-from cytepool.files.tables import measurement_table, sample_table
+from cytepool.files.tables import measurement_table, plain_table, sample_table
 from cytepool.formula import level_label
 from cytepool.messages import listing
 
@@ -103,6 +103,28 @@ def read_data(path: str | os.PathLike[str], samples: pd.DataFrame | None = None)
     if isinstance(content, pd.DataFrame):
         return split_table(content, samples)
     return content if samples is None else _respelt(content, samples)
+
+
+def read_table(path: str | os.PathLike[str], *, numeric: Callable[[str], bool]) -> pd.DataFrame:
+    """Read any table as it stands, such as a saved topTable, from delimited text, .xlsx or .rds.
+
+    Columns whose name `numeric` accepts are real numbers, and the others are text. The rows are numbered,
+    and row names become a first column named "".
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = (path := Path(folder, "top.txt")).write_text("logFC t\\n001 0.5 2\\n")
+    ...     read_table(path, numeric=lambda name: name == "logFC").to_dict("list")
+    {'': ['001'], 'logFC': [0.5], 't': ['2']}
+    """
+    with _reading(path) as file:
+        if file.suffix.lower() != ".rds":
+            return plain_table(read_grid(file, ragged=False), numeric)
+        frame = read_r_data(file)
+        if not isinstance(frame, pd.DataFrame):
+            raise InputError("it holds no data.frame")
+        frame = frame.reset_index(drop=isinstance(frame.index, pd.RangeIndex), names="")
+        return frame.astype({name: float if numeric(name) else str for name in frame.columns})
 
 
 def _respelt(expression: Expression, samples: pd.DataFrame) -> Expression:

@@ -36,7 +36,7 @@ def atomic_path(
     ...     os.listdir(folder)
     ['note.txt']
     """
-    target = Path(path)
+    target = Path(os.path.realpath(path))
     temporary = target.parent / f".partial-{secrets.token_hex(8)}{target.suffix}"
     try:
         _require_replaceable(target, map(Path, inputs))
@@ -58,7 +58,7 @@ def _require_replaceable(target: Path, inputs: Iterable[Path]) -> None:
     if not target.is_file():
         raise InputError(f"Cannot write {target}: it exists and is not an ordinary file")
     for source in inputs:
-        if source.exists() and (source.samefile(target) or target.resolve().is_relative_to(source.resolve())):
+        if source.exists() and (source.samefile(target) or target.is_relative_to(source.resolve())):
             raise InputError(f"Writing {target} would replace the input {source}. Choose another place")
 
 
@@ -99,7 +99,7 @@ def write_table(
 
 
 def _column_cells(block: pd.DataFrame) -> list[list[str]]:
-    if set(block.dtypes) == {np.dtype(np.float64)}:  # A wide matrix is slow to take apart by columns.
+    if all(dtype == np.float64 for dtype in block.dtypes):  # A wide matrix is slow to take apart.
         cells = _cells(pd.Series(block.to_numpy().ravel(order="F")))
         return [cells[start : start + len(block)] for start in range(0, len(cells), len(block))]
     return [_cells(column) for _, column in block.items()]
@@ -117,7 +117,16 @@ def _cells(column: pd.Series | pd.Index) -> list[str]:
     return cells
 
 
+def unguarded(text: str) -> str:
+    """`text` without the apostrophe that `write_table` put in front of it."""
+    return text[1:] if text.startswith("'") and _looks_like_formula(text[1:]) else text
+
+
+def _looks_like_formula(text: str) -> bool:
+    return bool(_FORMULA_START.match(text)) and text not in ("+", "-") and not is_number(text)
+
+
 def _safe(text: str) -> str:
-    if _FORMULA_START.match(text) and text not in ("+", "-") and not is_number(text):
+    if _looks_like_formula(text):
         text = "'" + text
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text

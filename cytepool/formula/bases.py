@@ -3,9 +3,11 @@
 import numpy as np
 
 from cytepool.arrays import Floats
+from cytepool.blas import serial_blas
 from cytepool.errors import FormulaError
 
 
+@serial_blas()
 def orthogonal_polynomials(x: Floats, degree: int) -> Floats:
     """Degrees 1 to `degree`, orthonormal over `x`, each with a positive leading coefficient."""
     distinct = len(np.unique(x))
@@ -17,7 +19,7 @@ def orthogonal_polynomials(x: Floats, degree: int) -> Floats:
     for power in range(1, degree + 1):
         row = centred * basis[power - 1]
         for _ in range(2):  # The second pass removes what rounding left of the lower degrees.
-            row -= np.einsum("k,kn->n", np.einsum("kn,n->k", basis[:power], row), basis[:power])
+            row -= (basis[:power] @ row) @ basis[:power]
         basis[power] = row / np.sqrt(np.square(row).sum())
     return basis[1:].T
 
@@ -52,6 +54,7 @@ def b_spline_basis(x: Floats, knots: Floats, boundary: Floats, degree: int, inte
     return _b_splines(x, knots, boundary, degree)[:, 0 if intercept else 1 :]
 
 
+@serial_blas()
 def natural_spline_basis(x: Floats, knots: Floats, boundary: Floats, intercept: bool) -> Floats:
     """R's `ns`: cubic B-splines, rotated to have no curvature at the boundary, and linear past it."""
     first = 0 if intercept else 1
@@ -60,4 +63,4 @@ def natural_spline_basis(x: Floats, knots: Floats, boundary: Floats, intercept: 
     basis += (x - nearest)[:, None] * _b_splines(nearest, knots, boundary, 3, derivative=1)
     curvature = _b_splines(boundary, knots, boundary, 3, derivative=2)
     rotation = np.linalg.qr(curvature[:, first:].T, mode="complete")[0]
-    return np.einsum("nk,kj->nj", basis[:, first:], rotation[:, 2:])
+    return basis[:, first:] @ rotation[:, 2:]

@@ -101,7 +101,7 @@ def _term_columns(term: Term, full: set[Node], values: Mapping[Node, Value]) -> 
 
 def _variable_columns(name: str, value: Value, every_level: bool) -> tuple[Floats, list[str]]:
     if isinstance(value, Numbers):
-        columns = value.values.reshape(len(value.values), -1)
+        columns = value.values.reshape(len(value.values), -1).astype(np.float64)
         width = columns.shape[1]
         return columns, [name] if width == 1 else [f"{name}{index + 1}" for index in range(width)]
     count = len(value.levels)

@@ -101,14 +101,14 @@ def _why_absent(design: Design, name: str) -> str:
         if variable.reference is not None and plain + variable.reference in name.replace("`", "").split(":"):
             reason = (
                 f" {quoted(variable.reference)} is the reference level of {variable.name}, so the "
-                f"coefficients of its other levels are already differences from it. Only the first factor "
-                f"of a formula without an intercept, as in ~ 0 + {variable.name} + ..., has one for each level."
+                "coefficients of its other levels are already differences from it. Only the first factor "
+                f"of a formula without an intercept, as in ~ 0 + {variable.name}, has one for each level."
             )
         elif variable.levels and name == plain:
             reason = f" {variable.name} is a factor: add a level to its name, or list several for an F-test."
         elif name in variable.levels:
             reason = f" A level follows the name of its factor, as in {quoted(variable.name + name)}."
-        elif name.startswith(plain) and not reason:
+        elif name.startswith(plain) and (not reason or name[len(plain) :].isdigit()):
             found = f"has the levels {listing(variable.levels)}" if variable.levels else "is numeric"
             reason = f" In these samples {variable.name} {found}."
     if any(name == term.group for term in design.random_terms):

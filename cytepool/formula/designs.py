@@ -1,6 +1,6 @@
 """A design: the fixed-effects matrix and the random terms of a formula, for some samples."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,10 +13,11 @@ from cytepool.errors import DesignError, InputError, LimitError
 from cytepool.formula.coding import INTERCEPT, model_matrix
 from cytepool.formula.evaluation import Evaluator, require_columns
 from cytepool.formula.formulas import Formula, RandomPart, parse_formula
+from cytepool.formula.functions import numbers
 from cytepool.formula.syntax import Node, names_in
 from cytepool.formula.terms import term_name
 from cytepool.formula.values import Factor, Value
-from cytepool.messages import quoted
+from cytepool.messages import listing, quoted
 
 _MOST_CODES = 12
 
@@ -32,7 +33,7 @@ class Variable:
         levels: The levels that occur, in order. Empty for numbers and dates.
         reference: The level that the others are compared with. None if there is no such level, as for
             numbers, ordered factors and the `group` of `~ 0 + group`.
-        hint: Advice if the column's numbers look like codes of categories, or None.
+        hint: Advice if the numbers look like codes of categories, or two levels like one. Else None.
     """
 
     name: str
@@ -122,7 +123,7 @@ class Design(Frozen):
             sample_names=tuple(map(str, samples.index)),
             term_names=tuple(map(term_name, formula.fixed.terms)),
             column_terms=column_terms,
-            variables=_describe(values, names),
+            variables=tuple(_describe(node, value, names) for node, value in values.items()),
         )
 
     @classmethod
@@ -187,21 +188,24 @@ def _random_term(part: RandomPart, evaluator: Evaluator) -> RandomTerm:
     return RandomTerm(part.group, levels, codes.ravel().astype(np.int64), matrix, names, str(part))
 
 
-def _describe(values: Mapping[Node, Value], coefficients: tuple[str, ...]) -> tuple[Variable, ...]:
-    variables = []
-    for node, value in values.items():
-        name, columns = str(node), names_in([node])
-        if isinstance(value, Factor):
-            has_reference = value.kind != "ordered" and name + value.levels[0] not in coefficients
-            kind = "factor" if value.kind == "text" else value.kind
-            variables.append(
-                Variable(name, columns, kind, value.levels, value.levels[0] if has_reference else None)
-            )
-        else:
-            is_coded = node.kind == "name" and (value.kind == "date" or _looks_like_codes(value.values))
-            hint = f"{name} is fitted as a slope. If its values are categories, write factor({name})"
-            variables.append(Variable(name, columns, value.kind, hint=hint if is_coded else None))
-    return tuple(variables)
+def _describe(node: Node, value: Value, coefficients: tuple[str, ...]) -> Variable:
+    name, columns = str(node), names_in([node])
+    if not isinstance(value, Factor):
+        is_coded = node.kind == "name" and (value.kind == "date" or _looks_like_codes(numbers(value)))
+        hint = f"{name} is fitted as a slope. If its values are categories, write factor({name})"
+        return Variable(name, columns, value.kind, hint=hint if is_coded else None)
+    has_reference = value.kind != "ordered" and name + value.levels[0] not in coefficients
+    alike = pd.Index(value.levels)[pd.Index(value.levels).str.strip().str.lower().duplicated(keep=False)]
+    return Variable(
+        name,
+        columns,
+        kind="factor" if value.kind == "text" else value.kind,
+        levels=value.levels,
+        reference=value.levels[0] if has_reference else None,
+        hint=f"{name} has levels that differ only in case or spaces: {listing(alike)}"
+        if len(alike)
+        else None,
+    )
 
 
 def _looks_like_codes(values: Floats) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cytepool.arrays import Floats
+from cytepool.blas import serial_blas
 from cytepool.errors import DesignError
 from cytepool.formula.designs import Design, RandomTerm
 from cytepool.messages import listing, quoted
@@ -14,13 +15,14 @@ _RANK_TOLERANCE = 1e-7
 """A column is redundant if less than this share of its length is its own, as in R's `qr`."""
 
 
+@serial_blas()
 def require_estimable(design: Design) -> None:
     """Raise a `DesignError` that names the columns or terms at fault. Units make no difference.
 
     >>> samples = pd.DataFrame({"group": list("aabb"), "batch": list("xxyy")})
-    >>> require_estimable(Design.from_formula("~ group + batch", samples))
+    >>> require_estimable(Design.from_formula("~ group + batch", samples))  # doctest: +ELLIPSIS
     Traceback (most recent call last):
-    cytepool.errors.DesignError: The coefficient 'batchy' is confounded with 'groupb': ...
+    cytepool.errors.DesignError: The coefficient 'batchy' is confounded with 'groupb'...
     """
     if not isinstance(design, Design):
         raise TypeError(f"design must be a Design, got {type(design).__name__}")
@@ -37,13 +39,14 @@ def _unit_columns(matrix: Floats) -> Floats:
     return scaled / np.maximum(np.sqrt(np.square(scaled).sum(axis=0)), 1)
 
 
+@serial_blas()
 def first_redundant_column(matrix: Floats) -> tuple[int, list[int]] | None:
     """The first column that earlier ones add up to, and those columns. None if the rank is full.
 
     >>> first_redundant_column(np.array([[1.0, 0, 5], [1, 1, 5], [1, 2, 5]]))
     (2, [0])
     """
-    triangle = np.linalg.qr(_unit_columns(matrix), mode="r")
+    triangle = np.asarray(np.linalg.qr(_unit_columns(matrix), mode="r"))
     own = np.zeros(matrix.shape[1])
     own[: len(triangle)] = np.abs(np.diagonal(triangle))
     if not (own < _RANK_TOLERANCE).any():

@@ -76,7 +76,7 @@ def require_columns(names: Iterable[str], samples: pd.DataFrame) -> None:
         longer = [c for c in columns if make_name(c) == name or make_name(c).startswith(name + ".")]
         hint = f" Did you mean {spell_name(longer[0])}?" if longer else suggestion(name, columns)
         if name == samples.index.name:
-            hint = " It holds the names of the samples, so no two samples share a value."
+            hint = " That is its index: with a level for each sample, it cannot be told from the residual."
         raise FormulaError(
             f"The sample table has no column {quoted(name)}.{hint} Its columns are {listing(columns, 20)}"
         )
@@ -122,7 +122,9 @@ class Evaluator:
             return
         numeric = np.array([is_number(level.strip().replace(",", ".", 1)) for level in value.levels])
         stray = ~numeric[value.codes]
-        if stray.any() and stray.mean() < 0.5 and numeric.sum() > 1:
+        if not stray.any():  # Decimal commas, which were read as text.
+            stray = np.array(["," in level for level in value.levels])[value.codes]
+        if stray.any() and numeric[value.codes].mean() > 0.5 and numeric.sum() > 1:
             first = stray.argmax()
             raise InputError(
                 f"The column {quoted(node)} holds numbers, but sample {quoted(self.samples.index[first])} "

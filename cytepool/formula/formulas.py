@@ -18,15 +18,19 @@ class RandomPart:
     Attributes:
         effects: The intercept and slopes that vary between groups.
         factors: The variables whose combinations are the groups.
-        group: lme4's name of the grouping factor.
     """
 
     effects: Terms
     factors: tuple[Node, ...]
-    group: str
+
+    @property
+    def group(self) -> str:
+        """lme4's name of the grouping factor."""
+        is_column = len(self.factors) == 1 and self.factors[0].kind == "name"
+        return self.factors[0].text if is_column else term_name(self.factors)
 
     def __str__(self) -> str:
-        return f"({self.effects} | {self.group})"
+        return f"({self.effects} | {term_name(self.factors)})"
 
 
 @dataclass(frozen=True)
@@ -97,8 +101,12 @@ class Formula:
             # Written out, a:b would turn into b:a. Subtracting keeps the order of the variables.
             dropped = (term_name(term) for term in self.fixed.terms if term not in kept)
             text = " - ".join([self._fixed_text, *dropped])
-        shown = [text] if text != "1" or not random else []
-        return Formula("~ " + " + ".join([*shown, *map(str, random)]), fixed, random, text)
+        return Formula(_joined(text, map(str, random)), fixed, random, text)
+
+
+def _joined(fixed: str, random: Iterable[str]) -> str:
+    """The fixed part comes first, because lme4 loses the minus of (1|donor) - 1."""
+    return "~ " + " + ".join([fixed, *random]).removeprefix("1 + " if fixed == "1" else "")
 
 
 def _mentions(term: Term, names: set[str]) -> bool:
@@ -111,7 +119,7 @@ def _remaining_parts(parts: Iterable[RandomPart], unwanted: set[str]) -> Iterato
         if str(part) in unwanted or _mentions(part.factors, unwanted):
             continue
         if slopes or part.effects.intercept:
-            yield RandomPart(Terms(part.effects.intercept, slopes), part.factors, part.group)
+            yield RandomPart(Terms(part.effects.intercept, slopes), part.factors)
 
 
 def parse_formula(text: "str | Formula") -> Formula:
@@ -144,9 +152,10 @@ def parse_formula(text: "str | Formula") -> Formula:
                     f"The formula has more than {limits.VARIANCE_PARAMETERS} random terms. "
                     "Leave some out, or make them fixed"
                 )
-    formula = Formula(f"~ {tree}", expand(fixed), tuple(random), str(fixed))
     require_known_functions(tree)
-    return formula
+    return Formula(
+        _joined(str(fixed), (f"({bar})" for bar in bars)), expand(fixed), tuple(random), str(fixed)
+    )
 
 
 def _remove_bars(node: Node, bars: list[Node]) -> Node | None:
@@ -182,19 +191,17 @@ def _expand_bar(bar: Node) -> Iterator[RandomPart]:
     if bar.tags == ("||",):
         blocks = [Terms(True, ())] * effects.intercept + [Terms(False, (term,)) for term in effects.terms]
     for block in blocks:
-        for factors, group in _groups(bar.parts[1].unbracketed()):
-            yield RandomPart(block, factors, group)
+        for factors in _groups(bar.parts[1].unbracketed()):
+            yield RandomPart(block, factors)
 
 
-def _groups(node: Node) -> list[tuple[tuple[Node, ...], str]]:
-    """The grouping factors right of a bar, with their names: a/b is b:a, then a."""
-    outer, *nested = node.parts if node.is_chain("/") else (node,)
-    groups = [(_crossed_factors(outer), str(outer))]
-    for inner in nested[: limits.VARIANCE_PARAMETERS]:
-        factors, name = groups[0]
-        name = f"({name})" if len(factors) > 1 else name
-        groups.insert(0, (_crossed_factors(inner) + factors, f"{inner}:{name}"))
-    return groups
+def _groups(node: Node) -> Iterator[tuple[Node, ...]]:
+    """The grouping factors right of a bar, as lme4 orders them: a/b is b:a, then a."""
+    if not node.is_chain("/"):
+        yield _crossed_factors(node)
+        return
+    for depth in range(len(node.parts), 0, -1):
+        yield tuple(factor for part in node.parts[:depth] for factor in _crossed_factors(part))[::-1]
 
 
 def _crossed_factors(node: Node) -> tuple[Node, ...]:

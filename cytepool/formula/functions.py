@@ -18,7 +18,7 @@ from cytepool.messages import listing, quoted, suggestion
 def numbers(value: Value) -> Floats:
     """The numbers in `value`. TRUE is 1 and FALSE is 0."""
     if isinstance(value, Numbers):
-        return value.values
+        return value.values.astype(np.float64, copy=False)
     if value.kind != "logical":
         raise FormulaError(f"numbers are needed, not the levels {listing(value.levels, 4)}")
     return value.codes.astype(np.float64)
@@ -129,6 +129,8 @@ def _bs(
 def _factor(
     x: Value, levels: Value | None = None, labels: Value | None = None, *, ordered: Value | None = None
 ) -> Factor:
+    if isinstance(x, Numbers) and x.kind == "numeric" and isinstance(levels, Numbers):
+        x = Numbers(numbers(x))  # So that both sides are spelt as reals.
     factor = as_factor(x).observed()
     codes, names = factor.codes, list(factor.levels)
     if levels is not None:

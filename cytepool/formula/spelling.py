@@ -1,5 +1,6 @@
 """How R spells names, numbers and strings."""
 
+import math
 import re
 
 RESERVED = frozenset(
@@ -42,8 +43,8 @@ def spell_name(name: str) -> str:
 
 def spell_number(value: float) -> str:
     """Up to 15 significant digits, in fixed notation unless scientific notation is shorter."""
-    if value in (0, float("inf"), float("-inf")):
-        return "0" if value == 0 else "Inf" if value > 0 else "-Inf"
+    if value == 0 or not math.isfinite(value):
+        return {0: "0", math.inf: "Inf", -math.inf: "-Inf"}.get(value, "NaN")
     mantissa, exponent = f"{value:.14e}".split("e")
     mantissa = mantissa.rstrip("0").rstrip(".")
     digits = len(mantissa.lstrip("-").replace(".", ""))

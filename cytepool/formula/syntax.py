@@ -71,7 +71,7 @@ class Node(NamedTuple):
     @property
     def number(self) -> float:
         """The value of a number."""
-        return float(self.text.removesuffix("L"))
+        return float(self.text)
 
     def links(self) -> Iterator[tuple[str, "Node"]]:
         """Each operator of a chain, with the operand on its right."""
@@ -187,19 +187,22 @@ class _Parser:
 
     def atom(self) -> Node:
         if match := self.take(UNSIGNED_NUMBER):
-            value = float(match[0])
-            if not math.isfinite(value := float(spell_number(value))):
+            value = float(spell_number(float(match[0])))
+            if not math.isfinite(value):
                 raise FormulaError(f"The number {quoted(match[0])} in the {self.what} is too large")
-            if value.is_integer() and value < 2**31 and self.text.startswith("L", self.position):
-                self.position += 1
-                return Node("number", f"{value:.0f}L")
+            self.position += value.is_integer() and self.text.startswith("L", self.position)
             return Node("number", spell_number(value))
         if match := self.take(NAME):
             return Node("logical" if match[0] in _LOGICALS else "name", match[0])
-        if (match := self.take(_QUOTED)) and match[0] != "``":
-            text = re.sub(r"\\(.)", self.unescape, match[2], flags=re.DOTALL)
-            return Node("name" if match[1] == "`" else "string", text)
-        self.fail("a closing quote" if self.text.startswith(tuple("`'\""), self.position) else "a name")
+        match = None if self.text.startswith("``", self.position) else self.take(_QUOTED)
+        if match is None:
+            self.fail(
+                "a name and its closing quote"
+                if self.text.startswith(tuple("`'\""), self.position)
+                else "a name"
+            )
+        text = re.sub(r"\\(.)", self.unescape, match[2], flags=re.DOTALL)
+        return Node("name" if match[1] == "`" else "string", text)
 
     def unescape(self, match: re.Match[str]) -> str:
         if match[1] not in ESCAPES and match[1] not in "\\`'\" ":

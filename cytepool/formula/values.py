@@ -1,6 +1,7 @@
 """What a variable of a formula can hold, and how a pandas column becomes one."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Literal
 
 import numpy as np
@@ -14,9 +15,12 @@ from cytepool.formula.spelling import spell_number
 
 @dataclass(frozen=True, eq=False)
 class Numbers:
-    """A numeric vector, or a matrix with a row per sample. Dates are days since 1970."""
+    """A numeric vector, or a matrix with a row per sample. Dates are days since 1970.
 
-    values: Floats
+    A column of integers keeps its type, because R spells 100000 as a level in two ways.
+    """
+
+    values: Floats | Integers
     kind: Literal["numeric", "date"] = "numeric"
 
 
@@ -42,7 +46,7 @@ class Factor:
 Value = Numbers | Factor
 
 _DAY = pd.Timedelta(days=1)
-_NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal"}
+_REALS = {"floating", "mixed-integer-float", "decimal"}
 _DATES = {"datetime64", "datetime", "date"}
 
 
@@ -69,8 +73,8 @@ def level_label(value: object) -> str:
         number = float(str(value))
         is_long_identifier = 1e15 <= abs(number) < 2**53
         return f"{number:.0f}" if is_long_identifier else spell_number(number)
-    if isinstance(value, pd.Timestamp):
-        return str(value.tz_localize(None)).removesuffix(" 00:00:00")
+    if isinstance(value, datetime):
+        return str(value.replace(tzinfo=None)).removesuffix(" 00:00:00")
     return str(value)
 
 
@@ -89,7 +93,9 @@ def from_column(column: pd.Series) -> Value:
     kind = pd.api.types.infer_dtype(column)
     if kind == "boolean":
         return logical(column.to_numpy(dtype=bool))
-    if kind in _NUMERIC:
+    if kind == "integer" and column.between(-(2**63), 2**63 - 1).all():
+        return Numbers(column.to_numpy(dtype=np.int64))
+    if kind in _REALS:
         return Numbers(column.to_numpy(dtype=np.float64))
     if kind in _DATES:
         moments = pd.to_datetime(column.map(lambda moment: pd.Timestamp(moment).tz_localize(None)))

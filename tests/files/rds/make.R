@@ -1,0 +1,30 @@
+# Writes the .rds files beside this script, from simulated counts. Run it in this folder.
+suppressMessages(library(edgeR))
+set.seed(1)
+ids <- list(c("001", "1e5", "NA", "Gata3", "Gata3", "Sox2"), c("a-1", "a-2", "b-1", "b-2"))
+counts <- matrix(rpois(24, 40) * 1:24, 6, dimnames = ids)
+samples <- data.frame(
+  group = factor(c("wt", "wt", "ko", "ko"), levels = c("wt", "ko")),
+  dose = ordered(c("low", "high", "low", NA), levels = c("low", "high")),
+  site = c("Zürich", "Oslo", NA, "Oslo"),
+  age = c(31L, NA, 45L, 52L),
+  smoker = c(TRUE, FALSE, NA, TRUE),
+  day = as.Date("2020-02-28") + 0:3,
+  row.names = ids[[2]]
+)
+genes <- data.frame(symbol = letters[1:6], Length = 101:106)
+dge <- suppressWarnings(calcNormFactors(DGEList(counts, samples = samples, genes = genes)))
+elist <- voom(dge, model.matrix(~group, samples))
+gappy <- counts
+gappy[2, 3] <- NA
+
+saveRDS(counts, "matrix.rds")
+saveRDS(t(gappy), "transposed_with_gap.rds")
+saveRDS(unname(counts), "unnamed.rds")
+saveRDS(data.frame(gene = ids[[1]], Length = genes$Length, counts, row.names = NULL), "data_frame.rds")
+saveRDS(samples, "samples.rds")
+saveRDS(dge, "dgelist.rds")
+saveRDS(elist, "elist.rds")
+saveRDS(list(1, "a"), "list.rds")
+write.table(counts, "counts.txt")
+write.table(cbind(dge$samples[c("lib.size", "norm.factors")], E = elist$E[1, ], weight = elist$weights[1, ]), "expected.txt")

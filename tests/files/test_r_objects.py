@@ -1,0 +1,71 @@
+"""The files in rds/ were written by rds/make.R."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from cytepool.errors import InputError
+from cytepool.files import read_data, read_samples, read_table
+
+FOLDER = Path(__file__).with_name("rds")
+SAMPLES = read_samples(FOLDER / "samples.rds")
+COUNTS = read_data(FOLDER / "counts.txt").values
+EXPECTED = read_samples(FOLDER / "expected.txt")
+
+
+@pytest.mark.parametrize("name", ["matrix", "data_frame", "dgelist"])
+def test_counts(name):
+    values = read_data(FOLDER / f"{name}.rds", SAMPLES).values
+    assert list(values.index) == ["001", "1e5", "NA", "Gata3", "Gata3", "Sox2"]
+    assert list(values.columns) == ["a-1", "a-2", "b-1", "b-2"]
+    np.testing.assert_array_equal(values, COUNTS)
+
+
+def test_missing_integers():
+    expected = COUNTS.copy()
+    expected.iloc[1, 2] = np.nan
+    np.testing.assert_array_equal(read_data(FOLDER / "transposed_with_gap.rds", SAMPLES).values, expected)
+
+
+@pytest.mark.parametrize("name", ["samples", "dgelist", "elist"])
+def test_sample_tables_keep_their_types(name):
+    table = read_samples(FOLDER / f"{name}.rds")
+    assert list(table.group.cat.categories) == ["wt", "ko"]
+    assert table.dose.cat.ordered
+    assert (table.site.iloc[0], table.day.iloc[1]) == ("Zürich", pd.Timestamp("2020-02-29"))
+    assert table[["dose", "site", "age", "smoker"]].isna().sum().tolist() == [1, 1, 1, 1]
+
+
+def test_dgelist():
+    expression = read_data(FOLDER / "dgelist.rds", pd.DataFrame(index=["b.2", "b.1", "a.2", "a.1"]))
+    assert (
+        list(expression.norm_factors.index) == list(expression.samples.index) == ["a.1", "a.2", "b.1", "b.2"]
+    )
+    np.testing.assert_allclose(expression.norm_factors, EXPECTED["norm.factors"])
+    np.testing.assert_allclose(expression.library_sizes, EXPECTED["lib.size"])
+    assert expression.annotation.symbol["Gata3"].tolist() == ["d", "e"]
+    assert not expression.is_log
+
+
+def test_elist():
+    expression = read_data(FOLDER / "elist.rds")
+    np.testing.assert_allclose(expression.values.iloc[0], EXPECTED.E)
+    np.testing.assert_allclose(expression.weights.iloc[0], EXPECTED.weight)
+    np.testing.assert_allclose(expression.library_sizes, EXPECTED["lib.size"] * EXPECTED["norm.factors"])
+    assert (expression.is_log, expression.norm_factors) == (True, None)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("list", "does not hold a matrix"), ("unnamed", "no dimnames")]
+)
+def test_other_objects_are_refused(name, message):
+    with pytest.raises(InputError, match=message):
+        read_data(FOLDER / f"{name}.rds")
+
+
+def test_read_table_keeps_row_names():
+    table = read_table(FOLDER / "samples.rds", numeric="age".__eq__)
+    assert table[["", "group", "age"]].iloc[0].tolist() == ["a-1", "wt", 31]
+    assert table.age.isna().tolist() == [False, True, False, False]

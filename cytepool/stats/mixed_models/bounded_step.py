@@ -3,8 +3,8 @@
 import numpy as np
 
 from cytepool.arrays import Floats
-from cytepool.compiled import inline, kernel
-from cytepool.stats.mixed_models.lanes import View
+from cytepool.compiled import inline
+from cytepool.stats.mixed_models.lanes import View, view_kernel
 
 _SMALLEST_RIDGE = 1e-10
 _RIDGE_ATTEMPTS = 40
@@ -52,7 +52,7 @@ def _advance(lower: View, upper: View, x: View, free: View, system: View) -> boo
     return blocked >= 0
 
 
-@kernel
+@view_kernel
 def _steps(
     gradients: View, hessians: View, lower: View, upper: View, steps: View, free: View, system: View
 ) -> None:

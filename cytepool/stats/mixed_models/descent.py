@@ -1,7 +1,8 @@
 """Newton's method on the profiled criterion, for a block of features at once.
 
-A variance moves in x = log(1 + change / scale), in which a balanced design's criterion is convex, and
-stops at exactly zero. A covariance moves linearly. Features leave the loop as they converge.
+A variance moves in x = log(1 + change / stride), where the stride is its natural scale: in that a balanced
+design's criterion is convex. It stops at exactly zero. A covariance moves linearly.
+Features leave the loop as they converge.
 """
 
 from typing import NamedTuple
@@ -19,6 +20,8 @@ from cytepool.stats.status import Status
 MAX_RATIO = 1e10
 """Past this variance ratio rounding swamps the residuals, and the effects count as reproducing the values."""
 
+_LARGEST_OFFSET = 2.0
+"""Bounds stride - g, so that the valley in which all ratios grow together is straight."""
 _LONGEST_STEP = 2.5
 _LAST_STEP = 3e-4
 """A Newton step this short is taken without another look: it leaves an error of about its square."""
@@ -39,8 +42,7 @@ class Minima(NamedTuple):
 class _Proposal(NamedTuple):
     step: Floats
     scale: Floats
-    to_zero: Floats
-    """The step that takes each variance to zero."""
+    stride: Floats
     gain: Floats
     """The fall in the criterion that the step promises."""
     length: Floats
@@ -77,31 +79,31 @@ def _turn_null_axes(structure: Structure, points: Floats, slope: Floats) -> Flag
 def _propose(structure: Structure, points: Floats, records: Records, df: Floats) -> _Proposal:
     ratios = points[:, :, 0]
     slope, hessian, scale = criterion.shape(structure, points, records, df)
-    slope *= scale
-    hessian *= scale[:, :, None] * scale[:, None, :]
+    stride = np.where(structure.is_variance, np.minimum(scale, ratios + _LARGEST_OFFSET), scale)
+    slope *= stride
+    hessian *= stride[:, :, None] * stride[:, None, :]
     np.einsum("gkk->gk", hessian)[:] += slope * structure.is_variance
-    to_zero = np.log1p(-ratios / scale)
-    lower = np.maximum(to_zero, -2 * _LONGEST_STEP)
+    lower = np.maximum(np.log1p(-ratios / stride), -2 * _LONGEST_STEP)
     upper = np.full(ratios.shape, _LONGEST_STEP)
     for pair, a, _ in structure.pairs:
-        upper[:, pair] = ratios[:, a] > 0
+        upper[:, pair] = (ratios[:, a] > 0) + 0.3 * ratios[:, a] / stride[:, pair]
         lower[:, pair] = -upper[:, pair]
     step = bounded_newton_steps(slope, hessian, lower, upper)
     sizes = np.abs(step)
     for pair, a, _ in structure.pairs:
-        stretch = np.where(ratios[:, a] > 0, scale[:, a] / ratios[:, a], 1e3)
+        stretch = np.where(ratios[:, a] > 0, stride[:, a] / ratios[:, a], 1e3)
         sizes[:, pair] = stretch * np.maximum(sizes[:, pair], sizes[:, a])
-    return _Proposal(step, scale, to_zero, -0.5 * np.einsum("gk,gk->g", slope, step), sizes.max(axis=1))
+    return _Proposal(step, scale, stride, -0.5 * np.einsum("gk,gk->g", slope, step), sizes.max(axis=1))
 
 
-def _move(structure: Structure, points: Floats, step: Floats, scale: Floats, to_zero: Floats) -> Floats:
+def _move(structure: Structure, points: Floats, step: Floats, stride: Floats) -> Floats:
     """The points after a step. A covariance matrix gets its new axes, and loses any negative variance."""
     ratios, moved = points[:, :, 0], points.copy()
-    entries = np.where(step > to_zero, np.maximum(ratios + scale * np.expm1(step), 0), 0)
+    entries = np.maximum(ratios + stride * np.expm1(step), 0) * (step > np.log1p(-ratios / stride))
     moved[:, :, 0] = entries * structure.is_variance
     for pair, a, _ in structure.pairs:
         shrinkage = np.where(entries[:, a] < ratios[:, a], entries[:, a] / ratios[:, a], 1)
-        entries[:, pair] = scale[:, pair] * step[:, pair] * shrinkage
+        entries[:, pair] = stride[:, pair] * step[:, pair] * shrinkage
     for term in (term for term in structure.terms if term.size > 1):
         variances, axes = np.linalg.eigh(-_entries(term, entries))
         rank = (entries[:, term.axes] > 0).sum(axis=1, keepdims=True)
@@ -153,9 +155,9 @@ def descend(features: Features, which: Integers, start: Floats, known: Floats | 
         proposal.step[rejected] *= 0.5
         proposal.length[rejected] *= 0.5
 
-        step, scale, to_zero, gain, length = (field[active] for field in proposal)
+        step, scale, stride, gain, length = (field[active] for field in proposal)
         converged = np.where(better, (length < _LAST_STEP) | (gain < noise), length < 1e-3 * _LAST_STEP)
-        trial = _move(structure, minima.points[active], step, scale, to_zero)
+        trial = _move(structure, minima.points[active], step, stride)
         last = converged & better & (length < 0.1)
         minima.points[active[last]] = trial[last]
         minima.criterion[active[last]] -= gain[last]

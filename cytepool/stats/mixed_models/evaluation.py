@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cytepool.arrays import Floats, Integers
-from cytepool.compiled import kernel, step
+from cytepool.compiled import step
 from cytepool.stats.mixed_models import derivatives, elimination
 from cytepool.stats.mixed_models.derivatives import Tangents
 from cytepool.stats.mixed_models.elimination import Equations, Samples, n_components, response_column
-from cytepool.stats.mixed_models.lanes import WIDTH, View, allocate, by_lane
+from cytepool.stats.mixed_models.lanes import WIDTH, View, allocate, by_lane, view_kernel
 from cytepool.stats.mixed_models.pattern import Pattern
 from cytepool.stats.mixed_models.structure import Structure
 
@@ -112,7 +112,7 @@ def _load(source: View, row: int, lanes: View, lane: int) -> None:
         lanes[element, lane] = source[row, element]
 
 
-@kernel
+@view_kernel
 def _evaluate(
     pattern: Pattern,
     samples: Samples,

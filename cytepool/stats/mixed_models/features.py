@@ -7,13 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from cytepool.arrays import Floats, Integers
-from cytepool.compiled import inline, kernel
+from cytepool.blas import serial_blas
+from cytepool.compiled import inline
 from cytepool.stats.mixed_models.evaluation import Evaluator
-from cytepool.stats.mixed_models.lanes import WIDTH, View
+from cytepool.stats.mixed_models.lanes import WIDTH, View, view_kernel
 from cytepool.stats.mixed_models.structure import Structure
 from cytepool.threads import for_blocks
 
-_BLOCK_OPERATIONS = 8_000_000
+_BLOCK_OPERATIONS = 30_000_000
 _MAX_BLOCK = 2048
 _SUMMARIES = 7
 
@@ -91,7 +92,7 @@ def _residualize(basis: View, y: View, w: View, mean: float, projection: View) -
     return spread, unit, squares
 
 
-@kernel
+@view_kernel
 def _standardize(basis: View, responses: View, weights: View, projection: View, summaries: View) -> None:
     for item in range(len(responses)):
         y, w = responses[item], weights[item]
@@ -131,4 +132,5 @@ class Problem:
                 work(block, self.features(block))
 
         size = min(max(_BLOCK_OPERATIONS // self.structure.operations // WIDTH, 1) * WIDTH, _MAX_BLOCK)
-        for_blocks(run, self.values.shape[1], size, self.n_threads, step)
+        with serial_blas():
+            for_blocks(run, self.values.shape[1], size, self.n_threads, step)

@@ -11,10 +11,12 @@ checks. `view[i]` on several dimensions is the view of row `i`.
 import math
 import operator
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
+from numba import typeof
 from numba.core import cgutils, types
 from numba.core.typeconv import Conversion
 from numba.extending import (
@@ -28,6 +30,8 @@ from numba.extending import (
     unbox,
 )
 from numpy.typing import NDArray
+
+from cytepool.compiled import kernel
 
 WIDTH = 8
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
@@ -58,14 +62,17 @@ class View:
     """A C-ordered float64 or int32 array for a kernel. With `lanes`, its last axis is the lanes."""
 
     def __init__(self, array: NDArray[Any], lanes: bool = False) -> None:
-        self.array = np.ascontiguousarray(array)
+        self.array, self.lanes = np.ascontiguousarray(array), lanes
         shape = self.array.shape[:-1] if lanes else self.array.shape
         self.descriptor = (self.array.ctypes.data, *shape)
-        self._numba_type_ = _ViewType(_LANES if lanes else _ELEMENTS[array.dtype], len(shape))
+
+    @property
+    def _numba_type_(self) -> _ViewType:
+        return _ViewType(_LANES if self.lanes else _ELEMENTS[self.array.dtype], len(self.descriptor) - 1)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy must point at its own array."""
-        return View, (self.array, self._numba_type_.element == _LANES)
+        return View, (self.array, self.lanes)
 
     def __len__(self) -> int:
         return len(self.array)
@@ -75,6 +82,20 @@ class View:
 
     def __setitem__(self, index: Any, value: Any) -> None:
         self.array[index] = value
+
+
+def view_kernel(function: Callable[..., None]) -> Callable[..., None]:
+    """A `kernel` whose arguments always have the same types, which are then looked up only once."""
+    dispatcher: Any = kernel(function)
+    entry: Any = None
+
+    @wraps(function)
+    def call(*arguments: Any) -> None:
+        nonlocal entry
+        entry = entry or dispatcher.compile(tuple(map(typeof, arguments)))
+        entry(*arguments)
+
+    return call
 
 
 def allocate(*shape: int) -> View:

@@ -20,12 +20,11 @@ _FEW_SAMPLES = 64
 
 _ROUNDS = 3
 _IMPROVEMENT = 1e-7
-A, B = 3, 300
 
 
 def _margin(n_samples: int) -> float:
     """How far above the minimum a rival may be and still be worth a descent."""
-    return A + (B / n_samples) ** 1.5
+    return 3 + (300 / n_samples) ** 1.5
 
 
 def _rivals(structure: Structure, points: Floats, scale: Floats) -> Floats:
@@ -36,7 +35,9 @@ def _rivals(structure: Structure, points: Floats, scale: Floats) -> Floats:
     if len(axes) > 1:
         candidates.append(0 * ratios)
     if len(structure.basis) <= _FEW_SAMPLES:
-        candidates.append(100 * scale * structure.is_variance)
+        candidates.append(15 * scale * structure.is_variance)
+        if len(axes) > 1 or len(structure.basis) <= _FEW_SAMPLES // 4:
+            candidates.append(300 * scale * structure.is_variance)
         if len(axes) > 1:
             candidates += [axis * 10 * scale for axis in axes]
             candidates += [(1 - axis) * 100 * scale * structure.is_variance for axis in axes]
@@ -52,12 +53,14 @@ def _rivals(structure: Structure, points: Floats, scale: Floats) -> Floats:
 def _challenge(features: Features, which: Integers, best: Minima, open_: Integers) -> Integers:
     """Replace those of `best[open_]` that a rival leads below. Returns them."""
     rivals = _rivals(features.structure, best.points[open_], best.scale[open_])
-    owner, starts = np.repeat(open_, rivals.shape[1]), np.concatenate(rivals.reshape(1, -1, *rivals.shape[2:]))
+    owner, starts = np.repeat(open_, rivals.shape[1]), rivals.reshape(-1, *rivals.shape[2:])
     probes = criterion(features.evaluator()(which[owner], starts), features.df[which[owner]])
     promising = probes < best.criterion[owner] + _margin(len(features.structure.basis))
     owner = owner[promising]
     found = descend(features, which[owner], starts[promising], best.points[owner])
-    lower = np.flatnonzero((found.status == Status.OK) & (found.criterion < best.criterion[owner] - _IMPROVEMENT))
+    lower = np.flatnonzero(
+        (found.status == Status.OK) & (found.criterion < best.criterion[owner] - _IMPROVEMENT)
+    )
     lower = lower[np.argsort(found.criterion[lower], kind="stable")]
     improved, first = np.unique(owner[lower], return_index=True)
     for kept, new in zip(best, found, strict=True):

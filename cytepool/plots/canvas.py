@@ -1,0 +1,116 @@
+"""What the plots share: axes, colours, points, and text that is never read as mathematics."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from cytepool.arrays import Floats
+from cytepool.errors import InputError
+
+GREY, DARK, RED, BLUE = "#b0b0b0", "#333333", "#d1495b", "#2b6cb0"
+
+PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+"""Text properties under which a name with dollar signs or backslashes is drawn as it is."""
+
+_LONGEST_NAME = 40
+_ONE_PANEL, _PANEL = (6.0, 4.4), (4.0, 3.3)
+_MARGINS = np.array([0.85, 0.2, 0.6, 0.4])
+"""Inches left of, right of, below and above a panel whose ticks are numbers."""
+
+
+def require_type(value: object, name: str, *kinds: type) -> None:
+    """Refuse an argument that is not one of the results that a plot shows."""
+    if not isinstance(value, kinds):
+        expected = " or ".join(kind.__name__ for kind in kinds)
+        raise TypeError(f"{name} must be a {expected}, got {type(value).__name__}")
+
+
+def shown(name: object) -> str:
+    """`name` on one line. A long one loses its middle, so that it leaves room for the plot."""
+    text, half = "".join(c if c.isprintable() else " " for c in str(name)), _LONGEST_NAME // 2
+    return text if len(text) <= _LONGEST_NAME else f"{text[:half]}…{text[-half:]}"
+
+
+def add_panels(figure: Figure, count: int) -> list[Axes]:
+    """Fill an empty figure with a grid of `count` axes, and size it to fit."""
+    columns = count if count <= 3 else math.ceil(math.sqrt(count))
+    rows = math.ceil(count / columns)
+    width, height = _ONE_PANEL if count == 1 else _PANEL
+    figure.set_size_inches(width * columns, height * rows)
+    left, right, bottom, top = _MARGINS / [width, width, height, height]
+    margins = {
+        "left": left / columns,
+        "right": 1 - right / columns,
+        "bottom": bottom / rows,
+        "top": 1 - top / rows,
+        "wspace": (left + right) / (1 - left - right),
+        "hspace": (bottom + top) / (1 - bottom - top),
+    }
+    grid = figure.add_gridspec(rows, columns, **({} if figure.get_layout_engine() else margins))
+    return [figure.add_subplot(grid[index]) for index in range(count)]
+
+
+def panels(ax: Any, count: int) -> list[Axes]:
+    """The first `count` of the given axes, or for None those of a new pyplot figure."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        return add_panels(pyplot.figure(layout="constrained"), count)
+    given = list(np.ravel(ax))
+    if not all(isinstance(each, Axes) for each in given):
+        raise TypeError(f"ax must be matplotlib axes, got {type(ax).__name__}")
+    if len(given) < count:
+        raise InputError(f"ax must hold {count} axes, one for each cell type, got {len(given)}")
+    return given[:count]
+
+
+def axes(ax: Axes | None, size: tuple[float, float] | None = None) -> Axes:
+    """`ax`, or new axes on a figure of at least `size` inches."""
+    (found,) = panels(ax, 1)
+    if ax is None and size is not None and isinstance(found.figure, Figure):
+        found.figure.set_size_inches(np.clip(size, _ONE_PANEL, 40))
+    return found
+
+
+def finish(ax: Axes, x: str, y: str, *title: object) -> Axes:
+    """Name the axes, and title them with the parts that are not None."""
+    ax.set_xlabel(x, **PLAIN)
+    ax.set_ylabel(y, **PLAIN)
+    text = ": ".join(shown(part) for part in title if part is not None)
+    ax.set_title(text, fontsize="large" if len(text) < 36 else "small", **PLAIN)
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def name_ticks(axis: Axis, names: Iterable[object]) -> None:
+    """Put a name at 0, 1, 2 and so on. Crowded names along the x axis are slanted."""
+    texts = [shown(name) for name in names]
+    crowded = axis is axis.axes.xaxis and len(texts) * max(map(len, texts)) > 36
+    slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    axis.set_ticks(range(len(texts)), texts, **PLAIN, **slant)
+
+
+def legend(ax: Axes, handles: Sequence[Artist], names: Sequence[object], **options: Any) -> None:
+    """A legend that shows every name, also one that starts with an underscore."""
+    drawn = ax.legend(handles, ["-"] * len(names), **{"fontsize": "small", "frameon": False, **options})
+    for text, name in zip(drawn.get_texts(), names, strict=True):
+        text.set(text=shown(name), **PLAIN)
+
+
+def points(ax: Axes, x: Floats, y: Floats, color: str) -> Line2D:
+    """Features as dots. Many are small, and one image even in a PDF."""
+    size = float(np.interp(np.log10(1 + len(x)), [2, 3.7], [4, 1.8]))
+    style = {"markersize": size, "markeredgewidth": 0, "alpha": size / 5 + 0.15, "rasterized": len(x) > 2000}
+    return ax.plot(x, y, "o", color=color, **style)[0]  # type: ignore[arg-type]
+
+
+def key(color: str) -> Line2D:
+    """A dot for a legend, legible however small the plot's own dots are."""
+    return Line2D([], [], linestyle="", marker="o", markersize=5, color=color)

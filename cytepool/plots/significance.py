@@ -1,0 +1,188 @@
+"""Plots of one test in every feature."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from cytepool.analyses.differential import DifferentialExpression
+from cytepool.arrays import Floats
+from cytepool.errors import InputError
+from cytepool.messages import quoted, suggestion
+from cytepool.plots import canvas
+from cytepool.plots.selection import require_cell_types, table_of
+from cytepool.stats.distributions import log_f_tail
+from cytepool.stats.validation import number_between
+
+
+def _points_by_call(ax: Axes, table: pd.DataFrame, x: Floats, y: Floats, level: float, where: str) -> None:
+    """Grey dots, under blue and red ones for the significant features, whose numbers the legend gives."""
+    level = number_between(level, "level", 0, 1, ends="(]")
+    call = np.sign(table["logFC"].to_numpy()) * (table["adj.P.Val"].to_numpy() < level)
+    for sign, color in ((0, canvas.GREY), (-1, canvas.BLUE), (1, canvas.RED)):
+        canvas.points(ax, x[call == sign], y[call == sign], color)
+    names = [f"{(call > 0).sum():,} up", f"{(call < 0).sum():,} down"]
+    title = {"title": f"adj. p < {level:g}", "title_fontsize": "small", "alignment": "left"}
+    canvas.legend(
+        ax, [canvas.key(canvas.RED), canvas.key(canvas.BLUE)], names, loc=where, handletextpad=0, **title
+    )
+
+
+def _feature_labels(table: pd.DataFrame, label: str | None) -> Any:
+    if label is None:
+        return table.index
+    if label not in table:
+        raise InputError(
+            f"The features have no annotation {quoted(label)}.{suggestion(label, table.columns)}"
+        )
+    return np.where(table[label].isna(), table.index, table[label])
+
+
+def _name_highest(ax: Axes, x: Floats, y: Floats, names: Any, count: int) -> None:
+    """Name the `count` highest points, each on its outer side or else its inner, if there is room."""
+    top = np.argsort(-y)[: min(count, int(np.isfinite(y).sum()))]
+    per_point = ax.figure.dpi / 72
+    spots = ax.transData.transform(np.column_stack([x[top], y[top]])) / per_point
+    left, right = ax.bbox.intervalx / per_point
+    taken: list[tuple[float, float, float]] = []
+    for index, (start, height) in zip(top, spots, strict=True):
+        text = canvas.shown(names[index])
+        for side in (1, -1) if x[index] > 0 else (-1, 1):
+            low, high = sorted([start - 3 * side, start + side * (4 + 4.8 * len(text))])
+            overlaps = any(low < b and a < high and abs(height - c) < 8 for a, b, c in taken)
+            if left < low and high < right and not overlaps:
+                taken.append((low, high, height))
+                place = {"ha": "left" if side > 0 else "right", "va": "center", "textcoords": "offset points"}
+                ax.annotate(text, (x[index], y[index]), (4 * side, 0), fontsize=7, **place, **canvas.PLAIN)
+                ax.plot(x[index], y[index], "o", markersize=4, color=canvas.DARK, fillstyle="none", mew=0.6)
+                break
+
+
+def _draw_volcano(
+    ax: Axes, table: pd.DataFrame, level: float, n_labels: int, names: Any, *title: object
+) -> Axes:
+    x, t, df, p = (table[column].to_numpy() for column in ("logFC", "t", "df", "P.Value"))
+    y = -log_f_tail(t * t, 1, df, p) / np.log(10)
+    _points_by_call(ax, table, x, y, level, "lower right")
+    reach = np.abs(x[np.isfinite(x)]).max(initial=0.1) * 1.08
+    ax.set_xlim(-reach, reach)
+    ax.set_ylim(bottom=0)
+    _name_highest(ax, x, y, names, int(number_between(n_labels, "n_labels", 0, np.inf, ends="[)")))
+    return canvas.finish(ax, "log2 fold change", "-log10 p-value", *title)
+
+
+def _only_cell_type(result: DifferentialExpression) -> str | None:
+    canvas.require_type(result, "result", DifferentialExpression)
+    return result.part.data.cell_type
+
+
+def volcano(
+    result: DifferentialExpression,
+    coef: str | None = None,
+    *,
+    level: float = 0.05,
+    n_labels: int = 10,
+    label: str | None = None,
+    ax: Axes | None = None,
+    **table_options: Any,
+) -> Axes:
+    """Each feature's p-value against its log fold change. p-values below 1e-300 keep their true height.
+
+    Args:
+        result: Of a bulk study, or of one cell type.
+        coef: The coefficient, contrast or expression, as for `top_table`.
+        level: Features with a smaller `adj.P.Val` are coloured.
+        n_labels: The most significant features are named, up to this many.
+        label: An annotation column to take those names from, such as the gene symbols.
+        ax: Where to draw. By default, on a new figure.
+        **table_options: `moderated`, `treat_lfc` and `adjust`, as for `top_table`.
+
+    >>> from cytepool import limma_voom, simulate
+    >>> study = simulate.simulate_study("small", n_features=200)
+    >>> volcano(limma_voom(study.counts, "~ group", samples=study.samples)).get_title()
+    'grouptreated'
+    """
+    cell_type = _only_cell_type(result)
+    table, name = table_of(result, coef, **table_options)
+    names = _feature_labels(table, label)
+    return _draw_volcano(canvas.axes(ax), table, level, n_labels, names, cell_type, name)
+
+
+def volcano_by_cell_type(
+    result: DifferentialExpression,
+    coef: str | None = None,
+    *,
+    level: float = 0.05,
+    n_labels: int = 5,
+    label: str | None = None,
+    ax: Any = None,
+    **table_options: Any,
+) -> list[Axes]:
+    """A `volcano` for each cell type that can test `coef`, coloured by `adj.P.Val` across all of them.
+
+    `ax` is a sequence or grid of axes, with at least one for each.
+
+    >>> from cytepool import dreamlet, pseudobulk
+    >>> from cytepool.cube.simulation import simulate_cells
+    >>> cube = pseudobulk(simulate_cells(), sample="sample", cell_type="cell_type")
+    >>> len(volcano_by_cell_type(dreamlet(cube, "~ group")))
+    3
+    """
+    table, name = table_of(result, coef, **table_options)
+    require_cell_types(result)
+    tables = dict(iter(table.groupby("cell_type", sort=False, observed=True)))
+    return [
+        _draw_volcano(panel, rows, level, n_labels, _feature_labels(rows, label), cell_type, name)
+        for panel, (cell_type, rows) in zip(canvas.panels(ax, len(tables)), tables.items(), strict=True)
+    ]
+
+
+def mean_difference(
+    result: DifferentialExpression,
+    coef: str | None = None,
+    *,
+    level: float = 0.05,
+    ax: Axes | None = None,
+    **table_options: Any,
+) -> Axes:
+    """Each feature's log fold change against its mean: limma's `plotMD`. The options are `volcano`'s.
+
+    >>> from cytepool import limma_voom, simulate
+    >>> study = simulate.simulate_study("small", n_features=200)
+    >>> mean_difference(limma_voom(study.counts, "~ group", samples=study.samples)).get_ylabel()
+    'log2 fold change'
+    """
+    cell_type = _only_cell_type(result)
+    table, name = table_of(result, coef, **table_options)
+    ax = canvas.axes(ax)
+    _points_by_call(ax, table, table["AveExpr"].to_numpy(), table["logFC"].to_numpy(), level, "upper right")
+    ax.axhline(0, color=canvas.DARK, linewidth=0.7)
+    return canvas.finish(ax, "mean log2 expression", "log2 fold change", cell_type, name)
+
+
+def p_value_histogram(
+    result: DifferentialExpression,
+    coef: str | Sequence[str] | None = None,
+    *,
+    ax: Axes | None = None,
+    **table_options: Any,
+) -> Axes:
+    """The p-values of a t-test or an F-test, over all cell types, with the height that uniform ones have.
+
+    >>> from cytepool import limma_voom, simulate
+    >>> study = simulate.simulate_study("small", n_features=200)
+    >>> p_value_histogram(limma_voom(study.counts, "~ group", samples=study.samples)).get_xlabel()
+    'p-value'
+    """
+    table, name = table_of(result, coef, joint=True, **table_options)
+    p = table["P.Value"].dropna().to_numpy()
+    counts, edges = np.histogram(p, bins=50 if len(p) > 2000 else 20, range=(0, 1))
+    ax = canvas.axes(ax)
+    ax.stairs(counts, edges, fill=True, color=canvas.BLUE, alpha=0.75)
+    uniform = ax.axhline(counts.mean(), color=canvas.DARK, linestyle="--", linewidth=1)
+    canvas.legend(ax, [uniform], ["if no feature changed"], loc="upper right")
+    ax.set_xlim(0, 1)
+    cell_type = result.cell_types[0] if len(result.cell_types) == 1 else None
+    return canvas.finish(ax, "p-value", "features", cell_type, name)

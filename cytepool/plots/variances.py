@@ -1,0 +1,68 @@
+"""Plots of the features' residual variances."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from cytepool.analyses.differential import DifferentialExpression
+from cytepool.analyses.partition import VariancePartition
+from cytepool.analyses.weighting import WeightedExpression
+from cytepool.errors import InputError
+from cytepool.plots import canvas
+
+
+def voom_trend(
+    result: WeightedExpression | DifferentialExpression | VariancePartition, *, ax: Axes | None = None
+) -> Axes:
+    """The mean-variance trend behind the weights, as `voom(plot = TRUE)` draws it.
+
+    `result` is that of `voom` or of an analysis that used it, for a bulk study or one cell type.
+
+    >>> from cytepool import simulate, voom
+    >>> study = simulate.simulate_study("small", n_features=200)
+    >>> voom_trend(voom(study.counts, "~ group", samples=study.samples)).get_title()
+    'Mean-variance trend'
+    """
+    canvas.require_type(result, "result", WeightedExpression, DifferentialExpression, VariancePartition)
+    data = result.part.data
+    if data.weighting is None:
+        raise InputError("This result has no voom trend: it was not made from counts")
+    trend, ax = data.weighting.result.trend, canvas.axes(ax)
+    canvas.points(ax, trend.mean_log_count[trend.used], trend.sqrt_sd[trend.used], "#777777")
+    curve = ax.plot(trend.curve_x, trend.curve_y, color=canvas.RED, linewidth=2)
+    canvas.legend(ax, curve, [f"span {data.weighting.result.span:.2f}"], loc="upper right")
+    return canvas.finish(
+        ax, "mean log2(count + 0.5)", "√ residual SD", data.cell_type or "Mean-variance trend"
+    )
+
+
+def variance_shrinkage(result: DifferentialExpression, *, ax: Axes | None = None) -> Axes:
+    """The residual standard deviations before and after moderation, with the prior: limma's `plotSA`.
+
+    Features that a robust prior takes for outliers are marked.
+
+    >>> from cytepool import limma_voom, simulate
+    >>> study = simulate.simulate_study("small", n_features=200)
+    >>> variance_shrinkage(limma_voom(study.counts, "~ group", samples=study.samples)).get_title()
+    'Variance shrinkage'
+    """
+    canvas.require_type(result, "result", DifferentialExpression)
+    part, ax = result.part, canvas.axes(ax)
+    prior, x = part.prior, part.fit.mean_values
+    typical_df = np.nanmax(prior.prior_df)
+    outlier = np.broadcast_to(prior.prior_df, x.shape) < 0.5 * typical_df
+    layers = [
+        ("observed", canvas.GREY, prior.variance, np.ones(len(x), dtype=bool)),
+        ("moderated", canvas.BLUE, prior.posterior_variance, ~outlier),
+        ("outlier, shrunk less", canvas.DARK, prior.posterior_variance, outlier),
+    ]
+    layers = [layer for layer in layers if layer[3].any()]
+    for _, color, variance, rows in layers:
+        canvas.points(ax, x[rows], variance[rows] ** 0.25, color)
+    order = np.argsort(x)[~np.isnan(prior.variance[np.argsort(x)])]
+    curve = ax.plot(x[order], np.broadcast_to(prior.prior_variance, x.shape)[order] ** 0.25, color=canvas.RED)
+    handles = [canvas.key(layer[1]) for layer in layers]
+    names = [*(layer[0] for layer in layers), f"prior, {typical_df:.3g} df"]
+    canvas.legend(ax, [*handles, *curve], names, loc="upper right", frameon=True, edgecolor="none")
+    return canvas.finish(
+        ax, "mean log2 expression", "√ residual SD", part.data.cell_type or "Variance shrinkage"
+    )

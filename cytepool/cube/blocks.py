@@ -1,9 +1,9 @@
 """Read a matrix of any size in blocks of bounded size."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import cycle, pairwise
 from typing import Any
 
 import numpy as np
@@ -28,12 +28,15 @@ class Block:
     indices: np.ndarray | None = None
 
 
-def read_blocks(matrix: Any) -> Iterator[Block]:
+Blocks = Generator[Block, None, None]
+
+
+def read_blocks(matrix: Any) -> Blocks:
     """The blocks of a `Compressed` matrix or a dense array, in memory or on disk."""
     return _sparse_blocks(matrix) if isinstance(matrix, Compressed) else _dense_blocks(matrix)
 
 
-def read_ahead(blocks: Iterator[Block]) -> Iterator[Block]:
+def read_ahead(blocks: Blocks) -> Blocks:
     """The same blocks, each read on another thread while the one before is in use."""
     with ThreadPoolExecutor(1) as reader:
         coming = reader.submit(next, blocks, None)
@@ -42,25 +45,44 @@ def read_ahead(blocks: Iterator[Block]) -> Iterator[Block]:
             yield block
 
 
-def _dense_blocks(matrix: Any) -> Iterator[Block]:
+def is_in_memory(matrix: Any) -> bool:
+    """Whether reading a block costs nothing."""
+    return isinstance(matrix.data if isinstance(matrix, Compressed) else matrix, np.ndarray)
+
+
+def _dense_blocks(matrix: Any) -> Blocks:
     n_cells, n_features = matrix.shape
-    size = max(1, BLOCK_BYTES // (n_features * matrix.dtype.itemsize))
-    for start in range(0, n_cells, size):
-        rows = slice(start, min(start + size, n_cells))
-        yield Block(rows, _plain(matrix[rows]))
+    size = max(1, BLOCK_BYTES // max(1, n_features * matrix.dtype.itemsize))
+    edges = [*range(0, n_cells, size), n_cells]
+    for (start, stop), values in zip(pairwise(edges), _pieces(matrix, edges), strict=True):
+        yield Block(slice(start, stop), values)
 
 
-def _sparse_blocks(matrix: Compressed) -> Iterator[Block]:
+def _sparse_blocks(matrix: Compressed) -> Blocks:
     indptr = np.asarray(matrix.indptr[:], dtype=np.int64)
     n_lines, n_stored = matrix.shape[not matrix.by_rows], min(matrix.data.shape[0], matrix.indices.shape[0])
     if len(indptr) != n_lines + 1 or (np.diff(indptr, prepend=0, append=n_stored) < 0).any():
         raise InputError(DAMAGED)
     size = max(1, BLOCK_BYTES // (matrix.data.dtype.itemsize + matrix.indices.dtype.itemsize))
-    edges = np.union1d(np.searchsorted(indptr, np.arange(0, indptr[-1], size)), [0, n_lines])
-    for start, stop in pairwise(edges.tolist()):
-        stored = slice(int(indptr[start]), int(indptr[stop]))
-        starts = indptr[start : stop + 1] - stored.start
-        yield Block(slice(start, stop), _plain(matrix.data[stored]), starts, _plain(matrix.indices[stored]))
+    edges = np.union1d(np.searchsorted(indptr, np.arange(0, indptr[-1], size)), [0, n_lines]).tolist()
+    pieces = (_pieces(array, indptr[edges].tolist()) for array in (matrix.data, matrix.indices))
+    for (start, stop), data, indices in zip(pairwise(edges), *pieces, strict=True):
+        yield Block(slice(start, stop), data, indptr[start : stop + 1] - indptr[start], indices)
+
+
+def _pieces(array: Any, edges: list[int]) -> Iterator[np.ndarray]:
+    """The array cut along its first axis. A piece lasts until the second after it is read."""
+    ranges = [slice(*ends) for ends in pairwise(edges)]
+    if not hasattr(array, "read_direct") or len(ranges) < 2:
+        yield from (_plain(array[each]) for each in ranges)
+        return
+    # From HDF5, filling fresh memory costs twice as much as reading, so two buffers take turns.
+    buffers = np.empty((2, np.diff(edges).max(), *array.shape[1:]), dtype=array.dtype)
+    for each, buffer in zip(ranges, cycle(buffers)):
+        piece = buffer[: each.stop - each.start]
+        if len(piece):
+            array.read_direct(piece, each)
+        yield _plain(piece)
 
 
 def _plain(values: Any) -> np.ndarray:

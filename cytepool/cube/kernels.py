@@ -12,30 +12,52 @@ from cytepool.arrays import Integers
 from cytepool.compiled import kernel, step
 
 COUNT_LIMIT = 2.0**62
+_MOST_PENDING = 2**16 - 1
 
 
 @step
-def _as_count(value: Any) -> Any:
-    """The value as an integer, which is negative if the value is not a count."""
-    if value >= 0 and value < COUNT_LIMIT and np.int64(value) == value:
-        return np.int64(value)
-    return np.int64(-1)
+def _is_count(value: Any) -> Any:
+    return (value >= 0) & (value < COUNT_LIMIT) & (np.floor(value) == value)
+
+
+@step
+def _is_valid(indices: Any, data: Any, start: Any, stop: Any, length: int) -> Any:
+    """Check a stretch of a sparse matrix. Without an early exit, the loop runs on vector instructions."""
+    valid = True
+    for position in range(start, stop):
+        valid &= _is_count(data[position]) & (np.uint64(indices[position]) < np.uint64(length))
+    return valid
 
 
 @kernel
 def add_sparse_rows(
-    indptr: Integers, indices: Any, data: Any, cells: Integers, groups: Integers, totals: Integers
+    indptr: Integers,
+    indices: Any,
+    data: Any,
+    cells: Integers,
+    groups: Integers,
+    totals: Integers,
+    pending: Any,
 ) -> bool:
-    """Add the rows `cells` of a CSR matrix."""
+    """Add the rows `cells` of a CSR matrix to `totals + pending`.
+
+    The time goes in fetching totals from memory. So counts gather in `pending`, whose 16-bit numbers take a
+    quarter of the room, and move to `totals` only when they no longer fit.
+    """
     signs = 0
     for cell in cells:
-        total = totals[groups[cell]]
-        for position in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):
-            feature, count = np.uint64(indices[position]), _as_count(data[position])
-            if feature >= np.uint64(len(total)):
-                return False
-            total[feature] += count
-            signs |= count | total[feature]
+        total, recent = totals[groups[cell]], pending[groups[cell]]
+        start, stop = np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])
+        if not _is_valid(indices, data, start, stop, len(total)):
+            return False
+        for position in range(start, stop):
+            feature = np.uint64(indices[position])
+            count = recent[feature] + np.int64(data[position])
+            if count > _MOST_PENDING:
+                total[feature] += count
+                signs |= total[feature]
+                count = 0
+            recent[feature] = count
     return signs >= 0
 
 
@@ -47,13 +69,13 @@ def add_sparse_columns(
     signs = 0
     total = np.zeros(len(totals), np.int64)
     for column in range(len(indptr) - 1):
-        for position in range(np.uint64(indptr[column]), np.uint64(indptr[column + 1])):
-            cell, count = np.uint64(indices[position]), _as_count(data[position])
-            if cell >= np.uint64(len(groups)):
-                return False
-            group = np.uint64(groups[cell])
-            total[group] += count
-            signs |= count | total[group]
+        start, stop = np.uint64(indptr[column]), np.uint64(indptr[column + 1])
+        if not _is_valid(indices, data, start, stop, len(groups)):
+            return False
+        for position in range(start, stop):
+            group = np.uint64(groups[np.uint64(indices[position])])
+            total[group] += np.int64(data[position])
+            signs |= total[group]
         for profile in range(len(total)):
             totals[profile, first + column] = total[profile]
             total[profile] = 0
@@ -66,8 +88,12 @@ def add_dense_rows(values: Any, cells: Integers, groups: Integers, totals: Integ
     signs = 0
     for cell in cells:
         total, row = totals[groups[cell]], values[cell]
+        valid = True
         for feature in range(len(total)):
-            count = _as_count(row[feature])
-            total[feature] += count
-            signs |= count | total[feature]
+            valid &= _is_count(row[feature])
+        if not valid:
+            return False
+        for feature in range(len(total)):
+            total[feature] += np.int64(row[feature])
+            signs |= total[feature]
     return signs >= 0

@@ -10,7 +10,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from cytepool.arrays import Floats
+from cytepool import stats
+from cytepool.arrays import Flags, Floats
 from cytepool.errors import InputError
 from cytepool.formula import Design, Formula, contrast_matrix, parse_formula, require_columns
 from rparity.sample_tables import table_from_json, table_to_json
@@ -37,8 +38,9 @@ class Options:
     Attributes:
         coef: The coefficients or contrasts to tabulate. By default the contrasts, or else every coefficient.
         f_test: The coefficients or contrasts of a joint test.
+        confint: Whether to compare 95% confidence limits.
         treat_lfc: The threshold of a test for a minimum fold change.
-        library_sizes: Library sizes, to be used as they are.
+        library_sizes: Library sizes. The filter recomputes them, unless `norm_factors` are given.
         norm_factors: Normalisation factors, to be used in place of `normalization`.
         features: The features to fit. The filter and the normalisation still see all of them.
     """
@@ -46,17 +48,21 @@ class Options:
     contrasts: Mapping[str, str | Sequence[float]] = field(default_factory=dict)
     coef: Sequence[str] = ()
     f_test: Sequence[str] = ()
+    confint: bool = False
     treat_lfc: float | None = None
     filter_features: bool = True
     normalization: str = "TMM"
     span: float | str | None = None
+    voom_formula: str | None = None
     quality_weights: bool = False
     quantile_normalize: bool = False
     block: str | None = None
+    correlation: float | None = None
     exact_contrasts: bool = True
     ddf: str = "adaptive"
     trend: bool = False
     robust: bool = False
+    prior_estimator: str | None = None
     library_sizes: Sequence[float] | None = None
     norm_factors: Sequence[float] | None = None
     features: Sequence[str] | None = None
@@ -114,7 +120,9 @@ class Case:
             return
         data = self.data
         if data is None or list(data.columns) != list(self.samples.index) or not data.index.is_unique:
-            raise InputError("data must have distinct features, and a column for each row of samples, in order")
+            raise InputError(
+                "data must have distinct features, and a column for each row of samples, in order"
+            )
         if self.weights is not None and np.shape(self.weights) not in (data.shape, data.shape[1:]):
             raise InputError(f"weights must have shape {data.shape[1:]} or {data.shape}")
         if self.mixed and (self.analysis.startswith("limma") or self.options.block):
@@ -141,6 +149,11 @@ class Case:
         """The parsed formula."""
         return parse_formula(self.formula)
 
+    @cached_property
+    def voom_model(self) -> Formula:
+        """The formula behind the filter and the weights."""
+        return parse_formula(self.options.voom_formula or self.model)
+
     @property
     def mixed(self) -> bool:
         """Whether the formula has random terms."""
@@ -155,10 +168,10 @@ class Case:
     def columns(self) -> list[str]:
         """The columns of `samples` that the analysis uses."""
         block = [] if self.options.block is None else [self.options.block]
-        return list(dict.fromkeys([*self.model.variables, *block]))
+        return list(dict.fromkeys([*self.model.variables, *self.voom_model.variables, *block]))
 
     @cached_property
-    def complete(self) -> np.ndarray:
+    def complete(self) -> Flags:
         """Which samples have a value in each of `columns`. Both sides leave out the others."""
         return self.samples[self.columns].notna().all(axis=1).to_numpy()
 
@@ -166,6 +179,26 @@ class Case:
     def design(self) -> Design:
         """cytepool's design for the complete samples."""
         return Design.from_formula(self.model, self.samples.loc[self.complete])
+
+    @cached_property
+    def voom_design(self) -> Design:
+        """The design of `voom_model`."""
+        return Design.from_formula(self.voom_model, self.samples.loc[self.complete])
+
+    def given(self, name: str) -> Floats | None:
+        """The option "library_sizes" or "norm_factors", for the complete samples."""
+        values = getattr(self.options, name)
+        return None if values is None else np.array(values)[self.complete]
+
+    def passing_filter(self) -> Flags:
+        """Which features cytepool goes on to analyse."""
+        assert self.data is not None
+        if not (self.from_counts and self.options.filter_features):
+            return np.ones(len(self.data), dtype=bool)
+        counts = self.data.to_numpy(dtype=float).T[self.complete]
+        sizes, factors = self.given("library_sizes"), self.given("norm_factors")
+        sizes = (counts.sum(axis=1) if sizes is None else sizes) * (1 if factors is None else factors)
+        return stats.filter_by_expression(counts, self.voom_design.matrix, library_sizes=sizes)
 
     @property
     def tabulated(self) -> tuple[str, ...]:
@@ -190,11 +223,10 @@ class Case:
 
     def subset(self, n_features: int, seed: int = 0) -> Self:
         """The case with a seeded choice of the features that pass the filter, since R is slow."""
-        from rparity.user_studies import fitted_features
-
+        assert self.data is not None
         if n_features < 1:
             raise InputError(f"a subset needs at least one feature, got {n_features}")
-        features = fitted_features(self)
+        features = self.data.index[self.passing_filter()]
         if len(features) <= n_features:
             return self
         chosen = np.random.RandomState(seed).permutation(len(features))[:n_features]

@@ -43,7 +43,8 @@ def run_reference(case: Case, *, variance_partition: bool | None = None) -> Reco
         variance_partition = versions["variancePartition"] is not None
     if case.data is not None:
         require_estimable(case.design)
-    variance_partition = _only_in_variance_partition(case) or (variance_partition and case.mixed)
+    mixed = case.data is not None and (case.mixed or case.voom_model.has_random_terms)
+    variance_partition = _only_in_variance_partition(case) or (variance_partition and mixed)
     answer = bridge.call(
         "run_case",
         analysis=case.analysis,
@@ -53,15 +54,14 @@ def run_reference(case: Case, *, variance_partition: bool | None = None) -> Reco
         formula=case.model,
         contrasts=None if case.data is None else bridge.Matrix(case.contrasts.T),
         options=_r_options(case),
-        mixed=case.mixed,
-        variance_partition=variance_partition and case.analysis != "model_matrix",
+        variance_partition=variance_partition,
     )
     outputs = dict(_flatten(answer.value["outputs"]))
     if case.data is not None:
         outputs["design/contrasts"] = case.contrasts.to_numpy()
     if not variance_partition:
         versions["variancePartition"] = None
-    call = "\n".join([f"formula <- {case.model}", *answer.value["calls"]])
+    call = "\n".join([f"# study$formula is {case.model}", *answer.value["calls"]])
     return Recording(case, outputs, call, versions, tuple(dict.fromkeys(answer.warnings)))
 
 
@@ -85,6 +85,7 @@ def _r_options(case: Case) -> dict[str, Any]:
         spelling = options[name].lower()
         options[name] = _R_SPELLING.get(spelling, spelling)
     options["coef"] = None if case.data is None else case.tabulated
+    options["voom_formula"] = case.voom_model
     return options | {"adjustments": ADJUSTMENTS, "decision_lfc": DECISION_LFC}
 
 

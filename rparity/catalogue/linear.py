@@ -29,7 +29,9 @@ def _visits() -> pd.DataFrame:
 def tutorial_log_expression() -> Ingredients:
     values = studies.log_expression(_patients(), 600, effects=["group"], zero_share=0.93, seed=81)
     formula = "~ group + batch + sex"
-    return analysis("limma", values, _patients(), formula, coef="grouppatient", trend=True, robust=True)
+    return analysis(
+        "limma", values, _patients(), formula, coef="grouppatient", trend=True, robust=True, confint=True
+    )
 
 
 @CASES
@@ -63,12 +65,14 @@ for _method in ("TMM", "TMMwsp", "RLE", "upperquartile", "none"):
 
 def _voom_with(options: dict) -> Ingredients:
     counts = studies.counts(_visits(), 80, effects=["donor", "visit"], seed=4, depth=60)
-    return analysis("limma_voom", counts, _visits(), "~ 0 + visit + rin", contrasts=_VISIT_CONTRASTS, **options)
+    return analysis(
+        "limma_voom", counts, _visits(), "~ 0 + visit + rin", contrasts=_VISIT_CONTRASTS, **options
+    )
 
 
 def _limma_with(options: dict) -> Ingredients:
     values = studies.log_expression(_visits(), 80, effects=["donor", "visit"], seed=5)
-    values.iloc[:3] = values.iloc[:3] * 8  # Outlying variances, for the robust prior to find.
+    values.iloc[:3] *= np.tile([1.5, 0.5], 6)  # Outlying variances, for the robust prior to find.
     return analysis("limma", values, _visits(), "~ visit + rin", coef=("visitv2", "rin"), **options)
 
 
@@ -77,13 +81,15 @@ for _name, _options in {
     "quality_weights": {"quality_weights": True},
     "quality_weights_and_block": {"quality_weights": True, "block": "donor"},
     "quantile": {"quantile_normalize": True, "trend": True},
-    "robust_treat": {"robust": True, "treat_lfc": 0.2},
+    "robust_treat": {"robust": True, "treat_lfc": 0.2, "confint": True},
 }.items():
     CASES.add(f"voom_{_name}", _voom_with, _options)
     CASES.add(f"limma_{_name}", _limma_with, _options)
 
 CASES.add("voom_exact_contrasts", _voom_with, {"f_test": ("late", "last")})
 CASES.add("voom_approximate_contrasts", _voom_with, {"f_test": ("late", "last"), "exact_contrasts": False})
+CASES.add("voom_given_correlation", _voom_with, {"block": "donor", "correlation": 0.4})
+CASES.add("limma_likelihood_prior", _limma_with, {"prior_estimator": "likelihood", "robust": True})
 CASES.add("voom_searched_span", _voom_with, {"span": "auto"})
 CASES.add("voom_sample_weights", _voom_with, {"weights": studies.uneven_weights((12,))})
 CASES.add("limma_observation_weights", _limma_with, {"weights": studies.uneven_weights((80, 12))})

@@ -45,6 +45,7 @@ CASES.add("dream_19_samples", _paired, 19, {})
 CASES.add("dream_20_samples", _paired, 20, {})
 CASES.add("dream_satterthwaite_by_name", _paired, 12, {"ddf": "satterthwaite", "span": 0.5})
 CASES.add("dream_kenward_roger_by_name", _paired, 25, {"ddf": "kenward-roger"})
+CASES.add("dream_with_limma_weights", _paired, 20, {"voom_formula": "~ visit + rin", "quality_weights": True})
 CASES.add("dream_sample_weights", _paired, 12, {"weights": studies.uneven_weights((12,))})
 CASES.add("dream_observation_weights", _paired, 22, {"weights": studies.uneven_weights((_GENES, 22))})
 
@@ -59,7 +60,7 @@ def _rescaled(covariate_scale: float, response_scale: float) -> Ingredients:
 
 CASES.add("dream_below_the_fallback", _rescaled, 60, 1)
 CASES.add("dream_around_the_fallback", _rescaled, 420, 8)
-CASES.add("dream_above_the_fallback", _rescaled, 800, 8)
+CASES.add("dream_above_the_fallback", _rescaled, 650, 8)
 CASES.add("dream_tiny_eigenvalues", _rescaled, 60, 0.03)
 
 
@@ -68,7 +69,7 @@ def _joint(n_donors: int) -> Ingredients:
     counts = studies.counts(samples, _GENES, effects=["donor", "visit", "group"], seed=13)
     contrasts = {"late": "(visitv2 + visitv3)/2 - visitv1", "last": "visitv3 - visitv2"}
     options = {"contrasts": contrasts, "f_test": ("late", "last", "groupTreated"), "treat_lfc": 0.2}
-    return analysis("dream_voom", counts, samples, "~ 0 + visit + group + (1|donor)", **options)
+    return analysis("dream_voom", counts, samples, "~ 0 + visit + group + (1|donor)", confint=True, **options)
 
 
 CASES.add("dream_f_test_kenward_roger", _joint, 6)
@@ -127,4 +128,6 @@ def dream_huge_effects() -> Ingredients:
 @CASES
 def dream_without_random_terms() -> Ingredients:
     samples = studies.repeated_measures(4, 3, seed=20)
-    return analysis("dream_voom", studies.counts(samples, 50, seed=20), samples, "~ donor + time", coef="time")
+    return analysis(
+        "dream_voom", studies.counts(samples, 50, seed=20), samples, "~ donor + time", coef="time"
+    )

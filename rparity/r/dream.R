@@ -1,13 +1,13 @@
 # variancePartition's stages. It drops genes, so every result is spread back over all of them.
 
-as_elist <- function(values, weights) {
-  new(getClass("EList", where = asNamespace("limma")), list(E = values, weights = mean_one(weights, values)))
-}
+as_elist <- function(values, weights) limma_object("EList", E = values, weights = mean_one(weights, values))
 
 # Why each gene is absent from `result`, or "" for those that are `kept`.
 drop_reasons <- function(values, kept, result) {
   errors <- attr(result, "errors")
-  reasons <- ifelse(apply(values, 1, var, na.rm = TRUE) < 1e-5, "its variance is below 1e-5", NA_character_)
+  reasons <- setNames(rep(NA_character_, nrow(values)), rownames(values))
+  reasons[rowSums(is.na(values)) > 0] <- "it has missing values"
+  reasons[which(apply(values, 1, var, na.rm = TRUE) < 1e-5)] <- "its variance is below 1e-5"
   reasons[names(errors)] <- vapply(errors, function(error) trimws(paste(error, collapse = " ")), "")
   replace(reasons, kept, "")
 }
@@ -47,14 +47,13 @@ dream_stages <- function(study, values, weights) {
   run <- function(...) logged(variancePartition::dream(expression, study$formula, study$samples, ..., ddf = options$ddf))
   own <- dream_contrasts(study)
   fit <- if (ncol(own) == 0) run() else run(L = own)
-  moderated <- logged(variancePartition::eBayes(fit, trend = options$trend, robust = options$robust))
+  moderated <- with_prior(study, function(...) logged(variancePartition::eBayes(fit, ...)))
   kept <- rownames(values) %in% rownames(fit)
   found <- list(
     dream = c(fit_summary(fit, columns), list(
       criterion = -2 * fit$logLik,
       df = fit$df.residual[, columns, drop = FALSE],
-      first_column_df = fit$df.residual[, 1],
-      covariance = do.call(rbind, lapply(fit$cov.coefficients.list, function(x) as.vector(x[columns, columns])))
+      first_column_df = fit$df.residual[, 1]
     )),
     prior = prior_summary(moderated),
     table = c(tables(study, moderated, variancePartition::topTable), dream_treat(study, moderated))

@@ -11,6 +11,7 @@ mean_one <- function(weights, values) {
 }
 
 consensus <- function(study, values, weights) {
+  if (!is.null(study$options$correlation)) return(list(consensus = study$options$correlation))
   need("statmod")
   block <- study$samples[[study$options$block]]
   found <- logged(limma::duplicateCorrelation(values, study$design, block = block, weights = weights))
@@ -62,17 +63,26 @@ limma_stages <- function(study, values, weights) {
   }
   coefficients <- fit_with(study$design)
   fit <- logged(limma::contrasts.fit(coefficients, study$contrasts))
-  moderated <- logged(limma::eBayes(fit, trend = options$trend, robust = options$robust))
+  moderated <- with_prior(study, function(...) logged(limma::eBayes(fit, ...)))
   list(
     correlation = correlation,
     limma = c(fit_summary(fit), list(
       coefficients = coefficients$coefficients,
-      exact_stdev_unscaled = apply(study$contrasts, 2, exact_stdev_unscaled, study$design, fit_with),
-      covariance = fit$cov.coefficients
+      joint_mean_square = joint_mean_square(study, coefficients, fit_with),
+      exact_stdev_unscaled = columnwise(study$contrasts, exact_stdev_unscaled, study$design, fit_with)
     )),
     prior = prior_summary(moderated),
-    table = c(tables(study, moderated, limma::topTable), limma_treat(study, fit))
+    table = c(tables(study, moderated, limma::topTable), limma_treat(study, fit), joint_decisions(study, moderated))
   )
+}
+
+# Call `moderate` with the options of the prior. An older limma has no choice of estimator.
+with_prior <- function(study, moderate) {
+  options <- study$options
+  if (is.null(options$prior_estimator) || !"legacy" %in% names(formals(limma::squeezeVar))) {
+    return(moderate(trend = options$trend, robust = options$robust))
+  }
+  moderate(trend = options$trend, robust = options$robust, legacy = options$prior_estimator == "moments")
 }
 
 # contrasts.fit approximates. A design in which the contrast is a coefficient gives the exact value.
@@ -81,10 +91,26 @@ exact_stdev_unscaled <- function(contrast, design, fit_with) {
   fit_with(rotated)$stdev.unscaled[, 1] * sqrt(sum(contrast^2))
 }
 
+# limma's F approximates too. The exact numerator comes from the fit under the null hypothesis.
+joint_mean_square <- function(study, full, fit_with) {
+  if (length(study$options$f_test) < 2) return(NULL)
+  tested <- qr(study$contrasts[, study$options$f_test])
+  untested <- qr.Q(tested, complete = TRUE)[, -seq_len(tested$rank), drop = FALSE]
+  sum_of_squares <- function(fit) fit$sigma^2 * fit$df.residual
+  if (ncol(untested) > 0) {
+    null <- sum_of_squares(fit_with(study$design %*% untested))
+  } else {
+    # lmFit needs a column. What a lone intercept explains is added back.
+    mean_only <- fit_with(matrix(1, nrow(study$design)))
+    null <- sum_of_squares(mean_only) + drop(mean_only$coefficients / mean_only$stdev.unscaled)^2
+  }
+  (null - sum_of_squares(full)) / tested$rank
+}
+
 limma_treat <- function(study, fit) {
   options <- study$options
   if (is.null(options$treat_lfc)) return(NULL)
-  treated <- logged(limma::treat(fit, lfc = options$treat_lfc, trend = options$trend, robust = options$robust))
+  treated <- with_prior(study, function(...) logged(limma::treat(fit, lfc = options$treat_lfc, ...)))
   list(treat = by_column(options$coef, function(coef) {
     logged(limma::topTreat(treated, coef, number = Inf, sort.by = "none"))
   }))
@@ -109,29 +135,44 @@ prior_summary <- function(moderated) {
   )
 }
 
+# `apply(x, 2, f)`, but a matrix even if there is only one gene.
+columnwise <- function(x, f, ...) matrix(apply(x, 2, f, ...), ncol = ncol(x))
+
 # One table for each of `columns`, regrouped as a genes-by-columns matrix for each statistic.
 by_column <- function(columns, table_of) {
   found <- lapply(columns, table_of)
   lapply(setNames(nm = names(found[[1]])), function(name) do.call(cbind, lapply(found, `[[`, name)))
 }
 
+limma_object <- function(class, ...) new(getClass(class, where = asNamespace("limma")), list(...))
+
+decisions <- function(study, tested, methods) {
+  lapply(setNames(nm = methods), function(method) {
+    logged(limma::decideTests(tested, method = method, lfc = study$options$decision_lfc))@.Data
+  })
+}
+
+# The methods that select genes by an F-test, which cannot cope with a missing p-value.
+joint_decisions <- function(study, moderated) {
+  if (length(study$options$f_test) < 2 || anyNA(moderated$p.value)) return(NULL)
+  list(joint_decisions = decisions(study, moderated[, study$options$f_test], c("hierarchical", "nestedF")))
+}
+
 tables <- function(study, moderated, top_table) {
   options <- study$options
   out <- list(t = by_column(options$coef, function(coef) {
-    logged(top_table(moderated, coef, number = Inf, sort.by = "none", confint = TRUE))
+    logged(top_table(moderated, coef, number = Inf, sort.by = "none", confint = options$confint))
   }))
   p <- moderated$p.value[, options$coef, drop = FALSE]
   out$p <- p
   out$adjusted <- lapply(setNames(nm = options$adjustments), function(method) {
-    logged(apply(p, 2, p.adjust, method = method))
+    logged(columnwise(p, p.adjust, method = method))
   })
-  out$decisions <- lapply(c(separate = "separate", global = "global"), function(method) {
-    estimates <- moderated$coefficients[, options$coef, drop = FALSE]
-    unclass(logged(limma::decideTests(p, coefficients = estimates, method = method, lfc = options$decision_lfc)))
-  })
-  if (length(options$f_test) > 0) {
+  tested <- limma_object("MArrayLM", coefficients = moderated$coefficients[, options$coef, drop = FALSE], p.value = p)
+  out$decisions <- decisions(study, tested, c("separate", "global"))
+  if (length(options$f_test) > 1) {
     joint <- logged(top_table(moderated, options$f_test, number = Inf, sort.by = "none"))
-    out$f <- as.list(joint[intersect(c("F", "P.Value", "adj.P.Val", "F.std"), names(joint))])
+    out$f <- lapply(joint[intersect(c("F", "P.Value", "F.std"), names(joint))], as.matrix)
   }
   out
 }

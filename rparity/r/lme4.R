@@ -67,8 +67,7 @@ estimates <- function(fit, observed) {
   list(
     criterion = -2 * as.numeric(logLik(fit)),
     sigma = sigma(fit),
-    fitted = per_sample(fitted(fit), observed),
-    theta = as.array(lme4::getME(fit, "theta"))
+    fitted = per_sample(fitted(fit), observed)
   )
 }
 
@@ -113,8 +112,10 @@ lme4_prior <- function(study, fits, values) {
   present <- fits$error == ""
   if (!any(present)) return(NULL)
   df <- (rowSums(!is.na(values)) - fits$effective_df)[present]
-  covariate <- if (study$options$trend) rowMeans(values, na.rm = TRUE)[present]
-  squeezed <- logged(limma::squeezeVar(fits$sigma[present]^2, df, covariate, robust = study$options$robust))
+  squeezed <- with_prior(study, function(trend, ...) {
+    covariate <- if (trend) rowMeans(values, na.rm = TRUE)[present]
+    logged(limma::squeezeVar(fits$sigma[present]^2, df, covariate, ...))
+  })
   prior <- list(s2.prior = squeezed$var.prior, df.prior = squeezed$df.prior, s2.post = squeezed$var.post)
   spread(c(prior_summary(prior), list(residual_df = df)), present)
 }

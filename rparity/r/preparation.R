@@ -10,9 +10,16 @@ design_stage <- function(study) {
   out
 }
 
-fixed_design <- function(formula, samples, mixed) {
-  if (!mixed) return(logged(model.matrix(formula, samples)))
-  logged(model.matrix(lme4::nobars(formula), samples))
+# The study under a formula, with its fixed-effects matrix.
+with_model <- function(study, formula) {
+  study$formula <- formula
+  study$mixed <- any(c("|", "||") %in% all.names(formula))
+  if (study$mixed) {
+    need("lme4")
+    formula <- logged(lme4::nobars(formula))
+  }
+  study$design <- logged(model.matrix(formula, study$samples))
+  study
 }
 
 # Each random term's columns of Z, with the names of its grouping factor, levels and effects.
@@ -44,7 +51,7 @@ count_stages <- function(study) {
   keep <- rep(TRUE, nrow(dge))
   if (options$filter_features) {
     keep <- logged(edgeR::filterByExpr(dge, design = design))
-    dge <- logged(dge[keep, , keep.lib.sizes = !is.null(options$library_sizes)])
+    dge <- logged(dge[keep, , keep.lib.sizes = !is.null(options$norm_factors)])
   }
   if (is.null(options$norm_factors)) dge <- logged(edgeR::calcNormFactors(dge, method = options$normalization))
   list(
@@ -54,8 +61,7 @@ count_stages <- function(study) {
   )
 }
 
-canonical_correlations <- function(study) {
-  need("variancePartition")
-  correlations <- logged(variancePartition::canCorPairs(study$formula, study$samples))
+canonical_correlations <- function(formula, samples) {
+  correlations <- logged(variancePartition::canCorPairs(formula, samples, showWarnings = FALSE))
   list(variables = rownames(correlations), matrix = correlations)
 }

@@ -13,23 +13,26 @@ logged <- function(call) {
   call
 }
 
-run_case <- function(analysis, values, weights, samples, formula, contrasts, options, mixed, variance_partition) {
+run_case <- function(analysis, values, weights, samples, formula, contrasts, options, variance_partition) {
   call_log$calls <- NULL
-  need(if (mixed) "lme4", if (variance_partition) "variancePartition")
-  complete <- complete.cases(samples[intersect(c(all.vars(formula), options$block), names(samples))])
+  if (variance_partition) need("variancePartition")
+  samples[] <- lapply(samples, function(column) if (is.character(column)) factor(column) else column)
+  if (analysis == "canonical_correlations") {
+    return(list(outputs = list(correlations = canonical_correlations(formula, samples)), calls = call_log$calls))
+  }
+  complete <- !Reduce(`|`, lapply(samples, is.na), logical(nrow(samples)))
   for (name in c("library_sizes", "norm_factors")) options[[name]] <- options[[name]][complete]
   study <- list(
     values = values[, complete, drop = FALSE], weights = weights[, complete, drop = FALSE],
-    samples = droplevels(samples[complete, , drop = FALSE]), formula = formula, options = options,
-    mixed = mixed, variance_partition = variance_partition,
+    samples = droplevels(samples[complete, , drop = FALSE]), options = options, variance_partition = variance_partition,
     kenward_roger = options$ddf == "Kenward-Roger" || (options$ddf == "adaptive" && sum(complete) < 20)
   )
-  out <- if (analysis == "canonical_correlations") {
-    list(correlations = canonical_correlations(study))
-  } else {
-    study$design <- fixed_design(formula, study$samples, mixed)
-    study$contrasts <- contrasts[colnames(study$design), , drop = FALSE]
-    c(list(design = design_stage(study)), if (analysis != "model_matrix") gene_stages(study, analysis))
+  study <- with_model(study, formula)
+  out <- list(design = design_stage(study))
+  # With other coefficients than R's, the design is all that can be compared.
+  if (analysis != "model_matrix" && identical(rownames(contrasts), colnames(study$design))) {
+    study$contrasts <- contrasts
+    out <- c(out, gene_stages(study, analysis))
   }
   list(outputs = out, calls = call_log$calls)
 }
@@ -37,7 +40,7 @@ run_case <- function(analysis, values, weights, samples, formula, contrasts, opt
 gene_stages <- function(study, analysis) {
   need("limma")
   from_counts <- endsWith(analysis, "_voom")
-  counted <- if (from_counts) count_stages(study)
+  counted <- if (from_counts) count_stages(with_model(study, study$options$voom_formula))
   genes <- rownames(if (from_counts) counted$dge else study$values)
   if (!is.null(study$options$features)) genes <- intersect(genes, study$options$features)
   study$values <- study$values[genes, , drop = FALSE]
@@ -51,6 +54,7 @@ gene_stages <- function(study, analysis) {
 }
 
 voom_stages <- function(study, normalisation) {
+  study <- with_model(study, study$options$voom_formula)
   sizes <- normalisation$library_sizes * normalisation$factors
   span <- resolved_span(study$options$span, nrow(study$values))
   resolved <- if (is.numeric(span)) list(span = span)

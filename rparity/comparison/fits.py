@@ -1,0 +1,168 @@
+"""The fit and df stages, on R's log expression and weights."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cytepool import stats
+from cytepool.arrays import Flags, Floats
+from rparity.comparison.checks import Explanation, Finding
+from rparity.comparison.ledger import Ledger, agrees, own_size
+from rparity.comparison.optima import check_optimum, check_tight_fit, exact_fit, sigma
+from rparity.comparison.weights import Weighted, check_correlation
+
+Tests = stats.LinearTests | stats.FixedEffectTests
+
+_MAX_CONDITION, _MIN_EIGENVALUE = 1e6, 1e-8
+"""dream's bounds for Kenward and Roger's covariance, stated apart from cytepool's so that they check them."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """What later stages need of the fit.
+
+    Attributes:
+        tests: cytepool's tests of the case's contrasts, on R's weights.
+        source: Where R's fit is in the recording: "limma", "dream" or "lme4".
+        kept: The genes that R has results for.
+        findings: Why some genes' tests may differ from R's.
+    """
+
+    tests: Tests
+    source: str
+    kept: Flags
+    findings: list[Finding]
+
+
+def our_tests(ledger: Ledger, weighted: Weighted) -> Tests:
+    """cytepool's unmoderated tests of the case's contrasts. Blocks get R's correlation."""
+    design, contrasts = ledger.case.design, ledger.case.contrasts
+    if ledger.case.mixed:
+        fit = stats.fit_mixed_model(weighted.values, design, weighted.weights)
+        return stats.fixed_effect_tests(fit, contrasts, ledger.options.ddf)
+    correlation = None if ledger.block is None else float(ledger["correlation/consensus"][0])
+    linear = stats.fit_linear_model(
+        weighted.values, design, weighted.weights, block=ledger.block, correlation=correlation
+    )
+    return stats.linear_tests(linear, contrasts, exact=ledger.options.exact_contrasts)
+
+
+def check_linear_fit(ledger: Ledger, tests: stats.LinearTests, weighted: Weighted) -> Fitted:
+    """duplicateCorrelation, lmFit and contrasts.fit."""
+    fit, r_sigma = tests.fit, ledger["limma/sigma"]
+    if "correlation/by_gene" in ledger:
+        by_gene = check_correlation(ledger, fit.design, weighted, ledger["correlation/consensus"])
+        ledger.compare(
+            "correlation", "correlation", by_gene, ledger["correlation/by_gene"], where=fit.has_fit
+        )
+    exact = exact_fit(fit.values, fit.design, fit.has_fit, r_sigma)
+    has_estimates = ~np.isnan(ledger["limma/coefficients"]).all(axis=1)
+    ledger.compare("has a fit", "identical", fit.has_fit, has_estimates, findings=[exact])
+    both = fit.has_fit & has_estimates
+    r_errors = ledger["limma/stdev_unscaled"] * r_sigma[:, None]
+    ledger.compare("sigma", "closed form", np.sqrt(fit.residual_variance), r_sigma, where=both)
+    _compare_means(ledger, fit.mean_values, ledger["limma/mean"], both)
+    ledger.compare(
+        "estimate", "closed form", tests.estimate, ledger["limma/estimate"], scale=r_errors, where=both
+    )
+    approximate = stats.linear_tests(fit, tests.contrasts, exact=False).standard_error
+    shown = agrees("closed form", approximate, r_errors)
+    shown &= agrees(
+        "closed form", tests.standard_error, ledger["limma/exact_stdev_unscaled"] * r_sigma[:, None]
+    )
+    evidence = "R's standard errors are limma's approximation, and ours those of its fit of a rotated design"
+    contrasts = Finding(Explanation.EXACT_CONTRASTS, shown, lambda _: evidence)
+    ledger.compare(
+        "standard error", "closed form", tests.standard_error, r_errors, where=both, findings=[contrasts]
+    )
+    ledger.stage = "df"
+    ledger.compare("residual df", "identical", fit.residual_df, ledger["limma/residual_df"], where=both)
+    return Fitted(tests, "limma", np.ones(len(both), dtype=bool), ledger.explained("fit"))
+
+
+def _compare_means(ledger: Ledger, ours: Floats, reference: Floats, where: Flags) -> None:
+    ledger.compare(
+        "average expression", "closed form", ours, reference, scale=own_size(reference), where=where
+    )
+
+
+def check_mixed_fit(ledger: Ledger, tests: stats.FixedEffectTests, weighted: Weighted) -> Fitted:
+    """The REML fit and its tests: against tightened lme4, and then against dream itself."""
+    fit = tests.fit
+    both, worse = check_tight_fit(ledger, fit, "lme4", weighted.kept)
+    fallbacks = _check_lme4_tests(ledger, tests, both, worse) if both.any() else []
+    if "dream/error" not in ledger:
+        return Fitted(tests, "lme4", ledger["lme4/error"] == "", [])
+    ledger.stage = "fit"
+    both, worse = check_optimum(ledger, fit, "dream", "dream's", weighted.kept)
+    findings = [finding.only(ledger.unblemished()) for finding in (*fallbacks, worse)]
+    r_sigma = ledger["dream/sigma"]
+    r_errors = ledger["dream/stdev_unscaled"] * r_sigma[:, None]
+
+    def compare(quantity: str, ours: Floats, reference: Floats, scale: Floats | None = None) -> None:
+        ledger.compare(
+            f"dream's {quantity}", "statistic", ours, reference, scale=scale, where=both, findings=findings
+        )
+
+    _compare_means(ledger, fit.mean_values, ledger["dream/mean"], both)
+    compare("sigma", sigma(fit), r_sigma, r_sigma)
+    compare("estimate", tests.estimate, ledger["dream/estimate"], r_errors)
+    ledger.stage = "df"
+    compare("standard error", tests.standard_error, r_errors, r_errors)
+    compare("df", tests.df, ledger["dream/df"])
+    compare("residual df", fit.residual_df, ledger["dream/residual_df"])
+    exact = exact_fit(fit.values, fit.design, fit.has_fit, r_sigma)
+    return Fitted(tests, "dream", ledger["dream/error"] == "", [exact, *findings])
+
+
+def _check_lme4_tests(
+    ledger: Ledger, tests: stats.FixedEffectTests, both: Flags, worse: Finding
+) -> list[Finding]:
+    """Each gene is held against R's values for the method that we chose, and that choice against dream's rule."""
+
+    def compare(quantity: str, ours: Floats, reference: Floats, scale: Floats | None = None) -> None:
+        ledger.compare(quantity, "mixed fit", ours, reference, scale=scale, where=both, findings=[worse])
+
+    errors, df = ledger["lme4/standard_error"], ledger["lme4/df"]
+    compare("estimate", tests.estimate, ledger["lme4/estimate"], errors)
+    ledger.stage = "df"
+    adjusted = tests.ddf == "kenward-roger"
+    expected, fallbacks = _kenward_roger_rule(ledger, adjusted)
+    ledger.compare(
+        "uses Kenward-Roger", "identical", adjusted, expected, where=both, findings=[*fallbacks, worse]
+    )
+    if "lme4/adjusted_df" in ledger:
+        errors = np.where(adjusted[:, None], ledger["lme4/adjusted_standard_error"], errors)
+        df = np.where(adjusted[:, None], ledger["lme4/adjusted_df"], df)
+    compare("standard error", tests.standard_error, errors)
+    compare("df", tests.df, df)
+    compare("effective df", tests.fit.effective_df, ledger["lme4/effective_df"])
+    if "lme4/residual_df" in ledger:
+        compare("residual df", tests.fit.residual_df, ledger["lme4/residual_df"])
+    return fallbacks
+
+
+def _kenward_roger_rule(ledger: Ledger, ours: Flags) -> tuple[Flags, list[Finding]]:
+    """The genes that dream gives Kenward and Roger's method, and why we may choose otherwise."""
+    if "lme4/condition" not in ledger:
+        return np.zeros(len(ours), dtype=bool), []
+    estimated, exact = ledger["lme4/condition"], ledger["lme4/exact_condition"]
+    smallest = ledger["lme4/smallest_eigenvalue"]
+    theirs = (estimated <= _MAX_CONDITION) & (smallest > _MIN_EIGENVALUE)
+    by_our_rule = (ours != theirs) & (ours == ((exact <= _MAX_CONDITION) & (smallest > 0)))
+    return theirs, [
+        Finding(
+            Explanation.EIGENVALUE_BOUND,
+            by_our_rule & (smallest <= _MIN_EIGENVALUE),
+            lambda gene: (
+                f"the adjusted covariance's smallest eigenvalue, {smallest[gene]:.2g}, is below R's bound"
+            ),
+        ),
+        Finding(
+            Explanation.EXACT_CONDITION_NUMBER,
+            by_our_rule,
+            lambda gene: (
+                f"R estimates the condition number as {estimated[gene]:.3g}, and it is {exact[gene]:.3g}"
+            ),
+        ),
+    ]

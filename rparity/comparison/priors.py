@@ -1,0 +1,67 @@
+"""The prior stage: empirical Bayes on R's own variances and degrees of freedom."""
+
+from typing import Any
+
+import numpy as np
+
+from cytepool import stats
+from cytepool.arrays import Floats
+from rparity.comparison.checks import Explanation, Finding
+from rparity.comparison.fits import Fitted
+from rparity.comparison.ledger import Ledger, agrees
+
+_LIKELIHOOD_SINCE = (3, 62)
+
+
+def has_older_limma(ledger: Ledger) -> bool:
+    """Whether R's limma has only the moment estimator."""
+    return tuple(map(int, str(ledger.recording.versions["limma"]).split(".")[:2])) < _LIKELIHOOD_SINCE
+
+
+def r_residual_df(ledger: Ledger, fitted: Fitted) -> Floats:
+    """The degrees of freedom that R moderated."""
+    return ledger["prior/residual_df" if fitted.source == "lme4" else f"{fitted.source}/residual_df"].astype(
+        float
+    )
+
+
+def _quantities(variance: Any, df: Any, posterior: Floats) -> dict[str, Floats]:
+    """The prior's df are compared as the share that limma searches over, which stays finite."""
+    variance, df, posterior = np.broadcast_arrays(variance, df, posterior)
+    with np.errstate(divide="ignore"):
+        return {
+            "prior variance": variance,
+            "d0 / (d0 + 2)": 1 / (1 + 2 / df),
+            "posterior variance": posterior,
+        }
+
+
+def check_prior(ledger: Ledger, fitted: Fitted) -> stats.VariancePrior:
+    """Check squeezeVar, and return cytepool's result of it."""
+    variance, df = ledger[f"{fitted.source}/sigma"] ** 2, r_residual_df(ledger, fitted)
+    means = ledger.recording.outputs.get(f"{fitted.source}/mean", fitted.tests.fit.mean_values)
+    options: dict[str, Any] = {
+        "covariate": means if ledger.options.trend else None,
+        "robust": ledger.options.robust,
+    }
+    reference = _quantities(ledger["prior/variance"], ledger["prior/df"], ledger["prior/posterior"])
+
+    def squeezed(estimator: str | None) -> tuple[stats.VariancePrior, dict[str, Floats]]:
+        prior = stats.squeeze_variances(variance, df, prior_estimator=estimator, **options)
+        return prior, _quantities(prior.prior_variance, prior.prior_df, prior.posterior_variance)
+
+    prior, ours = squeezed(ledger.options.prior_estimator)
+    findings = []
+    if has_older_limma(ledger) and prior.prior_estimator != "moments":
+        prior, by_moments = squeezed("moments")
+        shown = np.all([agrees("closed form", by_moments[name], reference[name]) for name in ours], axis=0)
+        evidence = (
+            f"limma {ledger.recording.versions['limma']} has only the moment estimator, and ours agrees"
+        )
+        findings.append(Finding(Explanation.OLDER_LIMMA, shown, lambda _: evidence))
+    where = fitted.kept & (df > 0)
+    if where.sum() < 3:  # The prior has no weight, and R's value for it means nothing.
+        del ours["prior variance"]
+    for name in ours:
+        ledger.compare(name, "closed form", ours[name], reference[name], where=where, findings=findings)
+    return prior

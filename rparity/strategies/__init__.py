@@ -1,0 +1,50 @@
+"""Hypothesis strategies for whole studies and for formulas, and their comparison with live R.
+
+Each generator takes its choices from a `random.Random`. Hypothesis supplies one whose choices it can
+shrink; a long run supplies one with a seed, and so can be repeated.
+"""
+
+from os import PathLike
+
+from hypothesis import note, reject
+from hypothesis import strategies as st
+
+from rparity.bridge import RError
+from rparity.cases import Case
+from rparity.comparison import Comparison, compare
+from rparity.reference import run_reference
+from rparity.strategies.formulas import random_formula_case
+from rparity.strategies.whole_studies import KINDS, random_study
+
+__all__ = ["KINDS", "formulas", "random_formula_case", "random_study", "require_live_parity", "studies"]
+
+
+def studies(kind: str = "mixed", *, n_features: int = 6) -> st.SearchStrategy[Case]:
+    """Cases of one of `KINDS`, with 4 to 60 samples. See `random_study`."""
+    return st.randoms(note_method_calls=False).map(lambda rng: random_study(rng, kind, n_features))
+
+
+def formulas() -> st.SearchStrategy[Case]:
+    """Model-matrix cases: formulas over a table with every type of column."""
+    return st.randoms(note_method_calls=False).map(random_formula_case)
+
+
+def require_live_parity(
+    case: Case, *, save_to: str | PathLike[str] | None = None, variance_partition: bool | None = None
+) -> Comparison:
+    """Inside a Hypothesis test, run `case` on R and fail on anything unexplained.
+
+    Each failure is saved as a recording at `save_to`. Hypothesis runs the smallest one last, so that is the
+    one that stays. A case that R stops on has no answer to compare with, and is rejected.
+    """
+    note(f"{case.analysis} of {case.formula} on {len(case.samples)} samples, with {case.options.changed()}")
+    try:
+        recording = run_reference(case, variance_partition=variance_partition)
+    except RError:
+        reject()
+    comparison = compare(recording)
+    if not comparison.passed and save_to is not None:
+        recording.save(save_to)
+        note(f"The recording is saved as {save_to}")
+    comparison.require_parity()
+    return comparison

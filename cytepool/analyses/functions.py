@@ -101,7 +101,8 @@ def dream(
     its feature's fit. The options not listed here are as for `voom`.
 
     Args:
-        data: Log expression, in any form that `voom` takes, or the result of `voom`.
+        data: Log expression, in any form that `voom` takes, or the result of `voom`. A cube holds
+            counts, so it first goes through `voom`.
         contrasts: Names for expressions over the coefficients: {"late": "(timeT2 + timeT3)/2 - timeT1"}.
             A list of expressions, a table or a matrix will also do.
         exact_contrasts: False gives the approximate standard errors of limma's `contrasts.fit`, for
@@ -111,7 +112,8 @@ def dream(
         trend: Whether the prior variance follows average expression.
         robust: Whether features with outlying variances are moderated less.
         prior_estimator: "moments" or "likelihood". By default limma's rule chooses.
-        weights: Precision weights. They multiply any that the data has.
+        weights: Precision weights. A weight for each sample multiplies any that the data has, such as
+            voom's. A weight for each value replaces them, as in R.
         quality_weights: Whether to estimate a weight for each sample, as `arrayWeights` does.
 
     >>> from cytepool.simulate import simulate_study

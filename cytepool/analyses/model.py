@@ -69,4 +69,4 @@ def block_correlation(
     if model.correlation is not None:
         return model.correlation, data
     found = stats.duplicate_correlation(data.values, design, block, data.weights, n_threads=model.n_threads)
-    return found.consensus, data if found.note is None else data.with_note(found.note)
+    return found.consensus, data if found.note is None else data.with_note(f"Correlation 0: {found.note}")

@@ -8,12 +8,14 @@ import pandas as pd
 from cytepool.analyses.dropped import Dropped
 from cytepool.arrays import Floats, Labels
 from cytepool.formula import Design, Variable
-from cytepool.messages import listing
+from cytepool.messages import listing, quoted
 
 Line = tuple[str, str]
 """A label and its text."""
 
 _MOST_CELL_TYPES = 4
+_BRIEF = ("Data", "Status", "Df method", "Medians")
+_DETAILS = ("Groups", "Weights", "Fit", "Moderation")
 
 
 def count(number: int, noun: str) -> str:
@@ -35,8 +37,9 @@ def design_lines(design: Design) -> Iterator[Line]:
     """How each variable was read, and the size of each grouping factor."""
     for variable in design.variables:
         yield "Variables", _described(variable)
-    for group, levels in {term.group: len(term.levels) for term in design.random_terms}.items():
-        yield "Variables", f"{group}: random, {count(levels, 'level')}"
+    sizes = {term.group: len(term.levels) for term in design.random_terms}
+    if sizes:
+        yield "Groups", ", ".join(f"{group} ({count(size, 'level')})" for group, size in sizes.items())
     for variable in design.variables:
         if variable.hint:
             yield "Hint", variable.hint
@@ -45,21 +48,32 @@ def design_lines(design: Design) -> Iterator[Line]:
 def _described(variable: Variable) -> str:
     if not variable.levels:
         return f"{variable.name}: {variable.kind}"
-    reference = "no reference" if variable.reference is None else f"reference {listing([variable.reference])}"
+    reference = "no reference" if variable.reference is None else f"reference {quoted(variable.reference)}"
     return f"{variable.name}: {variable.kind}, {reference}, levels {listing(variable.levels, 6)}"
 
 
 def merge_lines(by_part: Mapping[str | None, Sequence[Line]]) -> list[Line]:
-    """The parts' lines by label. A line that not all cell types share says whose it is."""
+    """The parts' lines by label. A line that not all cell types share says whose it is.
+
+    Several cell types get one line each for their sizes, and keep their details for their own summaries.
+    """
+    several = len(by_part) > 1
+    merged: list[Line] = []
     owners: dict[str, dict[str, list[str | None]]] = defaultdict(lambda: defaultdict(list))
     for name, lines in by_part.items():
+        brief = [text for label, text in lines if several and label in _BRIEF]
+        if name is not None:
+            merged.append(("Cell type", "; ".join([quoted(name), *brief])))
         for label, text in dict.fromkeys(lines):
-            owners[label][text].append(name)
-    merged = []
+            if not (several and label in _BRIEF):
+                owners[label][text].append(name)
     for label, texts in owners.items():
         for text, names in texts.items():
-            merged.append((label, text if len(names) == len(by_part) else f"{text} [{_cell_types(names)}]"))
-    return merged if None in by_part else [("Cell types", listing(by_part, 30)), *merged]
+            if len(names) == len(by_part):
+                merged.append((label, text))
+            elif label not in _DETAILS:
+                merged.append((label, f"{text} [{_cell_types(names)}]"))
+    return merged
 
 
 def dropped_lines(records: Sequence[Dropped]) -> list[Line]:

@@ -15,7 +15,7 @@ from cytepool.stats.validation import real_array
 
 
 def with_weights(data: Dataset, weights: Any) -> Dataset:
-    """The data with its own weights, if it has any, multiplied by `weights`."""
+    """The data with `weights`. Sample weights multiply any that it has; a whole matrix replaces them."""
     if weights is None:
         return data
     if isinstance(weights, str):
@@ -27,8 +27,10 @@ def with_weights(data: Dataset, weights: Any) -> Dataset:
     else:
         array, source = _from_array(real_array(weights, "weights"), data), "an array"
     _require_positive(array, data, allow_missing=isinstance(weights, str))
-    data = data.with_note(f"Weights from {source} are used")
-    return replace(data, weights=read_only(np.array(multiply_weights(data.weights, array), order="C")))
+    own = data.weights if array.ndim == 1 else None
+    use = "are used" if data.weights is None else f"{'replace' if own is None else 'multiply'} the data's own"
+    combined = read_only(np.array(multiply_weights(own, array), order="C"))
+    return replace(data.with_note(f"Weights from {source} {use}"), weights=combined)
 
 
 def multiply_weights(first: Floats | None, second: Floats) -> Floats:

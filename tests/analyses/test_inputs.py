@@ -187,3 +187,10 @@ def test_the_inputs_are_neither_changed_nor_needed_afterwards():
     again = dream(log_values(), MIXED, samples=samples(), weights=log_values(), reference={"sex": "male"})
     pd.testing.assert_frame_equal(result.remove_terms("donor"), again.remove_terms("donor"))
     pd.testing.assert_frame_equal(unsorted(result), unsorted(again))
+
+
+def test_sample_weights_multiply_vooms_and_a_matrix_replaces_them(expected):
+    weighted = voom(counts(), FIXED, samples=samples())
+    assert_same_tests(limma(weighted, FIXED, weights=weighted.weights), expected)
+    product = weighted.weights * samples()["rin"]
+    assert_same_tests(limma(weighted, FIXED, weights="rin"), limma(weighted, FIXED, weights=product))

@@ -75,7 +75,7 @@ def axes(ax: Axes | None, size: tuple[float, float] | None = None) -> Axes:
     """`ax`, or new axes on a figure of at least `size` inches."""
     (found,) = panels(ax, 1)
     if ax is None and size is not None and isinstance(found.figure, Figure):
-        found.figure.set_size_inches(np.clip(size, _ONE_PANEL, 40))
+        found.figure.set_size_inches(*np.clip(size, _ONE_PANEL, 40))
     return found
 
 
@@ -99,7 +99,7 @@ def name_ticks(axis: Axis, names: Iterable[object]) -> None:
 
 def legend(ax: Axes, handles: Sequence[Artist], names: Sequence[object], **options: Any) -> None:
     """A legend that shows every name, also one that starts with an underscore."""
-    drawn = ax.legend(handles, ["-"] * len(names), **{"fontsize": "small", "frameon": False, **options})
+    drawn = ax.legend(handles, ["-"] * len(names), **{"fontsize": "small", "edgecolor": "none", **options})
     for text, name in zip(drawn.get_texts(), names, strict=True):
         text.set(text=shown(name), **PLAIN)
 

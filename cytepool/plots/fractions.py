@@ -48,7 +48,7 @@ def _draw_violins(ax: Axes, part: PartitionedPart, colors: Mapping[str, Any]) ->
             percent = 100 * part.partition.fractions[:, part.partition.names.index(name)]
             percent = percent[~np.isnan(percent)]
             heights, width = _outline(percent)
-            edge = {"edgecolor": canvas.DARK, "linewidth": 0.5}
+            edge: dict[str, Any] = {"edgecolor": canvas.DARK, "linewidth": 0.5}
             ax.fill_betweenx(heights, place - 0.42 * width, place + 0.42 * width, facecolor=color, **edge)
             low, median, high = np.quantile(percent, [0.25, 0.5, 0.75])
             ax.vlines(place, low, high, color=canvas.DARK, linewidth=3.5)
@@ -108,7 +108,7 @@ def variance_bars(
         ax.barh(range(len(rows)), percent[:, j], left=starts[:, j], color=color)[0]
         for j, color in enumerate(colors.values())
     ]
-    for place in np.flatnonzero(~percent.any(axis=1)):
+    for place in np.flatnonzero(~percent.any(axis=1)).tolist():
         ax.text(1, place, f"no fit: {part.partition.status[rows[place]]}", va="center", fontsize="small")
     canvas.name_ticks(ax.yaxis, part.data.features[rows])
     canvas.legend(ax, bars, list(colors), loc="upper left", bbox_to_anchor=(1, 1))

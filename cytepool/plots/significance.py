@@ -54,8 +54,15 @@ def _name_highest(ax: Axes, x: Floats, y: Floats, names: Any, count: int) -> Non
             overlaps = any(low < b and a < high and abs(height - c) < 8 for a, b, c in taken)
             if left < low and high < right and not overlaps:
                 taken.append((low, high, height))
-                place = {"ha": "left" if side > 0 else "right", "va": "center", "textcoords": "offset points"}
-                ax.annotate(text, (x[index], y[index]), (4 * side, 0), fontsize=7, **place, **canvas.PLAIN)
+                style: dict[str, Any] = {"ha": "left" if side > 0 else "right", "va": "center", "size": 7}
+                ax.annotate(
+                    text,
+                    (x[index], y[index]),
+                    (4 * side, 0),
+                    textcoords="offset points",
+                    **style,
+                    **canvas.PLAIN,
+                )
                 ax.plot(x[index], y[index], "o", markersize=4, color=canvas.DARK, fillstyle="none", mew=0.6)
                 break
 

@@ -28,7 +28,7 @@ Drawing = tuple[str, Figure]
 def _figure(plot: Callable[..., object], count: int) -> tuple[Figure, list[Axes]]:
     """Fitting the margins to the text takes time, so it is only for plots whose ticks are names."""
     has_names = plot in (variance_violins, violins_by_cell_type, contrast_weights)
-    figure = Figure(layout="constrained" if has_names else "none")
+    figure = Figure(layout="constrained" if has_names else None)
     return figure, canvas.add_panels(figure, count)
 
 

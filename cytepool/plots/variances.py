@@ -62,7 +62,7 @@ def variance_shrinkage(result: DifferentialExpression, *, ax: Axes | None = None
     curve = ax.plot(x[order], np.broadcast_to(prior.prior_variance, x.shape)[order] ** 0.25, color=canvas.RED)
     handles = [canvas.key(layer[1]) for layer in layers]
     names = [*(layer[0] for layer in layers), f"prior, {typical_df:.3g} df"]
-    canvas.legend(ax, [*handles, *curve], names, loc="upper right", frameon=True, edgecolor="none")
+    canvas.legend(ax, [*handles, *curve], names, loc="upper right")
     return canvas.finish(
         ax, "mean log2 expression", "√ residual SD", part.data.cell_type or "Variance shrinkage"
     )

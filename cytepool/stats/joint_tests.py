@@ -110,7 +110,7 @@ def f_tests(tests: Tests, prior: VariancePrior | None = None, *, n_threads: int 
         t, df, prior_df = moderated.t, moderated.df_total, prior_df + prior.prior_df
     if t.shape[1] == 1:
         return FTests(tests, t, t[:, 0] ** 2, 1, df[:, 0])
-    rank, tested = _rank(tests), np.isfinite(t).all(axis=1)
+    rank, tested = _rank(tests), np.isfinite(t.sum(axis=1))
     statistic, df2 = np.full(len(t), np.nan), np.where(tested, tests.df[:, 0] + prior_df, np.nan)
 
     def work(block: slice) -> None:

@@ -20,7 +20,7 @@ Tests = LinearTests | FixedEffectTests
 
 
 def _covariate(trend: bool | ArrayLike, mean_values: Floats) -> Floats | None:
-    if np.ndim(trend) == 0:  # type: ignore[arg-type]
+    if np.ndim(trend) == 0:
         return mean_values if switch(trend, "trend") else None
     return real_array(trend, "trend")
 

@@ -43,15 +43,17 @@ def _factor_slopes(design: Design) -> list[tuple[str, str]]:
     """Each unordered factor that is a random slope, with its grouping factor."""
     found = []
     for part, term in zip(design.formula.random if design.formula else (), design.random_terms, strict=False):
-        indicators = np.isin(term.matrix, (0, 1)).all(axis=0)
         for name in (str(variables[0]) for variables in part.effects.terms if len(variables) == 1):
             coded = [column.startswith(name) for column in term.column_names]
-            if not {name, f"{name}TRUE"} & set(term.column_names) and indicators[coded].all():
+            if (
+                not {name, f"{name}TRUE"} & set(term.column_names)
+                and np.isin(term.matrix[:, coded], (0, 1)).all()
+            ):
                 found.append((name, term.group))
     return found
 
 
-def _require_partition(design: Design) -> None:
+def require_partition(design: Design) -> None:
     """Refuse the models whose variance variancePartition does not divide, and show one that it does."""
     if not isinstance(design, Design):
         raise TypeError(f"design must be a Design, got {type(design).__name__}")
@@ -183,7 +185,7 @@ def variance_fractions(
     >>> result.names, result.fractions.round(2)
     (('donor', 'Residuals'), array([[0.75, 0.25]]))
     """
-    _require_partition(design)
+    require_partition(design)
     method = validation.choice(method, "method", ("ml", "reml"))
     fit: LinearModelFit | MixedModelEstimates
     if design.random_terms:

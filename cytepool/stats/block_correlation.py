@@ -20,10 +20,16 @@ from cytepool.stats.least_squares import LeastSquares, block_totals
 from cytepool.stats.small_matrices import diagonalize, dot, gram_schmidt, weighted_fit
 from cytepool.stats.validation import group_codes, number_between
 
-# R's scoring iteration. In small designs it stops short of the optimum, so its path is part of the answer.
-_MAX_STEPS = 21
-_TOLERANCE = 1e-6
-_VARIANCE_RANGE = 1e3
+
+class _Iteration(NamedTuple):
+    """R's settings. With few or large blocks it stops short of the optimum, so they shape the answer."""
+
+    max_steps: int = 21
+    tolerance: float = 1e-6
+    variance_range: float = 1e3
+
+
+_ITERATION = _Iteration()
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +85,9 @@ def duplicate_correlation(
     matrix = np.array(problem.design.matrix, order="C")
 
     def work(features: slice) -> None:
-        _correlations(matrix, read_only(blocks), *problem.by_feature(features), correlations[features])
+        _correlations(
+            matrix, read_only(blocks), *problem.by_feature(features), _ITERATION, correlations[features]
+        )
 
     problem.for_features(work, n_threads, "Estimating the block correlation")
     margin = constants.CORRELATION_MARGIN
@@ -107,7 +115,9 @@ class _Work(NamedTuple):
 
 
 @kernel
-def _correlations(design: Floats, blocks: Integers, values: Floats, roots: Floats, result: Floats) -> None:
+def _correlations(
+    design: Floats, blocks: Integers, values: Floats, roots: Floats, iteration: _Iteration, result: Floats
+) -> None:
     n, p = design.shape
     count = 0
     for i in range(n):
@@ -121,7 +131,7 @@ def _correlations(design: Floats, blocks: Integers, values: Floats, roots: Float
         n_observed, n_blocks = _total_blocks(blocks, roots[g], work)
         result[g] = np.nan
         if df > 0 and n_observed > p + 2 and 1 < n_blocks < n_observed - 1:
-            result[g] = _gamma_regression(work.spectrum, _spectrum(work, df))
+            result[g] = _gamma_regression(work.spectrum, _spectrum(work, df), iteration)
 
 
 @step
@@ -217,11 +227,13 @@ def _deviance(spectrum: Floats, terms: int, e: float, b: float) -> float:
 
 
 @step
-def _scoring(spectrum: Floats, terms: int, e: float, b: float) -> tuple[float, float, float, float, float]:
+def _scoring(
+    spectrum: Floats, terms: int, e: float, b: float, variance_range: float
+) -> tuple[float, float, float, float, float]:
     """The score of (e, b), and the entries ee, eb and bb of their information. Variances have a floor."""
     floor = 0.0
     for i in range(terms):
-        floor = max(floor, (e + b * spectrum[0, i]) ** 2 / _VARIANCE_RANGE)
+        floor = max(floor, (e + b * spectrum[0, i]) ** 2 / variance_range)
     score_e = score_b = ee = eb = bb = 0.0
     for i in range(terms):
         eigenvalue, count, mean = spectrum[0, i], spectrum[1, i], e + b * spectrum[0, i]
@@ -235,9 +247,9 @@ def _scoring(spectrum: Floats, terms: int, e: float, b: float) -> tuple[float, f
 
 
 @step
-def _gamma_regression(spectrum: Floats, terms: int) -> float:
+def _gamma_regression(spectrum: Floats, terms: int, iteration: _Iteration) -> float:
     """b / (e + b), by Fisher scoring with Levenberg's damping from the least-squares line."""
-    score_e, score_b, ee, eb, bb = _scoring(spectrum, terms, 1.0, 0.0)
+    score_e, score_b, ee, eb, bb = _scoring(spectrum, terms, 1.0, 0.0, 1.0)
     determinant = ee * bb - eb * eb
     if determinant <= 1e-12 * ee * bb:  # With one eigenvalue, e and b cannot be told apart.
         return math.nan
@@ -245,8 +257,8 @@ def _gamma_regression(spectrum: Floats, terms: int) -> float:
     if _deviance(spectrum, terms, e, b) == math.inf:
         e, b = 1 / ee, 0.0
     deviance, damping = _deviance(spectrum, terms, e, b), 0.0
-    for taken in range(_MAX_STEPS):
-        score_e, score_b, ee, eb, bb = _scoring(spectrum, terms, e, b)
+    for taken in range(iteration.max_steps):
+        score_e, score_b, ee, eb, bb = _scoring(spectrum, terms, e, b, iteration.variance_range)
         first_damping = damping = damping if taken else (ee + bb) / 4
         while True:
             determinant = (ee + damping) * (bb + damping) - eb * eb
@@ -259,7 +271,7 @@ def _gamma_regression(spectrum: Floats, terms: int) -> float:
                 return b / (e + b)
             damping *= 2
         e, b, deviance = e + step_e, b + step_b, trial
-        if score_e * step_e + score_b * step_b < _TOLERANCE:
+        if score_e * step_e + score_b * step_b < iteration.tolerance:
             break
         if damping == first_damping:
             damping /= 10

@@ -7,9 +7,10 @@ import numpy as np
 from cytepool.arrays import Flags, Floats
 from cytepool.blas import serial_blas
 from cytepool.formula import Design
-from cytepool.stats.counts import checked_counts, for_sample_blocks
+from cytepool.stats.counts import checked_counts
 from cytepool.stats.least_squares import as_design
 from cytepool.stats.validation import group_codes, number_between
+from cytepool.threads import for_blocks
 
 
 def filter_by_expression(
@@ -22,6 +23,7 @@ def filter_by_expression(
     min_total_count: float = 15,
     large_n: float = 10,
     min_prop: float = 0.7,
+    n_threads: int | None = None,
 ) -> Flags:
     """For each feature, whether it is expressed in as many samples as the smallest group has.
 
@@ -34,11 +36,12 @@ def filter_by_expression(
         min_total_count: The least count over all samples.
         large_n: A group counts in full up to this size.
         min_prop: The share that counts of its samples beyond `large_n`.
+        n_threads: The most threads to use. By default, one for each core.
 
     >>> filter_by_expression([[900, 0, 40], [900, 3, 50], [900, 1, 0], [900, 0, 0]], group=list("aabb"))
     array([ True, False,  True])
     """
-    data = checked_counts(counts, library_sizes, n_threads=1)
+    data = checked_counts(counts, library_sizes, n_threads=n_threads)
     n_samples, n_features = data.values.shape
     min_count = number_between(min_count, "min_count", 0, np.inf, ends="[)")
     min_total_count = number_between(min_total_count, "min_total_count", 0, np.inf, ends="[)")
@@ -55,16 +58,17 @@ def filter_by_expression(
 
     # The order of operations is edgeR's: it decides a count of exactly `min_count` in the median library.
     cutoff = min_count / np.median(data.library_sizes) * 1e6
-    expressed = np.zeros(n_features, dtype=np.int32)
+    keep = np.empty(n_features, dtype=np.bool_)
 
-    def tally(samples: slice) -> None:
-        cpm = np.multiply(data.values[samples], 1e6, dtype=np.float64, order="C")
-        cpm /= data.library_sizes[samples, None]
-        np.add(expressed, (cpm >= cutoff).sum(axis=0, dtype=np.int32), out=expressed)
+    def work(features: slice) -> None:
+        values = data.values[:, features].astype(np.float64)
+        enough = values.sum(axis=0) >= min_total_count - 1e-14
+        values *= 1e6
+        values /= data.library_sizes[:, None]
+        keep[features] = enough & ((values >= cutoff).sum(axis=0, dtype=np.int32) >= needed - 1e-9)
 
-    for_sample_blocks(tally, data.values.shape, 1)
-    totals = data.values.sum(axis=0, dtype=np.float64)
-    return (expressed >= needed - 1e-9) & (totals >= min_total_count - 1e-14)
+    for_blocks(work, n_features, max(256, 2**17 // n_samples), n_threads)
+    return keep
 
 
 @serial_blas()

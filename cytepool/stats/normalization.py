@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cytepool.arrays import Floats, read_only
+from cytepool.arrays import Floats, Integers, read_only
 from cytepool.compiled import kernel
 from cytepool.errors import InputError
 from cytepool.stats import constants
@@ -190,7 +190,7 @@ def _pair_singletons(first: Floats, second: Floats) -> tuple[Floats, Floats]:
     return np.append(first[both], extra_first), np.append(second[both], extra_second)
 
 
-def _trimmed(order: Any, trim: float) -> Any:
+def _trimmed(order: Integers, trim: float) -> Integers:
     cut = int(len(order) * trim)
     return order[cut : len(order) - cut]
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from cytepool.arrays import Flags, Floats, Frozen, Integers, read_only
+from cytepool.blas import serial_blas
 from cytepool.compiled import kernel
 from cytepool.errors import InputError
 from cytepool.formula import Design, first_redundant_column
@@ -77,6 +78,7 @@ def log_cpm(
     return _log_cpm(checked_counts(counts, library_sizes, norm_factors, n_threads), n_threads)
 
 
+@serial_blas()
 def voom(
     counts: Any,
     design: Design | Any,

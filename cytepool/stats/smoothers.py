@@ -94,7 +94,7 @@ def loess_curve(x: Floats, y: Floats, span: float | None = None) -> tuple[Curve,
         fitted, trace = _loess(x, y, span)
         spare = len(x) - trace - 2
         variance = max(np.square(y - fitted).sum() / (len(x) - 1), np.finfo(float).tiny)
-        return float(np.log(variance) + 1 + 4 * (trace + 1) / spare) if spare > 0 else np.finfo(float).max
+        return float(np.log(variance) + 1 + 4 * (trace + 1) / spare) if spare > 0 else 1e100
 
     if span is None:
         span = minimize_bounded(corrected_aic, *_AUTO_SPANS)
@@ -213,6 +213,7 @@ def _loess(x: Floats, y: Floats, span: float) -> tuple[Floats, float]:
     """The fitted values, by cubic Hermite interpolation of the knots' lines, and the smoother's trace."""
     knots = _loess_knots(x, int(len(x) * span * 0.2))
     widths = _neighbour_distances(x, knots, max(1, int(len(x) * span + 1e-5)))
+    widths[widths == _neighbour_distances(x, knots, 1)] *= 1.001  # Or all its points would be on the edge.
     lines = _local_lines(x, y, np.ones(len(x)), knots, widths, 0.0)
     sizes = np.diff(np.searchsorted(x, knots, side="right"))
     length = np.repeat(np.diff(knots), sizes)

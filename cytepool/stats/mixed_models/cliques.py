@@ -49,10 +49,10 @@ def _target(pattern: Pattern, matrix: View, column: int, member: int) -> tuple[V
 
 
 @inline
-def add_outer(pattern: Pattern, matrix: View, column: int, factor: Lanes, v: View) -> None:
-    """M += factor v v'."""
+def add_outer(pattern: Pattern, matrix: View, column: int, factor: Lanes, v: View, leading: int) -> None:
+    """M += factor v v', in the columns of the `leading` members."""
     size = clique_size(pattern, column)
-    for a in range(size):
+    for a in range(leading):
         target, place = _target(pattern, matrix, column, a)
         scaled = factor * v[a]
         for b in range(a, size):

@@ -64,7 +64,7 @@ def carry_tangent(pattern: Pattern, equations: Equations, tangent: View, k: int,
         e, c, ds = equations.damping[column], equations.gain[column], tangent[pattern.start[column]]
         a, h = below(pattern, equations.matrix, column), below(pattern, tangent, column)
         if component == 0:
-            add_outer(pattern, tangent, column, -e * e, a)
+            add_outer(pattern, tangent, column, -e * e, a, clique_size(pattern, column))
             continue
         half = 0.5 * (c * c * ds + (e * e if component == k else 0.0))
         for member in range(clique_size(pattern, column)):

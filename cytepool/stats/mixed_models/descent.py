@@ -114,7 +114,7 @@ def _move(structure: Structure, points: Floats, step: Floats, stride: Floats) ->
 
 def _rounding_error(features: Features, which: Integers, points: Floats, quadratic: Floats) -> Floats:
     """About how far rounding can move the criterion: y'Py and the pivots are differences."""
-    lost = features.sum_of_squares[which] / quadratic + points[:, :, 0].max(axis=1)
+    lost = features.products[which, -1] / quadratic + points[:, :, 0].max(axis=1)
     return 1e-15 * features.n_observed[which] * (10 + lost)
 
 

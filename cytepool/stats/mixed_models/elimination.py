@@ -97,12 +97,13 @@ def _load_row(samples: Samples, sample: int, row: View) -> None:
 
 @step
 def assemble(pattern: Pattern, samples: Samples, equations: Equations) -> None:
-    """M = A'WA."""
-    clear(equations.matrix, 0, len(equations.matrix))
+    """M = A'WA in the columns of Z. Those of X and y do not change, so they come ready made."""
+    fixed = n_components(pattern)
+    clear(equations.matrix, 0, pattern.start[pattern.first[fixed]])
     for sample in range(len(samples.weights)):
         _load_row(samples, sample, equations.vector)
         clique = response_column(pattern) + 1 + sample
-        add_outer(pattern, equations.matrix, clique, samples.weights[sample], equations.vector)
+        add_outer(pattern, equations.matrix, clique, samples.weights[sample], equations.vector, fixed)
 
 
 @step
@@ -117,7 +118,8 @@ def absorb(pattern: Pattern, equations: Equations, component: int, ratio: Lanes)
         gain = ratio * reciprocal if is_random else reciprocal
         equations.damping[column] = reciprocal if is_random else 0.0
         equations.gain[column] = gain
-        add_outer(pattern, equations.matrix, column, -gain, below(pattern, equations.matrix, column))
+        a = below(pattern, equations.matrix, column)
+        add_outer(pattern, equations.matrix, column, -gain, a, clique_size(pattern, column))
         product *= pivot
         if (column + 1) % _PIVOTS_PER_LOGARITHM == 0:
             logarithm += math.log(product)

@@ -15,7 +15,7 @@ from cytepool.compiled import step
 from cytepool.stats.mixed_models import derivatives, elimination
 from cytepool.stats.mixed_models.derivatives import Tangents
 from cytepool.stats.mixed_models.elimination import Equations, Samples, n_components, response_column
-from cytepool.stats.mixed_models.lanes import WIDTH, View, allocate, by_lane, view_kernel
+from cytepool.stats.mixed_models.lanes import WIDTH, View, after, allocate, by_lane, view_kernel
 from cytepool.stats.mixed_models.pattern import Pattern
 from cytepool.stats.mixed_models.structure import Structure
 
@@ -119,19 +119,21 @@ def _evaluate(
     equations: Equations,
     tangents: Tangents,
     out: Quantities,
-    data: tuple[View, View, View, View],
+    data: tuple[View, View, View, View, View],
     restricted: bool,
     records: tuple[View, View],
 ) -> None:
     """Fill one record for each of the features, a group of lanes at a time."""
-    responses, weights, features, points = data
+    responses, weights, products, features, points = data
     record_lanes, results = by_lane(records[0]), records[1]
     fixed, y = n_components(pattern), response_column(pattern)
+    tail = by_lane(after(equations.matrix, pattern.start[pattern.first[fixed]]))
     for first in range(0, len(features), WIDTH):
         for lane in range(WIDTH):
             item = min(first + lane, len(features) - 1)
             _load(responses, np.int64(features[item]), by_lane(samples.response), lane)
             _load(weights, np.int64(features[item]), by_lane(samples.weights), lane)
+            _load(products, np.int64(features[item]), tail, lane)
             _load(points, item, by_lane(samples.point), lane)
         elimination.assemble(pattern, samples, equations)
         _forward(pattern, samples.point, equations, tangents.matrices, restricted, out)
@@ -158,13 +160,15 @@ def _evaluate(
 
 
 class Evaluator:
-    """Computes the criterion and the quantities `names` for a block of features. One thread's own."""
+    """Computes the criterion and the quantities `names` for a block of features. One thread's own.
+
+    `data` holds the features' responses, weights and cross-products, as in `Features`.
+    """
 
     def __init__(
         self,
         structure: Structure,
-        responses: Floats,
-        weights: Floats,
+        data: tuple[Floats, Floats, Floats],
         names: tuple[str, ...],
         restricted: bool,
     ) -> None:
@@ -176,7 +180,7 @@ class Evaluator:
         lengths = {"1": 1, "n": n, "p": p, "K": k}
         shapes = {name: tuple(lengths[axis] for axis in _AXES[name]) for name in CRITERION + names}
         self._structure, self._restricted = structure, restricted
-        self._data = (View(responses), View(weights))
+        self._data = tuple(map(View, data))
         self._dtype = np.dtype(
             [(name, float, shape * (_AXES[name] != "1")) for name, shape in shapes.items()]
         )

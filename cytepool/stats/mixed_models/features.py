@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from cytepool.threads import for_blocks
 
 _BLOCK_OPERATIONS = 30_000_000
 _MAX_BLOCK = 2048
-_SUMMARIES = 7
+_SUMMARIES = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,17 +41,29 @@ class Features:
     """The largest distance of a value from the mean."""
     unit: Floats
     """The largest least-squares residual."""
-    sum_of_squares: Floats
-    """y'Wy of the responses."""
 
     @property
     def df(self) -> Floats:
         """What y'Py is divided by for the residual variance."""
         return self.n_observed - self.restricted * self.projection.shape[1]
 
-    def evaluator(self, names: tuple[str, ...] = ()) -> Evaluator:
-        """Computes the criterion of these features, and the quantities `names`."""
-        return Evaluator(self.structure, self.responses, self.weights, names, self.restricted)
+    @cached_property
+    def products(self) -> Floats:
+        """The lower triangle of [X | y]'W[X | y], column by column."""
+        basis, weighted = self.structure.basis, self.weights * self.responses
+        with_response, columns = weighted @ basis, []
+        for j in range(basis.shape[1]):
+            columns += [self.weights @ (basis[:, j:] * basis[:, j, None]), with_response[:, j]]
+        return np.column_stack([*columns, np.einsum("gi,gi->g", weighted, self.responses)])
+
+    def evaluator(self, names: tuple[str, ...] = (), restricted: bool = False) -> Evaluator:
+        """Computes the criterion of these features, and the quantities `names`. `restricted` forces REML."""
+        return Evaluator(
+            self.structure,
+            (self.responses, self.weights, self.products),
+            names,
+            restricted or self.restricted,
+        )
 
 
 @inline
@@ -72,9 +85,9 @@ def _scale_weights(y: View, w: View) -> tuple[float, float, float, float]:
 
 
 @inline
-def _residualize(basis: View, y: View, w: View, mean: float, projection: View) -> tuple[float, float, float]:
-    """Take out least squares, with the mean for what is missing. Returns spread, unit and y'Wy."""
-    spread, unit, squares = 0.0, 0.0, 0.0
+def _residualize(basis: View, y: View, mean: float, projection: View) -> tuple[float, float]:
+    """Take out least squares, with the mean for what is missing. Returns the spread and the unit."""
+    spread, unit = 0.0, 0.0
     for i in range(len(y)):
         if math.isnan(y[i]):
             y[i] = mean
@@ -88,8 +101,7 @@ def _residualize(basis: View, y: View, w: View, mean: float, projection: View) -
         y[i], unit = residual, max(unit, abs(residual))
     for i in range(len(y)):
         y[i] /= unit
-        squares += w[i] * y[i] * y[i]
-    return spread, unit, squares
+    return spread, unit
 
 
 @view_kernel
@@ -97,8 +109,8 @@ def _standardize(basis: View, responses: View, weights: View, projection: View, 
     for item in range(len(responses)):
         y, w = responses[item], weights[item]
         count, mean, mean_weight, log_weights = _scale_weights(y, w)
-        spread, unit, squares = _residualize(basis, y, w, mean, projection[item])
-        for index, value in enumerate((count, mean, mean_weight, log_weights, spread, unit, squares)):
+        spread, unit = _residualize(basis, y, mean, projection[item])
+        for index, value in enumerate((count, mean, mean_weight, log_weights, spread, unit)):
             summaries[index, item] = value
 
 

@@ -1,6 +1,6 @@
 """The results of fitting a mixed model to every feature."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -76,7 +76,7 @@ class MixedModelEstimates(Frozen):
         The fit is valid, but Satterthwaite's degrees of freedom jump there.
         """
         ratios = self._points[:, self._problem.structure.is_variance, 0]
-        return read_only((ratios < constants.BOUNDARY_RATIO**2).any(axis=1))
+        return read_only(ratios.min(axis=1) < constants.BOUNDARY_RATIO**2)
 
     @property
     def component_names(self) -> tuple[str, ...]:
@@ -109,7 +109,7 @@ class MixedModelEstimates(Frozen):
         result = np.empty(self.values.shape)
 
         def fill(block: slice, features: Features) -> None:
-            evaluate = replace(features, restricted=True).evaluator((name,))
+            evaluate = features.evaluator((name,), restricted=True)
             quantity = evaluate(np.arange(len(features.unit)), self._points[block])[name]
             if name == "residuals":
                 quantity *= features.unit[:, None]

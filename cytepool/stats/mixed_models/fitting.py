@@ -1,7 +1,6 @@
 """Fit a mixed model to every feature, and bring the results back from the solver's working units."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -53,8 +52,9 @@ def _require_room(problem: Problem) -> None:
     size = n_features * (problem.structure.n_components + 2) * p * p
     if size > limits.MIXED_COVARIANCE_NUMBERS:
         raise LimitError(
-            f"The covariances of {p} coefficients for {n_features:,} features would take {size:,} numbers, and "
-            f"the limit is {limits.MIXED_COVARIANCE_NUMBERS:,}. Make a factor with many levels a random term."
+            f"The covariances of {p} coefficients for {n_features:,} features would take {size:,} numbers, "
+            f"and the limit is {limits.MIXED_COVARIANCE_NUMBERS:,}. Make a factor with many levels a "
+            "random term."
         )
 
 
@@ -109,7 +109,7 @@ def _estimates_and_df(features: Features, found: Columns) -> Columns:
     """With t_k = tr(P G_k) and T_ik = tr(P G_i P G_k): tr(H) = p + g't, and rdf = n - p - 2 g't + g'Tg."""
     structure, points, codes = features.structure, found["_points"], found["_codes"]
     everyone, ratios, p = np.arange(len(points)), points[:, :, 0], len(structure.triangle)
-    projected = replace(features, restricted=True).evaluator(_FOR_TESTS)(everyone, points)
+    projected = features.evaluator(_FOR_TESTS, restricted=True)(everyone, points)
     records = projected if features.restricted else features.evaluator(_FOR_TESTS[:-1])(everyone, points)
     random_df = np.einsum("gk,gk->g", ratios, projected["traces"])
     overlap = np.einsum("gi,gik,gk->g", ratios, projected["trace_products"], ratios)

@@ -100,8 +100,9 @@ def _kenward_roger(fit: MixedModelFit, method: str, n_threads: int) -> tuple[Unc
     n_parameters, n_coefficients = plain.gradient.shape[1:3]
     if n_parameters * n_coefficients > limits.KENWARD_ROGER_SIZE:
         raise LimitError(
-            f"Kenward and Roger's method is limited to {limits.KENWARD_ROGER_SIZE:,} coefficients times variance "
-            f"parameters, and this model has {n_coefficients} times {n_parameters}. Use ddf='satterthwaite'."
+            f"Kenward and Roger's method is limited to {limits.KENWARD_ROGER_SIZE:,} coefficients times "
+            f"variance parameters, and this model has {n_coefficients} times {n_parameters}. "
+            "Use ddf='satterthwaite'."
         )
     result = Uncertainty(plain.covariance.copy(), plain.unadjusted, *(array.copy() for array in plain[2:]))
     ddf, variance = np.full(len(fit.has_fit), method, dtype=object), fit.residual_variance / fit.mean_weights

@@ -59,9 +59,10 @@ def is_usable(uncertainty: Uncertainty, from_basis: Floats, weighted: bool) -> F
     """Where the adjusted covariance is positive definite and, in dream's form, well conditioned.
 
     `from_basis` takes coefficients from the orthonormal basis to the design's columns, on whose units
-    dream's rule depends.
+    dream's rule depends. In that form C can be indefinite, so the coefficients' df are checked too.
     """
     adjusted = uncertainty.covariance if weighted else from_basis @ uncertainty.covariance @ from_basis.T
     values = np.linalg.eigvalsh(np.nan_to_num(adjusted, nan=0, posinf=0, neginf=0))
     largest_condition = np.inf if weighted else constants.KENWARD_ROGER_MAX_CONDITION
-    return (values[:, 0] > 0) & (values[:, -1] <= largest_condition * values[:, 0])
+    usable = (values[:, 0] > 0) & (values[:, -1] <= largest_condition * values[:, 0])
+    return np.asarray(usable & (uncertainty.degrees_of_freedom(from_basis) > 0).all(axis=1))

@@ -12,7 +12,7 @@ import math
 import operator
 from collections.abc import Callable
 from functools import wraps
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from llvmlite import ir
@@ -33,7 +33,7 @@ from numpy.typing import NDArray
 
 from cytepool.compiled import kernel
 
-WIDTH = 8
+WIDTH = 16
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 
 Lanes = Any
@@ -104,6 +104,11 @@ def allocate(*shape: int) -> View:
     memory = np.empty(size + WIDTH)
     skip = -(memory.ctypes.data // memory.itemsize) % WIDTH
     return View(memory[skip : skip + size].reshape(*shape, WIDTH), lanes=True)
+
+
+def _in_kernels(definition: Callable[..., Any]) -> Callable[..., View]:
+    """An intrinsic: kernels call it without its first argument."""
+    return cast(Callable[..., View], intrinsic(definition))
 
 
 @register_model(_LanesType)
@@ -180,8 +185,10 @@ def _locate(context: Any, builder: Any, signature: Any, values: Any) -> tuple[An
     (kind, index_kind), (view, index) = signature.args[:2], values[:2]
     address, *shape = cgutils.unpack_tuple(builder, view, kind.ndim + 1)
     indices = [(index, index_kind)]
-    if isinstance(index_kind, types.BaseTuple):
-        indices = list(zip(cgutils.unpack_tuple(builder, index, len(index_kind)), index_kind, strict=True))
+    if isinstance(index_kind, types.Tuple | types.UniTuple):
+        indices = list(
+            zip(cgutils.unpack_tuple(builder, index, len(index_kind)), index_kind.types, strict=True)
+        )
     offset = cgutils.intp_t(0)
     for axis, length in enumerate(shape):
         offset = builder.mul(offset, length)
@@ -216,7 +223,7 @@ def _length(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.extract_value(values[0], 1)
 
 
-@intrinsic
+@_in_kernels
 def by_lane(typing_context: Any, view: Any) -> Any:
     """In a kernel, an array of lanes as floats: a row for each element, a column for each lane."""
 
@@ -229,7 +236,7 @@ def by_lane(typing_context: Any, view: Any) -> Any:
     return _ViewType(types.float64, 2)(view), lower
 
 
-@intrinsic
+@_in_kernels
 def after(typing_context: Any, view: Any, skipped: Any) -> Any:
     """In a kernel, `view[skipped:]` of a vector."""
 

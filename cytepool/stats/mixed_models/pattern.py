@@ -6,7 +6,7 @@ every pair of its members has a stored entry. All the solver's work is done on c
 """
 
 import heapq
-from itertools import chain
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -41,7 +41,7 @@ def _sparse_order(graph: list[set[int]], first: list[int]) -> list[int]:
     Leaves each eliminated vertex of `graph` with the neighbours that it had at its turn.
     """
     order: list[int] = []
-    for low, high in zip(first, first[1:], strict=False):
+    for low, high in pairwise(first):
         queue = [(len(graph[vertex]), vertex) for vertex in range(low, high)]
         heapq.heapify(queue)
         waiting = set(range(low, high))

@@ -35,7 +35,7 @@ def screen(design: Design, features: Features) -> Integers:
     if len(gapped):
         no_effects = features.structure.points(np.zeros((len(gapped), features.structure.n_components)))
         records = features.evaluator(("pivots",))(gapped, no_effects)
-        status[gapped[records["quadratic"] <= _SINGULAR * features.sum_of_squares[gapped]]] = Status.EXACT_FIT
+        status[gapped[records["quadratic"] <= _SINGULAR * features.products[gapped, -1]]] = Status.EXACT_FIT
         status[gapped[~(records["pivots"] > 100 * _SINGULAR).all(axis=1)]] = Status.RANK_DEFICIENT
     status[features.spread <= rounding] = Status.CONSTANT
     status[gapped[_too_few(design, features.weights[gapped] > 0)]] = Status.TOO_FEW_OBSERVATIONS

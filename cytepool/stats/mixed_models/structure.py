@@ -124,7 +124,7 @@ def build_structure(design: Design) -> Structure:
     if sum(counts) > limits.VARIANCE_PARAMETERS:
         raise LimitError(
             f"The random terms have {sum(counts)} variances and covariances, and the limit is "
-            f"{limits.VARIANCE_PARAMETERS}. For a factor f with many levels, write (1|g) + (1|g:f), not (f|g)."
+            f"{limits.VARIANCE_PARAMETERS}. For a factor f, write (1|g) + (1|g:f), not (f|g)."
         )
     order = sorted(range(len(random)), key=lambda index: -len(random[index].levels))
     owners = [index for index in order for _ in range(counts[index])]

@@ -24,7 +24,8 @@ class Uncertainty(NamedTuple):
         relative = (
             quadratic_forms(self.gradient, contrasts) / quadratic_forms(self.unadjusted, contrasts)[:, None]
         )
-        return 2 / np.einsum("gkc,gkc->gc", relative, self.parameter_covariance @ relative)
+        spread = np.einsum("gkc,gkc->gc", relative, self.parameter_covariance @ relative)
+        return 2 / np.where(spread > 0, spread, np.nan)
 
 
 def quadratic_forms(matrices: Floats, rows: Floats) -> Floats:
@@ -33,7 +34,7 @@ def quadratic_forms(matrices: Floats, rows: Floats) -> Floats:
 
 
 def pseudo_inverse(matrices: Floats, scale: Floats, smallest: float, *, signed: bool) -> Floats:
-    """Inverses on the eigenvectors of scale M scale whose eigenvalues pass `smallest`, in size if `signed`."""
+    """Inverses on the eigenvectors of scale M scale whose values pass `smallest` (in size, if `signed`)."""
     both = scale[:, :, None] * scale[:, None, :]
     values, vectors = np.linalg.eigh(np.nan_to_num(matrices * both, nan=0, posinf=0, neginf=0))
     kept = (np.abs(values) if signed else values) > smallest

@@ -243,7 +243,7 @@ class Case:
         }
         given = {"data": self.data, "weights": self.weights}
         arrays = {name: np.asarray(value, dtype="<f8") for name, value in given.items() if value is not None}
-        return json.loads(json.dumps(description, default=np.ndarray.tolist)), arrays
+        return json.loads(json.dumps(description, default=lambda value: value.tolist())), arrays
 
     @classmethod
     def from_parts(cls, name: str, description: Mapping[str, Any], arrays: Mapping[str, Floats]) -> Self:

@@ -90,7 +90,7 @@ def _linear_voom(ledger: Ledger) -> Weighted:
     options, recorded = ledger.options, recorded_weights(ledger)
     settings = _library(ledger) | {"span": options.span, "quantile_normalize": options.quantile_normalize}
     if ledger.prior_weights is not None:
-        settings["weights"] = ledger.prior_weights / ledger.prior_weights.mean(axis=0)
+        settings["weights"] = ledger.prior_weights
     weigh: Any = stats.voom_with_quality_weights if options.quality_weights else stats.voom
     tolerance = "sample weights" if options.quality_weights else "closed form"
     result = weigh(ledger.values, ledger.case.voom_design, **settings)

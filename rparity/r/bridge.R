@@ -22,7 +22,7 @@ need <- function(...) {
   }
   if (any(c(...) %in% c("lme4", "lmerTest", "variancePartition"))) {
     # These warn once a session that they have moved, and variancePartition takes any warning for a failure.
-    suppressWarnings(list(lme4::findbars(~ (1 | g)), lme4::nobars(~ (1 | g))))
+    suppressWarnings(list(lme4::findbars(~ (1 | g)), lme4::nobars(~ (1 | g)), lme4::subbars(~ (1 | g))))
   }
 }
 
@@ -65,6 +65,8 @@ guarded <- function(name) {
   function(...) {
     warnings <- character()
     keep_warning <- function(condition) {
+      # variancePartition turns warnings into errors while it fits, and drops genes for them.
+      if (getOption("warn") >= 2) return()
       warnings <<- c(warnings, conditionMessage(condition))
       invokeRestart("muffleWarning")
     }

@@ -28,7 +28,7 @@ voom_pass <- function(study, counts, sizes, span, correlation) {
     ))
     return(list(values = voomed$E, weights = voomed$weights, quality = voomed$targets$sample.weights))
   }
-  prior <- if (!is.null(study$weights)) mean_one(study$weights, counts)
+  prior <- study$weights
   voomed <- logged(limma::voom(
     counts, design, sizes,
     normalize.method = method, span = span, block = block, correlation = correlation, weights = prior

@@ -131,9 +131,10 @@ def _evaluate(
     for first in range(0, len(features), WIDTH):
         for lane in range(WIDTH):
             item = min(first + lane, len(features) - 1)
-            _load(responses, np.int64(features[item]), by_lane(samples.response), lane)
-            _load(weights, np.int64(features[item]), by_lane(samples.weights), lane)
-            _load(products, np.int64(features[item]), tail, lane)
+            feature = features[item]
+            _load(responses, feature, by_lane(samples.response), lane)
+            _load(weights, feature, by_lane(samples.weights), lane)
+            _load(products, feature, tail, lane)
             _load(points, item, by_lane(samples.point), lane)
         elimination.assemble(pattern, samples, equations)
         _forward(pattern, samples.point, equations, tangents.matrices, restricted, out)
@@ -148,7 +149,7 @@ def _evaluate(
             elimination.sample_leverages(pattern, samples, equations, out.hat_values)
         if len(out.traces):
             derivatives.traces(pattern, equations, tangents, restricted, out.traces, out.trace_products)
-            derivatives.score(pattern, equations, tangents, np.int64(0), fixed + 1)
+            derivatives.score(pattern, equations, tangents, 0, fixed + 1)
             scores = tangents.scores[0]
             derivatives.quadratic_curvature(
                 pattern, equations, scores, scores, fixed + 1, out.quadratic_hessian

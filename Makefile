@@ -1,0 +1,47 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: demo test lint docs wheel parity fixtures bench
+
+demo: $(VENV)/.base  ## Analyse a simulated study and print its top genes.
+	$(BIN)/cytepool demo
+
+test: $(VENV)/.test  ## Everything that runs without R, recorded parity included.
+	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+docs: $(VENV)/.dev  ## The manual as a site, in site/.
+	$(BIN)/mkdocs build --strict
+
+wheel: $(VENV)/.dev  ## Build the wheel, and run it from a clean, read-only environment.
+	PYTHON=$(abspath $(BIN))/python bash .ci/check-wheel
+
+parity: $(VENV)/.r  ## The live tests. Needs R.
+	$(BIN)/python -m pytest --live
+
+fixtures: $(VENV)/.r  ## Record R's answers again. Needs the pinned R packages.
+	$(BIN)/python -m rparity.record
+
+bench: $(VENV)/.bench  ## Time cytepool beside R and the Python peers.
+	$(BIN)/python -m validation.speed
+
+$(VENV)/.base: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(INSTALL) --editable .
+	touch $@
+
+# rpy2 cannot be installed without R, and from 3.6 on it needs R 4.4.
+$(VENV)/.r: $(VENV)/.test
+	@command -v Rscript >/dev/null || { echo "R is needed: put its Rscript on the PATH." >&2; exit 1; }
+	RPY2_CFFI_MODE=ABI $(INSTALL) "$$(Rscript -e 'cat(if (getRversion() < "4.4") "rpy2==3.5.17" else "rpy2")')"
+	touch $@
+
+$(VENV)/.test $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: $(VENV)/.base
+	$(INSTALL) --editable '.[$*]'
+	touch $@

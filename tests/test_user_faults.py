@@ -1,5 +1,7 @@
 """What goes wrong for people who do this job, one kind of fault at a time."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -128,6 +130,15 @@ def test_a_stray_word_among_numbers_is_named():
         limma_voom(counts(), "~ group + rin", samples=table)
 
 
+@pytest.mark.parametrize("typed", ["Control", "control.", "control "])
+def test_a_level_typed_another_way_does_not_become_a_group(typed):
+    table = samples()
+    table.loc["sample03", "group"] = typed
+    with pytest.raises(InputError, match=f"'sample03' has '{typed}' where 11 others have 'control'"):
+        limma_voom(counts(), FIXED, samples=table)
+    assert "look alike" in limma_voom(counts(), "~ factor(group)", samples=table).summary()
+
+
 @pytest.mark.parametrize(
     ("column", "reference", "coefficient"),
     [
@@ -212,6 +223,20 @@ def test_weights_are_used_and_a_misspelt_option_is_refused(analyse, data, formul
     assert abs(weighted - clean) < 0.005 < 0.1 < abs(plain - clean)
     with pytest.raises(TypeError, match="weigths"):
         analyse(data(), formula, samples=table, weigths="w")
+
+
+def test_memory_grows_in_proportion_to_the_features():
+    def peak(n_features):
+        table = samples()[:6]
+        data, _ = simulate_counts(table, "~ group", n_features=n_features)
+        tracemalloc.start()
+        limma_voom(data, "~ group", samples=table, n_threads=1).top_table()
+        size = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return size
+
+    peak(100)  # Loads the kernels.
+    assert peak(100_000) < 11 * peak(10_000)
 
 
 @FROM_LOGS

@@ -125,7 +125,8 @@ class DifferentialExpression(FittedResult[TestedPart]):
         joint = None
         if str(method).lower() in ("hierarchical", "nestedf"):
             part = self.part
-            joint = stats.f_tests(*self._tests(chosen).values(), part.prior, n_threads=part.model.n_threads)
+            (tests,) = self._tests(chosen).values()
+            joint = stats.f_tests(tests, part.prior, n_threads=part.model.n_threads)
         calls = stats.decide_tests(
             np.vstack(list(p.values())),
             np.vstack(list(estimate.values())),

@@ -29,7 +29,7 @@ def as_dataset(data: Any, samples: pd.DataFrame | None = None, layer: str | None
             raise InputError("The data has no sample table: give one with samples= (--samples)")
         dataset = _from_expression(data if isinstance(data, Expression) else split_table(data, samples))
         if isinstance(data, pd.DataFrame):
-            dataset = replace(dataset, samples_in_rows=not dataset.features[:1].isin(data.index).all())
+            dataset = replace(dataset, samples_in_rows=dataset.features[0] in data.columns)
     else:
         raise TypeError(
             f"data must be a DataFrame, an AnnData, a Cube, or what voom or files.read_data returns, got "

@@ -11,6 +11,7 @@ from cytepool.analyses.cell_types.designs import cell_type_design
 from cytepool.analyses.dataset import Dataset
 from cytepool.analyses.options import ModelOptions
 from cytepool.analyses.references import with_references
+from cytepool.analyses.spellings import refuse_mistyped_levels
 from cytepool.analyses.supplied_weights import with_weights
 from cytepool.arrays import Integers
 from cytepool.errors import DesignError, InputError
@@ -38,6 +39,7 @@ def design_for(data: Dataset, formula: Formula) -> tuple[Dataset, Design, Covera
     """The data with any dropped terms on record, its design, and which contrasts that can test."""
     if data.cell_type is None:
         design = Design.from_formula(formula, data.samples)
+        refuse_mistyped_levels(design, data.samples)
         coverage = Coverage.complete(design)
     else:
         design, coverage, terms = cell_type_design(formula, data)

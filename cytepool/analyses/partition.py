@@ -19,6 +19,7 @@ from cytepool.analyses.summaries import Line, tally
 from cytepool.analyses.weighting import weigh
 from cytepool.errors import InputError
 from cytepool.formula import Design, Formula, parse_formula
+from cytepool.stats.variance_partition import require_partition
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -136,6 +137,7 @@ def _partition_counts(
     data: Dataset, model: ModelOptions, voom: VoomOptions, method: str = "ml"
 ) -> PartitionedPart:
     data, design, _ = design_for(usable_samples(data, model, voom.formula), model.formula)
+    require_partition(design)
     return _partition(weigh(data, design, model, voom), design, model, method)
 
 

@@ -34,7 +34,7 @@ def default_tests(design: Design, contrasts: Mapping[str, Floats]) -> tuple[str,
 
 def chosen_tests(design: Design, contrasts: Mapping[str, Floats], coef: Any) -> dict[str, Floats]:
     """The weights of each name or expression in `coef`, which is one of them or a list."""
-    wanted = [coef] if isinstance(coef, str | Number) else list(coef)
+    wanted: list[Any] = [coef] if isinstance(coef, str | Number) else list(coef)
     if not wanted or not all(isinstance(name, str) for name in wanted):
         raise TypeError(
             f"coef must be a name or a list of names, got {coef!r}. "

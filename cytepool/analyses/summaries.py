@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import pandas as pd
 
 from cytepool.analyses.dropped import Dropped
+from cytepool.analyses.spellings import lookalike_levels
 from cytepool.arrays import Floats, Labels
 from cytepool.formula import Design, Variable
 from cytepool.messages import listing, quoted
@@ -43,6 +44,10 @@ def design_lines(design: Design) -> Iterator[Line]:
     for variable in design.variables:
         if variable.hint:
             yield "Hint", variable.hint
+    factors = {each.name: each.levels for each in design.variables}
+    for name, levels in (factors | {term.group: term.levels for term in design.random_terms}).items():
+        if alike := lookalike_levels(levels):
+            yield "Hint", f"{name} has separate levels that look alike: {listing(alike[0])}"
 
 
 def _described(variable: Variable) -> str:

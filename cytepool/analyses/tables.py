@@ -90,7 +90,7 @@ def _table(part: TestedPart, statistics: Mapping[str, Floats]) -> pd.DataFrame:
             name = f"{name}.annotation"
         columns[name] = column.array
     columns |= {name: np.ravel(values) for name, values in statistics.items()}
-    columns["status"] = part.fit.status
+    columns["status"] = part.status
     if isinstance(part.tests, stats.FixedEffectTests):
         columns |= {"boundary": part.tests.fit.boundary, "df_method": part.tests.ddf}
     elif part.model.formula.has_random_terms:

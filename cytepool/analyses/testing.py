@@ -18,7 +18,7 @@ from cytepool.analyses.scales import checked_log_values
 from cytepool.analyses.summaries import Line, count, tally, weight_range
 from cytepool.analyses.supplied_weights import multiply_weights
 from cytepool.analyses.weighting import counts_to_weights, weigh
-from cytepool.arrays import Floats
+from cytepool.arrays import Flags, Floats, Labels
 from cytepool.errors import InputError
 from cytepool.formula import Design, contrast_matrix
 from cytepool.messages import listing
@@ -48,6 +48,22 @@ class TestedPart(FittedPart):
     correlation: float | None
     sample_weights: Floats | None
 
+    @property
+    def too_few_df(self) -> Flags:
+        """The fitted features that `min_residual_df` keeps out of the moderated tests."""
+        return self.fit.has_fit & (self.tests.fit.residual_df < self.options.min_residual_df)
+
+    @property
+    def status(self) -> Labels:
+        """What became of each feature's fit or, if only that is missing, of its moderated test."""
+        if not self.too_few_df.any():
+            return self.fit.status
+        return np.where(self.too_few_df, self._df_rule, self.fit.status)
+
+    @property
+    def _df_rule(self) -> str:
+        return f"residual df below {self.options.min_residual_df:g}"
+
     def lines(self) -> Iterator[Line]:
         yield from super().lines()
         yield "Coefficients", listing(self.coverage.whole.coefficient_names, 20)
@@ -56,7 +72,7 @@ class TestedPart(FittedPart):
         if self.sample_weights is not None:
             yield "Weights", weight_range(self.sample_weights)
         yield "Fit", self._method()
-        yield "Status", tally(self.fit.status)
+        yield "Status", tally(self.status)
         if isinstance(self.tests, stats.FixedEffectTests):
             yield "Df method", tally(self.tests.ddf[self.fit.has_fit])
         chosen = [name for name in ("trend", "robust") if getattr(self.options, name)]
@@ -64,6 +80,8 @@ class TestedPart(FittedPart):
 
     def all_dropped(self) -> Iterator[Dropped]:
         yield from super().all_dropped()
+        if self.too_few_df.any():
+            yield Dropped("feature", self.data.features[self.too_few_df], self._df_rule, self.data.cell_type)
         reasons = dict(self.coverage.withheld)
         if self.contrasts:
             _, why = self.coverage.restrict(np.array(list(self.contrasts.values())))
@@ -72,7 +90,9 @@ class TestedPart(FittedPart):
             yield Dropped("test", [name], reason, self.data.cell_type)
 
     def resolved(self) -> dict[str, Any]:
-        methods = self.tests.ddf[self.fit.has_fit] if isinstance(self.tests, stats.FixedEffectTests) else []
+        methods: Any = (
+            self.tests.ddf[self.fit.has_fit] if isinstance(self.tests, stats.FixedEffectTests) else []
+        )
         return super().resolved() | {
             "contrasts": {name: weights.tolist() for name, weights in self.contrasts.items()},
             "coefficients": self.coverage.whole.coefficient_names,

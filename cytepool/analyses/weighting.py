@@ -171,7 +171,9 @@ def _normalized(
     sizes = library_sizes(data) if data.library_sizes is None else data.library_sizes
     if options.filter_features:
         effective = sizes if factors is None else sizes * factors
-        keep = stats.filter_by_expression(data.values, design.matrix, library_sizes=effective)
+        keep = stats.filter_by_expression(
+            data.values, design.matrix, library_sizes=effective, n_threads=model.n_threads
+        )
         if keep.sum() < 2 <= len(keep):
             raise InputError(
                 f"Only {keep.sum()} of {len(keep):,} features have enough counts to pass the filter. "

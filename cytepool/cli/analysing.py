@@ -69,7 +69,7 @@ def tests_report(
         pd.concat(tables).rename_axis("feature"),
         {**options, "coef": coefs, **table.keywords()},
         findings,
-        {"coefs": coefs, "moderated": table.moderated},
+        {"coefs": coefs, "moderated": table.moderated, "treat_lfc": table.treat_lfc, "adjust": table.adjust},
     )
 
 

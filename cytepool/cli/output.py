@@ -1,5 +1,6 @@
 """What a command writes: a table on standard output, or a folder with tables, plots and a record."""
 
+import io
 import json
 import os
 import platform
@@ -9,6 +10,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from cytepool import __version__
@@ -77,6 +79,8 @@ def print_table(table: "pd.DataFrame") -> None:
     """Write a table to standard output. A reader that stops early, as `head` does, is no error."""
     from cytepool.files import write_table
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     try:
         write_table(table, sys.stdout)
         sys.stdout.flush()
@@ -85,7 +89,7 @@ def print_table(table: "pd.DataFrame") -> None:
 
 
 def _write_folder(report: Report, folder: Path, inputs: Sequence[Path], *, plots: bool) -> list[str]:
-    """The tables and the record take their places together, once everything is written."""
+    """The files take their places together, once everything is written."""
     from cytepool.files import atomic_path, write_table
 
     folder.mkdir(parents=True, exist_ok=True)
@@ -100,8 +104,10 @@ def _write_folder(report: Report, folder: Path, inputs: Sequence[Path], *, plots
         if plots:
             from cytepool.plots import write_standard_plots
 
-            drawn = write_standard_plots(report.result, folder, inputs=inputs, **report.plot_options)
-            names += [path.name for path in drawn]
+            with TemporaryDirectory(prefix=".partial-", dir=folder) as staging:
+                for plot in write_standard_plots(report.result, staging, **report.plot_options):
+                    plot.replace(stack.enter_context(atomic_path(folder / plot.name, inputs=inputs)))
+                    names.append(plot.name)
         record.write_text(json.dumps(_record(report, inputs, names), indent=2, default=str) + "\n", "utf-8")
     return names
 

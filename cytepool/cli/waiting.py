@@ -59,13 +59,11 @@ def _announce_compiling() -> Any:
 @contextmanager
 def _progress_bar() -> Iterator[None]:
     from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
     console = Console(stderr=True, markup=False, highlight=False, emoji=False)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
-    with Progress(
-        *columns, TimeElapsedColumn(), console=console, transient=True, redirect_stdout=False
-    ) as bar:
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
         console.show_cursor()  # Ctrl-C leaves no chance to bring it back.
         task = bar.add_task("Working", total=None)
         with progress.observe(

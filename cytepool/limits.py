@@ -21,7 +21,7 @@ KENWARD_ROGER_SIZE = 2_000
 MIXED_COVARIANCE_NUMBERS = 1_000_000_000
 """Numbers (8 GB) that a mixed-model fit keeps: features x coefficients^2 x (variance parameters + 2)."""
 
-TERM_PRODUCTS = 2_000_000
+TERM_PRODUCTS = 200_000
 """Products of terms formed while a formula is expanded."""
 
 BASIS_COLUMNS = 90

@@ -22,10 +22,9 @@ _LABEL = re.compile(
     rf"{_OF}(?:names?|symbols?|description|(?:bio)?type|version)|chr|chrom|chromosome(?:name)?|seqnames?"
     r"|strand|(?:entrez|ncbi|ensembl|hgnc|mgi|tax)(?:gene)?(?:ids?)?"
 )
-_TALLY = re.compile(
-    r"(?:__)?(?:no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique)"
-    r"|N_(?:unmapped|multimapping|noFeature|ambiguous)"
-)
+_HTSEQ = ["no_feature", "ambiguous", "too_low_aQual", "not_aligned", "alignment_not_unique"]
+_STAR = ["N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous"]
+_TALLIES = [*_HTSEQ, *(f"__{name}" for name in _HTSEQ), *_STAR]
 _TOTAL = re.compile(r"(?:grand )?(?:totals?|sum):?", re.IGNORECASE)
 
 
@@ -226,10 +225,10 @@ def _real_values(frame: pd.DataFrame) -> pd.DataFrame:
 
 def _tallies(values: pd.DataFrame) -> Flags:
     """The rows in which HTSeq and STAR count unassigned reads, and a spreadsheet's row of totals."""
-    names = list(map(str, values.index))
-    flags = np.array([_TALLY.fullmatch(name) is not None for name in names], dtype=bool)
-    for row in (0, -1):
-        if len(names) > 2 and (_TOTAL.fullmatch(names[row]) or not names[row]):
-            is_sum = np.allclose(2 * values.iloc[row], values.sum(), rtol=1e-3)
-            flags[row] = is_sum or (" " in names[row] or names[row].lower().startswith("total"))
+    flags = np.array(values.index.isin(_TALLIES))
+    for row in (0, -1) if len(values) > 2 else ():
+        name = str(values.index[row])
+        if _TOTAL.fullmatch(name) or not name:
+            # SUM could be a gene, and a row without a name a feature, unless it adds up the others.
+            flags[row] = "total" in name.lower() or np.allclose(2 * values.iloc[row], values.sum(), rtol=1e-3)
     return flags

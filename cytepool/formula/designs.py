@@ -12,7 +12,7 @@ from cytepool.arrays import Floats, Frozen, Integers
 from cytepool.errors import DesignError, InputError, LimitError
 from cytepool.formula.coding import INTERCEPT, model_matrix
 from cytepool.formula.evaluation import Evaluator, require_columns
-from cytepool.formula.formulas import Formula, RandomPart, parse_formula
+from cytepool.formula.formulas import Formula, RandomPart, parse_formula, require_few_effects
 from cytepool.formula.functions import numbers
 from cytepool.formula.syntax import Node, names_in
 from cytepool.formula.terms import term_name
@@ -185,6 +185,7 @@ def _random_term(part: RandomPart, evaluator: Evaluator) -> RandomTerm:
     )
     values = {node: evaluator.covariate(node) for node in part.effects.variables}
     matrix, names, _ = model_matrix(part.effects, values, len(codes))
+    require_few_effects(len(names))
     return RandomTerm(part.group, levels, codes.ravel().astype(np.int64), matrix, names, str(part))
 
 

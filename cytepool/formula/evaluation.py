@@ -117,14 +117,20 @@ class Evaluator:
         return value
 
     def _refuse_stray_text(self, node: Node, value: Value) -> None:
-        """Text that is mostly numbers is a numeric column with a typo, not a factor."""
-        if not isinstance(value, Factor) or value.kind != "text" or len(value.codes) != len(self.samples):
+        """Text that is mostly numbers is a numeric column with a typo, not a factor.
+
+        AnnData stores all text as categories, so those are suspect too if many of them are numbers.
+        """
+        if not isinstance(value, Factor) or len(value.codes) != len(self.samples):
+            return
+        is_category = value.kind == "factor" and node.kind == "name"
+        if value.kind != "text" and not is_category:
             return
         numeric = np.array([is_number(level.strip().replace(",", ".", 1)) for level in value.levels])
         stray = ~numeric[value.codes]
         if not stray.any():  # Decimal commas, which were read as text.
             stray = np.array(["," in level for level in value.levels])[value.codes]
-        if stray.any() and numeric[value.codes].mean() > 0.5 and numeric.sum() > 1:
+        if stray.any() and numeric[value.codes].mean() > 0.5 and numeric.sum() > (4 if is_category else 1):
             first = stray.argmax()
             raise InputError(
                 f"The column {quoted(node)} holds numbers, but sample {quoted(self.samples.index[first])} "

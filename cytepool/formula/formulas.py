@@ -147,15 +147,20 @@ def parse_formula(text: "str | Formula") -> Formula:
     for bar in bars:
         for part in _expand_bar(bar):
             random.append(part)
-            if len(random) > limits.VARIANCE_PARAMETERS:
-                raise LimitError(
-                    f"The formula has more than {limits.VARIANCE_PARAMETERS} random terms. "
-                    "Leave some out, or make them fixed"
-                )
+            require_few_effects(sum(each.effects.intercept + len(each.effects.terms) for each in random))
     require_known_functions(tree)
     return Formula(
         _joined(str(fixed), (f"({bar})" for bar in bars)), expand(fixed), tuple(random), str(fixed)
     )
+
+
+def require_few_effects(count: int) -> None:
+    """Refuse, before building them, more random intercepts and slopes than there may be variances."""
+    if count > limits.VARIANCE_PARAMETERS:
+        raise LimitError(
+            f"The formula has more than {limits.VARIANCE_PARAMETERS} random intercepts and slopes. "
+            "Leave some out. For a factor f with many levels, write (1|g) + (1|g:f), not (f|g)"
+        )
 
 
 def _remove_bars(node: Node, bars: list[Node]) -> Node | None:

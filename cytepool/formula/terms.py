@@ -42,6 +42,7 @@ def expand(tree: Node) -> Terms:
     """The terms that `tree`, which holds no random term, stands for."""
     algebra = _Algebra()
     masks = sorted(algebra.terms(tree, True), key=int.bit_count)
+    algebra.count_products(sum(map(int.bit_count, masks)))
     variables = list(algebra.bits)
     return Terms(algebra.intercept, tuple(_members(mask, variables) for mask in masks))
 
@@ -62,10 +63,12 @@ def _too_many_terms() -> LimitError:
 
 
 def _distinct(masks: Iterable[int]) -> list[int]:
-    result = list(dict.fromkeys(masks))
-    if len(result) > limits.FIXED_COLUMNS:
-        raise _too_many_terms()
-    return result
+    result: dict[int, None] = {}
+    for mask in masks:
+        result[mask] = None
+        if len(result) > limits.FIXED_COLUMNS:
+            raise _too_many_terms()
+    return list(result)
 
 
 class _Algebra:
@@ -114,10 +117,13 @@ class _Algebra:
             return _distinct(left + self.interact([reduce(or_, left)], right))
         return self.interact(left, [reduce(or_, right)])
 
-    def interact(self, left: list[int], right: list[int]) -> list[int]:
-        self.products += len(left) * len(right)
+    def count_products(self, count: int) -> None:
+        self.products += count
         if self.products > limits.TERM_PRODUCTS:
             raise _too_many_terms()
+
+    def interact(self, left: list[int], right: list[int]) -> list[int]:
+        self.count_products(len(left) * len(right))
         return _distinct(first | second for first in left for second in right)
 
     def power(self, base: list[int], exponent: Node) -> list[int]:

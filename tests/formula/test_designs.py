@@ -129,10 +129,11 @@ def test_variables_show_references_and_hints(samples):
 
 
 @pytest.mark.parametrize("formula", ["~ age", "~ scale(age)", "~ (age|b)", "~ I(age > 3)"])
-def test_stray_word_is_named(samples, formula):
+@pytest.mark.parametrize("dtype", [object, "category"])
+def test_stray_word_is_named(samples, formula, dtype):
     table = samples.assign(age=samples.age.astype(str).mask(samples.index == "s3", "unknown"))
     with pytest.raises(InputError, match=r"sample 's3' has 'unknown'.*factor\(age\)"):
-        Design.from_formula(formula, table)
+        Design.from_formula(formula, table.astype({"age": dtype}))
 
 
 def test_numbers_and_words_may_be_declared_levels():

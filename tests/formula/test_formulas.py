@@ -91,6 +91,7 @@ PAST_A_LIMIT = {
     "crossing": variables("v", 60, "*"),
     "power": f"({variables('v', 60, '+')})^1e9",
     "products": f"({variables('v', 1500, '+')})^2",
+    "deep nesting": variables("v", 1500, "/"),
     "random terms": f"({variables('v', 200, '+')}||g)",
     "nesting": f"(1|{variables('v', 1000, '/')})",
 }

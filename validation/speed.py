@@ -1,0 +1,40 @@
+"""The benchmark: prints the tables of docs/speed.md. A peer that is not installed is reported as not run.
+
+python -m validation.speed [SECTION ...]
+"""
+
+import argparse
+import os
+from collections.abc import Callable, Iterator
+
+from validation.benchmarks import commands, dream, linear, python_peers
+from validation.benchmarks.timing import Row
+
+SECTIONS: dict[str, Callable[[], Iterator[Row]]] = {
+    "studies": dream.studies,
+    "partitions": dream.partitions,
+    "shapes": dream.shapes,
+    "fits": python_peers.fits,
+    "limma": linear.workflow,
+    "commands": commands.commands,
+    "growth": commands.growth,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; by default all")
+    chosen = parser.parse_args().sections or SECTIONS
+    if unknown := set(chosen) - set(SECTIONS):
+        parser.error(f"no such section: {', '.join(sorted(unknown))}")
+    os.environ["RAYON_NUM_THREADS"] = "1"  # The Python peers are written in Rust.
+    for name in chosen:
+        print(f"\n## {name}\n\n{SECTIONS[name].__doc__}\n")
+        for index, row in enumerate(SECTIONS[name]()):
+            if index == 0:
+                print("|", " | ".join(row), "|\n" + "|---" * len(row) + "|")
+            print("|", " | ".join(row.values()), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -181,8 +181,8 @@ def weights_from_fits(
         values = normalization.quantile_normalize(values, n_threads=n_threads)
 
     sigma, fitted = fit(values)
-    to_log_count = np.log2(_padded(data.library_sizes) / 1e6)
-    x, y = values.mean(axis=0) + to_log_count.mean(), np.sqrt(sigma)
+    log_sizes = np.log2(_padded(data.library_sizes))
+    x, y = _mean_log_counts(values, log_sizes, exact_ties=span is None), np.sqrt(sigma)
     used = np.isfinite(y) & (data.values.max(axis=0) > 0)
     if used.sum() < 2:
         raise InputError(
@@ -192,7 +192,7 @@ def weights_from_fits(
         curve, span = loess_curve(x[used], y[used])
     else:
         curve = lowess_curve(x[used], y[used], span)
-    weights = _read_weights(curve, values, fitted, to_log_count, prior_weights, n_threads)
+    weights = _read_weights(curve, values, fitted, log_sizes - np.log2(1e6), prior_weights, n_threads)
     return VoomResult(values, weights, data.library_sizes, float(span), MeanVarianceTrend(x, y, used, *curve))
 
 
@@ -212,15 +212,26 @@ def _padded(library_sizes: Floats) -> Floats:
 
 
 def _log_cpm(data: Counts, n_threads: int | None) -> Floats:
-    values, scales = np.empty(data.values.shape), 1e6 / _padded(data.library_sizes)
+    values, sizes = np.empty(data.values.shape), _padded(data.library_sizes)
 
     def work(samples: slice) -> None:
         rows = np.add(data.values[samples], constants.VOOM_PRIOR_COUNT, out=values[samples], dtype=np.float64)
-        rows *= scales[samples, None]
+        rows /= sizes[samples, None]
+        rows *= 1e6
         np.log2(rows, out=rows)
 
     for_sample_blocks(work, values.shape, n_threads)
     return values
+
+
+def _mean_log_counts(values: Floats, log_sizes: Floats, *, exact_ties: bool) -> Floats:
+    """Each feature's mean log2 count.
+
+    With few samples many of these are equal but for rounding, and ties move the knots of a loess curve.
+    `exact_ties` sums in long double, which with this order of operations gives R's values to the bit.
+    """
+    means = values.mean(axis=0, dtype=np.longdouble if exact_ties else np.float64).astype(np.float64)
+    return means + float(log_sizes.mean(dtype=np.longdouble)) - np.log2(1e6)
 
 
 def _read_weights(

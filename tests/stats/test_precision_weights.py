@@ -44,6 +44,14 @@ def test_the_span_is_adaptive_by_default_or_chosen_for_loess():
     assert_allclose(voom(COUNTS, DESIGN, span="auto").weights, expected, rtol=1e-8)
 
 
+@pytest.mark.skipif(np.finfo(np.longdouble).nmant < 63, reason="long double is no wider than double")
+def test_the_loess_trend_keeps_its_ties_in_any_order_of_samples():
+    order = [2, 7, 4, 1, 0, 3, 6, 5]
+    first, second = voom(COUNTS, DESIGN, span="auto"), voom(COUNTS[order], DESIGN[order], span="auto")
+    assert_array_equal(first.trend.mean_log_count, second.trend.mean_log_count)
+    assert_allclose(first.weights[order], second.weights, rtol=1e-8)
+
+
 def test_empty_features_stay_out_of_the_trend_and_constant_ones_enter_at_zero():
     counts, sizes = np.column_stack([np.zeros(8), np.full(8, 7), COUNTS]), np.full(8, 1e5)
     result = voom(counts, DESIGN, library_sizes=sizes, span=0.5)

@@ -227,6 +227,8 @@ class Case:
         if n_features < 1:
             raise InputError(f"a subset needs at least one feature, got {n_features}")
         features = self.data.index[self.passing_filter()]
+        if self.options.features is not None:
+            features = features[features.isin(self.options.features)]
         if len(features) <= n_features:
             return self
         chosen = np.random.RandomState(seed).permutation(len(features))[:n_features]

@@ -16,7 +16,7 @@ from rparity.cases import Case, Options
 def study_case(
     name: str, analysis: str, data: Any, samples: pd.DataFrame | None, formula: str, options: dict[str, Any]
 ) -> Case:
-    """The case that `Case.from_study` describes. Samples are matched, and weights read, as cytepool does it."""
+    """The case of `Case.from_study`. Samples are matched, and weights read, as cytepool does it."""
     if has_cell_types(data):
         raise InputError("a case is one study: check a cube one cell type at a time")
     for unrelated in ("n_threads", "check_scale"):

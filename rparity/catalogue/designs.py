@@ -14,8 +14,10 @@ _FORMULAS = {
     "nesting": "~ group/visit + rin %in% sex",
     "transforms": "~ scale(log(age)) + log2(rin) + log10(age) + sqrt(rin) + I(rin^2 / age) + factor(time)",
     "bases": "~ poly(rin, 3) + ns(age, df = 3):group + bs(scale(rin), df = 4)",
-    "levels": '~ strain + dose + treated + relevel(as.factor(site), ref = "site3") + arm + `cell count`:rna.conc',
-    "random_terms": "~ group + (1|site/donor) + (0 + rin|batch) + (time||donor) + (treated|sex) + (1|group:batch)",
+    "levels": '~ strain + dose + treated + relevel(as.factor(site), ref = "site3") + arm '
+    "+ `cell count`:rna.conc",
+    "random_terms": "~ group + (1|site/donor) + (0 + rin|batch) + (time||donor) "
+    "+ (treated|sex) + (1|group:batch)",
 }
 
 

@@ -34,13 +34,12 @@ class Fitted:
     findings: list[Finding]
 
 
-def our_tests(ledger: Ledger, weighted: Weighted) -> Tests:
-    """cytepool's unmoderated tests of the case's contrasts. Blocks get R's correlation."""
+def our_tests(ledger: Ledger, weighted: Weighted, correlation: float | None) -> Tests:
+    """cytepool's unmoderated tests of the case's contrasts."""
     design, contrasts = ledger.case.design, ledger.case.contrasts
     if ledger.case.mixed:
         fit = stats.fit_mixed_model(weighted.values, design, weighted.weights)
         return stats.fixed_effect_tests(fit, contrasts, ledger.options.ddf)
-    correlation = None if ledger.block is None else float(ledger["correlation/consensus"][0])
     linear = stats.fit_linear_model(
         weighted.values, design, weighted.weights, block=ledger.block, correlation=correlation
     )
@@ -62,8 +61,15 @@ def check_linear_fit(ledger: Ledger, tests: stats.LinearTests, weighted: Weighte
     r_errors = ledger["limma/stdev_unscaled"] * r_sigma[:, None]
     ledger.compare("sigma", "closed form", np.sqrt(fit.residual_variance), r_sigma, where=both)
     _compare_means(ledger, fit.mean_values, ledger["limma/mean"], both)
+    estimable = _estimable_contrasts(tests, ledger["limma/estimate"], r_errors)
     ledger.compare(
-        "estimate", "closed form", tests.estimate, ledger["limma/estimate"], scale=r_errors, where=both
+        "estimate",
+        "closed form",
+        tests.estimate,
+        ledger["limma/estimate"],
+        scale=r_errors,
+        where=both,
+        findings=[estimable],
     )
     approximate = stats.linear_tests(fit, tests.contrasts, exact=False).standard_error
     shown = agrees("closed form", approximate, r_errors)
@@ -73,11 +79,33 @@ def check_linear_fit(ledger: Ledger, tests: stats.LinearTests, weighted: Weighte
     evidence = "R's standard errors are limma's approximation, and ours those of its fit of a rotated design"
     contrasts = Finding(Explanation.EXACT_CONTRASTS, shown, lambda _: evidence)
     ledger.compare(
-        "standard error", "closed form", tests.standard_error, r_errors, where=both, findings=[contrasts]
+        "standard error",
+        "closed form",
+        tests.standard_error,
+        r_errors,
+        where=both,
+        findings=[contrasts, estimable],
     )
     ledger.stage = "df"
     ledger.compare("residual df", "identical", fit.residual_df, ledger["limma/residual_df"], where=both)
     return Fitted(tests, "limma", np.ones(len(both), dtype=bool), ledger.explained("fit"))
+
+
+def _estimable_contrasts(tests: stats.LinearTests, reference: Floats, r_errors: Floats) -> Finding:
+    """Gaps confound some columns. We report just the contrasts that survive, and agree where R has them."""
+    fit, lost = tests.fit, np.zeros(len(reference), dtype=int)
+    for gene in np.flatnonzero(fit.has_fit & np.isnan(fit.values).any(axis=0)):
+        x = fit.design.matrix[~np.isnan(fit.values[:, gene])]
+        outside = np.abs(tests.contrasts - tests.contrasts @ np.linalg.pinv(x, rcond=1e-10) @ x).max(axis=1)
+        if (np.isnan(tests.estimate[gene]) == (outside > 1e-8)).all():
+            lost[gene] = x.shape[1] - np.linalg.matrix_rank(x)
+    shared = np.where(np.isnan(tests.estimate + reference), 0, tests.estimate - reference)
+    holds = (lost > 0) & agrees("closed form", shared, 0, r_errors)
+
+    def evidence(gene: int) -> str:
+        return f"its missing values cost the design {lost[gene]} of its rank, and R drops columns instead"
+
+    return Finding(Explanation.ESTIMABLE_CONTRASTS, holds, evidence)
 
 
 def _compare_means(ledger: Ledger, ours: Floats, reference: Floats, where: Flags) -> None:
@@ -89,13 +117,13 @@ def _compare_means(ledger: Ledger, ours: Floats, reference: Floats, where: Flags
 def check_mixed_fit(ledger: Ledger, tests: stats.FixedEffectTests, weighted: Weighted) -> Fitted:
     """The REML fit and its tests: against tightened lme4, and then against dream itself."""
     fit = tests.fit
-    both, worse = check_tight_fit(ledger, fit, "lme4", weighted.kept)
-    fallbacks = _check_lme4_tests(ledger, tests, both, worse) if both.any() else []
+    both, apart = check_tight_fit(ledger, fit, "lme4", weighted.kept)
+    fallbacks = _check_lme4_tests(ledger, tests, both, apart) if both.any() else []
     if "dream/error" not in ledger:
         return Fitted(tests, "lme4", ledger["lme4/error"] == "", [])
     ledger.stage = "fit"
-    both, worse = check_optimum(ledger, fit, "dream", "dream's", weighted.kept)
-    findings = [finding.only(ledger.unblemished()) for finding in (*fallbacks, worse)]
+    both, apart = check_optimum(ledger, fit, "dream", "dream's", weighted.kept)
+    findings = [finding.only(ledger.unblemished()) for finding in (*fallbacks, *apart)]
     r_sigma = ledger["dream/sigma"]
     r_errors = ledger["dream/stdev_unscaled"] * r_sigma[:, None]
 
@@ -116,12 +144,12 @@ def check_mixed_fit(ledger: Ledger, tests: stats.FixedEffectTests, weighted: Wei
 
 
 def _check_lme4_tests(
-    ledger: Ledger, tests: stats.FixedEffectTests, both: Flags, worse: Finding
+    ledger: Ledger, tests: stats.FixedEffectTests, both: Flags, apart: list[Finding]
 ) -> list[Finding]:
-    """Each gene is held against R's values for the method that we chose, and that choice against dream's rule."""
+    """Each gene is held against R's values for the method we chose, and that choice against dream's rule."""
 
     def compare(quantity: str, ours: Floats, reference: Floats, scale: Floats | None = None) -> None:
-        ledger.compare(quantity, "mixed fit", ours, reference, scale=scale, where=both, findings=[worse])
+        ledger.compare(quantity, "mixed fit", ours, reference, scale=scale, where=both, findings=apart)
 
     errors, df = ledger["lme4/standard_error"], ledger["lme4/df"]
     compare("estimate", tests.estimate, ledger["lme4/estimate"], errors)
@@ -129,7 +157,7 @@ def _check_lme4_tests(
     adjusted = tests.ddf == "kenward-roger"
     expected, fallbacks = _kenward_roger_rule(ledger, adjusted)
     ledger.compare(
-        "uses Kenward-Roger", "identical", adjusted, expected, where=both, findings=[*fallbacks, worse]
+        "uses Kenward-Roger", "identical", adjusted, expected, where=both, findings=[*fallbacks, *apart]
     )
     if "lme4/adjusted_df" in ledger:
         errors = np.where(adjusted[:, None], ledger["lme4/adjusted_standard_error"], errors)

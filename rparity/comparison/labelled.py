@@ -53,7 +53,7 @@ def _inputs(ledger: Ledger, genes: pd.Index) -> tuple[pd.DataFrame, pd.DataFrame
 
 
 def _counts(ledger: Ledger, weighted: Flags) -> tuple[Any, dict[str, Any]]:
-    """All the counts, if R's trend had all that pass the filter. Or else its genes, with its library sizes."""
+    """All the counts if R's trend had every gene that passes the filter, or else its genes and libraries."""
     options = ledger.options
     settings = _named(options, "filter_features", "normalization") | {"span": resolved_span(ledger, weighted)}
     if weighted.all() and (options.features, options.library_sizes, options.norm_factors) == (

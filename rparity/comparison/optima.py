@@ -1,6 +1,7 @@
 """Evidence about single genes' fits, from textbook formulas that share nothing with cytepool's solver."""
 
 from functools import lru_cache
+from itertools import combinations_with_replacement
 
 import numpy as np
 
@@ -28,11 +29,16 @@ def sigma(fit: stats.MixedModelEstimates) -> Floats:
     return np.sqrt(fit.residual_variance / fit.mean_weights)
 
 
+def _observed(fit: stats.MixedModelEstimates, gene: int) -> tuple[Flags, Floats]:
+    """Which samples have a value for the gene, and their weights."""
+    seen = ~np.isnan(fit.values[:, gene])
+    return seen, np.broadcast_to(1.0 if fit.weights is None else fit.weights, fit.values.shape)[seen, gene]
+
+
 def _dense_fit(fit: stats.MixedModelEstimates, gene: int) -> tuple[float, float, Floats]:
     """The criterion, sigma and fitted values that the fit's variance components imply, through V itself."""
-    seen = ~np.isnan(fit.values[:, gene])
+    seen, weights = _observed(fit, gene)
     y, x = fit.values[seen, gene], fit.design.matrix[seen]
-    weights = np.broadcast_to(1.0 if fit.weights is None else fit.weights, fit.values.shape)[seen, gene]
     noise = fit.residual_variance[gene] / weights
     factors = [np.diag(np.sqrt(noise))]
     for term, covariance in zip(fit.design.random_terms, fit.random_covariances, strict=True):
@@ -78,6 +84,34 @@ def true_optimum(fit: stats.MixedModelEstimates, criterion: Floats, whose: str) 
     return Finding(Explanation.TRUE_OPTIMUM, holds, evidence, reach)
 
 
+def unidentified(fit: stats.MixedModelEstimates, criterion: Floats) -> Finding:
+    """Both criteria are the same, and different variance parameters give the data the same distribution."""
+    level = (np.abs(criterion + 2 * fit.log_likelihood) <= TOLERANCES["criterion"].limit) & is_sound(fit)
+    spare = np.zeros(len(level), dtype=int)
+    spare[level] = [_spare_parameters(fit, gene) for gene in np.flatnonzero(level)]
+
+    def evidence(gene: int) -> str:
+        return f"the criteria are equal, and the design leaves {spare[gene]} variance parameters undetermined"
+
+    return Finding(Explanation.UNIDENTIFIED_VARIANCES, spare > 0, evidence)
+
+
+def _spare_parameters(fit: stats.MixedModelEstimates, gene: int) -> int:
+    """V is linear in the variances and covariances: count those beyond the rank of their matrices."""
+    seen, weights = _observed(fit, gene)
+    x = fit.design.matrix[seen]
+    matrices = [np.diag(1 / weights)]
+    for term in fit.design.random_terms:
+        same, columns = np.equal.outer(term.codes[seen], term.codes[seen]), term.matrix[seen].T
+        pairs = combinations_with_replacement(columns, 2)
+        matrices += [same * (np.outer(a, b) + np.outer(b, a)) for a, b in pairs]
+    scaled = np.array([matrix / (np.linalg.norm(matrix) or 1) for matrix in matrices])
+    if fit.method == "reml":
+        residual_space = np.linalg.qr(x, mode="complete")[0][:, x.shape[1] :]
+        scaled = residual_space.T @ scaled @ residual_space
+    return len(scaled) - int(np.linalg.matrix_rank(scaled.reshape(len(scaled), -1), tol=1e-10))
+
+
 def exact_fit(values: Floats, design: Design, has_fit: Flags, r_sigma: Floats) -> Finding:
     """We give no fit, and least squares on all the effects leaves no residuals.
 
@@ -117,10 +151,10 @@ def lost_by_r(values: Floats, errors: np.ndarray, sound: Flags) -> list[Finding]
 
 def check_optimum(
     ledger: Ledger, fit: stats.MixedModelEstimates, source: str, whose: str, among: Flags | None = None
-) -> tuple[Flags, Finding]:
+) -> tuple[Flags, list[Finding]]:
     """Check which genes one of R's fitters has a fit for, and that our criterion is no higher than its.
 
-    Returns the genes that both sides fit, and the finding that R's optimum is the worse one.
+    Returns the genes that both sides fit, and the findings that the two optima are not the same.
     """
     errors = ledger[f"{source}/error"]
     among = np.ones(len(errors), dtype=bool) if among is None else among
@@ -138,17 +172,17 @@ def check_optimum(
     )
     both = fit.has_fit & (errors == "") & among
     ledger.compare(f"{whose} {method} criterion", "criterion", -2 * fit.log_likelihood, criterion, where=both)
-    return both, true_optimum(fit, criterion, whose)
+    return both, [unidentified(fit, criterion), true_optimum(fit, criterion, whose)]
 
 
 def check_tight_fit(
     ledger: Ledger, fit: stats.MixedModelEstimates, source: str, among: Flags | None = None
-) -> tuple[Flags, Finding]:
+) -> tuple[Flags, list[Finding]]:
     """`check_optimum` against lme4 with the tightened optimiser, and then sigma and the fitted values."""
-    both, worse = check_optimum(ledger, fit, source, "lme4's", among)
+    both, apart = check_optimum(ledger, fit, source, "lme4's", among)
     if both.any():
         r_sigma, method = ledger[f"{source}/sigma"], fit.method.upper()
-        ledger.compare(f"{method} sigma", "mixed fit", sigma(fit), r_sigma, where=both, findings=[worse])
+        ledger.compare(f"{method} sigma", "mixed fit", sigma(fit), r_sigma, where=both, findings=apart)
         fitted = fit.fitted_values.T, ledger[f"{source}/fitted"]
         ledger.compare(
             f"{method} fitted values",
@@ -156,6 +190,6 @@ def check_tight_fit(
             *fitted,
             scale=r_sigma[:, None],
             where=both,
-            findings=[worse],
+            findings=apart,
         )
-    return both, worse
+    return both, apart

@@ -21,16 +21,16 @@ def check_partition_fit(ledger: Ledger, weighted: Weighted) -> tuple[stats.Varia
         return ours, []
     if isinstance(fit, stats.LinearModelFit):
         return ours, _check_linear(ledger, ours)
-    both, worse = check_tight_fit(ledger, fit, "lme4", weighted.kept)
+    both, apart = check_tight_fit(ledger, fit, "lme4", weighted.kept)
     if "partition/terms" not in ledger:
         return ours, []
     reference = ledger["lme4/fractions"]
-    findings = [_slope_rule(ours, reference, "mixed fit"), worse]
+    findings = [_slope_rule(ours, reference, "mixed fit"), *apart]
     ledger.compare(
         "fractions", "mixed fit", ours.fractions, reference, scale=1, where=both, findings=findings
     )
-    _, worse = check_optimum(ledger, fit, "default", "fitVarPartModel's", weighted.kept)
-    return ours, [exact_fit(fit.values, fit.design, fit.has_fit, ledger["default/sigma"]), worse]
+    _, apart = check_optimum(ledger, fit, "default", "fitVarPartModel's", weighted.kept)
+    return ours, [exact_fit(fit.values, fit.design, fit.has_fit, ledger["default/sigma"]), *apart]
 
 
 def _check_linear(ledger: Ledger, ours: stats.VarianceFractions) -> list[Finding]:

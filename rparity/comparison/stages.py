@@ -2,17 +2,21 @@
 
 import warnings
 
+import numpy as np
+
 from cytepool import stats
 from cytepool.errors import ContrastWarning, InputError
 from rparity.comparison import partitions, preparation
 from rparity.comparison.checks import STAGES
 from rparity.comparison.end_to_end import check_end_to_end
 from rparity.comparison.fits import check_linear_fit, check_mixed_fit, our_tests
-from rparity.comparison.ledger import Ledger
+from rparity.comparison.joint_tests import check_joint_tests
+from rparity.comparison.ledger import Ledger, own_size
+from rparity.comparison.mixed_weights import check_mixed_voom
 from rparity.comparison.priors import check_prior
 from rparity.comparison.results import Comparison
 from rparity.comparison.tables import check_tables
-from rparity.comparison.weights import Weighted, check_weights, recorded_weights
+from rparity.comparison.weights import Weighted, check_linear_voom, check_log_expression, recorded_weights
 from rparity.recordings import Recording
 
 _WITHOUT_VARIANCE_PARTITION = "variancePartition was not run"
@@ -63,20 +67,32 @@ def _run_stages(ledger: Ledger) -> None:
         ledger.stage = "normalisation"
         preparation.check_normalisation(ledger)
     ledger.stage = "weights"
-    weighted = check_weights(ledger)
+    weighted = _weights_stage(ledger)
     ledger.stage = "fit"
     (_partition_stages if case.analysis.startswith("variance") else _test_stages)(ledger, weighted)
 
 
+def _weights_stage(ledger: Ledger) -> Weighted:
+    case = ledger.case
+    voom = check_mixed_voom if case.voom_model.has_random_terms else check_linear_voom
+    ours = voom(ledger) if case.from_counts else check_log_expression(ledger)
+    if case.from_counts or case.options.quantile_normalize:
+        reference = ledger["weights/values"]
+        ledger.compare("log expression", "closed form", ours.values.T, reference, scale=own_size(reference))
+    return ours
+
+
 def _test_stages(ledger: Ledger, ours: Weighted) -> None:
     recorded = recorded_weights(ledger)
-    tests = our_tests(ledger, recorded)
+    tests = our_tests(
+        ledger, recorded, None if ledger.block is None else float(ledger["correlation/consensus"][0])
+    )
     if isinstance(tests, stats.LinearTests):
         fitted = check_linear_fit(ledger, tests, recorded)
     else:
         fitted = check_mixed_fit(ledger, tests, recorded)
-    if "prior/posterior" not in ledger:
-        _skip_the_rest(ledger, "R fitted no gene")
+    if "prior/posterior" not in ledger or np.isnan(ledger["prior/posterior"]).all():
+        _skip_the_rest(ledger, "R found no prior")
         return
     ledger.stage = "prior"
     squeezed = check_prior(ledger, fitted)
@@ -85,6 +101,7 @@ def _test_stages(ledger: Ledger, ours: Weighted) -> None:
         return
     ledger.stage = "table"
     check_tables(ledger, fitted)
+    check_joint_tests(ledger, fitted)
     ledger.stage = "end to end"
     check_end_to_end(ledger, ours, fitted, squeezed)
 

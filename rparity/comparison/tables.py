@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import chdtri, fdtrc, ndtri
+from scipy.special import ndtri
 
 from cytepool import stats
 from cytepool.arrays import Flags, Floats
@@ -14,10 +14,10 @@ from rparity.comparison.ledger import Ledger, agrees, own_size
 from rparity.comparison.priors import r_residual_df
 from rparity.reference import ADJUSTMENTS, DECISION_LFC
 
-_FLOOR = 1e-300
+FLOOR = 1e-300
 """variancePartition's topTable raises smaller p-values to this."""
 
-FLOOR_Z = -float(ndtri(_FLOOR / 2))
+FLOOR_Z = -float(ndtri(FLOOR / 2))
 
 
 def r_prior(ledger: Ledger, fitted: Fitted) -> stats.VariancePrior:
@@ -34,7 +34,7 @@ def columns_of(ledger: Ledger, tests: Tests, names: Sequence[str]) -> Tests:
     return tests.with_contrasts(ledger.case.contrasts.loc[list(names)])
 
 
-def _on_r_fit(ledger: Ledger, fitted: Fitted, names: Sequence[str], where: Flags) -> Tests:
+def on_r_fit(ledger: Ledger, fitted: Fitted, names: Sequence[str], where: Flags) -> Tests:
     """Tests of our type that hold R's estimates, unscaled standard errors and df."""
     columns, source = ledger.case.contrasts.index.get_indexer(list(names)), fitted.source
     estimate = np.where(where[:, None], ledger[f"{source}/estimate"][:, columns], np.nan)
@@ -48,8 +48,14 @@ def _on_r_fit(ledger: Ledger, fitted: Fitted, names: Sequence[str], where: Flags
     return replace(tests, estimate=estimate, standard_error=errors, df=df, t=estimate / errors)
 
 
+def r_column(ledger: Ledger, table: str, column: str) -> Floats:
+    """A column of R's "t", "treat" or "f" table. Where treat has no test, its t of 0 is read as NaN."""
+    values = ledger[f"table/{table}/{column}"]
+    return np.where(np.isnan(ledger["table/treat/P.Value"]), np.nan, values) if table == "treat" else values
+
+
 def comparable(column: str, values: Floats) -> Floats:
-    """A table's column as it is compared. p-values go by their logarithms, whose errors do not grow with t."""
+    """A column as it is compared: p-values by their logarithms, whose errors do not grow with t."""
     if "P.Val" not in column:
         return values
     with np.errstate(divide="ignore"):
@@ -71,12 +77,12 @@ def treat_columns(tests: stats.ModeratedTests, lfc: float) -> dict[str, Floats]:
 
 
 def check_tables(ledger: Ledger, fitted: Fitted) -> None:
-    """Check every table that R recorded."""
+    """Check the tables of single contrasts."""
     prior, kept = r_prior(ledger, fitted), fitted.kept
-    moderated = stats.moderated_t_tests(_on_r_fit(ledger, fitted, ledger.case.tabulated, kept), prior)
-    _compare_table(ledger, "t", t_columns(moderated), kept, _interval_rule(ledger, moderated))
+    moderated = stats.moderated_t_tests(on_r_fit(ledger, fitted, ledger.case.tabulated, kept), prior)
+    compare_table(ledger, "t", t_columns(moderated), kept, _interval_rule(ledger, moderated))
     if ledger.options.treat_lfc is not None:
-        _compare_table(ledger, "treat", treat_columns(moderated, ledger.options.treat_lfc), kept, {})
+        compare_table(ledger, "treat", treat_columns(moderated, ledger.options.treat_lfc), kept, {})
     p = ledger["table/p"]
     for method in ADJUSTMENTS:
         adjusted = np.column_stack([stats.adjust_p_values(column, method) for column in p.T])
@@ -88,29 +94,19 @@ def check_tables(ledger: Ledger, fitted: Fitted) -> None:
         ledger.compare(
             f"{method} decisions", "identical", calls, ledger[f"table/decisions/{method}"], where=kept
         )
-    if len(ledger.options.f_test) > 1:
-        where = kept & fitted.tests.fit.has_fit
-        tests = _on_r_fit(ledger, fitted, ledger.options.f_test, where)
-        if isinstance(tests, stats.LinearTests):
-            _check_linear_f(ledger, tests, prior, where)
-            _check_exact_f(ledger, fitted)
-        else:
-            _check_mixed_f(ledger, tests, prior, where, fitted.findings)
 
 
-def _compare_table(
+def compare_table(
     ledger: Ledger, table: str, columns: dict[str, Floats], where: Flags, findings: dict[str, Finding]
 ) -> None:
     for column, values in columns.items():
         if f"table/{table}/{column}" not in ledger:
             continue
-        ours, reference = comparable(column, values), comparable(column, ledger[f"table/{table}/{column}"])
+        ours, reference = comparable(column, values), comparable(column, r_column(ledger, table, column))
         reasons = [findings[column]] if column in findings else []
         if column in ("P.Value", "z.std") and ledger.case.mixed:
             reasons.append(
-                floor_rule(
-                    ours, reference, "closed form", -np.log(_FLOOR) if column == "P.Value" else FLOOR_Z
-                )
+                floor_rule(ours, reference, "closed form", -np.log(FLOOR) if column == "P.Value" else FLOOR_Z)
             )
         quantity = quantity_name(table, column)
         ledger.compare(
@@ -148,84 +144,3 @@ def _interval_rule(ledger: Ledger, tests: stats.ModeratedTests) -> dict[str, Fin
         holds = agrees("closed form", ours, reference, own_size(reference))
         findings[column] = Finding(Explanation.CONFIDENCE_INTERVAL_DF, holds, evidence)
     return findings
-
-
-def _check_linear_f(
-    ledger: Ledger, tests: stats.LinearTests, prior: stats.VariancePrior, where: Flags
-) -> None:
-    """limma's F-test uses the correlations that all genes share. So does ours, given limma's approximation."""
-    approximate = replace(tests, exact=False)
-    joint = stats.f_tests(approximate, prior)
-    columns = {"F": joint.statistic[:, None], "P.Value": joint.p_value[:, None]}
-    _compare_table(ledger, "f", columns, where, {})
-    moderated = stats.moderated_t_tests(approximate, prior)
-    for method in ("hierarchical", "nestedF"):
-        if f"table/joint_decisions/{method}" in ledger and where.all():
-            calls = stats.decide_tests(
-                moderated.p_value, tests.estimate, method=method, lfc=DECISION_LFC, f_tests=joint
-            )
-            ledger.compare(
-                f"{method} decisions", "identical", calls, ledger[f"table/joint_decisions/{method}"]
-            )
-
-
-def _check_exact_f(ledger: Ledger, fitted: Fitted) -> None:
-    """Our own F, unmoderated, against limma's rule and against R's fits of the two nested models."""
-    tests = columns_of(ledger, fitted.tests, ledger.options.f_test)
-    ours, variance = stats.f_tests(tests).statistic, ledger["limma/sigma"] ** 2
-    reference = (
-        ledger["table/f/F"][:, 0] * ledger["prior/posterior"] / np.where(variance > 0, variance, np.nan)
-    )
-    nested = ledger["limma/joint_mean_square"] / np.where(variance > 0, variance, np.nan)
-    shown = agrees("closed form", ours, nested, own_size(nested))
-    shown &= agrees(
-        "closed form", stats.f_tests(by_limma_rule(tests)).statistic, reference, own_size(reference)
-    )
-    evidence = "R's F is limma's approximation, and ours that of R's fits of the two nested models"
-    findings = [Finding(Explanation.EXACT_CONTRASTS, shown, lambda _: evidence)]
-    where = tests.fit.has_fit
-    ledger.compare(
-        "unmoderated F",
-        "closed form",
-        ours,
-        reference,
-        scale=own_size(reference),
-        where=where,
-        findings=findings,
-    )
-
-
-def by_limma_rule(tests: Tests) -> Tests:
-    """A linear model's tests with the correlations that all genes share, as contrasts.fit has them."""
-    return (
-        stats.linear_tests(tests.fit, tests.contrasts, exact=False)
-        if isinstance(tests, stats.LinearTests)
-        else tests
-    )
-
-
-def _check_mixed_f(
-    ledger: Ledger, tests: Tests, prior: stats.VariancePrior, where: Flags, findings: list[Finding]
-) -> None:
-    """The correlations of the estimates are our own, so F agrees only as closely as the fits do."""
-    joint = stats.f_tests(tests, prior)
-    ledger.compare(
-        "F", "statistic", joint.statistic, ledger["table/f/F"][:, 0], where=where, findings=findings
-    )
-    first, n_columns = np.flatnonzero(ledger["dream/error"] == "")[0], len(ledger.options.f_test)
-    df = tests.df[first, 0] + ledger["prior/df"][first]
-    by_r_rule = _standardized(joint.statistic, joint.df1, df, n_columns)
-
-    def evidence(gene: int) -> str:
-        return f"our F gives R's p-value on the first gene's {df:.4g} df, in place of its own {joint.df2[gene]:.4g}"
-
-    reference = ledger["table/f/F.std"][:, 0]
-    rule = Finding(Explanation.F_TEST_DF, agrees("statistic", by_r_rule, reference), evidence)
-    ledger.compare(
-        "F.std", "statistic", joint.standardized, reference, where=where, findings=[rule, *findings]
-    )
-
-
-def _standardized(statistic: Floats, df1: int, df2: float, n_columns: int) -> Floats:
-    """variancePartition's F.std."""
-    return chdtri(n_columns, np.maximum(fdtrc(df1, min(df2, 1e15), statistic), _FLOOR)) / n_columns

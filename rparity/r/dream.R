@@ -63,8 +63,8 @@ dream_stages <- function(study, values, weights) {
   found
 }
 
-# The contrasts that are not coefficients. An F-test of every column would silently leave out the
-# intercept, so such a test gets one more column, which it does not list.
+# The contrasts that are not coefficients. An F-test of every column has a rule of its own for
+# the df, so such a test gets one more column, which it does not list.
 dream_contrasts <- function(study) {
   own <- study$contrasts[, setdiff(colnames(study$contrasts), colnames(study$design)), drop = FALSE]
   if (length(study$options$f_test) == ncol(own) + ncol(study$design)) own <- cbind(own, .unlisted = 1)

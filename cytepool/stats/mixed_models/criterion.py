@@ -32,6 +32,13 @@ def gradient(records: Records, df: Floats) -> Floats:
     return records["traces"] + (df / records["quadratic"])[:, None] * records["quadratic_gradient"]
 
 
+def residual_df(points: Floats, records: Records, df: Floats) -> Floats:
+    """tr((W^-1 P)^2) = df - 2 g't + g'Tg, with t_k = tr(P G_k) and T_ik = tr(P G_i P G_k)."""
+    ratios = points[:, :, 0]
+    overlap = np.einsum("gik,gk->gi", records["trace_products"], ratios)
+    return np.maximum(df + np.einsum("gk,gk->g", ratios, overlap - 2 * records["traces"]), 0)
+
+
 def shape(structure: Structure, points: Floats, records: Records, df: Floats) -> Shape:
     """The criterion's derivatives along the set of valid covariances.
 

@@ -17,8 +17,11 @@ from cytepool.stats.mixed_models.features import Features
 from cytepool.stats.mixed_models.structure import Structure, Term
 from cytepool.stats.status import Status
 
-MAX_RATIO = 1e10
+_MAX_RATIO = 1e10
 """Past this variance ratio rounding swamps the residuals, and the effects count as reproducing the values."""
+
+_NO_RESIDUAL = 1e-7
+"""With as many effects as samples the criterion can fall, ever more slowly, as the residual df vanish."""
 
 _LARGEST_OFFSET = 2.0
 """Bounds stride - g, so that the valley in which all ratios grow together is straight."""
@@ -146,6 +149,7 @@ def descend(features: Features, which: Integers, start: Floats, known: Floats | 
             records[turned] = evaluate(feature[turned], trial[turned])
         value = criterion.criterion(records, df)
         noise = _rounding_error(features, feature, trial, records["quadratic"])
+        vanishing = criterion.residual_df(trial, records, df) < _NO_RESIDUAL
         fresh = _propose(structure, trial, records, df)
         better = (value <= minima.criterion[active] + noise) & np.isfinite(fresh.gain + value)
         accepted, rejected = active[better], active[~better]
@@ -162,7 +166,7 @@ def descend(features: Features, which: Integers, start: Floats, known: Floats | 
         minima.points[active[last]] = trial[last]
         minima.criterion[active[last]] -= gain[last]
         minima.status[active[converged]] = Status.OK
-        unbounded = (trial[:, :, 0].max(axis=1) > MAX_RATIO) & (gain > 0.1)
+        unbounded = vanishing & better | (trial[:, :, 0].max(axis=1) > _MAX_RATIO) & (gain > 0.1)
         minima.status[active[unbounded]] = Status.EXACT_FIT
         going = ~(converged | unbounded)
         if known is not None:

@@ -11,7 +11,7 @@ from cytepool.arrays import Flags, Floats, read_only
 from cytepool.errors import InputError, LimitError
 from cytepool.formula import Design
 from cytepool.stats import constants, validation
-from cytepool.stats.mixed_models.criterion import criterion
+from cytepool.stats.mixed_models import criterion
 from cytepool.stats.mixed_models.evaluation import DERIVATIVES, Records
 from cytepool.stats.mixed_models.features import Features, Problem
 from cytepool.stats.mixed_models.fits import MixedModelEstimates, MixedModelFit
@@ -73,7 +73,7 @@ def _minimize(design: Design, features: Features, hint: Floats | None) -> Column
 def _estimates(features: Features, records: Records) -> Columns:
     """Undo the scaling of the weights, the basis of X and the least-squares residuals."""
     structure, df = features.structure, features.df
-    deviance = criterion(records, df) - features.log_weights
+    deviance = criterion.criterion(records, df) - features.log_weights
     deviance += df * (1 + np.log(2 * np.pi / df) + 2 * np.log(features.unit))
     deviance += features.restricted * 2 * np.log(np.abs(np.diag(structure.triangle))).sum()
     in_basis = features.projection + features.unit[:, None] * records["coefficients"]
@@ -106,21 +106,22 @@ def _only_estimates(features: Features, found: Columns) -> Columns:
 
 
 def _estimates_and_df(features: Features, found: Columns) -> Columns:
-    """With t_k = tr(P G_k) and T_ik = tr(P G_i P G_k): tr(H) = p + g't, and rdf = n - p - 2 g't + g'Tg."""
+    """The hat matrix projects X out under ML too. Its trace is p + sum g_k tr(P G_k)."""
     structure, points, codes = features.structure, found["_points"], found["_codes"]
     everyone, ratios, p = np.arange(len(points)), points[:, :, 0], len(structure.triangle)
     projected = features.evaluator(_FOR_TESTS, restricted=True)(everyone, points)
     records = projected if features.restricted else features.evaluator(_FOR_TESTS[:-1])(everyone, points)
-    random_df = np.einsum("gk,gk->g", ratios, projected["traces"])
-    overlap = np.einsum("gi,gik,gk->g", ratios, projected["trace_products"], ratios)
-    residual_df = np.maximum(features.n_observed - p - 2 * random_df + overlap, 0)
+    residual_df = criterion.residual_df(points, projected, features.n_observed - p)
     codes[_is_ill_conditioned(structure, projected["covariance"], records["precision"])] = (
         Status.ILL_CONDITIONED
     )
     codes[residual_df < 1] = Status.LOW_DF
     variance = features.unit**2 * records["quadratic"] / features.df
     uncertainty = satterthwaite(structure, points, records, features.df, projected["covariance"], variance)
-    degrees = {"residual_df": residual_df, "effective_df": p + random_df}
+    degrees = {
+        "residual_df": residual_df,
+        "effective_df": p + np.einsum("gk,gk->g", ratios, projected["traces"]),
+    }
     return (
         found
         | _estimates(features, records)

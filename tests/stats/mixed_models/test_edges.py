@@ -163,3 +163,12 @@ def test_bad_arguments():
     ]:
         with pytest.raises(error, match=message):
             call()
+
+
+@pytest.mark.parametrize("method", ["reml", "ml"])
+def test_a_vanishing_residual_is_no_minimum(method):
+    samples = pd.DataFrame({"a": list("aabbccd"), "b": list("vwwxxyy"), "c": list("pqpqqpp")})
+    design = Design.from_formula("~ (1|a) + (1|b) + (1|c)", samples)
+    fit = fit_mixed_model(np.random.default_rng(0).normal(size=(7, 300)), design, method=method)
+    assert set(fit.status) == {"ok", "ok, but residual df below 1", "reproduced exactly by the model"}
+    assert fit.residual_variance[fit.has_fit].min() > 1e-5

@@ -5,7 +5,9 @@ from numpy.typing import ArrayLike
 
 from cytepool.arrays import Flags, Floats
 from cytepool.errors import InputError
+from cytepool.stats.distributions import t_tail
 from cytepool.stats.joint_tests import FTests, nested_f_calls
+from cytepool.stats.linear_models import LinearTests
 from cytepool.stats.multiple_testing import ADJUST_METHODS, adjust_last_axis, adjust_p_values, probabilities
 from cytepool.stats.validation import choice, number_between, real_array
 
@@ -28,6 +30,8 @@ def _two_stage_calls(p: Floats, joint: FTests | None, method: str, adjust_method
     level *= _level_share(adjust_method, int(selected.sum()), int((~np.isnan(joint.p_value)).sum()))
     if method == "nestedF":
         return nested_f_calls(joint, selected, level)
+    if isinstance(joint.tests, LinearTests):  # At this stage limma does not cap the df, as it does for `p`.
+        p = 2 * t_tail(np.abs(joint.t), joint.df2[:, None])
     return selected[:, None] & (adjust_last_axis(p, adjust_method) < level)
 
 

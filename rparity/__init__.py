@@ -1,0 +1,21 @@
+"""Prove that cytepool gives R's answers, on the project's cases or on your own study.
+
+The names here are imported on first use, so that the command line and the pytest plugin start at once.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rparity.checking import Verdict, check_study
+    from rparity.tables import TableDiff, diff_tables
+
+__all__ = ["TableDiff", "Verdict", "check_study", "diff_tables"]
+
+_MODULES = {"TableDiff": "tables", "Verdict": "checking", "check_study": "checking", "diff_tables": "tables"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -1,0 +1,85 @@
+"""Run a convention's probe on live R, and compare what it finds with the recorded value."""
+
+import json
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from rparity.conventions.statements import Convention
+
+RECORDED = Path(__file__).with_name("recorded.json")
+
+Value = str | float
+
+
+def recorded_conventions() -> dict[str, Value]:
+    """What each probe found on the pinned R, by the convention's name.
+
+    >>> recorded_conventions()["satterthwaite-from-samples"]
+    20.0
+    """
+    return json.loads(RECORDED.read_text(encoding="utf-8"))
+
+
+def spelled(value: Value) -> str:
+    """A probe's value as it is shown: text as it is, a number to three digits."""
+    return value if isinstance(value, str) else f"{float(f'{value:.3g}'):g}"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What a probe found.
+
+    Attributes:
+        convention: The convention probed.
+        status: "drift" if the value is not the recorded one, and "failed" if R stopped with an error,
+            which can be drift too. "not run" means that an R package is missing.
+        found: The value, or else the reason why there is none.
+        recorded: The value on the pinned R.
+
+    >>> from rparity.conventions import CONVENTIONS
+    >>> Finding.of(CONVENTIONS["satterthwaite-from-samples"], 21.0).status
+    'drift'
+    """
+
+    convention: Convention
+    status: Literal["unchanged", "drift", "failed", "not run"]
+    found: Value
+    recorded: Value
+
+    @classmethod
+    def of(cls, convention: Convention, found: Value) -> "Finding":
+        """The finding for a probe that gave the value `found`."""
+        recorded = recorded_conventions()[convention.name]
+        if isinstance(found, str) or isinstance(recorded, str):
+            same = found == recorded
+        else:
+            same = math.isclose(found, recorded, rel_tol=convention.resolution)
+        return cls(convention, "unchanged" if same else "drift", found, recorded)
+
+
+def live_value(convention: Convention) -> Value:
+    """The value that the convention's probe finds in the R at hand."""
+    from rparity import bridge
+
+    bridge.require(*convention.needs)
+    (value,) = bridge.call(f"probe_{convention.name.replace('-', '_')}").value
+    return value if isinstance(value, str) else float(value)
+
+
+def probe(convention: Convention) -> Finding:
+    """Run one probe on live R. Raises `MissingR` if R does not start.
+
+    >>> probe(CONVENTIONS["prior-count"]).status  # doctest: +SKIP
+    'unchanged'
+    """
+    from rparity.bridge import MissingPackage, RError
+
+    recorded = recorded_conventions()[convention.name]
+    try:
+        return Finding.of(convention, live_value(convention))
+    except MissingPackage as missing:
+        return Finding(convention, "not run", f"needs {missing.package}", recorded)
+    except RError as error:
+        return Finding(convention, "failed", str(error), recorded)

@@ -1,0 +1,184 @@
+"""Differences in the fits and their degrees of freedom."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from rparity.differences.model import Difference, Sizes, measured_by
+
+if TYPE_CHECKING:
+    from rparity.differences.showing import Shown
+
+DIFFERENCES: list[Difference] = []
+difference = partial(measured_by, DIFFERENCES)
+
+
+WITH_AGE = "~ group + age + (1|donor)"
+
+
+@difference(
+    r="lme4's optimiser can stop at a worse optimum, or leave a variance that is zero slightly above it.",
+    cytepool="Finds the best optimum. A comparison accepts this explanation only where R's criterion is worse.",
+    to_match="R's number is not an estimate to reproduce. lme4 reaches cytepool's from other starting values.",
+    size="For one gene in a crossed design of 12 samples, R's log-likelihood is {short:.2f} lower, and its "
+    "t is {r:.2f} against {ours:.2f}.",
+)
+def true_optimum(case: Shown) -> Sizes:
+    result = case.dream(f"{WITH_AGE} + (1|batch)", weighted=True, ddf="satterthwaite")
+    short = result.part.fit.log_likelihood - case["log_likelihood"]
+    t, gene = case.rows(result, moderated=False)["t"].to_numpy(), short.argmax()
+    case.require(short[gene] > 0.01, "R's optimum is worse")
+    case.agree(t[short < 1e-6], case["t"][short < 1e-6])
+    return {"short": short[gene], "r": case["t"][gene], "ours": t[gene]}
+
+
+@difference(
+    r="Any warning in a gene's fit removes the gene, most often where lme4 stopped at a saddle point. The "
+    "prior and the adjusted p-values are then those of the remaining genes.",
+    cytepool="Reaches the optimum, and keeps the row.",
+    to_match="Give cytepool only the genes that R kept.",
+    size="With a random slope, R returns {r:.0f} of {ours:.0f} genes.",
+)
+def warning_drops_gene(case: Shown) -> Sizes:
+    ours = case.rows(case.dream("~ group + age + (age|donor)", weighted=True))["t"].count()
+    case.require(len(case["genes"]) < ours, "R loses genes")
+    return {"r": len(case["genes"]), "ours": ours}
+
+
+@difference(
+    r="A gene that the model reproduces exactly is either dropped or tested with a residual standard "
+    "deviation near zero, which enters voom's trend and the prior.",
+    cytepool="Keeps its row as NaN, with the reason in `status`, and leaves it out of the trend and the prior.",
+    to_match="Remove such genes before calling R.",
+    size="Of 6 such genes among 18, R tests {tested:.0f}, and the others' t change by {median:.0%} (median).",
+)
+def exact_fit(case: Shown) -> Sizes:
+    t, tested = case.rows(case.dream())["t"], (abs(case["t"][:6]) > 0).sum()
+    case.require(t[:6].isna().all() and tested, "only R tests such genes")
+    case.agree(t[6:], case["t_without"])
+    return {"tested": tested, "median": case.gaps(t[6:], case["t"][6:])["median"]}
+
+
+@difference(
+    r="Gives up Kenward-Roger if an estimate of the condition number, `kappa`, is above 1e6. The estimate "
+    "is usually close, but can be off by a factor of two.",
+    cytepool="Uses the exact condition number.",
+    to_match="Use `scale()` on the covariates, which keeps both far from the bound.",
+    size="At an estimate of {estimated:.3g} and an exact {exact:.3g}, R's df are {r:.2f} and cytepool's {ours:.2f}.",
+)
+def exact_condition_number(case: Shown) -> Sizes:
+    row = case.rows(case.dream(WITH_AGE), moderated=False).iloc[0]
+    case.require(case["kenward_roger"][0] and row["df_method"] == "satterthwaite", "the methods differ")
+    scaled = case.rows(case.dream("~ group + scale(age) + (1|donor)"), moderated=False)
+    case.agree(scaled["df"], case["df"])
+    return {
+        "estimated": case["estimated"][0],
+        "exact": case["exact"][0],
+        "r": case["df"][0],
+        "ours": row["df"],
+    }
+
+
+@difference(
+    r="Gives up Kenward-Roger if the adjusted covariance has an eigenvalue of 1e-8 or less, so the units "
+    "of the data can choose the method.",
+    cytepool="Asks only that the eigenvalues are positive.",
+    to_match="Scale the data up before calling R.",
+    size="With the data divided by 80, R's df change by up to {largest:.0%}. cytepool's do not change.",
+)
+def eigenvalue_bound(case: Shown) -> Sizes:
+    df = case.rows(case.dream(WITH_AGE, case.table("values") / 80), "age", moderated=False)["df"]
+    case.agree(df, case["df"])
+    return {"largest": case.gaps(df, case["df_shrunk"])["largest"]}
+
+
+@difference(
+    r="With `REML = FALSE` and fewer than 20 samples, dream fails for every gene, with an unrelated message.",
+    cytepool='Gives a maximum likelihood fit Satterthwaite\'s df under "adaptive", and refuses Kenward-Roger '
+    "if it is asked for by name.",
+    to_match='`ddf = "Satterthwaite"` in R.',
+    size="R gives no result. cytepool gives the df of R's Satterthwaite run for all {genes:.0f} genes.",
+)
+def kenward_roger_needs_reml(case: Shown) -> Sizes:
+    from cytepool.stats import Design, fit_mixed_model, fixed_effect_tests
+
+    design = Design.from_formula("~ group + (1|donor)", case.samples)
+    fit = fit_mixed_model(case["values"].T, design, method="ml")
+    case.agree(fixed_effect_tests(fit, "groupb").df[:, 0], case["df"])
+    case.refuses(lambda: fixed_effect_tests(fit, "groupb", "kenward-roger"))
+    case.require(case["refusal"][0], "R stops")
+    return {"genes": len(case["df"])}
+
+
+@difference(
+    r="A random slope's variance enters the variance partition as it is, so its fraction depends on the "
+    "units of the covariate.",
+    cytepool="Uses the variance that the term adds to the samples: the mean diagonal of Z Sigma Z'.",
+    to_match="R's fraction has no meaning to reproduce. The fit's `random_covariances` hold the raw variances.",
+    size="Changing years to months takes one gene's slope fraction in R from {before:.2f} to {after:.3f}. "
+    "cytepool's fractions do not change.",
+)
+def slope_variance_fraction(case: Shown) -> Sizes:
+    months = case.samples.assign(age=case.samples["age"] * 12)
+    case.agree(case.fractions("~ (age|donor)"), case.fractions("~ (age|donor)", samples=months))
+    case.gaps(case["share"], case["share_rescaled"])
+    return {"before": case["share"][0], "after": case["share_rescaled"][0]}
+
+
+@difference(
+    r="With weights or missing values, contrasts.fit approximates a contrast's standard error from the "
+    "correlations of the unweighted design. limma's F-test uses them too.",
+    cytepool="Uses each feature's own covariance. Single coefficients are not affected.",
+    to_match="`exact_contrasts=False`.",
+    size="With uneven weights, the standard errors differ by {median:.1%} (median) and up to {largest:.0%}.",
+)
+def exact_contrasts(case: Shown) -> Sizes:
+    def errors(exact: bool) -> object:
+        result = case.dream("~ batch + age", weighted=True, exact_contrasts=exact)
+        return case.rows(result, "batchz - batchy", moderated=False)["SE"]
+
+    case.agree(errors(False), case["standard_error"], "closed form")
+    return case.gaps(errors(True), case["standard_error"])
+
+
+@difference(
+    r="Where the data cannot tell two variances apart, the criterion is flat along a ridge, and lme4 stops "
+    "at an arbitrary point of it. lmerTest then warns, so dream usually drops the gene.",
+    cytepool="Stops at another point of the same ridge.",
+    to_match="Neither number is an estimate. Use a model that the samples can support.",
+    size="With 4 samples and 3 coefficients the likelihoods are equal, and the intercept's standard error "
+    "differs by {median:.0%} (median).",
+)
+def unidentified_variances(case: Shown) -> Sizes:
+    result = case.dream(WITH_AGE, ddf="satterthwaite")
+    case.agree(result.part.fit.log_likelihood, case["log_likelihood"], "closed form")
+    errors = case.rows(result, "(Intercept)", moderated=False)["SE"]
+    return {"median": case.gaps(errors, case["standard_error"])["median"]}
+
+
+@difference(
+    r="If a gene has no values in the reference group, lmFit drops the last column. The other coefficients "
+    "keep their names, but compare other groups.",
+    cytepool="Gives NaN for what the observed values cannot estimate, and tests the contrasts that they can.",
+    to_match="Ask for the contrast of the groups that were observed.",
+    size="R reports {r:.2f} as one gene's `batchy`, which is its `batchy - batchz`.",
+)
+def estimable_contrasts(case: Shown) -> Sizes:
+    result = case.dream("~ batch")
+    case.require(case.rows(result, "batchy")["logFC"].isna().iloc[0], "cytepool gives NaN")
+    case.agree(case.rows(result, "batchy - batchz")["logFC"][:1], case["estimate"][:1], "closed form")
+    return {"r": case["estimate"][0]}
+
+
+@difference(
+    r="limma tests a gene that has no residual df on the prior variance alone.",
+    cytepool="Keeps its row as NaN, with the reason in `status`.",
+    to_match="Remove such genes before calling R.",
+    size="R gives p = {p:.2g} to a gene with one value in each group.",
+)
+def no_residual_df(case: Shown) -> Sizes:
+    p = case.rows(case.dream("~ group"))["P.Value"]
+    case.require(p.isna().iloc[0] and case["p"][0] > 0, "only R tests the gene")
+    case.agree(p[1:], case["p"][1:], "closed form")
+    return {"p": case["p"][0]}

@@ -1,0 +1,193 @@
+"""Differences in how the same input is taken."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from rparity.differences.model import Difference, Sizes, measured_by
+
+if TYPE_CHECKING:
+    from rparity.differences.showing import Shown
+
+DIFFERENCES: list[Difference] = []
+difference = partial(measured_by, DIFFERENCES)
+
+
+WITH_AGE = "~ group + age + (1|donor)"
+
+
+@difference(
+    r="Pairs the columns of the data with the rows of the sample table by position, and only warns if "
+    "their names differ.",
+    cytepool="Matches samples by name.",
+    to_match="Put the sample table in the order of the data before calling R.",
+    size="With the sample table reversed, R's t has the wrong sign for {flipped:.0f} of {genes:.0f} genes.",
+)
+def samples_by_name(case: Shown) -> Sizes:
+    t = case.rows(case.dream(samples=case.samples[::-1]), moderated=False)["t"]
+    case.agree(t, case["in_order"])
+    case.gaps(t, case["reversed"])
+    return {"flipped": (t * case["reversed"] < 0).sum(), "genes": len(t)}
+
+
+@difference(
+    r="Chooses between Kenward-Roger and Satterthwaite before it drops samples with a missing covariate. "
+    "So does dreamlet, if only one sample is dropped.",
+    cytepool="Counts the samples that it fits.",
+    to_match='`ddf="satterthwaite"`, or drop those samples before calling R.',
+    size="With 18 of 21 samples complete, the df differ by {median:.0%} (median) and up to {largest:.0%}.",
+)
+def fitted_sample_count(case: Shown) -> Sizes:
+    case.agree(case.rows(case.dream(WITH_AGE, ddf="satterthwaite"), moderated=False)["df"], case["df"])
+    return case.gaps(case.rows(case.dream(WITH_AGE), moderated=False)["df"], case["df"])
+
+
+@difference(
+    r="Removes from a mixed-model analysis any gene whose variance is below 1e-5.",
+    cytepool="Has no absolute threshold, so the units of the data do not matter.",
+    to_match="Scale the data up before calling R.",
+    size="With one gene divided by 1,000, R returns {r:.0f} of {ours:.0f} genes. cytepool's t is unchanged.",
+)
+def small_variance(case: Shown) -> Sizes:
+    t = case.rows(case.dream(), moderated=False)["t"]
+    case.agree(t, case["unscaled"])
+    case.require(len(case["genes"]) < len(t), "R loses the gene")
+    return {"r": len(case["genes"]), "ours": len(t)}
+
+
+@difference(
+    r="Stops if a covariate of a mixed model has a standard deviation outside 0.001 to 1,000.",
+    cytepool="Rescales internally, and reports in the covariate's own units.",
+    to_match="Use `scale()` on both sides.",
+    size="With a covariate times 10,000, R gives no result. cytepool gives R's unscaled t for {ours:.0f} genes.",
+)
+def covariate_scale(case: Shown) -> Sizes:
+    t = case.rows(case.dream(WITH_AGE), "age", moderated=False)["t"]
+    case.agree(t, case["unscaled"])
+    case.require("scales" in case["refusal"][0], "R stops")
+    return {"ours": len(t)}
+
+
+@difference(
+    r="voomWithDreamWeights returns no genes, without a warning, if the counts have no row names.",
+    cytepool="Needs no names.",
+    to_match="Give the counts row names in R.",
+    size="R returns {r:.0f} of {ours:.0f} genes.",
+)
+def unnamed_genes(case: Shown) -> Sizes:
+    ours = len(case.voom(data=case.table("counts").reset_index(drop=True)).weights)
+    case.require(case["returned"][0] < ours, "R loses genes")
+    return {"r": case["returned"][0], "ours": ours}
+
+
+@difference(
+    r="voomWithDreamWeights gives the second gene of a name the expression of the first.",
+    cytepool="Keeps each gene's own values.",
+    to_match="Make the names distinct in R, with `make.unique`.",
+    size="The second gene's log counts per million are off by up to {largest:.1f} in R.",
+)
+def duplicate_gene_names(case: Shown) -> Sizes:
+    ours = case.voom(data=case.table("counts").rename({"g002": "g001"})).log_cpm.to_numpy()
+    case.agree(ours[[0, 0, *range(2, len(ours))]], case["log_cpm"], "closed form")
+    case.gaps(ours, case["log_cpm"])
+    return {"largest": abs(ours - case["log_cpm"]).max()}
+
+
+@difference(
+    r="dream accepts a weight of zero, and tests the gene although its likelihood is zero.",
+    cytepool="Refuses it.",
+    to_match="Mark the value as missing, on both sides.",
+    size="R's log-likelihood is minus infinity for {genes:.0f} gene, the one with a zero weight.",
+)
+def zero_weight(case: Shown) -> Sizes:
+    case.refuses(lambda: case.dream(weighted=True))
+    genes = (case["log_likelihood"] == -float("inf")).sum()
+    case.require(genes, "R accepts the weight")
+    return {"genes": genes}
+
+
+@difference(
+    r="With random terms, voomWithDreamWeights leaves out a gene that has a negative count.",
+    cytepool="Refuses negative counts, as limma's voom does.",
+    to_match="Correct the counts.",
+    size="With one count of -1, R returns {r:.0f} of {genes:.0f} genes.",
+)
+def negative_count(case: Shown) -> Sizes:
+    case.refuses(case.voom)
+    case.require(case["returned"][0] < len(case["counts"]), "R loses the gene")
+    return {"r": case["returned"][0], "genes": len(case["counts"])}
+
+
+@difference(
+    r="Tries to fit a factor that is both fixed and random, or the same grouping twice. Genes then fail, "
+    "or get results that rounding decides.",
+    cytepool="Refuses the design, and names the term.",
+    to_match="Remove one of the two terms.",
+    size="With donor both fixed and random, every gene fails in R. With donor twice, {lost:.0f} of 6 do.",
+)
+def redundant_terms(case: Shown) -> Sizes:
+    case.refuses(lambda: case.dream("~ group + donor + (1|donor)"))
+    case.refuses(lambda: case.dream("~ group + (1|donor) + (1|person)"))
+    lost = len(case["values"]) - case["twice"][0]
+    case.require("All models failed" in case["refusal"][0] and lost, "genes fail in R")
+    return {"lost": lost}
+
+
+@difference(
+    r="fitExtractVarPartModel stops on a single gene, and on a grouping variable that is a number, "
+    "although dream takes both.",
+    cytepool="Takes both.",
+    to_match="In R, add a second gene, and make the grouping variable a factor.",
+    size="R stops on both. cytepool gives the fraction of {fraction:.2f} that R finds once they are mended.",
+)
+def partition_inputs(case: Shown) -> Sizes:
+    numbered = case.samples.assign(donor=case.samples["donor"].factorize()[0])
+    fraction = case.fractions("~ (1|donor)", case.table("values")[:1], samples=numbered)["donor"]
+    case.agree(fraction, case["fraction"][:1])
+    case.require(case["one_gene"][0] and case["numbered"][0], "R stops")
+    return {"fraction": fraction.iloc[0]}
+
+
+@difference(
+    r="makeContrastsDream evaluates a contrast as R code: `b - 1` subtracts 1 from every weight, `b * a` "
+    "is all zeros, and an unknown name is looked up among the user's variables.",
+    cytepool="Accepts only linear expressions of the coefficients.",
+    to_match="Write the weights that you mean.",
+    size="R's `batchy - 1` has the weights ({x:.0f}, {y:.0f}, {z:.0f}), and `batchy * batchx` has none.",
+)
+def linear_contrasts(case: Shown) -> Sizes:
+    case.refuses(lambda: case.dream("~ 0 + batch", contrasts={"change": "batchy - 1"}))
+    case.refuses(lambda: case.dream("~ 0 + batch", contrasts={"change": "batchy * batchx"}))
+    case.require(not case["contrasts"][:, 1].any(), "R makes the product zero")
+    return dict(zip("xyz", case["contrasts"][:, 0], strict=True))
+
+
+@difference(
+    r="Without random terms, dream applies a contrast matrix by position, and only warns if its row names "
+    "are in another order.",
+    cytepool="Matches a labelled contrast to the coefficients by name.",
+    to_match="Put the rows in the order of the coefficients before calling R.",
+    size="With the rows reversed, R's logFC has the wrong sign for {flipped:.0f} of {genes:.0f} genes.",
+)
+def contrast_rows_by_name(case: Shown) -> Sizes:
+    import pandas as pd
+
+    contrast = pd.DataFrame({"change": {"batchz": 1.0, "batchy": 0.0, "batchx": -1.0}})
+    estimate = case.rows(case.dream("~ 0 + batch", contrasts=contrast), "change")["logFC"]
+    case.agree(estimate, case["in_order"], "closed form")
+    case.gaps(estimate, case["reordered"])
+    return {"flipped": (estimate * case["reordered"] < 0).sum(), "genes": len(estimate)}
+
+
+@difference(
+    r="Without random terms, fitExtractVarPartModel leaves out a gene that has a missing value.",
+    cytepool="Fits it on the values observed, as both do with random terms.",
+    to_match="Drop that sample in R, for that gene.",
+    size="With one value missing, R returns {r:.0f} of {ours:.0f} genes.",
+)
+def partition_missing_values(case: Shown) -> Sizes:
+    fractions = case.fractions("~ group + age")
+    case.agree(fractions.iloc[0], case["observed"], "closed form")
+    case.require(case["returned"][0] < len(fractions), "R loses the gene")
+    return {"r": case["returned"][0], "ours": len(fractions)}

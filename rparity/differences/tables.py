@@ -1,0 +1,152 @@
+"""Differences in empirical Bayes and in the tables."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from rparity.differences.model import Difference, Sizes, measured_by
+
+if TYPE_CHECKING:
+    from rparity.differences.showing import Shown
+
+DIFFERENCES: list[Difference] = []
+difference = partial(measured_by, DIFFERENCES)
+
+
+@difference(
+    r="Where every variance component is zero, rdf can miss n - p by a rounding error. limma then takes "
+    "the df to be unequal, and switches from its moment estimator to its likelihood estimator.",
+    cytepool="Sets those df to exactly n - p.",
+    to_match='`prior_estimator="likelihood"`.',
+    size="An rdf off by less than 1e-14 takes R's prior df to {r:.3g}, against {ours:.3g}, and changes "
+    "p-values by up to {largest:.0%}.",
+)
+def exact_residual_df(case: Shown) -> Sizes:
+    fit = partial(case.dream, "~ group + age + batch + (1|donor)", weighted=True, ddf="satterthwaite")
+    case.require(0 < case["rdf"].max() - case["rdf"].min() < 1e-14, "R's rdf differ by rounding")
+    case.agree(case.rows(fit(prior_estimator="likelihood"))["P.Value"], case["p"])
+    result = fit()
+    largest = case.gaps(case.rows(result)["P.Value"], case["p"])["largest"]
+    return {"r": case["prior_df"][0], "ours": result.part.prior.prior_df, "largest": largest}
+
+
+@difference(
+    r="Before version 3.62, limma estimates the prior by moments even when the residual df differ.",
+    cytepool="Follows later versions, which then use the likelihood estimator.",
+    to_match='`prior_estimator="moments"`.',
+    size="On 30 genes the prior df are {r:.1f} by moments and {ours:.1f} by likelihood.",
+)
+def older_limma(case: Shown) -> Sizes:
+    case.agree(case.dream(weighted=True, prior_estimator="moments").part.prior.prior_df, case["moments"])
+    ours = case.dream(weighted=True).part.prior.prior_df
+    case.agree(ours, case["likelihood"])
+    case.gaps(ours, case["moments"])
+    return {"r": case["moments"][0], "ours": ours}
+
+
+@difference(
+    r="topTable raises a mixed model's p-values to 1e-300, so z.std stops at 37.07.",
+    cytepool="Computes z.std from the logarithm of the tail probability, with no floor.",
+    to_match='`table["z.std"].clip(-37.0658, 37.0658)`.',
+    size="For a very large effect, R's z.std is {r:.2f} and cytepool's {ours:.1f}.",
+)
+def z_beyond_floor(case: Shown) -> Sizes:
+    z = case.rows(case.dream())["z.std"]
+    case.agree(z.clip(-37.0658, 37.0658), case["z"])
+    case.gaps(z, case["z"])
+    return {"r": case["z"][0], "ours": z.iloc[0]}
+
+
+@difference(
+    r="topTable's F-tests of a mixed model use one denominator df for all genes: the first gene's, for "
+    "the first coefficient listed (before eBayes, its mean over those listed). The p-values change with "
+    "the order of the genes and of the coefficients.",
+    cytepool="Gives each feature its own df, combined over the contrasts as lmerTest combines them.",
+    to_match="F is the same. R's p-value is its upper tail on the first gene's `df` for the first coefficient.",
+    size="p-values differ by {median:.0%} (median). Swapping the two coefficients changes R's up to "
+    "{swapped:.1f}-fold.",
+)
+def f_test_df(case: Shown) -> Sizes:
+    from scipy.special import fdtrc
+
+    result = case.dream("~ group + sex + (1|donor)", weighted=True)
+    table = case.rows(result, ["sex", "groupb"])
+    case.agree(table["F"], case["f"])
+    case.agree(fdtrc(2, case.rows(result, "sex")["df"].iloc[0], table["F"]), case["p"])
+    case.agree(case.rows(result, ["groupb", "sex"])["P.Value"], table["P.Value"], "closed form")
+    ratio = case["p"] / case["p_swapped"]
+    swapped = max(ratio.max(), 1 / ratio.min())
+    return {"median": case.gaps(table["P.Value"], case["p"])["median"], "swapped": swapped}
+
+
+@difference(
+    r="If the intercept of a mixed fit is among the columns listed, topTable's F leaves it out, without notice.",
+    cytepool="Tests what is listed.",
+    to_match="Leave the intercept out of the list.",
+    size="For one gene, R's F is {r:.2f} and cytepool's {ours:.0f}.",
+)
+def f_test_intercept(case: Shown) -> Sizes:
+    result = case.dream("~ batch + (1|donor)", weighted=True)
+    case.agree(case.rows(result, ["batchy", "batchz"])["F"], case["f"])
+    f = case.rows(result, ["(Intercept)", "batchy", "batchz"])["F"]
+    case.gaps(f, case["f"])
+    return {"r": case["f"][0], "ours": f.iloc[0]}
+
+
+@difference(
+    r="F.std is on as many numerator df as there are coefficients listed, even if they are dependent.",
+    cytepool="Uses their rank, as the F-test does.",
+    to_match="List independent contrasts only.",
+    size="For three contrasts of rank two, F.std differs by {median:.0%} (median) at the same p-value.",
+)
+def f_std_rank(case: Shown) -> Sizes:
+    from scipy.special import chdtri
+
+    table = case.rows(
+        case.dream("~ batch + (1|donor)", weighted=True), ["batchz - batchy", "batchy", "batchz"]
+    )
+    case.agree(table["F.std"], chdtri(2, table["P.Value"]) / 2, "closed form")
+    case.agree(chdtri(3, case["p"]) / 3, case["standardized"], "closed form")
+    return {"median": case.gaps(chdtri(2, case["p"]) / 2, case["standardized"])["median"]}
+
+
+@difference(
+    r="topTable's confidence limits for a mixed model use the df of the first column, which is the "
+    "intercept or the first contrast, whichever coefficient is shown.",
+    cytepool="Uses the df of the coefficient shown, so that the limits agree with its p-value.",
+    to_match="In R, make that coefficient the first contrast.",
+    size="With 12 samples, the widths differ by {median:.1%} (median) and up to {largest:.1%}.",
+)
+def confidence_interval_df(case: Shown) -> Sizes:
+    table = case.rows(case.dream(weighted=True), confint=True)
+    case.agree(table["CI.R"] - table["CI.L"], case["width_as_contrast"])
+    return case.gaps(table["CI.R"] - table["CI.L"], case["width"])
+
+
+@difference(
+    r="getTreat's table keeps the B of the ordinary test, which says nothing about the threshold.",
+    cytepool="Leaves B out when `treat_lfc` is given.",
+    to_match="Take B from the table without `treat_lfc`.",
+    size="R's B is the same with and without a threshold, for all {genes:.0f} genes.",
+)
+def treat_omits_b(case: Shown) -> Sizes:
+    result = case.dream(weighted=True)
+    treated = case.rows(result, treat_lfc=0.5)
+    case.require("B" not in treated, "cytepool leaves B out")
+    case.agree(treated["P.Value"], case["p"])
+    case.agree(case.rows(result)["B"], case["b_treated"])
+    return {"genes": (case["b"] == case["b_treated"]).sum()}
+
+
+@difference(
+    r="topTable returns 10 rows unless told otherwise, and limma's sorts them by B.",
+    cytepool="Returns every feature, sorted by p-value.",
+    to_match='`number=10, sort_by="B"`.',
+    size="R returns {r:.0f} of {ours:.0f} genes.",
+)
+def every_row(case: Shown) -> Sizes:
+    result = case.dream("~ group")
+    top = result.top_table("groupb", number=10, sort_by="B")
+    case.require(list(top.index) == list(case["genes"]), "the top genes are R's")
+    return {"r": len(case["genes"]), "ours": len(result.top_table("groupb"))}

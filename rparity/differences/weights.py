@@ -1,0 +1,114 @@
+"""Differences in the precision weights."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from rparity.differences.model import Difference, Sizes, measured_by
+
+if TYPE_CHECKING:
+    from rparity.differences.showing import Shown
+
+DIFFERENCES: list[Difference] = []
+difference = partial(measured_by, DIFFERENCES)
+
+
+def _with_library_sizes(case: Shown, sizes: object) -> object:
+    import pandas as pd
+
+    from cytepool.files import Expression
+
+    counts = case.table("counts")
+    genes = pd.DataFrame({"symbol": counts.index}, index=counts.index)
+    return Expression(counts, genes, library_sizes=pd.Series(sizes, index=counts.columns, dtype=float))
+
+
+@difference(
+    r="voomWithDreamWeights smooths the mean-variance trend with a span of 0.5, as voom does before "
+    "limma 3.66.",
+    cytepool="Chooses the span from the number of features G, as min(1, 0.3 + 0.7 (50/G)^(1/3)), which "
+    "is voom's `adaptive.span`.",
+    to_match="`span=0.5`.",
+    size="On 200 genes the weights differ by {median:.1%} (median) and up to {largest:.0%}.",
+)
+def default_span(case: Shown) -> Sizes:
+    case.agree(case.voom(span=0.5).weights, case["r_weights"], "mixed weights")
+    return case.gaps(case.voom().weights, case["r_weights"])
+
+
+@difference(
+    r="By default voomWithDreamWeights, and so dreamlet, uses prior weights to fit the trend but leaves "
+    "them out of the weights that it returns. The tests then ignore them.",
+    cytepool="Multiplies them in, since they were asked for.",
+    to_match="`rescaleWeightsAfter = TRUE` in R.",
+    size="With uneven sample weights, the weights differ by {median:.0%} (median) and up to {largest:.0%}.",
+)
+def prior_weights_kept(case: Shown) -> Sizes:
+    ours = case.voom(span=0.5, weights=case["weights"][0]).weights
+    case.agree(ours, case["rescaled"], "mixed weights")
+    return case.gaps(ours, case["r_weights"])
+
+
+@difference(
+    r="voomWithDreamWeights and the variance partition start every gene from the fit to a dummy response. "
+    "If a variance of that fit is tiny, it stays near zero for every gene, with no warning. Whether this "
+    "happens depends on the order of the samples.",
+    cytepool="Fits each gene by itself, so the order of the samples does not matter.",
+    to_match="`useInitialFit = FALSE` in R. rparity always passes it.",
+    size="In an affected order, {genes:.0f} of 20 genes have a variance fraction off by more than 0.01, and "
+    "one by {largest:.2f}.",
+)
+def warm_start(case: Shown) -> Sizes:
+    ours = case.fractions("~ (1|batch) + (1|donor) + (1|group)").to_numpy()
+    case.agree(ours, case["cold"])
+    gap = abs(ours - case["fractions"]).max(axis=1)
+    case.require(gap.max() > 0.01, "R's default is off")
+    return {"genes": (gap > 0.01).sum(), "largest": gap.max()}
+
+
+@difference(
+    r="Once voomWithDreamWeights has dropped a gene, it removes the wrong genes from the trend in place "
+    "of those with no counts, or stops inside `lowess`.",
+    cytepool="Leaves out of the trend exactly the features with no counts or no fit.",
+    to_match="Remove all-zero genes before calling R.",
+    size="R's trend holds {zero:.0f} all-zero genes and lacks a sound one. The weights differ by "
+    "{median:.0%} (median).",
+)
+def all_zero_mask(case: Shown) -> Sizes:
+    totals = case.table("counts").sum(axis=1)
+    counted = totals[case["genes"]] > 0
+    case.require(set(counted.index[counted]) - set(case["in_trend"]), "R leaves out a sound gene")
+    ours = case.voom(data=_with_library_sizes(case, case["sizes"]), span=0.5).weights.loc[case["genes"]]
+    gaps = case.gaps(ours[counted], case["r_weights"][counted])
+    return {"zero": (totals[case["in_trend"]] == 0).sum(), "median": gaps["median"]}
+
+
+@difference(
+    r="Once voomWithDreamWeights has dropped a gene, the annotation is no longer in step, and topTable "
+    "shows each later gene's results under another's symbol.",
+    cytepool="Keeps every feature's row, with its own annotation.",
+    to_match="In R, trust the row names, and join the annotation afterwards.",
+    size="With the second of 8 genes dropped, {wrong:.0f} of R's {rows:.0f} rows have the wrong symbol.",
+)
+def annotation_shift(case: Shown) -> Sizes:
+    table = case.rows(case.dream(data=case.voom(data=_with_library_sizes(case, 1e6))))
+    case.require((table["symbol"] == table.index).all(), "cytepool keeps the annotation in step")
+    wrong = (case["genes"] != case["symbols"]).sum()
+    case.require(wrong, "R's symbols are shifted")
+    return {"wrong": wrong, "rows": len(case["genes"])}
+
+
+@difference(
+    r="When voomWithDreamWeights drops a sample for a missing covariate, it keeps that sample's entry in "
+    "`lib.size`, so later samples are divided by another's library size.",
+    cytepool="Drops the library size and the weights with the sample.",
+    to_match="Drop such samples before calling R.",
+    size="With the first sample dropped, R's log counts per million are off by up to {largest:.1f}.",
+)
+def library_sizes_in_step(case: Shown) -> Sizes:
+    data = _with_library_sizes(case, case["counts"].sum(axis=0))
+    ours = case.voom("~ group + age + (1|donor)", data).log_cpm.to_numpy()
+    case.agree(ours, case.voom().log_cpm.iloc[:, 1:], "closed form")
+    case.gaps(ours, case["log_cpm"])
+    return {"largest": abs(ours - case["log_cpm"]).max()}

@@ -1,0 +1,222 @@
+"""R itself wrote the tables in fixtures/tables, each with one known departure from cytepool's defaults."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import cytepool
+from cytepool import files
+from cytepool.cube.simulation import simulate_cells
+from cytepool.errors import InputError
+from rparity import diff_tables
+from rparity.tables.pairing import rounding
+from tests.fixtures import FIXTURES
+from tests.rparity.commands import run, without_r
+
+TABLES = FIXTURES / "tables"
+FORMULAS = {"limma": "~ group", "dream": "~ group + (1|donor)"}
+
+
+@cache
+def result(formula, **options):
+    samples = files.read_samples(TABLES / "samples.csv")
+    return cytepool.dream_voom(
+        files.read_data(TABLES / "counts.csv", samples), formula, samples=samples, **options
+    )
+
+
+def ours(kind="limma", **options):
+    return result(FORMULAS[kind]).top_table("groupb", **options)
+
+
+def from_r(name):
+    return pd.read_csv(TABLES / f"{name}.csv", index_col=0, float_precision="round_trip")
+
+
+@pytest.fixture
+def diff(tmp_path):
+    def diff(r_table, our_table, **options):
+        if isinstance(r_table, pd.DataFrame):
+            r_table.to_csv(tmp_path / "r.csv")
+            r_table = tmp_path / "r.csv"
+        files.write_table(our_table.rename_axis("feature"), tmp_path / "ours.tsv")
+        return diff_tables(TABLES / r_table, tmp_path / "ours.tsv", **options)
+
+    return diff
+
+
+def causes(outcome):
+    assert not outcome.matches
+    assert all(cause.advice.split()[0] in outcome.summary() for cause in outcome.causes)
+    return [cause.name for cause in outcome.causes]
+
+
+@pytest.mark.parametrize("kind", FORMULAS)
+def test_the_same_analysis_matches(diff, kind):
+    outcome = diff(f"{kind}.csv", ours(kind))
+    assert (outcome.matches, outcome.n_shared, outcome.causes) == (True, 128, ())
+    assert list(outcome.columns.index) == ["AveExpr", "logFC", "t", "P.Value", "adj.P.Val"]
+
+
+@pytest.mark.parametrize("form", sorted(path.name for path in TABLES.glob("form_*")))
+def test_however_r_saved_it(diff, form):
+    outcome = diff(form, ours())
+    assert outcome.matches, outcome.summary()
+    assert outcome.excerpt == (form in ("form_top_ten.csv", "form_significant.csv"))
+    assert not diff(form, result("~ group", span=0.3).top_table("groupb")).matches
+
+
+def test_a_spreadsheet_with_cleaned_column_names(diff, tmp_path):
+    from_r("limma").rename(columns=lambda name: name.lower().replace(".", "_")).to_excel(tmp_path / "r.xlsx")
+    assert diff(tmp_path / "r.xlsx", ours()).matches
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("limma_span", ["span"]),
+        ("limma_no_filter", ["filter"]),
+        ("limma_strict_filter", ["filter"]),
+        ("limma_library_sizes", ["library sizes"]),
+        ("limma_no_normalisation", ["normalisation"]),
+        ("limma_reference", ["reference level"]),
+        ("limma_fewer_samples", ["data"]),
+        ("limma_trend", ["prior"]),
+        ("limma_holm", ["adjustment"]),
+        ("limma_treat", ["treat"]),
+        ("dream_span", ["span"]),
+        ("dream_no_ebayes", ["no eBayes"]),
+        ("dream_trend", ["prior"]),
+        ("dream_satterthwaite", ["df method"]),
+        ("dream_lost_genes", ["lost genes"]),
+        ("dream_span_reference_no_ebayes", ["reference level", "span", "no eBayes"]),
+    ],
+)
+def test_the_cause_is_named(diff, name, expected):
+    assert causes(diff(f"{name}.csv", ours(name.partition("_")[0]))) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("dream_span", "span"),
+        ("limma_no_filter", "filter"),
+        ("limma_reference", "reference level"),
+        ("dream_no_ebayes", "no eBayes"),
+    ],
+)
+@pytest.mark.parametrize("saved", ["ten rows", "four digits"])
+def test_the_main_causes_show_in_less_of_a_table(diff, name, expected, saved):
+    table = from_r(name).head(10) if saved == "ten rows" else from_r(name).map(lambda x: float(f"{x:.4g}"))
+    assert causes(diff(table, ours(name.partition("_")[0]))) == [expected]
+
+
+def test_another_reference_among_three_levels(diff):
+    outcome = diff("limma_batch_reference.csv", result("~ batch").top_table("batchz"))
+    assert "reference level or model" in causes(outcome)
+
+
+@pytest.mark.parametrize("kind", FORMULAS)
+def test_our_side_unmoderated(diff, kind):
+    outcome = diff(f"{kind}.csv", ours(kind, moderated=False))
+    assert causes(outcome) == ["no eBayes"]
+    assert outcome.causes[0].evidence.startswith("cytepool's")
+
+
+def test_a_table_saved_without_b_is_not_taken_for_unmoderated(diff):
+    assert causes(diff(from_r("limma_trend").drop(columns="B"), ours())) == ["prior"]
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "table"),
+    [
+        ("dream_span", {"span": 0.5}, {}),
+        ("limma_no_filter", {"filter_features": False}, {}),
+        ("dream_no_ebayes", {}, {"moderated": False}),
+        ("limma_treat", {}, {"treat_lfc": 0.5}),
+    ],
+)
+def test_following_the_advice_gives_a_match(diff, name, options, table):
+    mended = result(FORMULAS[name.partition("_")[0]], **options).top_table("groupb", **table)
+    assert diff(f"{name}.csv", mended).matches
+
+
+def test_approximate_contrasts_and_f_test_df(diff):
+    exact, approximate = (result("~ batch + age", exact_contrasts=each) for each in (True, False))
+    contrast = "batchz - batchy"
+    assert causes(diff(approximate.top_table(contrast), exact.top_table(contrast))) == [
+        "contrast standard errors"
+    ]
+    joint = result("~ batch + (1|donor)").top_table(["batchy", "batchz"])
+    assert causes(diff(joint.assign(**{"P.Value": joint["P.Value"] ** 1.1}), joint)) == ["F-test df"]
+
+
+def test_one_wrong_gene_fails_a_linear_model_but_not_one_in_a_hundred_of_a_mixed_model(diff):
+    for kind, n_wrong, matches in [("limma", 1, False), ("dream", 1, True), ("dream", 2, False)]:
+        table = from_r(kind)
+        table.loc[table.index[:n_wrong], "t"] *= 1.01
+        outcome = diff(table, ours(kind))
+        assert (outcome.matches, list(outcome.differing)) == (matches, list(table.index[:n_wrong]))
+
+
+def test_awkward_and_repeated_gene_names(diff):
+    names = dict(zip(ours().index, ["=A1", "NA", "001", "1e5", "<script>", "twice", "twice"], strict=False))
+    outcome = diff(from_r("limma").rename(names).iloc[::-1], ours().rename(names))
+    assert (outcome.matches, outcome.n_shared) == (True, 128)
+
+
+def test_numeric_gene_names_are_not_taken_for_row_numbers(diff):
+    numbers = {name: str(number + 1) for number, name in enumerate(sorted(ours().index))}
+    table = from_r("limma").rename(numbers).rename_axis("entrez").reset_index()
+    assert diff(table.set_axis(range(1, 129)), ours().rename(numbers)).matches
+
+
+def test_a_table_of_several_tests_needs_coef(diff):
+    both = pd.concat([ours().assign(coef="groupb"), ours(moderated=False).assign(coef="other")])
+    assert diff("limma.csv", both, coef="groupb").matches
+    with pytest.raises(InputError, match="'groupb', 'other': name one"):
+        diff("limma.csv", both)
+
+
+def test_cell_types_are_matched_to_dreamlets_assays(diff):
+    cube = cytepool.pseudobulk(simulate_cells(n_features=40), sample="sample", cell_type="cell_type")
+    table = cytepool.limma_voom(cube, "~ group").top_table("grouptreated")
+    as_dreamlet = table.rename(columns={"cell_type": "assay"}).rename_axis("ID").reset_index()
+    assert diff(as_dreamlet.iloc[::-1], table).n_shared == len(table)
+    assert not diff(as_dreamlet.replace({"type1": "type2", "type2": "type1"}), table).matches
+    with pytest.raises(InputError, match="several cell types"):
+        diff(as_dreamlet.drop(columns="assay"), table)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda table: table.drop(columns="P.Value"), "no P.Value"),
+        (lambda table: table.rename(str.upper), "too few gene names"),
+        (lambda table: table.set_axis(range(1, 129)), "too few gene names"),
+        (lambda table: table.rename(columns={"t": "F"}), "F-test of several"),
+        (lambda table: table.assign(**{"P.Value": -np.log10(table["P.Value"])}), "no p-value"),
+        (lambda table: table.assign(**{"P.Value": np.nan}), "no gene has a p-value"),
+        (lambda table: table.assign(t="large"), "not a number"),
+    ],
+)
+def test_what_cannot_be_compared_is_refused(diff, spoil, message):
+    with pytest.raises(InputError, match=message):
+        diff(spoil(from_r("limma")), ours())
+
+
+def test_rounding_is_found_from_the_whole_column():
+    assert rounding(np.array([0.5, 1.234, 0.0])) == pytest.approx([5e-4, 5e-4, 5e-4])
+    assert rounding(np.array([1.23e-20, 4.5e-3])) == pytest.approx([5e-23, 5e-6], rel=1e-6, abs=0)
+    assert not rounding(np.array([0.5, np.pi])).any()
+
+
+def test_the_command_needs_no_r(tmp_path, monkeypatch, capsys):
+    without_r(monkeypatch)
+    files.write_table(ours("dream"), tmp_path / "ours.tsv")
+    assert "The tables match" in run("diff", TABLES / "dream.csv", tmp_path / "ours.tsv", capsys=capsys).out
+    printed = run("diff", TABLES / "dream_span.csv", tmp_path / "ours.tsv", status=1, capsys=capsys)
+    assert "Likely cause: span" in printed.out
+    assert "absent.csv" in run("diff", "absent.csv", tmp_path / "ours.tsv", status=2, capsys=capsys).err

@@ -9,6 +9,10 @@ class FormulaError(InputError):
     """A formula or contrast cannot be read, or names something that is not there."""
 
 
+class UndefinedValueError(FormulaError):
+    """A variable of a formula is infinite or undefined for some samples, as the logarithm of zero is."""
+
+
 class DesignError(InputError):
     """The model cannot be estimated from these samples."""
 

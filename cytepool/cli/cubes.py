@@ -139,7 +139,7 @@ def dreamlet(
 ) -> None:
     """Test every cell type, with dreamlet's defaults."""
     own = {"normalization": normalization, "span": parse_span(span), "ddf": ddf, "voom_formula": voom_formula}
-    options = model.keywords() | tests.keywords() | asdict(thresholds) | own
+    options: dict[str, Any] = model.keywords() | tests.keywords() | asdict(thresholds) | own
     del options["check_scale"]  # A cube holds nothing but counts.
 
     def analyse(_: Path, samples: "pd.DataFrame | None", layer: str | None, client: Any) -> Report:

@@ -74,8 +74,8 @@ def from_profiles(
         sample, cell_type = sample or fields.get("sample_column"), cell_type or fields.get("cell_type_column")
         if sample is None or cell_type is None:
             raise InputError(
-                "This is not a saved cube. For single cells use pseudobulk, and for summed profiles give "
-                "Cube.from_anndata the columns sample and cell_type"
+                "This is not a saved cube. Name the columns of sample and cell type: to pseudobulk for "
+                "single cells, or to Cube.from_anndata (pseudobulk --summed) for summed profiles"
             )
         grouping = group_cells(source, sample, cell_type)
         _require_one_row_each(grouping)
@@ -92,8 +92,8 @@ def from_profiles(
         cube = replace(cube, profiles=profiles, unlabelled_cells=int(numbers.sum() - own.sum()))
         present |= own > 0
     if fields:
-        labels = {"sample_column": cube.sample_column, "cell_type_column": cube.cell_type_column}
-        cube = replace(cube, **(fields | labels))
+        fields.update(sample_column=cube.sample_column, cell_type_column=cube.cell_type_column)
+        cube = replace(cube, **fields)
     return cube if present.all() else cube.select(present)
 
 

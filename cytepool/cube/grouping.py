@@ -32,9 +32,9 @@ class Grouping:
         return np.bincount(self.groups, values, len(self.labels) + 1)[:-1]
 
 
-def group_cells(cells: Cells, sample: str | Sequence[str], cell_type: str) -> Grouping:
+def group_cells(cells: Cells, sample: str | list[str], cell_type: str) -> Grouping:
     """The profiles that have cells, by cell type and then by sample."""
-    names = list(sample) if isinstance(sample, list | tuple) else [sample]
+    names = sample if isinstance(sample, list) else [sample]
     if not names or cell_type in names:
         raise InputError("sample must name at least one column, and not the one that cell_type names")
     samples, types = _labels(cells.column(names[0])), _labels(cells.column(cell_type))

@@ -73,7 +73,7 @@ def as_matrix(matrix: Any) -> Any:
     from scipy import sparse
 
     if isinstance(matrix, CSRDataset | CSCDataset):
-        arrays = (matrix.group[name] for name in ("indptr", "indices", "data"))  # type: ignore[union-attr]
+        arrays = (matrix.group[name] for name in ("indptr", "indices", "data"))
         return Compressed(matrix.format == "csr", matrix.shape, *arrays)
     if sparse.issparse(matrix):
         matrix = matrix if matrix.format == "csc" else matrix.tocsr()

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cytepool import limits
-from cytepool.errors import FormulaError, InputError, LimitError
+from cytepool.errors import FormulaError, InputError, LimitError, UndefinedValueError
 from cytepool.formula.functions import FUNCTIONS, numbers
 from cytepool.formula.spelling import is_number, make_name, spell_name
 from cytepool.formula.syntax import Node, names_in
@@ -110,7 +110,7 @@ class Evaluator:
         if isinstance(value, Numbers):
             bad = ~np.isfinite(value.values.reshape(len(self.samples), -1)).all(axis=1)
             if bad.any():
-                raise InputError(
+                raise UndefinedValueError(
                     f"{quoted(node)} is infinite or undefined for the samples "
                     f"{listing(self.samples.index[bad])}"
                 )

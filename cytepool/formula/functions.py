@@ -9,7 +9,7 @@ import pandas as pd
 
 from cytepool import limits
 from cytepool.arrays import Floats
-from cytepool.errors import FormulaError, LimitError
+from cytepool.errors import FormulaError, LimitError, UndefinedValueError
 from cytepool.formula import bases
 from cytepool.formula.values import Factor, Numbers, Value, as_factor, merged_levels, text
 from cytepool.messages import listing, quoted, suggestion
@@ -27,7 +27,7 @@ def numbers(value: Value) -> Floats:
 def _vector(value: Value) -> Floats:
     values = numbers(value)
     if values.size != len(values) or not np.isfinite(values).all():
-        raise FormulaError("one column of finite numbers is needed")
+        raise UndefinedValueError("one column of finite numbers is needed")
     return values.ravel()
 
 

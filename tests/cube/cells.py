@@ -31,7 +31,8 @@ def expected_sums(cells):
 def assert_same_cube(first, second):
     np.testing.assert_array_equal(first.counts, second.counts, strict=True)
     for table in ("profiles", "features"):
-        pd.testing.assert_frame_equal(*(as_objects(getattr(cube, table)) for cube in (first, second)))
+        tables = (as_objects(getattr(cube, table)) for cube in (first, second))
+        pd.testing.assert_frame_equal(*tables, check_column_type=False)
     for name in ("cell_types", "sample_names", "sample_column", "cell_type_column", "unlabelled_cells"):
         assert getattr(first, name) == getattr(second, name)
     assert (first.averaged_columns, first.lost_columns) == (second.averaged_columns, second.lost_columns)

@@ -104,6 +104,7 @@ def _process_and_test(
         min_count=rule.min_count,
         min_prop=rule.min_prop,
         min_total_count=rule.min_total_count,
+        n_threads=model.n_threads,
     )
     if expressed.sum() < 2:
         raise InputError("Fewer than 2 features pass the expression filter. Lower min_count or min_prop")

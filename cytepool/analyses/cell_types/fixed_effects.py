@@ -5,6 +5,7 @@ the model without it takes it to be, so that `Coverage` can tell which contrasts
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -63,8 +64,8 @@ def fixed_coverage(
     left_out = sorted(partners)
     kept = np.delete(np.arange(len(scales)), left_out)
     scaled = matrix / scales
-    aliases = np.linalg.lstsq(scaled[:, kept], scaled[:, left_out], rcond=None)[0]
-    aliases *= scales[left_out] / scales[kept, None]
+    aliases: Any = np.linalg.lstsq(scaled[:, kept], scaled[:, left_out], rcond=None)[0]
+    aliases = aliases * scales[left_out] / scales[kept, None]
     reasons = tuple(causes.get(each) or _cause(whole, samples, each, partners[each]) for each in left_out)
     return matrix, Coverage(whole, kept, aliases, reasons, scales)
 

@@ -22,6 +22,7 @@ def run_cell_types(
     datasets: Mapping[str, Dataset], analyse: Callable[[Dataset], Part], *, client: Any = None
 ) -> tuple[dict[str, Part], tuple[Dropped, ...]]:
     """The analysis of each cell type that has one, and why the others failed. If all fail, an error."""
+    finished: Iterator[tuple[str, Part | InputError]]
     if client is None:
         finished = ((name, _attempt(analyse, data)) for name, data in datasets.items())
     else:

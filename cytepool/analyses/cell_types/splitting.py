@@ -85,7 +85,7 @@ def _usable(data: Dataset, all_names: tuple[str, ...], min_cells: int) -> Datase
         data = data.keep_samples(
             data.samples[N_CELLS].to_numpy() >= min_cells, f"fewer than {min_cells} cells"
         )
-    return data.keep_samples(data.values.any(axis=1), "no counts")
+    return data.keep_samples(data.values.max(axis=1) > 0, "no counts")
 
 
 def _notes(cube: Cube) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cytepool.arrays import Floats, Integers
-from cytepool.errors import DesignError, InputError
+from cytepool.errors import DesignError, InputError, UndefinedValueError
 from cytepool.formula import Design, Formula, first_redundant_column
 from cytepool.messages import listing
 
@@ -27,7 +27,7 @@ def whole_design(
     simplified = without_columns(formula, constant)
     try:
         design, rows = _design(simplified, table, own)
-    except InputError:
+    except UndefinedValueError:
         failures = dict(_failures(simplified, table))
         if own[0][0] in failures:
             raise failures[own[0][0]] from None
@@ -60,15 +60,13 @@ def _design(formula: Formula, table: pd.DataFrame, own: pd.MultiIndex) -> tuple[
 
 def _failures(formula: Formula, table: pd.DataFrame) -> Iterator[tuple[str, InputError]]:
     """The cell types in which a variable has no value, as the logarithm of zero has none."""
-    # A stray word in a column of numbers is a fault of the whole table, not of the cell types that have it.
-    text = [name for name in table if pd.api.types.infer_dtype(table[name]) in ("string", "mixed")]
-    for cell_type, rows in table.astype(dict.fromkeys(text, "category")).groupby(level=0):
+    for cell_type, rows in table.groupby(level=0):
         try:
             Design.from_formula(formula, rows.droplevel(0))
-        except DesignError:
-            continue
-        except InputError as error:
+        except UndefinedValueError as error:
             yield str(cell_type), error
+        except InputError:  # These rows alone may lack a level, which the whole design has.
+            continue
 
 
 def spans(matrix: Floats, column: Floats) -> bool:

@@ -50,11 +50,14 @@ def test_cell_numbers_weight_the_fit_only_on_request():
 
 
 def test_a_fit_with_less_than_one_residual_df_is_not_tested():
-    cube = full_cube(2).select(cell_types="type1")
-    result = dreamlet(cube, MIXED)
-    low = ~(result.part.fit.residual_df >= 1)
-    assert list(result.top_table(sort_by="none")["P.Value"].isna()) == list(low)
-    print(result.part.fit.residual_df.min())
+    cube = full_cube(3).select(cell_types="type1")
+    cube = replace(cube, profiles=cube.profiles.assign(batch=list("abbcca")))
+    result = dreamlet(cube, "~ group + (1|donor) + (1|batch)")
+    low, table = result.part.fit.residual_df < 1, result.top_table(sort_by="none")
+    assert low.any()
+    assert table["P.Value"][low].isna().all()
+    assert table["P.Value"][result.part.fit.residual_df >= 1].notna().all()
+    assert table["status"][low].str.contains("df").all()
 
 
 def test_bad_options_are_refused():

@@ -1,6 +1,6 @@
 """Check a user's own analysis: turn the call that they make into cases, and compare each with R."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -13,12 +13,13 @@ from cytepool.analyses.partition import partition_counts
 from cytepool.errors import InputError
 from cytepool.formula import Design
 from cytepool.messages import listing
-from rparity.cases import Case
+from rparity.cases import ANALYSES, Case
 from rparity.comparison import Comparison, compare
 from rparity.defaults import DEFAULT_GENES
 from rparity.recordings import Recording
 from rparity.reference import run_reference
 
+_ANALYSES = (*(name for name in ANALYSES if name.startswith(("limma", "dream", "variance"))), "dreamlet")
 _DREAMLET_THRESHOLDS = ("min_cells", "min_samples", "min_count", "min_prop", "min_total_count")
 _TABLE_OPTIONS = ("coef", "f_test", "treat_lfc", "confint")
 
@@ -89,13 +90,16 @@ def check_study(
     >>> check_study(study.counts, study.formula, samples=study.samples).passed  # doctest: +SKIP
     True
     """
-    notes: list[str] = []
-    if isinstance(data, cytepool.Cube):
-        whole = list(_cell_types(data, formula, samples, analysis, cell_types, options, notes))
-    elif cell_types or analysis == "dreamlet":
+    is_cube = isinstance(data, cytepool.Cube)
+    if not is_cube and (cell_types or analysis == "dreamlet"):
         raise InputError("dreamlet and a choice of cell types need a cube, which pseudobulk makes")
+    # cytepool goes first, so that what it refuses never costs a run of R.
+    result = _function(analysis)(data, formula, samples=samples, **_without(options, *_TABLE_OPTIONS))
+    if is_cube:
+        whole, notes = _cell_types(data, result, analysis, cell_types or result.cell_types, options)
     else:
         whole = [Case.from_study(data, formula, samples=samples, analysis=analysis, name=name, **options)]
+        notes = []
     cases = whole if genes is None else [case.subset(genes, seed) for case in whole]
     if cases != whole:
         notes.append(
@@ -109,36 +113,33 @@ def _without(options: dict[str, Any], *names: str) -> dict[str, Any]:
     return {name: value for name, value in options.items() if name not in names}
 
 
+def _function(analysis: str) -> Callable[..., Any]:
+    if analysis not in _ANALYSES:
+        raise InputError(f"analysis must be one of {listing(_ANALYSES)}, got {analysis!r}")
+    return partition_counts if analysis == "variance_partitioning_voom" else getattr(cytepool, analysis)
+
+
 def _cell_types(
-    cube: "cytepool.Cube",
-    formula: str,
-    samples: pd.DataFrame | None,
-    analysis: str,
-    wanted: Sequence[str] | None,
-    options: dict[str, Any],
-    notes: list[str],
-) -> Iterator[Case]:
-    """Each cell type that cytepool analyses, with the samples and the terms that it keeps there."""
-    if analysis not in ("dream_voom", "limma_voom", "dreamlet", "variance_partitioning_voom"):
-        raise InputError(f"a cube holds counts, but {analysis} takes log expression")
-    analyse: Any = partition_counts if analysis.startswith("variance") else getattr(cytepool, analysis)
-    result = analyse(cube, formula, samples=samples, **_without(options, *_TABLE_OPTIONS))
-    if unknown := [name for name in wanted or () if name not in result.cell_types]:
-        raise InputError(
-            f"{listing(unknown)} is not among the cell types analysed: {listing(result.cell_types, 50)}"
-        )
+    cube: "cytepool.Cube", result: Any, analysis: str, names: Sequence[str], options: dict[str, Any]
+) -> tuple[list[Case], list[str]]:
+    """A case for each cell type, with the samples and the terms that `result` kept there, and notes."""
+    if unknown := [name for name in names if name not in result.cell_types]:
+        known = listing(result.cell_types, 50)
+        raise InputError(f"{listing(unknown)} is not among the cell types analysed: {known}")
     failed = result.dropped.query("kind == 'cell type'")
-    notes += [f"cytepool leaves out {row.name!r}: {row.rule}" for row in failed.itertuples()]
+    notes = [f"cytepool leaves out {row.name!r}: {row.rule}" for row in failed.itertuples()]
     if analysis == "dreamlet":
-        notes.append(
-            "R ran edgeR and variancePartition with dreamlet's settings, on the genes of cytepool's filter."
-        )
-    for name in wanted or result.cell_types:
+        notes.append("R ran edgeR and variancePartition as dreamlet does, on the genes of cytepool's filter.")
+    elif not analysis.endswith("_voom"):
+        analysis += "_voom"  # A cube holds counts, which cytepool weights first.
+    cases = []
+    for name in dict.fromkeys(names):
         part, own = result.parts[name], _without(options, "reference", *_DREAMLET_THRESHOLDS)
         if not analysis.startswith("variance") and not _has_every_coefficient(part):
             own = _without(own, "contrasts", "coef", "f_test")
             notes.append(f"{name!r} lacks some coefficients, so those that it has were checked.")
-        yield _cell_type_case(cube, name, part, analysis, own)
+        cases.append(_cell_type_case(cube, name, part, analysis, own))
+    return cases, notes
 
 
 def _has_every_coefficient(part: Any) -> bool:

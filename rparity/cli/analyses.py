@@ -138,7 +138,7 @@ def _analysis(scope: Scope, data: Any, samples: Any, layer: str | None) -> str:
 def _test_options(tests: Tests, table: Table) -> dict[str, Any]:
     coef = tests.coef or []
     shown = {"coef": coef, "f_test": coef if len(coef) > 1 else []}
-    return tests.keywords() | shown | {"confint": table.confint, "treat_lfc": table.treat_lfc}
+    return shown | tests.keywords() | {"confint": table.confint, "treat_lfc": table.treat_lfc}
 
 
 def _given(options: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
@@ -162,7 +162,7 @@ def _options_for(analysis: str, groups: dict[str, dict[str, Any]]) -> dict[str, 
         ]
         if unused:
             raise InputError(
-                f"{analysis} takes no option {unused[0]}. Is --analysis right?".replace("_", "-")
+                f"{analysis} takes no option --{unused[0]}. Is --analysis right?".replace("_", "-")
             )
         options |= given
     return options

@@ -136,7 +136,7 @@ _TABLE = (
         "Fewest samples that get Satterthwaite's df",
         "By default dream uses Kenward and Roger's method up to 19 samples, and Satterthwaite's from 20.",
         "The same, counting the samples that are fitted.",
-        'Binary search from 8 to 40 samples for where the default df become those of `ddf = "Satterthwaite"`.',
+        "Binary search from 8 to 40 samples for where the default df become Satterthwaite's.",
     ),
     Convention(
         "kenward-roger-condition",
@@ -174,7 +174,8 @@ _TABLE = (
     Convention(
         "residual-df",
         "The residual df of a mixed fit (rdf)",
-        "rdf is the sum of squares of I - H, for the hat matrix H made symmetric by the roots of the weights.",
+        "rdf is the sum of squares of I - H, for the hat matrix H made symmetric by the roots of the "
+        "weights.",
         "The same, as `residual_df`.",
         "dream's rdf is compared with four dense formulas.",
     ),

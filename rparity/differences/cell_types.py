@@ -19,7 +19,8 @@ difference = partial(measured_by, DIFFERENCES)
     "coefficient keeps its name there but compares other groups.",
     cytepool="Skips that test in that cell type, and lists it in `dropped`.",
     to_match="Ask for the contrast of the levels that are present.",
-    size="With the reference absent, dream's `batchz` is `batchz - batchy`, and moves by {shift:.1f} (median).",
+    size="With the reference absent, dream's `batchz` is `batchz - batchy`, and moves by {shift:.1f} "
+    "(median).",
 )
 def missing_reference_level(case: Shown) -> Sizes:
     import anndata

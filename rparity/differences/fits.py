@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from rparity.differences.model import Difference, Sizes, measured_by
+from rparity.differences.model import PAIRED, WITH_AGE, Difference, Sizes, measured_by
 
 if TYPE_CHECKING:
     from rparity.differences.showing import Shown
@@ -14,13 +14,12 @@ DIFFERENCES: list[Difference] = []
 difference = partial(measured_by, DIFFERENCES)
 
 
-WITH_AGE = "~ group + age + (1|donor)"
-
-
 @difference(
     r="lme4's optimiser can stop at a worse optimum, or leave a variance that is zero slightly above it.",
-    cytepool="Finds the best optimum. A comparison accepts this explanation only where R's criterion is worse.",
-    to_match="R's number is not an estimate to reproduce. lme4 reaches cytepool's from other starting values.",
+    cytepool="Finds the best optimum. A comparison accepts this explanation only where R's criterion "
+    "is worse.",
+    to_match="R's number is not an estimate to reproduce. lme4 reaches cytepool's from other "
+    "starting values.",
     size="For one gene in a crossed design of 12 samples, R's log-likelihood is {short:.2f} lower, and its "
     "t is {r:.2f} against {ours:.2f}.",
 )
@@ -49,7 +48,8 @@ def warning_drops_gene(case: Shown) -> Sizes:
 @difference(
     r="A gene that the model reproduces exactly is either dropped or tested with a residual standard "
     "deviation near zero, which enters voom's trend and the prior.",
-    cytepool="Keeps its row as NaN, with the reason in `status`, and leaves it out of the trend and the prior.",
+    cytepool="Keeps its row as NaN, with the reason in `status`, and leaves it out of the trend and "
+    "the prior.",
     to_match="Remove such genes before calling R.",
     size="Of 6 such genes among 18, R tests {tested:.0f}, and the others' t change by {median:.0%} (median).",
 )
@@ -65,7 +65,8 @@ def exact_fit(case: Shown) -> Sizes:
     "is usually close, but can be off by a factor of two.",
     cytepool="Uses the exact condition number.",
     to_match="Use `scale()` on the covariates, which keeps both far from the bound.",
-    size="At an estimate of {estimated:.3g} and an exact {exact:.3g}, R's df are {r:.2f} and cytepool's {ours:.2f}.",
+    size="At an estimate of {estimated:.3g} and an exact {exact:.3g}, R's df are {r:.2f} and "
+    "cytepool's {ours:.2f}.",
 )
 def exact_condition_number(case: Shown) -> Sizes:
     row = case.rows(case.dream(WITH_AGE), moderated=False).iloc[0]
@@ -103,7 +104,7 @@ def eigenvalue_bound(case: Shown) -> Sizes:
 def kenward_roger_needs_reml(case: Shown) -> Sizes:
     from cytepool.stats import Design, fit_mixed_model, fixed_effect_tests
 
-    design = Design.from_formula("~ group + (1|donor)", case.samples)
+    design = Design.from_formula(PAIRED, case.samples)
     fit = fit_mixed_model(case["values"].T, design, method="ml")
     case.agree(fixed_effect_tests(fit, "groupb").df[:, 0], case["df"])
     case.refuses(lambda: fixed_effect_tests(fit, "groupb", "kenward-roger"))
@@ -115,7 +116,8 @@ def kenward_roger_needs_reml(case: Shown) -> Sizes:
     r="A random slope's variance enters the variance partition as it is, so its fraction depends on the "
     "units of the covariate.",
     cytepool="Uses the variance that the term adds to the samples: the mean diagonal of Z Sigma Z'.",
-    to_match="R's fraction has no meaning to reproduce. The fit's `random_covariances` hold the raw variances.",
+    to_match="R's fraction has no meaning to reproduce. The fit's `random_covariances` hold the raw "
+    "variances.",
     size="Changing years to months takes one gene's slope fraction in R from {before:.2f} to {after:.3f}. "
     "cytepool's fractions do not change.",
 )
@@ -134,7 +136,7 @@ def slope_variance_fraction(case: Shown) -> Sizes:
     size="With uneven weights, the standard errors differ by {median:.1%} (median) and up to {largest:.0%}.",
 )
 def exact_contrasts(case: Shown) -> Sizes:
-    def errors(exact: bool) -> object:
+    def errors(exact: bool) -> Any:
         result = case.dream("~ batch + age", weighted=True, exact_contrasts=exact)
         return case.rows(result, "batchz - batchy", moderated=False)["SE"]
 

@@ -5,16 +5,13 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
-from rparity.differences.model import Difference, Sizes, measured_by
+from rparity.differences.model import WITH_AGE, Difference, Sizes, measured_by
 
 if TYPE_CHECKING:
     from rparity.differences.showing import Shown
 
 DIFFERENCES: list[Difference] = []
 difference = partial(measured_by, DIFFERENCES)
-
-
-WITH_AGE = "~ group + age + (1|donor)"
 
 
 @difference(
@@ -60,7 +57,8 @@ def small_variance(case: Shown) -> Sizes:
     r="Stops if a covariate of a mixed model has a standard deviation outside 0.001 to 1,000.",
     cytepool="Rescales internally, and reports in the covariate's own units.",
     to_match="Use `scale()` on both sides.",
-    size="With a covariate times 10,000, R gives no result. cytepool gives R's unscaled t for {ours:.0f} genes.",
+    size="With a covariate times 10,000, R gives no result. cytepool gives R's unscaled t for "
+    "{ours:.0f} genes.",
 )
 def covariate_scale(case: Shown) -> Sizes:
     t = case.rows(case.dream(WITH_AGE), "age", moderated=False)["t"]

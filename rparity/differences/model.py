@@ -11,6 +11,9 @@ if TYPE_CHECKING:
 
 RECORDED = Path(__file__).with_name("recorded.json")
 
+PAIRED = "~ group + (1|donor)"
+WITH_AGE = "~ group + age + (1|donor)"
+
 Sizes = Mapping[str, float]
 Measure = Callable[["Shown"], Sizes]
 

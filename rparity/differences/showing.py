@@ -15,11 +15,9 @@ import cytepool
 from cytepool.errors import InputError
 from rparity import bridge
 from rparity.cases import Case
-from rparity.differences.model import Difference
+from rparity.differences.model import PAIRED, Difference
 from rparity.recordings import Recording, RecordingError, load_recording
 from rparity.tolerances import TOLERANCES
-
-PAIRED = "~ group + (1|donor)"
 
 _DEFINITION = re.compile(r"^(\w+) <- (?:.*\{\n(?: .*\n)*\}|.*)$", re.MULTILINE)
 

@@ -63,7 +63,8 @@ def z_beyond_floor(case: Shown) -> Sizes:
     "the first coefficient listed (before eBayes, its mean over those listed). The p-values change with "
     "the order of the genes and of the coefficients.",
     cytepool="Gives each feature its own df, combined over the contrasts as lmerTest combines them.",
-    to_match="F is the same. R's p-value is its upper tail on the first gene's `df` for the first coefficient.",
+    to_match="F is the same. R's p-value is its upper tail on the first gene's `df` for the first "
+    "coefficient.",
     size="p-values differ by {median:.0%} (median). Swapping the two coefficients changes R's up to "
     "{swapped:.1f}-fold.",
 )
@@ -81,7 +82,8 @@ def f_test_df(case: Shown) -> Sizes:
 
 
 @difference(
-    r="If the intercept of a mixed fit is among the columns listed, topTable's F leaves it out, without notice.",
+    r="If the intercept of a mixed fit is among the columns listed, topTable's F leaves it out, "
+    "without notice.",
     cytepool="Tests what is listed.",
     to_match="Leave the intercept out of the list.",
     size="For one gene, R's F is {r:.2f} and cytepool's {ours:.0f}.",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
-from rparity.differences.model import Difference, Sizes, measured_by
+from rparity.differences.model import WITH_AGE, Difference, Sizes, measured_by
 
 if TYPE_CHECKING:
     from rparity.differences.showing import Shown
@@ -108,7 +108,7 @@ def annotation_shift(case: Shown) -> Sizes:
 )
 def library_sizes_in_step(case: Shown) -> Sizes:
     data = _with_library_sizes(case, case["counts"].sum(axis=0))
-    ours = case.voom("~ group + age + (1|donor)", data).log_cpm.to_numpy()
+    ours = case.voom(WITH_AGE, data).log_cpm.to_numpy()
     case.agree(ours, case.voom().log_cpm.iloc[:, 1:], "closed form")
     case.gaps(ours, case["log_cpm"])
     return {"largest": abs(ours - case["log_cpm"]).max()}

@@ -38,10 +38,8 @@ def error_plot(comparison: Comparison) -> str | None:
     axes.set(xscale="log", xlim=(_LEAST / 2, _MOST * 2), ylim=(len(checks) - 0.4, -0.6))
     axes.set_xlabel("Error as a multiple of the tolerance. Points beyond the axis are at its ends.")
     axes.grid(axis="y", color="#eeeeee")
-    handles = [
-        axes.plot([], [], label=verdict, **style | {"alpha": 1})[0] for verdict, style in _STYLES.items()
-    ]
-    figure.legend(handles=handles, loc="outside upper right", ncols=len(handles), frameon=False)
+    handles = [axes.plot([], [], label=verdict, **style)[0] for verdict, style in _STYLES.items()]
+    figure.legend(handles=handles, loc="outside upper right", ncols=len(handles), markerscale=2)
     return _png(figure)
 
 

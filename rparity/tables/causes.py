@@ -22,7 +22,8 @@ _SAME_DF = 1e-5
 _ADVICE = {
     "data": "The two sides saw other values: other samples, other counts, or another transformation.",
     "filter": "Use one filter. cytepool's is filterByExpr on the fixed effects' matrix, and "
-    "--no-filter-features turns it off. The filter also changes the library sizes, the weights and the prior.",
+    "--no-filter-features turns it off. The filter also changes the library sizes, the weights and "
+    "the prior.",
     "library sizes": "cytepool counts each library after the filter, as R does with "
     "`keep.lib.sizes = FALSE`. Use that in R, and the same filter.",
     "lost genes": "dream leaves out genes whose fit gave a warning, which moves the prior and adj.P.Val. "
@@ -93,11 +94,11 @@ def _other_data(pair: Pair) -> Cause | None:
 
 
 def _other_genes(pair: Pair) -> Cause | None:
-    only_r, only_ours = len(pair.only_r), len(pair.only_ours)
-    if not only_r and not only_ours:
+    if pair.only_r.empty and pair.only_ours.empty:
         return None
-    evidence = f"R tested {len(pair.all_r):,} genes and cytepool {len(pair.all_ours):,}, with {len(pair.r):,} in common"
-    if pair.mixed and not only_r and pair.has("AveExpr") and not pair.expression_change[0]:
+    r, ours, both = len(pair.all_r), len(pair.all_ours), len(pair.r)
+    evidence = f"R tested {r:,} genes and cytepool {ours:,}, with {both:,} in common"
+    if pair.mixed and pair.only_r.empty and pair.has("AveExpr") and not pair.expression_change[0]:
         expression = pair.all_ours["AveExpr"]
         if expression[pair.only_ours].median() > pair.ours["AveExpr"].quantile(0.1):
             return Cause("lost genes", f"{evidence}. Those that R lacks are not the least expressed.")

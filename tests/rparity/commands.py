@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 
@@ -10,8 +11,10 @@ from rparity.bridge import session
 
 
 def run(*arguments, status=0, capsys):
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as stopped:
-        patch.setattr(sys, "argv", ["rparity", *map(str, arguments)])
+    with (
+        mock.patch.object(sys, "argv", ["rparity", *map(str, arguments)]),
+        pytest.raises(SystemExit) as stopped,
+    ):
         cli.main()
     printed = capsys.readouterr()
     assert stopped.value.code == status, printed.out + printed.err

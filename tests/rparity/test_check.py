@@ -135,9 +135,7 @@ def test_the_subset_is_seeded_and_passes_the_filter(monkeypatch, capsys):
 
 
 def test_cytepools_options_reach_the_case(monkeypatch, capsys):
-    options = (
-        "--reference group=patient --contrast up=groupcontrol --coef up --coef sexmale --robust --confint"
-    )
+    options = "--reference group=patient --contrast up=groupcontrol --coef up --coef sexM --robust --confint"
     more = (
         "--treat-lfc 0.5 --normalization rle --ddf satterthwaite --voom-formula ~group --number 5 --all-genes"
     )
@@ -146,9 +144,9 @@ def test_cytepools_options_reach_the_case(monkeypatch, capsys):
     )
     assert case.design.coefficient_names[1] == "groupcontrol"
     assert case.options.changed() == {
-        "contrasts": {"up": [0, 1, 0], "sexmale": [0, 0, 1]},
-        "coef": ("up", "sexmale"),
-        "f_test": ("up", "sexmale"),
+        "contrasts": {"up": [0, 1, 0], "sexM": [0, 0, 1]},
+        "coef": ("up", "sexM"),
+        "f_test": ("up", "sexM"),
         "confint": True,
         "treat_lfc": 0.5,
         "normalization": "RLE",
@@ -166,7 +164,7 @@ def test_counts_are_weighted_before_a_partition(monkeypatch, capsys):
 def saved_cube():
     cells = simulate_cells(n_features=60, n_cell_types=2)
     cells.X = cells.X.multiply(np.arange(60) >= 10).tocsr()
-    cells = cells[(cells.obs["cell_type"] == "type1") | (cells.obs["sex"] == "female")].copy()
+    cells = cells[(cells.obs["cell_type"] == "type1") | (cells.obs["sex"] == cells.obs["sex"].iloc[0])].copy()
     cube = cytepool.pseudobulk(cells, sample="sample", cell_type="cell_type")
     cube.save("cube.h5ad")
     return cube

@@ -33,7 +33,7 @@ from cytepool.stats.moderation import (
 )
 from cytepool.stats.multiple_testing import adjust_p_values
 from cytepool.stats.normalization import normalization_factors, quantile_normalize
-from cytepool.stats.precision_weights import MeanVarianceTrend, VoomResult, log_cpm, voom
+from cytepool.stats.precision_weights import MeanVarianceTrend, VoomResult, log_cpm, voom, weights_from_fits
 from cytepool.stats.priors.squeezing import VariancePrior, squeeze_variances
 from cytepool.stats.sample_weights import array_weights, voom_with_quality_weights
 from cytepool.stats.variance_partition import VarianceFractions, variance_fractions
@@ -81,5 +81,6 @@ __all__ = [
     "voom",
     "voom_with_dream_weights",
     "voom_with_quality_weights",
+    "weights_from_fits",
     "z_scores",
 ]

@@ -114,7 +114,8 @@ def dream(
         prior_estimator: "moments" or "likelihood". By default limma's rule chooses.
         weights: Precision weights. A weight for each sample multiplies any that the data has, such as
             voom's. A weight for each value replaces them, as in R.
-        quality_weights: Whether to estimate a weight for each sample, as `arrayWeights` does.
+        quality_weights: Whether to estimate a weight for each sample, as `arrayWeights` does. It sees
+            the fixed effects only.
 
     >>> from cytepool.simulate import simulate_study
     >>> study = simulate_study("small", n_features=200)

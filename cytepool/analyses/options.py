@@ -6,11 +6,10 @@ from typing import Any
 
 from cytepool.formula import Formula
 from cytepool.stats.mixed_models import DF_METHODS
+from cytepool.stats.normalization import NORMALIZATION_METHODS
 from cytepool.stats.precision_weights import Span
 from cytepool.stats.validation import choice, switch
 from cytepool.threads import thread_count
-
-NORMALIZATIONS = ("TMM", "TMMwsp", "RLE", "upperquartile", "none")
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +52,9 @@ class VoomOptions:
 
     def __post_init__(self) -> None:
         _require_switches(self)
-        object.__setattr__(self, "normalization", choice(self.normalization, "normalization", NORMALIZATIONS))
+        object.__setattr__(
+            self, "normalization", choice(self.normalization, "normalization", NORMALIZATION_METHODS)
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -48,6 +48,6 @@ def _levels(column: pd.Series, first: Any) -> list[Any]:
 def _as_factors(samples: pd.DataFrame, levels: Mapping[str, list[Any]]) -> pd.DataFrame:
     samples = samples.copy()
     for name, order in levels.items():
-        codes = pd.Index(order, dtype=object).get_indexer(samples[name].astype(object))
-        samples[name] = pd.Categorical.from_codes(codes, order)
+        codes = {level: code for code, level in enumerate(order)}
+        samples[name] = pd.Categorical.from_codes([codes.get(value, -1) for value in samples[name]], order)
     return samples

@@ -14,6 +14,7 @@ from cytepool.analyses.options import ModelOptions
 from cytepool.analyses.summaries import Line, count, design_lines, dropped_lines, merge_lines
 from cytepool.errors import InputError
 from cytepool.formula import Design
+from cytepool.messages import listing
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -116,7 +117,8 @@ class Result(Generic[AnyPart]):
 
     def __getitem__(self, cell_type: str) -> Self:
         if cell_type not in self.cell_types:
-            raise KeyError(f"{cell_type!r} is not among the cell types analysed, {list(self.cell_types)}")
+            known = listing(self.cell_types, 30) or "none, as it is a bulk study"
+            raise KeyError(f"A result is indexed by cell type, not by {cell_type!r}. This one has {known}")
         return replace(self, parts={cell_type: self.parts[cell_type]}, left_out=())
 
     def __iter__(self) -> Iterator[str]:

@@ -8,6 +8,7 @@ from cytepool.analyses.dataset import Dataset
 from cytepool.arrays import Flags, Floats, read_only
 from cytepool.errors import InputError
 from cytepool.messages import listing, quoted
+from cytepool.stats.counts import checked_counts
 
 _LARGEST_LOG_VALUE = 50
 """No log2 count or intensity is larger, and every real counts table has larger values."""
@@ -38,17 +39,15 @@ def require_counts(data: Dataset, *, check_scale: bool) -> None:
         )
 
 
-def library_sizes(data: Dataset) -> Floats:
+def library_sizes(data: Dataset, n_threads: int | None) -> Floats:
     """Each sample's total count, which must not be zero."""
-    sizes = data.values.sum(axis=1, dtype=np.float64)
-    if (sizes % 1).any():  # R sums in long double, and TMM's ties hang on the last bit.
-        sizes = data.values.sum(axis=1, dtype=np.longdouble).astype(np.float64)
-    if not sizes.all():
+    empty = data.values.max(axis=1) == 0
+    if empty.any():
         raise InputError(
-            f"The samples {listing(data.samples.index[sizes == 0])} have no counts in the features analysed. "
+            f"The samples {listing(data.samples.index[empty])} have no counts in the features analysed. "
             "Leave them out of the data"
         )
-    return sizes
+    return checked_counts(data.values, n_threads=n_threads).library_sizes
 
 
 def checked_log_values(data: Dataset, *, check_scale: bool) -> Dataset:

@@ -159,7 +159,9 @@ def _fit_and_test(
     block = block_codes(data, model, model.formula)
     sample_weights = correlation = None
     if options.quality_weights:
-        sample_weights = stats.array_weights(data.values, design, data.weights, n_threads=model.n_threads)
+        sample_weights = stats.array_weights(
+            data.values, design.fixed_only(), data.weights, n_threads=model.n_threads
+        )
         data = replace(data, weights=multiply_weights(data.weights, sample_weights))
     tests: stats.LinearTests | stats.FixedEffectTests
     if design.random_terms:

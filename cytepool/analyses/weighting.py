@@ -166,9 +166,10 @@ def _normalized(
 
     Factors that came with the data belong to its library sizes, so those are then not counted again.
     """
+    data = replace(data, values=np.ascontiguousarray(data.values))
     from_file = data.cell_type is None
     factors = data.norm_factors if options.normalization == "TMM" or not from_file else None
-    sizes = library_sizes(data) if data.library_sizes is None else data.library_sizes
+    sizes = library_sizes(data, model.n_threads) if data.library_sizes is None else data.library_sizes
     if options.filter_features:
         effective = sizes if factors is None else sizes * factors
         keep = stats.filter_by_expression(
@@ -180,8 +181,8 @@ def _normalized(
                 "To keep them all, pass filter_features=False (--no-filter-features)"
             )
         data = data.keep_features(keep, _FILTER_RULE)
-        sizes = library_sizes(data) if factors is None else sizes
-    data = replace(data, values=np.ascontiguousarray(data.values), library_sizes=sizes)
+        sizes = library_sizes(data, model.n_threads) if factors is None else sizes
+    data = replace(data, library_sizes=sizes)
     if factors is not None:
         return data, "given" if from_file else options.normalization
     factors = stats.normalization_factors(

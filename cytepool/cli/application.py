@@ -1,11 +1,15 @@
 """How commands are declared and run: groups of options, exit codes and plain messages."""
 
+import atexit
+import gc
 import inspect
+import os
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import is_dataclass
-from typing import Any
+from typing import Any, TextIO
 
 import typer
 
@@ -47,6 +51,9 @@ def add_command(app: typer.Typer, function: Callable[..., None]) -> None:
 
 def run_app(app: typer.Typer, name: str) -> None:
     """Run `app` and exit. Bad input and unusable files give a message and status 2, with no traceback."""
+    # Searching the objects of pandas and numba for cycles, on import and at exit, takes a quarter of a run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
@@ -61,7 +68,20 @@ def run_app(app: typer.Typer, name: str) -> None:
 
 def say(text: str) -> None:
     """Print a message for the user, on standard error."""
-    print(text, file=sys.stderr, flush=True)
+    with reader_may_leave(sys.stderr):
+        print(text, file=sys.stderr)
+
+
+@contextmanager
+def reader_may_leave(stream: TextIO) -> Iterator[None]:
+    """Flush `stream` after the block. A reader that stops early, as `head` does, is no error."""
+    try:
+        yield
+        stream.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())  # Python flushes again on exit.
+        if not isinstance(error, BrokenPipeError):
+            raise
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

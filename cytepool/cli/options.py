@@ -121,7 +121,7 @@ class Voom:
 
 @dataclass(frozen=True, kw_only=True)
 class Linear:
-    """limma's own options. All but the last are for models without random terms."""
+    """limma's own options."""
 
     block: Annotated[
         str | None, Option(metavar="COLUMN", help="Blocks that share one correlation: duplicateCorrelation.")

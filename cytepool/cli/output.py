@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from cytepool import __version__
-from cytepool.cli.application import say
+from cytepool.cli.application import reader_may_leave, say
 from cytepool.cli.options import Output
 from cytepool.errors import InputError
 
@@ -76,16 +76,13 @@ def write_report(report: Report, output: Output, inputs: Sequence[Path]) -> None
 
 
 def print_table(table: "pd.DataFrame") -> None:
-    """Write a table to standard output. A reader that stops early, as `head` does, is no error."""
+    """Write a table to standard output."""
     from cytepool.files import write_table
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    try:
+    with reader_may_leave(sys.stdout):
         write_table(table, sys.stdout)
-        sys.stdout.flush()
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again on exit.
 
 
 def _write_folder(report: Report, folder: Path, inputs: Sequence[Path], *, plots: bool) -> list[str]:

@@ -33,11 +33,11 @@ def normalization_factors(
     >>> normalization_factors([[10, 20, 30, 40], [10, 20, 30, 340]]).round(3)
     array([2. , 0.5])
     """
-    method = choice(method, "method", _METHODS)
+    method = choice(method, "method", NORMALIZATION_METHODS)
     data = checked_counts(counts, library_sizes, n_threads=n_threads)
     if not any(map(np.any, data.values)):
         return np.ones(len(data.values))
-    factors = _METHODS[method](data, n_threads)
+    factors = NORMALIZATION_METHODS[method](data, n_threads)
     return factors / np.exp(np.log(factors).mean())
 
 
@@ -195,7 +195,7 @@ def _trimmed(order: Integers, trim: float) -> Integers:
     return order[cut : len(order) - cut]
 
 
-_METHODS: dict[str, Callable[[Counts, int | None], Floats]] = {
+NORMALIZATION_METHODS: dict[str, Callable[[Counts, int | None], Floats]] = {
     "TMM": _tmm_factors,
     "TMMwsp": _singleton_pairing_factors,
     "RLE": _median_ratio_factors,

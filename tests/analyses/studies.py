@@ -30,5 +30,10 @@ def unsorted(result, coef=COEF, **options):
 
 def assert_same_tests(first, second, coef=COEF, rtol=1e-9):
     pd.testing.assert_frame_equal(
-        unsorted(first, coef), unsorted(second, coef), rtol=rtol, atol=rtol, check_names=False
+        unsorted(first, coef),
+        unsorted(second, coef),
+        rtol=rtol,
+        atol=rtol,
+        check_names=False,
+        check_index_type=False,
     )

@@ -97,6 +97,12 @@ def test_quality_weights_find_a_noisy_sample():
     )
 
 
+def test_quality_weights_of_a_mixed_model_come_from_its_fixed_effects():
+    weights = stats.array_weights(log_values().to_numpy().T, DESIGN)
+    result = dream(log_values(), MIXED, samples=samples(), quality_weights=True)
+    assert_same_tests(result, dream(log_values(), MIXED, samples=samples(), weights=weights))
+
+
 def test_approximate_contrasts_differ_only_for_a_combination():
     exact, approximate = (
         limma_voom(counts(), FIXED, samples=samples(), exact_contrasts=e) for e in (True, False)
@@ -136,6 +142,7 @@ def test_the_scale_of_prior_weights_does_not_matter(formula):
         ([False, True], "TRUE", "xFALSE"),
         ([False, True], "True", "xFALSE"),
         ([0.0, 5.0], 5, "x0"),
+        (list(pd.to_datetime(["2020-01-01", "2020-02-01"])), "2020-02-01", "x2020-01-01"),
     ],
 )
 def test_a_reference_level_turns_the_sign(column, level, coefficient):

@@ -49,7 +49,8 @@ def test_anndata(convert, expected):
 
 @pytest.mark.parametrize("convert", [np.asarray, sparse.csr_matrix])
 def test_anndata_on_disk(convert, expected, tmp_path):
-    as_anndata(convert).write_h5ad(tmp_path / "study.h5ad")
+    with anndata.settings.override(allow_write_nullable_strings=True):
+        as_anndata(convert).write_h5ad(tmp_path / "study.h5ad")
     backed = anndata.read_h5ad(tmp_path / "study.h5ad", backed="r")
     assert_same_tests(limma_voom(backed, FIXED), expected)
     backed.file.close()

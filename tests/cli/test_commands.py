@@ -217,6 +217,13 @@ def test_a_closed_pipe_is_quiet():
     assert process.returncode == 0
 
 
+def test_results_are_written_though_nobody_reads_the_messages(folder):
+    with start("limma", *LOGS, FIXED, "--out", "out", "--no-plots") as process:
+        process.stderr.close()
+        assert process.wait() == 0
+    assert (folder / "out/results.tsv").exists()
+
+
 def test_a_first_run_says_why_it_waits_and_ctrl_c_ends_it_there(folder):
     with start(
         "dream-voom", *COUNTS, MIXED, "--out", "out", NUMBA_CACHE_DIR=str(folder / "cache")

@@ -122,11 +122,10 @@ def _single_study(case: Case, min_residual_df: float) -> pd.DataFrame:
     return replace(result, parts={None: replace(result.part, prior=prior)}).top_table(case.tabulated[0])
 
 
-def recordings(cube: Cube, result: DifferentialExpression, analysis: str, coef: str) -> Iterator[Recording]:
-    """R's answers for each cell type that tests `coef`, under the formula that is left of it there."""
+def cases(cube: Cube, result: DifferentialExpression, analysis: str, coef: str) -> Iterator[Case]:
+    """A case for each cell type that tests `coef`, under the formula that is left of it there."""
     for name in result.top_table(coef, sort_by="none")["cell_type"].unique():
-        formula = str(result[name].part.design.formula)
-        yield run_reference(cell_type_case(cube, name, analysis, formula, coef))
+        yield cell_type_case(cube, name, analysis, str(result[name].part.design.formula), coef)
 
 
 def record(folder: Path) -> None:
@@ -134,8 +133,8 @@ def record(folder: Path) -> None:
     require_pinned(bridge.installed())
     cube = simulated_cube(RECORDED_SIZES, RECORDED_GENES)
     for analysis in ("dreamlet", "dream_voom"):
-        for recording in recordings(cube, analyse(cube, analysis, FORMULA), analysis, COEF):
-            recording.save(folder / f"{analysis}-{recording.case.name}.npz")
+        for case in cases(cube, analyse(cube, analysis, FORMULA), analysis, COEF):
+            run_reference(case).save(folder / f"{analysis}-{case.name}.npz")
 
 
 def _gene_subset(cube: Cube, n_genes: int) -> Cube:
@@ -174,12 +173,12 @@ def main() -> int:
     rows, failures = [], 0
     for analysis in arguments.analysis:
         result = analyse(cube, analysis, arguments.formula)
-        for recording in recordings(cube, result, analysis, arguments.coef):
+        for case in cases(cube, result, analysis, arguments.coef):
             try:
-                rows.append({"analysis": analysis} | check(result, recording))
-            except AssertionError as error:
+                rows.append({"analysis": analysis} | check(result, run_reference(case)))
+            except (AssertionError, bridge.RError) as error:
                 failures += 1
-                print(f"{analysis}, {recording.case.name}: {error}")
+                print(f"{analysis}, {case.name}: {type(error).__name__}: {error}")
     print(pd.DataFrame(rows).to_string(index=False))
     return int(failures > 0)
 

@@ -56,9 +56,8 @@ def split_cube(
             dropped += [*data.dropped, Dropped("cell type", [name], rule, name)]
     if not datasets:
         needs = f"{min_cells} cells or more" if min_cells > 1 else "counts"
-        raise InputError(
-            f"No cell type can be analysed: each has fewer than {min_samples} samples with {needs}"
-        )
+        message = f"No cell type can be analysed: each has fewer than {min_samples} samples with {needs}"
+        raise InputError("\n".join([message, *_notes(cube)]))
     all_samples = pd.concat({name: data.samples for name, data in datasets.items()})
     return {name: replace(data, all_samples=all_samples) for name, data in datasets.items()}, tuple(dropped)
 

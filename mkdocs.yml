@@ -1,0 +1,33 @@
+site_name: cytepool
+site_description: Differential expression with repeated measures, with R's answers
+theme:
+  name: mkdocs
+  highlightjs: false  # It would be loaded from another site.
+extra_css:
+  - style.css
+validation:
+  omitted_files: warn
+  anchors: warn
+nav:
+  - Home: index.md
+  - Porting from R: porting.md
+  - Using it:
+      - Analyses and results: results.md
+      - Command line: command-line.md
+      - Formulas and contrasts: formulas.md
+      - Input files and limits: input-files.md
+      - Single cells: single-cells.md
+      - Plots: plots.md
+      - Speed: speed.md
+  - Against R:
+      - Parity: parity.md
+      - Check your own analysis: parity-in-ci.md
+      - Deliberate differences: differences.md
+      - R's conventions: conventions.md
+      - Calibration: calibration.md
+  - Methods:
+      - Normalisation, weights and linear models: methods/weights.md
+      - Mixed models: methods/mixed-models.md
+      - Moderation: methods/moderation.md
+  - API: api.md
+  - Contributing: contributing.md

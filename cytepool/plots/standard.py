@@ -55,7 +55,7 @@ def _test_figures(result: DifferentialExpression, coefs: Sequence[Coef], **optio
     elif singles:
         yield "volcano", _panel_each(volcano, singles, **options)
         yield "mean-difference", _panel_each(mean_difference, singles, **options)
-    if not result.contrasts.empty:
+    if set(result.contrasts.index) - set(result.coefficient_names):
         yield "contrasts", _panel_each(contrast_weights, [(result,)])
 
 

@@ -34,3 +34,8 @@ def test_an_input_is_never_replaced(weighted, tmp_path):
     with pytest.raises(InputError):
         write_standard_plots(weighted, tmp_path, inputs=[source])
     assert source.read_text() == "mine"
+
+
+def test_a_coefficient_listed_as_a_contrast_gets_no_contrast_plot(cube_result, tmp_path):
+    paths = write_standard_plots(cube_result.with_contrasts(["grouptreated"]), tmp_path, moderated=False)
+    assert {path.stem for path in paths} == TESTS - {"variance-shrinkage"}

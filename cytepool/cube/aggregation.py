@@ -74,8 +74,9 @@ def from_profiles(
         sample, cell_type = sample or fields.get("sample_column"), cell_type or fields.get("cell_type_column")
         if sample is None or cell_type is None:
             raise InputError(
-                "This is not a saved cube. Name the columns of sample and cell type: to pseudobulk for "
-                "single cells, or to Cube.from_anndata (pseudobulk --summed) for summed profiles"
+                "This is not a saved cube. For single cells, name the columns of sample and cell type "
+                "(pseudobulk, or --sample and --cell-type). For summed profiles, give them to "
+                "Cube.from_anndata (pseudobulk --summed)"
             )
         grouping = group_cells(source, sample, cell_type)
         _require_one_row_each(grouping)

@@ -12,7 +12,9 @@ from cytepool.analyses.cell_types.whole_design import whole_design, with_columns
 from cytepool.analyses.dataset import Dataset
 from cytepool.analyses.dropped import Dropped
 from cytepool.blas import serial_blas
+from cytepool.errors import DesignError
 from cytepool.formula import Design, Formula, require_estimable
+from cytepool.messages import quoted
 
 
 @serial_blas()
@@ -41,6 +43,12 @@ def cell_type_design(formula: Formula, data: Dataset) -> tuple[Design, Coverage,
         if term >= 0
     }
     dropped |= {name: why for name, why in causes.items() if name not in design.term_names} | dropped_random
+    column = data.all_samples.index.names[0]
+    if column in formula.variables and not (design.term_names or design.random_terms):
+        raise DesignError(
+            f"A cube is analysed one cell type at a time, which leaves no term of '{formula}'. To make "
+            f"{quoted(column)} a term, analyse cube.stack(), or the file from pseudobulk --stack"
+        )
     records = tuple(Dropped("term", [name], why, data.cell_type) for name, why in dropped.items())
     return replace(design, formula=_fitted_formula(design, data.samples)), coverage, records
 

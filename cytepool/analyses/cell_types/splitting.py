@@ -59,6 +59,7 @@ def split_cube(
         message = f"No cell type can be analysed: each has fewer than {min_samples} samples with {needs}"
         raise InputError("\n".join([message, *_notes(cube)]))
     all_samples = pd.concat({name: data.samples for name, data in datasets.items()})
+    all_samples = all_samples.rename_axis([cube.cell_type_column, None])
     return {name: replace(data, all_samples=all_samples) for name, data in datasets.items()}, tuple(dropped)
 
 

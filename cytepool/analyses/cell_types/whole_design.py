@@ -52,9 +52,10 @@ def without_columns(formula: Formula, columns: set[str]) -> Formula:
 
 def _design(formula: Formula, table: pd.DataFrame, own: pd.MultiIndex) -> tuple[Design, Integers]:
     names = table.index.get_level_values(1)
-    if (table.groupby(names).nunique() > 1).any(axis=None):
-        return Design.from_formula(formula, table.set_axis(names)), table.index.get_indexer(own)
-    samples = table.set_axis(names).loc[~names.duplicated()]
+    profiles = table.set_axis(names)
+    samples = profiles.loc[~names.duplicated()]
+    if not samples.loc[names].equals(profiles):
+        return Design.from_formula(formula, profiles), table.index.get_indexer(own)
     return Design.from_formula(formula, samples), samples.index.get_indexer(own.get_level_values(1))
 
 

@@ -1,5 +1,8 @@
 """On a cluster of two worker processes, which listen on loopback only."""
 
+import faulthandler
+import sys
+
 import dask.array as da
 import pandas as pd
 import pytest
@@ -14,7 +17,15 @@ from tests.cube.cells import LABELS, assert_same_cube
 
 
 @pytest.fixture(scope="module")
-def cluster():
+def deadline():
+    """Dask waits for ever for workers that never come, so end the process instead of hanging."""
+    faulthandler.dump_traceback_later(900, exit=True, file=sys.__stderr__)
+    yield
+    faulthandler.cancel_dump_traceback_later()
+
+
+@pytest.fixture(scope="module")
+def cluster(deadline):
     loopback = "127.0.0.1"
     with LocalCluster(
         n_workers=2,
@@ -65,6 +76,7 @@ def test_the_numbers_are_the_same_if_a_worker_is_stopped_midway(cluster):
 
         with progress.observe(stop_a_worker):
             result = dream_voom(cube, MIXED, client=client)
+        client.wait_for_workers(2)  # A cluster that closes while it restarts a worker can hang.
     assert lost_tasks
     assert_same_results(result, dream_voom(cube, MIXED))
 

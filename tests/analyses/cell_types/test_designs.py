@@ -183,6 +183,11 @@ def test_a_stray_word_does_not_make_a_number_a_factor_in_the_other_cell_types():
         dream_voom(cube, "~ group + age")
 
 
+def test_a_model_of_cell_type_alone_is_sent_to_the_stack():
+    with pytest.raises(DesignError, match=r"cube\.stack\(\)"):
+        dream_voom(full_cube(), "~ (1|cell_type) + (1|sample)")
+
+
 def test_a_column_that_pseudobulk_lost_is_explained():
     with pytest.raises(FormulaError, match=r"(?s)no column 'phase'.*did not keep.*'phase'"):
         dream_voom(replace(full_cube(), lost_columns=("phase",)), "~ phase")

@@ -86,7 +86,7 @@ class Options:
         return {name: value for name, value in values.items() if value != getattr(default, name)}
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Case:
     """One analysis of one study.
 
@@ -127,6 +127,10 @@ class Case:
             raise InputError(f"weights must have shape {data.shape[1:]} or {data.shape}")
         if self.mixed and (self.analysis.startswith("limma") or self.options.block):
             raise InputError("random terms need dream: they go with neither limma nor block")
+
+    def __repr__(self) -> str:
+        size = f"{len(self.samples)} samples" + ("" if self.data is None else f", {len(self.data)} features")
+        return f"<Case {self.name}: {self.analysis} of {self.formula}; {size}; {self.options.changed()}>"
 
     @classmethod
     def from_study(

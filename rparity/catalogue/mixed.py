@@ -10,7 +10,7 @@ from rparity.catalogue.building import Ingredients, Shelf, analysis
 
 CASES = Shelf()
 
-_GENES = 24
+_GENES = 16
 
 _SHAPES: dict[str, tuple[str, dict[str, Any]]] = {
     "intercept": ("~ group + time + (1|donor)", {}),
@@ -46,6 +46,7 @@ CASES.add("dream_20_samples", _paired, 20, {})
 CASES.add("dream_satterthwaite_by_name", _paired, 12, {"ddf": "satterthwaite", "span": 0.5})
 CASES.add("dream_kenward_roger_by_name", _paired, 25, {"ddf": "kenward-roger"})
 CASES.add("dream_with_limma_weights", _paired, 20, {"voom_formula": "~ visit + rin", "quality_weights": True})
+CASES.add("dream_f_test_with_intercept", _paired, 21, {"f_test": ("(Intercept)", "groupTreated", "visitv2")})
 CASES.add("dream_sample_weights", _paired, 12, {"weights": studies.uneven_weights((12,))})
 CASES.add("dream_observation_weights", _paired, 22, {"weights": studies.uneven_weights((_GENES, 22))})
 

@@ -54,7 +54,7 @@ def check_linear_fit(ledger: Ledger, tests: stats.LinearTests, weighted: Weighte
         ledger.compare(
             "correlation", "correlation", by_gene, ledger["correlation/by_gene"], where=fit.has_fit
         )
-    exact = exact_fit(fit.values, fit.design, fit.has_fit, r_sigma)
+    exact = exact_fit(fit.values, fit.design, fit.has_fit)
     has_estimates = ~np.isnan(ledger["limma/coefficients"]).all(axis=1)
     ledger.compare("has a fit", "identical", fit.has_fit, has_estimates, findings=[exact])
     both = fit.has_fit & has_estimates
@@ -139,8 +139,7 @@ def check_mixed_fit(ledger: Ledger, tests: stats.FixedEffectTests, weighted: Wei
     compare("standard error", tests.standard_error, r_errors, r_errors)
     compare("df", tests.df, ledger["dream/df"])
     compare("residual df", fit.residual_df, ledger["dream/residual_df"])
-    exact = exact_fit(fit.values, fit.design, fit.has_fit, r_sigma)
-    return Fitted(tests, "dream", ledger["dream/error"] == "", [exact, *findings])
+    return Fitted(tests, "dream", ledger["dream/error"] == "", findings)
 
 
 def _check_lme4_tests(

@@ -19,7 +19,9 @@ def check_joint_tests(ledger: Ledger, fitted: Fitted) -> None:
     """Check the case's F-test, if it has one."""
     if len(ledger.options.f_test) < 2:
         return
-    if ledger.case.mixed:
+    if "table/f/F" not in ledger:
+        ledger.not_checked["table"] = "R makes no F-test of one column and the intercept"
+    elif ledger.case.mixed:
         _check_mixed(ledger, fitted)
     else:
         _check_approximate(ledger, fitted)

@@ -9,7 +9,7 @@ from cytepool import stats
 from cytepool.arrays import Flags, Floats
 from rparity.comparison.checks import Finding
 from rparity.comparison.ledger import Ledger, agrees
-from rparity.comparison.optima import check_optimum, check_tight_fit, exact_fit, sigma
+from rparity.comparison.optima import check_optimum, check_tight_fit, sigma
 from rparity.comparison.weights import Weighted, libraries, recorded_weights, resolved_span
 from rparity.tolerances import TOLERANCES
 
@@ -21,7 +21,7 @@ def check_mixed_voom(ledger: Ledger) -> Weighted:
     check_tight_fit(ledger, fit, "voom_lme4")
     values = stats.log_cpm(ledger.values, **libraries(ledger))
     if "voom_default/error" not in ledger:
-        ledger.not_checked["weights"] = "variancePartition was not run: only the ML fits behind them are"
+        ledger.not_checked["weights"] = "variancePartition was not run"
         return replace(recorded, values=values)
     kept, prior = recorded.kept, ledger.prior_weights
     settings = libraries(ledger) | {"span": resolved_span(ledger, kept)}
@@ -44,14 +44,11 @@ def _trend_findings(
     The weights are explained if our fits give our weights, and give R's once R's fits replace those that
     are shown to differ for a known reason.
     """
-    both, apart = check_optimum(ledger, fit, "voom_default", "voomWithDreamWeights'")
+    _, apart = check_optimum(ledger, fit, "voom_default", "voomWithDreamWeights'")
     ours = np.vstack([sigma(fit), fit.fitted_values])
     theirs = np.vstack([ledger["voom_default/sigma"], ledger["voom_default/fitted"].T])
     distance = np.nanmax(TOLERANCES["mixed fit"].errors(ours, theirs, theirs[0]), axis=0)
-    own = [
-        *(each.only(both & (distance <= each.reach)) for each in apart),
-        exact_fit(fit.values, fit.design, fit.has_fit, theirs[0]).only(kept),
-    ]
+    own = [each.only(kept & (distance <= each.reach)) for each in apart]
 
     def weights_with(replaced: Flags) -> Floats:
         fits, prior = np.where(replaced, theirs, ours)[:, kept], ledger.prior_weights

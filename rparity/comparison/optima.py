@@ -1,7 +1,6 @@
-"""Evidence about single genes' fits, from textbook formulas that share nothing with cytepool's solver."""
+"""Why two fits of one gene may differ: the evidence, and the checks of a mixed model's optimum."""
 
 from functools import lru_cache
-from itertools import combinations_with_replacement
 
 import numpy as np
 
@@ -9,8 +8,8 @@ from cytepool import stats
 from cytepool.arrays import Flags, Floats
 from cytepool.formula import Design
 from rparity.comparison.checks import Explanation, Finding
+from rparity.comparison.dense import DenseModel, z_matrix
 from rparity.comparison.ledger import Ledger, agrees
-from rparity.comparison.preparation import z_matrix
 from rparity.tolerances import TOLERANCES
 
 _ROUNDING = 1e-13
@@ -23,40 +22,13 @@ errors away. At this multiple, the criterion's tolerance reaches an error of 100
 _EXACT = 1e-6
 """Residuals this small, relative to the spread of the values, are rounding."""
 
+_SMALL_SIGMA = 0.05
+"""A fit is taken to be on its way to sigma = 0 only below this share of the gene's standard deviation."""
+
 
 def sigma(fit: stats.MixedModelEstimates) -> Floats:
     """The residual standard deviation at the mean weight, which is what lme4 is made to report."""
     return np.sqrt(fit.residual_variance / fit.mean_weights)
-
-
-def _observed(fit: stats.MixedModelEstimates, gene: int) -> tuple[Flags, Floats]:
-    """Which samples have a value for the gene, and their weights."""
-    seen = ~np.isnan(fit.values[:, gene])
-    return seen, np.broadcast_to(1.0 if fit.weights is None else fit.weights, fit.values.shape)[seen, gene]
-
-
-def _dense_fit(fit: stats.MixedModelEstimates, gene: int) -> tuple[float, float, Floats]:
-    """The criterion, sigma and fitted values that the fit's variance components imply, through V itself."""
-    seen, weights = _observed(fit, gene)
-    y, x = fit.values[seen, gene], fit.design.matrix[seen]
-    noise = fit.residual_variance[gene] / weights
-    factors = [np.diag(np.sqrt(noise))]
-    for term, covariance in zip(fit.design.random_terms, fit.random_covariances, strict=True):
-        values, vectors = np.linalg.eigh(covariance[gene])
-        factors.append(
-            z_matrix(term)[seen] @ np.kron(np.eye(len(term.levels)), vectors * np.sqrt(values.clip(0)))
-        )
-    root = np.linalg.qr(np.hstack(factors).T, mode="r").T  # V = root root'
-    basis, triangle = np.linalg.qr(np.linalg.solve(root, x))
-    residuals = np.linalg.solve(root, y)
-    residuals -= basis @ (basis.T @ residuals)
-    restricted = fit.method == "reml"
-    df = len(y) - restricted * x.shape[1]
-    log_determinants = np.log(np.diag(root) ** 2).sum() + restricted * np.log(np.diag(triangle) ** 2).sum()
-    criterion = log_determinants + residuals @ residuals + df * np.log(2 * np.pi)
-    fitted = np.full(len(seen), np.nan)
-    fitted[seen] = y - noise * np.linalg.solve(root.T, residuals)
-    return criterion, sigma(fit)[gene] * np.sqrt(residuals @ residuals / df), fitted
 
 
 @lru_cache(maxsize=1)
@@ -64,10 +36,15 @@ def is_sound(fit: stats.MixedModelEstimates) -> Flags:
     """Which genes' criterion, sigma and fitted values are those that their variance components imply."""
     sound = np.zeros(len(fit.has_fit), dtype=bool)
     for gene in np.flatnonzero(fit.has_fit):
-        criterion, deviation, fitted = _dense_fit(fit, gene)
-        sound[gene] = abs(criterion + 2 * fit.log_likelihood[gene]) <= TOLERANCES["criterion"].limit
-        ours = np.append(fit.fitted_values[:, gene], sigma(fit)[gene])
-        sound[gene] &= agrees("mixed fit", ours, np.append(fitted, deviation), deviation).all()
+        model, spectra = (
+            DenseModel.of(fit, gene),
+            [np.linalg.eigh(each[gene]) for each in fit.random_covariances],
+        )
+        roots = [vectors * np.sqrt(values.clip(0)) for values, vectors in spectra]
+        criterion, scale, residuals = model.profile(fit.residual_variance[gene], roots)
+        ours = np.append(fit.residuals[model.seen, gene] / sigma(fit)[gene], 1)
+        sound[gene] = agrees("mixed fit", ours, np.append(residuals / sigma(fit)[gene], scale), 1).all()
+        sound[gene] &= abs(criterion + 2 * fit.log_likelihood[gene]) <= TOLERANCES["criterion"].limit
     return sound
 
 
@@ -88,7 +65,7 @@ def unidentified(fit: stats.MixedModelEstimates, criterion: Floats) -> Finding:
     """Both criteria are the same, and different variance parameters give the data the same distribution."""
     level = (np.abs(criterion + 2 * fit.log_likelihood) <= TOLERANCES["criterion"].limit) & is_sound(fit)
     spare = np.zeros(len(level), dtype=int)
-    spare[level] = [_spare_parameters(fit, gene) for gene in np.flatnonzero(level)]
+    spare[level] = [DenseModel.of(fit, gene).spare_parameters() for gene in np.flatnonzero(level)]
 
     def evidence(gene: int) -> str:
         return f"the criteria are equal, and the design leaves {spare[gene]} variance parameters undetermined"
@@ -96,42 +73,44 @@ def unidentified(fit: stats.MixedModelEstimates, criterion: Floats) -> Finding:
     return Finding(Explanation.UNIDENTIFIED_VARIANCES, spare > 0, evidence)
 
 
-def _spare_parameters(fit: stats.MixedModelEstimates, gene: int) -> int:
-    """V is linear in the variances and covariances: count those beyond the rank of their matrices."""
-    seen, weights = _observed(fit, gene)
-    x = fit.design.matrix[seen]
-    matrices = [np.diag(1 / weights)]
-    for term in fit.design.random_terms:
-        same, columns = np.equal.outer(term.codes[seen], term.codes[seen]), term.matrix[seen].T
-        pairs = combinations_with_replacement(columns, 2)
-        matrices += [same * (np.outer(a, b) + np.outer(b, a)) for a, b in pairs]
-    scaled = np.array([matrix / (np.linalg.norm(matrix) or 1) for matrix in matrices])
-    if fit.method == "reml":
-        residual_space = np.linalg.qr(x, mode="complete")[0][:, x.shape[1] :]
-        scaled = residual_space.T @ scaled @ residual_space
-    return len(scaled) - int(np.linalg.matrix_rank(scaled.reshape(len(scaled), -1), tol=1e-10))
-
-
-def exact_fit(values: Floats, design: Design, has_fit: Flags, r_sigma: Floats) -> Finding:
-    """We give no fit, and least squares on all the effects leaves no residuals.
-
-    Where there are as many effects as values that is no news, and R's sigma must have collapsed too.
-    """
+def _reproduced(values: Floats, design: Design, among: Flags) -> tuple[Flags, Flags]:
+    """Which genes least squares on all the effects reproduces, and which have as many effects as values."""
     effects = np.hstack([design.matrix, *map(z_matrix, design.random_terms)])
-    left = np.full(len(has_fit), np.nan)
-    for gene in np.flatnonzero(~has_fit & ~np.isnan(values).all(axis=0)):
+    reproduced, saturated = np.zeros((2, len(among)), dtype=bool)
+    for gene in np.flatnonzero(among & ~np.isnan(values).all(axis=0)):
         seen = ~np.isnan(values[:, gene])
         y = values[seen, gene]
         solution, _, rank, _ = np.linalg.lstsq(effects[seen], y, rcond=None)
         residual = np.abs(y - effects[seen] @ solution).max()
-        collapsed = rank < len(y) or not r_sigma[gene] > np.sqrt(_EXACT) * np.ptp(y)
-        if collapsed and residual <= _EXACT * np.ptp(y) + 1e-12 * np.abs(y).max():
-            left[gene] = residual
+        reproduced[gene] = residual <= _EXACT * np.ptp(y) + 1e-12 * np.abs(y).max()
+        saturated[gene] = rank == len(y)
+    return reproduced, saturated
+
+
+def exact_fit(values: Floats, design: Design, has_fit: Flags) -> Finding:
+    """We give no linear fit, and least squares leaves no residuals."""
+    holds, _ = _reproduced(values, design, ~has_fit)
+    return Finding(Explanation.EXACT_FIT, holds, lambda _: "the design reproduces it, leaving no residuals")
+
+
+def no_minimum(fit: stats.MixedModelEstimates, criterion: Floats, r_sigma: Floats) -> Finding:
+    """The effects reproduce the gene. We give no fit, or else a local minimum where R runs on to sigma = 0.
+
+    Where there are as many effects as values, they reproduce any gene. Then R's sigma must have collapsed,
+    or a search of our own must show that the criterion falls as low as R's when sigma vanishes.
+    """
+    slack = TOLERANCES["criterion"].limit
+    relative = r_sigma / np.ma.masked_invalid(fit.values).std(axis=0).filled(np.nan).clip(1e-300)
+    passed_us = (criterion < -2 * fit.log_likelihood - slack) & (relative < _SMALL_SIGMA) & is_sound(fit)
+    holds, saturated = _reproduced(fit.values, fit.design, ~fit.has_fit | passed_us)
+    for gene in np.flatnonzero(holds & saturated & (relative > np.sqrt(_EXACT))):
+        target = criterion[gene] + slack
+        holds[gene] = DenseModel.of(fit, gene).criterion_without_noise(target) <= target
 
     def evidence(gene: int) -> str:
-        return f"the effects reproduce it to {left[gene]:.1g}, and R's sigma is {r_sigma[gene]:.1g}"
+        return f"its criterion falls as sigma goes to 0, and R stops at a sigma of {r_sigma[gene]:.2g}"
 
-    return Finding(Explanation.EXACT_FIT, ~np.isnan(left), evidence)
+    return Finding(Explanation.EXACT_FIT, holds, evidence)
 
 
 def lost_by_r(values: Floats, errors: np.ndarray, sound: Flags) -> list[Finding]:
@@ -162,8 +141,9 @@ def check_optimum(
     criterion, r_sigma = (
         ledger.recording.outputs.get(f"{source}/{name}", missing) for name in ("criterion", "sigma")
     )
+    exact = no_minimum(fit, criterion, r_sigma)
     findings = [
-        exact_fit(fit.values, fit.design, fit.has_fit, r_sigma),
+        exact,
         *lost_by_r(fit.values, errors, is_sound(fit)),
     ]
     method = fit.method.upper()
@@ -171,8 +151,15 @@ def check_optimum(
         f"has {whose} {method} fit", "identical", fit.has_fit, errors == "", where=among, findings=findings
     )
     both = fit.has_fit & (errors == "") & among
-    ledger.compare(f"{whose} {method} criterion", "criterion", -2 * fit.log_likelihood, criterion, where=both)
-    return both, [unidentified(fit, criterion), true_optimum(fit, criterion, whose)]
+    ledger.compare(
+        f"{whose} {method} criterion",
+        "criterion",
+        -2 * fit.log_likelihood,
+        criterion,
+        where=both,
+        findings=[exact],
+    )
+    return both, [exact, unidentified(fit, criterion), true_optimum(fit, criterion, whose)]
 
 
 def check_tight_fit(

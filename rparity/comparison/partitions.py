@@ -30,13 +30,13 @@ def check_partition_fit(ledger: Ledger, weighted: Weighted) -> tuple[stats.Varia
         "fractions", "mixed fit", ours.fractions, reference, scale=1, where=both, findings=findings
     )
     _, apart = check_optimum(ledger, fit, "default", "fitVarPartModel's", weighted.kept)
-    return ours, [exact_fit(fit.values, fit.design, fit.has_fit, ledger["default/sigma"]), *apart]
+    return ours, apart
 
 
 def _check_linear(ledger: Ledger, ours: stats.VarianceFractions) -> list[Finding]:
     fit, errors, reference = ours.fit, ledger["partition/error"], ledger["partition/fractions"]
     has_fit = ~np.isnan(ours.fractions).any(axis=1)
-    exact = exact_fit(fit.values, fit.design, has_fit, np.sqrt(reference[:, -1]))
+    exact = exact_fit(fit.values, fit.design, has_fit)
     ledger.compare(
         "has a fit",
         "identical",

@@ -4,7 +4,7 @@ import numpy as np
 
 from cytepool import stats
 from cytepool.arrays import Floats
-from cytepool.formula import RandomTerm
+from rparity.comparison.dense import z_matrix
 from rparity.comparison.ledger import Ledger
 
 
@@ -53,12 +53,6 @@ def _check_random_terms(ledger: Ledger) -> None:
 
 def _term_name(group: str, columns: tuple[str, ...] | np.ndarray) -> str:
     return f"({' + '.join(columns)} | {group})"
-
-
-def z_matrix(term: RandomTerm) -> Floats:
-    """The term's columns of Z, level by level."""
-    indicators = term.codes[:, None] == np.arange(len(term.levels))
-    return (indicators[:, :, None] * term.matrix[:, None, :]).reshape(len(term.codes), -1)
 
 
 def check_correlations(ledger: Ledger) -> None:

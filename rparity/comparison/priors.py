@@ -50,6 +50,7 @@ def check_prior(ledger: Ledger, fitted: Fitted) -> stats.VariancePrior:
         prior = stats.squeeze_variances(variance, df, prior_estimator=estimator, **options)
         return prior, _quantities(prior.prior_variance, prior.prior_df, prior.posterior_variance)
 
+    _check_inputs(ledger, fitted, variance)
     prior, ours = squeezed(ledger.options.prior_estimator)
     findings = []
     if has_older_limma(ledger) and prior.prior_estimator != "moments":
@@ -65,3 +66,14 @@ def check_prior(ledger: Ledger, fitted: Fitted) -> stats.VariancePrior:
     for name in ours:
         ledger.compare(name, "closed form", ours[name], reference[name], where=where, findings=findings)
     return prior
+
+
+def _check_inputs(ledger: Ledger, fitted: Fitted, reference: Floats) -> None:
+    """That our fit hands the prior the same variances as R's does, whatever the scale of the weights."""
+    fit = fitted.tests.fit
+    if fitted.source != "lme4" and fit.has_fit.any():
+        tolerance, where = "statistic" if ledger.case.mixed else "closed form", fitted.kept & fit.has_fit
+        ours, theirs = np.sqrt(stats.variance_prior(fit).variance), np.sqrt(reference)
+        ledger.compare(
+            "sigma moderated", tolerance, ours, theirs, scale=theirs, where=where, findings=fitted.findings
+        )

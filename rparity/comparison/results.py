@@ -20,7 +20,7 @@ class Comparison:
     Attributes:
         recording: The case and R's answers.
         checks: Every quantity compared, in the order of the stages.
-        not_checked: The stages that could not be compared, and why.
+        not_checked: The stages that could not be compared in full, and why.
     """
 
     recording: Recording
@@ -105,7 +105,7 @@ class Comparison:
             yield from (f"  {name}: {count:,}" for name, count in self.differences.most_common())
         for stage in STAGES:
             if stage in self.not_checked:
-                yield f"{stage}: not checked, because {self.not_checked[stage]}"
+                yield f"{stage}: not checked in full, because {self.not_checked[stage]}"
             for check in self.failures:
                 if check.stage == stage:
                     yield from _failure_lines(check)

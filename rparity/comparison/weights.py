@@ -103,7 +103,7 @@ def _consensus(transformed: Floats) -> float:
 
 def _reproduced(values: Floats, design: Design) -> Finding:
     has_fit = stats.fit_linear_model(values, design).has_fit
-    return exact_fit(values, design, has_fit, np.zeros(len(has_fit)))
+    return exact_fit(values, design, has_fit)
 
 
 def own_correlation(ledger: Ledger, design: Design, weighted: Weighted) -> float | None:

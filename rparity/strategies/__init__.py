@@ -19,14 +19,16 @@ from rparity.strategies.whole_studies import KINDS, random_study
 __all__ = ["KINDS", "formulas", "random_formula_case", "random_study", "require_live_parity", "studies"]
 
 
-def studies(kind: str = "mixed", *, n_features: int = 6) -> st.SearchStrategy[Case]:
+@st.composite
+def studies(draw: st.DrawFn, kind: str = "mixed", *, n_features: int = 6) -> Case:
     """Cases of one of `KINDS`, with 4 to 60 samples. See `random_study`."""
-    return st.randoms(note_method_calls=False).map(lambda rng: random_study(rng, kind, n_features))
+    return random_study(draw(st.randoms()), kind, n_features)
 
 
-def formulas() -> st.SearchStrategy[Case]:
+@st.composite
+def formulas(draw: st.DrawFn) -> Case:
     """Model-matrix cases: formulas over a table with every type of column."""
-    return st.randoms(note_method_calls=False).map(random_formula_case)
+    return random_formula_case(draw(st.randoms()))
 
 
 def require_live_parity(
@@ -37,7 +39,6 @@ def require_live_parity(
     Each failure is saved as a recording at `save_to`. Hypothesis runs the smallest one last, so that is the
     one that stays. A case that R stops on has no answer to compare with, and is rejected.
     """
-    note(f"{case.analysis} of {case.formula} on {len(case.samples)} samples, with {case.options.changed()}")
     try:
         recording = run_reference(case, variance_partition=variance_partition)
     except RError:

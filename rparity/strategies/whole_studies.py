@@ -1,13 +1,14 @@
 """Random studies: a sample table, a model that it can support, data, weights and options."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from contextlib import suppress
 from random import Random
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cytepool.errors import DesignError
+from cytepool.errors import InputError
 from cytepool.formula import Design, require_estimable
 from rparity import studies
 from rparity.cases import Case, Options
@@ -66,11 +67,7 @@ def random_study(rng: Random, kind: str, n_features: int) -> Case:
     case = Case(kind, analysis + "_voom" * from_counts, data, samples, formula, Options(), weights)
     if from_counts:
         case = case.with_options(**_voom_options(rng, case))
-    return (
-        case
-        if kind == "partition"
-        else replace(case, options=replace(case.options, **_test_options(rng, case)))
-    )
+    return case if kind == "partition" else case.with_options(**_test_options(rng, case))
 
 
 def _sample_table(rng: Random) -> pd.DataFrame:
@@ -103,35 +100,30 @@ def _sample_table(rng: Random) -> pd.DataFrame:
 def _formula(rng: Random, samples: pd.DataFrame, kind: str) -> str:
     """Of the terms drawn, those that the samples can support beside the earlier ones."""
     mixed = kind == "mixed" or (kind == "partition" and not chance(rng, 25))
-    terms = ["0"] if kind != "partition" and chance(rng, 15) else []
-    random = some(rng, _RANDOM, 1, 3) + list(_RANDOM[:2]) if mixed else []
-    for term in random[:-2]:
-        terms += [term] * _is_estimable([*terms, term], samples, "1")
-    if mixed and not any("|" in term for term in terms):
-        terms.append(next(term for term in random[-2:] if _is_estimable([term], samples, "1")))
-    fixed = some(rng, _COVARIATES if mixed and kind == "partition" else _FIXED, 1, 3)
+    intercept = ["0"] if kind != "partition" and chance(rng, 15) else []
+    drawn = some(rng, _RANDOM, 1, 3) if mixed else []
+    random = _supported(drawn, [], samples) or _supported(_RANDOM[:2], [], samples)[:mixed]
+    drawn = some(rng, _COVARIATES if mixed and kind == "partition" else _FIXED, 1, 3)
+    fixed = _supported(drawn, [*intercept, *random], samples)
+    return "~ " + " + ".join([*fixed, *intercept, *random] if fixed else ["rin", *random])
+
+
+def _supported(terms: Sequence[str], others: list[str], samples: pd.DataFrame) -> list[str]:
     kept: list[str] = []
-    for term in fixed:
-        kept += [term] * _is_estimable([*kept, *terms], samples, term)
-    if not kept:
-        kept, terms = ["rin"], [term for term in terms if term != "0"]
-    return "~ " + " + ".join([*kept, *terms])
-
-
-def _is_estimable(terms: list[str], samples: pd.DataFrame, first: str) -> bool:
-    try:
-        formula = "~ " + " + ".join([first, *terms] if first != "1" else [*terms, first])
-        require_estimable(Design.from_formula(formula, samples.dropna()))
-    except DesignError:
-        return False
-    return True
+    for term in terms:
+        with suppress(InputError):
+            formula = "~ " + " + ".join([*kept, term, *others])
+            require_estimable(Design.from_formula(formula, samples.dropna()))
+            kept.append(term)
+    return kept
 
 
 def _voom_options(rng: Random, case: Case) -> dict[str, Any]:
     assert case.data is not None
+    most_pass = case.data.any().all() and case.passing_filter().mean() >= 0.6
     options: dict[str, Any] = {
         "span": rng.choice((None, 0.5, 0.8)) if len(case.data) >= 20 else None,
-        "filter_features": case.passing_filter().sum() >= 0.6 * len(case.data) and not chance(rng, 20),
+        "filter_features": bool(most_pass) and not chance(rng, 20),
     }
     if len(case.data) >= 20:
         return options | {"normalization": rng.choice(("TMM", "TMMwsp", "RLE", "upperquartile", "none"))}

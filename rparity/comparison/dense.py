@@ -1,0 +1,98 @@
+"""One gene's mixed model by the textbook formulas, which share nothing with cytepool's solver."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+from typing import Self
+
+import numpy as np
+
+from cytepool import stats
+from cytepool.arrays import Flags, Floats
+from cytepool.formula import RandomTerm
+
+
+def z_matrix(term: RandomTerm) -> Floats:
+    """The term's columns of Z, level by level."""
+    indicators = term.codes[:, None] == np.arange(len(term.levels))
+    return (indicators[:, :, None] * term.matrix[:, None, :]).reshape(len(term.codes), -1)
+
+
+@dataclass(frozen=True, eq=False)
+class DenseModel:
+    """y = X beta + Z u + e for the samples that are `seen`, where e has variances in proportion to 1 / weights."""
+
+    seen: Flags
+    y: Floats
+    x: Floats
+    weights: Floats
+    terms: tuple[RandomTerm, ...]
+    restricted: bool
+
+    @classmethod
+    def of(cls, fit: stats.MixedModelEstimates, gene: int) -> Self:
+        """The model behind one gene of a fit."""
+        seen = ~np.isnan(fit.values[:, gene])
+        weights = np.broadcast_to(1.0 if fit.weights is None else fit.weights, fit.values.shape)[seen, gene]
+        design = fit.design
+        return cls(
+            seen,
+            fit.values[seen, gene],
+            design.matrix[seen],
+            weights,
+            design.random_terms,
+            fit.method == "reml",
+        )
+
+    def profile(self, variance: float, roots: Sequence[Floats]) -> tuple[float, float, Floats]:
+        """For V = c (variance / weights + sum Z root root' Z'): the criterion at the best c, c, and e."""
+        noise = variance / self.weights
+        factors = [np.diag(np.sqrt(noise))]
+        for term, root in zip(self.terms, roots, strict=True):
+            factors.append((z_matrix(term)[self.seen].reshape(-1, len(root)) @ root).reshape(len(noise), -1))
+        lower = np.linalg.qr(np.hstack(factors).T, mode="r").T  # V = lower lower'
+        basis, triangle = np.linalg.qr(np.linalg.solve(lower, self.x))
+        whitened = np.linalg.solve(lower, self.y)
+        whitened -= basis @ (basis.T @ whitened)
+        df = len(self.y) - self.restricted * self.x.shape[1]
+        scale = whitened @ whitened / df
+        determinants = (
+            np.log(np.diag(lower) ** 2).sum() + self.restricted * np.log(np.diag(triangle) ** 2).sum()
+        )
+        return (
+            determinants + df * (1 + np.log(2 * np.pi * scale)),
+            scale,
+            noise * np.linalg.solve(lower.T, whitened),
+        )
+
+    def criterion_without_noise(self, target: float) -> float:
+        """A criterion that is reached as sigma goes to zero: the lowest found, or one below `target`."""
+        from scipy.optimize import minimize
+
+        sizes = [term.matrix.shape[1] for term in self.terms]
+        ends = np.cumsum([size**2 for size in sizes])
+
+        def criterion(entries: Floats) -> float:
+            blocks = np.split(entries / np.linalg.norm(entries), ends[:-1])
+            roots = [block.reshape(size, size) for block, size in zip(blocks, sizes, strict=True)]
+            return self.profile(1e-14 * self.weights.mean(), roots)[0]
+
+        lowest = np.inf
+        for start in np.random.RandomState(0).normal(size=(8, ends[-1])):
+            lowest = min(lowest, minimize(criterion, start, method="BFGS").fun)
+            if lowest <= target:
+                break
+        return lowest
+
+    def spare_parameters(self) -> int:
+        """V is linear in the variances and covariances: the number of them beyond the rank of their matrices."""
+        matrices = [np.diag(1 / self.weights)]
+        for term in self.terms:
+            same = np.equal.outer(term.codes[self.seen], term.codes[self.seen])
+            pairs = combinations_with_replacement(term.matrix[self.seen].T, 2)
+            matrices += [same * (np.outer(a, b) + np.outer(b, a)) for a, b in pairs]
+        scaled = np.array([matrix / (np.linalg.norm(matrix) or 1) for matrix in matrices])
+        if self.restricted:
+            residual_space = np.linalg.qr(self.x, mode="complete")[0][:, self.x.shape[1] :]
+            scaled = residual_space.T @ scaled @ residual_space
+        return len(scaled) - int(np.linalg.matrix_rank(scaled.reshape(len(scaled), -1), tol=1e-10))

@@ -1,0 +1,129 @@
+"""The catalogue and generated cases against whichever R is installed."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+
+from rparity import bridge, strategies
+from rparity.catalogue import CASES
+from rparity.comparison import compare
+from rparity.record import record_cases
+from rparity.recordings import load_recording
+from rparity.reference import run_reference
+from tests.fixtures import recorded
+
+FAILURES = Path("build") / "failures"
+"""Where a shrunk failure is saved. Move it to fixtures/generated to keep it."""
+
+live = pytest.mark.live
+with_dream = live(needs=["variancePartition"], recording="cases/dream_*.npz")
+
+ONLY_IN_VARIANCE_PARTITION = (
+    *("canonical_correlations", "partition_fixed", "partition_fixed_weighted"),
+    *("voom_searched_span", "dream_searched_span"),
+)
+END_TO_END = (
+    *("dream_19_samples", "dream_20_samples", "dream_f_test_satterthwaite", "dream_slope_satterthwaite"),
+    *("dream_above_the_fallback", "dream_observation_weights", "partition_from_counts"),
+)
+
+
+def small(name, n_features):
+    case = CASES[name]()
+    return case.subset(n_features) if case.mixed and case.data is not None else case
+
+
+@live
+@pytest.mark.parametrize("name", [name for name in CASES if name not in ONLY_IN_VARIANCE_PARTITION])
+def test_limma_and_lme4(name):
+    compare(run_reference(small(name, 3), variance_partition=False)).require_parity()
+
+
+@live(needs=["variancePartition", "fANCOVA"], recording="cases/*.npz")
+@pytest.mark.parametrize("name", [*ONLY_IN_VARIANCE_PARTITION[:-1], *END_TO_END])
+def test_variance_partition(name):
+    comparison = compare(run_reference(small(name, 6)))
+    comparison.require_parity()
+    assert not comparison.not_checked
+
+
+@live
+def test_without_variance_partition_the_stages_left_out_are_listed():
+    comparison = compare(run_reference(small("dream_20_samples", 3), variance_partition=False))
+    assert list(comparison.not_checked) == ["weights", "table", "end to end"]
+    assert {"weights", "fit", "df", "prior"} < {check.stage for check in comparison.checks}
+
+
+@live(needs=["R", "limma", "edgeR"], pinned=True, recording="cases/tutorial_voom.npz")
+def test_the_pinned_r_still_gives_what_was_recorded(tmp_path):
+    (path,) = record_cases(tmp_path, ["tutorial_voom"])
+    fresh, kept = load_recording(path).outputs, recorded("tutorial_voom").outputs
+    assert fresh.keys() == kept.keys()
+    for name in (name for name, values in kept.items() if values.dtype.kind == "f"):
+        np.testing.assert_allclose(fresh[name], kept[name], rtol=1e-9, atol=1e-11, err_msg=name)
+
+
+@with_dream
+def test_r_drops_genes_for_warnings_as_it_does_for_a_user():
+    outputs = recorded("dream_singular_slope_kenward_roger").outputs
+    lost = np.flatnonzero(["converted from warning" in error for error in outputs["dream/error"]])
+    case = recorded("dream_singular_slope_kenward_roger").case
+    rows = [lost[0], *np.flatnonzero(outputs["dream/error"] == "")[:3]]
+    data = case.data.iloc[:4].astype(float)
+    data.iloc[:] = outputs["weights/values"][rows]
+    case = replace(case, analysis="dream", data=data, weights=outputs["weights/weights"][rows])
+    assert list(run_reference(case).outputs["dream/error"] == "") == [False, True, True, True]
+
+
+@with_dream
+def test_rs_own_refusal_comes_back():
+    case = small("dream_below_the_fallback", 3)
+    with pytest.raises(bridge.RError, match="very different scales"):
+        run_reference(replace(case, samples=case.samples.assign(dose=case.samples["dose"] * 1e4)))
+
+
+@live
+@settings(max_examples=150)
+@given(strategies.formulas())
+def test_generated_formulas(case):
+    strategies.require_live_parity(case, save_to=FAILURES / "formula.npz")
+
+
+@live
+@settings(max_examples=40)
+@given(strategies.studies("linear", n_features=40))
+def test_generated_linear_studies(case):
+    strategies.require_live_parity(case, save_to=FAILURES / "linear.npz")
+
+
+@live
+@settings(max_examples=25)
+@given(strategies.studies("mixed", n_features=3))
+def test_generated_mixed_studies_against_lme4(case):
+    strategies.require_live_parity(case, save_to=FAILURES / "lme4.npz", variance_partition=False)
+
+
+@with_dream
+@settings(max_examples=5)
+@given(strategies.studies("mixed"))
+def test_generated_mixed_studies_end_to_end(case):
+    strategies.require_live_parity(case, save_to=FAILURES / "dream.npz")
+
+
+@live
+def test_a_failure_shrinks_and_is_saved_as_a_recording(monkeypatch, tmp_path):
+    @settings(max_examples=20)
+    @given(strategies.studies("linear", n_features=20).filter(lambda case: case.from_counts))
+    def check(case):
+        strategies.require_live_parity(case, save_to=tmp_path / "failure.npz")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("cytepool.stats.constants.VOOM_PRIOR_COUNT", 1.0)
+        with pytest.raises(AssertionError, match="diverges from R at weights"):
+            check()
+    saved = load_recording(tmp_path / "failure.npz")
+    assert len(saved.case.samples) == 4
+    compare(saved).require_parity()

@@ -20,6 +20,8 @@ from cytepool.errors import InputError
 from cytepool.formula import Design
 
 _FILTER_RULE = "too few counts (filterByExpr)"
+_CELLS_FROM_SAMPLES, _CELLS_BELOW_SHARE = 100, 0.1
+"""Samples are probably single cells if they are this many, and the filter keeps under this share."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -179,6 +181,11 @@ def _normalized(
             raise InputError(
                 f"Only {keep.sum()} of {len(keep):,} features have enough counts to pass the filter. "
                 "To keep them all, pass filter_features=False (--no-filter-features)"
+            )
+        if from_file and len(sizes) >= _CELLS_FROM_SAMPLES and keep.mean() < _CELLS_BELOW_SHARE:
+            data = data.with_note(
+                f"Only {keep.mean():.1%} of the features pass the filter. If the samples are single cells, "
+                "sum them with pseudobulk first: cells of one donor are not replicates"
             )
         data = data.keep_features(keep, _FILTER_RULE)
         sizes = library_sizes(data, model.n_threads) if factors is None else sizes

@@ -1,7 +1,7 @@
 """Tell the samples of a table from its annotation, whichever way round it is."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -28,7 +28,7 @@ _TALLIES = [*_HTSEQ, *(f"__{name}" for name in _HTSEQ), *_STAR]
 _TOTAL = re.compile(r"(?:grand )?(?:totals?|sum):?", re.IGNORECASE)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Expression:
     """Measurements of features in samples, with whatever came with them.
 
@@ -43,14 +43,18 @@ class Expression:
         notes: What was set aside, in words for a summary.
     """
 
-    values: pd.DataFrame = field(repr=False)
-    annotation: pd.DataFrame = field(repr=False)
-    samples: pd.DataFrame | None = field(default=None, repr=False)
-    library_sizes: pd.Series | None = field(default=None, repr=False)
-    norm_factors: pd.Series | None = field(default=None, repr=False)
-    weights: pd.DataFrame | None = field(default=None, repr=False)
+    values: pd.DataFrame
+    annotation: pd.DataFrame
+    samples: pd.DataFrame | None = None
+    library_sizes: pd.Series | None = None
+    norm_factors: pd.Series | None = None
+    weights: pd.DataFrame | None = None
     is_log: bool = False
     notes: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        size = "<Expression of {:,} features by {:,} samples>".format(*self.values.shape)
+        return "\n".join([size, *self.notes])
 
 
 def _is_named(pattern: re.Pattern[str], name: object) -> bool:

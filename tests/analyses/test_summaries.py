@@ -1,5 +1,9 @@
+import numpy as np
+
+from cytepool import pseudobulk, voom
 from cytepool.analyses.dropped import Dropped
 from cytepool.analyses.summaries import dropped_lines, merge_lines
+from cytepool.cube.simulation import simulate_cells
 
 
 def test_cell_types_get_a_line_each_and_own_what_they_do_not_share():
@@ -23,3 +27,11 @@ def test_dropped_samples_are_named_and_features_counted():
         "1 sample ('s1'): no age",
         "1,200 features: few counts",
     ]
+
+
+def test_single_cells_taken_for_samples_are_pointed_out():
+    cells = simulate_cells(n_features=400)
+    cells.X = cells.X.multiply(np.where(np.arange(400) < 5, 50, 1)).tocsr()
+    assert "pseudobulk" in voom(cells, "~ group").summary()
+    summed = pseudobulk(cells, sample="sample", cell_type="cell_type").stack()
+    assert "pseudobulk" not in voom(summed, "~ group").summary()

@@ -85,3 +85,7 @@ def test_names_match_exactly_or_as_make_names_changes_them():
 def test_doubtful_names_do_not_match(labels, index):
     with pytest.raises(InputError):
         match_samples(labels, index)
+
+
+def test_an_expression_prints_its_size():
+    assert repr(split_table(COUNTS, SAMPLES)) == "<Expression of 3 features by 2 samples>"

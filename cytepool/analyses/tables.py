@@ -49,7 +49,7 @@ def t_table(part: TestedPart, tests: Tests, options: TableOptions) -> pd.DataFra
         columns["B"] = shown.lods
     if _is_standardized(part):
         columns["z.std"] = stats.z_scores(shown.t, df) if shown is tests else shown.z
-    return _table(part, columns | {"SE": error, "df": df})
+    return _table(part, tests, columns | {"SE": error, "df": df})
 
 
 def f_table(part: TestedPart, tests: Tests, names: Sequence[str], options: TableOptions) -> pd.DataFrame:
@@ -62,7 +62,7 @@ def f_table(part: TestedPart, tests: Tests, names: Sequence[str], options: Table
     columns |= _p_values(part, joint.p_value, options.adjust)
     if _is_standardized(part):
         columns["F.std"] = joint.standardized
-    return _table(part, columns | {"df1": np.full(len(joint.df2), joint.df1), "df": joint.df2})
+    return _table(part, tests, columns | {"df1": np.full(len(joint.df2), joint.df1), "df": joint.df2})
 
 
 def estimate_columns(names: Sequence[str]) -> list[str]:
@@ -81,7 +81,7 @@ def _p_values(part: TestedPart, p_value: Floats, adjust: str) -> dict[str, Float
     return {"P.Value": p_value, "adj.P.Val": adjusted, **within}
 
 
-def _table(part: TestedPart, statistics: Mapping[str, Floats]) -> pd.DataFrame:
+def _table(part: TestedPart, tests: Tests, statistics: Mapping[str, Floats]) -> pd.DataFrame:
     """The annotation, the statistics and how each feature was fitted."""
     columns: dict[Any, Any] = {}
     taken = _T_COLUMNS | _F_COLUMNS | _FIT_COLUMNS | set(statistics)
@@ -90,7 +90,7 @@ def _table(part: TestedPart, statistics: Mapping[str, Floats]) -> pd.DataFrame:
             name = f"{name}.annotation"
         columns[name] = column.array
     columns |= {name: np.ravel(values) for name, values in statistics.items()}
-    columns["status"] = part.status
+    columns["status"] = part.status_of(tests)
     if isinstance(part.tests, stats.FixedEffectTests):
         columns |= {"boundary": part.tests.fit.boundary, "df_method": part.tests.ddf}
     elif part.model.formula.has_random_terms:

@@ -22,6 +22,12 @@ from cytepool.arrays import Flags, Floats, Labels
 from cytepool.errors import InputError
 from cytepool.formula import Design, contrast_matrix
 from cytepool.messages import listing
+from cytepool.stats.status import SHRUNKEN_ERROR
+
+_UNEVEN_WEIGHTS = (
+    "The weights are too uneven for dream's Kenward-Roger adjustment, which ignores them. Its numbers are "
+    'R\'s, but some p-values are far too small: use ddf="kenward-roger-weighted" (--ddf)'
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,10 +61,14 @@ class TestedPart(FittedPart):
 
     @property
     def status(self) -> Labels:
-        """What became of each feature's fit or, if only that is missing, of its moderated test."""
+        """What became of each feature's fit, and of the tests of its coefficients."""
+        return self.status_of(self.tests)
+
+    def status_of(self, tests: stats.LinearTests | stats.FixedEffectTests) -> Labels:
+        """The status of some tests of these fits or, if only that is missing, of their moderation."""
         if not self.too_few_df.any():
-            return self.fit.status
-        return np.where(self.too_few_df, self._df_rule, self.fit.status)
+            return tests.status
+        return np.where(self.too_few_df, self._df_rule, tests.status)
 
     @property
     def _df_rule(self) -> str:
@@ -75,6 +85,8 @@ class TestedPart(FittedPart):
         yield "Status", tally(self.status)
         if isinstance(self.tests, stats.FixedEffectTests):
             yield "Df method", tally(self.tests.ddf[self.fit.has_fit])
+            if (self.status == SHRUNKEN_ERROR).any():
+                yield "Hint", _UNEVEN_WEIGHTS
         chosen = [name for name in ("trend", "robust") if getattr(self.options, name)]
         yield "Moderation", ", ".join([f"prior df {np.nanmax(self.prior.prior_df):.3g}", *chosen])
 

@@ -12,11 +12,8 @@ from cytepool.formula import Design, contrast_matrix
 from cytepool.stats import constants
 from cytepool.stats.distributions import t_tail
 from cytepool.stats.least_squares import ROUNDING, LeastSquares, Solution
-from cytepool.stats.status import Status, status_labels
+from cytepool.stats.status import PARTLY_ESTIMABLE, Status, status_labels
 from cytepool.stats.validation import switch
-
-PARTLY_ESTIMABLE = "ok, but some coefficients not estimable from the observed values"
-"""The status of a fitted feature that, for instance, is missing in every sample of one group."""
 
 _FITTED = (Status.OK, Status.ILL_CONDITIONED)
 
@@ -195,6 +192,11 @@ class LinearTests(Frozen):
     standard_error: Floats
     df: Floats
     t: Floats
+
+    @property
+    def status(self) -> Labels:
+        """(n_features,) that of the fit."""
+        return self.fit.status
 
     @cached_property
     def p_value(self) -> Floats:

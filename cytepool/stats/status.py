@@ -32,6 +32,12 @@ LABELS = {
 }
 """A label starts with "ok" if the feature has results. Otherwise they are NaN, and it says why."""
 
+PARTLY_ESTIMABLE = "ok, but some coefficients not estimable from the observed values"
+"""Of a linear fit of a feature that, for instance, is missing in every sample of one group."""
+
+SHRUNKEN_ERROR = "ok, but unreliable: Kenward-Roger halved the SE"
+"""Of a test in which dream's adjustment, which should only ever widen a standard error, halved it."""
+
 
 def status_labels(codes: Integers) -> Labels:
     """The label of each code."""

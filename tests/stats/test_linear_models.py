@@ -6,7 +6,7 @@ from scipy.special import stdtr
 
 from cytepool.errors import DesignError, InputError
 from cytepool.stats import Design, fit_linear_model, linear_tests
-from cytepool.stats.linear_models import PARTLY_ESTIMABLE
+from cytepool.stats.status import PARTLY_ESTIMABLE
 
 N = 18
 RNG = np.random.default_rng(0)

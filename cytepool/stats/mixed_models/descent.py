@@ -20,7 +20,7 @@ from cytepool.stats.status import Status
 _MAX_RATIO = 1e10
 """Past this variance ratio rounding swamps the residuals, and the effects count as reproducing the values."""
 
-_NO_RESIDUAL = 1e-7
+_NO_RESIDUAL = 1e-5
 """With as many effects as samples the criterion can fall, ever more slowly, as the residual df vanish."""
 
 _LARGEST_OFFSET = 2.0

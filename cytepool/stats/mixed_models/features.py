@@ -15,7 +15,7 @@ from cytepool.stats.mixed_models.lanes import WIDTH, View, view_kernel
 from cytepool.stats.mixed_models.structure import Structure
 from cytepool.threads import for_blocks
 
-_BLOCK_OPERATIONS = 30_000_000
+_BLOCK_OPERATIONS = 60_000_000
 _MAX_BLOCK = 2048
 _SUMMARIES = 6
 
@@ -143,6 +143,7 @@ class Problem:
             with np.errstate(all="ignore"):
                 work(block, self.features(block))
 
-        size = min(max(_BLOCK_OPERATIONS // self.structure.operations // WIDTH, 1) * WIDTH, _MAX_BLOCK)
+        cost = self.structure.operations * self.structure.n_components
+        size = min(max(_BLOCK_OPERATIONS // cost // WIDTH, 1) * WIDTH, _MAX_BLOCK)
         with serial_blas():
             for_blocks(run, self.values.shape[1], size, self.n_threads, step)

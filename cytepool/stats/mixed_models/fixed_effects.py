@@ -5,17 +5,18 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtr
 
 from cytepool import limits
 from cytepool.arrays import Floats, Frozen, Labels, read_only
 from cytepool.errors import InputError, LimitError
 from cytepool.formula import contrast_matrix
 from cytepool.stats import constants, validation
+from cytepool.stats.distributions import t_tail
 from cytepool.stats.mixed_models.features import Features
 from cytepool.stats.mixed_models.fits import MixedModelFit
 from cytepool.stats.mixed_models.kenward_roger import is_usable, kenward_roger
 from cytepool.stats.mixed_models.uncertainty import Uncertainty, quadratic_forms
+from cytepool.stats.status import SHRUNKEN_ERROR
 from cytepool.threads import thread_count
 
 DF_METHODS = ("adaptive", "satterthwaite", "kenward-roger", "kenward-roger-weighted")
@@ -50,9 +51,19 @@ class FixedEffectTests(Frozen):
         return f"<FixedEffectTests of {list(self.contrast_names)} on {self.fit!r}>"
 
     @cached_property
+    def status(self) -> Labels:
+        """(n_features,) the fit's, with a caution if Kenward and Roger's adjustment halved a standard error.
+
+        dream's form can do that when weights are very uneven. Its p-value is then far too small.
+        """
+        rows = self.contrasts @ self.fit._problem.structure.from_basis
+        halved = 4 * self.standard_error**2 < quadratic_forms(self._uncertainty.unadjusted, rows)
+        return read_only(np.where(halved.any(axis=1), SHRUNKEN_ERROR, self.fit.status))
+
+    @cached_property
     def p_value(self) -> Floats:
         """Two-sided."""
-        return read_only(2 * stdtr(self.df, -np.abs(self.t)))
+        return read_only(2 * t_tail(np.abs(self.t), self.df))
 
     @cached_property
     def covariance(self) -> Floats:

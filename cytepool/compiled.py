@@ -8,7 +8,7 @@ import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_STEP_OPTIONS = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_STEP_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 def kernel(function: Function) -> Function:

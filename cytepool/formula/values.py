@@ -104,7 +104,7 @@ def from_column(column: pd.Series) -> Value:
         return Numbers((pd.to_timedelta(column) / _DAY).to_numpy(dtype=np.float64))
     if kind == "complex":
         raise FormulaError(f"The column {column.name!r} holds complex numbers")
-    return text([level_label(value) for value in column])
+    return text(column.to_numpy(dtype=object) if kind == "string" else [level_label(v) for v in column])
 
 
 def as_factor(value: Value) -> Factor:

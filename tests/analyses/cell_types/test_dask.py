@@ -13,7 +13,10 @@ from cytepool import dream_voom, dreamlet, progress, pseudobulk, variance_partit
 from cytepool.analyses.cell_types.runner import connect
 from cytepool.cube.simulation import simulate_cells
 from tests.analyses.cell_types.cubes import MIXED, cube_where
+from tests.cli import test_commands
 from tests.cube.cells import LABELS, assert_same_cube
+
+run = test_commands.run
 
 
 @pytest.fixture(scope="module")
@@ -60,6 +63,14 @@ def test_analyses_give_the_same_numbers_and_failures(cluster):
         remote = variance_partitioning(voom(cube, MIXED, client=client), "~ (1|donor)", client=client)
     local = variance_partitioning(voom(cube, MIXED), "~ (1|donor)")
     pd.testing.assert_frame_equal(remote.fractions, local.fractions, check_exact=True)
+
+
+def test_the_command_sends_its_work_to_the_scheduler(cluster, run, tmp_path):
+    cube_where("age > 0").save(path := tmp_path / "cube.h5ad")
+    command = ["dreamlet", str(path), "--formula", MIXED]
+    before = cluster.scheduler.n_tasks
+    assert run(*command, "--scheduler", cluster.scheduler_address).out == run(*command).out
+    assert cluster.scheduler.n_tasks == before + 3
 
 
 def test_the_numbers_are_the_same_if_a_worker_is_stopped_midway(cluster):

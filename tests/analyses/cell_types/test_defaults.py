@@ -28,13 +28,13 @@ def test_without_numbers_of_cells_the_threshold_must_be_waived():
     assert len(dreamlet(cube, "~ group", min_cells=0).cell_types) == 3
 
 
-@pytest.mark.parametrize(("n_donors", "needed"), [(4, 8), (12, 10 + 0.4 * 14)])
-def test_libraries_are_normalised_before_a_filter_that_ignores_the_design(n_donors, needed):
+@pytest.mark.parametrize(("n_donors", "needed", "method"), [(4, 8, "TMM"), (12, 10 + 0.4 * 14, "RLE")])
+def test_libraries_are_normalised_before_a_filter_that_ignores_the_design(n_donors, needed, method):
     cube = thinned(n_donors)
     counts = cube.counts[cube.rows("type1")]
-    sizes = counts.sum(axis=1) * stats.normalization_factors(counts)
+    sizes = counts.sum(axis=1) * stats.normalization_factors(counts, method)
     passing = (counts / sizes[:, None] >= 5 / np.median(sizes)).sum(axis=0) >= needed
-    data = dreamlet(cube, "~ group")["type1"].part.data
+    data = dreamlet(cube, "~ group", normalization=method)["type1"].part.data
     assert 0.2 < passing.mean() < 0.8
     assert list(data.features) == list(cube.features.index[passing])
     np.testing.assert_allclose(data.values, np.log2((counts[:, passing] + 0.5) / (sizes[:, None] + 1) * 1e6))

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 import cytepool
-from cytepool.analyses.partition import partition_counts
+from cytepool.analyses import partition_counts
 from cytepool.errors import InputError
 from cytepool.formula import Design
 from cytepool.messages import listing

@@ -33,7 +33,7 @@ def conventions_page() -> str:
         "R's documentation leaves these choices open, and each changes the results. They were found by "
         "running R, and the last line of each entry is what its probe finds on the pinned versions, which "
         "[the parity page](parity.md) lists. `rparity probe` repeats the experiments on your R and reports "
-        "any drift. `rparity conventions NAME` shows one entry."
+        "any drift. `rparity conventions NAME` shows one entry. Numbers are given to three digits."
     )
     entries = (_entry("##", name, convention_entry(each)) for name, each in CONVENTIONS.items())
     return "\n\n".join(["# R's conventions", _GENERATED.format("conventions"), introduction, *entries]) + "\n"

@@ -125,7 +125,7 @@ def _reserve(reports: Reports, inputs: Inputs, files: ExitStack) -> list[Path | 
 
 
 def _analysis(scope: Scope, data: Any, samples: Any, layer: str | None) -> str:
-    from cytepool.analyses.running import holds_counts
+    from cytepool.analyses import holds_counts
 
     if scope.analysis != "variance-partitioning":
         if scope.voom is not None:

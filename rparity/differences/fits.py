@@ -16,8 +16,8 @@ difference = partial(measured_by, DIFFERENCES)
 
 @difference(
     r="lme4's optimiser can stop at a worse optimum, or leave a variance that is zero slightly above it.",
-    cytepool="Finds the best optimum. A comparison accepts this explanation only where R's criterion "
-    "is worse.",
+    cytepool="Finds the best optimum. Through the trend and the prior, one gene for which R's criterion "
+    "is worse moves all the others a little.",
     to_match="R's number is not an estimate to reproduce. lme4 reaches cytepool's from other "
     "starting values.",
     size="For one gene in a crossed design of 12 samples, R's log-likelihood is {short:.2f} lower, and its "
@@ -184,3 +184,18 @@ def no_residual_df(case: Shown) -> Sizes:
     case.require(p.isna().iloc[0] and case["p"][0] > 0, "only R tests the gene")
     case.agree(p[1:], case["p"][1:], "closed form")
     return {"p": case["p"][0]}
+
+
+@difference(
+    r="lmerTest differentiates numerically for Satterthwaite's df, and loses digits where the Hessian is "
+    "ill-conditioned, as with a tiny residual variance.",
+    cytepool="Uses analytic derivatives.",
+    to_match="R's error is rounding, and cannot be reproduced.",
+    size="In a paired design whose df are exactly 11, with a tiny residual variance, R's are off by up "
+    "to {largest:.1g}.",
+)
+def exact_derivatives(case: Shown) -> Sizes:
+    case.agree(case.rows(case.dream(), moderated=False)["df"], 11, "mixed fit")
+    largest = abs(case["df"] - 11).max()
+    case.require(largest > 1e-4, "R's df are off")
+    return {"largest": largest}

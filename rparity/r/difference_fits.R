@@ -88,3 +88,18 @@ difference_no_residual_df <- function() {
   s$values[1, -(1:2)] <- NA
   toy_case(s, p = limma::eBayes(limma::lmFit(s$values, model.matrix(~group, s$samples)))$p.value[, "groupb"])
 }
+
+difference_exact_derivatives <- function() {
+  s <- toy_study(24, 3)
+  means <- t(apply(s$values, 1, ave, s$samples$donor))
+  s$values <- means + 3e-4 * (s$values - means)
+  # The design is balanced, so the mean squares give the optimum, and lme4's optimiser plays no part.
+  df <- apply(s$values, 1, function(y) {
+    squares <- anova(lm(y ~ group + donor, s$samples))[["Mean Sq"]]
+    fit <- lmerTest::lmer(y ~ group + (1 | donor), cbind(s$samples, y = y),
+      start = sqrt((squares[2] / squares[3] - 1) / 2), control = lme4::lmerControl(optimizer = NULL)
+    )
+    coef(summary(fit))["groupb", "df"]
+  })
+  toy_case(s, df = df)
+}

@@ -48,7 +48,7 @@ def differences_page() -> str:
         "[warning-drops-gene](#warning-drops-gene) and [f-test-df](#f-test-df).\n\n"
         f"{measured} of them are measured on a small simulated case, run on the pinned R and replayed by "
         "the tests. A case is chosen to show the difference, so its size says what can happen and not how "
-        "often. `rparity differences NAME` shows one entry, and with `--script` the R code of its case."
+        "often. `rparity differences NAME` shows one entry, and `--script` its case as an R script."
     )
     blocks = ["# Deliberate differences from R", _GENERATED.format("differences"), introduction]
     for topic, differences in TOPICS.items():

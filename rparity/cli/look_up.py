@@ -22,7 +22,7 @@ def conventions(names: Names = None) -> None:
 
 def differences(
     names: Names = None,
-    script: Annotated[bool, Option("--script", help="Print the R code of the case that shows it.")] = False,
+    script: Annotated[bool, Option("--script", help="Print an R script that shows it.")] = False,
 ) -> None:
     """Show where cytepool departs from R on purpose."""
     selected = chosen(names, DIFFERENCES, "difference")
@@ -30,9 +30,9 @@ def differences(
         for difference in selected:
             _print_entry(difference.name, difference_entry(difference))
     elif len(selected) == 1 and selected[0].measure is not None:
-        from rparity.differences.showing import r_script
+        from rparity.differences.showing import runnable_script
 
-        print(r_script(selected[0]))
+        print(runnable_script(selected[0]))
     else:
         raise InputError("--script needs the name of one difference that has a measured size")
 

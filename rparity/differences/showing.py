@@ -99,12 +99,22 @@ class Shown:
             raise AssertionError(f"the case does not show that {what}")
 
 
+def runnable_script(difference: Difference) -> str:
+    """A script that runs the case in plain R, and prints its study and results."""
+    start = 'invisible(need("edgeR", "variancePartition"))'
+    return f"{_definitions('need')}\n\n{r_script(difference)}\n\n{start}\nstr({_function(difference)}())"
+
+
 def r_script(difference: Difference) -> str:
     """The R function of the case, after every helper that it uses."""
+    return _definitions(_function(difference))
+
+
+def _definitions(function: str) -> str:
     files = (file for file in (resources.files("rparity") / "r").iterdir() if file.name.endswith(".R"))
     sources = (file.read_text(encoding="utf-8") for file in files)
     definitions = {match[1]: match[0] for source in sources for match in _DEFINITION.finditer(source)}
-    names = [_function(difference)]
+    names = [function]
     for name in names:
         names += sorted(set(re.findall(r"\btoy_\w+", definitions[name])).difference(names))
     return "\n\n".join(definitions[name] for name in reversed(names))

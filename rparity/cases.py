@@ -132,6 +132,9 @@ class Case:
         size = f"{len(self.samples)} samples" + ("" if self.data is None else f", {len(self.data)} features")
         return f"<Case {self.name}: {self.analysis} of {self.formula}; {size}; {self.options.changed()}>"
 
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(repr(self))  # Hypothesis would otherwise print every field.
+
     @classmethod
     def from_study(
         cls,

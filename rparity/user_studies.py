@@ -4,10 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from cytepool.analyses.dataset import Dataset
-from cytepool.analyses.model import usable_samples
-from cytepool.analyses.options import ModelOptions
-from cytepool.analyses.running import has_cell_types, single_dataset
+from cytepool.analyses import Dataset, ModelOptions, has_cell_types, single_dataset, usable_samples
 from cytepool.errors import InputError
 from cytepool.formula import contrast_matrix, parse_formula
 from rparity.cases import Case, Options

@@ -66,6 +66,8 @@ def _unmet_needs(needs=(), pinned=False, recording=None):
     from rparity import bridge
 
     found = bridge.installed()
+    if others := [name for name in needs if name not in found]:
+        found |= dict(zip(others, bridge.call("package_versions", others).value, strict=True))
     unmet = [f"{name} is not installed" for name in needs if found[name] is None]
     if pinned:
         other = [name for name in needs if found[name] not in (None, bridge.PINNED[name])]

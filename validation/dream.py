@@ -54,9 +54,7 @@ def print_deliberate_differences(case: Case) -> None:
     )
     change = (default["t"] - as_in_r["t"]).abs() / (1 + as_in_r["t"].abs())
     print(f"On all {len(default):,} genes, for {case.tabulated[-1]}:")
-    print(
-        f"  the default span, against 0.5, moves t by {change.median():.2g} (median), {change.max():.2g} (most)"
-    )
+    print(f"  the default span moves t by {change.median():.2g} (median) and {change.max():.2g} (at most)")
     print(f"  {(default['P.Value'] < 1e-300).sum()} p-values lie below R's floor")
     print(f"  {default['t'].isna().sum()} genes have no fit")
 

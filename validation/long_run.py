@@ -30,8 +30,8 @@ class Series(NamedTuple):
 
 
 SERIES = {
-    "limma": Series("linear", 40, False, 800),
-    "lme4": Series("mixed", 3, False, 1300),
+    "limma": Series("linear", 40, False, 1000),
+    "lme4": Series("mixed", 3, False, 1000),
     "dream": Series("mixed", 6, True, 300),
     "partition": Series("partition", 4, True, 60),
 }

@@ -24,6 +24,7 @@ class Explanation(StrEnum):
     SMALL_VARIANCE = "small-variance"
     EXACT_FIT = "exact-fit"
     UNIDENTIFIED_VARIANCES = "unidentified-variances"
+    EXACT_DERIVATIVES = "exact-derivatives"
     EXACT_CONDITION_NUMBER = "exact-condition-number"
     EIGENVALUE_BOUND = "eigenvalue-bound"
     EXACT_RESIDUAL_DF = "exact-residual-df"

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, product
 from typing import Self
 
 import numpy as np
@@ -20,7 +20,7 @@ def z_matrix(term: RandomTerm) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class DenseModel:
-    """y = X beta + Z u + e for the samples that are `seen`, where e has variances in proportion to 1 / weights."""
+    """y = X beta + Z u + e for the samples that are `seen`. The variances of e go as 1 / weights."""
 
     seen: Flags
     y: Floats
@@ -85,14 +85,60 @@ class DenseModel:
         return lowest
 
     def spare_parameters(self) -> int:
-        """V is linear in the variances and covariances: the number of them beyond the rank of their matrices."""
+        """V is linear in the variance parameters: how many are beyond the rank of their matrices."""
         matrices = [np.diag(1 / self.weights)]
         for term in self.terms:
             same = np.equal.outer(term.codes[self.seen], term.codes[self.seen])
             pairs = combinations_with_replacement(term.matrix[self.seen].T, 2)
-            matrices += [same * (np.outer(a, b) + np.outer(b, a)) for a, b in pairs]
+            matrices += [same * _both_ways(a, b) for a, b in pairs]
         scaled = np.array([matrix / (np.linalg.norm(matrix) or 1) for matrix in matrices])
         if self.restricted:
             residual_space = np.linalg.qr(self.x, mode="complete")[0][:, self.x.shape[1] :]
             scaled = residual_space.T @ scaled @ residual_space
         return len(scaled) - int(np.linalg.matrix_rank(scaled.reshape(len(scaled), -1), tol=1e-10))
+
+    def satterthwaite_df(
+        self, variance: float, covariances: Sequence[Floats], contrasts: Floats
+    ) -> tuple[Floats, float]:
+        """The df from exact derivatives in the Cholesky factors, and the Hessian's condition number."""
+        v = np.diag(variance / self.weights)
+        first, second = [v], {}
+        for term, covariance in zip(self.terms, covariances, strict=True):
+            same = np.equal.outer(term.codes[self.seen], term.codes[self.seen])
+            z, start = term.matrix[self.seen].T, len(first)
+            loaded = _cholesky(covariance).T @ z
+            v = v + same * (loaded.T @ loaded)
+            entries = list(zip(*np.tril_indices(len(z)), strict=True))
+            first += [same * _both_ways(z[row], loaded[column]) for row, column in entries]
+            for (i, (a, b)), (j, (c, d)) in product(enumerate(entries, start), repeat=2):
+                if b == d:
+                    second[i, j] = same * _both_ways(z[a], z[c])
+        inverse = np.linalg.inv(v)
+        phi = np.linalg.inv(self.x.T @ inverse @ self.x)
+        loadings = contrasts @ phi @ self.x.T @ inverse
+        p = inverse - inverse @ self.x @ phi @ self.x.T @ inverse
+        py, pv = p @ self.y, p @ np.array(first)
+        hessian = 2 * (np.array(first) @ py) @ (pv @ py).T - np.einsum("iab,jba->ij", pv, pv)
+        for place, matrix in second.items():
+            hessian[place] += (p * matrix).sum() - py @ matrix @ py
+        units = np.sqrt(np.abs(np.diag(hessian))).clip(1e-150)
+        hessian /= np.outer(units, units)
+        gradients = np.einsum("ca,iab,cb->ci", loadings, np.array(first), loadings) / units
+        spread = np.einsum("ci,ij,cj->c", gradients, np.linalg.pinv(hessian), gradients)
+        return np.einsum("cp,pq,cq->c", contrasts, phi, contrasts) ** 2 / spread, float(
+            np.linalg.cond(hessian)
+        )
+
+
+def _both_ways(a: Floats, b: Floats) -> Floats:
+    return np.outer(a, b) + np.outer(b, a)
+
+
+def _cholesky(covariance: Floats) -> Floats:
+    """The lower factor, without pivoting, of a matrix that may be singular."""
+    left, lower = covariance.copy(), np.zeros(covariance.shape)
+    for k in range(len(left)):
+        if left[k, k] > 1e-12 * covariance[k, k]:
+            lower[k:, k] = left[k:, k] / np.sqrt(left[k, k])
+            left -= np.outer(lower[:, k], lower[:, k])
+    return lower

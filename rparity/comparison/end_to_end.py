@@ -69,6 +69,8 @@ def check_end_to_end(
         # Every gene enters B and the adjustment, which the table stage has checked on R's fits.
         repaired = same_t if column in ("B", "adj.P.Val") else agrees(tolerance, patched, reference, scale)
         findings += [each.only(repaired) for each in (*_rules(ledger, table), *causes)]
+        if key == ("f", "P.Value"):
+            findings += [each for each in ledger.explained("table") if each.name == Explanation.F_TEST_DF]
         findings += [each for each in fitted.findings if each.name != Explanation.EXACT_CONTRASTS]
         faithful = agrees(tolerance, values, staged, scale) & unblemished
         findings = [each.only(faithful) for each in findings]

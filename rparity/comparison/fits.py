@@ -8,7 +8,7 @@ from cytepool import stats
 from cytepool.arrays import Flags, Floats
 from rparity.comparison.checks import Explanation, Finding
 from rparity.comparison.ledger import Ledger, agrees, own_size
-from rparity.comparison.optima import check_optimum, check_tight_fit, exact_fit, sigma
+from rparity.comparison.optima import check_optimum, check_tight_fit, exact_derivatives, exact_fit, sigma
 from rparity.comparison.weights import Weighted, check_correlation
 
 Tests = stats.LinearTests | stats.FixedEffectTests
@@ -118,12 +118,12 @@ def check_mixed_fit(ledger: Ledger, tests: stats.FixedEffectTests, weighted: Wei
     """The REML fit and its tests: against tightened lme4, and then against dream itself."""
     fit = tests.fit
     both, apart = check_tight_fit(ledger, fit, "lme4", weighted.kept)
-    fallbacks = _check_lme4_tests(ledger, tests, both, apart) if both.any() else []
+    of_tests = _check_lme4_tests(ledger, tests, both, apart) if both.any() else []
     if "dream/error" not in ledger:
         return Fitted(tests, "lme4", ledger["lme4/error"] == "", [])
     ledger.stage = "fit"
     both, apart = check_optimum(ledger, fit, "dream", "dream's", weighted.kept)
-    findings = [finding.only(ledger.unblemished()) for finding in (*fallbacks, *apart)]
+    findings = [finding.only(ledger.unblemished()) for finding in (*of_tests, *apart)]
     r_sigma = ledger["dream/sigma"]
     r_errors = ledger["dream/stdev_unscaled"] * r_sigma[:, None]
 
@@ -162,11 +162,14 @@ def _check_lme4_tests(
         errors = np.where(adjusted[:, None], ledger["lme4/adjusted_standard_error"], errors)
         df = np.where(adjusted[:, None], ledger["lme4/adjusted_df"], df)
     compare("standard error", tests.standard_error, errors)
-    compare("df", tests.df, df)
+    derivatives = exact_derivatives(
+        tests, ledger["lme4/criterion"], both & ~agrees("mixed fit", tests.df, df)
+    )
+    ledger.compare("df", "mixed fit", tests.df, df, where=both, findings=[*apart, derivatives])
     compare("effective df", tests.fit.effective_df, ledger["lme4/effective_df"])
     if "lme4/residual_df" in ledger:
         compare("residual df", tests.fit.residual_df, ledger["lme4/residual_df"])
-    return fallbacks
+    return [*fallbacks, derivatives]
 
 
 def _kenward_roger_rule(ledger: Ledger, ours: Flags) -> tuple[Flags, list[Finding]]:

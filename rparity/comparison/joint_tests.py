@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import chdtri, fdtrc
+from scipy.special import chdtrc, chdtri, fdtrc
 
 from cytepool import stats
 from cytepool.arrays import Floats
@@ -11,7 +11,7 @@ from cytepool.formula import INTERCEPT
 from rparity.comparison.checks import Explanation, Finding
 from rparity.comparison.fits import Fitted, Tests
 from rparity.comparison.ledger import Ledger, agrees, own_size
-from rparity.comparison.tables import FLOOR, columns_of, compare_table, on_r_fit, r_prior
+from rparity.comparison.tables import FLOOR, columns_of, comparable, compare_table, on_r_fit, r_prior
 from rparity.reference import DECISION_LFC
 
 
@@ -45,7 +45,10 @@ def _check_approximate(ledger: Ledger, fitted: Fitted) -> None:
     prior, where = r_prior(ledger, fitted), fitted.tests.fit.has_fit
     tests = on_r_fit(ledger, replace(fitted, tests=by_limma_rule(fitted.tests)), ledger.options.f_test, where)
     joint = stats.f_tests(tests, prior)
-    compare_table(ledger, "f", {"F": joint.statistic[:, None], "P.Value": joint.p_value[:, None]}, where, {})
+    columns = {"F": joint.statistic[:, None], "P.Value": joint.p_value[:, None]}
+    rule = _chi_square_rule(ledger, joint)
+    compare_table(ledger, "f", columns, where, {"P.Value": rule})
+    vars(joint)["p_value"] = ledger["table/f/P.Value"][:, 0]  # The decisions too start from R's inputs.
     p = stats.moderated_t_tests(tests, prior).p_value
     for method in ("hierarchical", "nestedF"):
         if f"table/joint_decisions/{method}" in ledger and where.all():
@@ -53,6 +56,20 @@ def _check_approximate(ledger: Ledger, fitted: Fitted) -> None:
             ledger.compare(
                 f"{method} decisions", "identical", calls, ledger[f"table/joint_decisions/{method}"]
             )
+
+
+def _chi_square_rule(ledger: Ledger, joint: stats.FTests) -> Finding:
+    """If the first gene's prior df are infinite, limma takes every gene's to be, even an outlier's."""
+    ours, reference = (
+        comparable("P.Value", p)
+        for p in (chdtrc(joint.df1, joint.df1 * joint.statistic), ledger["table/f/P.Value"][:, 0])
+    )
+    holds = agrees("closed form", ours, reference, own_size(reference)) & np.isinf(ledger["prior/df"][0])
+
+    def evidence(gene: int) -> str:
+        return f"our F gives R's p-value on the first gene's infinite df; its own are {joint.df2[gene]:.4g}"
+
+    return Finding(Explanation.F_TEST_DF, holds, evidence)
 
 
 def _check_exact(ledger: Ledger, fitted: Fitted) -> None:

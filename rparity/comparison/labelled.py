@@ -16,9 +16,9 @@ def run_labelled(ledger: Ledger, kept: Flags) -> Any:
     case, options, weighted = ledger.case, ledger.options, recorded_weights(ledger).kept
     shared: dict[str, Any] = {"samples": case.samples, "check_scale": False}
     preparing = _named(options, "quality_weights", "quantile_normalize", "block", "correlation")
-    testing = _named(options, "exact_contrasts", "ddf", "trend", "robust", "prior_estimator") | {
-        "contrasts": options.contrasts or None
-    }
+    testing = _named(options, "contrasts", "exact_contrasts", "trend", "robust", "prior_estimator")
+    if case.mixed:
+        testing["ddf"] = options.ddf
     is_partition = case.analysis.startswith("variance")
     if not case.from_counts:
         data, weights = _inputs(ledger, ledger.genes[kept])

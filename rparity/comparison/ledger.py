@@ -14,6 +14,10 @@ from rparity.recordings import Recording
 from rparity.tolerances import TOLERANCES
 
 
+class NothingLeft(Exception):
+    """The later stages cannot be compared, for a reason that the checks so far account for."""
+
+
 class Ledger:
     """Collects checks under the current `stage`. Indexing gives one of R's outputs."""
 

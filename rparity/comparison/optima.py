@@ -22,6 +22,10 @@ errors away. At this multiple, the criterion's tolerance reaches an error of 100
 _EXACT = 1e-6
 """Residuals this small, relative to the spread of the values, are rounding."""
 
+_DIFFERENCING_ERROR = 1e-8
+"""The relative error of lmerTest's df when the Hessian is well conditioned. Its steps are a fixed share of
+each parameter, so the error grows quickly in a narrow valley."""
+
 _SMALL_SIGMA = 0.05
 """A fit is taken to be on its way to sigma = 0 only below this share of the gene's standard deviation."""
 
@@ -29,6 +33,10 @@ _SMALL_SIGMA = 0.05
 def sigma(fit: stats.MixedModelEstimates) -> Floats:
     """The residual standard deviation at the mean weight, which is what lme4 is made to report."""
     return np.sqrt(fit.residual_variance / fit.mean_weights)
+
+
+def _mean_one_weights(fit: stats.MixedModelEstimates) -> Floats:
+    return np.broadcast_to(1.0 if fit.weights is None else fit.weights, fit.values.shape) / fit.mean_weights
 
 
 @lru_cache(maxsize=1)
@@ -71,6 +79,21 @@ def unidentified(fit: stats.MixedModelEstimates, criterion: Floats) -> Finding:
         return f"the criteria are equal, and the design leaves {spare[gene]} variance parameters undetermined"
 
     return Finding(Explanation.UNIDENTIFIED_VARIANCES, spare > 0, evidence)
+
+
+def exact_derivatives(tests: stats.FixedEffectTests, criterion: Floats, among: Flags) -> Finding:
+    """At R's optimum our df are those of exact derivatives, where numerical ones are ill-conditioned."""
+    fit, condition = tests.fit, np.zeros(len(among))
+    level = np.abs(criterion + 2 * fit.log_likelihood) <= TOLERANCES["criterion"].limit
+    for gene in np.flatnonzero(among & level & is_sound(fit) & (tests.ddf == "satterthwaite")):
+        components = fit.residual_variance[gene], [each[gene] for each in fit.random_covariances]
+        df, found = DenseModel.of(fit, gene).satterthwaite_df(*components, tests.contrasts)
+        condition[gene] = found if agrees("mixed fit", tests.df[gene], df).all() else 0
+
+    def evidence(gene: int) -> str:
+        return f"exact derivatives give our df, and the Hessian's condition number is {condition[gene]:.2g}"
+
+    return Finding(Explanation.EXACT_DERIVATIVES, condition > 0, evidence, _DIFFERENCING_ERROR * condition**2)
 
 
 def _reproduced(values: Floats, design: Design, among: Flags) -> tuple[Flags, Flags]:
@@ -175,7 +198,7 @@ def check_tight_fit(
             f"{method} fitted values",
             "mixed fit",
             *fitted,
-            scale=r_sigma[:, None],
+            scale=r_sigma[:, None] / np.sqrt(_mean_one_weights(fit)).T,
             where=both,
             findings=apart,
         )

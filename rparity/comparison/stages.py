@@ -11,7 +11,7 @@ from rparity.comparison.checks import STAGES
 from rparity.comparison.end_to_end import check_end_to_end
 from rparity.comparison.fits import check_linear_fit, check_mixed_fit, our_tests
 from rparity.comparison.joint_tests import check_joint_tests
-from rparity.comparison.ledger import Ledger, own_size
+from rparity.comparison.ledger import Ledger, NothingLeft, own_size
 from rparity.comparison.mixed_weights import check_mixed_voom
 from rparity.comparison.priors import check_prior
 from rparity.comparison.results import Comparison
@@ -38,6 +38,8 @@ def compare(recording: Recording) -> Comparison:
         warnings.simplefilter("ignore", ContrastWarning)  # Advice on the case, which is not about parity.
         try:
             _run_stages(ledger)
+        except NothingLeft as reason:
+            _skip_the_rest(ledger, str(reason))
         except InputError as error:
             ledger.compare_names("outcome", [f"refused: {error}"], ["a result"])
             _skip_the_rest(ledger, "cytepool refused the case")
@@ -59,8 +61,7 @@ def _run_stages(ledger: Ledger) -> None:
     if case.analysis == "model_matrix":
         return
     if ledger.has_failed():
-        _skip_the_rest(ledger, "the designs differ")
-        return
+        raise NothingLeft("the designs differ")
     if case.from_counts:
         ledger.stage = "filter"
         preparation.check_filter(ledger)
@@ -92,16 +93,16 @@ def _test_stages(ledger: Ledger, ours: Weighted) -> None:
     else:
         fitted = check_mixed_fit(ledger, tests, recorded)
     if "prior/posterior" not in ledger or np.isnan(ledger["prior/posterior"]).all():
-        _skip_the_rest(ledger, "R found no prior")
-        return
+        raise NothingLeft("R found no prior")
     ledger.stage = "prior"
     squeezed = check_prior(ledger, fitted)
     if fitted.source == "lme4":
-        _skip_the_rest(ledger, _WITHOUT_VARIANCE_PARTITION)
-        return
+        raise NothingLeft(_WITHOUT_VARIANCE_PARTITION)
     ledger.stage = "table"
     check_tables(ledger, fitted)
     check_joint_tests(ledger, fitted)
+    if not tests.fit.has_fit[fitted.kept].any():
+        raise NothingLeft("none of R's genes has a fit")
     ledger.stage = "end to end"
     check_end_to_end(ledger, ours, fitted, squeezed)
 

@@ -19,6 +19,7 @@ with_model <- function(study, formula) {
     formula <- logged(lme4::nobars(formula))
   }
   study$design <- logged(model.matrix(formula, study$samples))
+  if (nrow(study$design) < nrow(study$samples)) stop("the formula gives NaN for some samples")
   study
 }
 

@@ -19,7 +19,7 @@ few = settings(max_examples=15, phases=[Phase.generate])
 
 
 def has_a_minimum(case):
-    """With as many effects as values the criterion need have none, and rounding decides where a search ends."""
+    """With as many effects as values there need be none, and rounding decides where a search ends."""
     design = case.design
     effects = np.hstack([design.matrix, *map(z_matrix, design.random_terms)])
     observed = case.data.loc[:, case.complete].notna().drop_duplicates().to_numpy()

@@ -115,15 +115,14 @@ def test_generated_mixed_studies_end_to_end(case):
 
 @live
 def test_a_failure_shrinks_and_is_saved_as_a_recording(monkeypatch, tmp_path):
-    @settings(max_examples=20)
-    @given(strategies.studies("linear", n_features=20).filter(lambda case: case.from_counts))
+    @given(strategies.formulas())
     def check(case):
         strategies.require_live_parity(case, save_to=tmp_path / "failure.npz")
 
     with monkeypatch.context() as patch:
-        patch.setattr("cytepool.stats.constants.VOOM_PRIOR_COUNT", 1.0)
-        with pytest.raises(AssertionError, match="diverges from R at weights"):
+        patch.setattr("cytepool.formula.collation._collation_key", str)
+        with pytest.raises(AssertionError, match="diverges from R at design"):
             check()
     saved = load_recording(tmp_path / "failure.npz")
-    assert len(saved.case.samples) == 4
+    assert saved.case.formula == "~ group"
     compare(saved).require_parity()

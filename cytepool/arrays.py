@@ -21,14 +21,32 @@ def read_only(array: Array) -> Array:
     return view
 
 
+def unchanging(array: Floats, given: Any) -> Floats:
+    """`array`, made from `given`, for a fit that reads it again later: a copy if the caller can write to it.
+
+    pandas hands out read-only views of tables that can still be edited.
+    """
+    is_editable = array.flags.writeable or not isinstance(given, np.ndarray)
+    is_shared = is_editable and np.may_share_memory(array, np.asarray(given))
+    return read_only(array.copy() if is_shared else array)
+
+
 @dataclass(frozen=True, eq=False)
 class Frozen:
     """Base of frozen dataclasses: makes every array field, or tuple of arrays, read-only."""
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            value = getattr(self, field.name)
-            if isinstance(value, np.ndarray):
-                object.__setattr__(self, field.name, read_only(value))
-            elif type(value) is tuple and all(isinstance(item, np.ndarray) for item in value):
-                object.__setattr__(self, field.name, tuple(map(read_only, value)))
+            object.__setattr__(self, field.name, _frozen(getattr(self, field.name)))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Copied and unpickled arrays are writable until they are frozen again."""
+        vars(self).update({name: _frozen(value) for name, value in state.items()})
+
+
+def _frozen(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return read_only(value)
+    if type(value) is tuple and all(isinstance(item, np.ndarray) for item in value):
+        return tuple(map(read_only, value))
+    return value

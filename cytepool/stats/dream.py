@@ -92,6 +92,9 @@ def voom_with_dream_weights(
         raise TypeError(f"design must be a Design, got {type(design).__name__}")
     if not design.random_terms:
         raise InputError("The design has no random effects: use voom for it")
+    validation.require_sample_order(
+        design, counts=counts, library_sizes=library_sizes, norm_factors=norm_factors, weights=weights
+    )
     prior_weights, fits = _scaled_to_mean_one(weights, counts), []
 
     def fit(log_cpm: Floats) -> tuple[Floats, Floats]:

@@ -17,7 +17,13 @@ from cytepool.blas import serial_blas
 from cytepool.compiled import kernel
 from cytepool.errors import InputError
 from cytepool.formula import Design, require_estimable
-from cytepool.stats.validation import group_codes, number_between, precision_weights, responses
+from cytepool.stats.validation import (
+    group_codes,
+    number_between,
+    precision_weights,
+    require_sample_order,
+    responses,
+)
 from cytepool.threads import for_blocks
 
 ROUNDING = 1e-12
@@ -126,6 +132,7 @@ class LeastSquares:
         cls, values: Any, design: Any, weights: Any = None, block: Any = None, correlation: Any = None
     ) -> "LeastSquares":
         """Check the arguments of `fit_linear_model`."""
+        require_sample_order(design, values=values, weights=weights, block=block)
         values = responses(values, None)
         design = fixed_design(design, len(values))
         require_estimable(design)

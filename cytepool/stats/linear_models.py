@@ -1,12 +1,12 @@
 """A linear model for every feature, and t-tests of its contrasts: limma's `lmFit` and `contrasts.fit`."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from cytepool.arrays import Flags, Floats, Frozen, Integers, Labels, read_only
+from cytepool.arrays import Flags, Floats, Frozen, Integers, Labels, read_only, unchanging
 from cytepool.blas import serial_blas
 from cytepool.formula import Design, contrast_matrix
 from cytepool.stats import constants
@@ -114,6 +114,9 @@ def fit_linear_model(
     (array([[2., 5.]]), array([2.]), array([2.]))
     """
     problem = LeastSquares.checked(values, design, weights, block, correlation)
+    problem = replace(
+        problem, values=unchanging(problem.values, values), weights=unchanging(problem.weights, weights)
+    )
     n_features, size = problem.values.shape[1], problem.basis.shape[1]
     coefficients, unscaled = np.empty((2, n_features, size))
     variance, df, means = np.empty((3, n_features))

@@ -117,7 +117,9 @@ def voom(
     >>> result.weights.shape, round(result.span, 2)
     ((6, 400), 0.65)
     """
-
+    validation.require_sample_order(
+        design, counts=counts, library_sizes=library_sizes, norm_factors=norm_factors, weights=weights
+    )
     design = fixed_design(design, len(validation.stored_matrix(counts, "counts")))
     saturated = design.matrix.shape[1] == design.n_samples and not first_redundant_column(design.matrix)
 

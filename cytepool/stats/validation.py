@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from cytepool.arrays import Floats, Integers
 from cytepool.errors import InputError
+from cytepool.formula import Design
 
 
 def _holds_masked_array(value: object) -> bool:
@@ -63,6 +64,20 @@ def responses(value: Any, n_samples: int | None) -> Floats:
             f"feature {feature}"
         )
     return values
+
+
+def require_sample_order(design: object, **arguments: object) -> None:
+    """Refuse a table or series that names the samples of a formula's design, but in another order."""
+    if not isinstance(design, Design) or design.formula is None:
+        return
+    for name, value in arguments.items():
+        if isinstance(value, pd.DataFrame | pd.Series):
+            labels = tuple(map(str, value.index))
+            if labels != design.sample_names and sorted(labels) == sorted(design.sample_names):
+                raise InputError(
+                    f"{name} lists the design's samples in another order, and cytepool.stats pairs rows by "
+                    f"position. Reorder it, as with {name}.loc[samples.index]"
+                )
 
 
 def require_positive(array: Floats, name: str) -> None:

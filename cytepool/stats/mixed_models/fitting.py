@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cytepool import limits
-from cytepool.arrays import Flags, Floats, read_only
+from cytepool.arrays import Flags, Floats, unchanging
 from cytepool.errors import InputError, LimitError
 from cytepool.formula import Design
 from cytepool.stats import constants, validation
@@ -29,21 +29,15 @@ Columns = dict[str, Any]
 _FOR_TESTS = ("coefficients", *DERIVATIVES, "precision", "precision_gradient", "covariance")
 
 
-def _unchanging(array: Floats, given: Any) -> Floats:
-    """A fit reads its input again later, so it keeps a copy of what the caller could still write to."""
-    is_shared = array.flags.writeable and np.may_share_memory(array, np.asarray(given))
-    return read_only(array.copy() if is_shared else array)
-
-
 def _problem(
     values: ArrayLike, structure: Structure, weights: Any, method: str, n_threads: int | None
 ) -> Problem:
     restricted = validation.choice(method, "method", ("reml", "ml")) == "reml"
     responses = validation.responses(values, len(structure.basis))
     precision = validation.precision_weights(weights, responses.shape)
-    kept_weights = None if precision is None else _unchanging(precision, weights)
+    kept_weights = None if precision is None else unchanging(precision, weights)
     return Problem(
-        structure, _unchanging(responses, values), kept_weights, restricted, thread_count(n_threads)
+        structure, unchanging(responses, values), kept_weights, restricted, thread_count(n_threads)
     )
 
 
@@ -161,6 +155,7 @@ def fit_mixed_model_means(
     n_threads: int | None = None,
 ) -> MixedModelEstimates:
     """`fit_mixed_model` without what only tests need, for precision weights and variance partitions."""
+    validation.require_sample_order(design, values=values, weights=weights)
     problem = _problem(values, build_structure(design), weights, method, n_threads)
     return MixedModelEstimates(**_solve(design, problem, None, _only_estimates))
 
@@ -199,6 +194,7 @@ def fit_mixed_model(
     """
     if not isinstance(start, MixedModelEstimates | None):
         raise TypeError(f"start must be an earlier mixed-model fit, got {type(start).__name__}")
+    validation.require_sample_order(design, values=values, weights=weights)
     structure = start._problem.structure if start and start.design is design else build_structure(design)
     problem = _problem(values, structure, weights, method, n_threads)
     if start and (

@@ -8,15 +8,16 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cytepool.analyses.dropped import Dropped, Kind
-from cytepool.arrays import Flags, Floats
+from cytepool.arrays import Flags, Floats, Frozen, Labels
+from cytepool.stats.status import LABELS, NO_COUNTS, Status
 
 if TYPE_CHECKING:
     from cytepool.analyses.weighting import Weighting
 
 
 @dataclass(frozen=True, eq=False)
-class Dataset:
-    """A bulk study, or one cell type of a cube.
+class Dataset(Frozen):
+    """A bulk study, or one cell type of a cube. Its arrays are read-only, so that fits need not copy them.
 
     Attributes:
         values: (n_samples, n_features) counts or log expression, of any real type and layout.
@@ -87,6 +88,14 @@ class Dataset:
     def with_note(self, note: str) -> Self:
         """The same data, with one more line for the summary."""
         return replace(self, notes=(*self.notes, note))
+
+    def qualified(self, status: Labels) -> Labels:
+        """The status of fits to these values, which cannot tell that voom made some from zeros alone."""
+        if self.weighting is None:
+            return status
+        trend = self.weighting.result.trend
+        empty = ~trend.used & ~np.isnan(trend.sqrt_sd)
+        return np.where(empty & (status == LABELS[Status.OK]), NO_COUNTS, status) if empty.any() else status
 
     def labelled(self, array: NDArray[Any]) -> pd.DataFrame:
         """An (n_samples, n_features) array as a table of features by samples, without a copy."""

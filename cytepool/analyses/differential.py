@@ -48,6 +48,12 @@ class DifferentialExpression(FittedResult[TestedPart]):
         """The contrasts or, if there are none, the coefficients beside the intercept."""
         return default_tests(self._whole, self._contrasts)
 
+    @property
+    def default_coef(self) -> str | tuple[str, ...]:
+        """What `top_table` tests by default: the only one of `default_tests`, or all of them jointly."""
+        names = self.default_tests
+        return names if len(names) > 1 else names[0]
+
     def with_contrasts(self, contrasts: Any) -> Self:
         """This result with more named contrasts, given as to `dream`. Nothing is fitted again."""
         named = {**self._contrasts, **named_contrasts(self._whole, contrasts)}
@@ -73,7 +79,7 @@ class DifferentialExpression(FittedResult[TestedPart]):
 
         Args:
             coef: A coefficient, a named contrast or an expression such as "timeT3 - timeT2". A list of
-                them gives the F-test that all are zero. It may be left out if there is only one choice.
+                them gives the F-test that all are zero. By default, all `default_tests`, as in R.
             moderated: Whether the variances are moderated, as by `eBayes`.
             confint: Adds `CI.L` and `CI.R`: True for 95%, or the level.
             treat_lfc: Tests whether the log2 fold change exceeds this in size, as `treat` does.
@@ -83,8 +89,10 @@ class DifferentialExpression(FittedResult[TestedPart]):
             lfc: Keeps the rows whose log2 fold change is at least this in size.
             number: Keeps the first rows.
         """
-        coef = self._only_test() if coef is None else coef
+        coef = self.default_coef if coef is None else coef
         chosen = chosen_tests(self._whole, self._contrasts, coef)
+        if treat_lfc is not None:
+            number_between(treat_lfc, "treat_lfc", 0, np.inf, ends="[)")
         options = tables.TableOptions(switch(moderated, "moderated"), _confidence(confint), treat_lfc, adjust)
         by_part = {
             key: tables.t_table(self.parts[key], tests, options)
@@ -149,12 +157,6 @@ class DifferentialExpression(FittedResult[TestedPart]):
     @property
     def _contrasts(self) -> Mapping[str, Floats]:
         return next(iter(self.parts.values())).contrasts
-
-    def _only_test(self) -> str:
-        names = self.default_tests
-        if len(names) > 1:
-            raise InputError(f"Name one of {listing(names, 20)} to test, or give a list for their F-test")
-        return names[0]
 
     def _tests(self, chosen: Mapping[str, Floats]) -> dict[str | None, tables.Tests]:
         """The tests of the contrasts, in each part that can make them all."""

@@ -180,12 +180,31 @@ def dream_voom(
 
 
 def limma(
-    data: Any, formula: str | Formula, *, samples: pd.DataFrame | None = None, **options: Any
+    data: Any,
+    formula: str | Formula,
+    *,
+    samples: pd.DataFrame | None = None,
+    layer: str | None = None,
+    reference: Mapping[str, Any] | None = None,
+    contrasts: Any = None,
+    exact_contrasts: bool = True,
+    ddf: str = "adaptive",
+    trend: bool = False,
+    robust: bool = False,
+    prior_estimator: str | None = None,
+    weights: Any = None,
+    quality_weights: bool = False,
+    quantile_normalize: bool = False,
+    block: str | None = None,
+    correlation: float | None = None,
+    check_scale: bool = True,
+    n_threads: int | None = None,
+    client: Any = None,
 ) -> DifferentialExpression:
     """A linear model of each feature's log expression: `lmFit`, `contrasts.fit` and `eBayes` (Smyth 2004).
 
-    It takes the options of `dream`, but no random terms. For repeated measures, `block` names the column
-    for `duplicateCorrelation`.
+    The options are those of `dream`, but it takes no random terms, so `ddf` has no effect. For repeated
+    measures, `block` names the column for `duplicateCorrelation`.
 
     >>> from cytepool.simulate import simulate_study
     >>> study = simulate_study("small", n_features=200)
@@ -194,13 +213,37 @@ def limma(
     >>> len(result.top_table("effect"))
     200
     """
-    return dream(data, _fixed(formula, "limma", "dream"), samples=samples, **options)
+    formula = _fixed(formula, "limma", "dream")
+    return dream(**locals())
 
 
 def limma_voom(
-    data: Any, formula: str | Formula, *, samples: pd.DataFrame | None = None, **options: Any
+    data: Any,
+    formula: str | Formula,
+    *,
+    samples: pd.DataFrame | None = None,
+    layer: str | None = None,
+    reference: Mapping[str, Any] | None = None,
+    filter_features: bool = True,
+    normalization: str = "TMM",
+    span: Span = None,
+    voom_formula: str | Formula | None = None,
+    contrasts: Any = None,
+    exact_contrasts: bool = True,
+    ddf: str = "adaptive",
+    trend: bool = False,
+    robust: bool = False,
+    prior_estimator: str | None = None,
+    weights: Any = None,
+    quality_weights: bool = False,
+    quantile_normalize: bool = False,
+    block: str | None = None,
+    correlation: float | None = None,
+    check_scale: bool = True,
+    n_threads: int | None = None,
+    client: Any = None,
 ) -> DifferentialExpression:
-    """From counts to tests: `voom` and then `limma`. It takes the options of `dream_voom`.
+    """From counts to tests: `voom` and then `limma`. The options are as for `dream_voom`.
 
     >>> from cytepool.simulate import simulate_study
     >>> study = simulate_study("small", n_features=200)
@@ -208,7 +251,8 @@ def limma_voom(
     >>> 0 < result.part.correlation < 1
     True
     """
-    return dream_voom(data, _fixed(formula, "limma_voom", "dream_voom"), samples=samples, **options)
+    formula = _fixed(formula, "limma_voom", "dream_voom")
+    return dream_voom(**locals())
 
 
 def _fixed(formula: str | Formula, function: str, alternative: str) -> Formula:

@@ -66,7 +66,7 @@ def _is_increasing(positions: Integers) -> bool:
 
 def _from_expression(expression: Expression) -> Dataset:
     values, factors = expression.values, _by_sample(expression.norm_factors, expression)
-    names = values.columns
+    names, weights = values.columns, expression.weights
     table = pd.DataFrame(index=names) if expression.samples is None else expression.samples
     return Dataset(
         values=values.to_numpy().T,
@@ -75,7 +75,7 @@ def _from_expression(expression: Expression) -> Dataset:
         samples=table.iloc[match_samples(names, table.index)].rename(columns=str),
         library_sizes=_by_sample(expression.library_sizes, expression),
         norm_factors=None if factors is None or (factors == 1).all() else factors,
-        weights=None if expression.weights is None else expression.weights[names].to_numpy(np.float64).T,
+        weights=None if weights is None else np.array(weights[names].to_numpy().T, np.float64, order="C"),
         is_log=expression.is_log,
         notes=expression.notes,
     )

@@ -11,7 +11,7 @@ from cytepool.analyses.cell_types.designs import cell_type_design
 from cytepool.analyses.dataset import Dataset
 from cytepool.analyses.options import ModelOptions
 from cytepool.analyses.references import with_references
-from cytepool.analyses.spellings import refuse_mistyped_levels
+from cytepool.analyses.spellings import refuse_mistyped_levels, without_blanks
 from cytepool.analyses.supplied_weights import with_weights
 from cytepool.arrays import Integers
 from cytepool.errors import DesignError, InputError
@@ -26,6 +26,8 @@ def usable_samples(data: Dataset, model: ModelOptions, second_formula: Formula |
     named = [name for name in (model.block, model.weights) if isinstance(name, str)]
     columns = [*model.formula.variables, *(second_formula.variables if second_formula else ()), *named]
     require_columns(columns, data.samples)
+    whole = None if data.all_samples is None else without_blanks(data.all_samples, columns)
+    data = replace(data, samples=without_blanks(data.samples, columns), all_samples=whole)
     data = with_weights(data, model.weights)
     for column in columns:
         present = data.samples[column].notna().to_numpy()

@@ -17,6 +17,7 @@ from cytepool.analyses.running import run
 from cytepool.analyses.scales import checked_log_values
 from cytepool.analyses.summaries import Line, tally
 from cytepool.analyses.weighting import weigh
+from cytepool.arrays import Labels
 from cytepool.errors import InputError
 from cytepool.formula import Design, Formula, parse_formula
 from cytepool.stats.variance_partition import require_partition
@@ -28,9 +29,14 @@ class PartitionedPart(FittedPart):
 
     partition: stats.VarianceFractions
 
+    @property
+    def status(self) -> Labels:
+        """What became of each feature's fit."""
+        return self.data.qualified(self.partition.status)
+
     def lines(self) -> Iterator[Line]:
         yield from super().lines()
-        yield "Status", tally(self.partition.status)
+        yield "Status", tally(self.status)
         medians = np.nanmedian(self.partition.fractions, axis=0)
         shares = (f"{name} {median:.1%}" for name, median in zip(self.partition.names, medians, strict=True))
         yield "Medians", ", ".join(shares)
@@ -67,7 +73,7 @@ class VariancePartition(FittedResult[PartitionedPart]):
     def table(self) -> pd.DataFrame:
         """`fractions`, and then each feature's `status`, or `fit_status` if a term has that name."""
         table = self.fractions
-        status = np.concatenate([part.partition.status for part in self.parts.values()])
+        status = np.concatenate([part.status for part in self.parts.values()])
         return table.assign(**{"fit_status" if "status" in table else "status": status})
 
 

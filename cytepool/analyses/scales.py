@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from cytepool.analyses.dataset import Dataset
-from cytepool.arrays import Flags, Floats, read_only
+from cytepool.arrays import Flags, Floats
 from cytepool.errors import InputError
 from cytepool.messages import listing, quoted
 from cytepool.stats.counts import checked_counts
@@ -54,7 +54,7 @@ def checked_log_values(data: Dataset, *, check_scale: bool) -> Dataset:
     """The data with its own copy of the values. Infinity is refused, and with `check_scale` so are counts."""
     if data.weighting is not None:
         return data
-    data = replace(data, values=read_only(np.array(data.values, dtype=np.float64, order="C")))
+    data = replace(data, values=np.array(data.values, dtype=np.float64, order="C"))
     infinite = np.isinf(data.values)
     if infinite.any():
         raise InputError(

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cytepool.analyses.dataset import Dataset
-from cytepool.arrays import Floats, Integers, read_only
+from cytepool.arrays import Floats, Integers
 from cytepool.errors import InputError
 from cytepool.files.matching import find_samples, match_samples
 from cytepool.messages import listing
@@ -18,6 +18,8 @@ def with_weights(data: Dataset, weights: Any) -> Dataset:
     """The data with `weights`. Sample weights multiply any that it has; a whole matrix replaces them."""
     if weights is None:
         return data
+    if isinstance(weights, pd.DataFrame) and weights.shape[1] == 1:
+        weights = weights.iloc[:, 0]
     if isinstance(weights, str):
         array, source = _numbers(data.samples[weights]), f"the column {weights}"
     elif isinstance(weights, pd.Series):
@@ -26,10 +28,12 @@ def with_weights(data: Dataset, weights: Any) -> Dataset:
         array, source = _from_table(weights, data), "a table"
     else:
         array, source = _from_array(real_array(weights, "weights"), data), "an array"
+    if array.ndim == 2:
+        array = _without_shared_gaps(array, data)
     _require_positive(array, data, allow_missing=isinstance(weights, str))
     own = data.weights if array.ndim == 1 else None
     use = "are used" if data.weights is None else f"{'replace' if own is None else 'multiply'} the data's own"
-    combined = read_only(np.array(multiply_weights(own, array), order="C"))
+    combined = np.array(multiply_weights(own, array), order="C")
     return replace(data.with_note(f"Weights from {source} {use}"), weights=combined)
 
 
@@ -96,6 +100,16 @@ def _from_array(weights: Floats, data: Dataset) -> Floats:
         f"weights must have one value for each of the {n_samples} samples, or one for each of those and "
         f"each of the {n_features} features, got shape {weights.shape}"
     )
+
+
+def _without_shared_gaps(weights: Floats, data: Dataset) -> Floats:
+    """A missing value needs no weight. It gets its feature's mean weight, which leaves that mean as it is."""
+    missing = np.isnan(weights)
+    if not missing.any():
+        return weights
+    known = (~missing).sum(axis=0)
+    means = np.divide(np.nansum(weights, axis=0), known, out=np.ones(len(known)), where=known > 0)
+    return np.where(missing & np.isnan(data.values), means, weights)
 
 
 def _require_positive(weights: Floats, data: Dataset, *, allow_missing: bool) -> None:

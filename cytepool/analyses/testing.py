@@ -66,9 +66,8 @@ class TestedPart(FittedPart):
 
     def status_of(self, tests: stats.LinearTests | stats.FixedEffectTests) -> Labels:
         """The status of some tests of these fits or, if only that is missing, of their moderation."""
-        if not self.too_few_df.any():
-            return tests.status
-        return np.where(self.too_few_df, self._df_rule, tests.status)
+        status = self.data.qualified(tests.status)
+        return np.where(self.too_few_df, self._df_rule, status) if self.too_few_df.any() else status
 
     @property
     def _df_rule(self) -> str:

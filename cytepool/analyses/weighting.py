@@ -156,7 +156,8 @@ def _voom_function(design: Design, options: VoomOptions) -> Any:
     if options.quality_weights or options.quantile_normalize:
         raise InputError(
             "voom has quality weights and quantile normalisation only for a formula without random terms. "
-            "Give the weights such a formula of their own, with voom_formula (--voom-formula)"
+            "Give voom such a formula, and dream the full one. In one call, "
+            "that is voom_formula (--voom-formula)"
         )
     return stats.voom_with_dream_weights
 

@@ -155,9 +155,11 @@ def _has_samples_in_rows(frame: pd.DataFrame, samples: pd.DataFrame) -> bool:
         return bool(in_rows.any())
     # Both axes have some of the names, as when samples and genes are both numbered.
     share = in_columns.sum() / (in_columns | _unannotated(frame)).sum()
-    if in_rows.mean() == share:
+    rows = in_rows.mean(), in_rows.sum() == len(samples)
+    columns = share, in_columns.sum() == len(samples)
+    if rows == columns:
         raise InputError("Both the rows and the columns of the data are named like the samples: rename one")
-    return bool(in_rows.mean() > share)
+    return bool(rows > columns)
 
 
 def _no_sample_found(frame: pd.DataFrame, samples: pd.DataFrame) -> str:

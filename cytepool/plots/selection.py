@@ -10,7 +10,7 @@ from cytepool.analyses.differential import DifferentialExpression
 from cytepool.analyses.results import Result
 from cytepool.arrays import Integers
 from cytepool.errors import InputError
-from cytepool.messages import quoted, suggestion
+from cytepool.messages import listing, quoted, suggestion
 from cytepool.plots.canvas import require_type
 
 
@@ -21,8 +21,10 @@ def table_of(
     require_type(result, "result", DifferentialExpression)
     if not (joint or isinstance(coef, str | None)):
         raise TypeError(f"coef must name one coefficient or contrast, got {type(coef).__name__}")
+    coef = result.default_coef if coef is None else coef
+    if not (joint or isinstance(coef, str)):
+        raise InputError(f"Name one of {listing(coef, 20)} to plot")
     table = result.top_table(coef, sort_by="none", **options)
-    coef = result.default_tests[0] if coef is None else coef
     return table, coef if isinstance(coef, str) else f"F-test of {', '.join(coef)}"
 
 

@@ -35,6 +35,9 @@ LABELS = {
 PARTLY_ESTIMABLE = "ok, but some coefficients not estimable from the observed values"
 """Of a linear fit of a feature that, for instance, is missing in every sample of one group."""
 
+NO_COUNTS = "ok, but every count is zero"
+"""Of a feature that was not filtered out: its log counts per million follow the library sizes alone."""
+
 SHRUNKEN_ERROR = "ok, but unreliable: Kenward-Roger halved the SE"
 """Of a test in which dream's adjustment, which should only ever widen a standard error, halved it."""
 

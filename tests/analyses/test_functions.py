@@ -1,5 +1,7 @@
 """The labelled functions against the array level's steps, and identities between them."""
 
+import inspect
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -207,3 +209,20 @@ def test_a_term_named_status_keeps_its_column():
 def test_can_cor_pairs_of_numbers_is_their_absolute_correlation():
     found = cytepool.can_cor_pairs("~ age + rin", samples())
     pd.testing.assert_frame_equal(found, samples()[["age", "rin"]].corr().abs())
+
+
+@pytest.mark.parametrize(("linear", "mixed"), [(limma, dream), (limma_voom, dream_voom)])
+def test_limma_shows_its_options_and_refuses_others_in_its_own_name(linear, mixed):
+    assert inspect.signature(linear) == inspect.signature(mixed)
+    with pytest.raises(TypeError, match=rf"^{linear.__name__}\(\) .*'robst'"):
+        linear(counts(), FIXED, samples=samples(), robst=True)
+
+
+@pytest.mark.parametrize("formula", ["~ group", "~ rin + (1|donor)"])
+def test_an_unfiltered_feature_without_counts_is_marked(formula):
+    table = counts()
+    table.iloc[0] = 0
+    weighted = voom(table, formula, samples=samples(), filter_features=False)
+    tests = dream(weighted, formula).top_table(sort_by="none")
+    for status in (tests["status"], cytepool.variance_partitioning(weighted, formula).table()["status"]):
+        assert list(status.iloc[:2]) == ["ok, but every count is zero", "ok"]

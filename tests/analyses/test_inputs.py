@@ -195,3 +195,44 @@ def test_sample_weights_multiply_vooms_and_a_matrix_replaces_them(expected):
     assert_same_tests(limma(weighted, FIXED, weights=weighted.weights), expected)
     product = weighted.weights * samples()["rin"]
     assert_same_tests(limma(weighted, FIXED, weights="rin"), limma(weighted, FIXED, weights=product))
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_few_numbered_features_of_numbered_samples(transposed):
+    values = pd.DataFrame(log_values().to_numpy()[:5])
+    found = limma(values.T if transposed else values, FIXED, samples=samples().reset_index(drop=True))
+    expected = limma(log_values().iloc[:5], FIXED, samples=samples())
+    np.testing.assert_allclose(unsorted(found)["t"], unsorted(expected)["t"])
+
+
+def test_weights_as_a_table_of_one_column():
+    found = limma(log_values(), FIXED, samples=samples(), weights=samples()[["rin"]].iloc[::-1])
+    assert_same_tests(found, limma(log_values(), FIXED, samples=samples(), weights="rin"))
+
+
+@pytest.mark.parametrize("formula", [FIXED, MIXED])
+def test_a_missing_value_needs_no_weight(formula):
+    values, weights = log_values(), np.sqrt(counts() + 1)
+    values.iloc[0, 0] = weights.iloc[0, 0] = values.iloc[1] = weights.iloc[1] = np.nan
+    found = dream(values, formula, samples=samples(), weights=weights)
+    alone = dream(values.iloc[:1, 1:], formula, samples=samples(), weights=weights.iloc[:1, 1:])
+    first, second = (unsorted(each, moderated=False)[["t", "df"]].iloc[0] for each in (found, alone))
+    np.testing.assert_allclose(first, second, rtol=1e-6)
+    with pytest.raises(InputError, match="finite and positive, got nan"):
+        dream(log_values(), formula, samples=samples(), weights=weights)
+
+
+@pytest.mark.parametrize("dtype", [object, "string", "category"])
+def test_a_blank_cell_is_missing_and_not_the_reference_level(dtype):
+    table = samples().astype({"group": object})
+    table.loc[table.index[:2], "group"] = ["", " "]
+    found = limma(log_values(), FIXED, samples=table.astype({"group": dtype}))
+    assert list(found.dropped["name"]) == list(table.index[:2])
+    assert_same_tests(found, limma(log_values().iloc[:, 2:], FIXED, samples=samples()))
+    assert table["group"].iloc[0] == ""
+
+
+def test_a_stray_space_in_a_short_level_is_refused():
+    table = samples().assign(type=["WT ", *["WT"] * 11, *["KO"] * 12])
+    with pytest.raises(InputError, match="'WT ' where 11 others have 'WT'"):
+        limma(log_values(), "~ type", samples=table)

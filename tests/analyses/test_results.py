@@ -99,9 +99,10 @@ def test_new_contrasts_need_no_new_fit(result):
     assert result.contrasts.empty
 
 
-def test_with_no_coefficient_named_nothing_is_guessed(result):
-    with pytest.raises(InputError, match="Name one of 'grouptreated', 'sexmale'"):
-        result.top_table()
+def test_with_no_coefficient_named_all_but_the_intercept_are_tested_jointly(result):
+    pd.testing.assert_frame_equal(result.top_table(), result.top_table(BOTH))
+    named = result.with_contrasts({"a": "2 * grouptreated", "b": "sexmale - grouptreated"})
+    pd.testing.assert_frame_equal(named.top_table(), named.top_table(["a", "b"]))
     with pytest.raises(InputError, match="such as 'grouptreated - groupcontrol'"):
         limma_voom(counts(), "~ 0 + group", samples=samples()).top_table()
     only = limma_voom(counts(), "~ group", samples=samples())
@@ -163,3 +164,17 @@ def test_the_summary_gives_the_size_and_the_method(result):
 
 def test_a_result_survives_pickling(result):
     assert_same_tests(pickle.loads(pickle.dumps(result)), result)
+
+
+def test_a_bad_threshold_is_called_by_its_name(result):
+    with pytest.raises(InputError, match="treat_lfc must be"):
+        result.top_table(COEF, treat_lfc=-1)
+
+
+def test_fits_share_the_arrays_of_their_analysis():
+    table = samples()
+    table.loc[table.index[0], "sex"] = None
+    for formula in (FIXED, MIXED):
+        part = dream(voom(counts(), "~ group", samples=table), formula, quality_weights=True).part
+        assert np.shares_memory(part.fit.values, part.data.values)
+        assert np.shares_memory(part.fit.weights, part.data.weights)

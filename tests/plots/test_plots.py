@@ -142,6 +142,10 @@ def test_refusals(result, cube_result, weighted, ax):
         plots.feature_by_group(weighted, weighted.log_cpm.index[0] + "x", "group", ax=ax)
     with pytest.raises(InputError, match="no contrasts"):
         plots.contrast_weights(cube_result, ax=ax)
+    with pytest.raises(InputError, match="Name one of"):
+        plots.volcano(
+            cube_result[cube_result.cell_types[0]].with_contrasts({"a": "age", "b": "2 * age"}), ax=ax
+        )
     with pytest.raises(TypeError, match="one coefficient"):
         plots.volcano(result, ["gap", "sexmale"], ax=ax)
     with pytest.raises(TypeError, match="VariancePartition"):

@@ -23,6 +23,7 @@ from cytepool.cli.options import (
 )
 from cytepool.cli.output import Report, require_usable, write_report
 from cytepool.cli.waiting import working
+from cytepool.errors import InputError
 
 
 def dream_voom(
@@ -109,6 +110,11 @@ def variance_partitioning(
         is_counts = holds_counts(data, source["samples"], source["layer"]) if voom is None else voom
         if is_counts:
             options |= weighting.keywords() | {"voom_formula": voom_formula}
+        elif weighting != Voom() or voom_formula is not None:
+            raise InputError(
+                "DATA is taken as log expression, so voom's options would have no effect. "
+                "Leave them out or, if it holds counts, pass --voom"
+            )
         result = (partition_counts if is_counts else cytepool.variance_partitioning)(
             data, **source, **options
         )

@@ -12,7 +12,10 @@ from cytepool.messages import quoted
 if TYPE_CHECKING:
     import pandas as pd
 
-Threads = Annotated[int | None, Option(min=1, metavar="N", help="The most threads. [default: all cores]")]
+Threads = Annotated[
+    int | None,
+    Option("--threads", "--n-threads", min=1, metavar="N", help="The most threads. [default: all cores]"),
+]
 Quiet = Annotated[bool, Option("--quiet", help="Print no progress and no summary.")]
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="A Dask scheduler that shares out a cube's cell types.")

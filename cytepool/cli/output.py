@@ -90,7 +90,7 @@ def _write_folder(report: Report, folder: Path, inputs: Sequence[Path], *, plots
     from cytepool.files import atomic_path, write_table
 
     folder.mkdir(parents=True, exist_ok=True)
-    names = list(_FILES)
+    names, earlier = list(_FILES), _earlier_plots(folder)
     with ExitStack() as stack:
         table, dropped, summary, record = (
             stack.enter_context(atomic_path(folder / name, inputs=inputs)) for name in _FILES
@@ -106,7 +106,19 @@ def _write_folder(report: Report, folder: Path, inputs: Sequence[Path], *, plots
                     plot.replace(stack.enter_context(atomic_path(folder / plot.name, inputs=inputs)))
                     names.append(plot.name)
         record.write_text(json.dumps(_record(report, inputs, names), indent=2, default=str) + "\n", "utf-8")
+    for stale in earlier:
+        if stale.name not in names:
+            stale.unlink(missing_ok=True)
     return names
+
+
+def _earlier_plots(folder: Path) -> list[Path]:
+    """The plots that the record of an earlier run lists. They would pass for plots of the new results."""
+    try:
+        listed = set(json.loads((folder / "run.json").read_bytes())["files"])
+    except (OSError, ValueError, LookupError, TypeError):
+        return []
+    return [path for path in folder.glob("*.png") if path.name in listed]
 
 
 def _record(report: Report, inputs: Sequence[Path], files: Sequence[str]) -> dict[str, Any]:

@@ -41,7 +41,10 @@ def _reading(path: str | os.PathLike[str]) -> Iterator[Path]:
     except MemoryError:
         raise
     except UnicodeDecodeError:
-        raise InputError(f"Cannot read {file}: it is not UTF-8 text. Save it as CSV UTF-8") from None
+        raise InputError(
+            f"Cannot read {file}: it is not UTF-8 text. On Windows, Excel's plain CSV and Unicode Text are "
+            'not: save it as "CSV UTF-8" or as .xlsx'
+        ) from None
     except Exception as error:  # On a damaged file, each format's library raises kinds of its own.
         reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
         raise InputError(f"Cannot read {file}: {reason}") from error

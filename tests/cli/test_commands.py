@@ -233,3 +233,24 @@ def test_a_first_run_says_why_it_waits_and_ctrl_c_ends_it_there(folder):
         assert process.stderr.read() == ""
     assert process.returncode == -signal.SIGINT
     assert not (folder / "out").exists()
+
+
+def test_a_rerun_removes_the_plots_of_the_earlier_run_and_no_others(run, folder):
+    run("limma", *LOGS, FIXED, "--coef", COEF, "--out", "out")
+    assert (folder / "out" / "volcano.png").exists()
+    (folder / "out" / "mine.png").write_bytes(b"mine")
+    run("limma", *LOGS, "~ sex", "--out", "out", "--no-plots", "--n-threads", "1")
+    assert [path.name for path in folder.glob("out/*.png")] == ["mine.png"]
+
+
+@pytest.mark.parametrize("record", ["", "[1]", '{"files": 3}'])
+def test_a_record_of_another_kind_removes_nothing(run, folder, record):
+    (folder / "run.json").write_text(record)
+    (folder / "volcano.png").write_bytes(b"mine")
+    run("limma", *LOGS, FIXED, "--out", ".", "--no-plots")
+    assert (folder / "volcano.png").exists()
+
+
+def test_options_of_voom_are_refused_where_it_does_not_run(run):
+    printed = run("variance-partitioning", *LOGS, "~ (1|donor)", "--normalization", "RLE", status=2)
+    assert "would have no effect" in printed.err

@@ -142,7 +142,8 @@ def test_a_late_cell_decides_the_decimal_mark(read):
         ("a-1,b-2\n1,2\n3,4\n", "first column, 'a-1', is a sample"),
         (HEADER, "no table"),
         ("", "no table"),
-        (PLAIN.encode("utf-16"), "not UTF-8"),
+        (PLAIN.encode("utf-16"), 'not UTF-8.*Excel.*"CSV UTF-8"'),
+        (PLAIN.replace("gene", "gène").encode("cp1252"), 'not UTF-8.*Excel.*"CSV UTF-8"'),
     ],
 )
 def test_faults_are_named(read, content, message):

@@ -9,6 +9,7 @@ import numba
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _STEP_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_INLINE_OPTIONS: dict[str, Any] = {"forceinline": True, "_nrt": False}
 
 
 def kernel(function: Function) -> Function:
@@ -26,4 +27,4 @@ def step(function: Function) -> Function:
 
 def inline(function: Function) -> Function:
     """Compile a small step that allocates nothing into each of its callers."""
-    return cast(Function, numba.njit(function, forceinline=True, _nrt=False, **_STEP_OPTIONS))
+    return cast(Function, numba.njit(function, **_STEP_OPTIONS, **_INLINE_OPTIONS))

@@ -7,7 +7,7 @@ import argparse
 import os
 from collections.abc import Callable, Iterator
 
-from validation.benchmarks import commands, dream, linear, python_peers
+from validation.benchmarks import commands, dream, linear, python_peers, single_cells
 from validation.benchmarks.timing import Row
 
 SECTIONS: dict[str, Callable[[], Iterator[Row]]] = {
@@ -16,6 +16,7 @@ SECTIONS: dict[str, Callable[[], Iterator[Row]]] = {
     "shapes": dream.shapes,
     "fits": python_peers.fits,
     "limma": linear.workflow,
+    "single-cells": single_cells.single_cells,
     "commands": commands.commands,
     "growth": commands.growth,
 }

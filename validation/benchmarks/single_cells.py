@@ -1,15 +1,12 @@
-"""Benchmarks of pseudobulk and of a whole cube's analysis. Each returns its figures by name.
-
-python -m validation.benchmarks.single_cells [in-memory] [from-disk] [cell-types]
-"""
+"""pseudobulk beside scanpy and a plain read, and a whole cube's analysis beside the bulk call."""
 
 import resource
 import sys
 import tempfile
-import time
-from collections.abc import Callable
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from importlib.util import find_spec
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
@@ -22,6 +19,7 @@ from scipy import sparse
 
 import cytepool
 from cytepool.simulate import simulate_study
+from validation.benchmarks.timing import Row, seconds, versus
 
 LABELS: dict[str, Any] = {"sample": "sample", "cell_type": "cell_type"}
 N_SAMPLES, N_CELL_TYPES, COUNTS_PER_CELL = 100, 20, 500
@@ -29,39 +27,43 @@ READ_BLOCKS = (2**20, 2**24)
 """The values in one plain read. Streaming is compared with whichever is faster."""
 
 
-def in_memory(n_cells: int = 200_000, n_genes: int = 5_000) -> dict[str, float | None]:
-    """Seconds for pseudobulk, on all threads and on one, and for scanpy if it is installed."""
-    rng = np.random.default_rng(0)
-    cells = anndata.AnnData(_counts(rng, n_cells, n_genes), _labels(rng, n_cells))
-    figures: dict[str, float | None] = {
-        "cytepool": _best(lambda: cytepool.pseudobulk(cells, **LABELS)),
-        "cytepool_one_thread": _best(lambda: cytepool.pseudobulk(cells, **LABELS, n_threads=1)),
-    }
-    try:
-        from scanpy.get import aggregate
-    except ImportError:
-        return figures | {"scanpy": None}
-    theirs = cytepool.Cube.from_anndata(aggregate(cells, ["sample", "cell_type"], "sum"), **LABELS)
-    np.testing.assert_array_equal(cytepool.pseudobulk(cells, **LABELS).counts, theirs.counts)
-    return figures | {"scanpy": _best(lambda: aggregate(cells, ["sample", "cell_type"], "sum"))}
-
-
-def from_disk(n_cells: int = 2_000_000, n_genes: int = 20_000) -> dict[str, float]:
-    """Seconds for pseudobulk and for only reading the file, and the peak bytes in memory beyond the cube.
-
-    The file takes 4 kB a cell, in the temporary folder.
-    """
+def single_cells() -> Iterator[Row]:
+    """On every core unless stated. The file takes 8 GB of the temporary folder."""
+    yield from _in_memory(200_000, 5_000)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "cells.h5ad")
-        total = write_cells(path, n_cells, n_genes)
+        total = write_cells(path, 2_000_000, 20_000)
         with ProcessPoolExecutor(1, get_context("forkserver")) as fresh:  # Its peak memory is its own.
-            return fresh.submit(stream, path, total).result()
+            yield from fresh.submit(stream, path, total).result()
+    yield _cell_types(N_CELL_TYPES, 12_000)
 
 
-def cell_types(
-    n_cell_types: int = N_CELL_TYPES, n_genes: int = 12_000, n_threads: int | None = 1
-) -> dict[str, float]:
-    """Seconds a gene, counts to table, for a cube of `cohort` studies and for the same studies one by one."""
+def _pseudobulk_rows(job: str, cells: Any, theirs: float | None, peer: str) -> list[Row]:
+    return [
+        versus(
+            job + label,
+            seconds(partial(cytepool.pseudobulk, cells, **LABELS, n_threads=count), enough=30),
+            theirs,
+            peer,
+        )
+        for label, count in (("", None), (", one thread", 1))
+    ]
+
+
+def _in_memory(n_cells: int, n_genes: int) -> list[Row]:
+    rng = np.random.default_rng(0)
+    cells, theirs = anndata.AnnData(_counts(rng, n_cells, n_genes), _labels(rng, n_cells)), None
+    if find_spec("scanpy"):
+        from scanpy.get import aggregate
+
+        sums = partial(aggregate, cells, ["sample", "cell_type"], "sum")
+        expected = cytepool.Cube.from_anndata(sums(), **LABELS).counts
+        np.testing.assert_array_equal(cytepool.pseudobulk(cells, **LABELS).counts, expected)
+        theirs = seconds(sums)
+    return _pseudobulk_rows(f"{n_cells:,} cells by {n_genes:,} genes in memory", cells, theirs, "scanpy")
+
+
+def _cell_types(n_cell_types: int, n_genes: int) -> Row:
     studies = [simulate_study("cohort", n_features=n_genes, seed=seed) for seed in range(n_cell_types)]
     formula, coef = studies[0].formula, studies[0].coef
     obs = pd.concat(
@@ -72,14 +74,12 @@ def cell_types(
     cube = cytepool.Cube.from_anndata(anndata.AnnData(counts, obs.set_axis(_names(len(obs)))), **LABELS)
 
     def analyse(data: Any, samples: pd.DataFrame | None = None) -> pd.DataFrame:
-        return cytepool.dream_voom(data, formula, samples=samples, n_threads=n_threads).top_table(coef)
+        return cytepool.dream_voom(data, formula, samples=samples, n_threads=1).top_table(coef)
 
     analyse(studies[0].counts.head(200), studies[0].samples)
-    seconds = {
-        "bulk": _seconds(lambda: [analyse(study.counts, study.samples) for study in studies]),
-        "cube": _seconds(lambda: analyse(cube)),
-    }
-    return {name: value / (n_cell_types * n_genes) for name, value in seconds.items()}
+    bulk = seconds(lambda: [analyse(study.counts, study.samples) for study in studies], 1)
+    job = f"{n_cell_types} cell types of `cohort`, {n_genes:,} genes each, one thread"
+    return versus(job, seconds(partial(analyse, cube), 1), bulk, "the bulk call on each")
 
 
 def write_cells(path: Path, n_cells: int, n_genes: int, block: int = 50_000) -> int:
@@ -96,17 +96,14 @@ def write_cells(path: Path, n_cells: int, n_genes: int, block: int = 50_000) -> 
     return sum(int(part.data.sum(dtype=np.float64)) for part in parts)
 
 
-def stream(path: Path, total: int) -> dict[str, float]:
-    """The figures of `from_disk`, for a file whose counts add up to `total`."""
+def stream(path: Path, total: int) -> list[Row]:
+    """The rows for a file whose counts add up to `total`."""
     cube = cytepool.pseudobulk(path, **LABELS)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     np.testing.assert_equal(cube.counts.sum(), total)
-    return {
-        "h5py": min(_best(partial(_read, path, size)) for size in READ_BLOCKS),
-        "cytepool": _best(lambda: cytepool.pseudobulk(path, **LABELS)),
-        "cytepool_one_thread": _best(lambda: cytepool.pseudobulk(path, **LABELS, n_threads=1)),
-        "peak_bytes_beyond_cube": peak - cube.counts.nbytes,
-    }
+    reading = min(seconds(partial(_read, path, size)) for size in READ_BLOCKS)
+    job = f"2 million cells from disk, in {(peak - cube.counts.nbytes) / 1e9:.2f} GB beyond the cube"
+    return _pseudobulk_rows(job, path, reading, "h5py, only reading")
 
 
 def _read(path: Path, size: int) -> None:
@@ -139,19 +136,3 @@ def _labels(rng: np.random.Generator, n_cells: int) -> pd.DataFrame:
 
 def _names(count: int) -> pd.Index:
     return pd.RangeIndex(count).astype(str).astype(object)
-
-
-def _seconds(job: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    job()
-    return time.perf_counter() - start
-
-
-def _best(job: Callable[[], object], repeats: int = 3) -> float:
-    return min(_seconds(job) for _ in range(repeats))
-
-
-if __name__ == "__main__":
-    benchmarks: dict[str, Any] = {"in-memory": in_memory, "from-disk": from_disk, "cell-types": cell_types}
-    for chosen in sys.argv[1:] or benchmarks:
-        print(chosen, benchmarks[chosen]())

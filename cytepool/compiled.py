@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-
-def _compile(function: Callable[..., Any], **options: Any) -> Any:
-    return numba.njit(function, **(options | {"error_model": "numpy", "no_cfunc_wrapper": True}))
+_njit: Any = numba.njit  # Its annotations leave out several options.
+_compile = partial(_njit, error_model="numpy", no_cfunc_wrapper=True)
 
 
 def kernel(function: Function) -> Function:

@@ -100,16 +100,22 @@ class DenseModel:
     def satterthwaite_df(
         self, variance: float, covariances: Sequence[Floats], contrasts: Floats
     ) -> tuple[Floats, float]:
-        """The df from exact derivatives in the Cholesky factors, and the Hessian's condition number."""
+        """The df from exact derivatives, and the factor by which they magnify errors of differencing.
+
+        Steps of a fixed share of each parameter are too long in a narrow valley, and drown in rounding
+        where the criterion hardly depends on a small parameter.
+        """
         v = np.diag(variance / self.weights)
-        first, second = [v], {}
+        first, second, parameters = [v], {}, [1.0]
         for term, covariance in zip(self.terms, covariances, strict=True):
             same = np.equal.outer(term.codes[self.seen], term.codes[self.seen])
             z, start = term.matrix[self.seen].T, len(first)
-            loaded = _cholesky(covariance).T @ z
+            lower = _cholesky(covariance)
+            loaded = lower.T @ z
             v = v + same * (loaded.T @ loaded)
             entries = list(zip(*np.tril_indices(len(z)), strict=True))
             first += [same * _both_ways(z[row], loaded[column]) for row, column in entries]
+            parameters += [lower[entry] for entry in entries]
             for (i, (a, b)), (j, (c, d)) in product(enumerate(entries, start), repeat=2):
                 if b == d:
                     second[i, j] = same * _both_ways(z[a], z[c])
@@ -125,9 +131,9 @@ class DenseModel:
         hessian /= np.outer(units, units)
         gradients = np.einsum("ca,iab,cb->ci", loadings, np.array(first), loadings) / units
         spread = np.einsum("ci,ij,cj->c", gradients, np.linalg.pinv(hessian), gradients)
-        return np.einsum("cp,pq,cq->c", contrasts, phi, contrasts) ** 2 / spread, float(
-            np.linalg.cond(hessian)
-        )
+        condition, curvatures = np.linalg.cond(hessian), (units * parameters) ** 2
+        magnification = condition * (condition + 1 / curvatures[np.nonzero(parameters)].min())
+        return np.einsum("cp,pq,cq->c", contrasts, phi, contrasts) ** 2 / spread, float(magnification)
 
 
 def _both_ways(a: Floats, b: Floats) -> Floats:

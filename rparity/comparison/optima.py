@@ -23,8 +23,7 @@ _EXACT = 1e-6
 """Residuals this small, relative to the spread of the values, are rounding."""
 
 _DIFFERENCING_ERROR = 1e-8
-"""The relative error of lmerTest's df when the Hessian is well conditioned. Its steps are a fixed share of
-each parameter, so the error grows quickly in a narrow valley."""
+"""The relative error of lmerTest's numerical derivatives, before the df magnify it."""
 
 _SMALL_SIGMA = 0.05
 """A fit is taken to be on its way to sigma = 0 only below this share of the gene's standard deviation."""
@@ -83,17 +82,19 @@ def unidentified(fit: stats.MixedModelEstimates, criterion: Floats) -> Finding:
 
 def exact_derivatives(tests: stats.FixedEffectTests, criterion: Floats, among: Flags) -> Finding:
     """At R's optimum our df are those of exact derivatives, where numerical ones are ill-conditioned."""
-    fit, condition = tests.fit, np.zeros(len(among))
+    fit, magnification = tests.fit, np.zeros(len(among))
     level = np.abs(criterion + 2 * fit.log_likelihood) <= TOLERANCES["criterion"].limit
     for gene in np.flatnonzero(among & level & is_sound(fit) & (tests.ddf == "satterthwaite")):
         components = fit.residual_variance[gene], [each[gene] for each in fit.random_covariances]
         df, found = DenseModel.of(fit, gene).satterthwaite_df(*components, tests.contrasts)
-        condition[gene] = found if agrees("mixed fit", tests.df[gene], df).all() else 0
+        magnification[gene] = found if agrees("mixed fit", tests.df[gene], df).all() else 0
 
     def evidence(gene: int) -> str:
-        return f"exact derivatives give our df, and the Hessian's condition number is {condition[gene]:.2g}"
+        return f"exact derivatives give our df, and they magnify errors {magnification[gene]:.2g} times"
 
-    return Finding(Explanation.EXACT_DERIVATIVES, condition > 0, evidence, _DIFFERENCING_ERROR * condition**2)
+    return Finding(
+        Explanation.EXACT_DERIVATIVES, magnification > 0, evidence, _DIFFERENCING_ERROR * magnification
+    )
 
 
 def _reproduced(values: Floats, design: Design, among: Flags) -> tuple[Flags, Flags]:

@@ -12,6 +12,9 @@ from rparity.comparison.ledger import Ledger, agrees
 
 _LIKELIHOOD_SINCE = (3, 62)
 
+_WEIGHTLESS_DF = 1e-3
+"""So few df keep a variance among those of the likelihood estimator, with the least weight in its trend."""
+
 
 def has_older_limma(ledger: Ledger) -> bool:
     """Whether R's limma has only the moment estimator."""
@@ -46,20 +49,27 @@ def check_prior(ledger: Ledger, fitted: Fitted) -> stats.VariancePrior:
     }
     reference = _quantities(ledger["prior/variance"], ledger["prior/df"], ledger["prior/posterior"])
 
-    def squeezed(estimator: str | None) -> tuple[stats.VariancePrior, dict[str, Floats]]:
-        prior = stats.squeeze_variances(variance, df, prior_estimator=estimator, **options)
-        return prior, _quantities(prior.prior_variance, prior.prior_df, prior.posterior_variance)
+    def squeezed(estimator: str | None, unfitted_df: float = 0) -> stats.VariancePrior:
+        inputs = np.where(df == 0, 0, variance), np.where(df == 0, unfitted_df, df)
+        return stats.squeeze_variances(*inputs, prior_estimator=estimator, **options)
+
+    def shown_by(other: stats.VariancePrior, name: Explanation, evidence: str) -> Finding:
+        found = _quantities(other.prior_variance, other.prior_df, other.posterior_variance)
+        holds = np.all([agrees("closed form", found[each], reference[each]) for each in found], axis=0)
+        return Finding(name, holds, lambda _: evidence)
 
     _check_inputs(ledger, fitted, variance)
-    prior, ours = squeezed(ledger.options.prior_estimator)
-    findings = []
+    prior, findings = squeezed(ledger.options.prior_estimator), []
+    ours = _quantities(prior.prior_variance, prior.prior_df, prior.posterior_variance)
     if has_older_limma(ledger) and prior.prior_estimator != "moments":
-        prior, by_moments = squeezed("moments")
-        shown = np.all([agrees("closed form", by_moments[name], reference[name]) for name in ours], axis=0)
+        prior = squeezed("moments")
+        evidence = f"limma {ledger.recording.versions['limma']} has only the moment estimator; ours agrees"
+        findings.append(shown_by(prior, Explanation.OLDER_LIMMA, evidence))
+    elif prior.prior_estimator == "likelihood" and (df == 0).any():
         evidence = (
-            f"limma {ledger.recording.versions['limma']} has only the moment estimator, and ours agrees"
+            f"the prior is R's if {(df == 0).sum()} genes without residual df stay in, as variances of 0"
         )
-        findings.append(Finding(Explanation.OLDER_LIMMA, shown, lambda _: evidence))
+        findings.append(shown_by(squeezed("likelihood", _WEIGHTLESS_DF), Explanation.EXACT_FIT, evidence))
     where = fitted.kept & (df > 0)
     if where.sum() < 3:  # The prior has no weight, and R's value for it means nothing.
         del ours["prior variance"]

@@ -15,6 +15,7 @@ from rparity import bridge, record
 from rparity.cases import Case, Options
 from rparity.catalogue import CASES
 from rparity.recordings import Recording, RecordingError, load_recording
+from rparity.tolerances import TOLERANCES
 from tests.fixtures import FIXTURES, recorded
 
 NAME = "dream_observation_weights"
@@ -156,3 +157,10 @@ def test_recording_refuses_other_versions(monkeypatch, tmp_path, capsys):
     assert record.main(["--fixtures", str(tmp_path)]) == 2
     assert "lme4 1.1.38 (found 1.1.31), fANCOVA 0.6.1 (found none)" in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
+
+
+def test_the_manual_has_the_tolerances_and_the_pinned_versions():
+    page = (FIXTURES.parent / "docs" / "parity.md").read_text(encoding="utf-8")
+    for each in TOLERANCES.values():
+        assert f"| {each.quantities} | {each.against} | {each} | {each.reason} |" in page
+    assert " | ".join(bridge.PINNED.values()) in page.replace("-", ".")

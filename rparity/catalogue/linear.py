@@ -1,5 +1,7 @@
 """limma and voom, with each of their options."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -50,7 +52,11 @@ def tutorial_paired() -> Ingredients:
 @CASES
 def tutorial_group_means() -> Ingredients:
     values = studies.log_expression(_visits(), 200, effects=["visit"], zero_share=0.8, seed=84)
-    options = {"contrasts": _VISIT_CONTRASTS, "f_test": tuple(_VISIT_CONTRASTS), "treat_lfc": 0.3}
+    options: dict[str, Any] = {
+        "contrasts": _VISIT_CONTRASTS,
+        "f_test": tuple(_VISIT_CONTRASTS),
+        "treat_lfc": 0.3,
+    }
     return analysis("limma", values, _visits(), "~ 0 + visit + rin", **options)
 
 
@@ -106,7 +112,7 @@ def voom_unfiltered() -> Ingredients:
 def voom_given_library_sizes() -> Ingredients:
     counts = studies.counts(_visits(), 80, seed=7, depth=30)
     sizes, factors = 4000 + 300 * np.arange(12), 0.75 + np.arange(12) % 3 / 4
-    options = {"library_sizes": sizes, "norm_factors": factors, "filter_features": False}
+    options: dict[str, Any] = {"library_sizes": sizes, "norm_factors": factors, "filter_features": False}
     return analysis("limma_voom", counts, _visits(), "~ group", features=counts.index[::2], **options)
 
 
@@ -116,7 +122,7 @@ def limma_missing_values() -> Ingredients:
     values = studies.log_expression(samples, 250, effects=["group"], seed=8, missing_share=0.1)
     values.iloc[:4] = values.iloc[:4] * 8
     samples.loc["s05", "rin"] = np.nan
-    options = {"trend": True, "robust": True, "f_test": ("groupTreated", "rin")}
+    options: dict[str, Any] = {"trend": True, "robust": True, "f_test": ("groupTreated", "rin")}
     return analysis("limma", values, samples, "~ group + rin", coef="groupTreated", **options)
 
 

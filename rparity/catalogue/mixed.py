@@ -69,7 +69,11 @@ def _joint(n_donors: int) -> Ingredients:
     samples = studies.repeated_measures(n_donors, 3, seed=13).iloc[1:]
     counts = studies.counts(samples, _GENES, effects=["donor", "visit", "group"], seed=13)
     contrasts = {"late": "(visitv2 + visitv3)/2 - visitv1", "last": "visitv3 - visitv2"}
-    options = {"contrasts": contrasts, "f_test": ("late", "last", "groupTreated"), "treat_lfc": 0.2}
+    options: dict[str, Any] = {
+        "contrasts": contrasts,
+        "f_test": ("late", "last", "groupTreated"),
+        "treat_lfc": 0.2,
+    }
     return analysis("dream_voom", counts, samples, "~ 0 + visit + group + (1|donor)", confint=True, **options)
 
 

@@ -114,7 +114,7 @@ def judged(
     for finding in findings:
         for row in np.flatnonzero((verdict == UNEXPLAINED) & finding.holds & (errors <= finding.reach)):
             verdict[row], difference[row] = EXPLAINED, finding.name.value
-            evidence[row] = finding.evidence(row)
+            evidence[row] = finding.evidence(int(row))
     columns = {"ours": ours, "reference": reference, "error": errors}
     columns |= {"verdict": verdict, "difference": difference, "evidence": evidence}
     return pd.DataFrame(columns, index=pd.Index(labels, dtype=object))

@@ -50,7 +50,7 @@ class DenseModel:
         factors = [np.diag(np.sqrt(noise))]
         for term, root in zip(self.terms, roots, strict=True):
             factors.append((z_matrix(term)[self.seen].reshape(-1, len(root)) @ root).reshape(len(noise), -1))
-        lower = np.linalg.qr(np.hstack(factors).T, mode="r").T  # V = lower lower'
+        lower = np.transpose(np.linalg.qr(np.hstack(factors).T, mode="r"))  # V = lower lower'
         basis, triangle = np.linalg.qr(np.linalg.solve(lower, self.x))
         whitened = np.linalg.solve(lower, self.y)
         whitened -= basis @ (basis.T @ whitened)
@@ -132,7 +132,7 @@ class DenseModel:
         gradients = np.einsum("ca,iab,cb->ci", loadings, np.array(first), loadings) / units
         spread = np.einsum("ci,ij,cj->c", gradients, np.linalg.pinv(hessian), gradients)
         condition, curvatures = np.linalg.cond(hessian), (units * parameters) ** 2
-        magnification = condition * (condition + 1 / curvatures[np.nonzero(parameters)].min())
+        magnification = condition * (condition + 1 / curvatures[np.array(parameters) != 0].min())
         return np.einsum("cp,pq,cq->c", contrasts, phi, contrasts) ** 2 / spread, float(magnification)
 
 

@@ -28,7 +28,7 @@ def check_mixed_voom(ledger: Ledger) -> Weighted:
     kept, prior = recorded.kept, ledger.prior_weights
     if (fit.has_fit & kept).sum() < 2:
         raise NothingLeft("fewer than two genes have a fit to make a trend from")
-    settings = libraries(ledger) | {"span": resolved_span(ledger, kept)}
+    settings: dict[str, Any] = libraries(ledger) | {"span": resolved_span(ledger, kept)}
     weights = np.ones(values.shape)
     weights[:, kept] = stats.voom_with_dream_weights(
         ledger.values[:, kept], design, weights=None if prior is None else prior[:, kept], **settings

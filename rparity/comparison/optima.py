@@ -38,17 +38,19 @@ def _mean_one_weights(fit: stats.MixedModelEstimates) -> Floats:
     return np.broadcast_to(1.0 if fit.weights is None else fit.weights, fit.values.shape) / fit.mean_weights
 
 
+def _roots(fit: stats.MixedModelEstimates, gene: int) -> list[Floats]:
+    """A square root of each random term's covariance matrix."""
+    spectra = (np.linalg.eigh(each[gene]) for each in fit.random_covariances)
+    return [vectors * np.sqrt(values.clip(0)) for values, vectors in spectra]
+
+
 @lru_cache(maxsize=1)
 def is_sound(fit: stats.MixedModelEstimates) -> Flags:
     """Which genes' criterion, sigma and fitted values are those that their variance components imply."""
     sound = np.zeros(len(fit.has_fit), dtype=bool)
     for gene in np.flatnonzero(fit.has_fit):
-        model, spectra = (
-            DenseModel.of(fit, gene),
-            [np.linalg.eigh(each[gene]) for each in fit.random_covariances],
-        )
-        roots = [vectors * np.sqrt(values.clip(0)) for values, vectors in spectra]
-        criterion, scale, residuals = model.profile(fit.residual_variance[gene], roots)
+        model = DenseModel.of(fit, int(gene))
+        criterion, scale, residuals = model.profile(fit.residual_variance[gene], _roots(fit, int(gene)))
         ours = np.append(fit.residuals[model.seen, gene] / sigma(fit)[gene], 1)
         sound[gene] = agrees("mixed fit", ours, np.append(residuals / sigma(fit)[gene], scale), 1).all()
         sound[gene] &= abs(criterion + 2 * fit.log_likelihood[gene]) <= TOLERANCES["criterion"].limit
@@ -72,12 +74,33 @@ def unidentified(fit: stats.MixedModelEstimates, criterion: Floats) -> Finding:
     """Both criteria are the same, and different variance parameters give the data the same distribution."""
     level = (np.abs(criterion + 2 * fit.log_likelihood) <= TOLERANCES["criterion"].limit) & is_sound(fit)
     spare = np.zeros(len(level), dtype=int)
-    spare[level] = [DenseModel.of(fit, gene).spare_parameters() for gene in np.flatnonzero(level)]
+    spare[level] = [DenseModel.of(fit, int(gene)).spare_parameters() for gene in np.flatnonzero(level)]
 
     def evidence(gene: int) -> str:
         return f"the criteria are equal, and the design leaves {spare[gene]} variance parameters undetermined"
 
     return Finding(Explanation.UNIDENTIFIED_VARIANCES, spare > 0, evidence)
+
+
+def flat_in_sigma(fit: stats.MixedModelEstimates, criterion: Floats, r_sigma: Floats) -> Finding:
+    """The criteria are equal to rounding, and too flat for R's search to place sigma any better."""
+    rounding = _ROUNDING * (np.abs(criterion) + fit.n_observed)
+    level = (np.abs(criterion + 2 * fit.log_likelihood) <= rounding) & is_sound(fit)
+    curvature, step = np.full(len(level), np.inf), 0.01
+    for gene in np.flatnonzero(level & ~agrees("mixed fit", sigma(fit), r_sigma)).tolist():
+        variances = fit.residual_variance[gene] * np.exp([-step, 0, step])
+        values = [DenseModel.of(fit, gene).profile(each, _roots(fit, gene))[0] for each in variances]
+        curvature[gene] = max(np.diff(values, 2)[0], rounding[gene]) / step**2
+
+    def evidence(gene: int) -> str:
+        return f"the criteria are equal, and their curvature in log sigma^2 is only {curvature[gene]:.2g}"
+
+    return Finding(
+        Explanation.UNIDENTIFIED_VARIANCES,
+        np.isfinite(curvature),
+        evidence,
+        np.sqrt(2 * rounding / curvature),
+    )
 
 
 def exact_derivatives(tests: stats.FixedEffectTests, criterion: Floats, among: Flags) -> Finding:
@@ -86,7 +109,7 @@ def exact_derivatives(tests: stats.FixedEffectTests, criterion: Floats, among: F
     level = np.abs(criterion + 2 * fit.log_likelihood) <= TOLERANCES["criterion"].limit
     for gene in np.flatnonzero(among & level & is_sound(fit) & (tests.ddf == "satterthwaite")):
         components = fit.residual_variance[gene], [each[gene] for each in fit.random_covariances]
-        df, found = DenseModel.of(fit, gene).satterthwaite_df(*components, tests.contrasts)
+        df, found = DenseModel.of(fit, int(gene)).satterthwaite_df(*components, tests.contrasts)
         magnification[gene] = found if agrees("mixed fit", tests.df[gene], df).all() else 0
 
     def evidence(gene: int) -> str:
@@ -129,7 +152,7 @@ def no_minimum(fit: stats.MixedModelEstimates, criterion: Floats, r_sigma: Float
     holds, saturated = _reproduced(fit.values, fit.design, ~fit.has_fit | passed_us)
     for gene in np.flatnonzero(holds & saturated & (relative > np.sqrt(_EXACT))):
         target = criterion[gene] + slack
-        holds[gene] = DenseModel.of(fit, gene).criterion_without_noise(target) <= target
+        holds[gene] = DenseModel.of(fit, int(gene)).criterion_without_noise(target) <= target
 
     def evidence(gene: int) -> str:
         return f"its criterion falls as sigma goes to 0, and R stops at a sigma of {r_sigma[gene]:.2g}"
@@ -183,7 +206,12 @@ def check_optimum(
         where=both,
         findings=[exact],
     )
-    return both, [exact, unidentified(fit, criterion), true_optimum(fit, criterion, whose)]
+    return both, [
+        exact,
+        unidentified(fit, criterion),
+        true_optimum(fit, criterion, whose),
+        flat_in_sigma(fit, criterion, r_sigma),
+    ]
 
 
 def check_tight_fit(

@@ -35,7 +35,7 @@ def check_partition_fit(ledger: Ledger, weighted: Weighted) -> tuple[stats.Varia
 
 def _check_linear(ledger: Ledger, ours: stats.VarianceFractions) -> list[Finding]:
     fit, errors, reference = ours.fit, ledger["partition/error"], ledger["partition/fractions"]
-    has_fit = ~np.isnan(ours.fractions).any(axis=1)
+    has_fit = ~np.isnan(ours.fractions.sum(axis=1))
     exact = exact_fit(fit.values, fit.design, has_fit)
     ledger.compare(
         "has a fit",

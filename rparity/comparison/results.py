@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from rparity.comparison.checks import AGREEING, EXPLAINED, STAGES, UNEXPLAINED, VERDICTS, Check
@@ -50,7 +51,7 @@ class Comparison:
         `differences` lists every difference that explains it, and `evidence` gives the first piece for each.
         A failure that is not a gene's own, such as a wrong design, leaves every gene unexplained.
         """
-        fitted = self.recording.outputs.get("genes", [])
+        fitted = list(self.recording.outputs.get("genes", np.empty(0)))
         verdicts = dict.fromkeys(fitted, (AGREEING, ""))
         evidence: dict[str, dict[str, str]] = {}
         for check in self.checks:

@@ -8,7 +8,14 @@ from cytepool import stats
 from cytepool.arrays import Flags, Floats
 from rparity.comparison.checks import Explanation, Finding
 from rparity.comparison.ledger import Ledger, agrees, own_size
-from rparity.comparison.optima import check_optimum, check_tight_fit, exact_derivatives, exact_fit, sigma
+from rparity.comparison.optima import (
+    check_optimum,
+    check_tight_fit,
+    exact_derivatives,
+    exact_fit,
+    fragile_adjustment,
+    sigma,
+)
 from rparity.comparison.weights import Weighted, check_correlation
 
 Tests = stats.LinearTests | stats.FixedEffectTests
@@ -161,15 +168,16 @@ def _check_lme4_tests(
     if "lme4/adjusted_df" in ledger:
         errors = np.where(adjusted[:, None], ledger["lme4/adjusted_standard_error"], errors)
         df = np.where(adjusted[:, None], ledger["lme4/adjusted_df"], df)
-    compare("standard error", tests.standard_error, errors)
-    derivatives = exact_derivatives(
-        tests, ledger["lme4/criterion"], both & ~agrees("mixed fit", tests.df, df)
+    suspects = tests, ledger["lme4/criterion"], both & ~agrees("mixed fit", tests.df, df)
+    fragile, derivatives = fragile_adjustment(*suspects), exact_derivatives(*suspects)
+    ledger.compare(
+        "standard error", "mixed fit", tests.standard_error, errors, where=both, findings=[*apart, fragile]
     )
-    ledger.compare("df", "mixed fit", tests.df, df, where=both, findings=[*apart, derivatives])
+    ledger.compare("df", "mixed fit", tests.df, df, where=both, findings=[*apart, fragile, derivatives])
     compare("effective df", tests.fit.effective_df, ledger["lme4/effective_df"])
     if "lme4/residual_df" in ledger:
         compare("residual df", tests.fit.residual_df, ledger["lme4/residual_df"])
-    return [*fallbacks, derivatives]
+    return [*fallbacks, fragile, derivatives]
 
 
 def _kenward_roger_rule(ledger: Ledger, ours: Flags) -> tuple[Flags, list[Finding]]:

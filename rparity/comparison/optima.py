@@ -25,6 +25,9 @@ _EXACT = 1e-6
 _DIFFERENCING_ERROR = 1e-8
 """The relative error of lmerTest's numerical derivatives, before the df magnify it."""
 
+_RESOLUTION = 1e-6
+"""How closely a search that uses no derivatives can place a minimum: the root of a criterion's rounding."""
+
 _SMALL_SIGMA = 0.05
 """A fit is taken to be on its way to sigma = 0 only below this share of the gene's standard deviation."""
 
@@ -83,11 +86,16 @@ def unidentified(fit: stats.MixedModelEstimates, criterion: Floats) -> Finding:
 
 
 def flat_in_sigma(fit: stats.MixedModelEstimates, criterion: Floats, r_sigma: Floats) -> Finding:
-    """The criteria are equal to rounding, and too flat for R's search to place sigma any better."""
-    rounding = _ROUNDING * (np.abs(criterion) + fit.n_observed)
+    """The criteria are equal to rounding, and too flat for R's search to place sigma any better.
+
+    Rounding grows with the ratio of a random effect's variance to the residual's, once that passes about 100.
+    """
+    largest_ratio = fit.variance_components.max(axis=1) / sigma(fit) ** 2
+    rounding = _ROUNDING * (np.abs(criterion) + fit.n_observed * (1 + largest_ratio / 100))
     level = (np.abs(criterion + 2 * fit.log_likelihood) <= rounding) & is_sound(fit)
     curvature, step = np.full(len(level), np.inf), 0.01
-    for gene in np.flatnonzero(level & ~agrees("mixed fit", sigma(fit), r_sigma)).tolist():
+    suspect = (largest_ratio > 100) | ~agrees("mixed fit", sigma(fit), r_sigma)
+    for gene in np.flatnonzero(level & suspect).tolist():
         variances = fit.residual_variance[gene] * np.exp([-step, 0, step])
         values = [DenseModel.of(fit, gene).profile(each, _roots(fit, gene))[0] for each in variances]
         curvature[gene] = max(np.diff(values, 2)[0], rounding[gene]) / step**2
@@ -101,6 +109,24 @@ def flat_in_sigma(fit: stats.MixedModelEstimates, criterion: Floats, r_sigma: Fl
         evidence,
         np.sqrt(2 * rounding / curvature),
     )
+
+
+def fragile_adjustment(tests: stats.FixedEffectTests, criterion: Floats, among: Flags) -> Finding:
+    """Kenward and Roger's df move this far when the weights move by no more than a search can resolve."""
+    fit, reach = tests.fit, np.zeros(len(among))
+    level = np.abs(criterion + 2 * fit.log_likelihood) <= TOLERANCES["criterion"].limit
+    among = among & level & is_sound(fit) & (tests.ddf == "kenward-roger")
+    if among.any():
+        nudges = 1 + _RESOLUTION * np.random.RandomState(0).normal(size=(4, fit.design.n_samples, 1))
+        for weights in nudges * _mean_one_weights(fit)[:, among]:
+            refit = stats.fit_mixed_model(fit.values[:, among], fit.design, weights)
+            df = stats.fixed_effect_tests(refit, tests.contrasts, "kenward-roger").df
+            reach[among] = np.fmax(reach[among], np.abs(df / tests.df[among] - 1).max(axis=1))
+
+    def evidence(gene: int) -> str:
+        return f"a change of {_RESOLUTION:g} in the weights moves Kenward-Roger's df by {reach[gene]:.2g}"
+
+    return Finding(Explanation.UNIDENTIFIED_VARIANCES, among, evidence, reach)
 
 
 def exact_derivatives(tests: stats.FixedEffectTests, criterion: Floats, among: Flags) -> Finding:

@@ -42,8 +42,9 @@ def residual_df(points: Floats, records: Records, df: Floats) -> Floats:
 def shape(structure: Structure, points: Floats, records: Records, df: Floats) -> Shape:
     """The criterion's derivatives along the set of valid covariances.
 
-    Where an axis has variance zero, a covariance c with an axis of variance d can only be had together
-    with a variance c^2 / d. That bend adds curvature, as it does in lme4's Cholesky parameters.
+    A covariance c turns the larger of its axes, and so brings the smaller a variance c^2 / d. d is the larger
+    axis's scale or, where the smaller is held at zero, its variance. That bend adds curvature, as it does in
+    lme4's Cholesky parameters.
     """
     ratios, slope = points[:, :, 0], gradient(records, df)
     relative = records["quadratic_gradient"] / records["quadratic"][:, None]
@@ -57,7 +58,9 @@ def shape(structure: Structure, points: Floats, records: Records, df: Floats) ->
     entry = {(a, b): pair for pair, a, b in structure.pairs.tolist()}
     for ((a, b), pair), ((other_a, c), other) in product(entry.items(), repeat=2):
         if a == other_a:
-            bends = (ratios[:, a] > 0) & (ratios[:, b] == 0) & (ratios[:, c] == 0)
-            cost = 2 * np.maximum(slope[bends, b], 0) if b == c else slope[bends, entry[min(b, c), max(b, c)]]
-            hessian[bends, pair, other] += cost / ratios[bends, a]
+            on_boundary = (ratios[:, a] > 0) & (ratios[:, b] == 0) & (ratios[:, c] == 0)
+            cost = 2 * slope[:, b] if b == c else slope[:, entry[min(b, c), max(b, c)]]
+            hessian[:, pair, other] += cost / np.where(
+                on_boundary & ((cost > 0) | (b != c)), ratios[:, a], scale[:, a]
+            )
     return Shape(slope, hessian, scale)

@@ -1,8 +1,8 @@
 """Newton's method on the profiled criterion, for a block of features at once.
 
 A variance moves in x = log(1 + change / stride), where the stride is its natural scale: in that a balanced
-design's criterion is convex. It stops at exactly zero. A covariance moves linearly.
-Features leave the loop as they converge.
+design's criterion is convex. It stops at exactly zero. A covariance turns the larger of its
+two axes (see `criterion.shape`). Features leave the loop as they converge.
 """
 
 from typing import NamedTuple
@@ -20,6 +20,9 @@ from cytepool.stats.status import Status
 _MAX_RATIO = 1e10
 """Past this variance ratio rounding swamps the residuals, and the effects count as reproducing the values."""
 
+_MAX_SATURATED_RATIO = 1e8
+"""With as many effects as samples, a descent that ends past this ratio was stopped by rounding."""
+
 _NO_RESIDUAL = 1e-5
 """With as many effects as samples the criterion can fall, ever more slowly, as the residual df vanish."""
 
@@ -29,7 +32,7 @@ _LONGEST_STEP = 2.5
 _LAST_STEP = 3e-4
 """A Newton step this short is taken without another look: it leaves an error of about its square."""
 _SAME_BASIN = 0.3
-_MAX_ITERATIONS = 150
+_MAX_ITERATIONS = 300
 
 
 class Minima(NamedTuple):
@@ -99,7 +102,7 @@ def _propose(structure: Structure, points: Floats, records: Records, df: Floats)
     return _Proposal(step, scale, stride, -0.5 * np.einsum("gk,gk->g", slope, step), sizes.max(axis=1))
 
 
-def _move(structure: Structure, points: Floats, step: Floats, stride: Floats) -> Floats:
+def _move(structure: Structure, points: Floats, step: Floats, scale: Floats, stride: Floats) -> Floats:
     """The points after a step. A covariance matrix gets its new axes, and loses any negative variance."""
     ratios, moved = points[:, :, 0], points.copy()
     entries = np.maximum(ratios + stride * np.expm1(step), 0) * (step > np.log1p(-ratios / stride))
@@ -108,7 +111,10 @@ def _move(structure: Structure, points: Floats, step: Floats, stride: Floats) ->
         shrinkage = np.where(entries[:, a] < ratios[:, a], entries[:, a] / ratios[:, a], 1)
         entries[:, pair] = stride[:, pair] * step[:, pair] * shrinkage
     for term in (term for term in structure.terms if term.size > 1):
-        variances, axes = np.linalg.eigh(-_entries(term, entries))
+        matrices = _entries(term, entries)
+        covariances = np.tril(matrices, -1)
+        matrices += covariances / (scale + entries - ratios)[:, None, term.axes] @ covariances.swapaxes(1, 2)
+        variances, axes = np.linalg.eigh(-matrices)
         rank = (entries[:, term.axes] > 0).sum(axis=1, keepdims=True)
         moved[:, term.axes, 0] = np.maximum(-variances, 0) * (np.arange(term.size) < rank)
         term.turn(moved, axes.swapaxes(1, 2) @ term.directions(points))
@@ -161,7 +167,7 @@ def descend(features: Features, which: Integers, start: Floats, known: Floats | 
 
         step, scale, stride, gain, length = (field[active] for field in proposal)
         converged = np.where(better, (length < _LAST_STEP) | (gain < noise), length < 1e-3 * _LAST_STEP)
-        trial = _move(structure, minima.points[active], step, stride)
+        trial = _move(structure, minima.points[active], step, scale, stride)
         last = converged & better & (length < 0.1)
         minima.points[active[last]] = trial[last]
         minima.criterion[active[last]] -= gain[last]
@@ -172,5 +178,7 @@ def descend(features: Features, which: Integers, start: Floats, known: Floats | 
         if known is not None:
             going &= ~_is_near(trial, known[active], scale)
         active, trial = active[going], trial[going]
+    saturated = structure.pattern.first.array[-1] >= features.n_observed[which]
+    minima.status[saturated & (minima.points[:, :, 0].max(axis=1) > _MAX_SATURATED_RATIO)] = Status.EXACT_FIT
     minima.status[np.isinf(minima.criterion)] = Status.NOT_CONVERGED
     return minima

@@ -40,6 +40,8 @@ def _rivals(structure: Structure, points: Floats, scale: Floats) -> Floats:
             candidates.append(300 * scale * structure.is_variance)
         if len(axes) > 1:
             candidates += [axis * 10 * scale for axis in axes]
+            all_on = np.where(ratios > 0, ratios, switched) * structure.is_variance
+            candidates += [(1 - axis) * all_on for axis in axes]
             candidates += [(1 - axis) * 100 * scale * structure.is_variance for axis in axes]
     rivals = np.repeat(points, len(candidates), axis=0)
     rivals[:, :, 0] = np.stack(candidates, axis=1).reshape(rivals.shape[:2])

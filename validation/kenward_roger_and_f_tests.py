@@ -23,9 +23,8 @@ def spread(values: pd.Series | np.ndarray) -> str:
 
 
 def rows(comparisons: list[Comparison], quantity: str) -> pd.DataFrame:
-    """One quantity's rows, from all the comparisons."""
-    checks = (check for comparison in comparisons for check in comparison.checks)
-    return pd.concat([check.table for check in checks if check.quantity == quantity])
+    """One quantity's rows, from the first stage that has it in each comparison."""
+    return pd.concat(next(c.table for c in each.checks if c.quantity == quantity) for each in comparisons)
 
 
 def print_agreement(comparisons: list[Comparison], quantities: tuple[str, ...]) -> None:

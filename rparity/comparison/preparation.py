@@ -4,13 +4,21 @@ import numpy as np
 
 from cytepool import stats
 from cytepool.arrays import Floats
+from cytepool.errors import InputError
 from rparity.comparison.dense import z_matrix
-from rparity.comparison.ledger import Ledger
+from rparity.comparison.ledger import Ledger, NothingLeft
 
 
 def check_design(ledger: Ledger) -> None:
     """The samples used, the model matrix and its names, and each random term's levels and columns."""
-    design = ledger.case.design
+    try:
+        design = ledger.case.design
+    except InputError as error:
+        matrix = ledger["design/matrix"]
+        if np.linalg.matrix_rank(matrix) == matrix.shape[1]:
+            raise
+        ledger.not_checked["design"] = f"R's matrix has dependent columns, and cytepool refuses it: {error}"
+        raise NothingLeft("there is no design") from None
     same_samples = ledger.compare_names("samples", design.sample_names, ledger["design/samples"])
     if not (
         same_samples
@@ -32,7 +40,8 @@ def _compare_columns(
     ledger: Ledger, quantity: str, ours: Floats, reference: Floats, names: list[str]
 ) -> None:
     if names:
-        scale = np.abs(reference).max(axis=0)[:, None]
+        sizes = np.abs(reference).max(axis=0)
+        scale = np.maximum(sizes, 1e-7 * sizes.max())[:, None]  # R's polynomial contrasts hold 1e-17 for 0.
         ledger.compare(quantity, "closed form", ours.T, reference.T, scale=scale, labels=names)
 
 

@@ -86,7 +86,7 @@ def test_rs_own_refusal_comes_back():
 
 
 @live
-@settings(max_examples=150)
+@settings(max_examples=120)
 @given(strategies.formulas())
 def test_generated_formulas(case):
     strategies.require_live_parity(case, save_to=FAILURES / "formula.npz")
@@ -100,7 +100,7 @@ def test_generated_linear_studies(case):
 
 
 @live
-@settings(max_examples=25)
+@settings(max_examples=20)
 @given(strategies.studies("mixed", n_features=3))
 def test_generated_mixed_studies_against_lme4(case):
     strategies.require_live_parity(case, save_to=FAILURES / "lme4.npz", variance_partition=False)

@@ -72,14 +72,17 @@ class DenseModel:
         sizes = [term.matrix.shape[1] for term in self.terms]
         ends = np.cumsum([size**2 for size in sizes])
 
-        def criterion(entries: Floats) -> float:
+        def criterion(entries: Floats, noise: float) -> float:
             blocks = np.split(entries / np.linalg.norm(entries), ends[:-1])
             roots = [block.reshape(size, size) for block, size in zip(blocks, sizes, strict=True)]
-            return self.profile(1e-14 * self.weights.mean(), roots)[0]
+            return self.profile(noise * self.weights.mean(), roots)[0]
 
         lowest = np.inf
         for start in np.random.RandomState(0).normal(size=(8, ends[-1])):
-            lowest = min(lowest, minimize(criterion, start, method="BFGS").fun)
+            for noise in (1e-4, 1e-7, 1e-10, 1e-14):  # The valley narrows, so each search starts the next.
+                found = minimize(criterion, start, args=(noise,), method="BFGS")
+                start = found.x
+                lowest = min(lowest, found.fun) if noise <= 1e-10 else lowest
             if lowest <= target:
                 break
         return lowest

@@ -23,6 +23,8 @@ Tests = stats.LinearTests | stats.FixedEffectTests
 _MAX_CONDITION, _MIN_EIGENVALUE = 1e6, 1e-8
 """dream's bounds for Kenward and Roger's covariance, stated apart from cytepool's so that they check them."""
 
+_MAX_WEIGHT_RATIO = 1e13
+
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
@@ -121,15 +123,27 @@ def _compare_means(ledger: Ledger, ours: Floats, reference: Floats, where: Flags
     )
 
 
+def _within_precision(ledger: Ledger, weighted: Weighted) -> Flags:
+    """R's trend can touch zero, and give weights so uneven that any fit with them is rounding."""
+    if weighted.weights is None or not ledger.case.from_counts:
+        return weighted.kept
+    within = weighted.weights.max(axis=0) < _MAX_WEIGHT_RATIO * weighted.weights.min(axis=0)
+    if not within.all():
+        genes = ", ".join(ledger.genes[~within][:5])
+        ledger.not_checked["fit"] = f"R's weights span more than {_MAX_WEIGHT_RATIO:g} in some genes: {genes}"
+    return np.asarray(within)
+
+
 def check_mixed_fit(ledger: Ledger, tests: stats.FixedEffectTests, weighted: Weighted) -> Fitted:
     """The REML fit and its tests: against tightened lme4, and then against dream itself."""
     fit = tests.fit
-    both, apart = check_tight_fit(ledger, fit, "lme4", weighted.kept)
+    among = weighted.kept & _within_precision(ledger, weighted)
+    both, apart = check_tight_fit(ledger, fit, "lme4", among)
     of_tests = _check_lme4_tests(ledger, tests, both, apart) if both.any() else []
     if "dream/error" not in ledger:
         return Fitted(tests, "lme4", ledger["lme4/error"] == "", [])
     ledger.stage = "fit"
-    both, apart = check_optimum(ledger, fit, "dream", "dream's", weighted.kept)
+    both, apart = check_optimum(ledger, fit, "dream", "dream's", among)
     findings = [finding.only(ledger.unblemished()) for finding in (*of_tests, *apart)]
     r_sigma = ledger["dream/sigma"]
     r_errors = ledger["dream/stdev_unscaled"] * r_sigma[:, None]

@@ -11,22 +11,26 @@ from hypothesis import strategies as st
 
 import cytepool
 from rparity import strategies
-from rparity.comparison.dense import z_matrix
+from rparity.comparison.dense import DenseModel, z_matrix
 
 TABLE_OPTIONS = ("coef", "f_test", "confint", "treat_lfc")
 
 few = settings(max_examples=15, phases=[Phase.generate])
 
 
-def has_a_minimum(case):
-    """With as many effects as values there need be none, and rounding decides where a search ends."""
+def has_one_minimum(case):
+    """Rounding ends the search if the effects fill every dimension, or a variance is undetermined."""
     design = case.design
     effects = np.hstack([design.matrix, *map(z_matrix, design.random_terms)])
-    observed = case.data.loc[:, case.complete].notna().drop_duplicates().to_numpy()
-    return all(np.linalg.matrix_rank(effects[seen]) < seen.sum() for seen in observed)
+    for seen in case.data.loc[:, case.complete].notna().drop_duplicates().to_numpy():
+        ones = np.ones(seen.sum())
+        model = DenseModel(seen, ones, design.matrix[seen], ones, design.random_terms, restricted=True)
+        if np.linalg.matrix_rank(effects[seen]) == seen.sum() or model.spare_parameters():
+            return False
+    return True
 
 
-mixed = strategies.studies("mixed", n_features=30).filter(has_a_minimum)
+mixed = strategies.studies("mixed", n_features=30).filter(has_one_minimum)
 linear = strategies.studies("linear", n_features=30)
 whole_studies = st.one_of(mixed, linear)
 

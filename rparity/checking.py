@@ -87,7 +87,7 @@ def check_study(
 
     >>> from cytepool.simulate import simulate_study
     >>> study = simulate_study("small", n_features=50)
-    >>> check_study(study.counts, study.formula, samples=study.samples).passed  # doctest: +SKIP
+    >>> check_study(study.counts, study.formula, samples=study.samples).passed  # needs R
     True
     """
     is_cube = isinstance(data, cytepool.Cube)

@@ -2,9 +2,11 @@
 
 `pytest` leaves out the tests marked `live`, and says how many. `pytest --live` runs only those, and fails
 without R. One may be skipped only for a package that is absent or not at its pinned version, and only if
-it names the recordings that cover the same ground.
+it names the recordings that cover the same ground. In CI any other skip fails. A doctest is live if it
+says "# needs R".
 """
 
+import os
 from pathlib import Path
 
 import pytest
@@ -44,6 +46,8 @@ def pytest_collection_modifyitems(config, items):
     live = config.getoption("--live")
     chosen, others = [], []
     for item in items:
+        if isinstance(item, pytest.DoctestItem) and "# needs R" in item.dtest.docstring:
+            item.add_marker("live")
         (chosen if (item.get_closest_marker("live") is not None) == live else others).append(item)
     items[:] = chosen
     config.hook.pytest_deselected(items=others)
@@ -85,8 +89,8 @@ def pytest_runtest_setup(item):
 
 
 def _fail_if_skipped(report, config):
-    if report.skipped and config.getoption("--live"):
-        report.outcome, report.longrepr = "failed", f"A live run allows no such skip: {report.longrepr}"
+    if report.skipped and (config.getoption("--live") or "CI" in os.environ):
+        report.outcome, report.longrepr = "failed", f"A live run or CI allows no such skip: {report.longrepr}"
         vars(report).pop("wasxfail", None)
     return report
 

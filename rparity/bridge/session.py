@@ -75,7 +75,7 @@ def call(function: str, /, *args: Any, **kwargs: Any) -> Answer:
         MissingPackage: If the function needs a package that is not installed.
         RError: If R stops with an error.
 
-    >>> call("stats::p.adjust", [0.01, 0.04], method="holm").value  # doctest: +SKIP
+    >>> call("stats::p.adjust", [0.01, 0.04], method="holm").value  # needs R
     array([0.02, 0.04])
     """
     drivers, converter = _session()

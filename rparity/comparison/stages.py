@@ -30,7 +30,7 @@ def compare(recording: Recording) -> Comparison:
 
     >>> from rparity.catalogue import CASES
     >>> from rparity.reference import run_reference
-    >>> compare(run_reference(CASES["tutorial_voom"]())).passed  # doctest: +SKIP
+    >>> compare(run_reference(CASES["tutorial_voom"]())).passed  # needs R
     True
     """
     ledger = Ledger(recording)

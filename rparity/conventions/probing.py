@@ -71,7 +71,7 @@ def live_value(convention: Convention) -> Value:
 def probe(convention: Convention) -> Finding:
     """Run one probe on live R. Raises `MissingR` if R does not start.
 
-    >>> probe(CONVENTIONS["prior-count"]).status  # doctest: +SKIP
+    >>> probe(CONVENTIONS["prior-count"]).status  # needs R
     'unchanged'
     """
     from rparity.bridge import MissingPackage, RError

@@ -31,10 +31,7 @@ def content(verdict: Verdict) -> dict[str, Any]:
 
 
 def write_json(verdict: Verdict, path: str | PathLike[str]) -> None:
-    """Write strict JSON, with null for a number that is missing or infinite.
-
-    >>> write_json(check_study(counts, "~ group", samples=samples), "parity.json")  # doctest: +SKIP
-    """
+    """Write strict JSON, with null for a number that is missing or infinite."""
     with atomic_path(path) as temporary:
         temporary.write_text(json.dumps(content(verdict), indent=1, allow_nan=False) + "\n", encoding="utf-8")
 

@@ -11,10 +11,7 @@ from rparity.report.plots import error_plot, value_plot
 
 
 def write_html(verdict: Verdict, path: str | PathLike[str]) -> None:
-    """Write the page, with its plots inside it.
-
-    >>> write_html(check_study(counts, "~ group", samples=samples), "parity.html")  # doctest: +SKIP
-    """
+    """Write the page, with its plots inside it."""
     import jinja2
 
     environment = jinja2.Environment(

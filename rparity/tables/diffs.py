@@ -77,8 +77,6 @@ def diff_tables(
 
     Raises:
         InputError: If a file is not such a table, or the two share no genes.
-
-    >>> print(diff_tables("from_r.csv", "from_cytepool.tsv").summary())  # doctest: +SKIP
     """
     pair = pair_tables(read_saved_table(r_table, coef), read_saved_table(our_table, coef))
     beyond = pair.errors > TOLERANCE.limit

@@ -40,7 +40,8 @@ def pseudobulk(
         cell_type: The column that names each cell's type.
         layer: The layer that holds the counts, if X does not. "raw" is `.raw`, which is "raw.X" if a layer
             has that name.
-        n_threads: The most threads that add at once. By default, one for each core.
+        n_threads: The most threads that add at once. By default, one for each core. If that is more than
+            one, another reads ahead from disk.
 
     >>> import anndata, pandas as pd
     >>> labels = pd.DataFrame({"donor": list("aabb"), "type": ["B", "B", "T", None]}, index=list("1234"))

@@ -32,7 +32,7 @@ def sum_by_group(matrix: Any, groups: Integers, n_groups: int, n_threads: int | 
     pending = np.zeros(totals.shape, dtype=np.uint16)
     blocks, adders = read_blocks(matrix), thread_count(n_threads)
     if adders > 1 and not is_in_memory(matrix):
-        blocks, adders = read_ahead(blocks), adders - 1
+        blocks = read_ahead(blocks)  # One more thread, since a reader may mostly wait for the disk.
     with closing(blocks):
         for block in blocks:
             tasks = (

@@ -13,17 +13,19 @@ class Status(IntEnum):
     OK = 0
     LOW_DF = 1
     ILL_CONDITIONED = 2
-    CONSTANT = 3
-    EXACT_FIT = 4
-    TOO_FEW_OBSERVATIONS = 5
-    RANK_DEFICIENT = 6
-    NOT_CONVERGED = 7
+    UNIDENTIFIED = 3
+    CONSTANT = 4
+    EXACT_FIT = 5
+    TOO_FEW_OBSERVATIONS = 6
+    RANK_DEFICIENT = 7
+    NOT_CONVERGED = 8
 
 
 LABELS = {
     Status.OK: "ok",
     Status.LOW_DF: "ok, but residual df below 1",
     Status.ILL_CONDITIONED: "ok, but coefficients nearly collinear",
+    Status.UNIDENTIFIED: "ok, but the variances cannot be told apart",
     Status.CONSTANT: "constant",
     Status.EXACT_FIT: "reproduced exactly by the model",
     Status.TOO_FEW_OBSERVATIONS: "too few observed values",

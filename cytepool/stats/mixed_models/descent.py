@@ -31,6 +31,8 @@ _LARGEST_OFFSET = 2.0
 _LONGEST_STEP = 2.5
 _LAST_STEP = 3e-4
 """A Newton step this short is taken without another look: it leaves an error of about its square."""
+_MOST_ROUNDING = 1e-4
+"""For each sample. More takes weights about 1e11 apart, and then the minimum cannot be found."""
 _SAME_BASIN = 0.3
 _MAX_ITERATIONS = 300
 
@@ -72,6 +74,8 @@ def _turn_null_axes(structure: Structure, points: Floats, slope: Floats) -> Flag
     turned = np.zeros(len(points), dtype=bool)
     for term in (term for term in structure.terms if term.size > 1):
         tied = points[:, term.axes.stop - 2, 0] == 0
+        if not tied.any():
+            continue
         chosen, matrices = points[tied], _entries(term, slope[tied], 0.5)
         null = chosen[:, term.axes, 0] == 0
         keep_in_place = (1 + np.abs(matrices).sum(axis=(1, 2)))[:, None] * np.arange(-term.size, 0) * ~null
@@ -152,7 +156,8 @@ def descend(features: Features, which: Integers, start: Floats, known: Floats | 
         df, records = features.df[feature], evaluate(feature, trial)
         if len(structure.pairs):
             turned = _turn_null_axes(structure, trial, criterion.gradient(records, df))
-            records[turned] = evaluate(feature[turned], trial[turned])
+            if turned.any():
+                records[turned] = evaluate(feature[turned], trial[turned])
         value = criterion.criterion(records, df)
         noise = _rounding_error(features, feature, trial, records["quadratic"])
         vanishing = criterion.residual_df(trial, records, df) < _NO_RESIDUAL
@@ -171,7 +176,7 @@ def descend(features: Features, which: Integers, start: Floats, known: Floats | 
         last = converged & better & (length < 0.1)
         minima.points[active[last]] = trial[last]
         minima.criterion[active[last]] -= gain[last]
-        minima.status[active[converged]] = Status.OK
+        minima.status[active[converged & (noise < _MOST_ROUNDING * features.n_observed[feature])]] = Status.OK
         unbounded = vanishing & better | (trial[:, :, 0].max(axis=1) > _MAX_RATIO) & (gain > 0.1)
         minima.status[active[unbounded]] = Status.EXACT_FIT
         going = ~(converged | unbounded)

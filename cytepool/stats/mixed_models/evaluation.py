@@ -218,5 +218,5 @@ class Evaluator:
         records: Any = results.view(self._dtype)[:, 0]
         for name in self._dtype.names or ():
             for axis in (axis for axis, letter in enumerate(_AXES[name], 1) if letter == "K"):
-                self._structure.to_covariance_entries(np.moveaxis(records[name], axis, 0))
+                self._structure.to_covariance_entries(records[name].swapaxes(0, axis))
         return records

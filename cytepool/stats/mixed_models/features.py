@@ -16,7 +16,7 @@ from cytepool.stats.mixed_models.structure import Structure
 from cytepool.threads import for_blocks
 
 _BLOCK_OPERATIONS = 60_000_000
-_MAX_BLOCK = 2048
+_MAX_BLOCK = 4096
 _SUMMARIES = 6
 
 
@@ -143,7 +143,12 @@ class Problem:
             with np.errstate(all="ignore"):
                 work(block, self.features(block))
 
-        cost = self.structure.operations * self.structure.n_components
-        size = min(max(_BLOCK_OPERATIONS // cost // WIDTH, 1) * WIDTH, _MAX_BLOCK)
         with serial_blas():
-            for_blocks(run, self.values.shape[1], size, self.n_threads, step)
+            for_blocks(run, self.values.shape[1], self._block_size(), self.n_threads, step)
+
+    def _block_size(self) -> int:
+        """Blocks take a few tenths of a second at most. Several are equal, and even in number."""
+        affordable = _BLOCK_OPERATIONS // (self.structure.operations * self.structure.n_components)
+        n_blocks = math.ceil(self.values.shape[1] / min(max(affordable, WIDTH), _MAX_BLOCK))
+        n_blocks += n_blocks % 2 if n_blocks > 1 else 0
+        return math.ceil(self.values.shape[1] / n_blocks / WIDTH) * WIDTH

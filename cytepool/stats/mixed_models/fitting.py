@@ -109,9 +109,12 @@ def _estimates_and_df(features: Features, found: Columns) -> Columns:
     codes[_is_ill_conditioned(structure, projected["covariance"], records["precision"])] = (
         Status.ILL_CONDITIONED
     )
-    codes[residual_df < 1] = Status.LOW_DF
     variance = features.unit**2 * records["quadratic"] / features.df
-    uncertainty = satterthwaite(structure, points, records, features.df, projected["covariance"], variance)
+    uncertainty, is_flat = satterthwaite(
+        structure, points, records, features.df, projected["covariance"], variance
+    )
+    codes[is_flat] = Status.UNIDENTIFIED
+    codes[residual_df < 1] = Status.LOW_DF
     degrees = {
         "residual_df": residual_df,
         "effective_df": p + np.einsum("gk,gk->g", ratios, projected["traces"]),

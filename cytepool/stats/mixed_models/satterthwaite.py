@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cytepool.arrays import Floats
+from cytepool.arrays import Flags, Floats
 from cytepool.stats import constants
 from cytepool.stats.mixed_models import criterion
 from cytepool.stats.mixed_models.evaluation import Records
@@ -12,12 +12,13 @@ from cytepool.stats.mixed_models.uncertainty import Uncertainty, pseudo_inverse
 
 def satterthwaite(
     structure: Structure, points: Floats, records: Records, df: Floats, unscaled: Floats, variance: Floats
-) -> Uncertainty:
-    """The uncertainty of the covariance `variance` * `unscaled`, at the minima `points`.
+) -> tuple[Uncertainty, Flags]:
+    """The uncertainty of the covariance `variance` * `unscaled`, at `points`, and which of those are flat.
 
     Letting the residual variance follow the ratios, as it does in the profiled criterion, makes their
     estimates uncorrelated with what is left of it: a common scale whose logarithm has variance 2 / df.
-    The ratios have twice the inverse of the profiled Hessian. One that is held at zero has no variance.
+    The ratios have twice the inverse of the profiled Hessian. One that is held at zero has no variance, and
+    nor has a direction in which the criterion is flat.
     """
     _, hessian, scale = criterion.shape(structure, points, records, df)
     free = points[:, :, 0] > 0
@@ -32,4 +33,5 @@ def satterthwaite(
     gradient = log_variance_gradient[:, :, None, None] * covariance[:, None]
     gradient -= covariance[:, None] @ records["precision_gradient"] @ unscaled[:, None]
     gradient = np.concatenate([gradient, covariance[:, None]], axis=1)
-    return Uncertainty(covariance, covariance, gradient, parameter_covariance)
+    rank = np.einsum("gik,gik->g", hessian, parameter_covariance[:, :-1, :-1]) / 2
+    return Uncertainty(covariance, covariance, gradient, parameter_covariance), rank < free.sum(axis=1) - 0.5

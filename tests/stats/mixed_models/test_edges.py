@@ -172,3 +172,18 @@ def test_a_vanishing_residual_is_no_minimum(method):
     fit = fit_mixed_model(np.random.default_rng(0).normal(size=(7, 300)), design, method=method)
     assert set(fit.status) == {"ok", "ok, but residual df below 1", "reproduced exactly by the model"}
     assert fit.residual_variance[fit.has_fit].min() > 1e-5
+
+
+def test_variances_that_cannot_be_told_apart_are_flagged():
+    samples, _, values, _ = study("intercept")
+    samples["arm"] = samples.donor.isin(["d0", "d1", "d2", "d3"]).astype(float)
+    fit = fit_mixed_model(values, Design.from_formula("~ arm + (1 + arm|donor)", samples))
+    assert not fit.boundary.all()
+    assert set(fit.status[~fit.boundary]) == {"ok, but the variances cannot be told apart"}
+
+
+def test_weights_that_leave_only_rounding_give_no_fit():
+    _, design, values, weights = study("intercept")
+    weights[0, 0], weights[0, 1] = 1e15, 1e-15
+    fit = fit_mixed_model(values, design, weights)
+    assert list(fit.has_fit) == [False] + [True] * 11

@@ -76,7 +76,7 @@ class Inputs:
         from cytepool.files import Expression, read_data
 
         samples = self.load_samples()
-        data = read_data(self.data, samples)
+        data: Any = read_data(self.data, samples)
         if not isinstance(data, Expression):
             from cytepool.cube import Cube, is_saved_cube
 

@@ -161,4 +161,5 @@ def _from_store(root: Any, path: Path) -> Cells:
     else:
         columns = {name: partial(read_elem, obs[name]) for name in obs.attrs["column-order"]}
     has_record = "uns" in root and RECORD in root["uns"]
-    return Cells(columns, layers, read_elem(root["uns"][RECORD]) if has_record else None, path)
+    record: Any = read_elem(root["uns"][RECORD]) if has_record else None
+    return Cells(columns, layers, record, path)

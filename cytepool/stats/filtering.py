@@ -50,7 +50,7 @@ def filter_by_expression(
 
     needed = float(n_samples)
     if group is not None:
-        needed = np.bincount(group_codes(group, "group", n_samples)).min()
+        needed = float(np.bincount(group_codes(group, "group", n_samples)).min())
     elif design is not None:
         needed = 1 / _leverages(as_design(design, n_samples).matrix).max()
     if needed > large_n:

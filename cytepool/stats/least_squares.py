@@ -246,7 +246,7 @@ def _checked_blocks(block: Any, correlation: Any, n_samples: int) -> tuple[Integ
     if block is None:
         return None, 0.0
     blocks = group_codes(block, "block", n_samples)
-    lowest = -1 / max(np.bincount(blocks).max() - 1, 1)
+    lowest = -1 / max(int(np.bincount(blocks).max()) - 1, 1)
     return blocks, number_between(correlation, "correlation", lowest, 1)
 
 

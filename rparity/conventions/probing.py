@@ -71,6 +71,7 @@ def live_value(convention: Convention) -> Value:
 def probe(convention: Convention) -> Finding:
     """Run one probe on live R. Raises `MissingR` if R does not start.
 
+    >>> from rparity.conventions import CONVENTIONS
     >>> probe(CONVENTIONS["prior-count"]).status  # needs R
     'unchanged'
     """

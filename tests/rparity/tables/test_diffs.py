@@ -32,7 +32,7 @@ def ours(kind="limma", **options):
 
 
 def from_r(name):
-    return pd.read_csv(TABLES / f"{name}.csv", index_col=0, float_precision="round_trip")
+    return pd.read_csv(TABLES / f"{name}.csv", index_col=0)
 
 
 @pytest.fixture

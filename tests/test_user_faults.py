@@ -136,7 +136,9 @@ def test_a_level_typed_another_way_does_not_become_a_group(typed):
     table.loc["sample03", "group"] = typed
     with pytest.raises(InputError, match=f"'sample03' has '{typed}' where 11 others have 'control'"):
         limma_voom(counts(), FIXED, samples=table)
-    assert "look alike" in limma_voom(counts(), "~ factor(group)", samples=table).summary()
+    summary = limma_voom(counts(), "~ factor(group)", samples=table).summary()
+    assert "look alike" in summary
+    assert summary.count("factor(group) has") == 1
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ class Variable:
         levels: The levels that occur, in order. Empty for numbers and dates.
         reference: The level that the others are compared with. None if there is no such level, as for
             numbers, ordered factors and the `group` of `~ 0 + group`.
-        hint: Advice if the numbers look like codes of categories, or two levels like one. Else None.
+        hint: Advice if the numbers look like codes of categories. Else None.
     """
 
     name: str
@@ -196,16 +196,12 @@ def _describe(node: Node, value: Value, coefficients: tuple[str, ...]) -> Variab
         hint = f"{name} is fitted as a slope. If its values are categories, write factor({name})"
         return Variable(name, columns, value.kind, hint=hint if is_coded else None)
     has_reference = value.kind != "ordered" and name + value.levels[0] not in coefficients
-    alike = pd.Index(value.levels)[pd.Index(value.levels).str.strip().str.lower().duplicated(keep=False)]
     return Variable(
         name,
         columns,
         kind="factor" if value.kind == "text" else value.kind,
         levels=value.levels,
         reference=value.levels[0] if has_reference else None,
-        hint=f"{name} has levels that differ only in case or spaces: {listing(alike)}"
-        if len(alike)
-        else None,
     )
 
 

@@ -120,12 +120,10 @@ def test_dates_are_days_or_levels(convert):
 
 
 def test_variables_show_references_and_hints(samples):
-    table = samples.assign(b=samples.b.replace("y", "X"))
-    b, a, batch, age, dose = Design.from_formula("~ 0 + b + a + batch + age + dose", table).variables
+    b, a, batch, age, dose = Design.from_formula("~ 0 + b + a + batch + age + dose", samples).variables
     assert (a.kind, a.levels, a.reference, a.hint) == ("factor", ("control", "Treated"), "control", None)
     assert (b.reference, dose.reference, dose.kind, age.hint) == (None, None, "ordered", None)
     assert "factor(batch)" in batch.hint
-    assert "'x', 'X'" in b.hint
 
 
 @pytest.mark.parametrize("formula", ["~ age", "~ scale(age)", "~ (age|b)", "~ I(age > 3)"])

@@ -17,7 +17,7 @@ from cytepool.formula.functions import numbers
 from cytepool.formula.syntax import Node, names_in
 from cytepool.formula.terms import term_name
 from cytepool.formula.values import Factor, Value
-from cytepool.messages import listing, quoted
+from cytepool.messages import quoted
 
 _MOST_CODES = 12
 

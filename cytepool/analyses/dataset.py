@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from cytepool.analyses.dropped import Dropped, Kind
 from cytepool.arrays import Flags, Floats, Frozen, Labels
-from cytepool.stats.status import LABELS, NO_COUNTS, Status
+from cytepool.stats.numerics.status import LABELS, NO_COUNTS, Status
 
 if TYPE_CHECKING:
     from cytepool.analyses.weighting import Weighting

@@ -16,7 +16,7 @@ from cytepool.arrays import Floats
 from cytepool.errors import InputError
 from cytepool.formula import Design
 from cytepool.messages import listing
-from cytepool.stats.validation import number_between, switch
+from cytepool.stats.numerics.validation import number_between, switch
 
 
 @dataclass(frozen=True, eq=False, repr=False)

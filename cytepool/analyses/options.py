@@ -5,10 +5,10 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from cytepool.formula import Formula
+from cytepool.stats.counts.normalization import NORMALIZATION_METHODS
 from cytepool.stats.mixed_models import DF_METHODS
-from cytepool.stats.normalization import NORMALIZATION_METHODS
-from cytepool.stats.precision_weights import Span
-from cytepool.stats.validation import choice, switch
+from cytepool.stats.numerics.validation import choice, switch
+from cytepool.stats.weights.precision_weights import Span
 from cytepool.threads import thread_count
 
 

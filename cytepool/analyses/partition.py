@@ -20,7 +20,7 @@ from cytepool.analyses.weighting import weigh
 from cytepool.arrays import Labels
 from cytepool.errors import InputError
 from cytepool.formula import Design, Formula, parse_formula
-from cytepool.stats.variance_partition import require_partition
+from cytepool.stats.partition.variance_partition import require_partition
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -8,7 +8,7 @@ from cytepool.analyses.dataset import Dataset
 from cytepool.arrays import Flags, Floats
 from cytepool.errors import InputError
 from cytepool.messages import listing, quoted
-from cytepool.stats.counts import checked_counts
+from cytepool.stats.counts.libraries import checked_counts
 
 _LARGEST_LOG_VALUE = 50
 """No log2 count or intensity is larger, and every real counts table has larger values."""

@@ -11,7 +11,7 @@ from cytepool.arrays import Floats, Integers
 from cytepool.errors import InputError
 from cytepool.files.matching import find_samples, match_samples
 from cytepool.messages import listing
-from cytepool.stats.validation import real_array
+from cytepool.stats.numerics.validation import real_array
 
 
 def with_weights(data: Dataset, weights: Any) -> Dataset:

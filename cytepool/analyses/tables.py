@@ -11,7 +11,7 @@ from cytepool import stats
 from cytepool.analyses.testing import TestedPart
 from cytepool.arrays import Floats, Integers
 from cytepool.errors import InputError
-from cytepool.stats.validation import choice, number_between
+from cytepool.stats.numerics.validation import choice, number_between
 
 Tests = stats.LinearTests | stats.FixedEffectTests
 

@@ -22,7 +22,7 @@ from cytepool.arrays import Flags, Floats, Labels
 from cytepool.errors import InputError
 from cytepool.formula import Design, contrast_matrix
 from cytepool.messages import listing
-from cytepool.stats.status import SHRUNKEN_ERROR
+from cytepool.stats.numerics.status import SHRUNKEN_ERROR
 
 _UNEVEN_WEIGHTS = (
     "The weights are too uneven for dream's Kenward-Roger adjustment, which ignores them. Its numbers are "

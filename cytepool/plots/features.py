@@ -16,7 +16,7 @@ from cytepool.formula import Design, require_columns
 from cytepool.formula.spelling import spell_name
 from cytepool.plots import canvas
 from cytepool.plots.selection import position, positions, require_cell_types, table_of
-from cytepool.stats.validation import number_between
+from cytepool.stats.numerics.validation import number_between
 
 
 def _levels(samples: pd.DataFrame, column: str) -> tuple[tuple[str, ...], Integers]:

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from cytepool.analyses.differential import DifferentialExpression
 from cytepool.errors import InputError
 from cytepool.plots import canvas
-from cytepool.stats.validation import real_array
+from cytepool.stats.numerics.validation import real_array
 
 _MOST_NUMBERS = 400
 

@@ -13,8 +13,8 @@ from cytepool.errors import InputError
 from cytepool.messages import quoted, suggestion
 from cytepool.plots import canvas
 from cytepool.plots.selection import require_cell_types, table_of
-from cytepool.stats.distributions import log_f_tail
-from cytepool.stats.validation import number_between
+from cytepool.stats.numerics.distributions import log_f_tail
+from cytepool.stats.numerics.validation import number_between
 
 
 def _points_by_call(ax: Axes, table: pd.DataFrame, x: Floats, y: Floats, level: float, where: str) -> None:

@@ -1,19 +1,19 @@
 """The array level: (n_samples, n_features) arrays in, frozen results out."""
 
 from cytepool.formula import Design
-from cytepool.stats.block_correlation import BlockCorrelation, duplicate_correlation
-from cytepool.stats.covariate_correlation import canonical_correlations
-from cytepool.stats.decisions import decide_tests
-from cytepool.stats.distributions import z_scores
+from cytepool.stats.counts.filtering import filter_by_expression
+from cytepool.stats.counts.normalization import normalization_factors, quantile_normalize
 from cytepool.stats.dream import (
     ModeratedFixedEffectTests,
     moderated_fixed_effect_tests,
     voom_with_dream_weights,
 )
-from cytepool.stats.filtering import filter_by_expression
-from cytepool.stats.fitted_effects import term_effects
-from cytepool.stats.joint_tests import FTests, f_tests
-from cytepool.stats.linear_models import LinearModelFit, LinearTests, fit_linear_model, linear_tests
+from cytepool.stats.inference.decisions import decide_tests
+from cytepool.stats.inference.fitted_effects import term_effects
+from cytepool.stats.inference.joint_tests import FTests, f_tests
+from cytepool.stats.inference.multiple_testing import adjust_p_values
+from cytepool.stats.linear_models.block_correlation import BlockCorrelation, duplicate_correlation
+from cytepool.stats.linear_models.fits import LinearModelFit, LinearTests, fit_linear_model, linear_tests
 from cytepool.stats.mixed_models import (
     FixedEffectTests,
     MixedModelEstimates,
@@ -22,7 +22,7 @@ from cytepool.stats.mixed_models import (
     fit_mixed_model_means,
     fixed_effect_tests,
 )
-from cytepool.stats.moderation import (
+from cytepool.stats.moderation.moderated_tests import (
     ModeratedTests,
     TreatTests,
     confidence_limits,
@@ -31,12 +31,18 @@ from cytepool.stats.moderation import (
     treat_tests,
     variance_prior,
 )
-from cytepool.stats.multiple_testing import adjust_p_values
-from cytepool.stats.normalization import normalization_factors, quantile_normalize
-from cytepool.stats.precision_weights import MeanVarianceTrend, VoomResult, log_cpm, voom, weights_from_fits
-from cytepool.stats.priors.squeezing import VariancePrior, squeeze_variances
-from cytepool.stats.sample_weights import array_weights, voom_with_quality_weights
-from cytepool.stats.variance_partition import VarianceFractions, variance_fractions
+from cytepool.stats.moderation.priors.squeezing import VariancePrior, squeeze_variances
+from cytepool.stats.numerics.distributions import z_scores
+from cytepool.stats.partition.covariate_correlation import canonical_correlations
+from cytepool.stats.partition.variance_partition import VarianceFractions, variance_fractions
+from cytepool.stats.weights.precision_weights import (
+    MeanVarianceTrend,
+    VoomResult,
+    log_cpm,
+    voom,
+    weights_from_fits,
+)
+from cytepool.stats.weights.sample_weights import array_weights, voom_with_quality_weights
 
 __all__ = [
     "BlockCorrelation",

@@ -32,11 +32,11 @@ from numpy.typing import ArrayLike
 from cytepool.arrays import Floats, Frozen, read_only
 from cytepool.errors import InputError
 from cytepool.formula import Design
-from cytepool.stats import validation
-from cytepool.stats.joint_tests import f_tests
+from cytepool.stats.inference.joint_tests import f_tests
 from cytepool.stats.mixed_models import FixedEffectTests, fit_mixed_model_means
-from cytepool.stats.moderation import moderated_t_tests, variance_prior
-from cytepool.stats.precision_weights import Span, VoomResult, weights_from_fits
+from cytepool.stats.moderation.moderated_tests import moderated_t_tests, variance_prior
+from cytepool.stats.numerics import validation
+from cytepool.stats.weights.precision_weights import Span, VoomResult, weights_from_fits
 
 
 def _scaled_to_mean_one(weights: ArrayLike | None, counts: ArrayLike) -> Floats | None:

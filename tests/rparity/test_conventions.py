@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from cytepool.stats import constants
+from cytepool.stats.numerics import constants
 from rparity import bridge
 from rparity.conventions import CONVENTIONS, Finding, probe, probing, recorded_conventions
 from rparity.differences import DIFFERENCES

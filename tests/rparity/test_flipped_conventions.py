@@ -7,8 +7,10 @@ import pytest
 
 import cytepool
 from cytepool import stats
-from cytepool.stats import constants, dream, moderation
+from cytepool.stats import dream
 from cytepool.stats.mixed_models import fixed_effects
+from cytepool.stats.moderation import moderated_tests as moderation
+from cytepool.stats.numerics import constants
 from rparity.comparison import compare
 from tests.fixtures import recorded
 

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from cytepool import stats
 from cytepool.stats import Design, moderated_fixed_effect_tests, voom_with_dream_weights
-from cytepool.stats.smoothers import lowess
+from cytepool.stats.numerics.smoothers import lowess
 
 SAMPLES = pd.DataFrame({"donor": np.repeat(list("abcdef"), 2), "time": [0, 1] * 6, "age": np.arange(12) % 5})
 DESIGN = Design.from_formula("~ time + age + (1|donor)", SAMPLES)

@@ -18,8 +18,8 @@ from cytepool.analyses.testing import TestedPart, counts_to_tests
 from cytepool.cube import Cube
 from cytepool.errors import InputError
 from cytepool.formula import Formula, parse_formula
-from cytepool.stats import constants
-from cytepool.stats.validation import number_between
+from cytepool.stats.numerics import constants
+from cytepool.stats.numerics.validation import number_between
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from cytepool.analyses.cell_types.whole_design import CONSTANT
 from cytepool.arrays import Floats, Integers
 from cytepool.formula import Design, first_redundant_column, level_label
 from cytepool.messages import listing, quoted
-from cytepool.stats import constants
+from cytepool.stats.numerics import constants
 
 _ROUNDING = 1e-12
 

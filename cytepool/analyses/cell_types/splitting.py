@@ -12,7 +12,7 @@ from cytepool.cube.cubes import N_CELLS
 from cytepool.errors import InputError
 from cytepool.files import match_samples
 from cytepool.messages import listing
-from cytepool.stats import constants
+from cytepool.stats.numerics import constants
 
 
 def split_cube(

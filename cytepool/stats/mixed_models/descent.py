@@ -15,7 +15,7 @@ from cytepool.stats.mixed_models.bounded_step import bounded_newton_steps
 from cytepool.stats.mixed_models.evaluation import DERIVATIVES, Records
 from cytepool.stats.mixed_models.features import Features
 from cytepool.stats.mixed_models.structure import Structure, Term
-from cytepool.stats.status import Status
+from cytepool.stats.numerics.status import Status
 
 _MAX_RATIO = 1e10
 """Past this variance ratio rounding swamps the residuals, and the effects count as reproducing the values."""

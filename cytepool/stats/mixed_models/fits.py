@@ -7,10 +7,10 @@ import numpy as np
 
 from cytepool.arrays import Flags, Floats, Frozen, Integers, Labels, read_only
 from cytepool.formula import Design
-from cytepool.stats import constants
 from cytepool.stats.mixed_models.features import Features, Problem
 from cytepool.stats.mixed_models.uncertainty import Uncertainty
-from cytepool.stats.status import Status, status_labels
+from cytepool.stats.numerics import constants
+from cytepool.stats.numerics.status import Status, status_labels
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -10,7 +10,6 @@ from cytepool import limits
 from cytepool.arrays import Flags, Floats, unchanging
 from cytepool.errors import InputError, LimitError
 from cytepool.formula import Design
-from cytepool.stats import constants, validation
 from cytepool.stats.mixed_models import criterion
 from cytepool.stats.mixed_models.evaluation import DERIVATIVES, Records
 from cytepool.stats.mixed_models.features import Features, Problem
@@ -20,7 +19,8 @@ from cytepool.stats.mixed_models.screening import screen
 from cytepool.stats.mixed_models.search import lowest_minima
 from cytepool.stats.mixed_models.structure import Structure, build_structure
 from cytepool.stats.mixed_models.uncertainty import Uncertainty, quadratic_forms
-from cytepool.stats.status import Status
+from cytepool.stats.numerics import constants, validation
+from cytepool.stats.numerics.status import Status
 from cytepool.threads import thread_count
 
 Columns = dict[str, Any]

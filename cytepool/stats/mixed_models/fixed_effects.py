@@ -10,13 +10,13 @@ from cytepool import limits
 from cytepool.arrays import Floats, Frozen, Labels, read_only
 from cytepool.errors import InputError, LimitError
 from cytepool.formula import contrast_matrix
-from cytepool.stats import constants, validation
-from cytepool.stats.distributions import t_tail
 from cytepool.stats.mixed_models.features import Features
 from cytepool.stats.mixed_models.fits import MixedModelFit
 from cytepool.stats.mixed_models.kenward_roger import is_usable, kenward_roger
 from cytepool.stats.mixed_models.uncertainty import Uncertainty, quadratic_forms
-from cytepool.stats.status import SHRUNKEN_ERROR
+from cytepool.stats.numerics import constants, validation
+from cytepool.stats.numerics.distributions import t_tail
+from cytepool.stats.numerics.status import SHRUNKEN_ERROR
 from cytepool.threads import thread_count
 
 DF_METHODS = ("adaptive", "satterthwaite", "kenward-roger", "kenward-roger-weighted")

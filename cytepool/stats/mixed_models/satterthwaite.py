@@ -3,11 +3,11 @@
 import numpy as np
 
 from cytepool.arrays import Flags, Floats
-from cytepool.stats import constants
 from cytepool.stats.mixed_models import criterion
 from cytepool.stats.mixed_models.evaluation import Records
 from cytepool.stats.mixed_models.structure import Structure
 from cytepool.stats.mixed_models.uncertainty import Uncertainty, pseudo_inverse
+from cytepool.stats.numerics import constants
 
 
 def satterthwaite(

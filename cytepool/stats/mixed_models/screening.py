@@ -5,7 +5,7 @@ import numpy as np
 from cytepool.arrays import Flags, Integers
 from cytepool.formula import Design
 from cytepool.stats.mixed_models.features import Features
-from cytepool.stats.status import Status
+from cytepool.stats.numerics.status import Status
 
 _ROUNDING = 1e-12
 """Differences this small, relative to the values, are rounding."""

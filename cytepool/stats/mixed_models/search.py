@@ -13,7 +13,7 @@ from cytepool.stats.mixed_models.criterion import criterion
 from cytepool.stats.mixed_models.descent import Minima, descend
 from cytepool.stats.mixed_models.features import Features
 from cytepool.stats.mixed_models.structure import Structure
-from cytepool.stats.status import Status
+from cytepool.stats.numerics.status import Status
 
 _FEW_SAMPLES = 64
 """Up to this many samples, more rivals are tried."""

@@ -1,0 +1,1 @@
+"""Counts: their libraries, the filter and the normalisation."""

@@ -1,0 +1,79 @@
+"""Which features have enough counts to analyse: edgeR's `filterByExpr` (Chen, Lun and Smyth 2016)."""
+
+from typing import Any
+
+import numpy as np
+
+from cytepool.arrays import Flags, Floats
+from cytepool.blas import serial_blas
+from cytepool.formula import Design
+from cytepool.stats.counts.libraries import checked_counts
+from cytepool.stats.linear_models.least_squares import as_design
+from cytepool.stats.numerics.validation import group_codes, number_between
+from cytepool.threads import for_blocks
+
+
+def filter_by_expression(
+    counts: Any,
+    design: Design | Any = None,
+    *,
+    group: Any = None,
+    library_sizes: Any = None,
+    min_count: float = 10,
+    min_total_count: float = 15,
+    large_n: float = 10,
+    min_prop: float = 0.7,
+    n_threads: int | None = None,
+) -> Flags:
+    """For each feature, whether it is expressed in as many samples as the smallest group has.
+
+    Args:
+        counts: (n_samples, n_features) counts.
+        design: A `Design` or a matrix. The smallest group is one over the largest leverage.
+        group: A label for each sample, used in place of `design`. With neither, all samples are one group.
+        library_sizes: Effective library sizes. By default, the total counts.
+        min_count: Being expressed takes the counts per million of this count in the median library.
+        min_total_count: The least count over all samples.
+        large_n: A group counts in full up to this size.
+        min_prop: The share that counts of its samples beyond `large_n`.
+        n_threads: The most threads to use. By default, one for each core.
+
+    >>> filter_by_expression([[900, 0, 40], [900, 3, 50], [900, 1, 0], [900, 0, 0]], group=list("aabb"))
+    array([ True, False,  True])
+    """
+    data = checked_counts(counts, library_sizes, n_threads=n_threads)
+    n_samples, n_features = data.values.shape
+    min_count = number_between(min_count, "min_count", 0, np.inf, ends="[)")
+    min_total_count = number_between(min_total_count, "min_total_count", 0, np.inf, ends="[)")
+    large_n = number_between(large_n, "large_n", 0, np.inf, ends="[]")
+    min_prop = number_between(min_prop, "min_prop", 0, 1, ends="[]")
+
+    needed = float(n_samples)
+    if group is not None:
+        needed = float(np.bincount(group_codes(group, "group", n_samples)).min())
+    elif design is not None:
+        needed = 1 / _leverages(as_design(design, n_samples).matrix).max()
+    if needed > large_n:
+        needed = large_n + (needed - large_n) * min_prop
+
+    # The order of operations is edgeR's: it decides a count of exactly `min_count` in the median library.
+    cutoff = min_count / np.median(data.library_sizes) * 1e6
+    keep = np.empty(n_features, dtype=np.bool_)
+
+    def work(features: slice) -> None:
+        values = data.values[:, features].astype(np.float64)
+        enough = values.sum(axis=0) >= min_total_count - 1e-14
+        values *= 1e6
+        values /= data.library_sizes[:, None]
+        keep[features] = enough & ((values >= cutoff).sum(axis=0, dtype=np.int32) >= needed - 1e-9)
+
+    for_blocks(work, n_features, max(256, 2**17 // n_samples), n_threads)
+    return keep
+
+
+@serial_blas()
+def _leverages(matrix: Floats) -> Floats:
+    """The diagonal of the hat matrix, with an intercept added as R's `hat` adds one."""
+    columns = np.column_stack([np.ones(len(matrix)), matrix[:, matrix.any(axis=0)]])
+    vectors, values, _ = np.linalg.svd(columns / np.abs(columns).max(axis=0), full_matrices=False)
+    return np.square(vectors[:, values > 1e-10 * values[0]]).sum(axis=1)

@@ -1,0 +1,70 @@
+"""Checked counts with their library sizes, read a few samples at a time in whatever type they came."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cytepool.arrays import Floats
+from cytepool.errors import InputError
+from cytepool.stats.numerics.validation import real_array, require_positive, stored_matrix
+from cytepool.threads import for_blocks
+
+_BLOCK_VALUES = 160_000
+
+
+def for_sample_blocks(work: Callable[[slice], object], shape: tuple[int, ...], n_threads: int | None) -> None:
+    """Call `work` on runs of samples that are small enough to stay in the cache."""
+    for_blocks(work, shape[0], max(1, _BLOCK_VALUES // shape[1]), n_threads)
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """Finite, non-negative (n_samples, n_features) `values`, and their positive `library_sizes`."""
+
+    values: NDArray[Any]
+    library_sizes: Floats
+
+    def rows(self, samples: slice | int) -> Floats:
+        """The counts of some samples as C-ordered float64. They may be the caller's own memory."""
+        return np.ascontiguousarray(self.values[samples], dtype=np.float64)
+
+
+def checked_counts(
+    counts: Any, library_sizes: Any = None, norm_factors: Any = None, n_threads: int | None = None
+) -> Counts:
+    """Check counts without copying them. Library sizes default to the totals, and include the factors."""
+    values = stored_matrix(counts, "counts")
+    totals, smallest = np.empty((2, len(values)))
+
+    def inspect(samples: slice) -> None:
+        with np.errstate(invalid="ignore", over="ignore"):
+            smallest[samples] = values[samples].min()
+            totals[samples] = values[samples].sum(axis=1, dtype=np.float64)
+            if (totals[samples] % 1).any():  # R sums in long double, and TMM's ties hang on the last bit.
+                totals[samples] = values[samples].sum(axis=1, dtype=np.longdouble)
+
+    for_sample_blocks(inspect, values.shape, n_threads)
+    if not (smallest.min() >= 0 and totals.max() < np.inf):
+        sample, feature = np.unravel_index(np.argmin((values >= 0) & np.isfinite(values)), values.shape)
+        raise InputError(
+            f"counts must be finite and non-negative, got {values[sample, feature]} for sample {sample}, "
+            f"feature {feature}. Log expression needs no voom: fit it directly"
+        )
+    if library_sizes is None and not totals.all():
+        raise InputError(f"library sizes must be positive, but sample {totals.argmin()} has no counts")
+    sizes = totals if library_sizes is None else _per_sample(library_sizes, "library_sizes", len(values))
+    factors = 1.0 if norm_factors is None else _per_sample(norm_factors, "norm_factors", len(values))
+    return Counts(values, sizes * factors)
+
+
+def _per_sample(value: Any, name: str, n_samples: int) -> Floats:
+    array = real_array(value, name)
+    if array.shape != (n_samples,):
+        raise InputError(
+            f"{name} must have one value for each of {n_samples} samples, got shape {array.shape}"
+        )
+    require_positive(array, name)
+    return array

@@ -1,0 +1,238 @@
+"""Make samples comparable: edgeR's scale factors for counts, and limma's quantile normalisation."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from cytepool.arrays import Floats, Integers, read_only
+from cytepool.compiled import kernel
+from cytepool.errors import InputError
+from cytepool.stats.counts.libraries import Counts, checked_counts, for_sample_blocks
+from cytepool.stats.numerics import constants
+from cytepool.stats.numerics.validation import choice, responses
+
+_NO_DIFFERENCE = 1e-6
+"""A sample whose log-ratios to the reference are all smaller than this has the factor 1."""
+
+
+def normalization_factors(
+    counts: Any, method: str = "TMM", *, library_sizes: Any = None, n_threads: int | None = None
+) -> Floats:
+    """The (n_samples,) factors that multiply the library sizes: edgeR's `calcNormFactors`.
+
+    Their product is 1. Features without any count play no part.
+
+    Args:
+        counts: (n_samples, n_features) counts.
+        method: "TMM" (Robinson and Oshlack 2010), "TMMwsp" (TMM for counts with many zeros), "RLE"
+            (Anders and Huber 2010), "upperquartile" (Bullard et al. 2010) or "none".
+        library_sizes: By default, the total counts.
+        n_threads: The most threads to use. By default, one for each core.
+
+    >>> normalization_factors([[10, 20, 30, 40], [10, 20, 30, 340]]).round(3)
+    array([2. , 0.5])
+    """
+    method = choice(method, "method", NORMALIZATION_METHODS)
+    data = checked_counts(counts, library_sizes, n_threads=n_threads)
+    if not any(map(np.any, data.values)):
+        return np.ones(len(data.values))
+    factors = NORMALIZATION_METHODS[method](data, n_threads)
+    return factors / np.exp(np.log(factors).mean())
+
+
+def _each_sample(data: Counts, statistic: Callable[[Floats, float], float], n_threads: int | None) -> Floats:
+    """`statistic(counts, library_size)` for every sample."""
+    results = np.empty(len(data.values))
+
+    def work(samples: slice) -> None:
+        results[samples] = list(map(statistic, data.rows(samples), data.library_sizes[samples]))
+
+    for_sample_blocks(work, data.values.shape, n_threads)
+    return results
+
+
+def _upper_quartiles(data: Counts, n_threads: int | None) -> Floats:
+    """Each sample's third quartile over the features with any count, as a share of its library."""
+    detected = np.count_nonzero(data.values.max(axis=0))
+    whole, part = divmod(0.75 * (detected - 1), 1)
+    position = data.values.shape[1] - detected + int(whole)  # The other features sort first.
+
+    def quartile(counts: Floats, size: float) -> float:
+        split = np.partition(counts, position)
+        low, high = split[position], split[position + (part > 0) :].min()
+        return (low if low == high else (1 - part) * low + part * high) / size
+
+    return _each_sample(data, quartile, n_threads)
+
+
+def _upper_quartile_factors(data: Counts, n_threads: int | None) -> Floats:
+    factors = _upper_quartiles(data, n_threads)
+    if not factors.all():
+        raise InputError(
+            f"upperquartile normalisation needs a positive upper quartile, but that of sample "
+            f"{factors.argmin()} is zero. Filter the features first, or use TMMwsp"
+        )
+    return factors
+
+
+def _median_ratio_factors(data: Counts, n_threads: int | None) -> Floats:
+    """The median ratio to the geometric mean, over the features that every sample has."""
+    shared = data.values.min(axis=0) > 0
+    if not shared.any():
+        raise InputError("RLE normalisation needs a feature with counts in every sample. Use TMM or TMMwsp")
+    logs = (np.log(data.rows(sample)[shared]) for sample in range(len(data.values)))
+    means = np.exp(sum(logs) / len(data.values))
+    return _each_sample(data, lambda counts, size: np.median(counts[shared] / means) / size, n_threads)
+
+
+def _broadest_sample(data: Counts, n_threads: int | None) -> int:
+    return int(_each_sample(data, lambda counts, _: np.sqrt(counts).sum(), n_threads).argmax())
+
+
+def _tmm_factors(data: Counts, n_threads: int | None) -> Floats:
+    quartiles = _upper_quartiles(data, n_threads)
+    if np.median(quartiles) < 1e-20:
+        chosen = _broadest_sample(data, n_threads)
+    else:
+        chosen = int(np.abs(quartiles - float(quartiles.mean(dtype=np.longdouble))).argmin())
+    counts, size = data.rows(chosen), data.library_sizes[chosen]
+    with np.errstate(divide="ignore"):
+        reference = np.array([counts / size, np.log2(counts / size), (size - counts) / size / counts])
+    return _each_sample(data, lambda counts, size: _trimmed_mean_factor(counts, size, reference), n_threads)
+
+
+def _trimmed_mean_factor(counts: Floats, size: float, reference: Floats) -> float:
+    """2 to the weighted mean of the log-ratios M, without the extremes of M and of the abundance A."""
+    terms = np.empty((3, len(counts)))
+    kept = _compare(read_only(counts), size, reference, terms)
+    ratios, abundances = terms[:2, :kept]
+    if not kept or max(ratios.max(), -ratios.min()) < _NO_DIFFERENCE:
+        return 1.0
+    limits = (
+        *_middle_range(ratios, constants.TMM_LOG_RATIO_TRIM),
+        *_middle_range(abundances, constants.TMM_ABUNDANCE_TRIM),
+    )
+    mean = _mean_inside(terms, kept, *limits)
+    return 2**mean if np.isfinite(mean) else 1.0
+
+
+@kernel
+def _compare(counts: Floats, size: float, reference: Floats, terms: Floats) -> int:
+    """M, A and 1 / var(M) of the features that both samples have, and how many those are.
+
+    The order of operations is edgeR's, because with low counts rounding decides which values tie.
+    """
+    kept = 0
+    for i in range(len(counts)):
+        if counts[i] > 0 and reference[0, i] > 0:
+            share = counts[i] / size
+            terms[0, kept] = np.log2(share / reference[0, i])
+            terms[1, kept] = (np.log2(share) + reference[1, i]) / 2
+            terms[2, kept] = 1 / ((size - counts[i]) / size / counts[i] + reference[2, i])
+            kept += 1
+    return kept
+
+
+def _middle_range(values: Floats, trim: float) -> tuple[float, float]:
+    """The range of the values whose average rank is not in either trimmed tail."""
+    cut = int(len(values) * trim)
+    upper = np.partition(values, cut)[cut:]
+    low = upper[0]
+    upper.partition(len(upper) - 1 - cut)
+    high = upper[-1 - cut]
+    if np.count_nonzero(values < low) + np.count_nonzero(values <= low) < 2 * cut + 1:
+        low = np.nextafter(low, np.inf)
+    if np.count_nonzero(values > high) + np.count_nonzero(values >= high) < 2 * cut + 1:
+        high = np.nextafter(high, -np.inf)
+    return low, high
+
+
+@kernel
+def _mean_inside(terms: Floats, kept: int, m_low: float, m_high: float, a_low: float, a_high: float) -> float:
+    total = weighted = 0.0
+    for i in range(kept):
+        m, a = terms[0, i], terms[1, i]
+        weight = terms[2, i] * ((m >= m_low) & (m <= m_high) & (a >= a_low) & (a <= a_high))
+        total += weight
+        weighted += weight * m
+    return weighted / total
+
+
+def _singleton_pairing_factors(data: Counts, n_threads: int | None) -> Floats:
+    chosen = _broadest_sample(data, n_threads)
+    reference, reference_size = data.rows(chosen), data.library_sizes[chosen]
+
+    def factor(counts: Floats, size: float) -> float:
+        ours, theirs = _pair_singletons(counts, reference)
+        p, q = ours / size, theirs / reference_size
+        ratios = np.log2(p / q)
+        if np.abs(ratios).max(initial=0) < _NO_DIFFERENCE:
+            return 1.0
+        shrunk = np.log2(((ours + 0.5) / (size + 0.5)) / ((theirs + 0.5) / (reference_size + 0.5)))
+        keep = np.intersect1d(
+            _trimmed(np.lexsort((shrunk, ratios)), constants.TMM_LOG_RATIO_TRIM),
+            _trimmed(np.argsort(np.log2(p * q), kind="stable"), constants.TMM_ABUNDANCE_TRIM),
+            assume_unique=True,
+        )
+        variances = (1 - p[keep]) / p[keep] / size + (1 - q[keep]) / q[keep] / reference_size
+        return 2 ** np.average(ratios[keep], weights=1 / (variances + 1e-6)) if len(keep) else 1.0
+
+    return _each_sample(data, factor, n_threads)
+
+
+def _pair_singletons(first: Floats, second: Floats) -> tuple[Floats, Floats]:
+    """The counts that both samples have, then those that only one has, paired from the largest down."""
+    in_first, in_second = first > 1e-14, second > 1e-14
+    both, alone = in_first & in_second, (first[in_first & ~in_second], second[in_second & ~in_first])
+    pairs = min(map(len, alone))
+    extra_first, extra_second = (np.sort(counts)[::-1][:pairs] for counts in alone)
+    return np.append(first[both], extra_first), np.append(second[both], extra_second)
+
+
+def _trimmed(order: Integers, trim: float) -> Integers:
+    cut = int(len(order) * trim)
+    return order[cut : len(order) - cut]
+
+
+NORMALIZATION_METHODS: dict[str, Callable[[Counts, int | None], Floats]] = {
+    "TMM": _tmm_factors,
+    "TMMwsp": _singleton_pairing_factors,
+    "RLE": _median_ratio_factors,
+    "upperquartile": _upper_quartile_factors,
+    "none": lambda data, _: np.ones(len(data.values)),
+}
+
+
+def quantile_normalize(values: Any, *, n_threads: int | None = None) -> Floats:
+    """Give every sample the mean of the samples' distributions: limma's `normalizeQuantiles`.
+
+    Tied values get the quantile of their average rank. Missing values stay missing, and the other values
+    of their sample are spread over the whole distribution (Bolstad et al. 2003).
+
+    >>> quantile_normalize([[1.0, 2, 3], [9, 7, 5]])
+    array([[3. , 4.5, 6. ],
+           [6. , 4.5, 3. ]])
+    """
+    values = responses(values, None)
+    grid = np.linspace(0, 1, values.shape[1])
+    observed = values.shape[1] - np.isnan(values).sum(axis=1)
+    if len(grid) > 1 and (observed == 1).any():
+        raise InputError(f"sample {np.argmax(observed == 1)} has one observed value, too few for quantiles")
+    result = np.full(values.shape, np.nan)
+    samples = np.flatnonzero(observed)
+    quantiles = (
+        np.interp(grid, np.linspace(0, 1, observed[i]), np.sort(values[i])[: observed[i]]) for i in samples
+    )
+    target = np.asarray(sum(quantiles)) / max(len(samples), 1)
+
+    def work(block: slice) -> None:
+        for i in samples[block]:
+            order = np.argsort(np.nan_to_num(values[i], nan=np.inf))[: observed[i]]
+            ordered = values[i, order]
+            edges = np.flatnonzero(np.concatenate([[True], ordered[1:] > ordered[:-1], [True]]))
+            shares = (edges[:-1] + edges[1:] - 1) / (2 * max(observed[i] - 1, 1))
+            result[i, order] = np.repeat(np.interp(shares, grid, target), np.diff(edges))
+
+    for_sample_blocks(work, (len(samples), len(grid)), n_threads)
+    return result

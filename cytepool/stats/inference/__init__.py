@@ -1,0 +1,1 @@
+"""From fits to joint tests, adjusted p-values and calls."""

@@ -1,0 +1,88 @@
+"""Call each test up, down or not significant: limma's decideTests."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cytepool.arrays import Flags, Floats
+from cytepool.errors import InputError
+from cytepool.stats.inference.joint_tests import FTests, nested_f_calls
+from cytepool.stats.inference.multiple_testing import (
+    ADJUST_METHODS,
+    adjust_last_axis,
+    adjust_p_values,
+    probabilities,
+)
+from cytepool.stats.linear_models.fits import LinearTests
+from cytepool.stats.numerics.distributions import t_tail
+from cytepool.stats.numerics.validation import choice, number_between, real_array
+
+
+def _level_share(adjust_method: str, selected: int, total: int) -> float:
+    """The share of the level that an unadjusted p-value must stay below, when `selected` tests do."""
+    if adjust_method == "BY":
+        return selected / total / (1 / np.arange(1, total + 1)).sum()
+    shares = {"none": 1.0, "bonferroni": 1 / total, "holm": 1 / (total - selected + 1)}
+    return shares.get(adjust_method, selected / total)
+
+
+def _two_stage_calls(p: Floats, joint: FTests | None, method: str, adjust_method: str, level: float) -> Flags:
+    """Select features by their F-tests, then call their contrasts at the level that selected them."""
+    if not isinstance(joint, FTests) or joint.t.shape != p.shape:
+        raise InputError(f"method={method!r} needs f_tests, the F-tests of the same features and contrasts")
+    selected = adjust_last_axis(joint.p_value, adjust_method) < level
+    if not selected.any():
+        return np.zeros(p.shape, dtype=bool)
+    level *= _level_share(adjust_method, int(selected.sum()), int((~np.isnan(joint.p_value)).sum()))
+    if method == "nestedF":
+        return nested_f_calls(joint, selected, level)
+    if isinstance(joint.tests, LinearTests):  # At this stage limma does not cap the df, as it does for `p`.
+        p = 2 * t_tail(np.abs(joint.t), joint.df2[:, None])
+    return selected[:, None] & (adjust_last_axis(p, adjust_method) < level)
+
+
+def decide_tests(
+    p_value: ArrayLike,
+    estimate: ArrayLike,
+    *,
+    method: str = "separate",
+    adjust_method: str = "BH",
+    level: float = 0.05,
+    lfc: float = 0.0,
+    f_tests: FTests | None = None,
+) -> Floats:
+    """1 for each significantly positive contrast, -1 for a negative one, else 0, or NaN if it has no test.
+
+    Args:
+        p_value: (n_features, n_contrasts) unadjusted p-values.
+        estimate: The estimates, in the same shape.
+        method: "separate" adjusts each contrast's p-values on their own, and "global" all of them together.
+            "hierarchical" and "nestedF" select features by adjusted F-tests, and then call their contrasts
+            by t-tests adjusted within the feature, or by nested F-tests.
+        adjust_method: As for `adjust_p_values`.
+        level: The false discovery rate or family-wise error rate: limma's `p.value`.
+        lfc: Only estimates larger than this in size are called.
+        f_tests: The F-tests of the same contrasts, for "hierarchical" and "nestedF".
+
+    >>> decide_tests([[0.001, 0.5], [0.04, 0.01]], [[2.0, 0.1], [-1.0, -3.0]], method="global")
+    array([[ 1.,  0.],
+           [ 0., -1.]])
+    """
+    p, estimate = probabilities(p_value, "p_value"), real_array(estimate, "estimate")
+    if p.ndim != 2 or p.shape != estimate.shape:
+        raise InputError(
+            f"p_value and estimate must both be features by contrasts, got {p.shape} and {estimate.shape}"
+        )
+    method = choice(method, "method", ("separate", "global", "hierarchical", "nestedF"))
+    adjust_method = choice(adjust_method, "adjust_method", ADJUST_METHODS)
+    level, lfc = (
+        number_between(level, "level", 0, 1, ends="(]"),
+        number_between(lfc, "lfc", 0, np.inf, ends="[)"),
+    )
+    if method == "separate":
+        called = level > adjust_last_axis(p.T, adjust_method).T
+    elif method == "global":
+        called = adjust_p_values(p, adjust_method) < level
+    else:
+        called = _two_stage_calls(p, f_tests, method, adjust_method, level)
+    calls = np.where(called & (np.abs(estimate) > lfc), np.sign(estimate), 0.0)
+    return np.where(np.isnan(p), np.nan, calls)

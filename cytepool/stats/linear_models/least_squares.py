@@ -1,0 +1,321 @@
+"""Generalised least squares for many features at once, behind every model without random terms.
+
+The design is replaced by an orthonormal basis Q, so the normal equations are as well conditioned as the
+weights are. Features lie along the last axis of every array, where loops vectorise. The errors of a
+feature have covariance V = W^(-1/2) C W^(-1/2), with C the identity or one correlation within blocks.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cytepool.arrays import Flags, Floats, Integers, read_only
+from cytepool.blas import serial_blas
+from cytepool.compiled import kernel
+from cytepool.errors import InputError
+from cytepool.formula import Design, require_estimable
+from cytepool.stats.numerics.validation import (
+    group_codes,
+    number_between,
+    precision_weights,
+    require_sample_order,
+    responses,
+)
+from cytepool.threads import for_blocks
+
+ROUNDING = 1e-12
+"""Residuals this small, relative to the values, are rounding."""
+
+_SINGULAR = 1e-12
+"""A direction of which the observed samples hold less than this share has not been observed."""
+
+
+def as_design(design: Design | Any, n_samples: int) -> Design:
+    """`design`, made from a matrix if it is one, checked against the number of samples."""
+    design = design if isinstance(design, Design) else Design.from_matrix(design)
+    if design.n_samples != n_samples:
+        raise InputError(f"the data has {n_samples} rows, but the design has {design.n_samples} samples")
+    return design
+
+
+def fixed_design(design: Design | Any, n_samples: int) -> Design:
+    """`as_design`, for a model that cannot have random terms."""
+    design = as_design(design, n_samples)
+    if design.random_terms:
+        raise InputError(
+            "the design has random terms: use voom_with_dream_weights and fit_mixed_model, "
+            "or pass design.fixed_only()"
+        )
+    return design
+
+
+class Normal(NamedTuple):
+    """The normal equations of some features. A last axis of length 1 serves them all.
+
+    Attributes:
+        weights: (n, g) zero where the value is missing.
+        inverse: (p, p, g) the inverse of Q'V^-1 Q, or a generalised inverse.
+        rank: (g,) the rank of the design on the observed samples.
+        inflation: (g,) the largest variance inflation factor: how much rounding errors grow.
+        partial: (k,) the features whose rank is not full.
+        unseen: (k, p, p) their projectors on the directions that were not observed.
+    """
+
+    weights: Floats
+    inverse: Floats
+    rank: Integers
+    inflation: Floats
+    partial: Integers
+    unseen: Floats
+
+    def variances(self, contrasts: Floats, n_features: int) -> Floats:
+        """(g, c) unscaled variances of contrasts given in the basis. NaN if they are not estimable."""
+        size = len(self.inverse)
+        half = (contrasts @ self.inverse.reshape(size, -1)).reshape(len(contrasts), size, -1)
+        variances = np.empty((n_features, len(contrasts)))
+        variances[:] = np.einsum("cpg,cp->gc", half, contrasts)
+        unseen = np.einsum("kcp,cp->kc", contrasts @ self.unseen, contrasts)
+        variances[self.partial] += np.where(unseen > _SINGULAR * np.square(contrasts).sum(axis=1), np.nan, 0)
+        return variances
+
+
+class Solution(NamedTuple):
+    """The fits of some features.
+
+    Attributes:
+        normal: Their normal equations.
+        values: (n, g) zero where missing.
+        coordinates: (p, g) the fitted values in the basis.
+        residuals: (n, g) values less fitted values. Meaningless where the value is missing.
+        sum_of_squares: (g,) r'V^-1 r, exactly zero if the residuals are only rounding.
+        n_observed: (g,) the number of values.
+    """
+
+    normal: Normal
+    values: Floats
+    coordinates: Floats
+    residuals: Floats
+    sum_of_squares: Floats
+    n_observed: Integers
+
+
+@dataclass(frozen=True, eq=False)
+class LeastSquares:
+    """Checked inputs, from which any run of features can be solved.
+
+    Attributes:
+        design: The model.
+        values: (n, G) with NaN for missing.
+        weights: (n, 1) or (n, G).
+        blocks: (n,) codes of the blocks, or None.
+        correlation: The correlation within a block.
+        basis: (n, p) Q.
+        to_coefficients: (p, p) from coordinates in the basis to the design's coefficients.
+        is_complete: Whether no value is missing.
+    """
+
+    design: Design
+    values: Floats
+    weights: Floats
+    blocks: Integers | None
+    correlation: float
+    basis: Floats
+    to_coefficients: Floats
+    is_complete: bool
+
+    @classmethod
+    @serial_blas()
+    def checked(
+        cls, values: Any, design: Any, weights: Any = None, block: Any = None, correlation: Any = None
+    ) -> "LeastSquares":
+        """Check the arguments of `fit_linear_model`."""
+        require_sample_order(design, values=values, weights=weights, block=block)
+        values = responses(values, None)
+        design = fixed_design(design, len(values))
+        require_estimable(design)
+        weights = precision_weights(weights, values.shape)
+        blocks, correlation = _checked_blocks(block, correlation, len(values))
+        basis, triangle = np.linalg.qr(design.matrix)
+        weights = np.ones((len(values), 1)) if weights is None else weights
+        complete = not np.isnan(values.min())
+        basis = np.ascontiguousarray(basis)
+        return cls(design, values, weights, blocks, correlation, basis, np.linalg.inv(triangle), complete)
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether all features have the same normal equations."""
+        return self.is_complete and self.weights.shape[1] == 1
+
+    @serial_blas()
+    def for_features(
+        self, work: Callable[[slice], object], n_threads: int | None, step: str | None = None
+    ) -> None:
+        """Call `work` on runs of features whose arrays about fit in the cache."""
+        n, p = self.basis.shape
+        size = 2**16 // (n if self.is_shared else max(n, p * p // 2))
+        for_blocks(work, self.values.shape[1], max(size // 16 * 16, 64 if p < 128 else 16), n_threads, step)
+
+    def by_feature(self, features: slice) -> tuple[Floats, Floats]:
+        """Fresh (g, n) arrays of the values and of the roots of the weights, zero where missing."""
+        values = np.array(self.values[:, features].T, order="C")
+        roots = np.sqrt(np.broadcast_to(self.weights, self.values.shape)[:, features].T, order="C")
+        roots[np.isnan(values)] = 0
+        return values, roots
+
+    def normal(self, features: slice) -> Normal:
+        """The normal equations of these features."""
+        if self.is_shared:
+            return self._shared_normal
+        weights = np.ascontiguousarray(np.broadcast_to(self.weights, self.values.shape)[:, features])
+        if not self.is_complete:
+            weights = weights * ~np.isnan(self.values[:, features])
+        return self.normal_for(weights)
+
+    @cached_property
+    def _shared_normal(self) -> Normal:
+        return self.normal_for(self.weights)
+
+    def normal_for(self, weights: Floats) -> Normal:
+        """The normal equations under (n, g) weights."""
+        matrices = cross_products(self.basis, weights)
+        if self.blocks is not None:
+            sums = block_sums(self.blocks, self.basis, np.sqrt(weights))
+            matrices -= np.einsum("jpg,jqg->pqg", sums * self._pooling(self.blocks, weights)[:, None], sums)
+            matrices /= 1 - self.correlation
+        rank = np.full(weights.shape[1], len(matrices))
+        partial, unseen = _unobserved_directions(
+            self.basis, weights[:, : 0 if self.is_complete else None] > 0
+        )
+        rank[partial] -= np.rint(np.einsum("kpp->k", unseen)).astype(np.int64)
+        matrices[:, :, partial] += unseen.T * weights[:, partial].max(axis=0)
+        diagonal = np.einsum("ppg->pg", matrices).copy()
+        invert(matrices)
+        with np.errstate(invalid="ignore", over="ignore"):
+            inflation = np.abs(diagonal * np.einsum("ppg->pg", matrices)).max(axis=0)
+        inflation[np.isnan(inflation)] = np.inf
+        matrices[:, :, inflation > 1 / _SINGULAR] = np.nan
+        return Normal(weights, matrices, rank, inflation, partial, unseen)
+
+    def solve(self, features: slice) -> Solution:
+        """Fit these features."""
+        normal, values = self.normal(features), np.ascontiguousarray(self.values[:, features])
+        n_observed = np.full(values.shape[1], len(values))
+        if not self.is_complete:
+            values, n_observed = (
+                np.where(np.isnan(values), 0, values),
+                np.count_nonzero(normal.weights, axis=0),
+            )
+        scaled = self._precision_times(normal.weights, values)
+        size = np.einsum("ng,ng->g", values, scaled)
+        coordinates = self._coordinates(normal, scaled)
+        residuals = values - self.basis @ coordinates
+        if (normal.inflation > 100).any():  # Iterative refinement wins back the digits lost.
+            coordinates += self._coordinates(normal, self._precision_times(normal.weights, residuals))
+            residuals = values - self.basis @ coordinates
+        squares = np.einsum("ng,ng->g", residuals, self._precision_times(normal.weights, residuals))
+        squares[squares <= ROUNDING**2 * size] = 0
+        return Solution(normal, values, coordinates, residuals, squares, n_observed)
+
+    def _coordinates(self, normal: Normal, scaled: Floats) -> Floats:
+        if self.is_shared:
+            return normal.inverse[:, :, 0] @ (self.basis.T @ scaled)
+        return np.einsum("pqg,qg->pg", normal.inverse, self.basis.T @ scaled)
+
+    def _pooling(self, blocks: Integers, weights: Floats) -> Floats:
+        """c = rho / (1 + (m - 1) rho) for blocks of m observed samples: C^-1 = (I - c 11') / (1 - rho)."""
+        sizes = block_totals(blocks, np.sign(weights))
+        return self.correlation / (1 + (sizes - 1) * self.correlation)
+
+    def _precision_times(self, weights: Floats, values: Floats) -> Floats:
+        """V^-1 y."""
+        if self.blocks is None:
+            return weights * values
+        roots = np.sqrt(weights)
+        scaled = roots * values
+        scaled -= (block_totals(self.blocks, scaled) * self._pooling(self.blocks, weights))[self.blocks]
+        scaled *= roots / (1 - self.correlation)
+        return scaled
+
+
+def _checked_blocks(block: Any, correlation: Any, n_samples: int) -> tuple[Integers | None, float]:
+    if (block is None) != (correlation is None):
+        raise InputError("block and correlation go together. duplicate_correlation estimates the correlation")
+    if block is None:
+        return None, 0.0
+    blocks = group_codes(block, "block", n_samples)
+    lowest = -1 / max(int(np.bincount(blocks).max()) - 1, 1)
+    return blocks, number_between(correlation, "correlation", lowest, 1)
+
+
+def _unobserved_directions(basis: Floats, observed: Flags) -> tuple[Integers, Floats]:
+    """The features whose observed samples do not determine every coefficient, and their null projectors."""
+    gapped = np.flatnonzero(~observed.all(axis=0))
+    if not len(gapped):
+        return gapped, np.empty((0, basis.shape[1], basis.shape[1]))
+    matrices = cross_products(basis, observed[:, gapped].astype(np.float64))
+    inverses = matrices.copy()
+    invert(inverses)
+    doubtful = ~(np.abs(np.einsum("ppg->pg", inverses)) < 1e6).all(axis=0)
+    shares, vectors = np.linalg.eigh(matrices[:, :, doubtful].T)
+    partial = shares[:, 0] < _SINGULAR
+    vectors = (vectors * (shares < _SINGULAR)[:, None])[partial]
+    return gapped[doubtful][partial], vectors @ vectors.transpose(0, 2, 1)
+
+
+def cross_products(basis: Floats, weights: Floats) -> Floats:
+    """(p, p, g) Q'WQ for each column of weights."""
+    size = basis.shape[1]
+    matrices = np.empty((size, size, weights.shape[1]))
+    for row in range(size):
+        np.matmul((basis[:, : row + 1] * basis[:, row, None]).T, weights, out=matrices[row, : row + 1])
+        matrices[:row, row] = matrices[row, :row]
+    return matrices
+
+
+def block_sums(blocks: Integers, columns: Floats, scales: Floats) -> Floats:
+    """(n_blocks, p, g) sums within blocks of (n, p) `columns`, times each column of (n, g) `scales`."""
+    sums = np.zeros((blocks.max() + 1, columns.shape[1], scales.shape[1]))
+    _add_to_blocks(read_only(blocks), read_only(columns), read_only(np.ascontiguousarray(scales)), sums)
+    return sums
+
+
+def block_totals(blocks: Integers, values: Floats) -> Floats:
+    """(n_blocks, g) sums within blocks of (n, g) values."""
+    return block_sums(blocks, np.ones((len(blocks), 1)), values)[:, 0]
+
+
+@kernel
+def _add_to_blocks(blocks: Integers, columns: Floats, scales: Floats, sums: Floats) -> None:
+    for i in range(len(blocks)):
+        for k in range(columns.shape[1]):
+            entry, source, target = columns[i, k], scales[i], sums[blocks[i], k]
+            for g in range(len(source)):
+                target[g] += entry * source[g]
+
+
+@kernel
+def invert(matrices: Floats) -> None:
+    """Invert (p, p, g) positive definite matrices in place, by sweeping their lower triangles."""
+    size, _, count = matrices.shape
+    column, scaled = np.empty((size, count)), np.empty(count)
+    for k in range(size):
+        for i in range(size):
+            source = matrices[max(i, k), min(i, k)]
+            for g in range(count):
+                column[i, g] = source[g]
+                source[g] = 0.0
+        for g in range(count):  # With these entries, the one update below also sweeps row and column k.
+            scaled[g] = 1 / column[k, g]
+            column[k, g] = -1.0
+        for i in range(size):
+            for j in range(i + 1):
+                target, left, right = matrices[i, j], column[i], column[j]
+                for g in range(count):
+                    target[g] -= left[g] * right[g] * scaled[g]
+    for i in range(size):
+        for j in range(i + 1):
+            for g in range(count):
+                matrices[i, j, g] = matrices[j, i, g] = -matrices[i, j, g]

@@ -1,0 +1,1 @@
+"""Empirical Bayes: what the features say about each one's variance."""

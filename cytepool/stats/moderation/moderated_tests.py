@@ -1,0 +1,304 @@
+"""Moderated t-tests of linear and mixed models: eBayes, treat and confidence limits."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cytepool.arrays import Floats, Frozen, read_only
+from cytepool.errors import InputError
+from cytepool.stats.linear_models.fits import LinearModelFit, LinearTests
+from cytepool.stats.mixed_models import FixedEffectTests, MixedModelFit
+from cytepool.stats.moderation.log_odds import effect_prior_variance, log_odds
+from cytepool.stats.moderation.priors.squeezing import VariancePrior, squeeze_variances
+from cytepool.stats.numerics import constants
+from cytepool.stats.numerics.distributions import f_quantile, log_f_tail, signed_z, t_tail
+from cytepool.stats.numerics.validation import number_between, real_array, switch
+
+Tests = LinearTests | FixedEffectTests
+
+
+def _covariate(trend: bool | ArrayLike, mean_values: Floats) -> Floats | None:
+    if np.ndim(trend) == 0:
+        return mean_values if switch(trend, "trend") else None
+    return real_array(trend, "trend")
+
+
+def variance_prior(
+    fit: LinearModelFit | MixedModelFit,
+    *,
+    trend: bool | ArrayLike = False,
+    robust: bool = False,
+    winsor_tail_p: ArrayLike = (0.05, 0.1),
+    prior_estimator: str | None = None,
+    min_residual_df: float = 0.0,
+) -> VariancePrior:
+    """The prior and posterior of a fit's residual variances, which serve all its tests.
+
+    A linear model's variances are taken as they are, as limma does. A mixed model's are those of an
+    observation of the feature's average weight, as in dream.
+
+    Args:
+        fit: From `fit_linear_model` or `fit_mixed_model`.
+        trend: Whether the prior variance follows the features' means, or an (n_features,) covariate.
+        robust, winsor_tail_p, prior_estimator: As for `squeeze_variances`.
+        min_residual_df: Features with fewer residual degrees of freedom stay out of the prior, and their
+            moderated tests are NaN. dreamlet uses 1.
+
+    >>> from cytepool.stats import Design, fit_linear_model
+    >>> values = np.random.default_rng(0).normal(size=(6, 100))
+    >>> variance_prior(fit_linear_model(values, Design.from_matrix(np.ones((6, 1))))).prior_estimator
+    'moments'
+    """
+    if not isinstance(fit, LinearModelFit | MixedModelFit):
+        raise TypeError(f"fit must be a LinearModelFit or a MixedModelFit, got {type(fit).__name__}")
+    least = number_between(min_residual_df, "min_residual_df", 0, np.inf, ends="[)")
+    variance = fit.residual_variance / (fit.mean_weights if isinstance(fit, MixedModelFit) else 1)
+    return squeeze_variances(
+        np.where(fit.residual_df >= least, variance, np.nan),
+        fit.residual_df,
+        covariate=_covariate(trend, fit.mean_values),
+        robust=robust,
+        winsor_tail_p=winsor_tail_p,
+        prior_estimator=prior_estimator,
+    )
+
+
+def pooled_df(prior: VariancePrior) -> Floats:
+    """limma's total df: the residual plus the prior's, but no more than all features have together."""
+    return np.minimum(prior.df + prior.prior_df, np.nansum(prior.df))
+
+
+@dataclass(frozen=True, eq=False)
+class ModeratedTests(Frozen):
+    """Moderated t-tests. Rows are features and columns contrasts; a feature without a fit is NaN.
+
+    `p_value`, `z`, `lods` and `coefficient_prior_variance` are computed when first read.
+
+    Attributes:
+        prior: The variances behind the tests.
+        estimate: The contrasts' estimates, which moderation leaves as they are.
+        standard_error: Their standard errors with the posterior variance.
+        df_total: The degrees of freedom of `t`.
+        t: The moderated t-statistics.
+        proportion: The assumed proportion of non-zero contrasts behind `lods`.
+        stdev_coef_lim: The limits for the standard deviation of a non-zero contrast.
+    """
+
+    prior: VariancePrior
+    estimate: Floats
+    standard_error: Floats
+    df_total: Floats
+    t: Floats
+    proportion: float
+    stdev_coef_lim: Floats
+
+    @cached_property
+    def p_value(self) -> Floats:
+        """Two-sided p-values."""
+        return read_only(2 * t_tail(np.abs(self.t), self.df_total))
+
+    @cached_property
+    def z(self) -> Floats:
+        """Normal statistics with the same signs and p-values: topTable's z.std."""
+        return read_only(signed_z(self.t, log_f_tail(self.t**2, 1, self.df_total, self.p_value)))
+
+    @property
+    def _unscaled_variance(self) -> Floats:
+        return self.standard_error**2 / self.prior.posterior_variance[:, None]
+
+    @cached_property
+    def coefficient_prior_variance(self) -> Floats:
+        """(n_contrasts,) the unscaled prior variance of a non-zero contrast: limma's var.prior."""
+        limits = self.stdev_coef_lim**2 / np.nanmedian(self.prior.prior_variance)
+        df, columns = pooled_df(self.prior), zip(self.t.T, self._unscaled_variance.T, strict=True)
+        return read_only(
+            np.array([effect_prior_variance(t, v, df, self.proportion, limits) for t, v in columns])
+        )
+
+    @cached_property
+    def lods(self) -> Floats:
+        """The log-odds that each contrast is not zero: the B-statistic."""
+        inflation = 1 + self.coefficient_prior_variance / self._unscaled_variance
+        normal = np.reshape(self.prior.prior_df, (-1, 1)) > constants.NORMAL_LODS_PRIOR_DF
+        return read_only(log_odds(self.t, inflation, pooled_df(self.prior)[:, None], normal, self.proportion))
+
+
+def _moderate(
+    estimate: Floats,
+    standard_error: Floats,
+    df_total: Floats,
+    prior: VariancePrior,
+    proportion: float,
+    stdev_coef_lim: ArrayLike,
+) -> ModeratedTests:
+    limits = real_array(stdev_coef_lim, "stdev_coef_lim")
+    if limits.shape != (2,) or not (0 <= limits[0] <= limits[1] and np.isfinite(limits[0])):
+        raise InputError(
+            f"stdev_coef_lim must be two limits with 0 <= lower <= upper, got {stdev_coef_lim!r}"
+        )
+    with np.errstate(divide="ignore", invalid="ignore"):
+        t = estimate / standard_error
+    df_total = np.where(np.isnan(t), np.nan, df_total)
+    proportion = number_between(proportion, "proportion", 0, 1)
+    return ModeratedTests(prior, estimate, standard_error, df_total, t, proportion, limits.copy())
+
+
+def require_tests(tests: Tests) -> None:
+    """Refuse anything but the tests of at least one contrast."""
+    if not isinstance(tests, Tests):
+        raise TypeError(f"tests must be LinearTests or FixedEffectTests, got {type(tests).__name__}")
+    if len(tests.contrasts) == 0:
+        raise InputError("tests must have at least one contrast")
+
+
+def _require_prior_of(tests: Tests, prior: VariancePrior) -> None:
+    if not isinstance(prior, VariancePrior):
+        raise TypeError(f"prior must be the result of variance_prior, got {type(prior).__name__}")
+    if len(prior.df) != len(tests.estimate):
+        raise InputError(f"The prior has {len(prior.df)} features, but the tests have {len(tests.estimate)}")
+
+
+def moderated_t_tests(
+    tests: Tests,
+    prior: VariancePrior,
+    *,
+    proportion: float = 0.01,
+    stdev_coef_lim: ArrayLike = (0.1, 4.0),
+) -> ModeratedTests:
+    """Put the posterior variances into the t-tests of a linear or a mixed model, as `eBayes` does.
+
+    A linear model's df are limma's, capped at the sum of all residual df. A mixed model's are dream's:
+    those of each test plus the prior's, without a cap.
+
+    Args:
+        tests: From `linear_tests` or `fixed_effect_tests`.
+        prior: `variance_prior` of their fit.
+        proportion, stdev_coef_lim: As for `moderated_statistics`.
+
+    >>> from cytepool.stats import Design, fit_linear_model, linear_tests
+    >>> values = np.random.default_rng(0).normal(size=(6, 100))
+    >>> fit = fit_linear_model(values, Design.from_matrix(np.ones((6, 1))))
+    >>> moderated_t_tests(linear_tests(fit, None), variance_prior(fit)).p_value.shape
+    (100, 1)
+    """
+    require_tests(tests)
+    _require_prior_of(tests, prior)
+    standard_error = tests.standard_error * np.sqrt(prior.posterior_variance / prior.variance)[:, None]
+    if isinstance(tests, FixedEffectTests):
+        df_total = tests.df + np.reshape(prior.prior_df, (-1, 1))
+    else:
+        df_total = pooled_df(prior)[:, None]
+    return _moderate(tests.estimate, standard_error, df_total, prior, proportion, stdev_coef_lim)
+
+
+def moderated_statistics(
+    coefficients: ArrayLike,
+    stdev_unscaled: ArrayLike,
+    residual_variance: ArrayLike,
+    residual_df: ArrayLike,
+    *,
+    proportion: float = 0.01,
+    stdev_coef_lim: ArrayLike = (0.1, 4.0),
+    covariate: ArrayLike | None = None,
+    robust: bool = False,
+    winsor_tail_p: ArrayLike = (0.05, 0.1),
+    prior_estimator: str | None = None,
+) -> ModeratedTests:
+    """limma's `eBayes` on the plain arrays of any linear model fit (Smyth 2004).
+
+    Args:
+        coefficients: (n_features, n_contrasts) estimates.
+        stdev_unscaled: Their standard errors over the residual standard deviation: the same shape, or
+            (n_contrasts,) if the features share them.
+        residual_variance: (n_features,) sigma squared, NaN for a feature without a fit.
+        residual_df: Its degrees of freedom: one number, or one per feature.
+        proportion: The assumed proportion of non-zero contrasts, in (0, 1). Only `lods` depends on it.
+        stdev_coef_lim: Lower and upper limits for the standard deviation of a non-zero contrast.
+        covariate, robust, winsor_tail_p, prior_estimator: As for `squeeze_variances`. limma's
+            `trend = TRUE` takes the features' means as the covariate.
+
+    >>> tests = moderated_statistics([[2.0], [0.1], [-0.4]], [0.5], [0.2, 1.0, 5.0], 4)
+    >>> tests.p_value.round(3).ravel()
+    array([0.001, 0.84 , 0.691])
+    """
+    prior = squeeze_variances(
+        residual_variance,
+        residual_df,
+        covariate=covariate,
+        robust=robust,
+        winsor_tail_p=winsor_tail_p,
+        prior_estimator=prior_estimator,
+    )
+    estimate, unscaled = (
+        real_array(coefficients, "coefficients"),
+        real_array(stdev_unscaled, "stdev_unscaled"),
+    )
+    if estimate.ndim != 2 or len(estimate) != len(prior.df) or not estimate.size:
+        raise InputError(f"coefficients must have shape ({len(prior.df)}, n_contrasts), got {estimate.shape}")
+    if unscaled.shape not in (estimate.shape, estimate.shape[1:]):
+        raise InputError(
+            f"stdev_unscaled must have shape {estimate.shape} or {estimate.shape[1:]}, got {unscaled.shape}"
+        )
+    if np.isinf(estimate).any() or ((unscaled <= 0) | np.isinf(unscaled)).any():
+        raise InputError("coefficients must be finite, and stdev_unscaled finite and positive (or NaN)")
+    standard_error = unscaled * np.sqrt(prior.posterior_variance)[:, None]
+    return _moderate(
+        estimate.copy(), standard_error, pooled_df(prior)[:, None], prior, proportion, stdev_coef_lim
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class TreatTests(Frozen):
+    """Tests against a fold-change threshold, in the shape of the estimates.
+
+    Attributes:
+        t: The distance from the threshold in standard errors, signed; 0 for an estimate within it.
+        p_value: The p-values of the hypothesis that the true size is at most the threshold.
+        z: Normal statistics with the sign of `t` and these two-sided p-values; 0 where `t` is.
+    """
+
+    t: Floats
+    p_value: Floats
+    z: Floats
+
+
+def _t_test_arrays(estimate: ArrayLike, standard_error: ArrayLike, df: ArrayLike) -> list[Floats]:
+    named = {"estimate": estimate, "standard_error": standard_error, "df": df}
+    return list(np.broadcast_arrays(*(real_array(value, name) for name, value in named.items())))
+
+
+def treat_tests(estimate: ArrayLike, standard_error: ArrayLike, df: ArrayLike, lfc: float) -> TreatTests:
+    """Test whether contrasts exceed `lfc` in size: `treat` and `getTreat` (McCarthy and Smyth 2009).
+
+    For R's results, pass the `estimate`, `standard_error` and `df_total` of moderated tests.
+
+    >>> treat_tests([2.0, -0.2], 0.5, 10, lfc=1).t
+    array([2., 0.])
+    """
+    lfc = number_between(lfc, "lfc", 0, np.inf, ends="[)")
+    estimate, standard_error, df = _t_test_arrays(estimate, standard_error, df)
+    near, far = (np.abs(estimate) - lfc) / standard_error, (np.abs(estimate) + lfc) / standard_error
+    near_tail, far_tail = t_tail(near, df), t_tail(far, df)
+    t = np.sign(estimate) * np.maximum(near, 0) + 0.0  # Adding zero turns -0 into 0.
+    with np.errstate(invalid="ignore"):
+        log_p = np.logaddexp(
+            log_f_tail(near**2, 1, df, 2 * near_tail), log_f_tail(far**2, 1, df, 2 * far_tail)
+        )
+    return TreatTests(t, near_tail + far_tail, signed_z(t, log_p - np.log(2)))
+
+
+def confidence_limits(
+    estimate: ArrayLike, standard_error: ArrayLike, df: ArrayLike, level: float = 0.95
+) -> tuple[Floats, Floats]:
+    """The lower and upper limits of t intervals, each on its own degrees of freedom: CI.L and CI.R.
+
+    >>> [limit.round(2) for limit in confidence_limits([1.0], 0.5, 10)]
+    [array([-0.11]), array([2.11])]
+    """
+    level = number_between(level, "level", 0, 1)
+    estimate, standard_error, df = _t_test_arrays(estimate, standard_error, df)
+    distinct, which = np.unique(df, return_inverse=True)
+    margin = standard_error * np.sqrt(f_quantile(np.log1p(-level), 1, distinct))[which].reshape(df.shape)
+    return estimate - margin, estimate + margin

@@ -1,0 +1,139 @@
+"""Shrink the features' variances towards a prior estimated from all of them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cytepool.arrays import Flags, Floats, Frozen
+from cytepool.errors import InputError
+from cytepool.stats.moderation.priors.likelihood import fit_likelihood
+from cytepool.stats.moderation.priors.moments import fit_moments
+from cytepool.stats.moderation.priors.scaled_f import ScaledF
+from cytepool.stats.moderation.priors.winsorized import fit_winsorized
+from cytepool.stats.numerics import constants
+from cytepool.stats.numerics.validation import choice, real_array, switch
+
+
+@dataclass(frozen=True, eq=False)
+class VariancePrior(Frozen):
+    """Variances, their prior and their posterior. A feature without a fit is NaN in every array.
+
+    Attributes:
+        variance: (n_features,) the variances that were moderated.
+        df: (n_features,) their degrees of freedom.
+        covariate: (n_features,) what the prior variance follows, or None without a trend.
+        prior_variance: limma's s2.prior: a float, or one value per feature with a trend.
+        prior_df: limma's df.prior: a float, possibly infinite, or one value per feature if a robust fit
+            finds outliers. With fewer than three features it is 0, and each variance is its own prior.
+        posterior_variance: (n_features,) limma's s2.post.
+        prior_estimator: "moments" or "likelihood".
+    """
+
+    variance: Floats
+    df: Floats
+    covariate: Floats | None
+    prior_variance: Floats | float
+    prior_df: Floats | float
+    posterior_variance: Floats
+    prior_estimator: str
+
+
+def _per_feature(value: ArrayLike, name: str, n_features: int) -> Floats:
+    array = real_array(value, name)
+    if array.shape != (n_features,):
+        raise InputError(f"{name} must have one value per feature, shape ({n_features},), got {array.shape}")
+    return array
+
+
+def _require_not_negative(array: Floats, name: str) -> None:
+    wrong = (array < 0) | np.isinf(array)
+    if wrong.any():
+        raise InputError(f"{name} must be finite and not negative, got {array[wrong][0]}")
+
+
+def _tail_proportions(winsor_tail_p: ArrayLike) -> Floats:
+    tails = real_array(winsor_tail_p, "winsor_tail_p")
+    if tails.shape not in ((), (1,), (2,)) or not ((tails > 0) & (tails < 0.5)).all():
+        raise InputError(f"winsor_tail_p must be one or two proportions in (0, 0.5), got {winsor_tail_p!r}")
+    return np.broadcast_to(tails, 2)
+
+
+def _estimate(
+    variance: Floats, df: Floats, covariate: Floats | None, robust: bool, tails: Floats, estimator: str
+) -> ScaledF:
+    if len(variance) < constants.MIN_PRIOR_FEATURES:
+        return ScaledF(variance, 0.0)
+    if estimator == "likelihood":
+        return fit_likelihood(variance, df, covariate, robust)
+    shared_df = float(df[0]) if np.ptp(df) == 0 else df
+    if robust:
+        return fit_winsorized(variance, shared_df, covariate, tails)
+    return fit_moments(variance, shared_df, covariate)
+
+
+def _spread_over(fitted: Flags, values: Floats | float) -> Floats:
+    result = np.full(len(fitted), np.nan)
+    result[fitted] = values
+    return result
+
+
+def squeeze_variances(
+    variance: ArrayLike,
+    df: ArrayLike,
+    *,
+    covariate: ArrayLike | None = None,
+    robust: bool = False,
+    winsor_tail_p: ArrayLike = (0.05, 0.1),
+    prior_estimator: str | None = None,
+) -> VariancePrior:
+    """Empirical Bayes posterior variances, as limma's `squeezeVar` (Smyth 2004).
+
+    Args:
+        variance: (n_features,) sample variances. A feature with NaN, or with no degrees of freedom, stays
+            out of the prior and has no posterior.
+        df: Their degrees of freedom: one number, or one per feature.
+        covariate: (n_features,) values along which the prior variance follows a smooth trend.
+        robust: Whether to protect the prior from outlying variances, and shrink those less
+            (Phipson et al. 2016).
+        winsor_tail_p: The lower and upper tail proportions that the robust moment estimator Winsorizes.
+        prior_estimator: "moments" (limma's `legacy = TRUE`), "likelihood" (Chen et al. 2025), or None
+            for moments if all the degrees of freedom are equal and the likelihood otherwise.
+
+    >>> prior = squeeze_variances([0.1, 0.5, 1.0, 2.0, 9.0], df=4)
+    >>> prior.prior_estimator, round(prior.prior_df, 2)
+    ('moments', 1.68)
+    """
+    variance = real_array(variance, "variance")
+    if variance.ndim != 1:
+        raise InputError(f"variance must have one value per feature, got shape {variance.shape}")
+    df = real_array(df, "df")
+    df = _per_feature(df if df.ndim else np.full(len(variance), df), "df", len(variance))
+    _require_not_negative(variance, "variance")
+    _require_not_negative(df, "df")
+    robust, tails = switch(robust, "robust"), _tail_proportions(winsor_tail_p)
+    fitted = ~np.isnan(variance) & (df > 0)
+    if not fitted.any():
+        raise InputError("No feature has a fit with residual degrees of freedom: nothing can be moderated")
+    variance, df = variance[fitted], df[fitted]
+    if covariate is not None:
+        covariate = _per_feature(covariate, "The trend's covariate", len(fitted))[fitted]
+        if not np.isfinite(covariate).all():
+            raise InputError("The trend's covariate must be finite for every feature that has a fit")
+    if prior_estimator is None:
+        prior_estimator = "moments" if np.ptp(df) == 0 else "likelihood"
+    estimator = choice(prior_estimator, "prior_estimator", ("moments", "likelihood"))
+
+    scale, prior_df = _estimate(variance, df, covariate, robust, tails, estimator)
+    own_share = df / (df + prior_df)
+    return VariancePrior(
+        variance=_spread_over(fitted, variance),
+        df=_spread_over(fitted, df),
+        covariate=None if covariate is None else _spread_over(fitted, covariate),
+        prior_variance=_spread_over(fitted, scale)
+        if np.ndim(scale) or covariate is not None
+        else float(scale),
+        prior_df=_spread_over(fitted, prior_df) if np.ndim(prior_df) else float(prior_df),
+        posterior_variance=_spread_over(fitted, own_share * variance + (1 - own_share) * scale),
+        prior_estimator=estimator,
+    )

@@ -1,0 +1,1 @@
+"""What every step stands on: constants, checks, distributions and smoothers."""

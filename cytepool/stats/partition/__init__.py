@@ -1,0 +1,1 @@
+"""Which terms the variance belongs to."""

@@ -1,0 +1,1 @@
+"""Precision weights of values, and quality weights of samples."""

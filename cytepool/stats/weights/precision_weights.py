@@ -1,0 +1,288 @@
+"""voom (Law et al. 2014): log counts per million, with weights from their mean-variance trend."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from cytepool.arrays import Flags, Floats, Frozen, Integers, read_only
+from cytepool.blas import serial_blas
+from cytepool.compiled import kernel
+from cytepool.errors import InputError
+from cytepool.formula import Design, first_redundant_column
+from cytepool.stats.counts import normalization
+from cytepool.stats.counts.libraries import Counts, checked_counts, for_sample_blocks
+from cytepool.stats.linear_models.least_squares import LeastSquares, fixed_design
+from cytepool.stats.numerics import constants, validation
+from cytepool.stats.numerics.smoothers import Curve, adaptive_span, loess_curve, lowess_curve
+
+if TYPE_CHECKING:
+    from cytepool.stats.mixed_models import MixedModelEstimates
+
+Span = float | Literal["auto"] | None
+
+Fit = Callable[[Floats], tuple[Floats, Floats]]
+"""From log counts per million to each feature's residual standard deviation, and the fitted values."""
+
+
+@dataclass(frozen=True, eq=False)
+class MeanVarianceTrend(Frozen):
+    """The points and the curve of voom's plot.
+
+    Attributes:
+        mean_log_count: (n_features,) average log2 count.
+        sqrt_sd: (n_features,) square root of the residual standard deviation. NaN without a fit.
+        used: (n_features,) whether the point shaped the curve: it has a fit and a count above zero.
+        curve_x: The log2 counts at which the curve bends, increasing.
+        curve_y: Its heights there. It is straight between them and constant beyond.
+    """
+
+    mean_log_count: Floats
+    sqrt_sd: Floats
+    used: Flags
+    curve_x: Floats
+    curve_y: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class VoomResult(Frozen):
+    """Log expression with precision weights, ready to be fitted.
+
+    Attributes:
+        log_cpm: (n_samples, n_features) log2 counts per million.
+        weights: (n_samples, n_features) the trend's weights, times any prior or quality weights.
+        library_sizes: (n_samples,) library sizes times normalisation factors.
+        span: The span of the trend.
+        trend: The mean-variance trend.
+        sample_weights: (n_samples,) quality weights, if they were estimated.
+        fit: The mixed models behind the trend, if there were any: a good start for the next fit.
+    """
+
+    log_cpm: Floats
+    weights: Floats
+    library_sizes: Floats
+    span: float
+    trend: MeanVarianceTrend = field(repr=False)
+    sample_weights: Floats | None = None
+    fit: "MixedModelEstimates | None" = field(default=None, repr=False)
+
+
+def log_cpm(
+    counts: Any, *, library_sizes: Any = None, norm_factors: Any = None, n_threads: int | None = None
+) -> Floats:
+    """voom's log2 counts per million: log2((count + 0.5) / (library size + 1) * 1e6).
+
+    >>> log_cpm([[0, 8]], library_sizes=[999_999]).round(3)
+    array([[-1.   ,  3.087]])
+    """
+    return _log_cpm(checked_counts(counts, library_sizes, norm_factors, n_threads), n_threads)
+
+
+@serial_blas()
+def voom(
+    counts: Any,
+    design: Design | Any,
+    *,
+    library_sizes: Any = None,
+    norm_factors: Any = None,
+    span: Span = None,
+    weights: Any = None,
+    block: Any = None,
+    correlation: float | None = None,
+    quantile_normalize: bool = False,
+    n_threads: int | None = None,
+) -> VoomResult:
+    """Precision weights from the mean-variance trend of linear models, as limma's `voom` gives them.
+
+    Continue with `fit_linear_model(result.log_cpm, design, result.weights)`. Features that the design
+    reproduces exactly enter the trend at zero, and those without any count do not enter it. A design with
+    a coefficient for every sample leaves nothing to estimate, so its trend is flat at 1.
+
+    Args:
+        counts: (n_samples, n_features) finite, non-negative counts of at least two features.
+        design: A `Design` without random terms, or an (n_samples, p) matrix.
+        library_sizes: By default, the total counts.
+        norm_factors: Multiply the library sizes, as from `normalization_factors`.
+        span: The LOWESS span, in (0, 1]. By default it shrinks with the number of features; limma 3.62
+            uses 0.5. "auto" fits a loess curve instead, with the span that dreamlet would choose.
+        weights: Positive prior weights, (n_samples,) or (n_samples, n_features). They weight the fits
+            behind the trend and, unlike limma's, also multiply the weights returned.
+        block: A label for each sample. Samples of one block are correlated.
+        correlation: That correlation, as `duplicate_correlation` estimates it.
+        quantile_normalize: Whether to quantile-normalise the log counts per million.
+        n_threads: The most threads to use. By default, one for each core.
+
+    >>> counts = np.random.default_rng(0).poisson(np.arange(5, 405), size=(6, 400))
+    >>> result = voom(counts, [[1, 0]] * 3 + [[1, 1]] * 3)
+    >>> result.weights.shape, round(result.span, 2)
+    ((6, 400), 0.65)
+    """
+    validation.require_sample_order(
+        design, counts=counts, library_sizes=library_sizes, norm_factors=norm_factors, weights=weights
+    )
+    design = fixed_design(design, len(validation.stored_matrix(counts, "counts")))
+    saturated = design.matrix.shape[1] == design.n_samples and not first_redundant_column(design.matrix)
+
+    def fit(values: Floats) -> tuple[Floats, Floats]:
+        if saturated:
+            return np.ones(values.shape[1]), values
+        problem = LeastSquares.checked(values, design, weights, block, correlation)
+        sigma, fitted = np.empty(values.shape[1]), np.empty(values.shape)
+
+        def work(features: slice) -> None:
+            solution = problem.solve(features)
+            sigma[features] = np.sqrt(solution.sum_of_squares / (len(values) - solution.normal.rank))
+            np.subtract(solution.values, solution.residuals, out=fitted[:, features])
+
+        problem.for_features(work, n_threads)
+        return sigma, fitted
+
+    result = weights_from_fits(
+        counts,
+        fit,
+        library_sizes=library_sizes,
+        norm_factors=norm_factors,
+        span=span,
+        quantile_normalize=quantile_normalize,
+        prior_weights=weights,
+        n_threads=n_threads,
+    )
+    if saturated:
+        trend = result.trend
+        trend = replace(trend, sqrt_sd=trend.sqrt_sd * np.nan, used=np.zeros_like(trend.used))
+        return replace(result, trend=trend)
+    return result
+
+
+def weights_from_fits(
+    counts: Any,
+    fit: Fit,
+    *,
+    library_sizes: Any = None,
+    norm_factors: Any = None,
+    span: Span = None,
+    quantile_normalize: bool = False,
+    prior_weights: Any = None,
+    n_threads: int | None = None,
+) -> VoomResult:
+    """voom with any model. The arguments are `voom`'s; `prior_weights` multiply the result as given.
+
+    A feature whose standard deviation is NaN stays out of the trend. Where a fitted value is NaN, the
+    weight is read at the value itself.
+    """
+    data = checked_counts(counts, library_sizes, norm_factors, n_threads)
+    shape = data.values.shape
+    if shape[1] < 2:
+        raise InputError(f"a mean-variance trend needs counts of at least two features, got {shape[1]}")
+    span = _checked_span(span, shape[1])
+    if isinstance(prior_weights, np.ndarray) and prior_weights.shape == (shape[0], 1):
+        prior_weights = prior_weights[:, 0]
+    prior_weights = validation.precision_weights(prior_weights, shape)
+    values = _log_cpm(data, n_threads)
+    if validation.switch(quantile_normalize, "quantile_normalize"):
+        values = normalization.quantile_normalize(values, n_threads=n_threads)
+
+    sigma, fitted = fit(values)
+    log_sizes = np.log2(_padded(data.library_sizes))
+    x, y = _mean_log_counts(values, log_sizes, exact_ties=span is None), np.sqrt(sigma)
+    used = np.isfinite(y) & (data.values.max(axis=0) > 0)
+    if used.sum() < 2:
+        raise InputError(
+            f"the trend needs at least two features with counts that can be fitted, got {used.sum()}"
+        )
+    if span is None:
+        curve, span = loess_curve(x[used], y[used])
+    else:
+        curve = lowess_curve(x[used], y[used], span)
+    weights = _read_weights(curve, values, fitted, log_sizes - np.log2(1e6), prior_weights, n_threads)
+    return VoomResult(values, weights, data.library_sizes, float(span), MeanVarianceTrend(x, y, used, *curve))
+
+
+def _checked_span(span: Span, n_features: int) -> float | None:
+    """The LOWESS span, or None for a loess curve."""
+    if span is None:
+        return adaptive_span(n_features, constants.VOOM_FULL_SPAN_FEATURES)
+    if isinstance(span, str):
+        if span.lower() != "auto":
+            raise TypeError(f"span must be a number in (0, 1], 'auto' or None, got {span!r}")
+        return None
+    return validation.number_between(span, "span", 0, 1, ends="(]")
+
+
+def _padded(library_sizes: Floats) -> Floats:
+    return library_sizes + 2 * constants.VOOM_PRIOR_COUNT
+
+
+def _log_cpm(data: Counts, n_threads: int | None) -> Floats:
+    values, sizes = np.empty(data.values.shape), _padded(data.library_sizes)
+
+    def work(samples: slice) -> None:
+        rows = np.add(data.values[samples], constants.VOOM_PRIOR_COUNT, out=values[samples], dtype=np.float64)
+        rows /= sizes[samples, None]
+        rows *= 1e6
+        np.log2(rows, out=rows)
+
+    for_sample_blocks(work, values.shape, n_threads)
+    return values
+
+
+def _mean_log_counts(values: Floats, log_sizes: Floats, *, exact_ties: bool) -> Floats:
+    """Each feature's mean log2 count.
+
+    With few samples many of these are equal but for rounding, and ties move the knots of a loess curve.
+    `exact_ties` sums in long double, which with this order of operations gives R's values to the bit.
+    """
+    means = values.mean(axis=0, dtype=np.longdouble if exact_ties else np.float64).astype(np.float64)
+    return means + float(log_sizes.mean(dtype=np.longdouble)) - np.log2(1e6)
+
+
+def _read_weights(
+    curve: Curve, values: Floats, fitted: Floats, shifts: Floats, prior: Floats | None, n_threads: int | None
+) -> Floats:
+    """The curve to the power -4 at each fitted log count, times the prior weights."""
+    pieces = np.column_stack([*curve, np.append(np.diff(curve.y) / np.diff(curve.x), 0)])
+    pieces = np.vstack([pieces, [np.inf, 0, 0]])
+    grid = np.linspace(curve.x[0], curve.x[-1], 4096 + 4 * len(curve.x))
+    first_pieces = np.searchsorted(curve.x, grid, side="right") - 1
+    weights, lowest = np.empty(values.shape), np.empty(len(values))
+
+    def work(samples: slice) -> None:
+        rows = read_only(np.ascontiguousarray(fitted[samples]))
+        out = weights[samples]
+        lowest[samples] = _look_up(pieces, first_pieces, rows, values[samples], shifts[samples], out)
+        if prior is not None:
+            out *= prior[samples]
+
+    for_sample_blocks(work, values.shape, n_threads)
+    if not lowest.min() > 1e-12 * curve.y.max():
+        raise InputError(
+            f"the mean-variance trend is not positive where weights are read from it: it falls to "
+            f"{lowest.min():.3g}. Filter out features with few or constant counts, or use a larger span"
+        )
+    return weights
+
+
+@kernel
+def _look_up(
+    pieces: Floats, first_pieces: Integers, fitted: Floats, values: Floats, shifts: Floats, weights: Floats
+) -> float:
+    """Fill in the weights, and return the lowest height read.
+
+    A row of `pieces` is a straight piece's start, height and slope. `first_pieces` has the piece at each
+    point of an even grid, from which the right one is a step or two away.
+    """
+    low, high = pieces[0, 0], pieces[len(pieces) - 2, 0]
+    density = (len(first_pieces) - 1) / (high - low) if high > low else 0.0
+    lowest = np.inf
+    for i in range(len(fitted)):
+        for g in range(fitted.shape[1]):
+            x = (fitted[i, g] if fitted[i, g] == fitted[i, g] else values[i, g]) + shifts[i]
+            x = min(max(x, low), high)
+            k = first_pieces[int((x - low) * density)]
+            while x >= pieces[k + 1, 0]:
+                k += 1
+            height = pieces[k, 1] + pieces[k, 2] * (x - pieces[k, 0])
+            lowest = min(lowest, height)
+            weights[i, g] = 1 / ((height * height) * (height * height))
+    return lowest

@@ -15,7 +15,7 @@ from cytepool.errors import InputError
 from cytepool.formula import Design, require_columns
 from cytepool.formula.spelling import spell_name
 from cytepool.plots import canvas
-from cytepool.plots.selection import position, positions, require_cell_types, table_of
+from cytepool.plots.lookups import position, positions, require_cell_types, table_of
 from cytepool.stats.numerics.validation import number_between
 
 

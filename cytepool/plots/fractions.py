@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from cytepool.analyses.partition import PartitionedPart, VariancePartition
 from cytepool.arrays import Floats
 from cytepool.plots import canvas
-from cytepool.plots.selection import positions, require_cell_types
+from cytepool.plots.lookups import positions, require_cell_types
 
 _PERCENT = "variance explained (%)"
 _PALETTE = [colormaps["tab20"](index) for index in (*range(0, 20, 2), *range(1, 20, 2)) if index // 2 != 7]

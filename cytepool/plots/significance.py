@@ -12,7 +12,7 @@ from cytepool.arrays import Floats
 from cytepool.errors import InputError
 from cytepool.messages import quoted, suggestion
 from cytepool.plots import canvas
-from cytepool.plots.selection import require_cell_types, table_of
+from cytepool.plots.lookups import require_cell_types, table_of
 from cytepool.stats.numerics.distributions import log_f_tail
 from cytepool.stats.numerics.validation import number_between
 

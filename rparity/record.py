@@ -61,7 +61,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"error: no case is named {' or '.join(options.names)}", file=sys.stderr)
         return 2
     if not options.names:
-        from rparity.findings import record_all
+        from rparity.knowledge.findings import record_all
 
         record_all(options.fixtures)
     return 0

@@ -3,7 +3,8 @@
 import os
 from dataclasses import dataclass
 from functools import cache
-from importlib import metadata, resources
+from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 from rparity.bridge.errors import MissingPackage, MissingR, RError
@@ -42,7 +43,7 @@ class Answer:
 
 @cache
 def _session() -> tuple[Any, Converter]:
-    """Start R, and load every driver in `rparity/r` into one environment."""
+    """Start R, and load every R file of rparity into one environment."""
     # rpy2's compiled mode is tied to the R that it was built against; this one follows R_HOME.
     os.environ.setdefault("RPY2_CFFI_MODE", "ABI")
     try:
@@ -56,16 +57,15 @@ def _session() -> tuple[Any, Converter]:
         ) from error
     base = rinterface.baseenv
     drivers = base["new.env"](parent=rinterface.globalenv)
-    for file in sorted((resources.files("rparity") / "r").iterdir(), key=str):
-        if file.name.endswith(".R"):
-            code = rinterface.StrSexpVector([file.read_text(encoding="utf-8")])
-            base["eval"](base["parse"](text=code), drivers)
+    for file in sorted(Path(__file__).parents[1].rglob("*.R")):
+        code = rinterface.StrSexpVector([file.read_text(encoding="utf-8")])
+        base["eval"](base["parse"](text=code), drivers)
     drivers["start_session"]()
     return drivers, Converter(rinterface, drivers)
 
 
 def call(function: str, /, *args: Any, **kwargs: Any) -> Answer:
-    """Call an R function: `"package::name"`, or one that a file in `rparity/r` defines.
+    """Call an R function: `"package::name"`, or one that an R file of rparity defines.
 
     Arguments cross as values. They may be None, scalars, arrays, sequences of scalars, mappings,
     DataFrames, a `Matrix`, or a `Formula` from `cytepool.formula.parse_formula`. Text is never a formula.

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from rparity.cli.common import MISMATCH, chosen, print_wrapped, using_r
-from rparity.conventions import CONVENTIONS, probing
+from rparity.knowledge.conventions import CONVENTIONS, probing
 
 _ABILITIES = {
     "limma and limma-voom": ("limma", "edgeR"),

@@ -7,9 +7,9 @@ from typer import Argument, Option
 
 from cytepool.errors import InputError
 from rparity.cli.common import chosen, print_wrapped
-from rparity.conventions import CONVENTIONS
-from rparity.differences import DIFFERENCES
-from rparity.pages import convention_entry, difference_entry
+from rparity.knowledge.conventions import CONVENTIONS
+from rparity.knowledge.differences import DIFFERENCES
+from rparity.knowledge.pages import convention_entry, difference_entry
 
 Names = Annotated[list[str] | None, Argument(metavar="[NAME]...", help="The ones to show. By default all.")]
 
@@ -30,7 +30,7 @@ def differences(
         for difference in selected:
             _print_entry(difference.name, difference_entry(difference))
     elif len(selected) == 1 and selected[0].measure is not None:
-        from rparity.differences.showing import runnable_script
+        from rparity.knowledge.differences.showing import runnable_script
 
         print(runnable_script(selected[0]))
     else:

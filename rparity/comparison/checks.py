@@ -17,7 +17,7 @@ AGREEING, EXPLAINED, UNEXPLAINED = VERDICTS = ("agreeing", "explained", "unexpla
 
 
 class Explanation(StrEnum):
-    """The deliberate differences that can explain a gene. `rparity.differences` describes each."""
+    """The deliberate differences that can explain a gene. `rparity.knowledge.differences` describes each."""
 
     TRUE_OPTIMUM = "true-optimum"
     WARNING_DROPS_GENE = "warning-drops-gene"

@@ -5,7 +5,7 @@ from os import PathLike
 
 from cytepool.files import atomic_path
 from rparity.checking import Verdict
-from rparity.differences import DIFFERENCES
+from rparity.knowledge.differences import DIFFERENCES
 from rparity.report.content import content
 from rparity.report.plots import error_plot, value_plot
 

@@ -7,14 +7,14 @@ import pytest
 
 from cytepool.stats.numerics import constants
 from rparity import bridge
-from rparity.conventions import CONVENTIONS, Finding, probe, probing, recorded_conventions
-from rparity.differences import DIFFERENCES
-from rparity.findings import PAGES
+from rparity.knowledge.conventions import CONVENTIONS, Finding, probe, probing, recorded_conventions
+from rparity.knowledge.differences import DIFFERENCES
+from rparity.knowledge.findings import PAGES
 from tests.rparity.commands import run, without_r
 
 R_NAMES = Counter(
     name
-    for file in (resources.files("rparity") / "r").iterdir()
+    for file in (resources.files("rparity.knowledge") / "r").iterdir()
     for name in re.findall(r"^(\w+) <- ", file.read_text(encoding="utf-8"), re.MULTILINE)
 )
 
@@ -67,7 +67,7 @@ def test_another_value_is_drift(name, found):
 @pytest.mark.parametrize("page", PAGES)
 def test_the_page_is_not_stale(page):
     written = (Path(__file__).parents[2] / "docs" / page).read_text(encoding="utf-8")
-    assert written == PAGES[page](), "run `python -m rparity.findings`"
+    assert written == PAGES[page](), "run `python -m rparity.knowledge.findings`"
 
 
 def test_conventions_refer_to_differences_that_exist():

@@ -7,8 +7,8 @@ import pytest
 import rparity
 from rparity.bridge import PINNED
 from rparity.comparison import Explanation
-from rparity.differences import DIFFERENCES, recorded_sizes
-from rparity.differences.showing import Shown, r_script, replay, run_in_r
+from rparity.knowledge.differences import DIFFERENCES, recorded_sizes
+from rparity.knowledge.differences.showing import Shown, r_script, replay, run_in_r
 from rparity.recordings import RecordingError
 from tests.fixtures import FIXTURES
 from tests.rparity.commands import run, without_r
@@ -19,7 +19,7 @@ MEASURED = [name for name, each in DIFFERENCES.items() if each.measure]
 
 def assert_has_the_recorded_size(name, shown):
     sizes = DIFFERENCES[name].measure(shown)
-    assert sizes == pytest.approx(recorded_sizes()[name], rel=1e-3), "run `python -m rparity.findings`"
+    assert sizes == pytest.approx(recorded_sizes()[name], rel=1e-3), "run rparity.knowledge.findings"
 
 
 @pytest.mark.parametrize("name", MEASURED)

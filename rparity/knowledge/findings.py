@@ -1,7 +1,7 @@
 """Record the conventions and the differences, and write their pages. Run it from a checkout.
 
-`python -m rparity.record` calls `record_all`, which needs the pinned R. `python -m rparity.findings`
-needs no R: it measures the recorded cases again and writes the pages.
+`python -m rparity.record` calls `record_all`, which needs the pinned R.
+`python -m rparity.knowledge.findings` needs no R: it measures the recorded cases again and writes the pages.
 """
 
 import json
@@ -9,9 +9,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from cytepool.files import atomic_path
-from rparity import bridge, conventions, differences, pages
-from rparity.conventions.probing import live_value
-from rparity.differences.showing import replay, run_in_r
+from rparity import bridge
+from rparity.knowledge import conventions, differences, pages
+from rparity.knowledge.conventions.probing import live_value
+from rparity.knowledge.differences.showing import replay, run_in_r
 
 FIXTURES = Path("fixtures")
 PAGES = {"conventions.md": pages.conventions_page, "differences.md": pages.differences_page}

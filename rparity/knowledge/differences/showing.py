@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ import cytepool
 from cytepool.errors import InputError
 from rparity import bridge
 from rparity.cases import Case
-from rparity.differences.model import PAIRED, Difference
+from rparity.knowledge.differences.model import PAIRED, Difference
 from rparity.recordings import Recording, RecordingError, load_recording
 from rparity.tolerances import TOLERANCES
 
@@ -111,8 +110,7 @@ def r_script(difference: Difference) -> str:
 
 
 def _definitions(function: str) -> str:
-    files = (file for file in (resources.files("rparity") / "r").iterdir() if file.name.endswith(".R"))
-    sources = (file.read_text(encoding="utf-8") for file in files)
+    sources = (file.read_text(encoding="utf-8") for file in Path(__file__).parents[2].rglob("*.R"))
     definitions = {match[1]: match[0] for source in sources for match in _DEFINITION.finditer(source)}
     names = [function]
     for name in names:

@@ -1,4 +1,4 @@
-"""The conventions. The probe of `some-name` is the R function `probe_some_name` in `rparity/r`."""
+"""The conventions. The probe of `some-name` is the R function `probe_some_name` in `../r`."""
 
 from dataclasses import dataclass
 

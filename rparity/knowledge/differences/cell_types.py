@@ -5,10 +5,10 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
-from rparity.differences.model import Difference, Sizes, measured_by
+from rparity.knowledge.differences.model import Difference, Sizes, measured_by
 
 if TYPE_CHECKING:
-    from rparity.differences.showing import Shown
+    from rparity.knowledge.differences.showing import Shown
 
 DIFFERENCES: list[Difference] = []
 difference = partial(measured_by, DIFFERENCES)

@@ -1,7 +1,7 @@
 """Where cytepool does not do as R does, on purpose: as data, each with a small case that measures it."""
 
-from rparity.differences import cell_types, fits, inputs, tables, weights
-from rparity.differences.model import Difference, recorded_sizes
+from rparity.knowledge.differences import cell_types, fits, inputs, tables, weights
+from rparity.knowledge.differences.model import Difference, recorded_sizes
 
 TOPICS = {
     "Inputs": inputs.DIFFERENCES,

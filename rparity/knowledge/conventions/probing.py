@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from rparity.conventions.statements import Convention
+from rparity.knowledge.conventions.statements import Convention
 
 RECORDED = Path(__file__).with_name("recorded.json")
 
@@ -38,7 +38,7 @@ class Finding:
         found: The value, or else the reason why there is none.
         recorded: The value on the pinned R.
 
-    >>> from rparity.conventions import CONVENTIONS
+    >>> from rparity.knowledge.conventions import CONVENTIONS
     >>> Finding.of(CONVENTIONS["satterthwaite-from-samples"], 21.0).status
     'drift'
     """
@@ -71,7 +71,7 @@ def live_value(convention: Convention) -> Value:
 def probe(convention: Convention) -> Finding:
     """Run one probe on live R. Raises `MissingR` if R does not start.
 
-    >>> from rparity.conventions import CONVENTIONS
+    >>> from rparity.knowledge.conventions import CONVENTIONS
     >>> probe(CONVENTIONS["prior-count"]).status  # needs R
     'unchanged'
     """

@@ -1,10 +1,10 @@
 """The text of the conventions and the differences: the pages of the manual, and single entries."""
 
-from rparity.conventions import CONVENTIONS, Convention, recorded_conventions
-from rparity.conventions.probing import spelled
-from rparity.differences import DIFFERENCES, TOPICS, Difference
+from rparity.knowledge.conventions import CONVENTIONS, Convention, recorded_conventions
+from rparity.knowledge.conventions.probing import spelled
+from rparity.knowledge.differences import DIFFERENCES, TOPICS, Difference
 
-_GENERATED = "<!-- Written by `python -m rparity.findings` from rparity/{}. Edit the data there. -->"
+_GENERATED = "<!-- Written by `python -m rparity.knowledge.findings`. Edit rparity/knowledge/{}. -->"
 
 
 def convention_entry(convention: Convention) -> dict[str, str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from rparity.differences.showing import Shown
+    from rparity.knowledge.differences.showing import Shown
 
 RECORDED = Path(__file__).with_name("recorded.json")
 
@@ -20,7 +20,7 @@ Measure = Callable[["Shown"], Sizes]
 
 @dataclass(frozen=True)
 class Difference:
-    """One deliberate difference. Its case is the R function `difference_` + name, in `rparity/r`.
+    """One deliberate difference. Its case is the R function `difference_` + name, in `rparity/knowledge/r`.
 
     Attributes:
         name: Its key in `DIFFERENCES`, and what a comparison calls it.
@@ -31,7 +31,7 @@ class Difference:
         measure: Runs cytepool on the case, and raises AssertionError unless the difference shows and
             `to_match` holds. None if the pinned R packages cannot show the difference.
 
-    >>> from rparity.differences import DIFFERENCES
+    >>> from rparity.knowledge.differences import DIFFERENCES
     >>> DIFFERENCES["default-span"].to_match
     '`span=0.5`.'
     """

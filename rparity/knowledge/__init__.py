@@ -1,0 +1,1 @@
+"""What is known of R: its conventions, and where cytepool departs from it on purpose."""

@@ -1,21 +1,10 @@
-"""Make a cube: from single cells, or from profiles that are summed already."""
+"""Make a cube from single cells."""
 
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from cytepool.arrays import Integers
-from cytepool.cube.cubes import N_CELLS, Cube
-from cytepool.cube.grouping import Grouping, group_cells, profile_columns
-from cytepool.cube.sources import Cells, layer_title, open_cells
-from cytepool.cube.storage import recorded_fields
-from cytepool.errors import InputError
-from cytepool.messages import quoted
+from cytepool.cube.cubes import Cube
+from cytepool.cube.profiles import from_cells
 from cytepool.threads import thread_count
-
-_CELL_NUMBER_COLUMNS = ("n_obs_aggregated", "psbulk_cells", "psbulk_n_cells", N_CELLS)
-"""As scanpy, decoupler 2, decoupler 1 and cytepool name them."""
 
 
 def pseudobulk(
@@ -43,113 +32,10 @@ def pseudobulk(
         n_threads: The most threads that add at once. By default, one for each core. If that is more than
             one, another reads ahead from disk.
 
-    >>> import anndata, pandas as pd
+    >>> import anndata, numpy as np, pandas as pd
     >>> labels = pd.DataFrame({"donor": list("aabb"), "type": ["B", "B", "T", None]}, index=list("1234"))
     >>> cube = pseudobulk(anndata.AnnData(np.ones((4, 3)), labels), sample="donor", cell_type="type")
     >>> cube.counts.tolist(), cube.unlabelled_cells
     ([[2, 2, 2], [1, 1, 1]], 1)
     """
-    n_threads = thread_count(n_threads)
-    with open_cells(cells) as source:
-        if source.record is not None:
-            raise InputError(
-                "This is a cube already, not single cells: analyse it as it is, or use Cube.load"
-            )
-        grouping = group_cells(source, sample, cell_type)
-        if grouping.total().max() == 1 and not set(_CELL_NUMBER_COLUMNS).isdisjoint(source.columns):
-            raise InputError("These rows are summed already: use Cube.from_anndata (--summed)")
-        cube = _summed(source, grouping, layer, n_threads)
-    if N_CELLS in source.columns:
-        cube = replace(
-            cube, averaged_columns=tuple(name for name in cube.averaged_columns if name != N_CELLS)
-        )
-    return replace(cube, profiles=cube.profiles.assign(**{N_CELLS: grouping.total()}))
-
-
-def from_profiles(
-    data: Any, sample: str | list[str] | None, cell_type: str | None, layer: str | None, n_cells: str | None
-) -> Cube:
-    """See `Cube.from_anndata`."""
-    with open_cells(data) as source:
-        fields = {} if source.record is None else recorded_fields(source.record)
-        sample, cell_type = sample or fields.get("sample_column"), cell_type or fields.get("cell_type_column")
-        if sample is None or cell_type is None:
-            raise InputError(
-                "This is not a saved cube. For single cells, name the columns of sample and cell type "
-                "(pseudobulk, or --sample and --cell-type). For summed profiles, give them to "
-                "Cube.from_anndata (pseudobulk --summed)"
-            )
-        grouping = group_cells(source, sample, cell_type)
-        _require_one_row_each(grouping)
-        if layer is None and None not in source.layers and "sum" in source.layers:
-            layer = "sum"
-        cube = _summed(source, grouping, layer, n_threads=1)
-        known = (name for name in _CELL_NUMBER_COLUMNS if name in source.columns)
-        n_cells = n_cells or (N_CELLS if fields and N_CELLS in source.columns else next(known, None))
-        numbers = None if n_cells is None else _cell_numbers(source, n_cells)
-    present = cube.counts.any(axis=1)
-    if numbers is not None:
-        own = numbers[grouping.members]
-        profiles = cube.profiles.assign(**{N_CELLS: own})
-        cube = replace(cube, profiles=profiles, unlabelled_cells=int(numbers.sum() - own.sum()))
-        present |= own > 0
-    if fields:
-        fields.update(sample_column=cube.sample_column, cell_type_column=cube.cell_type_column)
-        cube = replace(cube, **fields)
-    return cube if present.all() else cube.select(present)
-
-
-def _summed(source: Cells, grouping: Grouping, layer: str | None, n_threads: int) -> Cube:
-    sample, cell_type = grouping.labels.columns
-    others = [name for name in source.columns if name not in (sample, cell_type)]
-    counts = _counts(source, grouping, layer, n_threads)
-    columns, averaged, lost = profile_columns(source, grouping, others)
-    return Cube(
-        counts=counts,
-        profiles=grouping.labels.join(columns),
-        features=source.layer(layer).features().copy(),
-        sample_column=sample,
-        cell_type_column=cell_type,
-        unlabelled_cells=int((grouping.groups == len(counts)).sum()),
-        averaged_columns=averaged,
-        lost_columns=lost,
-        source=source.path.absolute() if source.path and source.record is None else None,
-    )
-
-
-def _counts(source: Cells, grouping: Grouping, layer: str | None, n_threads: int) -> Integers:
-    from cytepool.cube.summing import starts_with_counts, sum_by_group
-
-    matrix = source.layer(layer).matrix()
-    if matrix.shape[0] != len(grouping.groups) or not matrix.shape[1]:
-        raise InputError(
-            f"{layer_title(layer)} has the shape {matrix.shape}, for {len(grouping.groups)} cells"
-        )
-    try:
-        return sum_by_group(matrix, grouping.groups, len(grouping.labels) + 1, n_threads)[:-1]
-    except InputError as error:
-        others = (name for name in source.layers if name != layer)
-        usable = [layer_title(name) for name in others if starts_with_counts(source.layer(name).matrix())]
-        advice = (
-            f"Counts are in {' and '.join(usable)}: choose with layer= (--layer)"
-            if usable
-            else "No other layer holds counts. If these are estimated counts, round them first"
-        )
-        raise InputError(f"{layer_title(layer)} does not hold counts: {error}. {advice}") from None
-
-
-def _require_one_row_each(grouping: Grouping) -> None:
-    sizes = grouping.total()
-    if sizes.max() > 1:
-        sample, cell_type = map(quoted, grouping.labels.iloc[sizes.argmax()])
-        raise InputError(
-            f"{sizes.max()} rows have the sample {sample} and the cell type {cell_type}. For single cells "
-            "use pseudobulk. If it takes several columns to name a sample, list them all"
-        )
-
-
-def _cell_numbers(source: Cells, name: str) -> Integers:
-    column = source.column(name)
-    if column.dtype.kind not in "iuf" or not ((column >= 0) & (column % 1 == 0)).fillna(False).all():
-        raise InputError(f"The numbers of cells in {quoted(name)} must be whole and not negative")
-    return column.to_numpy(dtype=np.int64)
+    return Cube(**from_cells(cells, sample, cell_type, layer, thread_count(n_threads)))

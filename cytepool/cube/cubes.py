@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from cytepool.arrays import Flags, Frozen, Integers
+from cytepool.cube.profiles import N_CELLS, from_profiles
+from cytepool.cube.storage import record, write_h5ad
 from cytepool.errors import InputError
 from cytepool.messages import listing, quoted, suggestion
 
 if TYPE_CHECKING:
     from anndata import AnnData
-
-N_CELLS = "n_cells"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -130,10 +130,8 @@ class Cube(Frozen):
 
     def to_anndata(self) -> "AnnData":
         """A row for each profile, with a record in `uns` from which `from_anndata` restores the cube."""
-        from cytepool.cube.storage import record
-
         data = self.stack()
-        data.uns.update(record(self))
+        data.uns.update(record(vars(self)))
         return data
 
     @staticmethod
@@ -155,14 +153,12 @@ class Cube(Frozen):
             layer: Where the sums are. By default in X or, without an X, in scanpy's layer "sum".
             n_cells: The column with the numbers of cells, if it has none of those libraries' names.
         """
-        from cytepool.cube.aggregation import from_profiles
-
-        return from_profiles(data, sample, cell_type, layer, n_cells)
+        fields, present = from_profiles(data, sample, cell_type, layer, n_cells)
+        cube = Cube(**fields)
+        return cube if present.all() else cube.select(present)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the cube as an ordinary .h5ad file, which appears whole or not at all."""
-        from cytepool.cube.storage import write_h5ad
-
         write_h5ad(self.to_anndata(), path, self.source)
 
     @staticmethod

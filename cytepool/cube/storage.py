@@ -14,8 +14,6 @@ from cytepool.messages import listing
 if TYPE_CHECKING:
     from anndata import AnnData
 
-    from cytepool.cube.cubes import Cube
-
 RECORD = "cytepool_cube"
 """The key of the record in `uns`."""
 
@@ -32,15 +30,15 @@ def is_saved_cube(data: "AnnData") -> bool:
     return RECORD in data.uns
 
 
-def record(cube: "Cube") -> dict[str, Any]:
-    """What `uns` must hold for the cube to come back whole."""
+def record(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """What `uns` must hold for a cube with these fields to come back whole."""
     entries = {
         "format_version": FORMAT_VERSION,
-        "sample_column": cube.sample_column,
-        "cell_type_column": cube.cell_type_column,
-        "unlabelled_cells": cube.unlabelled_cells,
-        "averaged_columns": list(cube.averaged_columns),
-        "lost_columns": list(cube.lost_columns),
+        "sample_column": fields["sample_column"],
+        "cell_type_column": fields["cell_type_column"],
+        "unlabelled_cells": fields["unlabelled_cells"],
+        "averaged_columns": list(fields["averaged_columns"]),
+        "lost_columns": list(fields["lost_columns"]),
     }
     return {RECORD: entries}
 

@@ -4,9 +4,9 @@ From the outside in:
 
 - `fitting` and `fixed_effects` check the arguments, run blocks of features and build the results.
 - `satterthwaite` and `kenward_roger` turn the solver's derivatives into an `uncertainty`.
-- `screening` sets aside what cannot be fitted. `search` chooses the starts from which `descent` minimises
-  the `criterion`, by `bounded_step`s.
-- `structure` and `pattern` hold what all features share, and `features` what each has of its own.
+- `screening` sets aside what cannot be fitted. `restarts` chooses the points from which `descent` minimises
+  the `criterion`, by `newton_step`s.
+- `structure` and `sparsity` hold what all features share, and `working_units` what each has of its own.
 - `evaluation` is the compiled core: `elimination` and its `derivatives`, on `cliques`, in SIMD `lanes`.
 """
 

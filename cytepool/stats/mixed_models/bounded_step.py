@@ -1,4 +1,8 @@
-"""Newton's step inside a box, for each feature: minimise g'x + x'Hx / 2 with lower <= x <= upper."""
+"""Newton's step inside a box, for each feature: minimise g'x + x'Hx / 2 with lower <= x <= upper.
+
+The systems have a few unknowns, and each feature frees its own. One call of SciPy's bounded solvers takes
+longer than a small study's whole fit of a feature, so the elimination is written out.
+"""
 
 import numpy as np
 

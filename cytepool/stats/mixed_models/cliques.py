@@ -6,7 +6,7 @@ its members' rows and columns pick out.
 
 from cytepool.compiled import inline
 from cytepool.stats.mixed_models.lanes import Lanes, View, after
-from cytepool.stats.mixed_models.pattern import Pattern
+from cytepool.stats.mixed_models.sparsity import Pattern
 
 
 @inline

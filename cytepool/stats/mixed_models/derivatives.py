@@ -24,7 +24,7 @@ from cytepool.stats.mixed_models.cliques import (
 )
 from cytepool.stats.mixed_models.elimination import Equations, determinant_size, n_components
 from cytepool.stats.mixed_models.lanes import View
-from cytepool.stats.mixed_models.pattern import Pattern
+from cytepool.stats.mixed_models.sparsity import Pattern
 
 
 class Tangents(NamedTuple):

@@ -23,7 +23,7 @@ from cytepool.stats.mixed_models.cliques import (
     multiply,
 )
 from cytepool.stats.mixed_models.lanes import Lanes, View
-from cytepool.stats.mixed_models.pattern import Pattern
+from cytepool.stats.mixed_models.sparsity import Pattern
 
 _PIVOTS_PER_LOGARITHM = 8
 """Pivots are multiplied before their logarithm is taken: this many cannot overflow."""

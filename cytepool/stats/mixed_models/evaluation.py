@@ -16,7 +16,7 @@ from cytepool.stats.mixed_models import derivatives, elimination
 from cytepool.stats.mixed_models.derivatives import Tangents
 from cytepool.stats.mixed_models.elimination import Equations, Samples, n_components, response_column
 from cytepool.stats.mixed_models.lanes import WIDTH, View, after, allocate, by_lane, view_kernel
-from cytepool.stats.mixed_models.pattern import Pattern
+from cytepool.stats.mixed_models.sparsity import Pattern
 from cytepool.stats.mixed_models.structure import Structure
 
 Records = NDArray[np.void]
@@ -199,14 +199,10 @@ class Evaluator:
 
     def _carve(self, shapes: dict[str, tuple[int, ...]]) -> dict[str, View]:
         """The part of the record that each quantity takes."""
-        views, used = {}, 0
-        for name in _AXES | shapes:
-            views[name] = allocate(*(0,) * len(_AXES[name]))
+        views, rest = {name: allocate(*(0,) * len(axes)) for name, axes in _AXES.items()}, self._record.array
         for name, shape in shapes.items():
-            views[name] = View(
-                self._record[used : used + math.prod(shape)].reshape(*shape, WIDTH), lanes=True
-            )
-            used += math.prod(shape)
+            part, rest = rest[: math.prod(shape)], rest[math.prod(shape) :]
+            views[name] = View(part.reshape(*shape, WIDTH), lanes=True)
         return views
 
     def __call__(self, features: Integers, points: Floats) -> Records:

@@ -12,13 +12,13 @@ from cytepool.errors import InputError, LimitError
 from cytepool.formula import Design
 from cytepool.stats.mixed_models import criterion
 from cytepool.stats.mixed_models.evaluation import DERIVATIVES, Records
-from cytepool.stats.mixed_models.features import Features, Problem
 from cytepool.stats.mixed_models.fits import MixedModelEstimates, MixedModelFit
+from cytepool.stats.mixed_models.restarts import lowest_minima
 from cytepool.stats.mixed_models.satterthwaite import satterthwaite
 from cytepool.stats.mixed_models.screening import screen
-from cytepool.stats.mixed_models.search import lowest_minima
 from cytepool.stats.mixed_models.structure import Structure, build_structure
 from cytepool.stats.mixed_models.uncertainty import Uncertainty, quadratic_forms
+from cytepool.stats.mixed_models.working_units import Features, Problem
 from cytepool.stats.numerics import constants, validation
 from cytepool.stats.numerics.status import Status
 from cytepool.threads import thread_count
@@ -36,9 +36,8 @@ def _problem(
     responses = validation.responses(values, len(structure.basis))
     precision = validation.precision_weights(weights, responses.shape)
     kept_weights = None if precision is None else unchanging(precision, weights)
-    return Problem(
-        structure, unchanging(responses, values), kept_weights, restricted, thread_count(n_threads)
-    )
+    kept_values = unchanging(responses, values)
+    return Problem(structure, kept_values, kept_weights, restricted, thread_count(n_threads))
 
 
 def _require_room(problem: Problem) -> None:
@@ -84,9 +83,7 @@ def _estimates(features: Features, records: Records) -> Columns:
 def _is_ill_conditioned(structure: Structure, covariance: Floats, precision: Floats) -> Flags:
     """Of the coefficients' correlation matrix R. p tr(R^-1) bounds its condition number, and is cheaper."""
     variances = quadratic_forms(covariance, structure.from_basis)
-    bound = len(structure.triangle) * (variances * quadratic_forms(precision, structure.triangle.T)).sum(
-        axis=1
-    )
+    bound = variances.shape[1] * (variances * quadratic_forms(precision, structure.triangle.T)).sum(axis=1)
     suspect = np.isfinite(bound) & (bound > constants.MAX_COEFFICIENT_CONDITION)
     standardize = structure.from_basis / np.sqrt(variances[suspect, :, None])
     values = np.linalg.eigvalsh(standardize @ covariance[suspect] @ standardize.swapaxes(1, 2))
@@ -106,25 +103,14 @@ def _estimates_and_df(features: Features, found: Columns) -> Columns:
     projected = features.evaluator(_FOR_TESTS, restricted=True)(everyone, points)
     records = projected if features.restricted else features.evaluator(_FOR_TESTS[:-1])(everyone, points)
     residual_df = criterion.residual_df(points, projected, features.n_observed - p)
-    codes[_is_ill_conditioned(structure, projected["covariance"], records["precision"])] = (
-        Status.ILL_CONDITIONED
-    )
-    variance = features.unit**2 * records["quadratic"] / features.df
-    uncertainty, is_flat = satterthwaite(
-        structure, points, records, features.df, projected["covariance"], variance
-    )
+    unscaled, variance = projected["covariance"], features.unit**2 * records["quadratic"] / features.df
+    codes[_is_ill_conditioned(structure, unscaled, records["precision"])] = Status.ILL_CONDITIONED
+    uncertainty, is_flat = satterthwaite(structure, points, records, features.df, unscaled, variance)
     codes[is_flat] = Status.UNIDENTIFIED
     codes[residual_df < 1] = Status.LOW_DF
-    degrees = {
-        "residual_df": residual_df,
-        "effective_df": p + np.einsum("gk,gk->g", ratios, projected["traces"]),
-    }
-    return (
-        found
-        | _estimates(features, records)
-        | degrees
-        | dict(zip(Uncertainty._fields[1:], uncertainty[1:], strict=True))
-    )
+    found |= {"residual_df": residual_df, "effective_df": p + (ratios * projected["traces"]).sum(axis=1)}
+    found |= dict(zip(Uncertainty._fields[1:], uncertainty[1:], strict=True))
+    return found | _estimates(features, records)
 
 
 def _solve(
@@ -142,12 +128,7 @@ def _solve(
     columns = {name: np.concatenate([block.pop(name) for block in blocks]) for name in list(blocks[0])}
     variance = (columns["residual_variance"] / columns["mean_weights"])[:, None, None]
     covariances = tuple(variance * term.covariance(columns["_points"]) for term in problem.structure.terms)
-    return columns | {
-        "design": design,
-        "method": method,
-        "random_covariances": covariances,
-        "_problem": problem,
-    }
+    return dict(columns, design=design, method=method, random_covariances=covariances, _problem=problem)
 
 
 def fit_mixed_model_means(

@@ -10,10 +10,10 @@ from cytepool import limits
 from cytepool.arrays import Floats, Frozen, Labels, read_only
 from cytepool.errors import InputError, LimitError
 from cytepool.formula import contrast_matrix
-from cytepool.stats.mixed_models.features import Features
 from cytepool.stats.mixed_models.fits import MixedModelFit
 from cytepool.stats.mixed_models.kenward_roger import is_usable, kenward_roger
 from cytepool.stats.mixed_models.uncertainty import Uncertainty, quadratic_forms
+from cytepool.stats.mixed_models.working_units import Features
 from cytepool.stats.numerics import constants, validation
 from cytepool.stats.numerics.distributions import t_tail
 from cytepool.stats.numerics.status import SHRUNKEN_ERROR

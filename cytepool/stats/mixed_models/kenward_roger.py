@@ -19,8 +19,8 @@ import numpy as np
 
 from cytepool.arrays import Flags, Floats
 from cytepool.stats.mixed_models.evaluation import DERIVATIVES, Records
-from cytepool.stats.mixed_models.features import Features
 from cytepool.stats.mixed_models.uncertainty import Uncertainty, pseudo_inverse
+from cytepool.stats.mixed_models.working_units import Features
 from cytepool.stats.numerics import constants
 
 _NEEDED = (*DERIVATIVES, "precision", "precision_gradient", "precision_hessian")

@@ -4,7 +4,7 @@ import numpy as np
 
 from cytepool.arrays import Flags, Integers
 from cytepool.formula import Design
-from cytepool.stats.mixed_models.features import Features
+from cytepool.stats.mixed_models.working_units import Features
 from cytepool.stats.numerics.status import Status
 
 _ROUNDING = 1e-12

@@ -19,7 +19,7 @@ from cytepool import limits
 from cytepool.arrays import Flags, Floats, Integers
 from cytepool.errors import DesignError, LimitError
 from cytepool.formula import Design, RandomTerm, require_estimable
-from cytepool.stats.mixed_models.pattern import Pattern, build_pattern
+from cytepool.stats.mixed_models.sparsity import Pattern, build_pattern
 
 
 @dataclass(frozen=True)
@@ -78,6 +78,15 @@ class Structure:
     @property
     def n_components(self) -> int:
         return self.columns.shape[1]
+
+    @property
+    def n_effects(self) -> int:
+        """The columns of Z and X."""
+        return int(self.pattern.first[-1])
+
+    @property
+    def correlated_terms(self) -> list[Term]:
+        return [term for term in self.terms if term.size > 1]
 
     @cached_property
     def from_basis(self) -> Floats:

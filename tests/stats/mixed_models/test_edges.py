@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from cytepool import limits
 from cytepool.errors import DesignError, InputError, LimitError
 from cytepool.stats import Design, fit_mixed_model, fixed_effect_tests
-from cytepool.stats.mixed_models import pattern, search
+from cytepool.stats.mixed_models import restarts, sparsity
 from tests.stats.mixed_models.dense import DenseModel
 from tests.stats.mixed_models.studies import responses, study
 
@@ -68,7 +68,7 @@ def test_second_minima_are_found(shape, monkeypatch):
     _, design, values, weights = study(shape, n_features=400, n_samples=12, n_donors=4)
     weights **= 2.5
     fit = fit_mixed_model(values, design, weights, "ml")
-    monkeypatch.setattr(search, "_ROUNDS", 0)
+    monkeypatch.setattr(restarts, "_ROUNDS", 0)
     rescued = np.flatnonzero(
         fit.log_likelihood > fit_mixed_model(values, design, weights, "ml").log_likelihood + 1e-3
     )
@@ -81,7 +81,7 @@ def test_second_minima_are_found(shape, monkeypatch):
 def test_dense_remainder_equals_sparse_elimination(monkeypatch):
     _, design, values, weights = study("crossed")
     sparse = fixed_effect_tests(fit_mixed_model(values, design, weights), None)
-    monkeypatch.setattr(pattern, "_DENSE_FROM_DEGREE", 0)
+    monkeypatch.setattr(sparsity, "_DENSE_FROM_DEGREE", 0)
     dense = fixed_effect_tests(fit_mixed_model(values, design, weights), None)
     assert_allclose(dense.p_value, sparse.p_value, rtol=1e-8)
 

@@ -58,12 +58,8 @@ class Features:
 
     def evaluator(self, names: tuple[str, ...] = (), restricted: bool = False) -> Evaluator:
         """Computes the criterion of these features, and the quantities `names`. `restricted` forces REML."""
-        return Evaluator(
-            self.structure,
-            (self.responses, self.weights, self.products),
-            names,
-            restricted or self.restricted,
-        )
+        data = (self.responses, self.weights, self.products)
+        return Evaluator(self.structure, data, names, restricted or self.restricted)
 
 
 @inline
@@ -127,10 +123,8 @@ class Problem:
     def features(self, which: slice | Integers) -> Features:
         """Some of the features, in working units."""
         responses = np.array(self.values[:, which].T, order="C")
-        weights = np.empty_like(responses)
-        weights[:] = np.broadcast_to(1.0 if self.weights is None else self.weights, self.values.shape)[
-            :, which
-        ].T
+        given = np.broadcast_to(1.0 if self.weights is None else self.weights, self.values.shape)
+        weights = np.array(given[:, which].T, order="C")
         projection = np.zeros((len(responses), self.structure.basis.shape[1]))
         summaries = np.empty((_SUMMARIES, len(responses)))
         _standardize(*map(View, (self.structure.basis, responses, weights, projection, summaries)))

@@ -11,8 +11,8 @@ import numpy as np
 from cytepool.arrays import Floats, Integers
 from cytepool.stats.mixed_models.criterion import criterion
 from cytepool.stats.mixed_models.descent import Minima, descend
-from cytepool.stats.mixed_models.features import Features
 from cytepool.stats.mixed_models.structure import Structure
+from cytepool.stats.mixed_models.working_units import Features
 from cytepool.stats.numerics.status import Status
 
 _FEW_SAMPLES = 64
@@ -45,7 +45,7 @@ def _rivals(structure: Structure, points: Floats, scale: Floats) -> Floats:
             candidates += [(1 - axis) * 100 * scale * structure.is_variance for axis in axes]
     rivals = np.repeat(points, len(candidates), axis=0)
     rivals[:, :, 0] = np.stack(candidates, axis=1).reshape(rivals.shape[:2])
-    for term in (term for term in structure.terms if term.size > 1):
+    for term in structure.correlated_terms:
         order = np.argsort(-rivals[:, term.axes, 0], axis=1, kind="stable")
         rivals[:, term.axes] = np.take_along_axis(rivals[:, term.axes], order[:, :, None], axis=1)
         term.turn(rivals, term.directions(rivals))

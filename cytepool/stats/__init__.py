@@ -21,6 +21,8 @@ from cytepool.stats.mixed_models import (
     fit_mixed_model,
     fit_mixed_model_means,
     fixed_effect_tests,
+    kenward_roger_is_within_limit,
+    require_mixed_model_limits,
 )
 from cytepool.stats.moderation.moderated_tests import (
     ModeratedTests,
@@ -72,6 +74,7 @@ __all__ = [
     "fit_mixed_model",
     "fit_mixed_model_means",
     "fixed_effect_tests",
+    "kenward_roger_is_within_limit",
     "linear_tests",
     "log_cpm",
     "moderated_fixed_effect_tests",
@@ -79,6 +82,7 @@ __all__ = [
     "moderated_t_tests",
     "normalization_factors",
     "quantile_normalize",
+    "require_mixed_model_limits",
     "squeeze_variances",
     "term_effects",
     "treat_tests",

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cytepool import limits
 from cytepool.arrays import Flags, Floats, unchanging
-from cytepool.errors import InputError, LimitError
+from cytepool.errors import InputError
 from cytepool.formula import Design
 from cytepool.stats.mixed_models import criterion
 from cytepool.stats.mixed_models.evaluation import DERIVATIVES, Records
@@ -16,7 +15,8 @@ from cytepool.stats.mixed_models.fits import MixedModelEstimates, MixedModelFit
 from cytepool.stats.mixed_models.restarts import lowest_minima
 from cytepool.stats.mixed_models.satterthwaite import satterthwaite
 from cytepool.stats.mixed_models.screening import screen
-from cytepool.stats.mixed_models.structure import Structure, build_structure
+from cytepool.stats.mixed_models.size_limits import require_mixed_model_limits
+from cytepool.stats.mixed_models.structure import Structure, structure_of
 from cytepool.stats.mixed_models.uncertainty import Uncertainty, quadratic_forms
 from cytepool.stats.mixed_models.working_units import Features, Problem
 from cytepool.stats.numerics import constants, validation
@@ -38,17 +38,6 @@ def _problem(
     kept_weights = None if precision is None else unchanging(precision, weights)
     kept_values = unchanging(responses, values)
     return Problem(structure, kept_values, kept_weights, restricted, thread_count(n_threads))
-
-
-def _require_room(problem: Problem) -> None:
-    n_features, p = problem.values.shape[1], len(problem.structure.triangle)
-    size = n_features * (problem.structure.n_components + 2) * p * p
-    if size > limits.MIXED_COVARIANCE_NUMBERS:
-        raise LimitError(
-            f"The covariances of {p} coefficients for {n_features:,} features would take {size:,} numbers, "
-            f"and the limit is {limits.MIXED_COVARIANCE_NUMBERS:,}. Make a factor with many levels a "
-            "random term."
-        )
 
 
 def _minimize(design: Design, features: Features, hint: Floats | None) -> Columns:
@@ -140,7 +129,7 @@ def fit_mixed_model_means(
 ) -> MixedModelEstimates:
     """`fit_mixed_model` without what only tests need, for precision weights and variance partitions."""
     validation.require_sample_order(design, values=values, weights=weights)
-    problem = _problem(values, build_structure(design), weights, method, n_threads)
+    problem = _problem(values, structure_of(design), weights, method, n_threads)
     return MixedModelEstimates(**_solve(design, problem, None, _only_estimates))
 
 
@@ -179,7 +168,7 @@ def fit_mixed_model(
     if not isinstance(start, MixedModelEstimates | None):
         raise TypeError(f"start must be an earlier mixed-model fit, got {type(start).__name__}")
     validation.require_sample_order(design, values=values, weights=weights)
-    structure = start._problem.structure if start and start.design is design else build_structure(design)
+    structure = structure_of(design)
     problem = _problem(values, structure, weights, method, n_threads)
     if start and (
         start.values.shape != problem.values.shape
@@ -187,7 +176,7 @@ def fit_mixed_model(
         != [(term.first, term.size) for term in structure.terms]
     ):
         raise InputError("start must be a fit of the same samples, features and random terms")
-    _require_room(problem)
+    require_mixed_model_limits(design, problem.values.shape[1])
     columns = _solve(design, problem, start._points if start else None, _estimates_and_df)
     covariance, *derivatives = (columns.pop(name) for name in Uncertainty._fields[1:])
     return MixedModelFit(**columns, _uncertainty=Uncertainty(covariance, covariance, *derivatives))

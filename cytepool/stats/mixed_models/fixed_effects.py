@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from cytepool import limits
 from cytepool.arrays import Floats, Frozen, Labels, read_only
-from cytepool.errors import InputError, LimitError
+from cytepool.errors import InputError
 from cytepool.formula import contrast_matrix
 from cytepool.stats.mixed_models.fits import MixedModelFit
 from cytepool.stats.mixed_models.kenward_roger import is_usable, kenward_roger
+from cytepool.stats.mixed_models.size_limits import require_mixed_model_limits
 from cytepool.stats.mixed_models.uncertainty import Uncertainty, quadratic_forms
 from cytepool.stats.mixed_models.working_units import Features
 from cytepool.stats.numerics import constants, validation
@@ -108,13 +108,7 @@ def _resolve(ddf: str, fit: MixedModelFit) -> str:
 def _kenward_roger(fit: MixedModelFit, method: str, n_threads: int) -> tuple[Uncertainty, Labels]:
     """Kenward and Roger's uncertainty where it is usable, and Satterthwaite's elsewhere."""
     weighted, plain = method == "kenward-roger-weighted", fit._uncertainty
-    n_parameters, n_coefficients = plain.gradient.shape[1:3]
-    if n_parameters * n_coefficients > limits.KENWARD_ROGER_SIZE:
-        raise LimitError(
-            f"Kenward and Roger's method is limited to {limits.KENWARD_ROGER_SIZE:,} coefficients times "
-            f"variance parameters, and this model has {n_coefficients} times {n_parameters}. "
-            "Use ddf='satterthwaite'."
-        )
+    require_mixed_model_limits(fit.design, len(fit.has_fit), kenward_roger=True)
     result = Uncertainty(plain.covariance.copy(), plain.unadjusted, *(array.copy() for array in plain[2:]))
     ddf, variance = np.full(len(fit.has_fit), method, dtype=object), fit.residual_variance / fit.mean_weights
 

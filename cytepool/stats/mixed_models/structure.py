@@ -12,6 +12,7 @@ columns that makes its z.
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -117,12 +118,21 @@ class Structure:
             derivatives[pair] -= derivatives[a] + derivatives[b]
 
 
+_KNOWN: WeakKeyDictionary[Design, Structure] = WeakKeyDictionary()
+
+
 def _whitening(term: RandomTerm) -> Floats:
     return np.linalg.inv(np.linalg.qr(term.matrix, mode="r")) * np.sqrt(len(term.matrix))
 
 
-def build_structure(design: Design) -> Structure:
-    """Check that `design` is a mixed model that can be fitted, and work out its structure."""
+def structure_of(design: Design) -> Structure:
+    """Check that `design` is a mixed model that can be fitted, and work out its structure once."""
+    if not isinstance(design, Design) or design not in _KNOWN:
+        _KNOWN[design] = _build(design)
+    return _KNOWN[design]
+
+
+def _build(design: Design) -> Structure:
     require_estimable(design)
     if not design.random_terms:
         raise DesignError(

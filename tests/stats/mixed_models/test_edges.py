@@ -7,7 +7,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from cytepool import limits
 from cytepool.errors import DesignError, InputError, LimitError
-from cytepool.stats import Design, fit_mixed_model, fixed_effect_tests
+from cytepool.stats import (
+    Design,
+    fit_mixed_model,
+    fixed_effect_tests,
+    kenward_roger_is_within_limit,
+    require_mixed_model_limits,
+)
 from cytepool.stats.mixed_models import restarts, sparsity
 from tests.stats.mixed_models.dense import DenseModel
 from tests.stats.mixed_models.studies import responses, study
@@ -82,6 +88,7 @@ def test_dense_remainder_equals_sparse_elimination(monkeypatch):
     _, design, values, weights = study("crossed")
     sparse = fixed_effect_tests(fit_mixed_model(values, design, weights), None)
     monkeypatch.setattr(sparsity, "_DENSE_FROM_DEGREE", 0)
+    _, design, _, _ = study("crossed")  # A design keeps its order of elimination.
     dense = fixed_effect_tests(fit_mixed_model(values, design, weights), None)
     assert_allclose(dense.p_value, sparse.p_value, rtol=1e-8)
 
@@ -142,6 +149,16 @@ def test_limits(limit, message, monkeypatch):
     monkeypatch.setattr(limits, limit, 2)
     with pytest.raises(LimitError, match=message):
         fixed_effect_tests(fit_mixed_model(values, design), None, "kenward-roger")
+    with pytest.raises(LimitError, match=message):
+        require_mixed_model_limits(design, values.shape[1], kenward_roger=True)
+
+
+@pytest.mark.parametrize(("limit", "expected"), [(16, True), (15, False)])
+def test_the_limit_on_kenward_roger_is_known_from_the_design(limit, expected, monkeypatch):
+    _, design, _, _ = study("crossed")
+    monkeypatch.setattr(limits, "KENWARD_ROGER_SIZE", limit)
+    assert kenward_roger_is_within_limit(design) is expected
+    require_mixed_model_limits(design, 10)
 
 
 def test_bad_arguments():

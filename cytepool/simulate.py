@@ -39,7 +39,12 @@ class _Layout:
     visits: int
     batches: int = 1
     group_within_donor: bool = False
+    components: int = 0
 
+
+_POOLED = "~ group + age + rin + sex + (1|donor) + (1|pool)"
+_POOL_SIZE = 6
+_COMPONENTS = " + ".join(f"pc{index + 1}" for index in range(60))
 
 _LAYOUTS = {
     "paired": _Layout("~ group + (1|donor)", 6, 2, group_within_donor=True),
@@ -48,10 +53,13 @@ _LAYOUTS = {
     "cohort": _Layout("~ group + sex + age + rin + (1|donor) + (1|batch)", 100, 2, 10),
     "crossed": _Layout("~ group + age + rin + (1|donor) + (1|batch) + (1|region) + (1|sex)", 100, 3, 12),
     "atlas": _Layout("~ group + sex + age + rin + time + (1|donor) + (1|batch)", 500, 2, 40),
+    "pooled": _Layout(_POOLED, 300, 2),
+    "consortium": _Layout(_POOLED, 1_500, 2),
+    "covariates": _Layout(f"~ group + {_COMPONENTS} + (1|donor)", 500, 2, components=60),
 }
 
 STUDIES = tuple(_LAYOUTS)
-"""The names of the built-in studies, from 12 samples to 1,000."""
+"""The names of the built-in studies, from 12 samples to 3,000."""
 
 
 def simulate_study(name: str, *, n_features: int = 20_000, seed: int = 0) -> Study:
@@ -128,6 +136,9 @@ def _sample_table(layout: _Layout, rng: np.random.Generator) -> pd.DataFrame:
         "region": _names("region", visit),
         "batch": _names("batch", rng.permutation(sample % layout.batches)),
     }
+    if layout.formula == _POOLED:
+        columns["pool"] = _names("pool", rng.permutation(sample // _POOL_SIZE))
+    columns |= {f"pc{index + 1}": rng.normal(size=len(sample)) for index in range(layout.components)}
     return pd.DataFrame(columns, index=pd.Index(_names("sample", sample), name="sample"))
 
 

@@ -8,7 +8,7 @@ from cytepool.simulate import STUDIES, simulate_study
 
 
 @pytest.mark.parametrize(
-    ("name", "n_samples"), list(zip(STUDIES, [12, 24, 120, 200, 300, 1000], strict=True))
+    ("name", "n_samples"), list(zip(STUDIES, [12, 24, 120, 200, 300, 1000, 600, 3000, 1000], strict=True))
 )
 def test_each_study_is_estimable_and_passes_the_filter(name, n_samples):
     study = simulate_study(name, n_features=200)

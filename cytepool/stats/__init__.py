@@ -2,18 +2,20 @@
 
 from cytepool.formula import Design
 from cytepool.stats.counts.filtering import filter_by_expression
-from cytepool.stats.counts.normalization import normalization_factors, quantile_normalize
+from cytepool.stats.counts.normalization import normalization_factors
+from cytepool.stats.counts.quantiles import quantile_normalize
 from cytepool.stats.dream import (
     ModeratedFixedEffectTests,
     moderated_fixed_effect_tests,
     voom_with_dream_weights,
 )
 from cytepool.stats.inference.decisions import decide_tests
+from cytepool.stats.inference.effect_sizes import TreatTests, confidence_limits, treat_tests
 from cytepool.stats.inference.fitted_effects import term_effects
 from cytepool.stats.inference.joint_tests import FTests, f_tests
-from cytepool.stats.inference.multiple_testing import adjust_p_values
 from cytepool.stats.linear_models.block_correlation import BlockCorrelation, duplicate_correlation
-from cytepool.stats.linear_models.fits import LinearModelFit, LinearTests, fit_linear_model, linear_tests
+from cytepool.stats.linear_models.contrasts import LinearTests, linear_tests
+from cytepool.stats.linear_models.fits import LinearModelFit, fit_linear_model
 from cytepool.stats.mixed_models import (
     FixedEffectTests,
     MixedModelEstimates,
@@ -26,15 +28,13 @@ from cytepool.stats.mixed_models import (
 )
 from cytepool.stats.moderation.moderated_tests import (
     ModeratedTests,
-    TreatTests,
-    confidence_limits,
     moderated_statistics,
     moderated_t_tests,
-    treat_tests,
     variance_prior,
 )
 from cytepool.stats.moderation.priors.squeezing import VariancePrior, squeeze_variances
 from cytepool.stats.numerics.distributions import z_scores
+from cytepool.stats.numerics.multiple_testing import adjust_p_values
 from cytepool.stats.partition.covariate_correlation import canonical_correlations
 from cytepool.stats.partition.variance_partition import VarianceFractions, variance_fractions
 from cytepool.stats.weights.precision_weights import (

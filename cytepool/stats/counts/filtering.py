@@ -8,8 +8,7 @@ from cytepool.arrays import Flags, Floats
 from cytepool.blas import serial_blas
 from cytepool.formula import Design
 from cytepool.stats.counts.libraries import checked_counts
-from cytepool.stats.linear_models.least_squares import as_design
-from cytepool.stats.numerics.validation import group_codes, number_between
+from cytepool.stats.numerics.validation import as_design, group_codes, number_between
 from cytepool.threads import for_blocks
 
 

@@ -1,1 +1,1 @@
-"""From fits to joint tests, adjusted p-values and calls."""
+"""From fits to joint tests, intervals and calls."""

@@ -6,14 +6,14 @@ from numpy.typing import ArrayLike
 from cytepool.arrays import Flags, Floats
 from cytepool.errors import InputError
 from cytepool.stats.inference.joint_tests import FTests, nested_f_calls
-from cytepool.stats.inference.multiple_testing import (
+from cytepool.stats.linear_models.contrasts import LinearTests
+from cytepool.stats.numerics.distributions import t_tail
+from cytepool.stats.numerics.multiple_testing import (
     ADJUST_METHODS,
     adjust_last_axis,
     adjust_p_values,
     probabilities,
 )
-from cytepool.stats.linear_models.fits import LinearTests
-from cytepool.stats.numerics.distributions import t_tail
 from cytepool.stats.numerics.validation import choice, number_between, real_array
 
 

@@ -1,4 +1,4 @@
-"""A linear model for every feature, and t-tests of its contrasts: limma's `lmFit` and `contrasts.fit`."""
+"""A linear model for every feature: limma's `lmFit`."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,12 +8,10 @@ import numpy as np
 
 from cytepool.arrays import Flags, Floats, Frozen, Integers, Labels, read_only, unchanging
 from cytepool.blas import serial_blas
-from cytepool.formula import Design, contrast_matrix
-from cytepool.stats.linear_models.least_squares import ROUNDING, LeastSquares, Solution
+from cytepool.formula import Design
+from cytepool.stats.linear_models.least_squares import LeastSquares, Solution
 from cytepool.stats.numerics import constants
-from cytepool.stats.numerics.distributions import t_tail
 from cytepool.stats.numerics.status import PARTLY_ESTIMABLE, Status, status_labels
-from cytepool.stats.numerics.validation import switch
 
 _FITTED = (Status.OK, Status.ILL_CONDITIONED)
 
@@ -73,7 +71,11 @@ class LinearModelFit(Frozen):
     @cached_property
     def covariance(self) -> Floats:
         """(n_features, p, p) covariances of the coefficients, on the scale of the data."""
-        return linear_tests(self).covariance
+        unscaled = self.problem.covariances(np.eye(self.coefficients.shape[1]), self.n_threads)
+        blank = 0 * self.unscaled_standard_errors
+        return read_only(
+            unscaled * self.residual_variance[:, None, None] + blank[:, None] + blank[:, :, None]
+        )
 
     @cached_property
     @serial_blas()
@@ -166,130 +168,9 @@ def _status(solution: Solution) -> Integers:
     )
     highest = values.max(axis=0, where=observed, initial=-np.inf)
     spread = highest - values.min(axis=0, where=observed, initial=np.inf)
-    status[exact] = np.where(spread <= ROUNDING * np.abs(highest), Status.CONSTANT, Status.EXACT_FIT)
+    status[exact] = np.where(
+        spread <= constants.ROUNDING * np.abs(highest), Status.CONSTANT, Status.EXACT_FIT
+    )
     status[np.isnan(solution.sum_of_squares)] = Status.RANK_DEFICIENT
     status[solution.n_observed <= normal.rank] = Status.TOO_FEW_OBSERVATIONS
     return status
-
-
-@dataclass(frozen=True, eq=False)
-class LinearTests(Frozen):
-    """Unmoderated t-tests. Rows are features and columns are contrasts.
-
-    Attributes:
-        fit: The fits tested.
-        contrasts: (n_contrasts, p) weights on the coefficients.
-        contrast_names: Their names.
-        exact: Whether covariances are each feature's own, or limma's approximation.
-        estimate: The contrasts' values. NaN if a feature's observed values do not determine one.
-        standard_error: Their standard errors.
-        df: The residual degrees of freedom.
-        t: Estimates over standard errors.
-    """
-
-    fit: LinearModelFit = field(repr=False)
-    contrasts: Floats
-    contrast_names: tuple[str, ...]
-    exact: bool
-    estimate: Floats
-    standard_error: Floats
-    df: Floats
-    t: Floats
-
-    @property
-    def status(self) -> Labels:
-        """(n_features,) that of the fit."""
-        return self.fit.status
-
-    @cached_property
-    def p_value(self) -> Floats:
-        """Two-sided p-values."""
-        return read_only(2 * t_tail(np.abs(self.t), self.df))
-
-    @cached_property
-    def covariance(self) -> Floats:
-        """(n_features, n_contrasts, n_contrasts) covariances of the estimates, on the scale of the data."""
-        result = np.empty((*self.estimate.shape, len(self.contrasts)))
-
-        def work(features: slice) -> None:
-            result[features] = self.covariance_of(features)
-
-        self.fit.problem.for_features(work, self.fit.n_threads)
-        return read_only(result)
-
-    @serial_blas()
-    def covariance_of(self, features: slice) -> Floats:
-        """`covariance[features]`, without computing the rest."""
-        problem, errors = self.fit.problem, self.standard_error[features]
-        inverse = problem.normal(features).inverse if self.exact else _common_inverse(problem)
-        correlations = _correlations(self.contrasts @ problem.to_coefficients, inverse)
-        return correlations * errors[:, :, None] * errors[:, None, :]
-
-    def with_contrasts(self, contrasts: Any) -> "LinearTests":
-        """Tests of other contrasts of the same fits."""
-        return linear_tests(self.fit, contrasts, exact=self.exact)
-
-
-@serial_blas()
-def linear_tests(fit: LinearModelFit, contrasts: Any = None, *, exact: bool = True) -> LinearTests:
-    """Test contrasts of the coefficients of linear models.
-
-    Args:
-        fit: From `fit_linear_model`.
-        contrasts: Names, expressions or a matrix, as `contrast_matrix` takes. By default, every coefficient.
-        exact: With False, every feature's coefficients are taken to correlate as they would without
-            observation weights or missing values, as in limma's `contrasts.fit` and F-tests.
-
-    >>> fit = fit_linear_model([[1.0], [3], [6], [8]], [[1, 0], [1, 0], [0, 1], [0, 1]])
-    >>> linear_tests(fit, "x2 - x1").t.round(3)
-    array([[3.536]])
-    """
-    if not isinstance(fit, LinearModelFit):
-        raise TypeError(f"fit must be a LinearModelFit, got {type(fit).__name__}")
-    names, matrix = contrast_matrix(fit.design, contrasts)
-    exact = switch(exact, "exact")
-    if (np.count_nonzero(matrix, axis=1) == 1).all():
-        unscaled = fit.unscaled_standard_errors[:, np.nonzero(matrix)[1]] * np.abs(matrix).sum(axis=1)
-    else:
-        unscaled = np.sqrt(_exact_variances(fit, matrix) if exact else _approximate_variances(fit, matrix))
-    errors = unscaled * np.sqrt(fit.residual_variance)[:, None]
-    estimate = fit.coordinates.T @ (matrix @ fit.problem.to_coefficients).T + 0 * errors
-    return LinearTests(
-        fit, matrix, names, exact, estimate, errors, fit.residual_df[:, None] + 0 * errors, estimate / errors
-    )
-
-
-def _exact_variances(fit: LinearModelFit, contrasts: Floats) -> Floats:
-    in_basis = contrasts @ fit.problem.to_coefficients
-    variances = np.empty((len(fit.coefficients), len(contrasts)))
-
-    def work(features: slice) -> None:
-        variances[features] = fit.problem.normal(features).variances(in_basis, len(variances[features]))
-
-    fit.problem.for_features(work, fit.n_threads)
-    return variances
-
-
-def _approximate_variances(fit: LinearModelFit, contrasts: Floats) -> Floats:
-    """a'Ra, for a the contrast times the feature's standard errors and R the common correlations."""
-    correlations = _correlations(fit.problem.to_coefficients, _common_inverse(fit.problem))[0]
-    variances = np.empty((len(fit.coefficients), len(contrasts)))
-    for k, contrast in enumerate(contrasts):
-        used = np.flatnonzero(contrast)
-        scaled = fit.unscaled_standard_errors[:, used] * contrast[used]
-        variances[:, k] = np.einsum("gp,gp->g", scaled @ correlations[np.ix_(used, used)], scaled)
-    return variances
-
-
-def _common_inverse(problem: LeastSquares) -> Floats:
-    """The inverse of the normal equations if all features share it, or else of the unweighted ones."""
-    if problem.is_shared:
-        return problem.normal(slice(None)).inverse
-    return problem.normal_for(np.ones((len(problem.basis), 1))).inverse
-
-
-def _correlations(contrasts: Floats, inverse: Floats) -> Floats:
-    """(g, c, c) correlations of the estimates of contrasts that are given in the basis."""
-    covariance = (contrasts @ np.tensordot(contrasts, inverse, axes=1)).transpose(2, 0, 1)
-    errors = np.sqrt(np.einsum("gcc->gc", covariance))
-    return covariance / (errors[:, :, None] * errors[:, None, :])

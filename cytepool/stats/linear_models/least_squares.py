@@ -6,7 +6,7 @@ feature have covariance V = W^(-1/2) C W^(-1/2), with C the identity or one corr
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -17,7 +17,9 @@ from cytepool.blas import serial_blas
 from cytepool.compiled import kernel
 from cytepool.errors import InputError
 from cytepool.formula import Design, require_estimable
+from cytepool.stats.numerics.constants import ROUNDING
 from cytepool.stats.numerics.validation import (
+    fixed_design,
     group_codes,
     number_between,
     precision_weights,
@@ -26,30 +28,8 @@ from cytepool.stats.numerics.validation import (
 )
 from cytepool.threads import for_blocks
 
-ROUNDING = 1e-12
-"""Residuals this small, relative to the values, are rounding."""
-
 _SINGULAR = 1e-12
 """A direction of which the observed samples hold less than this share has not been observed."""
-
-
-def as_design(design: Design | Any, n_samples: int) -> Design:
-    """`design`, made from a matrix if it is one, checked against the number of samples."""
-    design = design if isinstance(design, Design) else Design.from_matrix(design)
-    if design.n_samples != n_samples:
-        raise InputError(f"the data has {n_samples} rows, but the design has {design.n_samples} samples")
-    return design
-
-
-def fixed_design(design: Design | Any, n_samples: int) -> Design:
-    """`as_design`, for a model that cannot have random terms."""
-    design = as_design(design, n_samples)
-    if design.random_terms:
-        raise InputError(
-            "the design has random terms: use voom_with_dream_weights and fit_mixed_model, "
-            "or pass design.fixed_only()"
-        )
-    return design
 
 
 class Normal(NamedTuple):
@@ -148,6 +128,39 @@ class LeastSquares:
     def is_shared(self) -> bool:
         """Whether all features have the same normal equations."""
         return self.is_complete and self.weights.shape[1] == 1
+
+    def of_features(self, features: slice) -> "LeastSquares":
+        """The problem of some of the features."""
+        weights = self.weights if self.weights.shape[1] == 1 else self.weights[:, features]
+        return replace(self, values=self.values[:, features], weights=weights)
+
+    @property
+    def common(self) -> "LeastSquares":
+        """One complete feature with the normal equations that all share, or else with unweighted ones."""
+        ones = np.ones((len(self.basis), 1))
+        return replace(self, values=ones, weights=self.weights if self.is_shared else ones, is_complete=True)
+
+    def variances(self, contrasts: Floats, n_threads: int | None) -> Floats:
+        """(G, c) the unscaled variances l'(X'V^-1 X)^-1 l of contrasts. NaN if they are not estimable."""
+        in_basis, result = contrasts @ self.to_coefficients, np.empty((self.values.shape[1], len(contrasts)))
+
+        def work(features: slice) -> None:
+            result[features] = self.normal(features).variances(in_basis, len(result[features]))
+
+        self.for_features(work, n_threads)
+        return result
+
+    def covariances(self, contrasts: Floats, n_threads: int | None) -> Floats:
+        """(G, c, c) the unscaled covariances L(X'V^-1 X)^-1 L' of contrasts that are estimable."""
+        in_basis = contrasts @ self.to_coefficients
+        result = np.empty((self.values.shape[1], len(contrasts), len(contrasts)))
+
+        def work(features: slice) -> None:
+            half = np.tensordot(in_basis, self.normal(features).inverse, axes=1)
+            result[features] = (in_basis @ half).transpose(2, 0, 1)
+
+        self.for_features(work, n_threads)
+        return result
 
     @serial_blas()
     def for_features(

@@ -1,4 +1,4 @@
-"""Moderated t-tests of linear and mixed models: eBayes, treat and confidence limits."""
+"""Moderated t-tests of linear and mixed models: `eBayes`."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,12 +8,13 @@ from numpy.typing import ArrayLike
 
 from cytepool.arrays import Floats, Frozen, read_only
 from cytepool.errors import InputError
-from cytepool.stats.linear_models.fits import LinearModelFit, LinearTests
+from cytepool.stats.linear_models.contrasts import LinearTests
+from cytepool.stats.linear_models.fits import LinearModelFit
 from cytepool.stats.mixed_models import FixedEffectTests, MixedModelFit
 from cytepool.stats.moderation.log_odds import effect_prior_variance, log_odds
 from cytepool.stats.moderation.priors.squeezing import VariancePrior, squeeze_variances
 from cytepool.stats.numerics import constants
-from cytepool.stats.numerics.distributions import f_quantile, log_f_tail, signed_z, t_tail
+from cytepool.stats.numerics.distributions import log_f_tail, signed_z, t_tail
 from cytepool.stats.numerics.validation import number_between, real_array, switch
 
 Tests = LinearTests | FixedEffectTests
@@ -247,58 +248,3 @@ def moderated_statistics(
     return _moderate(
         estimate.copy(), standard_error, pooled_df(prior)[:, None], prior, proportion, stdev_coef_lim
     )
-
-
-@dataclass(frozen=True, eq=False)
-class TreatTests(Frozen):
-    """Tests against a fold-change threshold, in the shape of the estimates.
-
-    Attributes:
-        t: The distance from the threshold in standard errors, signed; 0 for an estimate within it.
-        p_value: The p-values of the hypothesis that the true size is at most the threshold.
-        z: Normal statistics with the sign of `t` and these two-sided p-values; 0 where `t` is.
-    """
-
-    t: Floats
-    p_value: Floats
-    z: Floats
-
-
-def _t_test_arrays(estimate: ArrayLike, standard_error: ArrayLike, df: ArrayLike) -> list[Floats]:
-    named = {"estimate": estimate, "standard_error": standard_error, "df": df}
-    return list(np.broadcast_arrays(*(real_array(value, name) for name, value in named.items())))
-
-
-def treat_tests(estimate: ArrayLike, standard_error: ArrayLike, df: ArrayLike, lfc: float) -> TreatTests:
-    """Test whether contrasts exceed `lfc` in size: `treat` and `getTreat` (McCarthy and Smyth 2009).
-
-    For R's results, pass the `estimate`, `standard_error` and `df_total` of moderated tests.
-
-    >>> treat_tests([2.0, -0.2], 0.5, 10, lfc=1).t
-    array([2., 0.])
-    """
-    lfc = number_between(lfc, "lfc", 0, np.inf, ends="[)")
-    estimate, standard_error, df = _t_test_arrays(estimate, standard_error, df)
-    near, far = (np.abs(estimate) - lfc) / standard_error, (np.abs(estimate) + lfc) / standard_error
-    near_tail, far_tail = t_tail(near, df), t_tail(far, df)
-    t = np.sign(estimate) * np.maximum(near, 0) + 0.0  # Adding zero turns -0 into 0.
-    with np.errstate(invalid="ignore"):
-        log_p = np.logaddexp(
-            log_f_tail(near**2, 1, df, 2 * near_tail), log_f_tail(far**2, 1, df, 2 * far_tail)
-        )
-    return TreatTests(t, near_tail + far_tail, signed_z(t, log_p - np.log(2)))
-
-
-def confidence_limits(
-    estimate: ArrayLike, standard_error: ArrayLike, df: ArrayLike, level: float = 0.95
-) -> tuple[Floats, Floats]:
-    """The lower and upper limits of t intervals, each on its own degrees of freedom: CI.L and CI.R.
-
-    >>> [limit.round(2) for limit in confidence_limits([1.0], 0.5, 10)]
-    [array([-0.11]), array([2.11])]
-    """
-    level = number_between(level, "level", 0, 1)
-    estimate, standard_error, df = _t_test_arrays(estimate, standard_error, df)
-    distinct, which = np.unique(df, return_inverse=True)
-    margin = standard_error * np.sqrt(f_quantile(np.log1p(-level), 1, distinct))[which].reshape(df.shape)
-    return estimate - margin, estimate + margin

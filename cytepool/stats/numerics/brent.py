@@ -1,6 +1,8 @@
 """Brent's (1973) minimiser, which visits the same points as R's `optimize`.
 
 The path matters: R stops at a loose tolerance, and one of the criteria searched is a step function.
+SciPy's bounded minimiser takes the same path, but importing scipy.optimize takes about as long as a whole
+small analysis, and every default analysis of a mixed model would pay for it.
 """
 
 import math

@@ -22,6 +22,9 @@ MAX_COEFFICIENT_CONDITION = 1e8
 BOUNDARY_RATIO = 1e-4
 """A random effect with a smaller standard deviation, relative to the residual's, counts as zero."""
 
+ROUNDING = 1e-12
+"""Residuals this small, relative to the values, are rounding."""
+
 MIN_PRIOR_FEATURES = 3
 """With fewer features there is no prior: its degrees of freedom are 0."""
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from cytepool.arrays import Floats
 from cytepool.compiled import step
-from cytepool.stats.linear_models.least_squares import ROUNDING
+from cytepool.stats.numerics.constants import ROUNDING
 
 _RANK_TOLERANCE = 1e-7
 """A vector is redundant if less than this share of its length is its own, as in R's `qr`."""

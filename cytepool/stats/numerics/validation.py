@@ -139,3 +139,22 @@ def group_codes(value: Any, name: str, n_samples: int) -> Integers:
     if codes.min() < 0:
         raise InputError(f"{name} is missing for sample {codes.argmin()}")
     return codes
+
+
+def as_design(design: Design | Any, n_samples: int) -> Design:
+    """`design`, made from a matrix if it is one, checked against the number of samples."""
+    design = design if isinstance(design, Design) else Design.from_matrix(design)
+    if design.n_samples != n_samples:
+        raise InputError(f"the data has {n_samples} rows, but the design has {design.n_samples} samples")
+    return design
+
+
+def fixed_design(design: Design | Any, n_samples: int) -> Design:
+    """`as_design`, for a model that cannot have random terms."""
+    design = as_design(design, n_samples)
+    if design.random_terms:
+        raise InputError(
+            "the design has random terms: use voom_with_dream_weights and fit_mixed_model, "
+            "or pass design.fixed_only()"
+        )
+    return design

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -11,14 +11,12 @@ from cytepool.blas import serial_blas
 from cytepool.compiled import kernel
 from cytepool.errors import InputError
 from cytepool.formula import Design, first_redundant_column
-from cytepool.stats.counts import normalization
+from cytepool.stats.counts import quantiles
 from cytepool.stats.counts.libraries import Counts, checked_counts, for_sample_blocks
-from cytepool.stats.linear_models.least_squares import LeastSquares, fixed_design
+from cytepool.stats.linear_models.least_squares import LeastSquares
+from cytepool.stats.mixed_models import MixedModelEstimates
 from cytepool.stats.numerics import constants, validation
 from cytepool.stats.numerics.smoothers import Curve, adaptive_span, loess_curve, lowess_curve
-
-if TYPE_CHECKING:
-    from cytepool.stats.mixed_models import MixedModelEstimates
 
 Span = float | Literal["auto"] | None
 
@@ -65,7 +63,7 @@ class VoomResult(Frozen):
     span: float
     trend: MeanVarianceTrend = field(repr=False)
     sample_weights: Floats | None = None
-    fit: "MixedModelEstimates | None" = field(default=None, repr=False)
+    fit: MixedModelEstimates | None = field(default=None, repr=False)
 
 
 def log_cpm(
@@ -121,7 +119,7 @@ def voom(
     validation.require_sample_order(
         design, counts=counts, library_sizes=library_sizes, norm_factors=norm_factors, weights=weights
     )
-    design = fixed_design(design, len(validation.stored_matrix(counts, "counts")))
+    design = validation.fixed_design(design, len(validation.stored_matrix(counts, "counts")))
     saturated = design.matrix.shape[1] == design.n_samples and not first_redundant_column(design.matrix)
 
     def fit(values: Floats) -> tuple[Floats, Floats]:
@@ -181,7 +179,7 @@ def weights_from_fits(
     prior_weights = validation.precision_weights(prior_weights, shape)
     values = _log_cpm(data, n_threads)
     if validation.switch(quantile_normalize, "quantile_normalize"):
-        values = normalization.quantile_normalize(values, n_threads=n_threads)
+        values = quantiles.quantile_normalize(values, n_threads=n_threads)
 
     sigma, fitted = fit(values)
     log_sizes = np.log2(_padded(data.library_sizes))

@@ -5,12 +5,12 @@ from scipy import special
 
 from cytepool.arrays import Floats
 from cytepool.errors import InputError
-from cytepool.stats.inference.multiple_testing import adjust_p_values
 from cytepool.stats.moderation.priors.outliers import shrunken_prior_df
 from cytepool.stats.moderation.priors.scaled_f import ScaledF, log_bias, log_variance
 from cytepool.stats.numerics import constants
 from cytepool.stats.numerics.brent import minimize_bounded
 from cytepool.stats.numerics.distributions import f_tail
+from cytepool.stats.numerics.multiple_testing import adjust_p_values
 from cytepool.stats.numerics.smoothers import adaptive_span, lowess, weighted_lowess
 
 

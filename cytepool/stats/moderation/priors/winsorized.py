@@ -12,7 +12,6 @@ from cytepool.stats.moderation.priors.outliers import (
     shrunken_prior_df,
     typical_probability,
 )
-from cytepool.stats.moderation.priors.roots import find_root
 from cytepool.stats.moderation.priors.scaled_f import ScaledF, floored
 from cytepool.stats.numerics import constants
 from cytepool.stats.numerics.distributions import f_quantile, log_f_tail
@@ -67,7 +66,9 @@ def _matching_df(spread: float, df: float, least: float, tails: Floats) -> float
     low = least / (1 + least)
     if mismatch(low) >= 0:
         return least
-    u = find_root(mismatch, low, 1.0, 1e-8)
+    from scipy.optimize import brentq
+
+    u = brentq(mismatch, low, 1.0, xtol=1e-8)  # It stops where R's uniroot does.
     return u / (1 - u)
 
 

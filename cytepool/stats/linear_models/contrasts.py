@@ -1,0 +1,113 @@
+"""t-tests of contrasts of linear models: limma's `contrasts.fit`."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cytepool.arrays import Floats, Frozen, Labels, read_only
+from cytepool.blas import serial_blas
+from cytepool.formula import contrast_matrix
+from cytepool.stats.linear_models.fits import LinearModelFit
+from cytepool.stats.numerics.distributions import t_tail
+from cytepool.stats.numerics.validation import switch
+
+
+@dataclass(frozen=True, eq=False)
+class LinearTests(Frozen):
+    """Unmoderated t-tests. Rows are features and columns are contrasts.
+
+    Attributes:
+        fit: The fits tested.
+        contrasts: (n_contrasts, p) weights on the coefficients.
+        contrast_names: Their names.
+        exact: Whether covariances are each feature's own, or limma's approximation.
+        estimate: The contrasts' values. NaN if a feature's observed values do not determine one.
+        standard_error: Their standard errors.
+        df: The residual degrees of freedom.
+        t: Estimates over standard errors.
+    """
+
+    fit: LinearModelFit = field(repr=False)
+    contrasts: Floats
+    contrast_names: tuple[str, ...]
+    exact: bool
+    estimate: Floats
+    standard_error: Floats
+    df: Floats
+    t: Floats
+
+    @property
+    def status(self) -> Labels:
+        """(n_features,) that of the fit."""
+        return self.fit.status
+
+    @cached_property
+    def p_value(self) -> Floats:
+        """Two-sided p-values."""
+        return read_only(2 * t_tail(np.abs(self.t), self.df))
+
+    @cached_property
+    def covariance(self) -> Floats:
+        """(n_features, n_contrasts, n_contrasts) covariances of the estimates, on the scale of the data."""
+        return read_only(self.covariance_of(slice(None)))
+
+    def covariance_of(self, features: slice) -> Floats:
+        """`covariance[features]`, without computing the rest."""
+        problem, errors = self.fit.problem, self.standard_error[features]
+        problem = problem.of_features(features) if self.exact else problem.common
+        correlations = _correlations(problem.covariances(self.contrasts, self.fit.n_threads))
+        return correlations * errors[:, :, None] * errors[:, None, :]
+
+    def with_contrasts(self, contrasts: Any) -> "LinearTests":
+        """Tests of other contrasts of the same fits."""
+        return linear_tests(self.fit, contrasts, exact=self.exact)
+
+
+@serial_blas()
+def linear_tests(fit: LinearModelFit, contrasts: Any = None, *, exact: bool = True) -> LinearTests:
+    """Test contrasts of the coefficients of linear models.
+
+    Args:
+        fit: From `fit_linear_model`.
+        contrasts: Names, expressions or a matrix, as `contrast_matrix` takes. By default, every coefficient.
+        exact: With False, every feature's coefficients are taken to correlate as they would without
+            observation weights or missing values, as in limma's `contrasts.fit` and F-tests.
+
+    >>> from cytepool.stats import fit_linear_model
+    >>> fit = fit_linear_model([[1.0], [3], [6], [8]], [[1, 0], [1, 0], [0, 1], [0, 1]])
+    >>> linear_tests(fit, "x2 - x1").t.round(3)
+    array([[3.536]])
+    """
+    if not isinstance(fit, LinearModelFit):
+        raise TypeError(f"fit must be a LinearModelFit, got {type(fit).__name__}")
+    names, matrix = contrast_matrix(fit.design, contrasts)
+    exact = switch(exact, "exact")
+    if (np.count_nonzero(matrix, axis=1) == 1).all():
+        unscaled = fit.unscaled_standard_errors[:, np.nonzero(matrix)[1]] * np.abs(matrix).sum(axis=1)
+    else:
+        unscaled = np.sqrt(
+            fit.problem.variances(matrix, fit.n_threads) if exact else _approximate_variances(fit, matrix)
+        )
+    errors = unscaled * np.sqrt(fit.residual_variance)[:, None]
+    estimate = fit.coordinates.T @ (matrix @ fit.problem.to_coefficients).T + 0 * errors
+    return LinearTests(
+        fit, matrix, names, exact, estimate, errors, fit.residual_df[:, None] + 0 * errors, estimate / errors
+    )
+
+
+def _approximate_variances(fit: LinearModelFit, contrasts: Floats) -> Floats:
+    """a'Ra, for a the contrast times the feature's standard errors and R the common correlations."""
+    correlations = _correlations(fit.problem.common.covariances(np.eye(contrasts.shape[1]), 1))[0]
+    variances = np.empty((len(fit.coefficients), len(contrasts)))
+    for k, contrast in enumerate(contrasts):
+        used = np.flatnonzero(contrast)
+        scaled = fit.unscaled_standard_errors[:, used] * contrast[used]
+        variances[:, k] = np.einsum("gp,gp->g", scaled @ correlations[np.ix_(used, used)], scaled)
+    return variances
+
+
+def _correlations(covariance: Floats) -> Floats:
+    errors = np.sqrt(np.einsum("gcc->gc", covariance))
+    return covariance / (errors[:, :, None] * errors[:, None, :])

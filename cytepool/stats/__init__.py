@@ -37,6 +37,9 @@ from cytepool.stats.numerics.distributions import z_scores
 from cytepool.stats.numerics.multiple_testing import adjust_p_values
 from cytepool.stats.partition.covariate_correlation import canonical_correlations
 from cytepool.stats.partition.variance_partition import VarianceFractions, variance_fractions
+from cytepool.stats.samples.associations import component_associations
+from cytepool.stats.samples.ordination import Ordination, multidimensional_scaling, principal_components
+from cytepool.stats.samples.outliers import OutlierScores, outlier_scores, small_libraries
 from cytepool.stats.weights.precision_weights import (
     MeanVarianceTrend,
     VoomResult,
@@ -58,6 +61,8 @@ __all__ = [
     "MixedModelFit",
     "ModeratedFixedEffectTests",
     "ModeratedTests",
+    "Ordination",
+    "OutlierScores",
     "TreatTests",
     "VarianceFractions",
     "VariancePrior",
@@ -65,6 +70,7 @@ __all__ = [
     "adjust_p_values",
     "array_weights",
     "canonical_correlations",
+    "component_associations",
     "confidence_limits",
     "decide_tests",
     "duplicate_correlation",
@@ -80,9 +86,13 @@ __all__ = [
     "moderated_fixed_effect_tests",
     "moderated_statistics",
     "moderated_t_tests",
+    "multidimensional_scaling",
     "normalization_factors",
+    "outlier_scores",
+    "principal_components",
     "quantile_normalize",
     "require_mixed_model_limits",
+    "small_libraries",
     "squeeze_variances",
     "term_effects",
     "treat_tests",

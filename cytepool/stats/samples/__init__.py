@@ -1,0 +1,1 @@
+"""How samples differ from each other, before any model."""

@@ -1,0 +1,142 @@
+"""Samples as points in a few dimensions: principal components, and limma's multidimensional scaling."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cytepool.arrays import Floats, Frozen
+from cytepool.blas import serial_blas
+from cytepool.errors import InputError
+from cytepool.stats.numerics.validation import choice, number_between, responses
+from cytepool.threads import for_blocks
+
+_ROUNDING = 1e-12
+_BLOCK_VALUES = 2_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Ordination(Frozen):
+    """The leading dimensions. Each is signed so that its most distant sample is positive.
+
+    Attributes:
+        scores: (n_samples, k) the coordinates. Dimensions in which no sample differs are left out.
+        variance_explained: (k,) the share of each dimension.
+    """
+
+    scores: Floats
+    variance_explained: Floats
+
+
+@serial_blas()
+def principal_components(values: Any, n_components: int = 10) -> Ordination:
+    """The principal components of standardised features, as `prcomp(scale = TRUE)` gives them.
+
+    Args:
+        values: (n_samples, n_features) log expression. A missing value counts as its feature's mean, and
+            constant features are left out.
+        n_components: The most components to give.
+
+    >>> principal_components([[1, 10], [2, 20], [6, 60]]).variance_explained.round(6)
+    array([1.])
+    """
+    from scipy.linalg import eigh
+
+    values, count = responses(values, None), _count(n_components, "n_components")
+    n_samples, n_features = values.shape
+    if n_samples <= n_features:
+        step = max(1, _BLOCK_VALUES // n_samples)
+        blocks = (_standardized(values[:, start : start + step]) for start in range(0, n_features, step))
+        products = np.asarray(sum(block @ block.T for block in blocks))
+    else:
+        standard = _standardized(values)
+        products = standard.T @ standard
+    size = len(products)
+    variances, vectors = eigh(products, subset_by_index=(max(0, size - count), size - 1))
+    scores = vectors * np.sqrt(variances.clip(0)) if n_samples <= n_features else standard @ vectors
+    return _leading(scores, variances, np.trace(products), count)
+
+
+def _standardized(values: Floats) -> Floats:
+    observed = ~np.isnan(values)
+    count = observed.sum(axis=0)
+    means = values.sum(axis=0, where=observed) / np.maximum(count, 1)
+    centred = np.where(observed, values - means, 0)
+    spread = np.sqrt(np.einsum("ng,ng->g", centred, centred) / np.maximum(count - 1, 1))
+    centred /= np.where(spread > _ROUNDING * np.abs(means), spread, np.inf)
+    return centred
+
+
+@serial_blas()
+def multidimensional_scaling(
+    values: Any,
+    n_dimensions: int = 10,
+    *,
+    top: int = 500,
+    selection: str = "pairwise",
+    n_threads: int | None = None,
+) -> Ordination:
+    """Coordinates whose distances are leading log fold changes: limma's `plotMDS` (Ritchie et al. 2015).
+
+    The distance of two samples is the root mean square of their differences in the `top` features.
+
+    Args:
+        values: (n_samples, n_features) log expression. Features with a missing value are left out.
+        n_dimensions: The most dimensions to give.
+        top: How many features make a distance.
+        selection: "pairwise" takes the features that differ most in each pair, at a cost that grows with
+            the square of the samples. "common" takes the most variable ones for all pairs.
+        n_threads: The most threads to use. By default, one for each core.
+
+    >>> multidimensional_scaling([[0, 0], [1, 1], [5, 5]]).scores.round(6).ravel()
+    array([-2., -1.,  3.])
+    """
+    values, count = responses(values, None), _count(n_dimensions, "n_dimensions")
+    complete = ~np.isnan(values).any(axis=0)
+    if not complete.any():
+        raise InputError("Scaling needs features with a value in every sample, and there is none")
+    values = values if complete.all() else np.compress(complete, values, axis=1)
+    top = min(_count(top, "top"), values.shape[1])
+    if choice(selection, "selection", ("pairwise", "common")) == "common":
+        chosen = values[:, np.argsort(-values.var(axis=0), kind="stable")[:top]]
+        chosen -= chosen.mean(axis=0)
+        products = chosen @ chosen.T / top
+    else:
+        products = -_leading_squares(values, top, n_threads) / 2
+        products -= products.mean(axis=0)
+        products -= products.mean(axis=1, keepdims=True)
+    variances, vectors = np.linalg.eigh(products)
+    variances = variances.clip(0)
+    return _leading(vectors * np.sqrt(variances), variances, variances.sum(), count)
+
+
+def _leading_squares(values: Floats, top: int, n_threads: int | None) -> Floats:
+    """For each pair of samples, the mean of their `top` largest squared differences."""
+    squares = np.zeros((len(values), len(values)))
+
+    def work(samples: slice) -> None:
+        sample = samples.start
+        for other in range(sample):
+            differences = np.square(values[other] - values[sample])
+            differences.partition(-top)
+            squares[sample, other] = differences[-top:].sum() / top
+
+    for_blocks(work, len(values), 1, n_threads, "Comparing samples")
+    return squares + squares.T
+
+
+def _leading(scores: Floats, variances: Floats, total: float, count: int) -> Ordination:
+    """From eigenvalues in rising order."""
+    kept = np.flatnonzero(variances > _ROUNDING * total)[::-1][:count]
+    if not len(kept):
+        raise InputError("No feature differs between the samples")
+    scores = scores[:, kept]
+    signs = np.sign(scores[np.abs(scores).argmax(axis=0), np.arange(len(kept))])
+    return Ordination(scores * signs, variances[kept] / total)
+
+
+def _count(value: Any, name: str) -> int:
+    number = number_between(value, name, 1, np.inf, ends="[)")
+    if not number.is_integer():
+        raise InputError(f"{name} must be a whole number, got {number:g}")
+    return int(number)

@@ -27,6 +27,9 @@ TERM_PRODUCTS = 200_000
 BASIS_COLUMNS = 90
 """Degree of a polynomial, df of a spline, and polynomial contrasts of an ordered factor."""
 
+GRID_POINTS = 5_000
+"""Marginal means, or pairs of levels, that are asked for at once."""
+
 ANNDATA_VALUES = 400_000_000
 """Samples times features of an AnnData that is analysed as a bulk study, and so made dense."""
 

@@ -7,6 +7,8 @@ from cytepool.formula.designs import Design, RandomTerm, Variable
 from cytepool.formula.estimability import first_redundant_column, require_estimable
 from cytepool.formula.evaluation import require_columns
 from cytepool.formula.formulas import Formula, parse_formula
+from cytepool.formula.hypotheses import pairwise_contrasts, term_contrasts
+from cytepool.formula.reference_grid import ReferenceGrid
 from cytepool.formula.values import level_label
 
 __all__ = [
@@ -14,12 +16,15 @@ __all__ = [
     "Design",
     "Formula",
     "RandomTerm",
+    "ReferenceGrid",
     "Variable",
     "contrast_matrix",
     "first_redundant_column",
     "level_label",
+    "pairwise_contrasts",
     "parse_formula",
     "require_columns",
     "require_estimable",
     "sorted_levels",
+    "term_contrasts",
 ]

@@ -8,19 +8,19 @@ from cytepool.errors import FormulaError
 
 
 @serial_blas()
-def orthogonal_polynomials(x: Floats, degree: int) -> Floats:
-    """Degrees 1 to `degree`, orthonormal over `x`, each with a positive leading coefficient."""
-    distinct = len(np.unique(x))
+def orthogonal_polynomials(x: Floats, degree: int, fitted: slice = slice(None)) -> Floats:
+    """Degrees 1 to `degree`, orthonormal over `x[fitted]`, each with a positive leading coefficient."""
+    distinct = len(np.unique(x[fitted]))
     if degree >= distinct:
         raise FormulaError(f"the degree, {degree}, must be below the number of distinct values, {distinct}")
-    centred = x - x.mean()
-    centred /= np.abs(centred).max()
-    basis = np.full((degree + 1, len(x)), len(x) ** -0.5)
+    centred = x - x[fitted].mean()
+    centred /= np.abs(centred[fitted]).max()
+    basis = np.full((degree + 1, len(x)), len(x[fitted]) ** -0.5)
     for power in range(1, degree + 1):
         row = centred * basis[power - 1]
         for _ in range(2):  # The second pass removes what rounding left of the lower degrees.
-            row -= (basis[:power] @ row) @ basis[:power]
-        basis[power] = row / np.sqrt(np.square(row).sum())
+            row -= (basis[:power, fitted] @ row[fitted]) @ basis[:power]
+        basis[power] = row / np.sqrt(np.square(row[fitted]).sum())
     return basis[1:].T
 
 

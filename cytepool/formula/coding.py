@@ -28,7 +28,7 @@ class ModelMatrix(NamedTuple):
 
 def model_matrix(model: Terms, values: Mapping[Node, Value], n_samples: int) -> ModelMatrix:
     """The columns of `model`, given the value of each variable."""
-    indicators = _indicator_factors(model, values)
+    indicators = indicator_factors(model, values)
     widths = [
         math.prod(_width(values[variable], variable in full) for variable in term)
         for term, full in zip(model.terms, indicators, strict=True)
@@ -41,14 +41,14 @@ def model_matrix(model: Terms, values: Mapping[Node, Value], n_samples: int) -> 
         )
     blocks, names = [np.ones((n_samples, int(model.intercept)))], [INTERCEPT] * model.intercept
     for term, full in zip(model.terms, indicators, strict=True):
-        block, block_names = _term_columns(term, full, values)
+        block, block_names = term_columns(term, full, values)
         blocks.append(block)
         names += block_names
     column_terms = np.repeat(np.arange(-1, len(widths), dtype=np.int64), [int(model.intercept), *widths])
     return ModelMatrix(np.ascontiguousarray(np.hstack(blocks)), tuple(names), column_terms)
 
 
-def _indicator_factors(model: Terms, values: Mapping[Node, Value]) -> list[set[Node]]:
+def indicator_factors(model: Terms, values: Mapping[Node, Value]) -> list[set[Node]]:
     """For each term, the factors that get a column for every level instead of contrasts.
 
     A factor gets contrasts if the rest of its term is empty or lies within an earlier term. Without an
@@ -86,7 +86,7 @@ def _width(value: Value, every_level: bool) -> int:
     return max(1, len(value.levels) - (not every_level))
 
 
-def _term_columns(term: Term, full: set[Node], values: Mapping[Node, Value]) -> tuple[Floats, list[str]]:
+def term_columns(term: Term, full: set[Node], values: Mapping[Node, Value]) -> tuple[Floats, list[str]]:
     """All products of the variables' columns, the first variable's varying fastest."""
     block, names = _variable_columns(str(term[0]), values[term[0]], term[0] in full)
     for variable in term[1:]:

@@ -1,7 +1,7 @@
 """The value of a formula's variable, such as `scale(log(age))`, in a sample table."""
 
 import inspect
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 
 from cytepool import limits
 from cytepool.errors import FormulaError, InputError, LimitError, UndefinedValueError
-from cytepool.formula.functions import FUNCTIONS, numbers
+from cytepool.formula.functions import FUNCTIONS, learning_from, numbers
 from cytepool.formula.spelling import is_number, make_name, spell_name
 from cytepool.formula.syntax import Node, names_in
 from cytepool.formula.values import Factor, Numbers, Value, as_factor, from_column, logical, text
@@ -83,9 +83,13 @@ def require_columns(names: Iterable[str], samples: pd.DataFrame) -> None:
 
 
 class Evaluator:
-    """Evaluates variables in one sample table, each once."""
+    """Evaluates variables in one sample table, each once.
 
-    def __init__(self, samples: pd.DataFrame) -> None:
+    Rows past the first `n_fitted` are new points: they do not move a centre, a scale or a knot.
+    """
+
+    def __init__(self, samples: pd.DataFrame, n_fitted: int | None = None) -> None:
+        self.functions = FUNCTIONS | learning_from(slice(n_fitted))
         self.samples = samples.rename(columns=str)
         self.known: dict[Node, Value] = {}
 
@@ -158,7 +162,7 @@ class Evaluator:
             for part, value in zip(node.parts, parts, strict=True):
                 self._refuse_stray_text(part, value)
         try:
-            return _apply(node, parts)
+            return _apply(node, parts, self.functions)
         except InputError as error:
             raise type(error)(f"In {quoted(node)}: {error}") from None
 
@@ -176,12 +180,12 @@ def _elements(value: Value) -> Any:
     return value.values if isinstance(value, Numbers) else value.codes
 
 
-def _apply(node: Node, parts: list[Value]) -> Value:
+def _apply(node: Node, parts: list[Value], functions: Mapping[str, Callable[..., Value]]) -> Value:
     if node.kind == "call":
         if node.text == "c" and names_in([node]):
             raise FormulaError("c() takes numbers, or levels in quotes")
         bound = _bind(node, parts)
-        return FUNCTIONS[node.text](*bound.args, **bound.kwargs)
+        return functions[node.text](*bound.args, **bound.kwargs)
     if node.kind == "unary":
         values = numbers(parts[0])
         return _tested(values == 0, values) if node.text == "!" else Numbers(float(node.text + "1") * values)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -59,29 +60,29 @@ def _log(x: Value, base: Value | None = None) -> Value:
     return Numbers(np.log(numbers(x)) / (1 if base is None else np.log(_scalar(base, "base"))))
 
 
-def _scale(x: Value, center: Value | None = None, scale: Value | None = None) -> Value:
+def _scale(fitted: slice, /, x: Value, center: Value | None = None, scale: Value | None = None) -> Value:
     values = numbers(x)
     if isinstance(center, Numbers):
         values = values - _scalar(center, "center")
     elif _flag(center, "center", True):
         # Shifting first keeps a constant at exactly zero, whatever its mean rounds to.
         values = values - values[0]
-        values = values - values.mean(axis=0)
+        values = values - values[fitted].mean(axis=0)
     if isinstance(scale, Numbers):
         return Numbers(values / _scalar(scale, "scale"))
     if _flag(scale, "scale", True):
-        spread = np.sqrt(np.square(values).sum(axis=0) / max(1, len(values) - 1))
+        spread = np.sqrt(np.square(values[fitted]).sum(axis=0) / max(1, len(values[fitted]) - 1))
         if (spread == 0).any():
             raise FormulaError("the value is the same in every sample, so it cannot be scaled")
         values = values / spread
     return Numbers(values)
 
 
-def _poly(x: Value, degree: Value | None = None, *, raw: Value | None = None) -> Value:
+def _poly(fitted: slice, /, x: Value, degree: Value | None = None, *, raw: Value | None = None) -> Value:
     highest = _count(degree, "degree", 1)
     if _flag(raw, "raw"):
         return Numbers(_vector(x)[:, None] ** np.arange(1, highest + 1))
-    return Numbers(bases.orthogonal_polynomials(_vector(x), highest))
+    return Numbers(bases.orthogonal_polynomials(_vector(x), highest, fitted))
 
 
 def _knots(
@@ -101,6 +102,8 @@ def _knots(
 
 
 def _ns(
+    fitted: slice,
+    /,
     x: Value,
     df: Value | None = None,
     knots: Value | None = None,
@@ -108,12 +111,13 @@ def _ns(
     Boundary_knots: Value | None = None,
 ) -> Value:
     values, whole = _vector(x), _flag(intercept, "intercept")
-    return Numbers(
-        bases.natural_spline_basis(values, *_knots(values, df, knots, Boundary_knots, 1 + whole), whole)
-    )
+    interior, boundary = _knots(values[fitted], df, knots, Boundary_knots, 1 + whole)
+    return Numbers(bases.natural_spline_basis(values, interior, boundary, whole))
 
 
 def _bs(
+    fitted: slice,
+    /,
     x: Value,
     df: Value | None = None,
     knots: Value | None = None,
@@ -122,7 +126,7 @@ def _bs(
     Boundary_knots: Value | None = None,
 ) -> Value:
     values, whole, power = _vector(x), _flag(intercept, "intercept"), _count(degree, "degree", 3)
-    interior, boundary = _knots(values, df, knots, Boundary_knots, power + whole)
+    interior, boundary = _knots(values[fitted], df, knots, Boundary_knots, power + whole)
     return Numbers(bases.b_spline_basis(values, interior, boundary, power, whole))
 
 
@@ -187,9 +191,15 @@ def _concatenate(first: Value, /, *others: Value) -> Value:
     return text([label for item in items for label in as_factor(item).labels])
 
 
+def learning_from(fitted: slice) -> dict[str, Callable[..., Value]]:
+    """The functions that take a centre, a scale or knots from the data, taking them from these rows."""
+    learners: dict[str, Callable[..., Value]] = {"scale": _scale, "poly": _poly, "ns": _ns, "bs": _bs}
+    learners |= {"splines::ns": _ns, "splines::bs": _bs}
+    return {name: partial(function, fitted) for name, function in learners.items()}
+
+
 FUNCTIONS: dict[str, Callable[..., Value]] = {
     "I": lambda x: x,
-    "scale": _scale,
     "log": _log,
     "log2": _elementwise(np.log2),
     "log10": _elementwise(np.log10),
@@ -197,9 +207,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "sqrt": _elementwise(np.sqrt),
     "exp": _elementwise(np.exp),
     "abs": _elementwise(np.abs),
-    "poly": _poly,
-    "ns": _ns,
-    "bs": _bs,
+    **learning_from(slice(None)),
     "factor": _factor,
     "as.factor": lambda x: as_factor(x),
     "ordered": _ordered,
@@ -207,4 +215,3 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "as.numeric": _as_numeric,
     "c": _concatenate,
 }
-FUNCTIONS |= {f"splines::{name}": FUNCTIONS[name] for name in ("ns", "bs")}

@@ -1,0 +1,133 @@
+"""Contrasts that need not be written by hand: a term's coefficients, pairs of levels, and slopes."""
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cytepool import limits
+from cytepool.arrays import Floats
+from cytepool.errors import FormulaError, InputError, LimitError
+from cytepool.formula.designs import Design
+from cytepool.formula.formulas import parse_formula
+from cytepool.formula.reference_grid import ReferenceGrid
+from cytepool.formula.spelling import spell_name
+from cytepool.formula.syntax import names_in
+from cytepool.formula.terms import Term, term_name
+from cytepool.formula.values import level_label
+from cytepool.messages import listing, quoted, suggestion
+
+_ROUNDING = 1e-9
+
+
+def term_contrasts(design: Design, terms: str | Sequence[str]) -> dict[str, Floats]:
+    """Contrasts that are all zero if the terms have no effect: their coefficients, by name.
+
+    A term is named as in the formula, or by its columns: "group:time" finds `group:ns(time, 3)`. Where the
+    coefficients stand in for the intercept, as in `~ 0 + group`, they are compared with one of them.
+
+    >>> design = Design.from_formula("~ 0 + time", pd.DataFrame({"time": ["T1", "T2", "T3"] * 2}))
+    >>> list(term_contrasts(design, "time"))
+    ['timeT2 - timeT1', 'timeT3 - timeT1']
+    """
+    names = [terms] if isinstance(terms, str) else terms
+    if not (pd.api.types.is_list_like(names) and len(names) and all(isinstance(n, str) for n in names)):
+        raise TypeError(f"term must name a term of the formula, or list several, got {terms!r}")
+    columns = np.flatnonzero(np.isin(design.column_terms, [i for name in names for i in _find(design, name)]))
+    labels, rows = [design.coefficient_names[j] for j in columns], np.eye(design.matrix.shape[1])[columns]
+    block = design.matrix[:, columns]
+    constant = np.linalg.lstsq(block, np.ones(len(block)), rcond=None)[0]
+    if np.abs(block @ constant - 1).max() > _ROUNDING:
+        return dict(zip(labels, rows, strict=True))
+    parts = np.abs(constant) * np.abs(block).max(axis=0) > _ROUNDING
+    first = int(parts.argmax())
+    ratios = np.where(parts, np.round(constant / constant[first], 12), 0)
+    return {
+        f"{label} - {'' if ratio == 1 else f'{ratio:.4g} * '}{labels[first]}" if ratio else label: (
+            row - ratio * rows[first]
+        )
+        for place, (label, row, ratio) in enumerate(zip(labels, rows, ratios, strict=True))
+        if place != first
+    }
+
+
+def _find(design: Design, name: str) -> list[int]:
+    """The term with these variables in any order, or else those with these columns."""
+    assert design.formula is not None
+    terms = {term_name(term): term for term in design.formula.fixed.terms}
+    fitted = [terms[known] for known in design.term_names]
+    for wanted in _readings(name):
+        exact = [i for i, term in enumerate(fitted) if set(map(str, term)) == set(map(str, wanted))]
+        columns = {node.text for node in wanted} if all(node.kind == "name" for node in wanted) else None
+        if found := exact or [i for i, term in enumerate(fitted) if set(names_in(term)) == columns]:
+            return found
+    hint = suggestion(name, design.term_names)
+    if name in design.formula.grouping_variables:
+        hint = " It is a random effect, and only fixed effects are tested."
+    known = listing(design.term_names, 20) or "none"
+    raise FormulaError(f"The model has no term {quoted(name)}.{hint} Its terms are {known}")
+
+
+def _readings(name: str) -> list[Term]:
+    """`name` as a column that lacks its backticks, and as one term of a formula."""
+    readings: list[Term] = []
+    for text in (spell_name(name), name):
+        try:
+            terms = parse_formula(f"~ {text}").fixed.terms
+        except FormulaError:
+            continue
+        readings += terms if len(terms) == 1 else ()
+    return readings
+
+
+def pairwise_contrasts(
+    grid: ReferenceGrid, column: str, by: Sequence[str] = (), at: Mapping[str, Any] | None = None
+) -> dict[str, Floats]:
+    """Each later level of `column` less each earlier one, within each combination of the columns `by`.
+
+    A number gives its slope instead, or if `at` lists its values, the differences between those.
+
+    >>> samples = pd.DataFrame({"time": ["T1", "T2"] * 4, "group": list("aabb") * 2})
+    >>> pairwise_contrasts(ReferenceGrid(parse_formula("~ group * time"), samples), "time", ["group"])
+    {'T2 - T1 | a': array([0., 0., 1., 0.]), 'T2 - T1 | b': array([0., 0., 1., 1.])}
+    """
+    points, rows = grid.means([column, *by], at)
+    is_slope = grid.is_numeric(column) and column not in (at or {})
+    count = points[column].nunique()
+    if count < 2:
+        raise InputError(f"A comparison needs two values of {quoted(column)}")
+    if not is_slope and len(points) * (count - 1) // 2 > limits.GRID_POINTS:
+        raise LimitError(
+            f"{quoted(column)} has more than {limits.GRID_POINTS:,} pairs. Choose some levels with `at`"
+        )
+    labels = pd.DataFrame({name: _labels(name, values) for name, values in points.items()})
+    contrasts = {}
+    for start in range(0, len(points), count):
+        within = "".join(f" | {label}" for label in labels.iloc[start, 1:])
+        block, levels = rows[start : start + count], labels[column].iloc[start : start + count].tolist()
+        if is_slope:
+            contrasts[f"{column} slope{within}"] = _slope(points[column].iloc[:count], block)
+        else:
+            for early, late in combinations(range(count), 2):
+                contrasts[f"{levels[late]} - {levels[early]}{within}"] = block[late] - block[early]
+    return contrasts
+
+
+def _labels(name: object, values: pd.Series) -> list[str]:
+    """Levels as they are. A number or a flag would say little without its column."""
+    labels = [level_label(value) for value in values]
+    speak = any(any(map(str.isalpha, label)) and label not in ("TRUE", "FALSE") for label in labels)
+    return labels if speak and values.dtype == "category" else [f"{name} {label}" for label in labels]
+
+
+def _slope(values: pd.Series, rows: Floats) -> Floats:
+    distance = values.iloc[-1] - values.iloc[0]
+    straight = np.linspace(rows[0], rows[-1], len(rows))
+    if (np.abs(rows - straight) > _ROUNDING * np.abs(rows).max(axis=0)).any():
+        raise InputError(
+            f"The effect of {quoted(values.name)} is a curve, so it has no one slope. Compare some of its "
+            f"values, as in at={{{values.name!r}: [{values.iloc[0]}, {values.iloc[-1]}]}}"
+        )
+    return (rows[-1] - rows[0]) / (distance / pd.Timedelta(days=1) if values.dtype.kind == "M" else distance)

@@ -1,0 +1,101 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from cytepool.errors import InputError
+from cytepool.formula import Design, ReferenceGrid, pairwise_contrasts, parse_formula, term_contrasts
+
+# From emmeans 2.0.3: emmeans(lm(formula), columns, at = at, nesting = NULL)@linfct, to 12 digits.
+FROM_R = json.loads(Path(__file__).with_name("reference_grids.json").read_text())
+
+
+def grid(formula, samples, *present):
+    return ReferenceGrid(parse_formula(formula), samples, *present)
+
+
+@pytest.mark.parametrize("case", FROM_R, ids=lambda case: case["formula"])
+def test_rows_are_those_of_emmeans(samples, case):
+    samples = samples.assign(flag=(samples["batch"] == 9) * 1)
+    _, rows = grid(case["formula"], samples).means(case["columns"], case["at"])
+    assert_allclose(rows, case["rows"], rtol=1e-10, atol=1e-11)
+
+
+def test_only_the_levels_and_means_of_the_present_samples_count(samples):
+    present = np.flatnonzero(samples["b"] != "y")
+    points, rows = grid("~ a + b + scale(age)", samples, present).means(["a"])
+    age = (samples["age"].iloc[present].mean() - samples["age"].mean()) / samples["age"].std()
+    assert list(points["a"]) == ["control", "Treated"]
+    assert_allclose(rows, [[1, 0, 0, 0.5, age], [1, 1, 0, 0.5, age]])
+
+
+def test_a_curve_over_dates_ends_at_the_first_and_last_samples():
+    samples = pd.DataFrame({"day": pd.to_datetime("2020-01-01") + pd.to_timedelta([0, 3, 4, 9, 49], "D")})
+    points, rows = grid("~ ns(day, 2)", samples).means(["day"])
+    assert list(points["day"].iloc[[0, -1]]) == list(samples["day"].iloc[[0, -1]])
+    assert_allclose(rows[[0, 3, -1]], Design.from_formula("~ ns(day, 2)", samples).matrix[[0, 1, -1]])
+    assert_allclose(pairwise_contrasts(grid("~ day", samples), "day")["day slope"], [0, 1])
+
+
+@pytest.mark.parametrize("formula", ["~ a * b", "~ 0 + b:a", "~ b / a", '~ a * relevel(b, "z")'])
+def test_pairs_are_differences_of_cell_means_however_the_model_is_coded(samples, formula):
+    fitted = np.linalg.lstsq(Design.from_formula(formula, samples).matrix, samples["x"], rcond=None)[0]
+    means = samples.groupby(["a", "b"])["x"].mean()
+    within = pairwise_contrasts(grid(formula, samples), "b", ["a"])
+    assert len(within) == 6
+    assert_allclose(within["z - y | Treated"] @ fitted, means["Treated", "z"] - means["Treated", "y"])
+    (overall,) = pairwise_contrasts(grid(formula, samples), "a").values()
+    assert_allclose(overall @ fitted, (means["Treated"] - means["control"]).mean())
+
+
+def test_a_number_gives_slopes_in_its_own_units_or_differences_between_values(samples):
+    slopes = pairwise_contrasts(grid("~ smoker * scale(age)", samples), "age", ["smoker"])
+    assert_allclose(slopes["age slope | smoker TRUE"] * samples["age"].std(), [0, 0, 1, 1])
+    curved = grid("~ log(age)", samples)
+    steps = pairwise_contrasts(curved, "age", at={"age": [20, 40]})
+    assert_allclose(steps["age 40 - age 20"], [0, np.log(2)])
+    with pytest.raises(InputError, match="is a curve"):
+        pairwise_contrasts(curved, "age")
+
+
+@pytest.mark.parametrize(
+    ("formula", "term", "names"),
+    [
+        ("~ a * b", "b : a", ["aTreated:by", "aTreated:bz"]),
+        ("~ a * poly(age, 2)", "age", ["poly(age, 2)1", "poly(age, 2)2"]),
+        ("~ a * poly(age, 2)", "age:a", ["aTreated:poly(age, 2)1", "aTreated:poly(age, 2)2"]),
+        ("~ a * x", ["x", "a:x"], ["x", "aTreated:x"]),
+        ("~ 0 + b + a", "b", ["by - bx", "bz - bx"]),
+        ("~ 0 + a + a:x", ["a", "a:x"], ["aTreated - acontrol", "acontrol:x", "aTreated:x"]),
+        ("~ `cell type`", "cell type", ["`cell type`CD4+", "`cell type`CD8", "`cell type`NK-T cell"]),
+    ],
+)
+def test_a_term_is_found_by_its_name_or_columns(samples, formula, term, names):
+    assert list(term_contrasts(Design.from_formula(formula, samples), term)) == names
+
+
+@pytest.mark.parametrize("formula", ["~ 0 + b", "~ 0 + ns(age, 4, intercept = TRUE)"])
+def test_a_term_that_holds_the_intercept_is_not_tested_against_zero(samples, formula):
+    design = Design.from_formula(formula, samples)
+    rows = np.array(list(term_contrasts(design, design.term_names[0]).values()))
+    flat = np.linalg.lstsq(design.matrix, np.full(24, 7.0), rcond=None)[0]
+    assert_allclose(rows @ flat, 0, atol=1e-9)
+    assert np.linalg.matrix_rank(rows) == design.matrix.shape[1] - 1
+
+
+def test_refusals(samples):
+    formula = "~ a + age + (1|donor)"
+    with pytest.raises(InputError, match="random effect"):
+        term_contrasts(Design.from_formula(formula, samples), "donor")
+    for columns, at, message in [
+        (["Age"], None, "Did you mean 'age'"),
+        (["a"], {"a": "treated"}, "Did you mean 'Treated'"),
+        (["a"], {"age": "old"}, "finite numbers"),
+        (["a", "a"], None, "twice"),
+        (["age"], {"age": range(6000)}, "limit"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            grid(formula, samples).means(columns, at)

@@ -26,11 +26,17 @@ from cytepool.stats.mixed_models import (
     kenward_roger_is_within_limit,
     require_mixed_model_limits,
 )
+from cytepool.stats.moderation.fit_priors import (
+    MODERATIONS,
+    ContrastPrior,
+    Prior,
+    contrast_prior,
+    variance_prior,
+)
 from cytepool.stats.moderation.moderated_tests import (
     ModeratedTests,
     moderated_statistics,
     moderated_t_tests,
-    variance_prior,
 )
 from cytepool.stats.moderation.priors.squeezing import VariancePrior, squeeze_variances
 from cytepool.stats.numerics.distributions import z_scores
@@ -50,7 +56,9 @@ from cytepool.stats.weights.precision_weights import (
 from cytepool.stats.weights.sample_weights import array_weights, voom_with_quality_weights
 
 __all__ = [
+    "MODERATIONS",
     "BlockCorrelation",
+    "ContrastPrior",
     "Design",
     "FTests",
     "FixedEffectTests",
@@ -63,6 +71,7 @@ __all__ = [
     "ModeratedTests",
     "Ordination",
     "OutlierScores",
+    "Prior",
     "TreatTests",
     "VarianceFractions",
     "VariancePrior",
@@ -72,6 +81,7 @@ __all__ = [
     "canonical_correlations",
     "component_associations",
     "confidence_limits",
+    "contrast_prior",
     "decide_tests",
     "duplicate_correlation",
     "f_tests",

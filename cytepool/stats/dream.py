@@ -34,7 +34,8 @@ from cytepool.errors import InputError
 from cytepool.formula import Design
 from cytepool.stats.inference.joint_tests import f_tests
 from cytepool.stats.mixed_models import FixedEffectTests, fit_mixed_model_means
-from cytepool.stats.moderation.moderated_tests import moderated_t_tests, variance_prior
+from cytepool.stats.moderation.fit_priors import variance_prior
+from cytepool.stats.moderation.moderated_tests import moderated_t_tests
 from cytepool.stats.numerics import validation
 from cytepool.stats.weights.precision_weights import Span, VoomResult, weights_from_fits
 

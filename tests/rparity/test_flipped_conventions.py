@@ -9,7 +9,7 @@ import cytepool
 from cytepool import stats
 from cytepool.stats import dream
 from cytepool.stats.mixed_models import fixed_effects
-from cytepool.stats.moderation import moderated_tests as moderation
+from cytepool.stats.moderation import fit_priors as moderation
 from cytepool.stats.numerics import constants
 from rparity.comparison import compare
 from tests.fixtures import recorded

@@ -1,6 +1,6 @@
 """F-tests of several contrasts at once, for linear and mixed models, moderated or not."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -8,9 +8,15 @@ import numpy as np
 from cytepool.arrays import Flags, Floats, Frozen, read_only
 from cytepool.blas import serial_blas
 from cytepool.stats.inference.denominator_df import combined_df, component_df
+from cytepool.stats.inference.shared_directions import moderated_hypothesis
 from cytepool.stats.mixed_models import FixedEffectTests
-from cytepool.stats.moderation.moderated_tests import Tests, moderated_t_tests, require_tests
-from cytepool.stats.moderation.priors.squeezing import VariancePrior
+from cytepool.stats.moderation.fit_priors import ContrastPrior, Prior
+from cytepool.stats.moderation.moderated_tests import (
+    Tests,
+    moderated_t_tests,
+    require_prior_of,
+    require_tests,
+)
 from cytepool.stats.numerics import constants
 from cytepool.stats.numerics.distributions import f_quantile, f_tail, log_f_tail
 from cytepool.threads import for_blocks
@@ -31,6 +37,8 @@ class FTests(Frozen):
         statistic: (n_features,) F = t' R^+ t / df1, for the correlation matrix R of the estimates.
         df1: The number of linearly independent contrasts.
         df2: (n_features,) the denominator degrees of freedom.
+        covariance: (n_features, n_contrasts, n_contrasts) the moderated covariance behind `t` and R, under
+            `contrast_prior`. Otherwise None: R is that of `tests`.
     """
 
     tests: Tests
@@ -38,6 +46,7 @@ class FTests(Frozen):
     statistic: Floats
     df1: int
     df2: Floats
+    covariance: Floats | None = field(default=None, repr=False)
 
     @cached_property
     def p_value(self) -> Floats:
@@ -84,16 +93,18 @@ def _mean_square(t: Floats, eigenvalues: Floats, vectors: Floats) -> Floats:
 
 
 @serial_blas()
-def f_tests(tests: Tests, prior: VariancePrior | None = None, *, n_threads: int | None = None) -> FTests:
+def f_tests(tests: Tests, prior: Prior | None = None, *, n_threads: int | None = None) -> FTests:
     """Test all the contrasts of `tests` at once. With one contrast, this is its t-test.
 
     A linear model's denominator df are the residual df plus the prior's, as in limma. In a mixed model each
     feature has its own, from the df of the uncorrelated components of its contrasts, each plus the prior's.
-    They do not depend on the order of the features or of the contrasts.
+    They do not depend on the order of the features or of the contrasts. Under `contrast_prior` the
+    components are directions that all features share, each with its own prior, and any contrasts that
+    spell the same hypothesis give the same test.
 
     Args:
         tests: From `linear_tests` or `fixed_effect_tests`.
-        prior: `variance_prior` of their fit, or None for unmoderated tests.
+        prior: `variance_prior` or `contrast_prior` of their fit, or None for unmoderated tests.
         n_threads: The most threads to use; None for every core.
 
     >>> from cytepool.stats import Design, fit_linear_model, linear_tests
@@ -104,10 +115,17 @@ def f_tests(tests: Tests, prior: VariancePrior | None = None, *, n_threads: int 
     (2, array([9., 9.]))
     """
     require_tests(tests)
+    if prior is not None:
+        require_prior_of(tests, prior)
+    if isinstance(prior, ContrastPrior) and isinstance(tests, FixedEffectTests) and len(tests.contrasts) > 1:
+        rank = _rank(tests)
+        statistic, df2, covariance = moderated_hypothesis(tests, prior, rank, _block_size(tests), n_threads)
+        t = tests.estimate / np.sqrt(np.einsum("gcc->gc", covariance))
+        return FTests(tests, t, statistic, rank, df2, covariance)
     t, df, prior_df = tests.t, tests.df, np.zeros(len(tests.t))
     if prior is not None:
-        moderated = moderated_t_tests(tests, prior)
-        t, df, prior_df = moderated.t, moderated.df_total, prior_df + prior.prior_df
+        moderated = moderated_t_tests(tests, prior, n_threads=n_threads)
+        t, df, prior_df = moderated.t, moderated.df_total, prior_df + moderated.prior.prior_df
     if t.shape[1] == 1:
         return FTests(tests, t, t[:, 0] ** 2, 1, df[:, 0])
     rank, tested = _rank(tests), np.isfinite(t.sum(axis=1))
@@ -137,7 +155,9 @@ def nested_f_calls(joint: FTests, selected: Flags, level: float) -> Flags:
     def work(block: slice) -> None:
         kept = selected[block]
         t, size = joint.t[block][kept], np.abs(joint.t[block][kept])
-        eigenvalues, vectors, _ = _components(_covariances(joint.tests, block, kept)[0], joint.df1)
+        own = joint.covariance
+        covariance = _covariances(joint.tests, block, kept)[0] if own is None else own[block][kept]
+        eigenvalues, vectors, _ = _components(covariance, joint.df1)
         critical = f_quantile(np.log(level), joint.df1, joint.df2[block][kept])
         passing, smallest = np.ones(len(t), dtype=bool), np.full(len(t), np.inf)
         for cap in np.sort(size, axis=1).T[::-1]:

@@ -51,13 +51,13 @@ class LinearTests(Frozen):
     @cached_property
     def covariance(self) -> Floats:
         """(n_features, n_contrasts, n_contrasts) covariances of the estimates, on the scale of the data."""
-        return read_only(self.covariance_of(slice(None)))
+        return read_only(self.covariance_of(slice(None), self.fit.n_threads))
 
-    def covariance_of(self, features: slice) -> Floats:
+    def covariance_of(self, features: slice, n_threads: int | None = 1) -> Floats:
         """`covariance[features]`, without computing the rest."""
         problem, errors = self.fit.problem, self.standard_error[features]
         problem = problem.of_features(features) if self.exact else problem.common
-        correlations = _correlations(problem.covariances(self.contrasts, self.fit.n_threads))
+        correlations = _correlations(problem.covariances(self.contrasts, n_threads))
         return correlations * errors[:, :, None] * errors[:, None, :]
 
     def with_contrasts(self, contrasts: Any) -> "LinearTests":
@@ -86,10 +86,10 @@ def linear_tests(fit: LinearModelFit, contrasts: Any = None, *, exact: bool = Tr
     exact = switch(exact, "exact")
     if (np.count_nonzero(matrix, axis=1) == 1).all():
         unscaled = fit.unscaled_standard_errors[:, np.nonzero(matrix)[1]] * np.abs(matrix).sum(axis=1)
+    elif exact:
+        unscaled = np.sqrt(fit.problem.variances(matrix, fit.n_threads))
     else:
-        unscaled = np.sqrt(
-            fit.problem.variances(matrix, fit.n_threads) if exact else _approximate_variances(fit, matrix)
-        )
+        unscaled = np.sqrt(_approximate_variances(fit, matrix))
     errors = unscaled * np.sqrt(fit.residual_variance)[:, None]
     estimate = fit.coordinates.T @ (matrix @ fit.problem.to_coefficients).T + 0 * errors
     return LinearTests(

@@ -72,10 +72,8 @@ class LinearModelFit(Frozen):
     def covariance(self) -> Floats:
         """(n_features, p, p) covariances of the coefficients, on the scale of the data."""
         unscaled = self.problem.covariances(np.eye(self.coefficients.shape[1]), self.n_threads)
-        blank = 0 * self.unscaled_standard_errors
-        return read_only(
-            unscaled * self.residual_variance[:, None, None] + blank[:, None] + blank[:, :, None]
-        )
+        variance = self.residual_variance[:, None] + 0 * self.coefficients  # NaN where they are.
+        return read_only(unscaled * variance[:, None] + 0 * variance[:, :, None])
 
     @cached_property
     @serial_blas()
@@ -168,9 +166,8 @@ def _status(solution: Solution) -> Integers:
     )
     highest = values.max(axis=0, where=observed, initial=-np.inf)
     spread = highest - values.min(axis=0, where=observed, initial=np.inf)
-    status[exact] = np.where(
-        spread <= constants.ROUNDING * np.abs(highest), Status.CONSTANT, Status.EXACT_FIT
-    )
+    is_constant = spread <= constants.ROUNDING * np.abs(highest)
+    status[exact] = np.where(is_constant, Status.CONSTANT, Status.EXACT_FIT)
     status[np.isnan(solution.sum_of_squares)] = Status.RANK_DEFICIENT
     status[solution.n_observed <= normal.rank] = Status.TOO_FEW_OBSERVATIONS
     return status

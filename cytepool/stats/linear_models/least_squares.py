@@ -118,11 +118,16 @@ class LeastSquares:
         require_estimable(design)
         weights = precision_weights(weights, values.shape)
         blocks, correlation = _checked_blocks(block, correlation, len(values))
+        return replace(cls.of(design, values, weights), blocks=blocks, correlation=correlation)
+
+    @classmethod
+    @serial_blas()
+    def of(cls, design: Design, values: Floats, weights: Floats | None) -> "LeastSquares":
+        """The problem of inputs that have been checked. Any random terms are ignored."""
         basis, triangle = np.linalg.qr(design.matrix)
         weights = np.ones((len(values), 1)) if weights is None else weights
-        complete = not np.isnan(values.min())
-        basis = np.ascontiguousarray(basis)
-        return cls(design, values, weights, blocks, correlation, basis, np.linalg.inv(triangle), complete)
+        basis, complete = np.ascontiguousarray(basis), not np.isnan(values.min())
+        return cls(design, values, weights, None, 0.0, basis, np.linalg.inv(triangle), complete)
 
     @property
     def is_shared(self) -> bool:

@@ -1,5 +1,6 @@
 """Moderated t-tests of linear and mixed models: `eBayes`."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,61 +10,16 @@ from numpy.typing import ArrayLike
 from cytepool.arrays import Floats, Frozen, read_only
 from cytepool.errors import InputError
 from cytepool.stats.linear_models.contrasts import LinearTests
-from cytepool.stats.linear_models.fits import LinearModelFit
-from cytepool.stats.mixed_models import FixedEffectTests, MixedModelFit
+from cytepool.stats.linear_models.least_squares import LeastSquares
+from cytepool.stats.mixed_models import FixedEffectTests
+from cytepool.stats.moderation.fit_priors import ContrastPrior, Prior
 from cytepool.stats.moderation.log_odds import effect_prior_variance, log_odds
 from cytepool.stats.moderation.priors.squeezing import VariancePrior, squeeze_variances
 from cytepool.stats.numerics import constants
 from cytepool.stats.numerics.distributions import log_f_tail, signed_z, t_tail
-from cytepool.stats.numerics.validation import number_between, real_array, switch
+from cytepool.stats.numerics.validation import number_between, real_array
 
 Tests = LinearTests | FixedEffectTests
-
-
-def _covariate(trend: bool | ArrayLike, mean_values: Floats) -> Floats | None:
-    if np.ndim(trend) == 0:
-        return mean_values if switch(trend, "trend") else None
-    return real_array(trend, "trend")
-
-
-def variance_prior(
-    fit: LinearModelFit | MixedModelFit,
-    *,
-    trend: bool | ArrayLike = False,
-    robust: bool = False,
-    winsor_tail_p: ArrayLike = (0.05, 0.1),
-    prior_estimator: str | None = None,
-    min_residual_df: float = 0.0,
-) -> VariancePrior:
-    """The prior and posterior of a fit's residual variances, which serve all its tests.
-
-    A linear model's variances are taken as they are, as limma does. A mixed model's are those of an
-    observation of the feature's average weight, as in dream.
-
-    Args:
-        fit: From `fit_linear_model` or `fit_mixed_model`.
-        trend: Whether the prior variance follows the features' means, or an (n_features,) covariate.
-        robust, winsor_tail_p, prior_estimator: As for `squeeze_variances`.
-        min_residual_df: Features with fewer residual degrees of freedom stay out of the prior, and their
-            moderated tests are NaN. dreamlet uses 1.
-
-    >>> from cytepool.stats import Design, fit_linear_model
-    >>> values = np.random.default_rng(0).normal(size=(6, 100))
-    >>> variance_prior(fit_linear_model(values, Design.from_matrix(np.ones((6, 1))))).prior_estimator
-    'moments'
-    """
-    if not isinstance(fit, LinearModelFit | MixedModelFit):
-        raise TypeError(f"fit must be a LinearModelFit or a MixedModelFit, got {type(fit).__name__}")
-    least = number_between(min_residual_df, "min_residual_df", 0, np.inf, ends="[)")
-    variance = fit.residual_variance / (fit.mean_weights if isinstance(fit, MixedModelFit) else 1)
-    return squeeze_variances(
-        np.where(fit.residual_df >= least, variance, np.nan),
-        fit.residual_df,
-        covariate=_covariate(trend, fit.mean_values),
-        robust=robust,
-        winsor_tail_p=winsor_tail_p,
-        prior_estimator=prior_estimator,
-    )
 
 
 def pooled_df(prior: VariancePrior) -> Floats:
@@ -78,7 +34,7 @@ class ModeratedTests(Frozen):
     `p_value`, `z`, `lods` and `coefficient_prior_variance` are computed when first read.
 
     Attributes:
-        prior: The variances behind the tests.
+        priors: The variances behind each contrast's tests.
         estimate: The contrasts' estimates, which moderation leaves as they are.
         standard_error: Their standard errors with the posterior variance.
         df_total: The degrees of freedom of `t`.
@@ -87,13 +43,18 @@ class ModeratedTests(Frozen):
         stdev_coef_lim: The limits for the standard deviation of a non-zero contrast.
     """
 
-    prior: VariancePrior
+    priors: tuple[VariancePrior, ...]
     estimate: Floats
     standard_error: Floats
     df_total: Floats
     t: Floats
     proportion: float
     stdev_coef_lim: Floats
+
+    @property
+    def prior(self) -> VariancePrior:
+        """The first of `priors`. Where the residual variance was moderated, they are all the same."""
+        return self.priors[0]
 
     @cached_property
     def p_value(self) -> Floats:
@@ -105,32 +66,36 @@ class ModeratedTests(Frozen):
         """Normal statistics with the same signs and p-values: topTable's z.std."""
         return read_only(signed_z(self.t, log_f_tail(self.t**2, 1, self.df_total, self.p_value)))
 
-    @property
-    def _unscaled_variance(self) -> Floats:
-        return self.standard_error**2 / self.prior.posterior_variance[:, None]
+    def _columns(self) -> Iterator[tuple[VariancePrior, Floats, Floats]]:
+        """Each contrast's prior, t-statistics and unscaled variances."""
+        for prior, t, error in zip(self.priors, self.t.T, self.standard_error.T, strict=True):
+            yield prior, t, error**2 / prior.posterior_variance
 
     @cached_property
     def coefficient_prior_variance(self) -> Floats:
         """(n_contrasts,) the unscaled prior variance of a non-zero contrast: limma's var.prior."""
-        limits = self.stdev_coef_lim**2 / np.nanmedian(self.prior.prior_variance)
-        df, columns = pooled_df(self.prior), zip(self.t.T, self._unscaled_variance.T, strict=True)
-        return read_only(
-            np.array([effect_prior_variance(t, v, df, self.proportion, limits) for t, v in columns])
-        )
+        variances = []
+        for prior, t, unscaled in self._columns():
+            limits = self.stdev_coef_lim**2 / np.nanmedian(prior.prior_variance)
+            variances.append(effect_prior_variance(t, unscaled, pooled_df(prior), self.proportion, limits))
+        return read_only(np.array(variances))
 
     @cached_property
     def lods(self) -> Floats:
         """The log-odds that each contrast is not zero: the B-statistic."""
-        inflation = 1 + self.coefficient_prior_variance / self._unscaled_variance
-        normal = np.reshape(self.prior.prior_df, (-1, 1)) > constants.NORMAL_LODS_PRIOR_DF
-        return read_only(log_odds(self.t, inflation, pooled_df(self.prior)[:, None], normal, self.proportion))
+        lods = np.empty(self.t.shape)
+        for k, (prior, t, unscaled) in enumerate(self._columns()):
+            inflation = 1 + self.coefficient_prior_variance[k] / unscaled
+            normal = np.asarray(prior.prior_df) > constants.NORMAL_LODS_PRIOR_DF
+            lods[:, k] = log_odds(t, inflation, pooled_df(prior), normal, self.proportion)
+        return read_only(lods)
 
 
 def _moderate(
     estimate: Floats,
     standard_error: Floats,
     df_total: Floats,
-    prior: VariancePrior,
+    priors: tuple[VariancePrior, ...],
     proportion: float,
     stdev_coef_lim: ArrayLike,
 ) -> ModeratedTests:
@@ -143,7 +108,7 @@ def _moderate(
         t = estimate / standard_error
     df_total = np.where(np.isnan(t), np.nan, df_total)
     proportion = number_between(proportion, "proportion", 0, 1)
-    return ModeratedTests(prior, estimate, standard_error, df_total, t, proportion, limits.copy())
+    return ModeratedTests(priors, estimate, standard_error, df_total, t, proportion, limits.copy())
 
 
 def require_tests(tests: Tests) -> None:
@@ -154,44 +119,61 @@ def require_tests(tests: Tests) -> None:
         raise InputError("tests must have at least one contrast")
 
 
-def _require_prior_of(tests: Tests, prior: VariancePrior) -> None:
-    if not isinstance(prior, VariancePrior):
-        raise TypeError(f"prior must be the result of variance_prior, got {type(prior).__name__}")
-    if len(prior.df) != len(tests.estimate):
-        raise InputError(f"The prior has {len(prior.df)} features, but the tests have {len(tests.estimate)}")
+def require_prior_of(tests: Tests, prior: Prior) -> None:
+    """Refuse a prior that cannot be that of these tests."""
+    if not isinstance(prior, Prior):
+        raise TypeError(
+            f"prior must be the result of variance_prior or contrast_prior, got {type(prior).__name__}"
+        )
+    count = len(prior.df if isinstance(prior, VariancePrior) else prior.included)
+    if count != len(tests.estimate):
+        raise InputError(f"The prior has {count} features, but the tests have {len(tests.estimate)}")
+    if isinstance(prior, ContrastPrior) and isinstance(tests, LinearTests):
+        raise InputError("The prior is that of a mixed model, but the tests are those of a linear model")
+
+
+def without_random_terms(tests: Tests) -> LeastSquares:
+    """The fixed effects alone under the weights as given, whose covariances set the scale of a contrast."""
+    return LeastSquares.of(tests.fit.design, tests.fit.values, tests.fit.weights)
 
 
 def moderated_t_tests(
     tests: Tests,
-    prior: VariancePrior,
+    prior: Prior,
     *,
     proportion: float = 0.01,
     stdev_coef_lim: ArrayLike = (0.1, 4.0),
+    n_threads: int | None = None,
 ) -> ModeratedTests:
     """Put the posterior variances into the t-tests of a linear or a mixed model, as `eBayes` does.
 
-    A linear model's df are limma's, capped at the sum of all residual df. A mixed model's are dream's:
-    those of each test plus the prior's, without a cap.
+    A linear model's df are limma's, capped at the sum of all residual df. A mixed model's are
+    those of each test plus its prior's, without a cap.
 
     Args:
         tests: From `linear_tests` or `fixed_effect_tests`.
-        prior: `variance_prior` of their fit.
+        prior: `variance_prior` or `contrast_prior` of their fit.
         proportion, stdev_coef_lim: As for `moderated_statistics`.
+        n_threads: The most threads to use; None for every core.
 
-    >>> from cytepool.stats import Design, fit_linear_model, linear_tests
+    >>> from cytepool.stats import Design, fit_linear_model, linear_tests, variance_prior
     >>> values = np.random.default_rng(0).normal(size=(6, 100))
     >>> fit = fit_linear_model(values, Design.from_matrix(np.ones((6, 1))))
     >>> moderated_t_tests(linear_tests(fit, None), variance_prior(fit)).p_value.shape
     (100, 1)
     """
     require_tests(tests)
-    _require_prior_of(tests, prior)
-    standard_error = tests.standard_error * np.sqrt(prior.posterior_variance / prior.variance)[:, None]
-    if isinstance(tests, FixedEffectTests):
-        df_total = tests.df + np.reshape(prior.prior_df, (-1, 1))
+    require_prior_of(tests, prior)
+    if isinstance(prior, ContrastPrior):
+        unscaled = without_random_terms(tests).variances(tests.contrasts, n_threads)
+        priors = tuple(map(prior.squeeze, (tests.standard_error**2 / unscaled).T, tests.df.T))
     else:
-        df_total = pooled_df(prior)[:, None]
-    return _moderate(tests.estimate, standard_error, df_total, prior, proportion, stdev_coef_lim)
+        priors = (prior,) * len(tests.contrasts)
+    standard_error, df_total = np.empty((2, *tests.t.shape))
+    for k, each in enumerate(priors):
+        standard_error[:, k] = tests.standard_error[:, k] * np.sqrt(each.posterior_variance / each.variance)
+        df_total[:, k] = pooled_df(each) if isinstance(tests, LinearTests) else tests.df[:, k] + each.prior_df
+    return _moderate(tests.estimate, standard_error, df_total, priors, proportion, stdev_coef_lim)
 
 
 def moderated_statistics(
@@ -245,6 +227,5 @@ def moderated_statistics(
     if np.isinf(estimate).any() or ((unscaled <= 0) | np.isinf(unscaled)).any():
         raise InputError("coefficients must be finite, and stdev_unscaled finite and positive (or NaN)")
     standard_error = unscaled * np.sqrt(prior.posterior_variance)[:, None]
-    return _moderate(
-        estimate.copy(), standard_error, pooled_df(prior)[:, None], prior, proportion, stdev_coef_lim
-    )
+    df_total, priors = pooled_df(prior)[:, None], (prior,) * estimate.shape[1]
+    return _moderate(estimate.copy(), standard_error, df_total, priors, proportion, stdev_coef_lim)

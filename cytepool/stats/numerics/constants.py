@@ -1,4 +1,4 @@
-"""R's conventions, named in one place.
+"""R's conventions and our own, named in one place.
 
 They are not options. Code reads them as `constants.NAME` when it runs, so that a test can patch one
 and see the parity suite notice.
@@ -48,6 +48,12 @@ OUTLIER_FDR = 0.3
 
 ROBUST_TREND_SPAN = 0.4
 """The LOWESS span of the robust moment estimator's trend."""
+
+CONTRAST_TREND_FEATURES = 50
+"""With fewer features the prior of a contrast's variance has no trend, which would follow their noise."""
+
+CONTRAST_PRIOR_DF_PER_FEATURE = 0.25
+"""The most df that the prior of a contrast's variance gets from a feature: few cannot fix it exactly."""
 
 NORMAL_LODS_PRIOR_DF = 1e6
 """With more prior degrees of freedom, the B-statistic takes its limit for normal statistics."""

@@ -1,6 +1,6 @@
 """Shrink the features' variances towards a prior estimated from all of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +13,8 @@ from cytepool.stats.moderation.priors.scaled_f import ScaledF
 from cytepool.stats.moderation.priors.winsorized import fit_winsorized
 from cytepool.stats.numerics import constants
 from cytepool.stats.numerics.validation import choice, real_array, switch
+
+PRIOR_ESTIMATORS = ("moments", "likelihood")
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,12 +40,33 @@ class VariancePrior(Frozen):
     posterior_variance: Floats
     prior_estimator: str
 
+    def capped(self, most_df: float) -> "VariancePrior":
+        """The prior and posterior with no more than `most_df` prior degrees of freedom."""
+        prior_df = np.minimum(self.prior_df, most_df)
+        posterior = _posterior(self.variance, self.df, ScaledF(self.prior_variance, prior_df))
+        return replace(self, prior_df=prior_df, posterior_variance=posterior)
+
+
+def _posterior(variance: Floats, df: Floats, prior: ScaledF) -> Floats:
+    own_share = df / (df + prior.df)
+    return own_share * variance + (1 - own_share) * prior.scale
+
 
 def _per_feature(value: ArrayLike, name: str, n_features: int) -> Floats:
     array = real_array(value, name)
     if array.shape != (n_features,):
         raise InputError(f"{name} must have one value per feature, shape ({n_features},), got {array.shape}")
     return array
+
+
+def checked_covariate(covariate: ArrayLike | None, fitted: Flags) -> Floats | None:
+    """A copy of a trend's covariate, which is NaN for the features without a fit and finite for the rest."""
+    if covariate is None:
+        return None
+    array = _per_feature(covariate, "The trend's covariate", len(fitted))
+    if not np.isfinite(array[fitted]).all():
+        raise InputError("The trend's covariate must be finite for every feature that has a fit")
+    return np.where(fitted, array, np.nan)
 
 
 def _require_not_negative(array: Floats, name: str) -> None:
@@ -116,24 +139,22 @@ def squeeze_variances(
     if not fitted.any():
         raise InputError("No feature has a fit with residual degrees of freedom: nothing can be moderated")
     variance, df = variance[fitted], df[fitted]
-    if covariate is not None:
-        covariate = _per_feature(covariate, "The trend's covariate", len(fitted))[fitted]
-        if not np.isfinite(covariate).all():
-            raise InputError("The trend's covariate must be finite for every feature that has a fit")
+    covariate = checked_covariate(covariate, fitted)
     if prior_estimator is None:
         prior_estimator = "moments" if np.ptp(df) == 0 else "likelihood"
-    estimator = choice(prior_estimator, "prior_estimator", ("moments", "likelihood"))
+    estimator = choice(prior_estimator, "prior_estimator", PRIOR_ESTIMATORS)
 
-    scale, prior_df = _estimate(variance, df, covariate, robust, tails, estimator)
-    own_share = df / (df + prior_df)
+    prior = scale, prior_df = _estimate(
+        variance, df, None if covariate is None else covariate[fitted], robust, tails, estimator
+    )
     return VariancePrior(
         variance=_spread_over(fitted, variance),
         df=_spread_over(fitted, df),
-        covariate=None if covariate is None else _spread_over(fitted, covariate),
+        covariate=covariate,
         prior_variance=_spread_over(fitted, scale)
         if np.ndim(scale) or covariate is not None
         else float(scale),
         prior_df=_spread_over(fitted, prior_df) if np.ndim(prior_df) else float(prior_df),
-        posterior_variance=_spread_over(fitted, own_share * variance + (1 - own_share) * scale),
+        posterior_variance=_spread_over(fitted, _posterior(variance, df, prior)),
         prior_estimator=estimator,
     )

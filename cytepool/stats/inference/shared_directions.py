@@ -1,0 +1,109 @@
+"""A joint test whose contrasts each have their own variance moderated.
+
+A hypothesis can mix comparisons between and within donors, whose variances have different priors. So it is
+rewritten along directions that all features share and that keep such comparisons apart: the generalised
+eigenvectors of the average covariance of the estimates, and of the average covariance without random terms.
+They belong to the hypothesis, not to the contrasts that spell it. Each is moderated as a contrast is.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cytepool.arrays import Flags, Floats
+from cytepool.errors import InputError
+from cytepool.stats.inference.denominator_df import combined_df
+from cytepool.stats.mixed_models import FixedEffectTests
+from cytepool.stats.moderation.fit_priors import ContrastPrior
+from cytepool.stats.moderation.moderated_tests import without_random_terms
+from cytepool.threads import for_blocks
+
+_TIE = 1e-6
+"""Eigenvalues that differ by less than this share are tied: rounding would choose their eigenvectors."""
+
+
+class ModeratedHypothesis(NamedTuple):
+    """For each feature, F, its denominator df, and the (c, c) moderated covariance of the contrasts."""
+
+    statistic: Floats
+    df: Floats
+    covariance: Floats
+
+
+def _independent(contrasts: Floats, rank: int) -> Floats:
+    """(r, c) combinations of the rows of `contrasts` that are orthonormal."""
+    lengths = np.linalg.norm(contrasts, axis=1)
+    left, singular, _ = np.linalg.svd(contrasts / lengths[:, None], full_matrices=False)
+    return (left[:, :rank] / singular[:rank]).T / lengths
+
+
+def _average_shape(matrices: Floats) -> Floats:
+    """The mean of the matrices, each scaled to determinant 1 so that no feature counts for more."""
+    scales = np.exp(-np.linalg.slogdet(matrices)[1] / matrices.shape[1])
+    return np.tensordot(scales, matrices, axes=1) / len(matrices)
+
+
+def _directions(covariance: Floats, unscaled: Floats) -> tuple[Floats, Floats]:
+    """The (r, r) shared directions as rows, and the (r, k) indicators of their eigenspaces."""
+    whitening = np.linalg.inv(np.linalg.cholesky(_average_shape(unscaled)))
+    values, vectors = np.linalg.eigh(whitening @ _average_shape(covariance) @ whitening.T)
+    space = np.cumsum(np.diff(values, prepend=values[0]) > _TIE * values)
+    return vectors.T @ whitening, np.eye(space[-1] + 1)[space]
+
+
+def _traces(matrices: Floats, directions: Floats, spaces: Floats) -> Floats:
+    """(..., k) the sum of d'Md over the directions d of each eigenspace, which no rotation of it changes."""
+    return np.tensordot(matrices, np.einsum("ra,rb,rk->abk", directions, directions, spaces), axes=2)
+
+
+def _congruent(rows: Floats, matrices: Floats) -> Floats:
+    """A M A' for symmetric (g, c, c) matrices M."""
+    return np.tensordot(np.tensordot(matrices, rows, axes=(1, 1)), rows, axes=(1, 1))
+
+
+def moderated_hypothesis(
+    tests: FixedEffectTests, prior: ContrastPrior, rank: int, block_size: int, n_threads: int | None
+) -> ModeratedHypothesis:
+    """Test that all contrasts, of which `rank` are independent, are zero.
+
+    Tied directions share one variance, the ratio of the traces, with Satterthwaite's df for that trace.
+    F gets the df on which it has the expectation of a mean of squared t-statistics. If one of those has 2 df
+    or fewer there is no expectation, and F gets the fewest.
+    """
+    fixed = without_random_terms(tests)
+    in_basis = tests.contrasts @ fixed.to_coefficients
+    independent = _independent(in_basis, rank)
+    unscaled = fixed.covariances(independent @ tests.contrasts, n_threads)
+    covariance = np.empty(unscaled.shape)
+
+    def gather(block: slice) -> None:
+        covariance[block] = _congruent(independent, tests.covariances(block).covariance)
+
+    for_blocks(gather, len(covariance), block_size, n_threads)
+    tested: Flags = prior.included & np.isfinite(tests.t.sum(axis=1) + unscaled[:, 0, 0])
+    if not tested.any():
+        raise InputError("No feature has a test of every contrast: nothing can be moderated")
+    directions, spaces = _directions(covariance[tested], unscaled[tested])
+    variance = _traces(covariance, directions, spaces) / _traces(unscaled, directions, spaces)
+    of_contrasts, df = directions @ independent, np.empty(variance.shape)
+
+    def count_df(block: slice) -> None:
+        _, unadjusted, gradient, parameters = tests.covariances(block)
+        slopes = _traces(gradient, of_contrasts, spaces) / _traces(unadjusted, of_contrasts, spaces)[:, None]
+        spread = (slopes * (parameters @ slopes)).sum(axis=1)
+        df[block] = 2 / np.where(tested[block, None] & (spread > 0), spread, np.nan)
+
+    for_blocks(count_df, len(df), block_size, n_threads)
+    priors = list(map(prior.squeeze, variance.T, df.T))
+    space = spaces.argmax(axis=1)
+    scales = np.sqrt([each.posterior_variance / each.variance for each in priors]).T[:, space]
+    df = np.array([each.df + each.prior_df for each in priors]).T[:, space]
+    moderated = _congruent(directions, covariance) * scales[:, :, None] * scales[:, None, :]
+    estimates = tests.estimate @ of_contrasts.T
+    statistic = (estimates * np.linalg.solve(moderated, estimates[:, :, None])[:, :, 0]).mean(axis=1)
+    loadings = in_basis @ np.linalg.pinv(of_contrasts @ in_basis)
+    return ModeratedHypothesis(
+        statistic,
+        np.minimum(combined_df(df), np.where(df <= 2, df, np.inf).min(axis=1)),
+        _congruent(loadings, moderated),
+    )

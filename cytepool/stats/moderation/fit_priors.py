@@ -1,0 +1,150 @@
+"""The two ways to moderate a fit: its residual variance, as limma and dream do, or each contrast's own."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cytepool.arrays import Flags, Floats, Frozen
+from cytepool.stats.linear_models.fits import LinearModelFit
+from cytepool.stats.mixed_models import MixedModelFit
+from cytepool.stats.moderation.priors.squeezing import (
+    PRIOR_ESTIMATORS,
+    VariancePrior,
+    checked_covariate,
+    squeeze_variances,
+)
+from cytepool.stats.numerics import constants
+from cytepool.stats.numerics.validation import choice, number_between, real_array, switch
+
+
+def _covariate(trend: bool | ArrayLike, mean_values: Floats) -> Floats | None:
+    if np.ndim(trend) == 0:
+        return mean_values if switch(trend, "trend") else None
+    return real_array(trend, "trend")
+
+
+def _with_enough_df(fit: LinearModelFit | MixedModelFit, min_residual_df: float) -> Flags:
+    return fit.residual_df >= number_between(min_residual_df, "min_residual_df", 0, np.inf, ends="[)")
+
+
+def variance_prior(
+    fit: LinearModelFit | MixedModelFit,
+    *,
+    trend: bool | ArrayLike = False,
+    robust: bool = False,
+    winsor_tail_p: ArrayLike = (0.05, 0.1),
+    prior_estimator: str | None = None,
+    min_residual_df: float = 0.0,
+) -> VariancePrior:
+    """The prior and posterior of a fit's residual variances, which serve all its tests.
+
+    A linear model's variances are taken as they are, as limma does. A mixed model's are those of an
+    observation of the feature's average weight, as in dream.
+
+    Args:
+        fit: From `fit_linear_model` or `fit_mixed_model`.
+        trend: Whether the prior variance follows the features' means, or an (n_features,) covariate.
+        robust, winsor_tail_p, prior_estimator: As for `squeeze_variances`.
+        min_residual_df: Features with fewer residual degrees of freedom stay out of the prior, and their
+            moderated tests are NaN. dreamlet uses 1.
+
+    >>> from cytepool.stats import Design, fit_linear_model
+    >>> values = np.random.default_rng(0).normal(size=(6, 100))
+    >>> variance_prior(fit_linear_model(values, Design.from_matrix(np.ones((6, 1))))).prior_estimator
+    'moments'
+    """
+    if not isinstance(fit, LinearModelFit | MixedModelFit):
+        raise TypeError(f"fit must be a LinearModelFit or a MixedModelFit, got {type(fit).__name__}")
+    variance = fit.residual_variance / (fit.mean_weights if isinstance(fit, MixedModelFit) else 1)
+    return squeeze_variances(
+        np.where(_with_enough_df(fit, min_residual_df), variance, np.nan),
+        fit.residual_df,
+        covariate=_covariate(trend, fit.mean_values),
+        robust=robust,
+        winsor_tail_p=winsor_tail_p,
+        prior_estimator=prior_estimator,
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class ContrastPrior(Frozen):
+    """How each contrast of a mixed model gets a prior of its own, at the time when it is tested.
+
+    Attributes:
+        included: (n_features,) whether the feature is moderated. The tests of the others are NaN.
+        covariate: (n_features,) what the prior variances follow, or None without a trend.
+        robust: Whether the priors are protected from outlying variances.
+        prior_estimator: "moments" or "likelihood".
+    """
+
+    included: Flags
+    covariate: Floats | None
+    robust: bool
+    prior_estimator: str
+
+    def squeeze(self, variance: Floats, df: Floats) -> VariancePrior:
+        """The prior and posterior of one contrast's (n_features,) variances, on the shared scale."""
+        tested = self.included & (variance > 0) & (df > 0)
+        count = np.count_nonzero(tested)
+        prior = squeeze_variances(
+            np.where(tested, variance, np.nan),
+            np.where(tested, df, np.nan),
+            covariate=self.covariate if count >= constants.CONTRAST_TREND_FEATURES else None,
+            robust=self.robust,
+            prior_estimator=self.prior_estimator,
+        )
+        return prior.capped(constants.CONTRAST_PRIOR_DF_PER_FEATURE * count)
+
+
+Prior = VariancePrior | ContrastPrior
+
+
+def contrast_prior(
+    fit: LinearModelFit | MixedModelFit,
+    *,
+    trend: bool | ArrayLike = True,
+    robust: bool = True,
+    prior_estimator: str | None = None,
+    min_residual_df: float = 0.0,
+) -> Prior:
+    """Moderate each contrast's own variance. Pass the result to `moderated_t_tests` or `f_tests`.
+
+    The error of a comparison between donors is mostly the donors' variance, so moderating the residual
+    variance gives it degrees of freedom that it has not earned. Here a contrast l has the variance
+    SE^2 / l'(X'WX)^-1 l on its test's own df, and that is what is shrunk. The p-values hold best with
+    `ddf="kenward-roger-weighted"`. Without random terms this variance is the residual variance for every
+    contrast, and the result is `variance_prior`'s.
+
+    Args:
+        fit: From `fit_mixed_model` or `fit_linear_model`.
+        trend: As for `variance_prior`. Fewer than 50 features get no trend.
+        robust, min_residual_df: As for `variance_prior`.
+        prior_estimator: "moments", or by default "likelihood".
+
+    >>> import pandas as pd
+    >>> from cytepool.stats import Design, fit_mixed_model, fixed_effect_tests, moderated_t_tests
+    >>> samples = pd.DataFrame({"donor": list("aabbccdd"), "arm": [0] * 4 + [1] * 4})
+    >>> values = np.random.default_rng(0).normal(size=(8, 40))
+    >>> fit = fit_mixed_model(values, Design.from_formula("~ arm + (1|donor)", samples))
+    >>> tests = fixed_effect_tests(fit, "arm", "kenward-roger-weighted")
+    >>> print(moderated_t_tests(tests, contrast_prior(fit)).df_total.max().round(6))
+    12.0
+    """
+    if not isinstance(fit, MixedModelFit):
+        return variance_prior(
+            fit, trend=trend, robust=robust, prior_estimator=prior_estimator, min_residual_df=min_residual_df
+        )
+    included = _with_enough_df(fit, min_residual_df)
+    estimator = "likelihood" if prior_estimator is None else prior_estimator
+    return ContrastPrior(
+        included,
+        checked_covariate(_covariate(trend, fit.mean_values), included),
+        switch(robust, "robust"),
+        choice(estimator, "prior_estimator", PRIOR_ESTIMATORS),
+    )
+
+
+MODERATIONS: dict[str, Callable[..., Prior]] = {"contrast": contrast_prior, "residual": variance_prior}
+"""The moderations by name. Each takes a fit, `trend`, `robust`, `prior_estimator` and `min_residual_df`."""

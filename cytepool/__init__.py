@@ -8,14 +8,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from cytepool.analyses.cell_types.defaults import dreamlet
-    from cytepool.analyses.covariates import can_cor_pairs
-    from cytepool.analyses.differential import DifferentialExpression
-    from cytepool.analyses.functions import dream, dream_voom, limma, limma_voom, voom
-    from cytepool.analyses.partition import VariancePartition, variance_partitioning
-    from cytepool.analyses.weighting import WeightedExpression
+    from cytepool.analyses.can_cor_pairs import can_cor_pairs
+    from cytepool.analyses.dream import dream
+    from cytepool.analyses.dream_voom import dream_voom
+    from cytepool.analyses.dreamlet import dreamlet
+    from cytepool.analyses.limma import limma
+    from cytepool.analyses.limma_voom import limma_voom
+    from cytepool.analyses.variance_partitioning import variance_partitioning
+    from cytepool.analyses.voom import voom
     from cytepool.cube import Cube, pseudobulk
     from cytepool.errors import DesignError, FormulaError, InputError, LimitError
+    from cytepool.results import DifferentialExpression, VariancePartition, WeightedExpression
 
 __version__ = "0.1.0"
 
@@ -40,25 +43,33 @@ __all__ = [
 ]
 
 _NAMES_BY_MODULE = {
-    "analyses.cell_types.defaults": ("dreamlet",),
-    "analyses.covariates": ("can_cor_pairs",),
-    "analyses.differential": ("DifferentialExpression",),
-    "analyses.functions": ("dream", "dream_voom", "limma", "limma_voom", "voom"),
-    "analyses.partition": ("VariancePartition", "variance_partitioning"),
-    "analyses.weighting": ("WeightedExpression",),
     "cube": ("Cube", "pseudobulk"),
     "errors": ("DesignError", "FormulaError", "InputError", "LimitError"),
+    "results": ("DifferentialExpression", "VariancePartition", "WeightedExpression"),
 }
-_MODULES = ("cube", "errors", "files", "formula", "limits", "plots", "progress", "simulate", "stats")
+"""Any other name is a function in the file of that name in `analyses`."""
+
+_MODULES = (
+    "cube",
+    "errors",
+    "files",
+    "formula",
+    "limits",
+    "options",
+    "plots",
+    "progress",
+    "simulate",
+    "stats",
+)
 
 
 def __getattr__(name: str) -> Any:
     if name in _MODULES:
         return import_module(f"{__name__}.{name}")
-    for module, names in _NAMES_BY_MODULE.items():
-        if name in names:
-            return getattr(import_module(f"{__name__}.{module}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = next((module for module, names in _NAMES_BY_MODULE.items() if name in names), f"analyses.{name}")
+    return getattr(import_module(f"{__name__}.{module}"), name)
 
 
 def __dir__() -> list[str]:

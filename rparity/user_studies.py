@@ -4,9 +4,10 @@ from typing import Any
 
 import pandas as pd
 
-from cytepool.analyses import Dataset, ModelOptions, has_cell_types, single_dataset, usable_samples
+from cytepool.analyses import has_cell_types, single_dataset
 from cytepool.errors import InputError
 from cytepool.formula import contrast_matrix, parse_formula
+from cytepool.study import Dataset, usable_samples
 from rparity.cases import Case, Options
 
 
@@ -19,14 +20,8 @@ def study_case(
     for unrelated in ("n_threads", "check_scale"):
         options.pop(unrelated, None)
     dataset = single_dataset(data, samples, options.pop("layer", None))
-    model = ModelOptions(
-        parse_formula(formula),
-        options.pop("reference", None),
-        options.pop("weights", None),
-        options.get("block"),
-    )
-    voom_formula = options.get("voom_formula") and parse_formula(options["voom_formula"])
-    dataset = usable_samples(dataset, model, voom_formula)
+    choices: Any = options | {name: options.pop(name, None) for name in ("reference", "weights")}
+    dataset = usable_samples(dataset, parse_formula(formula), choices)
     if analysis.endswith("_voom"):
         options.setdefault("library_sizes", dataset.library_sizes)
         if options.get("normalization", "TMM") == "TMM":

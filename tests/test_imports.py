@@ -1,18 +1,32 @@
-"""Imports run one way, as docs/contributing.md lays out. Those inside functions count too."""
+"""Imports run one way, between files and between folders. Those in functions and for typing count too."""
 
 import ast
+from collections import defaultdict
+from graphlib import CycleError, TopologicalSorter
 from importlib import import_module
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parent.parent
-LAYERS = [["formula"], ["stats", "files", "simulate"], ["cube"], ["analyses"], ["plots"], ["cli"]]
+LAYERS = [
+    ["formula"],
+    ["stats", "files", "simulate"],
+    ["cube"],
+    ["study"],
+    ["results"],
+    ["plots"],
+    ["report"],
+    ["analyses"],
+    ["cli"],
+]
 HEIGHTS = {name: height for height, layer in enumerate(LAYERS, start=1) for name in layer}
 
 
-def imports(package):
+def imports(package, root=ROOT):
     """Each module of a package with each name that it imports, both as tuples of their dotted parts."""
-    for path in sorted((ROOT / package).rglob("*.py")):
-        module = path.relative_to(ROOT).with_suffix("").parts
+    for path in sorted((root / package).rglob("*.py")):
+        module = path.relative_to(root).with_suffix("").parts
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.Import):
                 yield from ((module, tuple(alias.name.split("."))) for alias in node.names)
@@ -29,6 +43,8 @@ def is_allowed(part, name):
     """Whether a part of cytepool may import a name of cytepool's."""
     if part in ("__init__", "__main__", "cli") or name[1:2] == (part,):
         return True
+    if part in ("options", "declarations") and name[1] in ("stats", "formula"):
+        return True  # For checks and types, when they are needed.
     if len(name) == 1 or name[1] in import_module("cytepool").__all__:
         return False  # The package itself leads to the analyses.
     return name[1] not in HEIGHTS or HEIGHTS[name[1]] < HEIGHTS.get(part, 0)
@@ -40,6 +56,54 @@ def is_public(name):
         return not name[-1].startswith("_") or name[-1] == "__version__"
     exported = getattr(import_module(".".join(name[:2])), "__all__", None)
     return len(name) == 3 and (not name[2].startswith("_") if exported is None else name[2] in exported)
+
+
+def imported_file(name, root):
+    """The file that holds an imported name. For what a package exports, that is its `__init__`."""
+    for end in range(len(name), 0, -1):
+        for parts in (name[:end], (*name[:end], "__init__")):
+            if root.joinpath(*parts).with_suffix(".py").exists():
+                return parts
+    return None
+
+
+def circle(package, root=ROOT):
+    """A circle of imports among the files, or among the folders and files that share a folder, or None."""
+    files, siblings = defaultdict(set), defaultdict(set)
+    for module, name in imports(package, root):
+        target = imported_file(name, root) if name[0] == package else None
+        if target is None or target == module:
+            continue
+        files[module].add(target)
+        depth = next(i for i, pair in enumerate(zip(module, target, strict=False), 1) if pair[0] != pair[1])
+        siblings[module[:depth]].add(target[:depth])
+    for graph in (files, siblings):
+        try:
+            TopologicalSorter(graph).prepare()
+        except CycleError as error:
+            return " <- ".join("/".join(parts) for parts in error.args[1])
+    return None
+
+
+@pytest.mark.parametrize("package", ["cytepool", "rparity"])
+def test_imports_make_no_circle(package):
+    assert circle(package) is None
+
+
+@pytest.mark.parametrize(
+    "sources",
+    [
+        {"a": "import p.b", "b": "def f():\n    from p.a import x"},
+        {"a": "from p import b", "b": "if TYPE_CHECKING:\n    from p.a import X"},
+        {"f/__init__": "from p.f.a import x", "f/a": "from p.f import y"},
+        {"f/a": "import p.g.a", "f/b": "", "g/a": "", "g/b": "import p.f.b"},
+    ],
+)
+def test_a_planted_circle_is_found(sources, tmp_path):
+    for name, source in sources.items():
+        (tmp_path / "p" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "p" / f"{name}.py").write_text(source)
+    assert " <- " in circle("p", tmp_path)
 
 
 def test_every_package_has_a_layer():

@@ -88,7 +88,7 @@ def check(result: DifferentialExpression, recording: Recording) -> dict[str, Any
     ours = result[case.name].top_table(coef, sort_by="none")
     np.testing.assert_array_equal(ours.index, genes)
     # dreamlet also leaves out fits with less than one residual df, which moves its prior.
-    single = _single_study(case, min_residual_df=result[case.name].part.options.min_residual_df)
+    single = _single_study(case, min_residual_df=result[case.name].part.min_residual_df)
     statistic = TOLERANCES["mixed fit"]
     np.testing.assert_allclose(ours["t"], single.loc[genes, "t"], rtol=statistic.limit, atol=statistic.limit)
     errors = TOLERANCES["statistic"].errors(ours["t"].to_numpy(), recording.outputs["table/t/t"][:, 0])

@@ -1,17 +1,6 @@
-"""Labelled data in, tables out: match samples by name, drop what cannot be used, call `stats`, label."""
+"""A file for each public function, which reads as its steps. `cytepool` exports them."""
 
-from cytepool.analyses.dataset import Dataset
-from cytepool.analyses.model import usable_samples
-from cytepool.analyses.options import ModelOptions
-from cytepool.analyses.partition import partition_counts
-from cytepool.analyses.running import has_cell_types, holds_counts, single_dataset
+from cytepool.analyses.each_study import has_cell_types, holds_counts, single_dataset
+from cytepool.analyses.variance_partitioning import partition_counts
 
-__all__ = [
-    "Dataset",
-    "ModelOptions",
-    "has_cell_types",
-    "holds_counts",
-    "partition_counts",
-    "single_dataset",
-    "usable_samples",
-]
+__all__ = ["has_cell_types", "holds_counts", "partition_counts", "single_dataset"]

@@ -6,13 +6,15 @@ import inspect
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import is_dataclass
-from typing import Any, TextIO
+from functools import partial
+from typing import Any, TextIO, is_typeddict
 
 import typer
 
+from cytepool.cli.flags import flags_of, typed_options
 from cytepool.errors import InputError
 
 BAD_INPUT = 2
@@ -31,15 +33,24 @@ def new_app(description: str) -> typer.Typer:
 
 
 def add_command(app: typer.Typer, function: Callable[..., None]) -> None:
-    """Register `function` as a command. A parameter whose type is a dataclass stands for its fields."""
+    """Register `function` as a command.
+
+    A parameter whose type is a dataclass stands for its fields. One whose type is a group of
+    `cytepool.options` stands for their flags, and gets a dict of those that were typed.
+    """
     parameters = inspect.signature(function).parameters
-    groups = {name: each.annotation for name, each in parameters.items() if is_dataclass(each.annotation)}
-    members = {name: inspect.signature(group).parameters for name, group in groups.items()}  # type: ignore[arg-type]
+    members: dict[str, Mapping[str, inspect.Parameter]] = {}
+    builders: dict[str, Callable[..., Any]] = {}
+    for name, each in parameters.items():
+        if is_typeddict(each.annotation):
+            members[name], builders[name] = flags_of(each.annotation), partial(typed_options, each.annotation)
+        elif is_dataclass(each.annotation) and isinstance(each.annotation, type):
+            members[name], builders[name] = inspect.signature(each.annotation).parameters, each.annotation
     flat = [field for name, each in parameters.items() for field in members.get(name, {name: each}).values()]
 
     def command(**values: Any) -> None:
         built = {
-            name: parameters[name].annotation(**{field: values.pop(field) for field in fields})
+            name: builders[name](**{field: values.pop(field) for field in fields})
             for name, fields in members.items()
         }
         function(**built, **values)

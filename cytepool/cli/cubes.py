@@ -1,31 +1,19 @@
 """The commands for single cells: make a cube, and test its cell types with dreamlet's defaults."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 import cytepool
-from cytepool.cli.analysing import run_analysis, tests_report
+from cytepool.cli.analysing import run_tests
 from cytepool.cli.application import say
-from cytepool.cli.options import (
-    Ddf,
-    Inputs,
-    Model,
-    Normalization,
-    Output,
-    Quiet,
-    Scheduler,
-    Table,
-    Tests,
-    Threads,
-    VoomFormula,
-    parse_span,
-)
-from cytepool.cli.output import Report, print_table
+from cytepool.cli.arguments import Coef, Inputs, Model, Output, Quiet
+from cytepool.cli.output import print_table
 from cytepool.cli.waiting import working
 from cytepool.errors import InputError
+from cytepool.options import DreamletOptions, TableOptions, ThreadOptions
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,6 +26,7 @@ def pseudobulk(
         Option(metavar="COLUMN", help="The column that names the sample. Repeated, they do so together."),
     ],
     cell_type: Annotated[str, Option(metavar="COLUMN", help="The column that names the cell type.")],
+    threads: ThreadOptions,
     layer: Annotated[str | None, Option(metavar="NAME", help="The layer with the counts, or raw.")] = None,
     summed: Annotated[
         bool, Option("--summed", help="The rows are sums already, from scanpy or decoupler.")
@@ -52,7 +41,6 @@ def pseudobulk(
             help="An .h5ad file, or a folder for cube.h5ad. Without it, the sums are printed.",
         ),
     ] = None,
-    threads: Threads = None,
     quiet: Quiet = False,
 ) -> None:
     """Sum single cells by sample and cell type, into a cube."""
@@ -63,7 +51,7 @@ def pseudobulk(
         if summed:
             cube = cytepool.Cube.from_anndata(cells, **options)
         else:
-            cube = cytepool.pseudobulk(cells, **options, n_threads=threads)
+            cube = cytepool.pseudobulk(cells, **options, **threads)
     if not quiet:
         say(repr(cube))
     if out is None:
@@ -86,64 +74,33 @@ class CubeInputs(Inputs):
         list[str] | None, Option(metavar="COLUMN", help="For single cells, as in the pseudobulk command.")
     ] = None
     cell_type: Annotated[str | None, Option(metavar="COLUMN", help="Likewise.")] = None
+    layer: Annotated[str | None, Option(metavar="NAME", help="Likewise.")] = None
 
-    def load(self) -> "tuple[Path, pd.DataFrame | None]":
-        """DATA stays on disk, since single cells may not fit in memory."""
-        return self.data, self.load_samples()
-
-    def cube(self, threads: int | None) -> "cytepool.Cube":
+    def cube(self, n_threads: int | None = None) -> "cytepool.Cube":
+        """The cube that DATA holds, or that its cells add up to."""
         if self.sample and self.cell_type:
-            options: dict[str, Any] = {
-                "sample": self.sample,
-                "cell_type": self.cell_type,
-                "layer": self.layer,
-            }
-            return cytepool.pseudobulk(self.data, **options, n_threads=threads)
+            return cytepool.pseudobulk(
+                self.data, sample=self.sample, cell_type=self.cell_type, layer=self.layer, n_threads=n_threads
+            )
         if self.sample or self.cell_type or self.layer:
             raise InputError(
                 "Single cells need both --sample and --cell-type. A cube needs neither, nor --layer"
             )
         return cytepool.Cube.load(self.data)
 
-
-@dataclass(frozen=True, kw_only=True)
-class Thresholds:
-    """What dreamlet keeps."""
-
-    min_cells: Annotated[
-        int, Option(min=0, metavar="N", help="Cells that a sample needs in a cell type.")
-    ] = 5
-    min_samples: Annotated[int, Option(min=0, metavar="N", help="Samples that a cell type needs.")] = 4
-    min_count: Annotated[
-        float, Option(min=0, metavar="COUNT", help="The count that makes a feature expressed.")
-    ] = 5
-    min_prop: Annotated[
-        float,
-        Option(min=0, max=1, metavar="SHARE", help="The share of samples beyond 10 that must express it."),
-    ] = 0.4
-    min_total_count: Annotated[float, Option(min=0, metavar="COUNT", help="Its least count in all.")] = 15
+    def load(self, n_threads: int | None = None) -> "tuple[cytepool.Cube, pd.DataFrame | None]":
+        """The cube and the sample table. Single cells stay on disk, since they may not fit in memory."""
+        samples = self.load_samples()
+        return self.cube(n_threads), samples
 
 
 def dreamlet(
     inputs: CubeInputs,
     model: Model,
-    tests: Tests,
     output: Output,
-    table: Table,
-    thresholds: Thresholds,
-    normalization: Normalization = "TMM",
-    span: Annotated[str, Option(metavar="SHARE|auto", help="The span of voom's trend.")] = "auto",
-    ddf: Ddf = "adaptive",
-    voom_formula: VoomFormula = None,
-    scheduler: Scheduler = None,
+    options: DreamletOptions,
+    table: TableOptions,
+    coef: Coef = None,
 ) -> None:
-    """Test every cell type, with dreamlet's defaults."""
-    own = {"normalization": normalization, "span": parse_span(span), "ddf": ddf, "voom_formula": voom_formula}
-    options: dict[str, Any] = model.keywords() | tests.keywords() | asdict(thresholds) | own
-    del options["check_scale"]  # A cube holds nothing but counts.
-
-    def analyse(_: Path, samples: "pd.DataFrame | None", layer: str | None, client: Any) -> Report:
-        result = cytepool.dreamlet(inputs.cube(model.threads), samples=samples, client=client, **options)
-        return tests_report(result, tests, table, {"function": "dreamlet", **options})
-
-    run_analysis(inputs, output, scheduler, analyse)
+    """Test every cell type, with dreamlet's steps."""
+    run_tests("dreamlet", inputs, model, options, coef, table, output)

@@ -15,13 +15,13 @@ from typing import TYPE_CHECKING, Any
 
 from cytepool import __version__
 from cytepool.cli.application import reader_may_leave, say
-from cytepool.cli.options import Output
+from cytepool.cli.arguments import Output
 from cytepool.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from cytepool.analyses.results import Result
+    from cytepool.results.result import Result
 
 _FILES = ("results.tsv", "dropped.tsv", "summary.txt", "run.json")
 
@@ -33,7 +33,7 @@ class Report:
     Attributes:
         result: The result of the analysis function.
         table: The table to write.
-        options: The options given to the functions, for the record.
+        options: What the command was told beside the result's options, for the record.
         findings: Lines that follow the result's summary.
         plot_options: Keywords of `plots.write_standard_plots`.
     """
@@ -123,13 +123,18 @@ def _earlier_plots(folder: Path) -> list[Path]:
 
 def _record(report: Report, inputs: Sequence[Path], files: Sequence[str]) -> dict[str, Any]:
     versions = {name: version(name) for name in ("numpy", "scipy", "pandas", "numba")}
-    parts = report.result.parts
-    resolved = {name: part.resolved() for name, part in parts.items()}
+    result = report.result
+    resolved = {name: part.resolved() for name, part in result.parts.items()}
     return {
         "command": ["cytepool", *sys.argv[1:]],
         "versions": {"cytepool": __version__, "python": platform.python_version(), **versions},
         "inputs": [str(path.absolute()) for path in inputs],
-        "options": report.options,
+        "options": {
+            "function": result.analysis,
+            "formula": result.formula,
+            **result.options,
+            **report.options,
+        },
         "resolved": resolved.get(None, resolved),
         "files": files,
     }

@@ -7,15 +7,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from cytepool.analyses.differential import DifferentialExpression
-from cytepool.analyses.partition import VariancePartition
-from cytepool.analyses.weighting import WeightedExpression
 from cytepool.arrays import Floats, Integers
 from cytepool.errors import InputError
 from cytepool.formula import Design, require_columns
 from cytepool.formula.spelling import spell_name
 from cytepool.plots import canvas
 from cytepool.plots.lookups import position, positions, require_cell_types, table_of
+from cytepool.results import DifferentialExpression, VariancePartition, WeightedExpression
 from cytepool.stats.numerics.validation import number_between
 
 

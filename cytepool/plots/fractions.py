@@ -8,10 +8,10 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 
-from cytepool.analyses.partition import PartitionedPart, VariancePartition
 from cytepool.arrays import Floats
 from cytepool.plots import canvas
 from cytepool.plots.lookups import positions, require_cell_types
+from cytepool.results import PartitionedPart, VariancePartition
 
 _PERCENT = "variance explained (%)"
 _PALETTE = [colormaps["tab20"](index) for index in (*range(0, 20, 2), *range(1, 20, 2)) if index // 2 != 7]

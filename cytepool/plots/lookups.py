@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cytepool.analyses.differential import DifferentialExpression
-from cytepool.analyses.results import Result
 from cytepool.arrays import Integers
 from cytepool.errors import InputError
 from cytepool.messages import listing, quoted, suggestion
 from cytepool.plots.canvas import require_type
+from cytepool.results import DifferentialExpression
+from cytepool.results.result import Result
 
 
 def table_of(

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from cytepool.analyses.differential import DifferentialExpression
 from cytepool.errors import InputError
 from cytepool.plots import canvas
+from cytepool.results import DifferentialExpression
 from cytepool.stats.numerics.validation import real_array
 
 _MOST_NUMBERS = 400

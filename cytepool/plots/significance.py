@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from cytepool.analyses.differential import DifferentialExpression
 from cytepool.arrays import Floats
 from cytepool.errors import InputError
 from cytepool.messages import quoted, suggestion
 from cytepool.plots import canvas
 from cytepool.plots.lookups import require_cell_types, table_of
+from cytepool.results import DifferentialExpression
 from cytepool.stats.numerics.distributions import log_f_tail
 from cytepool.stats.numerics.validation import number_between
 

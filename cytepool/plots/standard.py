@@ -9,15 +9,14 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from cytepool.analyses.differential import DifferentialExpression
-from cytepool.analyses.partition import VariancePartition
-from cytepool.analyses.results import Result
 from cytepool.files import atomic_path
 from cytepool.plots import canvas
 from cytepool.plots.fractions import variance_violins, violins_by_cell_type
 from cytepool.plots.matrices import contrast_weights
 from cytepool.plots.significance import mean_difference, p_value_histogram, volcano, volcano_by_cell_type
 from cytepool.plots.variances import variance_shrinkage, voom_trend
+from cytepool.results import DifferentialExpression, VariancePartition
+from cytepool.results.result import Result
 
 _MOST_TESTS = 6
 

@@ -3,11 +3,9 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from cytepool.analyses.differential import DifferentialExpression
-from cytepool.analyses.partition import VariancePartition
-from cytepool.analyses.weighting import WeightedExpression
 from cytepool.errors import InputError
 from cytepool.plots import canvas
+from cytepool.results import DifferentialExpression, VariancePartition, WeightedExpression
 
 
 def voom_trend(

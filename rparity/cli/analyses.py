@@ -2,7 +2,7 @@
 
 import os
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 from typer import Argument, Option
 
+import cytepool
 from cytepool.cli.application import say
-from cytepool.cli.cubes import Thresholds
-from cytepool.cli.options import Ddf, Inputs, Linear, Model, Quiet, Table, Tests, Voom, VoomFormula
+from cytepool.cli.arguments import Coef, Inputs, Model, Quiet, with_coefs
 from cytepool.cli.waiting import working
 from cytepool.errors import InputError
+from cytepool.options import CountPartitionOptions, DreamletOptions, DreamVoomOptions, TableOptions, among
 from rparity.cli.common import MISMATCH, using_r
 from rparity.defaults import DEFAULT_GENES
 
@@ -55,18 +56,18 @@ class Reports:
     quiet: Quiet = False
 
 
+class AnyOptions(DreamletOptions, DreamVoomOptions):
+    """The options of every analysis that can be checked."""
+
+
 def check(
     inputs: Inputs,
     model: Model,
     scope: Scope,
     reports: Reports,
-    tests: Tests,
-    weighting: Voom,
-    linear: Linear,
-    table: Table,
-    thresholds: Thresholds,
-    ddf: Ddf = "adaptive",
-    voom_formula: VoomFormula = None,
+    options: AnyOptions,
+    table: TableOptions,
+    coef: Coef = None,
 ) -> None:
     """Run your analysis in cytepool and in R, and compare every stage.
 
@@ -77,17 +78,11 @@ def check(
     from rparity.checking import check_study
     from rparity.report import write_html, write_json
 
-    groups = {
-        "weights": weighting.keywords() | {"voom_formula": voom_formula},
-        "tests": _test_options(tests, table) | {"ddf": ddf},
-        "linear": linear.keywords(),
-        "thresholds": asdict(thresholds),
-    }
     with ExitStack() as files:
         json, html = _reserve(reports, inputs, files)
         with working(quiet=True), using_r():
             data, samples = inputs.load()
-            analysis = _analysis(scope, data, samples, inputs.layer)
+            analysis = _analysis(scope, data, samples, options.get("layer"))
             verdict = check_study(
                 data,
                 model.formula,
@@ -98,9 +93,7 @@ def check(
                 cell_types=scope.only,
                 name=inputs.data.name,
                 run=partial(_run, quiet=reports.quiet),
-                **_given(model.keywords(), Model(formula=model.formula).keywords()),
-                **_given({"layer": inputs.layer}, {"layer": None}),
-                **_options_for(analysis, groups),
+                **_options_for(analysis, with_coefs(options, coef), coef or [], table),
             )
         for path, write in ((json, write_json), (html, write_html)):
             if path is not None:
@@ -135,37 +128,16 @@ def _analysis(scope: Scope, data: Any, samples: Any, layer: str | None) -> str:
     return "variance_partitioning_voom" if from_counts else "variance_partitioning"
 
 
-def _test_options(tests: Tests, table: Table) -> dict[str, Any]:
-    coef = tests.coef or []
-    shown = {"coef": coef, "f_test": coef if len(coef) > 1 else []}
-    return shown | tests.keywords() | {"confint": table.confint, "treat_lfc": table.treat_lfc}
-
-
-def _given(options: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value != defaults[name]}
-
-
-def _options_for(analysis: str, groups: dict[str, dict[str, Any]]) -> dict[str, Any]:
+def _options_for(
+    analysis: str, options: dict[str, Any], coef: list[str], table: TableOptions
+) -> dict[str, Any]:
     """The options that were given. One that the analysis does not take is refused, as cytepool would."""
-    is_partition = analysis.startswith("variance")
-    defaults_and_use = {
-        "weights": (Voom().keywords() | {"voom_formula": None}, analysis.endswith(("voom", "dreamlet"))),
-        "tests": (_test_options(Tests(), Table()) | {"ddf": "adaptive"}, not is_partition),
-        "linear": (Linear().keywords(), not is_partition and analysis != "dreamlet"),
-        "thresholds": (asdict(Thresholds()), analysis == "dreamlet"),
-    }
-    options: dict[str, Any] = {}
-    for group, (defaults, is_used) in defaults_and_use.items():
-        given = _given(groups[group], defaults)
-        unused = [
-            name for name in given if not is_used or (analysis, name) == ("dreamlet", "filter_features")
-        ]
-        if unused:
-            raise InputError(
-                f"{analysis} takes no option --{unused[0]}. Is --analysis right?".replace("_", "-")
-            )
-        options |= given
-    return options
+    taken = among(getattr(cytepool, analysis, CountPartitionOptions), options)
+    for name in options.keys() - taken.keys():
+        raise InputError(f"{analysis} takes no option --{name}. Is --analysis right?".replace("_", "-"))
+    shown = {"coef": coef, "f_test": coef if len(coef) > 1 else []}
+    shown |= {"confint": table.get("confint"), "treat_lfc": table.get("treat_lfc")}  # type: ignore[dict-item]
+    return taken | {name: value for name, value in shown.items() if value not in (None, [])}
 
 
 def _run(case: "Case", *, quiet: bool) -> "Recording":

@@ -1,0 +1,89 @@
+"""Run an analysis of one study on whatever the user gave: a table, an AnnData, voom's result or a cube."""
+
+import sys
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, TypeVar
+
+import pandas as pd
+
+from cytepool.errors import InputError
+from cytepool.formula import Formula, parse_formula
+from cytepool.options import StudyOptions
+from cytepool.results import Part, Result, WeightedExpression
+from cytepool.study import Dataset, Dropped
+from cytepool.study.inputs import as_dataset, refuse_layer, with_sample_table
+from cytepool.study.scales import looks_like_counts
+
+AnyResult = TypeVar("AnyResult", bound=Result[Any])
+
+
+def for_each_study(
+    kind: type[AnyResult],
+    analysis: str,
+    steps: Callable[..., Part],
+    data: Any,
+    formula: str | Formula,
+    options: StudyOptions,
+) -> AnyResult:
+    """The result of `steps(dataset, formula, options)` for a bulk study, or for each cell type of a cube.
+
+    Args:
+        kind: The class of the result.
+        analysis: The name of the public function, for the record.
+        steps: The analysis of one study. It may be sent to a Dask worker, so it must have a name.
+        data: What the user gave.
+        formula: The model.
+        options: The function's options, resolved.
+    """
+    kept: dict[str, Any] = dict(options)
+    samples, client = kept.pop("samples"), kept.pop("client")
+    analyse = partial(steps, formula=parse_formula(formula), options=kept)
+    if not has_cell_types(data):
+        if client is not None:
+            raise InputError("A Dask client shares out the cell types of a cube, but this is a single study")
+        return kind(analysis, kept, {None: analyse(single_dataset(data, samples, kept.get("layer")))})
+
+    from cytepool.study.cell_types.scheduling import run_cell_types
+
+    datasets, absent = cell_type_datasets(data, samples, kept)
+    parts, failed = run_cell_types(datasets, analyse, client=client)
+    return kind(analysis, kept, dict(parts.items()), (*absent, *failed))
+
+
+def has_cell_types(data: Any) -> bool:
+    """Whether `data` is a cube, or voom's result for one."""
+    if isinstance(data, WeightedExpression):
+        return bool(data.cell_types)
+    cube = sys.modules.get("cytepool.cube")  # No cube exists before its module is imported.
+    return cube is not None and isinstance(data, cube.Cube)
+
+
+def single_dataset(data: Any, samples: pd.DataFrame | None, layer: str | None) -> Dataset:
+    """A study without cell types, as a `Dataset`."""
+    if not isinstance(data, WeightedExpression):
+        return as_dataset(data, samples, layer)
+    refuse_layer(layer)
+    return data.part.data if samples is None else with_sample_table(data.part.data, samples)
+
+
+def cell_type_datasets(
+    data: Any, samples: pd.DataFrame | None, options: Mapping[str, Any]
+) -> tuple[dict[str, Dataset], tuple[Dropped, ...]]:
+    """Each cell type of a cube, or of voom's result for one, and what is left out of all of them."""
+    from cytepool.study.cell_types.splitting import split_cube
+
+    refuse_layer(options.get("layer"))
+    if not isinstance(data, WeightedExpression):
+        sizes = {name: options[name] for name in ("min_cells", "min_samples") if name in options}
+        return split_cube(data, samples, **sizes)
+    if samples is not None:
+        raise InputError("For a cube, give samples= to voom: its result carries the sample table")
+    return {name: data.parts[name].data for name in data.cell_types}, data.left_out
+
+
+def holds_counts(data: Any, samples: pd.DataFrame | None, layer: str | None) -> bool:
+    """Whether `data` is counts, which `voom` must weight first, rather than log expression."""
+    if isinstance(data, WeightedExpression):
+        return False
+    return has_cell_types(data) or looks_like_counts(as_dataset(data, samples, layer))

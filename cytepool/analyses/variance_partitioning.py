@@ -1,0 +1,67 @@
+"""`variance_partitioning`: the share of each feature's variance that each term explains."""
+
+from typing import Any, Unpack
+
+import numpy as np
+
+from cytepool import stats
+from cytepool.analyses.each_study import for_each_study
+from cytepool.errors import InputError
+from cytepool.formula import Formula
+from cytepool.options import (
+    CountPartitionOptions,
+    DreamVoomOptions,
+    PartitionOptions,
+    among,
+    resolve,
+    takes_options,
+)
+from cytepool.results import PartitionedPart, VariancePartition
+from cytepool.results.summaries import tally
+from cytepool.stats.partition.variance_partition import require_partition
+from cytepool.study import Dataset, usable_samples
+from cytepool.study.designs import design_for
+from cytepool.study.scales import checked_log_values
+from cytepool.study.weighting import weigh
+
+
+@takes_options
+def variance_partitioning(
+    data: Any, formula: str | Formula, **options: Unpack[PartitionOptions]
+) -> VariancePartition:
+    """Share each feature's variance among the terms: `fitExtractVarPartModel` (Hoffman and Schadt 2016).
+
+    `data` is log expression or the result of `voom`, and a cube is weighted by `voom` first. If the formula
+    has random terms, every categorical variable must be one.
+
+    >>> from cytepool import simulate, voom
+    >>> study = simulate.simulate_study("small", n_features=50)
+    >>> formula = "~ rin + (1|group) + (1|donor)"
+    >>> list(variance_partitioning(voom(study.counts, formula, samples=study.samples), formula).fractions)
+    ['donor', 'group', 'rin', 'Residuals']
+    """
+    return for_each_study(VariancePartition, "variance_partitioning", _steps, data, formula, options)
+
+
+@takes_options
+def partition_counts(
+    data: Any, formula: str | Formula, **options: Unpack[CountPartitionOptions]
+) -> VariancePartition:
+    """`voom` and then `variance_partitioning`, as the command does with counts."""
+    return for_each_study(VariancePartition, "variance_partitioning", _steps, data, formula, options)
+
+
+def _steps(data: Dataset, formula: Formula, options: PartitionOptions) -> PartitionedPart:
+    from_counts = data.is_pseudobulk_counts or "normalization" in options
+    if not from_counts:
+        data = checked_log_values(data, check_scale=options["check_scale"])
+    data, design, _ = design_for(usable_samples(data, formula, options), formula)
+    require_partition(design)
+    if from_counts:
+        data = weigh(data, formula, design, resolve(DreamVoomOptions, among(DreamVoomOptions, options)))
+    found = stats.variance_fractions(
+        data.values, design, data.weights, method=options["method"], n_threads=options["n_threads"]
+    )
+    if np.isnan(found.fractions).all():
+        raise InputError(f"No feature could be fitted: {tally(found.status)}")
+    return PartitionedPart(data, formula, design, options, found.fit, found)

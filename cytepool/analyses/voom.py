@@ -1,0 +1,36 @@
+"""`voom`: from counts to weighted log expression."""
+
+from typing import Any, Unpack
+
+from cytepool.analyses.each_study import for_each_study
+from cytepool.formula import Formula
+from cytepool.options import VoomOptions, takes_options
+from cytepool.results import Part, WeightedExpression
+from cytepool.study import Dataset, usable_samples
+from cytepool.study.designs import design_for
+from cytepool.study.weighting import weigh
+
+
+@takes_options
+def voom(data: Any, formula: str | Formula, **options: Unpack[VoomOptions]) -> WeightedExpression:
+    """From counts to log2 counts per million with precision weights (Law et al. 2014).
+
+    This is `filterByExpr`, `calcNormFactors`, and then `voom`, or `voomWithDreamWeights` if the formula
+    has random terms. Samples that lack a variable of the formula are dropped and listed.
+
+    Args:
+        data: A DataFrame either way round, an AnnData, what `files.read_data` returns, or a `Cube`.
+        formula: As in R, such as "~ group + age + (1|donor)".
+
+    >>> from cytepool.simulate import simulate_study
+    >>> study = simulate_study("small", n_features=200)
+    >>> voom(study.counts, "~ group", samples=study.samples).weights.shape
+    (200, 24)
+    """
+    return for_each_study(WeightedExpression, "voom", weigh_counts, data, formula, options)
+
+
+def weigh_counts(data: Dataset, formula: Formula, options: VoomOptions) -> Part:
+    """voom on one study."""
+    data, design, _ = design_for(usable_samples(data, formula, options), formula)
+    return Part(weigh(data, formula, design, options), formula, design, options)

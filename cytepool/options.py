@@ -1,0 +1,240 @@
+"""Every option of the labelled level, once: its type, default, default under `like_r`, check and help.
+
+The functions, the commands, the record of a run and rparity all read them from here. `declared` lists a
+function's options, and `resolve` gives the values that a call would use.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from math import inf
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypedDict
+
+from cytepool.declarations import Option, among, declared, resolve, takes_options
+from cytepool.threads import thread_count
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from cytepool.formula import Formula
+else:
+    DataFrame, Formula = type("DataFrame", (), {}), type("Formula", (), {})  # Too slow to import for a name.
+
+__all__ = ["Option", "among", "declared", "resolve", "takes_options"]
+
+_AT_LEAST_ZERO = (0, inf, "[)")
+_SPAN = Option(
+    None,
+    "The share of the features behind each point of voom's trend. By default it is set by their number; "
+    "auto is dreamlet's search.",
+    within=(0, 1, "(]"),
+    metavar="SHARE|auto",
+)
+
+
+class ThreadOptions(TypedDict, total=False):
+    """For any long computation."""
+
+    n_threads: Annotated[
+        int | None,
+        Option(
+            None,
+            "The most threads to use. By default, one for each core.",
+            check=thread_count,
+            flags=("--threads", "--n-threads"),
+            metavar="N",
+        ),
+    ]
+
+
+class StudyOptions(ThreadOptions, total=False):
+    """What every analysis of a study and a formula is told."""
+
+    samples: Annotated[
+        DataFrame | None,
+        Option(None, "The sample table, indexed by sample. It is matched to the data by name.", flags=None),
+    ]
+    reference: Annotated[
+        Mapping[str, Any] | None,
+        Option(None, "The reference level of some columns, by column.", metavar="COLUMN=LEVEL"),
+    ]
+    weights: Annotated[
+        Any,
+        Option(
+            None,
+            "Precision weights: a column's name or, in Python, a Series, a table or an array. Sample weights "
+            "multiply voom's. Beside voom's result, a weight for each value replaces its own.",
+            metavar="COLUMN",
+        ),
+    ]
+    client: Annotated[Any, Option(None, "A Dask client that shares out a cube's cell types.", flags=None)]
+
+
+class DataOptions(StudyOptions, total=False):
+    """For data that may be a table or an AnnData."""
+
+    layer: Annotated[str | None, Option(None, "The layer of an AnnData to use for X.", metavar="NAME")]
+    check_scale: Annotated[bool, Option(True, "Refuse values that look as if they are on the wrong scale.")]
+
+
+class LimmaOptions(TypedDict, total=False):
+    """limma's ways with uneven and repeated samples."""
+
+    quality_weights: Annotated[
+        bool, Option(False, "Estimate a weight for each sample from the fixed effects, as arrayWeights does.")
+    ]
+    quantile_normalize: Annotated[bool, Option(False, "Give every sample the same distribution.")]
+    block: Annotated[
+        str | None,
+        Option(
+            None,
+            "A column whose levels share one correlation, as in duplicateCorrelation. voom then runs twice.",
+            metavar="COLUMN",
+        ),
+    ]
+    correlation: Annotated[float | None, Option(None, "That correlation, if it is known.", metavar="R")]
+
+
+class NormalizationOptions(TypedDict, total=False):
+    """For counts."""
+
+    normalization: Annotated[
+        Literal["TMM", "TMMwsp", "RLE", "upperquartile", "none"],
+        Option("TMM", "How libraries are scaled. Factors that come with the data take the place of TMM's."),
+    ]
+
+
+class CountOptions(NormalizationOptions, total=False):
+    """From counts to weights."""
+
+    filter_features: Annotated[
+        bool, Option(True, "Drop features with too few counts, and then count the libraries again.")
+    ]
+    span: Annotated[float | Literal["auto"] | None, _SPAN]
+
+
+class SecondFormulaOptions(TypedDict, total=False):
+    """For analyses that both weight and fit."""
+
+    voom_formula: Annotated[
+        str | Formula | None,
+        Option(None, "The model behind the filter and the weights, if it is another.", metavar="FORMULA"),
+    ]
+
+
+class TestingOptions(TypedDict, total=False):
+    """What is tested, and how."""
+
+    contrasts: Annotated[
+        Any,
+        Option(
+            None,
+            "Expressions over the coefficients, such as (timeT2 + timeT3)/2 - timeT1, by name. In Python a "
+            "list of them, a table or a matrix will also do.",
+            flags=("--contrast",),
+            metavar="[NAME=]EXPR",
+        ),
+    ]
+    exact_contrasts: Annotated[
+        bool,
+        Option(
+            True,
+            "Without random terms, give contrasts exact standard errors, not contrasts.fit's approximation.",
+            flags=("--exact-contrasts/--approximate-contrasts",),
+        ),
+    ]
+    ddf: Annotated[
+        Literal["adaptive", "satterthwaite", "kenward-roger", "kenward-roger-weighted"],
+        Option(
+            "adaptive",
+            "A mixed model's degrees of freedom. adaptive is kenward-roger below 20 samples, and "
+            "satterthwaite from 20.",
+        ),
+    ]
+    trend: Annotated[bool, Option(False, "Let the prior variance follow average expression.")]
+    robust: Annotated[bool, Option(False, "Moderate features with outlying variances less.")]
+    prior_estimator: Annotated[
+        Literal["moments", "likelihood"] | None,
+        Option(None, "How the prior is estimated. By default limma's rule chooses."),
+    ]
+
+
+class VoomOptions(DataOptions, CountOptions, LimmaOptions):
+    """The options of `voom`."""
+
+
+class DreamOptions(DataOptions, TestingOptions, LimmaOptions):
+    """The options of `dream` and `limma`."""
+
+
+class DreamVoomOptions(DreamOptions, VoomOptions, SecondFormulaOptions):
+    """The options of `dream_voom` and `limma_voom`."""
+
+
+class DreamletOptions(StudyOptions, TestingOptions, NormalizationOptions, SecondFormulaOptions, total=False):
+    """The options of `dreamlet`."""
+
+    span: Annotated[float | Literal["auto"] | None, replace(_SPAN, default="auto")]
+    min_cells: Annotated[
+        int, Option(5, "A sample with fewer cells of a type is left out of that type.", within=_AT_LEAST_ZERO)
+    ]
+    min_samples: Annotated[
+        int, Option(4, "A cell type with fewer samples after that is left out.", within=_AT_LEAST_ZERO)
+    ]
+    min_count: Annotated[
+        float,
+        Option(
+            5,
+            "A feature is expressed from the counts per million of this count in the median library.",
+            within=_AT_LEAST_ZERO,
+        ),
+    ]
+    min_prop: Annotated[
+        float,
+        Option(
+            0.4,
+            "A feature must be expressed in 10 samples and this share of the others, or in all of fewer.",
+            within=(0, 1, "[]"),
+        ),
+    ]
+    min_total_count: Annotated[
+        float, Option(15, "The least count of a feature over all samples.", within=_AT_LEAST_ZERO)
+    ]
+
+
+class PartitionOptions(DataOptions, total=False):
+    """The options of `variance_partitioning`."""
+
+    method: Annotated[Literal["ml", "reml"], Option("ml", "How a model with random terms is fitted.")]
+
+
+class CountPartitionOptions(PartitionOptions, CountOptions, SecondFormulaOptions):
+    """The options of a variance partition that starts from counts."""
+
+
+class TableOptions(TypedDict, total=False):
+    """The options of `top_table`."""
+
+    moderated: Annotated[bool, Option(True, "Moderate the variances, as eBayes does.")]
+    confint: Annotated[
+        bool | float,
+        Option(False, "Add CI.L and CI.R: at 95% or, in Python, at the level given.", within=(0, 1, "()")),
+    ]
+    treat_lfc: Annotated[
+        float | None,
+        Option(None, "Test for a log2 fold change beyond this size, as treat does.", within=_AT_LEAST_ZERO),
+    ]
+    sort_by: Annotated[
+        Literal["p", "t", "B", "F", "logFC", "AveExpr", "none"], Option("p", "The order of the rows.")
+    ]
+    adjust: Annotated[
+        Literal["BH", "fdr", "BY", "holm", "bonferroni", "none"],
+        Option("BH", "The correction for multiple tests."),
+    ]
+    p_value: Annotated[
+        float | None, Option(None, "Keep the rows whose adj.P.Val is at most this.", within=(0, 1, "(]"))
+    ]
+    lfc: Annotated[
+        float | None,
+        Option(None, "Keep the rows whose log2 fold change is at least this in size.", within=_AT_LEAST_ZERO),
+    ]
+    number: Annotated[int | None, Option(None, "Keep the first rows.", within=(0, inf, "[]"))]

@@ -1,0 +1,150 @@
+"""The result of limma and dream: tables of tests, for a bulk study or for every cell type."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self, Unpack
+
+import numpy as np
+import pandas as pd
+
+from cytepool import stats
+from cytepool.arrays import Floats
+from cytepool.errors import InputError
+from cytepool.formula import Design
+from cytepool.messages import listing
+from cytepool.options import TableOptions, takes_options
+from cytepool.results import tables
+from cytepool.results.chosen_tests import as_matrix, chosen_tests, default_tests, named_contrasts
+from cytepool.results.result import FittedResult
+from cytepool.results.tested_part import TestedPart
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DifferentialExpression(FittedResult[TestedPart]):
+    """Fitted models and their tests. Print it for a summary, and call `top_table` for the results.
+
+    >>> from cytepool import limma_voom, simulate
+    >>> study = simulate.simulate_study("small", n_features=200)
+    >>> result = limma_voom(study.counts, "~ group + donor", samples=study.samples)
+    >>> list(result.top_table("grouptreated"))
+    ['logFC', 'AveExpr', 't', 'P.Value', 'adj.P.Val', 'B', 'SE', 'df', 'status']
+    """
+
+    title = "Differential expression"
+
+    @property
+    def coefficient_names(self) -> tuple[str, ...]:
+        """R's names of the fixed effects."""
+        return self._whole.coefficient_names
+
+    @property
+    def contrasts(self) -> pd.DataFrame:
+        """The weights of the named contrasts: a row for each, and a column for each coefficient."""
+        rows = as_matrix(self._contrasts).reshape(-1, len(self.coefficient_names))
+        return pd.DataFrame(rows, index=list(self._contrasts), columns=list(self.coefficient_names))
+
+    @property
+    def default_tests(self) -> tuple[str, ...]:
+        """The contrasts or, if there are none, the coefficients beside the intercept."""
+        return default_tests(self._whole, self._contrasts)
+
+    @property
+    def default_coef(self) -> str | tuple[str, ...]:
+        """What `top_table` tests by default: the only one of `default_tests`, or all of them jointly."""
+        names = self.default_tests
+        return names if len(names) > 1 else names[0]
+
+    def with_contrasts(self, contrasts: Any) -> Self:
+        """This result with more named contrasts, given as to `dream`. Nothing is fitted again."""
+        named = {**self._contrasts, **named_contrasts(self._whole, contrasts)}
+        return replace(self, parts={key: replace(part, contrasts=named) for key, part in self.parts.items()})
+
+    @takes_options
+    def top_table(
+        self, coef: str | Sequence[str] | None = None, **options: Unpack[TableOptions]
+    ) -> pd.DataFrame:
+        """The test of `coef` in every feature, under the column names of R's `topTable`.
+
+        A feature that could not be fitted keeps its row, with NaN and the reason in `status`. For a cube,
+        `adj.P.Val` is adjusted across all cell types, and `adj.P.Val.within` within each.
+
+        Args:
+            coef: A coefficient, a named contrast or an expression such as "timeT3 - timeT2". A list of
+                them gives the F-test that all are zero. By default, all `default_tests`, as in R.
+        """
+        coef = self.default_coef if coef is None else coef
+        chosen = chosen_tests(self._whole, self._contrasts, coef)
+        by_part = {
+            key: tables.t_table(self.parts[key], tests, options)
+            if isinstance(coef, str)
+            else tables.f_table(self.parts[key], tests, list(chosen), options)
+            for key, tests in self._tests(chosen).items()
+        }
+        table = self.stacked(by_part)
+        if self.cell_types:
+            table["adj.P.Val"] = stats.adjust_p_values(table["P.Value"].to_numpy(), options["adjust"])
+        estimates = ["logFC"] if isinstance(coef, str) else tables.estimate_columns(list(chosen))
+        return table.take(tables.chosen_rows(table, estimates, options))
+
+    def decide_tests(
+        self,
+        coef: str | Sequence[str] | None = None,
+        *,
+        method: str = "separate",
+        adjust: str = "BH",
+        p_value: float = 0.05,
+        lfc: float = 0.0,
+    ) -> pd.DataFrame:
+        """1 for up, -1 for down and 0 for not significant, features by tests, as limma's `decideTests`.
+
+        `coef` defaults to `default_tests`. `method` is "separate", "global", "hierarchical" or "nestedF";
+        the last two need a single study or cell type. A feature without a test is NaN.
+        """
+        chosen = chosen_tests(self._whole, self._contrasts, self.default_tests if coef is None else coef)
+        shape = {key: (len(part.data.features), len(chosen)) for key, part in self.parts.items()}
+        p, estimate = ({key: np.full(size, np.nan) for key, size in shape.items()} for _ in range(2))
+        for column, (name, weights) in enumerate(chosen.items()):
+            for key, tests in self._tests({name: weights}).items():
+                p[key][:, column] = stats.moderated_t_tests(tests, self.parts[key].prior).p_value[:, 0]
+                estimate[key][:, column] = tests.estimate[:, 0]
+        joint = None
+        if str(method).lower() in ("hierarchical", "nestedf"):
+            part = self.part
+            (tests,) = self._tests(chosen).values()
+            joint = stats.f_tests(tests, part.prior, n_threads=part.options["n_threads"])
+        calls = stats.decide_tests(
+            np.vstack(list(p.values())),
+            np.vstack(list(estimate.values())),
+            method=method,
+            adjust_method=adjust,
+            level=p_value,
+            lfc=lfc,
+            f_tests=joint,
+        )
+        table = self.stacked(
+            {key: pd.DataFrame(index=part.data.features) for key, part in self.parts.items()}
+        )
+        table[list(chosen)] = calls
+        return table
+
+    @property
+    def _whole(self) -> Design:
+        return next(iter(self.parts.values())).coverage.whole
+
+    @property
+    def _contrasts(self) -> Mapping[str, Floats]:
+        return next(iter(self.parts.values())).contrasts
+
+    def _tests(self, chosen: Mapping[str, Floats]) -> dict[str | None, tables.Tests]:
+        """The tests of the contrasts, in each part that can make them all."""
+        tests, reasons = {}, {}
+        for key, part in self.parts.items():
+            weights, why_not = part.coverage.restrict(as_matrix(chosen))
+            if any(why_not):
+                reasons[key] = next(filter(None, why_not))
+            else:
+                tests[key] = part.tests.with_contrasts(weights)
+        if not tests:
+            why = "; ".join(f"{key}: {reason}" for key, reason in reasons.items())
+            raise InputError(f"No cell type can test {listing(chosen)}. {why}")
+        return tests

@@ -1,0 +1,66 @@
+"""What a result holds for a bulk study, or for each cell type of a cube."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from cytepool import stats
+from cytepool.formula import Design, Formula
+from cytepool.results.summaries import Line, count, design_lines, weighting_lines
+from cytepool.study import Dataset, Dropped
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Part:
+    """The analysis of a bulk study, or of one cell type.
+
+    Attributes:
+        data: The values analysed, with their weights and labels.
+        formula: The model that was asked for.
+        design: What these samples can fit of it.
+        options: The options that this part ran with.
+    """
+
+    data: Dataset
+    formula: Formula
+    design: Design
+    options: Mapping[str, Any]
+
+    def lines(self) -> Iterator[Line]:
+        """The lines of the summary."""
+        data = self.data
+        yield "Formula", str(self.design.formula)
+        yield "Data", f"{count(len(data.samples), 'sample')}, {count(len(data.features), 'feature')}"
+        yield from design_lines(self.design)
+        if data.weighting is not None:
+            yield from weighting_lines(data.weighting, self.design)
+        yield from (("Note", note) for note in data.notes)
+
+    def all_dropped(self) -> Iterator[Dropped]:
+        """What this part left out."""
+        yield from self.data.dropped
+
+    def resolved(self) -> dict[str, Any]:
+        """What the data decided, for the record of a run."""
+        voom = self.data.weighting
+        return {
+            "formula": str(self.design.formula),
+            "n_samples": len(self.data.samples),
+            "n_features": len(self.data.features),
+            "reference_levels": {
+                each.name: each.reference for each in self.design.variables if each.reference is not None
+            },
+            "voom": voom
+            and {
+                "formula": str(voom.design.formula),
+                "normalization": voom.normalization,
+                "span": voom.result.span,
+            },
+        }
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FittedPart(Part):
+    """A part with the `fit` of every feature."""
+
+    fit: stats.LinearModelFit | stats.MixedModelEstimates

@@ -1,0 +1,136 @@
+"""What every result has: a part for each cell type, a record of what was left out, and a summary."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from html import escape
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+import pandas as pd
+
+from cytepool import stats
+from cytepool.errors import InputError
+from cytepool.messages import listing
+from cytepool.results.parts import FittedPart, Part
+from cytepool.results.summaries import Line, dropped_lines, merge_lines
+from cytepool.study.dropped import Dropped, dropped_table
+
+AnyPart = TypeVar("AnyPart", bound=Part)
+AnyFittedPart = TypeVar("AnyFittedPart", bound=FittedPart)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result(Generic[AnyPart]):
+    """The base of the results. `result["B cell"]` is the result for one cell type of a cube.
+
+    Attributes:
+        analysis: The name of the function that made it.
+        options: That function's options as they were resolved, without `samples` and `client`.
+        parts: The analysis of each cell type. A bulk study has one, under None.
+        left_out: What is in no part, such as a cell type that failed. `dropped` includes it.
+    """
+
+    title: ClassVar[str]
+
+    analysis: str
+    options: Mapping[str, Any]
+    parts: Mapping[str | None, AnyPart]
+    left_out: tuple[Dropped, ...] = ()
+
+    @property
+    def cell_types(self) -> tuple[str, ...]:
+        """The cell types analysed. Empty for a bulk study."""
+        return tuple(name for name in self.parts if name is not None)
+
+    @property
+    def part(self) -> AnyPart:
+        """The only part, with the arrays behind the tables."""
+        if len(self.parts) > 1:
+            raise InputError(f"Choose one cell type first, as in result[{self.cell_types[0]!r}]")
+        return next(iter(self.parts.values()))
+
+    @property
+    def formula(self) -> str:
+        """The model that was asked for."""
+        return str(next(iter(self.parts.values())).formula)
+
+    @property
+    def samples(self) -> pd.DataFrame:
+        """The rows of the sample table that were analysed."""
+        return self.part.data.samples.copy()
+
+    @property
+    def dropped(self) -> pd.DataFrame:
+        """Each sample, feature, cell type, term or test left out: `kind`, `name`, `rule`, `cell_type`."""
+        table = dropped_table(self._dropped())
+        return table if self.cell_types else table.drop(columns="cell_type")
+
+    def summary(self) -> str:
+        """The model, each variable's type and reference level, the methods used and what was dropped."""
+        lines = self._lines()
+        width = max(len(label) for label, _ in lines)
+        return "\n".join([self.title, *(f"  {label:<{width}}  {text}" for label, text in lines)])
+
+    def __getitem__(self, cell_type: str) -> Self:
+        if cell_type not in self.cell_types:
+            known = listing(self.cell_types, 30) or "none, as it is a bulk study"
+            raise KeyError(f"A result is indexed by cell type, not by {cell_type!r}. This one has {known}")
+        return replace(self, parts={cell_type: self.parts[cell_type]}, left_out=())
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.cell_types)
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    def _repr_html_(self) -> str:
+        cell = 'style="text-align: left; vertical-align: top"'
+        rows = "".join(
+            f"<tr><th {cell}>{escape(label)}</th><td {cell}>{escape(text)}</td></tr>"
+            for label, text in self._lines()
+        )
+        # Notebooks typeset text between dollar signs, except under these classes.
+        return f'<table class="tex2jax_ignore mathjax_ignore"><caption>{self.title}</caption>{rows}</table>'
+
+    def _dropped(self) -> list[Dropped]:
+        return [*self.left_out, *(each for part in self.parts.values() for each in part.all_dropped())]
+
+    def _lines(self) -> list[Line]:
+        lines = merge_lines({name: list(part.lines()) for name, part in self.parts.items()})
+        lines += dropped_lines(self._dropped())
+        previous = [None, *(label for label, _ in lines)]
+        return [
+            ("" if label == last else label, text)
+            for (label, text), last in zip(lines, previous, strict=False)
+        ]
+
+    def stacked(self, tables: Mapping[str | None, pd.DataFrame]) -> pd.DataFrame:
+        """The parts' tables as one, after a `cell_type` column if there are cell types."""
+        if not self.cell_types:
+            return tables[None]
+        for name, table in tables.items():
+            table.insert(0, "cell_type", name)
+        return pd.concat(tables.values())
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FittedResult(Result[AnyFittedPart]):
+    """The base of the results that hold fitted models. For a cube, choose a cell type first."""
+
+    @property
+    def residuals(self) -> pd.DataFrame:
+        """The values minus the fixed and predicted random effects, features by samples."""
+        return self.part.data.labelled(self.part.fit.residuals)
+
+    @property
+    def fitted_values(self) -> pd.DataFrame:
+        """The fixed effects plus the predicted random effects, features by samples."""
+        return self.part.data.labelled(self.part.fit.fitted_values)
+
+    def remove_terms(self, terms: str | Sequence[str]) -> pd.DataFrame:
+        """The log expression without the fitted effects of `terms`, features by samples.
+
+        Terms are fixed, such as "age", or random, such as "batch" or "(1|batch)". Each feature keeps its
+        average level. This is for plots and clustering: test with the terms in the model instead.
+        """
+        part = self.part
+        return part.data.labelled(part.data.values - stats.term_effects(part.fit, terms))

@@ -1,0 +1,115 @@
+"""The lines of a result's summary."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+import pandas as pd
+
+from cytepool.arrays import Floats, Labels
+from cytepool.formula import Design, Variable
+from cytepool.messages import listing, quoted
+from cytepool.study.dataset import Weighting
+from cytepool.study.dropped import Dropped
+from cytepool.study.spellings import lookalike_levels
+
+Line = tuple[str, str]
+"""A label and its text."""
+
+_MOST_CELL_TYPES = 4
+_BRIEF = ("Data", "Status", "Df method", "Medians")
+_DETAILS = ("Groups", "Weights", "Fit", "Moderation")
+
+
+def count(number: int, noun: str) -> str:
+    """A number with its noun, such as "1 sample" or "1,200 features"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def tally(labels: Labels) -> str:
+    """How many features have each label, the commonest first."""
+    return ", ".join(f"{label} ({number:,})" for label, number in pd.Series(labels).value_counts().items())
+
+
+def weight_range(weights: Floats) -> str:
+    """The smallest and the largest quality weight."""
+    return f"quality weights from {weights.min():.2g} to {weights.max():.2g}"
+
+
+def weighting_lines(weighting: Weighting, design: Design) -> Iterator[Line]:
+    """How voom made the weights of an analysis with this `design`."""
+    steps = [f"voom with span {weighting.result.span:.3g}", f"normalisation {weighting.normalization}"]
+    if weighting.design.formula != design.formula:
+        steps.append(f"formula {weighting.design.formula}")
+    if weighting.options["quantile_normalize"]:
+        steps.append("quantile normalised")
+    if weighting.correlation is not None:
+        steps.append(f"two passes with blocks of {weighting.options['block']}")
+    yield "Weights", ", ".join(steps)
+    if weighting.result.sample_weights is not None:
+        yield "Weights", weight_range(weighting.result.sample_weights)
+
+
+def design_lines(design: Design) -> Iterator[Line]:
+    """How each variable was read, and the size of each grouping factor."""
+    for variable in design.variables:
+        yield "Variables", _described(variable)
+    sizes = {term.group: len(term.levels) for term in design.random_terms}
+    if sizes:
+        yield "Groups", ", ".join(f"{group} ({count(size, 'level')})" for group, size in sizes.items())
+    for variable in design.variables:
+        if variable.hint:
+            yield "Hint", variable.hint
+    factors = {each.name: each.levels for each in design.variables}
+    for name, levels in (factors | {term.group: term.levels for term in design.random_terms}).items():
+        if alike := lookalike_levels(levels):
+            yield "Hint", f"{name} has separate levels that look alike: {listing(alike[0])}"
+
+
+def _described(variable: Variable) -> str:
+    if not variable.levels:
+        return f"{variable.name}: {variable.kind}"
+    reference = "no reference" if variable.reference is None else f"reference {quoted(variable.reference)}"
+    return f"{variable.name}: {variable.kind}, {reference}, levels {listing(variable.levels, 6)}"
+
+
+def merge_lines(by_part: Mapping[str | None, Sequence[Line]]) -> list[Line]:
+    """The parts' lines by label. A line that not all cell types share says whose it is.
+
+    Several cell types get one line each for their sizes, and keep their details for their own summaries.
+    """
+    several = len(by_part) > 1
+    merged: list[Line] = []
+    owners: dict[str, dict[str, list[str | None]]] = defaultdict(lambda: defaultdict(list))
+    for name, lines in by_part.items():
+        brief = [text for label, text in lines if several and label in _BRIEF]
+        if name is not None:
+            merged.append(("Cell type", "; ".join([quoted(name), *brief])))
+        for label, text in dict.fromkeys(lines):
+            if not (several and label in _BRIEF):
+                owners[label][text].append(name)
+    for label, texts in owners.items():
+        for text, names in texts.items():
+            if len(names) == len(by_part):
+                merged.append((label, text))
+            elif label not in _DETAILS:
+                merged.append((label, f"{text} [{_cell_types(names)}]"))
+    return merged
+
+
+def dropped_lines(records: Sequence[Dropped]) -> list[Line]:
+    """A line for each kind and rule, with the first few names unless they are features or cells."""
+    grouped: dict[tuple[str, str], list[Dropped]] = defaultdict(list)
+    for record in records:
+        grouped[record.kind, record.rule].append(record)
+    lines = []
+    for (kind, rule), group in grouped.items():
+        text = count(sum(len(record.names) for record in group), kind)
+        if kind not in ("feature", "cell"):
+            text += f" ({listing(dict.fromkeys(name for record in group for name in record.names), 5)})"
+        cell_types = [record.cell_type for record in group if record.cell_type and kind != "cell type"]
+        lines.append(("Dropped", f"{text}: {rule}" + (f" [{_cell_types(cell_types)}]" if cell_types else "")))
+    return lines
+
+
+def _cell_types(names: Sequence[str | None]) -> str:
+    return listing(dict.fromkeys(names), _MOST_CELL_TYPES)

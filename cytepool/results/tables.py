@@ -1,0 +1,115 @@
+"""The columns of a table of tests, and their adjustment, filters and order."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cytepool import stats
+from cytepool.arrays import Floats, Integers
+from cytepool.errors import InputError
+from cytepool.options import TableOptions
+from cytepool.results.tested_part import TestedPart
+
+Tests = stats.LinearTests | stats.FixedEffectTests
+
+WITHIN_CELL_TYPE = "adj.P.Val.within"
+
+_SORT_COLUMNS = {"p": "P.Value", "t": "t", "B": "B", "F": "F", "logFC": "logFC", "AveExpr": "AveExpr"}
+_F_COLUMNS = {"cell_type", "AveExpr", "F", "P.Value", "adj.P.Val", WITHIN_CELL_TYPE, "F.std", "df1", "df"}
+_FIT_COLUMNS = {"status", "boundary", "df_method"}
+_T_COLUMNS = {"coef", "logFC", "CI.L", "CI.R", "t", "B", "z.std", "SE"}
+
+
+def t_table(part: TestedPart, tests: Tests, options: TableOptions) -> pd.DataFrame:
+    """The t-tests of one contrast."""
+    estimate = tests.estimate
+    shown: Any = stats.moderated_t_tests(tests, part.prior) if options["moderated"] else tests
+    error, df = shown.standard_error, shown.df_total if options["moderated"] else tests.df
+    if options["treat_lfc"] is not None:
+        shown = stats.treat_tests(estimate, error, df, options["treat_lfc"])
+    columns = {"logFC": estimate}
+    if options["confint"]:
+        level = 0.95 if options["confint"] is True else options["confint"]
+        columns["CI.L"], columns["CI.R"] = stats.confidence_limits(estimate, error, df, level)
+    columns |= {"AveExpr": part.fit.mean_values, "t": shown.t}
+    columns |= _p_values(part, shown.p_value.ravel(), options["adjust"])
+    if options["moderated"] and options["treat_lfc"] is None:
+        columns["B"] = shown.lods
+    if _is_standardized(part):
+        columns["z.std"] = stats.z_scores(shown.t, df) if shown is tests else shown.z
+    return _table(part, tests, columns | {"SE": error, "df": df})
+
+
+def f_table(part: TestedPart, tests: Tests, names: Sequence[str], options: TableOptions) -> pd.DataFrame:
+    """The F-tests of several contrasts."""
+    if options["confint"] or options["treat_lfc"] is not None:
+        raise InputError("confint and treat_lfc are for one coefficient, not for the F-test of a list")
+    joint = stats.f_tests(
+        tests, part.prior if options["moderated"] else None, n_threads=part.options["n_threads"]
+    )
+    columns = dict(zip(estimate_columns(names), tests.estimate.T, strict=True))
+    columns |= {"AveExpr": part.fit.mean_values, "F": joint.statistic}
+    columns |= _p_values(part, joint.p_value, options["adjust"])
+    if _is_standardized(part):
+        columns["F.std"] = joint.standardized
+    return _table(part, tests, columns | {"df1": np.full(len(joint.df2), joint.df1), "df": joint.df2})
+
+
+def estimate_columns(names: Sequence[str]) -> list[str]:
+    """The F-test's columns of estimates: the contrasts' names, unless a statistic has that name."""
+    return [f"{name}.logFC" if name in _F_COLUMNS | _FIT_COLUMNS else name for name in names]
+
+
+def _is_standardized(part: TestedPart) -> bool:
+    """limma's tables have no z.std or F.std: only tests on different df need them."""
+    return part.formula.has_random_terms or part.data.cell_type is not None
+
+
+def _p_values(part: TestedPart, p_value: Floats, adjust: str) -> dict[str, Floats]:
+    adjusted = stats.adjust_p_values(p_value, adjust)
+    within = {} if part.data.cell_type is None else {WITHIN_CELL_TYPE: adjusted}
+    return {"P.Value": p_value, "adj.P.Val": adjusted, **within}
+
+
+def _table(part: TestedPart, tests: Tests, statistics: Mapping[str, Floats]) -> pd.DataFrame:
+    """The annotation, the statistics and how each feature was fitted."""
+    columns: dict[Any, Any] = {}
+    taken = _T_COLUMNS | _F_COLUMNS | _FIT_COLUMNS | set(statistics)
+    for name, column in part.data.annotation.items():
+        while name in taken or name in columns:
+            name = f"{name}.annotation"
+        columns[name] = column.array
+    columns |= {name: np.ravel(values) for name, values in statistics.items()}
+    columns["status"] = part.status_of(tests)
+    if isinstance(part.tests, stats.FixedEffectTests):
+        columns |= {"boundary": part.tests.fit.boundary, "df_method": part.tests.ddf}
+    elif part.formula.has_random_terms:
+        columns |= {"boundary": False, "df_method": "residual"}
+    return pd.DataFrame(columns, index=part.data.features)
+
+
+def chosen_rows(table: pd.DataFrame, estimates: Sequence[str], options: TableOptions) -> Integers:
+    """The positions of the rows that pass the filters, in order. Untested features come last."""
+    keep = np.ones(len(table), dtype=bool)
+    if options["p_value"] is not None:
+        keep &= table["adj.P.Val"].to_numpy() <= options["p_value"]
+    if options["lfc"] is not None:
+        size = np.abs(table[list(estimates)].to_numpy()).max(axis=1)
+        keep &= size >= options["lfc"] if len(estimates) == 1 else size > options["lfc"]
+    order = _order(table, options["sort_by"], "t" if "df1" not in table else "F")
+    rows = order[keep[order]]
+    return rows if options["number"] is None else rows[: int(min(options["number"], len(rows)))]
+
+
+def _order(table: pd.DataFrame, sort_by: str, statistic: str) -> Integers:
+    if sort_by == "none":
+        return np.arange(len(table))
+    if _SORT_COLUMNS[sort_by] not in table:
+        known = [key for key, column in _SORT_COLUMNS.items() if column in table]
+        raise InputError(f"This table has no {sort_by} to sort by. Choose {', '.join(known)} or none")
+    key = table[_SORT_COLUMNS[sort_by]].to_numpy()
+    if sort_by == "p":  # The statistic orders p-values that are too small for a float.
+        return np.lexsort((-np.abs(table[statistic].to_numpy()), key))
+    return np.argsort(-np.abs(key) if sort_by in ("t", "logFC") else -key, kind="stable")

@@ -1,0 +1,124 @@
+"""One study's values with their labels, in the one form that every analysis works on."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from cytepool import stats
+from cytepool.arrays import Flags, Floats, Frozen, Labels
+from cytepool.formula import Design
+from cytepool.options import VoomOptions
+from cytepool.stats.numerics.status import LABELS, NO_COUNTS, Status
+from cytepool.study.dropped import Dropped, Kind
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Weighting:
+    """How voom weighted a dataset.
+
+    Attributes:
+        design: The model behind the filter and the weights.
+        options: The options that it ran with.
+        normalization: The method behind the dataset's `norm_factors`, or "given" if they came with it.
+        correlation: The correlation within blocks that the second pass used, if there are blocks.
+        result: The arrays, the span, the trend and any quality weights.
+    """
+
+    design: Design
+    options: VoomOptions
+    normalization: str
+    correlation: float | None
+    result: stats.VoomResult
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset(Frozen):
+    """A bulk study, or one cell type of a cube. Its arrays are read-only, so that fits need not copy them.
+
+    Attributes:
+        values: (n_samples, n_features) counts or log expression, of any real type and layout.
+        features: The names of the columns of `values`. They may repeat.
+        annotation: A row for each feature.
+        samples: A row for each row of `values`.
+        library_sizes: (n_samples,) library sizes, as they came with the counts or as voom counted them.
+        norm_factors: (n_samples,) normalisation factors, likewise.
+        weights: (n_samples,) or (n_samples, n_features) precision weights.
+        is_log: Whether the values are known to be log expression.
+        samples_in_rows: Whether the user's matrix had a row for each sample.
+        in_table_order: Whether the user's sample table listed the samples as the matrix did.
+        layers: The names of the other matrices that the data had, for messages.
+        weighting: How voom made the values and weights, if it did.
+        cell_type: The cell type, for a part of a cube.
+        all_samples: For a part of a cube, the sample rows of every cell type.
+        dropped: What has been left out so far.
+        notes: What the summary should say about the input.
+    """
+
+    values: NDArray[Any]
+    features: pd.Index
+    annotation: pd.DataFrame
+    samples: pd.DataFrame
+    library_sizes: Floats | None = None
+    norm_factors: Floats | None = None
+    weights: Floats | None = None
+    is_log: bool = False
+    samples_in_rows: bool = False
+    in_table_order: bool = True
+    layers: tuple[str, ...] = ()
+    weighting: Weighting | None = None
+    cell_type: str | None = None
+    all_samples: pd.DataFrame | None = None
+    dropped: tuple[Dropped, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def is_pseudobulk_counts(self) -> bool:
+        """Whether this is a part of a cube that voom has not yet weighted."""
+        return self.cell_type is not None and self.weighting is None
+
+    def keep_samples(self, keep: Flags, rule: str) -> Self:
+        """These samples alone. The others are recorded as dropped by `rule`."""
+        if keep.all():
+            return self
+        arrays = {
+            name: getattr(self, name) for name in ("values", "library_sizes", "norm_factors", "weights")
+        }
+        kept = {name: array[keep] for name, array in arrays.items() if array is not None}
+        dropped = self._dropping("sample", self.samples.index[~keep], rule)
+        return replace(self, samples=self.samples.loc[keep], dropped=dropped, **kept)
+
+    def keep_features(self, keep: Flags, rule: str) -> Self:
+        """These features alone. The others are recorded as dropped by `rule`."""
+        if keep.all():
+            return self
+        weights = self.weights
+        return replace(
+            self,
+            values=np.compress(keep, self.values, axis=1),
+            features=self.features[keep],
+            annotation=self.annotation.loc[keep],
+            weights=weights if weights is None or weights.ndim == 1 else np.compress(keep, weights, axis=1),
+            dropped=self._dropping("feature", self.features[~keep], rule),
+        )
+
+    def with_note(self, note: str) -> Self:
+        """The same data, with one more line for the summary."""
+        return replace(self, notes=(*self.notes, note))
+
+    def qualified(self, status: Labels) -> Labels:
+        """The status of fits to these values, which cannot tell that voom made some from zeros alone."""
+        if self.weighting is None:
+            return status
+        trend = self.weighting.result.trend
+        empty = ~trend.used & ~np.isnan(trend.sqrt_sd)
+        return np.where(empty & (status == LABELS[Status.OK]), NO_COUNTS, status) if empty.any() else status
+
+    def labelled(self, array: NDArray[Any]) -> pd.DataFrame:
+        """An (n_samples, n_features) array as a table of features by samples, without a copy."""
+        return pd.DataFrame(array.T, index=self.features, columns=self.samples.index, copy=False)
+
+    def _dropping(self, kind: Kind, names: pd.Index, rule: str) -> tuple[Dropped, ...]:
+        return (*self.dropped, Dropped(kind, names, rule, self.cell_type))

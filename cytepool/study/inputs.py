@@ -1,0 +1,125 @@
+"""Turn the forms that users' data comes in into a `Dataset`, with samples matched by name."""
+
+import sys
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from cytepool import limits
+from cytepool.arrays import Floats, Integers
+from cytepool.errors import InputError, LimitError
+from cytepool.files import Expression, match_samples, split_table
+from cytepool.messages import listing, quoted, suggestion
+from cytepool.study.dataset import Dataset
+
+
+def as_dataset(data: Any, samples: pd.DataFrame | None = None, layer: str | None = None) -> Dataset:
+    """A DataFrame, an `Expression` or an AnnData, with the sample table's rows in the data's order."""
+    if not isinstance(samples, pd.DataFrame | None):
+        raise TypeError(f"samples must be a pandas DataFrame indexed by sample, got {type(samples).__name__}")
+    anndata = sys.modules.get("anndata")  # No AnnData exists before its module is imported.
+    if anndata is not None and isinstance(data, anndata.AnnData):
+        dataset = _from_anndata(data, layer)
+    elif isinstance(data, pd.DataFrame | Expression):
+        refuse_layer(layer)
+        if samples is None and (isinstance(data, pd.DataFrame) or data.samples is None):
+            raise InputError("The data has no sample table: give one with samples= (--samples)")
+        dataset = _from_expression(data if isinstance(data, Expression) else split_table(data, samples))
+        if isinstance(data, pd.DataFrame):
+            dataset = replace(dataset, samples_in_rows=dataset.features[0] in data.columns)
+    else:
+        raise TypeError(
+            f"data must be a DataFrame, an AnnData, a Cube, or what voom or files.read_data returns, got "
+            f"{type(data).__name__}. Samples are matched by name: for plain arrays use cytepool.stats"
+        )
+    return with_sample_table(dataset, dataset.samples if samples is None else samples)
+
+
+def with_sample_table(data: Dataset, samples: pd.DataFrame) -> Dataset:
+    """The data with the rows of `samples` that it names. Its own columns stay unless `samples` has them."""
+    positions = match_samples(data.samples.index, samples.index)
+    table = samples.iloc[positions].rename(columns=str)
+    own = data.samples.loc[:, ~data.samples.columns.isin(table.columns)]
+    if own.shape[1]:
+        table = pd.concat([table, own.set_axis(table.index)], axis=1)
+    data = replace(data, samples=table, in_table_order=_is_increasing(positions))
+    unused = samples.index.delete(positions)
+    return (
+        data.with_note(f"Rows of the sample table without data: {listing(unused, 5)}")
+        if len(unused)
+        else data
+    )
+
+
+def refuse_layer(layer: str | None) -> None:
+    """Refuse `layer` for data that has no layers."""
+    if layer is not None:
+        raise InputError(f"layer={layer!r} chooses a matrix of an AnnData, but the data is not one")
+
+
+def _is_increasing(positions: Integers) -> bool:
+    return bool((np.diff(positions) > 0).all())
+
+
+def _from_expression(expression: Expression) -> Dataset:
+    values, factors = expression.values, _by_sample(expression.norm_factors, expression)
+    names, weights = values.columns, expression.weights
+    table = pd.DataFrame(index=names) if expression.samples is None else expression.samples
+    return Dataset(
+        values=values.to_numpy().T,
+        features=values.index,
+        annotation=expression.annotation,
+        samples=table.iloc[match_samples(names, table.index)].rename(columns=str),
+        library_sizes=_by_sample(expression.library_sizes, expression),
+        norm_factors=None if factors is None or (factors == 1).all() else factors,
+        weights=None if weights is None else np.array(weights[names].to_numpy().T, np.float64, order="C"),
+        is_log=expression.is_log,
+        notes=expression.notes,
+    )
+
+
+def _by_sample(column: pd.Series | None, expression: Expression) -> Floats | None:
+    if column is None:
+        return None
+    return column.to_numpy(np.float64)[match_samples(expression.values.columns, column.index)]
+
+
+def _from_anndata(data: Any, layer: str | None) -> Dataset:
+    from cytepool.cube import is_saved_cube
+
+    layers = [name for name in data.layers if name is not None]
+    if layer is not None and layer not in layers:
+        known = f"Its layers are {listing(layers)}" if layers else "It has only X"
+        raise InputError(f"The AnnData has no layer {quoted(layer)}.{suggestion(layer, layers)} {known}")
+    matrix = data.X if layer is None else data.layers[layer]
+    if matrix is None or 0 in data.shape:
+        raise InputError(f"The AnnData has no values in X. Its layers are: {listing(layers) or 'none'}")
+    if data.n_obs * data.n_vars > limits.ANNDATA_VALUES:
+        raise LimitError(
+            f"The AnnData has {data.n_obs:,} rows of {data.n_vars:,} features, and the limit is "
+            f"{limits.ANNDATA_VALUES:,} values. If the rows are cells, sum them with pseudobulk first"
+        )
+    notes = ("These are a cube's profiles, taken as one study. Cube.from_anndata keeps cell types apart",)
+    return Dataset(
+        values=_dense(matrix),
+        features=data.var_names,
+        annotation=data.var.copy(),
+        samples=data.obs.rename(columns=str),
+        samples_in_rows=True,
+        layers=tuple(layers),
+        notes=notes if is_saved_cube(data) else (),
+    )
+
+
+def _dense(matrix: Any) -> NDArray[Any]:
+    """An AnnData's matrix as an array, whether it is sparse, on disk or lazy."""
+    for method in ("to_memory", "compute", "toarray"):
+        if hasattr(matrix, method):
+            matrix = getattr(matrix, method)()
+    values = np.asarray(matrix)
+    if values.dtype.kind not in "iuf":
+        raise InputError(f"The AnnData must hold real numbers, got {values.dtype}")
+    return values

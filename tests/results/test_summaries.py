@@ -1,0 +1,37 @@
+import numpy as np
+
+from cytepool import pseudobulk, voom
+from cytepool.cube.simulation import simulate_cells
+from cytepool.results.summaries import dropped_lines, merge_lines
+from cytepool.study.dropped import Dropped
+
+
+def test_cell_types_get_a_line_each_and_own_what_they_do_not_share():
+    shared = [("Coefficients", "x")]
+    first = [("Formula", "~ x + (1 | g)"), ("Data", "8 samples"), ("Fit", "mixed"), *shared]
+    second = [("Formula", "~ x"), ("Data", "4 samples"), ("Fit", "linear"), *shared]
+    assert merge_lines({"B": first, "T": second}) == [
+        ("Cell type", "'B'; 8 samples"),
+        ("Cell type", "'T'; 4 samples"),
+        ("Formula", "~ x + (1 | g) ['B']"),
+        ("Formula", "~ x ['T']"),
+        *shared,
+    ]
+    assert merge_lines({"B": first}) == [("Cell type", "'B'"), *first]
+    assert merge_lines({None: first}) == first
+
+
+def test_dropped_samples_are_named_and_features_counted():
+    records = [Dropped("sample", ["s1"], "no age"), Dropped("feature", range(1200), "few counts")]
+    assert [text for _, text in dropped_lines(records)] == [
+        "1 sample ('s1'): no age",
+        "1,200 features: few counts",
+    ]
+
+
+def test_single_cells_taken_for_samples_are_pointed_out():
+    cells = simulate_cells(n_features=400)
+    cells.X = cells.X.multiply(np.where(np.arange(400) < 5, 50, 1)).tocsr()
+    assert "pseudobulk" in voom(cells, "~ group").summary()
+    summed = pseudobulk(cells, sample="sample", cell_type="cell_type").stack()
+    assert "pseudobulk" not in voom(summed, "~ group").summary()

@@ -3,6 +3,7 @@
 from cytepool.files.expression import Expression, split_table
 from cytepool.files.matching import match_samples
 from cytepool.files.readers import read_data, read_samples, read_table
+from cytepool.files.workbook_writer import sheet_names, write_workbook
 from cytepool.files.writers import atomic_path, write_table
 
 __all__ = [
@@ -12,6 +13,8 @@ __all__ = [
     "read_data",
     "read_samples",
     "read_table",
+    "sheet_names",
     "split_table",
     "write_table",
+    "write_workbook",
 ]

@@ -4,15 +4,20 @@ from cytepool.formula import Design
 from cytepool.stats.counts.filtering import filter_by_expression
 from cytepool.stats.counts.normalization import normalization_factors
 from cytepool.stats.counts.quantiles import quantile_normalize
+from cytepool.stats.counts.specificity import ExpressionShares, expression_shares
 from cytepool.stats.dream import (
     ModeratedFixedEffectTests,
     moderated_fixed_effect_tests,
     voom_with_dream_weights,
 )
+from cytepool.stats.gene_sets.competitive import CompetitiveTests, competitive_tests
+from cytepool.stats.gene_sets.rotation import RotationTests
+from cytepool.stats.gene_sets.set_tests import camera_tests, fry_tests, zenith_tests
 from cytepool.stats.inference.decisions import decide_tests
 from cytepool.stats.inference.effect_sizes import TreatTests, confidence_limits, treat_tests
 from cytepool.stats.inference.fitted_effects import term_effects
 from cytepool.stats.inference.joint_tests import FTests, f_tests
+from cytepool.stats.inference.meta_analysis import PooledEstimates, pool_estimates
 from cytepool.stats.linear_models.block_correlation import BlockCorrelation, duplicate_correlation
 from cytepool.stats.linear_models.contrasts import LinearTests, linear_tests
 from cytepool.stats.linear_models.fits import LinearModelFit, fit_linear_model
@@ -53,17 +58,21 @@ from cytepool.stats.weights.precision_weights import (
     voom,
     weights_from_fits,
 )
+from cytepool.stats.weights.proportions import LogRatios, centred_log_ratios
 from cytepool.stats.weights.sample_weights import array_weights, voom_with_quality_weights
 
 __all__ = [
     "MODERATIONS",
     "BlockCorrelation",
+    "CompetitiveTests",
     "ContrastPrior",
     "Design",
+    "ExpressionShares",
     "FTests",
     "FixedEffectTests",
     "LinearModelFit",
     "LinearTests",
+    "LogRatios",
     "MeanVarianceTrend",
     "MixedModelEstimates",
     "MixedModelFit",
@@ -71,25 +80,32 @@ __all__ = [
     "ModeratedTests",
     "Ordination",
     "OutlierScores",
+    "PooledEstimates",
     "Prior",
+    "RotationTests",
     "TreatTests",
     "VarianceFractions",
     "VariancePrior",
     "VoomResult",
     "adjust_p_values",
     "array_weights",
+    "camera_tests",
     "canonical_correlations",
+    "centred_log_ratios",
+    "competitive_tests",
     "component_associations",
     "confidence_limits",
     "contrast_prior",
     "decide_tests",
     "duplicate_correlation",
+    "expression_shares",
     "f_tests",
     "filter_by_expression",
     "fit_linear_model",
     "fit_mixed_model",
     "fit_mixed_model_means",
     "fixed_effect_tests",
+    "fry_tests",
     "kenward_roger_is_within_limit",
     "linear_tests",
     "log_cpm",
@@ -99,6 +115,7 @@ __all__ = [
     "multidimensional_scaling",
     "normalization_factors",
     "outlier_scores",
+    "pool_estimates",
     "principal_components",
     "quantile_normalize",
     "require_mixed_model_limits",
@@ -113,4 +130,5 @@ __all__ = [
     "voom_with_quality_weights",
     "weights_from_fits",
     "z_scores",
+    "zenith_tests",
 ]

@@ -90,3 +90,21 @@ DREAMLET_MIN_SAMPLES = 4
 
 REDUNDANT_COVARIATE = 1e-3
 """In a cube, a covariate whose correlation with an earlier one is this near 1 or -1 is dropped."""
+
+CAMERA_VARIANCE_FLOOR = 1e-8
+"""camera raises a residual variance to this before it scales the residuals by it."""
+
+FRY_ROBUST_DF_SHARE = 0.92
+"""fry's variance without the largest effect counts as this share of the residual degrees of freedom."""
+
+FRY_QUADRATURE_POINTS = 128
+"""The Gauss-Legendre points with which fry finds the expected size of the largest effect."""
+
+CRUMBLR_PSEUDOCOUNT = 0.5
+"""Added to every number of cells before its logarithm is taken."""
+
+CRUMBLR_WEIGHT_QUANTILE = 0.05
+"""A cell type's weights are divided by this quantile of them."""
+
+CRUMBLR_MAX_WEIGHT = 5.0
+"""And then capped at this."""

@@ -1,0 +1,202 @@
+"""camera, zenith and fry on a fitted contrast: which statistics and residuals each gives to its test."""
+
+import numpy as np
+import pandas as pd
+
+from cytepool.arrays import Flags, Floats
+from cytepool.errors import InputError
+from cytepool.stats.gene_sets.competitive import (
+    CompetitiveTests,
+    competitive_tests,
+    hill_z,
+    mean_correlations,
+    unit_rows,
+)
+from cytepool.stats.gene_sets.limma_effects import householder_effects, robustly_standardized
+from cytepool.stats.gene_sets.membership import Membership, Sets, among
+from cytepool.stats.gene_sets.rotation import RotationTests, rotation_tests
+from cytepool.stats.gene_sets.strata import compared_levels, error_stratum, groupings
+from cytepool.stats.linear_models.contrasts import LinearTests, linear_tests
+from cytepool.stats.linear_models.fits import LinearModelFit
+from cytepool.stats.moderation.moderated_tests import ModeratedTests, Tests, moderated_t_tests, require_tests
+from cytepool.stats.moderation.priors.squeezing import VariancePrior, squeeze_variances
+from cytepool.stats.numerics import constants
+
+
+def zenith_tests(
+    tests: Tests,
+    moderated: ModeratedTests,
+    sets: Sets,
+    *,
+    correlation: float | None = None,
+    ranks: bool = False,
+    like_r: bool = False,
+) -> CompetitiveTests:
+    """Compare each set's z-scores with the other features', as `zenith`.
+
+    The degrees of freedom are the contrast's, before moderation, averaged over the features. An estimated
+    correlation is that of the residuals, and applies to the noise alone. For a comparison between donors,
+    or other levels of a random term, those are the levels' residuals.
+
+    Args:
+        tests: The tests of one contrast, from `linear_tests` or `fixed_effect_tests`.
+        moderated: The same tests, moderated. A feature without one is left out.
+        sets: For each set, the positions of its features. Or a sparse matrix of sets by features.
+        correlation: The mean correlation within a set. By default, each set's is estimated.
+        ranks: Whether to use the rank sum test.
+        like_r: Whether, as in R, an estimated correlation is always the samples' and inflates the whole
+            variance of the z-scores, real effects included.
+
+    >>> from cytepool.stats import fit_linear_model, variance_prior
+    >>> values = np.random.default_rng(0).normal(size=(12, 200))
+    >>> values[6:, :20] += 2
+    >>> fit = fit_linear_model(values, np.c_[np.ones(12), np.arange(12) >= 6])
+    >>> tests = linear_tests(fit, "x2")
+    >>> moderated = moderated_t_tests(tests, variance_prior(fit))
+    >>> zenith_tests(tests, moderated, [range(20), range(20, 30)]).p_value < 0.001
+    array([ True, False])
+    """
+    tested, members = _tested_members(tests, moderated, sets)
+    z, df = moderated.z[tested, 0], float(tests.df[tested].mean())
+    if like_r and isinstance(tests, LinearTests):
+        z = moderated.t[tested, 0] if ranks else _hill_z(moderated)[tested]
+    if correlation is not None:
+        return competitive_tests(z, members, correlation, df=min(df, len(z) - 2), ranks=ranks)
+    fit, contrast = tests.fit, tests.contrasts[0]
+    has_blocks = isinstance(tests, LinearTests) and groupings(fit)
+    if has_blocks or (not like_r and compared_levels(fit, contrast)):
+        return _with_stratum(tests, z, tested, members, ranks, like_r)
+    estimated = _pearson_correlations(members, fit.residuals.T[tested], pairwise=like_r)
+    return competitive_tests(
+        z, members, estimated, df=min(df, len(z) - 2), ranks=ranks, noise_only=not like_r
+    )
+
+
+def camera_tests(
+    tests: Tests,
+    moderated: ModeratedTests,
+    sets: Sets,
+    *,
+    correlation: float | None = None,
+    ranks: bool = False,
+    like_r: bool = False,
+) -> CompetitiveTests:
+    """Compare each set's z-scores with the other features', as limma's `camera` (Wu and Smyth 2012).
+
+    It takes the arguments of `zenith_tests`, and differs in two things. A correlation is estimated from
+    weighted residuals, and one that is given is taken as known, so that it costs no degrees of freedom.
+    With `like_r`, a linear model has limma's own statistics and residual effects, if it has no blocks or
+    missing values.
+
+    >>> from cytepool.stats import fit_linear_model, variance_prior
+    >>> values = np.random.default_rng(0).normal(size=(12, 200))
+    >>> fit = fit_linear_model(values, np.c_[np.ones(12), np.arange(12) >= 6])
+    >>> tests = linear_tests(fit, "x2")
+    >>> camera_tests(tests, moderated_t_tests(tests, variance_prior(fit)), [range(20)]).df
+    10.0
+    """
+    tested, members = _tested_members(tests, moderated, sets)
+    fit = _limma_fit(tests) if like_r and not groupings(tests.fit) else None
+    if fit is None:
+        z = moderated.z[tested, 0]
+    else:
+        moderated = moderated_t_tests(linear_tests(fit, tests.contrasts), _limma_prior(fit, moderated))
+        z = (moderated.t[:, 0] if ranks else _hill_z(moderated))[tested]
+    if correlation is not None:
+        return competitive_tests(z, members, correlation, ranks=ranks)
+    if fit is None:
+        return _with_stratum(tests, z, tested, members, ranks, like_r)
+    residuals = householder_effects(fit, tests.contrasts[0])[tested, 1:]
+    df = residuals.shape[1]
+    variances = np.maximum(fit.residual_variance[tested], constants.CAMERA_VARIANCE_FLOOR)
+    estimated = mean_correlations(members, residuals / np.sqrt(df * variances)[:, None])
+    return competitive_tests(z, members, estimated, df=min(df, len(z) - 2), ranks=ranks)
+
+
+def fry_tests(
+    tests: Tests, moderated: ModeratedTests, sets: Sets, *, like_r: bool = False, n_threads: int | None = None
+) -> RotationTests:
+    """Test that no feature of a set changes, as limma's `fry` (Wu et al. 2010).
+
+    Each feature is scaled by a moderated variance that counts its estimate as one more residual. No
+    rotation changes that, so the test keeps its level, and the samples' order does not matter.
+
+    Args:
+        tests, moderated, sets: As for `zenith_tests`.
+        like_r: Whether a linear model without missing values has limma's residual effects, and its variance
+            that leaves out the largest of them.
+        n_threads: The most threads to use. By default, one for each core.
+
+    >>> from cytepool.stats import fit_linear_model, variance_prior
+    >>> values = np.random.default_rng(0).normal(size=(12, 200))
+    >>> values[6:, :20] += np.tile([-2, 2], 10)
+    >>> fit = fit_linear_model(values, np.c_[np.ones(12), np.arange(12) >= 6])
+    >>> tests = linear_tests(fit, "x2")
+    >>> result = fry_tests(tests, moderated_t_tests(tests, variance_prior(fit)), [range(20)])
+    >>> result.p_value < 0.05, result.p_mixed < 0.05
+    (array([False]), array([ True]))
+    """
+    tested, members = _tested_members(tests, moderated, sets)
+    fit = _limma_fit(tests) if like_r else None
+    if fit is not None:
+        effects = householder_effects(fit, tests.contrasts[0])
+        effects = robustly_standardized(effects, _limma_prior(fit, moderated))[tested]
+        return rotation_tests(members, effects, effects.shape[1] - 1, n_threads)
+    if isinstance(tests, LinearTests) and not tests.exact:
+        tests = linear_tests(tests.fit, tests.contrasts)
+        moderated = moderated_t_tests(tests, moderated.prior)
+    residuals, df = error_stratum(tests.fit, tests.contrasts[0])
+    t, df_total = moderated.t[tested], moderated.df_total[tested]
+    own_error = (tests.standard_error / moderated.standard_error)[tested]
+    effects = np.hstack([t, unit_rows(residuals[tested]) * (np.sqrt(df) * own_error)])
+    return rotation_tests(members, effects / np.sqrt(1 + (t**2 - 1) / (df_total + 1)), df, n_threads)
+
+
+def _tested_members(tests: Tests, moderated: ModeratedTests, sets: Sets) -> tuple[Flags, Membership]:
+    """The features that have a test, and the sets among them."""
+    require_tests(tests)
+    if not isinstance(moderated, ModeratedTests):
+        raise TypeError(f"moderated must be ModeratedTests, got {type(moderated).__name__}")
+    if moderated.t.shape != (len(tests.t), 1) or len(tests.contrasts) != 1:
+        raise InputError("tests and moderated must be those of one contrast, in the same features")
+    tested = np.isfinite(moderated.t[:, 0])
+    if tested.sum() < 3:
+        raise InputError(f"Sets need three or more features with a test, and there are {tested.sum()}")
+    return tested, among(sets, tested)
+
+
+def _with_stratum(
+    tests: Tests, z: Floats, tested: Flags, members: Membership, ranks: bool, like_r: bool
+) -> CompetitiveTests:
+    """The test with the correlations, and no more than the degrees of freedom, of the contrast's stratum."""
+    residuals, df = error_stratum(tests.fit, tests.contrasts[0])
+    estimated = mean_correlations(members, unit_rows(residuals[tested]))
+    least = min(df, float(tests.df[tested].mean()), len(z) - 2)
+    return competitive_tests(z, members, estimated, df=least, ranks=ranks, noise_only=not like_r)
+
+
+def _pearson_correlations(members: Membership, residuals: Floats, *, pairwise: bool) -> Floats:
+    """Each set's mean correlation. A missing residual is zero or, with `pairwise`, left out pair by pair."""
+    missing = np.isnan(residuals)
+    centred = np.nan_to_num(residuals - np.nanmean(residuals, axis=1, keepdims=True))
+    correlations = mean_correlations(members, unit_rows(centred))
+    for s in np.flatnonzero((members @ missing.any(axis=1) > 0) & pairwise & ~np.isnan(correlations)):
+        pairs = pd.DataFrame(residuals[members[[s]].indices].T).corr().to_numpy()
+        correlations[s] = np.nan_to_num(pairs[np.triu_indices(len(pairs), 1)]).mean()
+    return correlations
+
+
+def _hill_z(moderated: ModeratedTests) -> Floats:
+    return hill_z(moderated.t[:, 0], moderated.df_total[:, 0])
+
+
+def _limma_fit(tests: Tests) -> LinearModelFit | None:
+    """The fit, if limma's set tests can take it: a linear model in which no tested feature lacks a value."""
+    fit = tests.fit
+    is_complete = (fit.n_observed[fit.has_fit] == fit.design.n_samples).all()
+    return fit if isinstance(fit, LinearModelFit) and is_complete else None
+
+
+def _limma_prior(fit: LinearModelFit, moderated: ModeratedTests) -> VariancePrior:
+    """limma's set tests estimate a prior of their own, which is never robust. A trend carries over."""
+    return squeeze_variances(fit.residual_variance, fit.residual_df, covariate=moderated.prior.covariate)

@@ -1,0 +1,56 @@
+import gzip
+
+import pandas as pd
+import pytest
+
+from cytepool.errors import InputError
+from cytepool.files import read_gene_sets
+
+SETS = {"TGF-β, early": ["NA", "007", "MX1"], "b": ["MX1", "ISG15"]}
+PAIRS = pd.DataFrame(
+    [(name, gene) for name, genes in SETS.items() for gene in genes], columns=["set", "gene"]
+)
+GMT = "TGF-β, early\thttp://a\tNA\t007\tMX1\nb\t\tMX1\tISG15\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("sets.gmt", GMT),
+        ("sets.GMT.txt", "\ufeff# made by hand\r\n" + GMT.replace("\n", "\t\t\r\n\r\n")),
+        ("sets.gmt", GMT.replace("TGF-β, early", '"TGF-β, early"').replace("MX1", "MX1 \tMX1") * 2),
+        ("sets.csv", PAIRS.to_csv(index=False)),
+        ("sets.csv", PAIRS.to_csv()),
+        ("sets.tsv", PAIRS.to_csv(index=False, header=False, sep="\t")),
+        ("sets.csv", PAIRS[["gene", "set"]].to_csv(index=False, header=["Gene", "module"], sep=";")),
+        ("sets.csv", PAIRS.assign(weight=1).to_csv(index=False, header=["source", "target", "weight"])),
+        ("sets.tsv", "pathway\tgenes\nTGF-β, early\tNA, 007, MX1\nb\tMX1;ISG15\n"),
+    ],
+)
+def test_every_form_gives_the_same_sets(tmp_path, name, text):
+    (tmp_path / name).write_bytes(text.encode())
+    assert read_gene_sets(tmp_path / name) == SETS
+
+
+def test_compressed_files_and_workbooks(tmp_path):
+    (tmp_path / "sets.gmt.gz").write_bytes(gzip.compress(GMT.encode()))
+    PAIRS.to_excel(tmp_path / "sets.xlsx", index=False)
+    assert read_gene_sets(tmp_path / "sets.gmt.gz") == read_gene_sets(tmp_path / "sets.xlsx") == SETS
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("sets.gmt", "", "no set with a feature"),
+        ("sets.gmt", GMT.replace("\t", ","), "line 1 is not .* with tabs"),
+        ("sets.gmt", GMT.replace("b\t\t", 'b\t"open\t'), "line 2 .* quote"),
+        ("sets.gmt", GMT + "b\tna\tCD4\n", "line 3 gives other features to the set 'b'"),
+        ("sets.txt", "a\tna\tx\ty\nb\tna\tz\tw\n", "name the file .gmt"),
+        ("sets.csv", "set,gene\na,x\n,y\n", "line 3 has the feature 'y' but no set"),
+        ("sets.csv", "source,target,weight\na,x,1\na,y,-1\n", "line 3 has a negative weight"),
+    ],
+)
+def test_bad_files_are_refused_with_the_cause(tmp_path, name, text, message):
+    (tmp_path / name).write_bytes(text.encode())
+    with pytest.raises(InputError, match=f"Cannot read .*{name}: .*{message}"):
+        read_gene_sets(tmp_path / name)

@@ -1,18 +1,49 @@
 """Run a computation over blocks of features, on several threads."""
 
+import math
 import os
+import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache
+from itertools import product
 from numbers import Integral
+from pathlib import Path
 
 from cytepool import progress
 from cytepool.errors import InputError
 
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS", "SLURM_CPUS_PER_TASK")
+_CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+
+
+@cache
+def _cpu_quotas(root: Path, membership: Path) -> list[int]:
+    """The CPU quotas, in cores, of this process's control groups and those above them, in either version."""
+    folders = [root, root / "cpu"]
+    with suppress(OSError):
+        for controllers, group in re.findall(
+            r"^\d+:(|.*\bcpu\b.*?):/(.*)", membership.read_text(), re.MULTILINE
+        ):
+            folders += [
+                root / ("cpu" if controllers else "") / each for each in (group, *Path(group).parents)
+            ]
+    quotas = []
+    for folder, names in product(folders, (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"])):
+        with suppress(OSError, ValueError):  # Without a quota, there is no file, or it says "max" or -1.
+            quota, period = map(int, " ".join((folder / name).read_text() for name in names).split())
+            quotas.append(math.ceil(quota / period))
+    return [quota for quota in quotas if quota > 0]
+
 
 def thread_count(n_threads: int | None) -> int:
-    """The threads to use: `n_threads`, or for None every core that this process may run on."""
+    """The threads to use: `n_threads`, or for None the least that the machine and the environment allow."""
     if n_threads is None:
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        settings = (os.environ.get(name, "").split(",")[0].strip() for name in _THREAD_VARIABLES)
+        asked = (int(text) for text in settings if text.isdecimal() and int(text) > 0)
+        return min([cores, *asked, *_cpu_quotas(_CGROUPS, _OWN_CGROUPS)])
     if isinstance(n_threads, bool) or not isinstance(n_threads, Integral):
         raise TypeError(f"n_threads must be an integer or None, got {n_threads!r}")
     if n_threads < 1:

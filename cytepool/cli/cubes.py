@@ -44,7 +44,7 @@ def pseudobulk(
     quiet: Quiet = False,
 ) -> None:
     """Sum single cells by sample and cell type, into a cube."""
-    from cytepool.cube.storage import write_h5ad
+    from cytepool.files import write_h5ad
 
     options: dict[str, Any] = {"sample": sample, "cell_type": cell_type, "layer": layer}
     with working(quiet=quiet):
@@ -58,7 +58,7 @@ def pseudobulk(
         print_table(cube.stack().to_df().T.rename_axis("feature"))
         return
     target = out if out.suffix == ".h5ad" else out / "cube.h5ad"
-    write_h5ad(cube.stack() if stack else cube.to_anndata(), target, cells)
+    write_h5ad(cube.stack() if stack else cube.to_anndata(), target, inputs=[cells])
     if not quiet:
         say(f"Wrote {target}")
 

@@ -2,12 +2,16 @@
 
 from cytepool.files.expression import Expression, split_table
 from cytepool.files.gene_sets import read_gene_sets
+from cytepool.files.h5ad import write_h5ad
+from cytepool.files.labels import MISSING, tidy_labels
 from cytepool.files.matching import match_samples
 from cytepool.files.readers import read_data, read_samples, read_table
+from cytepool.files.saving import atomic_path, require_writable, write_files
 from cytepool.files.workbook_writer import sheet_names, write_workbook
-from cytepool.files.writers import atomic_path, write_table
+from cytepool.files.writers import write_table
 
 __all__ = [
+    "MISSING",
     "Expression",
     "atomic_path",
     "match_samples",
@@ -15,8 +19,12 @@ __all__ = [
     "read_gene_sets",
     "read_samples",
     "read_table",
+    "require_writable",
     "sheet_names",
     "split_table",
+    "tidy_labels",
+    "write_files",
+    "write_h5ad",
     "write_table",
     "write_workbook",
 ]

@@ -21,8 +21,8 @@ from cytepool.files.cells import (
 )
 from cytepool.files.expression import is_annotation, is_feature_identifier, is_gene_measure
 from cytepool.files.grids import Grid, Row
+from cytepool.files.labels import unguarded
 from cytepool.files.matching import identifier_position
-from cytepool.files.writers import unguarded
 from cytepool.messages import quoted
 
 _CELLS_PER_BLOCK = 5_000

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from cytepool.errors import InputError, LimitError
-from cytepool.files.writers import atomic_path
+from cytepool.files.saving import atomic_path
 from cytepool.formula import level_label
 from cytepool.messages import quoted
 

@@ -1,77 +1,39 @@
-"""Write files whole or not at all, and tables that are safe to open in a spreadsheet."""
+"""Write a table in the format that its name asks for, so that it reads back the same."""
 
 import os
 import re
-import secrets
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import nullcontext
 from pathlib import Path
-from typing import TextIO
+from typing import BinaryIO, TextIO
 
 import numpy as np
 import pandas as pd
 
 from cytepool.errors import InputError
+from cytepool.files.formats import COMPRESSIONS, FOREIGN, R_SUFFIXES, WORKBOOKS, table_suffix
+from cytepool.files.labels import guarded
+from cytepool.files.saving import AnyPath, Content, write_files
+from cytepool.files.workbook_writer import write_workbook
 from cytepool.formula import level_label
-from cytepool.formula.spelling import is_number
 
 _CELLS_PER_BLOCK = 200_000
-_FORMULA_START = re.compile(r"\s*[-+=@\uff0b\uff0d\uff1d\uff20]|[\t\r]")
-_NEEDS_QUOTES = re.compile(r'["\t\n\r]')
-_NEEDS_CARE = re.compile(f"^(?:{_FORMULA_START.pattern})|{_NEEDS_QUOTES.pattern}")
-
-
-@contextmanager
-def atomic_path(
-    path: str | os.PathLike[str], *, inputs: Iterable[str | os.PathLike[str]] = ()
-) -> Iterator[Path]:
-    """Give a temporary path with the same suffix, which replaces `path` if the block ends without error.
-
-    Missing folders are made. A `path` that is one of `inputs`, under any name, is refused.
-
-    >>> import tempfile
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     with atomic_path(Path(folder, "note.txt")) as temporary:
-    ...         _ = temporary.write_text("whole")
-    ...     os.listdir(folder)
-    ['note.txt']
-    """
-    target = Path(os.path.realpath(path))
-    temporary = target.parent / f".partial-{secrets.token_hex(8)}{target.suffix}"
-    try:
-        _require_replaceable(target, map(Path, inputs))
-        target.parent.mkdir(parents=True, exist_ok=True)
-        yield temporary
-        with temporary.open("rb+") as file:
-            os.fsync(file.fileno())
-        temporary.replace(target)
-    except OSError as error:
-        raise InputError(f"Cannot write {target}: {error.strerror or error}") from error
-    finally:
-        with suppress(OSError):
-            temporary.unlink()
-
-
-def _require_replaceable(target: Path, inputs: Iterable[Path]) -> None:
-    if not target.exists():
-        return
-    if not target.is_file():
-        raise InputError(f"Cannot write {target}: it exists and is not an ordinary file")
-    for source in inputs:
-        if source.exists() and (source.samefile(target) or target.is_relative_to(source.resolve())):
-            raise InputError(f"Writing {target} would replace the input {source}. Choose another place")
 
 
 def write_table(
-    frame: pd.DataFrame,
-    destination: str | os.PathLike[str] | TextIO,
-    *,
-    inputs: Iterable[str | os.PathLike[str]] = (),
+    frame: pd.DataFrame, destination: AnyPath | TextIO, *, inputs: Iterable[AnyPath] = ()
 ) -> None:
-    """Write tab-separated values to a stream, or to a path by `atomic_path`.
+    """Write a table to a stream, or to a path by `write_files`.
 
-    Numbers keep every digit, and missing values are NA. The index comes first, unless it only numbers
-    the rows. Text that a spreadsheet would run as a formula gets an apostrophe in front.
+    Numbers keep every digit, and missing values are NA. The index comes first, unless it only numbers the
+    rows. In a text file, text that a spreadsheet would run as a formula gets an apostrophe in front, which
+    the readers take off.
+
+    Args:
+        frame: The table.
+        destination: A name that ends in .xlsx gives a workbook, .csv gives comma-separated values, and others
+            give tab-separated ones. A further .gz, .bz2 or .xz compresses them.
+        inputs: Files that must not be replaced.
 
     >>> import io
     >>> stream = io.StringIO()
@@ -79,54 +41,61 @@ def write_table(
     >>> stream.getvalue().split()
     ['gene', 't', "'=A1", '-1.5']
     """
-    if isinstance(destination, str | os.PathLike):
-        with (
-            atomic_path(destination, inputs=inputs) as path,
-            path.open("w", encoding="utf-8", newline="") as file,
-        ):
-            write_table(frame, file)
-        return
-    is_numbered = isinstance(frame.index, pd.RangeIndex) and frame.index.name is None
-    levels = range(0 if is_numbered else frame.index.nlevels)
-    names = ["" if frame.index.names[level] is None else frame.index.names[level] for level in levels]
-    destination.write("\t".join(_safe(str(name)) for name in [*names, *frame.columns]) + "\n")
+    if not isinstance(destination, str | os.PathLike):
+        destination.writelines(_text(frame, "\t"))
+    elif (path := Path(destination)).suffix.lower() == ".xlsx":
+        write_workbook({"Table": _with_index_as_columns(frame)}, path, inputs=inputs)
+    else:
+        write_files({path: table_content(frame, path)}, inputs=inputs)
+
+
+def table_content(frame: pd.DataFrame, path: Path) -> Content:
+    """What `write_table` puts in a text file, for `write_files` to write among other files."""
+    suffix, compress = table_suffix(path), COMPRESSIONS.get(path.suffix.lower())
+    if suffix in (*WORKBOOKS, *R_SUFFIXES, *FOREIGN, ".h5ad"):
+        raise InputError(f"Cannot write a table as {path.name}: end its name in .tsv, .csv or .xlsx")
+    blocks = (text.encode() for text in _text(frame, "," if suffix == ".csv" else "\t"))
+
+    def write(file: BinaryIO) -> None:
+        with compress.open(file, "wb") if compress else nullcontext(file) as stream:
+            stream.writelines(blocks)
+
+    return write
+
+
+def _with_index_as_columns(frame: pd.DataFrame) -> pd.DataFrame:
+    """The table as it is written: its index comes first, unless that only numbers the rows."""
+    if isinstance(frame.index, pd.RangeIndex) and frame.index.name is None:
+        return frame
+    labels = frame.index.to_frame(index=False)
+    labels.columns = ["" if name is None else name for name in frame.index.names]
+    return pd.concat([labels, frame.reset_index(drop=True)], axis=1)
+
+
+def _text(frame: pd.DataFrame, separator: str) -> Iterator[str]:
+    needs_quotes = re.compile(f'["\n\r\t{separator}]|^#')
+
+    def spell(text: str) -> str:
+        text = guarded(text)
+        return '"' + text.replace('"', '""') + '"' if needs_quotes.search(text) else text
+
+    def cells(column: pd.Series | pd.Index) -> list[str]:
+        if column.dtype.kind in "iuf":
+            texts = list(map(repr, column.tolist()))
+        else:
+            codes, labels = pd.factorize(np.array([level_label(each) for each in column.tolist()], object))
+            texts = np.array(list(map(spell, labels)), object)[codes].tolist()
+        for position in np.flatnonzero(pd.isna(column)):
+            texts[position] = "NA"
+        return texts
+
+    frame = _with_index_as_columns(frame)
+    yield separator.join(spell(str(name)) for name in frame.columns) + "\n"
     step = max(1, _CELLS_PER_BLOCK // max(1, frame.shape[1]))
+    is_real = (frame.dtypes == np.float64).to_numpy()
     for start in range(0, len(frame), step):
         block = frame.iloc[start : start + step]
-        columns = [_cells(block.index.get_level_values(level)) for level in levels]
-        columns += _column_cells(block)
-        destination.write("".join(["\t".join(cells) + "\n" for cells in zip(*columns, strict=True)]))
-
-
-def _column_cells(block: pd.DataFrame) -> list[list[str]]:
-    if all(dtype == np.float64 for dtype in block.dtypes):  # A wide matrix is slow to take apart.
-        cells = _cells(pd.Series(block.to_numpy().ravel(order="F")))
-        return [cells[start : start + len(block)] for start in range(0, len(cells), len(block))]
-    return [_cells(column) for _, column in block.items()]
-
-
-def _cells(column: pd.Series | pd.Index) -> list[str]:
-    values = column.tolist()
-    if column.dtype.kind in "iuf":
-        cells = list(map(repr, values))
-    else:
-        labels = (value if type(value) is str else level_label(value) for value in values)
-        cells = [_safe(label) if _NEEDS_CARE.search(label) else label for label in labels]
-    for position in np.flatnonzero(pd.isna(column)):
-        cells[position] = "NA"
-    return cells
-
-
-def unguarded(text: str) -> str:
-    """`text` without the apostrophe that `write_table` put in front of it."""
-    return text[1:] if text.startswith("'") and _looks_like_formula(text[1:]) else text
-
-
-def _looks_like_formula(text: str) -> bool:
-    return bool(_FORMULA_START.match(text)) and text not in ("+", "-") and not is_number(text)
-
-
-def _safe(text: str) -> str:
-    if _looks_like_formula(text):
-        text = "'" + text
-    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+        reals = cells(pd.Index(block.loc[:, is_real].to_numpy().ravel(order="F")))  # Wide tables part slowly.
+        pieces = (reals[first : first + len(block)] for first in range(0, len(reals), len(block)))
+        columns = [next(pieces) if real else cells(block.iloc[:, i]) for i, real in enumerate(is_real)]
+        yield "".join([separator.join(row) + "\n" for row in zip(*columns, strict=True)])

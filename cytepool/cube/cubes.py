@@ -10,9 +10,11 @@ import numpy as np
 import pandas as pd
 
 from cytepool.arrays import Flags, Frozen, Integers
+from cytepool.cube.joining import joined_profiles
 from cytepool.cube.profiles import N_CELLS, from_profiles
-from cytepool.cube.storage import record, write_h5ad
+from cytepool.cube.storage import record
 from cytepool.errors import InputError
+from cytepool.files import write_h5ad
 from cytepool.messages import listing, quoted, suggestion
 
 if TYPE_CHECKING:
@@ -34,8 +36,8 @@ class Cube(Frozen):
         sample_column: The column of `profiles` that names the sample.
         cell_type_column: The column that names the cell type.
         unlabelled_cells: How many cells were left out for lack of a sample or a cell type.
-        averaged_columns: The numeric columns that vary within a profile, and hold its cells' mean.
-        lost_columns: The other columns that vary within a profile. They are not kept.
+        averaged_columns: The measurements that vary within a profile, and hold its cells' mean.
+        lost_columns: The labels, in words or numbers, that vary within a profile. They are not kept.
         source: The file that the cube was made from, which `save` will not replace.
 
     >>> import anndata, cytepool
@@ -122,6 +124,26 @@ class Cube(Frozen):
         used = {name: profiles[name].cat.remove_unused_categories() for name in self._labels}
         return replace(self, counts=self.counts[chosen], profiles=profiles.assign(**used))
 
+    def join(self, table: pd.DataFrame, on: str | None = None) -> Self:
+        """The cube with the columns of a table of donors or samples added to `profiles`.
+
+        A donor or sample without a row is an error, and so is a value that contradicts the cube's. Further
+        rows are fine. The cell types and `n_cells` stay the cube's.
+
+        Args:
+            table: A row for each donor or sample, which is named in the column `on` or else in the index.
+            on: The column of `profiles` to match. By default, the one whose values name the table's rows.
+
+        >>> import cytepool
+        >>> from cytepool.cube.simulation import simulate_cells
+        >>> cube = cytepool.pseudobulk(simulate_cells(n_donors=2), sample="sample", cell_type="cell_type")
+        >>> donors = pd.DataFrame({"donor": ["donor2", "donor1"], "bmi": [31, 24]})
+        >>> cube.join(donors, on="donor").profiles["bmi"].tolist()[:4]
+        [24, 24, 31, 31]
+        """
+        own = [self.sample_column, self.cell_type_column, N_CELLS]
+        return replace(self, profiles=joined_profiles(self.profiles, table, on, own, self.lost_columns))
+
     def stack(self) -> "AnnData":
         """All profiles as the samples of one study, in which cell type can be a term of the model."""
         from anndata import AnnData
@@ -159,7 +181,10 @@ class Cube(Frozen):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the cube as an ordinary .h5ad file, which appears whole or not at all."""
-        write_h5ad(self.to_anndata(), path, self.source)
+        from anndata import AnnData
+
+        data = AnnData(self.counts, self.profiles.copy(), self.features.copy(), record(vars(self)))
+        write_h5ad(data, path, inputs=[self.source] if self.source else [])
 
     @staticmethod
     def load(path: str | PathLike[str]) -> "Cube":

@@ -1,7 +1,8 @@
-"""Which profile each cell belongs to, and what the cells' columns say about each profile."""
+"""Which profile each cell belongs to."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pandas as pd
 from cytepool.arrays import Flags, Integers
 from cytepool.cube.sources import Cells
 from cytepool.errors import InputError
+from cytepool.files import MISSING
 from cytepool.formula import level_label, sorted_levels
 from cytepool.messages import listing, quoted
 
@@ -32,14 +34,18 @@ class Grouping:
         return np.bincount(self.groups, values, len(self.labels) + 1)[:-1]
 
 
-def group_cells(cells: Cells, sample: str | list[str], cell_type: str) -> Grouping:
+def group_cells(cells: Cells, sample: str | list[str], cell_type: str | None) -> Grouping:
     """The profiles that have cells, by cell type and then by sample."""
     names = sample if isinstance(sample, list) else [sample]
     if not names or cell_type in names:
         raise InputError("sample must name at least one column, and not the one that cell_type names")
-    samples, types = _labels(cells.column(names[0])), _labels(cells.column(cell_type))
-    for name in names[1:]:
-        samples = _joined(samples, _labels(cells.column(name)))
+    missing = MISSING if cells.record is None else {""}  # A saved cube's labels stand as they are.
+    samples = reduce(_joined, (_labels(cells.column(name), missing) for name in names))
+    if cell_type is None:
+        cell_type = "cell_type" if "cell_type" not in cells.columns else "all_cells"
+        types = pd.Categorical.from_codes(np.zeros(len(samples), np.int8), ["all"])
+    else:
+        types = _labels(cells.column(cell_type), missing)
     groups, members = _pairs(types, samples)
     if not len(members):
         raise InputError(f"No cell has a value in each of {listing([*names, cell_type])}")
@@ -48,12 +54,12 @@ def group_cells(cells: Cells, sample: str | list[str], cell_type: str) -> Groupi
     return Grouping(groups, labels.set_axis(_profile_names(labels)), members)
 
 
-def _labels(column: pd.Series) -> pd.Categorical:
-    """Text labels in R's order. An empty one is missing."""
+def _labels(column: pd.Series, missing: Collection[str]) -> pd.Categorical:
+    """Text labels in R's order."""
     codes, distinct = pd.factorize(column)
     names = pd.Index([level_label(value) for value in distinct], dtype=object)
     levels = pd.Index([level_label(value) for value in sorted_levels(distinct)], dtype=object).unique()
-    levels = levels[levels.str.strip() != ""]
+    levels = levels[~levels.str.strip().isin(missing)]
     return pd.Categorical.from_codes(np.append(levels.get_indexer(names), -1)[codes], levels)
 
 
@@ -83,39 +89,3 @@ def _profile_names(labels: pd.DataFrame) -> pd.Index:
     names = [f"{sample}_{cell_type}" for sample, cell_type in labels.itertuples(index=False)]
     is_unique = len(set(names)) == len(names)
     return pd.Index(names if is_unique else [f"{name}_{row}" for row, name in enumerate(names)])
-
-
-def profile_columns(
-    cells: Cells, grouping: Grouping, names: Sequence[str]
-) -> tuple[pd.DataFrame, tuple[str, ...], tuple[str, ...]]:
-    """The columns by profile, then the names of those that were averaged and of those that were lost."""
-    columns, averaged, lost = {}, [], []
-    for name in names:
-        column = cells.column(name)
-        if _is_constant(column, grouping):
-            columns[name] = column.iloc[grouping.members].set_axis(grouping.labels.index)
-        elif column.dtype.kind in "iuf" or pd.api.types.infer_dtype(column) in ("integer", "floating"):
-            columns[name] = _means(column.to_numpy(dtype=np.float64, na_value=np.nan), grouping)
-            averaged.append(name)
-        else:
-            lost.append(name)
-    return pd.DataFrame(columns, index=grouping.labels.index), tuple(averaged), tuple(lost)
-
-
-def _is_constant(column: pd.Series, grouping: Grouping) -> bool:
-    """Whether the cells of each profile agree. Missing is a value like any other."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        values = column.cat.codes.to_numpy()
-    elif isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
-        values = column.to_numpy()
-    else:
-        values = pd.factorize(column)[0]
-    expected = values[grouping.members].take(grouping.groups, mode="clip")
-    agrees = (values == expected) | ((values != values) & (expected != expected))
-    return bool((agrees | (grouping.groups == len(grouping.members))).all())
-
-
-def _means(values: np.ndarray, grouping: Grouping) -> np.ndarray:
-    observed = ~np.isnan(values)
-    with np.errstate(invalid="ignore"):
-        return grouping.total(np.where(observed, values, 0)) / grouping.total(observed)

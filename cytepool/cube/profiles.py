@@ -1,11 +1,13 @@
 """The fields of a cube: from single cells, or from profiles that are summed already."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from cytepool.arrays import Flags, Integers
-from cytepool.cube.grouping import Grouping, group_cells, profile_columns
+from cytepool.cube.columns import profile_columns
+from cytepool.cube.grouping import Grouping, group_cells
 from cytepool.cube.sources import Cells, layer_title, open_cells
 from cytepool.cube.storage import recorded_fields
 from cytepool.errors import InputError
@@ -21,7 +23,12 @@ Fields = dict[str, Any]
 
 
 def from_cells(
-    cells: Any, sample: str | list[str], cell_type: str, layer: str | None, n_threads: int
+    cells: Any,
+    sample: str | list[str],
+    cell_type: str | None,
+    layer: str | None,
+    average: list[str],
+    n_threads: int,
 ) -> Fields:
     """See `pseudobulk`."""
     with open_cells(cells) as source:
@@ -29,10 +36,13 @@ def from_cells(
             raise InputError(
                 "This is a cube already, not single cells: analyse it as it is, or use Cube.load"
             )
+        for name in average:
+            if source.column(name).dtype.kind not in "biuf":
+                raise InputError(f"The column {quoted(name)} cannot be averaged: it does not hold numbers")
         grouping = group_cells(source, sample, cell_type)
         if grouping.total().max() == 1 and not set(_CELL_NUMBER_COLUMNS).isdisjoint(source.columns):
             raise InputError("These rows are summed already: use Cube.from_anndata (--summed)")
-        fields = _summed(source, grouping, layer, n_threads)
+        fields = _summed(source, grouping, layer, n_threads, average)
     fields["profiles"][N_CELLS] = grouping.total()
     fields["averaged_columns"] = tuple(name for name in fields["averaged_columns"] if name != N_CELLS)
     return fields
@@ -46,7 +56,7 @@ def from_profiles(
         recorded = {} if source.record is None else recorded_fields(source.record)
         sample = sample or recorded.get("sample_column")
         cell_type = cell_type or recorded.get("cell_type_column")
-        if sample is None or cell_type is None:
+        if sample is None:
             raise InputError(
                 "This is not a saved cube. For single cells, name the columns of sample and cell type "
                 "(pseudobulk, or --sample and --cell-type). For summed profiles, give them to "
@@ -69,11 +79,13 @@ def from_profiles(
     return fields | recorded | labels, present
 
 
-def _summed(source: Cells, grouping: Grouping, layer: str | None, n_threads: int) -> Fields:
+def _summed(
+    source: Cells, grouping: Grouping, layer: str | None, n_threads: int, average: Sequence[str] = ()
+) -> Fields:
     sample, cell_type = grouping.labels.columns
     others = [name for name in source.columns if name not in (sample, cell_type)]
     counts = _counts(source, grouping, layer, n_threads)
-    columns, averaged, lost = profile_columns(source, grouping, others)
+    columns, averaged, lost = profile_columns(source, grouping, others, average)
     return {
         "counts": counts,
         "profiles": grouping.labels.join(columns),

@@ -118,3 +118,17 @@ def test_selecting(cube):
         cube.select([0, 1, 2, 3, 4])
     with pytest.raises(ValueError, match="read-only"):
         cube.counts[0, 0] = 1
+
+
+def test_a_full_disk_is_an_error_and_leaves_the_earlier_cube(cube, tmp_path):
+    resource = pytest.importorskip("resource")
+    cube.save(path := tmp_path / "cube.h5ad")
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (path.stat().st_size // 2, usual[1]))
+    try:
+        with pytest.raises(InputError, match="File too large"):
+            cube.save(path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert list(tmp_path.iterdir()) == [path]
+    assert_same_cube(Cube.load(path), cube)

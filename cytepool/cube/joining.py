@@ -1,0 +1,138 @@
+"""Add a table of donors or samples to a cube's profiles."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from cytepool.arrays import Flags, Integers
+from cytepool.errors import InputError
+from cytepool.files.labels import tidy_labels
+from cytepool.files.matching import find_samples
+from cytepool.formula import level_label
+from cytepool.messages import listing, near_matches, quoted, suggestion
+
+
+def joined_profiles(
+    profiles: pd.DataFrame, table: pd.DataFrame, on: str | None, own: Sequence[str], lost: Sequence[str]
+) -> pd.DataFrame:
+    """See `Cube.join`. `own` are the columns that a table cannot change, and the first names the samples."""
+    if not isinstance(table, pd.DataFrame):
+        raise TypeError(f"The table must be a pandas DataFrame, got {type(table).__name__}")
+    table = table.rename(columns=str)
+    if not table.columns.is_unique:
+        raise InputError(f"The table has {listing(table.columns[table.columns.duplicated()])} more than once")
+    on, keys = _keys(profiles, table, on, own)
+    rows = _rows(profiles[on], keys)
+    first_rows = _rows(keys.where(keys.isin(keys.iloc[rows[rows >= 0]])), keys)
+    added = {}
+    for name in table.columns.difference([on, *own[1:]], sort=False):
+        if name in lost:
+            raise InputError(
+                f"The table has one {quoted(name)} for each {quoted(on)}, but the cells of one profile "
+                "differ in it. Drop or rename that column, or add it to sample= in pseudobulk"
+            )
+        column = tidy_labels(table[name])
+        if (clashes := (first_rows >= 0) & ~_agree(column, _taken(column, first_rows))).any():
+            raise InputError(f"The table's rows for {quoted(keys[clashes].iloc[0])} differ in {quoted(name)}")
+        given = _taken(column, rows).set_axis(profiles.index)
+        added[name] = _merged(profiles[name], given, profiles[on]) if name in profiles else given
+    kept = {name: column for name, column in added.items() if name not in own}
+    return pd.DataFrame({**dict(profiles.items()), **kept})
+
+
+def _texts(values: pd.Series | pd.Index) -> pd.Series:
+    return pd.Series(values.astype(object)).map(level_label, na_action="ignore").reset_index(drop=True)
+
+
+def _keys(
+    profiles: pd.DataFrame, table: pd.DataFrame, on: str | None, own: Sequence[str]
+) -> tuple[str, pd.Series]:
+    """The column of the profiles to match, and its value for each row of the table."""
+    index = table.index
+    is_named = not isinstance(index, pd.RangeIndex) or index.name is not None
+
+    def in_index(name: str) -> bool:
+        return is_named and bool(
+            (find_samples(_texts(profiles[name]).dropna().unique(), _texts(index)) >= 0).any()
+        )
+
+    if on is None:
+        shared = [name for name in table.columns if name in profiles and name not in own]
+        options = (
+            [name for name in [index.name] if name in profiles and name not in own[1:] and in_index(name)]
+            or [name for name in own[:1] if name in table or in_index(name)]
+            or [name for name in profiles.columns.difference(own) if in_index(name)]
+            or [name for name in shared if table[name].is_unique]
+        )
+        if len(options) != 1:
+            found = (
+                f"could be matched by {listing(options)}"
+                if options
+                else f"are not the samples ({listing(profiles[own[0]], 3)})"
+            )
+            raise InputError(
+                f"The table's rows ({listing(index, 3)}) {found}. "
+                "Name the column to match: cube.join(table, on=...), or --sample-column"
+            )
+        on = options[0]
+    elif on not in profiles:
+        raise InputError(
+            f"The cube has no column {quoted(on)}.{suggestion(on, profiles.columns)} "
+            f"Its columns are {listing(profiles.columns, 20)}"
+        )
+    if on not in table and not is_named:
+        raise InputError(f"The table has no column {quoted(on)} and no index.{suggestion(on, table.columns)}")
+    return on, _texts(table.get(on, index))
+
+
+def _rows(labels: pd.Series, keys: pd.Series) -> Integers:
+    """The first row that has each label as its key, or -1 for a missing label."""
+    codes, wanted = pd.factorize(_texts(labels))
+    distinct = keys.dropna().drop_duplicates()
+    found = find_samples(wanted, distinct)
+    if (found < 0).any():
+        absent, unused = wanted[found < 0], distinct.drop(distinct.index[found[found >= 0]])
+        others = near_matches(absent[0], unused) or unused
+        raise InputError(
+            f"The table has no row for the {labels.name} {listing(absent)}."
+            + (f" Its rows that match nothing include {listing(others)}" if len(others) else "")
+        )
+    return np.append(distinct.index[found], -1)[codes]
+
+
+def _taken(column: pd.Series, rows: Integers) -> pd.Series:
+    return column.reset_index(drop=True).reindex(rows)
+
+
+def _agree(first: pd.Series, second: pd.Series) -> Flags:
+    """Where two columns have the same text, the same number in single precision, or both nothing."""
+    agrees = _texts(first).fillna("").to_numpy(object) == _texts(second).fillna("").to_numpy(object)
+    if first.dtype.kind == "f" or second.dtype.kind == "f":
+        numbers = (
+            pd.to_numeric(_texts(each), errors="coerce").to_numpy(np.float32) for each in (first, second)
+        )
+        agrees |= np.equal(*numbers)
+    return agrees
+
+
+def _merged(ours: pd.Series, given: pd.Series, keys: pd.Series) -> pd.Series:
+    """A column that both have. Each fills the other's gaps, and the table's order of levels comes first."""
+    ours = tidy_labels(ours)
+    clashes = np.flatnonzero(ours.notna() & given.notna() & ~_agree(ours, given))
+    if len(clashes):
+        key, mine, theirs = (quoted(each.iloc[clashes[0]]) for each in (keys, ours, given))
+        raise InputError(
+            f"The table contradicts the cube: the {keys.name} {key} has the {ours.name} {theirs} in the "
+            f"table and {mine} in the cube. Correct it, or drop or rename that column of the table"
+        )
+    first, second = (given, ours) if isinstance(given.dtype, pd.CategoricalDtype) else (ours, given)
+    if not (gaps := first.isna() & second.notna()).any():
+        return first
+    merged = pd.Series(
+        np.where(gaps, second.astype(object), first.astype(object)), ours.index
+    ).infer_objects()
+    if not isinstance(first.dtype, pd.CategoricalDtype):
+        return merged
+    levels = first.cat.categories.union(pd.Index(merged.dropna().unique()), sort=False)
+    return merged.astype(pd.CategoricalDtype(levels, first.cat.ordered))

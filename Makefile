@@ -43,10 +43,10 @@ $(VENV)/.base: pyproject.toml
 	$(INSTALL) --editable .
 	touch $@
 
-# rpy2 cannot be installed without R, and from 3.6 on it needs R 4.4.
+# rpy2 cannot be installed without R, and its latest version needs R 4.5.
 $(VENV)/.r: $(VENV)/.test
 	@command -v Rscript >/dev/null || { echo "R is needed: put its Rscript on the PATH." >&2; exit 1; }
-	RPY2_CFFI_MODE=ABI $(INSTALL) "$$(Rscript -e 'cat(if (getRversion() < "4.4") "rpy2==3.5.17" else "rpy2")')"
+	RPY2_CFFI_MODE=ABI $(INSTALL) "$$(Rscript -e 'cat(if (getRversion() < "4.5") "rpy2==3.5.17" else "rpy2")')"
 	touch $@
 
 $(VENV)/.test $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: $(VENV)/.base

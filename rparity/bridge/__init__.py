@@ -1,6 +1,6 @@
-"""Calls into whichever R the user has, through rpy2. R starts on first use."""
+"""Calls into whichever R the user has, through rpy2 in a child process. R starts on first use."""
 
-from rparity.bridge.errors import BridgeError, MissingPackage, MissingR, RError
+from rparity.bridge.errors import BridgeError, MissingPackage, MissingR, RCrashed, RError
 from rparity.bridge.session import PACKAGES, PINNED, Answer, call, installed, require
 from rparity.bridge.values import Matrix
 
@@ -12,6 +12,7 @@ __all__ = [
     "Matrix",
     "MissingPackage",
     "MissingR",
+    "RCrashed",
     "RError",
     "call",
     "installed",

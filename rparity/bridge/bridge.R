@@ -1,10 +1,8 @@
-# R's half of the bridge: building arguments from plain vectors, and calling with conditions caught.
+# R's half of the bridge: setting up the session, and calling with conditions caught.
 
 start_session <- function() {
   # Text sorts as in the usual interactive session, whatever locale this process was started in.
   if (capabilities("ICU")) icuSetCollate(locale = "en_US") else Sys.setlocale("LC_COLLATE", "en_US.UTF-8")
-  # A user's profile may have chosen other codings.
-  options(contrasts = c("contr.treatment", "contr.poly"), na.action = "na.omit")
   library(splines)
 }
 
@@ -20,23 +18,13 @@ need <- function(...) {
     }
     suppressWarnings(suppressMessages(loadNamespace(package)))
   }
-  if (any(c(...) %in% c("lme4", "lmerTest", "variancePartition"))) {
+  if (any(c(...) %in% c("lme4", "lmerTest", "variancePartition", "dreamlet", "zenith", "crumblr"))) {
     # These warn once a session that they have moved, and variancePartition takes any warning for a failure.
     suppressWarnings(list(lme4::findbars(~ (1 | g)), lme4::nobars(~ (1 | g)), lme4::subbars(~ (1 | g))))
   }
 }
 
-formula_from_text <- function(text) as.formula(text, env = new.env(parent = globalenv()))
-
-labelled_matrix <- function(values, rows, columns) `dimnames<-`(values, list(rows, columns))
-
-labelled_table <- function(columns, rows) structure(columns, class = "data.frame", row.names = rows)
-
-coded_factor <- function(codes, levels, ordered) {
-  factor(codes, levels = seq_along(levels) - 1, labels = levels, ordered = ordered)
-}
-
-with_gaps <- function(values, present) values[ifelse(present, cumsum(present), NA_integer_)]
+formula_from_text <- function(text) as.formula(unclass(text), env = new.env(parent = globalenv()))
 
 # A result as nested lists of bare vectors and arrays.
 plain <- function(x) {
@@ -47,7 +35,7 @@ plain <- function(x) {
   }
   if (is.factor(x)) return(as.character(x))
   if (inherits(x, "Matrix")) x <- as.matrix(x)
-  if (!is.atomic(x)) return(class(x)[1])
+  if (!is.atomic(x) || is.complex(x) || is.raw(x)) return(class(x)[1])
   values <- as.vector(unclass(x))
   if (is.character(values)) values <- enc2utf8(values) else if (anyNA(values)) values <- as.double(values)
   `dim<-`(values, dim(x))
@@ -60,23 +48,22 @@ find_function <- function(name) {
   getExportedValue(parts[1], parts[2])
 }
 
-# The named function, made to return its value and warnings, or its error.
-guarded <- function(name) {
-  function(...) {
-    warnings <- character()
-    keep_warning <- function(condition) {
-      # variancePartition turns warnings into errors while it fits, and drops genes for them.
-      if (getOption("warn") >= 2) return()
-      warnings <<- c(warnings, conditionMessage(condition))
-      invokeRestart("muffleWarning")
-    }
-    tryCatch(
-      {
-        value <- withCallingHandlers(suppressMessages(find_function(name)(...)), warning = keep_warning)
-        list(value = plain(value), warnings = warnings)
-      },
-      missing_package = function(condition) list(missing_package = conditionMessage(condition)),
-      error = function(condition) list(error = conditionMessage(condition))
-    )
+# The value and warnings of the named function, or its error.
+guarded <- function(name, arguments) {
+  warnings <- character()
+  keep_warning <- function(condition) {
+    # variancePartition turns warnings into errors while it fits, and drops genes for them.
+    if (getOption("warn") >= 2) return()
+    warnings <<- c(warnings, conditionMessage(condition))
+    invokeRestart("muffleWarning")
   }
+  run <- function(...) withCallingHandlers(suppressMessages(find_function(name)(...)), warning = keep_warning)
+  plain(tryCatch(
+    {
+      value <- plain(do.call(run, rapply(arguments, formula_from_text, "formula_text", how = "replace")))
+      list(value = value, warnings = warnings)
+    },
+    missing_package = function(condition) list(missing_package = conditionMessage(condition)),
+    error = function(condition) list(error = conditionMessage(condition))
+  ))
 }

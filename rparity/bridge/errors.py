@@ -19,3 +19,13 @@ class MissingPackage(BridgeError):
 
 class RError(BridgeError):
     """R stopped with an error. The message is R's."""
+
+
+class RCrashed(BridgeError):
+    """R's process ended in the middle of a call. The next call starts a new one."""
+
+    def __init__(self, function: str, ending: str, last_words: str) -> None:
+        said = f" after saying: {last_words}" if last_words else ""
+        memory = " (as when memory runs out)" if "SIGKILL" in ending else ""
+        super().__init__(f"R crashed in {function}. It ended with {ending}{memory}{said}")
+        self.cause = last_words or ending

@@ -1,17 +1,17 @@
-"""The embedded R session: starting it, calling it, and asking what it has."""
+"""Calling R, and asking what it has."""
 
 import os
+import threading
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
-from rparity.bridge.errors import MissingPackage, MissingR, RError
-from rparity.bridge.values import Converter
+from rparity.bridge.errors import MissingPackage, MissingR, RCrashed, RError
+from rparity.bridge.process import RProcess
+from rparity.bridge.values import arguments_to_r, from_r
 
 PINNED = {
-    "R": "4.5.3",
     "limma": "3.62.1",
     "edgeR": "4.4.1",
     "statmod": "1.5.2",
@@ -20,10 +20,14 @@ PINNED = {
     "pbkrtest": "0.5.5",
     "variancePartition": "1.36.2",
     "fANCOVA": "0.6.1",
+    "dreamlet": "1.4.1",
+    "zenith": "1.8.0",
+    "crumblr": "0.99.22",
+    "metafor": "4.8.0",
 }
 """The versions that the project's own recordings are made with, as R's `packageVersion` spells them."""
 
-PACKAGES = tuple(name for name in PINNED if name != "R")
+PACKAGES = tuple(PINNED)
 """The R packages that rparity can use."""
 
 
@@ -41,27 +45,26 @@ class Answer:
     warnings: tuple[str, ...]
 
 
-@cache
-def _session() -> tuple[Any, Converter]:
-    """Start R, and load every R file of rparity into one environment."""
-    # rpy2's compiled mode is tied to the R that it was built against; this one follows R_HOME.
-    os.environ.setdefault("RPY2_CFFI_MODE", "ABI")
-    try:
-        from rpy2 import rinterface
+_processes: dict[int, RProcess] = {}
+"""By the id of the process that started it, so that a forked process does not talk to its parent's R."""
 
-        rinterface.initr()
-    except Exception as error:  # What rpy2 raises depends on its version and on what is wrong with R.
+_one_call_at_a_time = threading.Lock()
+
+
+def _session() -> RProcess:
+    """This process's R, which is started if need be."""
+    if (process := _processes.get(os.getpid())) and process.running:
+        return process
+    process = RProcess()
+    try:
+        process.ask("need", arguments_to_r((), {}))
+    except RCrashed as crash:
         raise MissingR(
-            f"R does not start through rpy2 ({type(error).__name__}: {error}). Install R and "
-            "cytepool[r], with rpy2 3.5.17 for R before 4.4, and point R_HOME at that R"
-        ) from error
-    base = rinterface.baseenv
-    drivers = base["new.env"](parent=rinterface.globalenv)
-    for file in sorted(Path(__file__).parents[1].rglob("*.R")):
-        code = rinterface.StrSexpVector([file.read_text(encoding="utf-8")])
-        base["eval"](base["parse"](text=code), drivers)
-    drivers["start_session"]()
-    return drivers, Converter(rinterface, drivers)
+            f"R does not start through rpy2 ({crash.cause}). Install cytepool[r], which brings "
+            "rpy2==3.5.17: later versions need R 4.5"
+        ) from None
+    _processes[os.getpid()] = process
+    return process
 
 
 def call(function: str, /, *args: Any, **kwargs: Any) -> Answer:
@@ -74,14 +77,14 @@ def call(function: str, /, *args: Any, **kwargs: Any) -> Answer:
         MissingR: If R does not start.
         MissingPackage: If the function needs a package that is not installed.
         RError: If R stops with an error.
+        RCrashed: If R's process ends.
 
     >>> call("stats::p.adjust", [0.01, 0.04], method="holm").value  # needs R
     array([0.02, 0.04])
     """
-    drivers, converter = _session()
-    arguments = [converter.to_r(value) for value in args]
-    named = {name: converter.to_r(value) for name, value in kwargs.items()}
-    outcome = converter.from_r(drivers["guarded"](converter.to_r(function))(*arguments, **named))
+    arguments = arguments_to_r(args, kwargs)
+    with _one_call_at_a_time:
+        outcome = from_r(_session().ask(function, arguments))
     if "missing_package" in outcome:
         raise MissingPackage(outcome["missing_package"][0])
     if "error" in outcome:
@@ -91,13 +94,11 @@ def call(function: str, /, *args: Any, **kwargs: Any) -> Answer:
 
 def installed() -> dict[str, str | None]:
     """The versions of rpy2, R and each of `PACKAGES`. What is missing, or does not start, is None."""
-    versions: dict[str, str | None] = dict.fromkeys(("rpy2", *PINNED))
-    try:
+    versions: dict[str, str | None] = dict.fromkeys(("rpy2", "R", *PACKAGES))
+    with suppress(metadata.PackageNotFoundError, MissingR):
         versions["rpy2"] = metadata.version("rpy2")
-        found = call("package_versions", ["base", *PACKAGES]).value
-    except (metadata.PackageNotFoundError, MissingR):
-        return versions
-    return versions | dict(zip(PINNED, found, strict=True))
+        versions |= zip(("R", *PACKAGES), call("package_versions", ["base", *PACKAGES]).value, strict=True)
+    return versions
 
 
 def require(*packages: str) -> None:

@@ -1,6 +1,6 @@
 """Values on their way to R and back. Nothing here builds R code out of data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +8,14 @@ import numpy as np
 import pandas as pd
 
 from cytepool.formula import Formula
+from rparity.bridge.worker import NUMBERS, Node
+
+_MISSING = {
+    "logical": -(2**31),
+    "integer": -(2**31),
+    "double": np.uint64(0x7FF80000000007A2).view(np.float64),
+}
+"""R's NA of each type."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,89 +29,87 @@ class Matrix:
     frame: pd.DataFrame
 
 
-class Converter:
-    """Converts through rpy2's low-level interface, which is the same in rpy2 3.5 and 3.6."""
-
-    def __init__(self, rinterface: Any, drivers: Any) -> None:
-        self._r = rinterface
-        self._drivers = drivers
-
-    def to_r(self, value: Any) -> Any:
-        """The R object for `value`."""
-        if value is None:
-            return self._r.NULL
-        if isinstance(value, Formula):
-            return self._drivers["formula_from_text"](self.to_r(str(value)))
-        if isinstance(value, Matrix):
-            frame = value.frame
-            labels = self._labels(frame.index), self._labels(frame.columns)
-            return self._drivers["labelled_matrix"](self.to_r(frame.to_numpy(dtype=float)), *labels)
-        if isinstance(value, pd.DataFrame):
-            columns = self._list(value.columns, [self._column(column) for _, column in value.items()])
-            return self._drivers["labelled_table"](columns, self._labels(value.index))
-        if isinstance(value, Mapping):
-            return self._list(value, [self.to_r(item) for item in value.values()])
-        if isinstance(value, pd.Series):
-            return self._column(value)
-        return self._array(np.asarray(value))
-
-    def from_r(self, value: Any) -> Any:
-        """The Python object for what R's `plain` returned."""
-        if value is self._r.NULL or value.typeof == self._r.RTYPES.NILSXP:
-            return None
-        attributes = set(value.list_attrs())
-        if value.typeof == self._r.RTYPES.VECSXP:
-            items = [self.from_r(item) for item in value]
-            return dict(zip(value.do_slot("names"), items, strict=True)) if "names" in attributes else items
-        shape = tuple(value.do_slot("dim")) if "dim" in attributes else (len(value),)
-        return self._elements(value).reshape(shape, order="F")
-
-    def _elements(self, vector: Any) -> np.ndarray:
-        if vector.typeof == self._r.RTYPES.STRSXP:
-            return np.array([None if item is self._r.NA_Character else item for item in vector], dtype=object)
-        dtypes = {self._r.RTYPES.LGLSXP: bool, self._r.RTYPES.INTSXP: np.int64}
-        dtype = dtypes.get(vector.typeof, np.float64)
-        if len(vector) == 0:
-            return np.empty(0, dtype)
-        array = np.asarray(vector.memoryview()).ravel(order="F").astype(dtype)
-        if dtype is np.float64:
-            array[np.isnan(array)] = np.nan  # R's NA is a signalling NaN, on which numpy warns.
-        return array
-
-    def _list(self, names: Any, items: Sequence[Any]) -> Any:
-        result = self._r.ListSexpVector(items)
-        result.do_slot_assign("names", self._labels(names))
-        return result
-
-    def _labels(self, labels: Any) -> Any:
-        return self._r.StrSexpVector([str(label) for label in labels])
-
-    def _array(self, array: np.ndarray) -> Any:
-        flat = array.ravel(order="F")
-        if array.dtype.kind in "iu" and (np.abs(flat) < 2**31).all():
-            vector = self._r.IntSexpVector(flat.tolist())
-        elif array.dtype.kind in "iuf":
-            vector = self._r.FloatSexpVector(flat.astype(float).tolist())
-        elif array.dtype.kind == "b":
-            vector = self._r.BoolSexpVector(flat.tolist())
-        elif all(isinstance(item, str) for item in flat):
-            vector = self._labels(flat)
-        else:
-            raise TypeError(f"R cannot be given an array of {array.dtype}")
-        if array.ndim > 1:
-            vector.do_slot_assign("dim", self._r.IntSexpVector(array.shape))
-        return vector
-
-    def _column(self, column: pd.Series) -> Any:
-        """Text stays text, so that R finds the order of its levels by itself."""
-        if isinstance(column.dtype, pd.CategoricalDtype):
-            codes, levels = column.cat.codes.to_numpy(), self._labels(column.cat.categories)
-            return self._drivers["coded_factor"](self.to_r(codes), levels, self.to_r(column.cat.ordered))
-        present = column.notna().to_numpy()
-        values = np.array(column[present].tolist(), dtype=None if _has_one_type(column) else object)
-        return self._drivers["with_gaps"](self._array(values), self.to_r(present))
+def arguments_to_r(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Node:
+    """R's list of a call's arguments."""
+    names = [""] * len(args) + list(kwargs)
+    return "list", [_to_r(value) for value in (*args, *kwargs.values())], {"names": _texts(names)}
 
 
-def _has_one_type(column: pd.Series) -> bool:
-    """Whether numpy can choose the column's type without turning a number into text."""
-    return pd.api.types.infer_dtype(column, skipna=True) not in ("string", "mixed", "mixed-integer")
+def from_r(node: Node) -> Any:
+    """The Python object for what R's `plain` returned."""
+    if node is None:
+        return None
+    kind, content, attributes = node
+    if kind == "list":
+        items = [from_r(item) for item in content]
+        return dict(zip(from_r(attributes["names"]), items, strict=True)) if "names" in attributes else items
+    if kind == "character":
+        array = np.array(content, dtype=object)
+    elif kind == "double":
+        array = np.frombuffer(content, np.float64).copy()
+        array[np.isnan(array)] = np.nan  # R's NA may be a signalling NaN, on which numpy warns.
+    else:
+        array = np.frombuffer(content, np.int32).astype(bool if kind == "logical" else np.int64)
+    return array.reshape(from_r(attributes["dim"]), order="F") if "dim" in attributes else array
+
+
+def _to_r(value: Any) -> Node:
+    if value is None:
+        return None
+    if isinstance(value, Formula):
+        return "character", [str(value)], {"class": _texts(["formula_text"])}
+    if isinstance(value, Matrix):
+        labels: Node = "list", [_texts(value.frame.index), _texts(value.frame.columns)], {}
+        return _array(value.frame.to_numpy(dtype=float), dimnames=labels)
+    if isinstance(value, pd.DataFrame):
+        table = {"names": value.columns, "row.names": value.index, "class": ["data.frame"]}
+        columns = [_column(column) for _, column in value.items()]
+        return "list", columns, {name: _texts(texts) for name, texts in table.items()}
+    if isinstance(value, Mapping):
+        return "list", [_to_r(item) for item in value.values()], {"names": _texts(value)}
+    if isinstance(value, pd.Series):
+        return _column(value)
+    return _array(np.asarray(value))
+
+
+def _texts(labels: Iterable[Any]) -> Node:
+    return "character", [str(label) for label in labels], {}
+
+
+def _array(array: np.ndarray, present: np.ndarray | None = None, **attributes: Node) -> Node:
+    """A vector or array. With `present`, the values go where it is true, and NA everywhere else."""
+    flat = array.ravel(order="F")
+    kind = _kind(flat)
+    values = flat.astype(NUMBERS.get(kind, object))
+    if present is not None:
+        values, known = np.full(len(present), _MISSING.get(kind), values.dtype), values
+        values[present] = known
+    if array.ndim > 1:
+        attributes = {"dim": _array(np.array(array.shape)), **attributes}
+    if kind == "character":
+        return kind, [None if text is None else str(text) for text in values], attributes
+    return kind, values.tobytes(), attributes
+
+
+def _kind(flat: np.ndarray) -> str:
+    if flat.dtype.kind in "iu" and ((flat > -(2**31)) & (flat < 2**31)).all():
+        return "integer"
+    if flat.dtype.kind in "iuf":
+        return "double"
+    if flat.dtype.kind == "b":
+        return "logical"
+    if all(isinstance(item, str) for item in flat):
+        return "character"
+    raise TypeError(f"R cannot be given an array of {flat.dtype}")
+
+
+def _column(column: pd.Series) -> Node:
+    """Text stays text, so that R finds the order of its levels by itself."""
+    present = column.notna().to_numpy()
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        classes = ["ordered", "factor"] if column.cat.ordered else ["factor"]
+        factor = {"levels": _texts(column.cat.categories), "class": _texts(classes)}
+        return _array(column.cat.codes.to_numpy(dtype=int)[present] + 1, present, **factor)
+    # numpy would turn the numbers of a mixed column into text.
+    mixed = pd.api.types.infer_dtype(column, skipna=True) in ("string", "mixed", "mixed-integer")
+    return _array(np.array(column[present].tolist(), dtype=object if mixed else None), present)

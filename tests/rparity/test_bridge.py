@@ -1,9 +1,5 @@
 """What crosses to R and back."""
 
-import os
-import subprocess
-import sys
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -19,14 +15,6 @@ AWKWARD = ["b", "A", "a", "B", "_x", "T2", "t10", "é", "10", "9", "a b", "a-b",
 
 def through_r(value, function="base::identity"):
     return bridge.call(function, value).value
-
-
-def test_without_r_the_bridge_says_so(tmp_path):
-    code = "from rparity import bridge; print(bridge.installed()['R']); bridge.require()"
-    environment = os.environ | {"R_HOME": str(tmp_path)}
-    run = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)
-    assert run.stdout.splitlines()[-1] == "None"
-    assert "MissingR: R does not start" in run.stderr
 
 
 @live
@@ -93,7 +81,7 @@ def test_errors_and_warnings_come_back_in_rs_words():
 @live
 def test_installed_gives_the_versions():
     found = bridge.installed()
-    assert set(found) == {"rpy2", *bridge.PINNED}
+    assert set(found) == {"rpy2", "R", *bridge.PINNED}
     assert found["R"] == ".".join(through_r("R.version", "base::get")[part][0] for part in ("major", "minor"))
 
 

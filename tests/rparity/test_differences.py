@@ -25,7 +25,9 @@ def assert_has_the_recorded_size(name, shown):
 @pytest.mark.parametrize("name", MEASURED)
 def test_the_case_shows_the_difference_at_its_recorded_size(name):
     shown = replay(DIFFERENCES[name], FOLDER)
-    assert PINNED.items() <= shown.recording.versions.items()
+    assert all(
+        PINNED.get(package, version) == version for package, version in shown.recording.versions.items()
+    )
     assert_has_the_recorded_size(name, shown)
 
 

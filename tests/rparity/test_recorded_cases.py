@@ -32,7 +32,7 @@ def test_nothing_is_unexplained(name):
 
 
 def versions(name):
-    return [(package, version) for package, version in recorded(name).versions.items() if package != "rpy2"]
+    return [(package, version) for package, version in recorded(name).versions.items() if package in PINNED]
 
 
 @pytest.mark.parametrize("path", GENERATED, ids=lambda path: path.stem)

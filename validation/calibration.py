@@ -1,131 +1,268 @@
-"""Type I error and false discovery rate of each df method on simulated counts, for docs/calibration.md."""
+"""False discoveries and recall of the default test beside dream's, for docs/calibration.md.
+
+    python validation/calibration.py [FOLDER]
+
+Without a FOLDER only simulated studies are run. It holds tb_dendritic/, shock_timecourse/ and
+primate_tissues/, each with counts.tsv.gz and samples.tsv, and kang_8x2/pseudobulk.h5ad. The exit status is
+1 if a bound is missed.
+"""
 
 import argparse
-from collections.abc import Iterator
+import sys
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, NamedTuple
 
+import anndata
 import numpy as np
 import pandas as pd
 
 import cytepool
-from cytepool.formula import parse_formula
+from cytepool import files
 from cytepool.simulate import simulate_counts
-from cytepool.stats import adjust_p_values
-from rparity import bridge
 
-FORMULA = "~ visit + arm + (1|donor)"
-EFFECTS = {"within donors": "visitsecond", "between donors": "armtreated"}
-METHODS = ("satterthwaite", "kenward-roger", "kenward-roger-weighted")
-LIBRARIES = {"even": 1, "100-fold": 100}
 LEVEL = 0.05
+SIMULATED_BOUND, REAL_BOUND, REAL_MEAN_BOUND = 0.065, 0.09, 0.055
+REAL_GENES = 2_500
 
-Study = tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]
+Tests = Mapping[str, str | list[str]]
+"""By the name of each test, its coefficient, or a list of them for a joint test."""
 
-
-def simulate(n_samples: int, spread: float, n_genes: int, seed: int) -> Study:
-    """Counts, samples, and which effects are zero. Each donor is seen twice, and is in one of two arms."""
-    donor, visit = np.divmod(np.arange(n_samples), 2)
-    columns = {
-        "donor": [f"d{each}" for each in donor],
-        "visit": np.where(visit, "second", "first"),
-        "arm": np.where(donor % 2, "treated", "control"),
-    }
-    samples = pd.DataFrame(columns, index=[f"s{each}" for each in range(n_samples)])
-    sizes = np.random.default_rng([seed, 2]).permutation(np.geomspace(1, spread, n_samples))
-    counts, effects = simulate_counts(samples, FORMULA, n_features=n_genes, seed=seed, library_sizes=sizes)
-    return counts, samples, effects[list(EFFECTS.values())] == 0
+TWO_WAYS: Tests = {"between": "armb", "within": "visitv1"}
+JOINT: Tests = {"joint, within": ["visitv1", "visitv2"], "joint, mixed": ["armb", "visitv1", "visitv2"]}
 
 
-def our_p_values(study: Study, span: float | None = None) -> Iterator[tuple[str, pd.DataFrame]]:
-    """Each method's moderated p-values, genes by effects, and then the last method's without moderation."""
-    counts, samples, _ = study
-    weighted = cytepool.voom(counts, FORMULA, samples=samples, span=span, n_threads=1)
-    for method in METHODS:
-        result = cytepool.dream(weighted, FORMULA, ddf=method, n_threads=1)
-        yield method, _p_values(result, moderated=True)
-    yield f"{method}, not moderated", _p_values(result, moderated=False)
+class Trial(NamedTuple):
+    """One study: its analysis, which takes `like_r`, and its true effects, features by coefficients."""
+
+    analyse: Callable[..., cytepool.DifferentialExpression]
+    effects: pd.DataFrame
 
 
-def _p_values(result: cytepool.DifferentialExpression, *, moderated: bool) -> pd.DataFrame:
-    tables = {coef: result.top_table(coef, moderated=moderated, sort_by="none") for coef in EFFECTS.values()}
-    return pd.DataFrame({coef: table["P.Value"] for coef, table in tables.items()})
+def _libraries(spread: float, n_samples: int, rng: np.random.Generator) -> np.ndarray:
+    """Relative sizes, spread evenly on the log scale."""
+    return rng.permutation(np.geomspace(1 / spread, 1, n_samples))
 
 
-def outcomes(p: pd.DataFrame, is_null: pd.DataFrame, **labels: object) -> Iterator[dict[str, object]]:
-    """For each effect: the shares of null genes called, and the shares of false and of found discoveries."""
-    for effect, coef in EFFECTS.items():
-        values = p[coef].dropna()
-        null = is_null.loc[values.index, coef]
-        called = adjust_p_values(values.to_numpy()) < LEVEL
-        yield labels | {
-            "Effect": effect,
-            "p < 0.05": (values[null] < LEVEL).mean(),
-            "p < 0.001": (values[null] < 0.001).mean(),
-            "FDR": (called & null).sum() / max(called.sum(), 1),
-            "Power": called[~null].mean(),
+@dataclass(frozen=True)
+class Simulated:
+    """Negative binomial counts of donors in arms. With `missing`, their logarithms with that share lost."""
+
+    name: str
+    arms: tuple[int, ...]
+    visits: int = 2
+    formula: str = "~ arm + visit + (1|donor)"
+    tests: Tests = field(default_factory=lambda: TWO_WAYS)
+    spread: float = 2
+    features: int = 2_500
+    missing: float | None = None
+    studies: int = 40
+
+    def trial(self, rng: np.random.Generator) -> Trial:
+        donor, visit = np.divmod(np.arange(sum(self.arms) * self.visits), self.visits)
+        columns = {
+            "donor": [f"d{each}" for each in donor],
+            "arm": np.repeat(list("abc")[: len(self.arms)], self.arms)[donor],
+            "visit": [f"v{each}" for each in visit],
+            "time": visit,
+            "batch": [f"b{each % 5}" for each in rng.permutation(len(donor))],
         }
+        samples = pd.DataFrame(columns, index=[f"s{each}" for each in range(len(donor))])
+        sizes, seed = _libraries(self.spread, len(samples), rng), int(rng.integers(2**32))
+        counts, effects = simulate_counts(
+            samples, self.formula, n_features=self.features, seed=seed, library_sizes=sizes
+        )
+        if self.missing is None:
+            return Trial(partial(cytepool.dream_voom, counts, self.formula, samples=samples), effects)
+        values = np.log2((counts + 0.5) / sizes).mask(rng.random(counts.shape) < self.missing)
+        return Trial(partial(cytepool.dream, values, self.formula, samples=samples), effects)
 
 
-def alone(n_genes: int, replicates: int) -> pd.DataFrame:
-    """cytepool's rates, as means over replicate studies."""
+_SLOPES = "~ arm * time + (1 + time|donor)"
+
+SIMULATED = [
+    Simulated("3 + 3 donors", (3, 3), studies=100),
+    Simulated("3 + 3 donors, 8 visits", (3, 3), 8, studies=60),
+    Simulated("6 + 6 donors, 4 visits", (6, 6), 4),
+    Simulated("50 + 50 donors", (50, 50), studies=20),
+    Simulated("3 + 12 donors", (3, 12)),
+    Simulated("3 + 3 donors, libraries 100-fold", (3, 3), spread=100, studies=100),
+    Simulated("6 + 6 donors, libraries 100-fold", (6, 6), spread=100, studies=60),
+    Simulated("3 + 12 donors, libraries 100-fold", (3, 12), spread=100, studies=60),
+    Simulated("5 + 5 donors, crossed with 5 batches", (5, 5), 2, "~ arm + visit + (1|donor) + (1|batch)"),
+    Simulated(
+        "4 + 4 donors, 4 visits, slopes", (4, 4), 4, _SLOPES, {"between": "armb", "slope": "armb:time"}
+    ),
+    Simulated("4 + 4 donors, 3 visits", (4, 4), 3, tests=JOINT),
+    Simulated("3 + 3 + 3 donors", (3, 3, 3), tests={"joint, between": ["armb", "armc"]}, studies=60),
+    Simulated("4 + 4 donors, 3 visits, 20% missing", (4, 4), 3, tests={**TWO_WAYS, **JOINT}, missing=0.2),
+    Simulated("4 + 4 donors, 8 features", (4, 4), features=8, missing=0, studies=1_500),
+    Simulated("4 + 4 donors, 100 features", (4, 4), features=100, studies=500),
+    Simulated("4 + 4 donors, 20,000 features", (4, 4), features=20_000, studies=10),
+]
+
+
+@cache
+def _read(folder: Path, cell_type: str | None) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The counts of the genes that are expressed, and the samples."""
+    if cell_type is None:
+        counts, samples = (
+            files.read_data(folder / "counts.tsv.gz"),
+            files.read_samples(folder / "samples.tsv"),
+        )
+    else:
+        sums = anndata.read_h5ad(folder / "pseudobulk.h5ad")
+        sums = sums[sums.obs["cell_type"] == cell_type]
+        counts, samples = sums.to_df().T, sums.obs
+    return counts.loc[counts.median(axis=1) >= 5, samples.index].astype(np.int64), samples
+
+
+@dataclass(frozen=True)
+class Real:
+    """Some donors of a real study, with random labels, and effects planted by binomial thinning.
+
+    "arm" splits the donors. "side" splits each donor's samples, beside the real `within` term.
+    """
+
+    name: str
+    folder: str
+    donor: str
+    within: str
+    arms: tuple[int, int]
+    spread: float = 1
+    cell_type: str | None = None
+    beside: str = ""
+    tests: Tests = field(default_factory=lambda: {"between": "arm", "within": "side"})
+    studies: int = 150
+
+    def trial(self, rng: np.random.Generator, root: Path) -> Trial:
+        counts, samples = _read(root / self.folder, self.cell_type)
+        donors = rng.permutation(np.unique(samples[self.donor].astype(str)))[: sum(self.arms)]
+        samples = samples[samples[self.donor].isin(donors)].copy()
+        samples["arm"] = samples[self.donor].isin(donors[: self.arms[0]]).astype(int)
+        samples["side"] = self._sides(samples, rng)
+        counts = counts[samples.index].sample(min(REAL_GENES, len(counts)), random_state=rng)
+        shape = len(counts), 2
+        effects = pd.DataFrame(
+            rng.normal(size=shape) * (rng.random(shape) < 0.1), counts.index, ["arm", "side"]
+        )
+        kept = _libraries(self.spread, len(samples), rng)
+        for label, effect in effects.items():
+            kept = kept * 2 ** (np.outer(effect, samples[label]) - np.maximum(effect.to_numpy(), 0)[:, None])
+        counts = pd.DataFrame(rng.binomial(counts, kept), counts.index, counts.columns)
+        formula = f"~ arm + side + {self.within}{self.beside} + (1|{self.donor})"
+        if self.cell_type is None:
+            return Trial(partial(cytepool.dream_voom, counts, formula, samples=samples), effects)
+        sums = anndata.AnnData(counts.T, samples)
+        cube = cytepool.Cube.from_anndata(sums, sample="sample", cell_type="cell_type")
+        return Trial(partial(cytepool.dreamlet, cube, formula), effects)
+
+    def _sides(self, samples: pd.DataFrame, rng: np.random.Generator) -> pd.Series:
+        """Alternate along each donor's samples, and start half of the donors on each side."""
+        ordered = samples.sort_values(self.within).groupby(self.donor, observed=True)
+        start = rng.permutation(ordered.ngroups)[ordered.ngroup()]
+        if ordered.size().max() > 2:  # Alternating along the real term would give only two patterns.
+            ordered = samples.sample(frac=1, random_state=rng).groupby(self.donor, observed=True)
+            return ordered.cumcount() % 2
+        return (ordered.cumcount() + start) % 2
+
+
+_TB = partial(Real, folder="tb_dendritic", donor="individual", within="treatment")
+_SHOCK = partial(Real, folder="shock_timecourse", donor="patient", within="time")
+_KANG = partial(Real, folder="kang_8x2", donor="donor", within="condition", arms=(4, 4))
+
+REAL = [
+    _TB("Dendritic cells, 3 + 3", arms=(3, 3)),
+    _TB("Dendritic cells, 4 + 12", arms=(4, 12)),
+    _TB("Dendritic cells, 5 + 5, libraries 30-fold", arms=(5, 5), spread=30),
+    _SHOCK("Blood, 3 + 3", arms=(3, 3)),
+    _SHOCK("Blood, 5 + 6", arms=(5, 6), tests={"between": "arm", "joint, mixed": ["arm", "side"]}),
+    Real(
+        "Primates, 6 + 6", "primate_tissues", "individual", "tissue", (6, 6), beside=" + species", studies=100
+    ),
+    _KANG("Pseudobulk, monocytes, 4 + 4", cell_type="CD14+ Monocytes"),
+    _KANG("Pseudobulk, CD4 T cells, 4 + 4", cell_type="CD4 T cells"),
+    _KANG("Pseudobulk, B cells, 4 + 4", cell_type="B cells"),
+]
+
+
+def outcome(table: pd.DataFrame, changed: pd.Series) -> dict[str, float]:
+    """From a table sorted by p-value: its false share, and the recall at the nominal and at a true 5%."""
+    table = table[table["P.Value"].notna()]
+    true, called = changed[table.index].to_numpy(), table["adj.P.Val"].to_numpy() < LEVEL
+    found = np.cumsum(true)
+    honest = found >= (1 - LEVEL) * np.arange(1, len(true) + 1)
+    total = changed.sum() or np.nan
+    return {
+        "FDR": (called & ~true).sum() / max(called.sum(), 1),
+        "power": (called & true).sum() / total,
+        "recall": found[honest].max(initial=0) / total,
+    }
+
+
+def _outcomes(trial: Trial, tests: Tests) -> Iterator[dict[str, Any]]:
+    for method, like_r in {"default": False, "dream": True}.items():
+        result = trial.analyse(like_r=like_r, n_threads=1)
+        for test, coef in tests.items():
+            changed = (trial.effects[np.atleast_1d(coef)] != 0).any(axis=1)
+            yield {"test": test, "method": method, **outcome(result.top_table(coef), changed)}
+
+
+def measure(setting: Simulated | Real, studies: int, **source: Path) -> pd.DataFrame:
+    """A row for each test: the mean over the studies of each outcome, and two standard errors."""
     rows = []
-    for n_samples in (12, 24):
-        for libraries, spread in LIBRARIES.items():
-            for seed in range(replicates):
-                study = simulate(n_samples, spread, n_genes, seed)
-                for method, p in our_p_values(study):
-                    rows += outcomes(p, study[2], Samples=n_samples, Libraries=libraries, Method=method)
-    rates = pd.DataFrame(rows).groupby(["Samples", "Libraries", "Effect", "Method"], sort=False)
-    table = rates.mean().map("{:.1%}".format)
-    table["p < 0.001"] = rates["p < 0.001"].mean().map("{:.2%}".format)
-    table["FDR"] += (rates["FDR"].sem() * 100).map(" ± {:.1f}".format)
-    return _in_order(table)
+    for study in range(studies):
+        trial = setting.trial(np.random.default_rng([zlib.crc32(setting.name.encode()), study]), **source)
+        rows += [row | {"study": study} for row in _outcomes(trial, setting.tests)]
+    wide = pd.DataFrame(rows).pivot(index=["test", "study"], columns="method")
+    wide.columns = [" ".join(column) for column in wide.columns]
+    wide["gain"] = wide["recall default"] - wide["recall dream"]
+    by_test = wide.groupby("test")
+    return (
+        by_test.mean().join(by_test[["FDR default", "gain"]].sem().add_suffix(" SE")).loc[list(setting.tests)]
+    )
 
 
-def beside_r(n_genes: int) -> pd.DataFrame:
-    """The same genes through both, with R's span: null genes with p < 0.05, and false of all discoveries."""
-    rows = []
-    for libraries, spread in LIBRARIES.items():
-        study = counts, samples, is_null = simulate(12, spread, n_genes, seed=0)
-        ours = dict(our_p_values(study, span=0.5))
-        genes, coefs = ours[METHODS[0]].index, list(EFFECTS.values())
-        arguments = bridge.Matrix(counts.loc[genes]), samples, parse_formula(FORMULA), coefs
-        for method, values in bridge.call("calibration_p_values", *arguments).value.items():
-            sides = {"cytepool": ours[method], "R": pd.DataFrame(values, genes, coefs)}
-            for effect, coef in EFFECTS.items():
-                row = {"Libraries": libraries, "Effect": effect, "Method": method}
-                for side, p in sides.items():
-                    tested = p[coef].dropna()
-                    null, called = is_null.loc[tested.index, coef], adjust_p_values(tested.to_numpy()) < LEVEL
-                    row[f"p < 0.05, {side}"] = f"{(tested[null] < LEVEL).mean():.1%}"
-                    row[f"False discoveries, {side}"] = f"{(called & null).sum()} of {called.sum()}"
-                rows.append(row)
-    table = _in_order(pd.DataFrame(rows).set_index(["Libraries", "Effect", "Method"]))
-    return table.iloc[:, [0, 1, 2, 3, 5, 4, 6]]
+def report(settings: list[Any], bound: float, share: float, **source: Path) -> pd.DataFrame:
+    """Print the settings' rows as they come, and return them with whether each holds its bounds."""
+    print("| Study | Test | Studies | FDR, dream | FDR | Power, dream | Power | Recall, dream | Gain |")
+    print("|---" * 9 + "|")
+    tables = []
+    for setting in settings:
+        studies = max(2, round(share * setting.studies))
+        table = measure(setting, studies, **source)
+        table["holds"] = (table["FDR default"] <= bound) & (table["gain"] >= 0)
+        for (test, row), holds in zip((100 * table).iterrows(), table["holds"], strict=True):
+            print(
+                f"| {setting.name} | {test} | {studies} | {row['FDR dream']:.1f} "
+                f"| {row['FDR default']:.1f} ± {row['FDR default SE']:.1f} "
+                f"| {row['power dream']:.0f} | {row['power default']:.0f} | {row['recall dream']:.1f} "
+                f"| {row['gain']:+.1f} ± {row['gain SE']:.1f} |{'' if holds else ' MISSED'}",
+                flush=True,
+            )
+        tables.append(table)
+    return pd.concat(tables)
 
 
-def _in_order(table: pd.DataFrame) -> pd.DataFrame:
-    """The rows sorted by their labels, each label in the order in which it first appears."""
-    rows = table.reset_index()
-    return rows.sort_values(list(table.index.names), key=lambda labels: pd.Series(labels.factorize()[0]))
-
-
-def markdown(table: pd.DataFrame) -> str:
-    """The table, to paste into the page."""
-    rows = [table.columns, ["---"] * table.shape[1], *table.to_numpy()]
-    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in rows) + "\n"
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--genes", type=int, default=5_000, help="genes in each of cytepool's own studies")
-    parser.add_argument("--replicates", type=int, default=40, help="such studies for each setting")
-    parser.add_argument("--r-genes", type=int, default=700, help="genes that R also runs; 0 needs no R")
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", nargs="?", type=Path, help="where the real studies are")
+    parser.add_argument("--only", default="", help="run the settings whose names hold this text")
+    parser.add_argument("--share", type=float, default=1.0, help="multiplies the number of studies")
     options = parser.parse_args()
-    if options.replicates:
-        print(markdown(alone(options.genes, options.replicates)), flush=True)
-    if options.r_genes:
-        print(markdown(beside_r(options.r_genes)))
+    simulated, real = ([each for each in group if options.only in each.name] for group in (SIMULATED, REAL))
+    holds = not simulated or report(simulated, SIMULATED_BOUND, options.share)["holds"].all()
+    if options.folder and real:
+        table = report(real, REAL_BOUND, options.share, root=options.folder)
+        print(
+            f"\nMean FDR on real data: {table['FDR default'].mean():.1%}, dream {table['FDR dream'].mean():.1%}"
+        )
+        holds = holds and table["holds"].all() and table["FDR default"].mean() <= REAL_MEAN_BOUND
+    return 0 if holds else 1
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

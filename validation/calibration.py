@@ -110,7 +110,7 @@ def _read(folder: Path, cell_type: str | None) -> tuple[pd.DataFrame, pd.DataFra
     """The counts of the genes that are expressed, and the samples."""
     if cell_type is None:
         counts, samples = (
-            files.read_data(folder / "counts.tsv.gz"),
+            files.read_data(folder / "counts.tsv.gz").values,
             files.read_samples(folder / "samples.tsv"),
         )
     else:
@@ -156,7 +156,7 @@ class Real:
         formula = f"~ arm + side + {self.within}{self.beside} + (1|{self.donor})"
         if self.cell_type is None:
             return Trial(partial(cytepool.dream_voom, counts, formula, samples=samples), effects)
-        sums = anndata.AnnData(counts.T, samples)
+        sums = anndata.AnnData(counts.T.to_numpy(), samples, counts[[]])
         cube = cytepool.Cube.from_anndata(sums, sample="sample", cell_type="cell_type")
         return Trial(partial(cytepool.dreamlet, cube, formula), effects)
 

@@ -13,12 +13,17 @@ _njit: Any = numba.njit  # Its annotations leave out several options.
 _compile = partial(_njit, error_model="numpy", no_cfunc_wrapper=True)
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: Any) -> Function:
     """Compile a function that Python calls: on first use, cached on disk, with the GIL released."""
-    compiled = _compile(function, nogil=True)
+    compiled = _compile(function, nogil=True, **options)
     with suppress(RuntimeError):  # No folder is writable, so every process compiles for itself.
         compiled.enable_caching()
     return cast(Function, compiled)
+
+
+def summing_kernel(function: Function) -> Function:
+    """A `kernel` that may add its terms in any order, so that its sums use SIMD instructions."""
+    return kernel(function, fastmath={"reassoc", "contract", "nsz"})
 
 
 def step(function: Function) -> Function:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cytepool.arrays import Floats, Integers
-from cytepool.compiled import kernel
+from cytepool.compiled import summing_kernel
+from cytepool.stats.numerics.ordering import stable_order
 from cytepool.stats.numerics.brent import minimize_bounded
 
 _AUTO_SPANS = (0.05, 0.95)
@@ -103,7 +104,7 @@ def loess_curve(x: Floats, y: Floats, span: float | None = None) -> tuple[Curve,
 
 
 def _sorted_by_first(*arrays: Floats) -> list[Floats]:
-    order = np.argsort(arrays[0], kind="stable")
+    order = stable_order(arrays[0])
     return [np.asarray(array, dtype=np.float64)[order] for array in arrays]
 
 
@@ -132,7 +133,7 @@ def _local_lines(
     return _Lines(level - slope * offset, slope, sums[0], offset, precision)
 
 
-@kernel
+@summing_kernel
 def _tricube_sums(
     x: Floats,
     y: Floats,
@@ -155,14 +156,14 @@ def _tricube_sums(
         for i in range(np.uint64(starts[k]), np.uint64(stops[k])):
             d = x[i] - centre
             u = abs(d) * scale
-            if u <= 1 - margin:
-                cube = 1 - u * u * u if u > margin else 1.0
-                w = cube * cube * cube * weights[i]
-                total += w
-                first += w * d
-                second += w * d * d
-                level += w * y[i]
-                product += w * d * y[i]
+            cube = 1 - u * u * u if u > margin else 1.0
+            w = cube * cube * cube * weights[i] * (u <= 1 - margin)
+            height = w * y[i]
+            total += w
+            first += w * d
+            second += w * d * d
+            level += height
+            product += height * d
         sums[0, k], sums[1, k], sums[2, k], sums[3, k], sums[4, k] = total, first, second, level, product
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from cytepool.arrays import Floats
 from cytepool.stats.numerics.distributions import log_f_tail
+from cytepool.stats.numerics.ordering import stable_order
 
 
 def _descending_ranks(values: Floats) -> Floats:
@@ -27,7 +28,7 @@ def _outlier_df(ratio: float, df: float, log_tail: float, prior_df: float) -> fl
 
 def increasing_with_tail(prior_df: Floats, log_tail: Floats, *, pool: bool = True) -> Floats:
     """Make prior df rise with the tail probability, after pooling the most extreme features' df."""
-    order = np.argsort(log_tail, kind="stable")
+    order = stable_order(log_tail)
     ordered = prior_df[order]
     if pool:
         running_mean = np.cumsum(ordered) / np.arange(1, len(order) + 1)

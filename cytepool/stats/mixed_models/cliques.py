@@ -5,8 +5,8 @@ its members' rows and columns pick out.
 """
 
 from cytepool.compiled import inline
-from cytepool.stats.mixed_models.lanes import Lanes, View, after
 from cytepool.stats.mixed_models.sparsity import Pattern
+from cytepool.stats.numerics.lanes import Lanes, View, after
 
 
 @inline

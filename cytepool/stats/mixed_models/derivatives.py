@@ -23,8 +23,8 @@ from cytepool.stats.mixed_models.cliques import (
     multiply,
 )
 from cytepool.stats.mixed_models.elimination import Equations, determinant_size, n_components
-from cytepool.stats.mixed_models.lanes import View
 from cytepool.stats.mixed_models.sparsity import Pattern
+from cytepool.stats.numerics.lanes import View
 
 
 class Tangents(NamedTuple):

@@ -22,8 +22,8 @@ from cytepool.stats.mixed_models.cliques import (
     dot_with_solution,
     multiply,
 )
-from cytepool.stats.mixed_models.lanes import Lanes, View
 from cytepool.stats.mixed_models.sparsity import Pattern
+from cytepool.stats.numerics.lanes import Lanes, View
 
 _PIVOTS_PER_LOGARITHM = 8
 """Pivots are multiplied before their logarithm is taken: this many cannot overflow."""

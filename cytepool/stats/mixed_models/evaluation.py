@@ -15,9 +15,9 @@ from cytepool.compiled import step
 from cytepool.stats.mixed_models import derivatives, elimination
 from cytepool.stats.mixed_models.derivatives import Tangents
 from cytepool.stats.mixed_models.elimination import Equations, Samples, n_components, response_column
-from cytepool.stats.mixed_models.lanes import WIDTH, View, after, allocate, by_lane, view_kernel
 from cytepool.stats.mixed_models.sparsity import Pattern
 from cytepool.stats.mixed_models.structure import Structure
+from cytepool.stats.numerics.lanes import WIDTH, View, after, allocate, by_lane, view_kernel
 
 Records = NDArray[np.void]
 """A record for each feature, whose fields are the quantities asked for."""

@@ -13,8 +13,8 @@ from cytepool.arrays import Flags, Floats
 from cytepool.compiled import inline
 from cytepool.stats.mixed_models.criterion import Shape, gradient
 from cytepool.stats.mixed_models.evaluation import Records
-from cytepool.stats.mixed_models.lanes import View, view_kernel
 from cytepool.stats.mixed_models.structure import Structure, Term
+from cytepool.stats.numerics.lanes import View, view_kernel
 
 _LARGEST_OFFSET = 2.0
 """Bounds stride - g, so that the valley in which all ratios grow together is straight."""

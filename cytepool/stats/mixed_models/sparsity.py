@@ -14,7 +14,7 @@ import numpy as np
 from cytepool import limits
 from cytepool.arrays import Integers
 from cytepool.errors import LimitError
-from cytepool.stats.mixed_models.lanes import View
+from cytepool.stats.numerics.lanes import View
 
 _DENSE_FROM_DEGREE = 100
 """Once the sparsest column left has this many neighbours, all that remain are treated as dense."""

@@ -11,8 +11,8 @@ from cytepool.arrays import Floats, Integers
 from cytepool.blas import serial_blas
 from cytepool.compiled import inline
 from cytepool.stats.mixed_models.evaluation import Evaluator
-from cytepool.stats.mixed_models.lanes import WIDTH, View, view_kernel
 from cytepool.stats.mixed_models.structure import Structure
+from cytepool.stats.numerics.lanes import WIDTH, View, view_kernel
 from cytepool.threads import for_blocks
 
 _BLOCK_OPERATIONS = 60_000_000

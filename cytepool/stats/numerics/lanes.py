@@ -159,17 +159,21 @@ def _arithmetic(instruction: str) -> Callable[..., Any]:
     return lambda builder, *vectors: getattr(builder, instruction)(*vectors, flags=("contract",))
 
 
-def _logarithm(builder: Any, vector: Any) -> Any:
-    signature = ir.FunctionType(_VECTOR, [_VECTOR])
-    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.log.v{WIDTH}f64")
-    return builder.call(function, [vector])
+def _llvm_function(name: str) -> Callable[..., Any]:
+    def emit(builder: Any, *vectors: Any) -> Any:
+        signature = ir.FunctionType(_VECTOR, [_VECTOR] * len(vectors))
+        function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.v{WIDTH}f64")
+        return builder.call(function, vectors)
+
+    return emit
 
 
 for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
     _define(getattr(operator, _name), _arithmetic(_instruction))
     _define(getattr(operator, f"i{_name}"), _arithmetic(_instruction))
 _define(operator.neg, _arithmetic("fneg"), arity=1)
-_define(math.log, _logarithm, arity=1)
+for _name, _arity in {"log": 1, "sqrt": 1, "copysign": 2}.items():
+    _define(getattr(math, _name), _llvm_function(_name), _arity)
 
 
 def _indexed(view: Any, index: Any) -> Any:

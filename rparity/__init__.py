@@ -8,11 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rparity.checking import Verdict, check_study
-    from rparity.tables import TableDiff, diff_tables
+    from rparity.user.tables import TableDiff, diff_tables
 
 __all__ = ["TableDiff", "Verdict", "check_study", "diff_tables"]
 
-_MODULES = {"TableDiff": "tables", "Verdict": "checking", "check_study": "checking", "diff_tables": "tables"}
+_MODULES = {
+    "TableDiff": "user.tables",
+    "Verdict": "checking",
+    "check_study": "checking",
+    "diff_tables": "user.tables",
+}
 
 
 def __getattr__(name: str) -> Any:

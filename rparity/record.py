@@ -5,7 +5,7 @@ With names, or patterns such as 'dream_*', only those cases are recorded.
 
 import argparse
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -13,20 +13,6 @@ from rparity import bridge
 from rparity.catalogue import CASES
 from rparity.recordings import load_recording
 from rparity.reference import run_reference
-
-
-def require_pinned(versions: Mapping[str, str | None]) -> None:
-    """Raise a `BridgeError` that lists whatever is not at its pinned version.
-
-    >>> require_pinned(bridge.PINNED)
-    """
-    wrong = [
-        f"{name} {pinned} (found {versions[name] or 'none'})"
-        for name, pinned in bridge.PINNED.items()
-        if versions[name] != pinned
-    ]
-    if wrong:
-        raise bridge.BridgeError(f"recordings are made only with the pinned versions: {', '.join(wrong)}")
 
 
 def record_cases(fixtures: Path, patterns: Sequence[str] = ("*",)) -> list[Path]:
@@ -53,7 +39,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--fixtures", type=Path, default=Path("fixtures"))
     options = parser.parse_args(arguments)
     try:
-        require_pinned(bridge.installed())
+        bridge.require_pinned(bridge.installed())
     except bridge.BridgeError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
@@ -61,7 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"error: no case is named {' or '.join(options.names)}", file=sys.stderr)
         return 2
     if not options.names:
-        from rparity.knowledge.findings import record_all
+        from rparity.knowledge.upkeep import record_all
 
         record_all(options.fixtures)
     return 0

@@ -24,9 +24,9 @@ import cytepool
 from cytepool import Cube, DifferentialExpression
 from cytepool.files import Expression
 from rparity import bridge, studies
+from rparity.bridge import require_pinned
 from rparity.cases import Case, Options
 from rparity.comparison import compare
-from rparity.record import require_pinned
 from rparity.recordings import Recording
 from rparity.reference import run_reference
 from rparity.tolerances import TOLERANCES

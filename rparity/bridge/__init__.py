@@ -1,7 +1,7 @@
 """Calls into whichever R the user has, through rpy2 in a child process. R starts on first use."""
 
 from rparity.bridge.errors import BridgeError, MissingPackage, MissingR, RCrashed, RError
-from rparity.bridge.session import PACKAGES, PINNED, Answer, call, installed, require
+from rparity.bridge.session import PACKAGES, PINNED, Answer, call, installed, require, require_pinned
 from rparity.bridge.values import Matrix
 
 __all__ = [
@@ -17,4 +17,5 @@ __all__ = [
     "call",
     "installed",
     "require",
+    "require_pinned",
 ]

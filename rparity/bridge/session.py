@@ -2,12 +2,13 @@
 
 import os
 import threading
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib import metadata
 from typing import Any
 
-from rparity.bridge.errors import MissingPackage, MissingR, RCrashed, RError
+from rparity.bridge.errors import BridgeError, MissingPackage, MissingR, RCrashed, RError
 from rparity.bridge.process import RProcess
 from rparity.bridge.values import arguments_to_r, from_r
 
@@ -104,3 +105,17 @@ def installed() -> dict[str, str | None]:
 def require(*packages: str) -> None:
     """Raise `MissingR` or `MissingPackage` unless R starts and loads each of `packages`."""
     call("need", *packages)
+
+
+def require_pinned(versions: Mapping[str, str | None]) -> None:
+    """Raise a `BridgeError` that lists whatever is not at its pinned version.
+
+    >>> require_pinned(PINNED)
+    """
+    wrong = [
+        f"{name} {pinned} (found {versions[name] or 'none'})"
+        for name, pinned in PINNED.items()
+        if versions[name] != pinned
+    ]
+    if wrong:
+        raise BridgeError(f"recordings are made only with the pinned versions: {', '.join(wrong)}")

@@ -162,7 +162,7 @@ def diff(
 
     Exits with 0 if they match. Otherwise it names the likely cause, and exits with 1.
     """
-    from rparity.tables import diff_tables
+    from rparity.user.tables import diff_tables
 
     outcome = diff_tables(r_table, our_table, coef=coef)
     print(outcome.summary())

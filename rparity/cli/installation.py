@@ -69,7 +69,7 @@ def probe(
             finding = probing.probe(convention)
         was = (
             f" (recorded: {probing.spelled(finding.recorded)})"
-            if finding.status in ("drift", "failed")
+            if finding.status in ("newer", "drift", "failed")
             else ""
         )
         print(

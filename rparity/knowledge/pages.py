@@ -1,10 +1,11 @@
 """The text of the conventions and the differences: the pages of the manual, and single entries."""
 
-from rparity.knowledge.conventions import CONVENTIONS, Convention, recorded_conventions
-from rparity.knowledge.conventions.probing import spelled
-from rparity.knowledge.differences import DIFFERENCES, TOPICS, Difference
+from collections.abc import Iterable
 
-_GENERATED = "<!-- Written by `python -m rparity.knowledge.findings`. Edit rparity/knowledge/{}. -->"
+from rparity.knowledge import conventions, differences
+from rparity.knowledge.conventions import Convention, Finding, recorded_conventions
+from rparity.knowledge.conventions.probing import NEWEST, spelled
+from rparity.knowledge.differences import Difference
 
 
 def convention_entry(convention: Convention) -> dict[str, str]:
@@ -29,32 +30,50 @@ def difference_entry(difference: Difference) -> dict[str, str]:
 
 def conventions_page() -> str:
     """`docs/conventions.md`."""
+    newest = recorded_conventions(NEWEST)
+
+    def row(each: Convention) -> tuple[str, ...]:
+        found = newest.get(each.name)
+        same = found is not None and Finding.of(each, found).status == "unchanged"
+        return each.name, each.statement, each.cytepool, "Same" if same else spelled(found or "Not probed")
+
     introduction = (
         "R's documentation leaves these choices open, and each changes the results. They were found by "
-        "running R, and the last line of each entry is what its probe finds on the pinned versions, which "
-        "[the parity page](parity.md) lists. `rparity probe` repeats the experiments on your R and reports "
-        "any drift. `rparity conventions NAME` shows one entry. Numbers are given to three digits."
+        "experiment on [the pinned versions](parity.md#pinned-versions). `rparity probe` repeats the "
+        "experiments on your R, and `rparity conventions NAME` describes one.\n\n"
+        f"The last column is what they found with {newest['versions']}, and the other packages as pinned."
     )
-    entries = (_entry("##", name, convention_entry(each)) for name, each in CONVENTIONS.items())
-    return "\n\n".join(["# R's conventions", _GENERATED.format("conventions"), introduction, *entries]) + "\n"
+    header = "Name", "R", "cytepool", "Newest R"
+    tables = [_table(heading, header, map(row, topic)) for heading, topic in conventions.TOPICS.items()]
+    return _page("R's conventions", "conventions", introduction, tables)
 
 
 def differences_page() -> str:
     """`docs/differences.md`."""
-    measured = sum(each.measure is not None for each in DIFFERENCES.values())
     introduction = (
-        f"cytepool departs from R on purpose in {len(DIFFERENCES)} ways. The ones that a ported analysis "
-        "meets first are [default-span](#default-span), [warm-start](#warm-start), "
-        "[warning-drops-gene](#warning-drops-gene) and [f-test-df](#f-test-df).\n\n"
-        f"{measured} of them are measured on a small simulated case, run on the pinned R and replayed by "
-        "the tests. A case is chosen to show the difference, so its size says what can happen and not how "
-        "often. `rparity differences NAME` shows one entry, and `--script` its case as an R script."
+        f"cytepool departs from R on purpose in {len(differences.DIFFERENCES)} ways. A ported analysis first "
+        "meets [warm-start](#warm-start), [warning-drops-gene](#warning-drops-gene) and "
+        "[f-test-df](#f-test-df).\n\n"
+        "`rparity differences NAME` gives the size of one and how to match R, and `--script` its case in R. "
+        "Each case is simulated to show the difference on the pinned R, so its size says what can happen, "
+        "not how often."
     )
-    blocks = ["# Deliberate differences from R", _GENERATED.format("differences"), introduction]
-    for topic, differences in TOPICS.items():
-        blocks += [f"## {topic}", *(_entry("###", each.name, difference_entry(each)) for each in differences)]
-    return "\n\n".join(blocks) + "\n"
+    tables = [
+        _table(heading, ("Name", "R", "cytepool"), ((each.name, each.r, each.cytepool) for each in topic))
+        for heading, topic in differences.TOPICS.items()
+    ]
+    return _page("Deliberate differences from R", "differences", introduction, tables)
 
 
-def _entry(heading: str, name: str, entry: dict[str, str]) -> str:
-    return "\n".join([f"{heading} {name}", "", *(f"- **{label}:** {text}" for label, text in entry.items())])
+PAGES = {"conventions.md": conventions_page, "differences.md": differences_page}
+
+
+def _page(title: str, folder: str, introduction: str, tables: list[str]) -> str:
+    note = f"<!-- Written by `python -m rparity.knowledge`. Edit rparity/knowledge/{folder}. -->"
+    return "\n\n".join([f"# {title}", note, introduction, *tables]) + "\n"
+
+
+def _table(heading: str, header: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
+    """A section with a table, whose rows can be linked to by their first cell."""
+    cells = [header, ["---"] * len(header), *((f'<a id="{name}"></a>{name}', *rest) for name, *rest in rows)]
+    return "\n".join([f"## {heading}", "", *(f"|{'|'.join(row)}|" for row in cells)])

@@ -1,20 +1,20 @@
 import re
 from collections import Counter
-from importlib import resources
 from pathlib import Path
 
 import pytest
 
+import rparity
 from cytepool.stats.numerics import constants
 from rparity import bridge
 from rparity.knowledge.conventions import CONVENTIONS, Finding, probe, probing, recorded_conventions
 from rparity.knowledge.differences import DIFFERENCES
-from rparity.knowledge.findings import PAGES
+from rparity.knowledge.pages import PAGES
 from tests.rparity.commands import run, without_r
 
 R_NAMES = Counter(
     name
-    for file in (resources.files("rparity.knowledge") / "r").iterdir()
+    for file in Path(rparity.__file__).parent.rglob("*.R")
     for name in re.findall(r"^(\w+) <- ", file.read_text(encoding="utf-8"), re.MULTILINE)
 )
 
@@ -28,8 +28,8 @@ def test_every_convention_has_a_probe_and_a_recorded_value():
     assert not [value for value in recorded_conventions().values() if "of these fit" in str(value)]
 
 
-def test_every_measured_difference_has_a_case_in_r():
-    assert named_in_r("difference_") == {name for name, each in DIFFERENCES.items() if each.measure}
+def test_every_difference_has_a_case_in_r():
+    assert named_in_r("difference_") == set(DIFFERENCES)
 
 
 def test_no_r_function_replaces_another():
@@ -67,7 +67,7 @@ def test_another_value_is_drift(name, found):
 @pytest.mark.parametrize("page", PAGES)
 def test_the_page_is_not_stale(page):
     written = (Path(__file__).parents[2] / "docs" / page).read_text(encoding="utf-8")
-    assert written == PAGES[page](), "run `python -m rparity.knowledge.findings`"
+    assert written == PAGES[page](), "run `python -m rparity.knowledge`"
 
 
 def test_conventions_refer_to_differences_that_exist():
@@ -104,6 +104,11 @@ def test_probe_passes_if_what_could_run_is_unchanged(monkeypatch, capsys):
 def test_probe_fails_on_drift_and_on_an_error(monkeypatch, capsys, found, line):
     probed_as(monkeypatch, satterthwaite_from_samples=found)
     assert re.search(line, run("probe", status=1, capsys=capsys).out)
+
+
+def test_a_known_change_in_the_newest_versions_is_shown_and_is_no_failure(monkeypatch, capsys):
+    probed_as(monkeypatch, voom_span="adaptive")
+    assert re.search(r"newer +voom-span +adaptive \(recorded: 0.5\)", run("probe", capsys=capsys).out)
 
 
 def test_probe_without_r_is_an_error(monkeypatch, capsys):

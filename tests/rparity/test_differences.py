@@ -8,21 +8,21 @@ import rparity
 from rparity.bridge import PINNED
 from rparity.comparison import Explanation
 from rparity.knowledge.differences import DIFFERENCES, recorded_sizes
-from rparity.knowledge.differences.showing import Shown, r_script, replay, run_in_r
+from rparity.knowledge.differences.r_cases import r_script, replay, run_in_r
+from rparity.knowledge.differences.shown import Shown
 from rparity.recordings import RecordingError
 from tests.fixtures import FIXTURES
 from tests.rparity.commands import run, without_r
 
 FOLDER = FIXTURES / "differences"
-MEASURED = [name for name, each in DIFFERENCES.items() if each.measure]
 
 
 def assert_has_the_recorded_size(name, shown):
     sizes = DIFFERENCES[name].measure(shown)
-    assert sizes == pytest.approx(recorded_sizes()[name], rel=1e-3), "run rparity.knowledge.findings"
+    assert sizes == pytest.approx(recorded_sizes()[name], rel=1e-3), "run `python -m rparity.knowledge`"
 
 
-@pytest.mark.parametrize("name", MEASURED)
+@pytest.mark.parametrize("name", DIFFERENCES)
 def test_the_case_shows_the_difference_at_its_recorded_size(name):
     shown = replay(DIFFERENCES[name], FOLDER)
     assert all(
@@ -31,14 +31,20 @@ def test_the_case_shows_the_difference_at_its_recorded_size(name):
     assert_has_the_recorded_size(name, shown)
 
 
-@pytest.mark.live(needs=["variancePartition", "limma", "lme4"], pinned=True, recording="differences/*.npz")
-@pytest.mark.parametrize("name", MEASURED)
+def live(difference):
+    marker = pytest.mark.live(
+        needs=[*difference.needs, "limma", "lme4"], pinned=True, recording="differences/*.npz"
+    )
+    return pytest.param(difference.name, marks=marker)
+
+
+@pytest.mark.parametrize("name", [live(each) for each in DIFFERENCES.values()])
 def test_the_pinned_r_still_shows_it(name):
     assert_has_the_recorded_size(name, run_in_r(DIFFERENCES[name]))
 
 
 def test_nothing_is_recorded_that_is_not_a_difference():
-    assert {path.stem for path in FOLDER.iterdir()} == set(recorded_sizes()) == set(MEASURED)
+    assert {path.stem for path in FOLDER.iterdir()} == set(recorded_sizes()) == set(DIFFERENCES)
 
 
 def test_every_explanation_and_every_pointer_is_described():
@@ -76,7 +82,7 @@ def test_a_recording_of_other_r_code_is_refused(tmp_path):
         replay(difference, tmp_path)
 
 
-@pytest.mark.parametrize("name", MEASURED)
+@pytest.mark.parametrize("name", DIFFERENCES)
 def test_the_script_defines_what_it_uses(name):
     script = r_script(DIFFERENCES[name])
     assert set(re.findall(r"\btoy_\w+", script)) == set(re.findall(r"^(toy_\w+) <- ", script, re.MULTILINE))

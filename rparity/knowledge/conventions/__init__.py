@@ -1,6 +1,17 @@
-"""What R does where its documentation is silent, as data, with a probe that finds each answer anew."""
+"""What R does where its documentation is silent. Each topic is a Python file, and an R file of probes."""
 
+from rparity.knowledge.conventions import fits, moderation, weights
+from rparity.knowledge.conventions.declaration import Convention
 from rparity.knowledge.conventions.probing import Finding, probe, recorded_conventions
-from rparity.knowledge.conventions.statements import CONVENTIONS, Convention
 
-__all__ = ["CONVENTIONS", "Convention", "Finding", "probe", "recorded_conventions"]
+TOPICS = {
+    "Filter and weights": weights.CONVENTIONS,
+    "Fits": fits.CONVENTIONS,
+    "Moderation and tables": moderation.CONVENTIONS,
+}
+"""The conventions under their headings."""
+
+CONVENTIONS = {convention.name: convention for topic in TOPICS.values() for convention in topic}
+"""Every convention, by name, in the order of an analysis."""
+
+__all__ = ["CONVENTIONS", "TOPICS", "Convention", "Finding", "probe", "recorded_conventions"]

@@ -6,20 +6,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from rparity.knowledge.conventions.statements import Convention
+from rparity.knowledge.conventions.declaration import Convention
 
 RECORDED = Path(__file__).with_name("recorded.json")
+NEWEST = Path(__file__).with_name("newest.json")
 
 Value = str | float
 
 
-def recorded_conventions() -> dict[str, Value]:
-    """What each probe found on the pinned R, by the convention's name.
+def recorded_conventions(path: Path = RECORDED) -> dict[str, Value]:
+    """What each probe found on the pinned R, or on the newest, by the convention's name.
+
+    `NEWEST` also has the "versions" on which it was recorded.
 
     >>> recorded_conventions()["satterthwaite-from-samples"]
     20.0
     """
-    return json.loads(RECORDED.read_text(encoding="utf-8"))
+    return json.loads(path.read_text(encoding="utf-8"))
 
 
 def spelled(value: Value) -> str:
@@ -33,8 +36,9 @@ class Finding:
 
     Attributes:
         convention: The convention probed.
-        status: "drift" if the value is not the recorded one, and "failed" if R stopped with an error,
-            which can be drift too. "not run" means that an R package is missing.
+        status: "newer" if the value is not the recorded one but that of the newest versions tried, and
+            "drift" if it is neither. "failed" if R stopped with an error, which can be drift too.
+            "not run" means that an R package is missing.
         found: The value, or else the reason why there is none.
         recorded: The value on the pinned R.
 
@@ -44,7 +48,7 @@ class Finding:
     """
 
     convention: Convention
-    status: Literal["unchanged", "drift", "failed", "not run"]
+    status: Literal["unchanged", "newer", "drift", "failed", "not run"]
     found: Value
     recorded: Value
 
@@ -52,11 +56,16 @@ class Finding:
     def of(cls, convention: Convention, found: Value) -> "Finding":
         """The finding for a probe that gave the value `found`."""
         recorded = recorded_conventions()[convention.name]
-        if isinstance(found, str) or isinstance(recorded, str):
-            same = found == recorded
-        else:
-            same = math.isclose(found, recorded, rel_tol=convention.resolution)
-        return cls(convention, "unchanged" if same else "drift", found, recorded)
+        if _same(found, recorded, convention.resolution):
+            return cls(convention, "unchanged", found, recorded)
+        known = _same(found, recorded_conventions(NEWEST).get(convention.name), convention.resolution)
+        return cls(convention, "newer" if known else "drift", found, recorded)
+
+
+def _same(found: Value, recorded: Value | None, resolution: float) -> bool:
+    if isinstance(found, str) or not isinstance(recorded, float):
+        return found == recorded
+    return math.isclose(found, recorded, rel_tol=resolution)
 
 
 def live_value(convention: Convention) -> Value:

@@ -1,14 +1,19 @@
-"""Where cytepool does not do as R does, on purpose: as data, each with a small case that measures it."""
+"""Where cytepool departs from R on purpose. Each topic is a Python file, and an R file of small cases."""
 
 from rparity.knowledge.differences import cell_types, fits, inputs, tables, weights
-from rparity.knowledge.differences.model import Difference, recorded_sizes
+from rparity.knowledge.differences.declaration import Difference, recorded_sizes
+
+_FILES = {
+    "Inputs": inputs,
+    "Precision weights": weights,
+    "Fits": fits,
+    "Moderation and tables": tables,
+    "Cell types": cell_types,
+}
 
 TOPICS = {
-    "Inputs": inputs.DIFFERENCES,
-    "Precision weights": weights.DIFFERENCES,
-    "Fits": fits.DIFFERENCES,
-    "Moderation and tables": tables.DIFFERENCES,
-    "Cell types": cell_types.DIFFERENCES,
+    heading: [each for each in vars(module).values() if isinstance(each, Difference)]
+    for heading, module in _FILES.items()
 }
 """The differences under their headings."""
 

@@ -1,17 +1,10 @@
 """Differences in the fits and their degrees of freedom."""
 
-from __future__ import annotations
+from typing import Any
 
-from functools import partial
-from typing import TYPE_CHECKING, Any
-
-from rparity.knowledge.differences.model import PAIRED, WITH_AGE, Difference, Sizes, measured_by
-
-if TYPE_CHECKING:
-    from rparity.knowledge.differences.showing import Shown
-
-DIFFERENCES: list[Difference] = []
-difference = partial(measured_by, DIFFERENCES)
+from cytepool.stats import Design, fit_mixed_model, fixed_effect_tests
+from rparity.knowledge.differences.declaration import Sizes, difference
+from rparity.knowledge.differences.shown import PAIRED, WITH_AGE, Shown
 
 
 @difference(
@@ -102,8 +95,6 @@ def eigenvalue_bound(case: Shown) -> Sizes:
     size="R gives no result. cytepool gives the df of R's Satterthwaite run for all {genes:.0f} genes.",
 )
 def kenward_roger_needs_reml(case: Shown) -> Sizes:
-    from cytepool.stats import Design, fit_mixed_model, fixed_effect_tests
-
     design = Design.from_formula(PAIRED, case.samples)
     fit = fit_mixed_model(case["values"].T, design, method="ml")
     case.agree(fixed_effect_tests(fit, "groupb").df[:, 0], case["df"])

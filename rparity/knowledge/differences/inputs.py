@@ -1,17 +1,9 @@
 """Differences in how the same input is taken."""
 
-from __future__ import annotations
+import pandas as pd
 
-from functools import partial
-from typing import TYPE_CHECKING
-
-from rparity.knowledge.differences.model import WITH_AGE, Difference, Sizes, measured_by
-
-if TYPE_CHECKING:
-    from rparity.knowledge.differences.showing import Shown
-
-DIFFERENCES: list[Difference] = []
-difference = partial(measured_by, DIFFERENCES)
+from rparity.knowledge.differences.declaration import Sizes, difference
+from rparity.knowledge.differences.shown import WITH_AGE, Shown
 
 
 @difference(
@@ -169,8 +161,6 @@ def linear_contrasts(case: Shown) -> Sizes:
     size="With the rows reversed, R's logFC has the wrong sign for {flipped:.0f} of {genes:.0f} genes.",
 )
 def contrast_rows_by_name(case: Shown) -> Sizes:
-    import pandas as pd
-
     contrast = pd.DataFrame({"change": {"batchz": 1.0, "batchy": 0.0, "batchx": -1.0}})
     estimate = case.rows(case.dream("~ 0 + batch", contrasts=contrast), "change")["logFC"]
     case.agree(estimate, case["in_order"], "closed form")

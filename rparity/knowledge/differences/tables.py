@@ -1,17 +1,11 @@
 """Differences in empirical Bayes and in the tables."""
 
-from __future__ import annotations
-
 from functools import partial
-from typing import TYPE_CHECKING
 
-from rparity.knowledge.differences.model import Difference, Sizes, measured_by
+from scipy.special import chdtri, fdtrc
 
-if TYPE_CHECKING:
-    from rparity.knowledge.differences.showing import Shown
-
-DIFFERENCES: list[Difference] = []
-difference = partial(measured_by, DIFFERENCES)
+from rparity.knowledge.differences.declaration import Sizes, difference
+from rparity.knowledge.differences.shown import Shown
 
 
 @difference(
@@ -69,8 +63,6 @@ def z_beyond_floor(case: Shown) -> Sizes:
     "{swapped:.1f}-fold.",
 )
 def f_test_df(case: Shown) -> Sizes:
-    from scipy.special import fdtrc
-
     result = case.dream("~ group + sex + (1|donor)", weighted=True)
     table = case.rows(result, ["sex", "groupb"])
     case.agree(table["F"], case["f"])
@@ -103,8 +95,6 @@ def f_test_intercept(case: Shown) -> Sizes:
     size="For three contrasts of rank two, F.std differs by {median:.0%} (median) at the same p-value.",
 )
 def f_std_rank(case: Shown) -> Sizes:
-    from scipy.special import chdtri
-
     table = case.rows(
         case.dream("~ batch + (1|donor)", weighted=True), ["batchz - batchy", "batchy", "batchz"]
     )

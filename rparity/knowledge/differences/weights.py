@@ -1,24 +1,13 @@
 """Differences in the precision weights."""
 
-from __future__ import annotations
+import pandas as pd
 
-from functools import partial
-from typing import TYPE_CHECKING
-
-from rparity.knowledge.differences.model import WITH_AGE, Difference, Sizes, measured_by
-
-if TYPE_CHECKING:
-    from rparity.knowledge.differences.showing import Shown
-
-DIFFERENCES: list[Difference] = []
-difference = partial(measured_by, DIFFERENCES)
+from cytepool.files import Expression
+from rparity.knowledge.differences.declaration import Sizes, difference
+from rparity.knowledge.differences.shown import WITH_AGE, Shown
 
 
 def _with_library_sizes(case: Shown, sizes: object) -> object:
-    import pandas as pd
-
-    from cytepool.files import Expression
-
     counts = case.table("counts")
     genes = pd.DataFrame({"symbol": counts.index}, index=counts.index)
     return Expression(counts, genes, library_sizes=pd.Series(sizes, index=counts.columns, dtype=float))

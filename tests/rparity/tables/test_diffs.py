@@ -11,7 +11,7 @@ from cytepool import files
 from cytepool.cube.simulation import simulate_cells
 from cytepool.errors import InputError
 from rparity import diff_tables
-from rparity.tables.pairing import rounding
+from rparity.user.tables.pairing import rounding
 from tests.fixtures import FIXTURES
 from tests.rparity.commands import run, without_r
 

@@ -1,9 +1,7 @@
-"""A difference's case: run it in R, keep it as a recording, and give the same study to cytepool."""
+"""The study of a difference's case with R's results, and ways to give the same study to cytepool."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,13 +10,11 @@ from numpy.typing import ArrayLike
 
 import cytepool
 from cytepool.errors import InputError
-from rparity import bridge
-from rparity.cases import Case
-from rparity.knowledge.differences.model import PAIRED, Difference
-from rparity.recordings import Recording, RecordingError, load_recording
+from rparity.recordings import Recording
 from rparity.tolerances import TOLERANCES
 
-_DEFINITION = re.compile(r"^(\w+) <- (?:.*\{\n(?: .*\n)*\}|.*)$", re.MULTILINE)
+PAIRED = "~ group + (1|donor)"
+WITH_AGE = "~ group + age + (1|donor)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,48 +92,3 @@ class Shown:
         """Require something that the text of the difference says."""
         if not holds:
             raise AssertionError(f"the case does not show that {what}")
-
-
-def runnable_script(difference: Difference) -> str:
-    """A script that runs the case in plain R, and prints its study and results."""
-    start = 'invisible(need("edgeR", "variancePartition"))'
-    return f"{_definitions('need')}\n\n{r_script(difference)}\n\n{start}\nstr({_function(difference)}())"
-
-
-def r_script(difference: Difference) -> str:
-    """The R function of the case, after every helper that it uses."""
-    return _definitions(_function(difference))
-
-
-def _definitions(function: str) -> str:
-    sources = (file.read_text(encoding="utf-8") for file in Path(__file__).parents[2].rglob("*.R"))
-    definitions = {match[1]: match[0] for source in sources for match in _DEFINITION.finditer(source)}
-    names = [function]
-    for name in names:
-        names += sorted(set(re.findall(r"\btoy_\w+", definitions[name])).difference(names))
-    return "\n\n".join(definitions[name] for name in reversed(names))
-
-
-def run_in_r(difference: Difference) -> Shown:
-    """Run the case on live R. The recording's case is the sample table: R itself simulates the rest."""
-    bridge.require("edgeR", "variancePartition")
-    answer = bridge.call(_function(difference))
-    outputs = dict(answer.value)
-    columns = outputs.pop("samples")
-    samples = pd.DataFrame(columns, index=outputs.pop("sample_names"))
-    case = Case(difference.name, "model_matrix", None, samples, "~ " + " + ".join(columns))
-    return Shown(Recording(case, outputs, r_script(difference), bridge.installed(), answer.warnings))
-
-
-def replay(difference: Difference, folder: Path) -> Shown:
-    """The case as recorded in `folder`. Raises `RecordingError` if its R code has changed since."""
-    recording = load_recording(folder / f"{difference.name}.npz")
-    if recording.call != r_script(difference):
-        raise RecordingError(
-            f"the R code of {difference.name} changed since it was recorded: record it again"
-        )
-    return Shown(recording)
-
-
-def _function(difference: Difference) -> str:
-    return f"difference_{difference.name.replace('-', '_')}"

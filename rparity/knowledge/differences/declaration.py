@@ -1,26 +1,21 @@
-"""What is recorded of a difference."""
+"""What is written down about a difference."""
 
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from rparity.knowledge.differences.showing import Shown
+from rparity.knowledge.differences.shown import Shown
 
 RECORDED = Path(__file__).with_name("recorded.json")
 
-PAIRED = "~ group + (1|donor)"
-WITH_AGE = "~ group + age + (1|donor)"
-
 Sizes = Mapping[str, float]
-Measure = Callable[["Shown"], Sizes]
+Measure = Callable[[Shown], Sizes]
 
 
 @dataclass(frozen=True)
 class Difference:
-    """One deliberate difference. Its case is the R function `difference_` + name, in `rparity/knowledge/r`.
+    """One deliberate difference. The case of `some-name` is the R function `difference_some_name`.
 
     Attributes:
         name: Its key in `DIFFERENCES`, and what a comparison calls it.
@@ -29,23 +24,25 @@ class Difference:
         to_match: How to get the same number on both sides, or why not to.
         size: What the case shows, as a template for the numbers that `measure` gives.
         measure: Runs cytepool on the case, and raises AssertionError unless the difference shows and
-            `to_match` holds. None if the pinned R packages cannot show the difference.
+            `to_match` holds.
+        needs: The R packages that the case runs.
 
     >>> from rparity.knowledge.differences import DIFFERENCES
-    >>> DIFFERENCES["default-span"].to_match
-    '`span=0.5`.'
+    >>> DIFFERENCES["older-limma"].to_match
+    '`prior_estimator="moments"`.'
     """
 
     name: str
     r: str
     cytepool: str
     to_match: str
-    size: str = "Not measured: dreamlet is not among the pinned packages."
-    measure: Measure | None = None
+    size: str
+    measure: Measure
+    needs: tuple[str, ...]
 
     def measured(self) -> str:
         """`size`, with the recorded numbers."""
-        return self.size.format_map(recorded_sizes().get(self.name, {}))
+        return self.size.format_map(recorded_sizes()[self.name])
 
 
 def recorded_sizes() -> dict[str, dict[str, float]]:
@@ -57,13 +54,15 @@ def recorded_sizes() -> dict[str, dict[str, float]]:
     return json.loads(RECORDED.read_text(encoding="utf-8"))
 
 
-def measured_by(
-    topic: list[Difference], *, r: str, cytepool: str, to_match: str, size: str
-) -> Callable[[Measure], Measure]:
-    """Add a difference to `topic`, named after the decorated function and measured by it."""
-
-    def add(measure: Measure) -> Measure:
-        topic.append(Difference(measure.__name__.replace("_", "-"), r, cytepool, to_match, size, measure))
-        return measure
-
-    return add
+def difference(
+    *,
+    r: str,
+    cytepool: str,
+    to_match: str,
+    size: str,
+    needs: tuple[str, ...] = ("edgeR", "variancePartition"),
+) -> Callable[[Measure], Difference]:
+    """Make a function that measures a difference into that difference, under the function's name."""
+    return lambda measure: Difference(
+        measure.__name__.replace("_", "-"), r, cytepool, to_match, size, measure, needs
+    )

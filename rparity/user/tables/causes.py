@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import special
 
 from cytepool.arrays import Floats
-from rparity.tables.pairing import Pair, adjustment, centre_and_spread
+from rparity.user.tables.pairing import Pair, adjustment, centre_and_spread
 
 _SPAN_REACH = 0.025
 """Another span moves the median fold change by less than this many standard errors."""

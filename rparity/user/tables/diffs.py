@@ -7,9 +7,9 @@ from os import PathLike
 import pandas as pd
 
 from cytepool.messages import listing
-from rparity.tables.causes import Cause, likely_causes
-from rparity.tables.pairing import TOLERANCE, pair_tables
-from rparity.tables.reading import read_saved_table
+from rparity.user.tables.causes import Cause, likely_causes
+from rparity.user.tables.pairing import TOLERANCE, pair_tables
+from rparity.user.tables.reading import read_saved_table
 
 
 @dataclass(frozen=True, eq=False)

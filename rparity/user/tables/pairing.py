@@ -11,8 +11,8 @@ from cytepool.arrays import Floats
 from cytepool.errors import InputError
 from cytepool.messages import listing
 from cytepool.stats import adjust_p_values
-from rparity.tables.reading import SavedTable
 from rparity.tolerances import TOLERANCES
+from rparity.user.tables.reading import SavedTable
 
 TOLERANCE = TOLERANCES["statistic"]
 COMPARED = ("AveExpr", "logFC", "t", "F", "P.Value", "adj.P.Val")

@@ -1,6 +1,6 @@
 """Compare a table saved from R's topTable with one of cytepool's, without R."""
 
-from rparity.tables.causes import Cause
-from rparity.tables.diffs import TableDiff, diff_tables
+from rparity.user.tables.causes import Cause
+from rparity.user.tables.diffs import TableDiff, diff_tables
 
 __all__ = ["Cause", "TableDiff", "diff_tables"]

@@ -1,0 +1,1 @@
+"""What users run: checks of their own studies and tables."""

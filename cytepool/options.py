@@ -26,8 +26,19 @@ _SPAN = Option(
     None,
     "The share of the features behind each point of voom's trend. By default it is set by their number; "
     "auto is dreamlet's search.",
+    like_r=0.5,
     within=(0, 1, "(]"),
     metavar="SHARE|auto",
+)
+_MIN_COUNT = Option(
+    10,
+    "A feature passes for expressed from the counts per million of this count in the median library.",
+    within=_AT_LEAST_ZERO,
+)
+_MIN_PROP = Option(
+    0.7,
+    "It must be expressed in as many samples as a group has, of which only this share counts beyond large_n.",
+    within=(0, 1, "[]"),
 )
 
 
@@ -46,7 +57,20 @@ class ThreadOptions(TypedDict, total=False):
     ]
 
 
-class StudyOptions(ThreadOptions, total=False):
+class LikeROptions(TypedDict, total=False):
+    """For any analysis that R has too."""
+
+    like_r: Annotated[
+        bool,
+        Option(
+            False,
+            "Change the defaults to R's methods, and so to R's numbers. An option that you set still wins.",
+            flags=("--like-r",),
+        ),
+    ]
+
+
+class StudyOptions(LikeROptions, ThreadOptions, total=False):
     """What every analysis of a study and a formula is told."""
 
     samples: Annotated[
@@ -94,22 +118,30 @@ class LimmaOptions(TypedDict, total=False):
     correlation: Annotated[float | None, Option(None, "That correlation, if it is known.", metavar="R")]
 
 
-class NormalizationOptions(TypedDict, total=False):
+class LibraryOptions(TypedDict, total=False):
     """For counts."""
 
     normalization: Annotated[
         Literal["TMM", "TMMwsp", "RLE", "upperquartile", "none"],
         Option("TMM", "How libraries are scaled. Factors that come with the data take the place of TMM's."),
     ]
+    min_total_count: Annotated[
+        float, Option(15, "The filter's least count of a feature over all samples.", within=_AT_LEAST_ZERO)
+    ]
+    large_n: Annotated[
+        float, Option(10, "The size up to which the filter counts a group in full.", within=(0, inf, "[]"))
+    ]
 
 
-class CountOptions(NormalizationOptions, total=False):
+class CountOptions(LibraryOptions, total=False):
     """From counts to weights."""
 
     filter_features: Annotated[
         bool, Option(True, "Drop features with too few counts, and then count the libraries again.")
     ]
     span: Annotated[float | Literal["auto"] | None, _SPAN]
+    min_count: Annotated[float, _MIN_COUNT]
+    min_prop: Annotated[float, _MIN_PROP]
 
 
 class SecondFormulaOptions(TypedDict, total=False):
@@ -139,19 +171,38 @@ class TestingOptions(TypedDict, total=False):
         Option(
             True,
             "Without random terms, give contrasts exact standard errors, not contrasts.fit's approximation.",
+            like_r=False,
             flags=("--exact-contrasts/--approximate-contrasts",),
         ),
     ]
     ddf: Annotated[
         Literal["adaptive", "satterthwaite", "kenward-roger", "kenward-roger-weighted"],
         Option(
-            "adaptive",
-            "A mixed model's degrees of freedom. adaptive is kenward-roger below 20 samples, and "
-            "satterthwaite from 20.",
+            "kenward-roger-weighted",
+            "A mixed model's degrees of freedom. Past its size limit, kenward-roger-weighted gives way to "
+            "satterthwaite. adaptive is kenward-roger below 20 samples, and satterthwaite from 20.",
+            like_r="adaptive",
         ),
     ]
-    trend: Annotated[bool, Option(False, "Let the prior variance follow average expression.")]
-    robust: Annotated[bool, Option(False, "Moderate features with outlying variances less.")]
+    moderation: Annotated[
+        Literal["contrast", "residual"],
+        Option(
+            "contrast",
+            "Which variance of a mixed model is moderated: each contrast's own, or the residual's.",
+            like_r="residual",
+        ),
+    ]
+    trend: Annotated[
+        bool | None,
+        Option(None, "Let the prior variance follow expression. By default, in mixed models.", like_r=False),
+    ]
+    robust: Annotated[
+        bool | None,
+        Option(None, "Moderate outlying variances less. By default, in mixed models.", like_r=False),
+    ]
+    test_zero_counts: Annotated[
+        bool, Option(False, "Test a feature even if it has no counts in the samples compared.", like_r=True)
+    ]
     prior_estimator: Annotated[
         Literal["moments", "likelihood"] | None,
         Option(None, "How the prior is estimated. By default limma's rule chooses."),
@@ -170,35 +221,24 @@ class DreamVoomOptions(DreamOptions, VoomOptions, SecondFormulaOptions):
     """The options of `dream_voom` and `limma_voom`."""
 
 
-class DreamletOptions(StudyOptions, TestingOptions, NormalizationOptions, SecondFormulaOptions, total=False):
+class DreamletOptions(StudyOptions, TestingOptions, LibraryOptions, SecondFormulaOptions, total=False):
     """The options of `dreamlet`."""
 
-    span: Annotated[float | Literal["auto"] | None, replace(_SPAN, default="auto")]
+    span: Annotated[float | Literal["auto"] | None, replace(_SPAN, like_r="auto")]
+    design_filter: Annotated[
+        bool,
+        Option(
+            True, "Also keep the features that voom's filter, which sees the design, keeps.", like_r=False
+        ),
+    ]
     min_cells: Annotated[
         int, Option(5, "A sample with fewer cells of a type is left out of that type.", within=_AT_LEAST_ZERO)
     ]
     min_samples: Annotated[
         int, Option(4, "A cell type with fewer samples after that is left out.", within=_AT_LEAST_ZERO)
     ]
-    min_count: Annotated[
-        float,
-        Option(
-            5,
-            "A feature is expressed from the counts per million of this count in the median library.",
-            within=_AT_LEAST_ZERO,
-        ),
-    ]
-    min_prop: Annotated[
-        float,
-        Option(
-            0.4,
-            "A feature must be expressed in 10 samples and this share of the others, or in all of fewer.",
-            within=(0, 1, "[]"),
-        ),
-    ]
-    min_total_count: Annotated[
-        float, Option(15, "The least count of a feature over all samples.", within=_AT_LEAST_ZERO)
-    ]
+    min_count: Annotated[float, replace(_MIN_COUNT, default=5)]
+    min_prop: Annotated[float, replace(_MIN_PROP, default=0.4)]
 
 
 class PartitionOptions(DataOptions, total=False):

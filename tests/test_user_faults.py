@@ -130,7 +130,7 @@ def test_a_stray_word_among_numbers_is_named():
         limma_voom(counts(), "~ group + rin", samples=table)
 
 
-@pytest.mark.parametrize("typed", ["Control", "control.", "control "])
+@pytest.mark.parametrize("typed", ["Control", "control."])
 def test_a_level_typed_another_way_does_not_become_a_group(typed):
     table = samples()
     table.loc["sample03", "group"] = typed

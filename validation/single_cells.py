@@ -57,8 +57,8 @@ def simulated_cube(sizes: Sequence[int], n_genes: int) -> Cube:
 def analyse(cube: Cube, analysis: str, formula: str) -> DifferentialExpression:
     """`dreamlet` as it comes, or `dream_voom` weighted by the numbers of cells."""
     if analysis == "dreamlet":
-        return cytepool.dreamlet(cube, formula)
-    return cytepool.dream_voom(cube, formula, weights="n_cells")
+        return cytepool.dreamlet(cube, formula, like_r=True, exact_contrasts=True)
+    return cytepool.dream_voom(cube, formula, weights="n_cells", like_r=True, span=None)
 
 
 def cell_type_case(cube: Cube, name: str, analysis: str, formula: str, coef: str) -> Case:
@@ -117,6 +117,7 @@ def _single_study(case: Case, min_residual_df: float) -> pd.DataFrame:
         filter_features=options.filter_features,
         span=options.span,
         weights=case.weights,
+        like_r=True,
     )
     prior = cytepool.stats.variance_prior(result.part.fit, min_residual_df=min_residual_df)
     return replace(result, parts={None: replace(result.part, prior=prior)}).top_table(case.tabulated[0])

@@ -6,13 +6,15 @@ from typing import Any, Unpack
 from cytepool import stats
 from cytepool.analyses.each_study import for_each_study
 from cytepool.analyses.fit_and_test import fit_and_test, plan_tests
-from cytepool.analyses.voom import weigh_counts
 from cytepool.formula import Formula
-from cytepool.options import DataOptions, DreamOptions, VoomOptions, among, resolve, takes_options
+from cytepool.options import DreamOptions, VoomOptions, among, resolve, takes_options
 from cytepool.results import DifferentialExpression, TestedPart
 from cytepool.study import Dataset, usable_samples
 from cytepool.study.scales import checked_log_values
 from cytepool.study.supplied_weights import multiply_weights
+from cytepool.study.weighting import weigh
+
+_AFTER_VOOM = {"quality_weights": False, "quantile_normalize": False}
 
 
 @takes_options
@@ -31,7 +33,7 @@ def dream(data: Any, formula: str | Formula, **options: Unpack[DreamOptions]) ->
     >>> study = simulate.simulate_study("small", n_features=200)
     >>> weighted = voom(study.counts, study.formula, samples=study.samples)
     >>> dream(weighted, study.formula).top_table("grouptreated").df_method.iloc[0]
-    'satterthwaite'
+    'kenward-roger-weighted'
     """
     return for_each_study(DifferentialExpression, "dream", dream_steps, data, formula, options)
 
@@ -39,11 +41,9 @@ def dream(data: Any, formula: str | Formula, **options: Unpack[DreamOptions]) ->
 def dream_steps(data: Dataset, formula: Formula, options: DreamOptions) -> TestedPart:
     """The tests of log expression, or of voom's result, whose blocks carry over."""
     if data.is_pseudobulk_counts:
-        shared = among(DataOptions, options) | {
-            "block": options["block"],
-            "correlation": options["correlation"],
-        }
-        data = weigh_counts(data, formula, resolve(VoomOptions, shared)).data
+        voom = resolve(VoomOptions, among(VoomOptions, options) | _AFTER_VOOM)
+        data, plan = plan_tests(usable_samples(data, formula, options), formula, options)
+        data = weigh(data, formula, plan.design, voom, plan.require_limits)
         options = options | {"weights": None}
     if data.weighting is not None and options["block"] is None and not formula.has_random_terms:
         earlier = data.weighting.options
@@ -51,6 +51,7 @@ def dream_steps(data: Dataset, formula: Formula, options: DreamOptions) -> Teste
         options = options | {"block": earlier["block"], "correlation": correlation}
     data = checked_log_values(data, check_scale=options["check_scale"])
     data, plan = plan_tests(usable_samples(data, formula, options), formula, options)
+    plan.require_limits(len(data.features))
     if options["quantile_normalize"]:
         data = replace(data, values=stats.quantile_normalize(data.values, n_threads=options["n_threads"]))
         data = data.with_note("The values are quantile normalised")

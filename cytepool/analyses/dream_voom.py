@@ -31,4 +31,5 @@ def dream_voom_steps(
 ) -> TestedPart:
     """The tests of one study's counts."""
     data, plan = plan_tests(usable_samples(data, formula, options), formula, options)
-    return fit_and_test(weigh(data, formula, plan.design, options), plan, options, min_residual_df)
+    data = weigh(data, formula, plan.design, options, plan.require_limits)
+    return fit_and_test(data, plan, options, min_residual_df)

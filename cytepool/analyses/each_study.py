@@ -12,8 +12,8 @@ from cytepool.formula import Formula, parse_formula
 from cytepool.options import StudyOptions
 from cytepool.results import Part, Result, WeightedExpression
 from cytepool.study import Dataset, Dropped
+from cytepool.study.fingerprints import are_counts
 from cytepool.study.inputs import as_dataset, refuse_layer, with_sample_table
-from cytepool.study.scales import looks_like_counts
 
 AnyResult = TypeVar("AnyResult", bound=Result[Any])
 
@@ -86,4 +86,7 @@ def holds_counts(data: Any, samples: pd.DataFrame | None, layer: str | None) -> 
     """Whether `data` is counts, which `voom` must weight first, rather than log expression."""
     if isinstance(data, WeightedExpression):
         return False
-    return has_cell_types(data) or looks_like_counts(as_dataset(data, samples, layer))
+    if has_cell_types(data):
+        return True
+    dataset = as_dataset(data, samples, layer)
+    return not dataset.is_log and are_counts(dataset.values)

@@ -14,7 +14,12 @@ from cytepool.results.summaries import tally
 from cytepool.study import Dataset
 from cytepool.study.blocks import block_codes, block_correlation
 from cytepool.study.cell_types.coverage import Coverage
+from cytepool.study.comparisons import require_comparisons
 from cytepool.study.designs import design_for
+
+_PAST_KENWARD_ROGER = (
+    "The model is past the size limit of weighted Kenward-Roger, so the df are Satterthwaite's"
+)
 
 
 @dataclass(frozen=True)
@@ -26,13 +31,30 @@ class Plan:
     coverage: Coverage
     contrasts: Mapping[str, Floats]
     block: Integers | None
+    ddf: str
+
+    def require_limits(self, n_features: int) -> None:
+        """Refuse a fit of this many features if it is past a limit."""
+        if self.design.random_terms:
+            stats.require_mixed_model_limits(
+                self.design, n_features, kenward_roger=self.ddf == "kenward-roger"
+            )
 
 
 def plan_tests(data: Dataset, formula: Formula, options: DreamOptions) -> tuple[Dataset, Plan]:
     """The data with any dropped terms on record, and the plan."""
     data, design, coverage = design_for(data, formula)
     contrasts = named_contrasts(coverage.whole, options["contrasts"])
-    return data, Plan(formula, design, coverage, contrasts, block_codes(data, formula, options))
+    if options["check_scale"]:
+        require_comparisons(data, design, coverage.estimable(contrasts))
+    ddf = options["ddf"]
+    if (
+        design.random_terms
+        and ddf == "kenward-roger-weighted"
+        and not stats.kenward_roger_is_within_limit(design)
+    ):
+        ddf, data = "satterthwaite", data.with_note(_PAST_KENWARD_ROGER)
+    return data, Plan(formula, design, coverage, contrasts, block_codes(data, formula, options), ddf)
 
 
 def fit_and_test(data: Dataset, plan: Plan, options: DreamOptions, min_residual_df: float = 0) -> TestedPart:
@@ -43,7 +65,7 @@ def fit_and_test(data: Dataset, plan: Plan, options: DreamOptions, min_residual_
         fit = stats.fit_mixed_model(
             data.values, design, data.weights, n_threads=n_threads, start=_start(data, design)
         )
-        tests = stats.fixed_effect_tests(fit, None, options["ddf"], n_threads=n_threads)
+        tests = stats.fixed_effect_tests(fit, None, plan.ddf, n_threads=n_threads)
     else:
         if plan.block is not None:
             correlation, data = block_correlation(data, design, plan.block, options)
@@ -53,7 +75,11 @@ def fit_and_test(data: Dataset, plan: Plan, options: DreamOptions, min_residual_
         tests = stats.linear_tests(linear, None, exact=options["exact_contrasts"])
     if not tests.fit.has_fit.any():
         raise InputError(f"No feature could be fitted: {tally(tests.fit.status)}")
-    prior = stats.variance_prior(
+    options = options | {
+        "trend": bool(design.random_terms) if options["trend"] is None else options["trend"],
+        "robust": bool(design.random_terms) if options["robust"] is None else options["robust"],
+    }
+    prior = stats.MODERATIONS[options["moderation"]](
         tests.fit,
         trend=options["trend"],
         robust=options["robust"],

@@ -27,10 +27,10 @@ def voom(data: Any, formula: str | Formula, **options: Unpack[VoomOptions]) -> W
     >>> voom(study.counts, "~ group", samples=study.samples).weights.shape
     (200, 24)
     """
-    return for_each_study(WeightedExpression, "voom", weigh_counts, data, formula, options)
+    return for_each_study(WeightedExpression, "voom", _steps, data, formula, options)
 
 
-def weigh_counts(data: Dataset, formula: Formula, options: VoomOptions) -> Part:
+def _steps(data: Dataset, formula: Formula, options: VoomOptions) -> Part:
     """voom on one study."""
     data, design, _ = design_for(usable_samples(data, formula, options), formula)
     return Part(weigh(data, formula, design, options), formula, design, options)

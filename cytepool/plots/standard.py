@@ -65,7 +65,10 @@ def _figures(result: Result[Any], coefs: Sequence[Coef], **options: Any) -> Iter
     if isinstance(result, DifferentialExpression):
         yield from _test_figures(result, coefs, **options)
         if options.get("moderated", True):
-            yield "variance-shrinkage", _panel_each(variance_shrinkage, parts)
+            first = next(iter(coefs or result.default_tests))
+            name = first if isinstance(first, str) else first[0]
+            able = [(result if key is None else result[key], name) for key in result.tests_of(name)]
+            yield "variance-shrinkage", _panel_each(variance_shrinkage, able)
     elif isinstance(result, VariancePartition) and result.cell_types:
         yield "variance-fractions", _panel_per_cell_type(violins_by_cell_type, result)
     elif isinstance(result, VariancePartition):

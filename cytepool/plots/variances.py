@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 
+from cytepool import stats
 from cytepool.errors import InputError
 from cytepool.plots import canvas
 from cytepool.results import DifferentialExpression, VariancePartition, WeightedExpression
@@ -33,9 +34,12 @@ def voom_trend(
     )
 
 
-def variance_shrinkage(result: DifferentialExpression, *, ax: Axes | None = None) -> Axes:
-    """The residual standard deviations before and after moderation, with the prior: limma's `plotSA`.
+def variance_shrinkage(
+    result: DifferentialExpression, coef: str | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """The standard deviations before and after moderation, with the prior: limma's `plotSA`.
 
+    Where each contrast is moderated on its own, they are those of `coef`, or of the first default test.
     Features that a robust prior takes for outliers are marked.
 
     >>> from cytepool import limma_voom, simulate
@@ -45,7 +49,11 @@ def variance_shrinkage(result: DifferentialExpression, *, ax: Axes | None = None
     """
     canvas.require_type(result, "result", DifferentialExpression)
     part, ax = result.part, canvas.axes(ax)
-    prior, x = part.prior, part.fit.mean_values
+    prior, x, moderated = part.prior, part.fit.mean_values, "residual SD"
+    if not isinstance(prior, stats.VariancePrior):
+        coef = coef or result.default_tests[0]
+        (tests,) = result.tests_of(coef).values()
+        prior, moderated = stats.moderated_t_tests(tests, prior).prior, f"SD of {coef}"
     typical_df = np.nanmax(prior.prior_df)
     outlier = np.broadcast_to(prior.prior_df, x.shape) < 0.5 * typical_df
     layers = [
@@ -62,5 +70,5 @@ def variance_shrinkage(result: DifferentialExpression, *, ax: Axes | None = None
     names = [*(layer[0] for layer in layers), f"prior, {typical_df:.3g} df"]
     canvas.legend(ax, [*handles, *curve], names, loc="upper right")
     return canvas.finish(
-        ax, "mean log2 expression", "√ residual SD", part.data.cell_type or "Variance shrinkage"
+        ax, "mean log2 expression", f"√ {moderated}", part.data.cell_type or "Variance shrinkage"
     )

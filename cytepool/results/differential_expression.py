@@ -17,6 +17,7 @@ from cytepool.results import tables
 from cytepool.results.chosen_tests import as_matrix, chosen_tests, default_tests, named_contrasts
 from cytepool.results.result import FittedResult
 from cytepool.results.tested_part import TestedPart
+from cytepool.study.comparisons import require_comparisons
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,18 +74,24 @@ class DifferentialExpression(FittedResult[TestedPart]):
                 them gives the F-test that all are zero. By default, all `default_tests`, as in R.
         """
         coef = self.default_coef if coef is None else coef
-        chosen = chosen_tests(self._whole, self._contrasts, coef)
+        names = [coef] if isinstance(coef, str) else list(self._chosen(coef))
         by_part = {
             key: tables.t_table(self.parts[key], tests, options)
             if isinstance(coef, str)
-            else tables.f_table(self.parts[key], tests, list(chosen), options)
-            for key, tests in self._tests(chosen).items()
+            else tables.f_table(self.parts[key], tests, names, options)
+            for key, tests in self.tests_of(coef).items()
         }
         table = self.stacked(by_part)
         if self.cell_types:
             table["adj.P.Val"] = stats.adjust_p_values(table["P.Value"].to_numpy(), options["adjust"])
-        estimates = ["logFC"] if isinstance(coef, str) else tables.estimate_columns(list(chosen))
-        return table.take(tables.chosen_rows(table, estimates, options))
+        estimates = ["logFC"] if isinstance(coef, str) else tables.estimate_columns(names)
+        rows = table.take(tables.chosen_rows(table, estimates, options))
+        rows.attrs["test"] = {
+            "coef": coef if isinstance(coef, str) else names,
+            "treat_lfc": options["treat_lfc"],
+            "filtered": len(rows) < len(table),
+        }
+        return rows
 
     def decide_tests(
         self,
@@ -100,17 +107,17 @@ class DifferentialExpression(FittedResult[TestedPart]):
         `coef` defaults to `default_tests`. `method` is "separate", "global", "hierarchical" or "nestedF";
         the last two need a single study or cell type. A feature without a test is NaN.
         """
-        chosen = chosen_tests(self._whole, self._contrasts, self.default_tests if coef is None else coef)
+        chosen = self._chosen(self.default_tests if coef is None else coef)
         shape = {key: (len(part.data.features), len(chosen)) for key, part in self.parts.items()}
         p, estimate = ({key: np.full(size, np.nan) for key, size in shape.items()} for _ in range(2))
-        for column, (name, weights) in enumerate(chosen.items()):
-            for key, tests in self._tests({name: weights}).items():
+        for column, name in enumerate(chosen):
+            for key, tests in self.tests_of(name).items():
                 p[key][:, column] = stats.moderated_t_tests(tests, self.parts[key].prior).p_value[:, 0]
                 estimate[key][:, column] = tests.estimate[:, 0]
         joint = None
         if str(method).lower() in ("hierarchical", "nestedf"):
             part = self.part
-            (tests,) = self._tests(chosen).values()
+            (tests,) = self.tests_of(list(chosen)).values()
             joint = stats.f_tests(tests, part.prior, n_threads=part.options["n_threads"])
         calls = stats.decide_tests(
             np.vstack(list(p.values())),
@@ -135,15 +142,24 @@ class DifferentialExpression(FittedResult[TestedPart]):
     def _contrasts(self) -> Mapping[str, Floats]:
         return next(iter(self.parts.values())).contrasts
 
-    def _tests(self, chosen: Mapping[str, Floats]) -> dict[str | None, tables.Tests]:
-        """The tests of the contrasts, in each part that can make them all."""
+    def _chosen(self, coef: str | Sequence[str]) -> dict[str, Floats]:
+        return chosen_tests(self._whole, self._contrasts, coef)
+
+    def tests_of(self, coef: str | Sequence[str]) -> dict[str | None, tables.Tests]:
+        """The unmoderated tests of `coef` as arrays, in each part that can make them all.
+
+        `dropped` says why another cannot. `stats.moderated_t_tests` takes them with the part's `prior`.
+        """
+        chosen = self._chosen(coef)
         tests, reasons = {}, {}
         for key, part in self.parts.items():
             weights, why_not = part.coverage.restrict(as_matrix(chosen))
             if any(why_not):
                 reasons[key] = next(filter(None, why_not))
             else:
-                tests[key] = part.tests.with_contrasts(weights)
+                if part.options["check_scale"]:
+                    require_comparisons(part.data, part.design, dict(zip(chosen, weights, strict=True)))
+                tests[key] = part.tests_of(weights)
         if not tests:
             why = "; ".join(f"{key}: {reason}" for key, reason in reasons.items())
             raise InputError(f"No cell type can test {listing(chosen)}. {why}")

@@ -31,6 +31,7 @@ class Part:
         data = self.data
         yield "Formula", str(self.design.formula)
         yield "Data", f"{count(len(data.samples), 'sample')}, {count(len(data.features), 'feature')}"
+        yield "Defaults", "R's (like_r)" if self.options.get("like_r") else "cytepool's (like_r gives R's)"
         yield from design_lines(self.design)
         if data.weighting is not None:
             yield from weighting_lines(data.weighting, self.design)

@@ -25,7 +25,11 @@ _T_COLUMNS = {"coef", "logFC", "CI.L", "CI.R", "t", "B", "z.std", "SE"}
 def t_table(part: TestedPart, tests: Tests, options: TableOptions) -> pd.DataFrame:
     """The t-tests of one contrast."""
     estimate = tests.estimate
-    shown: Any = stats.moderated_t_tests(tests, part.prior) if options["moderated"] else tests
+    shown: Any = (
+        stats.moderated_t_tests(tests, part.prior, n_threads=part.options["n_threads"])
+        if options["moderated"]
+        else tests
+    )
     error, df = shown.standard_error, shown.df_total if options["moderated"] else tests.df
     if options["treat_lfc"] is not None:
         shown = stats.treat_tests(estimate, error, df, options["treat_lfc"])

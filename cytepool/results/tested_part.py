@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,9 @@ from cytepool.results.summaries import Line, count, tally, weight_range
 from cytepool.stats.numerics.status import SHRUNKEN_ERROR
 from cytepool.study import Dropped
 from cytepool.study.cell_types.coverage import Coverage
+from cytepool.study.comparisons import samples_compared
 
+_NO_COUNTS = "no counts in the samples compared"
 _UNEVEN_WEIGHTS = (
     "The weights are too uneven for dream's Kenward-Roger adjustment, which ignores them. Its numbers are "
     'R\'s, but some p-values are far too small: use ddf="kenward-roger-weighted" (--ddf)'
@@ -30,7 +32,7 @@ class TestedPart(FittedPart):
         coverage: Which contrasts of the whole study's coefficients this part can test.
         contrasts: The user's contrasts, as weights on the whole study's coefficients.
         tests: The unmoderated tests of the design's coefficients, with their `fit`.
-        prior: The empirical Bayes prior and posterior of the residual variances.
+        prior: How the variances are moderated. Each contrast's prior is in `moderated_t_tests(...).priors`.
         min_residual_df: Mixed fits with fewer residual degrees of freedom are not moderated, as in dreamlet.
         correlation: The correlation within blocks, if there are blocks.
         sample_weights: The quality weights, if they were estimated at this step.
@@ -41,7 +43,7 @@ class TestedPart(FittedPart):
     coverage: Coverage
     contrasts: Mapping[str, Floats]
     tests: stats.LinearTests | stats.FixedEffectTests
-    prior: stats.VariancePrior
+    prior: stats.Prior
     min_residual_df: float
     correlation: float | None
     sample_weights: Floats | None = None
@@ -56,10 +58,33 @@ class TestedPart(FittedPart):
         """What became of each feature's fit, and of the tests of its coefficients."""
         return self.status_of(self.tests)
 
+    def tests_of(self, contrasts: Floats) -> stats.LinearTests | stats.FixedEffectTests:
+        """The unmoderated tests of contrasts of the design's coefficients, which are taken together.
+
+        Unless `test_zero_counts`, a feature without counts in the samples that they compare is NaN: its log
+        counts per million there follow the library sizes alone.
+        """
+        tests = self.tests.with_contrasts(contrasts)
+        if not (empty := self._without_counts(contrasts)).any():
+            return tests
+        names = ("estimate", "standard_error", "df", "t")
+        blank: Any = {name: np.where(empty[:, None], np.nan, getattr(tests, name)) for name in names}
+        return replace(tests, **blank)
+
+    def _without_counts(self, contrasts: Floats) -> Flags:
+        if self.options["test_zero_counts"] or self.data.detected is None:
+            return np.zeros(len(self.data.features), dtype=bool)
+        return self.fit.has_fit & self.data.undetected(samples_compared(self.design, contrasts))
+
     def status_of(self, tests: stats.LinearTests | stats.FixedEffectTests) -> Labels:
         """The status of some tests of these fits or, if only that is missing, of their moderation."""
         status = self.data.qualified(tests.status)
-        return np.where(self.too_few_df, self._df_rule, status) if self.too_few_df.any() else status
+        for flags, label in (
+            (self.too_few_df, self._df_rule),
+            (self._without_counts(tests.contrasts), _NO_COUNTS),
+        ):
+            status = np.where(flags, label, status) if flags.any() else status
+        return status
 
     @property
     def _df_rule(self) -> str:
@@ -78,8 +103,9 @@ class TestedPart(FittedPart):
             yield "Df method", tally(self.tests.ddf[self.fit.has_fit])
             if (self.status == SHRUNKEN_ERROR).any():
                 yield "Hint", _UNEVEN_WEIGHTS
-        chosen = [name for name in ("trend", "robust") if self.options[name]]
-        yield "Moderation", ", ".join([f"prior df {np.nanmax(self.prior.prior_df):.3g}", *chosen])
+        yield "Test", self._test()
+        if isinstance(self.prior, stats.VariancePrior):
+            yield "Moderation", f"prior df {np.nanmax(self.prior.prior_df):.3g}"
 
     def all_dropped(self) -> Iterator[Dropped]:
         yield from super().all_dropped()
@@ -102,7 +128,20 @@ class TestedPart(FittedPart):
             "correlation": self.correlation,
             "df_methods": dict(Counter(methods)),
             "prior_estimator": self.prior.prior_estimator,
+            "trend": self.options["trend"],
+            "robust": self.options["robust"],
         }
+
+    def _test(self) -> str:
+        test = "limma's, which moderates the residual variance"
+        if isinstance(self.tests, stats.FixedEffectTests):
+            is_dreams = isinstance(self.prior, stats.VariancePrior)
+            test = (
+                "dream's, which moderates the residual variance"
+                if is_dreams
+                else "moderates each contrast's own variance"
+            )
+        return ", ".join([test, *(name for name in ("trend", "robust") if self.options[name])])
 
     def _method(self) -> str:
         if isinstance(self.fit, stats.MixedModelFit):

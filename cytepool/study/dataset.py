@@ -46,6 +46,7 @@ class Dataset(Frozen):
         library_sizes: (n_samples,) library sizes, as they came with the counts or as voom counted them.
         norm_factors: (n_samples,) normalisation factors, likewise.
         weights: (n_samples,) or (n_samples, n_features) precision weights.
+        detected: (n_samples, n_features) beside log expression, where the count was not zero, if known.
         is_log: Whether the values are known to be log expression.
         samples_in_rows: Whether the user's matrix had a row for each sample.
         in_table_order: Whether the user's sample table listed the samples as the matrix did.
@@ -64,6 +65,7 @@ class Dataset(Frozen):
     library_sizes: Floats | None = None
     norm_factors: Floats | None = None
     weights: Floats | None = None
+    detected: Flags | None = None
     is_log: bool = False
     samples_in_rows: bool = False
     in_table_order: bool = True
@@ -83,10 +85,8 @@ class Dataset(Frozen):
         """These samples alone. The others are recorded as dropped by `rule`."""
         if keep.all():
             return self
-        arrays = {
-            name: getattr(self, name) for name in ("values", "library_sizes", "norm_factors", "weights")
-        }
-        kept = {name: array[keep] for name, array in arrays.items() if array is not None}
+        names = ("values", "library_sizes", "norm_factors", "weights", "detected")
+        kept = {name: getattr(self, name)[keep] for name in names if getattr(self, name) is not None}
         dropped = self._dropping("sample", self.samples.index[~keep], rule)
         return replace(self, samples=self.samples.loc[keep], dropped=dropped, **kept)
 
@@ -94,27 +94,29 @@ class Dataset(Frozen):
         """These features alone. The others are recorded as dropped by `rule`."""
         if keep.all():
             return self
-        weights = self.weights
+        arrays = {name: getattr(self, name) for name in ("values", "weights", "detected")}
+        kept: Any = {
+            name: np.compress(keep, array, axis=1) for name, array in arrays.items() if np.ndim(array) == 2
+        }
+        dropped = self._dropping("feature", self.features[~keep], rule)
         return replace(
-            self,
-            values=np.compress(keep, self.values, axis=1),
-            features=self.features[keep],
-            annotation=self.annotation.loc[keep],
-            weights=weights if weights is None or weights.ndim == 1 else np.compress(keep, weights, axis=1),
-            dropped=self._dropping("feature", self.features[~keep], rule),
+            self, features=self.features[keep], annotation=self.annotation.loc[keep], dropped=dropped, **kept
         )
 
     def with_note(self, note: str) -> Self:
         """The same data, with one more line for the summary."""
-        return replace(self, notes=(*self.notes, note))
+        return replace(self, notes=tuple(dict.fromkeys([*self.notes, note])))
 
     def qualified(self, status: Labels) -> Labels:
-        """The status of fits to these values, which cannot tell that voom made some from zeros alone."""
-        if self.weighting is None:
-            return status
-        trend = self.weighting.result.trend
-        empty = ~trend.used & ~np.isnan(trend.sqrt_sd)
+        """The status of fits to these values, which cannot tell that some were made from zeros alone."""
+        empty = self.undetected()
         return np.where(empty & (status == LABELS[Status.OK]), NO_COUNTS, status) if empty.any() else status
+
+    def undetected(self, samples: Flags | slice = slice(None)) -> Flags:
+        """The features that are known to have no count in these samples."""
+        if self.detected is None:
+            return np.zeros(len(self.features), dtype=bool)
+        return ~np.logical_or.reduce(self.detected[samples], axis=0)
 
     def labelled(self, array: NDArray[Any]) -> pd.DataFrame:
         """An (n_samples, n_features) array as a table of features by samples, without a copy."""

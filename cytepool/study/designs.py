@@ -6,14 +6,12 @@ from cytepool.formula import Design, Formula, require_estimable
 from cytepool.study.cell_types.coverage import Coverage
 from cytepool.study.cell_types.designs import cell_type_design
 from cytepool.study.dataset import Dataset
-from cytepool.study.spellings import refuse_mistyped_levels
 
 
 def design_for(data: Dataset, formula: Formula) -> tuple[Dataset, Design, Coverage]:
     """The data with any dropped terms on record, its design, and which contrasts that can test."""
     if data.cell_type is None:
         design = Design.from_formula(formula, data.samples)
-        refuse_mistyped_levels(design, data.samples)
         coverage = Coverage.complete(design)
     else:
         design, coverage, terms = cell_type_design(formula, data)

@@ -1,11 +1,13 @@
 """Which features have enough counts, and how large each library is."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from cytepool import stats
-from cytepool.arrays import Floats
+from cytepool.arrays import Flags, Floats
 from cytepool.errors import InputError
 from cytepool.formula import Design
 from cytepool.messages import listing
@@ -14,8 +16,7 @@ from cytepool.stats.counts.libraries import checked_counts
 from cytepool.study.dataset import Dataset
 
 _FILTER_RULE = "too few counts (filterByExpr)"
-_CELLS_FROM_SAMPLES, _CELLS_BELOW_SHARE = 100, 0.1
-"""Samples are probably single cells if they are this many, and the filter keeps under this share."""
+_THRESHOLDS = ("min_count", "min_prop", "min_total_count", "large_n")
 
 
 def filtered_and_normalized(data: Dataset, design: Design, options: VoomOptions) -> tuple[Dataset, str]:
@@ -30,18 +31,11 @@ def filtered_and_normalized(data: Dataset, design: Design, options: VoomOptions)
     sizes = _library_sizes(data, n_threads) if data.library_sizes is None else data.library_sizes
     if options["filter_features"]:
         effective = sizes if factors is None else sizes * factors
-        keep = stats.filter_by_expression(
-            data.values, design.matrix, library_sizes=effective, n_threads=n_threads
-        )
+        keep = expressed(data, design, effective, options)
         if keep.sum() < 2 <= len(keep):
             raise InputError(
                 f"Only {keep.sum()} of {len(keep):,} features have enough counts to pass the filter. "
-                "To keep them all, pass filter_features=False (--no-filter-features)"
-            )
-        if from_file and len(sizes) >= _CELLS_FROM_SAMPLES and keep.mean() < _CELLS_BELOW_SHARE:
-            data = data.with_note(
-                f"Only {keep.mean():.1%} of the features pass the filter. If the samples are single cells, "
-                "sum them with pseudobulk first: cells of one donor are not replicates"
+                "Lower min_count or, to keep them all, pass filter_features=False (--no-filter-features)"
             )
         data = data.keep_features(keep, _FILTER_RULE)
         sizes = _library_sizes(data, n_threads) if factors is None else sizes
@@ -50,6 +44,15 @@ def filtered_and_normalized(data: Dataset, design: Design, options: VoomOptions)
         return data, "given" if from_file else method
     factors = stats.normalization_factors(data.values, method, library_sizes=sizes, n_threads=n_threads)
     return replace(data, norm_factors=factors), method
+
+
+def expressed(data: Dataset, design: Design | None, sizes: Floats, options: Mapping[str, Any]) -> Flags:
+    """Which features pass `filterByExpr` at the options' thresholds. No design means one group."""
+    thresholds = {name: options[name] for name in _THRESHOLDS}
+    matrix = None if design is None else design.matrix
+    return stats.filter_by_expression(
+        data.values, matrix, library_sizes=sizes, n_threads=options["n_threads"], **thresholds
+    )
 
 
 def _library_sizes(data: Dataset, n_threads: int | None) -> Floats:

@@ -1,5 +1,6 @@
-"""Tell counts from log expression, so that neither is analysed as the other."""
+"""Refuse values on another scale than an analysis needs, with the cause and the cure."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -7,22 +8,27 @@ import numpy as np
 from cytepool.arrays import Flags
 from cytepool.errors import InputError
 from cytepool.messages import listing, quoted
+from cytepool.study import fingerprints
 from cytepool.study.dataset import Dataset
+from cytepool.study.fingerprints import FEWEST_CELLS, LARGEST_LOG_VALUE
 
-_LARGEST_LOG_VALUE = 50
-"""No log2 count or intensity is larger, and every real counts table has larger values."""
+OVERRIDE = "pass check_scale=False (--no-check-scale)"
 
-_VALUES_INSPECTED = 200_000
-_OVERRIDE = "pass check_scale=False (--no-check-scale)"
+_LARGEST_LIBRARY = 2e10
+_BARCODE = re.compile("[ACGT]{14}")
+_NUMBERS_OF_CELLS = re.compile("n.?cells|psbulk|n_obs_aggregated", re.IGNORECASE)
 
 
 def require_counts(data: Dataset, *, check_scale: bool) -> None:
-    """Refuse values that cannot be counts and, with `check_scale`, values that look like logarithms."""
-    advice = "For log expression use limma or dream, without voom"
-    if data.layers:
-        advice += f". If the counts are in a layer ({listing(data.layers)}), name it with layer= (--layer)"
+    """Refuse values that cannot be counts and, with `check_scale`, those that do not look like them."""
+    layer = f". If the counts are in a layer ({listing(data.layers)}), name it with layer= (--layer)"
+    layer = layer if data.layers else ""
+    advice = f"For log expression use limma or dream, without voom{layer}"
     if data.is_log:
         raise InputError(f"The data is log expression already, but voom needs counts. {advice}")
+    is_checked = check_scale and data.cell_type is None
+    if is_checked:
+        _refuse_cells(data)
     smallest, largest = data.values.min(), data.values.max()
     if not (smallest >= 0 and largest < np.inf):
         negative = data.values < 0
@@ -31,15 +37,30 @@ def require_counts(data: Dataset, *, check_scale: bool) -> None:
         raise InputError(
             f"Counts cannot be missing or infinite, but {_first(data, ~np.isfinite(data.values))}"
         )
-    if check_scale and largest <= _LARGEST_LOG_VALUE and (data.values % 1).any():
+    if not is_checked:
+        return
+    if largest <= LARGEST_LOG_VALUE and (data.values % 1).any():
         raise InputError(
             f"The values look like log expression, not counts: they are not whole numbers, and the largest "
-            f"is {largest:.3g}. {advice}. If they are counts, {_OVERRIDE}"
+            f"is {largest:.3g}. {advice}. If they are counts, {OVERRIDE}"
+        )
+    if sign := fingerprints.sign_of_normalization(data.values):
+        raise InputError(
+            f"The values look normalised, as TPM, CPM and FPKM are: {sign}. voom needs the counts, whose "
+            f"size says how precise they are{layer}. Without them, give log2(value + 1) to limma or dream, "
+            f"with trend=True. If they are counts, {OVERRIDE}"
+        )
+    if largest > _LARGEST_LIBRARY / data.values.shape[1] and (
+        np.median(data.values.sum(axis=1, dtype=np.float64)) > _LARGEST_LIBRARY
+    ):
+        raise InputError(
+            f"The values look like intensities, not counts: samples add up to over {_LARGEST_LIBRARY:g}. "
+            f"Give their log2 to limma or dream. If they are counts, {OVERRIDE}"
         )
 
 
 def checked_log_values(data: Dataset, *, check_scale: bool) -> Dataset:
-    """The data with its own copy of the values. Infinity is refused, and with `check_scale` so are counts."""
+    """The data with its own copy of the values. Infinity is refused, and with `check_scale` other scales."""
     if data.weighting is not None:
         return data
     data = replace(data, values=np.array(data.values, dtype=np.float64, order="C"))
@@ -49,33 +70,46 @@ def checked_log_values(data: Dataset, *, check_scale: bool) -> Dataset:
             f"Log expression must be finite or missing, but {_first(data, infinite)}. "
             "Add a small count before taking logarithms, or make such values missing"
         )
-    if not (check_scale and _is_large_and_positive(data)):
-        return data
-    largest = np.nanmax(data.values)
-    if looks_like_counts(data):
+    if check_scale and not data.is_log:
+        _refuse_other_than_logs(data)
+    return replace(data, is_log=True, detected=fingerprints.above_floor(data.values))
+
+
+def _refuse_other_than_logs(data: Dataset) -> None:
+    as_they_are = f"To model the values as they are, {OVERRIDE}"
+    large = np.abs(data.values) > LARGEST_LOG_VALUE
+    if not large.any() and fingerprints.zeros_stand_apart(data.values):
         raise InputError(
-            f"The values look like counts, not log expression: none is negative, and the largest is "
-            f"{largest:.6g}. For counts use dream_voom or limma_voom (dream-voom, limma-voom), or run voom "
-            f"first. To model the values as they are, {_OVERRIDE}"
+            f"{(data.values == 0).sum():,} values are exactly zero and the others are far from it, so zero "
+            f"seems to stand for 'not detected': {_first(data, data.values == 0)}. Make them missing (NaN, "
+            f"or an empty cell), and each feature is fitted on what was measured. {as_they_are}"
         )
-    return data.with_note(f"The values reach {largest:.3g}. They are modelled as they are, with no logarithm")
+    _refuse_cells(data)
+    if large.any() and fingerprints.are_counts(data.values):
+        raise InputError(
+            f"The values look like counts, not log expression: {_first(data, large)}. For counts use "
+            f"dream_voom or limma_voom (dream-voom, limma-voom), or run voom first. Of intensities or "
+            f"normalised values, take log2 first. {as_they_are}"
+        )
+    if large.any() or fingerprints.spread_follows_mean(data.values):
+        sign = _first(data, large) if large.any() else "their spread grows in proportion to their mean"
+        raise InputError(
+            f"The values do not look like logarithms: {sign}. Of intensities or normalised values, take "
+            f"log2 first. For counts use dream_voom or limma_voom (dream-voom, limma-voom). {as_they_are}"
+        )
 
 
-def looks_like_counts(data: Dataset) -> bool:
-    """Large whole numbers, or a quantifier's estimates of them: zeros scattered among right-skewed values."""
-    if not _is_large_and_positive(data):
-        return False
-    values = data.values[:, :: 1 + data.values.size // _VALUES_INSPECTED]
-    observed = values[np.isfinite(values)]
-    if not (observed % 1).any():
-        return True
-    zero = values == 0
-    return bool((zero.any(axis=0) & ~zero.all(axis=0)).any() and observed.mean() > 2 * np.median(observed))
-
-
-def _is_large_and_positive(data: Dataset) -> bool:
-    smallest, largest = np.fmin.reduce(data.values, axis=None), np.fmax.reduce(data.values, axis=None)
-    return bool(not data.is_log and smallest >= 0 and largest > _LARGEST_LOG_VALUE)
+def _refuse_cells(data: Dataset) -> None:
+    """Rows that come with their numbers of cells are sums already, however sparse."""
+    if len(data.samples) < FEWEST_CELLS or any(map(_NUMBERS_OF_CELLS.search, map(str, data.samples))):
+        return
+    are_barcodes = all(_BARCODE.search(str(name)) for name in data.samples.index[:FEWEST_CELLS])
+    if are_barcodes or fingerprints.are_cells(data.values):
+        sign = "their names are barcodes" if are_barcodes else "their values are sparse and small"
+        raise InputError(
+            f"The {len(data.samples):,} samples look like single cells: {sign}. Cells of one donor are not "
+            f"replicates, so sum their counts with pseudobulk first. If they are samples, {OVERRIDE}"
+        )
 
 
 def _first(data: Dataset, where: Flags) -> str:

@@ -1,52 +1,109 @@
-"""Text that only looks like a level of its own: a blank, or "Control" beside "control"."""
+"""Text that only looks like a level of its own: a placeholder, or "Control" beside "control"."""
 
+import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from difflib import SequenceMatcher
 
 import pandas as pd
 
 from cytepool.errors import InputError
-from cytepool.formula import Design
-from cytepool.messages import quoted
+from cytepool.files import tidy_labels
+from cytepool.formula.spelling import is_number
+from cytepool.messages import listing, quoted
 
-_SHORTEST_WORD = 4
-"""Shorter levels often differ in case on purpose, as the genotypes Aa and aa do."""
+_PLACEHOLDER = re.compile(
+    r"[-?._/*\u2010-\u2015\u2212]+|#[a-z/0]+[!?]|#?n[./]a\.?|na|nan|err:\d+", re.IGNORECASE
+)
+_WORDS_LIKE_PLACEHOLDERS = ("Na",)
+_BETWEEN_LETTERS = re.compile(r"(?<=[^\W\d_])[\s_-]+(?=[^\W\d_])")
+_GENOTYPE = re.compile(r"(?:([a-z])/?\1)+", re.IGNORECASE)
+_USUAL, _MOST_WORDS = 3, 100
+"""A spelling is the usual one if this many samples have it. Slips are sought among this many such."""
 
 
-def without_blanks(samples: pd.DataFrame, columns: Iterable[str]) -> pd.DataFrame:
-    """The table with blank text in these columns made missing. As a level it would be the reference."""
-    for name in columns:
-        blanks = [value for value in samples[name].unique() if isinstance(value, str) and not value.strip()]
-        if blanks:
-            samples = samples.copy()
-            samples[name] = samples[name].mask(samples[name].isin(blanks))
+def tidied(samples: pd.DataFrame, columns: Iterable[str]) -> pd.DataFrame:
+    """The table with these columns as a file would give them. Numbers among missing text become numbers."""
+    for name in dict.fromkeys(columns):
+        given = samples[name]
+        if (column := tidy_labels(given)) is given:
+            continue
+        texts = [str(each) for each in column.dropna().unique()]
+        is_numeric = all(is_number(text) and not re.match(r"0\d", text) for text in texts)
+        if is_numeric and column.count() < given.count():
+            numbers = pd.to_numeric(column.astype(object), errors="coerce")
+            column = numbers if numbers.nunique() == len(texts) else column
+        samples = samples.assign(**{name: column})
     return samples
 
 
+def refuse_placeholders(column: pd.Series) -> None:
+    """Refuse a label such as "?" or "#VALUE!", which may mean "unknown" or "none". "-" may face "+"."""
+    labels = _labels(column)
+    has_plus = any(label.startswith("+") for label in labels.index)
+    for label in labels.index:
+        is_word = label in _WORDS_LIKE_PLACEHOLDERS or (has_plus and "-" in label)
+        if _PLACEHOLDER.fullmatch(label) and not is_word:
+            raise InputError(
+                f"In the column {quoted(column.name)}, {_who(column, label)} {quoted(label)}, a "
+                "placeholder. If the value is unknown, leave it empty, and the sample is dropped. If it is "
+                "a level, give it a name, such as 'none'"
+            )
+
+
+def refuse_slips(column: pd.Series) -> None:
+    """Refuse two labels that seem to be one, spelt in two ways."""
+    for odd, usual in _slips(_labels(column)):
+        others = int((column == usual).sum())
+        raise InputError(
+            f"In the column {quoted(column.name)}, {_who(column, odd)} {quoted(odd)} where {others} "
+            f"{'other has' if others == 1 else 'others have'} {quoted(usual)}. Correct it. If they are "
+            f"different levels, write factor({column.name})"
+        )
+
+
 def lookalike_levels(levels: Iterable[str]) -> list[list[str]]:
-    """The sets of levels that differ only in case, character width, outer spaces or a final full stop."""
+    """The sets of levels that differ only in case, width, a final full stop or what stands between words."""
     spellings = defaultdict(list)
     for level in levels:
-        spellings[unicodedata.normalize("NFKC", level).casefold().strip().rstrip(".")].append(level)
+        plain = unicodedata.normalize("NFKC", level).casefold().strip().rstrip(".")
+        spellings[_BETWEEN_LETTERS.sub("", plain)].append(level)
     return [group for group in spellings.values() if len(group) > 1]
 
 
-def refuse_mistyped_levels(design: Design, samples: pd.DataFrame) -> None:
-    """Refuse a word in a text column that one sample spells one way and several spell another."""
-    for variable in design.variables:
-        column = samples[variable.columns[0]]
-        if variable.name.strip("`") != column.name or isinstance(column.dtype, pd.CategoricalDtype):
-            continue
-        for group in lookalike_levels(variable.levels):
-            odd, *_, usual = sorted((column[column == level] for level in group), key=len)
-            if len(odd) == 1 and len(usual) > 2 and _is_slip(odd.iloc[0], usual.iloc[0]):
-                raise InputError(
-                    f"In the column {quoted(column.name)}, sample {quoted(odd.index[0])} has "
-                    f"{quoted(odd.iloc[0])} where {len(usual)} others have {quoted(usual.iloc[0])}. "
-                    f"Correct it. If they are different levels, write factor({variable.name})"
-                )
+def _labels(column: pd.Series) -> pd.Series:
+    """How many samples have each text of a column, the commonest first."""
+    if column.dtype.kind != "O":
+        return pd.Series([], dtype=int)
+    sizes = column.astype(object).value_counts()
+    return sizes[[isinstance(label, str) for label in sizes.index]]
 
 
-def _is_slip(odd: str, usual: str) -> bool:
-    return len(usual) >= _SHORTEST_WORD or odd.strip() == usual.strip()
+def _who(column: pd.Series, label: str) -> str:
+    names = column.index[(column == label).fillna(False).to_numpy(bool)]
+    return f"sample {quoted(names[0])} has" if len(names) == 1 else f"the samples {listing(names, 3)} have"
+
+
+def _slips(sizes: pd.Series) -> Iterator[tuple[str, str]]:
+    """Each odd label with the usual one. Letters, and genotypes as Aa and aa, may differ in case alone."""
+    for usual, *_, odd in lookalike_levels(sizes.index):
+        is_lone = sizes[odd] == 1 and sizes[usual] >= _USUAL
+        if not _GENOTYPE.fullmatch(usual) and (len(usual) > 1 or is_lone):
+            yield odd, usual
+    words = sizes.index[sizes >= _USUAL][:_MOST_WORDS]
+    for odd in sizes.index[sizes == 1][:_MOST_WORDS]:
+        yield from ((odd, usual) for usual in words if _is_mistyped(odd, usual))
+
+
+def _is_mistyped(odd: str, usual: str) -> bool:
+    """Whether one small letter inside a word of five or more is added, lost, changed or swapped."""
+    if odd[:1] != usual[:1] or abs(len(odd) - len(usual)) > 1:
+        return False
+    edits = [each for each in SequenceMatcher(None, usual, odd).get_opcodes() if each[0] != "equal"]
+    start, stop = edits[0][1], edits[-1][2]
+    old, new = usual[start:stop], odd[edits[0][3] : edits[-1][4]]
+    is_one_edit = max(len(old), len(new)) == 1 or (len(old) == 2 and old == new[::-1])
+    is_last_changed = len(old) == len(new) == 1 and not usual[stop : stop + 1].isalpha()
+    in_word = any(word.start() < start <= word.end() for word in re.finditer(r"[^\W\d_]{5,}", usual))
+    return is_one_edit and in_word and not is_last_changed and (old + new).isalpha() and (old + new).islower()

@@ -1,5 +1,6 @@
 """voom's step: from normalised counts to log expression with precision weights."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -16,15 +17,26 @@ from cytepool.study.samples import weights_formula
 from cytepool.study.scales import require_counts
 
 
-def weigh(data: Dataset, formula: Formula, design: Design, options: VoomOptions) -> Dataset:
-    """The counts' log values and weights, by the design of `formula` or else by `voom_formula`."""
+def weigh(
+    data: Dataset,
+    formula: Formula,
+    design: Design,
+    options: VoomOptions,
+    require_limits: Callable[[int], None] | None = None,
+) -> Dataset:
+    """The counts' log values and weights, by the design of `formula` or else by `voom_formula`.
+
+    `require_limits` is told how many features pass the filter before any is fitted, and may refuse them.
+    """
     if (second := weights_formula(formula, options)) is not formula:
         data, design, _ = design_for(data, second)
-    block = block_codes(data, second, options)
+    block, function = block_codes(data, second, options), _voom_function(design, options)
     require_counts(data, check_scale=options["check_scale"])
     data, normalization = filtered_and_normalized(data, design, options)
+    if require_limits is not None:
+        require_limits(len(data.features))
     voom = partial(
-        _voom_function(design, options),
+        function,
         data.values,
         design,
         library_sizes=data.library_sizes,
@@ -42,7 +54,15 @@ def weigh(data: Dataset, formula: Formula, design: Design, options: VoomOptions)
         del first
     result = voom() if block is None else voom(block=block, correlation=correlation)
     weighting = Weighting(design, options, normalization, correlation, result)
-    return replace(data, values=result.log_cpm, weights=result.weights, is_log=True, weighting=weighting)
+    detected = None if data.values.all() else data.values > 0
+    return replace(
+        data,
+        detected=detected,
+        values=result.log_cpm,
+        weights=result.weights,
+        is_log=True,
+        weighting=weighting,
+    )
 
 
 def _voom_function(design: Design, options: VoomOptions) -> Any:

@@ -14,7 +14,7 @@ from rparity.comparison.weights import recorded_weights, resolved_span
 def run_labelled(ledger: Ledger, kept: Flags) -> Any:
     """cytepool's result for the case. Only the genes in `kept` go into the last step."""
     case, options, weighted = ledger.case, ledger.options, recorded_weights(ledger).kept
-    shared: dict[str, Any] = {"samples": case.samples, "check_scale": False}
+    shared: dict[str, Any] = {"samples": case.samples, "check_scale": False, "like_r": True}
     preparing = _named(options, "quality_weights", "quantile_normalize", "block", "correlation")
     testing = _named(options, "contrasts", "exact_contrasts", "trend", "robust", "prior_estimator")
     if case.mixed:

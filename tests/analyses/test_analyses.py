@@ -39,7 +39,7 @@ def test_dream_voom_is_the_array_levels_steps_in_order():
     fit = stats.fit_mixed_model(weighted.log_cpm, design, weighted.weights)
     tests = stats.moderated_fixed_effect_tests(stats.fixed_effect_tests(fit, COEF), trend=True, robust=True)
 
-    result = dream_voom(data, MIXED, samples=samples(), span=0.5, trend=True, robust=True)
+    result = dream_voom(data, MIXED, samples=samples(), like_r=True, trend=True, robust=True)
     expected = np.hstack([tests.t, tests.p_value, tests.lods, tests.z, tests.df_total])
     np.testing.assert_allclose(unsorted(result)[["t", "P.Value", "B", "z.std", "df"]], expected, rtol=1e-5)
     assert list(result.dropped["name"]) == list(data.index[:20])
@@ -165,7 +165,9 @@ def test_a_reference_level_is_not_lost_with_its_samples():
 def test_the_twenty_sample_rule_counts_the_samples_fitted():
     table = samples()
     table.iloc[:5, table.columns.get_loc("sex")] = None
-    assert "kenward-roger" in set(dream(log_values(), MIXED, samples=table).top_table(COEF)["df_method"])
+    assert "kenward-roger" in set(
+        dream(log_values(), MIXED, samples=table, like_r=True).top_table(COEF)["df_method"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -223,6 +225,6 @@ def test_an_unfiltered_feature_without_counts_is_marked(formula):
     table = counts()
     table.iloc[0] = 0
     weighted = voom(table, formula, samples=samples(), filter_features=False)
-    tests = dream(weighted, formula).top_table(sort_by="none")
+    tests = dream(weighted, formula, like_r=True).top_table(sort_by="none")
     for status in (tests["status"], cytepool.variance_partitioning(weighted, formula).table()["status"]):
         assert list(status.iloc[:2]) == ["ok, but every count is zero", "ok"]

@@ -34,7 +34,7 @@ def test_libraries_are_normalised_before_a_filter_that_ignores_the_design(n_dono
     counts = cube.counts[cube.rows("type1")]
     sizes = counts.sum(axis=1) * stats.normalization_factors(counts, method)
     passing = (counts / sizes[:, None] >= 5 / np.median(sizes)).sum(axis=0) >= needed
-    data = dreamlet(cube, "~ group", normalization=method)["type1"].part.data
+    data = dreamlet(cube, "~ group", normalization=method, like_r=True)["type1"].part.data
     assert 0.2 < passing.mean() < 0.8
     assert list(data.features) == list(cube.features.index[passing])
     np.testing.assert_allclose(data.values, np.log2((counts[:, passing] + 0.5) / (sizes[:, None] + 1) * 1e6))

@@ -8,7 +8,7 @@ from matplotlib.text import Text
 from numpy.testing import assert_allclose
 
 import cytepool
-from cytepool import plots
+from cytepool import plots, stats
 from cytepool.errors import InputError
 from cytepool.plots import canvas
 
@@ -54,11 +54,16 @@ def test_the_histogram_counts_the_p_values_of_an_f_test(result, ax):
 
 def test_the_variance_plots_show_the_trend_and_the_posterior(result):
     left, right = Figure().subplots(1, 2)
-    trend, prior = result.part.data.weighting.result.trend, result.part.prior
+    trend, prior = (
+        result.part.data.weighting.result.trend,
+        stats.moderated_t_tests(*result.tests_of("gap").values(), result.part.prior).prior,
+    )
     assert_allclose(drawn(plots.voom_trend(result, ax=left), canvas.RED)[:, 1], trend.curve_y)
     plots.variance_shrinkage(result, ax=right)
     assert_allclose(drawn(right, canvas.BLUE)[:, 1] ** 4, prior.posterior_variance)
-    assert_allclose(drawn(right, canvas.RED)[:, 1] ** 4, prior.prior_variance)
+    assert_allclose(
+        drawn(right, canvas.RED)[:, 1] ** 4, prior.prior_variance[result.part.fit.mean_values.argsort()]
+    )
 
 
 def test_violins_fall_in_median_and_bars_stack_each_features_fractions(partition):

@@ -159,7 +159,7 @@ def test_names_stay_text_in_a_notebook():
 
 def test_the_summary_gives_the_size_and_the_method(result):
     assert "24 samples, 120 features" in repr(result)
-    assert ("satterthwaite (120)" in repr(result)) == bool(result.part.design.random_terms)
+    assert ("kenward-roger-weighted (120)" in repr(result)) == bool(result.part.design.random_terms)
 
 
 def test_a_result_survives_pickling(result):

@@ -1,7 +1,3 @@
-import numpy as np
-
-from cytepool import pseudobulk, voom
-from cytepool.cube.simulation import simulate_cells
 from cytepool.results.summaries import dropped_lines, merge_lines
 from cytepool.study.dropped import Dropped
 
@@ -27,11 +23,3 @@ def test_dropped_samples_are_named_and_features_counted():
         "1 sample ('s1'): no age",
         "1,200 features: few counts",
     ]
-
-
-def test_single_cells_taken_for_samples_are_pointed_out():
-    cells = simulate_cells(n_features=400)
-    cells.X = cells.X.multiply(np.where(np.arange(400) < 5, 50, 1)).tocsr()
-    assert "pseudobulk" in voom(cells, "~ group").summary()
-    summed = pseudobulk(cells, sample="sample", cell_type="cell_type").stack()
-    assert "pseudobulk" not in voom(summed, "~ group").summary()

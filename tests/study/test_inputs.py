@@ -174,10 +174,6 @@ def test_hopeless_data_is_refused_with_the_cause():
         limma_voom(counts().to_numpy(), FIXED, samples=samples())
 
 
-def test_large_values_that_are_not_counts_are_modelled_with_a_note():
-    assert "no logarithm" in limma(log_values() * 1000, FIXED, samples=samples()).summary()
-
-
 def test_the_inputs_are_neither_changed_nor_needed_afterwards():
     values, table, weights = log_values(), samples(), log_values()
     result = dream(values, MIXED, samples=table, weights=weights, reference={"sex": "male"})
@@ -230,9 +226,3 @@ def test_a_blank_cell_is_missing_and_not_the_reference_level(dtype):
     assert list(found.dropped["name"]) == list(table.index[:2])
     assert_same_tests(found, limma(log_values().iloc[:, 2:], FIXED, samples=samples()))
     assert table["group"].iloc[0] == ""
-
-
-def test_a_stray_space_in_a_short_level_is_refused():
-    table = samples().assign(type=["WT ", *["WT"] * 11, *["KO"] * 12])
-    with pytest.raises(InputError, match="'WT ' where 11 others have 'WT'"):
-        limma(log_values(), "~ type", samples=table)

@@ -1,5 +1,6 @@
 """Which contrasts of a whole cube's coefficients one cell type's samples can estimate."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,6 +46,11 @@ class Coverage(Frozen):
         )
         limits = _TOLERANCE * np.abs(contrasts / self.scales).max(axis=1, keepdims=True)
         return local, tuple(self.causes[row.argmax()] if row.any() else None for row in np.abs(gaps) > limits)
+
+    def estimable(self, contrasts: Mapping[str, Floats]) -> dict[str, Floats]:
+        """Those of the named contrasts that are estimable, as weights on the fitted columns."""
+        restricted = {name: self.restrict(weights[None]) for name, weights in contrasts.items()}
+        return {name: local[0] for name, (local, (why_not,)) in restricted.items() if why_not is None}
 
     @property
     def withheld(self) -> dict[str, str]:

@@ -95,4 +95,5 @@ def _total_failure(failures: Mapping[str, InputError], notes: tuple[str, ...]) -
         # A column that the formula names may be one that pseudobulk could not keep, as a note says.
         return FormulaError("\n".join([str(first), *notes])) if type(first) is FormulaError else first
     lines = [f"  {name}: {error}" for name, error in failures.items()]
-    return InputError("\n".join([f"All {len(lines)} cell types failed:", *lines[:_FAILURES_SHOWN]]))
+    kind = type(first) if len(set(map(type, failures.values()))) == 1 else InputError
+    return kind("\n".join([f"All {len(lines)} cell types failed:", *lines[:_FAILURES_SHOWN]]))

@@ -8,7 +8,6 @@ import pandas as pd
 from cytepool.cube import Cube
 from cytepool.cube.cubes import N_CELLS
 from cytepool.errors import InputError
-from cytepool.files import match_samples
 from cytepool.messages import listing
 from cytepool.stats.numerics import constants
 from cytepool.study.dataset import Dataset
@@ -26,7 +25,7 @@ def split_cube(
 
     Args:
         cube: The profiles.
-        samples: More columns, or new values of the cube's, by sample name.
+        samples: More columns, by sample or by donor, as `Cube.join` takes them.
         min_cells: A profile of fewer cells is not usable. Nor is one without counts.
         min_samples: A cell type with fewer usable samples is left out.
     """
@@ -34,7 +33,8 @@ def split_cube(
         raise InputError(
             "This cube has no numbers of cells. Give Cube.from_anndata their column, or set min_cells=0"
         )
-    table = _sample_table(cube, samples)
+    cube = cube if samples is None else cube.join(samples)
+    table = cube.profiles.set_axis(pd.Index(np.asarray(cube.profiles[cube.sample_column])))
     datasets, dropped = {}, []
     if cube.unlabelled_cells:
         dropped.append(Dropped("cell", [f"{cube.unlabelled_cells:,} cells"], "no sample or no cell type"))
@@ -63,21 +63,6 @@ def split_cube(
     return {name: replace(data, all_samples=all_samples) for name, data in datasets.items()}, tuple(dropped)
 
 
-def _sample_table(cube: Cube, samples: pd.DataFrame | None) -> pd.DataFrame:
-    """A row for each profile, under its sample's name."""
-    labels = cube.profiles[cube.sample_column]
-    table = cube.profiles.set_axis(pd.Index(np.asarray(labels)))
-    if samples is None:
-        return table
-    if not isinstance(samples, pd.DataFrame):
-        raise TypeError(f"samples must be a pandas DataFrame, got {type(samples).__name__}")
-    given = samples.iloc[match_samples(pd.Index(cube.sample_names), samples.index)[labels.cat.codes]]
-    given = given.drop(columns=[cube.sample_column, cube.cell_type_column, N_CELLS], errors="ignore")
-    return pd.concat(
-        [table.drop(columns=given.columns, errors="ignore"), given.set_axis(table.index)], axis=1
-    )
-
-
 def _usable(data: Dataset, all_names: tuple[str, ...], min_cells: int) -> Dataset:
     if absent := [name for name in all_names if name not in data.samples.index]:
         data = replace(data, dropped=(Dropped("sample", absent, "no cells", data.cell_type),))
@@ -89,9 +74,10 @@ def _usable(data: Dataset, all_names: tuple[str, ...], min_cells: int) -> Datase
 
 
 def _notes(cube: Cube) -> tuple[str, ...]:
-    fates = {"averaged": cube.averaged_columns, "did not keep": cube.lost_columns}
+    cure = " To compare a column's values, add it to pseudobulk's sample; to average numbers, to its average."
+    fates = {"averaged": (cube.averaged_columns, ""), "did not keep": (cube.lost_columns, cure)}
     return tuple(
-        f"pseudobulk {fate} these columns, which vary within a sample and cell type: {listing(names, 20)}."
-        for fate, names in fates.items()
+        f"pseudobulk {fate} these columns, which vary within a profile: {listing(names, 20)}.{advice}"
+        for fate, (names, advice) in fates.items()
         if names
     )

@@ -67,7 +67,7 @@ def test_an_absent_reference_never_becomes_another():
 
 def test_group_means_that_absorb_a_constant_term_can_still_be_compared():
     cube = cube_where("sex == 'M'")
-    result = dream_voom(cube, "~ 0 + group + sex")
+    result = dream_voom(cube, "~ 0 + group + sex", check_scale=False)
     assert types_tested(result, "grouptreated") == ["type1", "type3"]
     difference = result["type2"].top_table("grouptreated - groupcontrol")
     assert_same_tests(difference, alone(cube, "~ group", "grouptreated"))

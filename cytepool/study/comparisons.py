@@ -1,0 +1,88 @@
+"""What a contrast compares: which samples, and whether it compares anything at all."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from cytepool.arrays import Flags, Floats
+from cytepool.blas import serial_blas
+from cytepool.errors import InputError
+from cytepool.formula import INTERCEPT, Design
+from cytepool.messages import listing, quoted
+from cytepool.study.cell_types.fixed_effects import term_variables
+from cytepool.study.dataset import Dataset
+from cytepool.study.fingerprints import are_ratios
+from cytepool.study.scales import OVERRIDE
+
+_ROUNDING = 1e-7
+
+
+@serial_blas()
+def require_comparisons(data: Dataset, design: Design, contrasts: Mapping[str, Floats]) -> None:
+    """Refuse a contrast that tests a level of expression against zero, which every feature would pass.
+
+    Such an estimate moves when a constant is added to all values. Log-ratios may be tested so, and so may
+    any log values under a model with nothing but an intercept, where nothing else can be meant.
+    """
+    if not contrasts:
+        return
+    shift = _shift(design)
+    levels = [
+        name
+        for name, weights in contrasts.items()
+        if abs(weights @ shift) > _ROUNDING * (np.abs(weights) @ np.abs(shift))
+    ]
+    from_counts = data.weighting is not None or not data.is_log
+    if not levels or (
+        not from_counts and (design.coefficient_names == (INTERCEPT,) or are_ratios(data.values))
+    ):
+        return
+    raise InputError(
+        f"{quoted(levels[0])} is a level of expression, not a comparison, so nearly every feature would "
+        f"differ from zero. {_meant(design, shift, [contrasts[name] for name in levels])} "
+        f"If the values are log-ratios or differences, {OVERRIDE}"
+    )
+
+
+def _shift(design: Design) -> Floats:
+    """How far each coefficient moves when 1 is added to all values."""
+    if INTERCEPT in design.coefficient_names:
+        return np.array([float(name == INTERCEPT) for name in design.coefficient_names])
+    scales = np.abs(design.matrix).max(axis=0)
+    shift = np.linalg.lstsq(design.matrix / scales, np.ones(design.n_samples), rcond=None)[0]
+    return np.where(np.abs(shift) > _ROUNDING, shift, 0) / scales
+
+
+def _meant(design: Design, shift: Floats, contrasts: list[Floats]) -> str:
+    """The comparison that was probably meant by these tests of means."""
+    names = np.array(design.coefficient_names)
+    means, asked = names[np.isclose(shift, 1)].tolist(), names[np.any(contrasts, axis=0)].tolist()
+    if INTERCEPT in means and len(names) > 1:
+        return f"The other coefficients are differences from the intercept: test {listing(names[1:])}."
+    if len(means) < 2:
+        return "Give the formula an intercept and a term to compare, and test that term."
+    asked = [name for name in means if name in asked] or means
+    base = asked[0] if len(contrasts) > 1 else next(name for name in [*means, ""] if name != asked[-1])
+    differences = [f"{name} - {base}" for name in (asked[1:] if len(contrasts) > 1 else asked[-1:])]
+    return f"Test a contrast whose weights on the means sum to zero, such as {listing(differences)}."
+
+
+@serial_blas()
+def samples_compared(design: Design, contrasts: Floats) -> Flags:
+    """The samples that some contrast sets against each other.
+
+    They are those that count in its estimate once the terms that only adjust it are left out: the terms
+    that share no variable with its own, directly or through an interaction.
+    """
+    terms, compared = term_variables(design), np.zeros(design.n_samples, dtype=bool)
+    scales = np.abs(design.matrix).max(axis=0)
+    for weights in contrasts:
+        own = set().union(*(terms[term] for term in design.column_terms[weights != 0] if term >= 0))
+        linked = own.union(*(names for names in terms if names & own))
+        columns = np.array([term < 0 or terms[term] <= linked for term in design.column_terms])
+        matrix, wanted = (design.matrix / scales)[:, columns], (weights / scales)[columns]
+        if abs(weights @ _shift(design)) <= _ROUNDING * np.abs(weights).max():
+            matrix, wanted = np.column_stack([matrix, np.ones(len(matrix))]), np.append(wanted, 0)
+        influence = np.abs(np.linalg.lstsq(matrix.T, wanted, rcond=1e-10)[0])
+        compared |= influence > _ROUNDING * influence.max()
+    return compared

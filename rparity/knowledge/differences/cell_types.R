@@ -1,11 +1,60 @@
-# A case in which dreamlet's way of calling dream changes what a coefficient means.
+# Cases in which dreamlet and cytepool differ.
+
+# dreamlet on the cell types "whole", which has every sample, and "partial", which has those `present`.
+toy_dreamlet <- function(s, formula, present = TRUE, ...) {
+  samples <- seq_len(nrow(s$samples))
+  profiles <- list(whole = samples, partial = samples[present])
+  columns <- unlist(profiles, use.names = FALSE)
+  # Each profile has ten cells, of which the first has all its counts.
+  cells <- s$samples[rep(columns, each = 10), ]
+  cells$sample <- rownames(s$samples)[rep(columns, each = 10)]
+  cells$cell_type <- rep(names(profiles), 10 * lengths(profiles))
+  counts <- kronecker(s$counts[, columns], t(c(1, rep(0, 9))))
+  dimnames(counts) <- list(rownames(s$counts), rownames(cells))
+  cells <- SingleCellExperiment::SingleCellExperiment(list(counts = counts), colData = cells)
+  cube <- dreamlet::aggregateToPseudoBulk(cells, "counts", "sample", "cell_type", verbose = FALSE)
+  dreamlet::dreamlet(dreamlet::processAssays(cube, formula, quiet = TRUE), formula, quiet = TRUE, ...)
+}
+
+# One cell type's rows of dreamlet's table, in the order of the genes.
+toy_cell_type <- function(fit, coef, cell_type = "whole", ...) {
+  table <- as.data.frame(dreamlet::topTable(fit, coef, number = Inf, ...))
+  table <- table[table$assay == cell_type, ]
+  table[order(table$ID), ]
+}
 
 difference_missing_reference_level <- function() {
-  s <- toy_study(24)
-  rows <- s$samples$batch != "x"
-  estimate <- function(rows) {
-    toy_dream(s$values[, rows], droplevels(s$samples[rows, ]), ~ batch + (1 | donor))$coefficients[, "batchz"]
-  }
-  s$values <- s$values + rep(s$samples$batch != "x", each = 6)
-  toy_case(s, whole = estimate(TRUE), without_reference = estimate(rows))
+  s <- toy_study(24, 30)
+  present <- s$samples$batch != "x"
+  s$counts[1:10, present] <- s$counts[1:10, present] * 2
+  fit <- toy_dreamlet(s, ~ batch + group, present)
+  toy_case(s, whole = toy_cell_type(fit, "batchz")$logFC, partial = toy_cell_type(fit, "batchz", "partial")$logFC)
+}
+
+difference_formula_simplification <- function() {
+  s <- toy_study(24, 30)
+  s$samples$PC1 <- s$samples$age
+  names_of <- function(formula) dreamlet::coefNames(toy_dreamlet(s, formula))
+  toy_case(s, first = names_of(~ PC1 * group), second = names_of(~ group * PC1))
+}
+
+difference_adjusted_p_filter <- function() {
+  s <- toy_study(12, 60)
+  table <- as.data.frame(dreamlet::topTable(toy_dreamlet(s, ~group), "groupb", number = Inf, p.value = 0.05))
+  toy_case(s, adjusted = sort(table$adj.P.Val))
+}
+
+difference_standardized_linear_t <- function() {
+  s <- toy_study(8, 30)
+  s$counts[1, s$samples$group == "b"] <- s$counts[1, s$samples$group == "b"] * 20
+  table <- toy_cell_type(toy_dreamlet(s, ~group), "groupb")
+  toy_case(s, z = table$z.std)
+}
+
+difference_partial_f_tests <- function() {
+  s <- toy_study(24, 30)
+  fit <- toy_dreamlet(s, ~batch, s$samples$batch != "z")
+  table <- as.data.frame(dreamlet::topTable(fit, c("batchy", "batchz"), number = Inf))
+  table <- table[order(table$ID), ]
+  toy_case(s, whole = table$P.Value[table$assay == "whole"], partial = table$P.Value[table$assay == "partial"])
 }

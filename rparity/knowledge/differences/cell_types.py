@@ -1,33 +1,91 @@
 """Differences from dreamlet."""
 
-import anndata
-import pandas as pd
+from functools import partial
 
-from cytepool import Cube
+import numpy as np
+from scipy.special import ndtri
+
 from rparity.knowledge.differences.declaration import Sizes, difference
 from rparity.knowledge.differences.shown import Shown
 
+from_dreamlet = partial(difference, needs=("dreamlet",))
 
-@difference(
+
+@from_dreamlet(
     r="dreamlet drops unused levels in each cell type. If the reference level is absent from one, a "
     "coefficient keeps its name there but compares other groups.",
     cytepool="Skips that test in that cell type, and lists it in `dropped`.",
     to_match="Ask for the contrast of the levels that are present.",
-    size="With the reference absent, dream's `batchz` is `batchz - batchy`, and moves by {shift:.1f} "
+    size="With the reference absent, dreamlet's `batchz` is `batchz - batchy`, and moves by {shift:.1f} "
     "(median).",
 )
 def missing_reference_level(case: Shown) -> Sizes:
-    present = (case.samples["batch"] != "x").to_numpy()
-    counts = case.table("counts").T
-    parts = {"whole": case.samples, "partial": case.samples[present]}
-    rows = pd.concat(parts, names=["cell_type", "sample"]).reset_index().rename(index=str)
-    profiles = anndata.AnnData(counts.loc[rows["sample"]].to_numpy(), rows.assign(n_cells=50))
-    cube = Cube.from_anndata(profiles, sample="sample", cell_type="cell_type")
-    result = case.dream("~ batch + (1|donor)", case.voom("~ batch + (1|donor)", cube), samples=None)
-    case.require(set(case.rows(result, "batchz")["cell_type"]) == {"whole"}, "cytepool skips the test")
-    whole = case.dream("~ batch + (1|donor)", case.table("values").loc[:, present])
-    case.agree(case.rows(whole, "batchz")["logFC"], case["without_reference"])
-    case.require(
-        "partial" in set(case.rows(result, "batchz - batchy")["cell_type"]), "the contrast is tested"
+    result = case.dreamlet("~ batch + group", case.samples["batch"] != "x")
+    table = case.rows(result, "batchz")
+    case.require(set(table["cell_type"]) == {"whole"}, "cytepool skips the test")
+    case.agree(table["logFC"], case["whole"])
+    case.agree(case.rows(result["partial"], "batchz - batchy")["logFC"], case["partial"])
+    return {"shift": float(np.median(abs(case["whole"] - case["partial"])))}
+
+
+@from_dreamlet(
+    r="dreamlet removes constant variables by editing the formula's text. `~ PC1 * Dx` loses its "
+    "interaction, a constant `Age` spoils `StageAge`, and a redundant factor costs the cell type.",
+    cytepool="Removes terms from the parsed formula, and lists each in `dropped`.",
+    to_match="Give dreamlet a formula that needs no simplifying, with no name that ends in 1.",
+    size="dreamlet fits {r:.0f} coefficients for `~ PC1 * group`, and {ours:.0f} for `~ group * PC1`. "
+    "cytepool fits {ours:.0f} for both.",
+)
+def formula_simplification(case: Shown) -> Sizes:
+    first, second = (
+        case.dreamlet(formula)["whole"].part.design.coefficient_names
+        for formula in ("~ PC1 * group", "~ group * PC1")
     )
-    return {"shift": pd.Series(case["whole"] - case["without_reference"]).abs().median()}
+    case.require(list(second) == list(case["second"]), "both fit the interaction when it is turned round")
+    case.require(len(case["first"]) < len(first) == len(second), "only R loses the interaction")
+    return {"r": len(case["first"]), "ours": len(first)}
+
+
+@from_dreamlet(
+    r="The `p.value` filter of dreamlet's topTable applies to the raw p-value.",
+    cytepool="Filters on the adjusted p-value, as limma does.",
+    to_match='`table[table["P.Value"] <= 0.05]`.',
+    size="At 0.05, dreamlet keeps {r:.0f} rows, with adjusted p-values up to {largest:.2f}, and cytepool "
+    "{ours:.0f}.",
+)
+def adjusted_p_filter(case: Shown) -> Sizes:
+    result = case.dreamlet("~ group")
+    table, ours = case.rows(result), len(case.rows(result, p_value=0.05))
+    case.agree(table.loc[table["P.Value"] <= 0.05, "adj.P.Val"].sort_values(), case["adjusted"])
+    case.require(ours < len(case["adjusted"]), "R keeps more rows")
+    return {"r": len(case["adjusted"]), "largest": case["adjusted"].max(), "ours": ours}
+
+
+@from_dreamlet(
+    r="For a model without random terms, dreamlet's z.std is t.",
+    cytepool="Gives the z-statistic with the same p-value, for every model.",
+    to_match="Use the column `t`.",
+    size="With 8 samples, the top gene's z.std is {r:.2f} in dreamlet and {ours:.2f} in cytepool.",
+)
+def standardized_linear_t(case: Shown) -> Sizes:
+    table = case.rows(case.dreamlet("~ group")["whole"])
+    case.agree(table["t"], case["z"])
+    case.agree(table["z.std"].abs(), -ndtri(table["P.Value"] / 2), "closed form")
+    case.gaps(table["z.std"], case["z"])
+    return {"r": case["z"][0], "ours": table["z.std"].iloc[0]}
+
+
+@from_dreamlet(
+    r="Where a cell type lacks some of the coefficients listed, dreamlet tests the others, and pools "
+    "those tests with the full ones.",
+    cytepool="Skips that cell type.",
+    to_match='Test the coefficients that it has, in `result["that cell type"]`.',
+    size="Of the {rows:.0f} rows of dreamlet's test of two coefficients, {partial:.0f} test only one.",
+)
+def partial_f_tests(case: Shown) -> Sizes:
+    result = case.dreamlet("~ batch", case.samples["batch"] != "z", exact_contrasts=False)
+    table = case.rows(result, ["batchy", "batchz"])
+    case.require(set(table["cell_type"]) == {"whole"}, "cytepool skips the cell type")
+    case.agree(table["P.Value"], case["whole"])
+    case.agree(case.rows(result["partial"], "batchy")["P.Value"], case["partial"])
+    return {"rows": len(table) + len(case["partial"]), "partial": len(case["partial"])}

@@ -54,6 +54,17 @@ class Shown:
         options = {"samples": self.samples, "check_scale": False} | options
         return cytepool.dream(data, formula, weights=self.table("weights") if weighted else None, **options)
 
+    def dreamlet(self, formula: str, present: Any = slice(None), **options: Any) -> Any:
+        """cytepool's dreamlet on the cell types "whole" and "partial", which has the samples `present`."""
+        from anndata import AnnData
+
+        parts = {"whole": self.samples, "partial": self.samples[present]}
+        rows = pd.concat(parts, names=["cell_type", "sample"]).reset_index().rename(index=str)
+        counts = self.table("counts").T.loc[rows["sample"]].set_axis(rows.index)
+        profiles = AnnData(counts, rows.assign(n_cells=10))
+        cube = cytepool.Cube.from_anndata(profiles, sample="sample", cell_type="cell_type")
+        return cytepool.dreamlet(cube, formula, **options)
+
     def fractions(self, formula: str, data: Any = None, **options: Any) -> pd.DataFrame:
         """cytepool's variance partition of the log values."""
         data = self.table("values") if data is None else data

@@ -78,6 +78,7 @@ class Design(Frozen):
         term_names: The fixed terms, without the intercept.
         column_terms: (p,) each column's index into `term_names`, -1 for the intercept.
         variables: How each variable of the fixed effects was read.
+        samples: The columns that the formula was evaluated on, or None for a design made from a matrix.
 
     >>> samples = pd.DataFrame({"group": ["control", "Treated"] * 3, "donor": list("aabbcc")})
     >>> design = Design.from_formula("~ group + (1|donor)", samples)
@@ -93,6 +94,7 @@ class Design(Frozen):
     term_names: tuple[str, ...] = field(repr=False)
     column_terms: Integers = field(repr=False)
     variables: tuple[Variable, ...] = field(repr=False)
+    samples: pd.DataFrame | None = field(default=None, repr=False)
 
     @property
     def n_samples(self) -> int:
@@ -124,6 +126,7 @@ class Design(Frozen):
             term_names=tuple(map(term_name, formula.fixed.terms)),
             column_terms=column_terms,
             variables=tuple(_describe(node, value, names) for node, value in values.items()),
+            samples=evaluator.samples[list(formula.variables)],
         )
 
     @classmethod

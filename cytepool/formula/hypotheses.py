@@ -90,7 +90,7 @@ def pairwise_contrasts(
     A number gives its slope instead, or if `at` lists its values, the differences between those.
 
     >>> samples = pd.DataFrame({"time": ["T1", "T2"] * 4, "group": list("aabb") * 2})
-    >>> pairwise_contrasts(ReferenceGrid(parse_formula("~ group * time"), samples), "time", ["group"])
+    >>> pairwise_contrasts(ReferenceGrid(Design.from_formula("~ group * time", samples)), "time", ["group"])
     {'T2 - T1 | a': array([0., 0., 1., 0.]), 'T2 - T1 | b': array([0., 0., 1., 1.])}
     """
     points, rows = grid.means([column, *by], at)

@@ -11,8 +11,8 @@ from cytepool import limits
 from cytepool.arrays import Floats
 from cytepool.errors import FormulaError, InputError, LimitError
 from cytepool.formula.coding import indicator_factors, term_columns
+from cytepool.formula.designs import Design
 from cytepool.formula.evaluation import Evaluator
-from cytepool.formula.formulas import Formula
 from cytepool.formula.syntax import Node, names_in
 from cytepool.formula.terms import Term
 from cytepool.formula.values import Factor, Numbers, as_factor, from_column, level_label
@@ -23,26 +23,27 @@ _EPOCH, _DAY = pd.Timestamp(0), pd.Timedelta(days=1)
 
 
 class ReferenceGrid:
-    """The fixed effects of a formula at chosen values of some columns, averaged over the others.
+    """The fixed effects of a design at chosen values of some columns, averaged over the others.
 
     As in emmeans, every level of another factor counts equally, and another number stands at its mean. A
     number that takes only two values counts as a factor.
 
     Args:
-        formula: The model.
-        samples: The table that the design was made from.
+        design: As `Design.from_formula` made it.
         present: The positions of the samples whose levels, means and ranges count. By default, all.
 
-    >>> from cytepool.formula import parse_formula
     >>> samples = pd.DataFrame({"time": ["T1", "T2"] * 3, "sex": list("FFFFMM"), "age": [1, 1, 2, 2, 6, 6]})
-    >>> points, rows = ReferenceGrid(parse_formula("~ time + sex + age"), samples).means(["time"])
+    >>> points, rows = ReferenceGrid(Design.from_formula("~ time + sex + age", samples)).means(["time"])
     >>> points["time"].tolist(), rows.tolist()
     (['T1', 'T2'], [[1.0, 0.0, 0.5, 3.0], [1.0, 1.0, 0.5, 3.0]])
     """
 
-    def __init__(self, formula: Formula, samples: pd.DataFrame, present: Any = slice(None)) -> None:
+    def __init__(self, design: Design, present: Any = slice(None)) -> None:
+        formula, samples = design.formula, design.samples
+        if formula is None or samples is None:
+            raise InputError("A reference grid needs a design that was made from a formula")
         self.formula, self.present = formula, np.arange(len(samples))[present]
-        self.samples = samples.rename(columns=str).reset_index(drop=True)
+        self.samples = samples.reset_index(drop=True)
         evaluator = Evaluator(samples)
         variables = {node: evaluator.covariate(node) for node in formula.fixed.variables}
         self.indicators = indicator_factors(formula.fixed, variables)

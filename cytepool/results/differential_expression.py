@@ -1,6 +1,6 @@
 """The result of limma and dream: tables of tests, for a bulk study or for every cell type."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self, Unpack
 
@@ -10,14 +10,17 @@ import pandas as pd
 from cytepool import stats
 from cytepool.arrays import Floats
 from cytepool.errors import InputError
-from cytepool.formula import Design
+from cytepool.formula import Design, ReferenceGrid, pairwise_contrasts, term_contrasts
 from cytepool.messages import listing
 from cytepool.options import TableOptions, takes_options
 from cytepool.results import tables
 from cytepool.results.chosen_tests import as_matrix, chosen_tests, default_tests, named_contrasts
+from cytepool.results.marginal_means import means_table, study_design
 from cytepool.results.result import FittedResult
 from cytepool.results.tested_part import TestedPart
+from cytepool.stats.numerics.validation import number_between
 from cytepool.study.comparisons import require_comparisons
+from cytepool.study.features import position
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -93,6 +96,89 @@ class DifferentialExpression(FittedResult[TestedPart]):
         }
         return rows
 
+    def term_contrasts(self, term: str | Sequence[str]) -> dict[str, Floats]:
+        """The contrasts that `test_term` tests jointly, as `with_contrasts` takes them."""
+        return term_contrasts(self._study_design, term)
+
+    @takes_options
+    def test_term(self, term: str | Sequence[str], **options: Unpack[TableOptions]) -> pd.DataFrame:
+        """The F-test that all coefficients of a factor, a spline or an interaction are zero.
+
+        With `~ group * time`, the coefficients of "time" are its effect in the reference group, "group:time"
+        asks whether the groups' courses differ, and the list of both whether time matters in any group.
+        Without an intercept, as in `~ 0 + time`, the levels are compared with each other, not with zero.
+
+        Args:
+            term: As in the formula, or by its columns: "time" finds `ns(time, 3)`. A list is tested jointly.
+
+        >>> from cytepool import limma_voom, simulate
+        >>> study = simulate.simulate_study("slopes", n_features=100)
+        >>> result = limma_voom(study.counts, "~ group + ns(time, 2)", samples=study.samples)
+        >>> list(result.test_term("time"))[:4]
+        ['ns(time, 2)1', 'ns(time, 2)2', 'AveExpr', 'F']
+        """
+        contrasts = self.term_contrasts(term)
+        return self.with_contrasts(contrasts).top_table(list(contrasts), **options)
+
+    def with_pairs(
+        self, column: str, *, by: str | Sequence[str] = (), at: Mapping[str, Any] | None = None
+    ) -> Self:
+        """This result with a contrast for every pair of a column's levels. Nothing is fitted again.
+
+        The contrasts are differences of `marginal_means`, so they do not depend on the reference levels.
+        A numeric column gives its slope, or the differences between the values that `at` lists. Each pair
+        is adjusted over the features alone: `decide_tests(method="global")` also counts the pairs.
+
+        Args:
+            column: A column of the fixed effects.
+            by: Other columns. The pairs are made within each of their levels.
+            at: Values of any of the columns, as for `marginal_means`.
+
+        >>> from cytepool import limma_voom, simulate
+        >>> study = simulate.simulate_study("small", n_features=100)
+        >>> result = limma_voom(study.counts, "~ group * sex", samples=study.samples)
+        >>> result.with_pairs("group", by="sex").default_tests
+        ('treated - control | female', 'treated - control | male')
+        """
+        grid = ReferenceGrid(self._study_design)
+        return self.with_contrasts(pairwise_contrasts(grid, column, _listed(by), at))
+
+    def marginal_means(
+        self,
+        feature: Hashable,
+        column: str,
+        *,
+        by: str | Sequence[str] | None = None,
+        at: Mapping[str, Any] | None = None,
+        confidence: float = 0.95,
+    ) -> pd.DataFrame:
+        """One feature's mean log expression at each level of a column, or along a numeric one: `emmeans`.
+
+        Each level of any other factor counts equally, and other numbers stand at their means. The intervals
+        are those of the feature's own model, without moderation. For a cube there are rows for each cell
+        type that analysed the feature.
+
+        Args:
+            feature: The feature's name.
+            column: A column of the fixed effects. A number gets 50 points over its range.
+            by: Other columns to give means for. A number stands at its quartiles.
+            at: The values to use instead, by column, such as {"age": [40, 60]}.
+            confidence: The level of `lower.CL` and `upper.CL`.
+
+        >>> from cytepool import dream_voom, simulate
+        >>> study = simulate.simulate_study("small", n_features=100)
+        >>> result = dream_voom(study.counts, study.formula, samples=study.samples)
+        >>> list(result.marginal_means(study.counts.index[0], "group"))
+        ['group', 'emmean', 'SE', 'df', 'lower.CL', 'upper.CL']
+        """
+        confidence, columns = number_between(confidence, "confidence", 0, 1), [column, *_listed(by)]
+        parts = {key: part for key, part in self.parts.items() if feature in part.data.features} or self.parts
+        means = {
+            key: means_table(part, position(part.data.features, feature), columns, at, confidence)
+            for key, part in parts.items()
+        }
+        return self.stacked(means).reset_index(drop=True)
+
     def decide_tests(
         self,
         coef: str | Sequence[str] | None = None,
@@ -139,6 +225,10 @@ class DifferentialExpression(FittedResult[TestedPart]):
         return next(iter(self.parts.values())).coverage.whole
 
     @property
+    def _study_design(self) -> Design:
+        return study_design(next(iter(self.parts.values())))[0]
+
+    @property
     def _contrasts(self) -> Mapping[str, Floats]:
         return next(iter(self.parts.values())).contrasts
 
@@ -164,3 +254,7 @@ class DifferentialExpression(FittedResult[TestedPart]):
             why = "; ".join(f"{key}: {reason}" for key, reason in reasons.items())
             raise InputError(f"No cell type can test {listing(chosen)}. {why}")
         return tests
+
+
+def _listed(names: str | Sequence[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or ())

@@ -7,14 +7,14 @@ import pytest
 from numpy.testing import assert_allclose
 
 from cytepool.errors import InputError
-from cytepool.formula import Design, ReferenceGrid, pairwise_contrasts, parse_formula, term_contrasts
+from cytepool.formula import Design, ReferenceGrid, pairwise_contrasts, term_contrasts
 
 # From emmeans 2.0.3: emmeans(lm(formula), columns, at = at, nesting = NULL)@linfct, to 12 digits.
 FROM_R = json.loads(Path(__file__).with_name("reference_grids.json").read_text())
 
 
 def grid(formula, samples, *present):
-    return ReferenceGrid(parse_formula(formula), samples, *present)
+    return ReferenceGrid(Design.from_formula(formula, samples), *present)
 
 
 @pytest.mark.parametrize("case", FROM_R, ids=lambda case: case["formula"])

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from cytepool.analyses.dream import dream
     from cytepool.analyses.dream_voom import dream_voom
     from cytepool.analyses.dreamlet import dreamlet
+    from cytepool.analyses.inspect_samples import inspect_samples
     from cytepool.analyses.limma import limma
     from cytepool.analyses.limma_voom import limma_voom
     from cytepool.analyses.variance_partitioning import variance_partitioning
@@ -35,6 +36,7 @@ __all__ = [
     "dream",
     "dream_voom",
     "dreamlet",
+    "inspect_samples",
     "limma",
     "limma_voom",
     "pseudobulk",

@@ -21,6 +21,7 @@ else:
 
 __all__ = ["Option", "among", "declared", "resolve", "takes_options"]
 
+_Normalization = Literal["TMM", "TMMwsp", "RLE", "upperquartile", "none"]
 _AT_LEAST_ZERO = (0, inf, "[)")
 _SPAN = Option(
     None,
@@ -122,7 +123,7 @@ class LibraryOptions(TypedDict, total=False):
     """For counts."""
 
     normalization: Annotated[
-        Literal["TMM", "TMMwsp", "RLE", "upperquartile", "none"],
+        _Normalization,
         Option("TMM", "How libraries are scaled. Factors that come with the data take the place of TMM's."),
     ]
     min_total_count: Annotated[
@@ -249,6 +250,16 @@ class PartitionOptions(DataOptions, total=False):
 
 class CountPartitionOptions(PartitionOptions, CountOptions, SecondFormulaOptions):
     """The options of a variance partition that starts from counts."""
+
+
+class InspectionOptions(ThreadOptions, total=False):
+    """The options of `inspect_samples`."""
+
+    samples: Annotated[DataFrame | None, declared(StudyOptions)["samples"]]
+    client: Annotated[Any, declared(StudyOptions)["client"]]
+    layer: Annotated[str | None, declared(DataOptions)["layer"]]
+    check_scale: Annotated[bool, declared(DataOptions)["check_scale"]]
+    normalization: Annotated[_Normalization, declared(LibraryOptions)["normalization"]]
 
 
 class TableOptions(TypedDict, total=False):

@@ -1,19 +1,28 @@
 """Plots of the labelled results. Each takes `ax` and returns the matplotlib axes that it drew on."""
 
-from cytepool.plots.features import feature_by_group, forest
+from cytepool.plots.features import feature_by_group, forest, marginal_means
 from cytepool.plots.fractions import variance_bars, variance_violins, violins_by_cell_type
+from cytepool.plots.heat_maps import heat_map, heat_map_by_cell_type
 from cytepool.plots.matrices import contrast_weights, covariate_correlation
+from cytepool.plots.samples import component_associations, expression_densities, library_sizes, sample_map
 from cytepool.plots.significance import mean_difference, p_value_histogram, volcano, volcano_by_cell_type
 from cytepool.plots.standard import write_standard_plots
 from cytepool.plots.variances import variance_shrinkage, voom_trend
 
 __all__ = [
+    "component_associations",
     "contrast_weights",
     "covariate_correlation",
+    "expression_densities",
     "feature_by_group",
     "forest",
+    "heat_map",
+    "heat_map_by_cell_type",
+    "library_sizes",
+    "marginal_means",
     "mean_difference",
     "p_value_histogram",
+    "sample_map",
     "variance_bars",
     "variance_shrinkage",
     "variance_violins",

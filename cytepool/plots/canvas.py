@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -13,12 +14,14 @@ from matplotlib.lines import Line2D
 
 from cytepool.arrays import Floats
 from cytepool.errors import InputError
+from cytepool.study import Dataset
 
 GREY, DARK, RED, BLUE = "#b0b0b0", "#333333", "#d1495b", "#2b6cb0"
 
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 """Text properties under which a name with dollar signs or backslashes is drawn as it is."""
 
+_PALETTE = [colormaps["tab20"](index) for index in (*range(0, 20, 2), *range(1, 20, 2)) if index // 2 != 7]
 _LONGEST_NAME = 40
 _ONE_PANEL, _PANEL = (6.0, 4.4), (4.0, 3.3)
 _MARGINS = np.array([0.85, 0.2, 0.6, 0.4])
@@ -36,6 +39,30 @@ def shown(name: object) -> str:
     """`name` on one line. A long one loses its middle, so that it leaves room for the plot."""
     text, half = "".join(c if c.isprintable() else " " for c in str(name)), _LONGEST_NAME // 2
     return text if len(text) <= _LONGEST_NAME else f"{text[:half]}…{text[-half:]}"
+
+
+def color(place: int) -> Any:
+    """One of many distinct colours, none of them grey."""
+    return _PALETTE[place % len(_PALETTE)]
+
+
+def short_number(value: float, _: object = None) -> str:
+    """A tick such as 2.5M."""
+    return f"{value / 1e6:g}M" if value >= 1e6 else f"{value / 1e3:g}k" if value >= 1e3 else f"{value:g}"
+
+
+def unit_of(data: Dataset) -> str:
+    """What the values of a dataset are."""
+    return "log2 expression" if data.library_sizes is None else "log2 counts per million"
+
+
+def density(values: Floats, limits: tuple[float, float]) -> tuple[Floats, Floats]:
+    """Places across the limits and a kernel density at each, reflected at the ends and at most 1."""
+    counts, edges = np.histogram(values, bins=128, range=limits)
+    bandwidth = max(1.5, 0.9 * values.std() * len(values) ** -0.2 / (edges[1] - edges[0]))
+    kernel = np.exp(-0.5 * (np.arange(-128, 129) / bandwidth) ** 2)
+    heights = np.convolve(np.pad(counts, 128, mode="symmetric"), kernel, mode="valid")
+    return np.linspace(edges[0], edges[-1], 128), heights / heights.max()
 
 
 def add_panels(figure: Figure, count: int) -> list[Axes]:
@@ -97,11 +124,16 @@ def name_ticks(axis: Axis, names: Iterable[object]) -> None:
     axis.set_ticks(range(len(texts)), texts, **PLAIN, **slant)
 
 
-def legend(ax: Axes, handles: Sequence[Artist], names: Sequence[object], **options: Any) -> None:
+def legend(
+    ax: Axes, handles: Sequence[Artist], names: Sequence[object], title: str | None = None, **options: Any
+) -> None:
     """A legend that shows every name, also one that starts with an underscore."""
     drawn = ax.legend(handles, ["-"] * len(names), **{"fontsize": "small", "edgecolor": "none", **options})
     for text, name in zip(drawn.get_texts(), names, strict=True):
         text.set(text=shown(name), **PLAIN)
+    if title is not None:
+        drawn.set_title(shown(title))
+        drawn.get_title().set(size="small", **PLAIN)
 
 
 def points(ax: Axes, x: Floats, y: Floats, color: str) -> Line2D:
@@ -111,6 +143,6 @@ def points(ax: Axes, x: Floats, y: Floats, color: str) -> Line2D:
     return ax.plot(x, y, "o", color=color, **style)[0]  # type: ignore[arg-type]
 
 
-def key(color: str) -> Line2D:
+def key(color: Any) -> Line2D:
     """A dot for a legend, legible however small the plot's own dots are."""
     return Line2D([], [], linestyle="", marker="o", markersize=5, color=color)

@@ -7,28 +7,41 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from cytepool.arrays import Floats, Integers
+from cytepool.arrays import Floats
 from cytepool.errors import InputError
-from cytepool.formula import Design, require_columns
-from cytepool.formula.spelling import spell_name
-from cytepool.plots import canvas
-from cytepool.plots.lookups import position, positions, require_cell_types, table_of
+from cytepool.plots import canvas, columns
+from cytepool.plots.lookups import require_cell_types, table_of
 from cytepool.results import DifferentialExpression, VariancePartition, WeightedExpression
 from cytepool.stats.numerics.validation import number_between
+from cytepool.study import Dataset
+from cytepool.study.features import position, positions
 
 
-def _levels(samples: pd.DataFrame, column: str) -> tuple[tuple[str, ...], Integers]:
-    """A column's levels in the order that a formula gives them, and each sample's."""
-    term = Design.from_formula(f"~ (1 | {spell_name(column)})", samples).random_terms[0]
-    return term.levels, term.codes
+def _samples(
+    data: Dataset, feature: Hashable, column: str, connect: str | None
+) -> tuple[columns.Coded, Floats, Floats]:
+    """Each sample's place, its value of the feature, and its unit. All are NaN where one is missing."""
+    x, y = columns.coded(data.samples, column), data.values[:, position(data.features, feature)]
+    units = (
+        np.arange(len(y)) if connect is None else columns.coded(data.samples, connect, as_levels=True).places
+    )
+    blank = 0 * (x.places + y + units)
+    if np.isnan(blank).all():
+        raise InputError(f"No sample has values of both the feature and {column}")
+    return x._replace(places=x.places + blank), y + blank, units + blank
 
 
-def _join(ax: Axes, x: Floats, y: Floats, units: Integers) -> None:
+def _spread(units: Floats) -> Floats:
+    """From -0.5 to 0.5. Golden-ratio steps spread the dots evenly."""
+    return units * 0.618034 % 1 - 0.5
+
+
+def _join(ax: Axes, x: Floats, y: Floats, units: Floats) -> None:
     """A line through the samples of each unit, from left to right."""
     order = np.lexsort((x, units))
     breaks = np.flatnonzero(np.diff(units[order])) + 1
     path = (np.insert(values[order], breaks, np.nan) for values in (x, y))
-    ax.plot(*path, color=canvas.GREY, linewidth=0.7, zorder=1)
+    ax.plot(*path, color=canvas.GREY, linewidth=0.7, alpha=np.interp(len(x), [50, 600], [1, 0.3]), zorder=1)
 
 
 def feature_by_group(
@@ -39,7 +52,7 @@ def feature_by_group(
     connect: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """One feature's log expression in each level of a column, with boxes: `plotStratify`.
+    """One feature's log expression by a column: boxes for levels, or a scatter for numbers: `plotStratify`.
 
     Args:
         result: Of a bulk study, or of one cell type.
@@ -55,33 +68,113 @@ def feature_by_group(
     'group'
     """
     canvas.require_type(result, "result", WeightedExpression, DifferentialExpression, VariancePartition)
-    data, columns = result.part.data, [group] if connect is None else [group, connect]
-    require_columns(columns, data.samples)
-    y = data.values[:, position(data.features, feature)]
-    present = data.samples[columns].notna().all(axis=1).to_numpy() & ~np.isnan(y)
-    if not present.any():
-        raise InputError(f"No sample has values of both the feature and {' and '.join(columns)}")
-    samples, y = data.samples[present], y[present]
-    levels, codes = _levels(samples, group)
-    units = np.arange(len(y)) if connect is None else _levels(samples, connect)[1]
-    x = codes + 0.3 * (units * 0.618034 % 1 - 0.5)  # Golden-ratio steps spread the dots evenly.
-    ax, line = canvas.axes(ax, (0.3 * len(levels), 0)), {"color": canvas.DARK, "linewidth": 0.8}
-    style: dict[str, Any] = dict.fromkeys(("boxprops", "whiskerprops", "capprops"), line)
-    boxes = [y[codes == code] for code in range(len(levels))]
-    ax.boxplot(
-        boxes,
-        positions=range(len(levels)),
-        widths=0.55,
-        showfliers=False,
-        medianprops={"color": canvas.RED, "linewidth": 2},
-        **style,
-    )
+    data = result.part.data
+    column, y, units = _samples(data, feature, group, connect)
+    ax, x = canvas.axes(ax, (0.3 * len(column.levels or ()), 0)), column.places
+    if column.levels is not None:
+        line = {"color": canvas.DARK, "linewidth": 0.8}
+        style: dict[str, Any] = dict.fromkeys(("boxprops", "whiskerprops", "capprops"), line)
+        ax.boxplot(
+            [y[x == place] for place in range(len(column.levels))],
+            positions=range(len(column.levels)),
+            widths=0.55,
+            showfliers=False,
+            medianprops={"color": canvas.RED, "linewidth": 2},
+            **style,
+        )
+        x = x + 0.3 * _spread(units)
     if connect is not None:
         _join(ax, x, y, units)
     ax.plot(x, y, "o", color=canvas.BLUE, markersize=4.5, markeredgewidth=0, alpha=0.8)
-    canvas.name_ticks(ax.xaxis, levels)
-    unit = "log2 expression" if data.weighting is None else "log2 counts per million"
-    return canvas.finish(ax, canvas.shown(group), unit, data.cell_type, feature)
+    columns.mark_axis(ax, column)
+    return canvas.finish(ax, canvas.shown(group), canvas.unit_of(data), data.cell_type, feature)
+
+
+def marginal_means(
+    result: DifferentialExpression,
+    feature: Hashable,
+    column: str,
+    *,
+    by: str | None = None,
+    connect: str | bool = True,
+    ax: Axes | None = None,
+    **options: Any,
+) -> Axes:
+    """One feature's adjusted means or fitted curve, with intervals, over the samples behind them.
+
+    Args:
+        result: Of a bulk study, or of one cell type.
+        feature: The feature's name.
+        column: A column of the fixed effects.
+        by: Another, whose levels get a colour each.
+        connect: A column whose samples are joined by lines. By default the model's block, or its random
+            factor with the most levels. False joins none.
+        ax: Where to draw. By default, on a new figure.
+        **options: `at` and `confidence`, as for `result.marginal_means`.
+
+    >>> from cytepool import dream_voom, simulate
+    >>> study = simulate.simulate_study("slopes", n_features=50)
+    >>> result = dream_voom(study.counts, "~ group * time + (1|donor)", samples=study.samples)
+    >>> marginal_means(result, result.residuals.index[0], "time", by="group").get_xlabel()
+    'time'
+    """
+    canvas.require_type(result, "result", DifferentialExpression)
+    if not isinstance(by, str | None):
+        raise TypeError(f"by must name one column, got {type(by).__name__}")
+    data = result.part.data
+    table = result.marginal_means(feature, column, by=by, **options).iloc[:, len(result.cell_types) :]
+    connect = _repeated_unit(result) if connect is True else connect or None
+    _, y, units = _samples(data, feature, column, connect)
+    grid = columns.coded(table, table.columns[0])
+    groups = columns.coded(table, table.columns[1], as_levels=True) if by else None
+    names = (groups and groups.levels) or ("",)
+    x, member = _on_grid(data, column, grid), np.zeros(len(y))
+    if groups is not None:
+        member = _on_grid(data, str(by), groups)
+    shifts = (np.arange(len(names)) - (len(names) - 1) / 2) * 0.5 / len(names) * (grid.levels is not None)
+    if grid.levels is not None:
+        x = x + shifts[np.nan_to_num(member).astype(int)] + 0.3 / len(names) * _spread(units)
+    ax = canvas.axes(ax, (0.3 * len(grid.levels or ()), 0))
+    if connect is not None:
+        _join(ax, x, y, units)
+    dots: dict[str, Any] = {"markersize": np.interp(len(y), [50, 600], [4.5, 2.5]), "mew": 0, "alpha": 0.5}
+    ax.plot(x[np.isnan(member)], y[np.isnan(member)], "o", color="#777777", **dots)
+    for place, shift in enumerate(shifts):
+        rows, color = groups.places == place if groups else slice(None), canvas.color(place)
+        ax.plot(x[member == place], y[member == place], "o", color=color, **dots)
+        _draw_means(ax, grid.places[rows] + shift, table[rows], color, is_curve=grid.levels is None)
+    columns.mark_axis(ax, grid)
+    if by is not None:
+        columns.color_legend(ax, by, {name: canvas.color(place) for place, name in enumerate(names)})
+    return canvas.finish(ax, canvas.shown(column), canvas.unit_of(data), data.cell_type, feature)
+
+
+def _repeated_unit(result: DifferentialExpression) -> str | None:
+    part = result.part
+    sizes = {
+        term.group: len(term.levels) for term in part.design.random_terms if term.group in part.data.samples
+    }
+    return max(sizes, key=sizes.__getitem__) if sizes else part.options["block"]
+
+
+def _on_grid(data: Dataset, name: str, grid: columns.Coded) -> Floats:
+    """The samples' places among the levels that the means have. NaN for a level that they lack."""
+    own = columns.coded(data.samples, name, as_levels=grid.levels is not None)
+    if grid.levels is None:
+        return own.places
+    places = [grid.levels.index(level) if level in grid.levels else np.nan for level in own.levels or ()]
+    return np.array(places)[own.places.astype(int)]
+
+
+def _draw_means(ax: Axes, x: Floats, table: pd.DataFrame, color: Any, *, is_curve: bool) -> None:
+    order = np.argsort(x)
+    x, (mean, lower, upper) = x[order], table[["emmean", "lower.CL", "upper.CL"]].to_numpy()[order].T
+    if is_curve:
+        ax.fill_between(x, lower, upper, color=color, alpha=0.2, linewidth=0)
+        ax.plot(x, mean, color=color, linewidth=2, zorder=3)
+    else:
+        ax.vlines(x, lower, upper, color=color, linewidth=2.5, zorder=3)
+        ax.plot(x, mean, "D", color=color, markeredgecolor=canvas.DARK, markersize=7, zorder=4)
 
 
 def forest(

@@ -5,16 +5,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 
-from cytepool.arrays import Floats
 from cytepool.plots import canvas
-from cytepool.plots.lookups import positions, require_cell_types
+from cytepool.plots.lookups import require_cell_types
 from cytepool.results import PartitionedPart, VariancePartition
+from cytepool.study.features import positions
 
 _PERCENT = "variance explained (%)"
-_PALETTE = [colormaps["tab20"](index) for index in (*range(0, 20, 2), *range(1, 20, 2)) if index // 2 != 7]
 
 
 def _colors(result: VariancePartition) -> dict[str, Any]:
@@ -25,20 +23,7 @@ def _colors(result: VariancePartition) -> dict[str, Any]:
         for part in result.parts.values()
     ]
     order = pd.concat(tables).median().sort_values(ascending=False, kind="stable").index
-    return {name: _PALETTE[index % len(_PALETTE)] for index, name in enumerate(order)} | {
-        "Residuals": "#d9d9d9"
-    }
-
-
-def _outline(percent: Floats) -> tuple[Floats, Floats]:
-    """Heights across the values' range and a kernel density at each, reflected at the ends and at most 1."""
-    counts, edges = np.histogram(
-        percent, bins=128, range=(percent.min(), max(percent.max(), percent.min() + 0.1))
-    )
-    bandwidth = max(1.5, 0.9 * percent.std() * len(percent) ** -0.2 / (edges[1] - edges[0]))
-    kernel = np.exp(-0.5 * (np.arange(-128, 129) / bandwidth) ** 2)
-    density = np.convolve(np.pad(counts, 128, mode="symmetric"), kernel, mode="valid")
-    return np.linspace(edges[0], edges[-1], 128), density / density.max()
+    return {name: canvas.color(index) for index, name in enumerate(order)} | {"Residuals": "#d9d9d9"}
 
 
 def _draw_violins(ax: Axes, part: PartitionedPart, colors: Mapping[str, Any]) -> Axes:
@@ -47,7 +32,7 @@ def _draw_violins(ax: Axes, part: PartitionedPart, colors: Mapping[str, Any]) ->
         if name in part.partition.names:
             percent = 100 * part.partition.fractions[:, part.partition.names.index(name)]
             percent = percent[~np.isnan(percent)]
-            heights, width = _outline(percent)
+            heights, width = canvas.density(percent, (percent.min(), max(percent.max(), percent.min() + 0.1)))
             edge: dict[str, Any] = {"edgecolor": canvas.DARK, "linewidth": 0.5}
             ax.fill_betweenx(heights, place - 0.42 * width, place + 0.42 * width, facecolor=color, **edge)
             low, median, high = np.quantile(percent, [0.25, 0.5, 0.75])

@@ -1,12 +1,11 @@
 """What a plot takes from a result: a test's table, its cell types, chosen features."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cytepool.arrays import Integers
 from cytepool.errors import InputError
 from cytepool.messages import listing, quoted, suggestion
 from cytepool.plots.canvas import require_type
@@ -34,23 +33,12 @@ def require_cell_types(result: Result[Any]) -> None:
         raise InputError("This plot is for the result of a cube, and this result has no cell types")
 
 
-def positions(index: pd.Index, features: Any) -> Integers:
-    """Where one feature, or each of several, stands in `index`. A repeated name gives all its places."""
-    names = list(features) if pd.api.types.is_list_like(features) else [features]
-    if not names:
-        raise InputError("Name at least one feature")
-    for name in names:
-        if name not in index:
-            raise InputError(
-                f"{quoted(name)} is not among the features analysed: see result.dropped."
-                + suggestion(name, index.unique())
-            )
-    return index.get_indexer_for(names).astype(np.int64)
-
-
-def position(index: pd.Index, feature: Hashable) -> int:
-    """Where the only feature of this name stands in `index`."""
-    found = positions(index, [feature])
-    if len(found) > 1:
-        raise InputError(f"{len(found)} features are named {quoted(feature)}: give them distinct names")
-    return int(found[0])
+def feature_labels(table: pd.DataFrame, label: str | None) -> Any:
+    """The rows' entries in an annotation column, and their own names where it has none."""
+    if label is None:
+        return table.index
+    if label not in table:
+        raise InputError(
+            f"The features have no annotation {quoted(label)}.{suggestion(label, table.columns)}"
+        )
+    return np.where(table[label].isna() | table[label].isin([""]), table.index.astype(object), table[label])

@@ -12,7 +12,9 @@ from cytepool.stats.numerics.validation import real_array
 _MOST_NUMBERS = 400
 
 
-def _heat_map(ax: Axes | None, table: pd.DataFrame, colors: str, low: float, high: float, form: str) -> Axes:
+def numbered_heat_map(
+    ax: Axes | None, table: pd.DataFrame, colors: str, low: float, high: float, form: str
+) -> Axes:
     """A cell for each entry, with its number unless that is zero or there are too many."""
     values = real_array(table, "The matrix")
     ax = canvas.axes(ax, (2.5 + 0.5 * table.shape[1], 2 + 0.4 * table.shape[0]))
@@ -49,7 +51,9 @@ def covariate_correlation(correlations: pd.DataFrame, *, ax: Axes | None = None)
     values = real_array(correlations, "correlations")
     if not (0 < len(values) == values.shape[1]) or (values < 0).any():
         raise InputError("correlations must be a square table of values from 0 to 1, as can_cor_pairs gives")
-    return canvas.finish(_heat_map(ax, correlations, "Blues", 0, 1, ".2f"), "", "", "Canonical correlations")
+    return canvas.finish(
+        numbered_heat_map(ax, correlations, "Blues", 0, 1, ".2f"), "", "", "Canonical correlations"
+    )
 
 
 def contrast_weights(contrasts: DifferentialExpression | pd.DataFrame, *, ax: Axes | None = None) -> Axes:
@@ -64,4 +68,4 @@ def contrast_weights(contrasts: DifferentialExpression | pd.DataFrame, *, ax: Ax
     if table.empty:
         raise InputError("There are no contrasts to show. Name some with `contrasts` or `with_contrasts`")
     reach = 1.25 * float(np.abs(real_array(table, "contrasts")).max())
-    return canvas.finish(_heat_map(ax, table, "RdBu_r", -reach, reach, ".3g"), "", "", "Contrasts")
+    return canvas.finish(numbered_heat_map(ax, table, "RdBu_r", -reach, reach, ".3g"), "", "", "Contrasts")

@@ -8,10 +8,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from cytepool.arrays import Floats
-from cytepool.errors import InputError
-from cytepool.messages import quoted, suggestion
 from cytepool.plots import canvas
-from cytepool.plots.lookups import require_cell_types, table_of
+from cytepool.plots.labels import name_points
+from cytepool.plots.lookups import feature_labels, require_cell_types, table_of
 from cytepool.results import DifferentialExpression
 from cytepool.stats.numerics.distributions import log_f_tail
 from cytepool.stats.numerics.validation import number_between
@@ -24,47 +23,8 @@ def _points_by_call(ax: Axes, table: pd.DataFrame, x: Floats, y: Floats, level: 
     for sign, color in ((0, canvas.GREY), (-1, canvas.BLUE), (1, canvas.RED)):
         canvas.points(ax, x[call == sign], y[call == sign], color)
     names = [f"{(call > 0).sum():,} up", f"{(call < 0).sum():,} down"]
-    title = {"title": f"adj. p < {level:g}", "title_fontsize": "small", "alignment": "left"}
-    canvas.legend(
-        ax, [canvas.key(canvas.RED), canvas.key(canvas.BLUE)], names, loc=where, handletextpad=0, **title
-    )
-
-
-def _feature_labels(table: pd.DataFrame, label: str | None) -> Any:
-    if label is None:
-        return table.index
-    if label not in table:
-        raise InputError(
-            f"The features have no annotation {quoted(label)}.{suggestion(label, table.columns)}"
-        )
-    return np.where(table[label].isna(), table.index, table[label])
-
-
-def _name_highest(ax: Axes, x: Floats, y: Floats, names: Any, count: int) -> None:
-    """Name the `count` highest points, each on its outer side or else its inner, if there is room."""
-    top = np.argsort(-y)[: min(count, int(np.isfinite(y).sum()))]
-    per_point = ax.figure.dpi / 72
-    spots = ax.transData.transform(np.column_stack([x[top], y[top]])) / per_point
-    left, right = ax.bbox.intervalx / per_point
-    taken: list[tuple[float, float, float]] = []
-    for index, (start, height) in zip(top, spots, strict=True):
-        text = canvas.shown(names[index])
-        for side in (1, -1) if x[index] > 0 else (-1, 1):
-            low, high = sorted([start - 3 * side, start + side * (4 + 4.8 * len(text))])
-            overlaps = any(low < b and a < high and abs(height - c) < 8 for a, b, c in taken)
-            if left < low and high < right and not overlaps:
-                taken.append((low, high, height))
-                style: dict[str, Any] = {"ha": "left" if side > 0 else "right", "va": "center", "size": 7}
-                ax.annotate(
-                    text,
-                    (x[index], y[index]),
-                    (4 * side, 0),
-                    textcoords="offset points",
-                    **style,
-                    **canvas.PLAIN,
-                )
-                ax.plot(x[index], y[index], "o", markersize=4, color=canvas.DARK, fillstyle="none", mew=0.6)
-                break
+    keys = [canvas.key(canvas.RED), canvas.key(canvas.BLUE)]
+    canvas.legend(ax, keys, names, f"adj. p < {level:g}", loc=where, handletextpad=0, alignment="left")
 
 
 def _draw_volcano(
@@ -75,8 +35,10 @@ def _draw_volcano(
     _points_by_call(ax, table, x, y, level, "lower right")
     reach = np.abs(x[np.isfinite(x)]).max(initial=0.1) * 1.08
     ax.set_xlim(-reach, reach)
-    ax.set_ylim(bottom=0)
-    _name_highest(ax, x, y, names, int(number_between(n_labels, "n_labels", 0, np.inf, ends="[)")))
+    ax.set_ylim(0, 1.1 * y[np.isfinite(y)].max(initial=1))
+    count = min(int(number_between(n_labels, "n_labels", 0, np.inf, ends="[)")), np.isfinite(y).sum())
+    top = np.argsort(-y)[:count]
+    name_points(ax, x[top], y[top], names[top])
     return canvas.finish(ax, "log2 fold change", "-log10 p-value", *title)
 
 
@@ -113,7 +75,7 @@ def volcano(
     """
     cell_type = _only_cell_type(result)
     table, name = table_of(result, coef, **table_options)
-    names = _feature_labels(table, label)
+    names = feature_labels(table, label)
     return _draw_volcano(canvas.axes(ax), table, level, n_labels, names, cell_type, name)
 
 
@@ -141,7 +103,7 @@ def volcano_by_cell_type(
     require_cell_types(result)
     tables = dict(iter(table.groupby("cell_type", sort=False, observed=True)))
     return [
-        _draw_volcano(panel, rows, level, n_labels, _feature_labels(rows, label), cell_type, name)
+        _draw_volcano(panel, rows, level, n_labels, feature_labels(rows, label), cell_type, name)
         for panel, (cell_type, rows) in zip(canvas.panels(ax, len(tables)), tables.items(), strict=True)
     ]
 

@@ -16,7 +16,7 @@ Line = tuple[str, str]
 """A label and its text."""
 
 _MOST_CELL_TYPES = 4
-_BRIEF = ("Data", "Status", "Df method", "Medians")
+_BRIEF = ("Data", "Libraries", "Status", "Df method", "Medians")
 _DETAILS = ("Groups", "Weights", "Fit", "Moderation")
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from rparity.knowledge import conventions, differences
 from rparity.knowledge.conventions import Convention, Finding, recorded_conventions
 from rparity.knowledge.conventions.probing import NEWEST, spelled
-from rparity.knowledge.differences import Difference
+from rparity.knowledge.differences.declaration import LIKE_R, Difference
 
 
 def convention_entry(convention: Convention) -> dict[str, str]:
@@ -51,17 +51,20 @@ def conventions_page() -> str:
 def differences_page() -> str:
     """`docs/differences.md`."""
     introduction = (
-        f"cytepool departs from R on purpose in {len(differences.DIFFERENCES)} ways. A ported analysis first "
-        "meets [warm-start](#warm-start), [warning-drops-gene](#warning-drops-gene) and "
-        "[f-test-df](#f-test-df).\n\n"
+        f"cytepool departs from R on purpose in {len(differences.DIFFERENCES)} ways. `like_r=True`, or "
+        "`--like-r`, removes those under Defaults. Of the rest, a port first meets [warm-start](#warm-start), "
+        "[warning-drops-gene](#warning-drops-gene) and [f-test-df](#f-test-df).\n\n"
         "`rparity differences NAME` gives the size of one and how to match R, and `--script` its case in R. "
         "Each case is simulated to show the difference on the pinned R, so its size says what can happen, "
         "not how often."
     )
-    tables = [
-        _table(heading, ("Name", "R", "cytepool"), ((each.name, each.r, each.cytepool) for each in topic))
-        for heading, topic in differences.TOPICS.items()
-    ]
+    header = "Name", "R", "cytepool"
+    defaults = [each for each in differences.DIFFERENCES.values() if each.to_match == LIKE_R]
+    sized = ((each.name, each.r, each.cytepool, each.measured()) for each in defaults)
+    tables = [_table("Defaults", (*header, "Size"), sized)]
+    for heading, topic in differences.TOPICS.items():
+        if rows := [(each.name, each.r, each.cytepool) for each in topic if each not in defaults]:
+            tables.append(_table(heading, header, rows))
     return _page("Deliberate differences from R", "differences", introduction, tables)
 
 

@@ -4,10 +4,13 @@ from pathlib import Path
 
 import pytest
 
+import cytepool
 import rparity
+from cytepool.options import declared
 from rparity.bridge import PINNED
 from rparity.comparison import Explanation
 from rparity.knowledge.differences import DIFFERENCES, recorded_sizes
+from rparity.knowledge.differences.declaration import LIKE_R
 from rparity.knowledge.differences.r_cases import r_script, replay, run_in_r
 from rparity.knowledge.differences.shown import Shown
 from rparity.recordings import RecordingError
@@ -56,6 +59,17 @@ def test_every_explanation_and_every_pointer_is_described():
     assert set(Explanation) | pointed_to <= set(DIFFERENCES)
 
 
+def test_every_default_that_like_r_changes_is_described():
+    functions = [
+        each for name in cytepool.__all__ if hasattr(each := getattr(cytepool, name), "option_group")
+    ]
+    options = [option for function in functions for option in declared(function).values()]
+    changed = {option.name for option in options if option.default_for(True) != option.default}
+    described = " ".join(each.cytepool for each in DIFFERENCES.values() if each.to_match == LIKE_R)
+    assert "ddf" in changed
+    assert changed <= set(re.findall(r"`(\w+)`", described))
+
+
 def changed(name, **outputs):
     recording = replay(DIFFERENCES[name], FOLDER).recording
     new = {key: change(recording.outputs) for key, change in outputs.items()}
@@ -91,6 +105,6 @@ def test_the_script_defines_what_it_uses(name):
 
 def test_looking_up(monkeypatch, capsys):
     without_r(monkeypatch)
-    assert "To match: `span=0.5`." in run("differences", "default-span", capsys=capsys).out
+    assert "To match: `like_r=True`." in run("differences", "default-span", capsys=capsys).out
     assert "useInitialFit = FALSE" in run("differences", "warm-start", "--script", capsys=capsys).out
     assert "one difference" in run("differences", "--script", status=2, capsys=capsys).err

@@ -15,7 +15,7 @@ CONVENTIONS = (
         "dream divides each gene's weights by their mean, so sigma is that of an observation of average "
         "weight, and the variances that eBayes moderates keep the mean-variance trend.",
         "dream's sigma is compared with lme4's under each scaling.",
-        cytepool="The same variances are moderated: `residual_variance / mean_weights`.",
+        cytepool="`like_r` moderates the same variances: `residual_variance / mean_weights`.",
     ),
     Convention(
         "fixed-only-weights-scale",
@@ -43,7 +43,7 @@ CONVENTIONS = (
         "Fewest samples that get Satterthwaite's df",
         "By default dream uses Kenward and Roger's method up to 19 samples, and Satterthwaite's from 20.",
         "Binary search from 8 to 40 samples for where the default df become Satterthwaite's.",
-        cytepool="The same, counting the samples that are fitted.",
+        cytepool="The same with `like_r`, counting the samples fitted: see `weighted-kenward-roger`.",
     ),
     Convention(
         "kenward-roger-condition",
@@ -68,7 +68,7 @@ CONVENTIONS = (
         "The coefficients' covariance comes from the weighted fit, but its adjustment and the df treat "
         "every observation as having the average weight.",
         "dream's standard errors and df are compared with three dense versions of the published formulas.",
-        cytepool='The same. `ddf="kenward-roger-weighted"` uses the weights throughout.',
+        cytepool="The same with `like_r`: see `weighted-kenward-roger`.",
     ),
     Convention(
         "boundary-df",

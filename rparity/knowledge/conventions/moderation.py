@@ -8,6 +8,7 @@ CONVENTIONS = (
         "The df on which variances are moderated",
         "eBayes shrinks a mixed fit's variances on rdf, not on the df of the tests.",
         "The posterior variances are compared with squeezeVar's on each kind of df.",
+        cytepool="The same with `like_r`: see `contrast-moderation`.",
     ),
     Convention(
         "prior-estimator",

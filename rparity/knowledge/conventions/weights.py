@@ -45,7 +45,7 @@ CONVENTIONS = (
         "The span of the mean-variance trend",
         "voomWithDreamWeights smooths with a span of 0.5 for any number of genes.",
         "voom is rebuilt with spans from 0.2 to 1, in steps of 0.05.",
-        cytepool="Chooses the span from the number of features: see `default-span`.",
+        cytepool="The same with `like_r`: see `default-span`.",
     ),
     Convention(
         "prior-weights-scale",

@@ -1,9 +1,10 @@
 """Where cytepool departs from R on purpose. Each topic is a Python file, and an R file of small cases."""
 
-from rparity.knowledge.differences import cell_types, fits, inputs, tables, weights
+from rparity.knowledge.differences import cell_types, defaults, fits, inputs, tables, weights
 from rparity.knowledge.differences.declaration import Difference, recorded_sizes
 
 _FILES = {
+    "Defaults": defaults,
     "Inputs": inputs,
     "Precision weights": weights,
     "Fits": fits,

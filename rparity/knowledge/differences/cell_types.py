@@ -83,7 +83,7 @@ def standardized_linear_t(case: Shown) -> Sizes:
     size="Of the {rows:.0f} rows of dreamlet's test of two coefficients, {partial:.0f} test only one.",
 )
 def partial_f_tests(case: Shown) -> Sizes:
-    result = case.dreamlet("~ batch", case.samples["batch"] != "z", exact_contrasts=False)
+    result = case.dreamlet("~ batch", case.samples["batch"] != "z")
     table = case.rows(result, ["batchy", "batchz"])
     case.require(set(table["cell_type"]) == {"whole"}, "cytepool skips the cell type")
     case.agree(table["P.Value"], case["whole"])

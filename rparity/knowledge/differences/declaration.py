@@ -9,6 +9,9 @@ from rparity.knowledge.differences.shown import Shown
 
 RECORDED = Path(__file__).with_name("recorded.json")
 
+LIKE_R = "`like_r=True`."
+"""How to match R where a default differs."""
+
 Sizes = Mapping[str, float]
 Measure = Callable[[Shown], Sizes]
 

@@ -60,13 +60,6 @@ difference_slope_variance_fraction <- function() {
   toy_case(s, share = slope_share(s$samples), share_rescaled = slope_share(transform(s$samples, age = age * 12)))
 }
 
-difference_exact_contrasts <- function() {
-  s <- toy_study(12, 20)
-  fit <- limma::lmFit(s$values, model.matrix(~ batch + age, s$samples), weights = s$weights)
-  fit <- limma::contrasts.fit(fit, c(0, -1, 1, 0))
-  toy_case(s, standard_error = drop(fit$stdev.unscaled) * fit$sigma)
-}
-
 difference_unidentified_variances <- function() {
   s <- toy_study(4, 12)
   fitted <- function(y) {

@@ -1,7 +1,5 @@
 """Differences in the fits and their degrees of freedom."""
 
-from typing import Any
-
 from cytepool.stats import Design, fit_mixed_model, fixed_effect_tests
 from rparity.knowledge.differences.declaration import Sizes, difference
 from rparity.knowledge.differences.shown import PAIRED, WITH_AGE, Shown
@@ -120,22 +118,6 @@ def slope_variance_fraction(case: Shown) -> Sizes:
 
 
 @difference(
-    r="With weights or missing values, contrasts.fit approximates a contrast's standard error from the "
-    "correlations of the unweighted design. limma's F-test uses them too.",
-    cytepool="Uses each feature's own covariance. Single coefficients are not affected.",
-    to_match="`exact_contrasts=False`.",
-    size="With uneven weights, the standard errors differ by {median:.1%} (median) and up to {largest:.0%}.",
-)
-def exact_contrasts(case: Shown) -> Sizes:
-    def errors(exact: bool) -> Any:
-        result = case.dream("~ batch + age", weighted=True, exact_contrasts=exact)
-        return case.rows(result, "batchz - batchy", moderated=False)["SE"]
-
-    case.agree(errors(False), case["standard_error"], "closed form")
-    return case.gaps(errors(True), case["standard_error"])
-
-
-@difference(
     r="Where the data cannot tell two variances apart, the criterion is flat along a ridge, and lme4 stops "
     "at an arbitrary point of it. lmerTest then warns, so dream usually drops the gene.",
     cytepool="Stops at another point of the same ridge.",
@@ -158,7 +140,7 @@ def unidentified_variances(case: Shown) -> Sizes:
     size="R reports {r:.2f} as one gene's `batchy`, which is its `batchy - batchz`.",
 )
 def estimable_contrasts(case: Shown) -> Sizes:
-    result = case.dream("~ batch")
+    result = case.dream("~ batch", like_r=False)
     case.require(case.rows(result, "batchy")["logFC"].isna().iloc[0], "cytepool gives NaN")
     case.agree(case.rows(result, "batchy - batchz")["logFC"][:1], case["estimate"][:1], "closed form")
     return {"r": case["estimate"][0]}

@@ -96,3 +96,16 @@ difference_partition_missing_values <- function() {
   }
   toy_case(s, returned = nrow(partition(1:24)), observed = as.matrix(partition(-1))[1, ])
 }
+
+difference_wrong_scale <- function() {
+  s <- toy_study(12, 200)
+  s$values <- 2^(s$values + rnorm(200, 5, 2))
+  t_values <- function(values) limma::eBayes(limma::lmFit(values, model.matrix(~group, s$samples)))$t[, "groupb"]
+  toy_case(s, t = t_values(s$values), t_logged = t_values(log2(s$values)))
+}
+
+difference_mean_against_zero <- function() {
+  s <- toy_study(12, 30)
+  fit <- limma::eBayes(limma::lmFit(s$values, model.matrix(~ 0 + group, s$samples)))
+  toy_case(s, adjusted = limma::topTable(fit, "groupb", number = Inf, sort.by = "none")$adj.P.Val)
+}

@@ -179,3 +179,27 @@ def partition_missing_values(case: Shown) -> Sizes:
     case.agree(fractions.iloc[0], case["observed"], "closed form")
     case.require(case["returned"][0] < len(fractions), "R loses the gene")
     return {"r": case["returned"][0], "ours": len(fractions)}
+
+
+@difference(
+    r="Takes values on any scale, such as unlogged intensities in lmFit or TPM in voom.",
+    cytepool="Refuses them, and names the cure.",
+    to_match="`check_scale=False`.",
+    size="On unlogged values, R's t differs from that of their logarithms by {median:.0%} (median).",
+)
+def wrong_scale(case: Shown) -> Sizes:
+    case.refuses(lambda: case.dream("~ group", check_scale=True))
+    case.agree(case.rows(case.dream("~ group"))["t"], case["t"], "closed form")
+    return {"median": case.gaps(case["t_logged"], case["t"])["median"]}
+
+
+@difference(
+    r="Under `~ 0 + group`, testing a coefficient asks whether the group's log expression is zero.",
+    cytepool="Refuses the test, and names the contrast that compares the groups.",
+    to_match="`check_scale=False`.",
+    size="R calls {called:.0f} of {genes:.0f} genes.",
+)
+def mean_against_zero(case: Shown) -> Sizes:
+    case.refuses(lambda: case.rows(case.dream("~ 0 + group", check_scale=True)))
+    case.agree(case.rows(case.dream("~ 0 + group"))["adj.P.Val"], case["adjusted"], "closed form")
+    return {"called": (case["adjusted"] < 0.05).sum(), "genes": len(case["adjusted"])}

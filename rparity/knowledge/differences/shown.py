@@ -21,7 +21,8 @@ WITH_AGE = "~ group + age + (1|donor)"
 class Shown:
     """The study of a case, and R's results for it, which `shown["name"]` gives.
 
-    The study has `counts`, log `values` and `weights`, each features by samples.
+    The study has `counts`, log `values` and `weights`, each features by samples. The methods run
+    cytepool with `like_r`, unless they are told otherwise.
     """
 
     recording: Recording
@@ -42,16 +43,15 @@ class Shown:
     def voom(self, formula: str = PAIRED, data: Any = None, **options: Any) -> Any:
         """cytepool's weights for the counts as they are: no filter and no normalisation."""
         data = self.table("counts") if data is None else data
-        return cytepool.voom(
-            data, formula, samples=self.samples, filter_features=False, normalization="none", **options
-        )
+        options = {"like_r": True, "filter_features": False, "normalization": "none"} | options
+        return cytepool.voom(data, formula, samples=self.samples, **options)
 
     def dream(
         self, formula: str = PAIRED, data: Any = None, *, weighted: bool = False, **options: Any
     ) -> Any:
         """cytepool's fit of the log values."""
         data = self.table("values") if data is None else data
-        options = {"samples": self.samples, "check_scale": False} | options
+        options = {"like_r": True, "samples": self.samples, "check_scale": False} | options
         return cytepool.dream(data, formula, weights=self.table("weights") if weighted else None, **options)
 
     def dreamlet(self, formula: str, present: Any = slice(None), **options: Any) -> Any:
@@ -63,7 +63,7 @@ class Shown:
         counts = self.table("counts").T.loc[rows["sample"]].set_axis(rows.index)
         profiles = AnnData(counts, rows.assign(n_cells=10))
         cube = cytepool.Cube.from_anndata(profiles, sample="sample", cell_type="cell_type")
-        return cytepool.dreamlet(cube, formula, **options)
+        return cytepool.dreamlet(cube, formula, **{"like_r": True} | options)
 
     def fractions(self, formula: str, data: Any = None, **options: Any) -> pd.DataFrame:
         """cytepool's variance partition of the log values."""

@@ -1,10 +1,5 @@
 # Cases in which voomWithDreamWeights and cytepool differ.
 
-difference_default_span <- function() {
-  s <- toy_study(12, 200)
-  toy_case(s, r_weights = toy_voom(s$counts, s$samples)$weights)
-}
-
 difference_prior_weights_kept <- function() {
   s <- toy_study(12, 20)
   weights <- function(...) toy_voom(s$counts, s$samples, weights = unname(s$weights[1, ]), ...)$weights

@@ -14,19 +14,6 @@ def _with_library_sizes(case: Shown, sizes: object) -> object:
 
 
 @difference(
-    r="voomWithDreamWeights smooths the mean-variance trend with a span of 0.5, as voom does before "
-    "limma 3.66.",
-    cytepool="Chooses the span from the number of features G, as min(1, 0.3 + 0.7 (50/G)^(1/3)), which "
-    "is voom's `adaptive.span`.",
-    to_match="`span=0.5`.",
-    size="On 200 genes the weights differ by {median:.1%} (median) and up to {largest:.0%}.",
-)
-def default_span(case: Shown) -> Sizes:
-    case.agree(case.voom(span=0.5).weights, case["r_weights"], "mixed weights")
-    return case.gaps(case.voom().weights, case["r_weights"])
-
-
-@difference(
     r="By default voomWithDreamWeights, and so dreamlet, uses prior weights to fit the trend but leaves "
     "them out of the weights that it returns. The tests then ignore them.",
     cytepool="Multiplies them in, since they were asked for.",
@@ -34,7 +21,7 @@ def default_span(case: Shown) -> Sizes:
     size="With uneven sample weights, the weights differ by {median:.0%} (median) and up to {largest:.0%}.",
 )
 def prior_weights_kept(case: Shown) -> Sizes:
-    ours = case.voom(span=0.5, weights=case["weights"][0]).weights
+    ours = case.voom(weights=case["weights"][0]).weights
     case.agree(ours, case["rescaled"], "mixed weights")
     return case.gaps(ours, case["r_weights"])
 
@@ -68,7 +55,7 @@ def all_zero_mask(case: Shown) -> Sizes:
     totals = case.table("counts").sum(axis=1)
     counted = totals[case["genes"]] > 0
     case.require(set(counted.index[counted]) - set(case["in_trend"]), "R leaves out a sound gene")
-    ours = case.voom(data=_with_library_sizes(case, case["sizes"]), span=0.5).weights.loc[case["genes"]]
+    ours = case.voom(data=_with_library_sizes(case, case["sizes"])).weights.loc[case["genes"]]
     gaps = case.gaps(ours[counted], case["r_weights"][counted])
     return {"zero": (totals[case["in_trend"]] == 0).sum(), "median": gaps["median"]}
 

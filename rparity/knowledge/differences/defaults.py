@@ -1,0 +1,116 @@
+"""Defaults that are not R's methods. Each case changes its own option, and leaves the rest as in R."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import cytepool
+from cytepool.options import declared
+from rparity.knowledge.differences.declaration import LIKE_R, Sizes, difference
+from rparity.knowledge.differences.shown import Shown
+
+default = partial(difference, to_match=LIKE_R)
+
+
+def _only(function: Callable[..., Any], *names: str) -> dict[str, Any]:
+    """The options that leave `names` at cytepool's defaults, and all others at R's."""
+    changed = {
+        name: each for name, each in declared(function).items() if each.default_for(True) != each.default
+    }
+    return {name: each.default_for(True) for name, each in changed.items() if name not in names} | {
+        "like_r": False
+    }
+
+
+@default(
+    r="eBayes moderates a mixed model's residual variance, and adds the prior's df to every test, although "
+    "the donors' variance was not moderated.",
+    cytepool="Moderates each contrast's own variance (`moderation`).",
+    size="Among 150 unchanged genes, with 3 donors against 3, R gives p < 0.01 to {r:.0f} and cytepool to "
+    "{ours:.0f}.",
+)
+def contrast_moderation(case: Shown) -> Sizes:
+    fit = partial(case.dream, "~ arm + group + (1|donor)", weighted=True)
+    case.agree(case.rows(fit(), "arm")["P.Value"], case["p"])
+    p = case.rows(fit(**_only(cytepool.dream, "moderation")), "arm")["P.Value"]
+    case.gaps(p, case["p"])
+    return {"r": (case["p"] < 0.01).sum(), "ours": (p < 0.01).sum()}
+
+
+@default(
+    r="dream uses Kenward-Roger without the weights below 20 samples, and Satterthwaite from 20.",
+    cytepool="Uses Kenward-Roger with the weights (`ddf`).",
+    size="With samples weighted up to 20-fold apart, unmoderated p-values differ by {median:.0%} (median).",
+)
+def weighted_kenward_roger(case: Shown) -> Sizes:
+    def p(**options: Any) -> Any:
+        return case.rows(case.dream(weighted=True, **options), moderated=False)["P.Value"]
+
+    case.agree(p(), case["p"])
+    return {"median": case.gaps(p(**_only(cytepool.dream, "ddf")), case["p"])["median"]}
+
+
+@default(
+    r="eBayes gives all genes one prior, which outlying variances weaken.",
+    cytepool="In a mixed model, lets the prior follow expression (`trend`) and resist outliers (`robust`).",
+    size="On 60 genes, p-values differ by {median:.0%} (median).",
+)
+def trend_and_robust(case: Shown) -> Sizes:
+    case.agree(case.rows(case.dream(weighted=True))["P.Value"], case["p"])
+    p = case.rows(case.dream(weighted=True, **_only(cytepool.dream, "trend", "robust")))["P.Value"]
+    return {"median": case.gaps(p, case["p"])["median"]}
+
+
+@default(
+    r="voomWithDreamWeights smooths the trend with a span of 0.5, as voom does before limma 3.66. dreamlet "
+    "searches for a span.",
+    cytepool="Sets `span` to min(1, 0.3 + 0.7 (50/G)^(1/3)) for G features, as later voom does.",
+    size="On 200 genes the weights differ by {median:.1%} (median) and up to {largest:.0%}.",
+)
+def default_span(case: Shown) -> Sizes:
+    case.agree(case.voom().weights, case["r_weights"], "mixed weights")
+    return case.gaps(case.voom(like_r=False).weights, case["r_weights"])
+
+
+@default(
+    r="With weights or missing values, contrasts.fit and limma's F-test take the correlations of the "
+    "coefficients from the unweighted design.",
+    cytepool="Uses each feature's own covariance (`exact_contrasts`).",
+    size="With uneven weights, the standard errors differ by {median:.1%} (median) and up to {largest:.0%}.",
+)
+def exact_contrasts(case: Shown) -> Sizes:
+    def errors(like_r: bool) -> Any:
+        result = case.dream("~ batch + age", weighted=True, like_r=like_r)
+        return case.rows(result, "batchz - batchy", moderated=False)["SE"]
+
+    case.agree(errors(True), case["standard_error"], "closed form")
+    return case.gaps(errors(False), case["standard_error"])
+
+
+@default(
+    r="dreamlet's filter ignores the design, so it loses genes that one group does not express.",
+    cytepool="Also keeps what the design-aware filter keeps (`design_filter`).",
+    size="Of 5 genes that are off in one group, dreamlet tests {r:.0f} and cytepool {ours:.0f}.",
+    needs=("dreamlet",),
+)
+def design_filter(case: Shown) -> Sizes:
+    like_r, ours = (case.rows(case.dreamlet("~ group", like_r=each)["whole"]).index for each in (True, False))
+    case.require(list(like_r) == list(case["genes"]), "`like_r` keeps R's genes")
+    case.require(set(like_r) < set(ours), "the default keeps those and more")
+    switched_on = case.table("counts").index[:5]
+    return {"r": switched_on.isin(like_r).sum(), "ours": switched_on.isin(ours).sum()}
+
+
+@default(
+    r="A gene with no counts in the samples compared is tested on their library sizes alone.",
+    cytepool="Does not test it, and says so in `status` (`test_zero_counts`).",
+    size="With libraries 10-fold apart, R gives such a gene p = {p:.1g}.",
+)
+def zero_counts(case: Shown) -> Sizes:
+    def p(like_r: bool) -> Any:
+        result = case.dream("~ batch", case.voom("~ batch"), like_r=like_r)
+        return case.rows(result, "batchy")["P.Value"]
+
+    case.agree(p(True), case["p"], "closed form")
+    case.require(p(False).isna().iloc[0] and case["p"][0] < 0.05, "only R calls the gene")
+    return {"p": case["p"][0]}

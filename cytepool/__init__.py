@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cytepool.analyses.can_cor_pairs import can_cor_pairs
+    from cytepool.analyses.compare_formulas import compare_formulas
     from cytepool.analyses.dream import dream
     from cytepool.analyses.dream_voom import dream_voom
     from cytepool.analyses.dreamlet import dreamlet
@@ -33,6 +34,7 @@ __all__ = [
     "VariancePartition",
     "WeightedExpression",
     "can_cor_pairs",
+    "compare_formulas",
     "dream",
     "dream_voom",
     "dreamlet",

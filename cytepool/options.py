@@ -262,24 +262,47 @@ class InspectionOptions(ThreadOptions, total=False):
     normalization: Annotated[_Normalization, declared(LibraryOptions)["normalization"]]
 
 
-class TableOptions(TypedDict, total=False):
-    """The options of `top_table`."""
+class AdjustmentOptions(TypedDict, total=False):
+    """What a p-value tests, and how it is adjusted."""
+
+    treat_lfc: Annotated[
+        float | None,
+        Option(None, "Test for a log2 fold change beyond this size, as treat does.", within=_AT_LEAST_ZERO),
+    ]
+    adjust: Annotated[
+        Literal["BH", "fdr", "BY", "holm", "bonferroni", "none"],
+        Option("BH", "The correction for multiple tests."),
+    ]
+
+
+class DecisionOptions(AdjustmentOptions, total=False):
+    """The options of `decide_tests` and `summary_table`."""
+
+    method: Annotated[
+        Literal["separate", "global", "hierarchical", "nestedF"],
+        Option("separate", "How tests are adjusted together. The last two need one study or cell type."),
+    ]
+    p_value: Annotated[float, Option(0.05, "The adjusted p-value below which to call.", within=(0, 1, "(]"))]
+    lfc: Annotated[
+        float,
+        Option(
+            0.0,
+            "Call only estimates beyond this size. Unlike treat_lfc, it is no test.",
+            within=_AT_LEAST_ZERO,
+        ),
+    ]
+
+
+class TableOptions(AdjustmentOptions, total=False):
+    """The options of `top_table` and `all_tables`."""
 
     moderated: Annotated[bool, Option(True, "Moderate the variances, as eBayes does.")]
     confint: Annotated[
         bool | float,
         Option(False, "Add CI.L and CI.R: at 95% or, in Python, at the level given.", within=(0, 1, "()")),
     ]
-    treat_lfc: Annotated[
-        float | None,
-        Option(None, "Test for a log2 fold change beyond this size, as treat does.", within=_AT_LEAST_ZERO),
-    ]
     sort_by: Annotated[
         Literal["p", "t", "B", "F", "logFC", "AveExpr", "none"], Option("p", "The order of the rows.")
-    ]
-    adjust: Annotated[
-        Literal["BH", "fdr", "BY", "holm", "bonferroni", "none"],
-        Option("BH", "The correction for multiple tests."),
     ]
     p_value: Annotated[
         float | None, Option(None, "Keep the rows whose adj.P.Val is at most this.", within=(0, 1, "(]"))

@@ -54,8 +54,9 @@ def is_public(name):
     """Whether a name is exported by cytepool or by one of the packages and modules directly in it."""
     if len(name) < 3:
         return not name[-1].startswith("_") or name[-1] == "__version__"
-    exported = getattr(import_module(".".join(name[:2])), "__all__", None)
-    return len(name) == 3 and (not name[2].startswith("_") if exported is None else name[2] in exported)
+    module = import_module(".".join(name[:2]))
+    is_package = hasattr(module, "__path__")
+    return len(name) == 3 and (name[2] in module.__all__ if is_package else not name[2].startswith("_"))
 
 
 def imported_file(name, root):

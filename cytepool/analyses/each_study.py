@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
+from cytepool import progress
 from cytepool.errors import InputError
 from cytepool.formula import Formula, parse_formula
 from cytepool.options import StudyOptions
@@ -18,6 +19,7 @@ from cytepool.study.inputs import as_dataset, refuse_layer, with_sample_table
 AnyResult = TypeVar("AnyResult", bound=Result[Any])
 
 
+@progress.shown()
 def for_each_study(
     kind: type[AnyResult],
     analysis: str,

@@ -16,6 +16,7 @@ for _command in (
     commands.limma_voom,
     commands.limma,
     commands.variance_partitioning,
+    commands.compare_formulas,
     cubes.pseudobulk,
     cubes.dreamlet,
     commands.demo,

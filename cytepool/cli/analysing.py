@@ -54,17 +54,18 @@ def run_tests(
 
 def tests_report(result: "DifferentialExpression", coef: list[str] | None, table: TableOptions) -> Report:
     """The table that `--coef` asks for or, without it, each default test after a `coef` column."""
-    import pandas as pd
-
-    coefs: list[Any] = [coef] if coef and len(coef) > 1 else list(coef or result.default_tests)
-    tables = [result.top_table(each, **table) for each in coefs]
-    findings = [_finding(each, rows, table) for each, rows in zip(coefs, tables, strict=True)]
-    if len(tables) > 1:
-        for each, rows in zip(coefs, tables, strict=True):
-            rows.insert(0, "coef", each)
+    asked = coef[0] if coef and len(coef) == 1 else coef
+    if asked is None and len(result.default_tests) > 1:
+        rows = result.all_tables(**table)
+        tables: list[Any] = list(rows.groupby("coef", sort=False))
+    else:
+        rows = result.top_table(asked, **table)
+        tables = [(asked or result.default_coef, rows)]
+    coefs, findings = [each for each, _ in tables], [_finding(*each, table) for each in tables]
     plotted = {name: value for name, value in table.items() if name in ("moderated", "treat_lfc", "adjust")}
-    rows = pd.concat(tables).rename_axis("feature")
-    return Report(result, rows, {"coef": coefs, **table}, findings, {"coefs": coefs, **plotted})
+    return Report(
+        result, rows.rename_axis("feature"), {"coef": coefs, **table}, findings, {"coefs": coefs, **plotted}
+    )
 
 
 def _finding(coef: str | list[str], rows: "pd.DataFrame", table: TableOptions) -> str:

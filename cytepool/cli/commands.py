@@ -14,6 +14,7 @@ from cytepool.cli.waiting import working
 from cytepool.errors import InputError
 from cytepool.options import (
     CountPartitionOptions,
+    DataOptions,
     DreamOptions,
     DreamVoomOptions,
     PartitionOptions,
@@ -94,6 +95,27 @@ def variance_partitioning(
         function = partition_counts if is_counts else cytepool.variance_partitioning
         result = function(data, model.formula, **keywords)
         return Report(result, result.table().rename_axis("feature"), {"voom": is_counts}, [], {})
+
+    run_analysis(inputs, output, model, options, analyse)
+
+
+def compare_formulas(
+    inputs: Inputs,
+    model: Model,
+    alternative: Annotated[str, Option(metavar="FORMULA", help="The other model.")],
+    output: Output,
+    options: DataOptions,
+) -> None:
+    """Compare two models feature by feature, by BIC. Counts go through voom first."""
+
+    def analyse(data: Any, **keywords: Any) -> Report:
+        from cytepool.analyses import holds_counts
+
+        if holds_counts(data, keywords["samples"], options.get("layer")):
+            data = cytepool.voom(data, model.formula, **keywords)
+            keywords |= {"samples": None, "layer": None, "weights": None}
+        result = cytepool.compare_formulas(data, model.formula, alternative, **keywords)
+        return Report(result, result.table().rename_axis("feature"), {"alternative": alternative}, [], {})
 
     run_analysis(inputs, output, model, options, analyse)
 

@@ -1,7 +1,6 @@
 """What the user sees while a command computes, and how they stop it."""
 
 import signal
-import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -18,10 +17,9 @@ def working(*, quiet: bool = False) -> Iterator[None]:
     """Show progress and say why a first run waits. Ctrl-C ends the process at once, so write no file here."""
     with ExitStack() as stack:
         stack.enter_context(_interruptible())
+        stack.enter_context(progress.silent() if quiet else progress.shown())
         if not quiet:
             stack.enter_context(_announce_compiling())
-            if sys.stderr.isatty():
-                stack.enter_context(_progress_bar())
         yield
 
 
@@ -54,19 +52,3 @@ def _announce_compiling() -> Any:
             """There is nothing to add."""
 
     return event.install_listener("numba:compile", Announcer())
-
-
-@contextmanager
-def _progress_bar() -> Iterator[None]:
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
-
-    console = Console(stderr=True, markup=False, highlight=False, emoji=False)
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
-    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
-        console.show_cursor()  # Ctrl-C leaves no chance to bring it back.
-        task = bar.add_task("Working", total=None)
-        with progress.observe(
-            lambda step, done, total: bar.update(task, description=step, completed=done, total=total)
-        ):
-            yield

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+from cytepool import progress
 from cytepool.cube.cubes import Cube
 from cytepool.cube.profiles import from_cells
 from cytepool.threads import thread_count
 
 
+@progress.shown()
 def pseudobulk(
     cells: Any,
     *,

@@ -12,8 +12,8 @@ from cytepool.arrays import Floats
 from cytepool.errors import InputError
 from cytepool.formula import Design, ReferenceGrid, pairwise_contrasts, term_contrasts
 from cytepool.messages import listing
-from cytepool.options import TableOptions, takes_options
-from cytepool.results import tables
+from cytepool.options import DecisionOptions, TableOptions, takes_options
+from cytepool.results import calls, tables
 from cytepool.results.chosen_tests import as_matrix, chosen_tests, default_tests, named_contrasts
 from cytepool.results.marginal_means import means_table, study_design
 from cytepool.results.result import FittedResult
@@ -179,46 +179,69 @@ class DifferentialExpression(FittedResult[TestedPart]):
         }
         return self.stacked(means).reset_index(drop=True)
 
+    @takes_options
+    def all_tables(
+        self, coef: str | Sequence[str] | None = None, **options: Unpack[TableOptions]
+    ) -> pd.DataFrame:
+        """The `top_table` of each of `coef` in turn, after a `coef` column. Each is adjusted on its own.
+
+        `coef` defaults to the `default_tests` that some cell type can make.
+
+        >>> from cytepool import limma_voom, simulate
+        >>> study = simulate.simulate_study("small", n_features=200)
+        >>> result = limma_voom(study.counts, "~ group + sex", samples=study.samples)
+        >>> result.all_tables(number=1)["coef"].tolist()
+        ['grouptreated', 'sexmale']
+        """
+        by_test = {name: self.top_table(name, **options) for name in self._each(coef)}
+        for name, table in by_test.items():
+            table.insert(0, "coef", name)
+        return pd.concat(by_test.values())
+
+    @takes_options
     def decide_tests(
-        self,
-        coef: str | Sequence[str] | None = None,
-        *,
-        method: str = "separate",
-        adjust: str = "BH",
-        p_value: float = 0.05,
-        lfc: float = 0.0,
+        self, coef: str | Sequence[str] | None = None, **options: Unpack[DecisionOptions]
     ) -> pd.DataFrame:
         """1 for up, -1 for down and 0 for not significant, features by tests, as limma's `decideTests`.
 
-        `coef` defaults to `default_tests`. `method` is "separate", "global", "hierarchical" or "nestedF";
-        the last two need a single study or cell type. A feature without a test is NaN.
+        `coef` is as for `all_tables`. A feature without a test is NaN.
         """
-        chosen = self._chosen(self.default_tests if coef is None else coef)
-        shape = {key: (len(part.data.features), len(chosen)) for key, part in self.parts.items()}
-        p, estimate = ({key: np.full(size, np.nan) for key, size in shape.items()} for _ in range(2))
-        for column, name in enumerate(chosen):
-            for key, tests in self.tests_of(name).items():
-                p[key][:, column] = stats.moderated_t_tests(tests, self.parts[key].prior).p_value[:, 0]
-                estimate[key][:, column] = tests.estimate[:, 0]
-        joint = None
-        if str(method).lower() in ("hierarchical", "nestedf"):
+        names, joint = self._each(coef), None
+        if options["method"] in calls.NEED_F_TESTS:
             part = self.part
-            (tests,) = self.tests_of(list(chosen)).values()
+            (tests,) = self.tests_of(names).values()
             joint = stats.f_tests(tests, part.prior, n_threads=part.options["n_threads"])
-        calls = stats.decide_tests(
-            np.vstack(list(p.values())),
-            np.vstack(list(estimate.values())),
-            method=method,
-            adjust_method=adjust,
-            level=p_value,
-            lfc=lfc,
-            f_tests=joint,
-        )
         table = self.stacked(
             {key: pd.DataFrame(index=part.data.features) for key, part in self.parts.items()}
         )
-        table[list(chosen)] = calls
+        table[names] = calls.calls(self.parts, [self.tests_of(name) for name in names], joint, options)
         return table
+
+    @takes_options
+    def summary_table(
+        self, coef: str | Sequence[str] | None = None, **options: Unpack[DecisionOptions]
+    ) -> pd.DataFrame:
+        """How many features `decide_tests` calls `Down`, `NotSig` and `Up`, and how many are `NotTested`.
+
+        There is a row for each test or, with a `cell_type` column, for each test in each cell type.
+
+        >>> from cytepool import limma_voom, simulate
+        >>> study = simulate.simulate_study("small", n_features=200)
+        >>> result = limma_voom(study.counts, "~ group + sex", samples=study.samples)
+        >>> result.summary_table().sum(axis=1).to_dict()
+        {'grouptreated': 200, 'sexmale': 200}
+        """
+        table, names = self.decide_tests(coef, **options), self._each(coef)
+        ends = np.cumsum([len(part.data.features) for part in self.parts.values()])
+        rows = zip(self.parts, [0, *ends], ends, strict=False)
+        return self.stacked({key: calls.counted(table[names].iloc[start:stop]) for key, start, stop in rows})
+
+    def _each(self, coef: str | Sequence[str] | None) -> list[str]:
+        if coef is not None:
+            return list(self._chosen(coef))
+        chosen = self._chosen(self.default_tests)
+        able = {name for part in self.parts.values() for name in part.coverage.estimable(chosen)}
+        return [name for name in chosen if name in able or not able]
 
     @property
     def _whole(self) -> Design:

@@ -74,7 +74,14 @@ def assert_prints(printed, table):
             "--quality-weights --quantile-normalize",
             {"quality_weights": True, "quantile_normalize": True},
         ),
-        ("dream", MIXED, "--trend --robust", {"trend": True, "robust": True}),
+        ("dream", MIXED, "--like-r --trend", {"like_r": True, "trend": True}),
+        ("dream", MIXED, "--no-robust --moderation residual", {"robust": False, "moderation": "residual"}),
+        (
+            "dream-voom",
+            MIXED,
+            "--like-r --span none --min-count 99",
+            {"like_r": True, "span": None, "min_count": 99},
+        ),
         ("limma", FIXED, "--block donor --correlation 0.4", {"block": "donor", "correlation": 0.4}),
     ],
 )
@@ -254,3 +261,9 @@ def test_a_record_of_another_kind_removes_nothing(run, folder, record):
 def test_options_of_voom_are_refused_where_it_does_not_run(run):
     printed = run("variance-partitioning", *LOGS, "~ (1|donor)", "--normalization", "RLE", status=2)
     assert "would have no effect" in printed.err
+
+
+def test_two_formulas_are_compared_after_voom(run):
+    printed = run("compare-formulas", *COUNTS, FIXED, "--alternative", MIXED, "--weights", "rin")
+    weighted = cytepool.voom(counts(), FIXED, samples=samples(), weights="rin")
+    assert_prints(printed, cytepool.compare_formulas(weighted, FIXED, MIXED).table())

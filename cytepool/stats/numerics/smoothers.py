@@ -10,8 +10,8 @@ import numpy as np
 
 from cytepool.arrays import Floats, Integers
 from cytepool.compiled import summing_kernel
-from cytepool.stats.numerics.ordering import stable_order
 from cytepool.stats.numerics.brent import minimize_bounded
+from cytepool.stats.numerics.ordering import stable_order
 
 _AUTO_SPANS = (0.05, 0.95)
 _WEIGHTED_ANCHORS = 200

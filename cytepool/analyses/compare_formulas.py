@@ -1,0 +1,107 @@
+"""`compare_formulas`: which of two models suits each feature, by the BIC of maximum likelihood fits."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+
+from cytepool import stats
+from cytepool.analyses.each_study import for_each_study
+from cytepool.arrays import Floats
+from cytepool.formula import Design, Formula, parse_formula
+from cytepool.options import DataOptions, VoomOptions, resolve, takes_options
+from cytepool.results import Part, Result
+from cytepool.results.summaries import Line, tally
+from cytepool.study import Dataset, usable_samples
+from cytepool.study.designs import design_for
+from cytepool.study.scales import checked_log_values
+from cytepool.study.weighting import weigh
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ComparedPart(Part):
+    """The comparison for a bulk study or one cell type: `design` against `alternative`."""
+
+    alternative: Design
+    table: pd.DataFrame
+
+    def lines(self) -> Iterator[Line]:
+        yield from super().lines()
+        yield "Alternative", str(self.alternative.formula)
+        yield "Status", f"lower BIC: {tally(self.table['preferred'].to_numpy())}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FormulaComparison(Result[ComparedPart]):
+    """The result of `compare_formulas`. Print it to see how many features prefer each formula."""
+
+    title = "Comparison of two formulas"
+
+    def table(self) -> pd.DataFrame:
+        """Each feature's `logLik` and `BIC` under both formulas, their `BIC.difference`, and the `preferred`.
+
+        The difference is positive where the alternative is better. A feature that either cannot fit is NaN.
+        """
+        return self.stacked({key: part.table.copy() for key, part in self.parts.items()})
+
+
+@takes_options
+def compare_formulas(
+    data: Any, formula: str | Formula, alternative: str | Formula, **options: Unpack[DataOptions]
+) -> FormulaComparison:
+    """Compare two models feature by feature, by the BIC of their maximum likelihood fits (Schwarz 1978).
+
+    Both are fitted to the same samples with the same weights, and may differ in fixed and in random terms.
+    The BIC is lme4's, which counts the coefficients, variances and covariances. A difference beyond 6 is
+    usually called strong. Choose a formula for the study, not for each feature: tests do not allow for that.
+
+    Args:
+        data: Log expression or the result of `voom`. A cube is first weighted by `voom`, under `formula`.
+        formula: One model.
+        alternative: The other.
+
+    >>> from cytepool import simulate, voom
+    >>> study = simulate.simulate_study("small", n_features=200)
+    >>> weighted = voom(study.counts, "~ group", samples=study.samples)
+    >>> table = compare_formulas(weighted, "~ group", "~ group + (1|donor)").table()
+    >>> list(table)
+    ['logLik', 'BIC', 'logLik.alternative', 'BIC.alternative', 'BIC.difference', 'preferred']
+    """
+    steps = partial(_steps, alternative=parse_formula(alternative))
+    return for_each_study(FormulaComparison, "compare_formulas", steps, data, formula, options)
+
+
+def _steps(data: Dataset, formula: Formula, alternative: Formula, options: DataOptions) -> ComparedPart:
+    if not data.is_pseudobulk_counts:
+        data = checked_log_values(data, check_scale=options["check_scale"])
+    data = usable_samples(data, formula, {**options, "voom_formula": alternative})
+    data, first, _ = design_for(data, formula)
+    data, second, _ = design_for(data, alternative)
+    if data.is_pseudobulk_counts:
+        data = weigh(data, formula, first, resolve(VoomOptions, options))
+    columns = {}
+    for suffix, design in (("", first), (".alternative", second)):
+        columns[f"logLik{suffix}"], columns[f"BIC{suffix}"] = _scores(data, design, options["n_threads"])
+    gain = columns["BIC"] - columns["BIC.alternative"]
+    preferred = np.select([np.isnan(gain), gain > 0], ["not fitted", "alternative"], "formula")
+    table = pd.DataFrame(columns | {"BIC.difference": gain, "preferred": preferred}, data.features)
+    return ComparedPart(data, formula, first, options, second, table)
+
+
+def _scores(data: Dataset, design: Design, n_threads: int | None) -> tuple[Floats, Floats]:
+    """Each feature's greatest log-likelihood, and its BIC."""
+    sizes = [term.matrix.shape[1] for term in design.random_terms]
+    if sizes:
+        mixed = stats.fit_mixed_model_means(data.values, design, data.weights, "ml", n_threads)
+        n, log_likelihood = mixed.n_observed, mixed.log_likelihood
+        n_parameters: Any = design.matrix.shape[1] + sum(size * (size + 1) // 2 for size in sizes) + 1
+    else:
+        fit = stats.fit_linear_model(data.values, design, data.weights, n_threads=n_threads)
+        n = np.maximum(fit.n_observed, 1)
+        variance, n_parameters = fit.residual_variance * fit.residual_df / n, n - fit.residual_df + 1
+        log_weights = np.log(fit.weights).sum(axis=0, where=~np.isnan(data.values))
+        log_likelihood = (log_weights - n * (np.log(2 * np.pi * variance) + 1)) / 2
+    return log_likelihood, n_parameters * np.log(np.maximum(n, 1)) - 2 * log_likelihood

@@ -11,13 +11,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cytepool.arrays import Floats, Frozen, Integers, read_only
+from cytepool.arrays import Flags, Floats, Frozen, Integers
 from cytepool.compiled import kernel, step
 from cytepool.errors import InputError
 from cytepool.formula import Design
-from cytepool.stats.linear_models.least_squares import LeastSquares, block_totals
+from cytepool.stats.linear_models.blocks import block_sums, block_totals
+from cytepool.stats.linear_models.least_squares import LeastSquares, Solution
 from cytepool.stats.numerics import constants
-from cytepool.stats.numerics.small_matrices import diagonalize, dot, gram_schmidt, weighted_fit
+from cytepool.stats.numerics.lanes import View
+from cytepool.stats.numerics.small_matrices import (
+    as_lanes,
+    diagonalize,
+    factor,
+    from_lanes,
+    products,
+    to_lanes,
+)
 from cytepool.stats.numerics.validation import group_codes, number_between
 
 
@@ -82,11 +91,10 @@ def duplicate_correlation(
         return BlockCorrelation(0.0, np.zeros(n_features), "the fixed effects already fit every block")
 
     correlations = np.empty(n_features)
-    matrix = np.array(problem.design.matrix, order="C")
 
     def work(features: slice) -> None:
-        _correlations(
-            matrix, read_only(blocks), *problem.by_feature(features), _ITERATION, correlations[features]
+        _regress_each(
+            _terms(problem.basis, blocks, problem.solve(features)), _ITERATION, correlations[features]
         )
 
     problem.for_features(work, n_threads, "Estimating the block correlation")
@@ -97,121 +105,92 @@ def duplicate_correlation(
         raise InputError(
             f"no feature gives a block correlation. That takes values that the design does not reproduce, "
             f"at least 3 more of them than coefficients and at least 2 more than blocks: there are "
-            f"{n_samples} samples, {matrix.shape[1]} coefficients and {len(sizes)} blocks"
+            f"{n_samples} samples, {problem.basis.shape[1]} coefficients and {len(sizes)} blocks"
         )
     cut = int(len(z) * trim)
     return BlockCorrelation(float(np.tanh(z[cut : len(z) - cut].mean())), correlations)
 
 
-class _Work(NamedTuple):
-    """One feature's arrays. Rows of length p + 1 hold the basis of the design, then the residuals."""
+def _reduced(sums: View, sizes: Floats) -> tuple[View, Floats, Floats]:
+    """Rotate the blocks of each size m so that at most p + 1 have sums. The rest have eigenvalue m.
 
-    rows: Floats  # (p + 1, n)
-    triangle: Floats  # (p + 1, p + 1)
-    sizes: Integers  # (blocks,) observed samples
-    sums: Floats  # (blocks, p + 1) totals of `rows`
-    reduced: Floats  # (blocks, p + 1) rotated totals, at most p + 1 for each block size
-    spectrum: Floats  # (3, n + 1) eigenvalues, their multiplicities, and their sums of squares
+    From the (n_blocks, p + 1) sums and the (n_blocks, g) sizes, this gives the (p + 1, k) sums and (k, g)
+    sizes that are left, and the (3, sizes, g) terms of the rest.
+    """
+    n_blocks, width = sums.array.shape[1:3]
+    members = {size: sizes == size for size in np.unique(sizes) if size > 0}
+    terms = np.zeros((3, len(members), sizes.shape[1]))
+    if sum(min(each.sum(axis=0).max(), width) for each in members.values()) >= n_blocks:
+        return as_lanes(sums.array.swapaxes(1, 2)), sizes, terms
+    parts, diagonals = [], []
+    for k, (size, member) in enumerate(members.items()):
+        counts = member.sum(axis=0)
+        chosen = _first_rows(sums, member, counts.max())
+        part = chosen.array.swapaxes(1, 2)[:, :, :width]
+        if counts.max() > width:
+            triangle = products(chosen, chosen, symmetric=True)
+            factor(triangle)
+            part = (
+                triangle.array
+                if counts.min() > width
+                else np.where(to_lanes(counts).array[:, None, None] > width, triangle.array, part)
+            )
+        parts.append(part)
+        diagonals.append(size * (np.arange(part.shape[2])[:, None] < counts))
+        terms[0, k], terms[1, k] = size, np.maximum(counts - width, 0)
+    return as_lanes(np.concatenate(parts, axis=2)), np.concatenate(diagonals), terms
+
+
+def _first_rows(sums: View, member: Flags, count: int) -> View:
+    """Each feature's rows that are members, and then zeros up to `count`."""
+    if (member == member[:, :1]).all():
+        return sums if member.all() else as_lanes(sums[:, member[:, 0]])
+    flags = to_lanes(1.0 * member).array[:, :, None]
+    order = np.argsort(-flags, axis=1, kind="stable")[:, :count]
+    return as_lanes(np.take_along_axis(sums.array * flags, order, axis=1))
+
+
+def _terms(basis: Floats, blocks: Integers, solution: Solution) -> Floats:
+    """Split the residuals, at length 1, along the eigenvectors of Z'(I - H)Z.
+
+    The result is (g, 3, terms): eigenvalues, their multiplicities, and their sums of squares. A feature that
+    gives no correlation has no multiplicities.
+    """
+    normal, (n, p), count = solution.normal, basis.shape, len(solution.n_observed)
+    roots = np.sqrt(np.broadcast_to(normal.weights, (n, count)))
+    length = np.sqrt(np.where(solution.sum_of_squares > 0, solution.sum_of_squares, np.nan))
+    sizes = block_totals(blocks, np.sign(roots))
+    sums = block_sums(blocks, np.pad(basis, ((0, 0), (0, 1))), roots)
+    sums[:, :, p] = to_lanes(block_totals(blocks, roots * solution.residuals) / length).array
+    sums, diagonal, of_sizes = _reduced(sums, sizes)
+
+    inverse = np.zeros((p + 1, p + 1, count))  # Its last row and column pass over the residuals' sums.
+    inverse[:p, :p] = -normal.inverse
+    matrices = products(products(to_lanes(inverse), sums), sums, symmetric=True)
+    np.einsum("skkl->skl", matrices.array)[:] += to_lanes(diagonal).array
+    totals = as_lanes(sums[:, p])
+    eigenvalues = from_lanes(diagonalize(matrices, totals), count)
+    positive = eigenvalues > 1e-11
+    squares = from_lanes(totals, count) ** 2 / np.where(positive, eigenvalues, np.inf)
+
+    terms = np.concatenate([of_sizes, [eigenvalues, positive, squares], np.zeros((3, 1, count))], axis=1)
+    n_observed, n_blocks = solution.n_observed, np.count_nonzero(sizes, axis=0)
+    terms[1, -1] = n_observed - normal.rank - terms[1].sum(axis=0)
+    terms[2, -1] = np.maximum(1 - terms[2].sum(axis=0), 0)
+    terms[1] *= (length > 0) & (n_observed > p + 2) & (n_blocks > 1) & (n_blocks < n_observed - 1)
+    return np.ascontiguousarray(terms.transpose(2, 0, 1))
 
 
 @kernel
-def _correlations(
-    design: Floats, blocks: Integers, values: Floats, roots: Floats, iteration: _Iteration, result: Floats
-) -> None:
-    n, p = design.shape
-    count = 0
-    for i in range(n):
-        count = max(count, blocks[i] + 1)
-    rows, triangle, sizes = np.empty((p + 1, n)), np.empty((p + 1, p + 1)), np.empty(count, np.int64)
-    work = _Work(
-        rows, triangle, sizes, np.empty((count, p + 1)), np.empty((count, p + 1)), np.empty((3, n + 1))
-    )
-    for g in range(len(values)):
-        df = weighted_fit(design, values[g], roots[g], rows, triangle)
-        n_observed, n_blocks = _total_blocks(blocks, roots[g], work)
-        result[g] = np.nan
-        if df > 0 and n_observed > p + 2 and 1 < n_blocks < n_observed - 1:
-            result[g] = _gamma_regression(work.spectrum, _spectrum(work, df), iteration)
-
-
-@step
-def _total_blocks(blocks: Integers, roots: Floats, work: _Work) -> tuple[int, int]:
-    """Fill in the sizes and sums. Returns the number of samples observed, and of blocks."""
-    for j in range(len(work.sizes)):
-        work.sizes[j] = 0
-        for k in range(len(work.rows)):
-            work.sums[j, k] = 0.0
-    n_observed = n_blocks = 0
-    for i in range(len(blocks)):
-        if roots[i] > 0:
-            n_observed += 1
-            n_blocks += work.sizes[blocks[i]] == 0
-            work.sizes[blocks[i]] += 1
-            for k in range(len(work.rows)):
-                work.sums[blocks[i], k] += work.rows[k, i]
-    return n_observed, n_blocks
-
-
-@step
-def _reduce(work: _Work, diagonal: Floats) -> tuple[int, int]:
-    """Rotate the blocks of each size m so that at most p + 1 have sums. The rest have eigenvalue m.
-
-    Returns how many blocks are left, their sizes being in `diagonal`, and how many terms it has found.
-    """
-    width = len(work.rows)
-    left = terms = size = 0
-    while True:
-        smaller, size = size, len(work.spectrum[0])
-        for j in range(len(work.sizes)):
-            if smaller < work.sizes[j] < size:
-                size = work.sizes[j]
-        count = 0
-        for j in range(len(work.sizes)):
-            if work.sizes[j] == size:
-                for k in range(width):
-                    work.rows[k, count] = work.sums[j, k]
-                count += 1
-        if count == 0:
-            return left, terms
-        if count > width:
-            gram_schmidt(work.rows, count, work.triangle)
-            work.spectrum[0, terms], work.spectrum[1, terms], work.spectrum[2, terms] = (
-                size,
-                count - width,
-                0.0,
-            )
-            terms += 1
-        for j in range(min(count, width)):
-            diagonal[left] = size
-            for k in range(width):
-                work.reduced[left, k] = work.triangle[j, k] if count > width else work.rows[k, j]
-            left += 1
-
-
-@step
-def _spectrum(work: _Work, df: int) -> int:
-    """Split the residuals along the eigenvectors of Z'(I - H)Z. Returns the number of terms."""
-    p, spectrum = len(work.rows) - 1, work.spectrum
-    eigenvalues = np.empty(len(work.sizes))
-    size, terms = _reduce(work, eigenvalues)
-    matrix, totals = np.empty((size, size)), np.empty(size)
-    for i in range(size):
-        totals[i] = work.reduced[i, p]
-        for j in range(i + 1):
-            matrix[i, j] = matrix[j, i] = -dot(work.reduced[i], work.reduced[j], p)
-        matrix[i, i] += eigenvalues[i]
-    diagonalize(matrix, size, totals, eigenvalues)
-    for i in range(size):
-        if eigenvalues[i] > 1e-11:
-            spectrum[0, terms], spectrum[1, terms] = eigenvalues[i], 1.0
-            spectrum[2, terms] = totals[i] * totals[i] / eigenvalues[i]
-            terms += 1
-    within_df, within = float(df), 1.0
-    for i in range(terms):
-        within_df -= spectrum[1, i]
-        within -= spectrum[2, i]
-    spectrum[0, terms], spectrum[1, terms], spectrum[2, terms] = 0.0, within_df, max(within, 0.0)
-    return terms + (within_df > 0)
+def _regress_each(terms: Floats, iteration: _Iteration, result: Floats) -> None:
+    for g in range(len(terms)):
+        kept = 0
+        for i in range(terms.shape[2]):
+            if terms[g, 1, i] > 0:
+                for k in range(3):
+                    terms[g, k, kept] = terms[g, k, i]
+                kept += 1
+        result[g] = _gamma_regression(terms[g], kept, iteration) if kept else np.nan
 
 
 @step

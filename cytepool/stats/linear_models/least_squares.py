@@ -12,12 +12,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cytepool.arrays import Flags, Floats, Integers, read_only
+from cytepool.arrays import Flags, Floats, Integers
 from cytepool.blas import serial_blas
-from cytepool.compiled import kernel
 from cytepool.errors import InputError
 from cytepool.formula import Design, require_estimable
+from cytepool.stats.linear_models.blocks import block_sums, block_totals
 from cytepool.stats.numerics.constants import ROUNDING
+from cytepool.stats.numerics.small_matrices import from_lanes, inverses, products
 from cytepool.stats.numerics.validation import (
     fixed_design,
     group_codes,
@@ -30,6 +31,9 @@ from cytepool.threads import for_blocks
 
 _SINGULAR = 1e-12
 """A direction of which the observed samples hold less than this share has not been observed."""
+
+_PAIR_ENTRIES = 2**23
+"""The most numbers kept for the products of the design's columns."""
 
 
 class Normal(NamedTuple):
@@ -176,13 +180,6 @@ class LeastSquares:
         size = 2**16 // (n if self.is_shared else max(n, p * p // 2))
         for_blocks(work, self.values.shape[1], max(size // 16 * 16, 64 if p < 128 else 16), n_threads, step)
 
-    def by_feature(self, features: slice) -> tuple[Floats, Floats]:
-        """Fresh (g, n) arrays of the values and of the roots of the weights, zero where missing."""
-        values = np.array(self.values[:, features].T, order="C")
-        roots = np.sqrt(np.broadcast_to(self.weights, self.values.shape)[:, features].T, order="C")
-        roots[np.isnan(values)] = 0
-        return values, roots
-
     def normal(self, features: slice) -> Normal:
         """The normal equations of these features."""
         if self.is_shared:
@@ -198,24 +195,52 @@ class LeastSquares:
 
     def normal_for(self, weights: Floats) -> Normal:
         """The normal equations under (n, g) weights."""
-        matrices = cross_products(self.basis, weights)
+        matrices = self._cross_products(weights)
         if self.blocks is not None:
             sums = block_sums(self.blocks, self.basis, np.sqrt(weights))
-            matrices -= np.einsum("jpg,jqg->pqg", sums * self._pooling(self.blocks, weights)[:, None], sums)
+            pooled = block_sums(
+                self.blocks, self.basis, np.sqrt(weights) * self._pooling(self.blocks, weights)[self.blocks]
+            )
+            matrices -= from_lanes(products(sums, pooled, symmetric=True), weights.shape[1])
             matrices /= 1 - self.correlation
         rank = np.full(weights.shape[1], len(matrices))
-        partial, unseen = _unobserved_directions(
-            self.basis, weights[:, : 0 if self.is_complete else None] > 0
-        )
+        partial, unseen = self._unobserved_directions(weights[:, : 0 if self.is_complete else None] > 0)
         rank[partial] -= np.rint(np.einsum("kpp->k", unseen)).astype(np.int64)
         matrices[:, :, partial] += unseen.T * weights[:, partial].max(axis=0)
-        diagonal = np.einsum("ppg->pg", matrices).copy()
-        invert(matrices)
+        diagonal, matrices = np.einsum("ppg->pg", matrices), inverses(matrices)
         with np.errstate(invalid="ignore", over="ignore"):
             inflation = np.abs(diagonal * np.einsum("ppg->pg", matrices)).max(axis=0)
         inflation[np.isnan(inflation)] = np.inf
         matrices[:, :, inflation > 1 / _SINGULAR] = np.nan
         return Normal(weights, matrices, rank, inflation, partial, unseen)
+
+    @cached_property
+    def _pairs(self) -> tuple[Floats, Integers]:
+        """The products of each pair of the basis's columns as rows, and the (p, p) numbers of those rows."""
+        left, right = np.tril_indices(self.basis.shape[1])
+        rows, columns = np.empty((self.basis.shape[1],) * 2, dtype=np.int64), self.basis.T.copy()
+        rows[left, right] = rows[right, left] = np.arange(len(left))
+        return columns[left] * columns[right], rows
+
+    def _cross_products(self, weights: Floats) -> Floats:
+        """(p, p, g) Q'WQ for each column of weights: in one matrix product, if there is room for that."""
+        if self.is_shared or self.basis.size * self.basis.shape[1] > 2 * _PAIR_ENTRIES:
+            scaled = (self.basis * roots[:, None] for roots in np.sqrt(weights.T))
+            return np.array([each.T @ each for each in scaled]).T
+        pairs, rows = self._pairs
+        return (pairs @ weights)[rows]
+
+    def _unobserved_directions(self, observed: Flags) -> tuple[Integers, Floats]:
+        """The features whose observed samples leave a coefficient open, and their null projectors."""
+        gapped = np.flatnonzero(~observed.all(axis=0))
+        if not len(gapped):
+            return gapped, np.empty((0, *self.to_coefficients.shape))
+        matrices = self._cross_products(observed[:, gapped].astype(np.float64))
+        doubtful = ~(np.abs(np.einsum("ppg->pg", inverses(matrices))) < 1e6).all(axis=0)
+        shares, vectors = np.linalg.eigh(matrices[:, :, doubtful].T)
+        partial = shares[:, 0] < _SINGULAR
+        vectors = (vectors * (shares < _SINGULAR)[:, None])[partial]
+        return gapped[doubtful][partial], vectors @ vectors.transpose(0, 2, 1)
 
     def solve(self, features: slice) -> Solution:
         """Fit these features."""
@@ -266,74 +291,3 @@ def _checked_blocks(block: Any, correlation: Any, n_samples: int) -> tuple[Integ
     blocks = group_codes(block, "block", n_samples)
     lowest = -1 / max(int(np.bincount(blocks).max()) - 1, 1)
     return blocks, number_between(correlation, "correlation", lowest, 1)
-
-
-def _unobserved_directions(basis: Floats, observed: Flags) -> tuple[Integers, Floats]:
-    """The features whose observed samples do not determine every coefficient, and their null projectors."""
-    gapped = np.flatnonzero(~observed.all(axis=0))
-    if not len(gapped):
-        return gapped, np.empty((0, basis.shape[1], basis.shape[1]))
-    matrices = cross_products(basis, observed[:, gapped].astype(np.float64))
-    inverses = matrices.copy()
-    invert(inverses)
-    doubtful = ~(np.abs(np.einsum("ppg->pg", inverses)) < 1e6).all(axis=0)
-    shares, vectors = np.linalg.eigh(matrices[:, :, doubtful].T)
-    partial = shares[:, 0] < _SINGULAR
-    vectors = (vectors * (shares < _SINGULAR)[:, None])[partial]
-    return gapped[doubtful][partial], vectors @ vectors.transpose(0, 2, 1)
-
-
-def cross_products(basis: Floats, weights: Floats) -> Floats:
-    """(p, p, g) Q'WQ for each column of weights."""
-    size = basis.shape[1]
-    matrices = np.empty((size, size, weights.shape[1]))
-    for row in range(size):
-        np.matmul((basis[:, : row + 1] * basis[:, row, None]).T, weights, out=matrices[row, : row + 1])
-        matrices[:row, row] = matrices[row, :row]
-    return matrices
-
-
-def block_sums(blocks: Integers, columns: Floats, scales: Floats) -> Floats:
-    """(n_blocks, p, g) sums within blocks of (n, p) `columns`, times each column of (n, g) `scales`."""
-    sums = np.zeros((blocks.max() + 1, columns.shape[1], scales.shape[1]))
-    _add_to_blocks(read_only(blocks), read_only(columns), read_only(np.ascontiguousarray(scales)), sums)
-    return sums
-
-
-def block_totals(blocks: Integers, values: Floats) -> Floats:
-    """(n_blocks, g) sums within blocks of (n, g) values."""
-    return block_sums(blocks, np.ones((len(blocks), 1)), values)[:, 0]
-
-
-@kernel
-def _add_to_blocks(blocks: Integers, columns: Floats, scales: Floats, sums: Floats) -> None:
-    for i in range(len(blocks)):
-        for k in range(columns.shape[1]):
-            entry, source, target = columns[i, k], scales[i], sums[blocks[i], k]
-            for g in range(len(source)):
-                target[g] += entry * source[g]
-
-
-@kernel
-def invert(matrices: Floats) -> None:
-    """Invert (p, p, g) positive definite matrices in place, by sweeping their lower triangles."""
-    size, _, count = matrices.shape
-    column, scaled = np.empty((size, count)), np.empty(count)
-    for k in range(size):
-        for i in range(size):
-            source = matrices[max(i, k), min(i, k)]
-            for g in range(count):
-                column[i, g] = source[g]
-                source[g] = 0.0
-        for g in range(count):  # With these entries, the one update below also sweeps row and column k.
-            scaled[g] = 1 / column[k, g]
-            column[k, g] = -1.0
-        for i in range(size):
-            for j in range(i + 1):
-                target, left, right = matrices[i, j], column[i], column[j]
-                for g in range(count):
-                    target[g] -= left[g] * right[g] * scaled[g]
-    for i in range(size):
-        for j in range(i + 1):
-            for g in range(count):
-                matrices[i, j, g] = matrices[j, i, g] = -matrices[i, j, g]

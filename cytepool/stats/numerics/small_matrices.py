@@ -1,132 +1,221 @@
-"""Factorisations of one feature's small matrices, for use inside kernels."""
+"""Linear algebra on one small matrix for each feature, with a feature in each SIMD lane.
+
+LAPACK takes one matrix at a time, and at these sizes its latency is most of its time: the eigenvalues of a
+matrix of order 41 take it several times as long as here. A stack of matrices is a `View` whose first axis
+runs over sets of `WIDTH` features.
+"""
 
 import math
 
 import numpy as np
 
 from cytepool.arrays import Floats
-from cytepool.compiled import step
-from cytepool.stats.numerics.constants import ROUNDING
+from cytepool.compiled import inline
+from cytepool.stats.numerics.lanes import WIDTH, Lanes, View, allocate, by_lane, view_kernel
 
-_RANK_TOLERANCE = 1e-7
-"""A vector is redundant if less than this share of its length is its own, as in R's `qr`."""
+_RIDGE = 1e-14
+"""This share of its diagonal makes a semidefinite matrix definite in spite of rounding."""
+
+_PANEL = 48
+"""The rows that `products` takes at a time, so that they stay in the cache."""
+
+_LAPACK_FROM = 80
+"""Larger matrices outgrow the cache when a set of them is inverted at once."""
 
 
-@step
-def dot(left: Floats, right: Floats, length: int) -> float:
-    """The inner product of the first `length` entries."""
+@inline
+def _off_zero(value: Lanes) -> Lanes:
+    """Too small a change to matter, after which one can divide: lanes cannot branch around a zero."""
+    return value + math.copysign(1e-100, value)
+
+
+def to_lanes(array: Floats) -> View:
+    """A copy of (..., g) as (sets, ...) lanes. The last feature fills the spare lanes."""
+    *shape, count = array.shape
+    whole, rest = divmod(count, WIDTH)
+    lanes = allocate(whole + (rest > 0), *shape)
+    lanes[:whole] = np.moveaxis(array[..., : whole * WIDTH].reshape(*shape, whole, WIDTH), -2, 0)
+    lanes[whole:] = array[..., np.minimum(whole * WIDTH + np.arange(WIDTH), count - 1)]
+    return lanes
+
+
+def as_lanes(array: Floats) -> View:
+    """A copy, aligned for SIMD loads, of an array whose last axis is the lanes already."""
+    lanes = allocate(*array.shape[:-1])
+    lanes[:] = array
+    return lanes
+
+
+def from_lanes(lanes: View, count: int) -> Floats:
+    """The (..., count) array that `to_lanes` took."""
+    return np.moveaxis(lanes.array, 0, -2).reshape(*lanes.array.shape[1:-1], -1)[..., :count]
+
+
+def products(left: View, right: View, *, symmetric: bool = False) -> View:
+    """A'B for each feature. If the result is known to be `symmetric`, half of the work is saved."""
+    result = allocate(len(left), left.array.shape[2], right.array.shape[2])
+    _multiply_each(left, right, result, symmetric)
+    return result
+
+
+@view_kernel
+def _multiply_each(left: View, right: View, result: View, symmetric: bool) -> None:
+    for s in range(len(result)):
+        _multiply(left[s], right[s], result[s], symmetric)
+
+
+@inline
+def _multiply(left: View, right: View, result: View, symmetric: bool) -> None:
+    """result = A'B, in tiles of two by two whose sums stay in registers."""
+    height, width = len(result), len(result[0])
+    for first in range(0, len(left), _PANEL):
+        for i in range(0, height, 2):
+            for j in range(0, i + 1 if symmetric else width, 2):
+                down, across = min(i + 1, height - 1), min(j + 1, width - 1)
+                a = b = c = d = 0.0
+                if first:
+                    a, b, c, d = result[i, j], result[i, across], result[down, j], result[down, across]
+                for k in range(first, min(first + _PANEL, len(left))):
+                    a += left[k, i] * right[k, j]
+                    b += left[k, i] * right[k, across]
+                    c += left[k, down] * right[k, j]
+                    d += left[k, down] * right[k, across]
+                result[i, j], result[i, across], result[down, j], result[down, across] = a, b, c, d
+    for i in range(height if symmetric else 0):
+        for j in range(i):
+            result[j, i] = result[i, j]
+
+
+def inverses(matrices: Floats) -> Floats:
+    """Of (p, p, g) positive definite matrices. A singular one gives huge values, or NaN."""
+    if len(matrices) < _LAPACK_FROM:
+        lanes = to_lanes(matrices)
+        _invert_each(lanes, allocate(len(matrices)))
+        return from_lanes(lanes, matrices.shape[2])
+    from scipy.linalg import lapack
+
+    result = np.full(matrices.shape[::-1], np.nan)
+    for g, matrix in enumerate(np.ascontiguousarray(matrices.T)):
+        factor, failed = lapack.dpotrf(matrix)
+        if not failed:
+            upper = lapack.dpotri(factor)[0]
+            result[g] = upper + np.triu(upper, 1).T
+    return np.ascontiguousarray(result.T)
+
+
+@view_kernel
+def _invert_each(matrices: View, column: View) -> None:
+    for s in range(len(matrices)):
+        invert(matrices[s], column)
+
+
+@inline
+def invert(matrix: View | Floats, column: View | Floats) -> None:
+    """Invert a positive definite matrix in place, by sweeping its lower triangle."""
+    size = len(matrix)
+    for k in range(size):
+        for i in range(size):
+            column[i] = matrix[max(i, k), min(i, k)]
+            matrix[max(i, k), min(i, k)] = 0.0
+        scale = 1.0 / column[k]
+        column[k] = -1.0  # With this entry, the one update below also sweeps row and column k.
+        for i in range(size):
+            share = column[i] * scale
+            for j in range(i + 1):
+                matrix[i, j] -= share * column[j]
+    for i in range(size):
+        for j in range(i + 1):
+            matrix[i, j] = matrix[j, i] = -matrix[i, j]
+
+
+@inline
+def _dot(left: View, right: View, length: int) -> Lanes:
     total = 0.0
     for i in range(length):
         total += left[i] * right[i]
     return total
 
 
-@step
-def gram_schmidt(rows: Floats, length: int, triangle: Floats) -> None:
-    """Factor the first `length` entries of the rows as R'Q: Q replaces them, and R fills `triangle`.
+@view_kernel
+def factor(matrices: View) -> None:
+    """Replace each positive semidefinite matrix by a lower triangle L, of which it is LL'."""
+    for s in range(len(matrices)):
+        matrix = matrices[s]
+        for j in range(len(matrix)):
+            pivot = math.copysign(matrix[j, j] - _dot(matrix[j], matrix[j], j), 1.0)
+            matrix[j, j] = _off_zero(math.sqrt(pivot + _RIDGE * matrix[j, j]))
+            scale = 1.0 / matrix[j, j]
+            for i in range(j + 1, len(matrix)):
+                matrix[i, j] = (matrix[i, j] - _dot(matrix[i], matrix[j], j)) * scale
+                matrix[j, i] = 0.0
 
-    A redundant row becomes zero, with a zero on the diagonal. The last row is a response, which is
-    redundant only if what is left of it is rounding.
+
+def diagonalize(matrices: View, vectors: View) -> View:
+    """The eigenvalues of symmetric matrices of norm near 1 or more, which are destroyed.
+
+    Each vector is rotated into the basis of its matrix's eigenvectors, which are never formed. Householder's
+    reduction, then QR steps with Wilkinson's shift (Golub and Van Loan 2013, 8.3).
     """
-    for k in range(len(rows)):
-        row = rows[k]
-        before = dot(row, row, length)
-        for j in range(len(rows)):
-            triangle[j, k] = share = dot(rows[j], row, length) if j < k else 0.0
-            if share != 0:
-                for i in range(length):
-                    row[i] -= share * rows[j, i]
-        after = dot(row, row, length)
-        tolerance = _RANK_TOLERANCE if k < len(rows) - 1 else ROUNDING
-        triangle[k, k] = math.sqrt(after) if after > tolerance * tolerance * before else 0.0
-        scale = 1 / triangle[k, k] if triangle[k, k] > 0 else 0.0
-        for i in range(length):
-            row[i] *= scale
+    eigenvalues = allocate(*vectors.array.shape[:2])
+    _diagonalize_each(matrices, vectors, eigenvalues, allocate(vectors.array.shape[1]))
+    return eigenvalues
 
 
-@step
-def weighted_fit(design: Floats, values: Floats, roots: Floats, rows: Floats, triangle: Floats) -> int:
-    """Least squares with the roots of the weights, zero where missing. Returns the residual df.
-
-    `rows` (p + 1, n) gets an orthonormal basis of the weighted design, then the residuals at length 1.
-    An exact fit has no residuals, and counts as having no degrees of freedom.
-    """
-    n, p = design.shape
-    df = 0
-    for i in range(n):
-        df += roots[i] > 0
-        rows[p, i] = roots[i] * values[i] if roots[i] > 0 else 0.0
-        for k in range(p):
-            rows[k, i] = roots[i] * design[i, k]
-    gram_schmidt(rows, n, triangle)
-    for k in range(p):
-        df -= triangle[k, k] > 0
-    return df if triangle[p, p] > 0 else 0
+@view_kernel
+def _diagonalize_each(matrices: View, vectors: View, eigenvalues: View, beside: View) -> None:
+    size, entries = len(beside), by_lane(beside)
+    for s in range(len(matrices)):
+        _tridiagonalize(matrices[s], vectors[s], eigenvalues[s], beside)
+        for last in range(size - 1, 0, -1):
+            for _ in range(30):
+                unsettled = 0
+                for lane in range(WIDTH):
+                    unsettled += abs(entries[last - 1, lane]) > 1e-15
+                if not unsettled:
+                    break
+                _qr_step(eigenvalues[s], beside, vectors[s], last)
 
 
-@step
-def diagonalize(matrix: Floats, size: int, vector: Floats, eigenvalues: Floats) -> None:
-    """The eigenvalues of a symmetric matrix, and `vector` in the basis of its eigenvectors.
-
-    Householder's reduction, then QR steps with Wilkinson's shift (Golub and Van Loan 2013, 8.3). Only
-    the leading `size` entries are used, and the matrix is destroyed.
-    """
-    beside = np.empty(size)
-    _tridiagonalize(matrix, size, vector, beside, eigenvalues)
-    negligible = 0.0
-    for i in range(size):
-        eigenvalues[i] = matrix[i, i]
-        negligible = max(negligible, 1e-15 * abs(matrix[i, i]))
-    last = size - 1
-    for _ in range(30 * size):
-        while last > 0 and abs(beside[last - 1]) <= negligible:
-            last -= 1
-        if last == 0:
-            return
-        first = last - 1
-        while first > 0 and abs(beside[first - 1]) > negligible:
-            first -= 1
-        _qr_step(eigenvalues, beside, vector, first, last)
-
-
-@step
-def _tridiagonalize(matrix: Floats, size: int, vector: Floats, beside: Floats, work: Floats) -> None:
-    """Reflect away each row left of its subdiagonal entry, from the last row up."""
-    for k in range(size - 1, 0, -1):
+@inline
+def _tridiagonalize(matrix: View, vector: View, diagonal: View, beside: View) -> None:
+    """Reflect away each row left of its subdiagonal entry, from the last row up, in the lower triangle."""
+    work = diagonal
+    for k in range(len(matrix) - 1, 0, -1):
         mirror = matrix[k]
-        norm = math.copysign(math.sqrt(dot(mirror, mirror, k)), mirror[k - 1])
-        beside[k - 1] = -norm
-        if abs(norm) < 1e-100:
-            continue
+        mirror[k - 1] = _off_zero(mirror[k - 1])
+        norm = math.copysign(math.sqrt(_dot(mirror, mirror, k)), mirror[k - 1])
         mirror[k - 1] += norm
-        scale = 1 / (norm * mirror[k - 1])
+        diagonal[k], beside[k - 1], scale = mirror[k], -norm, 1.0 / (norm * mirror[k - 1])
         for i in range(k):
-            work[i] = scale * dot(matrix[i], mirror, k)
-        overlap, along = scale * dot(work, mirror, k) / 2, scale * dot(vector, mirror, k)
+            own, total = mirror[i], matrix[i, i] * mirror[i]
+            for j in range(i):
+                total += matrix[i, j] * mirror[j]
+                work[j] += matrix[i, j] * own
+            work[i] = total
+        overlap, along = 0.5 * scale * _dot(work, mirror, k), scale * _dot(vector, mirror, k)
         for i in range(k):
-            work[i] -= overlap * mirror[i]
-            vector[i] -= along * mirror[i]
-        for i in range(k):
-            for j in range(k):
-                matrix[i, j] -= mirror[i] * work[j] + work[i] * mirror[j]
+            own, image = mirror[i], scale * (work[i] - overlap * mirror[i])
+            work[i] = image
+            vector[i] -= along * own
+            for j in range(i + 1):
+                matrix[i, j] = matrix[i, j] - own * work[j] - image * mirror[j]
+    diagonal[0] = matrix[0, 0]
 
 
-@step
-def _qr_step(diagonal: Floats, beside: Floats, vector: Floats, first: int, last: int) -> None:
-    """Chase the bulge of one implicitly shifted step down a tridiagonal block."""
-    half, corner = (diagonal[last - 1] - diagonal[last]) / 2, beside[last - 1] * beside[last - 1]
-    shift = diagonal[last] - corner / (half + math.copysign(math.sqrt(half * half + corner), half))
-    x, bulge = diagonal[first] - shift, beside[first]
-    for k in range(first, last):
-        length = math.sqrt(x * x + bulge * bulge)
-        c, s = (x / length, bulge / length) if length > 0 else (1.0, 0.0)
-        if k > first:
-            beside[k - 1] = length
-        mixed = s * (diagonal[k + 1] - diagonal[k]) + 2 * c * beside[k]
-        diagonal[k] += s * mixed
-        diagonal[k + 1] -= s * mixed
-        beside[k] = x = c * mixed - beside[k]
-        vector[k], vector[k + 1] = c * vector[k] + s * vector[k + 1], c * vector[k + 1] - s * vector[k]
-        if k + 1 < last:
-            bulge = s * beside[k + 1]
-            beside[k + 1] *= c
+@inline
+def _qr_step(diagonal: View, beside: View, vector: View, last: int) -> None:
+    """One step on the leading block. The shift is explicit, so a block that has split needs no branch."""
+    half, corner = 0.5 * (diagonal[last - 1] - diagonal[last]), beside[last - 1] * beside[last - 1]
+    shift = diagonal[last] - corner / _off_zero(half + math.copysign(math.sqrt(half * half + corner), half))
+    pivot, cosine, sine = diagonal[0] - shift, 1.0, 0.0
+    for k in range(last):
+        below, following = _off_zero(beside[k]), diagonal[k + 1] - shift
+        length = math.sqrt(pivot * pivot + below * below)
+        beside[max(k - 1, 0)] = sine * length
+        above, kept, inverse = cosine * below, cosine * pivot, 1.0 / length
+        cosine, sine = pivot * inverse, below * inverse
+        diagonal[k] = shift + kept + sine * (cosine * above + sine * following)
+        pivot = cosine * following - sine * above
+        here, then = vector[k], vector[k + 1]
+        vector[k], vector[k + 1] = cosine * here + sine * then, cosine * then - sine * here
+    diagonal[last], beside[last - 1] = shift + cosine * pivot, sine * pivot

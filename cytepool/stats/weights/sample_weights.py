@@ -7,24 +7,33 @@ for them is r^2 / s^2 - (1 - h). Features without two residual degrees of freedo
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cytepool import limits
 from cytepool.arrays import Floats, Integers, read_only
 from cytepool.blas import serial_blas
-from cytepool.compiled import kernel, step
+from cytepool.compiled import kernel, step, summing_kernel
 from cytepool.errors import InputError, LimitError
 from cytepool.formula import Design
-from cytepool.stats.linear_models.least_squares import LeastSquares, block_totals
+from cytepool.stats.linear_models.blocks import block_totals
+from cytepool.stats.linear_models.least_squares import LeastSquares
 from cytepool.stats.numerics import constants
-from cytepool.stats.numerics.small_matrices import dot, weighted_fit
-from cytepool.stats.numerics.validation import choice, group_codes, precision_weights
+from cytepool.stats.numerics.small_matrices import invert
+from cytepool.stats.numerics.validation import choice, group_codes, precision_weights, stored_matrix
 from cytepool.stats.weights.precision_weights import Span, VoomResult, voom
 
 _REML_STEPS = 50
 _REML_TOLERANCE = 1e-5
+
+
+def _require_room(n_samples: int) -> None:
+    if n_samples > limits.QUALITY_WEIGHT_SAMPLES:
+        raise LimitError(
+            f"quality weights are limited to {limits.QUALITY_WEIGHT_SAMPLES:,} samples, got {n_samples:,}. "
+            "Analyse the study without them, or supply weights of your own"
+        )
 
 
 def array_weights(
@@ -60,11 +69,7 @@ def array_weights(
     plain = weights is None and problem.is_complete
     if method == "reml" and not plain:
         raise InputError("method='reml' takes no prior weights or missing values: use 'genebygene'")
-    if n_samples > limits.QUALITY_WEIGHT_SAMPLES:
-        raise LimitError(
-            f"quality weights are limited to {limits.QUALITY_WEIGHT_SAMPLES:,} samples, got {n_samples:,}. "
-            "Analyse the study without them, or supply weights of your own"
-        )
+    _require_room(n_samples)
     if n_features < 2 or n_samples - size < 2:
         return np.ones(n_samples)
     if plain and method != "genebygene":
@@ -95,6 +100,7 @@ def voom_with_quality_weights(
     >>> voom_with_quality_weights(counts, np.ones((6, 1))).sample_weights.shape
     (6,)
     """
+    _require_room(len(stored_matrix(counts, "counts")))
     options = {
         "library_sizes": library_sizes,
         "norm_factors": norm_factors,
@@ -156,51 +162,98 @@ def _residual_shares(problem: LeastSquares, n_threads: int | None) -> tuple[Floa
     return shares, round(shares.sum())
 
 
+class _Fits(NamedTuple):
+    """Some features' fits under their prior weights alone."""
+
+    basis: Floats  # (p, n)
+    residuals: Floats  # (g, n)
+    roots: Floats  # (g, n) of the weights, zero where missing
+    unseen: Floats  # (g, p, p) projectors on the directions that were not observed
+    df: Integers  # (g,) zero for an exact fit
+
+
 def _feature_by_feature(problem: LeastSquares, groups: Integers) -> Floats:
     """One scoring step for each feature in turn, with the information of all so far."""
     sizes = np.bincount(groups).astype(np.float64)
     gamma, information = np.zeros(len(sizes)), np.diag(constants.SAMPLE_WEIGHT_PRIOR_FEATURES * sizes)
-    design = np.array(problem.design.matrix, order="C")
 
     def work(features: slice) -> None:
-        _update(design, read_only(groups), sizes, *problem.by_feature(features), gamma, information)
+        solution = problem.solve(features)
+        normal, size = solution.normal, problem.basis.shape[1]
+        df = np.where(solution.sum_of_squares > 0, solution.n_observed - normal.rank, 0)
+        roots = np.sqrt(np.broadcast_to(normal.weights, solution.values.shape))
+        unseen = np.zeros((len(df), size, size))
+        unseen[normal.partial] = normal.unseen * normal.weights[:, normal.partial].max(axis=0)[:, None, None]
+        fits = _Fits(problem.basis.T.copy(), solution.residuals.T.copy(), roots.T.copy(), unseen, df)
+        _update(fits, read_only(groups), sizes, gamma, information)
 
     problem.for_features(work, 1, "Estimating quality weights")
     return gamma
 
 
+@step
+def _refit(rows: Floats, unseen: Floats, inverse: Floats, leverages: Floats) -> None:
+    """Project the last of the weighted (p + 1, n) rows off the others, and find their leverages.
+
+    `LeastSquares` fits many features at once, but here each one's weights depend on the feature before.
+    """
+    p, n = len(inverse), len(leverages)
+    for k in range(p):
+        for j in range(k + 1):
+            inverse[k, j] = unseen[k, j] + _dot(rows[k], rows[j])
+    work = np.empty(p)
+    invert(inverse, work)
+    for k in range(p):
+        work[k] = _dot(rows[k], rows[p])
+    for i in range(n):
+        leverages[i] = 0.0
+    for k in range(p):
+        change = _dot(inverse[k], work)
+        for i in range(n):
+            rows[p, i] -= change * rows[k, i]
+        for j in range(k + 1):
+            entry = inverse[k, j] * (1 + (j < k))
+            for i in range(n):
+                leverages[i] += entry * rows[k, i] * rows[j, i]
+
+
+@summing_kernel
+def _dot(left: Floats, right: Floats) -> float:
+    total = 0.0
+    for i in range(len(left)):
+        total += left[i] * right[i]
+    return total
+
+
 @kernel
-def _update(
-    design: Floats,
-    groups: Integers,
-    sizes: Floats,
-    values: Floats,
-    roots: Floats,
-    gamma: Floats,
-    information: Floats,
-) -> None:
+def _update(fits: _Fits, groups: Integers, sizes: Floats, gamma: Floats, information: Floats) -> None:
     """Add each feature's information, diag(c) - cc' / df for c = 1 - h, and take its scoring step.
 
     Adding df mm' / n^2, for the group sizes m, changes no step, since the gammas add up to zero. It
     nearly cancels the term of rank one, so that the information stays close to diagonal.
     """
-    n, p = design.shape
-    rows, triangle, work = np.empty((p + 1, n)), np.empty((p + 1, p + 1)), np.empty((5, len(gamma)))
+    p, n = fits.basis.shape
+    rows, inverse, leverages = np.empty((p + 1, n)), np.empty((p, p)), np.empty(n)
+    work = np.empty((5, len(gamma)))
     score, spare = work[0], work[1]
-    for g in range(len(values)):
-        for i in range(n):
-            roots[g, i] *= math.exp(-gamma[groups[i]] / 2)
-        df = weighted_fit(design, values[g], roots[g], rows, triangle)
+    for g in range(len(fits.df)):
+        df, roots = fits.df[g], fits.roots[g]
         if df < 2:
             continue
+        for i in range(n):
+            roots[i] *= math.exp(-gamma[groups[i]] / 2)
+            rows[p, i] = roots[i] * fits.residuals[g, i]
+        for k in range(p):
+            for i in range(n):
+                rows[k, i] = roots[i] * fits.basis[k, i]
+        _refit(rows, fits.unseen[g], inverse, leverages)
+        variance = _dot(rows[p], rows[p]) / df
         for j in range(len(gamma)):
             score[j] = spare[j] = 0.0
         for i in range(n):
-            free = 1.0 if roots[g, i] > 0 else 0.0
-            for k in range(p):
-                free -= rows[k, i] * rows[k, i]
+            free = (roots[i] > 0) - leverages[i]
             spare[groups[i]] += free
-            score[groups[i]] += df * rows[p, i] * rows[p, i] - free
+            score[groups[i]] += rows[p, i] * rows[p, i] / variance - free
         for j in range(len(gamma)):
             row, removed, added = information[j], spare[j] / df, sizes[j] * df / (n * n)
             for k in range(len(row)):
@@ -213,13 +266,16 @@ def _update(
 def _add_solution(
     matrix: Floats, residual: Floats, solution: Floats, scaled: Floats, direction: Floats, image: Floats
 ) -> None:
-    """Add matrix^-1 residual to `solution`, by conjugate gradients with the diagonal as preconditioner."""
+    """Add matrix^-1 residual to `solution`, by conjugate gradients with the diagonal as preconditioner.
+
+    The matrix is nearly diagonal, so a few steps of n^2 operations do what costs LAPACK n^3.
+    """
     size = len(residual)
     first = previous = 0.0
     for taken in range(2 * size + 10):
         for j in range(size):
             scaled[j] = residual[j] / matrix[j, j]
-        energy = dot(residual, scaled, size)
+        energy = _dot(residual, scaled)
         first = first if taken else energy
         if energy <= 1e-22 * first:
             return
@@ -230,7 +286,7 @@ def _add_solution(
             row, amount = matrix[j], direction[j]
             for k in range(size):
                 image[k] += amount * row[k]
-        length, previous = energy / dot(direction, image, size), energy
+        length, previous = energy / _dot(direction, image), energy
         for j in range(size):
             solution[j] += length * direction[j]
             residual[j] -= length * image[j]

@@ -92,3 +92,11 @@ def test_blocks_that_add_nothing_give_zero_and_say_why(block, note):
 def test_too_few_samples_are_refused():
     with pytest.raises(InputError, match="4 samples, 2 coefficients and 2 blocks"):
         duplicate_correlation(simulate(LAYOUTS["pairs"])[:4], DESIGN[:4, :2], list("aabb"))
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_feature_does_not_depend_on_the_gaps_of_its_neighbours(layout):
+    block, rng = LAYOUTS[layout], np.random.default_rng(5)
+    values = np.where(rng.random((N, 20)) < np.linspace(0, 0.6, 20), np.nan, simulate(block, 20))
+    alone = [duplicate_correlation(y[:, None], DESIGN, block).consensus for y in values.T]
+    assert_allclose(duplicate_correlation(values, DESIGN, block).correlations, alone, atol=1e-8)

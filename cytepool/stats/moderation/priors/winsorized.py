@@ -14,6 +14,7 @@ from cytepool.stats.moderation.priors.outliers import (
 )
 from cytepool.stats.moderation.priors.scaled_f import ScaledF, floored
 from cytepool.stats.numerics import constants
+from cytepool.stats.numerics.brent import find_root
 from cytepool.stats.numerics.distributions import f_quantile, log_f_tail
 from cytepool.stats.numerics.smoothers import lowess
 
@@ -66,9 +67,7 @@ def _matching_df(spread: float, df: float, least: float, tails: Floats) -> float
     low = least / (1 + least)
     if mismatch(low) >= 0:
         return least
-    from scipy.optimize import brentq
-
-    u = brentq(mismatch, low, 1.0, xtol=1e-8)  # It stops where R's uniroot does.
+    u = find_root(mismatch, low, 1.0, 1e-8)
     return u / (1 - u)
 
 

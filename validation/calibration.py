@@ -257,9 +257,7 @@ def main() -> int:
     holds = not simulated or report(simulated, SIMULATED_BOUND, options.share)["holds"].all()
     if options.folder and real:
         table = report(real, REAL_BOUND, options.share, root=options.folder)
-        print(
-            f"\nMean FDR on real data: {table['FDR default'].mean():.1%}, dream {table['FDR dream'].mean():.1%}"
-        )
+        print(f"\nMean FDR: {table['FDR default'].mean():.1%}, dream {table['FDR dream'].mean():.1%}")
         holds = holds and table["holds"].all() and table["FDR default"].mean() <= REAL_MEAN_BOUND
     return 0 if holds else 1
 

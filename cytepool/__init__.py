@@ -8,16 +8,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from cytepool.analyses.camera import camera
     from cytepool.analyses.can_cor_pairs import can_cor_pairs
+    from cytepool.analyses.cell_type_specificity import cell_type_specificity
     from cytepool.analyses.compare_formulas import compare_formulas
+    from cytepool.analyses.crumblr import crumblr
     from cytepool.analyses.dream import dream
     from cytepool.analyses.dream_voom import dream_voom
     from cytepool.analyses.dreamlet import dreamlet
+    from cytepool.analyses.fry import fry
     from cytepool.analyses.inspect_samples import inspect_samples
     from cytepool.analyses.limma import limma
     from cytepool.analyses.limma_voom import limma_voom
+    from cytepool.analyses.markers import markers
+    from cytepool.analyses.meta_analysis import meta_analysis
     from cytepool.analyses.variance_partitioning import variance_partitioning
     from cytepool.analyses.voom import voom
+    from cytepool.analyses.zenith import zenith
     from cytepool.cube import Cube, pseudobulk
     from cytepool.errors import DesignError, FormulaError, InputError, LimitError
     from cytepool.results import DifferentialExpression, VariancePartition, WeightedExpression
@@ -33,17 +40,24 @@ __all__ = [
     "LimitError",
     "VariancePartition",
     "WeightedExpression",
+    "camera",
     "can_cor_pairs",
+    "cell_type_specificity",
     "compare_formulas",
+    "crumblr",
     "dream",
     "dream_voom",
     "dreamlet",
+    "fry",
     "inspect_samples",
     "limma",
     "limma_voom",
+    "markers",
+    "meta_analysis",
     "pseudobulk",
     "variance_partitioning",
     "voom",
+    "zenith",
 ]
 
 _NAMES_BY_MODULE = {

@@ -312,3 +312,66 @@ class TableOptions(AdjustmentOptions, total=False):
         Option(None, "Keep the rows whose log2 fold change is at least this in size.", within=_AT_LEAST_ZERO),
     ]
     number: Annotated[int | None, Option(None, "Keep the first rows.", within=(0, inf, "[]"))]
+
+
+class SetOptions(LikeROptions, total=False):
+    """For any test of gene sets."""
+
+    min_size: Annotated[
+        int, Option(10, "A set with fewer of the tested features is left out.", within=(1, inf, "[)"))
+    ]
+    feature_column: Annotated[
+        str | None,
+        Option(None, "The annotation's column with the names that the sets use.", metavar="COLUMN"),
+    ]
+
+
+class CompetitiveSetOptions(SetOptions, total=False):
+    """The options of `zenith` and `camera`."""
+
+    correlation: Annotated[
+        float | Literal["estimate"] | None,
+        Option(
+            None,
+            "The mean correlation between a set's genes. By default each set's is estimated.",
+            like_r=0.01,
+            within=(-1, 1, "[]"),
+            metavar="R|estimate",
+        ),
+    ]
+    ranks: Annotated[bool, Option(False, "Compare ranks, so that a few extreme genes cannot carry a set.")]
+
+
+class RotationSetOptions(SetOptions, ThreadOptions):
+    """The options of `fry`."""
+
+
+class MarkerOptions(LikeROptions, ThreadOptions, total=False):
+    """The options of `markers`."""
+
+    pair_by: Annotated[
+        str | None,
+        Option(
+            None,
+            "The column within whose levels cell types are summed and compared. By default the sample; name "
+            "the donor if donors have several.",
+            metavar="COLUMN",
+        ),
+    ]
+    min_cells: Annotated[
+        int, Option(10, "A side of a pair with fewer cells is left out.", within=_AT_LEAST_ZERO)
+    ]
+    min_count: Annotated[
+        float,
+        Option(5, "The count from which a feature is expressed.", like_r=10, within=_AT_LEAST_ZERO),
+    ]
+
+
+class MetaAnalysisOptions(ThreadOptions, total=False):
+    """The options of `meta_analysis`."""
+
+    method: Annotated[
+        Literal["fixed", "random"],
+        Option("fixed", "Whether the studies share one effect, or have effects that vary (by REML)."),
+    ]
+    check_tests: Annotated[bool, Option(True, "Refuse tables that look as if they made different tests.")]

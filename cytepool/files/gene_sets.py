@@ -39,6 +39,11 @@ def read_gene_sets(path: str | os.PathLike[str]) -> dict[str, list[str]]:
     return sets
 
 
+def _plain(name: str) -> str:
+    """A set's name with ordinary single spaces, so that names that look alike are one."""
+    return " ".join(name.split())
+
+
 def _distinct(cells: Iterable[str]) -> list[str]:
     return list(filter(None, dict.fromkeys(map(str.strip, cells))))
 
@@ -55,7 +60,7 @@ def _gmt_sets(path: Path) -> dict[str, list[str]]:
                 f"line {number} is not a set's name, a description and features, with tabs between them "
                 f"and every quote closed: {quoted(line.strip())}"
             )
-        if set(sets.setdefault(name, members)) != set(members):
+        if set(sets.setdefault(_plain(name), members)) != set(members):
             raise InputError(f"line {number} gives other features to the set {quoted(name)}. Rename one")
     return sets
 
@@ -96,4 +101,5 @@ def _pairs(path: Path) -> Iterator[tuple[int, str, str]]:
                 f"line {line} has a negative weight, and a set's features all count alike. Make separate "
                 "sets of those that go up and those that go down"
             )
-        yield line, cells[of_set].strip(), cells[of_feature].strip()
+        if feature := cells[of_feature].strip():
+            yield line, _plain(cells[of_set]), feature

@@ -2,11 +2,14 @@
 
 from cytepool.plots.features import feature_by_group, forest, marginal_means
 from cytepool.plots.fractions import variance_bars, variance_violins, violins_by_cell_type
+from cytepool.plots.gene_sets import gene_set_heat_map, gene_set_ranking
 from cytepool.plots.heat_maps import heat_map, heat_map_by_cell_type
 from cytepool.plots.matrices import contrast_weights, covariate_correlation
+from cytepool.plots.proportions import proportions_by_group
 from cytepool.plots.samples import component_associations, expression_densities, library_sizes, sample_map
 from cytepool.plots.significance import mean_difference, p_value_histogram, volcano, volcano_by_cell_type
 from cytepool.plots.standard import write_standard_plots
+from cytepool.plots.studies import forest_of_studies
 from cytepool.plots.variances import variance_shrinkage, voom_trend
 
 __all__ = [
@@ -16,12 +19,16 @@ __all__ = [
     "expression_densities",
     "feature_by_group",
     "forest",
+    "forest_of_studies",
+    "gene_set_heat_map",
+    "gene_set_ranking",
     "heat_map",
     "heat_map_by_cell_type",
     "library_sizes",
     "marginal_means",
     "mean_difference",
     "p_value_histogram",
+    "proportions_by_group",
     "sample_map",
     "variance_bars",
     "variance_shrinkage",

@@ -21,6 +21,7 @@ GMT = "TGF-β, early\thttp://a\tNA\t007\tMX1\nb\t\tMX1\tISG15\n"
         ("sets.gmt", GMT.replace("TGF-β, early", '"TGF-β, early"').replace("MX1", "MX1 \tMX1") * 2),
         ("sets.csv", PAIRS.to_csv(index=False)),
         ("sets.csv", PAIRS.to_csv()),
+        ("sets.csv", PAIRS.to_csv(index=False).replace(" ", "\u00a0", 1) + "end,\n"),
         ("sets.tsv", PAIRS.to_csv(index=False, header=False, sep="\t")),
         ("sets.csv", PAIRS[["gene", "set"]].to_csv(index=False, header=["Gene", "module"], sep=";")),
         ("sets.csv", PAIRS.assign(weight=1).to_csv(index=False, header=["source", "target", "weight"])),

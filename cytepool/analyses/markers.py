@@ -1,0 +1,105 @@
+"""`markers`: the genes that set each cell type apart from the rest."""
+
+from functools import partial
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+
+from cytepool import stats
+from cytepool.arrays import Flags, Floats
+from cytepool.cube import Cube
+from cytepool.errors import InputError
+from cytepool.options import MarkerOptions, takes_options
+from cytepool.stats.weights.pairs import paired_voom
+from cytepool.study.cell_types.comparisons import Comparison, against_the_rest, require_cell_types
+
+_MIN_PAIRS = 2
+_DREAMLET_MIN_PROP = 0.4
+
+
+@takes_options
+def markers(cube: Cube, **options: Unpack[MarkerOptions]) -> pd.DataFrame:
+    """Test each cell type against the sum of the others, within samples: `dreamletCompareClusters`.
+
+    A gene is kept if either side expresses it, so one that a single cell type expresses is never lost. The
+    default asks that the smaller library of a pair could show it: there, the half count that voom adds would
+    make a marker of a gene that was never seen. With `like_r` the filter is dreamlet's, but by side.
+
+    Returns:
+        `top_table`'s columns for each cell type in turn, its best markers first. `adj.P.Val` is across all
+        cell types. `attrs["skipped"]` has those that could not be compared, with the reason.
+
+    >>> from cytepool import pseudobulk
+    >>> from cytepool.cube.simulation import simulate_cells
+    >>> table = markers(pseudobulk(simulate_cells(), sample="sample", cell_type="cell_type"))
+    >>> (table.groupby("cell_type")["logFC"].first() > 1).tolist()
+    [True, True, True]
+    """
+    require_cell_types(cube, "markers")
+    tables, skipped = [], {}
+    for each in against_the_rest(cube, options["pair_by"], options["min_cells"]):
+        try:
+            tables.append(_compare(each, cube.features, options))
+        except InputError as error:
+            skipped[each.cell_type] = str(error)
+    if not tables:
+        reasons = "; ".join(f"{name}: {reason}" for name, reason in skipped.items())
+        raise InputError(f"No cell type can be compared with the rest. {reasons}")
+    table = pd.concat(tables)
+    table["adj.P.Val"] = stats.adjust_p_values(table["P.Value"].to_numpy())
+    table.attrs = {"options": dict(options), "skipped": skipped}
+    return table
+
+
+def _compare(each: Comparison, features: pd.DataFrame, options: MarkerOptions) -> pd.DataFrame:
+    """The table of one cell type."""
+    n_pairs, n_threads = each.pairs.shape[1], options["n_threads"]
+    if n_pairs < _MIN_PAIRS:
+        raise InputError(
+            f"it needs {_MIN_PAIRS} pairs with {options['min_cells']} cells on each side, and has {n_pairs}"
+        )
+    kept, sizes = _filter_and_normalize(each, options)
+    if kept.sum() < 2:
+        raise InputError("fewer than 2 features have enough counts")
+    weighted, fit = paired_voom(each.counts[:, kept], each.pairs, sizes, n_threads)
+    tests = stats.moderated_t_tests(stats.linear_tests(fit), stats.variance_prior(fit))
+    adjusted = stats.adjust_p_values(tests.p_value)
+    columns = {
+        "logFC": tests.estimate,
+        "AveExpr": weighted.log_cpm[each.pairs.ravel()].mean(axis=0),
+        "t": tests.t,
+        "P.Value": tests.p_value,
+        "adj.P.Val": adjusted,
+        "adj.P.Val.within": adjusted,
+        "B": tests.lods,
+        "SE": tests.standard_error,
+        "df": tests.df_total,
+        "status": fit.status,
+    }
+    annotation = features[kept].rename(
+        columns={name: f"{name}.annotation" for name in ["cell_type", *columns]}
+    )
+    table = annotation.assign(**{name: np.ravel(values) for name, values in columns.items()})
+    table.insert(0, "cell_type", each.cell_type)
+    return table.take(np.argsort(-tests.t[:, 0], kind="stable"))
+
+
+def _filter_and_normalize(each: Comparison, options: MarkerOptions) -> tuple[Flags, Floats]:
+    """The features to test, and the effective library sizes.
+
+    A feature is kept if, in half the pairs, its higher rate would give the smaller library `min_count`. TMM
+    comes second, because it skips zeros, and so would overrate a small library from the features it lacks.
+    """
+    totals, least, n_threads = each.counts.sum(axis=1), options["min_count"], options["n_threads"]
+    normalize = partial(stats.normalization_factors, library_sizes=totals, n_threads=n_threads)
+    if options["like_r"]:
+        sizes = totals * normalize(each.counts)
+        rule: dict[str, Any] = {"min_count": least, "min_prop": _DREAMLET_MIN_PROP, "group": each.is_rest}
+        return stats.filter_by_expression(
+            each.counts, library_sizes=sizes, n_threads=n_threads, **rule
+        ), sizes
+    smaller = totals[each.pairs].min(axis=0)
+    first, second = (each.counts[rows] * (smaller / totals[rows])[:, None] for rows in each.pairs)
+    kept = 2 * (np.maximum(first, second) >= max(least, 1e-9)).sum(axis=0) >= len(first)
+    return kept, totals * normalize(each.counts[:, kept]) if kept.any() else totals

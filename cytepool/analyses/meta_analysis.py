@@ -1,0 +1,47 @@
+"""`meta_analysis`: one estimate for each feature from the tables of several studies."""
+
+from collections.abc import Mapping
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+
+from cytepool import stats
+from cytepool.options import MetaAnalysisOptions, takes_options
+from cytepool.study.cohorts import aligned_cohorts
+
+
+@takes_options
+def meta_analysis(tables: Mapping[Any, pd.DataFrame], **options: Unpack[MetaAnalysisOptions]) -> pd.DataFrame:
+    """Pool independent studies' `logFC` by their `SE`, as dreamlet's `meta_analysis` does through metafor.
+
+    Args:
+        tables: Each study's whole `top_table` of the same coefficient, by the study's name.
+
+    Returns:
+        A row for each feature, and cell type, the most significant first. Beside R's columns it has the `FDR`
+        over all rows, the variance between studies `tau2`, Cochran's `Q` and its p-value, and `I2` in %.
+
+    >>> first = pd.DataFrame({"logFC": [1.0, 0.1], "SE": [0.2, 0.3]}, index=["ISG15", "ACTB"])
+    >>> second = pd.DataFrame({"logFC": [1.4], "SE": [0.2]}, index=["ISG15"])
+    >>> meta_analysis({"a": first, "b": second})[["estimate", "n.studies", "I2"]].round(1).to_dict("list")
+    {'estimate': [1.2, 0.1], 'n.studies': [2, 1], 'I2': [50.0, nan]}
+    """
+    cohorts = aligned_cohorts(tables, check_tests=options["check_tests"])
+    pooled = stats.pool_estimates(
+        cohorts.estimates, cohorts.standard_errors, options["method"], n_threads=options["n_threads"]
+    )
+    columns = {
+        "estimate": pooled.estimate,
+        "std.error": pooled.standard_error,
+        "statistic": pooled.z,
+        "p.value": pooled.p_value,
+        "FDR": stats.adjust_p_values(pooled.p_value),
+        "n.studies": pooled.n_studies,
+        "method": options["method"],
+        "tau2": pooled.between_variance,
+        "Q": pooled.q,
+        "Q.p.value": pooled.q_p_value,
+        "I2": pooled.i_squared,
+    }
+    return cohorts.rows.assign(**columns).take(np.argsort(-np.abs(pooled.z)))

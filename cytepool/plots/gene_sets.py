@@ -1,0 +1,110 @@
+"""Plots of gene sets."""
+
+from collections.abc import Hashable
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from cytepool.errors import InputError
+from cytepool.messages import quoted, suggestion
+from cytepool.plots import canvas
+from cytepool.plots.lookups import table_of
+from cytepool.results import DifferentialExpression
+from cytepool.stats.numerics.distributions import signed_z
+from cytepool.stats.numerics.validation import number_between
+from cytepool.study.gene_sets import Collection, GeneSets, feature_labels
+
+
+def gene_set_heat_map(
+    table: pd.DataFrame, *, number: int = 5, level: float = 0.05, ax: Axes | None = None
+) -> Axes:
+    """The leading sets of each cell type, coloured by the z-score of their p-value: `plotZenithResults`.
+
+    Args:
+        table: From `zenith`, `camera` or `fry`.
+        number: How many sets each cell type contributes. A bulk study has one column.
+        level: A star marks an `FDR` below this. A set that a cell type did not test is grey.
+        ax: Where to draw. By default, on a new figure.
+
+    >>> table = pd.DataFrame({"Direction": ["Up"], "PValue": [0.001], "FDR": [0.01]}, index=["Interferon"])
+    >>> [label.get_text() for label in gene_set_heat_map(table).get_yticklabels()]
+    ['Interferon']
+    """
+    canvas.require_type(table, "table", pd.DataFrame)
+    if not {"Direction", "PValue", "FDR"} <= set(table) or table["PValue"].isna().all():
+        raise InputError("table must have tested sets, with the columns that zenith, camera or fry give")
+    number, level = (
+        int(number_between(number, "number", 1, 1000, ends="[]")),
+        number_between(level, "level", 0, 1, ends="(]"),
+    )
+    table = table.dropna(subset="PValue").sort_values("PValue", kind="stable")
+    columns, cell_types = pd.factorize(table.get("cell_type", pd.Series("", index=table.index)), sort=True)
+    names = table.groupby(columns).head(number).index.unique()
+    rows = names.get_indexer(table.index)
+    table, rows, columns = table[rows >= 0], rows[rows >= 0], columns[rows >= 0]
+    z, signs = (
+        np.full((len(names), len(cell_types)), np.nan),
+        np.where(table["Direction"] == "Down", -1.0, 1.0),
+    )
+    z[rows, columns] = signed_z(signs, np.log(np.maximum(table["PValue"].to_numpy(), 1e-300)))
+    ax, reach = (
+        canvas.axes(ax, (5 + 0.5 * len(cell_types), 2 + 0.22 * len(names))),
+        max(np.nanmax(np.abs(z)), 3),
+    )
+    image = ax.imshow(
+        z, cmap="RdBu_r", vmin=-1.2 * reach, vmax=1.2 * reach, aspect="auto", interpolation="nearest"
+    )
+    ax.set_facecolor(canvas.GREY)
+    found = table["FDR"].to_numpy() < level
+    ax.plot(columns[found], rows[found], "*", color="black", markersize=5)
+    ax.figure.colorbar(image, ax=ax, label="z", shrink=0.6)
+    canvas.name_ticks(ax.xaxis, cell_types)
+    canvas.name_ticks(ax.yaxis, names)
+    ax.tick_params(length=0, labelsize="small")
+    return canvas.finish(ax, f"stars: FDR < {level:g}", "", table.attrs.get("coef", "Gene sets"))
+
+
+def gene_set_ranking(
+    result: DifferentialExpression,
+    gene_sets: GeneSets,
+    name: Hashable,
+    coef: str | None = None,
+    *,
+    feature_column: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """A bar for each gene of a set, at its place among all genes ranked by t: limma's `barcodeplot`.
+
+    Args:
+        result: Of a bulk study, or of one cell type.
+        gene_sets: As for `zenith`.
+        name: The set to show.
+        coef: One coefficient or contrast.
+        feature_column: The annotation's column with the names that the sets use.
+        ax: Where to draw. By default, on a new figure.
+
+    >>> from cytepool import limma_voom, simulate
+    >>> study = simulate.simulate_study("small", n_features=200)
+    >>> result = limma_voom(study.counts, "~ group", samples=study.samples)
+    >>> gene_set_ranking(result, {"first": study.counts.index[:20]}, "first").get_ylabel()
+    'moderated t'
+    """
+    table, test = table_of(result, coef)
+    data, sets = result.part.data, Collection.of(gene_sets)
+    if name not in sets.names:
+        raise InputError(f"There is no set {quoted(name)}.{suggestion(name, sets.names)}")
+    labels = feature_labels(data, feature_column)
+    sets.require_matches([labels], [data.annotation])
+    order = np.argsort(-table["t"].to_numpy())[: table["t"].count()]
+    t, ranks = table["t"].to_numpy()[order], np.arange(1, len(order) + 1)
+    is_member = sets.members[[sets.names.get_loc(name)]].toarray()[0, sets.positions(labels)[order]] > 0
+    if not is_member.any():
+        raise InputError(f"No gene of the set {quoted(name)} has a test")
+    ax, colors = canvas.axes(ax), np.where(t[is_member] > 0, canvas.RED, canvas.BLUE).tolist()
+    ax.fill_between(ranks, t, color=canvas.GREY, linewidth=0, rasterized=True)
+    ax.vlines(ranks[is_member], 0, 0.12, colors=colors, linewidth=0.7, transform=ax.get_xaxis_transform())
+    low, high = min(t.min(), 0), max(t.max(), 0)
+    ax.set_ylim(low - 0.2 * (high - low), high + 0.05 * (high - low))
+    caption = f"rank in {canvas.shown(test)} (bars: the set's {is_member.sum():,} genes)"
+    return canvas.finish(ax, caption, "moderated t", data.cell_type, name)

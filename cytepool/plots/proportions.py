@@ -1,0 +1,40 @@
+"""Plots of cell proportions."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from cytepool.errors import InputError
+from cytepool.messages import quoted
+from cytepool.plots import canvas, columns
+from cytepool.results.cell_proportions import CellProportions
+
+
+def proportions_by_group(result: CellProportions, group: str, *, ax: Axes | None = None) -> Axes:
+    """Each cell type's share of each sample, as dots by the levels of a column, with a line at their median.
+
+    Args:
+        result: From `crumblr`.
+        group: A column of the sample table. Samples without a value are left out.
+        ax: Where to draw. By default, on a new figure.
+
+    >>> from cytepool import crumblr, pseudobulk
+    >>> from cytepool.cube.simulation import simulate_cells
+    >>> cube = pseudobulk(simulate_cells(), sample="sample", cell_type="cell_type")
+    >>> [text.get_text() for text in proportions_by_group(crumblr(cube), "group").get_legend().get_texts()]
+    ['control', 'treated']
+    """
+    canvas.require_type(result, "result", CellProportions)
+    _, codes, levels, _ = columns.coded(result.samples, group, as_levels=True)
+    if not levels:
+        raise InputError(f"No sample has a value of {quoted(group)}")
+    percent = 100 * result.proportions
+    ax, width = canvas.axes(ax, (2 + 0.3 * len(percent) * len(levels), 0)), 0.8 / len(levels)
+    colors = [canvas.color(code) for code in range(len(levels))]
+    for code, color in enumerate(colors):
+        y, x = percent.to_numpy()[:, codes == code], np.arange(len(percent)) - 0.4 + width * (code + 0.5)
+        spread = x[:, None] + width * np.linspace(-0.3, 0.3, y.shape[1] + 2)[1:-1]
+        ax.plot(spread.ravel(), y.ravel(), "o", color=color, markersize=4, markeredgewidth=0, alpha=0.8)
+        ax.hlines(np.median(y, axis=1), x - 0.4 * width, x + 0.4 * width, color=canvas.DARK, linewidth=1.2)
+    canvas.name_ticks(ax.xaxis, percent.index)
+    canvas.legend(ax, [canvas.key(color) for color in colors], levels)
+    return canvas.finish(ax, "", "% of a sample's cells", "Cell proportions", group)

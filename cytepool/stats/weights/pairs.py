@@ -1,0 +1,37 @@
+"""voom and a linear model for paired samples, in time that grows with their number and not with its cube.
+
+With a fixed effect for each pair, the comparison is a weighted mean of the pairs' differences.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from cytepool.arrays import Floats, Integers
+from cytepool.stats.linear_models.fits import LinearModelFit, fit_linear_model
+from cytepool.stats.weights.precision_weights import VoomResult, weights_from_fits
+
+
+def paired_voom(
+    counts: Integers, pairs: Integers, library_sizes: Floats, n_threads: int | None
+) -> tuple[VoomResult, LinearModelFit]:
+    """voom with dreamlet's span, and the fit whose one coefficient is the first samples less the second.
+
+    `pairs` is (2, n_pairs) rows of `counts`. A sample in no pair only adds to the trend's mean counts.
+    """
+    weighted = weights_from_fits(
+        counts, partial(_unweighted_fit, pairs), library_sizes=library_sizes, span="auto", n_threads=n_threads
+    )
+    first, second = pairs
+    differences = weighted.log_cpm[first] - weighted.log_cpm[second]
+    weights = 1 / (1 / weighted.weights[first] + 1 / weighted.weights[second])
+    return weighted, fit_linear_model(differences, np.ones((len(first), 1)), weights, n_threads=n_threads)
+
+
+def _unweighted_fit(pairs: Integers, values: Floats) -> tuple[Floats, Floats]:
+    """The residual standard deviations and fitted values of `~ side + pair`."""
+    differences = values[pairs[0]] - values[pairs[1]]
+    residuals, fitted = (differences - differences.mean(axis=0)) / 2, values.copy()
+    fitted[pairs[0]] -= residuals
+    fitted[pairs[1]] += residuals
+    return np.sqrt(2 * np.square(residuals).sum(axis=0) / (len(residuals) - 1)), fitted

@@ -1,0 +1,65 @@
+"""Set each cell type of a cube beside the sum of the others, within samples or donors."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from cytepool.arrays import Flags, Integers
+from cytepool.cube import Cube
+from cytepool.cube.cubes import N_CELLS
+from cytepool.errors import InputError
+from cytepool.formula import require_columns
+from cytepool.messages import listing, quoted
+
+
+class Comparison(NamedTuple):
+    """One cell type against the rest.
+
+    Attributes:
+        cell_type: Its name.
+        counts: (n_profiles, n_features) the usable profiles of the cell type, and then those of the rest.
+        is_rest: (n_profiles,) which of the two a profile is.
+        pairs: (2, n_pairs) the rows of the cell type and of the rest, for each unit that has both.
+    """
+
+    cell_type: str
+    counts: Integers
+    is_rest: Flags
+    pairs: Integers
+
+
+def require_cell_types(cube: Any, analysis: str) -> None:
+    """Refuse anything but a cube of several cell types."""
+    if not isinstance(cube, Cube):
+        raise TypeError(f"{analysis} takes a Cube, which pseudobulk makes, got {type(cube).__name__}")
+    if len(cube.cell_types) < 2:
+        raise InputError(f"{analysis} compares cell types, and the cube has only {listing(cube.cell_types)}")
+
+
+def against_the_rest(cube: Cube, pair_by: str | None, min_cells: int) -> Iterator[Comparison]:
+    """Each comparison in turn. Profiles are summed within the levels of `pair_by`, by default the samples."""
+    from scipy.sparse import csr_array
+
+    column = cube.sample_column if pair_by is None else pair_by
+    require_columns([column], cube.profiles)
+    units, levels = pd.factorize(cube.profiles[column])
+    if (units < 0).any():
+        samples = cube.profiles[cube.sample_column][units < 0].unique()
+        raise InputError(f"pair_by needs a value of {quoted(column)} for the samples {listing(samples)}")
+    if min_cells > 1 and N_CELLS not in cube.profiles:
+        raise InputError(
+            "This cube has no numbers of cells. Give Cube.from_anndata their column, or set min_cells=0"
+        )
+    cells = cube.profiles[N_CELLS].to_numpy() if min_cells > 1 else np.ones(len(units))
+    in_unit = csr_array((np.ones(len(units), dtype=np.int64), (units, np.arange(len(units)))))
+    all_counts, all_cells = in_unit @ cube.counts, in_unit @ cells
+    for name in cube:
+        rows = cube.rows(name)
+        own, own_cells = in_unit[:, rows] @ cube.counts[rows], in_unit[:, rows] @ cells[rows]
+        counts = np.vstack([own, all_counts - own])
+        usable = (np.append(own_cells, all_cells - own_cells) >= min_cells) & counts.any(axis=1)
+        paired = usable.reshape(2, len(levels)).all(axis=0)
+        is_rest = np.flatnonzero(usable) >= len(levels)
+        yield Comparison(name, counts[usable], is_rest, (np.cumsum(usable) - 1).reshape(2, -1)[:, paired])

@@ -1,0 +1,176 @@
+"""Line up the tables of several studies, row by row, and refuse those that did not make the same test."""
+
+from collections.abc import Mapping
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from cytepool.arrays import Floats, Integers
+from cytepool.errors import InputError
+from cytepool.messages import listing, quoted
+from cytepool.study.gene_sets import as_text
+
+_FEW = 0.1
+"""A table that shares less of its features with the others, and they with it, names them in another way."""
+
+_CLEAR_Z, _CLEAR_FEATURES, _OPPOSED = 4.0, 20, 0.9
+"""Two tables are mirror images if this many rows pass this z in both, and this share in opposite ways."""
+
+_OVERRIDE = "If they do make the same test, pass check_tests=False (--no-check-tests)"
+
+
+class Cohorts(NamedTuple):
+    """Several studies' estimates of the same tests.
+
+    Attributes:
+        names: The studies.
+        rows: A row for each test, indexed by feature, with its `cell_type` if the tables have one.
+        estimates: (n_studies, n_tests) NaN where a study has none.
+        standard_errors: Likewise.
+    """
+
+    names: list[Any]
+    rows: pd.DataFrame
+    estimates: Floats
+    standard_errors: Floats
+
+
+def aligned_cohorts(tables: Mapping[Any, pd.DataFrame], *, check_tests: bool) -> Cohorts:
+    """The `logFC` and `SE` of each table, matched by feature and cell type."""
+    if not (isinstance(tables, Mapping) and all(isinstance(each, pd.DataFrame) for each in tables.values())):
+        raise TypeError("tables must map each study's name to its table, as in {'a': result.top_table(coef)}")
+    if len(tables) < 2:
+        raise InputError(f"A meta-analysis needs the tables of at least two studies, got {len(tables)}")
+    numbers = [_numbers(name, table) for name, table in tables.items()]
+    names, study = list(tables), np.repeat(np.arange(len(tables)), [len(each) for each in tables.values()])
+    codes, features = as_text(np.concatenate([_features(name, table) for name, table in tables.items()]))
+    _require_overlap(names, study, codes, features, "features", _FEW)
+    type_codes, cell_types = _cell_types(tables, study)
+    test, keys = pd.factorize(type_codes * len(features) + codes)
+    rows = pd.DataFrame(index=pd.Index(features[keys % len(features)].to_numpy(), name="feature"))
+    if cell_types is not None:
+        rows["cell_type"] = cell_types[keys // len(features)].to_numpy()
+    places = study * len(rows) + test
+    if (repeated := np.bincount(places)[places] > 1).any():
+        first = study[repeated][0]
+        shown = listing(features[codes[repeated & (study == first)]].unique(), 4)
+        raise InputError(
+            f"{quoted(names[first])} has several rows for {shown}, which cannot be matched to the other "
+            "studies'. Give the features distinct names"
+        )
+    aligned = np.full((2, len(names) * len(rows)), np.nan)
+    aligned[:, places] = np.hstack(numbers)
+    cohorts = Cohorts(names, rows, *aligned.reshape(2, len(names), -1))
+    if check_tests:
+        _require_one_test(tables)
+        _require_separate_and_alike(cohorts)
+    return cohorts
+
+
+def _numbers(name: Any, table: pd.DataFrame) -> Floats:
+    """(2, n_rows) the estimates and their standard errors."""
+    if "F" in table and "logFC" not in table:
+        raise InputError(f"{quoted(name)} holds F-tests, which have no one estimate. Test one coefficient")
+    for column in ("logFC", "SE"):
+        if column not in table or table[column].dtype.kind not in "iuf":
+            cure = " In a table from R, it is logFC / t" if column == "SE" else ""
+            raise InputError(f"{quoted(name)} has no column of numbers named {column}.{cure}")
+    if table.empty:
+        raise InputError(f"{quoted(name)} has no rows")
+    if "coef" in table and table["coef"].nunique() > 1:
+        raise InputError(
+            f"{quoted(name)} holds the tests {listing(table['coef'].unique())}: keep one (--coef)"
+        )
+    values = table[["logFC", "SE"]].to_numpy(np.float64, na_value=np.nan).T
+    if (wrong := np.isinf(values).any(axis=0) | (values[1] <= 0)).any():
+        raise InputError(
+            f"{quoted(name)} needs a finite logFC and a positive SE, but {quoted(table.index[wrong][0])} has "
+            f"{values[0, wrong][0]:g} and {values[1, wrong][0]:g}"
+        )
+    return values
+
+
+def _features(name: Any, table: pd.DataFrame) -> Any:
+    index = table.index
+    if index.dtype.kind in "iu" and "feature" in table:
+        index = pd.Index(table["feature"])
+    elif isinstance(index, pd.MultiIndex) or (isinstance(index, pd.RangeIndex) and _has_text(table)):
+        raise InputError(f"{quoted(name)} must be indexed by feature alone, as top_table's tables are")
+    if index.hasnans:
+        raise InputError(f"{quoted(name)} has a row without a feature's name")
+    return np.asarray(index, dtype=object)
+
+
+def _has_text(table: pd.DataFrame) -> bool:
+    """Whether a column could be the features' names, which a table read without an index has."""
+    return any(column.dtype.kind in "Oi" and column.is_unique for _, column in table.items())
+
+
+def _cell_types(tables: Mapping[Any, pd.DataFrame], study: Integers) -> tuple[Integers, pd.Index | None]:
+    """Each row's code, and the cell types if there are any."""
+    cubes = [name for name, table in tables.items() if "cell_type" in table]
+    if not cubes:
+        return np.zeros(len(study), dtype=np.int64), None
+    if len(cubes) < len(tables):
+        raise InputError(
+            f"{listing(cubes)} has cell types and {listing(name for name in tables if name not in cubes)} "
+            "has none. Keep the rows of one cell type, and drop the cell_type column"
+        )
+    codes, names = as_text(np.concatenate([np.asarray(each["cell_type"]) for each in tables.values()]))
+    if (codes < 0).any():
+        raise InputError(f"{quoted(cubes[study[codes < 0][0]])} has a row without a cell type")
+    _require_overlap(cubes, study, codes, names, "cell types", 0)
+    return codes, names
+
+
+def _require_overlap(
+    names: list[Any], study: Integers, codes: Integers, labels: pd.Index, kind: str, least: float
+) -> None:
+    present = np.zeros((len(names), len(labels)), dtype=bool)
+    present[study, codes] = True
+    counts = present.sum(axis=0)
+    for name, own in zip(names, present, strict=True):
+        others = counts > own
+        if (shared := (own & others).sum()) < max(1, least * min(own.sum(), others.sum())):
+            raise InputError(
+                f"{quoted(name)} shares only {shared:,} {kind} with the other tables. It has "
+                f"{listing(labels[own & ~others][:4])}, and they have {listing(labels[others & ~own][:4])}"
+            )
+
+
+def _require_one_test(tables: Mapping[Any, pd.DataFrame]) -> None:
+    """Go by what `top_table` recorded, or by the `coef` column of a command's table."""
+    tests = {}
+    for name, table in tables.items():
+        record = table.attrs.get("test", {})
+        if record.get("filtered"):
+            raise InputError(
+                f"{quoted(name)} was cut down by p_value, lfc or number. Rows chosen by their results bias "
+                "a meta-analysis: pass whole tables"
+            )
+        if coef := table["coef"].iloc[0] if "coef" in table else record.get("coef"):
+            tests["".join(str(coef).split())] = f"{quoted(name)} tests {quoted(coef)}"
+    if len(tests) > 1:
+        raise InputError(f"The tables' tests differ: {', and '.join(tests.values())}. {_OVERRIDE}")
+
+
+def _require_separate_and_alike(cohorts: Cohorts) -> None:
+    z = cohorts.estimates / cohorts.standard_errors
+    signs = np.where(np.abs(z) > _CLEAR_Z, np.sign(z), 0).astype(np.float32)
+    clear, agreement = np.abs(signs) @ np.abs(signs).T, signs @ signs.T
+    some = z[:, :: 1 + z.shape[1] // 2000]
+    for a, b in combinations(range(len(z)), 2):
+        pair, opposed = (
+            f"{quoted(cohorts.names[a])} and {quoted(cohorts.names[b])}",
+            (clear - agreement)[a, b] / 2,
+        )
+        gaps = np.abs(some[a] - some[b])
+        if (gaps < 1e-9).sum() >= max(_CLEAR_FEATURES, np.isfinite(gaps).sum()):
+            raise InputError(f"{pair} hold the same results. A study must be counted once")
+        if clear[a, b] >= _CLEAR_FEATURES and opposed >= _OPPOSED * clear[a, b]:
+            raise InputError(
+                f"{pair} go opposite ways in {opposed:,.0f} of the {clear[a, b]:,.0f} rows that are clear in "
+                f"both. Is a reference level or a contrast reversed? {_OVERRIDE}"
+            )

@@ -1,0 +1,118 @@
+"""Match named gene sets to the features of a study, by name or through a column of their annotation."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from cytepool.arrays import Integers, Labels
+from cytepool.errors import InputError
+from cytepool.files import read_gene_sets
+from cytepool.formula import level_label
+from cytepool.messages import listing, quoted, suggestion
+from cytepool.stats.gene_sets.membership import Membership, from_runs
+from cytepool.study.dataset import Dataset
+
+GeneSets: TypeAlias = Mapping[Any, Iterable[Any]] | str | os.PathLike[str]
+"""Each set's features by the set's name, or a file of them."""
+
+_FEW = 0.1
+"""With a smaller share of the sets' genes matched, and of the features too, the names are of two kinds."""
+
+
+def as_text(values: Any) -> tuple[Integers, pd.Index]:
+    """Codes into distinct names, -1 for a missing one. The number 7157, or 7157.0, is the name "7157"."""
+    codes, distinct = pd.factorize(np.asarray(values, dtype=object))
+    if pd.api.types.infer_dtype(distinct) != "string":
+        merged, distinct = pd.factorize(np.array([level_label(each) for each in distinct], dtype=object))
+        codes = np.append(merged, -1)[codes]
+    return codes.astype(np.int64), pd.Index(distinct, dtype=object)
+
+
+def feature_labels(data: Dataset, column: str | None) -> Labels:
+    """What the sets call each feature: its name, or its value in a column of the annotation."""
+    if column is None:
+        return np.asarray(data.features, dtype=object)
+    known = list(data.annotation.columns)
+    if column not in known:
+        columns = f"Its columns are {listing(known, 20)}" if known else "It has no columns"
+        raise InputError(
+            f"The annotation has no column {quoted(column)}.{suggestion(column, known)} {columns}"
+        )
+    return np.asarray(data.annotation[column], dtype=object)
+
+
+@dataclass(frozen=True, eq=False)
+class Collection:
+    """Gene sets, ready to be matched to any features.
+
+    Attributes:
+        names: The sets' names.
+        genes: The distinct names of their members.
+        members: Sets by `genes`, with a last column of zeros for the features that are in no set.
+    """
+
+    names: pd.Index
+    genes: pd.Index
+    members: Membership
+
+    @classmethod
+    def of(cls, gene_sets: GeneSets) -> Self:
+        """The sets of a mapping or a file."""
+        sets = read_gene_sets(gene_sets) if isinstance(gene_sets, str | os.PathLike) else gene_sets
+        if not isinstance(sets, Mapping):
+            raise TypeError(
+                f"gene_sets must map each set's name to its features, or name a file of them, got "
+                f"{type(sets).__name__}. For one set, write {{'name': features}}"
+            )
+        runs = []
+        for name, features in sets.items():
+            if not pd.api.types.is_list_like(features) or isinstance(features, pd.DataFrame):
+                raise TypeError(f"The set {quoted(name)} must be a list of features, got {features!r:.60}")
+            runs.append(features if isinstance(features, list) else list(features))
+        sizes = [len(run) for run in runs]
+        codes, genes = as_text(np.fromiter(chain.from_iterable(runs), dtype=object, count=sum(sizes)))
+        if genes.empty:
+            raise InputError("gene_sets holds no set with a feature")
+        ends = np.append(0, np.cumsum(codes >= 0))[np.cumsum(sizes)]
+        members = from_runs(codes[codes >= 0], np.diff(ends, prepend=0), len(genes) + 1)
+        return cls(pd.Index(list(sets), name="Geneset", tupleize_cols=False), genes, members)
+
+    def positions(self, labels: Any) -> Integers:
+        """Where each label is among `genes`, or else the last column of `members`."""
+        codes, distinct = as_text(labels)
+        found = np.append(self.genes.get_indexer(distinct), -1)[codes]
+        return np.where(found < 0, len(self.genes), found)
+
+    def require_matches(self, labels: Sequence[Labels], annotations: Sequence[pd.DataFrame]) -> None:
+        """Refuse features of which few are in the sets, and say what would match if anything does."""
+        features = as_text(np.concatenate(labels))[1]
+        matched = self._count(features)
+        if matched >= max(1, _FEW * min(len(features), len(self.genes))):
+            return
+        better = [
+            name
+            for table in annotations
+            for name, column in table.items()
+            if self._count(as_text(column)[1]) > max(2 * matched, _FEW * min(len(table), len(self.genes)))
+        ]
+        if better:
+            advice = f"The annotation's column {quoted(better[0])} matches: pass it as feature_column"
+        elif self.genes.str.upper().isin(features.str.upper()).sum() > 2 * matched + 1:
+            advice = (
+                "They differ in letter case, as human and mouse symbols do: use sets of the right species"
+            )
+        else:
+            advice = "Use sets with the same kind of name, or pass an annotation's column as feature_column"
+        raise InputError(
+            f"Only {matched:,} of the sets' {len(self.genes):,} genes are among the {len(features):,} "
+            f"features. The sets have {listing(self.genes.difference(features, sort=False)[:4])}, and the "
+            f"features are {listing(features.difference(self.genes, sort=False)[:4])}. {advice}"
+        )
+
+    def _count(self, distinct: pd.Index) -> int:
+        return int((self.genes.get_indexer(distinct) >= 0).sum())

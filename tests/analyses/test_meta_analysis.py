@@ -1,0 +1,68 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import cytepool
+from cytepool import InputError, meta_analysis, stats
+from cytepool.simulate import simulate_study
+
+GENES = [f"g{index}" for index in range(100)]
+
+
+def table(seed, **columns):
+    effects = np.r_[np.full(30, 2.0), np.zeros(70)] + np.random.default_rng(seed).normal(0, 0.2, 100)
+    return pd.DataFrame({"logFC": effects, "SE": 0.2, **columns}, index=GENES).sample(
+        frac=1, random_state=seed
+    )
+
+
+@pytest.mark.parametrize("method", ["fixed", "random"])
+def test_rows_are_matched_by_feature_and_cell_type(method):
+    first = pd.concat([table(1, cell_type="B"), table(2, cell_type="T")])
+    second = pd.concat([table(3, cell_type="T").drop("g5"), table(4, cell_type="NK")])
+    pooled = meta_analysis({"a": first, "b": second}, method=method)
+    of_t = pooled[pooled["cell_type"] == "T"]
+    np.testing.assert_allclose(of_t["estimate"][GENES[:5]], (table(2) + table(3))["logFC"][GENES[:5]] / 2)
+    assert (len(pooled), (pooled["n.studies"] == 2).sum(), of_t.loc["g5", "n.studies"]) == (300, 99, 1)
+    assert pooled["p.value"].is_monotonic_increasing
+    np.testing.assert_allclose(pooled["FDR"], stats.adjust_p_values(pooled["p.value"]))
+    assert (pooled["tau2"] > 0).any() == (method == "random")
+
+
+def test_names_in_a_feature_column_are_used_and_row_numbers_are_not():
+    tables = {seed: table(seed).reset_index(names="feature") for seed in (1, 2)}
+    pd.testing.assert_frame_equal(meta_analysis(tables), meta_analysis({1: table(1), 2: table(2)}))
+    with pytest.raises(InputError, match="indexed by feature"):
+        meta_analysis({name: each.rename(columns={"feature": "ID"}) for name, each in tables.items()})
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [
+        (table(2, coef="age"), "'a' tests 'group', and 'b' tests 'age'"),
+        (table(2, coef=["age", "group"] * 50), "keep one"),
+        (table(2).eval("logFC = -logFC"), "opposite ways in 30 of the 30"),
+        (table(1).iloc[::-1], "counted once"),
+        (table(2).rename(str.upper), "shares only 0 features .*'g.*'G"),
+        (table(2, cell_type="B"), "'b' has cell types and 'a' has none"),
+        (table(2).rename({"g1": "g2"}), "'b' has several rows for 'g2'"),
+        (table(2).rename(columns={"logFC": "F"}), "F-tests"),
+        (table(2).drop(columns="SE"), "logFC / t"),
+        (table(2).assign(SE=0.0), "positive SE"),
+    ],
+)
+def test_tables_that_differ_are_refused(other, message):
+    with pytest.raises(InputError, match=message):
+        meta_analysis({"a": table(1, coef="group"), "b": other})
+
+
+def test_top_tables_record_their_test():
+    studies = [simulate_study("small", n_features=100, seed=seed) for seed in (1, 2)]
+    a, b = (cytepool.limma_voom(each.counts, "~ group + sex", samples=each.samples) for each in studies)
+    first = a.top_table("grouptreated")
+    assert meta_analysis({"a": first, "b": b.top_table("grouptreated")})["n.studies"].max() == 2
+    with pytest.raises(InputError, match="cut down"):
+        meta_analysis({"a": first, "b": b.top_table("grouptreated", number=50)})
+    with pytest.raises(InputError, match="tests differ"):
+        meta_analysis({"a": first, "b": b.top_table("sexmale")})
+    assert len(meta_analysis({"a": first, "b": b.top_table("sexmale")}, check_tests=False)) >= len(first)

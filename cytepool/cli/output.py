@@ -5,7 +5,7 @@ import json
 import os
 import platform
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -49,6 +49,25 @@ class Report:
         return "\n".join([self.result.summary(), *self.findings])
 
 
+@dataclass(frozen=True)
+class Findings:
+    """What any command writes, also one whose function returns a plain table.
+
+    Attributes:
+        table: The table.
+        summary: The text for people.
+        record: What run.json says beside the command, the versions and the files.
+        dropped: What was left out, indexed by kind.
+        draw: Writes plots into a folder, and returns their paths.
+    """
+
+    table: "pd.DataFrame"
+    summary: str
+    record: Mapping[str, Any]
+    dropped: "pd.DataFrame"
+    draw: Callable[[str], list[Path]]
+
+
 def require_usable(output: Output, inputs: Sequence[Path]) -> None:
     """Refuse a folder that can't take the results, before they are computed."""
     if output.out is None:
@@ -64,6 +83,22 @@ def require_usable(output: Output, inputs: Sequence[Path]) -> None:
 
 
 def write_report(report: Report, output: Output, inputs: Sequence[Path]) -> None:
+    """`write_findings`, for a result."""
+    result = report.result
+
+    def draw(folder: str) -> list[Path]:
+        from cytepool.plots import write_standard_plots
+
+        return write_standard_plots(result, folder, **report.plot_options)
+
+    options = {"function": result.analysis, "formula": result.formula, **result.options, **report.options}
+    resolved = {name: part.resolved() for name, part in result.parts.items()}
+    record = {"options": options, "resolved": resolved.get(None, resolved)}
+    dropped = result.dropped.set_index("kind")
+    write_findings(Findings(report.table, report.summary, record, dropped, draw), output, inputs)
+
+
+def write_findings(report: Findings, output: Output, inputs: Sequence[Path]) -> None:
     """Print the summary, and write the table where `output` says."""
     if not output.quiet:
         say(report.summary)
@@ -85,7 +120,7 @@ def print_table(table: "pd.DataFrame") -> None:
         write_table(table, sys.stdout)
 
 
-def _write_folder(report: Report, folder: Path, inputs: Sequence[Path], *, plots: bool) -> list[str]:
+def _write_folder(report: Findings, folder: Path, inputs: Sequence[Path], *, plots: bool) -> list[str]:
     """The files take their places together, once everything is written."""
     from cytepool.files import atomic_path, write_table
 
@@ -96,13 +131,11 @@ def _write_folder(report: Report, folder: Path, inputs: Sequence[Path], *, plots
             stack.enter_context(atomic_path(folder / name, inputs=inputs)) for name in _FILES
         )
         write_table(report.table, table)
-        write_table(report.result.dropped.set_index("kind"), dropped)
+        write_table(report.dropped, dropped)
         summary.write_text(report.summary + "\n", encoding="utf-8")
         if plots:
-            from cytepool.plots import write_standard_plots
-
             with TemporaryDirectory(prefix=".partial-", dir=folder) as staging:
-                for plot in write_standard_plots(report.result, staging, **report.plot_options):
+                for plot in report.draw(staging):
                     plot.replace(stack.enter_context(atomic_path(folder / plot.name, inputs=inputs)))
                     names.append(plot.name)
         record.write_text(json.dumps(_record(report, inputs, names), indent=2, default=str) + "\n", "utf-8")
@@ -121,20 +154,12 @@ def _earlier_plots(folder: Path) -> list[Path]:
     return [path for path in folder.glob("*.png") if path.name in listed]
 
 
-def _record(report: Report, inputs: Sequence[Path], files: Sequence[str]) -> dict[str, Any]:
+def _record(report: Findings, inputs: Sequence[Path], files: Sequence[str]) -> dict[str, Any]:
     versions = {name: version(name) for name in ("numpy", "scipy", "pandas", "numba")}
-    result = report.result
-    resolved = {name: part.resolved() for name, part in result.parts.items()}
     return {
         "command": ["cytepool", *sys.argv[1:]],
         "versions": {"cytepool": __version__, "python": platform.python_version(), **versions},
         "inputs": [str(path.absolute()) for path in inputs],
-        "options": {
-            "function": result.analysis,
-            "formula": result.formula,
-            **result.options,
-            **report.options,
-        },
-        "resolved": resolved.get(None, resolved),
+        **report.record,
         "files": files,
     }

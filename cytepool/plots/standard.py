@@ -102,8 +102,18 @@ def write_standard_plots(
     ['voom-trend.png']
     """
     canvas.require_type(result, "result", Result)
+    figures = _figures(result, [coefs] if isinstance(coefs, str) else coefs, **table_options)
+    return write_figures(figures, directory, inputs)
+
+
+def write_figures(
+    figures: Iterable[Drawing],
+    directory: str | os.PathLike[str],
+    inputs: Iterable[str | os.PathLike[str]] = (),
+) -> list[Path]:
+    """Write each figure as a PNG file of its name."""
     paths, inputs = [], list(inputs)
-    for name, figure in _figures(result, [coefs] if isinstance(coefs, str) else coefs, **table_options):
+    for name, figure in figures:
         paths.append(Path(directory, f"{name}.png"))
         with atomic_path(paths[-1], inputs=inputs) as temporary, warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing from")

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from cytepool.errors import DesignError, FormulaError, InputError, LimitError
     from cytepool.results import DifferentialExpression, VariancePartition, WeightedExpression
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Cube",

@@ -52,7 +52,7 @@ def differences_page() -> str:
     """`docs/differences.md`."""
     introduction = (
         f"cytepool departs from R on purpose in {len(differences.DIFFERENCES)} ways. `like_r=True`, or "
-        "`--like-r`, removes those under Defaults. Of the rest, a port first meets [warm-start](#warm-start), "
+        "`--like-r`, removes the Defaults. Of the rest, a port first meets [warm-start](#warm-start), "
         "[warning-drops-gene](#warning-drops-gene) and [f-test-df](#f-test-df).\n\n"
         "`rparity differences NAME` gives the size of one and how to match R, and `--script` its case in R. "
         "Each case is simulated to show the difference on the pinned R, so its size says what can happen, "

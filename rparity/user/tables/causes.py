@@ -1,17 +1,20 @@
 """The likely cause of a mismatch between two tables, from the marks that each cause leaves."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from cytepool.arrays import Floats
-from rparity.user.tables.pairing import Pair, adjustment, centre_and_spread
+from rparity.user.tables.pairing import DEFAULT_DF_METHOD, Pair, adjustment, centre_and_spread
 
 _SPAN_REACH = 0.025
-"""Another span moves the median fold change by less than this many standard errors."""
+"""Another span moves the median fold change by less than this many standard errors.
+
+Another term in the formula can move it just as little, so no mark tells the two apart.
+"""
 
 _FILTER_REACH = 0.2
 """So does another filter by less than this, beyond a shift that all genes share."""
@@ -20,10 +23,12 @@ _SAME_DF = 1e-5
 """Unrounded t and p give their df more closely than this."""
 
 _ADVICE = {
+    "default test": "Run cytepool with --like-r, or `like_r=True`, for R's methods, and compare again. "
+    "`rparity differences contrast-moderation` says why the default is another.",
     "data": "The two sides saw other values: other samples, other counts, or another transformation.",
     "filter": "Use one filter. cytepool's is filterByExpr on the fixed effects' matrix, and "
-    "--no-filter-features turns it off. The filter also changes the library sizes, the weights and "
-    "the prior.",
+    "--no-filter-features turns it off. Its dreamlet keeps more genes than R's unless given --like-r. The "
+    "filter also changes the library sizes, the weights and the prior.",
     "library sizes": "cytepool counts each library after the filter, as R does with "
     "`keep.lib.sizes = FALSE`. Use that in R, and the same filter.",
     "lost genes": "dream leaves out genes whose fit gave a warning, which moves the prior and adj.P.Val. "
@@ -34,16 +39,18 @@ _ADVICE = {
     "treat": "Test the same hypothesis: treat or getTreat in R goes with --treat-lfc.",
     "normalisation": "cytepool uses TMM. Call calcNormFactors in R, or choose R's method with "
     "--normalization.",
-    "span": "The precision weights differ. Try --span 0.5, which is R's default. If that is not it, pass "
-    "`useInitialFit = FALSE` to voomWithDreamWeights, and compare the formulas and any sample weights.",
+    "span or formula": "Two tables cannot tell a changed span from a changed formula. Compare the formulas "
+    "and any sample weights. If they are the same, try --like-r, whose span is R's 0.5 (from limma 3.66 on, "
+    "voom's is cytepool's default), and pass `useInitialFit = FALSE` to voomWithDreamWeights.",
     "reference level or model": "The tables estimate different things. Compare the reference level of "
     "each factor, the coefficient, the formula and the weights.",
-    "prior": "Give eBayes and cytepool the same `trend` and `robust`, and the same genes. limma before "
-    "3.62 estimates the prior of a mixed model in another way.",
-    "df method": "Give both sides the same ddf: the default is Kenward-Roger below 20 samples. If a table "
-    "was rounded, a different `trend` or `robust` looks the same.",
-    "contrast standard errors": "With weights, contrasts.fit approximates the standard errors: see "
-    "`rparity differences exact-contrasts`.",
+    "prior": "Use --like-r, and give eBayes and cytepool the same `trend` and `robust`, and the same genes. "
+    "limma before 3.62 estimates the prior of a mixed model in another way. A term that leaves the estimates "
+    "alone, such as donor in a balanced design, looks the same.",
+    "df method": "Use --like-r, and give both sides the same ddf: R's is Kenward-Roger below 20 samples. "
+    "Another random term looks the same, and in a rounded table so does another `trend` or `robust`.",
+    "contrast standard errors": "With weights, contrasts.fit approximates the standard errors, as "
+    "--like-r does: see `rparity differences exact-contrasts`.",
     "F-test df": "This is deliberate: see `rparity differences f-test-df`.",
     "adjustment": "Use the same adjust.method, on the same genes.",
 }
@@ -54,7 +61,7 @@ class Cause:
     """A likely cause of a mismatch.
 
     Attributes:
-        name: A short name, such as "span", "filter", "reference level" or "no eBayes".
+        name: A short name, such as "default test", "filter", "reference level" or "no eBayes".
         evidence: What in the tables points to it.
 
     >>> Cause("treat", "R's t is zero for 80 genes.").advice
@@ -76,8 +83,9 @@ def likely_causes(pair: Pair) -> tuple[Cause, ...]:
     reversed_sign = _reversed_sign(pair)
     aligned = pair if reversed_sign is None else _reverse(pair)
     estimates = _other_estimates(aligned, early)
-    hypothesis = _first(aligned, _threshold_test, _unmoderated)
-    causes = [cause for cause in (early, reversed_sign, estimates, hypothesis) if cause is not None]
+    default = _default_test(aligned)
+    hypothesis = _threshold_test(aligned) if default else _first(aligned, _threshold_test, _unmoderated)
+    causes = [cause for cause in (early, reversed_sign, estimates, default, hypothesis) if cause is not None]
     late = None if causes else _first(pair, _other_adjustment, _other_tests)
     return (late,) if late else tuple(causes)
 
@@ -125,7 +133,7 @@ def _reversed_sign(pair: Pair) -> Cause | None:
 
 def _reverse(pair: Pair) -> Pair:
     signed = {column: -pair.all_r[column] for column in ("logFC", "t") if column in pair.all_r}
-    return Pair(pair.all_r.assign(**signed), pair.all_ours, pair.mixed)
+    return replace(pair, all_r=pair.all_r.assign(**signed))
 
 
 def _other_estimates(pair: Pair, earlier: Cause | None) -> Cause | None:
@@ -140,7 +148,14 @@ def _other_estimates(pair: Pair, earlier: Cause | None) -> Cause | None:
         return Cause("reference level or model", evidence) if typical > _FILTER_REACH else None
     if abs(shift) > 3 * scatter:
         return Cause("normalisation", f"logFC is shifted by about {shift:+.2g} for every gene.")
-    return Cause("span" if typical < _SPAN_REACH else "reference level or model", evidence)
+    if typical >= _SPAN_REACH:
+        return Cause("reference level or model", evidence)
+    return None if pair.default_test else Cause("span or formula", evidence)  # The default's span is another.
+
+
+def _default_test(pair: Pair) -> Cause | None:
+    evidence = f"cytepool's df_method is {DEFAULT_DF_METHOD}, which R does not have."
+    return Cause("default test", evidence) if pair.default_test else None
 
 
 def _threshold_test(pair: Pair) -> Cause | None:

@@ -16,6 +16,7 @@ from rparity.user.tables.reading import SavedTable
 
 TOLERANCE = TOLERANCES["statistic"]
 COMPARED = ("AveExpr", "logFC", "t", "F", "P.Value", "adj.P.Val")
+DEFAULT_DF_METHOD = "kenward-roger-weighted"
 _CELL_TYPE_COLUMNS = ("cell_type", "assay")
 _SMALLEST_P = 1e-300
 _SAME_EXPRESSION = 1e-5
@@ -30,11 +31,13 @@ class Pair:
         all_r: Every row of R's table that has a p-value.
         all_ours: Every row of cytepool's that has one.
         mixed: Whether either table shows that it is of a mixed model.
+        default_test: Whether cytepool's shows that it is of the default test, and not of R's.
     """
 
     all_r: pd.DataFrame
     all_ours: pd.DataFrame
     mixed: bool
+    default_test: bool
 
     @cached_property
     def r(self) -> pd.DataFrame:
@@ -165,7 +168,8 @@ def pair_tables(r: SavedTable, ours: SavedTable) -> Pair:
         raise InputError("one table has several cell types, and the other has no cell_type or assay column")
     methods = ours.labels.get("df_method")
     mixed = "z.std" in r.numbers or "F.std" in r.numbers or methods is not None
-    pair = Pair(_by_gene(r, r_names), _by_gene(ours, our_names), mixed)
+    default_test = methods is not None and bool((methods == DEFAULT_DF_METHOD).any())
+    pair = Pair(_by_gene(r, r_names), _by_gene(ours, our_names), mixed, default_test)
     if pair.r.empty:
         raise InputError(f"no gene has a p-value in both {r.name} and {ours.name}")
     if ("F" in pair.r and "t" in pair.ours) or ("t" in pair.r and "F" in pair.ours):

@@ -1,4 +1,4 @@
-"""R itself wrote the tables in fixtures/tables, each with one known departure from cytepool's defaults."""
+"""R itself wrote the tables in fixtures/tables, each with one known departure from `result`'s options."""
 
 from functools import cache
 
@@ -22,6 +22,7 @@ FORMULAS = {"limma": "~ group", "dream": "~ group + (1|donor)"}
 @cache
 def result(formula, **options):
     samples = files.read_samples(TABLES / "samples.csv")
+    options = {"like_r": True, "span": None, "exact_contrasts": True} | options
     return cytepool.dream_voom(
         files.read_data(TABLES / "counts.csv", samples), formula, samples=samples, **options
     )
@@ -76,7 +77,7 @@ def test_a_spreadsheet_with_cleaned_column_names(diff, tmp_path):
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
-        ("limma_span", ["span"]),
+        ("limma_span", ["span or formula"]),
         ("limma_no_filter", ["filter"]),
         ("limma_strict_filter", ["filter"]),
         ("limma_library_sizes", ["library sizes"]),
@@ -86,12 +87,12 @@ def test_a_spreadsheet_with_cleaned_column_names(diff, tmp_path):
         ("limma_trend", ["prior"]),
         ("limma_holm", ["adjustment"]),
         ("limma_treat", ["treat"]),
-        ("dream_span", ["span"]),
+        ("dream_span", ["span or formula"]),
         ("dream_no_ebayes", ["no eBayes"]),
         ("dream_trend", ["prior"]),
         ("dream_satterthwaite", ["df method"]),
         ("dream_lost_genes", ["lost genes"]),
-        ("dream_span_reference_no_ebayes", ["reference level", "span", "no eBayes"]),
+        ("dream_span_reference_no_ebayes", ["reference level", "span or formula", "no eBayes"]),
     ],
 )
 def test_the_cause_is_named(diff, name, expected):
@@ -101,7 +102,7 @@ def test_the_cause_is_named(diff, name, expected):
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
-        ("dream_span", "span"),
+        ("dream_span", "span or formula"),
         ("limma_no_filter", "filter"),
         ("limma_reference", "reference level"),
         ("dream_no_ebayes", "no eBayes"),
@@ -111,6 +112,36 @@ def test_the_cause_is_named(diff, name, expected):
 def test_the_main_causes_show_in_less_of_a_table(diff, name, expected, saved):
     table = from_r(name).head(10) if saved == "ten rows" else from_r(name).map(lambda x: float(f"{x:.4g}"))
     assert causes(diff(table, ours(name.partition("_")[0]))) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("dream", ["default test"]),
+        ("dream_span", ["default test"]),
+        ("dream_span_reference_no_ebayes", ["reference level", "default test"]),
+        ("dream_lost_genes", ["lost genes", "default test"]),
+    ],
+)
+def test_the_default_test_is_recognised(diff, name, expected):
+    outcome = diff(f"{name}.csv", result(FORMULAS["dream"], like_r=False).top_table("groupb"))
+    assert causes(outcome) == expected
+    assert "--like-r" in outcome.causes[-1].advice
+
+
+def test_like_r_alone_matches_rs_defaults_and_is_advised_past_the_limit_too(diff):
+    samples = files.read_samples(TABLES / "samples.csv")
+    counts = files.read_data(TABLES / "counts.csv", samples)
+    like_r = cytepool.dream_voom(counts, FORMULAS["dream"], samples=samples, like_r=True)
+    assert diff("dream_span.csv", like_r.top_table("groupb")).matches
+    large = result(FORMULAS["dream"], like_r=False, ddf="satterthwaite").top_table("groupb")
+    assert "--like-r" in diff("dream_satterthwaite.csv", large).causes[0].advice
+
+
+def test_a_changed_formula_is_not_blamed_on_the_span(diff):
+    outcome = diff("limma.csv", ours("dream"))
+    assert causes(outcome) == ["span or formula"]
+    assert "cannot tell" in outcome.causes[0].advice
 
 
 def test_another_reference_among_three_levels(diff):

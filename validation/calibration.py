@@ -92,6 +92,7 @@ SIMULATED = [
     Simulated("3 + 3 donors, libraries 100-fold", (3, 3), spread=100, studies=100),
     Simulated("6 + 6 donors, libraries 100-fold", (6, 6), spread=100, studies=60),
     Simulated("3 + 12 donors, libraries 100-fold", (3, 12), spread=100, studies=60),
+    Simulated("50 + 50 donors, libraries 100-fold", (50, 50), spread=100),
     Simulated("5 + 5 donors, crossed with 5 batches", (5, 5), 2, "~ arm + visit + (1|donor) + (1|batch)"),
     Simulated(
         "4 + 4 donors, 4 visits, slopes", (4, 4), 4, _SLOPES, {"between": "armb", "slope": "armb:time"}

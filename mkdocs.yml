@@ -5,6 +5,25 @@ theme:
   highlightjs: false  # It would be loaded from another site.
 extra_css:
   - style.css
+exclude_docs: |
+  *.py
+  __pycache__
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            extensions: [docs/reference.py]
+            filters: ["!^_"]
+            inherited_members: true
+            members_order: alphabetical
+            separate_signature: true
+            show_bases: false
+            show_docstring_modules: false
+            show_root_toc_entry: false
+            show_source: false
 validation:
   omitted_files: warn
   anchors: warn
@@ -29,5 +48,12 @@ nav:
       - Normalisation, weights and linear models: methods/weights.md
       - Mixed models: methods/mixed-models.md
       - Moderation: methods/moderation.md
-  - API: api.md
+  - API:
+      - cytepool: api.md
+      - cytepool.stats: api/stats.md
+      - cytepool.formula: api/formula.md
+      - cytepool.files: api/files.md
+      - cytepool.plots: api/plots.md
+      - cytepool.simulate: api/simulate.md
+      - rparity: api/rparity.md
   - Contributing: contributing.md

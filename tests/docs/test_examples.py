@@ -1,13 +1,12 @@
-"""What the pages show runs, and the API page lists what is public."""
+"""What the pages show runs, and the site has every page."""
 
 import re
-from importlib import import_module
 
 import pytest
 from typer.testing import CliRunner
 
 from cytepool.cli import app
-from tests.docs.pages import PAGES, column, commands, python_blocks, read, run_python, section
+from tests.docs.pages import PAGES, commands, python_blocks, read, run_python
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if python_blocks(read(page))])
@@ -20,15 +19,6 @@ def test_the_commands_run(page):
     for arguments in commands(read(page)):
         result = CliRunner().invoke(app, arguments, catch_exceptions=False)
         assert result.exit_code == 0, result.output
-
-
-@pytest.mark.parametrize(
-    "package",
-    ["cytepool", "cytepool.stats", "cytepool.formula", "cytepool.files", "cytepool.plots", "rparity"],
-)
-def test_the_api_page_lists_every_public_name(package):
-    listed = column(section("docs/api.md", f"## {package}"), 0)
-    assert sorted(listed) == sorted(import_module(package).__all__)
 
 
 def test_the_site_lists_every_page():

@@ -18,12 +18,13 @@ plugins:
             extensions: [docs/reference.py]
             filters: ["!^_"]
             inherited_members: true
+            line_length: 110
             members_order: alphabetical
             separate_signature: true
             show_bases: false
-            show_docstring_modules: false
             show_root_toc_entry: false
             show_source: false
+            summary: {functions: true, classes: true}
 validation:
   omitted_files: warn
   anchors: warn

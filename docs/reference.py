@@ -48,6 +48,8 @@ def _one_for_each(entry: re.Match[str]) -> str:
 
 def _parameter(option: inspect.Parameter) -> griffe.Parameter:
     kind = re.sub(r"\b(\w+\.)+", "", inspect.formatannotation(option.annotation))
+    kind = re.sub(r"^Optional\[(.*)\]$", r"\1 | None", kind)
+    kind = re.sub(r"Literal\[(.*?)\]", lambda words: words[1].replace(",", " |"), kind)
     return griffe.Parameter(
         option.name, annotation=kind, kind=griffe.ParameterKind.keyword_only, default=repr(option.default)
     )

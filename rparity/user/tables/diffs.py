@@ -77,6 +77,15 @@ def diff_tables(
 
     Raises:
         InputError: If a file is not such a table, or the two share no genes.
+
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     r, ours = pathlib.Path(folder, "r.csv"), pathlib.Path(folder, "ours.csv")
+    ...     table = pd.DataFrame({"logFC": [1.53, -0.21], "P.Value": [0.0012, 0.61]}, index=["A", "B"])
+    ...     table.to_csv(r)
+    ...     table.assign(logFC=-table["logFC"]).to_csv(ours)
+    ...     diff_tables(r, ours).causes[0].name
+    'reference level'
     """
     pair = pair_tables(read_saved_table(r_table, coef), read_saved_table(our_table, coef))
     beyond = pair.errors > TOLERANCE.limit

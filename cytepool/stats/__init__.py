@@ -29,6 +29,7 @@ from cytepool.stats.mixed_models import (
     fit_mixed_model_means,
     fixed_effect_tests,
     kenward_roger_is_within_limit,
+    mixed_model_at,
     require_mixed_model_limits,
 )
 from cytepool.stats.moderation.fit_priors import (
@@ -109,6 +110,7 @@ __all__ = [
     "kenward_roger_is_within_limit",
     "linear_tests",
     "log_cpm",
+    "mixed_model_at",
     "moderated_fixed_effect_tests",
     "moderated_statistics",
     "moderated_t_tests",

@@ -100,9 +100,9 @@ def voom_with_dream_weights(
 
     def fit(log_cpm: Floats) -> tuple[Floats, Floats]:
         validation.feature_matrix(log_cpm, "counts", design.n_samples)
-        estimates = fit_mixed_model_means(read_only(log_cpm), design, prior_weights, method, n_threads)
-        fits.append(replace(estimates))  # The copy does not keep the fitted values in memory.
-        return np.sqrt(estimates.residual_variance), estimates.fitted_values
+        values, fitted = read_only(log_cpm), np.empty(log_cpm.shape)
+        fits.append(fit_mixed_model_means(values, design, prior_weights, method, n_threads, fitted=fitted))
+        return np.sqrt(fits[0].residual_variance), fitted
 
     result = weights_from_fits(
         counts,

@@ -11,7 +11,7 @@ From the outside in:
 """
 
 from cytepool.stats.mixed_models.fits import MixedModelEstimates, MixedModelFit
-from cytepool.stats.mixed_models.fitting import fit_mixed_model, fit_mixed_model_means
+from cytepool.stats.mixed_models.fitting import fit_mixed_model, fit_mixed_model_means, mixed_model_at
 from cytepool.stats.mixed_models.fixed_effects import DF_METHODS, FixedEffectTests, fixed_effect_tests
 from cytepool.stats.mixed_models.size_limits import kenward_roger_is_within_limit, require_mixed_model_limits
 
@@ -24,5 +24,6 @@ __all__ = [
     "fit_mixed_model_means",
     "fixed_effect_tests",
     "kenward_roger_is_within_limit",
+    "mixed_model_at",
     "require_mixed_model_limits",
 ]

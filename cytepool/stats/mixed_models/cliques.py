@@ -1,12 +1,16 @@
 """Vector and matrix operations on one clique of a `Pattern`.
 
-A clique's vectors are indexed from zero. Its matrix is the part of the sparse symmetric matrix that
-its members' rows and columns pick out.
+A clique's vectors are indexed from zero. Its matrix is the part of the sparse symmetric matrix that its
+members' rows and columns pick out. An operation takes the first `size` members.
+
+The columns of a panel share their last members. The work on those is done for the whole panel at once, in
+`tiles`. So a panel's outer products must be added first to last, and its products taken last to first.
 """
 
 from cytepool.compiled import inline
 from cytepool.stats.mixed_models.sparsity import Pattern
 from cytepool.stats.numerics.lanes import Lanes, View, after
+from cytepool.stats.numerics.tiles import Tiles, Triangle, add_gathered, gather_outer, multiply_several
 
 
 @inline
@@ -41,7 +45,7 @@ def dot_with_solution(pattern: Pattern, column: int, u: View, solution: View) ->
 
 
 @inline
-def _target(pattern: Pattern, matrix: View, column: int, member: int) -> tuple[View, View]:
+def member_column(pattern: Pattern, matrix: View, column: int, member: int) -> tuple[View, View]:
     """The member's own column of the matrix, and the place in it of each member from this one on."""
     entry = pattern.start[column] + 1 + member
     places = after(pattern.offset, pattern.route[entry] - member)
@@ -49,43 +53,92 @@ def _target(pattern: Pattern, matrix: View, column: int, member: int) -> tuple[V
 
 
 @inline
-def add_outer(pattern: Pattern, matrix: View, column: int, factor: Lanes, v: View, leading: int) -> None:
-    """M += factor v v', in the columns of the `leading` members."""
-    size = clique_size(pattern, column)
-    for a in range(leading):
-        target, place = _target(pattern, matrix, column, a)
+def _split(pattern: Pattern, matrix: View, column: int, size: int) -> tuple[int, Triangle]:
+    """How many of the first `size` members are the column's own, and the matrix of those that are shared."""
+    own = min(pattern.shared_from[column] - pattern.start[column] - 1, size)
+    first = pattern.row[pattern.shared_from[column]]
+    return own, Triangle(matrix, after(pattern.start, first), size - own)
+
+
+@inline
+def _ends_panel(pattern: Pattern, column: int) -> bool:
+    return pattern.panel[column + 1] != pattern.panel[column]
+
+
+@inline
+def add_outer(
+    pattern: Pattern, tiles: Tiles, matrix: View, column: int, size: int, factor: Lanes, v: View
+) -> None:
+    """M += factor v v'."""
+    own, shared = _split(pattern, matrix, column, size)
+    for a in range(own):
+        target, place = member_column(pattern, matrix, column, a)
         scaled = factor * v[a]
         for b in range(a, size):
             target[place[b]] += scaled * v[b]
+    if shared.size:
+        gather_outer(tiles, shared, factor, after(v, own), after(v, own))
+        if _ends_panel(pattern, column):
+            add_gathered(tiles, shared)
 
 
 @inline
-def add_symmetric_outer(pattern: Pattern, matrix: View, column: int, u: View, v: View) -> None:
-    """M += u v' + v u'."""
-    size = clique_size(pattern, column)
-    for a in range(size):
-        target, place = _target(pattern, matrix, column, a)
+def subtract_both_outers(
+    pattern: Pattern, tiles: Tiles, matrix: View, column: int, size: int, u: View, v: View
+) -> None:
+    """M -= u v' + v u'."""
+    own, shared = _split(pattern, matrix, column, size)
+    for a in range(own):
+        target, place = member_column(pattern, matrix, column, a)
         u_a, v_a = u[a], v[a]
         for b in range(a, size):
-            target[place[b]] = target[place[b]] + u_a * v[b] + v_a * u[b]
+            target[place[b]] = target[place[b]] - u_a * v[b] - v_a * u[b]
+    if shared.size:
+        gather_outer(tiles, shared, -1.0, after(u, own), after(v, own))
+        gather_outer(tiles, shared, -1.0, after(v, own), after(u, own))
+        if _ends_panel(pattern, column):
+            add_gathered(tiles, shared)
 
 
 @inline
-def multiply(pattern: Pattern, matrix: View, column: int, v: View, size: int, product: View) -> None:
-    """product = M v, on the first `size` members."""
-    for a in range(size - 1, -1, -1):
-        source, place = _target(pattern, matrix, column, a)
+def multiply_rows(
+    pattern: Pattern, matrix: View, column: int, size: int, v: View, rows: int, whole: bool, product: View
+) -> None:
+    """The part of `multiply` that the columns of the first `rows` members take."""
+    for a in range(rows - 1, -1, -1):
+        source, place = member_column(pattern, matrix, column, a)
         v_a = v[a]
-        total = source[0] * v_a
+        total = source[0] * (v_a if whole else 0.5 * v_a)
         for b in range(a + 1, size):
             element = source[place[b]]
             total += element * v[b]
-            product[b] += element * v_a
+            if whole:
+                product[b] += element * v_a
         product[a] = total
 
 
 @inline
-def clear(vector: View, low: int, high: int) -> None:
-    """Set a range of elements to zero."""
-    for a in range(low, high):
-        vector[a] = 0.0
+def multiply(
+    pattern: Pattern,
+    tiles: Tiles,
+    matrix: View,
+    column: int,
+    size: int,
+    vectors: View,
+    whole: bool,
+    product: View,
+) -> None:
+    """product = M v, where v is this column of `vectors`, below its diagonal.
+
+    Unless `whole`, it is H v for the upper half H of M = H + H'. That is half the work, and gives u'Mv too.
+    """
+    own, shared = _split(pattern, matrix, column, size)
+    if shared.size:
+        first = pattern.panel[column]
+        if _ends_panel(pattern, column):
+            multiply_several(
+                tiles, shared, vectors, after(pattern.shared_from, first), column + 1 - first, whole
+            )
+        for b in range(shared.size):
+            product[own + b] = tiles.products[column - first, b]
+    multiply_rows(pattern, matrix, column, size, below(pattern, vectors, column), own, whole, product)

@@ -3,14 +3,16 @@
 df is n - p. For ML it is n, and the middle term is left out.
 """
 
-from itertools import product
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from cytepool.arrays import Floats
-from cytepool.stats.mixed_models.evaluation import Records
-from cytepool.stats.mixed_models.structure import Structure
+from cytepool.compiled import inline
+from cytepool.stats.mixed_models.evaluation import QUADRATIC_DERIVATIVES, TRACES, Records
+from cytepool.stats.mixed_models.structure import Layout, Structure
+from cytepool.stats.numerics.lanes import View, view_kernel
 
 
 class Shape(NamedTuple):
@@ -20,6 +22,8 @@ class Shape(NamedTuple):
     hessian: Floats
     scale: Floats
     """The change in each that matters: about g + 1 / (the weight of a level), and so never zero."""
+    residual_df: Floats
+    """tr((W^-1 P)^2) = df - 2 g't + g'Tg, with t_k = tr(P G_k) and T_ik = tr(P G_i P G_k)."""
 
 
 def criterion(records: Records, df: Floats) -> Floats:
@@ -27,40 +31,52 @@ def criterion(records: Records, df: Floats) -> Floats:
     return records["log_determinant"] + df * np.log(records["quadratic"])
 
 
-def gradient(records: Records, df: Floats) -> Floats:
-    """tr(P G_k) - df y'P G_k P y / y'Py."""
-    return records["traces"] + (df / records["quadratic"])[:, None] * records["quadratic_gradient"]
-
-
-def residual_df(points: Floats, records: Records, df: Floats) -> Floats:
-    """tr((W^-1 P)^2) = df - 2 g't + g'Tg, with t_k = tr(P G_k) and T_ik = tr(P G_i P G_k)."""
-    ratios = points[:, :, 0]
-    overlap = np.einsum("gik,gk->gi", records["trace_products"], ratios)
-    return np.maximum(df + np.einsum("gk,gk->g", ratios, overlap - 2 * records["traces"]), 0)
-
-
-def shape(structure: Structure, points: Floats, records: Records, df: Floats) -> Shape:
-    """The criterion's derivatives along the set of valid covariances.
+@inline
+def _bend(layout: Layout, point: View, gradient: View, hessian: View, scale: View) -> None:
+    """Give the covariances their scale, and the curvature that comes from staying a valid matrix.
 
     A covariance c turns the larger of its axes, and so brings the smaller a variance c^2 / d. d is the larger
     axis's scale or, where the smaller is held at zero, its variance. That bend adds curvature, as it does in
     lme4's Cholesky parameters.
     """
-    ratios, slope = points[:, :, 0], gradient(records, df)
-    relative = records["quadratic_gradient"] / records["quadratic"][:, None]
-    curvature = records["quadratic_hessian"] / records["quadratic"][:, None, None]
-    hessian = df[:, None, None] * (curvature - relative[:, :, None] * relative[:, None, :])
-    hessian -= records["trace_products"]
-    scale = records["traces"] / np.einsum("gkk->gk", records["trace_products"])
-    scale = np.where((scale > ratios) & (scale < 1e6 * (1 + ratios)), scale, 1 + ratios)
-    for pair, a, b in structure.pairs:
-        scale[:, pair] = np.sqrt(scale[:, a] * scale[:, b])
-    entry = {(a, b): pair for pair, a, b in structure.pairs.tolist()}
-    for ((a, b), pair), ((other_a, c), other) in product(entry.items(), repeat=2):
-        if a == other_a:
-            on_boundary = (ratios[:, a] > 0) & (ratios[:, b] == 0) & (ratios[:, c] == 0)
-            cost = 2 * slope[:, b] if b == c else slope[:, entry[min(b, c), max(b, c)]]
-            hessian[:, pair, other] += cost / np.where(
-                on_boundary & ((cost > 0) | (b != c)), ratios[:, a], scale[:, a]
-            )
-    return Shape(slope, hessian, scale)
+    pairs = layout.pairs
+    for i in range(len(pairs)):
+        pair, a, b = pairs[i, 0], pairs[i, 1], pairs[i, 2]
+        scale[pair] = math.sqrt(scale[a] * scale[b])
+        for k in range(len(pairs)):
+            if pairs[k, 1] == a:
+                c = pairs[k, 2]
+                cost = gradient[layout.entry[b, c]] * (2.0 if b == c else 1.0)
+                on_boundary = point[a, 0] > 0.0 and point[b, 0] == 0.0 and point[c, 0] == 0.0
+                is_held = on_boundary and (cost > 0.0 or b != c)
+                hessian[pair, pairs[k, 0]] += cost / (point[a, 0] if is_held else scale[a])
+
+
+@view_kernel
+def _shapes(layout: Layout, points: View, df: View, records: tuple[View, ...], out: tuple[View, ...]) -> None:
+    quadratic, slopes, curvatures, traces, products = records
+    gradients, hessians, scales, residual_df = out
+    for item in range(len(points)):
+        point, slope, t, left = points[item], slopes[item], traces[item], df[item]
+        inverse = 1.0 / quadratic[item]
+        for i in range(len(point)):
+            g, product = point[i, 0], products[item, i]
+            gradients[item, i] = t[i] + df[item] * inverse * slope[i]
+            scale = t[i] / product[i]
+            scales[item, i] = scale if g < scale < 1e6 * (1.0 + g) else 1.0 + g
+            left -= 2.0 * g * t[i]
+            for k in range(len(point)):
+                curvature = (curvatures[item, i, k] - inverse * slope[i] * slope[k]) * inverse
+                hessians[item, i, k] = df[item] * curvature - product[k]
+                left += g * product[k] * point[k, 0]
+        residual_df[item] = 0.0 if left < 0.0 else left
+        _bend(layout, point, gradients[item], hessians[item], scales[item])
+
+
+def shape(structure: Structure, points: Floats, records: Records, df: Floats) -> Shape:
+    """The criterion's derivatives along the set of valid covariances."""
+    count, k = points.shape[:2]
+    result = Shape(np.empty((count, k)), np.empty((count, k, k)), np.empty((count, k)), np.empty(count))
+    known = tuple(View(records[name]) for name in ("quadratic", *QUADRATIC_DERIVATIVES, *TRACES))
+    _shapes(structure.layout, View(points), View(df), known, tuple(map(View, result)))
+    return result

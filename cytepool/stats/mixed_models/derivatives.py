@@ -6,7 +6,7 @@ tangents, weighted by what the step's result means for the end: S for the determ
 quadratic form. The notation is that of `elimination`, with G_k = Z_k Z_k'.
 
 A tangent is zero before its component's first column, and on all columns of the first component,
-whose levels share no sample.
+whose levels share no sample. A Hessian is summed as a half H, and is H + H'.
 """
 
 from typing import NamedTuple
@@ -14,17 +14,24 @@ from typing import NamedTuple
 from cytepool.compiled import inline, step
 from cytepool.stats.mixed_models.cliques import (
     add_outer,
-    add_symmetric_outer,
     below,
-    clear,
     clique_size,
     dot,
-    dot_with_solution,
     multiply,
+    subtract_both_outers,
 )
-from cytepool.stats.mixed_models.elimination import Equations, determinant_size, n_components
+from cytepool.stats.mixed_models.elimination import (
+    Equations,
+    copy_fixed_block,
+    determinant_size,
+    fixed_block,
+    invert_column,
+    is_idle,
+    n_components,
+)
 from cytepool.stats.mixed_models.sparsity import Pattern
-from cytepool.stats.numerics.lanes import View
+from cytepool.stats.numerics.lanes import View, flat
+from cytepool.stats.numerics.tiles import Tiles, add_gathered, clear, gather_outer
 
 
 class Tangents(NamedTuple):
@@ -33,7 +40,9 @@ class Tangents(NamedTuple):
     matrices: View
     """(K, entries) each column's ds, and below it h = da - c ds a."""
     scores: View
-    """(vectors, columns, 1 + K) for a solution b, each column's e a'b, then h'b for each tangent."""
+    """(K, columns) each column's h'b, for the solution b of y."""
+    fixed_scores: View
+    """(1 + K, columns of Z, p) a'B and then each h'B, for the solutions B of X with Z absorbed."""
 
 
 @inline
@@ -43,93 +52,165 @@ def _n_tangents(pattern: Pattern, component: int) -> int:
 
 
 @inline
-def _mirror(matrix: View) -> None:
-    for i in range(len(matrix)):
-        for k in range(i):
-            matrix[k, i] = matrix[i, k]
+def _clear_all(first: View, second: View) -> None:
+    clear(first, 0, len(first))
+    clear(flat(second), 0, len(flat(second)))
 
 
 @inline
-def _clear_square(matrix: View) -> None:
+def _add_transpose(matrix: View) -> None:
     for i in range(len(matrix)):
-        clear(matrix[i], 0, len(matrix))
+        for k in range(i + 1):
+            matrix[k, i] = matrix[i, k] = matrix[i, k] + matrix[k, i]
 
 
 @step
-def carry_tangent(pattern: Pattern, equations: Equations, tangent: View, k: int, component: int) -> None:
+def quadratic_derivatives(
+    pattern: Pattern, equations: Equations, scores: View, first: View, second: View
+) -> None:
+    """The gradient and Hessian of y'Py. They need only each tangent times b, a forward substitution."""
+    _clear_all(first, second)
+    clear(flat(scores), 0, len(flat(scores)))
+    for own in range(n_components(pattern) + 1):
+        is_random = own < n_components(pattern)
+        for column in range(pattern.first[own], pattern.first[own + 1]):
+            e, c, u = equations.damping[column], equations.gain[column], equations.projection[column]
+            a, rows = below(pattern, equations.matrix, column), below(pattern, pattern.row, column)
+            if is_random:
+                first[own] -= u * u
+                second[own, own] += e * equations.matrix[pattern.start[column]] * u * u
+            for i in range(min(own + 1, n_components(pattern))):
+                score = scores[i]
+                d = score[column]
+                for k in range(_n_tangents(pattern, own)):
+                    second[i, k] -= c * d * scores[k, column]
+                if is_random:
+                    second[own, i] -= 2.0 * e * u * d
+                passed_on = c * d + e * u if i == own else c * d
+                for member in range(clique_size(pattern, column)):
+                    score[rows[member]] -= passed_on * a[member]
+    _add_transpose(second)
+
+
+@step
+def carry_tangent(
+    pattern: Pattern,
+    equations: Equations,
+    tiles: Tiles,
+    tangent: View,
+    k: int,
+    component: int,
+    with_fixed: bool,
+) -> None:
     """Take tangent k through a component's columns: dM -= c (h a' + a h') + (e^2 dg + c^2 ds) a a'."""
     if component == k:
-        clear(tangent, pattern.start[pattern.first[k]], len(tangent))
+        clear(tangent, pattern.start[pattern.first[max(k, 1)]], len(tangent))
+    elif is_idle(pattern, equations, component):
+        return
     for column in range(pattern.first[component], pattern.first[component + 1]):
-        e, c, ds = equations.damping[column], equations.gain[column], tangent[pattern.start[column]]
-        a, h = below(pattern, equations.matrix, column), below(pattern, tangent, column)
+        e, c = equations.damping[column], equations.gain[column]
+        a, size = below(pattern, equations.matrix, column), determinant_size(pattern, column, with_fixed)
         if component == 0:
-            add_outer(pattern, tangent, column, -e * e, a, clique_size(pattern, column))
+            add_outer(pattern, tiles, tangent, column, size, -e * e, a)
             continue
+        ds, h = tangent[pattern.start[column]], below(pattern, tangent, column)
         half = 0.5 * (c * c * ds + (e * e if component == k else 0.0))
-        for member in range(clique_size(pattern, column)):
+        for member in range(size):
             h[member] -= c * ds * a[member]
-            equations.vector[member] = -(c * h[member] + half * a[member])
-        add_symmetric_outer(pattern, tangent, column, equations.vector, a)
+            equations.vector[member] = c * h[member] + half * a[member]
+        subtract_both_outers(pattern, tiles, tangent, column, size, equations.vector, a)
 
 
 @step
 def traces(
-    pattern: Pattern, equations: Equations, tangents: Tangents, restricted: bool, first: View, second: View
+    pattern: Pattern,
+    equations: Equations,
+    tiles: Tiles,
+    tangents: View,
+    restricted: bool,
+    whole_inverse: bool,
+    first: View,
+    second: View,
 ) -> None:
-    """tr(P G_k) and tr(P G_i P G_k), with V^-1 for P under ML: the determinant's slope and -curvature."""
-    clear(first, 0, len(first))
-    _clear_square(second)
-    for own in range(n_components(pattern) + restricted):
-        is_random = own < n_components(pattern)
-        for column in range(pattern.first[own], pattern.first[own + 1]):
+    """tr(P G_k) and tr(P G_i P G_k), with V^-1 for P under ML: the determinant's slope and -curvature.
+
+    This finds S, from the last column back. Nothing here needs it in the columns of the first component.
+    """
+    _clear_all(first, second)
+    for own in range(n_components(pattern) + restricted - 1, -1, -1):
+        columns = range(pattern.first[own + 1] - 1, pattern.first[own] - 1, -1)
+        for column in columns:
             diagonal, size = pattern.start[column], determinant_size(pattern, column, restricted)
-            e, c, s = equations.damping[column], equations.gain[column], equations.matrix[diagonal]
-            if is_random:
-                explained = e * e * equations.spread[column]
-                first[own] += e * s - explained
-                second[own, own] += e * s * (e * s - 2.0 * explained)
+            spread = invert_column(pattern, equations, tiles, column, size, whole_inverse or own > 0)
+            if own == n_components(pattern):
+                continue
+            e, s = equations.damping[column], equations.matrix[diagonal]
+            first[own] += e * s - e * e * spread
+            second[own, own] += e * s * (0.5 * e * s - e * e * spread)
             for i in range(_n_tangents(pattern, own)):
-                ds, h = tangents.matrices[i, diagonal], below(pattern, tangents.matrices[i], column)
-                multiply(pattern, equations.inverse, column, h, size, equations.product)
-                for k in range(i + 1):
-                    cross = dot(equations.product, below(pattern, tangents.matrices[k], column), size)
-                    second[i, k] += c * (2.0 * cross + c * ds * tangents.matrices[k, diagonal])
-                if is_random:
-                    cross = dot(equations.product, below(pattern, equations.matrix, column), size)
-                    second[own, i] += (2.0 if i == own else 1.0) * e * e * (2.0 * cross - ds)
-    _mirror(second)
+                cross = dot(equations.product, below(pattern, tangents[i], column), size)
+                second[own, i] += e * e * (2.0 * cross - tangents[i, diagonal])
+        for i in range(0 if is_idle(pattern, equations, own) else _n_tangents(pattern, own)):
+            for column in columns:
+                diagonal, size = pattern.start[column], determinant_size(pattern, column, restricted)
+                multiply(
+                    pattern, tiles, equations.inverse, column, size, tangents[i], False, equations.product
+                )
+                c, ds = equations.gain[column], tangents[i, diagonal]
+                for k in range(_n_tangents(pattern, own)):
+                    cross = dot(equations.product, below(pattern, tangents[k], column), size)
+                    second[i, k] += c * (2.0 * cross + 0.5 * c * ds * tangents[k, diagonal])
+    _add_transpose(second)
+
+
+@inline
+def _score_fixed(pattern: Pattern, equations: Equations, tangents: Tangents) -> None:
+    """Fill `fixed_scores`. B is the identity in the rows of X, and -c a'B in that of a column of Z."""
+    scores = tangents.fixed_scores
+    for own in range(n_components(pattern) - 1, -1, -1):
+        for column in range(pattern.first[own + 1] - 1, pattern.first[own] - 1, -1):
+            size, rows = determinant_size(pattern, column, False), below(pattern, pattern.row, column)
+            for slot in range(1 + _n_tangents(pattern, own)):
+                v = below(pattern, tangents.matrices[slot - 1] if slot else equations.matrix, column)
+                score = scores[slot, column]
+                for j in range(len(score)):
+                    score[j] = v[size + j]
+                for member in range(size):
+                    factor, later = equations.gain[rows[member]] * v[member], scores[0, rows[member]]
+                    for j in range(len(score)):
+                        score[j] -= factor * later[j]
 
 
 @step
-def score(pattern: Pattern, equations: Equations, tangents: Tangents, slot: int, n_absorbed: int) -> None:
-    """Keep in `tangents.scores[slot]` what `quadratic_curvature` needs of the current solution."""
-    scores = tangents.scores[slot]
-    for own in range(n_absorbed):
-        for column in range(pattern.first[own], pattern.first[own + 1]):
-            a = below(pattern, equations.matrix, column)
-            projection = dot_with_solution(pattern, column, a, equations.solution)
-            scores[column, 0] = equations.damping[column] * projection
-            for k in range(_n_tangents(pattern, own)):
-                h = below(pattern, tangents.matrices[k], column)
-                scores[column, 1 + k] = dot_with_solution(pattern, column, h, equations.solution)
-
-
-@step
-def quadratic_curvature(
-    pattern: Pattern, equations: Equations, left: View, right: View, n_absorbed: int, hessian: View
+def precision_hessian(
+    pattern: Pattern, equations: Equations, tiles: Tiles, tangents: Tangents, hessian: View
 ) -> None:
-    """The Hessian of u'V^-1 v from the scores of two columns u and v; of u'Pv if X is absorbed too."""
-    _clear_square(hessian)
-    for own in range(n_absorbed):
-        is_random = own < n_components(pattern)
-        for column in range(pattern.first[own], pattern.first[own + 1]):
-            e, c, u, v = equations.damping[column], equations.gain[column], left[column], right[column]
-            if is_random:
-                hessian[own, own] += 2.0 * e * equations.matrix[pattern.start[column]] * u[0] * v[0]
-            for i in range(_n_tangents(pattern, own)):
-                for k in range(i + 1):
-                    hessian[i, k] -= c * (u[1 + i] * v[1 + k] + u[1 + k] * v[1 + i])
-                if is_random:
-                    hessian[own, i] -= (2.0 if i == own else 1.0) * e * (u[0] * v[1 + i] + v[0] * u[1 + i])
-    _mirror(hessian)
+    """The second derivatives (K, K, p, p) of X'V^-1 X: `quadratic_derivatives`' sums, as outer products.
+
+    This overwrites S.
+    """
+    _score_fixed(pattern, equations, tangents)
+    scores, block, left = (
+        tangents.fixed_scores,
+        fixed_block(pattern, equations.inverse, False),
+        equations.vector,
+    )
+    for i in range(len(hessian)):
+        for k in range(i + 1):
+            clear(block.entries, block.start[0], len(block.entries))
+            for column in range(pattern.first[i], pattern.first[len(hessian)]):
+                e, c, u = equations.damping[column], equations.gain[column], scores[0, column]
+                is_own = column < pattern.first[i + 1]
+                if is_own and i == k:
+                    gather_outer(
+                        tiles, block, 2.0 * e * e * e * equations.matrix[pattern.start[column]], u, u
+                    )
+                if column >= pattern.first[1]:
+                    along = is_own * (2.0 if i == k else 1.0) * e * e
+                    for j in range(block.size):
+                        left[j] = c * scores[1 + i, column, j] + along * u[j]
+                    gather_outer(tiles, block, -1.0, left, scores[1 + k, column])
+                    gather_outer(tiles, block, -1.0, scores[1 + k, column], left)
+            add_gathered(tiles, block)
+            copy_fixed_block(pattern, equations.inverse, hessian[i, k])
+            copy_fixed_block(pattern, equations.inverse, hessian[k, i])

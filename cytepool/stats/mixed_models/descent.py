@@ -1,14 +1,25 @@
 """Newton's method on the profiled criterion, for a block of features at once."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from cytepool.arrays import Flags, Floats, Integers
+from cytepool.arrays import Floats, Integers
+from cytepool.compiled import inline
 from cytepool.stats.mixed_models import criterion
 from cytepool.stats.mixed_models.evaluation import DERIVATIVES, Evaluator
-from cytepool.stats.mixed_models.newton_step import Proposal, move, propose, turn_null_axes
+from cytepool.stats.mixed_models.newton_step import (
+    Scratch,
+    Step,
+    allocate_scratch,
+    move,
+    propose,
+    turn_null_axes,
+)
+from cytepool.stats.mixed_models.structure import Layout
 from cytepool.stats.mixed_models.working_units import Features
+from cytepool.stats.numerics.lanes import View, flat, view_kernel
 from cytepool.stats.numerics.status import Status
 
 _LAST_STEP = 3e-4
@@ -17,6 +28,8 @@ _MOST_ROUNDING = 1e-4
 """For each sample. More takes weights about 1e11 apart, and then the minimum cannot be found."""
 _SAME_BASIN = 0.3
 _MAX_ITERATIONS = 300
+_GOING = -1
+_OK, _EXACT_FIT, _NOT_CONVERGED = map(int, (Status.OK, Status.EXACT_FIT, Status.NOT_CONVERGED))
 
 
 class Minima(NamedTuple):
@@ -29,42 +42,151 @@ class Minima(NamedTuple):
     """See `criterion.Shape`."""
 
 
-class _Look(NamedTuple):
-    """What is seen from each feature's point."""
+class _Walks(NamedTuple):
+    """The state of each descent."""
 
-    value: Floats
-    rounding: Floats
-    """About how far rounding can move the value: y'Py and the pivots are differences."""
-    residual_df: Floats
+    point: View
+    """The lowest so far."""
+    lowest: View
+    x: View
+    scale: View
+    stride: View
+    gain: View
+    length: View
+    """The step from there: see `newton_step`."""
+    trial: View
+    """Where it leads."""
+    status: View
+    n_observed: View
+    is_saturated: View
+    """Whether there are as many effects as samples."""
+    known: View
 
 
-def _look(features: Features, evaluate: Evaluator, which: Integers, points: Floats) -> tuple[_Look, Proposal]:
+class _Looks(NamedTuple):
+    """What is seen from each trial point."""
+
+    value: View
+    cancelled: View
+    """y'Wy / y'Py, which is a difference."""
+    gradient: View
+    hessian: View
+    scale: View
+    residual_df: View
+
+
+def _look(features: Features, evaluate: Evaluator, which: Integers, points: Floats) -> _Looks:
+    """Evaluate the features at `points`, whose axes of variance zero may be turned in place."""
     structure, df, records = features.structure, features.df[which], evaluate(which, points)
-    turned = turn_null_axes(structure, points, records, df)
-    if turned.any():
-        records[turned] = evaluate(which[turned], points[turned])
-    lost = features.products[which, -1] / records["quadratic"] + points[:, :, 0].max(axis=1)
-    rounding = 1e-15 * features.n_observed[which] * (10 + lost)
-    look = _Look(criterion.criterion(records, df), rounding, criterion.residual_df(points, records, df))
-    return look, propose(structure, points, criterion.shape(structure, points, records, df))
+    shape = criterion.shape(structure, points, records, df)
+    turned = turn_null_axes(structure, points, shape.gradient)
+    if len(turned):
+        again = criterion.shape(
+            structure, points[turned], evaluate(which[turned], points[turned]), df[turned]
+        )
+        for whole, part in zip(shape, again, strict=True):
+            whole[turned] = part
+    cancelled = features.products[which, -1] / records["quadratic"]
+    return _Looks(*map(View, (criterion.criterion(records, df), cancelled, *shape)))
 
 
-def _has_no_minimum(residual_df: Floats, ahead: Floats, gain: Floats, stalled_at: Floats) -> Flags:
+@inline
+def _copy(source: View, target: View) -> None:
+    for index in range(len(source)):
+        target[index] = source[index]
+
+
+@inline
+def _is_finite(values: View) -> bool:
+    total = 0.0
+    for index in range(len(values)):
+        total += values[index]
+    return math.isfinite(total)
+
+
+@inline
+def _largest_ratio(point: View) -> float:
+    largest = 0.0
+    for k in range(len(point)):
+        largest = max(largest, point[k, 0])
+    return largest
+
+
+@inline
+def _has_no_minimum(residual_df: float, ahead: View, gain: float, has_stalled: bool, point: View) -> bool:
     """The three signs that the criterion falls for ever, as the residual variance goes to zero.
 
     1. The residual df have vanished.
-    2. The step `ahead` still gains at a ratio where rounding swamps the residuals.
+    2. The step `ahead` still gains, at a ratio where rounding swamps the residuals.
     3. With as many effects as samples it falls so slowly that rounding stalls the descent at a huge ratio.
     """
-    return (residual_df < 1e-5) | (ahead > 1e10) & (gain > 0.1) | (stalled_at > 1e8)
+    return (
+        residual_df < 1e-5
+        or (_largest_ratio(ahead) > 1e10 and gain > 0.1)
+        or (has_stalled and _largest_ratio(point) > 1e8)
+    )
 
 
-def _is_near(points: Floats, known: Floats, scale: Floats) -> Flags:
+@inline
+def _is_near(point: View, known: View, scale: View) -> bool:
     """On the same face of the boundary, and close in each variance and its direction."""
-    ratios, known_ratios = points[:, :, 0], known[:, :, 0]
-    alignment = np.einsum("gkr,gkr->gk", points[:, :, 1:], known[:, :, 1:]) ** 2
-    close = np.abs(ratios - known_ratios) + known_ratios * (1 - alignment) < _SAME_BASIN * scale
-    return np.asarray((close & ((ratios > 0) == (known_ratios > 0))).all(axis=1))
+    for k in range(len(point)):
+        cosine = 0.0
+        for r in range(1, len(point[k])):
+            cosine += point[k, r] * known[k, r]
+        distance = abs(point[k, 0] - known[k, 0]) + known[k, 0] * (1.0 - cosine * cosine)
+        if not distance < _SAME_BASIN * scale[k] or (point[k, 0] > 0.0) != (known[k, 0] > 0.0):
+            return False
+    return True
+
+
+@inline
+def _iterate(
+    layout: Layout, walks: _Walks, w: int, looks: _Looks, i: int, is_last: bool, scratch: Scratch
+) -> int:
+    """One iteration of descent `w`, whose trial has had look `i`. Returns its status."""
+    point, trial, step = walks.point[w], walks.trial[w], Step(walks.x[w], walks.scale[w], walks.stride[w])
+    rounding = 1e-15 * walks.n_observed[w] * (10.0 + looks.cancelled[i] + _largest_ratio(trial))
+
+    # Accept a trial that is lower, with Newton's step from there. Halve a step that went uphill.
+    is_valid = math.isfinite(looks.value[i]) and _is_finite(flat(looks.hessian[i]))
+    is_lower = is_valid and looks.value[i] <= walks.lowest[w] + rounding
+    if is_lower:
+        _copy(flat(trial), flat(point))
+        _copy(looks.scale[i], step.scale)
+        walks.lowest[w] = looks.value[i]
+        walks.gain[w], walks.length[w] = propose(
+            layout, point, looks.gradient[i], looks.hessian[i], step, scratch
+        )
+    elif math.isinf(walks.lowest[w]):
+        return _NOT_CONVERGED
+    else:
+        for k in range(len(step.x)):
+            step.x[k] *= 0.5
+        walks.length[w] *= 0.5
+    move(layout, point, step, trial, scratch)
+
+    # A step that is short or gains only rounding is the last, and is taken on trust.
+    gain, length = walks.gain[w], walks.length[w]
+    has_converged = (length < _LAST_STEP or gain < rounding) if is_lower else length < 1e-3 * _LAST_STEP
+    if has_converged and is_lower and length < 0.1:
+        _copy(flat(trial), flat(point))
+        walks.lowest[w] -= gain
+
+    has_stalled = walks.is_saturated[w] > 0 and (has_converged or is_last)
+    if _has_no_minimum(looks.residual_df[i] if is_lower else math.inf, trial, gain, has_stalled, point):
+        return _EXACT_FIT
+    if has_converged:
+        return _OK if rounding < _MOST_ROUNDING * walks.n_observed[w] else _NOT_CONVERGED
+    return _NOT_CONVERGED if is_last or _is_near(trial, walks.known[w], step.scale) else _GOING
+
+
+@view_kernel
+def _iterate_all(
+    layout: Layout, walks: _Walks, active: View, looks: _Looks, is_last: bool, scratch: Scratch
+) -> None:
+    for i in range(len(active)):
+        walks.status[active[i]] = _iterate(layout, walks, active[i], looks, i, is_last, scratch)
 
 
 def descend(features: Features, which: Integers, start: Floats, known: Floats | None = None) -> Minima:
@@ -72,43 +194,23 @@ def descend(features: Features, which: Integers, start: Floats, known: Floats | 
 
     A descent that is about to reach its `known` minimum is given up, as not converged.
     """
-    structure, evaluate = features.structure, features.evaluator(DERIVATIVES)
-    saturated = structure.n_effects >= features.n_observed[which]
-    points, lowest = start.copy(), np.full(len(start), np.inf)
-    status = np.full(len(start), Status.NOT_CONVERGED)
-    proposals = Proposal(*np.zeros((3, *start.shape[:2])), *np.zeros((2, len(start))))
-    active, trial = np.arange(len(start)), start.copy()
-    for steps_left in reversed(range(_MAX_ITERATIONS)):
-        if not len(active):
-            break
-        # Accept a trial that is lower, with Newton's step from there. Halve a step that went uphill.
-        look, fresh = _look(features, evaluate, which[active], trial)
-        lower = (look.value <= lowest[active] + look.rounding) & np.isfinite(fresh.gain + look.value)
-        for kept, new in zip((points, lowest, *proposals), (trial, look.value, *fresh), strict=True):
-            kept[active[lower]] = new[lower]
-        proposals.step[active[~lower]] *= 0.5
-        proposals.length[active[~lower]] *= 0.5
-        step = Proposal(*(field[active] for field in proposals))
-        trial = move(structure, points[active], step)
-
-        # Stop when the step is short or gains only rounding, and take it on trust.
-        is_small = (step.length < _LAST_STEP) | (step.gain < look.rounding)
-        converged = np.where(lower, is_small, step.length < 1e-3 * _LAST_STEP)
-        trusted = converged & lower & (step.length < 0.1)
-        points[active[trusted]] = trial[trusted]
-        lowest[active[trusted]] -= step.gain[trusted]
-        is_precise = look.rounding < _MOST_ROUNDING * features.n_observed[which[active]]
-        status[active[converged & is_precise]] = Status.OK
-
-        # Stop too where there is no minimum, or none that is new.
-        stalled_at = points[active, :, 0].max(axis=1) * saturated[active] * (converged | (steps_left == 0))
-        endless = _has_no_minimum(
-            np.where(lower, look.residual_df, np.inf), trial[:, :, 0].max(axis=1), step.gain, stalled_at
-        )
-        status[active[endless]] = Status.EXACT_FIT
-        going = ~(converged | endless)
-        if known is not None:
-            going &= ~_is_near(trial, known[active], step.scale)
-        active, trial = active[going], trial[going]
-    status[np.isinf(lowest)] = Status.NOT_CONVERGED
-    return Minima(points, lowest, status, proposals.scale)
+    structure, evaluate, count = features.structure, features.evaluator(DERIVATIVES), len(start)
+    points, trials, lowest = start.copy(), start.copy(), np.full(count, np.inf)
+    x, scale, stride = np.zeros((3, *start.shape[:2]))
+    status, n_observed = np.full(count, _GOING, np.int32), features.n_observed[which]
+    state = (points, lowest, x, scale, stride, np.zeros(count), np.zeros(count), trials, status)
+    given = (
+        n_observed,
+        1.0 * (structure.n_effects >= n_observed),
+        start * np.nan if known is None else known,
+    )
+    walks, scratch = _Walks(*map(View, state + given)), allocate_scratch(structure)
+    active, iteration = np.arange(count, dtype=np.int32), 0
+    while len(active):
+        looked_at, iteration = trials.take(active, axis=0), iteration + 1
+        looks = _look(features, evaluate, which.take(active), looked_at)
+        if structure.correlated_terms:
+            trials[active] = looked_at
+        _iterate_all(structure.layout, walks, View(active), looks, iteration == _MAX_ITERATIONS, scratch)
+        active = active[status.take(active) == _GOING]
+    return Minima(points, lowest, status, scale)

@@ -16,14 +16,16 @@ from cytepool.compiled import inline, step
 from cytepool.stats.mixed_models.cliques import (
     add_outer,
     below,
-    clear,
     clique_size,
     dot,
     dot_with_solution,
+    member_column,
     multiply,
+    multiply_rows,
 )
 from cytepool.stats.mixed_models.sparsity import Pattern
-from cytepool.stats.numerics.lanes import Lanes, View
+from cytepool.stats.numerics.lanes import WIDTH, Lanes, View, after, by_lane
+from cytepool.stats.numerics.tiles import Tiles, Triangle, add_gathered, clear, gather_outer
 
 _PIVOTS_PER_LOGARITHM = 8
 """Pivots are multiplied before their logarithm is taken: this many cannot overflow."""
@@ -53,10 +55,10 @@ class Equations(NamedTuple):
     """Each column's c."""
     inverse: View
     """S, the inverse of the matrix of the equations, at the stored entries alone."""
-    spread: View
-    """Each column's a'Sa."""
     solution: View
     """b, for which A b is a residual."""
+    projection: View
+    """Each column's e a'b: z'Py for a column z of Z."""
     vector: View
     product: View
     """Room for two vectors of one clique."""
@@ -82,35 +84,82 @@ def determinant_size(pattern: Pattern, column: int, restricted: bool) -> int:
 
 
 @inline
-def _load_row(samples: Samples, sample: int, row: View) -> None:
-    """The non-zeros of the sample's row of A."""
-    random, fixed = samples.random[sample], samples.fixed[sample]
+def fixed_block(pattern: Pattern, matrix: View, with_response: bool) -> Triangle:
+    """The rows and columns of X, and perhaps of y."""
+    first = pattern.first[n_components(pattern)]
+    return Triangle(matrix, after(pattern.start, first), response_column(pattern) - first + with_response)
+
+
+@inline
+def is_idle(pattern: Pattern, equations: Equations, component: int) -> bool:
+    """Whether the component has g = 0 in every lane, so that its columns would only add zeros."""
+    gain, busy = by_lane(equations.gain)[pattern.first[component]], 0
+    for lane in range(WIDTH):
+        busy += gain[lane] != 0.0
+    return busy == 0 and component < n_components(pattern)
+
+
+@inline
+def _load_random(samples: Samples, sample: int, row: View) -> None:
+    """The non-zeros of the sample's row of Z."""
+    random = samples.random[sample]
     for k in range(len(random)):
         value = 0.0
         for r in range(len(random[k])):
             value += random[k, r] * samples.point[k, 1 + r]
         row[k] = value
+
+
+@inline
+def _load_fixed(samples: Samples, sample: int, row: View) -> None:
+    """The sample's row of [X | y]."""
+    fixed = samples.fixed[sample]
     for j in range(len(fixed)):
-        row[len(random) + j] = fixed[j]
-    row[len(random) + len(fixed)] = samples.response[sample]
+        row[j] = fixed[j]
+    row[len(fixed)] = samples.response[sample]
+
+
+@inline
+def _load_row(samples: Samples, sample: int, row: View) -> None:
+    _load_random(samples, sample, row)
+    _load_fixed(samples, sample, after(row, len(samples.point)))
 
 
 @step
-def assemble(pattern: Pattern, samples: Samples, equations: Equations) -> None:
-    """M = A'WA in the columns of Z. Those of X and y do not change, so they come ready made."""
-    fixed = n_components(pattern)
-    clear(equations.matrix, 0, pattern.start[pattern.first[fixed]])
+def assemble_fixed(pattern: Pattern, samples: Samples, equations: Equations, tiles: Tiles) -> None:
+    """M = A'WA in the columns of X and y. They do not depend on the point, so this is needed only once."""
+    block = fixed_block(pattern, equations.matrix, True)
+    clear(equations.matrix, block.start[0], len(equations.matrix))
     for sample in range(len(samples.weights)):
-        _load_row(samples, sample, equations.vector)
-        clique = response_column(pattern) + 1 + sample
-        add_outer(pattern, equations.matrix, clique, samples.weights[sample], equations.vector, fixed)
+        _load_fixed(samples, sample, equations.vector)
+        gather_outer(tiles, block, samples.weights[sample], equations.vector, equations.vector)
+    add_gathered(tiles, block)
 
 
 @step
-def absorb(pattern: Pattern, equations: Equations, component: int, ratio: Lanes) -> Lanes:
+def assemble_random(pattern: Pattern, samples: Samples, equations: Equations) -> None:
+    """M = A'WA in the columns of Z."""
+    count, z = n_components(pattern), equations.vector
+    clear(equations.matrix, 0, pattern.start[pattern.first[count]])
+    for sample in range(len(samples.weights)):
+        _load_random(samples, sample, z)
+        clique, x = response_column(pattern) + 1 + sample, samples.fixed[sample]
+        for k in range(count):
+            target, place = member_column(pattern, equations.matrix, clique, k)
+            scaled, tail = samples.weights[sample] * z[k], after(target, place[count])
+            for other in range(k, count):
+                target[place[other]] += scaled * z[other]
+            for j in range(len(x)):
+                tail[j] += scaled * x[j]
+            tail[len(x)] += scaled * samples.response[sample]
+
+
+@step
+def absorb(pattern: Pattern, equations: Equations, tiles: Tiles, component: int, ratio: Lanes) -> Lanes:
     """Absorb a component's columns, with g = `ratio`, or those of X. Returns their log-determinant."""
     is_random = component < n_components(pattern)
-    logarithm, product = 0.0, 1.0
+    equations.gain[pattern.first[component]] = ratio
+    idle, logarithm, product = is_idle(pattern, equations, component), 0.0, 1.0
     for column in range(pattern.first[component], pattern.first[component + 1]):
         s = equations.matrix[pattern.start[column]]
         pivot = 1.0 + ratio * s if is_random else s
@@ -118,8 +167,10 @@ def absorb(pattern: Pattern, equations: Equations, component: int, ratio: Lanes)
         gain = ratio * reciprocal if is_random else reciprocal
         equations.damping[column] = reciprocal if is_random else 0.0
         equations.gain[column] = gain
+        if idle:
+            continue
         a = below(pattern, equations.matrix, column)
-        add_outer(pattern, equations.matrix, column, -gain, a, clique_size(pattern, column))
+        add_outer(pattern, tiles, equations.matrix, column, clique_size(pattern, column), -gain, a)
         product *= pivot
         if (column + 1) % _PIVOTS_PER_LOGARITHM == 0:
             logarithm += math.log(product)
@@ -128,32 +179,35 @@ def absorb(pattern: Pattern, equations: Equations, component: int, ratio: Lanes)
 
 
 @step
-def back_substitute(pattern: Pattern, equations: Equations, target: int, stop: int) -> None:
-    """b: one for the column `target`, minus its effects on the columns before `stop`, zero elsewhere."""
-    solution = equations.solution
-    clear(solution, stop, len(solution))
-    solution[target] = 1.0
-    for column in range(stop - 1, -1, -1):
-        a = below(pattern, equations.matrix, column)
-        solution[column] = -equations.gain[column] * dot_with_solution(pattern, column, a, solution)
+def back_substitute(pattern: Pattern, equations: Equations) -> None:
+    """b: one for y, and minus its effects on the other columns."""
+    equations.solution[response_column(pattern)] = 1.0
+    for column in range(response_column(pattern) - 1, -1, -1):
+        overlap = dot_with_solution(
+            pattern, column, below(pattern, equations.matrix, column), equations.solution
+        )
+        equations.solution[column] = -equations.gain[column] * overlap
+        equations.projection[column] = equations.damping[column] * overlap
 
 
-@step
-def invert(pattern: Pattern, equations: Equations, restricted: bool) -> None:
-    """S at the stored entries, from the last column back: -c S a below the diagonal, c + c^2 a'Sa on it.
+@inline
+def invert_column(
+    pattern: Pattern, equations: Equations, tiles: Tiles, column: int, size: int, keep: bool
+) -> Lanes:
+    """S in one column, given those after it: -c S a below the diagonal, c + c^2 a'Sa on it. Returns a'Sa.
 
-    Under ML, X is left out, as it is from the determinant.
+    S a is left in `equations.product`. Without `keep`, a'Sa is all that is worked out.
     """
-    stop = response_column(pattern) if restricted else pattern.first[n_components(pattern)]
-    for column in range(stop - 1, -1, -1):
-        size, gain = determinant_size(pattern, column, restricted), equations.gain[column]
-        a, entries = below(pattern, equations.matrix, column), below(pattern, equations.inverse, column)
-        multiply(pattern, equations.inverse, column, a, size, equations.product)
-        spread = dot(a, equations.product, size)
-        for member in range(size):
-            entries[member] = -gain * equations.product[member]
-        equations.inverse[pattern.start[column]] = gain + gain * gain * spread
-        equations.spread[column] = spread
+    gain, a = equations.gain[column], below(pattern, equations.matrix, column)
+    multiply(pattern, tiles, equations.inverse, column, size, equations.matrix, keep, equations.product)
+    spread = dot(a, equations.product, size)
+    if not keep:
+        return 2.0 * spread
+    entries = below(pattern, equations.inverse, column)
+    for member in range(size):
+        entries[member] = -gain * equations.product[member]
+    equations.inverse[pattern.start[column]] = gain + gain * gain * spread
+    return spread
 
 
 @step
@@ -172,8 +226,10 @@ def sample_leverages(pattern: Pattern, samples: Samples, equations: Equations, h
         _load_row(samples, sample, equations.vector)
         clique = response_column(pattern) + 1 + sample
         size = determinant_size(pattern, clique, True)
-        multiply(pattern, equations.inverse, clique, equations.vector, size, equations.product)
-        hat_values[sample] = samples.weights[sample] * dot(equations.vector, equations.product, size)
+        multiply_rows(
+            pattern, equations.inverse, clique, size, equations.vector, size, False, equations.product
+        )
+        hat_values[sample] = 2.0 * samples.weights[sample] * dot(equations.vector, equations.product, size)
 
 
 @step

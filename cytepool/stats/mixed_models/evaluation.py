@@ -1,31 +1,34 @@
-"""The solver's one entry to compiled code: chosen quantities of chosen features, at given variances.
+"""The entry to the compiled core: chosen quantities of chosen features, at given variances.
 
 Everything here is in working units: weights of mean 1, the orthonormal basis of X, y's least-squares
 residuals, and a residual variance of 1.
 """
 
 import math
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cytepool.arrays import Floats, Integers
 from cytepool.compiled import step
 from cytepool.stats.mixed_models import derivatives, elimination
 from cytepool.stats.mixed_models.derivatives import Tangents
-from cytepool.stats.mixed_models.elimination import Equations, Samples, n_components, response_column
+from cytepool.stats.mixed_models.elimination import Equations, Samples, n_components
 from cytepool.stats.mixed_models.sparsity import Pattern
 from cytepool.stats.mixed_models.structure import Structure
-from cytepool.stats.numerics.lanes import WIDTH, View, after, allocate, by_lane, view_kernel
+from cytepool.stats.numerics.lanes import WIDTH, View, after, allocate, by_lane, flat, view_kernel
+from cytepool.stats.numerics.tiles import Tiles, allocate_tiles
 
-Records = NDArray[np.void]
-"""A record for each feature, whose fields are the quantities asked for."""
+Records = dict[str, Floats]
+"""The quantities asked for, each with a row for each feature."""
 
 
 class Quantities(NamedTuple):
     """What can be computed. Those not asked for have length zero."""
 
+    products: View
+    """The lower triangle of [X | y]'W[X | y], column by column. It comes alone, and all else needs it."""
     log_determinant: View
     """log|V| + log|W|, plus log|X'V^-1 X| under REML."""
     quadratic: View
@@ -36,132 +39,173 @@ class Quantities(NamedTuple):
     residuals: View
     precision: View
     """X'V^-1 X."""
-    traces: View
-    trace_products: View
     quadratic_gradient: View
     quadratic_hessian: View
+    """These two come together."""
+    traces: View
+    trace_products: View
+    """So do these, and all below need them."""
     precision_gradient: View
     precision_hessian: View
     covariance: View
     hat_values: View
-    """These two need `restricted`."""
+    """The last two need `restricted`."""
 
 
 _AXES = {
+    "products": "t",
     "log_determinant": "1",
     "quadratic": "1",
     "pivots": "p",
     "coefficients": "p",
     "residuals": "n",
     "precision": "pp",
-    "traces": "K",
-    "trace_products": "KK",
     "quadratic_gradient": "K",
     "quadratic_hessian": "KK",
+    "traces": "K",
+    "trace_products": "KK",
     "precision_gradient": "Kpp",
-    "precision_hessian": "ppKK",
+    "precision_hessian": "KKpp",
     "covariance": "pp",
     "hat_values": "n",
 }
 
+_NOTHING = Quantities(**{name: allocate(*(0,) * len(axes)) for name, axes in _AXES.items()})
+
 CRITERION = ("log_determinant", "quadratic")
-DERIVATIVES = ("traces", "trace_products", "quadratic_gradient", "quadratic_hessian")
-"""These come together, and the derivatives of the precision need them."""
+QUADRATIC_DERIVATIVES = ("quadratic_gradient", "quadratic_hessian")
+TRACES = ("traces", "trace_products")
+DERIVATIVES = CRITERION + QUADRATIC_DERIVATIVES + TRACES
+
+
+class Workspace(NamedTuple):
+    """All that the core works on. One thread's own."""
+
+    pattern: Pattern
+    samples: Samples
+    equations: Equations
+    tangents: Tangents
+    tiles: Tiles
+
+
+def allocate_workspace(structure: Structure) -> Workspace:
+    """Memory is touched, and so taken, only as far as the quantities asked for need it."""
+    (n, p), (k, width), pattern = structure.basis.shape, structure.columns.shape[1:], structure.pattern
+    size = structure.n_effects + 1
+    entries = int(pattern.start[size])
+    return Workspace(
+        pattern,
+        Samples(
+            View(structure.columns), View(structure.basis), allocate(k, 1 + width), allocate(n), allocate(n)
+        ),
+        Equations(*(allocate(entries if f in ("matrix", "inverse") else size) for f in Equations._fields)),
+        Tangents(allocate(k, entries), allocate(k, size), allocate(1 + k, size - p - 1, p)),
+        allocate_tiles(max(p + 1, (pattern.start[1 : size + 1] - pattern.shared_from[:]).max())),
+    )
 
 
 @step
-def _forward(
-    pattern: Pattern, point: View, equations: Equations, tangents: View, restricted: bool, out: Quantities
-) -> None:
-    """Absorb Z and then X, carrying the tangents along."""
-    fixed, n_tangents = n_components(pattern), len(out.traces)
+def _compute(workspace: Workspace, restricted: bool, out: Quantities) -> None:
+    """Absorb Z and X, solve for y, carry the tangents, and invert, each only if `out` needs it."""
+    pattern, samples, equations, tangents, tiles = workspace
+    fixed = n_components(pattern)
+    elimination.assemble_random(pattern, samples, equations)
     out.log_determinant[0] = 0.0
     for component in range(fixed + 1):
         if component == fixed:
             elimination.copy_fixed_block(pattern, equations.matrix, out.precision)
-            for k in range(len(out.precision_gradient)):
-                elimination.copy_fixed_block(pattern, tangents[k], out.precision_gradient[k])
-        logarithm = elimination.absorb(pattern, equations, component, point[min(component, fixed - 1), 0])
+        ratio = samples.point[min(component, fixed - 1), 0]
+        logarithm = elimination.absorb(pattern, equations, tiles, component, ratio)
         if component < fixed or restricted:
             out.log_determinant[0] += logarithm
-        for k in range(min(component + 1, n_tangents)):
-            derivatives.carry_tangent(pattern, equations, tangents[k], k, component)
     out.quadratic[0] = equations.matrix[len(equations.matrix) - 1]
-    for k in range(n_tangents):
-        out.quadratic_gradient[k] = tangents[k, len(equations.matrix) - 1]
     for j in range(len(out.pivots)):
         out.pivots[j] = equations.matrix[pattern.start[pattern.first[fixed] + j]]
 
+    if len(out.coefficients) + len(out.residuals) + len(out.quadratic_gradient):
+        elimination.back_substitute(pattern, equations)
+        for j in range(len(out.coefficients)):
+            out.coefficients[j] = -equations.solution[pattern.first[fixed] + j]
+        elimination.sample_residuals(pattern, samples, equations, out.residuals)
+    if len(out.quadratic_gradient):
+        derivatives.quadratic_derivatives(
+            pattern, equations, tangents.scores, out.quadratic_gradient, out.quadratic_hessian
+        )
+
+    with_fixed = restricted or len(out.precision_gradient) > 0
+    for k in range(len(out.traces)):
+        for component in range(k, fixed + with_fixed):
+            if component == fixed and len(out.precision_gradient):
+                elimination.copy_fixed_block(pattern, tangents.matrices[k], out.precision_gradient[k])
+            derivatives.carry_tangent(
+                pattern, equations, tiles, tangents.matrices[k], k, component, with_fixed
+            )
+    if len(out.traces):
+        derivatives.traces(
+            pattern,
+            equations,
+            tiles,
+            tangents.matrices,
+            restricted,
+            len(out.hat_values) > 0,
+            out.traces,
+            out.trace_products,
+        )
+        elimination.copy_fixed_block(pattern, equations.inverse, out.covariance)
+        elimination.sample_leverages(pattern, samples, equations, out.hat_values)
+    if len(out.precision_hessian):
+        derivatives.precision_hessian(pattern, equations, tiles, tangents, out.precision_hessian)
+
 
 @step
-def _precision_hessian(pattern: Pattern, equations: Equations, tangents: Tangents, hessian: View) -> None:
-    """The Hessian of each entry of X'V^-1 X."""
-    fixed = n_components(pattern)
-    for i in range(len(hessian)):
-        elimination.back_substitute(pattern, equations, pattern.first[fixed] + i, pattern.first[fixed])
-        derivatives.score(pattern, equations, tangents, i, fixed)
-    for i in range(len(hessian)):
-        for j in range(len(hessian)):
-            left, right = tangents.scores[i], tangents.scores[j]
-            derivatives.quadratic_curvature(pattern, equations, left, right, fixed, hessian[i, j])
-
-
-@step
-def _load(source: View, row: int, lanes: View, lane: int) -> None:
+def _load(source: View, rows: View, lanes: View) -> None:
+    """Give each lane its row of `source`. A source of one row serves them all."""
+    elements = by_lane(lanes)
     for element in range(len(lanes)):
-        lanes[element, lane] = source[row, element]
+        if len(source) == 1:
+            lanes[element] = source[0, element]
+            continue
+        for lane in range(WIDTH):
+            elements[element, lane] = source[rows[lane], element]
 
 
 @view_kernel
 def _evaluate(
-    pattern: Pattern,
-    samples: Samples,
-    equations: Equations,
-    tangents: Tangents,
+    workspace: Workspace,
     out: Quantities,
-    data: tuple[View, View, View, View, View],
+    data: tuple[View, ...],
+    items: View,
     restricted: bool,
-    records: tuple[View, View],
+    records: tuple[View, ...],
 ) -> None:
-    """Fill one record for each of the features, a group of lanes at a time."""
-    responses, weights, products, features, points = data
-    record_lanes, results = by_lane(records[0]), records[1]
-    fixed, y = n_components(pattern), response_column(pattern)
-    tail = by_lane(after(equations.matrix, pattern.start[pattern.first[fixed]]))
-    for first in range(0, len(features), WIDTH):
-        for lane in range(WIDTH):
-            item = min(first + lane, len(features) - 1)
-            feature = features[item]
-            _load(responses, feature, by_lane(samples.response), lane)
-            _load(weights, feature, by_lane(samples.weights), lane)
-            _load(products, feature, tail, lane)
-            _load(points, item, by_lane(samples.point), lane)
-        elimination.assemble(pattern, samples, equations)
-        _forward(pattern, samples.point, equations, tangents.matrices, restricted, out)
-        if len(out.coefficients) + len(out.residuals) + len(out.traces):
-            elimination.back_substitute(pattern, equations, y, y)
-            for j in range(len(out.coefficients)):
-                out.coefficients[j] = -equations.solution[pattern.first[fixed] + j]
-            elimination.sample_residuals(pattern, samples, equations, out.residuals)
-        if len(out.covariance) + len(out.hat_values) + len(out.traces):
-            elimination.invert(pattern, equations, restricted)
-            elimination.copy_fixed_block(pattern, equations.inverse, out.covariance)
-            elimination.sample_leverages(pattern, samples, equations, out.hat_values)
-        if len(out.traces):
-            derivatives.traces(pattern, equations, tangents, restricted, out.traces, out.trace_products)
-            derivatives.score(pattern, equations, tangents, 0, fixed + 1)
-            scores = tangents.scores[0]
-            derivatives.quadratic_curvature(
-                pattern, equations, scores, scores, fixed + 1, out.quadratic_hessian
-            )
-            _precision_hessian(pattern, equations, tangents, out.precision_hessian)
-        for lane in range(min(WIDTH, len(features) - first)):
-            for element in range(len(record_lanes)):
-                results[first + lane, element] = record_lanes[element, lane]
+    """Fill `results` a group of lanes at a time. `items` has each item's feature, and then its number."""
+    pattern, samples, equations, _, tiles = workspace
+    responses, weights, products, points = data
+    record, bounds, results = records
+    tail = after(equations.matrix, pattern.start[pattern.first[n_components(pattern)]])
+    for first in range(0, len(items[0]), WIDTH):
+        features = after(items[0], first)
+        _load(responses, features, samples.response)
+        _load(weights, features, samples.weights)
+        if len(out.products):
+            elimination.assemble_fixed(pattern, samples, equations, tiles)
+            for entry in range(len(tail)):
+                out.products[entry] = tail[entry]
+        else:
+            _load(products, features, tail)
+            _load(points, after(items[1], first), flat(samples.point))
+            _compute(workspace, restricted, out)
+        for field in range(len(bounds) - 1):
+            size, lanes = bounds[field + 1] - bounds[field], by_lane(after(record, bounds[field]))
+            rows = after(results, bounds[field] * len(items[0]) + first * size)
+            for low in range(0, size, WIDTH):
+                for lane in range(WIDTH):
+                    for element in range(low, min(low + WIDTH, size)):
+                        rows[lane * size + element] = lanes[element, lane]
 
 
 class Evaluator:
-    """Computes the criterion and the quantities `names` for a block of features. One thread's own.
+    """Computes the quantities `names` for a block of features.
 
     `data` holds the features' responses, weights and cross-products, as in `Features`.
     """
@@ -169,50 +213,36 @@ class Evaluator:
     def __init__(
         self,
         structure: Structure,
-        data: tuple[Floats, Floats, Floats],
+        workspace: Workspace,
+        data: tuple[Floats, ...],
         names: tuple[str, ...],
         restricted: bool,
     ) -> None:
         n, p = structure.basis.shape
-        k, width = structure.columns.shape[1:]
-        pattern = structure.pattern
-        size = int(pattern.first[-1]) + 1
-        entries = int(pattern.start[size])
-        lengths = {"1": 1, "n": n, "p": p, "K": k}
-        shapes = {name: tuple(lengths[axis] for axis in _AXES[name]) for name in CRITERION + names}
-        self._structure, self._restricted = structure, restricted
-        self._data = tuple(map(View, data))
-        self._dtype = np.dtype(
-            [(name, float, shape * (_AXES[name] != "1")) for name, shape in shapes.items()]
-        )
-        self._record = allocate(self._dtype.itemsize // 8)
-        columns, fixed = View(structure.columns), View(structure.basis)
-        self._workspace = (
-            pattern,
-            Samples(columns, fixed, allocate(k, 1 + width), allocate(n), allocate(n)),
-            Equations(
-                *(allocate(entries if f in ("matrix", "inverse") else size) for f in Equations._fields)
-            ),
-            Tangents(allocate(k, entries), allocate(p if "precision_hessian" in names else 1, size, 1 + k)),
-            Quantities(**self._carve(shapes)),
-        )
-
-    def _carve(self, shapes: dict[str, tuple[int, ...]]) -> dict[str, View]:
-        """The part of the record that each quantity takes."""
-        views, rest = {name: allocate(*(0,) * len(axes)) for name, axes in _AXES.items()}, self._record.array
-        for name, shape in shapes.items():
-            part, rest = rest[: math.prod(shape)], rest[math.prod(shape) :]
-            views[name] = View(part.reshape(*shape, WIDTH), lanes=True)
-        return views
+        lengths = {"1": 1, "n": n, "p": p, "t": (p + 1) * (p + 2) // 2, "K": structure.n_components}
+        self._structure, self._workspace, self._restricted = structure, workspace, restricted
+        self._shapes = {name: [lengths[axis] for axis in _AXES[name]] for name in names}
+        self._bounds = np.cumsum([0, *map(math.prod, self._shapes.values())], dtype=np.int32)
+        self._data, self._record = tuple(map(View, data)), allocate(self._bounds[-1])
+        views = _NOTHING._asdict()
+        for (name, shape), (low, high) in zip(self._shapes.items(), pairwise(self._bounds), strict=True):
+            views[name] = View(self._record[low:high].reshape(*shape, WIDTH), lanes=True)
+        self._out = Quantities(**views)
 
     def __call__(self, features: Integers, points: Floats) -> Records:
         """The records of `features`, each at its point. Derivatives are in the entries of the covariances."""
-        results = np.empty((len(features), len(self._record)))
-        flat_points = points.reshape(len(points), math.prod(points.shape[1:]))
-        data = (*self._data, View(features.astype(np.int32)), View(flat_points))
-        _evaluate(*self._workspace, data, self._restricted, (self._record, View(results)))
-        records: Any = results.view(self._dtype)[:, 0]
-        for name in self._dtype.names or ():
-            for axis in (axis for axis, letter in enumerate(_AXES[name], 1) if letter == "K"):
+        count = len(features)
+        numbers = np.minimum(np.arange(count + -count % WIDTH, dtype=np.int32), count - 1)
+        items, results = (
+            np.array([features[numbers], numbers], np.int32),
+            np.empty((len(self._record), len(numbers))),
+        )
+        data = (*self._data, View(points.reshape(count, math.prod(points.shape[1:]))))
+        outputs = (self._record, View(self._bounds), View(results.ravel()))
+        _evaluate(self._workspace, self._out, data, View(items), self._restricted, outputs)
+        records = {}
+        for (name, shape), (low, high) in zip(self._shapes.items(), pairwise(self._bounds), strict=True):
+            records[name] = results[low:high].reshape(len(numbers), *shape * (_AXES[name] != "1"))[:count]
+            for axis in range(1, 1 + _AXES[name].count("K")):
                 self._structure.to_covariance_entries(records[name].swapaxes(0, axis))
         return records

@@ -1,5 +1,6 @@
 """The results of fitting a mixed model to every feature."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -7,10 +8,19 @@ import numpy as np
 
 from cytepool.arrays import Flags, Floats, Frozen, Integers, Labels, read_only
 from cytepool.formula import Design
+from cytepool.stats.mixed_models.evaluation import CRITERION, TRACES, Records
 from cytepool.stats.mixed_models.uncertainty import Uncertainty
 from cytepool.stats.mixed_models.working_units import Features, Problem
 from cytepool.stats.numerics import constants
 from cytepool.stats.numerics.status import Status, status_labels
+
+
+def fitted_values(values: Floats, features: Features, records: Records, codes: Integers) -> Floats:
+    """A block's `MixedModelEstimates.fitted_values`, from the solver's residuals."""
+    residuals = records["residuals"]
+    residuals *= features.unit[:, None]
+    residuals[(codes == Status.CONSTANT) | (codes == Status.EXACT_FIT)] = 0
+    return values - residuals.T
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -95,29 +105,32 @@ class MixedModelEstimates(Frozen):
     @cached_property
     def fitted_values(self) -> Floats:
         """(n_samples, n_features) X beta + Z u. Values that the model reproduces are their own fit."""
-        residuals = self._per_sample("residuals")
-        residuals[:, np.isin(self._codes, (Status.CONSTANT, Status.EXACT_FIT))] = 0
-        return read_only(np.subtract(self.values, residuals, out=residuals))
+        return self._per_sample(
+            ("residuals",),
+            lambda block, features, records: fitted_values(
+                self.values[:, block], features, records, self._codes[block]
+            ),
+        )
 
     @cached_property
     def residuals(self) -> Floats:
         """(n_samples, n_features) the values less the fitted values."""
         return read_only(self.values - self.fitted_values)
 
-    def _per_sample(self, name: str) -> Floats:
-        """One of the solver's quantities per sample, NaN where the value is missing."""
+    def _per_sample(
+        self, names: tuple[str, ...], read: Callable[[slice, Features, Records], Floats]
+    ) -> Floats:
+        """(n_samples, n_features) what `read` makes of the solver's quantities `names`."""
         result = np.empty(self.values.shape)
 
         def fill(block: slice, features: Features) -> None:
-            evaluate = features.evaluator((name,), restricted=True)
-            quantity = evaluate(np.arange(len(features.unit)), self._points[block])[name]
-            if name == "residuals":
-                quantity *= features.unit[:, None]
-            quantity[features.weights == 0] = np.nan
-            result[:, block] = quantity.T
+            evaluate = features.evaluator((*CRITERION, *names), restricted=True)
+            result[:, block] = read(
+                block, features, evaluate(np.arange(len(features.unit)), self._points[block])
+            )
 
         self._problem.for_blocks(fill)
-        return result
+        return read_only(result)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -131,13 +144,17 @@ class MixedModelFit(MixedModelEstimates):
 
     residual_df: Floats
     effective_df: Floats
-    _uncertainty: Uncertainty = field(repr=False)
+    _satterthwaite: Uncertainty = field(repr=False)
+    _score: Floats = field(repr=False)
+    """The gradient of the log-likelihood: zero, but for a variance that is held at its bound."""
+    _kenward_roger: tuple[Uncertainty, Flags] | None = field(default=None, repr=False)
+    """`kenward_roger.weighted_form`. It costs little, so it comes with every REML fit within its limit."""
 
     @cached_property
     def covariance(self) -> Floats:
         """(n_features, p, p) the covariance of the coefficients, (X'V^-1 X)^-1."""
-        from_basis = self._problem.structure.from_basis
-        return read_only(from_basis @ self._uncertainty.unadjusted @ from_basis.T)
+        from_basis, (variance, unscaled, *_) = self._problem.structure.from_basis, self._satterthwaite
+        return read_only(variance[:, None, None] * (from_basis @ unscaled @ from_basis.T))
 
     @cached_property
     def bic(self) -> Floats:
@@ -147,4 +164,7 @@ class MixedModelFit(MixedModelEstimates):
     @cached_property
     def hat_values(self) -> Floats:
         """(n_samples, n_features) the diagonal of the hat matrix."""
-        return read_only(self._per_sample("hat_values"))
+        return self._per_sample(
+            (*TRACES, "hat_values"),
+            lambda _, features, records: np.where(features.weights > 0, records["hat_values"], np.nan).T,
+        )

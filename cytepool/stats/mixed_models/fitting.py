@@ -1,37 +1,30 @@
-"""Fit a mixed model to every feature, and bring the results back from the solver's working units."""
+"""Fit a mixed model to every feature."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cytepool.arrays import Flags, Floats, unchanging
+from cytepool.arrays import Floats, Integers, Labels, unchanging
 from cytepool.errors import InputError
 from cytepool.formula import Design
-from cytepool.stats.mixed_models import criterion
-from cytepool.stats.mixed_models.evaluation import DERIVATIVES, Records
-from cytepool.stats.mixed_models.fits import MixedModelEstimates, MixedModelFit
+from cytepool.stats.mixed_models.at_minimum import Columns, estimates, estimates_and_uncertainty
+from cytepool.stats.mixed_models.evaluation import CRITERION
+from cytepool.stats.mixed_models.fits import MixedModelEstimates, MixedModelFit, fitted_values
 from cytepool.stats.mixed_models.restarts import lowest_minima
-from cytepool.stats.mixed_models.satterthwaite import satterthwaite
 from cytepool.stats.mixed_models.screening import screen
-from cytepool.stats.mixed_models.size_limits import require_mixed_model_limits
-from cytepool.stats.mixed_models.structure import Structure, structure_of
-from cytepool.stats.mixed_models.uncertainty import Uncertainty, quadratic_forms
+from cytepool.stats.mixed_models.size_limits import kenward_roger_is_within_limit, require_mixed_model_limits
+from cytepool.stats.mixed_models.structure import structure_of
 from cytepool.stats.mixed_models.working_units import Features, Problem
-from cytepool.stats.numerics import constants, validation
-from cytepool.stats.numerics.status import Status
+from cytepool.stats.numerics import validation
+from cytepool.stats.numerics.status import LABELS, Status
 from cytepool.threads import thread_count
 
-Columns = dict[str, Any]
-"""Named arrays whose rows are features."""
 
-_FOR_TESTS = ("coefficients", *DERIVATIVES, "precision", "precision_gradient", "covariance")
-
-
-def _problem(
-    values: ArrayLike, structure: Structure, weights: Any, method: str, n_threads: int | None
-) -> Problem:
+def _problem(values: ArrayLike, design: Design, weights: Any, method: str, n_threads: int | None) -> Problem:
+    structure = structure_of(design)
+    validation.require_sample_order(design, values=values, weights=weights)
     restricted = validation.choice(method, "method", ("reml", "ml")) == "reml"
     responses = validation.responses(values, len(structure.basis))
     precision = validation.precision_weights(weights, responses.shape)
@@ -40,8 +33,8 @@ def _problem(
     return Problem(structure, kept_values, kept_weights, restricted, thread_count(n_threads))
 
 
-def _minimize(design: Design, features: Features, hint: Floats | None) -> Columns:
-    """Each feature's status and the point of its minimum, NaN if it has none."""
+def _minimize(design: Design, features: Features, hint: Floats | None) -> tuple[Floats, Integers]:
+    """The point of each feature's minimum, NaN if it has none, and its status."""
     structure, codes = features.structure, screen(design, features)
     points = structure.points(np.ones((len(codes), structure.n_components)))
     if hint is not None:
@@ -49,75 +42,27 @@ def _minimize(design: Design, features: Features, hint: Floats | None) -> Column
     which = np.flatnonzero(codes == Status.OK)
     points[which], _, codes[which], _ = lowest_minima(features, which, points[which])
     points[codes != Status.OK] = np.nan
-    return {"_codes": codes, "_points": points}
+    return points, codes
 
 
-def _estimates(features: Features, records: Records) -> Columns:
-    """Undo the scaling of the weights, the basis of X and the least-squares residuals."""
-    structure, df = features.structure, features.df
-    deviance = criterion.criterion(records, df) - features.log_weights
-    deviance += df * (1 + np.log(2 * np.pi / df) + 2 * np.log(features.unit))
-    deviance += features.restricted * 2 * np.log(np.abs(np.diag(structure.triangle))).sum()
-    in_basis = features.projection + features.unit[:, None] * records["coefficients"]
-    return {
-        "coefficients": np.einsum("ij,gj->gi", structure.from_basis, in_basis),
-        "residual_variance": features.mean_weight * features.unit**2 * records["quadratic"] / df,
-        "log_likelihood": -0.5 * deviance,
-        "mean_weights": features.mean_weight,
-        "mean_values": features.mean,
-        "n_observed": features.n_observed.astype(np.int64),
-    }
+def _solve(design: Design, problem: Problem, solve_block: Callable[[slice, Features], Columns]) -> Columns:
+    method = "reml" if problem.restricted else "ml"
+    columns = problem.collect(solve_block, f"Fitting mixed models by {method.upper()}")
+    return dict(columns, design=design, method=method, _problem=problem)
 
 
-def _is_ill_conditioned(structure: Structure, covariance: Floats, precision: Floats) -> Flags:
-    """Of the coefficients' correlation matrix R. p tr(R^-1) bounds its condition number, and is cheaper."""
-    variances = quadratic_forms(covariance, structure.from_basis)
-    bound = variances.shape[1] * (variances * quadratic_forms(precision, structure.triangle.T)).sum(axis=1)
-    suspect = np.isfinite(bound) & (bound > constants.MAX_COEFFICIENT_CONDITION)
-    standardize = structure.from_basis / np.sqrt(variances[suspect, :, None])
-    values = np.linalg.eigvalsh(standardize @ covariance[suspect] @ standardize.swapaxes(1, 2))
-    suspect[suspect] = values[:, -1] > constants.MAX_COEFFICIENT_CONDITION * values[:, 0]
-    return suspect
+def _with_uncertainty(
+    design: Design, problem: Problem, find: Callable[[slice, Features], tuple[Floats, Integers]]
+) -> MixedModelFit:
+    """The fit at the points that `find` gives."""
+    require_mixed_model_limits(design, problem.values.shape[1])
+    adjust = problem.restricted and kenward_roger_is_within_limit(design)
 
+    def solve_block(block: slice, features: Features) -> Columns:
+        points, codes = find(block, features)
+        return estimates_and_uncertainty(features, points, codes, adjust) | {"_codes": codes}
 
-def _only_estimates(features: Features, found: Columns) -> Columns:
-    points = found["_points"]
-    return found | _estimates(features, features.evaluator(("coefficients",))(np.arange(len(points)), points))
-
-
-def _estimates_and_df(features: Features, found: Columns) -> Columns:
-    """The hat matrix projects X out under ML too. Its trace is p + sum g_k tr(P G_k)."""
-    structure, points, codes = features.structure, found["_points"], found["_codes"]
-    everyone, ratios, p = np.arange(len(points)), points[:, :, 0], len(structure.triangle)
-    projected = features.evaluator(_FOR_TESTS, restricted=True)(everyone, points)
-    records = projected if features.restricted else features.evaluator(_FOR_TESTS[:-1])(everyone, points)
-    residual_df = criterion.residual_df(points, projected, features.n_observed - p)
-    unscaled, variance = projected["covariance"], features.unit**2 * records["quadratic"] / features.df
-    codes[_is_ill_conditioned(structure, unscaled, records["precision"])] = Status.ILL_CONDITIONED
-    uncertainty, is_flat = satterthwaite(structure, points, records, features.df, unscaled, variance)
-    codes[is_flat] = Status.UNIDENTIFIED
-    codes[residual_df < 1] = Status.LOW_DF
-    found |= {"residual_df": residual_df, "effective_df": p + (ratios * projected["traces"]).sum(axis=1)}
-    found |= dict(zip(Uncertainty._fields[1:], uncertainty[1:], strict=True))
-    return found | _estimates(features, records)
-
-
-def _solve(
-    design: Design, problem: Problem, hint: Floats | None, describe: Callable[[Features, Columns], Columns]
-) -> Columns:
-    """The fields of the result, from `describe` at each block's minima."""
-    method, parts = "reml" if problem.restricted else "ml", {}
-
-    def solve_block(block: slice, features: Features) -> None:
-        found = _minimize(design, features, None if hint is None else hint[block])
-        parts[block.start] = describe(features, found)
-
-    problem.for_blocks(solve_block, f"Fitting mixed models by {method.upper()}")
-    blocks = [parts[first] for first in sorted(parts)]
-    columns = {name: np.concatenate([block.pop(name) for block in blocks]) for name in list(blocks[0])}
-    variance = (columns["residual_variance"] / columns["mean_weights"])[:, None, None]
-    covariances = tuple(variance * term.covariance(columns["_points"]) for term in problem.structure.terms)
-    return dict(columns, design=design, method=method, random_covariances=covariances, _problem=problem)
+    return MixedModelFit(**_solve(design, problem, solve_block))
 
 
 def fit_mixed_model_means(
@@ -126,11 +71,29 @@ def fit_mixed_model_means(
     weights: ArrayLike | None = None,
     method: str = "reml",
     n_threads: int | None = None,
+    *,
+    fitted: Floats | None = None,
 ) -> MixedModelEstimates:
-    """`fit_mixed_model` without what only tests need, for precision weights and variance partitions."""
-    validation.require_sample_order(design, values=values, weights=weights)
-    problem = _problem(values, structure_of(design), weights, method, n_threads)
-    return MixedModelEstimates(**_solve(design, problem, None, _only_estimates))
+    """`fit_mixed_model` without what only tests need, for precision weights and variance partitions.
+
+    An array given as `fitted` is filled with the fitted values, which is quicker than asking for them later.
+
+    >>> import pandas as pd
+    >>> design = Design.from_formula("~ (1|donor)", pd.DataFrame({"donor": list("aabb")}))
+    >>> fit_mixed_model_means([[1.0], [2.0], [4.0], [7.0]], design).variance_components.round(3)
+    array([[6.75]])
+    """
+    problem = _problem(values, design, weights, method, n_threads)
+    names = (*CRITERION, "coefficients") + ("residuals",) * (fitted is not None)
+
+    def solve_block(block: slice, features: Features) -> Columns:
+        points, codes = _minimize(design, features, None)
+        records = features.evaluator(names)(np.arange(len(points)), points)
+        if fitted is not None:
+            fitted[:, block] = fitted_values(problem.values[:, block], features, records, codes)
+        return estimates(features, points, records) | {"_codes": codes}
+
+    return MixedModelEstimates(**_solve(design, problem, solve_block))
 
 
 def fit_mixed_model(
@@ -167,16 +130,62 @@ def fit_mixed_model(
     """
     if not isinstance(start, MixedModelEstimates | None):
         raise TypeError(f"start must be an earlier mixed-model fit, got {type(start).__name__}")
-    validation.require_sample_order(design, values=values, weights=weights)
-    structure = structure_of(design)
-    problem = _problem(values, structure, weights, method, n_threads)
+    problem = _problem(values, design, weights, method, n_threads)
     if start and (
         start.values.shape != problem.values.shape
         or [(term.first, term.size) for term in start._problem.structure.terms]
-        != [(term.first, term.size) for term in structure.terms]
+        != [(term.first, term.size) for term in problem.structure.terms]
     ):
         raise InputError("start must be a fit of the same samples, features and random terms")
-    require_mixed_model_limits(design, problem.values.shape[1])
-    columns = _solve(design, problem, start._points if start else None, _estimates_and_df)
-    covariance, *derivatives = (columns.pop(name) for name in Uncertainty._fields[1:])
-    return MixedModelFit(**columns, _uncertainty=Uncertainty(covariance, covariance, *derivatives))
+    return _with_uncertainty(
+        design,
+        problem,
+        lambda block, features: _minimize(design, features, start._points[block] if start else None),
+    )
+
+
+def mixed_model_at(
+    values: ArrayLike,
+    design: Design,
+    weights: ArrayLike | None,
+    random_covariances: Sequence[Floats],
+    residual_variance: Floats,
+    status: Sequence[str] | Labels,
+    *,
+    method: str = "reml",
+    n_threads: int | None = None,
+) -> MixedModelFit:
+    """Make a `MixedModelFit` again from its fields of these names, without searching for any minimum.
+
+    Raises:
+        ValueError: As `fit_mixed_model`, or if the estimates are not those of these features and terms.
+
+    >>> import pandas as pd
+    >>> design = Design.from_formula("~ (1|donor)", pd.DataFrame({"donor": list("aabb")}))
+    >>> fit = fit_mixed_model([[1.0], [2.0], [4.0], [7.0]], design)
+    >>> kept = fit.random_covariances, fit.residual_variance, fit.status
+    >>> bool(np.allclose(mixed_model_at(fit.values, design, None, *kept).covariance, fit.covariance))
+    True
+    """
+    problem = _problem(values, design, weights, method, n_threads)
+    structure, count = problem.structure, problem.values.shape[1]
+    code_of = {label: code for code, label in LABELS.items()}
+    shapes = [(count,), (count,), *((count, term.size, term.size) for term in structure.terms)]
+    if list(map(np.shape, (status, residual_variance, *random_covariances))) != shapes or set(status) - set(
+        code_of
+    ):
+        raise InputError(
+            "the estimates and statuses must be those of a fit of these features and random terms"
+        )
+    codes = np.array([code_of[label] for label in status])
+
+    def find(block: slice, features: Features) -> tuple[Floats, Integers]:
+        points = structure.points(np.zeros((len(features.unit), structure.n_components)))
+        variance = (residual_variance[block] / features.mean_weight)[:, None, None]
+        for term, covariance in zip(structure.terms, random_covariances, strict=True):
+            to_whitened = np.linalg.inv(term.whitening)
+            term.set_covariance(points, to_whitened @ (covariance[block] / variance) @ to_whitened.T)
+        points[codes[block] >= Status.CONSTANT] = np.nan
+        return points, codes[block]
+
+    return _with_uncertainty(design, problem, find)

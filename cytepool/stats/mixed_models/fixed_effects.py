@@ -6,49 +6,98 @@ from typing import Any
 
 import numpy as np
 
-from cytepool.arrays import Floats, Frozen, Labels, read_only
+from cytepool.arrays import Flags, Floats, Frozen, Labels, read_only
+from cytepool.blas import serial_blas
 from cytepool.errors import InputError
 from cytepool.formula import contrast_matrix
 from cytepool.stats.mixed_models.fits import MixedModelFit
-from cytepool.stats.mixed_models.kenward_roger import is_usable, kenward_roger
+from cytepool.stats.mixed_models.kenward_roger import dream_form
 from cytepool.stats.mixed_models.size_limits import require_mixed_model_limits
-from cytepool.stats.mixed_models.uncertainty import Uncertainty, quadratic_forms
+from cytepool.stats.mixed_models.uncertainty import Covariances, Uncertainty
 from cytepool.stats.mixed_models.working_units import Features
 from cytepool.stats.numerics import constants, validation
 from cytepool.stats.numerics.distributions import t_tail
 from cytepool.stats.numerics.status import SHRUNKEN_ERROR
-from cytepool.threads import thread_count
+from cytepool.threads import for_blocks, thread_count
 
 DF_METHODS = ("adaptive", "satterthwaite", "kenward-roger", "kenward-roger-weighted")
+
+_BLOCK_ENTRIES = 2**17
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FixedEffectTests(Frozen):
     """Unmoderated t-tests. Arrays are (n_features, n_contrasts), NaN for a feature without a fit.
 
+    They are computed when first read.
+
     Attributes:
         fit: The fit that was tested.
         contrasts: (n_contrasts, p) the weights of the coefficients.
         contrast_names: A name for each.
-        estimate: The contrasts' values.
-        standard_error: Under Kenward and Roger's method, the adjusted one.
-        df: The degrees of freedom of each test.
-        t: `estimate` / `standard_error`.
         ddf: (n_features,) the method that each feature got, after any fallback.
     """
 
     fit: MixedModelFit
     contrasts: Floats
     contrast_names: tuple[str, ...]
-    estimate: Floats
-    standard_error: Floats
-    df: Floats
-    t: Floats
     ddf: Labels
     _uncertainty: Uncertainty = field(repr=False)
+    _n_threads: int = field(repr=False)
 
     def __repr__(self) -> str:
         return f"<FixedEffectTests of {list(self.contrast_names)} on {self.fit!r}>"
+
+    @cached_property
+    def _rows(self) -> Floats:
+        return self.contrasts @ self.fit._problem.structure.from_basis
+
+    @cached_property
+    @serial_blas()
+    def _variances(self) -> Floats:
+        """The adjusted and the unadjusted variance, the df, and the bias from the boundary."""
+        result = np.empty((4, len(self.ddf), len(self.contrasts)))
+
+        def fill(block: slice) -> None:
+            with np.errstate(all="ignore"):
+                own = self._uncertainty.of(self._rows, block, diagonal=True)
+                result[:, block] = (
+                    *own[:2],
+                    own.degrees_of_freedom(),
+                    np.einsum("gk,gkc->gc", own.step, own.gradient),
+                )
+
+        size = self._uncertainty.step.shape[1] * max(self._rows.shape) * self._rows.shape[1]
+        for_blocks(fill, len(self.ddf), max(_BLOCK_ENTRIES // size, 16), self._n_threads)
+        return read_only(result)
+
+    @cached_property
+    def estimate(self) -> Floats:
+        """The contrasts' values."""
+        return read_only(np.einsum("gj,cj->gc", self.fit.coefficients, self.contrasts))
+
+    @cached_property
+    def standard_error(self) -> Floats:
+        """Under Kenward and Roger's method, the adjusted one."""
+        return read_only(np.sqrt(self._variances[0]))
+
+    @property
+    def df(self) -> Floats:
+        """The degrees of freedom of each test."""
+        return self._variances[2]
+
+    @property
+    def boundary_bias(self) -> Floats:
+        """How much each contrast's variance would grow if the variances were free to go below zero.
+
+        That is one step of Fisher's scoring, with Kenward and Roger's information. Without it, this is zero.
+        """
+        return self._variances[3]
+
+    @cached_property
+    def t(self) -> Floats:
+        """`estimate` / `standard_error`."""
+        return read_only(self.estimate / self.standard_error)
 
     @cached_property
     def status(self) -> Labels:
@@ -56,8 +105,7 @@ class FixedEffectTests(Frozen):
 
         dream's form can do that when weights are very uneven. Its p-value is then far too small.
         """
-        rows = self.contrasts @ self.fit._problem.structure.from_basis
-        halved = 4 * self.standard_error**2 < quadratic_forms(self._uncertainty.unadjusted, rows)
+        halved = 4 * self._variances[0] < self._variances[1]
         return read_only(np.where(halved.any(axis=1), SHRUNKEN_ERROR, self.fit.status))
 
     @cached_property
@@ -68,31 +116,16 @@ class FixedEffectTests(Frozen):
     @cached_property
     def covariance(self) -> Floats:
         """(n_features, n_contrasts, n_contrasts) of the estimates, adjusted as `standard_error` is."""
-        rows = self.contrasts @ self.fit._problem.structure.from_basis
-        return read_only(rows @ self._uncertainty.covariance @ rows.T)
+        return read_only(self.covariances(slice(None)).covariance)
 
-    def covariances(self, features: slice) -> Uncertainty:
+    def covariances(self, features: slice) -> Covariances:
         """For some features, the covariance of the contrasts and what their degrees of freedom come from."""
-        rows = self.contrasts @ self.fit._problem.structure.from_basis
-        *matrices, parameter_covariance = (array[features] for array in self._uncertainty)
-        adjusted, unadjusted, gradient = (rows @ matrix @ rows.T for matrix in matrices)
-        return Uncertainty(adjusted, unadjusted, gradient, parameter_covariance)
+        return self._uncertainty.of(self._rows, features, diagonal=False)
 
     def with_contrasts(self, contrasts: Any) -> "FixedEffectTests":
         """The tests of other contrasts, by the same method."""
-        return _tests(self.fit, *contrast_matrix(self.fit.design, contrasts), self._uncertainty, self.ddf)
-
-
-def _tests(
-    fit: MixedModelFit, names: tuple[str, ...], contrasts: Floats, uncertainty: Uncertainty, ddf: Labels
-) -> FixedEffectTests:
-    rows = contrasts @ fit._problem.structure.from_basis
-    estimate = np.einsum("gj,cj->gc", fit.coefficients, contrasts)
-    standard_error = np.sqrt(quadratic_forms(uncertainty.covariance, rows))
-    df = uncertainty.degrees_of_freedom(rows)
-    return FixedEffectTests(
-        fit, contrasts, names, estimate, standard_error, df, estimate / standard_error, ddf, uncertainty
-    )
+        names, matrix = contrast_matrix(self.fit.design, contrasts)
+        return replace(self, contrasts=matrix, contrast_names=names)
 
 
 def _resolve(ddf: str, fit: MixedModelFit) -> str:
@@ -105,25 +138,20 @@ def _resolve(ddf: str, fit: MixedModelFit) -> str:
     return method
 
 
-def _kenward_roger(fit: MixedModelFit, method: str, n_threads: int) -> tuple[Uncertainty, Labels]:
-    """Kenward and Roger's uncertainty where it is usable, and Satterthwaite's elsewhere."""
-    weighted, plain = method == "kenward-roger-weighted", fit._uncertainty
+def _uncertainty(fit: MixedModelFit, method: str, n_threads: int) -> tuple[Uncertainty, Flags]:
+    """The uncertainty by `method`, and where that could be used and is not Satterthwaite's instead."""
+    if method == "satterthwaite":
+        return fit._satterthwaite, fit.has_fit
     require_mixed_model_limits(fit.design, len(fit.has_fit), kenward_roger=True)
-    result = Uncertainty(plain.covariance.copy(), plain.unadjusted, *(array.copy() for array in plain[2:]))
-    ddf, variance = np.full(len(fit.has_fit), method, dtype=object), fit.residual_variance / fit.mean_weights
+    if method == "kenward-roger-weighted":
+        assert fit._kenward_roger is not None
+        return fit._kenward_roger
 
-    def adjust(block: slice, features: Features) -> None:
-        adjusted = kenward_roger(
-            features, fit._points[block], plain.unadjusted[block], variance[block], weighted
-        )
-        usable = is_usable(adjusted, features.structure.from_basis, weighted)
-        for whole, part in zip(result, adjusted, strict=True):
-            if whole is not plain.unadjusted:
-                whole[block][usable] = part[usable]
-        ddf[block][fit.has_fit[block] & ~usable] = "satterthwaite"
+    def adjust(block: slice, features: Features) -> tuple[Uncertainty, Flags]:
+        plain = Uncertainty(*(array[block] for array in fit._satterthwaite))
+        return dream_form(features, fit._points[block], plain, fit._score[block])
 
-    replace(fit._problem, n_threads=n_threads).for_blocks(adjust, "Kenward-Roger adjustment")
-    return result, ddf
+    return replace(fit._problem, n_threads=n_threads).collect(adjust, "Kenward-Roger adjustment")
 
 
 def fixed_effect_tests(
@@ -157,6 +185,6 @@ def fixed_effect_tests(
         raise TypeError(f"fit must be a MixedModelFit, got {type(fit).__name__}")
     method, (names, matrix) = _resolve(ddf, fit), contrast_matrix(fit.design, contrasts)
     threads = fit._problem.n_threads if n_threads is None else thread_count(n_threads)
-    if method == "satterthwaite":
-        return _tests(fit, names, matrix, fit._uncertainty, np.full(len(fit.has_fit), method, dtype=object))
-    return _tests(fit, names, matrix, *_kenward_roger(fit, method, threads))
+    uncertainty, is_used = _uncertainty(fit, method, threads)
+    used = np.array(["satterthwaite", method], dtype=object)[(is_used | ~fit.has_fit).astype(int)]
+    return FixedEffectTests(fit, matrix, names, used, uncertainty, threads)

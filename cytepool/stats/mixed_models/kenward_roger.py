@@ -9,60 +9,108 @@ With Phi the covariance of the coefficients, U that of the observations and G_i 
 P_i and Q_ij + Q_ji are the derivatives of X'U^-1 X, which the elimination supplies. Any basis of the
 G_i gives the same answer, so the last is U itself in place of the residual's.
 
-dream takes Phi from the weighted fit, but gives every observation the average weight in U. The
-weighted form uses the fit's own U.
+The weighted form uses the fit's own U. Then J_ij = tr(P G_i P G_j), and the last parameter adds nothing
+to the sum. dream takes Phi from the weighted fit, but gives every observation the average weight in U.
 """
 
 from dataclasses import replace
 
 import numpy as np
 
-from cytepool.arrays import Flags, Floats
-from cytepool.stats.mixed_models.evaluation import DERIVATIVES, Records
-from cytepool.stats.mixed_models.uncertainty import Uncertainty, pseudo_inverse
+from cytepool.arrays import Flags, Floats, Integers
+from cytepool.stats.mixed_models.evaluation import CRITERION, TRACES, Records
+from cytepool.stats.mixed_models.uncertainty import Uncertainty, bordered
 from cytepool.stats.mixed_models.working_units import Features
 from cytepool.stats.numerics import constants
+from cytepool.stats.numerics.jacobi import pseudo_inverse
 
-_NEEDED = (*DERIVATIVES, "precision", "precision_gradient", "precision_hessian")
+NEEDED = (*CRITERION, *TRACES, "precision_gradient", "precision_hessian")
 
-
-def _ingredients(records: Records, n_observed: Floats) -> tuple[Floats, Floats, Floats]:
-    """P_i, the symmetric part of Q_ij, and tr(U^-1 G_i U^-1 G_j)."""
-    p = np.concatenate([records["precision_gradient"], -records["precision"][:, None]], axis=1)
-    q = np.empty((len(p), p.shape[1], *p.shape[1:]))
-    q[:, :-1, :-1] = 0.5 * records["precision_hessian"].transpose(0, 3, 4, 1, 2)
-    q[:, -1] = q[:, :, -1] = -p
-    traces = np.empty(q.shape[:3])
-    traces[:, :-1, :-1] = records["trace_products"]
-    traces[:, -1] = traces[:, :, -1] = np.column_stack([records["traces"], n_observed])
-    return p, q, traces
+_SAFE_RATIO = 1e3
+"""The weighted adjustment only widens. Rounding can undo that only at larger variance ratios."""
 
 
-def kenward_roger(
-    features: Features, points: Floats, phi: Floats, variance: Floats, weighted: bool
-) -> Uncertainty:
-    """The uncertainty of the covariance `phi` of fits whose residual variance is `variance`."""
-    weights = features.weights if weighted else np.sign(features.weights)
-    evaluate = replace(features, weights=weights, restricted=False).evaluator(_NEEDED)
-    p, q, traces = _ingredients(evaluate(np.arange(len(points)), points), features.n_observed)
-    unscaled = phi / variance[:, None, None]
-    phi_p = unscaled[:, None] @ p
-    information = traces - 2 * np.einsum("gab,gijab->gij", unscaled, q)
-    information += np.einsum("giab,gjba->gij", phi_p, phi_p)
-    scale = np.einsum("gkk->gk", traces) ** -0.5
-    c = 2 * pseudo_inverse(information, scale, constants.KENWARD_ROGER_SINGULAR_INFORMATION, signed=True)
-    bias = np.einsum("gij,gijab->gab", c, q) - (p @ np.einsum("gij,gjab->giab", c, phi_p)).sum(axis=1)
-    return Uncertainty(phi + 2 * phi @ bias @ unscaled, phi, -phi_p @ phi[:, None], c)
+def _adjustment(
+    information: Floats, sizes: Floats, p: Floats, phi_p: Floats, twice_q: Floats, score: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """C, the step C `score`, and the bias. `sizes` has each tr(U^-1 G_i U^-1 G_i), its scale."""
+    c = (
+        2
+        * pseudo_inverse(information, sizes**-0.5, constants.KENWARD_ROGER_SINGULAR_INFORMATION, signed=True)[
+            0
+        ]
+    )
+    count, k, size = p.shape[:3]
+    inner = c[:, :k, :k]
+    mixed = np.einsum("gij,gjab->giab", inner, phi_p).reshape(count, k * size, size)
+    bias = np.einsum("gij,gijab->gab", 0.5 * inner, twice_q)
+    bias -= p.reshape(mixed.shape).swapaxes(1, 2) @ mixed
+    return c, np.einsum("gik,gk->gi", c[:, :, : score.shape[1]], score), bias
 
 
-def is_usable(uncertainty: Uncertainty, from_basis: Floats, weighted: bool) -> Flags:
-    """Where the adjusted covariance is positive definite and, in dream's form, well conditioned.
+def weighted_form(
+    features: Features, points: Floats, records: Records, plain: Uncertainty, score: Floats
+) -> tuple[Uncertainty, Flags]:
+    """The uncertainty of REML fits, and where it is usable. `score` is the log-likelihood's gradient."""
+    phi, p, twice_q = plain.unscaled, records["precision_gradient"], records["precision_hessian"]
+    phi_p, information = phi[:, None] @ p, bordered(records["trace_products"], records["traces"], features.df)
+    sizes = np.einsum("gkk->gk", information).copy()
+    sizes[:, :-1] += np.einsum("gab,gkkab->gk", phi, twice_q) - np.einsum("gkab,gkba->gk", phi_p, phi_p)
+    result = Uncertainty(*plain[:3], *_adjustment(information, sizes, p, phi_p, twice_q, score))
+    usable, doubtful = (
+        np.ones(len(points), dtype=bool),
+        np.flatnonzero(points[:, :, 0].max(axis=1) > _SAFE_RATIO),
+    )
+    usable[doubtful] = _is_usable(result, doubtful, np.eye(phi.shape[1]), np.inf)
+    return _or_else(result, usable, plain), usable
 
-    `from_basis` takes coefficients from the orthonormal basis to the design's columns, on whose units
-    dream's rule depends. In that form C can be indefinite, so the coefficients' df are checked too.
+
+def dream_form(
+    features: Features, points: Floats, plain: Uncertainty, score: Floats
+) -> tuple[Uncertainty, Flags]:
+    """As `weighted_form`. The scale of U is not that of Phi here, so it is one more parameter."""
+    unweighted = replace(features, weights=np.sign(features.weights), restricted=False)
+    records = unweighted.evaluator((*NEEDED, "precision"))(np.arange(len(points)), points)
+    phi, gradient, precision = plain.unscaled, records["precision_gradient"], records["precision"]
+    p = np.concatenate([gradient, -precision[:, None]], axis=1)
+    phi_p, twice_q = phi[:, None] @ p, bordered(records["precision_hessian"], -2 * gradient, 2 * precision)
+    traces = bordered(records["trace_products"], records["traces"], features.n_observed)
+    information = (
+        traces - np.einsum("gab,gijab->gij", phi, twice_q) + np.einsum("giab,gjba->gij", phi_p, phi_p)
+    )
+    c, step, bias = _adjustment(information, np.einsum("gkk->gk", traces), p, phi_p, twice_q, score)
+    result = Uncertainty(
+        plain.variance,
+        phi,
+        p,
+        bordered(c, 0 * step, 0 * plain.variance),
+        np.pad(step, [(0, 0), (0, 1)]),
+        bias,
+    )
+    from_basis, largest = features.structure.from_basis, constants.KENWARD_ROGER_MAX_CONDITION
+    usable = _is_usable(result, slice(None), from_basis, largest)
+    return _or_else(result, usable, plain), usable
+
+
+def _or_else(adjusted: Uncertainty, usable: Flags, plain: Uncertainty) -> Uncertainty:
+    """`adjusted`, with Satterthwaite's `plain` put in place wherever it is not `usable`."""
+    rest, k = np.flatnonzero(~usable), plain.precision_gradient.shape[1]
+    adjusted.precision_gradient[rest, :k] = plain.precision_gradient[rest]
+    adjusted.parameter_covariance[rest] = adjusted.step[rest] = adjusted.bias[rest] = 0
+    parameters = [*range(k), -1]
+    adjusted.parameter_covariance[np.ix_(rest, parameters, parameters)] = plain.parameter_covariance[rest]
+    return adjusted
+
+
+def _is_usable(
+    uncertainty: Uncertainty, which: slice | Integers, rows: Floats, largest_condition: float
+) -> Flags:
+    """Where `rows` have a positive definite and well conditioned covariance, and positive df.
+
+    dream's rule takes the design's own columns, and so depends on their units. Its C can be indefinite.
     """
-    adjusted = uncertainty.covariance if weighted else from_basis @ uncertainty.covariance @ from_basis.T
-    values = np.linalg.eigvalsh(np.nan_to_num(adjusted, nan=0, posinf=0, neginf=0))
-    largest_condition = np.inf if weighted else constants.KENWARD_ROGER_MAX_CONDITION
+    covariances = uncertainty.of(rows, which, diagonal=False)
+    values = np.linalg.eigvalsh(np.nan_to_num(covariances.covariance, nan=0, posinf=0, neginf=0))
     usable = (values[:, 0] > 0) & (values[:, -1] <= largest_condition * values[:, 0])
-    return np.asarray(usable & (uncertainty.degrees_of_freedom(from_basis) > 0).all(axis=1))
+    df = uncertainty.of(rows, which, diagonal=True).degrees_of_freedom()
+    return np.asarray(usable & (df > 0).all(axis=1))

@@ -5,16 +5,16 @@ design's criterion is convex. It stops at exactly zero. A covariance turns the l
 two axes (see `criterion.shape`).
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from cytepool.arrays import Flags, Floats
-from cytepool.compiled import inline
-from cytepool.stats.mixed_models.criterion import Shape, gradient
-from cytepool.stats.mixed_models.evaluation import Records
-from cytepool.stats.mixed_models.structure import Structure, Term
-from cytepool.stats.numerics.lanes import View, view_kernel
+from cytepool.arrays import Floats, Integers
+from cytepool.compiled import inline, step
+from cytepool.stats.mixed_models.structure import Layout, Structure
+from cytepool.stats.numerics.jacobi import diagonalize
+from cytepool.stats.numerics.lanes import View
 
 _LARGEST_OFFSET = 2.0
 """Bounds stride - g, so that the valley in which all ratios grow together is straight."""
@@ -23,16 +23,30 @@ _SMALLEST_RIDGE = 1e-10
 _RIDGE_ATTEMPTS = 40
 
 
-class Proposal(NamedTuple):
-    """A step for each feature."""
+class Step(NamedTuple):
+    """One feature's step, with an element for each component."""
 
-    step: Floats
-    scale: Floats
-    stride: Floats
-    gain: Floats
-    """The fall in the criterion that the step promises."""
-    length: Floats
-    """Its largest coordinate. A variance that a covariance bends around is measured against itself."""
+    x: View
+    scale: View
+    """See `criterion.Shape`."""
+    stride: View
+
+
+class Scratch(NamedTuple):
+    """Room for working out one feature's step."""
+
+    lower: View
+    upper: View
+    free: View
+    entries: View
+    system: View
+    matrix: View
+    axes: View
+
+
+def allocate_scratch(structure: Structure) -> Scratch:
+    k, width = structure.columns.shape[1:]
+    return Scratch(*map(View, map(np.zeros, (k, k, k, k, (k, k + 1), (width, width), (width, width)))))
 
 
 @inline
@@ -77,38 +91,102 @@ def _advance(lower: View, upper: View, x: View, free: View, system: View) -> boo
     return blocked >= 0
 
 
-@view_kernel
-def _bounded_steps(
-    gradients: View, hessians: View, lower: View, upper: View, steps: View, free: View, system: View
-) -> None:
+@inline
+def _minimize_in_box(gradient: View, hessian: View, x: View, scratch: Scratch) -> None:
     """Minimise g'x + x'Hx / 2 with lower <= x <= upper, by active sets. An indefinite H gets a ridge.
 
     One call of SciPy's bounded solvers takes longer than a small study's whole fit of a feature.
     """
-    for item in range(len(steps)):
-        gradient, hessian, x = gradients[item], hessians[item], steps[item]
-        ridge = _SMALLEST_RIDGE
-        for i in range(len(x)):
-            room = -lower[item, i] if gradient[i] > 0.0 else upper[item, i]
-            free[i] = 1.0 if room > 0.0 else 0.0
-            ridge = max(ridge, -2.0 * hessian[i, i] * free[i])
-        for _ in range(_RIDGE_ATTEMPTS + len(x)):
-            if not _solve_free(gradient, hessian, ridge, x, free, system):
-                ridge *= 4.0
-            elif not _advance(lower[item], upper[item], x, free, system):
-                break
+    lower, upper, free, _, system, _, _ = scratch
+    ridge = _SMALLEST_RIDGE
+    for i in range(len(x)):
+        room = -lower[i] if gradient[i] > 0.0 else upper[i]
+        x[i], free[i] = 0.0, 1.0 if room > 0.0 else 0.0
+        ridge = max(ridge, -2.0 * hessian[i, i] * free[i])
+    for _ in range(_RIDGE_ATTEMPTS + len(x)):
+        if not _solve_free(gradient, hessian, ridge, x, free, system):
+            ridge *= 4.0
+        elif not _advance(lower, upper, x, free, system):
+            break
 
 
-def _entries(term: Term, values: Floats, off_diagonal: float = 1.0) -> Floats:
-    """The term's part of `values` (features, K) as symmetric matrices."""
-    matrices = values[:, term.axes, None] * np.eye(term.size)
-    for pair, a, b in term.pairs:
-        i, j = a - term.first, b - term.first
-        matrices[:, i, j] = matrices[:, j, i] = off_diagonal * values[:, pair]
-    return matrices
+@step
+def propose(
+    layout: Layout, point: View, gradient: View, hessian: View, step: Step, scratch: Scratch
+) -> tuple[float, float]:
+    """Make `step` Newton's within the bounds, given its scale. The derivatives become those in x.
+
+    Returns the fall in the criterion that it promises, and its length: its largest coordinate, where a
+    variance that a covariance bends around is measured against itself.
+    """
+    (x, scale, stride), pairs = step, layout.pairs
+    for k in range(len(x)):
+        stride[k] = min(scale[k], point[k, 0] + _LARGEST_OFFSET) if layout.entry[k, k] == k else scale[k]
+    for k in range(len(x)):
+        gradient[k] *= stride[k]
+        for j in range(len(x)):
+            hessian[k, j] *= stride[k] * stride[j]
+        hessian[k, k] += gradient[k] * (layout.entry[k, k] == k)
+        scratch.lower[k] = max(math.log1p(-point[k, 0] / stride[k]), -2.0 * _LONGEST_STEP)
+        scratch.upper[k] = _LONGEST_STEP
+    for i in range(len(pairs)):
+        pair, larger = pairs[i, 0], point[pairs[i, 1], 0]
+        scratch.upper[pair] = (larger > 0.0) + 0.3 * larger / stride[pair]
+        scratch.lower[pair] = -scratch.upper[pair]
+    _minimize_in_box(gradient, hessian, x, scratch)
+    gain, length = 0.0, 0.0
+    for k in range(len(x)):
+        gain, length = gain - 0.5 * gradient[k] * x[k], max(length, abs(x[k]))
+    for i in range(len(pairs)):
+        pair, a = pairs[i, 0], pairs[i, 1]
+        stretch = stride[a] / point[a, 0] if point[a, 0] > 0.0 else 1e3
+        length = max(length, stretch * max(abs(x[pair]), abs(x[a])))
+    return gain, length
 
 
-def turn_null_axes(structure: Structure, points: Floats, records: Records, df: Floats) -> Flags:
+@inline
+def _turn(
+    layout: Layout, first: int, size: int, point: View, scale: View, moved: View, scratch: Scratch
+) -> None:
+    """Give a term the axes of its new covariance matrix, which loses any negative variance."""
+    entries, matrix, axes, rank = scratch.entries, scratch.matrix, scratch.axes, 0
+    for i in range(size):
+        rank += entries[first + i] > 0.0
+        for j in range(i + 1):
+            value = entries[layout.entry[first + i, first + j]]
+            for a in range(first, first + j):  # The bend: see `criterion`.
+                both = entries[layout.entry[first + i, a]] * entries[layout.entry[first + j, a]]
+                value += both / (scale[a] + entries[a] - point[a, 0])
+            matrix[i, j] = matrix[j, i] = value
+        for r in range(len(axes)):
+            axes[i, r] = point[first + i, 1 + r]
+    diagonalize(matrix, size, axes)
+    for i in range(size):
+        for j in range(i + 1):
+            component = moved[layout.entry[first + i, first + j]]
+            component[0] = max(matrix[i, i], 0.0) if i == j and i < rank else 0.0
+            for r in range(len(axes)):
+                component[1 + r] = axes[i, r] + axes[j, r] * (i != j)
+
+
+@step
+def move(layout: Layout, point: View, step: Step, moved: View, scratch: Scratch) -> None:
+    """Make `moved` the point to which `step` leads."""
+    (x, scale, stride), entries, pairs = step, scratch.entries, layout.pairs
+    for k in range(len(x)):
+        g = point[k, 0]
+        is_inside = x[k] >= 0.0 or x[k] > math.log1p(-g / stride[k])
+        moved[k, 0] = entries[k] = max(g + stride[k] * math.expm1(x[k]), 0.0) if is_inside else 0.0
+    for i in range(len(pairs)):
+        pair, a = pairs[i, 0], pairs[i, 1]
+        entries[pair] = (
+            stride[pair] * x[pair] * (entries[a] / point[a, 0] if entries[a] < point[a, 0] else 1.0)
+        )
+    for i in range(len(layout.correlated)):
+        _turn(layout, layout.correlated[i, 0], layout.correlated[i, 1], point, scale, moved, scratch)
+
+
+def turn_null_axes(structure: Structure, points: Floats, gradient: Floats) -> Integers:
     """Turn a term's axes of variance zero, if it has several, to the eigenvectors of the gradient.
 
     Their order is otherwise arbitrary, and a way down could lie between them. Returns who was turned.
@@ -118,52 +196,11 @@ def turn_null_axes(structure: Structure, points: Floats, records: Records, df: F
         tied = points[:, term.axes.stop - 2, 0] == 0
         if not tied.any():
             continue
-        chosen, matrices = points[tied], _entries(term, gradient(records[tied], df[tied]), 0.5)
+        chosen, matrices = points[tied], term.entries(gradient[tied], 0.5)
         null = chosen[:, term.axes, 0] == 0
         keep_in_place = (1 + np.abs(matrices).sum(axis=(1, 2)))[:, None] * np.arange(-term.size, 0) * ~null
         matrices = matrices * null[:, :, None] * null[:, None, :] + keep_in_place[:, None] * np.eye(term.size)
         term.turn(chosen, np.linalg.eigh(matrices)[1].swapaxes(1, 2) @ term.directions(chosen))
         points[tied] = chosen
         turned |= tied
-    return turned
-
-
-def propose(structure: Structure, points: Floats, shape: Shape) -> Proposal:
-    """The step to the lowest point, within bounds, of the quadratic that has this `shape`."""
-    ratios, scale = points[:, :, 0], shape.scale
-    stride = np.where(structure.is_variance, np.minimum(scale, ratios + _LARGEST_OFFSET), scale)
-    slope, hessian = shape.gradient * stride, shape.hessian * (stride[:, :, None] * stride[:, None, :])
-    np.einsum("gkk->gk", hessian)[:] += slope * structure.is_variance
-    lower = np.maximum(np.log1p(-ratios / stride), -2 * _LONGEST_STEP)
-    upper = np.full(ratios.shape, _LONGEST_STEP)
-    for pair, a, _ in structure.pairs:
-        upper[:, pair] = (ratios[:, a] > 0) + 0.3 * ratios[:, a] / stride[:, pair]
-        lower[:, pair] = -upper[:, pair]
-    step, size = np.zeros(slope.shape), structure.n_components
-    _bounded_steps(
-        *map(View, (slope, hessian, lower, upper, step, np.empty(size), np.empty((size, size + 1))))
-    )
-    sizes = np.abs(step)
-    for pair, a, _ in structure.pairs:
-        stretch = np.where(ratios[:, a] > 0, stride[:, a] / ratios[:, a], 1e3)
-        sizes[:, pair] = stretch * np.maximum(sizes[:, pair], sizes[:, a])
-    return Proposal(step, scale, stride, -0.5 * np.einsum("gk,gk->g", slope, step), sizes.max(axis=1))
-
-
-def move(structure: Structure, points: Floats, proposal: Proposal) -> Floats:
-    """The points after a step. A covariance matrix gets its new axes, and loses any negative variance."""
-    ratios, moved, (step, scale, stride, *_) = points[:, :, 0], points.copy(), proposal
-    entries = np.maximum(ratios + stride * np.expm1(step), 0) * (step > np.log1p(-ratios / stride))
-    moved[:, :, 0] = entries * structure.is_variance
-    for pair, a, _ in structure.pairs:
-        shrinkage = np.where(entries[:, a] < ratios[:, a], entries[:, a] / ratios[:, a], 1)
-        entries[:, pair] = stride[:, pair] * step[:, pair] * shrinkage
-    for term in structure.correlated_terms:
-        matrices = _entries(term, entries)
-        covariances = np.tril(matrices, -1)
-        matrices += covariances / (scale + entries - ratios)[:, None, term.axes] @ covariances.swapaxes(1, 2)
-        variances, axes = np.linalg.eigh(-matrices)
-        rank = (entries[:, term.axes] > 0).sum(axis=1, keepdims=True)
-        moved[:, term.axes, 0] = np.maximum(-variances, 0) * (np.arange(term.size) < rank)
-        term.turn(moved, axes.swapaxes(1, 2) @ term.directions(points))
-    return moved
+    return np.flatnonzero(turned)

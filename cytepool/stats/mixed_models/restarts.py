@@ -11,6 +11,7 @@ import numpy as np
 from cytepool.arrays import Floats, Integers
 from cytepool.stats.mixed_models.criterion import criterion
 from cytepool.stats.mixed_models.descent import Minima, descend
+from cytepool.stats.mixed_models.evaluation import CRITERION
 from cytepool.stats.mixed_models.structure import Structure
 from cytepool.stats.mixed_models.working_units import Features
 from cytepool.stats.numerics.status import Status
@@ -28,7 +29,7 @@ def _margin(n_samples: int) -> float:
 
 
 def _rivals(structure: Structure, points: Floats, scale: Floats) -> Floats:
-    """(features, rivals, ...) each variance switched on or off, and all off; with few samples, more."""
+    """(rivals, features, ...) each variance switched on or off, and all off; with few samples, more."""
     ratios, axes = points[:, :, 0], np.eye(structure.n_components)[structure.is_variance]
     switched = np.where(ratios > 0, 0, 2 * scale)
     candidates = [np.where(axis, switched, ratios) for axis in axes]
@@ -43,20 +44,20 @@ def _rivals(structure: Structure, points: Floats, scale: Floats) -> Floats:
             all_on = np.where(ratios > 0, ratios, switched) * structure.is_variance
             candidates += [(1 - axis) * all_on for axis in axes]
             candidates += [(1 - axis) * 100 * scale * structure.is_variance for axis in axes]
-    rivals = np.repeat(points, len(candidates), axis=0)
-    rivals[:, :, 0] = np.stack(candidates, axis=1).reshape(rivals.shape[:2])
+    rivals = np.tile(points, (len(candidates), 1, 1))
+    rivals[:, :, 0] = np.concatenate(candidates)
     for term in structure.correlated_terms:
         order = np.argsort(-rivals[:, term.axes, 0], axis=1, kind="stable")
         rivals[:, term.axes] = np.take_along_axis(rivals[:, term.axes], order[:, :, None], axis=1)
         term.turn(rivals, term.directions(rivals))
-    return rivals.reshape(len(points), len(candidates), *points.shape[1:])
+    return rivals.reshape(len(candidates), len(points), *points.shape[1:])
 
 
 def _challenge(features: Features, which: Integers, best: Minima, open_: Integers) -> Integers:
     """Replace those of `best[open_]` that a rival leads below. Returns them."""
     rivals = _rivals(features.structure, best.points[open_], best.scale[open_])
-    owner, starts = np.repeat(open_, rivals.shape[1]), rivals.reshape(-1, *rivals.shape[2:])
-    probes = criterion(features.evaluator()(which[owner], starts), features.df[which[owner]])
+    owner, starts = np.tile(open_, len(rivals)), rivals.reshape(-1, *rivals.shape[2:])
+    probes = criterion(features.evaluator(CRITERION)(which[owner], starts), features.df[which[owner]])
     promising = probes < best.criterion[owner] + _margin(len(features.structure.basis))
     owner = owner[promising]
     found = descend(features, which[owner], starts[promising], best.points[owner])

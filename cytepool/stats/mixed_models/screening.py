@@ -4,6 +4,7 @@ import numpy as np
 
 from cytepool.arrays import Flags, Integers
 from cytepool.formula import Design
+from cytepool.stats.mixed_models.evaluation import CRITERION
 from cytepool.stats.mixed_models.working_units import Features
 from cytepool.stats.numerics.status import Status
 
@@ -34,9 +35,10 @@ def screen(design: Design, features: Features) -> Integers:
     gapped = np.flatnonzero(features.n_observed < len(design.matrix))
     if len(gapped):
         no_effects = features.structure.points(np.zeros((len(gapped), features.structure.n_components)))
-        records = features.evaluator(("pivots",))(gapped, no_effects)
+        records = features.evaluator((*CRITERION, "pivots"))(gapped, no_effects)
         status[gapped[records["quadratic"] <= _SINGULAR * features.products[gapped, -1]]] = Status.EXACT_FIT
         status[gapped[~(records["pivots"] > 100 * _SINGULAR).all(axis=1)]] = Status.RANK_DEFICIENT
     status[features.spread <= rounding] = Status.CONSTANT
-    status[gapped[_too_few(design, features.weights[gapped] > 0)]] = Status.TOO_FEW_OBSERVATIONS
+    if len(gapped):
+        status[gapped[_too_few(design, features.weights[gapped] > 0)]] = Status.TOO_FEW_OBSERVATIONS
     return status

@@ -3,10 +3,13 @@
 The matrix is A'WA for A = [Z | X | y]. Its lower triangle is stored column by column, diagonal first.
 The entries below a column's diagonal, and likewise the non-zeros of a sample's row of A, form a *clique*:
 every pair of its members has a stored entry. All the solver's work is done on cliques.
+
+The last columns are dense. A *panel* is a run of columns whose cliques all end in the same dense columns.
 """
 
 import heapq
-from itertools import chain, pairwise
+import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +18,13 @@ from cytepool import limits
 from cytepool.arrays import Integers
 from cytepool.errors import LimitError
 from cytepool.stats.numerics.lanes import View
+from cytepool.stats.numerics.tiles import DEPTH, TILE
 
 _DENSE_FROM_DEGREE = 100
 """Once the sparsest column left has this many neighbours, all that remain are treated as dense."""
+
+_FEWEST_SHARED = 12
+"""Panels pay from this many shared rows on. So does treating a half-full remainder as dense."""
 
 
 class Pattern(NamedTuple):
@@ -33,6 +40,10 @@ class Pattern(NamedTuple):
     """`offset[route[a] + k]` is the place of entry a + k's row within the column of entry a's row."""
     first: View
     """The first column of each variance component, then of X, then of y."""
+    panel: View
+    """For each column, the first of its panel."""
+    shared_from: View
+    """For each column, the first of its entries in the rows that the whole panel has."""
 
 
 def _sparse_order(graph: list[set[int]], first: list[int]) -> list[int]:
@@ -49,7 +60,8 @@ def _sparse_order(graph: list[set[int]], first: list[int]) -> list[int]:
             degree, vertex = heapq.heappop(queue)
             if vertex not in waiting or degree != len(graph[vertex]):
                 continue
-            if degree > (_DENSE_FROM_DEGREE if low else limits.DENSE_RANDOM_EFFECTS):
+            half_full = max((len(graph) - len(order)) // 2, _FEWEST_SHARED)
+            if degree > (min(_DENSE_FROM_DEGREE, half_full) if low else limits.DENSE_RANDOM_EFFECTS):
                 return order
             waiting.remove(vertex)
             order.append(vertex)
@@ -61,8 +73,8 @@ def _sparse_order(graph: list[set[int]], first: list[int]) -> list[int]:
     return order
 
 
-def _cliques(levels: Integers, first: list[int], size: int) -> list[list[int]]:
-    """The rows of each column and of each sample, numbered in the order of elimination."""
+def _cliques(levels: Integers, first: list[int], size: int) -> tuple[list[Integers], int]:
+    """The rows of each column and of each sample, in the order of elimination, and the first dense column."""
     n_effects = first[-1]
     graph: list[set[int]] = [set() for _ in range(n_effects)]
     for sample in levels.tolist():
@@ -76,10 +88,28 @@ def _cliques(levels: Integers, first: list[int], size: int) -> list[list[int]]:
             "levels, or merge its levels."
         )
     rank = np.argsort(sparse + sorted(set(range(n_effects)) - set(sparse)))
-    place, tail = rank.tolist(), list(range(n_effects, size))
-    columns = [[place[v], *sorted(place[other] for other in graph[v]), *tail] for v in sparse]
-    columns += [list(range(column, size)) for column in range(len(sparse), size)]
-    return columns + [[0, *sample, *tail] for sample in rank[levels].tolist()]
+    place, rows = rank.tolist(), np.arange(size)
+    random = [[place[v], *sorted(place[other] for other in graph[v])] for v in sparse]
+    random += [[0, *sample] for sample in rank[levels].tolist()]
+    cliques = [np.concatenate([members, rows[n_effects:]]) for members in random]
+    cliques[len(sparse) : len(sparse)] = [rows[column:] for column in range(len(sparse), size)]
+    return cliques, len(sparse)
+
+
+def _panels(start: Integers, first: list[int], dense_from: int) -> tuple[Integers, Integers]:
+    """`Pattern.panel` and `Pattern.shared_from`. Sparse columns share X and y, dense ones all later rows.
+
+    Work within a panel is slow and a narrow panel gains little, so a dense one is about sqrt(rows) wide.
+    """
+    size = first[-1] + 1
+    panel, shared = np.arange(size), np.zeros(size, dtype=np.int64)
+    for low, high in pairwise(sorted({*first, dense_from})):
+        while low < high:
+            width = min(TILE * math.ceil(math.sqrt(size - low) / TILE), DEPTH) if low >= dense_from else DEPTH
+            stop = min(low + width, high)
+            panel[low:stop], shared[low:stop] = low, size - (stop if low >= dense_from else first[-2])
+            low = stop
+    return panel, start[1 : size + 1] - shared * (shared >= _FEWEST_SHARED)
 
 
 def _routes(start: Integers, row: Integers, size: int) -> tuple[Integers, Integers]:
@@ -102,8 +132,8 @@ def build_pattern(codes: Integers, n_coefficients: int) -> Pattern:
     """The pattern for `codes`, each sample's level of each variance component."""
     first = [0, *np.cumsum(codes.max(axis=0) + 1).tolist()]
     size = first[-1] + n_coefficients + 1
-    cliques = _cliques(codes + np.array(first[:-1]), first, size)
-    start = np.cumsum([0, *map(len, cliques)])
-    row = np.fromiter(chain.from_iterable(cliques), dtype=np.int64, count=start[-1])
-    tables = (start, row, *_routes(start, row, size), np.array([*first, size - 1]))
+    cliques, dense_from = _cliques(codes + np.array(first[:-1]), first, size)
+    start, row = np.cumsum([0, *map(len, cliques)]), np.concatenate(cliques)
+    first.append(size - 1)
+    tables = (start, row, *_routes(start, row, size), np.array(first), *_panels(start, first, dense_from))
     return Pattern(*(View(table.astype(np.int32)) for table in tables))

@@ -12,6 +12,7 @@ columns that makes its z.
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -21,6 +22,7 @@ from cytepool.arrays import Flags, Floats, Integers
 from cytepool.errors import DesignError, LimitError
 from cytepool.formula import Design, RandomTerm, require_estimable
 from cytepool.stats.mixed_models.sparsity import Pattern, build_pattern
+from cytepool.stats.numerics.lanes import View
 
 
 @dataclass(frozen=True)
@@ -55,10 +57,35 @@ class Term:
         for pair, a, b in self.pairs:
             points[:, pair, 1:] = points[:, a, 1:] + points[:, b, 1:]
 
+    def entries(self, values: Floats, off_diagonal: float = 1.0) -> Floats:
+        """The term's part of `values` (features, K) as symmetric matrices."""
+        matrices = values[:, self.axes, None] * np.eye(self.size)
+        for pair, a, b in self.pairs:
+            i, j = a - self.first, b - self.first
+            matrices[:, i, j] = matrices[:, j, i] = off_diagonal * values[:, pair]
+        return matrices
+
+    def set_covariance(self, points: Floats, covariance: Floats) -> None:
+        """Make the points have the nearest valid matrices to `covariance`, that of the whitened columns."""
+        variances, axes = np.linalg.eigh(-np.nan_to_num(covariance, nan=0, posinf=0, neginf=0))
+        points[:, self.axes, 0] = -variances * (variances < 1e-14 * variances[:, :1]) + 0.0
+        self.turn(points, axes.swapaxes(1, 2))
+
     def covariance(self, points: Floats) -> Floats:
         """The covariance of the term's own columns, relative to the residual variance."""
         loadings = self.directions(points) @ self.whitening.T
         return np.einsum("ga,gai,gaj->gij", points[:, self.axes, 0], loadings, loadings)
+
+
+class Layout(NamedTuple):
+    """The `Term`s, for kernels."""
+
+    pairs: View
+    """As in `Structure`."""
+    entry: View
+    """(K, K) the component that has the variance or covariance of two axes of a term, and otherwise -1."""
+    correlated: View
+    """(terms, 2) the first axis and the size of each term that has several."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +115,15 @@ class Structure:
     @property
     def correlated_terms(self) -> list[Term]:
         return [term for term in self.terms if term.size > 1]
+
+    @cached_property
+    def layout(self) -> Layout:
+        entry = np.full((self.n_components,) * 2, -1)
+        entry[self.is_variance, self.is_variance] = np.flatnonzero(self.is_variance)
+        pair, a, b = self.pairs.T
+        entry[a, b] = entry[b, a] = pair
+        correlated = np.reshape([(term.first, term.size) for term in self.correlated_terms], (-1, 2))
+        return Layout(*(View(table.astype(np.int32)) for table in (self.pairs, entry, correlated)))
 
     @cached_property
     def from_basis(self) -> Floats:

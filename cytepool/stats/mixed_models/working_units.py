@@ -4,20 +4,20 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from threading import Lock
+from typing import Any
 
 import numpy as np
 
-from cytepool.arrays import Floats, Integers
+from cytepool.arrays import Floats
 from cytepool.blas import serial_blas
-from cytepool.compiled import inline
-from cytepool.stats.mixed_models.evaluation import Evaluator
+from cytepool.stats.mixed_models.evaluation import Evaluator, Workspace, allocate_workspace
 from cytepool.stats.mixed_models.structure import Structure
-from cytepool.stats.numerics.lanes import WIDTH, View, view_kernel
+from cytepool.stats.numerics.lanes import WIDTH
 from cytepool.threads import for_blocks
 
-_BLOCK_OPERATIONS = 60_000_000
+_BLOCK_OPERATIONS = 200_000_000
 _MAX_BLOCK = 4096
-_SUMMARIES = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +29,7 @@ class Features:
     responses: Floats
     """(features, n) least-squares residuals, over `unit`."""
     weights: Floats
-    """(features, n) of mean 1 over all the samples, observed or not."""
+    """(features, n), or (1, n) if all have the same: of mean 1 over all the samples, observed or not."""
     projection: Floats
     """(features, p) the least-squares coefficients that were taken out, in the orthonormal basis."""
     n_observed: Floats
@@ -42,72 +42,50 @@ class Features:
     unit: Floats
     """The largest least-squares residual."""
 
-    @property
+    @cached_property
     def df(self) -> Floats:
         """What y'Py is divided by for the residual variance."""
         return self.n_observed - self.restricted * self.projection.shape[1]
 
     @cached_property
+    def workspace(self) -> Workspace:
+        return allocate_workspace(self.structure)
+
+    @cached_property
     def products(self) -> Floats:
         """The lower triangle of [X | y]'W[X | y], column by column."""
-        basis, weighted = self.structure.basis, self.weights * self.responses
-        with_response, columns = weighted @ basis, []
-        for j in range(basis.shape[1]):
-            columns += [self.weights @ (basis[:, j:] * basis[:, j, None]), with_response[:, j]]
-        return np.column_stack([*columns, np.einsum("gi,gi->g", weighted, self.responses)])
+        nothing, count = np.empty((len(self.responses), 0)), len(self.responses)
+        evaluate = Evaluator(
+            self.structure, self.workspace, (self.responses, self.weights, nothing), ("products",), False
+        )
+        return evaluate(np.arange(count), nothing)["products"]
 
-    def evaluator(self, names: tuple[str, ...] = (), restricted: bool = False) -> Evaluator:
-        """Computes the criterion of these features, and the quantities `names`. `restricted` forces REML."""
+    def evaluator(self, names: tuple[str, ...], restricted: bool = False) -> Evaluator:
+        """Computes the quantities `names` of these features. `restricted` forces REML."""
         data = (self.responses, self.weights, self.products)
-        return Evaluator(self.structure, data, names, restricted or self.restricted)
+        return Evaluator(self.structure, self.workspace, data, names, restricted or self.restricted)
 
 
-@inline
-def _scale_weights(y: View, w: View) -> tuple[float, float, float, float]:
-    """Scale to mean 1 and blank the missing. Returns their count, mean y, mean w and log|W|."""
-    mean_weight = 0.0
-    for i in range(len(y)):
-        mean_weight += w[i] / len(y)
-    count, total, logarithm, product = 0.0, 0.0, 0.0, 1.0
-    for i in range(len(y)):
-        if math.isnan(y[i]):
-            w[i] = 0.0
-            continue
-        w[i] /= mean_weight
-        count, total, product = count + 1.0, total + y[i], product * w[i]
-        if not 1e-100 < product < 1e100:
-            logarithm, product = logarithm + math.log(product), 1.0
-    return count, total / count, mean_weight, logarithm + math.log(product)
+def _reach(values: Floats, centre: Floats | float) -> Floats:
+    """Each column's largest distance from `centre`."""
+    return np.asarray(np.maximum(values.max(axis=0) - centre, centre - values.min(axis=0)))
 
 
-@inline
-def _residualize(basis: View, y: View, mean: float, projection: View) -> tuple[float, float]:
-    """Take out least squares, with the mean for what is missing. Returns the spread and the unit."""
-    spread, unit = 0.0, 0.0
-    for i in range(len(y)):
-        if math.isnan(y[i]):
-            y[i] = mean
-        spread = max(spread, abs(y[i] - mean))
-        for j in range(len(projection)):
-            projection[j] += basis[i, j] * y[i]
-    for i in range(len(y)):
-        residual = y[i]
-        for j in range(len(projection)):
-            residual -= basis[i, j] * projection[j]
-        y[i], unit = residual, max(unit, abs(residual))
-    for i in range(len(y)):
-        y[i] /= unit
-    return spread, unit
+def _room_for(part: Any, count: int, made: dict[int, Any]) -> Any:
+    if isinstance(part, dict):
+        return {name: _room_for(item, count, made) for name, item in part.items()}
+    if isinstance(part, tuple):
+        return getattr(part, "_make", tuple)(_room_for(item, count, made) for item in part)
+    return made.setdefault(id(part), np.empty((count, *part.shape[1:]), part.dtype))
 
 
-@view_kernel
-def _standardize(basis: View, responses: View, weights: View, projection: View, summaries: View) -> None:
-    for item in range(len(responses)):
-        y, w = responses[item], weights[item]
-        count, mean, mean_weight, log_weights = _scale_weights(y, w)
-        spread, unit = _residualize(basis, y, mean, projection[item])
-        for index, value in enumerate((count, mean, mean_weight, log_weights, spread, unit)):
-            summaries[index, item] = value
+def _fill(whole: Any, block: slice, part: Any, done: set[int]) -> None:
+    if isinstance(part, dict | tuple):
+        for key in part if isinstance(part, dict) else range(len(part)):
+            _fill(whole[key], block, part[key], done)
+    elif id(whole) not in done:
+        whole[block] = part
+        done.add(id(whole))
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,15 +98,30 @@ class Problem:
     restricted: bool
     n_threads: int
 
-    def features(self, which: slice | Integers) -> Features:
-        """Some of the features, in working units."""
-        responses = np.array(self.values[:, which].T, order="C")
-        given = np.broadcast_to(1.0 if self.weights is None else self.weights, self.values.shape)
-        weights = np.array(given[:, which].T, order="C")
-        projection = np.zeros((len(responses), self.structure.basis.shape[1]))
-        summaries = np.empty((_SUMMARIES, len(responses)))
-        _standardize(*map(View, (self.structure.basis, responses, weights, projection, summaries)))
-        return Features(self.structure, self.restricted, responses, weights, projection, *summaries)
+    def features(self, which: slice) -> Features:
+        """Some of the features, in working units. Least squares takes the mean for what is missing."""
+        values, basis = np.array(self.values[:, which], order="C"), self.structure.basis
+        weights = np.ones((len(values), 1)) if self.weights is None else self.weights
+        weights = weights[:, which] if weights.shape[1] > 1 else weights
+        mean, mean_weight = values.mean(axis=0), weights.mean(axis=0)
+        weights, n_observed = weights / mean_weight, np.full(len(mean), float(len(values)))
+        logarithms = np.log(weights)
+        if np.isnan(mean).any():
+            observed = ~np.isnan(values)
+            weights, logarithms, n_observed = (
+                weights * observed,
+                logarithms * observed,
+                1.0 * observed.sum(axis=0),
+            )
+            mean = np.where(observed, values, 0).sum(axis=0) / n_observed
+            values = np.where(observed, values, mean)
+        spread, projection = _reach(values, mean), basis.T @ values
+        values -= basis @ projection
+        unit = _reach(values, 0.0)
+        values /= unit
+        summaries = np.broadcast_arrays(n_observed, mean, mean_weight, logarithms.sum(axis=0), spread, unit)
+        rows = (np.ascontiguousarray(array.T) for array in (values, weights, projection))
+        return Features(self.structure, self.restricted, *rows, *summaries)
 
     def for_blocks(self, work: Callable[[slice, Features], None], step: str | None = None) -> None:
         """Call `work` on each block of features. Those without a fit run along as NaN, so nothing warns."""
@@ -139,6 +132,24 @@ class Problem:
 
         with serial_blas():
             for_blocks(run, self.values.shape[1], self._block_size(), self.n_threads, step)
+
+    def collect(self, work: Callable[[slice, Features], Any], step: str) -> Any:
+        """As `for_blocks`, and join what `work` returns: arrays whose rows are features, in tuples or dicts.
+
+        An array that occurs twice is kept once.
+        """
+        joined: list[Any] = []
+        lock = Lock()
+
+        def run(block: slice, features: Features) -> None:
+            part = work(block, features)
+            with lock:
+                if not joined:
+                    joined.append(_room_for(part, self.values.shape[1], {}))
+            _fill(joined[0], block, part, set())
+
+        self.for_blocks(run, step)
+        return joined[0]
 
     def _block_size(self) -> int:
         """Blocks take a few tenths of a second at most. Several are equal, and even in number."""

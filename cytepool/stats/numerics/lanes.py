@@ -11,7 +11,7 @@ checks. `view[i]` on several dimensions is the view of row `i`.
 import math
 import operator
 from collections.abc import Callable
-from functools import wraps
+from functools import reduce, wraps
 from typing import Any, cast
 
 import numpy as np
@@ -106,7 +106,7 @@ def allocate(*shape: int) -> View:
     return View(memory[skip : skip + size].reshape(*shape, WIDTH), lanes=True)
 
 
-def _in_kernels(definition: Callable[..., Any]) -> Callable[..., View]:
+def in_kernels(definition: Callable[..., Any]) -> Callable[..., View]:
     """An intrinsic: kernels call it without its first argument."""
     return cast(Callable[..., View], intrinsic(definition))
 
@@ -227,20 +227,32 @@ def _length(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.extract_value(values[0], 1)
 
 
-@_in_kernels
+def _flattened(builder: Any, kind: _ViewType, view: Any) -> list[Any]:
+    address, *shape = cgutils.unpack_tuple(builder, view, kind.ndim + 1)
+    return [address, reduce(builder.mul, shape)]
+
+
+@in_kernels
+def flat(typing_context: Any, view: Any) -> Any:
+    """In a kernel, all the elements as one vector."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return cgutils.pack_array(builder, _flattened(builder, view, values[0]))
+
+    return _ViewType(view.element, 1)(view), lower
+
+
+@in_kernels
 def by_lane(typing_context: Any, view: Any) -> Any:
     """In a kernel, an array of lanes as floats: a row for each element, a column for each lane."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address, size, *others = cgutils.unpack_tuple(builder, values[0], view.ndim + 1)
-        for length in others:
-            size = builder.mul(size, length)
-        return cgutils.pack_array(builder, [address, size, cgutils.intp_t(WIDTH)])
+        return cgutils.pack_array(builder, [*_flattened(builder, view, values[0]), cgutils.intp_t(WIDTH)])
 
     return _ViewType(types.float64, 2)(view), lower
 
 
-@_in_kernels
+@in_kernels
 def after(typing_context: Any, view: Any, skipped: Any) -> Any:
     """In a kernel, `view[skipped:]` of a vector."""
 

@@ -1,0 +1,100 @@
+"""What a fit reports of a block of features at their minima, back in the user's units."""
+
+from typing import Any
+
+import numpy as np
+
+from cytepool.arrays import Flags, Floats, Integers
+from cytepool.stats.mixed_models import criterion
+from cytepool.stats.mixed_models.evaluation import DERIVATIVES, Records
+from cytepool.stats.mixed_models.kenward_roger import weighted_form
+from cytepool.stats.mixed_models.satterthwaite import satterthwaite
+from cytepool.stats.mixed_models.uncertainty import Uncertainty
+from cytepool.stats.mixed_models.working_units import Features
+from cytepool.stats.numerics import constants
+from cytepool.stats.numerics.status import Status
+
+Columns = dict[str, Any]
+"""Fields of a result: arrays whose rows are features, or named tuples of such arrays."""
+
+_FOR_TESTS = (*DERIVATIVES, "coefficients", "precision_gradient", "covariance")
+
+
+def estimates(features: Features, points: Floats, records: Records) -> Columns:
+    """Undo the scaling of the weights, the basis of X and the least-squares residuals."""
+    structure, df = features.structure, features.df
+    deviance = criterion.criterion(records, df) - features.log_weights
+    deviance += df * (1 + np.log(2 * np.pi / df) + 2 * np.log(features.unit))
+    deviance += features.restricted * 2 * np.log(np.abs(np.diag(structure.triangle))).sum()
+    in_basis = features.projection + features.unit[:, None] * records["coefficients"]
+    variance = features.unit**2 * records["quadratic"] / df
+    return {
+        "coefficients": in_basis @ structure.from_basis.T,
+        "residual_variance": features.mean_weight * variance,
+        "random_covariances": tuple(
+            variance[:, None, None] * term.covariance(points) for term in structure.terms
+        ),
+        "log_likelihood": -0.5 * deviance,
+        "mean_weights": features.mean_weight,
+        "mean_values": features.mean,
+        "n_observed": features.n_observed.astype(np.int64),
+        "_points": points,
+    }
+
+
+def _is_ill_conditioned(features: Features, unscaled: Floats) -> Flags:
+    """Of the coefficients' correlation matrix. A cheap bound on its condition number clears most features.
+
+    The eigenvalues of `unscaled` lie between one over the largest weight and its trace.
+    """
+    from_basis = features.structure.from_basis
+    smallest = np.linalg.norm(from_basis / np.linalg.norm(from_basis, axis=1, keepdims=True), -2)
+    bound = len(from_basis) * np.einsum("gkk->g", unscaled) * np.nanmax(features.weights) / smallest**2
+    suspect = np.isfinite(bound) & (bound > constants.MAX_COEFFICIENT_CONDITION)
+    covariance = from_basis @ unscaled[suspect] @ from_basis.T
+    deviations = np.sqrt(np.einsum("gkk->gk", covariance))
+    values = np.linalg.eigvalsh(np.nan_to_num(covariance / deviations[:, None] / deviations[:, :, None]))
+    suspect[suspect] = values[:, -1] > constants.MAX_COEFFICIENT_CONDITION * values[:, 0]
+    return suspect
+
+
+def estimates_and_uncertainty(features: Features, points: Floats, codes: Integers, adjust: bool) -> Columns:
+    """The fields of a `MixedModelFit`. `codes` gets the cautions, and `adjust` adds weighted Kenward-Roger.
+
+    The hat matrix projects X out under ML too. Its trace is p + sum g_k tr(P G_k).
+    """
+    structure, everyone, p = features.structure, np.arange(len(points)), features.projection.shape[1]
+    projected = features.evaluator(_FOR_TESTS + ("precision_hessian",) * adjust, restricted=True)(
+        everyone, points
+    )
+    records, shape = projected, criterion.shape(structure, points, projected, features.n_observed - p)
+    residual_df, unscaled = shape.residual_df, projected["covariance"]
+    if not features.restricted:
+        records = features.evaluator((*DERIVATIVES, "coefficients"))(everyone, points)
+        shape = criterion.shape(structure, points, records, features.df)
+    parameter_covariance, is_flat = satterthwaite(structure, points, records, shape, features.df)
+    codes[_is_ill_conditioned(features, unscaled)] = Status.ILL_CONDITIONED
+    codes[is_flat] = Status.UNIDENTIFIED
+    codes[residual_df < 1] = Status.LOW_DF
+
+    variance, no_step = (
+        features.unit**2 * records["quadratic"] / features.df,
+        np.zeros(parameter_covariance.shape[:2]),
+    )
+    plain = Uncertainty(
+        variance,
+        unscaled,
+        projected["precision_gradient"],
+        parameter_covariance,
+        no_step,
+        unscaled[:, :0, :0],
+    )
+    columns = estimates(features, points, records) | {
+        "residual_df": residual_df,
+        "effective_df": p + np.einsum("gk,gk->g", points[:, :, 0], projected["traces"]),
+        "_satterthwaite": plain,
+        "_score": -0.5 * shape.gradient,
+    }
+    if adjust:
+        columns["_kenward_roger"] = weighted_form(features, points, records, plain, columns["_score"])
+    return columns

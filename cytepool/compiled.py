@@ -34,3 +34,8 @@ def step(function: Function) -> Function:
 def inline(function: Function) -> Function:
     """Compile a small step that allocates nothing into each of its callers."""
     return cast(Function, _compile(function, no_cpython_wrapper=True, forceinline=True, _nrt=False))
+
+
+def pasted(function: Function) -> Function:
+    """Paste a large step into its only caller, so that it and its own steps are optimised once less."""
+    return cast(Function, _compile(function, inline="always"))

@@ -76,7 +76,7 @@ def _block_size(tests: Tests) -> int:
 def _covariances(tests: Tests, block: slice, kept: Flags) -> list[Floats]:
     """The contrasts' covariance and, for a mixed model, the three arrays that their df come from."""
     arrays = (
-        tests.covariances(block) if isinstance(tests, FixedEffectTests) else (tests.covariance_of(block),)
+        tests.covariances(block)[:4] if isinstance(tests, FixedEffectTests) else (tests.covariance_of(block),)
     )
     return [array[kept] for array in arrays]
 

@@ -88,7 +88,7 @@ def moderated_hypothesis(
     of_contrasts, df = directions @ independent, np.empty(variance.shape)
 
     def count_df(block: slice) -> None:
-        _, unadjusted, gradient, parameters = tests.covariances(block)
+        _, unadjusted, gradient, parameters, _ = tests.covariances(block)
         slopes = _traces(gradient, of_contrasts, spaces) / _traces(unadjusted, of_contrasts, spaces)[:, None]
         spread = (slopes * (parameters @ slopes)).sum(axis=1)
         df[block] = 2 / np.where(tested[block, None] & (spread > 0), spread, np.nan)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cytepool.arrays import Floats, Integers
-from cytepool.compiled import inline
+from cytepool.compiled import inline, pasted
 from cytepool.stats.mixed_models import criterion
 from cytepool.stats.mixed_models.evaluation import DERIVATIVES, Evaluator
 from cytepool.stats.mixed_models.newton_step import (
@@ -140,7 +140,7 @@ def _is_near(point: View, known: View, scale: View) -> bool:
     return True
 
 
-@inline
+@pasted
 def _iterate(
     layout: Layout, walks: _Walks, w: int, looks: _Looks, i: int, is_last: bool, scratch: Scratch
 ) -> int:

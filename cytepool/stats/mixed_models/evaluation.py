@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cytepool.arrays import Floats, Integers
-from cytepool.compiled import step
+from cytepool.compiled import pasted, step
 from cytepool.stats.mixed_models import derivatives, elimination
 from cytepool.stats.mixed_models.derivatives import Tangents
 from cytepool.stats.mixed_models.elimination import Equations, Samples, n_components
@@ -104,7 +104,7 @@ def allocate_workspace(structure: Structure) -> Workspace:
     )
 
 
-@step
+@pasted
 def _compute(workspace: Workspace, restricted: bool, out: Quantities) -> None:
     """Absorb Z and X, solve for y, carry the tangents, and invert, each only if `out` needs it."""
     pattern, samples, equations, tangents, tiles = workspace

@@ -29,19 +29,29 @@ _BLOCK_ENTRIES = 2**17
 class FixedEffectTests(Frozen):
     """Unmoderated t-tests. Arrays are (n_features, n_contrasts), NaN for a feature without a fit.
 
-    They are computed when first read.
-
     Attributes:
         fit: The fit that was tested.
         contrasts: (n_contrasts, p) the weights of the coefficients.
         contrast_names: A name for each.
+        estimate: The contrasts' values.
+        standard_error: Under Kenward and Roger's method, the adjusted one.
+        df: The degrees of freedom of each test.
+        t: `estimate` / `standard_error`.
+        boundary_bias: How much each contrast's variance would grow if the variances were free to go below
+            zero: one step of Fisher's scoring, under Kenward and Roger's method, and otherwise zero.
         ddf: (n_features,) the method that each feature got, after any fallback.
     """
 
     fit: MixedModelFit
     contrasts: Floats
     contrast_names: tuple[str, ...]
+    estimate: Floats
+    standard_error: Floats
+    df: Floats
+    t: Floats
+    boundary_bias: Floats
     ddf: Labels
+    _unadjusted_variance: Floats = field(repr=False)
     _uncertainty: Uncertainty = field(repr=False)
     _n_threads: int = field(repr=False)
 
@@ -49,63 +59,12 @@ class FixedEffectTests(Frozen):
         return f"<FixedEffectTests of {list(self.contrast_names)} on {self.fit!r}>"
 
     @cached_property
-    def _rows(self) -> Floats:
-        return self.contrasts @ self.fit._problem.structure.from_basis
-
-    @cached_property
-    @serial_blas()
-    def _variances(self) -> Floats:
-        """The adjusted and the unadjusted variance, the df, and the bias from the boundary."""
-        result = np.empty((4, len(self.ddf), len(self.contrasts)))
-
-        def fill(block: slice) -> None:
-            with np.errstate(all="ignore"):
-                own = self._uncertainty.of(self._rows, block, diagonal=True)
-                result[:, block] = (
-                    *own[:2],
-                    own.degrees_of_freedom(),
-                    np.einsum("gk,gkc->gc", own.step, own.gradient),
-                )
-
-        size = self._uncertainty.step.shape[1] * max(self._rows.shape) * self._rows.shape[1]
-        for_blocks(fill, len(self.ddf), max(_BLOCK_ENTRIES // size, 16), self._n_threads)
-        return read_only(result)
-
-    @cached_property
-    def estimate(self) -> Floats:
-        """The contrasts' values."""
-        return read_only(np.einsum("gj,cj->gc", self.fit.coefficients, self.contrasts))
-
-    @cached_property
-    def standard_error(self) -> Floats:
-        """Under Kenward and Roger's method, the adjusted one."""
-        return read_only(np.sqrt(self._variances[0]))
-
-    @property
-    def df(self) -> Floats:
-        """The degrees of freedom of each test."""
-        return self._variances[2]
-
-    @property
-    def boundary_bias(self) -> Floats:
-        """How much each contrast's variance would grow if the variances were free to go below zero.
-
-        That is one step of Fisher's scoring, with Kenward and Roger's information. Without it, this is zero.
-        """
-        return self._variances[3]
-
-    @cached_property
-    def t(self) -> Floats:
-        """`estimate` / `standard_error`."""
-        return read_only(self.estimate / self.standard_error)
-
-    @cached_property
     def status(self) -> Labels:
         """(n_features,) the fit's, with a caution if Kenward and Roger's adjustment halved a standard error.
 
         dream's form can do that when weights are very uneven. Its p-value is then far too small.
         """
-        halved = 4 * self._variances[0] < self._variances[1]
+        halved = 4 * self.standard_error**2 < self._unadjusted_variance
         return read_only(np.where(halved.any(axis=1), SHRUNKEN_ERROR, self.fit.status))
 
     @cached_property
@@ -120,12 +79,42 @@ class FixedEffectTests(Frozen):
 
     def covariances(self, features: slice) -> Covariances:
         """For some features, the covariance of the contrasts and what their degrees of freedom come from."""
-        return self._uncertainty.of(self._rows, features, diagonal=False)
+        rows = self.contrasts @ self.fit._problem.structure.from_basis
+        return self._uncertainty.of(rows, features, diagonal=False)
 
     def with_contrasts(self, contrasts: Any) -> "FixedEffectTests":
         """The tests of other contrasts, by the same method."""
         names, matrix = contrast_matrix(self.fit.design, contrasts)
-        return replace(self, contrasts=matrix, contrast_names=names)
+        return _tests(self.fit, names, matrix, self._uncertainty, self.ddf, self._n_threads)
+
+
+@serial_blas()
+def _tests(
+    fit: MixedModelFit,
+    names: tuple[str, ...],
+    contrasts: Floats,
+    uncertainty: Uncertainty,
+    ddf: Labels,
+    n_threads: int,
+) -> FixedEffectTests:
+    rows = contrasts @ fit._problem.structure.from_basis
+    error, unadjusted, df, bias = np.empty((4, len(ddf), len(rows)))
+
+    def fill(block: slice) -> None:
+        with np.errstate(all="ignore"):
+            own = uncertainty.of(rows, block, diagonal=True)
+            error[block], unadjusted[block], df[block] = (
+                np.sqrt(own.covariance),
+                own.unadjusted,
+                own.degrees_of_freedom(),
+            )
+            bias[block] = np.einsum("gk,gkc->gc", own.step, own.gradient)
+
+    size = uncertainty.step.shape[1] * max(rows.shape) * rows.shape[1]
+    for_blocks(fill, len(ddf), max(_BLOCK_ENTRIES // size, 16), n_threads)
+    estimate = np.einsum("gj,cj->gc", fit.coefficients, contrasts)
+    results = (estimate, error, df, estimate / error, bias, ddf)
+    return FixedEffectTests(fit, contrasts, names, *results, unadjusted, uncertainty, n_threads)
 
 
 def _resolve(ddf: str, fit: MixedModelFit) -> str:
@@ -187,4 +176,4 @@ def fixed_effect_tests(
     threads = fit._problem.n_threads if n_threads is None else thread_count(n_threads)
     uncertainty, is_used = _uncertainty(fit, method, threads)
     used = np.array(["satterthwaite", method], dtype=object)[(is_used | ~fit.has_fit).astype(int)]
-    return FixedEffectTests(fit, matrix, names, used, uncertainty, threads)
+    return _tests(fit, names, matrix, uncertainty, used, threads)

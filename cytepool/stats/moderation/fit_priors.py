@@ -99,6 +99,7 @@ class ContrastPrior(Frozen):
 
 
 Prior = VariancePrior | ContrastPrior
+"""What `moderated_t_tests` and `f_tests` moderate by: the result of either of the `MODERATIONS`."""
 
 
 def contrast_prior(

@@ -168,6 +168,12 @@ def weights_from_fits(
 
     A feature whose standard deviation is NaN stays out of the trend. Where a fitted value is NaN, the
     weight is read at the value itself.
+
+    >>> counts = np.random.default_rng(0).poisson(np.arange(5, 405), size=(6, 400))
+    >>> def by_means(values):
+    ...     return values.std(axis=0, ddof=1), np.broadcast_to(values.mean(axis=0), values.shape)
+    >>> np.allclose(weights_from_fits(counts, by_means).weights, voom(counts, np.ones((6, 1))).weights)
+    True
     """
     data = checked_counts(counts, library_sizes, norm_factors, n_threads)
     shape = data.values.shape

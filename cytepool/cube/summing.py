@@ -13,6 +13,7 @@ from cytepool.cube import kernels
 from cytepool.cube.blocks import DAMAGED, Block, is_in_memory, read_ahead, read_blocks
 from cytepool.cube.sources import Compressed, as_matrix
 from cytepool.errors import InputError
+from cytepool.release import require_same_release
 from cytepool.threads import for_blocks, thread_count
 
 _TASKS_PER_BLOCK = 16
@@ -124,6 +125,9 @@ def _sum_on_dask(matrix: Any, groups: Integers, n_groups: int, n_threads: int | 
     """Sum each chunk where it is, over the groups that it has, and merge the sums two at a time."""
     import dask
 
+    client = getattr(dask.base.get_scheduler(), "__self__", None)  # A client's scheduler is its `get`.
+    if hasattr(client, "run"):
+        require_same_release(client)
     chunk_groups = np.split(groups, np.cumsum(matrix.chunks[0])[:-1])
     strips = []
     for chunks in matrix.to_delayed().T:

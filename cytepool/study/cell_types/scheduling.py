@@ -9,6 +9,7 @@ import numpy as np
 
 from cytepool import progress
 from cytepool.errors import FormulaError, InputError
+from cytepool.release import release, require_release, require_same_release
 from cytepool.study.dataset import Dataset
 from cytepool.study.dropped import Dropped
 
@@ -65,6 +66,14 @@ def _attempt(analyse: Callable[[Dataset], Part], data: Dataset) -> Part | InputE
         return InputError(f"The computation failed: {error}")
 
 
+def _attempt_on_worker(wanted: str, analyse: Callable[[Dataset], Part], data: Dataset) -> Part | InputError:
+    """A worker may have joined since the others were asked for their release."""
+    from distributed import get_worker
+
+    require_release(wanted, {get_worker().address: release()})
+    return _attempt(analyse, data)
+
+
 def _on_cluster(
     datasets: Mapping[str, Dataset], analyse: Callable[[Dataset], Part], client: Any
 ) -> Iterator[tuple[str, Part | InputError]]:
@@ -72,13 +81,14 @@ def _on_cluster(
         raise TypeError(f"client must be a distributed.Client, got {type(client).__name__}")
     from distributed import KilledWorker, as_completed
 
+    require_same_release(client)
     names = {}
     try:
         with warnings.catch_warnings():
             # The scheduler keeps data that travels in a task. Scattered data would die with its worker.
             warnings.filterwarnings("ignore", "Sending large graph")
             for name, data in datasets.items():
-                names[client.submit(_attempt, analyse, data, pure=False)] = name
+                names[client.submit(_attempt_on_worker, release(), analyse, data, pure=False)] = name
         for future in as_completed(names, loop=client.loop):
             try:
                 yield names[future], future.result()

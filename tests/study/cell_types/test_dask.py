@@ -9,7 +9,7 @@ import pytest
 from distributed import Client, LocalCluster
 from scipy import sparse
 
-from cytepool import dream_voom, dreamlet, progress, pseudobulk, variance_partitioning, voom
+from cytepool import InputError, dream_voom, dreamlet, progress, pseudobulk, variance_partitioning, voom
 from cytepool.cube.simulation import simulate_cells
 from cytepool.study.cell_types.scheduling import connect
 from tests.cli import test_commands
@@ -95,3 +95,17 @@ def test_the_numbers_are_the_same_if_a_worker_is_stopped_midway(cluster):
 def test_a_client_must_be_one():
     with pytest.raises(TypeError, match=r"distributed\.Client"):
         dream_voom(cube_where("age > 0"), MIXED, client="a cluster")
+
+
+def test_workers_on_another_release_are_refused(cluster, monkeypatch):
+    cells = simulate_cells()
+    cube, cells.X = pseudobulk(cells, **LABELS), da.from_array(cells.X.toarray(), chunks=(200, -1))
+    monkeypatch.setattr("cytepool.__version__", "99")
+    with Client(cluster) as client:
+        with pytest.raises(InputError, match=r"cytepool 99 .*Dask workers"):
+            pseudobulk(cells, **LABELS)
+        with pytest.raises(InputError, match=r"cytepool 99 .*Dask workers"):
+            dreamlet(cube, "~ group", client=client)
+        monkeypatch.setattr("cytepool.study.cell_types.scheduling.require_same_release", lambda _: None)
+        with pytest.raises(InputError, match=r"cytepool 99 .*Dask workers"):  # As if they had joined later.
+            dreamlet(cube, "~ group", client=client)

@@ -2,11 +2,9 @@
 
 import io
 import json
-import os
 import platform
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -16,7 +14,6 @@ from typing import TYPE_CHECKING, Any
 from cytepool import __version__
 from cytepool.cli.application import reader_may_leave, say
 from cytepool.cli.arguments import Output
-from cytepool.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -72,14 +69,10 @@ def require_usable(output: Output, inputs: Sequence[Path]) -> None:
     """Refuse a folder that can't take the results, before they are computed."""
     if output.out is None:
         return
-    existing = next(path for path in (output.out, *output.out.absolute().parents) if path.exists())
-    if not existing.is_dir():
-        raise InputError(f"--out needs a folder, but {existing} is a file")
-    if not os.access(existing, os.W_OK | os.X_OK):
-        raise InputError(f"--out needs a folder that can be written to, but {existing} cannot")
-    for target in (output.out / name for name in _FILES):
-        if target.exists() and any(path.exists() and target.samefile(path) for path in inputs):
-            raise InputError(f"The results would replace the input {target}. Choose another --out folder")
+    from cytepool.files import require_writable
+
+    for name in _FILES:
+        require_writable(output.out / name, inputs)
 
 
 def write_report(report: Report, output: Output, inputs: Sequence[Path]) -> None:
@@ -121,27 +114,22 @@ def print_table(table: "pd.DataFrame") -> None:
 
 
 def _write_folder(report: Findings, folder: Path, inputs: Sequence[Path], *, plots: bool) -> list[str]:
-    """The files take their places together, once everything is written."""
-    from cytepool.files import atomic_path, write_table
+    """The files take their places together, once everything is written, and the record last."""
+    from cytepool.files import write_files
+    from cytepool.files.writers import table_content
 
-    folder.mkdir(parents=True, exist_ok=True)
-    names, earlier = list(_FILES), _earlier_plots(folder)
-    with ExitStack() as stack:
-        table, dropped, summary, record = (
-            stack.enter_context(atomic_path(folder / name, inputs=inputs)) for name in _FILES
-        )
-        write_table(report.table, table)
-        write_table(report.dropped, dropped)
-        summary.write_text(report.summary + "\n", encoding="utf-8")
-        if plots:
-            with TemporaryDirectory(prefix=".partial-", dir=folder) as staging:
-                for plot in report.draw(staging):
-                    plot.replace(stack.enter_context(atomic_path(folder / plot.name, inputs=inputs)))
-                    names.append(plot.name)
-        record.write_text(json.dumps(_record(report, inputs, names), indent=2, default=str) + "\n", "utf-8")
-    for stale in earlier:
-        if stale.name not in names:
-            stale.unlink(missing_ok=True)
+    table, dropped, summary, record = (folder / name for name in _FILES)
+    contents = {
+        table: table_content(report.table, table),
+        dropped: table_content(report.dropped, dropped),
+        summary: f"{report.summary}\n".encode(),
+    }
+    if plots:
+        with TemporaryDirectory() as staging:
+            contents |= {folder / plot.name: plot.read_bytes() for plot in report.draw(staging)}
+    names, earlier = list(dict.fromkeys([*_FILES, *(path.name for path in contents)])), _earlier_plots(folder)
+    contents[record] = f"{json.dumps(_record(report, inputs, names), indent=2, default=str)}\n".encode()
+    write_files(contents, inputs=inputs, stale=[path for path in earlier if path.name not in names])
     return names
 
 

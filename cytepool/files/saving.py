@@ -20,7 +20,9 @@ Content = bytes | Callable[[BinaryIO], object]
 _ACCESS_LIST = "system.posix_acl_access"
 
 
-def write_files(contents: Mapping[Path, Content], *, inputs: Iterable[AnyPath] = ()) -> None:
+def write_files(
+    contents: Mapping[Path, Content], *, inputs: Iterable[AnyPath] = (), stale: Iterable[Path] = ()
+) -> None:
     """Write all the files, or leave the earlier ones as they were.
 
     None takes its place until all are on the disk. Of several, the last is removed first and placed last, so
@@ -30,8 +32,11 @@ def write_files(contents: Mapping[Path, Content], *, inputs: Iterable[AnyPath] =
     Args:
         contents: For each path, its bytes, or a function that writes them to a binary stream.
         inputs: Files that must not be replaced, under any name.
+        stale: Earlier files to remove, which would pass for part of the new ones.
 
-    >>> with TemporaryDirectory() as folder:
+    >>> import os, tempfile
+    >>> from pathlib import Path
+    >>> with tempfile.TemporaryDirectory() as folder:
     ...     write_files({Path(folder, "note.txt"): b"whole"})
     ...     os.listdir(folder)
     ['note.txt']
@@ -40,9 +45,9 @@ def write_files(contents: Mapping[Path, Content], *, inputs: Iterable[AnyPath] =
     targets = [_prepared(path, inputs) for path in contents]
     with ExitStack() as stack:
         drafts = [stack.enter_context(_draft(*each)) for each in zip(targets, contents.values(), strict=True)]
-        if len(targets) > 1:
-            with _writing(targets[-1]):
-                targets[-1].unlink(missing_ok=True)
+        for earlier in [*stale, *targets[1:][-1:]]:
+            with _writing(earlier):
+                earlier.unlink(missing_ok=True)
         for target, place in zip(targets, drafts, strict=True):
             with _writing(target):
                 place()
@@ -54,7 +59,9 @@ def atomic_path(path: AnyPath, *, inputs: Iterable[AnyPath] = ()) -> Iterator[Pa
 
     This is `write_files` for a writer that needs a file's name.
 
-    >>> with TemporaryDirectory() as folder:
+    >>> import os, tempfile
+    >>> from pathlib import Path
+    >>> with tempfile.TemporaryDirectory() as folder:
     ...     with atomic_path(Path(folder, "note.txt")) as temporary:
     ...         _ = temporary.write_text("whole")
     ...     os.listdir(folder)
@@ -68,7 +75,12 @@ def atomic_path(path: AnyPath, *, inputs: Iterable[AnyPath] = ()) -> Iterator[Pa
 
 
 def require_writable(path: AnyPath, inputs: Iterable[AnyPath] = ()) -> None:
-    """Refuse a path that `write_files` would refuse, so that no work is done for nothing."""
+    """Refuse a path that `write_files` would refuse, so that no work is done for nothing.
+
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     require_writable(pathlib.Path(folder, "new", "results.tsv"))
+    """
     target = Path(os.path.realpath(path))
     with _writing(target):
         if target.exists():

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import cytepool
-from cytepool import cli, files
+from cytepool import cli
 from cytepool.cli.waiting import COMPILING
 from tests.analyses.studies import COEF, FIXED, MIXED, counts, log_values, samples
 
@@ -147,14 +147,14 @@ def test_the_output_folder_has_the_table_plots_and_a_record(run, folder):
 def test_a_failed_run_leaves_the_earlier_results_whole(run, folder, monkeypatch):
     run("limma-voom", *COUNTS, FIXED, "--out", "out", "--no-plots")
     before = {path.name: path.read_bytes() for path in (folder / "out").iterdir()}
-    write_table = files.write_table
+    written, fsync = [], os.fsync
 
-    def fill_the_disk(table, path):
-        write_table(table, path)
-        if table.index.name == "kind":
+    def fill_the_disk(descriptor):
+        written.append(fsync(descriptor))
+        if len(written) == 2:
             raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(files, "write_table", fill_the_disk)
+    monkeypatch.setattr(os, "fsync", fill_the_disk)
     assert "No space left" in run("limma-voom", *COUNTS, "~ group", "--out", "out", status=2).err
     assert {path.name: path.read_bytes() for path in (folder / "out").iterdir()} == before
 

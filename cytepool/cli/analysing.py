@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import cytepool
-from cytepool.cli.arguments import Inputs, Model, Output, with_coefs
+from cytepool.cli.arguments import Files, Model, Output, with_coefs
 from cytepool.cli.output import Report, require_usable, write_report
 from cytepool.cli.waiting import working
 from cytepool.messages import listing
@@ -19,14 +19,14 @@ _LEVEL = 0.05
 
 
 def run_analysis(
-    inputs: Inputs, output: Output, model: Model, options: Mapping[str, Any], analyse: Callable[..., Report]
+    inputs: Files, output: Output, model: Model, options: Mapping[str, Any], analyse: Callable[..., Report]
 ) -> None:
     """Call `analyse(data, **options)` on the files, and write what it reports."""
     require_usable(output, inputs.paths)
     with working(quiet=output.quiet):
         from cytepool.study.cell_types.scheduling import connect
 
-        data, samples = inputs.load(options.get("n_threads"))
+        data, samples = inputs.load(options)
         with connect(model.scheduler) as client:
             report = analyse(data, samples=samples, client=client, **options)
     write_report(report, output, inputs.paths)
@@ -34,7 +34,7 @@ def run_analysis(
 
 def run_tests(
     function: str,
-    inputs: Inputs,
+    inputs: Files,
     model: Model,
     options: Mapping[str, Any],
     coef: list[str] | None,

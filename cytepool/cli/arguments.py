@@ -3,15 +3,20 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
+import cytepool
+from cytepool.cli.application import say
 from cytepool.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from cytepool import Cube
+
+Decimal = Literal[".", ","]
 Quiet = Annotated[bool, Option("--quiet", help="Print no progress and no summary.")]
 Coef = Annotated[
     list[str] | None,
@@ -24,46 +29,106 @@ Coef = Annotated[
 
 
 @dataclass(frozen=True, kw_only=True)
-class Inputs:
-    """The files to read."""
+class Files:
+    """The data and its sample table. How the data are read is for a subclass to say."""
 
-    data: Annotated[
-        Path,
-        Argument(
-            metavar="DATA", help="Features and samples, either way round: CSV, TSV, Excel, .h5ad, .rds."
-        ),
-    ]
+    data: Path
     samples: Annotated[
         Path | None, Option(metavar="FILE", help="The sample table, unless DATA holds one.")
     ] = None
     sample_column: Annotated[
         str | None, Option(metavar="COLUMN", help="Its column of sample names. [default: the first]")
     ] = None
+    samples_sheet: Annotated[
+        str | None, Option(metavar="NAME", help="Its sheet, or its object in an .rda file.")
+    ] = None
+    samples_decimal: Annotated[Decimal | None, Option(help="Its decimal mark, if that is in doubt.")] = None
+    row_names: Annotated[
+        bool | None,
+        Option(
+            help="If its header is one short: whether the first heading is absent, as from R, or the last."
+        ),
+    ] = None
+    only_listed: Annotated[
+        bool, Option("--only-listed", help="Leave out the samples of DATA that it does not list.")
+    ] = False
 
     @property
     def paths(self) -> tuple[Path, ...]:
         """The files, which no output may replace."""
         return (self.data,) if self.samples is None else (self.data, self.samples)
 
-    def load_samples(self) -> "pd.DataFrame | None":
-        """The sample table, if there is one."""
+    def load(self, options: Mapping[str, Any]) -> "tuple[Any, pd.DataFrame | None]":
+        """The `data` and `samples` of an analysis function that will get these options."""
         from cytepool.files import read_samples
 
-        if self.samples is None and self.sample_column is not None:
-            raise InputError("--sample-column names a column of the file given with --samples")
-        return None if self.samples is None else read_samples(self.samples, sample_column=self.sample_column)
+        reading: dict[str, Any] = {
+            "sample_column": self.sample_column,
+            "sheet": self.samples_sheet,
+            "decimal": self.samples_decimal,
+            "row_names": self.row_names,
+        }
+        if self.samples is None and (self.only_listed or set(reading.values()) != {None}):
+            raise InputError(
+                "--sample-column, --samples-sheet, --samples-decimal, --row-names and --only-listed "
+                "concern the file given with --samples"
+            )
+        samples = None if self.samples is None else read_samples(self.samples, **reading)
+        return self.load_data(samples, options), samples
 
-    def load(self, n_threads: int | None = None) -> "tuple[Any, pd.DataFrame | None]":
-        """The `data` and `samples` of an analysis function."""
-        from cytepool.files import Expression, read_data
+    def load_data(self, samples: "pd.DataFrame | None", options: Mapping[str, Any]) -> Any:
+        """What DATA holds."""
+        raise NotImplementedError
 
-        samples = self.load_samples()
-        data: Any = read_data(self.data, samples)
-        if not isinstance(data, Expression):
-            from cytepool.cube import Cube, is_saved_cube
+    def listed(self, cube: "Cube", samples: "pd.DataFrame | None") -> "Cube":
+        """The cube, with `--only-listed` of those samples alone."""
+        from cytepool.files.matching import listed_samples
 
-            data = Cube.from_anndata(data) if is_saved_cube(data) else data
-        return data, samples
+        if samples is None or not self.only_listed:
+            return cube
+        keep, notes = listed_samples(cube.sample_names, samples.index)
+        for note in notes:
+            say(note)
+        return cube.select(keep[cube.profiles[cube.sample_column].cat.codes])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inputs(Files):
+    """A table of features and samples, or a saved cube."""
+
+    data: Annotated[
+        Path,
+        Argument(
+            metavar="DATA", help="Features and samples, either way round: CSV, TSV, Excel, .h5ad, .rds, .rda."
+        ),
+    ]
+    feature_column: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="The column that names the rows of DATA. [default: the first]"),
+    ] = None
+    sheet: Annotated[
+        str | None, Option(metavar="NAME", help="The sheet of DATA, or its object in an .rda file.")
+    ] = None
+    decimal: Annotated[Decimal | None, Option(help="The decimal mark of DATA, if that is in doubt.")] = None
+
+    def load_data(self, samples: "pd.DataFrame | None", options: Mapping[str, Any]) -> Any:
+        from cytepool.files import read_data
+        from cytepool.files.formats import R_SUFFIXES, table_suffix
+
+        if self.data.suffix.lower() == ".h5ad":
+            from cytepool.cube.storage import holds_cube
+
+            if holds_cube(self.data):
+                return self.listed(cytepool.Cube.load(self.data), samples)
+        return read_data(
+            self.data,
+            samples,
+            only_listed=self.only_listed,
+            feature_column=self.feature_column,
+            sheet=self.sheet,
+            layer=options.get("layer") if table_suffix(self.data) in R_SUFFIXES else None,
+            decimal=self.decimal,
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

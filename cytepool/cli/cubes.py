@@ -1,5 +1,6 @@
 """The commands for single cells: make a cube, and test its cell types with dreamlet's defaults."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -9,7 +10,7 @@ from typer import Argument, Option
 import cytepool
 from cytepool.cli.analysing import run_tests
 from cytepool.cli.application import say
-from cytepool.cli.arguments import Coef, Inputs, Model, Output, Quiet
+from cytepool.cli.arguments import Coef, Files, Model, Output, Quiet
 from cytepool.cli.output import print_table
 from cytepool.cli.waiting import working
 from cytepool.errors import InputError
@@ -25,8 +26,14 @@ def pseudobulk(
         list[str],
         Option(metavar="COLUMN", help="The column that names the sample. Repeated, they do so together."),
     ],
-    cell_type: Annotated[str, Option(metavar="COLUMN", help="The column that names the cell type.")],
     threads: ThreadOptions,
+    cell_type: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="The column that names the cell type, if there are several."),
+    ] = None,
+    average: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="A column to average although it looks like labels.")
+    ] = None,
     layer: Annotated[str | None, Option(metavar="NAME", help="The layer with the counts, or raw.")] = None,
     summed: Annotated[
         bool, Option("--summed", help="The rows are sums already, from scanpy or decoupler.")
@@ -44,54 +51,57 @@ def pseudobulk(
     quiet: Quiet = False,
 ) -> None:
     """Sum single cells by sample and cell type, into a cube."""
-    from cytepool.files import write_h5ad
+    from cytepool.files import require_writable, write_h5ad
 
     options: dict[str, Any] = {"sample": sample, "cell_type": cell_type, "layer": layer}
+    target = out if out is None or out.suffix == ".h5ad" else out / "cube.h5ad"
+    if target is not None:
+        require_writable(target, [cells])
     with working(quiet=quiet):
         if summed:
             cube = cytepool.Cube.from_anndata(cells, **options)
         else:
-            cube = cytepool.pseudobulk(cells, **options, **threads)
+            cube = cytepool.pseudobulk(cells, **options, average=average or (), **threads)
     if not quiet:
         say(repr(cube))
-    if out is None:
+    if target is None:
         print_table(cube.stack().to_df().T.rename_axis("feature"))
         return
-    target = out if out.suffix == ".h5ad" else out / "cube.h5ad"
     write_h5ad(cube.stack() if stack else cube.to_anndata(), target, inputs=[cells])
     if not quiet:
         say(f"Wrote {target}")
 
 
 @dataclass(frozen=True, kw_only=True)
-class CubeInputs(Inputs):
+class CubeInputs(Files):
     """A saved cube, or single cells to sum first."""
 
-    data: Annotated[
-        Path, Argument(metavar="DATA", help="A saved cube or, with --sample and --cell-type, single cells.")
-    ]
+    data: Annotated[Path, Argument(metavar="DATA", help="A saved cube or, with --sample, single cells.")]
     sample: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="For single cells, as in the pseudobulk command.")
     ] = None
     cell_type: Annotated[str | None, Option(metavar="COLUMN", help="Likewise.")] = None
     layer: Annotated[str | None, Option(metavar="NAME", help="Likewise.")] = None
+    average: Annotated[list[str] | None, Option(metavar="COLUMN", help="Likewise.")] = None
 
-    def cube(self, n_threads: int | None = None) -> "cytepool.Cube":
-        """The cube that DATA holds, or that its cells add up to."""
-        if self.sample and self.cell_type:
-            return cytepool.pseudobulk(
-                self.data, sample=self.sample, cell_type=self.cell_type, layer=self.layer, n_threads=n_threads
+    def load_data(self, samples: "pd.DataFrame | None", options: Mapping[str, Any]) -> "cytepool.Cube":
+        """Single cells stay on disk, since they may not fit in memory."""
+        if self.sample:
+            cube = cytepool.pseudobulk(
+                self.data,
+                sample=self.sample,
+                cell_type=self.cell_type,
+                layer=self.layer,
+                average=self.average or (),
+                n_threads=options.get("n_threads"),
             )
-        if self.sample or self.cell_type or self.layer:
-            raise InputError(
-                "Single cells need both --sample and --cell-type. A cube needs neither, nor --layer"
-            )
-        return cytepool.Cube.load(self.data)
-
-    def load(self, n_threads: int | None = None) -> "tuple[cytepool.Cube, pd.DataFrame | None]":
-        """The cube and the sample table. Single cells stay on disk, since they may not fit in memory."""
-        samples = self.load_samples()
-        return self.cube(n_threads), samples
+            if self.cell_type is None and "cell_type" in cube.lost_columns:
+                raise InputError("These cells are of several types: give both --sample and --cell-type")
+        elif self.cell_type or self.layer or self.average:
+            raise InputError("Single cells need --sample. A cube needs no --cell-type, --layer or --average")
+        else:
+            cube = cytepool.Cube.load(self.data)
+        return self.listed(cube, samples)
 
 
 def dreamlet(

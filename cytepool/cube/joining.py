@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from cytepool.arrays import Flags, Integers
+from cytepool.arrays import Integers
 from cytepool.errors import InputError
 from cytepool.files.labels import tidy_labels
 from cytepool.files.matching import find_samples
-from cytepool.formula import level_label
+from cytepool.files.merging import agree, as_texts, merged_column
 from cytepool.messages import listing, near_matches, quoted, suggestion
 
 
@@ -33,16 +33,14 @@ def joined_profiles(
                 "differ in it. Drop or rename that column, or add it to sample= in pseudobulk"
             )
         column = tidy_labels(table[name])
-        if (clashes := (first_rows >= 0) & ~_agree(column, _taken(column, first_rows))).any():
+        if (clashes := (first_rows >= 0) & ~agree(column, _taken(column, first_rows))).any():
             raise InputError(f"The table's rows for {quoted(keys[clashes].iloc[0])} differ in {quoted(name)}")
         given = _taken(column, rows).set_axis(profiles.index)
-        added[name] = _merged(profiles[name], given, profiles[on]) if name in profiles else given
+        added[name] = (
+            merged_column(profiles[name], given, profiles[on], "cube") if name in profiles else given
+        )
     kept = {name: column for name, column in added.items() if name not in own}
     return pd.DataFrame({**dict(profiles.items()), **kept})
-
-
-def _texts(values: pd.Series | pd.Index) -> pd.Series:
-    return pd.Series(values.astype(object)).map(level_label, na_action="ignore").reset_index(drop=True)
 
 
 def _keys(
@@ -54,7 +52,7 @@ def _keys(
 
     def in_index(name: str) -> bool:
         return is_named and bool(
-            (find_samples(_texts(profiles[name]).dropna().unique(), _texts(index)) >= 0).any()
+            (find_samples(as_texts(profiles[name]).dropna().unique(), as_texts(index)) >= 0).any()
         )
 
     if on is None:
@@ -83,12 +81,12 @@ def _keys(
         )
     if on not in table and not is_named:
         raise InputError(f"The table has no column {quoted(on)} and no index.{suggestion(on, table.columns)}")
-    return on, _texts(table.get(on, index))
+    return on, as_texts(table.get(on, index))
 
 
 def _rows(labels: pd.Series, keys: pd.Series) -> Integers:
     """The first row that has each label as its key, or -1 for a missing label."""
-    codes, wanted = pd.factorize(_texts(labels))
+    codes, wanted = pd.factorize(as_texts(labels))
     distinct = keys.dropna().drop_duplicates()
     found = find_samples(wanted, distinct)
     if (found < 0).any():
@@ -103,36 +101,3 @@ def _rows(labels: pd.Series, keys: pd.Series) -> Integers:
 
 def _taken(column: pd.Series, rows: Integers) -> pd.Series:
     return column.reset_index(drop=True).reindex(rows)
-
-
-def _agree(first: pd.Series, second: pd.Series) -> Flags:
-    """Where two columns have the same text, the same number in single precision, or both nothing."""
-    agrees = _texts(first).fillna("").to_numpy(object) == _texts(second).fillna("").to_numpy(object)
-    if first.dtype.kind == "f" or second.dtype.kind == "f":
-        numbers = (
-            pd.to_numeric(_texts(each), errors="coerce").to_numpy(np.float32) for each in (first, second)
-        )
-        agrees |= np.equal(*numbers)
-    return agrees
-
-
-def _merged(ours: pd.Series, given: pd.Series, keys: pd.Series) -> pd.Series:
-    """A column that both have. Each fills the other's gaps, and the table's order of levels comes first."""
-    ours = tidy_labels(ours)
-    clashes = np.flatnonzero(ours.notna() & given.notna() & ~_agree(ours, given))
-    if len(clashes):
-        key, mine, theirs = (quoted(each.iloc[clashes[0]]) for each in (keys, ours, given))
-        raise InputError(
-            f"The table contradicts the cube: the {keys.name} {key} has the {ours.name} {theirs} in the "
-            f"table and {mine} in the cube. Correct it, or drop or rename that column of the table"
-        )
-    first, second = (given, ours) if isinstance(given.dtype, pd.CategoricalDtype) else (ours, given)
-    if not (gaps := first.isna() & second.notna()).any():
-        return first
-    merged = pd.Series(
-        np.where(gaps, second.astype(object), first.astype(object)), ours.index
-    ).infer_objects()
-    if not isinstance(first.dtype, pd.CategoricalDtype):
-        return merged
-    levels = first.cat.categories.union(pd.Index(merged.dropna().unique()), sort=False)
-    return merged.astype(pd.CategoricalDtype(levels, first.cat.ordered))

@@ -30,8 +30,11 @@ class Compressed:
 class Layer:
     """One matrix of cells by features, and the annotation of its features."""
 
-    matrix: Callable[[], Any]
+    stored: Callable[[], Any]
     features: Callable[[], pd.DataFrame]
+
+    def matrix(self) -> Any:
+        return as_matrix(self.stored())
 
 
 @dataclass(frozen=True)
@@ -119,16 +122,25 @@ def _raw_name(layers: Mapping[str | None, Layer]) -> str:
     return "raw.X" if "raw" in layers else "raw"
 
 
-def _from_anndata(data: Any) -> Cells:
-    def table(frame: Any) -> pd.DataFrame:  # A lazy AnnData's tables are still on disk.
-        return frame if isinstance(frame, pd.DataFrame) else frame.to_memory()
+def _in_memory(table: Any) -> pd.DataFrame:
+    """A lazy AnnData's tables are still on disk."""
+    return table if isinstance(table, pd.DataFrame) else table.to_memory()
 
-    features = partial(table, data.var)
-    matrices = {None: data.X, **data.layers}
-    layers = {name: Layer(partial(as_matrix, X), features) for name, X in matrices.items() if X is not None}
+
+def layers_of(data: Any) -> dict[str | None, Layer]:
+    """The matrices of an AnnData, as `layer=` names them."""
+
+    def layer(matrix: Any, features: Any) -> Layer:
+        return Layer(lambda: matrix, partial(_in_memory, features))
+
+    layers = {name: layer(X, data.var) for name, X in {None: data.X, **data.layers}.items() if X is not None}
     if (raw := data.raw) is not None:
-        layers[_raw_name(layers)] = Layer(lambda: as_matrix(raw.X), partial(table, raw.var))
-    return Cells(_columns(table(data.obs)), layers, data.uns.get(RECORD), data.filename)
+        layers[_raw_name(layers)] = Layer(lambda: raw.X, partial(_in_memory, raw.var))
+    return layers
+
+
+def _from_anndata(data: Any) -> Cells:
+    return Cells(_columns(_in_memory(data.obs)), layers_of(data), data.uns.get(RECORD), data.filename)
 
 
 def _columns(table: pd.DataFrame) -> dict[str, Callable[[], Any]]:
@@ -140,9 +152,7 @@ def _from_store(root: Any, path: Path) -> Cells:
 
     def layer(matrix: Any, features: Any) -> Layer:
         is_dense = hasattr(matrix, "dtype")
-        return Layer(
-            lambda: matrix if is_dense else as_matrix(sparse_dataset(matrix)), partial(read_elem, features)
-        )
+        return Layer(lambda: matrix if is_dense else sparse_dataset(matrix), partial(read_elem, features))
 
     if "obs" not in root or root["obs"].attrs.get("encoding-type") != "dataframe":
         raise InputError(

@@ -1,6 +1,8 @@
 """The record that marks an AnnData as a cube."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cytepool.errors import InputError
@@ -22,6 +24,15 @@ def is_saved_cube(data: "AnnData") -> bool:
     False
     """
     return RECORD in data.uns
+
+
+def holds_cube(path: Path) -> bool:
+    """Whether a file is a saved cube, without reading its values."""
+    import h5py
+
+    with suppress(OSError), h5py.File(path, "r") as file:
+        return f"uns/{RECORD}" in file
+    return False
 
 
 def record(fields: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,31 +1,23 @@
 """Tell the samples of a table from its annotation, whichever way round it is."""
 
-import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cytepool.arrays import Flags
 from cytepool.errors import InputError
-from cytepool.files.cells import is_mostly_numeric, to_numbers
-from cytepool.files.matching import find_samples, match_samples
+from cytepool.files.headings import is_annotation, is_feature_name, is_row_name, is_sample_name
+from cytepool.files.layouts import naming_exports, refuse_export
+from cytepool.files.matching import find_samples, listed_samples, match_samples, refuse_rival_names
+from cytepool.files.naming import naming_column
+from cytepool.files.numerals import NotANumberError, as_block, decimal_mark, is_mostly_numeric, to_numbers
+from cytepool.files.sample_tables import NOTES, one_row_each
+from cytepool.files.tallies import tally_rows
 from cytepool.messages import listing, quoted
 
-_OF = "(?:gene|feature|transcript|tx|exon|exonic|protein|probe|probeset|peak)?"
-_MEASURE = re.compile(
-    rf"{_OF}(?:(?:eff|effective)?(?:length|len)|width|start|end|stop|position|(?:percent)?gc(?:content|percent)?)"
-    r"(?:position|pos|bp)?"
-)
-_IDENTIFIER = re.compile(rf"{_OF}(?:ids?|idref)?")
-_LABEL = re.compile(
-    rf"{_OF}(?:names?|symbols?|description|(?:bio)?type|version)|chr|chrom|chromosome(?:name)?|seqnames?"
-    r"|strand|(?:entrez|ncbi|ensembl|hgnc|mgi|tax)(?:gene)?(?:ids?)?"
-)
-_HTSEQ = ["no_feature", "ambiguous", "too_low_aQual", "not_aligned", "alignment_not_unique"]
-_STAR = ["N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous"]
-_TALLIES = [*_HTSEQ, *(f"__{name}" for name in _HTSEQ), *_STAR]
-_TOTAL = re.compile(r"(?:grand )?(?:totals?|sum):?", re.IGNORECASE)
+_ROWS_LOOKED_AT, _WIDEST_LONG_TABLE = 200, 30
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,6 +33,7 @@ class Expression:
         weights: Precision weights, labelled as `values` is, or None.
         is_log: Whether the file says that the values are log expression.
         notes: What was set aside, in words for a summary.
+        layer: The assay that the values are, if the file had assays.
     """
 
     values: pd.DataFrame
@@ -51,38 +44,31 @@ class Expression:
     weights: pd.DataFrame | None = None
     is_log: bool = False
     notes: tuple[str, ...] = ()
+    layer: str | None = None
 
     def __repr__(self) -> str:
         size = "<Expression of {:,} features by {:,} samples>".format(*self.values.shape)
         return "\n".join([size, *self.notes])
 
 
-def _is_named(pattern: re.Pattern[str], name: object) -> bool:
-    letters = re.sub(r"[\W_]", "", str(name)).lower()
-    return bool(letters and pattern.fullmatch(letters))
-
-
-def is_gene_measure(name: object) -> bool:
-    """Whether a column of this name holds a feature's length, position or the like."""
-    return _is_named(_MEASURE, name)
-
-
-def is_feature_identifier(name: object) -> bool:
-    """Whether this is a name like "gene_id"."""
-    return _is_named(_IDENTIFIER, name)
-
-
-def is_annotation(name: object) -> bool:
-    """Whether a column of this name describes the features, even if it holds numbers."""
-    return any(_is_named(pattern, name) for pattern in (_MEASURE, _IDENTIFIER, _LABEL))
-
-
-def split_table(frame: pd.DataFrame, samples: pd.DataFrame | None = None) -> Expression:
+def split_table(
+    frame: pd.DataFrame,
+    samples: pd.DataFrame | None = None,
+    *,
+    only_listed: bool = False,
+    feature_column: str | None = None,
+) -> Expression:
     """Split a table into measurements and annotation.
 
     The sample axis is the one whose labels are in `samples.index`, or the columns if `samples` is None.
     The samples keep their order and take the sample table's spelling. Text columns, and those with names
     such as Length, are annotation. Any other column of numbers without a row in `samples` is an error.
+
+    Args:
+        frame: The table, either way round.
+        samples: The sample table.
+        only_listed: As for `read_data`.
+        feature_column: As for `read_data`.
 
     >>> frame = pd.DataFrame({"Length": [900, 500], "a.1": [3, 0], "a.2": [5, 1]}, index=["g1", "g2"])
     >>> expression = split_table(frame, pd.DataFrame(index=["a-2", "a-1"]))
@@ -94,25 +80,57 @@ def split_table(frame: pd.DataFrame, samples: pd.DataFrame | None = None) -> Exp
             raise TypeError(f"{name} must be a pandas DataFrame, got {type(table).__name__}")
         if isinstance(table.index, pd.MultiIndex) or isinstance(table.columns, pd.MultiIndex):
             raise InputError(f"{name} has a MultiIndex: give each row and column one name")
-    frame = _with_identifiers(frame, samples)
     if frame.size == 0:
         raise InputError(f"The data have {len(frame)} rows and {frame.shape[1]} columns of values")
-    if samples is not None and _has_samples_in_rows(frame, samples):
-        values, annotation, notes = _split_rows(frame, samples)
+    if samples is None:
+        refuse_export(frame.columns)
     else:
-        values, annotation, notes = _split_columns(frame, samples)
-    if values.size == 0:
-        raise InputError(f"The data have no column of measurements, only {listing(frame.columns)}")
-    names = values.columns.astype(str) if samples is None else samples.index
-    values = values.copy(deep=False)
-    positions = match_samples(values.columns, names)
-    if samples is not None:
-        values.columns = samples.index[positions]
-    tallies = _tallies(values)
-    if tallies.any():
-        notes.append(f"Left out as tallies, not features: {listing(values.index[tallies])}")
-        values, annotation = values[~tallies], annotation[~tallies]
-    return Expression(values, annotation, notes=tuple(notes))
+        samples = one_row_each(samples)
+    with naming_exports([*frame.columns, *frame.index[:10]]):
+        frame = _with_names(frame, samples, feature_column)
+        _refuse_long(frame)
+        is_turned = samples is not None and _has_samples_in_rows(frame, samples)
+        values, annotation, notes = (
+            _split_rows(frame, samples) if is_turned else _split_columns(frame, samples)
+        )
+        if values.size == 0:
+            raise InputError(f"The data have no column of measurements, only {listing(frame.columns)}")
+        expression = Expression(values, annotation, notes=tuple(notes))
+        if samples is not None:
+            expression = with_samples(expression, samples, only_listed)
+        else:
+            match_samples(values.columns, values.columns)
+    return without_tallies(expression)
+
+
+def with_samples(expression: Expression, samples: pd.DataFrame, only_listed: bool) -> Expression:
+    """The expression with its samples named as in `samples` and, if asked, without the others."""
+    labels = expression.values.columns
+    refuse_rival_names(labels, samples)
+    keep, notes = listed_samples(labels, samples.index) if only_listed else (np.full(len(labels), True), [])
+    names = samples.index[match_samples(labels[keep], samples.index)]
+    parts = {}
+    for field, axis in {
+        "values": 1,
+        "weights": 1,
+        "samples": 0,
+        "library_sizes": 0,
+        "norm_factors": 0,
+    }.items():
+        if (part := getattr(expression, field)) is not None:
+            parts[field] = part.copy(deep=False) if keep.all() else part.take(np.flatnonzero(keep), axis=axis)
+            setattr(parts[field], ("index", "columns")[axis], names)
+    return replace(expression, **parts, notes=(*expression.notes, *notes))
+
+
+def without_tallies(expression: Expression) -> Expression:
+    """The expression without the rows that count reads and are no features."""
+    flags = tally_rows(expression.values.index, expression.values.to_numpy())
+    if not flags.any():
+        return expression
+    note = f"Left out as tallies, not features: {listing(expression.values.index[flags])}"
+    parts = {name: getattr(expression, name)[~flags] for name in ("values", "annotation")}
+    return replace(expression, **parts, notes=(*expression.notes, note))
 
 
 def _is_numeric(dtype: object) -> bool:
@@ -120,28 +138,47 @@ def _is_numeric(dtype: object) -> bool:
 
 
 def _holds_measurements(frame: pd.DataFrame) -> Flags:
-    """Which columns are numbers, whatever their dtype."""
+    """Which columns are numbers, even as text, but not as categories."""
     flags = np.array([_is_numeric(dtype) for dtype in frame.dtypes], dtype=bool)
     for index in np.flatnonzero(~flags):
-        flags[index] = is_mostly_numeric(map(str, frame.iloc[:, index].dropna()))
+        column = frame.iloc[:, index]
+        flags[index] = column.dtype != "category" and is_mostly_numeric(map(str, column.dropna()))
     return flags
 
 
-def _with_identifiers(frame: pd.DataFrame, samples: pd.DataFrame | None) -> pd.DataFrame:
-    """A table whose rows are only numbered takes their names from its first column, if that has names."""
-    if not isinstance(frame.index, pd.RangeIndex) or frame.shape[1] == 0:
+def _with_names(frame: pd.DataFrame, samples: pd.DataFrame | None, chosen: str | None) -> pd.DataFrame:
+    """A table whose rows are only numbered takes their names from a column, if one has names."""
+    if chosen is None and not isinstance(frame.index, pd.RangeIndex):
         return frame
-    name, first = frame.columns[0], frame.iloc[:, 0]
-    if samples is not None and find_samples([name], samples.index)[0] >= 0:
+    top = frame.iloc[:_ROWS_LOOKED_AT].to_numpy(dtype=object)
+    naming = naming_column(frame.columns, lambda index: list(map(str, top[:, index])), samples, chosen)
+    if naming.position is None:
         return frame
-    is_named = is_annotation(name) and not is_gene_measure(name)
-    if (
-        is_named
-        or (samples is not None and name == samples.index.name)
-        or not _holds_measurements(first.to_frame())[0]
-    ):
-        return frame.iloc[:, 1:].set_axis(pd.Index(first, name=name))
-    return frame
+    names = frame.iloc[:, naming.position]
+    is_named = (
+        is_feature_name(names.name)
+        or is_sample_name(names.name)
+        or names.name == getattr(getattr(samples, "index", None), "name", None)
+    )
+    if chosen is None and not is_named and _holds_measurements(names.to_frame())[0]:
+        return frame
+    return frame.iloc[:, [i for i in range(frame.shape[1]) if i not in naming]].set_axis(pd.Index(names))
+
+
+def _refuse_long(frame: pd.DataFrame) -> None:
+    """Refuse a table whose rows are pairs of a feature and a sample, with few columns of values."""
+    n_names = frame.index.nunique()
+    if 2 * n_names > len(frame) or min(n_names, frame.shape[1]) < 2 or frame.shape[1] > _WIDEST_LONG_TABLE:
+        return
+    for name, column in frame.items():
+        pairs = pd.MultiIndex.from_arrays([frame.index, column])
+        is_crossed = 2 * len(frame) > n_names * column.nunique() and column.nunique() > 1
+        if is_crossed and pairs.is_unique and (column.dtype.kind not in "iuf" or is_row_name(name)):
+            raise InputError(
+                f"The data are in long format, with a row for each {quoted(frame.index.name or 'name')} and "
+                f"{quoted(name)}. Pivot them into a table of features by samples, with pandas's "
+                "DataFrame.pivot or R's tidyr::pivot_wider"
+            )
 
 
 def _has_samples_in_rows(frame: pd.DataFrame, samples: pd.DataFrame) -> bool:
@@ -167,13 +204,15 @@ def _no_sample_found(frame: pd.DataFrame, samples: pd.DataFrame) -> str:
         f"No sample of the sample table ({listing(samples.index, 3)}) is among the data's columns "
         f"({listing(frame.columns[_unannotated(frame)], 3)}) or rows ({listing(frame.index, 3)})."
     )
-    for name, column in samples.items():
-        if column.is_unique and any((find_samples(axis, column) >= 0).sum() > 1 for axis in frame.axes):
+    for name, column in sorted(samples.astype(str).items(), key=lambda item: -item[1].nunique()):
+        if any((find_samples(axis, column.unique()) >= 0).sum() > 1 for axis in frame.axes):
             return (
                 f"{message} The names are in its column {quoted(name)}: make that the index, or pass it "
                 "as the sample column (--sample-column)"
             )
-    return f"{message} Samples are matched by name, never by position"
+    return ". ".join(
+        [f"{message} Samples are matched by name, never by position", *samples.attrs.get(NOTES, ())]
+    )
 
 
 def _unannotated(frame: pd.DataFrame) -> Flags:
@@ -196,7 +235,7 @@ def _split_columns(
     return _real_values(frame if is_sample.all() else frame.loc[:, is_sample]), annotation, notes
 
 
-def _split_rows(frame: pd.DataFrame, samples: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
+def _split_rows(frame: pd.DataFrame, samples: Any) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
     is_sample = find_samples(frame.index, samples.index) >= 0
     is_sample |= [not is_annotation(name) for name in frame.index]
     is_feature = _holds_measurements(frame[is_sample]) & ~frame.columns.isin(samples.columns)
@@ -213,28 +252,18 @@ def _real_values(frame: pd.DataFrame) -> pd.DataFrame:
     """The table with numpy numbers in every column."""
     if all(isinstance(dtype, np.dtype) and _is_numeric(dtype) for dtype in set(frame.dtypes)):
         return frame
-    values = np.empty(frame.shape)
-    for index, (name, column) in enumerate(frame.items()):
-        if _is_numeric(column.dtype):
-            values[:, index] = column.to_numpy(dtype=np.float64, na_value=np.nan)
-            continue
-        cells = ["" if absent else str(cell) for cell, absent in zip(column, column.isna(), strict=True)]
-        try:
-            values[:, index] = to_numbers(cells, ".")
-        except ValueError as error:
-            row = frame.index[[cell.strip() for cell in cells].index(str(error))]
-            raise InputError(
-                f"{quoted(error)} in row {quoted(row)}, column {quoted(name)}, is not a number"
-            ) from None
+    is_text = np.array([not _is_numeric(dtype) for dtype in frame.dtypes])
+    values, texts = np.empty(frame.shape), frame.loc[:, is_text]
+    values[:, ~is_text] = frame.loc[:, ~is_text].to_numpy(dtype=np.float64, na_value=np.nan)
+    cells = list(map(str, texts.astype(object).mask(texts.isna(), "").to_numpy().ravel()))
+    block = as_block(cells)
+    try:
+        numbers = to_numbers(block, decimal_mark([block], "\t", quoted, may_be_counts=True))
+    except NotANumberError as error:
+        row, column = divmod(error.args[0], texts.shape[1])
+        raise InputError(
+            f"{quoted(cells[error.args[0]])} in row {quoted(texts.index[row])}, column "
+            f"{quoted(texts.columns[column])}, is not a number"
+        ) from None
+    values[:, is_text] = numbers.reshape(texts.shape)
     return pd.DataFrame(values, index=frame.index, columns=frame.columns, copy=False)
-
-
-def _tallies(values: pd.DataFrame) -> Flags:
-    """The rows in which HTSeq and STAR count unassigned reads, and a spreadsheet's row of totals."""
-    flags = np.array(values.index.isin(_TALLIES))
-    for row in (0, -1) if len(values) > 2 else ():
-        name = str(values.index[row])
-        if _TOTAL.fullmatch(name) or not name:
-            # SUM could be a gene, and a row without a name a feature, unless it adds up the others.
-            flags[row] = "total" in name.lower() or np.allclose(2 * values.iloc[row], values.sum(), rtol=1e-3)
-    return flags

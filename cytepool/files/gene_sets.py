@@ -8,9 +8,9 @@ from itertools import chain
 from pathlib import Path
 
 from cytepool.errors import InputError
-from cytepool.files.grids import _lines as text_lines
-from cytepool.files.grids import read_grid
-from cytepool.files.readers import _reading as reading
+from cytepool.files.grids import find_grid
+from cytepool.files.readers import reading
+from cytepool.files.records import read_records, text_lines
 from cytepool.messages import listing, quoted
 
 _SET_HEADERS = ("gsname", "geneset", "set", "setname", "pathway", "term", "source", "signature")
@@ -78,13 +78,13 @@ def _table_sets(path: Path) -> dict[str, list[str]]:
 
 def _pairs(path: Path) -> Iterator[tuple[int, str, str]]:
     """The line, the set and the feature of each row."""
-    grid = read_grid(path, ragged=True)
+    grid = find_grid(*read_records(path, unmerge=True), ragged=True)
     keys = [re.sub(r"[^a-z]", "", name.lower()) for name in grid.header]
     of_set, of_feature, of_weight = (
         next((keys.index(name) for name in names if name in keys), None)
         for names in (_SET_HEADERS, _FEATURE_HEADERS, _WEIGHT_HEADERS)
     )
-    rows = grid.rows
+    rows: Iterable[tuple[int, list[str]]] = ((row.line, row.cells) for row in grid.rows)
     if of_set is None or of_feature is None:
         named = [index for index, name in enumerate(grid.header) if name]
         if len(named) != 2:
@@ -96,10 +96,10 @@ def _pairs(path: Path) -> Iterator[tuple[int, str, str]]:
             rows = chain([(1, grid.header)], rows)
         of_set, of_feature = named[::-1] if of_set == named[1] or of_feature == named[0] else named
     for line, cells in rows:
-        if of_weight is not None and cells[of_weight].strip().startswith(("-", "\u2212")):
+        if of_weight is not None and cells[of_weight].startswith(("-", "\u2212")):
             raise InputError(
                 f"line {line} has a negative weight, and a set's features all count alike. Make separate "
                 "sets of those that go up and those that go down"
             )
-        if feature := cells[of_feature].strip():
+        if feature := cells[of_feature]:
             yield line, _plain(cells[of_set]), feature

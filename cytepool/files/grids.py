@@ -1,38 +1,17 @@
-"""Find the table in a text file or a spreadsheet: its delimiter, its header and its rows."""
+"""Find the rectangle of a table among the rows of a file. A heading stays over its column."""
 
-import bz2
-import csv
-import gzip
-import lzma
-import unicodedata
-import warnings
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import closing
+import re
 from dataclasses import dataclass
-from functools import partial
-from itertools import chain, islice
-from pathlib import Path
-from typing import Any
+from functools import cached_property
+from itertools import zip_longest
 
 from cytepool.errors import InputError
-from cytepool.files.cells import MISSING, is_numeral
-from cytepool.formula import level_label
+from cytepool.files.headings import is_row_name
+from cytepool.files.numerals import is_numeral
+from cytepool.files.records import BREAK, Record, cell_text
 from cytepool.messages import listing, quoted
 
-Row = tuple[int, list[str]]
-"""The number of a line, and its cells."""
-
-EXCEL_SUFFIXES = (".xlsx", ".xlsm")
-
-_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_DELIMITERS = "\t;,| "
-_PREVIEW_ROWS = 200
-_PREVIEW_CHARACTERS = 1_000_000
-_FEWEST_PREVIEW_ROWS = 12
-
-_composed = partial(unicodedata.normalize, "NFC")
-"""Text with each accented letter in one spelling, so that levels that look alike are alike."""
+_CELLS_LOOKED_AT, _FEWEST_ROWS, _MOST_ROWS = 20_000, 12, 200
 
 
 @dataclass(frozen=True)
@@ -40,193 +19,177 @@ class Grid:
     """A rectangle of text.
 
     Attributes:
-        header: The columns' names. The first may be "".
-        preview: The first rows, with their cells stripped.
-        rows: All rows, as wide as the header, to be read once.
-        delimiter: What separated the cells, which hints at the decimal mark.
-        has_short_header: Whether the header had no cell above the first column, as R writes it.
+        header: The headings. A column without one has "".
+        rows: The rows below, each as wide as the header.
+        separator: What separated the cells, or "" in a workbook.
+        notes: What was left out, in words for a summary.
     """
 
     header: list[str]
-    preview: list[list[str]]
-    rows: Iterator[Row]
-    delimiter: str
-    has_short_header: bool
+    rows: list[Record]
+    separator: str
+    notes: list[str]
+
+    @cached_property
+    def preview(self) -> list[list[str]]:
+        """The first cells of each column."""
+        return _columns(_first(self.rows), len(self.header))
+
+    def columns(self) -> list[list[str]]:
+        """All the cells of each column."""
+        return _columns([row.cells for row in self.rows], len(self.header))
+
+    def column(self, index: int) -> list[str]:
+        """All the cells of one column."""
+        return [cell_text(row.text.split(BREAK, index + 1)[index]) for row in self.rows]
 
 
-def read_grid(path: Path, *, ragged: bool) -> Grid:
-    """The table in a file. With `ragged`, a row may leave off its last cells."""
-    if path.suffix.lower() in EXCEL_SUFFIXES:
-        return _sheet_grid(path)
-    lines = _lines(path)
-    head = _first_lines(lines)
-    delimiter = _delimiter(head)
-    return _find_table(_split(chain(head, lines), delimiter), delimiter, ragged)
+def _first(records: list[Record]) -> list[list[str]]:
+    width = records[len(records) // 2].text.count(BREAK) + 1 if records else 1
+    return [record.cells for record in records[: min(_MOST_ROWS, _FEWEST_ROWS + _CELLS_LOOKED_AT // width)]]
 
 
-def _lines(path: Path) -> Iterator[str]:
-    with _OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding="utf-8-sig", newline="") as file:
-        yield from map(_composed, file)
+def _columns(rows: list[list[str]], width: int) -> list[list[str]]:
+    return list(map(list, zip_longest(*rows, fillvalue=""))) or [[] for _ in range(width)]
 
 
-def _first_lines(lines: Iterator[str]) -> list[str]:
-    head: list[str] = []
-    count = size = 0
-    for line in lines:
-        head.append(line)
-        if line.strip() and not line.startswith(("#", "!")):
-            count, size = count + 1, size + len(line)
-        if count >= (_PREVIEW_ROWS if size < _PREVIEW_CHARACTERS else _FEWEST_PREVIEW_ROWS):
-            break
-    return head
+def find_grid(records: list[Record], separator: str, *, ragged: bool, row_names: bool | None = None) -> Grid:
+    """The table, without the titles above it and the notes below.
+
+    Args:
+        records: The rows of the file.
+        separator: Its separator.
+        ragged: Whether a line may leave off its last cells. In a workbook it always may.
+        row_names: Whether a header that is one short lacks its first heading, as R writes it, or its last.
+    """
+    records = [record for record in records if not re.match(r"!(?:Series|Sample|series)_|##", record.text)]
+    if not any(BREAK in record.text for record in records):
+        raise InputError("there is no table in it: that needs a header, and rows of at least two cells")
+    position = _header_position(_first(records))
+    names = records[position].cells
+    rows, notes = _body(records[position + 1 :], names, separator)
+    if _lacks_first_heading(names, rows, separator, ragged, row_names):
+        names = ["", *names]
+    width = len(names)
+    if not separator or row_names is False:  # Otherwise a longer row has a stray separator.
+        width = max([width, *(row.text.count(BREAK) + 1 for row in rows)])
+    names += [""] * (width - len(names))
+    least = max(_filled(names)) + 1 if separator and not ragged else 0
+    grid = Grid(names, [_fitted(row, width, least) for row in rows], separator, notes)
+    used = [index for index, name in enumerate(names) if name or _has_values(grid, index)]
+    if len(used) == width:
+        return grid
+    split = ((row.line, row.text.split(BREAK)) for row in grid.rows)
+    rows = [Record(line, BREAK.join([cells[index] for index in used])) for line, cells in split]
+    return Grid([names[index] for index in used], rows, separator, notes)
 
 
-def _delimiter(lines: list[str]) -> str:
-    """The delimiter that gives the most lines the same number of cells."""
-    table = [line for line in lines if line.strip() and not line.startswith(("#", "!"))]
-    scores = {}
-    for delimiter in _DELIMITERS:
-        # Quoted text is every second piece, and its delimiters don't count.
-        bare = ("x".join(line.split('"')[::2]) for line in table)
-        widths = Counter(len(line.split(delimiter.strip(" ") or None)) for line in bare)
-        scores[delimiter] = max((count for width, count in widths.items() if width > 1), default=0)
-    best = max(_DELIMITERS[:-1], key=scores.__getitem__)
-    return " " if scores[" "] > 2 * scores[best] and 2 * scores[" "] >= len(table) else best
-
-
-def _split(lines: Iterator[str], delimiter: str) -> Iterator[Row]:
-    if delimiter == " ":
-        lines = (line.strip() for line in lines)
-    # Comments of GEO and featureCounts may hold quotes that are not a table's.
-    lines = ("" if _is_comment(line, delimiter) else line for line in lines)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    previous = 0
-    for cells in reader:
-        if reader.line_num > previous + 1 and _swallowed_rows(cells, delimiter):
-            raise InputError(f'line {previous + 1} opens a quote (") and does not close it')
-        if any(map(str.strip, cells)):
-            yield previous + 1, cells
-        previous = reader.line_num
-
-
-def _is_comment(line: str, delimiter: str) -> bool:
-    return line.startswith(("!Series_", "!Sample_", "!series_", "# Program:", "##")) or (
-        line.startswith("#") and (delimiter == " " or delimiter not in line)
-    )
-
-
-def _swallowed_rows(cells: list[str], delimiter: str) -> bool:
-    """Whether a cell of several lines holds what look like further rows."""
-    later = (line for cell in cells for line in cell.splitlines()[1:])
-    return any(line.count(delimiter) >= max(1, len(cells) - 1) for line in later)
-
-
-def _sheet_grid(path: Path) -> Grid:
-    import openpyxl
-
-    tables = {}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # About styles and the like, which are not read.
-        with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
-            for sheet in book.worksheets:
-                sheet.reset_dimensions()  # Some programs record a wrong size.
-                rows = list(sheet.values) if sheet.sheet_state == "visible" else []
-                if sum(len(row) - list(row).count(None) > 1 for row in rows) > 1:
-                    tables[sheet.title] = rows
-    if len(tables) > 1:
-        raise InputError(f"the sheets {listing(tables)} each hold a table. Save the one to read by itself")
-    rows = next(iter(tables.values()), [])
-    # A true number is written out with a decimal point. One that is stored as text may have either mark.
-    texts = {value for row in rows for value in row if isinstance(value, str) and not value.isdigit()}
-    numbered = ((number, list(map(_cell_text, row))) for number, row in enumerate(rows, 1))
-    filled = (row for row in numbered if any(map(str.strip, row[1])))
-    return _find_table(filled, "\t" if any(map(is_numeral, texts)) else ",", ragged=True)
-
-
-def _cell_text(value: object) -> str:
-    if value is None or isinstance(value, float):
-        return "" if value is None else repr(value)
-    return _composed(level_label(value))
+def _has_values(grid: Grid, index: int) -> bool:
+    if any(grid.preview[index]):
+        return True
+    return any(row.text.rsplit(BREAK, len(grid.header) - index)[index > 0].strip() for row in grid.rows)
 
 
 def _filled(cells: list[str]) -> list[int]:
     return [index for index, cell in enumerate(cells) if cell]
 
 
-def _looks_like_data(cells: list[str], below: list[list[str]]) -> bool:
-    """Whether a cell after the first is a number, or comes again in its column."""
-    return any(
-        is_numeral(cells[index]) or any(row[index : index + 1] == [cells[index]] for row in below)
-        for index in _filled(cells)[1:]
+def _header_position(rows: list[list[str]]) -> int:
+    """The first full row or, if that holds data, the nearest one above that does not and is no title."""
+    corner = min(_filled(rows[len(rows) // 2]), default=0)
+    sizes = [len({corner, *_filled(cells)}) for cells in rows]
+    usual = max(2, sorted(sizes[len(sizes) // 2 :])[len(sizes) // 4])
+
+    def holds_data(position: int) -> bool:
+        cells, below = rows[position], [row for row in rows[position + 1 :] if row != rows[position]]
+        return any(
+            is_numeral(cells[index]) or any(row[index : index + 1] == [cells[index]] for row in below)
+            for index in _filled(cells)[1:]
+        )
+
+    def is_title(position: int) -> bool:
+        return 2 * len(_filled(rows[position])) < usual or rows[position][0].startswith("#")
+
+    position = next((index for index, size in enumerate(sizes) if size >= usual), 0)
+    while position and holds_data(position) and not is_title(position - 1):
+        position -= 1
+    return position
+
+
+def _body(records: list[Record], names: list[str], separator: str) -> tuple[list[Record], list[str]]:
+    """The rows of the table, and notes on those that are comments or repeat the header."""
+
+    def is_alone(record: Record) -> bool:
+        return BREAK not in record.text.strip(BREAK + " ")
+
+    def is_remark(index: int) -> bool:
+        """Whether a lone cell is set apart by a blank row, or is a line of prose."""
+        is_prose = separator and BREAK not in records[index].text and re.search(r"[\s`]", records[index].text)
+        return bool(is_prose) or records[index].line > records[index - 1].line + 1
+
+    end = len(records)
+    while end > 1 and is_alone(records[end - 1]):
+        end -= 1
+    end = next(filter(is_remark, range(max(end, 1), len(records))), len(records))
+    rows, left_out, headings = [], records[end:], set(names)
+    for record in records[:end]:
+        first = record.text.lstrip(BREAK).partition(BREAK)[0].strip()
+        if first in headings and set(record.cells) == headings:
+            if record.cells != names:
+                raise InputError(f"line {record.line} repeats the header in another order. Align the columns")
+            left_out.append(record)
+        else:
+            is_comment = first.startswith("# " if BREAK in record.text else "#") and is_alone(record)
+            (left_out if is_comment else rows).append(record)
+    texts = [" ".join(record.cells).strip() for record in sorted(left_out)]
+    return rows, [f"Left out as notes or repeated headers: {listing(texts, 5)}"] * bool(texts)
+
+
+def _lacks_first_heading(
+    names: list[str], rows: list[Record], separator: str, is_sheet: bool, row_names: bool | None
+) -> bool:
+    """Whether the header is one short, and that is because R wrote row names without a heading."""
+    body, (start, *_, last) = _first(rows), _filled(names) * 2
+    is_filled = [cells[last + 1 : last + 2] > [""] for cells in body]
+    is_short = len(names) == last + 1 and all(len(cells) == last + 2 for cells in body)
+    if not (any(is_filled) if is_short and separator else 2 * sum(is_filled) > len(body)):
+        return False
+    columns = _columns(body, 0)
+    if any(map(any, columns[:start])):
+        return False
+    if row_names is not None:
+        return row_names
+    first, second, name = columns[start], columns[start + 1], names[start]
+    if is_short and separator:
+        is_numbered = all(map(str.isdigit, first)) and len(set(second)) == len(second)
+        if first == second or (is_numbered and not all(map(is_numeral, second))):
+            return True
+        heads_first = is_row_name(name) and (is_sheet or is_numeral(second[0]))
+        heads_first |= all(cell.casefold().startswith(name.casefold()) for cell in first) and not (
+            second[0].casefold().startswith(name.casefold())
+        )
+        if not heads_first and (not is_sheet or all(is_filled)):
+            return True
+    option = (
+        " Or pass row_names=False for the first reading, and True for the second (--row-names)" * is_sheet
+    )
+    raise InputError(
+        f"column {last + 2} has values but no heading. Either {quoted(name)} heads the column of "
+        f"{quoted(first[0])}, or that holds R's row names and {quoted(name)} heads {quoted(second[0])}. Give "
+        f"every column a heading.{option}"
     )
 
 
-def _header_position(rows: list[list[str]]) -> int:
-    """The first row that is not a title. A title is sparse, or stands above a fuller row of names."""
-    sizes = [len(_filled(cells)) for cells in rows]
-    usual = sorted(sizes[len(sizes) // 2 :])[len(sizes) // 4]
-    for position, size in enumerate(sizes[:-1]):
-        is_title = size < usual - 1 and size <= max(2, usual / 2)
-        is_title = is_title or (rows[position][0].startswith("#") and size < usual)
-        if is_title or (size == 1 and sizes[position + 1] == 1):
-            continue
-        if size >= sizes[position + 1] or _looks_like_data(rows[position + 1], rows[position + 2 :]):
-            return position
-        if not rows[position][0] and size == sizes[position + 1] - 1:  # No name above the row names.
-            return position
-    raise InputError("no table was found: it needs a header, and rows of at least two cells")
-
-
-def _find_table(rows: Iterator[Row], delimiter: str, ragged: bool) -> Grid:
-    head = list(islice(rows, _FEWEST_PREVIEW_ROWS))
-    if not head:
-        raise InputError("there is no table in it")
-    if sum(len(cell) + 1 for cell in head[-1][1]) * _PREVIEW_ROWS < 10 * _PREVIEW_CHARACTERS:
-        head += islice(rows, _PREVIEW_ROWS)
-    stripped = [[cell.strip() for cell in cells] for _, cells in head]
-    position = _header_position(stripped)
-    names, body = stripped[position], stripped[position + 1 :]
-    used = {index for cells in body for index in _filled(cells)}
-    is_short = max(used) == len(names) and 2 * sum(len(cells) > len(names) for cells in body) > len(body)
-    names = [""] * is_short + names
-    columns = sorted({index for index in used if index < len(names)}.union(_filled(names)))
-    header = [names[index] for index in columns]
-    if "" in header[1:]:
+def _fitted(row: Record, width: int, least: int) -> Record:
+    size = row.text.count(BREAK) + 1
+    if size < least:
+        raise InputError(f"line {row.line} has {size} cells, not {least}. Is the file cut short?")
+    if size <= width:
+        return Record(row.line, row.text + BREAK * (width - size))
+    text, *extra = row.text.rsplit(BREAK, size - width)
+    if stray := "".join(extra).strip():
         raise InputError(
-            f"column {columns[header.index('', 1)] + 1} has values but no name in line {head[position][0]}. "
-            "Name it, or move the header if it starts one cell too far left"
+            f"line {row.line} has {quoted(stray)} outside the columns that the header names. Does a cell "
+            "hold the separator without quotes, or a column lack its heading?"
         )
-    preview = [[cells[i] if i < len(cells) else "" for i in columns] for cells in body if cells != names]
-    fitted = _fit_rows(chain(head[position + 1 :], rows), names, columns, ragged)
-    return Grid(header, preview, fitted, delimiter, is_short)
-
-
-def _fit_rows(rows: Iterator[Row], names: list[str], columns: list[int], ragged: bool) -> Iterator[Row]:
-    """The cells of `columns` in each row, without repeated headers and the notes under the table."""
-    width, first = columns[-1] + 1, columns[0]
-    unnamed = sorted(set(range(width)).difference(columns))
-    for line, cells in rows:
-        if len(cells) < width or not cells[width - 1]:
-            if _is_note(cells, first):
-                continue
-            if len(cells) < width and not ragged:
-                raise InputError(f"line {line} has {len(cells)} cells, not {width}. Is the file cut short?")
-            cells = cells + [""] * (width - len(cells))
-        if len(cells) > width or unnamed:
-            if extra := [cell for cell in [*cells[width:], *(cells[i] for i in unnamed)] if cell.strip()]:
-                raise InputError(
-                    f"line {line} has {quoted(extra[0])} outside the columns that the header names. "
-                    "Does a cell hold the delimiter without quotes?"
-                )
-            cells = [cells[index] for index in columns]
-        if cells[0].strip() != names[first] or [cell.strip() for cell in cells] != [
-            names[i] for i in columns
-        ]:
-            yield line, cells
-
-
-def _is_note(cells: list[str], first: int) -> bool:
-    """Whether a row is a comment, or a lone cell with a sentence."""
-    text = cells[first].strip() if first < len(cells) else ""
-    is_alone = all(cell.strip() in MISSING for cell in cells[first + 1 :])
-    return is_alone and (text.startswith("#") or (text.count(" ") > 1 and not any(cells[first + 1 :])))
+    return Record(row.line, text)

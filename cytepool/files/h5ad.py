@@ -26,6 +26,7 @@ def write_h5ad(data: "AnnData", path: AnyPath, *, inputs: Iterable[AnyPath] = ()
     AnnData's own writer turns text into categories, in an order that is not R's, and crashes on a full disk.
 
     >>> import anndata, tempfile
+    >>> from pathlib import Path
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     write_h5ad(anndata.AnnData(obs={"sex": ["f", "M"]}), path := Path(folder, "study.h5ad"))
     ...     anndata.read_h5ad(path).obs["sex"].tolist()

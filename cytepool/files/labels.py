@@ -24,6 +24,7 @@ def tidy_labels(column: pd.Series) -> pd.Series:
 
     Categories keep their order, and other values are left alone.
 
+    >>> import pandas as pd
     >>> tidy_labels(pd.Series([" a", "NA", "a"])).tolist()
     ['a', nan, 'a']
     """

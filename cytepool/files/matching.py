@@ -1,19 +1,19 @@
 """Pair the samples of a data set with the rows of a sample table, by name."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import PurePosixPath
 
 import numpy as np
+import pandas as pd
 
-from cytepool.arrays import Integers
+from cytepool.arrays import Flags, Integers
 from cytepool.errors import InputError
+from cytepool.formula import level_label
 from cytepool.formula.spelling import make_name
-from cytepool.messages import listing, near_matches, quoted, suggestion
+from cytepool.messages import listing, near_matches, quoted
 
 _SHOWN = 5
-_SAMPLE_COLUMN = re.compile(r"sample[ ._-]?(id|name)?", re.IGNORECASE)
 
 
 def _unique_positions(names: list[str]) -> dict[str, int]:
@@ -33,14 +33,18 @@ def find_samples(labels: Iterable[object], sample_index: Iterable[object]) -> In
             if positions[index] < 0:
                 position = mangled.get(label, exact.get(make_name(label), -1))
                 positions[index] = -1 if position in taken else position
+    if max(positions, default=0) < 0:  # All the headings may be in another letter case.
+        ours, theirs = (_unique_positions([text.casefold() for text in each]) for each in (wanted, names))
+        positions = [theirs.get(label.casefold(), -1) if label.casefold() in ours else -1 for label in wanted]
     return np.array(positions, dtype=np.int64)
 
 
 def match_samples(labels: Iterable[object], sample_index: Iterable[object]) -> Integers:
     """The position in `sample_index` of each of `labels`.
 
-    Names match if they are the same text, or if one is what R's `make.names` makes of the other. The
-    index may hold more samples. A label that it lacks is an error, and so is a repeat on either side.
+    Names match if they are the same text, or if one is what R's `make.names` makes of the other. If none
+    does, letter case is ignored. The index may hold more samples. A label that it lacks is an error, and so
+    is a repeat on either side.
 
     >>> match_samples(["b.1", "X2"], ["2", "a-1", "b-1"]).tolist()
     [2, 0]
@@ -69,20 +73,37 @@ def _no_row(absent: list[str], free: list[str]) -> str:
     unused = f" Its rows without data are {listing(free, _SHOWN)}." if free else ""
     return (
         f"The sample table has no row for {', '.join(described)}{more}.{unused} "
-        "Correct the names, add the rows, or remove what is not a sample from the data"
+        "Correct the names or add the rows. To leave out what it does not list, pass only_listed=True to "
+        "files.read_data or files.split_table (--only-listed)"
     )
 
 
-def identifier_position(names: list[str], is_unique: list[bool], sample_column: str | None) -> int:
-    """Which column names the samples: the one asked for, else the first, or a "sample_id" if that repeats."""
-    if sample_column is not None:
-        if sample_column not in names:
+def listed_samples(labels: Iterable[object], sample_index: Iterable[object]) -> tuple[Flags, list[str]]:
+    """Which of `labels` are in `sample_index`, as at least one must be, and a note on any others."""
+    wanted, names = list(labels), list(sample_index)
+    flags = find_samples(wanted, names) >= 0
+    if not flags.any():
+        match_samples(wanted, names)
+    others = listing(label for label, flag in zip(wanted, flags, strict=True) if not flag)
+    return flags, [f"Left out, as the sample table does not list them: {others}"] * bool(others)
+
+
+def refuse_rival_names(labels: Iterable[object], samples: pd.DataFrame) -> None:
+    """Refuse a table whose index, of numbers that may only count its rows, has a rival."""
+    if samples.index.name not in (None, "Unnamed: 0"):
+        return
+    index, wanted = samples.index.astype(str), set(map(str, labels))
+    if not index.str.isdecimal().all() or wanted.isdisjoint(index):
+        return
+    for name, column in samples.items():
+        texts = list(map(level_label, column))
+        if (
+            column.is_unique
+            and len(wanted.intersection(texts)) >= len(wanted.intersection(index))
+            and texts != list(index)
+        ):
             raise InputError(
-                f"there is no column {quoted(sample_column)}.{suggestion(sample_column, names)} "
-                f"The columns are {listing(names, 20)}"
+                "The samples could be named by the sample table's row numbers or by its column "
+                f"{quoted(name)}, and the two disagree. Choose with sample_column= (--sample-column), where "
+                "'' is the row numbers. In a DataFrame, make the right one the index, and give it a name"
             )
-        return names.index(sample_column)
-    if is_unique[0]:
-        return 0
-    named = (i for i, name in enumerate(names) if is_unique[i] and _SAMPLE_COLUMN.fullmatch(name))
-    return next(named, 0)

@@ -1,106 +1,188 @@
-"""Read R's .rds files: a matrix, a data.frame, edgeR's DGEList or limma's EList."""
+"""Read R's .rds and .rda files: a matrix, a data.frame, or one of Bioconductor's containers of a study."""
 
+import re
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cytepool.errors import InputError
+from cytepool import limits
+from cytepool.errors import InputError, LimitError
 from cytepool.files.expression import Expression
+from cytepool.files.headings import position_of
+from cytepool.files.r_values import CONSTRUCTORS, data_frame, reals, slot
+from cytepool.messages import listing
 
-_SUPPORTED = "a matrix, a data.frame, a DGEList or an EList"
-
-
-class _ExpressionList(NamedTuple):
-    """A DGEList or an EList, and the names under which it keeps its values and its samples."""
-
-    parts: Mapping[str, Any]
-    values: str
-    samples: str
+_SUPPORTED = "a matrix, a data.frame, a DGEList, an EList, a SummarizedExperiment or an ExpressionSet"
+_ADJUSTMENTS = re.compile(r"offset.*|normalizationFactors|avgTxLength|length|weights")
+"""The assays that R's packages would apply to the counts."""
 
 
-def _load(path: Path) -> Any:
+def _load(path: Path, name: str | None, is_wanted: Any) -> Any:
+    """The object of an .rds file, or the one that is named or wanted among those of an .rda file."""
     import rdata
 
-    standard = rdata.conversion.DEFAULT_CLASS_MAP
-
-    def data_frame(columns: Any, attributes: Mapping[str, Any]) -> pd.DataFrame:
-        if len(columns) < len(attributes.get("names", ())):
-            raise InputError("its data.frame has two columns of the same name")
-        return standard["data.frame"](columns, attributes)
-
-    constructors = {
-        **standard,
-        "data.frame": data_frame,
-        "Date": lambda days, _: pd.to_datetime(_reals(days), unit="D"),
-        "POSIXct": lambda seconds, _: pd.to_datetime(_reals(seconds), unit="s"),
-        "DGEList": lambda parts, _: _ExpressionList(parts, "counts", "samples"),
-        "EList": lambda parts, _: _ExpressionList(parts, "E", "targets"),
-    }
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # About classes, such as tibbles, that need no care.
-        return rdata.read_rds(path, constructor_dict=constructors, default_encoding="utf-8")
-
-
-def _reals(array: Any) -> Any:
-    return np.ma.filled(np.ma.asarray(array).astype(np.float64), np.nan)
-
-
-def _table(content: Any) -> pd.DataFrame:
-    """A data.frame or a matrix, with plain text as its names."""
-    if isinstance(content, pd.DataFrame):
-        frame = content.set_axis(list(map(str, content.columns)), axis=1)
-        is_numbered = isinstance(frame.index, pd.RangeIndex)
-        return frame if is_numbered else frame.set_axis(list(map(str, frame.index)))
-    if getattr(content, "ndim", 0) != 2 or content.dtype.kind not in "iuf":
-        raise InputError(f"it does not hold {_SUPPORTED}. In R, save as.matrix() of the values")
-    if not getattr(content, "coords", None):
-        raise InputError("its matrix has no dimnames, and samples are matched by name")
-    rows, columns = (
-        list(map(str, content.coords[axis].values if axis in content.coords else range(1, size + 1)))
-        for axis, size in zip(content.dims, content.shape, strict=True)
+    read = rdata.read_rds if ".rds" in map(str.lower, path.suffixes) else rdata.read_rda
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)  # About classes, such as tibbles, that need no care.
+            content = read(path, constructor_dict=CONSTRUCTORS, default_encoding="utf-8")
+    except (InputError, MemoryError, FileNotFoundError, PermissionError):
+        raise
+    except Exception as error:
+        raise InputError(
+            f"it is damaged, or holds a kind of object that cannot be read without R ({error!r}). In R, use "
+            f"saveRDS() on {_SUPPORTED}"
+        ) from error
+    if read is rdata.read_rds:
+        return content
+    names = [name for name in content if is_wanted(content[name])]
+    if name is None and len(names) > 1:
+        raise InputError(
+            f"it holds {listing(names)}. Choose one with sheet= (--sheet, or --samples-sheet for the sample "
+            "table)"
+        )
+    return (
+        content.get(next(iter(names), None))
+        if name is None
+        else [*content.values()][position_of(name, [*content], "object")]
     )
-    return pd.DataFrame(_reals(content.values), index=rows, columns=columns)
 
 
-def read_r_samples(path: Path) -> pd.DataFrame:
-    """The data.frame in a file, or the sample table of its DGEList or EList."""
-    content = _load(path)
-    table = content.parts.get(content.samples) if isinstance(content, _ExpressionList) else content
+def _is_matrix(content: Any) -> bool:
+    return getattr(content, "ndim", 0) == 2 or slot(content, "p") is not None
+
+
+def _own_samples(content: Any) -> Any:
+    """The data.frame that an object is, or that describes its samples."""
+    if isinstance(content, Mapping):
+        return content.get("samples", content.get("targets"))
+    found = (content, slot(content, "colData"), slot(content, "phenoData", "data"))
+    return next((table for table in map(data_frame, found) if table is not None), None)
+
+
+def read_r_samples(path: Path, name: str | None) -> pd.DataFrame:
+    """The data.frame in a file, or the sample table of its study."""
+    table = _own_samples(_load(path, name, lambda content: _own_samples(content) is not None))
     if not isinstance(table, pd.DataFrame):
         raise InputError("it holds no data.frame of samples")
-    return _table(table)
+    return table
 
 
-def read_r_data(path: Path) -> pd.DataFrame | Expression:
-    """The table in a file, or all the parts of its DGEList or EList."""
-    content = _load(path)
-    if not isinstance(content, _ExpressionList):
-        return _table(content)
-    parts, is_log = content.parts, content.values == "E"
-    if parts.get("offset") is not None:
-        raise InputError(
-            "its DGEList has offsets, which cannot be used. Remove them in R, or save voom's result"
+def read_r_data(path: Path, name: str | None = None, layer: str | None = None) -> pd.DataFrame | Expression:
+    """The table in a file, or all the parts of its study."""
+    content = _load(path, name, lambda content: _is_matrix(content) or _own_samples(content) is not None)
+    if slot(content, "assays") is not None or slot(content, "assayData") is not None:
+        return _from_assays(content, layer)
+    if layer is not None:
+        raise InputError("layer= (--layer) chooses an assay of a SummarizedExperiment, but this is not one")
+    if isinstance(content, Mapping) and ("counts" in content or "E" in content):
+        return _from_list(content)
+    frame = data_frame(content)
+    return _matrix(content) if frame is None else frame
+
+
+def _matrix(content: Any, rows: Any = None, columns: Any = None) -> pd.DataFrame:
+    """A matrix under the names given, or else its own."""
+    if isinstance(content, pd.DataFrame):
+        values, own = content.to_numpy(np.float64, na_value=np.nan), list(content.axes)
+    elif slot(content, "p") is not None:
+        values, own = (
+            _dense(content),
+            list(content.Dimnames.values() if isinstance(content.Dimnames, Mapping) else content.Dimnames),
         )
-    values = _table(parts.get(content.values))
-    genes, table, weights = (parts.get(name) for name in ("genes", content.samples, "weights"))
-    annotation = _table(genes).set_axis(values.index) if genes is not None else values.iloc[:, :0]
-    samples = _table(table).set_axis(values.columns) if table is not None else None
-    if weights is not None:
-        weights = pd.DataFrame(_reals(weights), index=values.index, columns=values.columns)
+    elif _is_matrix(content) and content.dtype.kind in "iuf":
+        values = reals(getattr(content, "values", content))
+        own = (
+            [content.coords[axis].values if axis in content.coords else None for axis in content.dims]
+            if hasattr(content, "dims")
+            else [None, None]
+        )
+    else:
+        raise InputError(f"it does not hold {_SUPPORTED}, with numbers. In R, save as.matrix() of the values")
+    names = [own[axis] if given is None else given for axis, given in enumerate((rows, columns))]
+    if all(each is None for each in names):
+        raise InputError("its matrix has no dimnames, and samples are matched by name")
+    index, header = (
+        list(map(str, range(1, size + 1) if each is None else each))
+        for each, size in zip(names, values.shape, strict=True)
+    )
+    return pd.DataFrame(values, index=index, columns=header, copy=False)
+
+
+def _dense(matrix: SimpleNamespace) -> np.ndarray:
+    from scipy import sparse
+
+    if slot(matrix, "class")[0] != "dgCMatrix":
+        raise InputError("its sparse matrix is no dgCMatrix. In R, save as.matrix() of it")
+    if np.prod(matrix.Dim, dtype=np.int64) > limits.ANNDATA_VALUES:
+        raise LimitError("its sparse matrix is too large for a bulk study. Save single cells as .h5ad")
+    stored = sparse.csc_array((matrix.x, matrix.i, matrix.p), shape=tuple(matrix.Dim))
+    stored.check_format()
+    return stored.toarray()
+
+
+def _study(values: pd.DataFrame, features: Any, samples: Any, **parts: Any) -> Expression:
+    annotation = values.iloc[:, :0] if features is None else features.set_axis(values.index)
     return Expression(
+        values, annotation, None if samples is None else samples.set_axis(values.columns), **parts
+    )
+
+
+def _from_list(parts: Mapping[str, Any]) -> Expression:
+    """A DGEList, an EList, or what tximport returns."""
+    offsets = [name for name in parts if name.startswith("offset") and parts[name] is not None]
+    if offsets or ("length" in parts and list(parts.get("countsFromAbundance", ["no"])) == ["no"]):
+        raise InputError(
+            f"it has offsets ({listing(offsets or ['length'])}), which cannot be used. In R, save voom's "
+            "result, "
+            'or import the counts with countsFromAbundance = "lengthScaledTPM", which needs none'
+        )
+    is_log, samples, weights = "counts" not in parts, _own_samples(parts), parts.get("weights")
+    values = _matrix(parts["E" if is_log else "counts"])
+    sizes, factors = (
+        None
+        if samples is None or name not in samples
+        else samples[name].astype(float).set_axis(values.columns)
+        for name in ("lib.size", "norm.factors")
+    )
+    return _study(
         values,
-        annotation,
+        data_frame(parts.get("genes")),
         samples,
-        library_sizes=_column(samples, "lib.size"),
-        norm_factors=None if is_log else _column(samples, "norm.factors"),
-        weights=weights,
+        library_sizes=sizes,
+        norm_factors=None if is_log else factors,
+        weights=None if weights is None else _matrix(weights, values.index, values.columns),
         is_log=is_log,
     )
 
 
-def _column(samples: pd.DataFrame | None, name: str) -> pd.Series | None:
-    return samples[name].astype(np.float64) if samples is not None and name in samples else None
+def _from_assays(content: SimpleNamespace, layer: str | None) -> Expression:
+    """A SummarizedExperiment, one of its descendants, or an ExpressionSet."""
+    stored = slot(content, "assays", "data") or slot(content, "assays", ".xData", ".->data")
+    assays = slot(content, "assayData") if stored is None else stored.listData
+    if isinstance(assays, Mapping):
+        assays = dict(getattr(assays, "maps", [assays])[0])
+    else:
+        assays = {str(number): assay for number, assay in enumerate(assays or (), 1)}
+    adjustments, names = list(filter(_ADJUSTMENTS.fullmatch, assays)), list(assays)
+    if layer is None and adjustments:
+        raise InputError(
+            f"it has offsets or weights ({listing(adjustments)}), which cannot be used. In R, save voom's "
+            f"result. To go without them, choose one of {listing(names)} with layer= (--layer)"
+        )
+    if layer is None and "counts" not in assays and len(assays) != 1:
+        raise InputError(f"it has the assays {listing(names)}. Choose one with layer= (--layer)")
+    chosen = names[position_of(layer or ("counts" if "counts" in assays else names[0]), names, "assay")]
+    ranges, samples = slot(content, "rowRanges"), _own_samples(content)
+    rows = (slot(content, "NAMES"), slot(ranges, "ranges", "NAMES"), slot(ranges, "partitioning", "NAMES"))
+    columns = slot(content, "colData", "rownames")
+    values = _matrix(assays[chosen], next((each for each in rows if each is not None), None), columns)
+    features = data_frame(slot(ranges or content, "elementMetadata") or slot(content, "featureData", "data"))
+    unused = [name for name in names if name != chosen]
+    notes = (f"The assay {listing([chosen])} is used, and not {listing(unused)}",) * bool(unused)
+    return _study(values, features, samples, notes=notes, layer=layer or chosen)

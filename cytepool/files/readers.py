@@ -1,42 +1,42 @@
 """Read a data file or a sample table, in any supported format."""
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import pandas as pd
 
-from cytepool.errors import InputError
-from cytepool.files.expression import Expression, split_table
-from cytepool.files.grids import read_grid
-from cytepool.files.matching import identifier_position, match_samples
+from cytepool.errors import InputError, LimitError
+from cytepool.files.expression import Expression, split_table, with_samples
+from cytepool.files.formats import FOREIGN, R_SUFFIXES, table_suffix
+from cytepool.files.grids import find_grid
+from cytepool.files.headings import is_row_name
+from cytepool.files.layouts import data_parts, naming_exports, sample_grid
+from cytepool.files.matching import listed_samples
+from cytepool.files.measurements import measurement_table, plain_table
 from cytepool.files.r_objects import read_r_data, read_r_samples
-from cytepool.files.tables import measurement_table, plain_table, sample_table
-from cytepool.formula import level_label
-from cytepool.messages import listing
+from cytepool.files.records import read_records
+from cytepool.files.sample_tables import NOTES, indexed, one_row_each, sample_table
+from cytepool.files.saving import AnyPath
+from cytepool.messages import quoted
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
-_CONVERT_FIRST = {
-    ".xls": "save it as .xlsx or CSV",
-    ".ods": "save it as .xlsx or CSV",
-    ".zip": "unpack it first",
-    ".rdata": "load it in R and save the one object with saveRDS()",
-    ".rda": "load it in R and save the one object with saveRDS()",
-}
+Decimal = Literal[".", ","]
 
 
 @contextmanager
-def _reading(path: str | os.PathLike[str]) -> Iterator[Path]:
+def reading(path: AnyPath, decimal: str | None = None) -> Iterator[Path]:
     """Turn whatever goes wrong with a file into an `InputError` that names it."""
+    if decimal not in (None, ".", ","):
+        raise InputError(f"decimal must be '.' or ',', got {quoted(decimal)}")
     file = Path(path)
     try:
-        if file.suffix.lower() in _CONVERT_FIRST:
-            raise InputError(f"this format is not supported: {_CONVERT_FIRST[file.suffix.lower()]}")
+        if table_suffix(file) in FOREIGN:
+            raise InputError(f"this format is not supported: {FOREIGN[table_suffix(file)]}")
         yield file
     except MemoryError:
         raise
@@ -47,95 +47,149 @@ def _reading(path: str | os.PathLike[str]) -> Iterator[Path]:
         ) from None
     except Exception as error:  # On a damaged file, each format's library raises kinds of its own.
         reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        raise InputError(f"Cannot read {file}: {reason}") from error
+        kind = LimitError if isinstance(error, LimitError) else InputError
+        raise kind(f"Cannot read {file}: {reason}") from error
 
 
-def read_samples(path: str | os.PathLike[str], *, sample_column: str | None = None) -> pd.DataFrame:
-    """Read a sample table from delimited text, .xlsx or .rds.
+def read_samples(
+    path: AnyPath,
+    *,
+    sample_column: str | None = None,
+    sheet: str | None = None,
+    decimal: Decimal | None = None,
+    row_names: bool | None = None,
+) -> pd.DataFrame:
+    """Read a sample table from delimited text, .xlsx, R's files, a GCT file or GEO's series matrix.
 
-    The index is the text of `sample_column`, by default the first column. The other columns are typed
-    as R types them, except that numbers with leading zeros stay text.
+    The index is text. The other columns are typed as R types them, except that labels such as 007, or 1.1
+    beside 1.10, stay text. A sample's rows for each lane or run become one. The options are needed only where
+    the file could be read in two ways, and an error then names the one that settles it.
+
+    Args:
+        path: The file.
+        sample_column: The column that names the samples. By default the first, after any row numbers.
+        sheet: The sheet of a workbook, or the object of an .rda file.
+        decimal: The decimal mark.
+        row_names: Whether a header that is one short lacks its first heading, as R writes it, or its last.
 
     >>> import tempfile
+    >>> from pathlib import Path
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     _ = (path := Path(folder, "samples.csv")).write_text("id;rin\\n001;7,5\\n002;8\\n")
     ...     read_samples(path).to_dict()
     {'rin': {'001': 7.5, '002': 8.0}}
     """
-    with _reading(path) as file:
-        if file.suffix.lower() == ".rds":
-            samples = _indexed(read_r_samples(file), sample_column)
+    with reading(path, decimal) as file:
+        if table_suffix(file) in R_SUFFIXES:
+            table = indexed(read_r_samples(file, sheet), sample_column)
         else:
-            samples = sample_table(read_grid(file, ragged=True), sample_column)
-        if not samples.index.is_unique:
-            raise InputError(
-                f"the sample names {listing(samples.index[samples.index.duplicated()].unique())} are in "
-                "more than one row. If another column names the samples, pass it as the sample column "
-                "(--sample-column)"
-            )
-    return samples
+            grid = sample_grid(*read_records(file, sheet, unmerge=True), row_names)
+            table = sample_table(grid, sample_column, decimal)
+        return one_row_each(
+            table, is_guess=sample_column is None and not is_row_name(table.index.name or "id")
+        )
 
 
-def _indexed(frame: pd.DataFrame, sample_column: str | None) -> pd.DataFrame:
-    if sample_column is None and not isinstance(frame.index, pd.RangeIndex):
-        return frame
-    is_unique = [column.is_unique for _, column in frame.items()]
-    name = frame.columns[identifier_position(list(frame.columns), is_unique, sample_column)]
-    return frame.drop(columns=name).set_axis(pd.Index(map(level_label, frame[name]), name=name))
+def read_data(
+    path: AnyPath,
+    samples: pd.DataFrame | None = None,
+    *,
+    only_listed: bool = False,
+    feature_column: str | None = None,
+    sheet: str | None = None,
+    layer: str | None = None,
+    decimal: Decimal | None = None,
+) -> "Expression | AnnData":
+    """Read counts or log expression from delimited text, .xlsx, R's files or .h5ad.
 
+    An .h5ad file gives its AnnData. Anything else gives an `Expression`, which `split_table` has oriented and
+    split with the help of `samples`.
 
-def read_data(path: str | os.PathLike[str], samples: pd.DataFrame | None = None) -> "Expression | AnnData":
-    """Read counts or log expression from delimited text, .xlsx, .rds or .h5ad.
-
-    An .h5ad file gives its AnnData. Anything else gives an `Expression`, which `split_table` has
-    oriented and split with the help of `samples`. Without `samples`, the samples must be in columns.
+    Args:
+        path: The file.
+        samples: The sample table. Without it, the samples must be in columns.
+        only_listed: Leave out the samples that `samples` does not list, which are otherwise an error.
+        feature_column: The column that names the rows. By default the first that can.
+        sheet: The sheet of a workbook, or the object of an .rda file.
+        layer: The assay of a SummarizedExperiment. By default "counts", or the only one.
+        decimal: The decimal mark, if the numbers leave it open.
 
     >>> import tempfile
+    >>> from pathlib import Path
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     _ = (path := Path(folder, "counts.csv")).write_text("gene,Length,a,b\\nNA,900,3,5\\n")
     ...     read_data(path).values.to_dict("index")
     {'NA': {'a': 3.0, 'b': 5.0}}
     """
-    with _reading(path) as file:
-        if file.suffix.lower() == ".h5ad":
-            import anndata
+    if only_listed and samples is None:
+        raise InputError("only_listed (--only-listed) needs the sample table that lists them")
+    samples = one_row_each(samples) if isinstance(samples, pd.DataFrame) else samples
+    own, notes = None, []
+    with reading(path, decimal) as file:
+        if table_suffix(file) in R_SUFFIXES:
+            content = read_r_data(file, sheet, layer)
+        elif layer is not None:
+            raise InputError(
+                "read_data takes layer= for R's files alone. An AnnData's is given to the analysis"
+            )
+        elif file.suffix.lower() == ".h5ad":
+            return _read_anndata(file, samples if only_listed else None)
+        else:
+            records, separator = read_records(file, sheet)
+            top = records[:10]
+            with naming_exports(cell for record in top for cell in record.cells):
+                grid, described, own_grid = data_parts(records, separator)
+                records.clear()
+                content, notes = (
+                    measurement_table(grid, samples, feature_column, decimal, described),
+                    grid.notes,
+                )
+            if own_grid is not None and samples is None:
+                own = sample_table(own_grid, "sample", None)
+            feature_column = None
+    if isinstance(content, Expression):
+        return content if samples is None else with_samples(content, samples, only_listed)
+    expression = split_table(content, samples, only_listed=only_listed, feature_column=feature_column)
+    return replace(expression, samples=own, notes=(*notes, *expression.notes))
 
-            return anndata.read_h5ad(file)
-        is_r = file.suffix.lower() == ".rds"
-        content = read_r_data(file) if is_r else measurement_table(read_grid(file, ragged=False))
-    if isinstance(content, pd.DataFrame):
-        return split_table(content, samples)
-    return content if samples is None else _respelt(content, samples)
+
+def _read_anndata(path: Path, listed: pd.DataFrame | None) -> "AnnData":
+    import anndata
+
+    data = anndata.read_h5ad(path)
+    if listed is None:
+        return data
+    keep, notes = listed_samples(data.obs_names, listed.index)
+    data = data[keep].copy()
+    data.uns[NOTES] = notes
+    return data
 
 
-def read_table(path: str | os.PathLike[str], *, numeric: Callable[[str], bool]) -> pd.DataFrame:
-    """Read any table as it stands, such as a saved topTable, from delimited text, .xlsx or .rds.
+def read_table(
+    path: AnyPath, *, numeric: Callable[[str], bool], sheet: str | None = None, decimal: Decimal | None = None
+) -> pd.DataFrame:
+    """Read any table as it stands, such as a saved topTable, from delimited text, .xlsx or R's files.
 
-    Columns whose name `numeric` accepts are real numbers, and the others are text. The rows are numbered,
-    and row names become a first column named "".
+    The rows are numbered, and row names become a first column named "".
+
+    Args:
+        path: The file.
+        numeric: Says by its name whether a column holds real numbers. The others are text.
+        sheet: As for `read_data`.
+        decimal: As for `read_data`.
 
     >>> import tempfile
+    >>> from pathlib import Path
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     _ = (path := Path(folder, "top.txt")).write_text("logFC t\\n001 0.5 2\\n")
     ...     read_table(path, numeric=lambda name: name == "logFC").to_dict("list")
     {'': ['001'], 'logFC': [0.5], 't': ['2']}
     """
-    with _reading(path) as file:
-        if file.suffix.lower() != ".rds":
-            return plain_table(read_grid(file, ragged=False), numeric)
-        frame = read_r_data(file)
+    with reading(path, decimal) as file:
+        if table_suffix(file) not in R_SUFFIXES:
+            return plain_table(find_grid(*read_records(file, sheet), ragged=False), numeric, decimal)
+        frame = read_r_data(file, sheet)
         if not isinstance(frame, pd.DataFrame):
             raise InputError("it holds no data.frame")
         frame = frame.reset_index(drop=isinstance(frame.index, pd.RangeIndex), names="")
         return frame.astype({name: float if numeric(name) else str for name in frame.columns})
-
-
-def _respelt(expression: Expression, samples: pd.DataFrame) -> Expression:
-    """The expression with its samples named as in `samples`."""
-    names = samples.index[match_samples(expression.values.columns, samples.index)]
-    axes = {"values": 1, "weights": 1, "samples": 0, "library_sizes": 0, "norm_factors": 0}
-    present = ((field, getattr(expression, field)) for field in axes)
-    return replace(
-        expression,
-        **{field: part.set_axis(names, axis=axes[field]) for field, part in present if part is not None},
-    )

@@ -12,6 +12,10 @@ from cytepool import limits
 from cytepool.arrays import Floats, Integers
 from cytepool.errors import InputError, LimitError
 from cytepool.files import Expression, match_samples, split_table
+from cytepool.files.columns import retyped
+from cytepool.files.matching import refuse_rival_names
+from cytepool.files.merging import agree, as_texts, merged_column
+from cytepool.files.sample_tables import NOTES, one_row_each
 from cytepool.messages import listing, quoted, suggestion
 from cytepool.study.dataset import Dataset
 
@@ -24,7 +28,7 @@ def as_dataset(data: Any, samples: pd.DataFrame | None = None, layer: str | None
     if anndata is not None and isinstance(data, anndata.AnnData):
         dataset = _from_anndata(data, layer)
     elif isinstance(data, pd.DataFrame | Expression):
-        refuse_layer(layer)
+        refuse_layer(None if isinstance(data, Expression) and layer == data.layer else layer)
         if samples is None and (isinstance(data, pd.DataFrame) or data.samples is None):
             raise InputError("The data has no sample table: give one with samples= (--samples)")
         dataset = _from_expression(data if isinstance(data, Expression) else split_table(data, samples))
@@ -35,29 +39,47 @@ def as_dataset(data: Any, samples: pd.DataFrame | None = None, layer: str | None
             f"data must be a DataFrame, an AnnData, a Cube, or what voom or files.read_data returns, got "
             f"{type(data).__name__}. Samples are matched by name: for plain arrays use cytepool.stats"
         )
-    return with_sample_table(dataset, dataset.samples if samples is None else samples)
+    if samples is None:
+        match_samples(dataset.samples.index, dataset.samples.index)
+        return dataset
+    return with_sample_table(dataset, samples)
 
 
 def with_sample_table(data: Dataset, samples: pd.DataFrame) -> Dataset:
-    """The data with the rows of `samples` that it names. Its own columns stay unless `samples` has them."""
+    """The data with the rows of `samples` that it names, beside its own columns.
+
+    A table that contradicts those is refused, unless voom has run: then it changes them, with a note.
+    """
+    samples = one_row_each(samples)
+    refuse_rival_names(data.samples.index, samples)
     positions = match_samples(data.samples.index, samples.index)
+    unused, notes = samples.index.delete(positions), list(samples.attrs.get(NOTES, ()))
     table = samples.iloc[positions].rename(columns=str)
-    own = data.samples.loc[:, ~data.samples.columns.isin(table.columns)]
-    if own.shape[1]:
-        table = pd.concat([table, own.set_axis(table.index)], axis=1)
-    data = replace(data, samples=table, in_table_order=_is_increasing(positions))
-    unused = samples.index.delete(positions)
-    return (
-        data.with_note(f"Rows of the sample table without data: {listing(unused, 5)}")
-        if len(unused)
-        else data
-    )
+    table.attrs = {}
+    if len(unused):
+        table = retyped(table, samples.rename(columns=str).drop(index=table.index))
+        notes.append(f"Rows of the sample table without data: {listing(unused, 5)}")
+    own = data.samples.set_axis(table.index)
+    shared = table.columns.drop_duplicates(keep=False).intersection(own.columns.drop_duplicates(keep=False))
+    if data.weighting is None:
+        names = pd.Series(table.index, name="sample")
+        for name in shared:
+            if name != "group" or set(as_texts(own[name])) != {"1"}:  # Unasked, a DGEList has that group.
+                table[name] = merged_column(own[name], table[name], names, "data")
+    elif changed := [name for name in shared if not agree(own[name], table[name]).all()]:
+        notes.append(f"The sample table changes {listing(changed)} from what voom was given")
+    table = pd.concat([table, own.loc[:, ~own.columns.isin(table.columns)]], axis=1)
+    notes = [*data.notes, *(note for note in notes if note not in data.notes)]
+    return replace(data, samples=table, in_table_order=_is_increasing(positions), notes=tuple(notes))
 
 
 def refuse_layer(layer: str | None) -> None:
     """Refuse `layer` for data that has no layers."""
     if layer is not None:
-        raise InputError(f"layer={layer!r} chooses a matrix of an AnnData, but the data is not one")
+        raise InputError(
+            f"layer={layer!r} chooses a matrix of an AnnData, but the data is not one. The assay of a "
+            "SummarizedExperiment is chosen in files.read_data"
+        )
 
 
 def _is_increasing(positions: Integers) -> bool:
@@ -89,28 +111,30 @@ def _by_sample(column: pd.Series | None, expression: Expression) -> Floats | Non
 
 def _from_anndata(data: Any, layer: str | None) -> Dataset:
     from cytepool.cube import is_saved_cube
+    from cytepool.cube.sources import layers_of
 
-    layers = [name for name in data.layers if name is not None]
+    layers = layers_of(data)
+    names = [name for name in layers if name is not None]
     if layer is not None and layer not in layers:
-        known = f"Its layers are {listing(layers)}" if layers else "It has only X"
-        raise InputError(f"The AnnData has no layer {quoted(layer)}.{suggestion(layer, layers)} {known}")
-    matrix = data.X if layer is None else data.layers[layer]
-    if matrix is None or 0 in data.shape:
-        raise InputError(f"The AnnData has no values in X. Its layers are: {listing(layers) or 'none'}")
-    if data.n_obs * data.n_vars > limits.ANNDATA_VALUES:
+        known = f"Its layers are {listing(names)}" if names else "It has only X"
+        raise InputError(f"The AnnData has no layer {quoted(layer)}.{suggestion(layer, names)} {known}")
+    if layer not in layers or 0 in data.shape:
+        raise InputError(f"The AnnData has no values in X. Its layers are: {listing(names) or 'none'}")
+    features = layers[layer].features()
+    if data.n_obs * len(features) > limits.ANNDATA_VALUES:
         raise LimitError(
-            f"The AnnData has {data.n_obs:,} rows of {data.n_vars:,} features, and the limit is "
+            f"The AnnData has {data.n_obs:,} rows of {len(features):,} features, and the limit is "
             f"{limits.ANNDATA_VALUES:,} values. If the rows are cells, sum them with pseudobulk first"
         )
-    notes = ("These are a cube's profiles, taken as one study. Cube.from_anndata keeps cell types apart",)
+    notes = ["These are a cube's profiles, taken as one study. Cube.from_anndata keeps cell types apart"]
     return Dataset(
-        values=_dense(matrix),
-        features=data.var_names,
-        annotation=data.var.copy(),
+        values=_dense(layers[layer].stored()),
+        features=features.index,
+        annotation=features.copy(),
         samples=data.obs.rename(columns=str),
         samples_in_rows=True,
-        layers=tuple(layers),
-        notes=notes if is_saved_cube(data) else (),
+        layers=tuple(names),
+        notes=(*notes * is_saved_cube(data), *data.uns.get(NOTES, ())),
     )
 
 

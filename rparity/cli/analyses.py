@@ -81,7 +81,7 @@ def check(
     with ExitStack() as files:
         json, html = _reserve(reports, inputs, files)
         with working(quiet=True), using_r():
-            data, samples = inputs.load()
+            data, samples = inputs.load(options)
             analysis = _analysis(scope, data, samples, options.get("layer"))
             verdict = check_study(
                 data,

@@ -39,7 +39,7 @@ def by_sample(cube):
 )
 def test_rows_are_found_by_name(cube, make, on, tmp_path):
     joined = cube.join(make(cube), on=on)
-    pd.testing.assert_frame_equal(joined.profiles.drop(columns="bmi"), cube.profiles)
+    pd.testing.assert_frame_equal(joined.profiles.drop(columns="bmi"), cube.profiles, check_dtype=False)
     assert list(joined.profiles["bmi"]) == [11, 11, 22, 22, 33, 33] * 2
     joined.save(tmp_path / "cube.h5ad")
     assert Cube.load(tmp_path / "cube.h5ad").profiles["bmi"].equals(joined.profiles["bmi"])

@@ -54,6 +54,15 @@ SAME_TABLE = {
     "geo series": '!Series_title\t"A study"\n!Sample_title\tx\ty\tz\n!series_matrix_table_begin\n'
     + TABS
     + "!series_matrix_table_end\n",
+    "genes last": "\n".join(",".join(np.roll(line.split(","), -1)) for line in PLAIN.splitlines()),
+    "genes after their place": "\n".join(
+        f"{'1,5' if i else 'Chr,Start'},{line}" for i, line in enumerate(PLAIN.splitlines())
+    ),
+    "headings in capitals": PLAIN.replace(HEADER, HEADER.upper()),
+    "export details": "Exported,2024-05-01\nBy,the core\n" + PLAIN,
+    "comment inside": PLAIN.replace("1e5", "# second run\n1e5"),
+    "notes without a heading": PLAIN.replace("\n", ",\n").replace("6,\n", "6,odd\n"),
+    "gct 1.2": "#1.2\n4\t3\n" + with_columns("Description", "5").replace(",", "\t"),
     "annotation": with_columns("symbol,EntrezID,notes", '"5\' end, ""long""",7157,'),
     "transposed": "id,001,1e5,NA,NA\na-1,1200,4,7,10\nb-2,0,35000,8,11\nc-3,3,6,9,12\n",
     "transposed, described": "id,group,age,001,1e5,NA,NA\nLength,,,5,5,5,5\n"
@@ -63,9 +72,9 @@ SAME_TABLE = {
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, name="counts.txt", samples=SAMPLES):
+    def read(content, name="counts.txt", samples=SAMPLES, **options):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_data(tmp_path / name, samples)
+        return read_data(tmp_path / name, samples, **options)
 
     return read
 
@@ -87,10 +96,11 @@ def test_compressed(read, suffix, library):
 
 
 def test_what_is_set_aside_is_noted(read):
-    expression = read(with_columns("Length,EntrezID", "70,07157") + "\n__ambiguous,,,1,2,3\n")
+    expression = read(with_columns("Length,EntrezID", "70,07157") + "\n__ambiguous,,,1,2,3\nSee the paper\n")
     assert expression.annotation.iloc[0].tolist() == [70, "07157"]
-    assert "'Length', 'EntrezID'" in expression.notes[0]
-    assert "'__ambiguous'" in expression.notes[1]
+    assert "'Length', 'EntrezID'" in expression.notes[1]
+    assert "'See the paper'" in expression.notes[0]
+    assert "'__ambiguous'" in expression.notes[2]
 
 
 @pytest.mark.parametrize(
@@ -118,27 +128,95 @@ def test_numbers(read, delimiter, cells, expected):
 
 
 def test_a_late_cell_decides_the_decimal_mark(read):
-    values = read("gene;a-1\n" + "g;1.250\n" * 6000 + "h;0,5\n").values["a-1"]
-    assert (values.iloc[0], values.iloc[-1]) == (1250, 0.5)
+    text = "gene;a-1\n" + "g;1.250\n" * 30_000
+    assert read(text + "h;1.000,5\n").values["a-1"].iloc[[0, -1]].tolist() == [1250, 1000.5]
+    with pytest.raises(InputError, match=r"'1.250' in line 2 has a point and '0,5' in line 30002 a comma"):
+        read(text + "h;0,5\n")
+    assert read(text + "h;0,5\n", decimal=",").values["a-1"].iloc[[0, -1]].tolist() == [1250, 0.5]
+
+
+@pytest.mark.parametrize("samples", [SAMPLES, None])
+def test_a_sample_that_starts_with_gaps_has_the_tables_mark(read, samples):
+    values = read("gene;a-1;b-2\n" + "g;;0,5\n" * 500 + "h;7,125;1\n", samples=samples).values
+    assert values.loc["h"].tolist() == [7.125, 1]
+
+
+@pytest.mark.parametrize("name", ["Heat shock protein 70", "#12", "Total protein"])
+@pytest.mark.parametrize("last", [[], ["z,1,2,3"]])
+def test_a_row_without_values_keeps_its_place(read, name, last):
+    rows = [HEADER, "x,1,2,3", f"{name},,,", *last]
+    expression = read("\n".join(rows))
+    assert list(expression.values.index) == [row.split(",")[0] for row in rows[1:]]
+    assert expression.values.loc[name].isna().all()
+
+
+@pytest.mark.parametrize("name", ["Summe", "all genes", ""])
+@pytest.mark.parametrize("position", [1, 3, 6])
+def test_a_row_of_totals_is_left_out_under_any_name(read, name, position):
+    rows = [HEADER, *ROWS, "__ambiguous,500,600,700"]
+    rows.insert(position, f"{name},1221,35019,30")
+    expression = read("\n".join(rows))
+    assert_is_the_table(expression)
+    assert repr(name) in expression.notes[0]
+
+
+def test_only_the_listed_samples(read):
+    with pytest.raises(InputError, match=r"no row for 'b-2'.*only_listed=True.*--only-listed"):
+        read(PLAIN, samples=SAMPLES[:2])
+    for text in (PLAIN, SAME_TABLE["transposed"]):
+        expression = read(text, samples=SAMPLES[:2], only_listed=True)
+        assert expression.values.to_dict("list") == {"a-1": [1200, 4, 7, 10], "c-3": [3, 6, 9, 12]}
+        assert "'b-2'" in expression.notes[0]
+
+
+def test_numbers_as_headings(read):
+    text, numbered = "A1BG\t1\t2\nA2M\t5\t6\n", pd.DataFrame(index=["2", "1"])
+    for samples in (None, SAMPLES, numbered[:1]):
+        with pytest.raises(InputError, match=r"header seems to be missing.*feature_column='A1BG'"):
+            read(text, samples=samples)
+    assert read(text, samples=numbered).values.shape == (1, 2)
+    assert read(text, samples=None, feature_column="A1BG").values.shape == (1, 2)
+    assert read(text.replace("A1BG", "gene"), samples=None).values.shape == (1, 2)
+
+
+def test_the_names_of_the_features_can_be_chosen(read):
+    expression = read(with_columns("symbol", "TP53"), feature_column="Symbol")
+    assert (list(expression.values.index), list(expression.annotation["gene"])) == (["TP53"] * 4, GENES)
+
+
+def test_samples_in_rows_are_not_named_by_row_numbers(read):
+    samples = pd.DataFrame(index=["1", "2"])
+    values = read('"","sample","g","h"\n"1",2,20,21\n"2",1,10,11\n', samples=samples).values
+    assert values.to_dict("list") == {"2": [20, 21], "1": [10, 11]}
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
         (PLAIN.replace("b-2", "B-2"), r"no row for 'B-2' \(it has 'b-2'\)"),
+        (PLAIN.replace("b-2", ""), "column 3 has numbers but no heading"),
+        (PLAIN + "gene,b-2,a-1,c-3\nx,1,2,3\n", "line 6 repeats the header in another order"),
+        (PLAIN + "ENSG0", "line 6 has 1 cells"),
+        (PLAIN.replace("001", ",reads,reads,reads\n001"), "line 2.*second row of headings"),
         (with_columns("mean", "5"), "no row for 'mean'"),
         (PLAIN.replace("b-2", "a-1"), "'a-1' more than once"),
         (PLAIN.replace("-", "_"), r"No sample .*'a-1'.*'a_1'"),
         (PLAIN.replace(",8,", ",lost,"), "'lost' in line 4, column 'b-2', is not a number"),
         (PLAIN.replace(",8,", ",1_0,"), "'1_0' in line 4"),
-        (TABS.replace("1200", "1.200").replace("35000", "35.000"), "'1.200' in line 2 could have"),
-        (TABS.replace("1200", "1,200").replace("35000", "35,000"), "'1,200' in line 2 could have"),
+        (
+            TABS.replace("1200", "1.200").replace("35000", "35.000"),
+            "'1.200' in line 2 could be 1.200 or 1200.*--decimal",
+        ),
+        (
+            TABS.replace("1200", "1,200").replace("35000", "35,000"),
+            "'1,200' in line 2 could be 1.200 or 1200.*--decimal",
+        ),
         (TABS.replace("1200", "1.5").replace("35000", "2,5"), "'2,5' in line 3"),
         (PLAIN.removesuffix(",12\n"), "line 5 has 3 cells, not 4"),
         (PLAIN.replace("1e5", "1,e5"), "line 3 has '6' outside"),
         (PLAIN.replace("1e5", '"1e5'), "line 3 opens a quote"),
-        (PLAIN.replace("gene,a-1,b-2,c-3", "a-1,b-2,c-3,"), "column 4 has values but no name"),
-        ("gene,a-1\nx,1,2\ny,3,4\n", "2 names for 3 columns"),
+        (PLAIN.replace("gene,a-1,b-2,c-3", "a-1,b-2,c-3,"), "column 4 has values but no heading"),
+        ("gene,a-1\nx,1,2\ny,3,4\n", "Either 'gene' heads the column of 'x', or"),
         ("a-1,b-2\n1,2\n3,4\n", "first column, 'a-1', is a sample"),
         (HEADER, "no table"),
         ("", "no table"),
@@ -171,8 +249,9 @@ def test_excel(tmp_path):
     assert_is_the_table(read_data(path, SAMPLES))
     with pd.ExcelWriter(path, mode="a") as book:
         table.to_excel(book, sheet_name="C")
-    with pytest.raises(InputError, match="sheets 'B', 'C' each hold a table"):
+    with pytest.raises(InputError, match=r"sheets 'B', 'C' each hold a table.*sheet="):
         read_data(path, SAMPLES)
+    assert_is_the_table(read_data(path, SAMPLES, sheet="c"))
 
 
 def test_h5ad(tmp_path):

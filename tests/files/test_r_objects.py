@@ -69,3 +69,59 @@ def test_read_table_keeps_row_names():
     table = read_table(FOLDER / "samples.rds", numeric="age".__eq__)
     assert table[["", "group", "age"]].iloc[0].tolist() == ["a-1", "wt", 31]
     assert table.age.isna().tolist() == [False, True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("one.rda", {}),
+        ("two.RData", {"sheet": "counts"}),
+        ("sparse.rds", {}),
+        ("experiment.rds", {}),
+        ("ranged.rds", {"layer": "counts"}),
+    ],
+)
+def test_other_holders_of_counts(name, options):
+    values = read_data(FOLDER / name, SAMPLES, **options).values
+    pd.testing.assert_frame_equal(values, COUNTS, check_names=False)
+
+
+def test_the_parts_of_a_container():
+    logs = read_data(FOLDER / "experiment.rds", SAMPLES[1:], layer="logs", only_listed=True)
+    np.testing.assert_allclose(logs.values, np.log(COUNTS.iloc[:, 1:]))
+    pd.testing.assert_frame_equal(logs.samples, SAMPLES[1:])
+    ranged = read_data(FOLDER / "ranged.rds", layer="counts")
+    assert "".join(logs.annotation["symbol"]) == "".join(ranged.annotation["symbol"]) == "abcdef"
+    np.testing.assert_array_equal(read_data(FOLDER / "expression_set.rds").values, COUNTS)
+    for name in ("two.RData", "ranged.rds", "expression_set.rds"):
+        pd.testing.assert_frame_equal(read_samples(FOLDER / name), SAMPLES)
+
+
+def test_odd_columns():
+    table = read_samples(FOLDER / "odd_columns.rds")
+    np.testing.assert_allclose(table["scaled"], (np.arange(4) - 1.5) / np.sqrt(5 / 3))
+    assert (list(table["pc.b"]), list(table["arm"])) == ([5, 6, 7, 8], list("xyzx"))
+    assert list(table["arm"].cat.categories) == list("yxz")
+
+
+def test_the_row_numbers_of_a_sorted_data_frame_name_no_sample():
+    assert read_samples(FOLDER / "sorted.rds")["group"].to_dict() == {
+        "3": "wt",
+        "4": "wt",
+        "1": "ko",
+        "2": "ko",
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("offsets.rds", "has offsets .'offset.prior'"),
+        ("ranged.rds", "has offsets or weights .'avgTxLength'.*layer="),
+        ("sum_contrasts.rds", "'x', 'y', 'z' has contrasts of its own"),
+        ("two.RData", "holds 'counts', 'samples'. Choose one with sheet="),
+    ],
+)
+def test_what_would_change_the_result_is_not_ignored(name, message):
+    with pytest.raises(InputError, match=message):
+        read_data(FOLDER / name)

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from cytepool.errors import InputError
-from cytepool.files import atomic_path, read_data, read_table, write_table
+from cytepool.files import atomic_path, read_data, read_samples, read_table, write_table
 
 
 def cells(frame):
@@ -84,3 +84,22 @@ def test_read_table_undoes_write_table(tmp_path):
     table = pd.DataFrame({"gene": ["=A1", "001", "NA"], "t": [-1.5, np.nan, 2], "status": ["ok", "'a", "1"]})
     write_table(table, tmp_path / "table.tsv")
     pd.testing.assert_frame_equal(read_table(tmp_path / "table.tsv", numeric="t".__eq__), table)
+
+
+@pytest.mark.parametrize("name", ["t.tsv", "t.CSV", "t.csv.gz", "t.txt.xz", "t.bz2", "t.xlsx"])
+def test_every_format_reads_back_the_same(tmp_path, name):
+    texts = ["-Dox", "+Dox", "'=A1", 'a,"b"\tc', "#1", "é;|"]
+    numbers = [7.125, 1 / 3, np.nan, -np.inf, 1e-300, 8]
+    table = pd.DataFrame({"=g": texts[::-1], "x": numbers}, index=pd.Index(texts, name="id"))
+    write_table(table, path := tmp_path / name)
+    pd.testing.assert_frame_equal(read_samples(path), table, check_exact=True)
+    pd.testing.assert_frame_equal(read_data(path).values, table[["x"]], check_exact=True)
+    pd.testing.assert_frame_equal(read_table(path, numeric="x".__eq__), table.reset_index(), check_exact=True)
+    separator = "," if "csv" in name.lower() else "\t"
+    assert (pd.read_excel(path) if "xlsx" in name else pd.read_csv(path, sep=separator)).shape == (6, 3)
+
+
+@pytest.mark.parametrize("name", ["t.xls", "t.rds", "t.parquet", "t.xlsx.gz"])
+def test_a_name_that_promises_another_format_is_refused(tmp_path, name):
+    with pytest.raises(InputError, match="end its name in"):
+        write_table(pd.DataFrame({"a": [1]}), tmp_path / name)

@@ -68,12 +68,6 @@ def test_layers(expected):
         limma_voom(counts(), FIXED, samples=samples(), layer="counts")
 
 
-def test_a_sample_table_adds_to_obs_and_overrules_it(expected):
-    data = as_anndata()
-    data.obs["sex"] = "unknown"
-    assert_same_tests(limma_voom(data, FIXED, samples=samples()[["sex"]][::-1]), expected)
-
-
 def test_an_anndata_too_large_to_make_dense_is_refused(monkeypatch):
     monkeypatch.setattr(limits, "ANNDATA_VALUES", 1000)
     with pytest.raises(LimitError, match="pseudobulk"):

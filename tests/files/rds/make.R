@@ -28,3 +28,28 @@ saveRDS(elist, "elist.rds")
 saveRDS(list(1, "a"), "list.rds")
 write.table(counts, "counts.txt")
 write.table(cbind(dge$samples[c("lib.size", "norm.factors")], E = elist$E[1, ], weight = elist$weights[1, ]), "expected.txt")
+
+save(counts, file = "one.rda")
+save(counts, samples, file = "two.RData")
+shifted <- dge
+shifted$offset.prior <- log(counts)
+saveRDS(shifted, "offsets.rds")
+
+odd <- samples[c(3, 1, 4, 2), c("group", "dose")]
+odd$scaled <- scale(1:4)
+odd$pc <- cbind(a = 1:4, b = 5:8)
+odd$tags <- list(1, "a", 2:3, NULL)
+odd$arm <- factor(c("x", "y", "z", "x"))
+contrasts(odd$arm) <- contr.treatment(levels(odd$arm), base = 2)
+saveRDS(odd, "odd_columns.rds")
+contrasts(odd$arm) <- contr.sum(3)
+saveRDS(odd, "sum_contrasts.rds")
+saveRDS(data.frame(group = samples$group, sample = c(3, 4, 1, 2))[c(2, 1, 4, 3), ], "sorted.rds")
+saveRDS(Matrix::Matrix(counts, sparse = TRUE), "sparse.rds")
+
+suppressMessages(library(SummarizedExperiment))
+ranges <- GRanges("chr1", IRanges(1:6, width = 10, names = ids[[1]]), symbol = genes$symbol)
+saveRDS(SummarizedExperiment(list(logs = log(counts), counts = counts), rowData = genes, colData = samples), "experiment.rds")
+saveRDS(SummarizedExperiment(list(counts = unname(counts), avgTxLength = unname(counts)), ranges, colData = samples), "ranged.rds")
+unique_names <- `rownames<-`(counts, make.unique(ids[[1]]))
+saveRDS(Biobase::ExpressionSet(unique_names, Biobase::AnnotatedDataFrame(samples)), "expression_set.rds")

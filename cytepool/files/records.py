@@ -1,0 +1,137 @@
+"""The rows of a text file or of a sheet of Excel, in one form."""
+
+import csv
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from cytepool.errors import InputError
+from cytepool.files.formats import COMPRESSIONS, WORKBOOKS
+from cytepool.files.headings import position_of
+from cytepool.files.labels import guarded, tidy_text, unguarded
+from cytepool.formula import level_label
+from cytepool.messages import listing
+
+BREAK = "\x01"
+"""What stands between the cells of a record, whatever the file's separator was."""
+
+_SEPARATORS = "\t;,| "
+_LINES_LOOKED_AT = 100
+
+
+class Record(NamedTuple):
+    """A row that is not blank. Its cells stay in one string, which takes a tenth of the memory of a list."""
+
+    line: int
+    text: str
+
+    @property
+    def cells(self) -> list[str]:
+        return list(map(cell_text, self.text.split(BREAK)))
+
+
+def cell_text(cell: str) -> str:
+    """What a cell says, without stray spaces or the apostrophe of `write_table`."""
+    return unguarded(tidy_text(cell))
+
+
+def text_lines(path: Path) -> Iterator[str]:
+    """The lines of a file, which may be compressed."""
+    opener: Any = getattr(COMPRESSIONS.get(path.suffix.lower()), "open", open)
+    with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
+        yield from file
+
+
+def read_records(path: Path, sheet: str | None = None, *, unmerge: bool = False) -> tuple[list[Record], str]:
+    """The rows of a file, and its separator, which for a workbook is "".
+
+    With `unmerge`, a cell that is merged over several rows stands in each. Finding those takes more memory.
+    """
+    if path.suffix.lower() in WORKBOOKS:
+        rows = enumerate(_sheet_rows(path, sheet, unmerge), 1)
+        records, separator = (Record(line, BREAK.join(map(_sheet_text, row))) for line, row in rows), ""
+    elif sheet is not None:
+        raise InputError("sheet= (--sheet) chooses a part of a workbook or an .rda file, and this is neither")
+    else:
+        lines = list(text_lines(path))[::-1]
+        separator = _separator(reversed(lines))
+        records = _split((lines.pop() for _ in range(len(lines))), separator)
+    return [record for record in records if record.text.strip(BREAK + " \t\u00a0")], separator
+
+
+def _separator(lines: Iterator[str]) -> str:
+    """The separator that cuts the most lines, and into the same number of cells."""
+    table = list(islice((line for line in lines if line.strip() and line[:2] != "##"), _LINES_LOOKED_AT))
+    bare = ["x".join(line.split('"')[::2]) for line in table]  # Every second piece is in quotes.
+
+    def score(separator: str) -> int:
+        widths = Counter(len(line.split(separator.strip(" ") or None)) for line in bare)
+        del widths[1]
+        return widths.total() + max(widths.values(), default=0)
+
+    best = max(_SEPARATORS[:-1], key=score)
+    return " " if score(" ") > max(2 * score(best), len(table)) else best
+
+
+def _split(lines: Iterator[str], separator: str) -> Iterator[Record]:
+    number = 0
+    for line in map(str.strip, lines) if separator == " " else lines:
+        number += 1
+        if line.startswith("# Program:") or (line[:1] == "#" and separator == " "):
+            yield Record(number, line)
+        elif '"' not in line and separator != " ":
+            yield Record(number, line.rstrip("\r\n").replace(separator, BREAK))
+        else:
+            more = () if line.startswith(("#", "!")) else lines  # A comment's quotes need not be closed.
+            reader = csv.reader(chain([line], more), delimiter=separator, skipinitialspace=True)
+            cells = next(reader)
+            later = (part for cell in cells for part in cell.splitlines()[1:])
+            if reader.line_num > 1 and any(part.count(separator) >= max(1, len(cells) - 1) for part in later):
+                raise InputError(f'line {number} opens a quote (") and does not close it')
+            yield Record(number, BREAK.join(cells))
+            number += reader.line_num - 1
+
+
+def _sheet_rows(path: Path, title: str | None, unmerge: bool) -> list[Any]:
+    import openpyxl
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # About styles and the like, which are not read.
+        with closing(openpyxl.load_workbook(path, read_only=not unmerge, data_only=True)) as book:
+            sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+            if title is not None:
+                sheets = [book[book.sheetnames[position_of(title, book.sheetnames, "sheet")]]]
+            found = {sheet.title: _unmerged(sheet) if unmerge else _all_rows(sheet) for sheet in sheets}
+    tables = {
+        name: rows for name, rows in found.items() if sum(len(row) - row.count(None) > 1 for row in rows) > 1
+    }
+    if len(tables) > 1:
+        raise InputError(
+            f"the sheets {listing(tables)} each hold a table. Choose one with sheet= (--sheet, or "
+            "--samples-sheet for the sample table)"
+        )
+    return next(iter((tables or found).values()), [])
+
+
+def _all_rows(sheet: Any) -> list[Any]:
+    sheet.reset_dimensions()  # Some programs record a wrong size.
+    return list(sheet.values)
+
+
+def _unmerged(sheet: Any) -> list[Any]:
+    for area in list(sheet.merged_cells.ranges):
+        sheet.unmerge_cells(area.coord)
+        for row, column in area.left:
+            sheet.cell(row, column, sheet.cell(area.min_row, column).value)
+    return list(sheet.values)
+
+
+def _sheet_text(value: object) -> str:
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
+    text = "" if value is None else level_label(value)
+    return guarded(text) if text.startswith("'") else text  # A workbook needs no guard, so this is text.

@@ -1,0 +1,54 @@
+"""One sheet gives one study by every route."""
+
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+
+from cytepool import InputError
+from cytepool.files import Expression, read_data, read_samples
+from cytepool.study.inputs import as_dataset
+
+SAMPLES = pd.DataFrame({"group": list("xyx"), "rin": [7.5, 8, 9]}, index=list("abc"))
+COUNTS = pd.DataFrame(np.arange(6.0).reshape(2, 3), index=["g", "h"], columns=SAMPLES.index)
+
+
+@pytest.mark.parametrize(
+    "data", [anndata.AnnData(COUNTS.T, SAMPLES), Expression(COUNTS, COUNTS.iloc[:, :0], SAMPLES)]
+)
+def test_a_table_may_add_to_the_datas_own_columns_but_not_contradict_them(data):
+    given = SAMPLES.assign(group=["x", None, "x"], age=[1, 2, 3])[::-1]
+    pd.testing.assert_frame_equal(as_dataset(data, given).samples, SAMPLES.assign(age=[1, 2, 3]))
+    with pytest.raises(InputError, match="sample 'b' has the group 'x' in the table and 'y' in the data"):
+        as_dataset(data, SAMPLES.assign(group="x"))
+
+
+def test_the_group_that_a_dgelist_makes_up_contradicts_nothing():
+    data = Expression(COUNTS, COUNTS.iloc[:, :0], SAMPLES.assign(group=pd.Categorical(["1"] * 3)))
+    pd.testing.assert_frame_equal(as_dataset(data, SAMPLES).samples, SAMPLES)
+
+
+def test_rows_for_lanes_are_merged_and_that_is_said():
+    study = as_dataset(COUNTS, pd.concat([SAMPLES.assign(lane=1), SAMPLES.assign(lane=2)]))
+    pd.testing.assert_frame_equal(study.samples, SAMPLES)
+    assert "without the columns 'lane'" in study.notes[0]
+
+
+def test_a_row_of_units_does_not_turn_numbers_into_levels(tmp_path):
+    (tmp_path / "s.csv").write_text("id,batch,rin\n(text),pilot,score\na,1,7.5\nb,2,8\nc,1,9\n")
+    table = as_dataset(COUNTS, read_samples(tmp_path / "s.csv")).samples
+    assert table.to_dict("list") == {"batch": ["1", "2", "1"], "rin": [7.5, 8, 9]}
+
+
+def test_raw_has_its_own_features():
+    data = anndata.AnnData(COUNTS.T, SAMPLES)
+    data.raw = data.copy()
+    study = as_dataset(data[:, :1], layer="raw")
+    assert (list(study.features), study.values.T.tolist()) == (["g", "h"], COUNTS.to_numpy().tolist())
+    assert as_dataset(data).layers == ("raw",)
+
+
+def test_only_the_listed_samples_of_an_h5ad(tmp_path):
+    anndata.AnnData(COUNTS.T).write_h5ad(tmp_path / "a.h5ad")
+    study = as_dataset(read_data(tmp_path / "a.h5ad", SAMPLES[1:], only_listed=True), SAMPLES[1:])
+    assert (list(study.samples.index), study.notes[0][-3:]) == (["b", "c"], "'a'")

@@ -48,6 +48,8 @@ find_function <- function(name) {
   getExportedValue(parts[1], parts[2])
 }
 
+argument_names <- function(name) names(formals(find_function(name)))
+
 # The value and warnings of the named function, or its error.
 guarded <- function(name, arguments) {
   warnings <- character()

@@ -29,7 +29,7 @@ probe_voom_span <- function() {
   s <- toy_study(12, 200)
   spans <- c("0.5" = 0.5, adaptive = 0.3 + 0.7 * (50 / 200)^(1 / 3))
   # Older versions have no such argument, and one span whatever the number of genes.
-  fixed <- list(adaptive.span = FALSE)["adaptive.span" %in% names(formals(limma::voom))]
+  fixed <- list(adaptive.span = FALSE)["adaptive.span" %in% argument_names("limma::voom")]
   weights <- function(span) do.call(limma::voom, c(list(s$counts, span = span), fixed))$weights
   which_candidate(limma::voom(s$counts)$weights, lapply(spans, weights))
 }

@@ -10,8 +10,8 @@ from scipy import special
 from cytepool.arrays import Floats
 from rparity.user.tables.pairing import DEFAULT_DF_METHOD, Pair, adjustment, centre_and_spread
 
-_SPAN_REACH = 0.025
-"""Another span moves the median fold change by less than this many standard errors.
+_SPAN_REACH = 0.1
+"""Another span moves the median fold change by less than this many standard errors, even on 50 genes.
 
 Another term in the formula can move it just as little, so no mark tells the two apart.
 """

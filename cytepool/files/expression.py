@@ -18,6 +18,7 @@ from cytepool.files.tallies import tally_rows
 from cytepool.messages import listing, quoted
 
 _ROWS_LOOKED_AT, _WIDEST_LONG_TABLE = 200, 30
+_SAMPLE_AXES = {"values": 1, "weights": 1, "samples": 0, "library_sizes": 0, "norm_factors": 0}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -100,7 +101,11 @@ def split_table(
             expression = with_samples(expression, samples, only_listed)
         else:
             match_samples(values.columns, values.columns)
-    return without_tallies(expression)
+    flags = tally_rows(expression.values.index, expression.values.to_numpy())
+    if not flags.any():
+        return expression
+    note = f"Left out as tallies, not features: {listing(expression.values.index[flags])}"
+    return Expression(expression.values[~flags], annotation[~flags], notes=(*expression.notes, note))
 
 
 def with_samples(expression: Expression, samples: pd.DataFrame, only_listed: bool) -> Expression:
@@ -110,27 +115,11 @@ def with_samples(expression: Expression, samples: pd.DataFrame, only_listed: boo
     keep, notes = listed_samples(labels, samples.index) if only_listed else (np.full(len(labels), True), [])
     names = samples.index[match_samples(labels[keep], samples.index)]
     parts = {}
-    for field, axis in {
-        "values": 1,
-        "weights": 1,
-        "samples": 0,
-        "library_sizes": 0,
-        "norm_factors": 0,
-    }.items():
+    for field, axis in _SAMPLE_AXES.items():
         if (part := getattr(expression, field)) is not None:
             parts[field] = part.copy(deep=False) if keep.all() else part.take(np.flatnonzero(keep), axis=axis)
             setattr(parts[field], ("index", "columns")[axis], names)
     return replace(expression, **parts, notes=(*expression.notes, *notes))
-
-
-def without_tallies(expression: Expression) -> Expression:
-    """The expression without the rows that count reads and are no features."""
-    flags = tally_rows(expression.values.index, expression.values.to_numpy())
-    if not flags.any():
-        return expression
-    note = f"Left out as tallies, not features: {listing(expression.values.index[flags])}"
-    parts = {name: getattr(expression, name)[~flags] for name in ("values", "annotation")}
-    return replace(expression, **parts, notes=(*expression.notes, note))
 
 
 def _is_numeric(dtype: object) -> bool:

@@ -8,7 +8,7 @@ from itertools import zip_longest
 from cytepool.errors import InputError
 from cytepool.files.headings import is_row_name
 from cytepool.files.numerals import is_numeral
-from cytepool.files.records import BREAK, Record, cell_text
+from cytepool.files.records import BREAK, SHEET, SHEET_OF_TEXT, Record, cell_text
 from cytepool.messages import listing, quoted
 
 _CELLS_LOOKED_AT, _FEWEST_ROWS, _MOST_ROWS = 20_000, 12, 200
@@ -21,7 +21,7 @@ class Grid:
     Attributes:
         header: The headings. A column without one has "".
         rows: The rows below, each as wide as the header.
-        separator: What separated the cells, or "" in a workbook.
+        separator: What separated the cells.
         notes: What was left out, in words for a summary.
     """
 
@@ -65,16 +65,17 @@ def find_grid(records: list[Record], separator: str, *, ragged: bool, row_names:
     records = [record for record in records if not re.match(r"!(?:Series|Sample|series)_|##", record.text)]
     if not any(BREAK in record.text for record in records):
         raise InputError("there is no table in it: that needs a header, and rows of at least two cells")
+    is_text = separator not in (SHEET, SHEET_OF_TEXT)
     position = _header_position(_first(records))
     names = records[position].cells
-    rows, notes = _body(records[position + 1 :], names, separator)
-    if _lacks_first_heading(names, rows, separator, ragged, row_names):
+    rows, notes = _body(records[position + 1 :], names, is_text)
+    if _lacks_first_heading(names, rows, is_text, ragged, row_names):
         names = ["", *names]
     width = len(names)
-    if not separator or row_names is False:  # Otherwise a longer row has a stray separator.
+    if not is_text or row_names is False:  # Otherwise a longer row has a stray separator.
         width = max([width, *(row.text.count(BREAK) + 1 for row in rows)])
     names += [""] * (width - len(names))
-    least = max(_filled(names)) + 1 if separator and not ragged else 0
+    least = max(_filled(names)) + 1 if is_text and not ragged else 0
     grid = Grid(names, [_fitted(row, width, least) for row in rows], separator, notes)
     used = [index for index, name in enumerate(names) if name or _has_values(grid, index)]
     if len(used) == width:
@@ -116,7 +117,7 @@ def _header_position(rows: list[list[str]]) -> int:
     return position
 
 
-def _body(records: list[Record], names: list[str], separator: str) -> tuple[list[Record], list[str]]:
+def _body(records: list[Record], names: list[str], is_text: bool) -> tuple[list[Record], list[str]]:
     """The rows of the table, and notes on those that are comments or repeat the header."""
 
     def is_alone(record: Record) -> bool:
@@ -124,7 +125,7 @@ def _body(records: list[Record], names: list[str], separator: str) -> tuple[list
 
     def is_remark(index: int) -> bool:
         """Whether a lone cell is set apart by a blank row, or is a line of prose."""
-        is_prose = separator and BREAK not in records[index].text and re.search(r"[\s`]", records[index].text)
+        is_prose = is_text and BREAK not in records[index].text and re.search(r"[\s`]", records[index].text)
         return bool(is_prose) or records[index].line > records[index - 1].line + 1
 
     end = len(records)
@@ -146,13 +147,13 @@ def _body(records: list[Record], names: list[str], separator: str) -> tuple[list
 
 
 def _lacks_first_heading(
-    names: list[str], rows: list[Record], separator: str, is_sheet: bool, row_names: bool | None
+    names: list[str], rows: list[Record], is_text: bool, of_samples: bool, row_names: bool | None
 ) -> bool:
     """Whether the header is one short, and that is because R wrote row names without a heading."""
     body, (start, *_, last) = _first(rows), _filled(names) * 2
     is_filled = [cells[last + 1 : last + 2] > [""] for cells in body]
-    is_short = len(names) == last + 1 and all(len(cells) == last + 2 for cells in body)
-    if not (any(is_filled) if is_short and separator else 2 * sum(is_filled) > len(body)):
+    is_short = is_text and len(names) == last + 1 and all(len(cells) == last + 2 for cells in body)
+    if not (any(is_filled) if is_short else 2 * sum(is_filled) > len(body)):
         return False
     columns = _columns(body, 0)
     if any(map(any, columns[:start])):
@@ -160,18 +161,18 @@ def _lacks_first_heading(
     if row_names is not None:
         return row_names
     first, second, name = columns[start], columns[start + 1], names[start]
-    if is_short and separator:
+    if is_short:
         is_numbered = all(map(str.isdigit, first)) and len(set(second)) == len(second)
         if first == second or (is_numbered and not all(map(is_numeral, second))):
             return True
-        heads_first = is_row_name(name) and (is_sheet or is_numeral(second[0]))
+        heads_first = is_row_name(name) and (of_samples or is_numeral(second[0]))
         heads_first |= all(cell.casefold().startswith(name.casefold()) for cell in first) and not (
             second[0].casefold().startswith(name.casefold())
         )
-        if not heads_first and (not is_sheet or all(is_filled)):
+        if not heads_first and (not of_samples or all(is_filled)):
             return True
     option = (
-        " Or pass row_names=False for the first reading, and True for the second (--row-names)" * is_sheet
+        " Or pass row_names=False for the first reading, and True for the second (--row-names)" * of_samples
     )
     raise InputError(
         f"column {last + 2} has values but no heading. Either {quoted(name)} heads the column of "

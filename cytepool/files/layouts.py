@@ -79,7 +79,7 @@ def sample_grid(records: list[Record], separator: str, row_names: bool | None) -
 
 def _described(names: list[str], fields: dict[str, list[str]], line: int) -> Grid:
     rows = [Record(line, BREAK.join(cells)) for cells in zip(names, *fields.values(), strict=True)]
-    return Grid(["sample", *fields], rows, "", [])
+    return Grid(["sample", *fields], rows, "\t", [])
 
 
 def _geo_samples(records: list[Record]) -> Grid | None:

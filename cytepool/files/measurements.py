@@ -119,9 +119,10 @@ def _take_columns(grid: Grid, numeric: list[int], decimal: str | None) -> tuple[
             values[start : start + step] = to_numbers(block, mark).reshape(-1, len(numeric))
         except NotANumberError as error:
             row, column_number = divmod(error.args[0], len(numeric))
-            cell = block.split(BREAK)[1 + error.args[0]].strip()
+            cells = [cell.strip() for cell in block.split(BREAK)[1:]]
+            cell = cells[error.args[0]]
             advice = f"The decimal mark here is '{mark}'" if is_numeral(cell) else "Write NA if it is missing"
-            if start + row == 0:
+            if start + row == 0 and not is_mostly_numeric(cells[: len(numeric)]):
                 advice += ". If the line is a second row of headings, remove it"
             where = f"line {lines[start + row]}, column {quoted(grid.header[numeric[column_number]])}"
             raise InputError(f"{quoted(cell)} in {where}, is not a number. {advice}") from None

@@ -101,5 +101,7 @@ def naming_column(
     is_measured = is_sample[0] or (samples is None and not is_no_name(first) and not _could_name(cells(0)))
     if 0 in labels or not (is_measured or is_annotation(first) or numbers is not None):
         return Naming(0, None)
-    labels.sort(key=lambda index: not is_feature_name(header[index]))
+    labels.sort(
+        key=lambda index: (not is_feature_name(header[index]), "id" not in str(header[index]).lower())
+    )
     return Naming(labels[0], numbers) if labels else Naming(None if is_sample[0] else 0, None)

@@ -13,7 +13,7 @@ import pandas as pd
 from cytepool.arrays import Floats
 from cytepool.errors import InputError
 from cytepool.files.labels import MISSING
-from cytepool.files.records import BREAK
+from cytepool.files.records import BREAK, SHEET
 
 NO_NUMBER = MISSING | {"null", "NULL"}
 """What is missing among measurements, where GEO's "null" cannot be a genotype."""
@@ -28,12 +28,13 @@ _NUMBER = {
 }
 _TO_PYTHON = {mark: str.maketrans(mark + "\u2212", ".-", other + _GAPS) for mark, other in _OTHER.items()}
 _NUMERAL = re.compile("|".join(_NUMBER.values()))
+_DIGITS = f"0123456789{BREAK}".encode()
 _END = f" *(?:{BREAK}|$)"
 
 
 def is_numeral(cell: str) -> bool:
     """Whether `cell` is a number with either decimal mark."""
-    return bool(_NUMERAL.fullmatch(cell))
+    return (cell.isdecimal() and cell.isascii()) or bool(_NUMERAL.fullmatch(cell))
 
 
 def is_mostly_numeric(cells: Iterable[str]) -> bool:
@@ -79,7 +80,7 @@ def decimal_mark(
         return _OTHER[thousands[0]] if thousands else "."
     (mark,) = marks
     is_usual = mark == ("," if separator == ";" else ".")
-    is_safe = is_usual and (separator in (",", "") or not (may_be_counts and find(f"{_SIGN}[0-9]+")))
+    is_safe = is_usual and (separator in (",", SHEET) or not (may_be_counts and find(f"{_SIGN}[0-9]+")))
     if mark in shown or is_safe or find(f"{_SIGN}[1-9][0-9]{{3,}}"):  # Thousands go without a separator here.
         return mark
     cell = open_cells[mark]
@@ -100,6 +101,10 @@ class NotANumberError(ValueError):
 
 def to_numbers(block: str, mark: str) -> Floats:
     """The cells of `block`, each of which follows a `BREAK`, as numbers with every digit."""
+    if not block.encode().translate(None, _DIGITS) and BREAK * 2 not in block + BREAK:
+        counts = np.fromstring(block[1:], dtype=np.int64, sep=BREAK)  # Twice as fast as pandas.
+        if counts.max(initial=0) < np.iinfo(np.int64).max:
+            return counts.astype(np.float64)
     with suppress(ValueError):  # As one long column, a wide table is parsed as quickly as a tall one.
         column = pd.read_csv(
             io.StringIO(f"0{block}{BREAK}"),

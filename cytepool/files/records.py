@@ -1,6 +1,7 @@
 """The rows of a text file or of a sheet of Excel, in one form."""
 
 import csv
+import re
 import warnings
 from collections import Counter
 from collections.abc import Iterator
@@ -19,6 +20,10 @@ from cytepool.messages import listing
 BREAK = "\x01"
 """What stands between the cells of a record, whatever the file's separator was."""
 
+SHEET, SHEET_OF_TEXT = "sheet", "sheet of text"
+"""What stands for the separator of a workbook. The second has numbers as text, whose mark may be in doubt."""
+
+_MARKED = re.compile(r"\s*-?[0-9]+[.,][0-9]+\s*")
 _SEPARATORS = "\t;,| "
 _LINES_LOOKED_AT = 100
 
@@ -31,7 +36,8 @@ class Record(NamedTuple):
 
     @property
     def cells(self) -> list[str]:
-        return list(map(cell_text, self.text.split(BREAK)))
+        is_plain = self.text.isascii() and "'" not in self.text
+        return list(map(str.strip if is_plain else cell_text, self.text.split(BREAK)))
 
 
 def cell_text(cell: str) -> str:
@@ -47,13 +53,17 @@ def text_lines(path: Path) -> Iterator[str]:
 
 
 def read_records(path: Path, sheet: str | None = None, *, unmerge: bool = False) -> tuple[list[Record], str]:
-    """The rows of a file, and its separator, which for a workbook is "".
+    """The rows of a file, and its separator.
 
     With `unmerge`, a cell that is merged over several rows stands in each. Finding those takes more memory.
     """
     if path.suffix.lower() in WORKBOOKS:
-        rows = enumerate(_sheet_rows(path, sheet, unmerge), 1)
-        records, separator = (Record(line, BREAK.join(map(_sheet_text, row))) for line, row in rows), ""
+        rows = _sheet_rows(path, sheet, unmerge)
+        texts = (value for row in rows for value in row if isinstance(value, str))
+        separator = SHEET_OF_TEXT if any(map(_MARKED.fullmatch, texts)) else SHEET
+        records: Iterator[Record] = (
+            Record(i, BREAK.join(map(_sheet_text, row))) for i, row in enumerate(rows, 1)
+        )
     elif sheet is not None:
         raise InputError("sheet= (--sheet) chooses a part of a workbook or an .rda file, and this is neither")
     else:
@@ -85,6 +95,9 @@ def _split(lines: Iterator[str], separator: str) -> Iterator[Record]:
             yield Record(number, line)
         elif '"' not in line and separator != " ":
             yield Record(number, line.rstrip("\r\n").replace(separator, BREAK))
+        elif separator != " " and line[0] == '"' and line.count('"') == 2:  # As R quotes a row's name.
+            name, _, rest = line[1:].partition('"')
+            yield Record(number, name + rest.rstrip("\r\n").replace(separator, BREAK))
         else:
             more = () if line.startswith(("#", "!")) else lines  # A comment's quotes need not be closed.
             reader = csv.reader(chain([line], more), delimiter=separator, skipinitialspace=True)

@@ -271,3 +271,12 @@ def test_cells_are_not_all_held_as_text(tmp_path):
     finally:
         tracemalloc.stop()
     np.testing.assert_array_equal(values, table)
+
+
+def test_a_workbooks_numbers_are_in_doubt_only_as_text(tmp_path):
+    table = pd.DataFrame({"a-1": [3.217, 645], "b-2": [6.687, 9]}, index=["g", "h"])
+    table.to_excel(path := tmp_path / "counts.xlsx")
+    pd.testing.assert_frame_equal(read_data(path).values, table)
+    table.map("{:g}".format).to_excel(path)
+    with pytest.raises(InputError, match=r"could be 3.217 or 3217"):
+        read_data(path)

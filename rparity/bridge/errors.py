@@ -22,10 +22,8 @@ class RError(BridgeError):
 
 
 class RCrashed(BridgeError):
-    """R's process ended in the middle of a call. The next call starts a new one."""
+    """R's process ended in the middle of a call. `cause` is the short reason. The next call starts another."""
 
-    def __init__(self, function: str, ending: str, last_words: str) -> None:
-        said = f" after saying: {last_words}" if last_words else ""
-        memory = " (as when memory runs out)" if "SIGKILL" in ending else ""
-        super().__init__(f"R crashed in {function}. It ended with {ending}{memory}{said}")
-        self.cause = last_words or ending
+    def __init__(self, message: str, cause: str = "") -> None:
+        super().__init__(message)
+        self.cause = cause

@@ -54,18 +54,20 @@ class RProcess:
                 self._child.stdin.flush()
                 return pickle.load(self._child.stdout)
             except (EOFError, BrokenPipeError, pickle.UnpicklingError):
-                raise RCrashed(function, self._ending(), self._last_words()) from None
+                raise self._crash(function) from None
         except BaseException:
             self._stop()
             raise
 
-    def _ending(self) -> str:
+    def _crash(self, function: str) -> RCrashed:
         status = self._child.wait()
-        return f"exit status {status}" if status >= 0 else f"signal {signal.Signals(-status).name}"
-
-    def _last_words(self) -> str:
+        ending = f"exit status {status}" if status >= 0 else f"signal {signal.Signals(-status).name}"
+        if ending.endswith("SIGKILL"):
+            ending += " (as when memory runs out)"
         self._log.seek(0)
-        return "".join(self._log.read().decode(errors="replace").strip().splitlines()[-1:])
+        last_line = self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
+        said = f" after saying: {last_line}" if last_line else ""
+        return RCrashed(f"R crashed in {function}. It ended with {ending}{said}", last_line or ending)
 
 
 def _end(child: subprocess.Popen[bytes]) -> None:

@@ -35,7 +35,7 @@ CONVENTIONS = (
     Convention(
         "voom-span",
         "The span of limma's mean-variance trend",
-        "voom smooths with a span of 0.5. From limma 3.66 on it ignores `span` unless `adaptive.span = FALSE`.",
+        "voom's span is 0.5. From limma 3.66 on it is adaptive, even if `span` is given.",
         "The default weights are compared with those for a span of 0.5 and for the adaptive span.",
         cytepool="Takes either. rparity always gives R the span.",
         needs=LIMMA,

@@ -12,6 +12,7 @@ from cytepool.files.records import BREAK, SHEET, SHEET_OF_TEXT, Record, cell_tex
 from cytepool.messages import listing, quoted
 
 _CELLS_LOOKED_AT, _FEWEST_ROWS, _MOST_ROWS = 20_000, 12, 200
+_SHEETS = (SHEET, SHEET_OF_TEXT)
 
 
 @dataclass(frozen=True)
@@ -65,12 +66,15 @@ def find_grid(records: list[Record], separator: str, *, ragged: bool, row_names:
     records = [record for record in records if not re.match(r"!(?:Series|Sample|series)_|##", record.text)]
     if not any(BREAK in record.text for record in records):
         raise InputError("there is no table in it: that needs a header, and rows of at least two cells")
-    is_text = separator not in (SHEET, SHEET_OF_TEXT)
+    is_text = separator not in _SHEETS
     position = _header_position(_first(records))
     names = records[position].cells
     rows, notes = _body(records[position + 1 :], names, is_text)
-    if _lacks_first_heading(names, rows, is_text, ragged, row_names):
+    if _lacks_first_heading(names, rows, separator, ragged, row_names):
         names = ["", *names]
+        notes += [
+            "The sample table's header is one short, so its first column is taken as row names"
+        ] * ragged
     width = len(names)
     if not is_text or row_names is False:  # Otherwise a longer row has a stray separator.
         width = max([width, *(row.text.count(BREAK) + 1 for row in rows)])
@@ -132,7 +136,8 @@ def _body(records: list[Record], names: list[str], is_text: bool) -> tuple[list[
     while end > 1 and is_alone(records[end - 1]):
         end -= 1
     end = next(filter(is_remark, range(max(end, 1), len(records))), len(records))
-    rows, left_out, headings = [], records[end:], set(names)
+    rows: list[Record] = []
+    left_out, headings = records[end:], set(names)
     for record in records[:end]:
         first = record.text.lstrip(BREAK).partition(BREAK)[0].strip()
         if first in headings and set(record.cells) == headings:
@@ -147,12 +152,14 @@ def _body(records: list[Record], names: list[str], is_text: bool) -> tuple[list[
 
 
 def _lacks_first_heading(
-    names: list[str], rows: list[Record], is_text: bool, of_samples: bool, row_names: bool | None
+    names: list[str], rows: list[Record], separator: str, of_samples: bool, row_names: bool | None
 ) -> bool:
     """Whether the header is one short, and that is because R wrote row names without a heading."""
     body, (start, *_, last) = _first(rows), _filled(names) * 2
     is_filled = [cells[last + 1 : last + 2] > [""] for cells in body]
-    is_short = is_text and len(names) == last + 1 and all(len(cells) == last + 2 for cells in body)
+    is_short = (
+        separator not in _SHEETS and len(names) == last + 1 and all(len(cells) == last + 2 for cells in body)
+    )
     if not (any(is_filled) if is_short else 2 * sum(is_filled) > len(body)):
         return False
     columns = _columns(body, 0)
@@ -161,16 +168,12 @@ def _lacks_first_heading(
     if row_names is not None:
         return row_names
     first, second, name = columns[start], columns[start + 1], names[start]
-    if is_short:
-        is_numbered = all(map(str.isdigit, first)) and len(set(second)) == len(second)
-        if first == second or (is_numbered and not all(map(is_numeral, second))):
-            return True
-        heads_first = is_row_name(name) and (of_samples or is_numeral(second[0]))
-        heads_first |= all(cell.casefold().startswith(name.casefold()) for cell in first) and not (
-            second[0].casefold().startswith(name.casefold())
-        )
-        if not heads_first and (not of_samples or all(is_filled)):
-            return True
+    if (
+        is_short
+        and (all(is_filled) or not of_samples)
+        and _is_from_r(name, first, second, separator if of_samples else None)
+    ):
+        return True
     option = (
         " Or pass row_names=False for the first reading, and True for the second (--row-names)" * of_samples
     )
@@ -179,6 +182,20 @@ def _lacks_first_heading(
         f"{quoted(first[0])}, or that holds R's row names and {quoted(name)} heads {quoted(second[0])}. Give "
         f"every column a heading.{option}"
     )
+
+
+def _is_from_r(name: str, first: list[str], second: list[str], sheet_separator: str | None) -> bool:
+    """Whether the first heading, `name`, belongs over the second column. A sample table needs more evidence.
+
+    A column of notes makes its header look short, but R's write.csv never writes one that is.
+    """
+    is_numbered = all(map(str.isdigit, first)) and len(set(second)) == len(second)
+    if first == second or (is_numbered and not all(map(is_numeral, second))):
+        return True
+    if sheet_separator is None:
+        return not (is_row_name(name) and is_numeral(second[0]))
+    fits_first, fits_second = (cells[0].casefold().startswith(name.casefold()) for cells in (first, second))
+    return sheet_separator in " \t" and not is_row_name(name) and (fits_second or not fits_first)
 
 
 def _fitted(row: Record, width: int, least: int) -> Record:

@@ -28,7 +28,7 @@ is_feature_name = _heading(_IDENTIFIER)
 is_annotation = _heading(f"{_MEASURE}|{_IDENTIFIER}|{_PROPERTY}")
 is_sample_name = _heading(_SAMPLE)
 is_row_name = _heading(
-    f"{_SAMPLE}|{_IDENTIFIER}|.*id|(?:library|specimen|file|run)(?:name)?|barcode|.*accession"
+    f"{_SAMPLE}|{_IDENTIFIER}|(?:library|specimen|file|run|array)(?:name|id)?|barcode|.*accession"
 )
 is_no_name = _heading(r" |x|x?1|v1|unnamed0|index|rows?(?:names?|number)?|no|nr")
 """What R, pandas and people put over the numbers of the rows."""

@@ -84,10 +84,10 @@ def _described(names: list[str], fields: dict[str, list[str]], line: int) -> Gri
 
 def _geo_samples(records: list[Record]) -> Grid | None:
     """A characteristic goes by its own name, since GEO puts it in different lines for different samples."""
-    lines = [(record.line, *record.cells) for record in records if record.text.startswith("!Sample_")]
-    number, _, *names = next((line for line in lines if line[1] == "!Sample_geo_accession"), (0, ""))
+    lines = [record.cells for record in records if record.text.startswith("!Sample_")]
+    names = next((cells for key, *cells in lines if key == "!Sample_geo_accession"), [])
     fields: dict[str, list[str]] = {}
-    for _, key, *cells in lines:
+    for key, *cells in lines:
         for sample, cell in enumerate(cells[: len(names)]) if (field := _GEO_FIELDS.fullmatch(key)) else ():
             name, colon, value = cell.partition(":")
             if not (colon and "characteristics" in key):
@@ -97,7 +97,7 @@ def _geo_samples(records: list[Record]) -> Grid | None:
             if value := value.strip():
                 column = fields.setdefault(name.strip(), [""] * len(names))
                 column[sample] += "; " * bool(column[sample]) + value
-    return _described(names, fields, number) if names else None
+    return _described(names, fields, records[0].line) if names else None
 
 
 def _is_gct(records: list[Record]) -> bool:

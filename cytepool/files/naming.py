@@ -94,7 +94,7 @@ def naming_column(
             i for i in sorted({0, *labels}) if 2 * (find_samples(cells(i), names) >= 0).sum() > len(cells(i))
         ]
         if found[1:] and not is_sample_name(header[found[0]]) and numbers is None:
-            _refuse_rivals(header, cells, *found[:2], "feature_column= (--feature-column)")
+            _refuse_rivals(header, cells, found[0], found[1], "feature_column= (--feature-column)")
         if found:
             return Naming(found[bool(found[1:]) and found[0] == numbers], numbers)
     first = header[0]

@@ -40,17 +40,16 @@ def _load(path: Path, name: str | None, is_wanted: Any) -> Any:
         ) from error
     if read is rdata.read_rds:
         return content
-    names = [name for name in content if is_wanted(content[name])]
-    if name is None and len(names) > 1:
+    objects: dict[str, Any] = content
+    if name is not None:
+        return list(objects.values())[position_of(name, list(objects), "object")]
+    names = [name for name in objects if is_wanted(objects[name])]
+    if len(names) > 1:
         raise InputError(
             f"it holds {listing(names)}. Choose one with sheet= (--sheet, or --samples-sheet for the sample "
             "table)"
         )
-    return (
-        content.get(next(iter(names), None))
-        if name is None
-        else [*content.values()][position_of(name, [*content], "object")]
-    )
+    return objects[names[0]] if names else None
 
 
 def _is_matrix(content: Any) -> bool:

@@ -20,8 +20,8 @@ _FEWEST_ROWS = 5
 def tally_rows(names: pd.Index, values: np.ndarray) -> Flags:
     """The unassigned reads of HTSeq and STAR, and any row that adds up the others, whatever its name."""
     flags = np.array(names.isin(_UNASSIGNED))
-    for row in (0, -1) if len(names) > 2 else ():
-        flags[row] |= bool(_TOTAL.fullmatch(str(names[row])))
+    for end in (0, -1) if len(names) > 2 else ():
+        flags[end] |= bool(_TOTAL.fullmatch(str(names[end])))
     if len(names) < _FEWEST_ROWS or values.shape[1] < 2:
         return flags
     with np.errstate(all="ignore"):

@@ -267,3 +267,18 @@ def test_two_formulas_are_compared_after_voom(run):
     printed = run("compare-formulas", *COUNTS, FIXED, "--alternative", MIXED, "--weights", "rin")
     weighted = cytepool.voom(counts(), FIXED, samples=samples(), weights="rin")
     assert_prints(printed, cytepool.compare_formulas(weighted, FIXED, MIXED).table())
+
+
+def test_the_options_that_settle_how_files_are_read(run, folder):
+    counts, samples = (
+        pd.read_csv("counts.tsv", sep="\t", index_col=0),
+        pd.read_csv("samples.csv", index_col=0),
+    )
+    counts.iloc[:, :16].rename_axis("gene").to_csv("some.csv")
+    with pd.ExcelWriter("study.xlsx") as book:
+        counts.assign(gene=counts.index).rename("x{}".format).to_excel(book, sheet_name="Counts")
+        samples.loc[counts.columns[:16]].to_excel(book, sheet_name="Samples")
+    model = ["--formula", "~ group", "--samples", "study.xlsx", "--samples-sheet", "Samples"]
+    whole = ["limma-voom", "study.xlsx", "--sheet", "Counts", "--feature-column", "gene", *model]
+    assert "--only-listed" in run(*whole, status=2).err
+    assert run(*whole, "--only-listed").out == run("limma-voom", "some.csv", *model).out

@@ -3,13 +3,16 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint docs wheel parity fixtures bench
+.PHONY: demo test browser lint docs wheel parity fixtures bench
 
 demo: $(VENV)/.base  ## Analyse a simulated study and print its top genes.
 	$(BIN)/cytepool demo
 
 test: $(VENV)/.test  ## Everything that runs without R, recorded parity included.
 	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4
+
+browser: $(VENV)/.dev  ## The HTML report in a browser. Needs chromium and chromedriver.
+	$(BIN)/python -m pytest tests/report/in_browser.py
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -7,6 +7,8 @@ arrays. Everything is imported on first use, so that `import cytepool` is instan
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from cytepool.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from cytepool.analyses.camera import camera
     from cytepool.analyses.can_cor_pairs import can_cor_pairs
@@ -20,16 +22,20 @@ if TYPE_CHECKING:
     from cytepool.analyses.inspect_samples import inspect_samples
     from cytepool.analyses.limma import limma
     from cytepool.analyses.limma_voom import limma_voom
+    from cytepool.analyses.load import load
     from cytepool.analyses.markers import markers
     from cytepool.analyses.meta_analysis import meta_analysis
+    from cytepool.analyses.shareable import (
+        DifferentialExpression,
+        SampleInspection,
+        VariancePartition,
+        WeightedExpression,
+    )
     from cytepool.analyses.variance_partitioning import variance_partitioning
     from cytepool.analyses.voom import voom
     from cytepool.analyses.zenith import zenith
     from cytepool.cube import Cube, pseudobulk
     from cytepool.errors import DesignError, FormulaError, InputError, LimitError
-    from cytepool.results import DifferentialExpression, VariancePartition, WeightedExpression
-
-__version__ = "0.2.0"
 
 __all__ = [
     "Cube",
@@ -38,6 +44,7 @@ __all__ = [
     "FormulaError",
     "InputError",
     "LimitError",
+    "SampleInspection",
     "VariancePartition",
     "WeightedExpression",
     "camera",
@@ -52,6 +59,7 @@ __all__ = [
     "inspect_samples",
     "limma",
     "limma_voom",
+    "load",
     "markers",
     "meta_analysis",
     "pseudobulk",
@@ -63,7 +71,12 @@ __all__ = [
 _NAMES_BY_MODULE = {
     "cube": ("Cube", "pseudobulk"),
     "errors": ("DesignError", "FormulaError", "InputError", "LimitError"),
-    "results": ("DifferentialExpression", "VariancePartition", "WeightedExpression"),
+    "analyses.shareable": (
+        "DifferentialExpression",
+        "SampleInspection",
+        "VariancePartition",
+        "WeightedExpression",
+    ),
 }
 """Any other name is a function in the file of that name in `analyses`."""
 

@@ -154,8 +154,8 @@ class SecondFormulaOptions(TypedDict, total=False):
     ]
 
 
-class TestingOptions(TypedDict, total=False):
-    """What is tested, and how."""
+class ContrastOptions(TypedDict, total=False):
+    """What is tested."""
 
     contrasts: Annotated[
         Any,
@@ -167,6 +167,11 @@ class TestingOptions(TypedDict, total=False):
             metavar="[NAME=]EXPR",
         ),
     ]
+
+
+class TestingOptions(ContrastOptions, total=False):
+    """What is tested, and how."""
+
     exact_contrasts: Annotated[
         bool,
         Option(
@@ -293,10 +298,15 @@ class DecisionOptions(AdjustmentOptions, total=False):
     ]
 
 
-class TableOptions(AdjustmentOptions, total=False):
-    """The options of `top_table` and `all_tables`."""
+class SignificanceOptions(AdjustmentOptions, total=False):
+    """All that decides the p-values of a fitted model."""
 
     moderated: Annotated[bool, Option(True, "Moderate the variances, as eBayes does.")]
+
+
+class TableOptions(SignificanceOptions, total=False):
+    """The options of `top_table` and `all_tables`."""
+
     confint: Annotated[
         bool | float,
         Option(False, "Add CI.L and CI.R: at 95% or, in Python, at the level given.", within=(0, 1, "()")),

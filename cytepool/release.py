@@ -1,6 +1,5 @@
 """Which code is running, so that none from another release runs in its place."""
 
-import sys
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any
 
 from cytepool.errors import InputError
 from cytepool.messages import listing, quoted
+from cytepool.version import __version__
 
 
 @cache
@@ -21,7 +21,7 @@ def source_digest() -> str:
 
 def release() -> str:
     """The version, and enough of the source's hash to tell two builds of it apart."""
-    return f"{sys.modules['cytepool'].__version__} ({source_digest()[:8]})"
+    return f"{__version__} ({source_digest()[:8]})"
 
 
 def require_release(wanted: str, workers: dict[str, str]) -> None:

@@ -6,8 +6,9 @@ from typing import Any
 import pandas as pd
 
 from cytepool import stats
+from cytepool.analyses.shareable import CellProportions
 from cytepool.formula import Design, parse_formula
-from cytepool.results.cell_proportions import CellProportions, CountedPart
+from cytepool.results import CountedPart
 from cytepool.study.cell_counts import cell_counts
 
 _UNITS = "The values are centred log-ratios of numbers of cells, so logFC is in natural logarithms"
@@ -32,7 +33,9 @@ def crumblr(counts: Any, *, samples: pd.DataFrame | None = None) -> CellProporti
     """
     cells = cell_counts(counts, samples)
     ratios = stats.centred_log_ratios(cells.values)
-    data = replace(cells, values=ratios.values, weights=ratios.weights, is_log=True).with_note(_UNITS)
+    data = replace(
+        cells, values=ratios.values, weights=ratios.weights, is_log=True, are_cell_ratios=True
+    ).with_note(_UNITS)
     formula = parse_formula("~ 1")
     part = CountedPart(data, formula, Design.from_formula(formula, data.samples), {}, cells.values.copy())
     return CellProportions("crumblr", {}, {None: part})

@@ -6,9 +6,10 @@ from typing import Any, Unpack
 from cytepool import stats
 from cytepool.analyses.each_study import for_each_study
 from cytepool.analyses.fit_and_test import fit_and_test, plan_tests
+from cytepool.analyses.shareable import DifferentialExpression
 from cytepool.formula import Formula
 from cytepool.options import DreamOptions, VoomOptions, among, resolve, takes_options
-from cytepool.results import DifferentialExpression, TestedPart
+from cytepool.results import TestedPart
 from cytepool.study import Dataset, usable_samples
 from cytepool.study.scales import checked_log_values
 from cytepool.study.supplied_weights import multiply_weights

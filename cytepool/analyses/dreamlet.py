@@ -8,12 +8,13 @@ import numpy as np
 from cytepool import stats
 from cytepool.analyses.dream_voom import dream_voom_steps
 from cytepool.analyses.each_study import for_each_study
+from cytepool.analyses.shareable import DifferentialExpression
 from cytepool.arrays import Flags
 from cytepool.cube import Cube
 from cytepool.errors import InputError
 from cytepool.formula import Formula
 from cytepool.options import DreamletOptions, DreamVoomOptions, among, resolve, takes_options
-from cytepool.results import DifferentialExpression, TestedPart
+from cytepool.results import TestedPart
 from cytepool.study import Dataset, usable_samples
 from cytepool.study.designs import design_for
 from cytepool.study.libraries import expressed

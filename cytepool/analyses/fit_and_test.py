@@ -57,12 +57,21 @@ def plan_tests(data: Dataset, formula: Formula, options: DreamOptions) -> tuple[
     return data, Plan(formula, design, coverage, contrasts, block_codes(data, formula, options), ddf)
 
 
-def fit_and_test(data: Dataset, plan: Plan, options: DreamOptions, min_residual_df: float = 0) -> TestedPart:
-    """Fit every feature. Mixed fits with fewer residual df than `min_residual_df` are not moderated."""
+def fit_and_test(
+    data: Dataset,
+    plan: Plan,
+    options: DreamOptions,
+    min_residual_df: float = 0,
+    known: stats.MixedModelFit | None = None,
+) -> TestedPart:
+    """Fit every feature, unless the fit is `known`.
+
+    Mixed fits with fewer residual df than `min_residual_df` are not moderated.
+    """
     design, n_threads, correlation = plan.design, options["n_threads"], None
     tests: stats.LinearTests | stats.FixedEffectTests
     if design.random_terms:
-        fit = stats.fit_mixed_model(
+        fit = known or stats.fit_mixed_model(
             data.values, design, data.weights, n_threads=n_threads, start=_start(data, design)
         )
         tests = stats.fixed_effect_tests(fit, None, plan.ddf, n_threads=n_threads)

@@ -8,12 +8,12 @@ import pandas as pd
 
 from cytepool import stats
 from cytepool.analyses.each_study import for_each_study
+from cytepool.analyses.shareable import SampleInspection
 from cytepool.errors import InputError
 from cytepool.files import Expression, split_table
 from cytepool.formula import Design, Formula
 from cytepool.options import InspectionOptions, takes_options
-from cytepool.results import Result
-from cytepool.results.sample_inspection import InspectedPart, SampleInspection
+from cytepool.results import InspectedPart, Result
 from cytepool.study import Dataset
 from cytepool.study.fingerprints import are_counts
 from cytepool.study.scales import checked_log_values, require_counts

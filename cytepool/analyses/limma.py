@@ -4,10 +4,10 @@ from typing import Any, Unpack
 
 from cytepool.analyses.dream import dream_steps
 from cytepool.analyses.each_study import for_each_study
+from cytepool.analyses.shareable import DifferentialExpression
 from cytepool.errors import DesignError
 from cytepool.formula import Formula, parse_formula
 from cytepool.options import DreamOptions, takes_options
-from cytepool.results import DifferentialExpression
 
 
 @takes_options

@@ -5,9 +5,9 @@ from typing import Any, Unpack
 from cytepool.analyses.dream_voom import dream_voom_steps
 from cytepool.analyses.each_study import for_each_study
 from cytepool.analyses.limma import fixed_formula
+from cytepool.analyses.shareable import DifferentialExpression
 from cytepool.formula import Formula
 from cytepool.options import DreamVoomOptions, takes_options
-from cytepool.results import DifferentialExpression
 
 
 @takes_options

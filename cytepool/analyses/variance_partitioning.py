@@ -6,6 +6,7 @@ import numpy as np
 
 from cytepool import stats
 from cytepool.analyses.each_study import for_each_study
+from cytepool.analyses.shareable import VariancePartition
 from cytepool.errors import InputError
 from cytepool.formula import Formula
 from cytepool.options import (
@@ -16,7 +17,7 @@ from cytepool.options import (
     resolve,
     takes_options,
 )
-from cytepool.results import PartitionedPart, VariancePartition
+from cytepool.results import PartitionedPart
 from cytepool.results.summaries import tally
 from cytepool.stats.partition.variance_partition import require_partition
 from cytepool.study import Dataset, usable_samples

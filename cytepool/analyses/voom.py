@@ -3,9 +3,10 @@
 from typing import Any, Unpack
 
 from cytepool.analyses.each_study import for_each_study
+from cytepool.analyses.shareable import WeightedExpression
 from cytepool.formula import Formula
 from cytepool.options import VoomOptions, takes_options
-from cytepool.results import Part, WeightedExpression
+from cytepool.results import Part
 from cytepool.study import Dataset, usable_samples
 from cytepool.study.designs import design_for
 from cytepool.study.weighting import weigh

@@ -5,12 +5,13 @@ from typing import Annotated
 import typer
 
 from cytepool import __version__
-from cytepool.cli import commands, cubes
+from cytepool.cli import commands, cubes, samples, saved
 from cytepool.cli.application import add_command, new_app, run_app
 
 app = new_app("Differential expression with repeated measures: R's dream and limma, without R.")
 
 for _command in (
+    samples.inspect_samples,
     commands.dream_voom,
     commands.dream,
     commands.limma_voom,
@@ -19,6 +20,7 @@ for _command in (
     commands.compare_formulas,
     cubes.pseudobulk,
     cubes.dreamlet,
+    saved.load,
     commands.demo,
 ):
     add_command(app, _command)

@@ -4,18 +4,17 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import cytepool
-from cytepool.cli.arguments import Files, Model, Output, with_coefs
+from cytepool.cli.arguments import Files, Model, Output
 from cytepool.cli.output import Report, require_usable, write_report
+from cytepool.cli.questions import Questions
 from cytepool.cli.waiting import working
 from cytepool.messages import listing
-from cytepool.options import TableOptions, resolve
+from cytepool.options import SignificanceOptions, TableOptions, among, resolve
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from cytepool.results import DifferentialExpression
-
-_LEVEL = 0.05
 
 
 def run_analysis(
@@ -37,24 +36,25 @@ def run_tests(
     inputs: Files,
     model: Model,
     options: Mapping[str, Any],
-    coef: list[str] | None,
+    questions: Questions,
     table: TableOptions,
     output: Output,
 ) -> None:
     """Run the analysis function of this name, and write the tables of its tests."""
 
     def analyse(data: Any, **keywords: Any) -> Report:
-        result = getattr(cytepool, function)(data, model.formula, **with_coefs(keywords, coef))
-        return tests_report(result, coef, shown)
+        result = getattr(cytepool, function)(data, model.formula, **keywords)
+        return tests_report(result, questions, shown)
 
     with working(quiet=True):
         shown = resolve(TableOptions, table)  # A bad value is refused before the fit.
+        options = questions.checked(model.formula, options)
     run_analysis(inputs, output, model, options, analyse)
 
 
-def tests_report(result: "DifferentialExpression", coef: list[str] | None, table: TableOptions) -> Report:
-    """The table that `--coef` asks for or, without it, each default test after a `coef` column."""
-    asked = coef[0] if coef and len(coef) == 1 else coef
+def tests_report(result: "DifferentialExpression", questions: Questions, table: TableOptions) -> Report:
+    """The table that is asked for, or else each default test after a `coef` column."""
+    result, asked = questions.put_to(result)
     if asked is None and len(result.default_tests) > 1:
         rows = result.all_tables(**table)
         tables: list[Any] = list(rows.groupby("coef", sort=False))
@@ -62,14 +62,16 @@ def tests_report(result: "DifferentialExpression", coef: list[str] | None, table
         rows = result.top_table(asked, **table)
         tables = [(asked or result.default_coef, rows)]
     coefs, findings = [each for each, _ in tables], [_finding(*each, table) for each in tables]
-    plotted = {name: value for name, value in table.items() if name in ("moderated", "treat_lfc", "adjust")}
+    plotted = among(SignificanceOptions, table)
     return Report(
         result, rows.rename_axis("feature"), {"coef": coefs, **table}, findings, {"coefs": coefs, **plotted}
     )
 
 
 def _finding(coef: str | list[str], rows: "pd.DataFrame", table: TableOptions) -> str:
+    from cytepool.results.several_tests import LEVEL
+
     test = f"Test of {listing([coef])}" if isinstance(coef, str) else f"F-test of {listing(coef)}"
     filtered = any(table.get(name) is not None for name in ("p_value", "lfc", "number"))
     total = f"the {len(rows):,} rows kept" if filtered else f"{rows['P.Value'].notna().sum():,}"
-    return f"{test}: {(rows['adj.P.Val'] < _LEVEL).sum():,} of {total} have adj.P.Val < {_LEVEL}"
+    return f"{test}: {(rows['adj.P.Val'] < LEVEL).sum():,} of {total} have adj.P.Val < {LEVEL}"

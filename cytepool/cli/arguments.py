@@ -1,4 +1,4 @@
-"""What commands take beside the declared options: files, the formula, the tests to show and the output."""
+"""What commands take beside the declared options: files, the formula and the output."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,14 +18,6 @@ if TYPE_CHECKING:
 
 Decimal = Literal[".", ","]
 Quiet = Annotated[bool, Option("--quiet", help="Print no progress and no summary.")]
-Coef = Annotated[
-    list[str] | None,
-    Option(
-        metavar="NAME",
-        help="The coefficient or contrast to test. Repeated, their F-test. Without it, each contrast "
-        "in turn, or else each coefficient but the intercept.",
-    ),
-]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -151,12 +143,28 @@ class Output:
         Path | None,
         Option(metavar="DIR", help="Write tables, plots and a record here, not to standard output."),
     ] = None
-    plots: Annotated[bool, Option(help="Draw plots in the --out folder.")] = True
+    plots: Annotated[bool, Option(help="Draw plots, and any report.html, in the --out folder.")] = True
     quiet: Quiet = False
 
 
-def with_coefs(options: Mapping[str, Any], coef: list[str] | None) -> dict[str, Any]:
-    """The options with each `--coef` among the contrasts, so that a wrong one is refused before the fit."""
-    contrasts = options.get("contrasts", {})
-    contrasts = contrasts | {name: name for name in coef or () if name not in contrasts}
-    return {**options, "contrasts": contrasts} if contrasts else dict(options)
+@dataclass(frozen=True, kw_only=True)
+class FitOutput(Output):
+    """Where results go, for a command that fits models."""
+
+    save: Annotated[bool, Option(help="Keep the fit in the --out folder, as result.h5ad.")] = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableOutput(Output):
+    """Where results go, for a command that shows tests."""
+
+    excel: Annotated[bool, Option("--excel", help="Also write results.xlsx in the --out folder.")] = False
+
+    def __post_init__(self) -> None:
+        if self.excel and self.out is None:
+            raise InputError("--excel writes a workbook in the --out folder, so it needs one")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TestOutput(FitOutput, TableOutput):
+    """Where results go, for a command that does both."""

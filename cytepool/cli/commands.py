@@ -8,8 +8,9 @@ from typer import Option
 import cytepool
 from cytepool.cli.analysing import run_analysis, run_tests, tests_report
 from cytepool.cli.application import say
-from cytepool.cli.arguments import Coef, Inputs, Model, Output
+from cytepool.cli.arguments import FitOutput, Inputs, Model, Output, TestOutput
 from cytepool.cli.output import Report, require_usable, write_report
+from cytepool.cli.questions import Questions
 from cytepool.cli.waiting import working
 from cytepool.errors import InputError
 from cytepool.options import (
@@ -27,55 +28,55 @@ from cytepool.options import (
 def dream_voom(
     inputs: Inputs,
     model: Model,
-    output: Output,
+    output: TestOutput,
     options: DreamVoomOptions,
     table: TableOptions,
-    coef: Coef = None,
+    questions: Questions,
 ) -> None:
     """Test counts with mixed models: voom, then dream."""
-    run_tests("dream_voom", inputs, model, options, coef, table, output)
+    run_tests("dream_voom", inputs, model, options, questions, table, output)
 
 
 def dream(
     inputs: Inputs,
     model: Model,
-    output: Output,
+    output: TestOutput,
     options: DreamOptions,
     table: TableOptions,
-    coef: Coef = None,
+    questions: Questions,
 ) -> None:
     """Test log expression with mixed models."""
-    run_tests("dream", inputs, model, options, coef, table, output)
+    run_tests("dream", inputs, model, options, questions, table, output)
 
 
 def limma_voom(
     inputs: Inputs,
     model: Model,
-    output: Output,
+    output: TestOutput,
     options: DreamVoomOptions,
     table: TableOptions,
-    coef: Coef = None,
+    questions: Questions,
 ) -> None:
     """Test counts with linear models: voom, then limma."""
-    run_tests("limma_voom", inputs, model, options, coef, table, output)
+    run_tests("limma_voom", inputs, model, options, questions, table, output)
 
 
 def limma(
     inputs: Inputs,
     model: Model,
-    output: Output,
+    output: TestOutput,
     options: DreamOptions,
     table: TableOptions,
-    coef: Coef = None,
+    questions: Questions,
 ) -> None:
     """Test log expression with linear models."""
-    run_tests("limma", inputs, model, options, coef, table, output)
+    run_tests("limma", inputs, model, options, questions, table, output)
 
 
 def variance_partitioning(
     inputs: Inputs,
     model: Model,
-    output: Output,
+    output: FitOutput,
     options: CountPartitionOptions,
     voom: Annotated[
         bool | None, Option("--voom/--no-voom", help="Run voom first. By default, if DATA holds counts.")
@@ -138,7 +139,7 @@ def demo(
         result = cytepool.dream_voom(
             simulated.counts, simulated.formula, samples=simulated.samples, **threads
         )
-        report = tests_report(result, [simulated.coef], {})
+        report = tests_report(result, Questions(coef=[simulated.coef]), {})
         seconds = time.perf_counter() - start
     if output.out is not None:
         write_report(report, output, ())

@@ -10,8 +10,9 @@ from typer import Argument, Option
 import cytepool
 from cytepool.cli.analysing import run_tests
 from cytepool.cli.application import say
-from cytepool.cli.arguments import Coef, Files, Model, Output, Quiet
+from cytepool.cli.arguments import Files, Model, Quiet, TestOutput
 from cytepool.cli.output import print_table
+from cytepool.cli.questions import Questions
 from cytepool.cli.waiting import working
 from cytepool.errors import InputError
 from cytepool.options import DreamletOptions, TableOptions, ThreadOptions
@@ -107,10 +108,10 @@ class CubeInputs(Files):
 def dreamlet(
     inputs: CubeInputs,
     model: Model,
-    output: Output,
+    output: TestOutput,
     options: DreamletOptions,
     table: TableOptions,
-    coef: Coef = None,
+    questions: Questions,
 ) -> None:
     """Test every cell type, with dreamlet's steps."""
-    run_tests("dreamlet", inputs, model, options, coef, table, output)
+    run_tests("dreamlet", inputs, model, options, questions, table, output)

@@ -2,25 +2,28 @@
 
 import io
 import json
-import platform
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from importlib.metadata import version
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-from cytepool import __version__
 from cytepool.cli.application import reader_may_leave, say
-from cytepool.cli.arguments import Output
+from cytepool.cli.arguments import FitOutput, Output, TableOutput
+from cytepool.errors import InputError
+from cytepool.options import SignificanceOptions, TableOptions, among, resolve
+from cytepool.version import installed_versions
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from cytepool.files.saving import Content
     from cytepool.results.result import Result
 
 _FILES = ("results.tsv", "dropped.tsv", "summary.txt", "run.json")
+_REPORT, _SAVED, _WORKBOOK = "report.html", "result.h5ad", "results.xlsx"
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,7 @@ class Findings:
         record: What run.json says beside the command, the versions and the files.
         dropped: What was left out, indexed by kind.
         draw: Writes plots into a folder, and returns their paths.
+        others: Gives any further files by name, from the plots that were drawn.
     """
 
     table: "pd.DataFrame"
@@ -63,6 +67,7 @@ class Findings:
     record: Mapping[str, Any]
     dropped: "pd.DataFrame"
     draw: Callable[[str], list[Path]]
+    others: "Callable[[Mapping[str, bytes]], Mapping[str, Content]]" = lambda _: {}
 
 
 def require_usable(output: Output, inputs: Sequence[Path]) -> None:
@@ -73,6 +78,12 @@ def require_usable(output: Output, inputs: Sequence[Path]) -> None:
 
     for name in _FILES:
         require_writable(output.out / name, inputs)
+    if isinstance(output, FitOutput) and output.save and (saved := output.out / _SAVED).exists():
+        from cytepool.results.storage import holds_result
+
+        require_writable(saved, inputs)
+        if not holds_result(saved):
+            raise InputError(f"{saved} is not a saved result, and would be lost. Move it, or pass --no-save")
 
 
 def write_report(report: Report, output: Output, inputs: Sequence[Path]) -> None:
@@ -88,7 +99,35 @@ def write_report(report: Report, output: Output, inputs: Sequence[Path]) -> None
     resolved = {name: part.resolved() for name, part in result.parts.items()}
     record = {"options": options, "resolved": resolved.get(None, resolved)}
     dropped = result.dropped.set_index("kind")
-    write_findings(Findings(report.table, report.summary, record, dropped, draw), output, inputs)
+    others = partial(_other_files, report, output)
+    write_findings(Findings(report.table, report.summary, record, dropped, draw, others), output, inputs)
+
+
+def _other_files(report: Report, output: Output, drawn: Mapping[str, bytes]) -> "dict[str, Content]":
+    """The page, the saved result and the workbook, as far as they are wanted."""
+    from cytepool.analyses.shareable import DifferentialExpression, Reportable
+    from cytepool.results.several_tests import title_of
+
+    result, files = report.result, dict[str, "Content"]()
+    tests = {title_of(coef): coef for coef in report.plot_options.get("coefs", ())}
+    table = resolve(TableOptions, among(TableOptions, report.options))
+    if output.plots and isinstance(result, Reportable):
+        from cytepool.report.sections import report_html
+
+        files[_REPORT] = report_html(
+            result, tests, resolve(SignificanceOptions, among(SignificanceOptions, table)), drawn=drawn
+        )
+    if isinstance(output, FitOutput) and output.save:
+        from cytepool.files.h5ad import h5ad_content
+        from cytepool.results.storage import as_anndata
+
+        files[_SAVED] = h5ad_content(as_anndata(result))
+    if isinstance(output, TableOutput) and output.excel and isinstance(result, DifferentialExpression):
+        from cytepool.files.workbook_writer import workbook_content
+        from cytepool.report.workbook import sheets
+
+        files[_WORKBOOK] = workbook_content(sheets(result, tests, table))
+    return files
 
 
 def write_findings(report: Findings, output: Output, inputs: Sequence[Path]) -> None:
@@ -124,29 +163,33 @@ def _write_folder(report: Findings, folder: Path, inputs: Sequence[Path], *, plo
         dropped: table_content(report.dropped, dropped),
         summary: f"{report.summary}\n".encode(),
     }
-    if plots:
-        with TemporaryDirectory() as staging:
-            contents |= {folder / plot.name: plot.read_bytes() for plot in report.draw(staging)}
-    names, earlier = list(dict.fromkeys([*_FILES, *(path.name for path in contents)])), _earlier_plots(folder)
+    with TemporaryDirectory() as staging:
+        drawn = {plot.name: plot.read_bytes() for plot in (report.draw(staging) if plots else ())}
+    contents |= {folder / name: content for name, content in {**drawn, **report.others(drawn)}.items()}
+    names, earlier = (
+        list(dict.fromkeys([*_FILES, *(path.name for path in contents)])),
+        _earlier_files(folder, inputs),
+    )
     contents[record] = f"{json.dumps(_record(report, inputs, names), indent=2, default=str)}\n".encode()
     write_files(contents, inputs=inputs, stale=[path for path in earlier if path.name not in names])
     return names
 
 
-def _earlier_plots(folder: Path) -> list[Path]:
-    """The plots that the record of an earlier run lists. They would pass for plots of the new results."""
+def _earlier_files(folder: Path, inputs: Sequence[Path]) -> list[Path]:
+    """The optional files that the record of an earlier run lists. They would pass for new results."""
     try:
         listed = set(json.loads((folder / "run.json").read_bytes())["files"])
     except (OSError, ValueError, LookupError, TypeError):
         return []
-    return [path for path in folder.glob("*.png") if path.name in listed]
+    optional = [*folder.glob("*.png"), *(folder / name for name in (_REPORT, _SAVED, _WORKBOOK))]
+    present = (path for path in optional if path.name in listed and path.exists())
+    return [path for path in present if not any(each.exists() and each.samefile(path) for each in inputs)]
 
 
 def _record(report: Findings, inputs: Sequence[Path], files: Sequence[str]) -> dict[str, Any]:
-    versions = {name: version(name) for name in ("numpy", "scipy", "pandas", "numba")}
     return {
         "command": ["cytepool", *sys.argv[1:]],
-        "versions": {"cytepool": __version__, "python": platform.python_version(), **versions},
+        "versions": installed_versions(),
         "inputs": [str(path.absolute()) for path in inputs],
         **report.record,
         "files": files,

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from cytepool.errors import InputError
-from cytepool.files.saving import AnyPath, require_writable, write_files
+from cytepool.files.saving import AnyPath, Content, require_writable, write_files
 from cytepool.formula import sorted_levels
 from cytepool.messages import listing
 
@@ -32,20 +32,25 @@ def write_h5ad(data: "AnnData", path: AnyPath, *, inputs: Iterable[AnyPath] = ()
     ...     anndata.read_h5ad(path).obs["sex"].tolist()
     ['f', 'M']
     """
+    if Path(path).suffix != ".h5ad":
+        raise InputError(f"This is saved as .h5ad, so its name must end in that, got '{path}'")
+    require_writable(path, inputs)
+    write_files({Path(path): h5ad_content(data)})
+
+
+def h5ad_content(data: "AnnData") -> Content:
+    """What `write_h5ad` puts in the file, for `write_files` to write among other files."""
     import h5py
     from anndata import AnnData
     from anndata.io import write_elem
 
-    if Path(path).suffix != ".h5ad":
-        raise InputError(f"This is saved as .h5ad, so its name must end in that, got '{path}'")
-    require_writable(path, inputs)
     parts = {name: dict(getattr(data, name)) for name in ("obsm", "varm", "obsp", "varp", "layers")}
     parts["layers"].pop(None, None)
     stored = AnnData(data.X, _storable(data.obs), _storable(data.var), data.uns, raw=data.raw, **parts)
     image = io.BytesIO()  # HDF5 does not survive a write that fails, so it never sees the disk.
     with h5py.File(image, "w") as file:
         write_elem(file, "/", stored)
-    write_files({Path(path): lambda stream: stream.write(image.getbuffer())})
+    return lambda stream: stream.write(image.getbuffer())
 
 
 def _storable(table: pd.DataFrame) -> pd.DataFrame:

@@ -8,13 +8,16 @@ import os
 import re
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
 from xml.sax.saxutils import escape, quoteattr
 
 import numpy as np
 import pandas as pd
 
 from cytepool.errors import InputError, LimitError
-from cytepool.files.saving import atomic_path
+from cytepool.files.saving import AnyPath, Content, write_files
 from cytepool.formula import level_label
 from cytepool.messages import quoted
 
@@ -59,9 +62,9 @@ def sheet_names(titles: Iterable[str]) -> list[str]:
 
 def write_workbook(
     sheets: Mapping[str, pd.DataFrame],
-    path: str | os.PathLike[str],
+    path: AnyPath,
     *,
-    inputs: Iterable[str | os.PathLike[str]] = (),
+    inputs: Iterable[AnyPath] = (),
 ) -> None:
     """Write each table's columns, without its index, to a sheet named by `sheet_names`.
 
@@ -76,17 +79,23 @@ def write_workbook(
     """
     if not os.fspath(path).lower().endswith(".xlsx"):
         raise InputError(f"The name of a workbook must end in .xlsx, got '{path}'")
+    write_files({Path(path): workbook_content(sheets)}, inputs=inputs)
+
+
+def workbook_content(sheets: Mapping[str, pd.DataFrame]) -> Content:
+    """What `write_workbook` puts in the file, for `write_files` to write among other files."""
     for title, table in sheets.items():
         if len(table) >= _MOST_ROWS or table.shape[1] > _MOST_COLUMNS:
             raise LimitError(
                 f"{quoted(title)} has {len(table):,} rows and {table.shape[1]:,} columns, and a sheet of "
                 f"Excel holds {_MOST_ROWS - 1:,} and {_MOST_COLUMNS:,}. Write it as text, or in parts"
             )
+    return partial(_write, sheets)
+
+
+def _write(sheets: Mapping[str, pd.DataFrame], stream: BinaryIO) -> None:
     strings: dict[str, int] = {}
-    with (
-        atomic_path(path, inputs=inputs) as temporary,
-        zipfile.ZipFile(temporary, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
-    ):
+    with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for name, text in _package(sheet_names(sheets)).items():
             archive.writestr(name, text)
         for number, table in enumerate(sheets.values(), start=1):

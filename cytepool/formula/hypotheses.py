@@ -11,7 +11,7 @@ from cytepool import limits
 from cytepool.arrays import Floats
 from cytepool.errors import FormulaError, InputError, LimitError
 from cytepool.formula.designs import Design
-from cytepool.formula.formulas import parse_formula
+from cytepool.formula.formulas import Formula, parse_formula
 from cytepool.formula.reference_grid import ReferenceGrid
 from cytepool.formula.spelling import spell_name
 from cytepool.formula.syntax import names_in
@@ -35,7 +35,10 @@ def term_contrasts(design: Design, terms: str | Sequence[str]) -> dict[str, Floa
     names = [terms] if isinstance(terms, str) else terms
     if not (pd.api.types.is_list_like(names) and len(names) and all(isinstance(n, str) for n in names)):
         raise TypeError(f"term must name a term of the formula, or list several, got {terms!r}")
-    columns = np.flatnonzero(np.isin(design.column_terms, [i for name in names for i in _find(design, name)]))
+    if design.formula is None:
+        raise InputError("Terms are named in a design that was made from a formula")
+    found = [term for name in names for term in find_terms(design.formula, name)]
+    columns = np.flatnonzero(np.isin(design.column_terms, np.flatnonzero(np.isin(design.term_names, found))))
     labels, rows = [design.coefficient_names[j] for j in columns], np.eye(design.matrix.shape[1])[columns]
     block = design.matrix[:, columns]
     constant = np.linalg.lstsq(block, np.ones(len(block)), rcond=None)[0]
@@ -53,20 +56,19 @@ def term_contrasts(design: Design, terms: str | Sequence[str]) -> dict[str, Floa
     }
 
 
-def _find(design: Design, name: str) -> list[int]:
-    """The term with these variables in any order, or else those with these columns."""
-    assert design.formula is not None
-    terms = {term_name(term): term for term in design.formula.fixed.terms}
-    fitted = [terms[known] for known in design.term_names]
+def find_terms(formula: Formula, name: str) -> list[str]:
+    """The fixed term with these variables in any order, or else those with these columns."""
+    terms = {term_name(term): term for term in formula.fixed.terms}
     for wanted in _readings(name):
-        exact = [i for i, term in enumerate(fitted) if set(map(str, term)) == set(map(str, wanted))]
+        exact = [key for key, term in terms.items() if set(map(str, term)) == set(map(str, wanted))]
         columns = {node.text for node in wanted} if all(node.kind == "name" for node in wanted) else None
-        if found := exact or [i for i, term in enumerate(fitted) if set(names_in(term)) == columns]:
+        if found := exact or [key for key, term in terms.items() if set(names_in(term)) == columns]:
             return found
-    hint = suggestion(name, design.term_names)
-    if name in design.formula.grouping_variables:
-        hint = " It is a random effect, and only fixed effects are tested."
-    known = listing(design.term_names, 20) or "none"
+    is_random = name in formula.grouping_variables
+    hint = (
+        " It is a random effect, and only fixed effects are tested." if is_random else suggestion(name, terms)
+    )
+    known = listing(terms, 20) or "none"
     raise FormulaError(f"The model has no term {quoted(name)}.{hint} Its terms are {known}")
 
 

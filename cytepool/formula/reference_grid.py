@@ -13,6 +13,7 @@ from cytepool.errors import FormulaError, InputError, LimitError
 from cytepool.formula.coding import indicator_factors, term_columns
 from cytepool.formula.designs import Design
 from cytepool.formula.evaluation import Evaluator
+from cytepool.formula.formulas import Formula
 from cytepool.formula.syntax import Node, names_in
 from cytepool.formula.terms import Term
 from cytepool.formula.values import Factor, Numbers, as_factor, from_column, level_label
@@ -20,6 +21,15 @@ from cytepool.messages import listing, quoted, suggestion
 
 _CURVE_POINTS = 50
 _EPOCH, _DAY = pd.Timestamp(0), pd.Timedelta(days=1)
+
+
+def require_fixed(formula: Formula, name: str) -> None:
+    """Refuse a column that the fixed effects do not use."""
+    if name not in (known := names_in(formula.fixed.variables)):
+        hint = " It is a random effect." if name in formula.variables else suggestion(name, known)
+        raise FormulaError(
+            f"The fixed effects use no column {quoted(name)}.{hint} They use {listing(known, 20) or 'none'}"
+        )
 
 
 class ReferenceGrid:
@@ -59,7 +69,7 @@ class ReferenceGrid:
 
     def is_numeric(self, column: str) -> bool:
         """Whether a column has a curve, and not levels."""
-        self._require_fixed(column)
+        require_fixed(self.formula, column)
         return column in self.numbers
 
     def means(
@@ -74,7 +84,7 @@ class ReferenceGrid:
         if not isinstance(at, Mapping):
             raise TypeError(f"at must map columns to values, as in {{'age': 50}}, got {type(at).__name__}")
         for name in (*columns, *at):
-            self._require_fixed(name)
+            require_fixed(self.formula, name)
         if len(set(columns)) < len(columns):
             raise InputError(f"A column is named twice: {listing(columns)}")
         values = {name: self._values(name, at.get(name), columns) for name in self.columns}
@@ -94,15 +104,6 @@ class ReferenceGrid:
             blocks.append(np.broadcast_to(block, (math.prod(shape), block.shape[-1])))
         points = {name: self._shown(name, values[name])[places[name]] for name in columns}
         return pd.DataFrame(points), np.hstack(blocks)
-
-    def _require_fixed(self, name: str) -> None:
-        if name not in self.columns:
-            is_random = name in self.formula.variables
-            hint = " It is a random effect." if is_random else suggestion(name, self.columns)
-            raise FormulaError(
-                f"The fixed effects use no column {quoted(name)}.{hint} They use "
-                f"{listing(self.columns, 20) or 'none'}"
-            )
 
     def _values(self, name: str, given: Any, shown: Sequence[str]) -> Any:
         """A number's values, or for a factor the position of a sample at each level."""

@@ -53,7 +53,14 @@ def short_number(value: float, _: object = None) -> str:
 
 def unit_of(data: Dataset) -> str:
     """What the values of a dataset are."""
+    if data.are_cell_ratios:
+        return "log-ratio"
     return "log2 expression" if data.library_sizes is None else "log2 counts per million"
+
+
+def change_of(data: Dataset) -> str:
+    """What a `logFC` of them is."""
+    return "change in log-ratio" if data.are_cell_ratios else "log2 fold change"
 
 
 def density(values: Floats, limits: tuple[float, float]) -> tuple[Floats, Floats]:
@@ -98,10 +105,10 @@ def panels(ax: Any, count: int) -> list[Axes]:
     return given[:count]
 
 
-def axes(ax: Axes | None, size: tuple[float, float] | None = None) -> Axes:
-    """`ax`, or new axes on a figure of at least `size` inches."""
-    (found,) = panels(ax, 1)
-    if ax is None and size is not None and isinstance(found.figure, Figure):
+def axes(ax: Axes | Figure | None, size: tuple[float, float] = _ONE_PANEL) -> Axes:
+    """`ax`, or new axes on a figure of at least `size` inches. `ax` may be an empty figure for that."""
+    (found,) = add_panels(ax, 1) if isinstance(ax, Figure) and not ax.axes else panels(ax, 1)
+    if isinstance(ax, Figure | None) and isinstance(found.figure, Figure):
         found.figure.set_size_inches(*np.clip(size, _ONE_PANEL, 40))
     return found
 

@@ -122,7 +122,7 @@ def marginal_means(
     if not isinstance(by, str | None):
         raise TypeError(f"by must name one column, got {type(by).__name__}")
     data = result.part.data
-    table = result.marginal_means(feature, column, by=by, **options).iloc[:, len(result.cell_types) :]
+    table = result.marginal_means(feature, column, by=by, **options).iloc[:, 1 if result.cell_types else 0 :]
     connect = _repeated_unit(result) if connect is True else connect or None
     _, y, units = _samples(data, feature, column, connect)
     grid = columns.coded(table, table.columns[0])

@@ -15,6 +15,7 @@ from cytepool.plots import canvas, columns
 from cytepool.plots.lookups import feature_labels, require_cell_types, table_of
 from cytepool.results import DifferentialExpression
 from cytepool.results.chosen_tests import as_matrix, chosen_tests
+from cytepool.results.several_tests import is_joint
 from cytepool.stats.numerics.validation import number_between, switch
 from cytepool.study.features import positions
 
@@ -58,13 +59,10 @@ def heat_map(
     if features is None:
         table, name = table_of(result, coef, joint=True, **table_options)
         rows = _ranked(table)[: _count(number)]
+        rows = rows[_similar_together(_scaled(data.values[:, rows]))]
     else:
         rows = positions(data.features, features)
-    values = pd.DataFrame(data.values[:, rows])
-    scaled = ((values - values.mean()) / values.std()).to_numpy().T
-    if features is None:
-        order = _similar_together(scaled)
-        rows, scaled = rows[order], scaled[order]
+    scaled = _scaled(data.values[:, rows])
     names = _concerned(result, coef) if by is None else [by] if isinstance(by, str) else by
     bars = [columns.coded(data.samples, each) for each in names]
     if switch(cluster_samples, "cluster_samples") or not bars:
@@ -125,13 +123,19 @@ def heat_map_by_cell_type(
     return canvas.finish(ax, f"dots: adj. p < {level:g}; grey: not tested", "", name)
 
 
+def _scaled(values: Floats) -> Floats:
+    """Features by samples, in SDs from each feature's mean."""
+    table = pd.DataFrame(values)
+    return ((table - table.mean()) / table.std()).to_numpy().T
+
+
 def _count(number: int) -> int:
     return int(number_between(number, "number", 1, np.inf, ends="[)"))
 
 
 def _ranked(table: pd.DataFrame) -> Integers:
     """The rows with a p-value, the smallest first."""
-    p, size = table["P.Value"].to_numpy(), table["F" if "df1" in table else "t"].abs().to_numpy()
+    p, size = table["P.Value"].to_numpy(), table["F" if is_joint(table) else "t"].abs().to_numpy()
     if np.isnan(p).all():
         raise InputError("No feature has a p-value for this test")
     return np.lexsort((-size, p))[: np.count_nonzero(~np.isnan(p))]

@@ -11,6 +11,7 @@ from cytepool.messages import listing, quoted, suggestion
 from cytepool.plots.canvas import require_type
 from cytepool.results import DifferentialExpression
 from cytepool.results.result import Result
+from cytepool.results.several_tests import title_of
 
 
 def table_of(
@@ -24,7 +25,7 @@ def table_of(
     if not (joint or isinstance(coef, str)):
         raise InputError(f"Name one of {listing(coef, 20)} to plot")
     table = result.top_table(coef, sort_by="none", **options)
-    return table, coef if isinstance(coef, str) else f"F-test of {', '.join(coef)}"
+    return table, title_of(coef)
 
 
 def require_cell_types(result: Result[Any]) -> None:

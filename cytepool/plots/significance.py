@@ -12,8 +12,10 @@ from cytepool.plots import canvas
 from cytepool.plots.labels import name_points
 from cytepool.plots.lookups import feature_labels, require_cell_types, table_of
 from cytepool.results import DifferentialExpression
+from cytepool.results.several_tests import is_joint
 from cytepool.stats.numerics.distributions import log_f_tail
 from cytepool.stats.numerics.validation import number_between
+from cytepool.study import Dataset
 
 
 def _points_by_call(ax: Axes, table: pd.DataFrame, x: Floats, y: Floats, level: float, where: str) -> None:
@@ -27,11 +29,16 @@ def _points_by_call(ax: Axes, table: pd.DataFrame, x: Floats, y: Floats, level: 
     canvas.legend(ax, keys, names, f"adj. p < {level:g}", loc=where, handletextpad=0, alignment="left")
 
 
+def minus_log10_p(table: pd.DataFrame) -> Floats:
+    """Of a `top_table`'s p-values, also of those that are too small for a float."""
+    f, df1 = (table["F"], table["df1"]) if is_joint(table) else (table["t"] ** 2, 1)
+    return -log_f_tail(f, df1, table["df"], table["P.Value"].to_numpy()) / np.log(10)
+
+
 def _draw_volcano(
-    ax: Axes, table: pd.DataFrame, level: float, n_labels: int, names: Any, *title: object
+    ax: Axes, table: pd.DataFrame, level: float, n_labels: int, names: Any, data: Dataset, test: str
 ) -> Axes:
-    x, t, df, p = (table[column].to_numpy() for column in ("logFC", "t", "df", "P.Value"))
-    y = -log_f_tail(t * t, 1, df, p) / np.log(10)
+    x, y = table["logFC"].to_numpy(), minus_log10_p(table)
     _points_by_call(ax, table, x, y, level, "lower right")
     reach = np.abs(x[np.isfinite(x)]).max(initial=0.1) * 1.08
     ax.set_xlim(-reach, reach)
@@ -39,12 +46,12 @@ def _draw_volcano(
     count = min(int(number_between(n_labels, "n_labels", 0, np.inf, ends="[)")), np.isfinite(y).sum())
     top = np.argsort(-y)[:count]
     name_points(ax, x[top], y[top], names[top])
-    return canvas.finish(ax, "log2 fold change", "-log10 p-value", *title)
+    return canvas.finish(ax, canvas.change_of(data), "-log10 p-value", data.cell_type, test)
 
 
-def _only_cell_type(result: DifferentialExpression) -> str | None:
+def _only_dataset(result: DifferentialExpression) -> Dataset:
     canvas.require_type(result, "result", DifferentialExpression)
-    return result.part.data.cell_type
+    return result.part.data
 
 
 def volcano(
@@ -73,10 +80,10 @@ def volcano(
     >>> volcano(limma_voom(study.counts, "~ group", samples=study.samples)).get_title()
     'grouptreated'
     """
-    cell_type = _only_cell_type(result)
+    data = _only_dataset(result)
     table, name = table_of(result, coef, **table_options)
     names = feature_labels(table, label)
-    return _draw_volcano(canvas.axes(ax), table, level, n_labels, names, cell_type, name)
+    return _draw_volcano(canvas.axes(ax), table, level, n_labels, names, data, name)
 
 
 def volcano_by_cell_type(
@@ -103,7 +110,9 @@ def volcano_by_cell_type(
     require_cell_types(result)
     tables = dict(iter(table.groupby("cell_type", sort=False, observed=True)))
     return [
-        _draw_volcano(panel, rows, level, n_labels, feature_labels(rows, label), cell_type, name)
+        _draw_volcano(
+            panel, rows, level, n_labels, feature_labels(rows, label), result.parts[cell_type].data, name
+        )
         for panel, (cell_type, rows) in zip(canvas.panels(ax, len(tables)), tables.items(), strict=True)
     ]
 
@@ -123,12 +132,12 @@ def mean_difference(
     >>> mean_difference(limma_voom(study.counts, "~ group", samples=study.samples)).get_ylabel()
     'log2 fold change'
     """
-    cell_type = _only_cell_type(result)
+    data = _only_dataset(result)
     table, name = table_of(result, coef, **table_options)
     ax = canvas.axes(ax)
     _points_by_call(ax, table, table["AveExpr"].to_numpy(), table["logFC"].to_numpy(), level, "upper right")
     ax.axhline(0, color=canvas.DARK, linewidth=0.7)
-    return canvas.finish(ax, "mean log2 expression", "log2 fold change", cell_type, name)
+    return canvas.finish(ax, f"mean {canvas.unit_of(data)}", canvas.change_of(data), data.cell_type, name)
 
 
 def p_value_histogram(

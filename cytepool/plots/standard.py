@@ -1,33 +1,40 @@
 """The figures that a command writes beside its table."""
 
+import io
 import os
+import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from cytepool.files import atomic_path
-from cytepool.plots import canvas
+from cytepool.files import write_files
+from cytepool.plots import canvas, samples
 from cytepool.plots.fractions import variance_violins, violins_by_cell_type
+from cytepool.plots.heat_maps import heat_map, heat_map_by_cell_type
 from cytepool.plots.matrices import contrast_weights
 from cytepool.plots.significance import mean_difference, p_value_histogram, volcano, volcano_by_cell_type
 from cytepool.plots.variances import variance_shrinkage, voom_trend
-from cytepool.results import DifferentialExpression, VariancePartition
+from cytepool.results import DifferentialExpression, SampleInspection, VariancePartition
 from cytepool.results.result import Result
+from cytepool.results.several_tests import Coef
 
 _MOST_TESTS = 6
+_SYMBOLS = re.compile(r".*symbols?|.*gene.?names?|feature.?name", re.IGNORECASE)
 
-Coef = str | Sequence[str]
 Drawing = tuple[str, Figure]
+Drawings = dict[str, Callable[[], Figure]]
+"""By name, the functions that draw some figures."""
 
 
 def _figure(plot: Callable[..., object], count: int) -> tuple[Figure, list[Axes]]:
     """Fitting the margins to the text takes time, so it is only for plots whose ticks are names."""
-    has_names = plot in (variance_violins, violins_by_cell_type, contrast_weights)
-    figure = Figure(layout="constrained" if has_names else None)
+    figure = Figure(layout="constrained" if plot in (variance_violins, violins_by_cell_type) else None)
     return figure, canvas.add_panels(figure, count)
 
 
@@ -45,34 +52,101 @@ def _panel_per_cell_type(plot: Callable[..., list[Axes]], result: Result[Any], *
     return figure
 
 
-def _test_figures(result: DifferentialExpression, coefs: Sequence[Coef], **options: Any) -> Iterator[Drawing]:
-    tests = [(result, coef) for coef in (coefs or result.default_tests)[:_MOST_TESTS]]
+def _own_size(plot: Callable[..., Axes], *arguments: Any, **options: Any) -> Figure:
+    """A plot that chooses the size of its figure."""
+    figure = Figure(layout="constrained")
+    plot(*arguments, ax=figure, **options)
+    return figure
+
+
+def _each_part(result: Result[Any]) -> list[tuple[Any, ...]]:
+    return [(result[name],) for name in result.cell_types] or [(result,)]
+
+
+def _shrinkage(result: DifferentialExpression, coef: Coef) -> Figure:
+    name = coef if isinstance(coef, str) else coef[0]
+    able = [(result if key is None else result[key], name) for key in result.tests_of(name)]
+    return _panel_each(variance_shrinkage, able)
+
+
+def _test_drawings(result: DifferentialExpression, coefs: Sequence[Coef], **options: Any) -> Drawings:
+    tests = [(result, coef) for coef in (coefs or result.each_test(None))[:_MOST_TESTS]]
     singles = [test for test in tests if isinstance(test[1], str)]
-    yield "p-values", _panel_each(p_value_histogram, tests, **options)
+    found: Drawings = {"p-values": partial(_panel_each, p_value_histogram, tests, **options)}
     if singles and result.cell_types:
-        yield "volcano", _panel_per_cell_type(volcano_by_cell_type, result, coef=singles[0][1], **options)
+        found["volcano"] = partial(
+            _panel_per_cell_type, volcano_by_cell_type, result, coef=singles[0][1], **options
+        )
     elif singles:
-        yield "volcano", _panel_each(volcano, singles, **options)
-        yield "mean-difference", _panel_each(mean_difference, singles, **options)
+        found["volcano"] = partial(_panel_each, volcano, singles, **options)
+        found["mean-difference"] = partial(_panel_each, mean_difference, singles, **options)
     if set(result.contrasts.index) - set(result.coefficient_names):
-        yield "contrasts", _panel_each(contrast_weights, [(result,)])
+        found["contrasts"] = partial(_own_size, contrast_weights, result)
+    if options.get("moderated", True):
+        found["variance-shrinkage"] = partial(_shrinkage, *tests[0])
+    return found
 
 
-def _figures(result: Result[Any], coefs: Sequence[Coef], **options: Any) -> Iterator[Drawing]:
-    parts = [(result[name],) for name in result.cell_types] or [(result,)]
+def _sample_panels(plot: Callable[..., Axes], inspection: SampleInspection, **options: Any) -> Figure:
+    """Cell types share one legend."""
+    options["color"] = samples.telling_column(inspection)
+    if len(inspection.parts) == 1:
+        return _own_size(plot, inspection, **options)
+    figure = _panel_each(plot, _each_part(inspection), **options)
+    for place, legend in enumerate(filter(None, (ax.get_legend() for ax in figure.axes))):
+        legend.remove() if place else legend.set(bbox_to_anchor=None, loc="best")
+    return figure
+
+
+def _sample_drawings(inspection: SampleInspection) -> Drawings:
+    part = next(iter(inspection.parts.values()))
+    found: Drawings = {"components": partial(_sample_panels, samples.sample_map, inspection)}
+    if part.data.library_sizes is not None:
+        found["libraries"] = partial(_sample_panels, samples.library_sizes, inspection)
+    if len(inspection.parts) == 1:
+        if not np.isnan(part.data.values).any(axis=0).all():
+            found["mds"] = partial(_sample_panels, samples.sample_map, inspection, method="mds")
+        found["distributions"] = partial(_sample_panels, samples.expression_densities, inspection)
+        if not part.associations.empty:
+            found["associations"] = partial(_own_size, samples.component_associations, inspection)
+    return found
+
+
+def drawings(result: Result[Any], coefs: Sequence[Coef] = (), **options: Any) -> Drawings:
+    """The usual figures of any result. The arguments are those of `write_standard_plots`."""
+    if isinstance(result, SampleInspection):
+        return _sample_drawings(result)
+    found: Drawings = {}
     if all(part.data.weighting is not None for part in result.parts.values()):
-        yield "voom-trend", _panel_each(voom_trend, parts)
+        found["voom-trend"] = partial(_panel_each, voom_trend, _each_part(result))
     if isinstance(result, DifferentialExpression):
-        yield from _test_figures(result, coefs, **options)
-        if options.get("moderated", True):
-            first = next(iter(coefs or result.default_tests))
-            name = first if isinstance(first, str) else first[0]
-            able = [(result if key is None else result[key], name) for key in result.tests_of(name)]
-            yield "variance-shrinkage", _panel_each(variance_shrinkage, able)
+        found |= _test_drawings(result, coefs, **options)
     elif isinstance(result, VariancePartition) and result.cell_types:
-        yield "variance-fractions", _panel_per_cell_type(violins_by_cell_type, result)
+        found["variance-fractions"] = partial(_panel_per_cell_type, violins_by_cell_type, result)
     elif isinstance(result, VariancePartition):
-        yield "variance-fractions", _panel_each(variance_violins, parts)
+        found["variance-fractions"] = partial(_panel_each, variance_violins, [(result,)])
+    return found
+
+
+def top_features(result: DifferentialExpression, coef: Coef, **options: Any) -> Figure | None:
+    """A test's heat map, under the features' symbols if they have some. An F-test has none by cell type."""
+    annotation = next(iter(result.parts.values())).data.annotation
+    label = next((name for name in annotation if _SYMBOLS.fullmatch(str(name))), None)
+    if len(result.parts) == 1:
+        return _own_size(heat_map, result, coef, label=label, **options)
+    return (
+        _own_size(heat_map_by_cell_type, result, coef, label=label, **options)
+        if isinstance(coef, str)
+        else None
+    )
+
+
+def png(figure: Figure) -> bytes:
+    """A figure as a PNG image."""
+    with io.BytesIO() as image, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        figure.savefig(image, format="png", dpi=120, pil_kwargs={"compress_level": 1})
+        return image.getvalue()
 
 
 def write_standard_plots(
@@ -86,7 +160,7 @@ def write_standard_plots(
     """Write the usual figures of any result as PNG files, and return their paths. pyplot is not used.
 
     Args:
-        result: Of `voom`, a differential expression analysis or `variance_partitioning`.
+        result: Of `inspect_samples`, `voom`, a differential expression analysis or `variance_partitioning`.
         directory: Where the files go. Their names are fixed, and each appears whole or not at all.
         coefs: The tests to show, each as for `top_table`; by default `result.default_tests`. The first six
             get a panel each. A cube's volcanoes are those of the first.
@@ -102,8 +176,8 @@ def write_standard_plots(
     ['voom-trend.png']
     """
     canvas.require_type(result, "result", Result)
-    figures = _figures(result, [coefs] if isinstance(coefs, str) else coefs, **table_options)
-    return write_figures(figures, directory, inputs)
+    found = drawings(result, [coefs] if isinstance(coefs, str) else coefs, **table_options)
+    return write_figures(((name, draw()) for name, draw in found.items()), directory, inputs)
 
 
 def write_figures(
@@ -115,7 +189,5 @@ def write_figures(
     paths, inputs = [], list(inputs)
     for name, figure in figures:
         paths.append(Path(directory, f"{name}.png"))
-        with atomic_path(paths[-1], inputs=inputs) as temporary, warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing from")
-            figure.savefig(temporary, dpi=120, pil_kwargs={"compress_level": 1})
+        write_files({paths[-1]: png(figure)}, inputs=inputs)
     return paths

@@ -32,14 +32,7 @@ class CountedPart(Part):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CellProportions(WeightedExpression):
-    """The result of `crumblr`, whose features are cell types. `log_cpm` holds the log-ratios.
-
-    >>> from cytepool import crumblr
-    >>> crumblr(pd.DataFrame({"B": [10, 40], "T": [30, 60]}, index=["a", "b"])).proportions
-          a    b
-    B  0.25  0.4
-    T  0.75  0.6
-    """
+    """Log-ratios, whose features are cell types."""
 
     title = "Log-ratios of cell proportions with precision weights"
 

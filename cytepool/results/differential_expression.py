@@ -16,7 +16,7 @@ from cytepool.options import DecisionOptions, TableOptions, takes_options
 from cytepool.results import calls, tables
 from cytepool.results.chosen_tests import as_matrix, chosen_tests, default_tests, named_contrasts
 from cytepool.results.marginal_means import means_table, study_design
-from cytepool.results.result import FittedResult
+from cytepool.results.result import PREVIEW_ROWS, FittedResult
 from cytepool.results.tested_part import TestedPart
 from cytepool.stats.numerics.validation import number_between
 from cytepool.study.comparisons import require_comparisons
@@ -25,14 +25,7 @@ from cytepool.study.features import position
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DifferentialExpression(FittedResult[TestedPart]):
-    """Fitted models and their tests. Print it for a summary, and call `top_table` for the results.
-
-    >>> from cytepool import limma_voom, simulate
-    >>> study = simulate.simulate_study("small", n_features=200)
-    >>> result = limma_voom(study.counts, "~ group + donor", samples=study.samples)
-    >>> list(result.top_table("grouptreated"))
-    ['logFC', 'AveExpr', 't', 'P.Value', 'adj.P.Val', 'B', 'SE', 'df', 'status']
-    """
+    """Fitted models and their tests."""
 
     title = "Differential expression"
 
@@ -193,7 +186,7 @@ class DifferentialExpression(FittedResult[TestedPart]):
         >>> result.all_tables(number=1)["coef"].tolist()
         ['grouptreated', 'sexmale']
         """
-        by_test = {name: self.top_table(name, **options) for name in self._each(coef)}
+        by_test = {name: self.top_table(name, **options) for name in self.each_test(coef)}
         for name, table in by_test.items():
             table.insert(0, "coef", name)
         return pd.concat(by_test.values())
@@ -206,7 +199,7 @@ class DifferentialExpression(FittedResult[TestedPart]):
 
         `coef` is as for `all_tables`. A feature without a test is NaN.
         """
-        names, joint = self._each(coef), None
+        names, joint = self.each_test(coef), None
         if options["method"] in calls.NEED_F_TESTS:
             part = self.part
             (tests,) = self.tests_of(names).values()
@@ -231,17 +224,25 @@ class DifferentialExpression(FittedResult[TestedPart]):
         >>> result.summary_table().sum(axis=1).to_dict()
         {'grouptreated': 200, 'sexmale': 200}
         """
-        table, names = self.decide_tests(coef, **options), self._each(coef)
+        table, names = self.decide_tests(coef, **options), self.each_test(coef)
         ends = np.cumsum([len(part.data.features) for part in self.parts.values()])
         rows = zip(self.parts, [0, *ends], ends, strict=False)
         return self.stacked({key: calls.counted(table[names].iloc[start:stop]) for key, start, stop in rows})
 
-    def _each(self, coef: str | Sequence[str] | None) -> list[str]:
+    def each_test(self, coef: str | Sequence[str] | None) -> list[str]:
+        """The names in `coef` or, for None, the `default_tests` that some cell type can make."""
         if coef is not None:
             return list(self._chosen(coef))
         chosen = self._chosen(self.default_tests)
         able = {name for part in self.parts.values() for name in part.coverage.estimable(chosen)}
         return [name for name in chosen if name in able or not able]
+
+    def _preview(self) -> tuple[str, pd.DataFrame] | None:
+        try:
+            name = self.each_test(None)[0]
+            return f"The top features of {name}", self.top_table(name, number=PREVIEW_ROWS)
+        except InputError:  # The user has yet to say what to test.
+            return None
 
     @property
     def _whole(self) -> Design:

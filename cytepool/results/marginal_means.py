@@ -18,7 +18,7 @@ def study_design(part: TestedPart) -> tuple[Design, Integers]:
     """The design of the whole study or cube, and this part's rows in it."""
     data = part.data
     if data.all_samples is None:
-        return part.design, np.arange(len(data.samples))
+        return Design.from_formula(part.formula, data.samples), np.arange(len(data.samples))
     own = pd.MultiIndex.from_product([[data.cell_type], data.samples.index])
     return whole_design(part.formula, data.all_samples, own)[:2]
 

@@ -1,7 +1,7 @@
 """What every result has: a part for each cell type, a record of what was left out, and a summary."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from html import escape
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -11,8 +11,11 @@ from cytepool import stats
 from cytepool.errors import InputError
 from cytepool.messages import listing
 from cytepool.results.parts import FittedPart, Part
-from cytepool.results.summaries import Line, dropped_lines, merge_lines
+from cytepool.results.summaries import Line, dropped_lines, merge_lines, once_each
 from cytepool.study.dropped import Dropped, dropped_table
+from cytepool.version import installed_versions
+
+PREVIEW_ROWS = 5
 
 AnyPart = TypeVar("AnyPart", bound=Part)
 AnyFittedPart = TypeVar("AnyFittedPart", bound=FittedPart)
@@ -27,6 +30,7 @@ class Result(Generic[AnyPart]):
         options: That function's options as they were resolved, without `samples` and `client`.
         parts: The analysis of each cell type. A bulk study has one, under None.
         left_out: What is in no part, such as a cell type that failed. `dropped` includes it.
+        versions: Those of cytepool and its libraries when the analysis ran.
     """
 
     title: ClassVar[str]
@@ -35,6 +39,7 @@ class Result(Generic[AnyPart]):
     options: Mapping[str, Any]
     parts: Mapping[str | None, AnyPart]
     left_out: tuple[Dropped, ...] = ()
+    versions: Mapping[str, str] = field(default_factory=installed_versions)
 
     @property
     def cell_types(self) -> tuple[str, ...]:
@@ -61,12 +66,12 @@ class Result(Generic[AnyPart]):
     @property
     def dropped(self) -> pd.DataFrame:
         """Each sample, feature, cell type, term or test left out: `kind`, `name`, `rule`, `cell_type`."""
-        table = dropped_table(self._dropped())
+        table = dropped_table(self.dropped_records())
         return table if self.cell_types else table.drop(columns="cell_type")
 
     def summary(self) -> str:
         """The model, each variable's type and reference level, the methods used and what was dropped."""
-        lines = self._lines()
+        lines = once_each(self.lines())
         width = max(len(label) for label, _ in lines)
         return "\n".join([self.title, *(f"  {label:<{width}}  {text}" for label, text in lines)])
 
@@ -86,22 +91,26 @@ class Result(Generic[AnyPart]):
         cell = 'style="text-align: left; vertical-align: top"'
         rows = "".join(
             f"<tr><th {cell}>{escape(label)}</th><td {cell}>{escape(text)}</td></tr>"
-            for label, text in self._lines()
+            for label, text in once_each(self.lines())
         )
+        html = f"<table><caption>{self.title}</caption>{rows}</table>"
+        if preview := self._preview():
+            html += f"<p>{escape(preview[0])}</p>{preview[1].to_html(float_format='{:.3g}'.format, border=0)}"
         # Notebooks typeset text between dollar signs, except under these classes.
-        return f'<table class="tex2jax_ignore mathjax_ignore"><caption>{self.title}</caption>{rows}</table>'
+        return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'
 
-    def _dropped(self) -> list[Dropped]:
+    def _preview(self) -> tuple[str, pd.DataFrame] | None:
+        """A heading and a few rows, for a notebook."""
+        return None
+
+    def dropped_records(self) -> list[Dropped]:
+        """`dropped`, with the names that one rule left out together."""
         return [*self.left_out, *(each for part in self.parts.values() for each in part.all_dropped())]
 
-    def _lines(self) -> list[Line]:
+    def lines(self) -> list[Line]:
+        """The labels and texts of the summary."""
         lines = merge_lines({name: list(part.lines()) for name, part in self.parts.items()})
-        lines += dropped_lines(self._dropped())
-        previous = [None, *(label for label, _ in lines)]
-        return [
-            ("" if label == last else label, text)
-            for (label, text), last in zip(lines, previous, strict=False)
-        ]
+        return lines + dropped_lines(self.dropped_records())
 
     def stacked(self, tables: Mapping[str | None, pd.DataFrame]) -> pd.DataFrame:
         """The parts' tables as one, after a `cell_type` column if there are cell types."""

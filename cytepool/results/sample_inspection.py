@@ -94,13 +94,7 @@ class InspectedPart(Part):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SampleInspection(Result[InspectedPart]):
-    """The tables of `inspect_samples`. Those of a cube have a `cell_type` column first.
-
-    >>> from cytepool import inspect_samples, simulate
-    >>> study = simulate.simulate_study("small", n_features=200)
-    >>> list(inspect_samples(study.counts, samples=study.samples).libraries)
-    ['library_size', 'detected', 'norm_factor', 'small_library']
-    """
+    """The tables that describe the samples."""
 
     title = "Samples"
 

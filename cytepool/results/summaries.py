@@ -96,6 +96,12 @@ def merge_lines(by_part: Mapping[str | None, Sequence[Line]]) -> list[Line]:
     return merged
 
 
+def once_each(lines: Sequence[Line]) -> list[Line]:
+    """The lines, without a label that repeats the one above."""
+    above = [None, *(label for label, _ in lines)]
+    return [("" if label == last else label, text) for (label, text), last in zip(lines, above, strict=False)]
+
+
 def dropped_lines(records: Sequence[Dropped]) -> list[Line]:
     """A line for each kind and rule, with the first few names unless they are features or cells."""
     grouped: dict[tuple[str, str], list[Dropped]] = defaultdict(list)

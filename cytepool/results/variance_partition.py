@@ -9,7 +9,7 @@ import pandas as pd
 from cytepool import stats
 from cytepool.arrays import Labels
 from cytepool.results.parts import FittedPart
-from cytepool.results.result import FittedResult
+from cytepool.results.result import PREVIEW_ROWS, FittedResult
 from cytepool.results.summaries import Line, tally
 
 
@@ -34,14 +34,7 @@ class PartitionedPart(FittedPart):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class VariancePartition(FittedResult[PartitionedPart]):
-    """The result of `variance_partitioning`.
-
-    >>> from cytepool import simulate, variance_partitioning, voom
-    >>> study = simulate.simulate_study("small", n_features=50)
-    >>> weighted = voom(study.counts, "~ (1|donor)", samples=study.samples)
-    >>> list(variance_partitioning(weighted, "~ (1|donor)").table())
-    ['donor', 'Residuals', 'status']
-    """
+    """Each feature's variance, shared among the terms."""
 
     title = "Variance partition"
 
@@ -65,3 +58,6 @@ class VariancePartition(FittedResult[PartitionedPart]):
         table = self.fractions
         status = np.concatenate([part.status for part in self.parts.values()])
         return table.assign(**{"fit_status" if "status" in table else "status": status})
+
+    def _preview(self) -> tuple[str, pd.DataFrame]:
+        return "The first features", self.table().head(PREVIEW_ROWS)

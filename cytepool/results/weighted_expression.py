@@ -11,15 +11,7 @@ from cytepool.study.dataset import Weighting
 
 @dataclass(frozen=True, eq=False, repr=False)
 class WeightedExpression(Result[Part]):
-    """The result of `voom`. Hand it to `limma`, `dream` or `variance_partitioning`.
-
-    Its tables are features by samples, and read-only.
-
-    >>> from cytepool import simulate, voom
-    >>> study = simulate.simulate_study("small", n_features=200)
-    >>> voom(study.counts, "~ group", samples=study.samples).log_cpm.shape
-    (200, 24)
-    """
+    """Log expression with precision weights."""
 
     title = "Log counts per million with precision weights"
 

@@ -48,6 +48,7 @@ class Dataset(Frozen):
         weights: (n_samples,) or (n_samples, n_features) precision weights.
         detected: (n_samples, n_features) beside log expression, where the count was not zero, if known.
         is_log: Whether the values are known to be log expression.
+        are_cell_ratios: Whether they are crumblr's natural log-ratios of numbers of cells.
         samples_in_rows: Whether the user's matrix had a row for each sample.
         in_table_order: Whether the user's sample table listed the samples as the matrix did.
         layers: The names of the other matrices that the data had, for messages.
@@ -67,6 +68,7 @@ class Dataset(Frozen):
     weights: Floats | None = None
     detected: Flags | None = None
     is_log: bool = False
+    are_cell_ratios: bool = False
     samples_in_rows: bool = False
     in_table_order: bool = True
     layers: tuple[str, ...] = ()

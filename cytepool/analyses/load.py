@@ -1,0 +1,85 @@
+"""`load`: a result that `result.save` wrote."""
+
+from dataclasses import replace
+from typing import Any, Unpack
+
+from cytepool import progress, stats
+from cytepool.analyses.fit_and_test import Plan, fit_and_test
+from cytepool.analyses.shareable import (
+    CellProportions,
+    DifferentialExpression,
+    VariancePartition,
+    WeightedExpression,
+)
+from cytepool.files.readers import reading
+from cytepool.files.saving import AnyPath
+from cytepool.options import ThreadOptions, takes_options
+from cytepool.results import CountedPart, Part, PartitionedPart, TestedPart
+from cytepool.results.storage import read_record
+from cytepool.results.stored_parts import Record, restored_coverage, restored_dropped, restored_part
+from cytepool.study.blocks import block_codes
+
+_RESULTS = {
+    CountedPart: CellProportions,
+    Part: WeightedExpression,
+    TestedPart: DifferentialExpression,
+    PartitionedPart: VariancePartition,
+}
+
+
+@takes_options
+def load(path: AnyPath, **options: Unpack[ThreadOptions]) -> Any:
+    """The result that `result.save` wrote, of the same class. It gives the same tables, tests and plots.
+
+    The file holds each feature's fitted variances, so no model is searched for again. A file of a later
+    format is refused.
+
+    >>> import tempfile
+    >>> from cytepool import dream_voom, simulate
+    >>> study = simulate.simulate_study("small", n_features=100)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     dream_voom(study.counts, study.formula, samples=study.samples).save(f"{folder}/result.h5ad")
+    ...     len(load(f"{folder}/result.h5ad").top_table("grouptreated"))
+    100
+    """
+    with reading(path) as source, progress.shown():
+        record = read_record(source)
+        parts = [
+            _fitted(restored_part(each, record["all_samples"], options), each) for each in record["parts"]
+        ]
+        return _RESULTS[type(parts[0])](
+            record["analysis"],
+            record["options"],
+            {part.data.cell_type: part for part in parts},
+            restored_dropped(record["left_out"]),
+            record["versions"],
+        )
+
+
+def _fitted(part: Part, record: Record) -> Part:
+    """The part with its fit, which follows from the data and any stored variances."""
+    data, options = part.data, dict(part.options)
+    arguments, n_threads, fit = (data.values, part.design, data.weights), options["n_threads"], None
+    if "cell_counts" in record:
+        return CountedPart(data, part.formula, part.design, options, record["cell_counts"])
+    if variances := record.get("variances"):
+        fit = stats.mixed_model_at(*arguments, **variances, n_threads=n_threads)
+    if fractions := record.get("partition"):
+        found = stats.VarianceFractions(
+            **fractions, fit=fit or stats.fit_linear_model(*arguments, n_threads=n_threads)
+        )
+        return PartitionedPart(data, part.formula, part.design, options, found.fit, found)
+    if not (tests := record.get("tests")):
+        return part
+    known: Any = options | {"correlation": tests["correlation"]}
+    block = block_codes(data, part.formula, known)
+    plan = Plan(
+        part.formula,
+        part.design,
+        restored_coverage(tests["coverage"]),
+        tests["contrasts"],
+        block,
+        tests["ddf"],
+    )
+    tested = fit_and_test(data, plan, known, tests["min_residual_df"], fit)
+    return replace(tested, options=options, sample_weights=tests["sample_weights"])

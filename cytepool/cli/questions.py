@@ -1,0 +1,75 @@
+"""Which tests a command shows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from cytepool.errors import InputError
+
+if TYPE_CHECKING:
+    from cytepool.results import DifferentialExpression
+
+Coef = Annotated[
+    list[str] | None,
+    Option(
+        metavar="NAME",
+        help="The coefficient or contrast to test. Repeated, their F-test. Without it, each contrast "
+        "in turn, or else each coefficient but the intercept.",
+    ),
+]
+
+
+def with_coefs(options: Mapping[str, Any], coef: list[str] | None) -> dict[str, Any]:
+    """The options with each `--coef` among the contrasts, so that a wrong one is refused before the fit."""
+    contrasts = options.get("contrasts", {})
+    contrasts = contrasts | {name: name for name in coef or () if name not in contrasts}
+    return {**options, "contrasts": contrasts} if contrasts else dict(options)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Questions:
+    """Coefficients or contrasts, terms, or the pairs of a column's levels."""
+
+    coef: Coef = None
+    term: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="A factor, spline or interaction to test. Repeated, their joint test."),
+    ] = None
+    pairs: Annotated[
+        str | None, Option(metavar="COLUMN", help="Test each pair of its levels, or a number's slope.")
+    ] = None
+    by: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Make those tests within each of its levels.")
+    ] = None
+
+    def __post_init__(self) -> None:
+        if sum(each is not None for each in (self.coef, self.term, self.pairs)) > 1:
+            raise InputError("Give only one of --coef, --term and --pairs")
+        if self.by and self.pairs is None:
+            raise InputError("--by says within what to make the tests of --pairs, so it needs that")
+
+    def checked(self, formula: str, options: Mapping[str, Any]) -> dict[str, Any]:
+        """`with_coefs`, once the formula is seen to have the terms and columns named."""
+        from cytepool.formula import parse_formula
+        from cytepool.formula.hypotheses import find_terms
+        from cytepool.formula.reference_grid import require_fixed
+
+        model = parse_formula(formula)
+        for name in self.term or ():
+            find_terms(model, name)
+        for name in [self.pairs, *(self.by or ())] if self.pairs is not None else ():
+            require_fixed(model, name)
+        return with_coefs(options, self.coef)
+
+    def put_to(
+        self, result: "DifferentialExpression"
+    ) -> "tuple[DifferentialExpression, str | list[str] | None]":
+        """The result with the contrasts needed, and the one test to show. None stands for each in turn."""
+        if self.term:
+            contrasts = result.term_contrasts(self.term)
+            return result.with_contrasts(contrasts), list(contrasts)
+        if self.pairs is not None:
+            result = result.with_pairs(self.pairs, by=self.by or ())
+        return result, self.coef[0] if self.coef and len(self.coef) == 1 else self.coef

@@ -1,0 +1,217 @@
+"""A paragraph for a paper, made from what a result records of itself."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from cytepool import stats
+from cytepool.options import SignificanceOptions
+from cytepool.report.references import REFERENCES
+from cytepool.results import Part, PartitionedPart, Result, TestedPart
+from cytepool.results.summaries import count
+
+_NORMALIZATIONS = {
+    "TMM": "Libraries were scaled by the trimmed mean of M-values (Robinson and Oshlack 2010).",
+    "TMMwsp": "Libraries were scaled by TMM (Robinson and Oshlack 2010) with singleton pairing.",
+    "RLE": "Libraries were scaled by relative log expression (Anders and Huber 2010).",
+    "upperquartile": "Libraries were scaled by their upper quartiles (Bullard et al. 2010).",
+    "none": "Libraries were scaled by their sizes alone.",
+    "given": "Libraries were scaled by the factors that came with the data.",
+}
+_DEGREES_OF_FREEDOM = {
+    "satterthwaite": "Satterthwaite's method (Satterthwaite 1946)",
+    "kenward-roger": "the Kenward-Roger method (Kenward and Roger 1997) in dream's unweighted form",
+    "kenward-roger-weighted": "the Kenward-Roger method (Kenward and Roger 1997)",
+}
+_FALSE_DISCOVERIES = "to control the false discovery rate (Benjamini and Hochberg 1995)"
+_ADJUSTMENTS = {
+    "BH": _FALSE_DISCOVERIES,
+    "fdr": _FALSE_DISCOVERIES,
+    "BY": "to control the false discovery rate under any dependence (Benjamini and Yekutieli 2001)",
+    "holm": "to control the family-wise error rate (Holm 1979)",
+    "bonferroni": "by Bonferroni's method",
+}
+
+
+def methods_text(result: Result[Any], options: SignificanceOptions) -> str:
+    """The paragraph, an empty line, and a line for each work that it cites."""
+    paragraph = " ".join(_sentences(result, options))
+    cited = sorted(work for name, work in REFERENCES.items() if name in paragraph)
+    return "\n".join([paragraph, "", *cited]).strip()
+
+
+def _sentences(result: Result[Any], options: SignificanceOptions) -> Iterator[str]:
+    parts = list(result.parts.values())
+    yield _data(result)
+    yield from _shared(result, lambda part: _filter(result, part))
+    yield from _shared(result, _scaling)
+    if voom := [part.data.weighting for part in parts if part.data.weighting is not None]:
+        spans = _range((each.result.span for each in voom), ".2g")
+        yield (
+            "Counts became log2 counts per million with precision weights by voom (Law et al. 2014), "
+            f"with a span of {spans}."
+        )
+    yield from _shared(result, lambda part: _weights(result, part))
+    if isinstance(parts[0], TestedPart | PartitionedPart):
+        yield from _shared(result, _model)
+    if isinstance(parts[0], TestedPart):
+        yield from _degrees_of_freedom(parts)
+        yield from _shared(result, lambda part: _tests(part, options))
+        scope = "all features and cell types" if len(parts) > 1 else "the features"
+        adjusted = _ADJUSTMENTS.get(options["adjust"])
+        yield (
+            f"Each test's p-values were adjusted over {scope} {adjusted}."
+            if adjusted
+            else "P-values were not adjusted."
+        )
+    versions = dict(result.versions)
+    release = f"cytepool {versions.pop('cytepool')}" + (
+        " with like_r=True" if result.options.get("like_r") else ""
+    )
+    libraries = ", ".join(f"{name} {number}" for name, number in versions.items())
+    yield f"The analysis ran in {release} ({libraries})."
+
+
+def _shared(result: Result[Any], sentences: Callable[[Any], Iterable[str]]) -> Iterator[str]:
+    """Each sentence once. One that holds for some cell types alone names them."""
+    owners = defaultdict(list)
+    for name, part in result.parts.items():
+        for sentence in sentences(part):
+            owners[sentence].append(str(name))
+    for sentence, names in owners.items():
+        is_general = len(names) == len(result.parts)
+        yield sentence if is_general else f"In {_and(names)}, {sentence[0].lower()}{sentence[1:]}"
+
+
+def _data(result: Result[Any]) -> str:
+    datasets = [part.data for part in result.parts.values()]
+    n_samples, n_features = (_range(each.values.shape[axis] for each in datasets) for axis in (0, 1))
+    sizes = f"{n_features} features in {n_samples} samples"
+    if datasets[0].are_cell_ratios:
+        return (
+            f"We analysed the proportions of {n_features} cell types in {n_samples} samples, as centred "
+            "natural log-ratios with the precision weights of crumblr (Hoffman and Roussos 2025)."
+        )
+    if not result.cell_types:
+        return f"We analysed {sizes}."
+    text = f"We analysed pseudobulk counts of {count(len(datasets), 'cell type')}, each on its own ({sizes})"
+    if result.analysis != "dreamlet":
+        return f"{text}."
+    return (
+        f"{text}, as in dreamlet (Hoffman et al. 2023). A sample needed "
+        f"{result.options['min_cells']:g} cells of a type, and a cell type "
+        f"{result.options['min_samples']:g} such samples."
+    )
+
+
+def _filter(result: Result[Any], part: Part) -> Iterator[str]:
+    is_dreamlet = result.analysis == "dreamlet"
+    options: Mapping[str, Any] | None = part.data.weighting and part.data.weighting.options
+    if is_dreamlet or (options and options["filter_features"]):
+        options = result.options if is_dreamlet else options
+        assert options is not None
+        names = ("min_count", "min_total_count", "large_n", "min_prop")
+        thresholds = ", ".join(f"{name.replace('_', '.')} {options[name]:g}" for name in names)
+        text = f"Those features had passed the rule of filterByExpr (Chen et al. 2016; {thresholds})"
+        if not is_dreamlet:
+            yield f"{text} for the design."
+        else:
+            also = ", or that rule for the design at no less than its default thresholds"
+            yield f"{text} with all samples as one group{also if options['design_filter'] else ''}."
+
+
+def _scaling(part: Part) -> Iterator[str]:
+    voom = part.data.weighting
+    if voom is not None:
+        yield _NORMALIZATIONS[voom.normalization]
+    if part.options.get("quantile_normalize") or (voom and voom.options["quantile_normalize"]):
+        yield "Log expression was quantile normalised (Bolstad et al. 2003)."
+
+
+def _weights(result: Result[Any], part: Part) -> Iterator[str]:
+    voom, given = part.data.weighting, result.options.get("weights")
+    if voom is not None:
+        if voom.design.formula != part.design.formula or not isinstance(part, TestedPart | PartitionedPart):
+            yield f"The model behind the weights was {voom.design.formula}."
+        if voom.correlation is not None:
+            yield f"The weights allowed for a correlation within {voom.options['block']}."
+        if voom.result.sample_weights is not None:
+            yield "The weights were combined with sample quality weights (Liu et al. 2015)."
+        if np.ndim(given) == 2 and voom.options["weights"] is None:
+            yield "Weights that we supplied replaced those of voom."
+            return
+        given = voom.options["weights"] if given is None else given
+    if getattr(part, "sample_weights", None) is not None:
+        yield "Samples were weighted by their estimated quality (Ritchie et al. 2006)."
+    if isinstance(given, str):
+        yield f"Samples were weighted by {given}."
+    elif given is not None:
+        yield "Precision weights that we supplied were applied."
+    elif voom is None and np.ndim(part.data.weights) == 2 and not part.data.are_cell_ratios:
+        yield "The precision weights that came with the data were applied."
+
+
+def _model(part: TestedPart | PartitionedPart) -> Iterator[str]:
+    formula, is_tested = part.design.formula, isinstance(part, TestedPart)
+    if isinstance(part.fit, stats.MixedModelEstimates):
+        method = "restricted maximum likelihood" if part.fit.method == "reml" else "maximum likelihood"
+        dream = ", as in dream (Hoffman and Roussos 2021)" if is_tested else ""
+        yield f"Each feature was fitted by {method} with the linear mixed model {formula}{dream}."
+    else:
+        limma = ", as in limma (Smyth 2004)" if is_tested else ""
+        yield f"Each feature was fitted with the linear model {formula}{limma}."
+    if not isinstance(part, TestedPart):
+        yield "Its variance was divided among the terms as in variancePartition (Hoffman and Schadt 2016)."
+    elif part.correlation is not None:
+        source = "estimated from all features" if part.options["correlation"] is None else "that we set"
+        value = f" of {part.correlation:.2f}" if part.data.cell_type is None else ""
+        block = part.options["block"]
+        yield f"Samples of one {block} shared a correlation{value} {source} (Smyth et al. 2005)."
+
+
+def _degrees_of_freedom(parts: Iterable[TestedPart]) -> Iterator[str]:
+    used: Counter[str] = Counter()
+    for part in parts:
+        if isinstance(part.tests, stats.FixedEffectTests):
+            used.update(part.tests.ddf[part.fit.has_fit].tolist())
+    methods = [
+        _DEGREES_OF_FREEDOM[name] + f" for {count(number, 'fit')}" * (len(used) > 1)
+        for name, number in used.most_common()
+    ]
+    if methods:
+        yield f"The mixed models' degrees of freedom came from {_and(methods)}."
+
+
+def _tests(part: TestedPart, options: SignificanceOptions) -> Iterator[str]:
+    if isinstance(part.tests, stats.LinearTests) and not part.tests.exact:
+        yield "Contrasts had the approximate standard errors of limma's contrasts.fit."
+    if options["moderated"]:
+        subject = (
+            "Residual variances were"
+            if isinstance(part.prior, stats.VariancePrior)
+            else "The variance of each contrast was"
+        )
+        extras = {"trend": "a trend in average expression", "robust": "a robust prior (Phipson et al. 2016)"}
+        chosen = _and([text for name, text in extras.items() if part.options[name]])
+        manner = f", with {chosen}" if chosen else ""
+        yield f"{subject} moderated across features by empirical Bayes (Smyth 2004){manner}."
+    else:
+        yield "The tests were not moderated."
+    if part.min_residual_df and options["moderated"]:
+        yield f"Fits whose residual degrees of freedom were below {part.min_residual_df:g} were not tested."
+    if part.data.weighting is not None and not part.options["test_zero_counts"]:
+        yield "A feature without counts in the samples compared was not tested."
+    if options["treat_lfc"] is not None:
+        size = options["treat_lfc"]
+        yield f"Tests were of a log fold change beyond {size:g} in size (McCarthy and Smyth 2009)."
+
+
+def _range(values: Iterable[float], form: str = ",") -> str:
+    ordered = sorted(values)
+    return " to ".join(dict.fromkeys(format(value, form) for value in (ordered[0], ordered[-1])))
+
+
+def _and(items: list[str]) -> str:
+    return " and ".join([", ".join(items[:-1]), items[-1]] if len(items) > 1 else items)

@@ -1,0 +1,34 @@
+"""The sheets of a result's Excel workbook."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from cytepool.files import sheet_names
+from cytepool.options import TableOptions
+from cytepool.report.methods import methods_text
+from cytepool.results import DifferentialExpression
+from cytepool.results.several_tests import Coef, overview
+
+
+def sheets(
+    result: DifferentialExpression, tests: Mapping[str, Coef], options: TableOptions
+) -> dict[str, pd.DataFrame]:
+    """An overview that names each test's sheet, those sheets, and how the analysis was made."""
+    tables = {title: result.top_table(coef, **options) for title, coef in tests.items()}
+    first, last, *names = sheet_names(["Overview", "Analysis", *tables])
+    counts = overview(tables).rename(columns={"tested": "rows tested", "significant": "adj.P.Val < 0.05"})
+    counts.insert(0, "sheet", counts["test"].map(dict(zip(tables, names, strict=True))))
+    methods = [("Methods", line) for line in methods_text(result, options).splitlines() if line]
+    features = (table.rename_axis("feature").reset_index(allow_duplicates=True) for table in tables.values())
+    return {
+        first: counts,
+        **dict(zip(names, map(_names_as_text, features), strict=True)),
+        last: pd.DataFrame([*result.lines(), *methods], columns=["item", "text"]),
+    }
+
+
+def _names_as_text(table: pd.DataFrame) -> pd.DataFrame:
+    """Identifiers that are numbers are names too."""
+    table.isetitem(0, table.iloc[:, 0].astype(object))
+    return table

@@ -1,0 +1,125 @@
+"""Format 1 of a saved result: which labels, arrays and estimates stand for a part.
+
+The format holds the values, the model matrices and each feature's variances, and nothing of how they were
+found. Its names are listed here and not taken from the classes, so that a class can change and the format
+stay. A change of the format needs a new number in storage.py, and a migration from this one.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pandas as pd
+
+from cytepool import stats
+from cytepool.formula import Design, RandomTerm, Variable, parse_formula
+from cytepool.results.cell_proportions import CountedPart
+from cytepool.results.parts import FittedPart, Part
+from cytepool.results.tested_part import TestedPart
+from cytepool.results.variance_partition import PartitionedPart
+from cytepool.study import Dataset, Dropped
+from cytepool.study.cell_types.coverage import Coverage
+from cytepool.study.dataset import Weighting
+
+Record = dict[str, Any]
+
+COPIED: dict[type, tuple[str, ...]] = {
+    Dataset: (
+        *("values", "features", "annotation", "samples", "library_sizes", "norm_factors", "weights"),
+        *("detected", "is_log", "are_cell_ratios", "samples_in_rows", "in_table_order", "cell_type", "notes"),
+    ),
+    Dropped: ("kind", "names", "rule", "cell_type"),
+    Weighting: ("options", "normalization", "correlation"),
+    stats.VoomResult: ("library_sizes", "span", "sample_weights"),
+    stats.MeanVarianceTrend: ("mean_log_count", "sqrt_sd", "used", "curve_x", "curve_y"),
+    Design: ("matrix", "coefficient_names", "sample_names", "term_names", "column_terms"),
+    RandomTerm: ("group", "levels", "codes", "matrix", "column_names", "name"),
+    Variable: ("name", "columns", "kind", "levels", "reference", "hint"),
+    Coverage: ("kept", "aliases", "causes", "scales"),
+    stats.MixedModelEstimates: ("method", "random_covariances", "residual_variance", "status"),
+    TestedPart: ("contrasts", "min_residual_df", "correlation", "sample_weights"),
+    stats.VarianceFractions: ("names", "variances", "fractions", "status"),
+}
+"""The attributes that are stored as they are."""
+
+
+def _copied(source: object, kind: type | None = None, **others: Any) -> Record:
+    return {name: getattr(source, name) for name in COPIED[kind or type(source)]} | others
+
+
+def dropped_records(dropped: Iterable[Dropped]) -> list[Record]:
+    """What was left out."""
+    return [_copied(each) for each in dropped]
+
+
+def part_record(part: Part) -> Record:
+    """Everything that a part is rebuilt from, but for the sample rows that a cube's parts share."""
+    data = part.data
+    record: Record = {
+        "formula": str(part.formula),
+        "options": part.options,
+        "design": _design_record(part.design),
+        "data": _copied(data, dropped=dropped_records(data.dropped)),
+    }
+    if (voom := data.weighting) is not None:
+        result = _copied(voom.result, trend=_copied(voom.result.trend))
+        record["voom"] = _copied(voom, design=_design_record(voom.design), result=result)
+    if isinstance(part, FittedPart) and isinstance(part.fit, stats.MixedModelEstimates):
+        record["variances"] = _copied(part.fit, stats.MixedModelEstimates)
+    if isinstance(part, CountedPart):
+        record["cell_counts"] = part.counts
+    if isinstance(part, PartitionedPart):
+        record["partition"] = _copied(part.partition)
+    if isinstance(part, TestedPart):
+        fell_back = isinstance(part.tests, stats.FixedEffectTests) and (
+            (part.tests.ddf[part.fit.has_fit] == "satterthwaite").all()
+        )
+        record["tests"] = _copied(
+            part,
+            coverage=_copied(part.coverage, whole=_design_record(part.coverage.whole)),
+            ddf="satterthwaite" if fell_back else part.options["ddf"],
+        )
+    return record
+
+
+def _design_record(design: Design) -> Record:
+    return _copied(
+        design,
+        formula=str(design.formula),
+        random_terms=[_copied(term) for term in design.random_terms],
+        variables=[_copied(variable) for variable in design.variables],
+    )
+
+
+def restored_dropped(records: Iterable[Record]) -> tuple[Dropped, ...]:
+    """The inverse of `dropped_records`."""
+    return tuple(Dropped(**record) for record in records)
+
+
+def restored_part(record: Record, all_samples: pd.DataFrame | None, options: Mapping[str, Any]) -> Part:
+    """The part without its fit, and with `options` in place of its own."""
+    data, weighting = record["data"], None
+    if voom := record.get("voom"):
+        trend = stats.MeanVarianceTrend(**voom["result"]["trend"])
+        result = stats.VoomResult(data["values"], data["weights"], **voom["result"] | {"trend": trend})
+        weighting = Weighting(**voom | {"design": _design(voom["design"]), "result": result})
+    rest = {"dropped": restored_dropped(data["dropped"]), "weighting": weighting, "all_samples": all_samples}
+    return Part(
+        Dataset(**data | rest),
+        parse_formula(record["formula"]),
+        _design(record["design"]),
+        {**record["options"], **options},
+    )
+
+
+def restored_coverage(record: Record) -> Coverage:
+    """Which contrasts the part can test."""
+    return Coverage(**record | {"whole": _design(record["whole"])})
+
+
+def _design(record: Record) -> Design:
+    rest = {
+        "formula": parse_formula(record["formula"]),
+        "random_terms": tuple(RandomTerm(**term) for term in record["random_terms"]),
+        "variables": tuple(Variable(**variable) for variable in record["variables"]),
+    }
+    return Design(**record | rest)

@@ -1,0 +1,151 @@
+import dataclasses
+import datetime
+import json
+
+import anndata
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal
+
+import cytepool
+from cytepool import plots, stats
+from cytepool.cube.simulation import simulate_cells
+from cytepool.errors import InputError
+from cytepool.results import stored_parts
+from cytepool.results.stored_values import decode, encode
+from tests.analyses.studies import COEF, FIXED, MIXED, counts, log_values, samples
+
+
+def cube():
+    """type3 has no treated cells."""
+    cells = simulate_cells(n_features=80)
+    kept = ~((cells.obs["cell_type"] == "type3") & (cells.obs["group"] == "treated"))
+    return cytepool.pseudobulk(cells[kept.to_numpy()].copy(), sample="sample", cell_type="cell_type")
+
+
+def with_gaps():
+    values = log_values()
+    values.iloc[::7, ::5], values.iloc[1], values.iloc[2] = np.nan, 3.0, np.nan
+    return values
+
+
+def with_zeros():
+    table = counts()
+    table.loc[table.index[0], samples()["sex"] == "female"] = 0
+    return table.set_axis([7, 7, *range(118)]).assign(**{"gene/symbol": ["SEPT2", None, *"x" * 118]})
+
+
+TESTS = {
+    "mixed": lambda: cytepool.dream_voom(with_zeros(), "~ group * sex + (1|donor)", samples=samples()),
+    "like R": lambda: cytepool.dream(with_gaps(), MIXED, samples=samples(), like_r=True, weights="age"),
+    "blocks": lambda: cytepool.limma_voom(counts(), FIXED, samples=samples(), block="donor", robust=True),
+    "quality": lambda: cytepool.limma(log_values(), FIXED, samples=samples(), quality_weights=True),
+    "cube": lambda: cytepool.dreamlet(cube(), MIXED).with_contrasts({"twice": f"2 * {COEF}"}),
+    "cell type": lambda: cytepool.dreamlet(cube(), FIXED)["type2"],
+}
+
+
+@pytest.fixture
+def reloaded(tmp_path):
+    def save_and_load(result):
+        result.save(tmp_path / "result.h5ad")
+        loaded = cytepool.load(tmp_path / "result.h5ad")
+        assert type(loaded) is type(result)
+        assert (loaded.summary(), loaded.methods()) == (result.summary(), result.methods())
+        assert loaded.options == result.options
+        assert_frame_equal(loaded.dropped, result.dropped)
+        return loaded
+
+    return save_and_load
+
+
+@pytest.mark.parametrize("name", TESTS)
+def test_a_loaded_result_answers_as_the_one_that_was_saved(name, reloaded):
+    result = TESTS[name]()
+    loaded, features = reloaded(result), result.top_table(COEF).index.unique()
+    questions = [
+        lambda each: each.all_tables(sort_by="none", confint=True),
+        lambda each: each.test_term(["group", "sex"], sort_by="none"),
+        lambda each: each.with_pairs("group", by="sex").all_tables(sort_by="none", treat_lfc=0.1),
+        lambda each: each.marginal_means(features[3], "group"),
+        lambda each: cytepool.zenith(each, {"top": features[:20], "rest": features[20:50]}, COEF),
+    ]
+    for ask in questions:
+        assert_frame_equal(ask(loaded), ask(result), rtol=1e-8, atol=1e-10)
+
+
+def test_a_loaded_result_draws_the_same_plots(reloaded, tmp_path):
+    result = TESTS["blocks"]()
+    first, second = (
+        [path.read_bytes() for path in plots.write_standard_plots(each, tmp_path, coefs=[[COEF, "sexmale"]])]
+        for each in (result, reloaded(result))
+    )
+    assert first == second
+
+
+def test_weights_partitions_and_proportions_come_back(reloaded):
+    weighted = cytepool.voom(cube(), MIXED)
+    first, second = (cytepool.dream(each, MIXED).top_table(COEF) for each in (weighted, reloaded(weighted)))
+    assert_frame_equal(first, second, rtol=1e-6)
+    for formula in ("~ group + age", "~ age + (1|donor)"):
+        partition = cytepool.variance_partitioning(with_gaps(), formula, samples=samples())
+        loaded = reloaded(partition)
+        assert_frame_equal(loaded.table(), partition.table())
+        assert_frame_equal(loaded.residuals, partition.residuals, atol=1e-9)
+    ratios = cytepool.crumblr(cube())
+    assert_frame_equal(reloaded(ratios).proportions, ratios.proportions)
+
+
+def test_tables_keep_their_types_through_json():
+    days = pd.to_datetime(["2020-01-01", None, "2021-06-30"])
+    table = pd.DataFrame(
+        {
+            "a/b": ["x\0é", None, np.nan],
+            0: pd.Categorical([2, None, 1], [2, 1, 5], ordered=True),
+            "count": pd.array([1, None, 2**60], dtype="Int64"),
+            "text": pd.array(["1", None, "nan"], dtype="string"),
+            "small": np.float32([0.1, np.inf, np.nan]),
+            "day": days,
+            "zoned": days.tz_localize("UTC"),
+            "wait": days - days[0],
+            "mixed": [datetime.date(2020, 1, 1), 1.5, True],
+        }
+    ).set_axis(pd.MultiIndex.from_arrays([["t", "t", "u"], [3, 1, 3]], names=["type", None]))
+    assert_frame_equal(decode(json.loads(json.dumps(encode(table, {}))), {}), table, check_exact=True)
+
+
+def test_every_field_of_a_stored_class_is_saved_or_known_to_be_rebuilt():
+    rebuilt = {
+        "Dataset": {"dropped", "weighting", "all_samples", "layers"},
+        "Weighting": {"design", "result"},
+        "VoomResult": {"log_cpm", "weights", "trend", "fit"},
+        "Design": {"formula", "random_terms", "variables", "samples"},
+        "Coverage": {"whole"},
+        "TestedPart": {"data", "formula", "design", "options", "fit", "coverage", "tests", "prior"},
+        "VarianceFractions": {"fit"},
+    }
+    for kind, names in stored_parts.COPIED.items():
+        if kind is not stats.MixedModelEstimates:
+            fields = {field.name for field in dataclasses.fields(kind)}
+            assert fields - set(names) == rebuilt.get(kind.__name__, set()), kind
+
+
+def test_other_tools_can_read_the_file_and_a_later_format_is_refused(tmp_path):
+    weighted, path = cytepool.voom(counts(), FIXED, samples=samples()), tmp_path / "result.h5ad"
+    weighted.save(path)
+    plain = anndata.read_h5ad(path)
+    assert_allclose(plain.layers["weights"], weighted.weights.T)
+    assert list(plain.obs["donor"]) == list(samples()["donor"])
+    with h5py.File(path, "r+") as file:
+        file["uns/cytepool_result/format_version"][()] = 2
+    with pytest.raises(InputError, match=r"saved in format 2.*Upgrade"):
+        cytepool.load(path)
+    path.write_bytes(path.read_bytes()[:5000])
+    with pytest.raises(InputError, match="Cannot read"):
+        cytepool.load(path)
+    cube().save(path)
+    with pytest.raises(InputError, match=r"Cube\.load"):
+        cytepool.load(path)

@@ -16,6 +16,7 @@ from cytepool.formula.values import Factor, Numbers, Value
 from cytepool.messages import listing, quoted
 
 INTERCEPT = "(Intercept)"
+"""R's name for the intercept's coefficient."""
 
 
 class ModelMatrix(NamedTuple):

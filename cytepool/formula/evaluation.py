@@ -1,6 +1,7 @@
 """The value of a formula's variable, such as `scale(log(age))`, in a sample table."""
 
 import inspect
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -133,6 +134,7 @@ class Evaluator:
         numeric = np.array([is_number(level.strip().replace(",", ".", 1)) for level in value.levels])
         stray = ~numeric[value.codes]
         if not stray.any():  # Decimal commas, which were read as text.
+            self._refuse_one_number_as_two_labels(node, value.levels)
             stray = np.array(["," in level for level in value.levels])[value.codes]
         if stray.any() and numeric[value.codes].mean() > 0.5 and numeric.sum() > (4 if is_category else 1):
             first = stray.argmax()
@@ -141,6 +143,19 @@ class Evaluator:
                 f"has {quoted(value.labels[first])}. Correct it, or leave the cell empty if the value is "
                 f"missing. If the values are categories, write factor({node})"
             )
+
+    @staticmethod
+    def _refuse_one_number_as_two_labels(node: Node, levels: tuple[str, ...]) -> None:
+        """7.5 beside 7.50 may be a measurement typed in two ways, and 1.1 beside 1.10 two donors."""
+        spellings: dict[float, str] = {}
+        for level in levels:
+            if not is_number(level) or re.match(r"0\d", level):
+                return
+            if (other := spellings.setdefault(float(level), level)) != level:
+                raise InputError(
+                    f"The column {quoted(node)} has {quoted(other)} and {quoted(level)}: one number "
+                    f"but two labels. Spell them alike or, if they are categories, write factor({node})"
+                )
 
     def _value(self, node: Node) -> Value:
         if node not in self.known:

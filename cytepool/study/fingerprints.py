@@ -16,6 +16,8 @@ FEWEST_CELLS = 100
 
 _VALUES_INSPECTED, _FEATURES_INSPECTED, _SAMPLES_INSPECTED = 100_000, 1_000, 8
 _STEPS = 20
+_GENOME_WIDE = 3_000
+"""With this many features, a bulk library has several million reads."""
 
 
 def are_counts(values: NDArray[Any]) -> bool:
@@ -31,16 +33,23 @@ def are_counts(values: NDArray[Any]) -> bool:
 
 def sign_of_normalization(counts: NDArray[Any]) -> str | None:
     """Why these values, none negative, cannot be counts or estimates of counts. None if they can."""
-    some, totals = _some_features(counts), counts.sum(axis=1, dtype=np.float64)
-    is_fractional = counts.dtype.kind == "f" and bool((some % 1).any())
-    is_per_million = bool(((totals > 0.9e6) & (totals < 1.001e6)).all())
     if len(counts) < 2:
         return None
-    if is_fractional and (is_per_million or np.ptp(totals) < 1e-4 * totals.max()):
+    some, totals = _some_features(counts), counts.sum(axis=1, dtype=np.float64)
+    fractional = (
+        np.count_nonzero(some % 1) / max(1, np.count_nonzero(some)) if counts.dtype.kind == "f" else 0
+    )
+    is_a_million = bool(((totals > 0.9e6) & (totals < 1.001e6)).all())
+    is_per_million = totals.max() < 2.5e6 if fractional else is_a_million
+    # Rounding moves a total by less than sampling would. Rarefied counts have the very same total.
+    is_rounded = is_a_million and 0 < np.ptp(totals) < 1_500
+    if is_rounded or (fractional and (is_a_million or np.ptp(totals) < 1e-4 * totals.max())):
         return f"every sample adds up to about {np.median(totals):,.0f}"
-    if is_fractional and np.ptp(steps := _steps(counts)) > 0.01 * steps.max():
+    if fractional and np.ptp(steps := _steps(counts)) > 0.01 * steps.max():
         return "each sample's values are multiples of a number of its own"
-    if (is_per_million or (is_fractional and totals.max() < 2.5e6)) and _vary_less_than_poisson(some):
+    if is_per_million and fractional > 0.95 and counts.shape[1] >= _GENOME_WIDE:
+        return "hardly any is a whole number, and no sample adds up to much more than a million"
+    if is_per_million and _vary_less_than_poisson(some):
         return "many features vary less than any count can"
     return None
 

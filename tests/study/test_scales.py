@@ -25,7 +25,12 @@ TPM = CPM / LENGTHS / (CPM / LENGTHS).sum() * 1e6
 INTENSITIES = pd.DataFrame(RNG.normal(24, 2.5, (400, 1)) + RNG.normal(0, 0.4, (400, 12)), columns=CPM.columns)
 GAPS = RNG.random(INTENSITIES.shape) < 0.05
 
+WIDE = study(n_features=4000)[0].pipe(lambda counts: counts * RNG.lognormal(0, 1, counts.shape) + 2000)
+WIDE = WIDE / WIDE.sum() * 1e6
+
 NORMALISED = {
+    "filtered, variable and rounded": WIDE.round().astype(int),
+    "filtered, variable and scaled": (WIDE * RNG.uniform(0.5, 1.5, 12)).round(2),
     "CPM": CPM,
     "TPM to two decimals": TPM.round(2),
     "TPM in whole numbers": TPM.round().astype(int),

@@ -91,3 +91,10 @@ def test_a_cube_is_held_to_the_same_rules(text):
     profiles = cube.profiles.assign(group=cube.profiles["group"].astype(object).mask(is_first, text))
     with pytest.raises(InputError, match=f"sample '{cube.sample_names[0]}' has"):
         dream_voom(replace(cube, profiles=profiles), "~ group")
+
+
+def test_one_number_in_two_spellings_is_neither_a_slope_nor_a_factor_until_one_says(analyse):
+    table = samples().assign(dose=["1.1", "1.10", "2"] * 8)
+    with pytest.raises(InputError, match="one number but two labels"):
+        analyse(table, "~ dose")
+    assert len(analyse(table, "~ factor(dose)").coefficient_names) == 3

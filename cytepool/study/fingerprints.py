@@ -49,6 +49,8 @@ def sign_of_normalization(counts: NDArray[Any]) -> str | None:
         return "each sample's values are multiples of a number of its own"
     if is_per_million and fractional > 0.95 and counts.shape[1] >= _GENOME_WIDE:
         return "hardly any is a whole number, and no sample adds up to much more than a million"
+    if is_per_million and fractional > 0.95 and len(counts) >= 6 and totals.std() < 0.08 * totals.mean():
+        return "hardly any is a whole number, and the samples' totals are closer than libraries come"
     if is_per_million and _vary_less_than_poisson(some):
         return "many features vary less than any count can"
     return None

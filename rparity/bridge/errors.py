@@ -22,7 +22,7 @@ class RError(BridgeError):
 
 
 class RCrashed(BridgeError):
-    """R's process ended in the middle of a call. `cause` is the short reason. The next call starts another."""
+    """R's process ended in the middle of a call. `cause` says why. The next call starts another."""
 
     def __init__(self, message: str, cause: str = "") -> None:
         super().__init__(message)

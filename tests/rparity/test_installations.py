@@ -11,9 +11,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import psutil
 import pytest
 
-from rparity import bridge
+from cytepool.simulate import simulate_study
+from rparity import bridge, check_study
 from rparity.bridge import installation, session
 
 live = pytest.mark.live
@@ -40,8 +42,10 @@ def r_process():
 
 
 def is_alive(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout
-    return state.strip()[:1] not in ("", "Z")
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def wait_until(condition):
@@ -113,6 +117,9 @@ def test_the_users_settings_change_nothing(new_r, monkeypatch, tmp_path):
     for name, value in {"LC_ALL": "C", "LANGUAGE": "fr", "R_DEFAULT_PACKAGES": "utils"}.items():
         monkeypatch.setenv(name, value)
     assert behaviour() == USUAL
+    study = simulate_study("small", n_features=40)
+    samples = study.samples.assign(größe=study.samples["group"].map({"control": "b", "treated": "C"}))
+    assert check_study(study.counts, "~ größe", samples=samples, analysis="limma_voom").passed
 
 
 @live

@@ -43,7 +43,7 @@ class Shown:
     def voom(self, formula: str = PAIRED, data: Any = None, **options: Any) -> Any:
         """cytepool's weights for the counts as they are: no filter and no normalisation."""
         data = self.table("counts") if data is None else data
-        options = {"like_r": True, "filter_features": False, "normalization": "none"} | options
+        options = {"like_r": True, "filter_features": False, "normalization": "none", **options}
         return cytepool.voom(data, formula, samples=self.samples, **options)
 
     def dream(
@@ -54,7 +54,7 @@ class Shown:
         options = {"like_r": True, "samples": self.samples, "check_scale": False} | options
         return cytepool.dream(data, formula, weights=self.table("weights") if weighted else None, **options)
 
-    def dreamlet(self, formula: str, present: Any = slice(None), **options: Any) -> Any:
+    def dreamlet(self, formula: str, present: Any = slice(None), *, like_r: bool = True) -> Any:
         """cytepool's dreamlet on the cell types "whole" and "partial", which has the samples `present`."""
         from anndata import AnnData
 
@@ -63,7 +63,7 @@ class Shown:
         counts = self.table("counts").T.loc[rows["sample"]].set_axis(rows.index)
         profiles = AnnData(counts, rows.assign(n_cells=10))
         cube = cytepool.Cube.from_anndata(profiles, sample="sample", cell_type="cell_type")
-        return cytepool.dreamlet(cube, formula, **{"like_r": True} | options)
+        return cytepool.dreamlet(cube, formula, like_r=like_r)
 
     def fractions(self, formula: str, data: Any = None, **options: Any) -> pd.DataFrame:
         """cytepool's variance partition of the log values."""

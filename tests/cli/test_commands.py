@@ -276,7 +276,7 @@ def test_the_options_that_settle_how_files_are_read(run, folder):
     )
     counts.iloc[:, :16].rename_axis("gene").to_csv("some.csv")
     with pd.ExcelWriter("study.xlsx") as book:
-        counts.assign(gene=counts.index).rename("x{}".format).to_excel(book, sheet_name="Counts")
+        counts.assign(gene=counts.index).to_excel(book, sheet_name="Counts", index=False)
         samples.loc[counts.columns[:16]].to_excel(book, sheet_name="Samples")
     model = ["--formula", "~ group", "--samples", "study.xlsx", "--samples-sheet", "Samples"]
     whole = ["limma-voom", "study.xlsx", "--sheet", "Counts", "--feature-column", "gene", *model]

@@ -50,7 +50,7 @@ class ThreadOptions(TypedDict, total=False):
         int | None,
         Option(
             None,
-            "The most threads to use. By default, one for each core.",
+            "The most threads to use. By default, one for each core that the job may use.",
             check=thread_count,
             flags=("--threads", "--n-threads"),
             metavar="N",

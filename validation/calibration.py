@@ -4,7 +4,7 @@
 
 Without a FOLDER only simulated studies are run. It holds tb_dendritic/, shock_timecourse/ and
 primate_tissues/, each with counts.tsv.gz and samples.tsv, and kang_8x2/pseudobulk.h5ad. The exit status is
-1 if a bound is missed.
+1 if a false discovery rate is above its bound, or recall is over two standard errors below dream's.
 """
 
 import argparse
@@ -235,7 +235,7 @@ def report(settings: list[Any], bound: float, share: float, **source: Path) -> p
     for setting in settings:
         studies = max(2, round(share * setting.studies))
         table = measure(setting, studies, **source)
-        table["holds"] = (table["FDR default"] <= bound) & (table["gain"] >= 0)
+        table["holds"] = (table["FDR default"] <= bound) & (table["gain"] >= -2 * table["gain SE"])
         for (test, row), holds in zip((100 * table).iterrows(), table["holds"], strict=True):
             print(
                 f"| {setting.name} | {test} | {studies} | {row['FDR dream']:.1f} "

@@ -84,20 +84,22 @@ def moderated_hypothesis(
     if not tested.any():
         raise InputError("No feature has a test of every contrast: nothing can be moderated")
     directions, spaces = _directions(covariance[tested], unscaled[tested])
-    variance = _traces(covariance, directions, spaces) / _traces(unscaled, directions, spaces)
-    of_contrasts, df = directions @ independent, np.empty(variance.shape)
+    of_contrasts, variance = directions @ independent, _traces(covariance, directions, spaces)
+    df, bias = np.empty((2, *variance.shape))
 
-    def count_df(block: slice) -> None:
-        _, unadjusted, gradient, parameters, _ = tests.covariances(block)
-        slopes = _traces(gradient, of_contrasts, spaces) / _traces(unadjusted, of_contrasts, spaces)[:, None]
-        spread = (slopes * (parameters @ slopes)).sum(axis=1)
-        df[block] = 2 / np.where(tested[block, None] & (spread > 0), spread, np.nan)
+    def describe(block: slice) -> None:
+        whole = tests.covariances(block)
+        unadjusted, gradient = (
+            _traces(each, of_contrasts, spaces) for each in (whole.unadjusted, whole.gradient)
+        )
+        df[block] = whole._replace(unadjusted=unadjusted, gradient=gradient).degrees_of_freedom()
+        bias[block] = np.einsum("gk,gkc->gc", whole.step, gradient)
 
-    for_blocks(count_df, len(df), block_size, n_threads)
-    priors = list(map(prior.squeeze, variance.T, df.T))
-    space = spaces.argmax(axis=1)
-    scales = np.sqrt([each.posterior_variance / each.variance for each in priors]).T[:, space]
-    df = np.array([each.df + each.prior_df for each in priors]).T[:, space]
+    for_blocks(describe, len(df), block_size, n_threads)
+    scale, space = _traces(unscaled, directions, spaces), spaces.argmax(axis=1)
+    priors = prior.squeeze(variance, bias, scale, np.where(tested[:, None], df, np.nan))
+    scales = np.sqrt(np.transpose([each.posterior_variance for each in priors]) * scale / variance)[:, space]
+    df = np.transpose([each.df + each.prior_df for each in priors])[:, space]
     moderated = _congruent(directions, covariance) * scales[:, :, None] * scales[:, None, :]
     estimates = tests.estimate @ of_contrasts.T
     statistic = (estimates * np.linalg.solve(moderated, estimates[:, :, None])[:, :, 0]).mean(axis=1)

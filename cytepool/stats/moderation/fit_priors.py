@@ -84,8 +84,18 @@ class ContrastPrior(Frozen):
     robust: bool
     prior_estimator: str
 
-    def squeeze(self, variance: Floats, df: Floats) -> VariancePrior:
-        """The prior and posterior of one contrast's (n_features,) variances, on the shared scale."""
+    def squeeze(
+        self, variance: Floats, boundary_bias: Floats, unscaled: Floats, df: Floats
+    ) -> tuple[VariancePrior, ...]:
+        """The prior and posterior of each column of (n_features, n_contrasts) variances over `unscaled`.
+
+        Holding a random effect's variance at zero makes the residual variance too small, and the prior would
+        spread that to all features. So a variance is first raised by its `boundary_bias`. It is never
+        lowered, which could take it below zero.
+        """
+        return tuple(map(self._squeeze_one, ((variance + np.maximum(boundary_bias, 0)) / unscaled).T, df.T))
+
+    def _squeeze_one(self, variance: Floats, df: Floats) -> VariancePrior:
         tested = self.included & (variance > 0) & (df > 0)
         count = np.count_nonzero(tested)
         prior = squeeze_variances(
@@ -114,8 +124,8 @@ def contrast_prior(
 
     The error of a comparison between donors is mostly the donors' variance, so moderating the residual
     variance gives it degrees of freedom that it has not earned. Here a contrast l has the variance
-    SE^2 / l'(X'WX)^-1 l on its test's own df, and that is what is shrunk. The p-values hold best with
-    `ddf="kenward-roger-weighted"`. Without random terms this variance is the residual variance for every
+    SE^2 / l'(X'WX)^-1 l on its test's own df, and that is what is shrunk. The p-values are calibrated
+    for `ddf="kenward-roger-weighted"`. Without random terms this variance is the residual variance for every
     contrast, and the result is `variance_prior`'s.
 
     Args:

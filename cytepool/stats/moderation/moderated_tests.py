@@ -165,14 +165,16 @@ def moderated_t_tests(
     require_tests(tests)
     require_prior_of(tests, prior)
     if isinstance(prior, ContrastPrior):
+        assert isinstance(tests, FixedEffectTests)
         unscaled = without_random_terms(tests).variances(tests.contrasts, n_threads)
-        priors = tuple(map(prior.squeeze, (tests.standard_error**2 / unscaled).T, tests.df.T))
+        priors = prior.squeeze(tests.standard_error**2, tests.boundary_bias, unscaled, tests.df)
+        standard_error = np.sqrt(unscaled * np.transpose([each.posterior_variance for each in priors]))
+        df_total = np.transpose([each.df + each.prior_df for each in priors])
     else:
         priors = (prior,) * len(tests.contrasts)
-    standard_error, df_total = np.empty((2, *tests.t.shape))
-    for k, each in enumerate(priors):
-        standard_error[:, k] = tests.standard_error[:, k] * np.sqrt(each.posterior_variance / each.variance)
-        df_total[:, k] = pooled_df(each) if isinstance(tests, LinearTests) else tests.df[:, k] + each.prior_df
+        standard_error = tests.standard_error * np.sqrt(prior.posterior_variance / prior.variance)[:, None]
+        is_linear = isinstance(tests, LinearTests)
+        df_total = pooled_df(prior)[:, None] if is_linear else tests.df + np.reshape(prior.prior_df, (-1, 1))
     return _moderate(tests.estimate, standard_error, df_total, priors, proportion, stdev_coef_lim)
 
 

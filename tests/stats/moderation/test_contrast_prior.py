@@ -45,10 +45,21 @@ def dense_covariances(fit, rows):
     return adjusted, unscaled, lambda contrasts: np.array([each[1] for each in kenward_roger(contrasts)])
 
 
+def dense_boundary_bias(fit, row):
+    """The change in the contrast's variance along one step of Fisher's scoring."""
+    for g, (y, w) in enumerate(zip(fit.values.T, fit.weights.T, strict=True)):
+        model = DenseModel(fit.design, y, w)
+        inverse, phi, p = model.matrices(model.parameters_of(fit, g))
+        pg, through = p @ model.g, inverse @ model.x @ phi @ row
+        score = model.y @ pg @ p @ model.y - np.einsum("kii->k", pg)
+        yield through @ model.g @ through @ np.linalg.solve(np.einsum("kij,lji->kl", pg, pg), score)
+
+
 def dense_t(fit, row):
     """The moderated t-statistics of one contrast, their df and their standard errors."""
     adjusted, unscaled, df_of = dense_covariances(fit, row[None])
-    s2, df = (adjusted / unscaled).ravel(), df_of(row[None]).ravel()
+    variance = adjusted.ravel() + np.maximum(list(dense_boundary_bias(fit, row)), 0)
+    s2, df = variance / unscaled.ravel(), df_of(row[None]).ravel()
     prior = stats.squeeze_variances(s2, df, covariate=np.nanmean(fit.values, axis=0), robust=True)
     d0 = np.minimum(prior.prior_df, len(s2) / 4)
     error = np.sqrt((d0 * prior.prior_variance + df * s2) / (d0 + df) * unscaled.ravel())
@@ -73,6 +84,17 @@ def test_t_tests_match_the_dense_formulas():
         assert_allclose(result.df_total[:, k], df, rtol=1e-7)
         assert_allclose(result.standard_error[:, k], error, rtol=1e-7)
         assert_allclose(result.z[:, k], distributions.norm.isf(distributions.t.sf(t, df)), atol=1e-6)
+
+
+def test_a_balanced_comparison_within_donors_has_the_mean_square_within_donors():
+    fit = fitted(missing=0, weighted=False)
+    within = stats.fit_linear_model(
+        fit.values, np.hstack([np.repeat(np.eye(12), 3, axis=0), fit.design.matrix[:, 3:]])
+    )
+    prior = moderated(fit, "visit1").prior
+    assert fit.boundary.sum() > 5
+    assert_allclose(prior.variance, within.residual_variance, rtol=1e-7)
+    assert_allclose(prior.df, within.residual_df)
 
 
 def test_joint_tests_match_the_dense_formulas():

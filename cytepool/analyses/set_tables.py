@@ -10,7 +10,6 @@ import pandas as pd
 from cytepool import stats
 from cytepool.arrays import Floats, Labels
 from cytepool.errors import InputError
-from cytepool.formula import level_label
 from cytepool.messages import listing
 from cytepool.options import CompetitiveSetOptions, SetOptions, declared
 from cytepool.results import DifferentialExpression
@@ -77,12 +76,13 @@ def set_table(
     sets.require_matches(*zip(*((each.labels, each.annotation) for each in rankings.values()), strict=True))
     tables, skipped, largest = {}, {}, 0
     for key, ranking in rankings.items():
-        members, tested = sets.members[:, sets.positions(ranking.labels)], np.isfinite(ranking.statistics)
+        positions, tested = sets.positions(ranking.labels), np.isfinite(ranking.statistics)
+        members, names = sets.members[:, positions], np.append(sets.genes, "")[positions]
         sizes = members @ tested
         largest = max(largest, int(sizes.max()))
         (kept,) = np.nonzero(sizes >= least)
         if len(kept) and tested.sum() > 2:
-            tables[key] = pd.DataFrame(_columns(ranking, members[kept], key), index=sets.names[kept])
+            tables[key] = pd.DataFrame(_columns(ranking, members[kept], names, key), index=sets.names[kept])
         else:
             skipped[key] = f"no set has {least} of its {tested.sum():,} tested features"
     if not tables:
@@ -98,7 +98,7 @@ def set_table(
     return table
 
 
-def _columns(ranking: Ranking, members: Membership, cell_type: str | None) -> Columns:
+def _columns(ranking: Ranking, members: Membership, names: Labels, cell_type: str | None) -> Columns:
     """The test's columns, with the direction in words, the FDR within a cell type and the leading genes."""
     columns = ranking.test(members)
     signs = np.where(np.isnan(columns["PValue"]), np.nan, np.where(columns["Direction"] < 0, -1, 1))
@@ -106,7 +106,7 @@ def _columns(ranking: Ranking, members: Membership, cell_type: str | None) -> Co
     if cell_type is not None:
         columns = {"cell_type": cell_type, **columns, "FDR.within": stats.adjust_p_values(columns["PValue"])}
     leading = leading_members(members, ranking.statistics, signs, _LEADING_GENES)
-    names = np.array([*(f", {level_label(each)}" for each in ranking.labels), ""], dtype=object)
+    names = np.append(", " + names, "")
     return columns | {"Genes": ["".join(row)[2:] for row in names[leading].tolist()]}
 
 

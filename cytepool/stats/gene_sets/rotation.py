@@ -13,7 +13,11 @@ from cytepool.arrays import Floats, Frozen, Integers
 from cytepool.blas import serial_blas
 from cytepool.stats.gene_sets.membership import Membership, sizes_of, squared_sums
 from cytepool.stats.numerics.distributions import t_tail
+from cytepool.stats.numerics.small_matrices import diagonalize, from_lanes, to_lanes
 from cytepool.threads import for_blocks
+
+_LAPACK_FROM = 80
+"""Smaller matrices are quicker side by side, in SIMD lanes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +39,9 @@ class RotationTests(Frozen):
     p_mixed: Floats
 
 
-def rotation_tests(sets: Membership, effects: Floats, df: int, n_threads: int | None) -> RotationTests:
+def rotation_tests(
+    sets: Membership, effects: Floats, df: int, *, like_r: bool, n_threads: int | None
+) -> RotationTests:
     """Test standardised effects: a row for each feature, with its estimate and then its residuals.
 
     The residuals of all features must lie in one space of `df` dimensions.
@@ -44,18 +50,23 @@ def rotation_tests(sets: Membership, effects: Floats, df: int, n_threads: int | 
     with np.errstate(divide="ignore", invalid="ignore"):
         t = (sets @ effects[:, 0]) / np.sqrt(squared_sums(sets, effects[:, 1:]) / df)
         p_value = 2 * t_tail(np.abs(t), df)
-        p_mixed = _mixed_p_values(sets, effects, df + 1, n_threads)
+        p_mixed = _mixed_p_values(sets, effects, df + 1, like_r, n_threads)
     return RotationTests(size, t, float(df), p_value, np.where(size > 1, p_mixed, p_value))
 
 
-def _mixed_p_values(sets: Membership, effects: Floats, k: int, n_threads: int | None) -> Floats:
-    """The tail of the sum of squared estimates, in the beta distribution with its range and two moments.
+def _mixed_p_values(sets: Membership, effects: Floats, k: int, like_r: bool, n_threads: int | None) -> Floats:
+    """The tail of the sum of squared estimates, in a beta distribution with its mean and variance.
 
     Those follow from the k eigenvalues L of the set's cross-products. A set of fewer than k members has
     zeros among them, which limma leaves out, so that its test of a small set hardly ever rejects.
+
+    limma's beta runs from the smallest L to the largest. Real samples are not spherical, so that a made-up
+    comparison often comes near the largest, and finds sets. The default runs on, by the sum of every L's
+    excess over the smallest. That is the same where one direction dominates.
     """
     low, high, squares = _spectra(sets, effects, k, n_threads)
-    average, width = sets @ np.einsum("gk,gk->g", effects, effects) / k, high - low
+    average = sets @ np.einsum("gk,gk->g", effects, effects) / k
+    width = high - low if like_r else k * (average - low)
     mean = (average - low) / width
     variance = 2 * (squares - k * average**2) / (k * (k + 2) * width**2)
     total = mean * (1 - mean) / variance - 1
@@ -65,15 +76,35 @@ def _mixed_p_values(sets: Membership, effects: Floats, k: int, n_threads: int | 
 
 @serial_blas()
 def _spectra(sets: Membership, effects: Floats, k: int, n_threads: int | None) -> Floats:
-    """(3, n_sets) each set's k-th and first eigenvalues, and the sum of the squares of all."""
-    result = np.full((3, sets.shape[0]), np.nan)
+    """(3, n_sets) each set's k-th and first eigenvalues, and the sum of the squares of all.
+
+    Sets of a similar size go together, with zeros added to the smaller ones' cross-products.
+    """
+    result, width = np.empty((3, sets.shape[0])), effects.shape[1]
+    orders = np.clip(sizes_of(sets), 1, width)
+    by_order, starts = np.argsort(orders), sets.indptr.tolist()
 
     def work(block: slice) -> None:
-        for s in range(block.start, block.stop):
-            rows = effects[sets.indices[sets.indptr[s] : sets.indptr[s + 1]]]
-            if len(rows):
-                values = np.linalg.eigvalsh(rows.T @ rows if len(rows) > rows.shape[1] else rows @ rows.T)
-                result[:, s] = values[-k] if len(values) >= k else 0, values[-1], values @ values
+        chosen = by_order[block]
+        order = orders[chosen[-1]]
+        products = np.zeros((len(chosen), order, order))
+        for product, s in zip(products, chosen.tolist(), strict=True):
+            rows = effects.take(sets.indices[starts[s] : starts[s + 1]], axis=0)
+            rows = rows.T if len(rows) > width else rows
+            product[: len(rows), : len(rows)] = rows @ rows.T
+        values = _eigenvalues(products)
+        low = values[:, -k] if order >= k else np.zeros(len(chosen))
+        result[:, chosen] = low, values[:, -1], np.square(values).sum(axis=1)
 
-    for_blocks(work, sets.shape[0], 256, n_threads)
+    for_blocks(work, sets.shape[0], 64 if width <= _LAPACK_FROM else 4, n_threads)
     return result
+
+
+def _eigenvalues(matrices: Floats) -> Floats:
+    """(count, order) those of positive semidefinite matrices, in rising order."""
+    count, order, _ = matrices.shape
+    if order > _LAPACK_FROM:
+        return np.linalg.eigvalsh(matrices)
+    traces = np.einsum("cii->c", matrices) + 1e-300
+    values = diagonalize(to_lanes(matrices.T / traces), to_lanes(np.zeros((order, count))))
+    return np.sort(from_lanes(values, count) * traces, axis=0).T

@@ -141,7 +141,7 @@ def fry_tests(
     if fit is not None:
         effects = householder_effects(fit, tests.contrasts[0])
         effects = robustly_standardized(effects, _limma_prior(fit, moderated))[tested]
-        return rotation_tests(members, effects, effects.shape[1] - 1, n_threads)
+        return rotation_tests(members, effects, effects.shape[1] - 1, like_r=True, n_threads=n_threads)
     if isinstance(tests, LinearTests) and not tests.exact:
         tests = linear_tests(tests.fit, tests.contrasts)
         moderated = moderated_t_tests(tests, moderated.prior)
@@ -149,7 +149,8 @@ def fry_tests(
     t, df_total = moderated.t[tested], moderated.df_total[tested]
     own_error = (tests.standard_error / moderated.standard_error)[tested]
     effects = np.hstack([t, unit_rows(residuals[tested]) * (np.sqrt(df) * own_error)])
-    return rotation_tests(members, effects / np.sqrt(1 + (t**2 - 1) / (df_total + 1)), df, n_threads)
+    effects /= np.sqrt(1 + (t**2 - 1) / (df_total + 1))
+    return rotation_tests(members, effects, df, like_r=False, n_threads=n_threads)
 
 
 def _tested_members(tests: Tests, moderated: ModeratedTests, sets: Sets) -> tuple[Flags, Membership]:

@@ -4,6 +4,8 @@ import pytest
 from cytepool import stats
 from cytepool.errors import InputError
 from cytepool.stats.gene_sets.limma_effects import householder_effects
+from cytepool.stats.gene_sets.membership import among
+from cytepool.stats.gene_sets.rotation import _spectra
 from cytepool.stats.gene_sets.strata import error_stratum
 from tests.stats.gene_sets.studies import SETS, contrast_tests, samples, values
 
@@ -121,3 +123,12 @@ def test_a_changed_set_is_found_despite_missing_values_and_unfitted_features(met
 def test_tests_of_several_contrasts_are_refused():
     with pytest.raises(InputError, match="one contrast"):
         stats.fry_tests(*contrast_tests(Y, "~ arm + time", TABLE, ["arm", "time"]), SETS)
+
+
+@pytest.mark.parametrize("width", [2, 9, 90])
+def test_the_spectra_of_sets_of_every_size_are_lapacks(width):
+    effects = np.random.default_rng(4).normal(size=(120, width))
+    sizes = [100, 0, 1, 2, 8, 9, 10, 89, 90]
+    found = _spectra(among([range(size) for size in sizes], np.ones(120, dtype=bool)), effects, width, 1)
+    values = np.array([np.linalg.eigvalsh(effects[:size].T @ effects[:size]) for size in sizes])
+    np.testing.assert_allclose(found, [values[:, 0], values[:, -1], (values**2).sum(axis=1)], 1e-12, 1e-11)

@@ -97,7 +97,7 @@ def moderated_hypothesis(
 
     for_blocks(describe, len(df), block_size, n_threads)
     scale, space = _traces(unscaled, directions, spaces), spaces.argmax(axis=1)
-    priors = prior.squeeze(variance, bias, scale, np.where(tested[:, None], df, np.nan))
+    priors = prior.squeeze(variance, bias, scale, np.where(tested[:, None], df, np.nan), n_threads)
     scales = np.sqrt(np.transpose([each.posterior_variance for each in priors]) * scale / variance)[:, space]
     df = np.transpose([each.df + each.prior_df for each in priors])[:, space]
     moderated = _congruent(directions, covariance) * scales[:, :, None] * scales[:, None, :]

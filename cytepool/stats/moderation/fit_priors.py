@@ -85,7 +85,7 @@ class ContrastPrior(Frozen):
     prior_estimator: str
 
     def squeeze(
-        self, variance: Floats, boundary_bias: Floats, unscaled: Floats, df: Floats
+        self, variance: Floats, boundary_bias: Floats, unscaled: Floats, df: Floats, n_threads: int | None
     ) -> tuple[VariancePrior, ...]:
         """The prior and posterior of each column of (n_features, n_contrasts) variances over `unscaled`.
 
@@ -93,9 +93,10 @@ class ContrastPrior(Frozen):
         spread that to all features. So a variance is first raised by its `boundary_bias`. It is never
         lowered, which could take it below zero.
         """
-        return tuple(map(self._squeeze_one, ((variance + np.maximum(boundary_bias, 0)) / unscaled).T, df.T))
+        scaled = (variance + np.maximum(boundary_bias, 0)) / unscaled
+        return tuple(self._squeeze_one(scaled[:, k], df[:, k], n_threads) for k in range(df.shape[1]))
 
-    def _squeeze_one(self, variance: Floats, df: Floats) -> VariancePrior:
+    def _squeeze_one(self, variance: Floats, df: Floats, n_threads: int | None) -> VariancePrior:
         tested = self.included & (variance > 0) & (df > 0)
         count = np.count_nonzero(tested)
         prior = squeeze_variances(
@@ -104,6 +105,7 @@ class ContrastPrior(Frozen):
             covariate=self.covariate if count >= constants.CONTRAST_TREND_FEATURES else None,
             robust=self.robust,
             prior_estimator=self.prior_estimator,
+            n_threads=n_threads,
         )
         return prior.capped(constants.CONTRAST_PRIOR_DF_PER_FEATURE * count)
 

@@ -1,7 +1,7 @@
 """Moderated t-tests of linear and mixed models: `eBayes`."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -16,7 +16,7 @@ from cytepool.stats.moderation.fit_priors import ContrastPrior, Prior
 from cytepool.stats.moderation.log_odds import effect_prior_variance, log_odds
 from cytepool.stats.moderation.priors.squeezing import VariancePrior, squeeze_variances
 from cytepool.stats.numerics import constants
-from cytepool.stats.numerics.distributions import log_f_tail, signed_z, t_tail
+from cytepool.stats.numerics.distributions import elementwise, log_f_tail, signed_z, t_tail
 from cytepool.stats.numerics.validation import number_between, real_array
 
 Tests = LinearTests | FixedEffectTests
@@ -41,6 +41,7 @@ class ModeratedTests(Frozen):
         t: The moderated t-statistics.
         proportion: The assumed proportion of non-zero contrasts behind `lods`.
         stdev_coef_lim: The limits for the standard deviation of a non-zero contrast.
+        n_threads: The most threads for what is computed later.
     """
 
     priors: tuple[VariancePrior, ...]
@@ -50,6 +51,7 @@ class ModeratedTests(Frozen):
     t: Floats
     proportion: float
     stdev_coef_lim: Floats
+    n_threads: int | None = field(default=1, repr=False)
 
     @property
     def prior(self) -> VariancePrior:
@@ -59,7 +61,7 @@ class ModeratedTests(Frozen):
     @cached_property
     def p_value(self) -> Floats:
         """Two-sided p-values."""
-        return read_only(2 * t_tail(np.abs(self.t), self.df_total))
+        return read_only(2 * elementwise(t_tail, np.abs(self.t), self.df_total, n_threads=self.n_threads))
 
     @cached_property
     def z(self) -> Floats:
@@ -98,6 +100,7 @@ def _moderate(
     priors: tuple[VariancePrior, ...],
     proportion: float,
     stdev_coef_lim: ArrayLike,
+    n_threads: int | None = 1,
 ) -> ModeratedTests:
     limits = real_array(stdev_coef_lim, "stdev_coef_lim")
     if limits.shape != (2,) or not (0 <= limits[0] <= limits[1] and np.isfinite(limits[0])):
@@ -108,7 +111,7 @@ def _moderate(
         t = estimate / standard_error
     df_total = np.where(np.isnan(t), np.nan, df_total)
     proportion = number_between(proportion, "proportion", 0, 1)
-    return ModeratedTests(priors, estimate, standard_error, df_total, t, proportion, limits.copy())
+    return ModeratedTests(priors, estimate, standard_error, df_total, t, proportion, limits.copy(), n_threads)
 
 
 def require_tests(tests: Tests) -> None:
@@ -167,7 +170,7 @@ def moderated_t_tests(
     if isinstance(prior, ContrastPrior):
         assert isinstance(tests, FixedEffectTests)
         unscaled = without_random_terms(tests).variances(tests.contrasts, n_threads)
-        priors = prior.squeeze(tests.standard_error**2, tests.boundary_bias, unscaled, tests.df)
+        priors = prior.squeeze(tests.standard_error**2, tests.boundary_bias, unscaled, tests.df, n_threads)
         standard_error = np.sqrt(unscaled * np.transpose([each.posterior_variance for each in priors]))
         df_total = np.transpose([each.df + each.prior_df for each in priors])
     else:
@@ -175,7 +178,7 @@ def moderated_t_tests(
         standard_error = tests.standard_error * np.sqrt(prior.posterior_variance / prior.variance)[:, None]
         is_linear = isinstance(tests, LinearTests)
         df_total = pooled_df(prior)[:, None] if is_linear else tests.df + np.reshape(prior.prior_df, (-1, 1))
-    return _moderate(tests.estimate, standard_error, df_total, priors, proportion, stdev_coef_lim)
+    return _moderate(tests.estimate, standard_error, df_total, priors, proportion, stdev_coef_lim, n_threads)
 
 
 def moderated_statistics(

@@ -3,7 +3,9 @@
 Denominator degrees of freedom may be infinite, and NaN passes through.
 """
 
+from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +13,9 @@ from scipy import special
 
 from cytepool.arrays import Floats
 from cytepool.stats.numerics.validation import real_array
+from cytepool.threads import for_blocks
+
+_BLOCK = 2**12
 
 _SMALLEST_TAIL = 1e-250
 """Smaller tail probabilities are computed as logarithms, well before they underflow."""
@@ -18,6 +23,18 @@ _SMALLEST_TAIL = 1e-250
 
 def _broadcast(*values: ArrayLike) -> list[Floats]:
     return list(np.broadcast_arrays(*(np.asarray(value, dtype=np.float64) for value in values)))
+
+
+def elementwise(function: Callable[..., Any], *values: ArrayLike, n_threads: int | None) -> Floats:
+    """A special function of the values, which broadcast. Those of SciPy are slow enough to repay threads."""
+    arrays = _broadcast(*values)
+    flat, result = [array.reshape(-1) for array in arrays], np.empty(arrays[0].size)
+
+    def work(block: slice) -> None:
+        result[block] = function(*(array[block] for array in flat))
+
+    for_blocks(work, len(result), _BLOCK, n_threads)
+    return result.reshape(arrays[0].shape)
 
 
 def t_tail(t: ArrayLike, df: ArrayLike) -> Floats:

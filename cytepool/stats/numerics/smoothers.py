@@ -74,10 +74,12 @@ def weighted_lowess(x: Floats, y: Floats, weights: Floats, span: float) -> Float
     >>> weighted_lowess(np.arange(5.0), 2 * np.arange(5.0), np.arange(1.0, 6), 1).round(6) + 0
     array([0., 2., 4., 6., 8.])
     """
-    ordered, y, weights = _sorted_by_first(x, y, weights)
-    centres = ordered[_spaced_anchors(ordered)]
-    widths = _weight_distances(ordered, weights, centres, span)
-    return Curve(centres, _local_lines(ordered, y, weights, centres, widths, 1e-7).value).at(x)
+    order, fitted = stable_order(x), np.empty(len(x))
+    x, y, weights = (np.asarray(each, dtype=np.float64)[order] for each in (x, y, weights))
+    centres = x[_spaced_anchors(x)]
+    lines = _local_lines(x, y, weights, centres, _weight_distances(x, weights, centres, span), 1e-7)
+    fitted[order] = Curve(centres, lines.value).at(x)
+    return fitted
 
 
 def loess_curve(x: Floats, y: Floats, span: float | None = None) -> tuple[Curve, float]:

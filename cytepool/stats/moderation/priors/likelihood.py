@@ -9,7 +9,7 @@ from cytepool.stats.moderation.priors.outliers import shrunken_prior_df
 from cytepool.stats.moderation.priors.scaled_f import ScaledF, log_bias, log_variance
 from cytepool.stats.numerics import constants
 from cytepool.stats.numerics.brent import minimize_bounded
-from cytepool.stats.numerics.distributions import f_tail
+from cytepool.stats.numerics.distributions import elementwise, f_tail
 from cytepool.stats.numerics.multiple_testing import adjust_p_values
 from cytepool.stats.numerics.smoothers import adaptive_span, lowess, weighted_lowess
 
@@ -49,7 +49,9 @@ def _profile(variance: Floats, df: Floats, centre: Floats | float, weights: Floa
     return ScaledF(np.exp(centre - log_bias(prior_df)), prior_df)
 
 
-def fit_likelihood(variance: Floats, df: Floats, covariate: Floats | None, robust: bool) -> ScaledF:
+def fit_likelihood(
+    variance: Floats, df: Floats, covariate: Floats | None, robust: bool, n_threads: int | None
+) -> ScaledF:
     """Take the scale from precision-weighted moments and the prior df from the profile likelihood.
 
     The robust form fits again with outliers down-weighted, and then gives them fewer prior df.
@@ -65,7 +67,7 @@ def fit_likelihood(variance: Floats, df: Floats, covariate: Floats | None, robus
         covariate, robust = None, False
     df = np.where(counted, df, 1.0)
     positive = np.maximum(variance, constants.VARIANCE_FLOOR * np.median(variance[informative]))
-    e, precision = np.log(positive) + log_bias(df), 1 / log_variance(df)
+    e, precision = np.log(positive) + log_bias(df), 1 / elementwise(log_variance, df, n_threads=n_threads)
 
     def fit(weights: Floats) -> ScaledF:
         return _profile(positive, df, _centre(e, weights * precision, covariate), weights)
@@ -74,7 +76,7 @@ def fit_likelihood(variance: Floats, df: Floats, covariate: Floats | None, robus
     if not robust:
         return first
     ratio = variance / first.scale
-    tail = f_tail(ratio, df, first.df)
+    tail = elementwise(f_tail, ratio, df, first.df, n_threads=n_threads)
     adjusted = adjust_p_values(2 * np.minimum(tail, 1 - tail))
     if adjusted.min() > constants.OUTLIER_FDR:
         return first

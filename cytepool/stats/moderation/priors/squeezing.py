@@ -83,12 +83,18 @@ def _tail_proportions(winsor_tail_p: ArrayLike) -> Floats:
 
 
 def _estimate(
-    variance: Floats, df: Floats, covariate: Floats | None, robust: bool, tails: Floats, estimator: str
+    variance: Floats,
+    df: Floats,
+    covariate: Floats | None,
+    robust: bool,
+    tails: Floats,
+    estimator: str,
+    n_threads: int | None,
 ) -> ScaledF:
     if len(variance) < constants.MIN_PRIOR_FEATURES:
         return ScaledF(variance, 0.0)
     if estimator == "likelihood":
-        return fit_likelihood(variance, df, covariate, robust)
+        return fit_likelihood(variance, df, covariate, robust, n_threads)
     shared_df = float(df[0]) if np.ptp(df) == 0 else df
     if robust:
         return fit_winsorized(variance, shared_df, covariate, tails)
@@ -109,6 +115,7 @@ def squeeze_variances(
     robust: bool = False,
     winsor_tail_p: ArrayLike = (0.05, 0.1),
     prior_estimator: str | None = None,
+    n_threads: int | None = 1,
 ) -> VariancePrior:
     """Empirical Bayes posterior variances, as limma's `squeezeVar` (Smyth 2004).
 
@@ -122,6 +129,7 @@ def squeeze_variances(
         winsor_tail_p: The lower and upper tail proportions that the robust moment estimator Winsorizes.
         prior_estimator: "moments" (limma's `legacy = TRUE`), "likelihood" (Chen et al. 2025), or None
             for moments if all the degrees of freedom are equal and the likelihood otherwise.
+        n_threads: The most threads to use; None for every core.
 
     >>> prior = squeeze_variances([0.1, 0.5, 1.0, 2.0, 9.0], df=4)
     >>> prior.prior_estimator, round(prior.prior_df, 2)
@@ -145,7 +153,7 @@ def squeeze_variances(
     estimator = choice(prior_estimator, "prior_estimator", PRIOR_ESTIMATORS)
 
     prior = scale, prior_df = _estimate(
-        variance, df, None if covariate is None else covariate[fitted], robust, tails, estimator
+        variance, df, None if covariate is None else covariate[fitted], robust, tails, estimator, n_threads
     )
     return VariancePrior(
         variance=_spread_over(fitted, variance),

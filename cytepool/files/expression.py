@@ -8,7 +8,7 @@ import pandas as pd
 
 from cytepool.arrays import Flags
 from cytepool.errors import InputError
-from cytepool.files.headings import is_annotation, is_feature_name, is_row_name, is_sample_name
+from cytepool.files.headings import is_annotation, is_feature_name, is_sample_name
 from cytepool.files.layouts import naming_exports, refuse_export
 from cytepool.files.matching import find_samples, listed_samples, match_samples, refuse_rival_names
 from cytepool.files.naming import naming_column
@@ -89,7 +89,7 @@ def split_table(
         samples = one_row_each(samples)
     with naming_exports([*frame.columns, *frame.index[:10]]):
         frame = _with_names(frame, samples, feature_column)
-        _refuse_long(frame)
+        _refuse_long(frame, samples)
         is_turned = samples is not None and _has_samples_in_rows(frame, samples)
         values, annotation, notes = (
             _split_rows(frame, samples) if is_turned else _split_columns(frame, samples)
@@ -154,15 +154,22 @@ def _with_names(frame: pd.DataFrame, samples: pd.DataFrame | None, chosen: str |
     return frame.iloc[:, [i for i in range(frame.shape[1]) if i not in naming]].set_axis(pd.Index(names))
 
 
-def _refuse_long(frame: pd.DataFrame) -> None:
+def _refuse_long(frame: pd.DataFrame, samples: pd.DataFrame | None) -> None:
     """Refuse a table whose rows are pairs of a feature and a sample, with few columns of values."""
     n_names = frame.index.nunique()
     if 2 * n_names > len(frame) or min(n_names, frame.shape[1]) < 2 or frame.shape[1] > _WIDEST_LONG_TABLE:
         return
+    if samples is not None and (find_samples(frame.columns, samples.index) >= 0).any():
+        return
+    is_narrow = samples is not None or _unannotated(frame).sum() <= 2
     for name, column in frame.items():
         pairs = pd.MultiIndex.from_arrays([frame.index, column])
         is_crossed = 2 * len(frame) > n_names * column.nunique() and column.nunique() > 1
-        if is_crossed and pairs.is_unique and (column.dtype.kind not in "iuf" or is_row_name(name)):
+        if (
+            is_crossed
+            and pairs.is_unique
+            and (is_sample_name(name) or (is_narrow and column.dtype.kind == "O"))
+        ):
             raise InputError(
                 f"The data are in long format, with a row for each {quoted(frame.index.name or 'name')} and "
                 f"{quoted(name)}. Pivot them into a table of features by samples, with pandas's "

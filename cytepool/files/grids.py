@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import zip_longest
+from itertools import dropwhile, zip_longest
 
 from cytepool.errors import InputError
 from cytepool.files.headings import is_row_name
@@ -63,7 +63,8 @@ def find_grid(records: list[Record], separator: str, *, ragged: bool, row_names:
         ragged: Whether a line may leave off its last cells. In a workbook it always may.
         row_names: Whether a header that is one short lacks its first heading, as R writes it, or its last.
     """
-    records = [record for record in records if not re.match(r"!(?:Series|Sample|series)_|##", record.text)]
+    records = [record for record in records if not re.match(r"!(?:Series|Sample|series)_", record.text)]
+    records = list(dropwhile(lambda record: record.text.startswith("##"), records))
     if not any(BREAK in record.text for record in records):
         raise InputError("there is no table in it: that needs a header, and rows of at least two cells")
     is_text = separator not in _SHEETS
@@ -107,7 +108,8 @@ def _header_position(rows: list[list[str]]) -> int:
 
     def holds_data(position: int) -> bool:
         cells, below = rows[position], [row for row in rows[position + 1 :] if row != rows[position]]
-        return any(
+        above, first = ("".join(rows[each][corner : corner + 1]) for each in (position - 1, position))
+        return (is_row_name(above) and bool(first) and not is_row_name(first)) or any(
             is_numeral(cells[index]) or any(row[index : index + 1] == [cells[index]] for row in below)
             for index in _filled(cells)[1:]
         )

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -29,6 +30,8 @@ _NUMBER = {
 _TO_PYTHON = {mark: str.maketrans(mark + "\u2212", ".-", other + _GAPS) for mark, other in _OTHER.items()}
 _NUMERAL = re.compile("|".join(_NUMBER.values()))
 _DIGITS = f"0123456789{BREAK}".encode()
+_EXACTLY: dict[str, Any] = {"float_precision": "round_trip"} if pd.__version__ < "3.1" else {}
+"""Before 3.1, pandas gets the last digit wrong unless it is asked."""
 _END = f" *(?:{BREAK}|$)"
 
 
@@ -116,8 +119,8 @@ def to_numbers(block: str, mark: str) -> Floats:
             decimal=mark,
             na_values=NO_NUMBER,
             keep_default_na=False,
-            float_precision="round_trip",
             low_memory=False,
+            **_EXACTLY,
         )["value"]
         if column.dtype.kind in "iuf":
             return column.to_numpy(np.float64)[1:]

@@ -11,7 +11,8 @@ _HTSEQ = ["no_feature", "ambiguous", "too_low_aQual", "not_aligned", "alignment_
 _STAR = ["N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous"]
 _UNASSIGNED = [*_HTSEQ, *(f"__{name}" for name in _HTSEQ), *_STAR]
 _TOTAL = re.compile(
-    r"(?:grand )?totals?(?:[ _.](?:counts?|reads))?:?|lib(?:rary)?[ _.]?sizes?", re.IGNORECASE
+    r"(?:grand )?totals?(?:[ _.](?:counts?|reads))?:?|lib(?:rary)?[ _.]?sizes?|mean|average|median",
+    re.IGNORECASE,
 )
 _FEWEST_ROWS = 5
 """In a smaller table, one row may be the sum of the others by chance."""
@@ -20,7 +21,7 @@ _FEWEST_ROWS = 5
 def tally_rows(names: pd.Index, values: np.ndarray) -> Flags:
     """The unassigned reads of HTSeq and STAR, and any row that adds up the others, whatever its name."""
     flags = np.array(names.isin(_UNASSIGNED))
-    for end in (0, -1) if len(names) > 2 else ():
+    for end in (0, -1, -2, -3) if len(names) > 2 else ():
         flags[end] |= bool(_TOTAL.fullmatch(str(names[end])))
     if len(names) < _FEWEST_ROWS or values.shape[1] < 2:
         return flags

@@ -16,6 +16,7 @@ from cytepool.files.columns import retyped
 from cytepool.files.matching import refuse_rival_names
 from cytepool.files.merging import agree, as_texts, merged_column
 from cytepool.files.sample_tables import NOTES, one_row_each
+from cytepool.files.tallies import tally_rows
 from cytepool.messages import listing, quoted, suggestion
 from cytepool.study.dataset import Dataset
 
@@ -39,6 +40,8 @@ def as_dataset(data: Any, samples: pd.DataFrame | None = None, layer: str | None
             f"data must be a DataFrame, an AnnData, a Cube, or what voom or files.read_data returns, got "
             f"{type(data).__name__}. Samples are matched by name: for plain arrays use cytepool.stats"
         )
+    if not isinstance(data, pd.DataFrame) and dataset.library_sizes is None:
+        dataset = dataset.keep_features(~tally_rows(dataset.features, dataset.values.T), "a tally of reads")
     if samples is None:
         match_samples(dataset.samples.index, dataset.samples.index)
         return dataset

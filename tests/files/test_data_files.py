@@ -49,6 +49,7 @@ SAME_TABLE = {
     "htseq": TABS + "__no_feature\t9\t9\t9\n__alignment_not_unique\t9\t9\t9\n",
     "star": TABS.replace("001", "N_unmapped\t9\t9\t9\n001"),
     "totals": PLAIN + "Total,1221,35019,30\n",
+    "totals and means": PLAIN + "\nSum,1221,35019,30\nMean,305,8755,7.5\n",
     "featurecounts": '# Program:featureCounts v2; Command:"featureCounts" "-a" "x.gtf"\n'
     + with_columns("Chr,Start,End,Strand,Length", "1;1,5;9,7;12,+;+,70").replace(",", "\t"),
     "geo series": '!Series_title\t"A study"\n!Sample_title\tx\ty\tz\n!series_matrix_table_begin\n'
@@ -141,7 +142,7 @@ def test_a_sample_that_starts_with_gaps_has_the_tables_mark(read, samples):
     assert values.loc["h"].tolist() == [7.125, 1]
 
 
-@pytest.mark.parametrize("name", ["Heat shock protein 70", "#12", "Total protein"])
+@pytest.mark.parametrize("name", ["Heat shock protein 70", "#12", "##", "Total protein"])
 @pytest.mark.parametrize("last", [[], ["z,1,2,3"]])
 def test_a_row_without_values_keeps_its_place(read, name, last):
     rows = [HEADER, "x,1,2,3", f"{name},,,", *last]

@@ -73,3 +73,9 @@ def test_a_long_dataframe_is_named():
 def test_an_export_that_matches_its_sample_table_is_read(save):
     values = read_data(save("id|Potential contaminant|a|b\nP1|+|20.5|21\n"), SAMPLES).values
     assert values.to_numpy().tolist() == [[20.5, 21]]
+
+
+@pytest.mark.parametrize("samples", [SAMPLES, None])
+def test_repeated_features_with_annotation_are_not_long(save, samples):
+    text = "protein|site|a|b|c\n" + "".join(f"{name}|{site}|1|2|3\n" for name in "xy" for site in "pq")
+    assert read_data(save(text), samples).values.shape == (4, 3)

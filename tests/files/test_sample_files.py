@@ -154,3 +154,10 @@ def test_row_numbers_that_disagree_with_a_column_of_names(read, numbers):
     for name, expected in (("", numbers), ("Mouse", numbers[::-1])):
         assert list(read(text, sample_column=name).index) == expected
         assert list(split_table(counts, read(text, sample_column=name)).values) == numbers
+
+
+def test_a_gap_in_the_header_does_not_make_it_a_title(read):
+    assert read("sample,,group\na,p,x\nb,q,y\n").to_dict("list") == {
+        "column 2": ["p", "q"],
+        "group": ["x", "y"],
+    }

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from cytepool import InputError
-from cytepool.files import Expression, read_data, read_samples
+from cytepool.files import Expression, read_data, read_samples, write_h5ad
 from cytepool.study.inputs import as_dataset
 
 SAMPLES = pd.DataFrame({"group": list("xyx"), "rin": [7.5, 8, 9]}, index=list("abc"))
@@ -49,6 +49,13 @@ def test_raw_has_its_own_features():
 
 
 def test_only_the_listed_samples_of_an_h5ad(tmp_path):
-    anndata.AnnData(COUNTS.T).write_h5ad(tmp_path / "a.h5ad")
+    write_h5ad(anndata.AnnData(COUNTS.T), tmp_path / "a.h5ad")
     study = as_dataset(read_data(tmp_path / "a.h5ad", SAMPLES[1:], only_listed=True), SAMPLES[1:])
     assert (list(study.samples.index), study.notes[0][-3:]) == (["b", "c"], "'a'")
+
+
+def test_totals_are_no_feature_of_an_anndata():
+    counts = pd.DataFrame(np.arange(15.0).reshape(5, 3), index=list("ghijk"), columns=SAMPLES.index)
+    counts.loc["all reads"] = counts.sum()
+    study = as_dataset(anndata.AnnData(counts.T, SAMPLES))
+    assert (list(study.features), list(study.dropped[0].names)) == (list("ghijk"), ["all reads"])

@@ -100,7 +100,7 @@ def test_a_client_must_be_one():
 def test_workers_on_another_release_are_refused(cluster, monkeypatch):
     cells = simulate_cells()
     cube, cells.X = pseudobulk(cells, **LABELS), da.from_array(cells.X.toarray(), chunks=(200, -1))
-    monkeypatch.setattr("cytepool.__version__", "99")
+    monkeypatch.setattr("cytepool.release.__version__", "99")
     with Client(cluster) as client:
         with pytest.raises(InputError, match=r"cytepool 99 .*Dask workers"):
             pseudobulk(cells, **LABELS)

@@ -42,5 +42,6 @@ difference_zero_counts <- function() {
   s$counts[, s$samples$batch == "y"] <- s$counts[, s$samples$batch == "y"] * 10
   s$counts[1, s$samples$batch != "z"] <- 0
   design <- model.matrix(~batch, s$samples)
-  toy_case(s, p = limma::eBayes(limma::lmFit(limma::voom(s$counts, design), design))$p.value[, "batchy"])
+  weighted <- limma::voom(s$counts, design, span = 0.5, adaptive.span = FALSE)
+  toy_case(s, p = limma::eBayes(limma::lmFit(weighted, design))$p.value[, "batchy"])
 }

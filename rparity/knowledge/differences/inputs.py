@@ -98,7 +98,7 @@ def zero_weight(case: Shown) -> Sizes:
 
 
 @difference(
-    r="With random terms, voomWithDreamWeights leaves out a gene that has a negative count.",
+    r="With random terms, voomWithDreamWeights leaves out a gene with a negative count (1.41.4 stops).",
     cytepool="Refuses negative counts, as limma's voom does.",
     to_match="Correct the counts.",
     size="With one count of -1, R returns {r:.0f} of {genes:.0f} genes.",
@@ -169,7 +169,7 @@ def contrast_rows_by_name(case: Shown) -> Sizes:
 
 
 @difference(
-    r="Without random terms, fitExtractVarPartModel leaves out a gene that has a missing value.",
+    r="Without random terms, fitExtractVarPartModel leaves out a gene with a missing value (not in 1.41.4).",
     cytepool="Fits it on the values observed, as both do with random terms.",
     to_match="Drop that sample in R, for that gene.",
     size="With one value missing, R returns {r:.0f} of {ours:.0f} genes.",

@@ -7,7 +7,7 @@ import argparse
 import os
 from collections.abc import Callable, Iterator
 
-from validation.benchmarks import commands, dream, linear, python_peers, single_cells
+from validation.benchmarks import commands, downstream, dream, linear, python_peers, single_cells
 from validation.benchmarks.timing import Row
 
 SECTIONS: dict[str, Callable[[], Iterator[Row]]] = {
@@ -17,6 +17,7 @@ SECTIONS: dict[str, Callable[[], Iterator[Row]]] = {
     "fits": python_peers.fits,
     "limma": linear.workflow,
     "single-cells": single_cells.single_cells,
+    "downstream": downstream.downstream,
     "commands": commands.commands,
     "growth": commands.growth,
 }

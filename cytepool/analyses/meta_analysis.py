@@ -44,4 +44,6 @@ def meta_analysis(tables: Mapping[Any, pd.DataFrame], **options: Unpack[MetaAnal
         "Q.p.value": pooled.q_p_value,
         "I2": pooled.i_squared,
     }
-    return cohorts.rows.assign(**columns).take(np.argsort(-np.abs(pooled.z)))
+    table = cohorts.rows.assign(**columns).take(np.argsort(-np.abs(pooled.z)))
+    table.attrs = {"options": dict(options)}
+    return table

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from cytepool import __version__
-from cytepool.cli import commands, cubes, samples, saved
+from cytepool.cli import cell_types, cohorts, commands, cubes, gene_sets, samples, saved
 from cytepool.cli.application import add_command, new_app, run_app
 
 app = new_app("Differential expression with repeated measures: R's dream and limma, without R.")
@@ -21,6 +21,13 @@ for _command in (
     cubes.pseudobulk,
     cubes.dreamlet,
     saved.load,
+    gene_sets.zenith,
+    gene_sets.camera,
+    gene_sets.fry,
+    cell_types.crumblr,
+    cell_types.markers,
+    cell_types.cell_type_specificity,
+    cohorts.meta_analysis,
     commands.demo,
 ):
     add_command(app, _command)

@@ -1,0 +1,89 @@
+"""The command that pools several studies."""
+
+import json
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+import cytepool
+from cytepool.cli.arguments import Output
+from cytepool.cli.plain_tables import count_found, require_own_folder, write_plain_table
+from cytepool.cli.waiting import working
+from cytepool.errors import InputError
+from cytepool.messages import listing, quoted
+from cytepool.options import MetaAnalysisOptions
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def meta_analysis(
+    studies: Annotated[
+        list[str], Argument(metavar="[NAME=]FILE...", help="Each study's results.tsv or result.h5ad.")
+    ],
+    output: Output,
+    options: MetaAnalysisOptions,
+    coef: Annotated[
+        str | None, Option(metavar="NAME", help="The coefficient or contrast, if the files hold several.")
+    ] = None,
+) -> None:
+    """Pool the estimates of independent studies."""
+    named = [
+        (text, text) if Path(text).exists() or "=" not in text else text.split("=", 1) for text in studies
+    ]
+    paths = {name: Path(path) for name, path in named}
+    if len(paths) < len(named):
+        raise InputError(f"Each study must be given once, under a name of its own, got {listing(studies)}")
+    require_own_folder(output, list(paths.values()))
+    with working(quiet=output.quiet):
+        tables = {name: _table(path, coef) for name, path in paths.items()}
+        pooled = cytepool.meta_analysis(tables, **options)
+    method = pooled.attrs["options"]["method"]
+    lines = [
+        f"Meta-analysis of {listing(tables, 20)}, with {method} effects",
+        count_found(pooled, "FDR", "tests"),
+    ]
+    plots = {"forest": partial(_forest, tables, pooled)} if pooled["FDR"].count() else {}
+    write_plain_table("meta_analysis", pooled, lines, plots, output, list(paths.values()))
+
+
+def _table(path: Path, coef: str | None) -> "pd.DataFrame":
+    from cytepool.files import read_table
+
+    if path.suffix.lower() == ".h5ad":
+        result = cytepool.load(path)
+        if not isinstance(result, cytepool.DifferentialExpression):
+            raise InputError(f"{path} holds a result without tests")
+        return result.top_table(coef)
+    table = read_table(path, numeric=lambda column: column in ("logFC", "SE"))
+    table = table.set_index(table.columns[0])
+    recorded = _recorded_test(path)
+    if "coef" not in table and "coef" in recorded:
+        table["coef"] = recorded["coef"]
+    if coef is not None and "coef" in table:
+        if not (table["coef"] == coef).any():
+            raise InputError(f"{path} has no test {quoted(coef)}. It has {listing(table['coef'].unique())}")
+        table = table[table["coef"] == coef]
+    table.attrs["test"] = recorded
+    return table
+
+
+def _recorded_test(path: Path) -> dict[str, Any]:
+    """What the record beside a command's table says of its test, as `top_table` would."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        record = json.loads(path.with_name("run.json").read_bytes())
+        if path.name in record["files"]:
+            options = record["options"]
+            filtered = any(options.get(name) is not None for name in ("p_value", "lfc", "number"))
+            return {"coef": str(options["coef"][0]), "filtered": filtered}
+    return {}
+
+
+def _forest(tables: "dict[str, pd.DataFrame]", pooled: "pd.DataFrame", ax: Any) -> None:
+    """The most significant row."""
+    row = pooled.iloc[0]
+    chosen = {"cell_type": row.get("cell_type"), "method": row["method"]}
+    cytepool.plots.forest_of_studies(tables, row.name, check_tests=False, ax=ax, **chosen)

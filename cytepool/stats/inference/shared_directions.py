@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from cytepool.arrays import Flags, Floats
-from cytepool.errors import InputError
 from cytepool.stats.inference.denominator_df import combined_df
 from cytepool.stats.mixed_models import FixedEffectTests
 from cytepool.stats.moderation.fit_priors import ContrastPrior
@@ -39,6 +38,8 @@ def _independent(contrasts: Floats, rank: int) -> Floats:
 
 def _average_shape(matrices: Floats) -> Floats:
     """The mean of the matrices, each scaled to determinant 1 so that no feature counts for more."""
+    if not len(matrices):
+        return np.eye(matrices.shape[1])
     scales = np.exp(-np.linalg.slogdet(matrices)[1] / matrices.shape[1])
     return np.tensordot(scales, matrices, axes=1) / len(matrices)
 
@@ -53,12 +54,17 @@ def _directions(covariance: Floats, unscaled: Floats) -> tuple[Floats, Floats]:
 
 def _traces(matrices: Floats, directions: Floats, spaces: Floats) -> Floats:
     """(..., k) the sum of d'Md over the directions d of each eigenspace, which no rotation of it changes."""
-    return np.tensordot(matrices, np.einsum("ra,rb,rk->abk", directions, directions, spaces), axes=2)
+    return np.einsum("...ar,ra->...r", np.tensordot(matrices, directions, axes=(-1, 1)), directions) @ spaces
 
 
 def _congruent(rows: Floats, matrices: Floats) -> Floats:
     """A M A' for symmetric (g, c, c) matrices M."""
     return np.tensordot(np.tensordot(matrices, rows, axes=(1, 1)), rows, axes=(1, 1))
+
+
+def _denominator_df(df: Floats) -> Floats:
+    """Those that match F's expectation. A direction on 2 df or fewer has none, and F gets the fewest."""
+    return np.where(df.min(axis=1) <= 2, df.min(axis=1), combined_df(df))
 
 
 def moderated_hypothesis(
@@ -67,8 +73,6 @@ def moderated_hypothesis(
     """Test that all contrasts, of which `rank` are independent, are zero.
 
     Tied directions share one variance, the ratio of the traces, with Satterthwaite's df for that trace.
-    F gets the df on which it has the expectation of a mean of squared t-statistics. If one of those has 2 df
-    or fewer there is no expectation, and F gets the fewest.
     """
     fixed = without_random_terms(tests)
     in_basis = tests.contrasts @ fixed.to_coefficients
@@ -81,8 +85,6 @@ def moderated_hypothesis(
 
     for_blocks(gather, len(covariance), block_size, n_threads)
     tested: Flags = prior.included & np.isfinite(tests.t.sum(axis=1) + unscaled[:, 0, 0])
-    if not tested.any():
-        raise InputError("No feature has a test of every contrast: nothing can be moderated")
     directions, spaces = _directions(covariance[tested], unscaled[tested])
     of_contrasts, variance = directions @ independent, _traces(covariance, directions, spaces)
     df, bias = np.empty((2, *variance.shape))
@@ -100,12 +102,16 @@ def moderated_hypothesis(
     priors = prior.squeeze(variance, bias, scale, np.where(tested[:, None], df, np.nan), n_threads)
     scales = np.sqrt(np.transpose([each.posterior_variance for each in priors]) * scale / variance)[:, space]
     df = np.transpose([each.df + each.prior_df for each in priors])[:, space]
-    moderated = _congruent(directions, covariance) * scales[:, :, None] * scales[:, None, :]
-    estimates = tests.estimate @ of_contrasts.T
-    statistic = (estimates * np.linalg.solve(moderated, estimates[:, :, None])[:, :, 0]).mean(axis=1)
-    loadings = in_basis @ np.linalg.pinv(of_contrasts @ in_basis)
-    return ModeratedHypothesis(
-        statistic,
-        np.minimum(combined_df(df), np.where(df <= 2, df, np.inf).min(axis=1)),
-        _congruent(loadings, moderated),
+    estimates, loadings = tests.estimate @ of_contrasts.T, in_basis @ np.linalg.pinv(of_contrasts @ in_basis)
+    result = ModeratedHypothesis(
+        np.empty(len(df)), _denominator_df(df), np.empty((*tests.t.shape, len(loadings)))
     )
+
+    def combine(block: slice) -> None:
+        moderated = _congruent(directions, covariance[block]) * scales[block, :, None] * scales[block, None]
+        solved = np.linalg.solve(moderated, estimates[block, :, None])[:, :, 0]
+        result.statistic[block] = (estimates[block] * solved).mean(axis=1)
+        result.covariance[block] = _congruent(loadings, moderated)
+
+    for_blocks(combine, len(df), block_size, n_threads)
+    return result

@@ -13,6 +13,7 @@ from cytepool.stats.moderation.priors.squeezing import (
     PRIOR_ESTIMATORS,
     VariancePrior,
     checked_covariate,
+    require_some_fit,
     squeeze_variances,
 )
 from cytepool.stats.numerics import constants
@@ -98,7 +99,9 @@ class ContrastPrior(Frozen):
 
     def _squeeze_one(self, variance: Floats, df: Floats, n_threads: int | None) -> VariancePrior:
         tested = self.included & (variance > 0) & (df > 0)
-        count = np.count_nonzero(tested)
+        if not (count := np.count_nonzero(tested)):
+            blank = np.full(len(df), np.nan)
+            return VariancePrior(blank, blank, None, 1.0, 0.0, blank, self.prior_estimator)
         prior = squeeze_variances(
             np.where(tested, variance, np.nan),
             np.where(tested, df, np.nan),
@@ -150,6 +153,7 @@ def contrast_prior(
             fit, trend=trend, robust=robust, prior_estimator=prior_estimator, min_residual_df=min_residual_df
         )
     included = _with_enough_df(fit, min_residual_df)
+    require_some_fit(included)
     estimator = "likelihood" if prior_estimator is None else prior_estimator
     return ContrastPrior(
         included,

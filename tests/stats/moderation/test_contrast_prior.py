@@ -223,3 +223,15 @@ def test_the_prior_of_other_features_is_refused():
     prior = stats.contrast_prior(fitted())
     with pytest.raises(InputError, match="59 features"):
         stats.f_tests(stats.fixed_effect_tests(fitted(), None), replace(prior, included=prior.included[1:]))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_contrast_that_no_feature_can_test_is_nan_and_a_fit_without_df_is_refused():
+    tests, prior = stats.fixed_effect_tests(fitted(), ["arm1", "visit1"], KR), stats.contrast_prior(fitted())
+    blank = np.array([np.nan, 1])
+    tests = replace(tests, standard_error=tests.standard_error * blank, t=tests.t * blank)
+    result = stats.moderated_t_tests(tests, prior)
+    assert_array_equal(np.isnan(result.lods + result.z), np.isnan(tests.t))
+    assert np.isnan(stats.f_tests(tests, prior).p_value).all()
+    with pytest.raises(InputError, match="No feature"):
+        stats.contrast_prior(fitted(), min_residual_df=100)

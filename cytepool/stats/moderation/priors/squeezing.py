@@ -59,6 +59,12 @@ def _per_feature(value: ArrayLike, name: str, n_features: int) -> Floats:
     return array
 
 
+def require_some_fit(fitted: Flags) -> None:
+    """Refuse to make a prior from no features."""
+    if not fitted.any():
+        raise InputError("No feature has a fit with residual degrees of freedom: nothing can be moderated")
+
+
 def checked_covariate(covariate: ArrayLike | None, fitted: Flags) -> Floats | None:
     """A copy of a trend's covariate, which is NaN for the features without a fit and finite for the rest."""
     if covariate is None:
@@ -144,8 +150,7 @@ def squeeze_variances(
     _require_not_negative(df, "df")
     robust, tails = switch(robust, "robust"), _tail_proportions(winsor_tail_p)
     fitted = ~np.isnan(variance) & (df > 0)
-    if not fitted.any():
-        raise InputError("No feature has a fit with residual degrees of freedom: nothing can be moderated")
+    require_some_fit(fitted)
     variance, df = variance[fitted], df[fitted]
     covariate = checked_covariate(covariate, fitted)
     if prior_estimator is None:

@@ -11,14 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from cytepool.arrays import Floats, Integers
-from cytepool.compiled import pasted, step
+from cytepool.compiled import pasted
 from cytepool.stats.mixed_models import derivatives, elimination
 from cytepool.stats.mixed_models.derivatives import Tangents
 from cytepool.stats.mixed_models.elimination import Equations, Samples, n_components
 from cytepool.stats.mixed_models.sparsity import Pattern
 from cytepool.stats.mixed_models.structure import Structure
-from cytepool.stats.numerics.lanes import WIDTH, View, after, allocate, by_lane, flat, view_kernel
+from cytepool.stats.numerics.lanes import WIDTH, View, after, allocate, flat, view_kernel
 from cytepool.stats.numerics.tiles import Tiles, allocate_tiles
+from cytepool.stats.numerics.transposition import load_rows, store_rows
 
 Records = dict[str, Floats]
 """The quantities asked for, each with a row for each feature."""
@@ -157,18 +158,6 @@ def _compute(workspace: Workspace, restricted: bool, out: Quantities) -> None:
         derivatives.precision_hessian(pattern, equations, tiles, tangents, out.precision_hessian)
 
 
-@step
-def _load(source: View, rows: View, lanes: View) -> None:
-    """Give each lane its row of `source`. A source of one row serves them all."""
-    elements = by_lane(lanes)
-    for element in range(len(lanes)):
-        if len(source) == 1:
-            lanes[element] = source[0, element]
-            continue
-        for lane in range(WIDTH):
-            elements[element, lane] = source[rows[lane], element]
-
-
 @view_kernel
 def _evaluate(
     workspace: Workspace,
@@ -181,27 +170,23 @@ def _evaluate(
     """Fill `results` a group of lanes at a time. `items` has each item's feature, and then its number."""
     pattern, samples, equations, _, tiles = workspace
     responses, weights, products, points = data
-    record, bounds, results = records
+    (record, bounds, results), count = records, len(points)
     tail = after(equations.matrix, pattern.start[pattern.first[n_components(pattern)]])
-    for first in range(0, len(items[0]), WIDTH):
-        features = after(items[0], first)
-        _load(responses, features, samples.response)
-        _load(weights, features, samples.weights)
+    for first in range(0, count, WIDTH):
+        features, numbers = after(items[0], first), after(items[1], first)
+        load_rows(responses, features, samples.response)
+        load_rows(weights, features, samples.weights)
         if len(out.products):
             elimination.assemble_fixed(pattern, samples, equations, tiles)
             for entry in range(len(tail)):
                 out.products[entry] = tail[entry]
         else:
-            _load(products, features, tail)
-            _load(points, after(items[1], first), flat(samples.point))
+            load_rows(products, features, tail)
+            load_rows(points, numbers, flat(samples.point))
             _compute(workspace, restricted, out)
         for field in range(len(bounds) - 1):
-            size, lanes = bounds[field + 1] - bounds[field], by_lane(after(record, bounds[field]))
-            rows = after(results, bounds[field] * len(items[0]) + first * size)
-            for low in range(0, size, WIDTH):
-                for lane in range(WIDTH):
-                    for element in range(low, min(low + WIDTH, size)):
-                        rows[lane * size + element] = lanes[element, lane]
+            low, high = bounds[field], bounds[field + 1]
+            store_rows(after(record, low), high - low, numbers, after(results, low * count))
 
 
 class Evaluator:
@@ -235,14 +220,14 @@ class Evaluator:
         numbers = np.minimum(np.arange(count + -count % WIDTH, dtype=np.int32), count - 1)
         items, results = (
             np.array([features[numbers], numbers], np.int32),
-            np.empty((len(self._record), len(numbers))),
+            np.empty((len(self._record), count)),
         )
         data = (*self._data, View(points.reshape(count, math.prod(points.shape[1:]))))
         outputs = (self._record, View(self._bounds), View(results.ravel()))
         _evaluate(self._workspace, self._out, data, View(items), self._restricted, outputs)
         records = {}
         for (name, shape), (low, high) in zip(self._shapes.items(), pairwise(self._bounds), strict=True):
-            records[name] = results[low:high].reshape(len(numbers), *shape * (_AXES[name] != "1"))[:count]
-            for axis in range(1, 1 + _AXES[name].count("K")):
+            records[name] = results[low:high].reshape(count, *shape * (_AXES[name] != "1"))
+            for axis in range(1, 1 + _AXES[name].count("K")) if len(self._structure.pairs) else ():
                 self._structure.to_covariance_entries(records[name].swapaxes(0, axis))
         return records

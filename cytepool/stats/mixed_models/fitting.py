@@ -11,6 +11,7 @@ from cytepool.errors import InputError
 from cytepool.formula import Design
 from cytepool.stats.mixed_models.at_minimum import Columns, estimates, estimates_and_uncertainty
 from cytepool.stats.mixed_models.evaluation import CRITERION
+from cytepool.stats.mixed_models.first_guess import first_guess
 from cytepool.stats.mixed_models.fits import MixedModelEstimates, MixedModelFit, fitted_values
 from cytepool.stats.mixed_models.restarts import lowest_minima
 from cytepool.stats.mixed_models.screening import screen
@@ -36,9 +37,13 @@ def _problem(values: ArrayLike, design: Design, weights: Any, method: str, n_thr
 def _minimize(design: Design, features: Features, hint: Floats | None) -> tuple[Floats, Integers]:
     """The point of each feature's minimum, NaN if it has none, and its status."""
     structure, codes = features.structure, screen(design, features)
-    points = structure.points(np.ones((len(codes), structure.n_components)))
-    if hint is not None:
-        points = np.where(np.isnan(hint), points, hint)
+    points = (
+        structure.points(np.full((len(codes), structure.n_components), np.nan))
+        if hint is None
+        else hint.copy()
+    )
+    unknown = np.flatnonzero((codes == Status.OK) & np.isnan(points[:, 0, 0]))
+    points[unknown] = first_guess(features, unknown)
     which = np.flatnonzero(codes == Status.OK)
     points[which], _, codes[which], _ = lowest_minima(features, which, points[which])
     points[codes != Status.OK] = np.nan

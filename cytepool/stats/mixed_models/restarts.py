@@ -16,7 +16,7 @@ from cytepool.stats.mixed_models.structure import Structure
 from cytepool.stats.mixed_models.working_units import Features
 from cytepool.stats.numerics.status import Status
 
-_FEW_SAMPLES = 64
+FEW_SAMPLES = 64
 """Up to this many samples, more rivals are tried."""
 
 _ROUNDS = 3
@@ -35,9 +35,9 @@ def _rivals(structure: Structure, points: Floats, scale: Floats) -> Floats:
     candidates = [np.where(axis, switched, ratios) for axis in axes]
     if len(axes) > 1:
         candidates.append(0 * ratios)
-    if len(structure.basis) <= _FEW_SAMPLES:
+    if len(structure.basis) <= FEW_SAMPLES:
         candidates.append(15 * scale * structure.is_variance)
-        if len(axes) > 1 or len(structure.basis) <= _FEW_SAMPLES // 4:
+        if len(axes) > 1 or len(structure.basis) <= FEW_SAMPLES // 4:
             candidates.append(300 * scale * structure.is_variance)
         if len(axes) > 1:
             candidates += [axis * 10 * scale for axis in axes]

@@ -138,7 +138,8 @@ class Structure:
     @cached_property
     def operations(self) -> int:
         """About how many multiplications one elimination of one feature takes."""
-        return int((np.diff(self.pattern.start.array).astype(np.int64) ** 2).sum()) // 2
+        lengths = np.diff(self.pattern.start[: self.n_effects + 1]).astype(np.int64)
+        return int((lengths**2).sum()) // 2 + self.basis.size * self.n_components
 
     def points(self, ratios: Floats) -> Floats:
         """The points with the variance ratios (features, K) along the whitened columns."""

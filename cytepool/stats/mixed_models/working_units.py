@@ -14,10 +14,12 @@ from cytepool.blas import serial_blas
 from cytepool.stats.mixed_models.evaluation import Evaluator, Workspace, allocate_workspace
 from cytepool.stats.mixed_models.structure import Structure
 from cytepool.stats.numerics.lanes import WIDTH
+from cytepool.stats.numerics.transposition import transposed
 from cytepool.threads import for_blocks
 
-_BLOCK_OPERATIONS = 200_000_000
-_MAX_BLOCK = 4096
+_BLOCK_NUMBERS = 2**20
+_BLOCK_OPERATIONS = 600_000_000
+_MAX_BLOCK = 5120
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,12 +55,16 @@ class Features:
 
     @cached_property
     def products(self) -> Floats:
-        """The lower triangle of [X | y]'W[X | y], column by column."""
-        nothing, count = np.empty((len(self.responses), 0)), len(self.responses)
-        evaluate = Evaluator(
-            self.structure, self.workspace, (self.responses, self.weights, nothing), ("products",), False
-        )
-        return evaluate(np.arange(count), nothing)["products"]
+        """The lower triangle of [X | y]'W[X | y], column by column. Shared weights give one X'WX."""
+        basis, is_shared = self.structure.basis, len(self.weights) == 1
+        nothing = np.empty((len(self.weights), 0))
+        evaluate = Evaluator(self.structure, self.workspace, (self.responses, self.weights, nothing), ("products",), False)
+        products = evaluate(np.arange(len(nothing)), nothing)["products"]
+        if is_shared:
+            products, weighted = products.repeat(len(self.responses), axis=0), self.responses * self.weights
+            ends = np.cumsum(np.arange(basis.shape[1] + 1, 1, -1)) - 1
+            products[:, ends], products[:, -1] = weighted @ basis, np.einsum("gi,gi->g", weighted, self.responses)
+        return products
 
     def evaluator(self, names: tuple[str, ...], restricted: bool = False) -> Evaluator:
         """Computes the quantities `names` of these features. `restricted` forces REML."""
@@ -120,7 +126,7 @@ class Problem:
         unit = _reach(values, 0.0)
         values /= unit
         summaries = np.broadcast_arrays(n_observed, mean, mean_weight, logarithms.sum(axis=0), spread, unit)
-        rows = (np.ascontiguousarray(array.T) for array in (values, weights, projection))
+        rows = map(transposed, (values, weights, projection))
         return Features(self.structure, self.restricted, *rows, *summaries)
 
     def for_blocks(self, work: Callable[[slice, Features], None], step: str | None = None) -> None:
@@ -152,8 +158,10 @@ class Problem:
         return joined[0]
 
     def _block_size(self) -> int:
-        """Blocks take a few tenths of a second at most. Several are equal, and even in number."""
-        affordable = _BLOCK_OPERATIONS // (self.structure.operations * self.structure.n_components)
-        n_blocks = math.ceil(self.values.shape[1] / min(max(affordable, WIDTH), _MAX_BLOCK))
+        """Blocks are equal, even in number, and bounded in both memory and time."""
+        structure, (n, p) = self.structure, self.structure.basis.shape
+        small = max(_BLOCK_NUMBERS // (n + structure.n_components * p * p), WIDTH)
+        affordable = max(_BLOCK_OPERATIONS // (structure.operations * structure.n_components), WIDTH)
+        n_blocks = math.ceil(self.values.shape[1] / min(small, affordable, _MAX_BLOCK))
         n_blocks += n_blocks % 2 if n_blocks > 1 else 0
         return math.ceil(self.values.shape[1] / n_blocks / WIDTH) * WIDTH

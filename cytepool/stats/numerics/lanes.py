@@ -63,16 +63,10 @@ class View:
 
     def __init__(self, array: NDArray[Any], lanes: bool = False) -> None:
         self.array, self.lanes = np.ascontiguousarray(array), lanes
-        shape = self.array.shape[:-1] if lanes else self.array.shape
-        self.descriptor = (self.array.ctypes.data, *shape)
 
     @property
     def _numba_type_(self) -> _ViewType:
-        return _ViewType(_LANES if self.lanes else _ELEMENTS[self.array.dtype], len(self.descriptor) - 1)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A copy must point at its own array."""
-        return View, (self.array, self.lanes)
+        return _ViewType(_LANES if self.lanes else _ELEMENTS[self.array.dtype], self.array.ndim - self.lanes)
 
     def __len__(self) -> int:
         return len(self.array)
@@ -127,10 +121,15 @@ class _ViewModel(models.PrimitiveModel):
 
 @unbox(_ViewType)
 def _unbox_view(kind: _ViewType, view: Any, c: Any) -> Any:
-    descriptor = c.pyapi.object_getattr_string(view, "descriptor")
-    native = c.unbox(types.UniTuple(types.intp, kind.ndim + 1), descriptor)
-    c.pyapi.decref(descriptor)
-    return NativeValue(native.value, is_error=native.is_error)
+    is_lanes, array = kind.element == _LANES, c.pyapi.object_getattr_string(view, "array")
+    array_type = types.Array(types.float64 if is_lanes else kind.element, kind.ndim + is_lanes, "C")
+    native = c.unbox(array_type, array)
+    c.context.nrt.decref(c.builder, array_type, native.value)  # The View keeps the array alive.
+    c.pyapi.decref(array)
+    fields = c.context.make_helper(c.builder, array_type, native.value)
+    shape = cgutils.unpack_tuple(c.builder, fields.shape)[: kind.ndim]
+    value = cgutils.pack_array(c.builder, [c.builder.ptrtoint(fields.data, cgutils.intp_t), *shape])
+    return NativeValue(value, is_error=native.is_error)
 
 
 @lower_cast(types.Float, _LanesType)
@@ -186,6 +185,7 @@ def _indexed(view: Any, index: Any) -> Any:
 
 def _locate(context: Any, builder: Any, signature: Any, values: Any) -> tuple[Any, list[Any]]:
     """The pointer to `view[index]`, and the shape that remains."""
+    builder.function.attributes.add("optsize")  # These loops are short: unrolling only slows the compiler.
     (kind, index_kind), (view, index) = signature.args[:2], values[:2]
     address, *shape = cgutils.unpack_tuple(builder, view, kind.ndim + 1)
     indices = [(index, index_kind)]

@@ -1,0 +1,79 @@
+"""Between `lanes` and arrays with a row for each feature, a square of `WIDTH` elements at a time."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+
+from cytepool.arrays import Floats
+from cytepool.compiled import step
+from cytepool.stats.numerics.lanes import WIDTH, View, after, by_lane, flat, in_kernels
+
+
+@in_kernels
+def _swap_square(typing_context: Any, rows: Any, chosen: Any, length: Any, lanes: Any, is_load: Any) -> Any:
+    """Copy `rows[chosen[lane] * length + i]` to that lane of `lanes[i]`, or back, for all i < WIDTH."""
+    if not isinstance(is_load, types.BooleanLiteral):
+        return None
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        index, vector = cgutils.intp_t, ir.VectorType(ir.DoubleType(), WIDTH).as_pointer()
+        floats, numbers, vectors = (
+            builder.inttoptr(builder.extract_value(values[k], 0), kind)
+            for k, kind in ((0, ir.DoubleType().as_pointer()), (1, cgutils.int32_t.as_pointer()), (3, vector))
+        )
+        in_rows, in_lanes = [], [builder.gep(vectors, [index(i)]) for i in range(WIDTH)]
+        for lane in range(WIDTH):
+            row = builder.sext(builder.load(builder.gep(numbers, [index(lane)])), index)
+            in_rows.append(builder.bitcast(builder.gep(floats, [builder.mul(row, values[2])]), vector))
+        sources, targets = (in_rows, in_lanes) if is_load.literal_value else (in_lanes, in_rows)
+        square, half = [builder.load(source, align=8) for source in sources], WIDTH // 2
+        masks = [[low + i // 2 + i % 2 * WIDTH for i in range(WIDTH)] for low in (0, half)]
+        for _ in range(half.bit_length()):  # So many perfect shuffles make a transposition.
+            square = [
+                builder.shuffle_vector(square[i], square[half + i], ir.VectorType(cgutils.int32_t, WIDTH)(mask))
+                for i in range(half)
+                for mask in masks
+            ]
+        for value, target in zip(square, targets, strict=True):
+            builder.store(value, target, align=8)
+        return context.get_dummy_value()
+
+    return types.none(rows, chosen, types.intp, lanes, is_load), lower
+
+
+@step
+def load_rows(source: View, rows: View, lanes: View) -> None:
+    """Give each lane its row of `source`. A source of one row serves them all."""
+    if len(source) == 1:
+        for element in range(len(lanes)):
+            lanes[element] = source[0, element]
+        return
+    size = len(lanes)
+    for low in range(0, size if size >= WIDTH else 0, WIDTH):
+        first = min(low, size - WIDTH)
+        _swap_square(after(flat(source), first), rows, size, after(lanes, first), True)
+    for lane in range(WIDTH if size < WIDTH else 0):
+        row = source[rows[lane]]
+        for element in range(size):
+            by_lane(lanes)[element, lane] = row[element]
+
+
+@step
+def store_rows(lanes: View, size: int, rows: View, target: View) -> None:
+    """Put the first `size` elements of each lane in its row of the flattened matrix `target`."""
+    for low in range(0, size if size >= WIDTH else 0, WIDTH):
+        first = min(low, size - WIDTH)
+        _swap_square(after(target, first), rows, size, after(lanes, first), False)
+    for element in range(size if size < WIDTH else 0):
+        for lane in range(WIDTH):
+            target[rows[lane] * size + element] = by_lane(lanes)[element, lane]
+
+
+def transposed(matrix: Floats) -> Floats:
+    """A C-ordered copy of `matrix.T`. Taken in strips it stays in the cache, which is several times faster."""
+    result = np.empty(matrix.shape[::-1])
+    for low in range(0, len(matrix), 2 * WIDTH):
+        result[:, low : low + 2 * WIDTH] = matrix[low : low + 2 * WIDTH].T
+    return result

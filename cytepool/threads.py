@@ -51,6 +51,15 @@ def thread_count(n_threads: int | None) -> int:
     return int(n_threads)
 
 
+@cache
+def _keep_freed_memory() -> None:
+    """Free one large array, after which glibc keeps twice as much instead of returning it to the system.
+
+    Otherwise every block's temporary arrays are paged in afresh, which takes up to half of the time.
+    """
+    bytes(2**25 - 2**13)
+
+
 def for_blocks(
     work: Callable[[slice], object], total: int, size: int, n_threads: int | None, step: str | None = None
 ) -> None:
@@ -60,6 +69,7 @@ def for_blocks(
     the blocks under way: choose `size` so that one takes well under a second. Progress is reported
     under the name `step`, if there is one.
     """
+    _keep_freed_memory()
     blocks = [slice(start, min(start + size, total)) for start in range(0, total, size)]
     workers = min(thread_count(n_threads), len(blocks))
     pool = ThreadPoolExecutor(workers) if workers > 1 else None

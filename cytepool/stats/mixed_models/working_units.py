@@ -58,12 +58,17 @@ class Features:
         """The lower triangle of [X | y]'W[X | y], column by column. Shared weights give one X'WX."""
         basis, is_shared = self.structure.basis, len(self.weights) == 1
         nothing = np.empty((len(self.weights), 0))
-        evaluate = Evaluator(self.structure, self.workspace, (self.responses, self.weights, nothing), ("products",), False)
+        evaluate = Evaluator(
+            self.structure, self.workspace, (self.responses, self.weights, nothing), ("products",), False
+        )
         products = evaluate(np.arange(len(nothing)), nothing)["products"]
         if is_shared:
             products, weighted = products.repeat(len(self.responses), axis=0), self.responses * self.weights
             ends = np.cumsum(np.arange(basis.shape[1] + 1, 1, -1)) - 1
-            products[:, ends], products[:, -1] = weighted @ basis, np.einsum("gi,gi->g", weighted, self.responses)
+            products[:, ends], products[:, -1] = (
+                weighted @ basis,
+                np.einsum("gi,gi->g", weighted, self.responses),
+            )
         return products
 
     def evaluator(self, names: tuple[str, ...], restricted: bool = False) -> Evaluator:

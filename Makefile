@@ -32,8 +32,8 @@ fixtures: $(VENV)/.r  ## Record R's answers again. Needs the pinned R packages.
 	$(BIN)/python -m rparity.record
 	$(BIN)/python -m validation.single_cells --record fixtures/cube
 
-bench: $(VENV)/.bench  ## Time cytepool beside R and the Python peers.
-	$(BIN)/python -m validation.speed
+bench: $(VENV)/.bench  ## Time cytepool beside R and the Python peers: all of it, or PARTS="studies --only pooled".
+	$(BIN)/python -m validation.speed $(PARTS)
 
 # numba's cache does not notice a change to a step that a kernel in another file calls.
 demo test parity fixtures bench: $(VENV)/.kernels

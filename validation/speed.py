@@ -1,6 +1,6 @@
 """The benchmark: prints the tables of docs/speed.md. A peer that is not installed is reported as not run.
 
-python -m validation.speed [SECTION ...]
+python -m validation.speed [SECTION ...] [--only TEXT ...] [--cpu-time]
 """
 
 import argparse
@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Iterator
 
 from validation.benchmarks import commands, downstream, dream, linear, python_peers, single_cells
-from validation.benchmarks.timing import Row
+from validation.benchmarks.timing import SETTINGS, Row
 
 SECTIONS: dict[str, Callable[[], Iterator[Row]]] = {
     "studies": dream.studies,
@@ -16,6 +16,7 @@ SECTIONS: dict[str, Callable[[], Iterator[Row]]] = {
     "shapes": dream.shapes,
     "fits": python_peers.fits,
     "limma": linear.workflow,
+    "atlas": single_cells.atlas,
     "single-cells": single_cells.single_cells,
     "downstream": downstream.downstream,
     "commands": commands.commands,
@@ -26,7 +27,18 @@ SECTIONS: dict[str, Callable[[], Iterator[Row]]] = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; by default all")
-    chosen = parser.parse_args().sections or SECTIONS
+    parser.add_argument(
+        "--only", nargs="+", default=(), help="of the studies and shapes, those with this in their name"
+    )
+    parser.add_argument(
+        "--cpu-time", action="store_true", help="for a busy machine: one thread's CPU time, in R too"
+    )
+    arguments = parser.parse_args()
+    SETTINGS.only, SETTINGS.cpu_time, chosen = (
+        tuple(arguments.only),
+        arguments.cpu_time,
+        arguments.sections or SECTIONS,
+    )
     if unknown := set(chosen) - set(SECTIONS):
         parser.error(f"no such section: {', '.join(sorted(unknown))}")
     os.environ["RAYON_NUM_THREADS"] = "1"  # The Python peers are written in Rust.

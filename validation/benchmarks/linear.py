@@ -12,8 +12,8 @@ from cytepool import stats
 from cytepool.arrays import Floats
 from cytepool.blas import serial_blas
 from cytepool.formula import parse_formula
-from cytepool.simulate import simulate_study
-from validation.benchmarks.dream import SEED, table
+from cytepool.simulate import Study, simulate_study
+from validation.benchmarks.dream import SEED, random_study, table
 from validation.benchmarks.r_peer import r_seconds
 from validation.benchmarks.timing import Row, logged, seconds, versus
 
@@ -54,9 +54,17 @@ def workflow() -> Iterator[Row]:
         yield versus(job, ours, _edgepython_seconds(counts, design), "edgepython")
         ours = seconds(partial(table, study, analysis=cytepool.limma_voom), 5)
         yield versus(f"limma_voom, filter to table, {size}", ours, r_seconds("limma_voom", study))
-        blocks = study.samples["donor"].to_numpy()
-        ours = seconds(
-            partial(stats.duplicate_correlation, np.log2(counts + 0.5), design, blocks, n_threads=1)
-        )
-        theirs = r_seconds("duplicate_correlation", logged(study), genes=1_000)
-        yield versus(f"duplicateCorrelation, {size}", ours, theirs)
+        yield _duplicate_correlation(size, study, 1_000)
+    wide = random_study(200, {"donor": 100}, 38, n_genes=5_000)
+    wide = replace(wide, formula=str(parse_formula(wide.formula).fixed_only()))
+    yield _duplicate_correlation("200 samples, 40 columns, 5,000 genes", wide, 500)
+
+
+def _duplicate_correlation(size: str, study: Study, in_r: int) -> Row:
+    study = logged(study)
+    design = stats.Design.from_formula(study.formula, study.samples)
+    values, blocks = np.ascontiguousarray(study.counts.to_numpy().T), study.samples["donor"].to_numpy()
+    ours = seconds(partial(stats.duplicate_correlation, values, design, blocks, n_threads=1))
+    return versus(
+        f"duplicateCorrelation, {size}", ours, r_seconds("duplicate_correlation", study, genes=in_r)
+    )

@@ -1,6 +1,6 @@
-# Times one job in R, warm, and prints its seconds.
+# Times one job in R, warm, and prints its seconds of CPU time and of wall time.
 # Rscript peer.R JOB FOLDER FORMULA COEF DDF ROBUST MARGINAL
-# With MARGINAL, the time for the first ten genes is taken off, and with it what R spends once a call.
+# With MARGINAL, the time for the first four genes is taken off, and with it what R spends once a call.
 
 arguments <- commandArgs(trailingOnly = TRUE)
 job <- arguments[1]
@@ -43,7 +43,10 @@ jobs <- list(
   duplicate_correlation = function(x) duplicateCorrelation(x, design(), block = samples$donor)
 )
 
-seconds <- function(x) system.time(suppressMessages(suppressWarnings(jobs[[job]](x))))[["elapsed"]]
-invisible(seconds(head(values, 10)))
-overhead <- if (as.logical(arguments[7])) seconds(head(values, 10)) else 0
+seconds <- function(x) {
+  times <- system.time(suppressMessages(suppressWarnings(jobs[[job]](x))))
+  c(times[["user.self"]] + times[["sys.self"]], times[["elapsed"]])
+}
+invisible(seconds(head(values, 4)))
+overhead <- if (as.logical(arguments[7])) seconds(head(values, 4)) else 0
 cat(seconds(values) - overhead)

@@ -10,9 +10,10 @@ from pathlib import Path
 import pandas as pd
 
 from cytepool.simulate import Study
+from validation.benchmarks.timing import SETTINGS
 
 _SCRIPT = Path(__file__).with_name("peer.R")
-_OVERHEAD_GENES = 10
+_OVERHEAD_GENES = 4
 
 
 def r_seconds(
@@ -44,4 +45,5 @@ def r_seconds(
     if done.returncode:
         print(f"R did not run {job}: {done.stderr.strip()}", file=sys.stderr)
         return None
-    return float(done.stdout.split()[-1]) * (1 if genes is None else len(study.counts) / genes)
+    cpu, wall = map(float, done.stdout.split()[-2:])
+    return (cpu if SETTINGS.cpu_time else wall) * (1 if genes is None else len(study.counts) / genes)

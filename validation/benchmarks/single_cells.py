@@ -19,6 +19,7 @@ from scipy import sparse
 
 import cytepool
 from cytepool.simulate import simulate_study
+from validation.benchmarks.dream import SEED
 from validation.benchmarks.timing import Row, seconds, versus
 
 LABELS: dict[str, Any] = {"sample": "sample", "cell_type": "cell_type"}
@@ -35,7 +36,16 @@ def single_cells() -> Iterator[Row]:
         total = write_cells(path, 2_000_000, 20_000)
         with ProcessPoolExecutor(1, get_context("forkserver")) as fresh:  # Its peak memory is its own.
             yield from fresh.submit(stream, path, total).result()
-    yield _cell_types(N_CELL_TYPES, 12_000)
+
+
+def atlas() -> Iterator[Row]:
+    """dream_voom of a cube of 25 cell types of `pooled`, with 12,000 genes each, on every core."""
+    with ProcessPoolExecutor(1, get_context("forkserver")) as fresh:
+        yield fresh.submit(_cell_types, 25, 12_000).result()
+
+
+def _peak_bytes() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def _pseudobulk_rows(job: str, cells: Any, theirs: float | None, peer: str) -> list[Row]:
@@ -64,22 +74,22 @@ def _in_memory(n_cells: int, n_genes: int) -> list[Row]:
 
 
 def _cell_types(n_cell_types: int, n_genes: int) -> Row:
-    studies = [simulate_study("cohort", n_features=n_genes, seed=seed) for seed in range(n_cell_types)]
-    formula, coef = studies[0].formula, studies[0].coef
+    study = simulate_study("pooled", n_features=n_genes, seed=SEED)
     obs = pd.concat(
         study.samples.assign(sample=study.samples.index, cell_type=f"type{index}")
-        for index, study in enumerate(studies)
+        for index in range(n_cell_types)
     )
-    counts = np.vstack([study.counts.to_numpy().T for study in studies])
+    counts = np.tile(study.counts.to_numpy().T, (n_cell_types, 1))
     cube = cytepool.Cube.from_anndata(anndata.AnnData(counts, obs.set_axis(_names(len(obs)))), **LABELS)
+    del counts
 
     def analyse(data: Any, samples: pd.DataFrame | None = None) -> pd.DataFrame:
-        return cytepool.dream_voom(data, formula, samples=samples, n_threads=1).top_table(coef)
+        return cytepool.dream_voom(data, study.formula, samples=samples).top_table(study.coef)
 
-    analyse(studies[0].counts.head(200), studies[0].samples)
-    bulk = seconds(lambda: [analyse(study.counts, study.samples) for study in studies], 1)
-    job = f"{n_cell_types} cell types of `cohort`, {n_genes:,} genes each, one thread"
-    return versus(job, seconds(partial(analyse, cube), 1), bulk, "the bulk call on each")
+    bulk = n_cell_types * seconds(partial(analyse, study.counts, study.samples))
+    ours = seconds(partial(analyse, cube), 1)
+    job = f"{n_cell_types} cell types, in {(_peak_bytes() - cube.counts.nbytes) / 1e9:.1f} GB beyond the cube"
+    return versus(job, ours, bulk, "the bulk call on each")
 
 
 def write_cells(path: Path, n_cells: int, n_genes: int, block: int = 50_000) -> int:
@@ -99,7 +109,7 @@ def write_cells(path: Path, n_cells: int, n_genes: int, block: int = 50_000) -> 
 def stream(path: Path, total: int) -> list[Row]:
     """The rows for a file whose counts add up to `total`."""
     cube = cytepool.pseudobulk(path, **LABELS)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    peak = _peak_bytes()
     np.testing.assert_equal(cube.counts.sum(), total)
     reading = min(seconds(partial(_read, path, size)) for size in READ_BLOCKS)
     job = f"2 million cells from disk, in {(peak - cube.counts.nbytes) / 1e9:.2f} GB beyond the cube"

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,13 +12,28 @@ Row = dict[str, str]
 NOT_RUN = "not run"
 
 
+@dataclass
+class Settings:
+    """What the command line asked for."""
+
+    cpu_time: bool = False
+    only: tuple[str, ...] = ()
+
+    def wants(self, job: str) -> bool:
+        return not self.only or any(text in job for text in self.only)
+
+
+SETTINGS = Settings()
+
+
 def seconds(job: Callable[[], object], repeats: int = 3, enough: float = 10.0) -> float:
-    """The shortest wall time of `repeats` runs, or of fewer once `enough` seconds have gone."""
+    """The shortest time of `repeats` runs, or of fewer once `enough` seconds have gone."""
+    clock = time.process_time if SETTINGS.cpu_time else time.perf_counter
     times: list[float] = []
     while len(times) < repeats and sum(times) < enough:
-        start = time.perf_counter()
+        start = clock()
         job()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return min(times)
 
 

@@ -7,7 +7,15 @@ import argparse
 import os
 from collections.abc import Callable, Iterator
 
-from validation.benchmarks import commands, downstream, dream, linear, python_peers, single_cells
+from validation.benchmarks import (
+    around_the_fit,
+    commands,
+    downstream,
+    dream,
+    linear,
+    python_peers,
+    single_cells,
+)
 from validation.benchmarks.timing import SETTINGS, Row
 
 SECTIONS: dict[str, Callable[[], Iterator[Row]]] = {
@@ -19,6 +27,7 @@ SECTIONS: dict[str, Callable[[], Iterator[Row]]] = {
     "atlas": single_cells.atlas,
     "single-cells": single_cells.single_cells,
     "downstream": downstream.downstream,
+    "around-the-fit": around_the_fit.steps,
     "commands": commands.commands,
     "growth": commands.growth,
 }

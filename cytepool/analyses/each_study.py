@@ -10,7 +10,6 @@ import pandas as pd
 from cytepool import progress
 from cytepool.errors import InputError
 from cytepool.formula import Formula, parse_formula
-from cytepool.options import StudyOptions
 from cytepool.results import Part, Result, WeightedExpression
 from cytepool.study import Dataset, Dropped
 from cytepool.study.fingerprints import are_counts
@@ -26,7 +25,7 @@ def for_each_study(
     steps: Callable[..., Part],
     data: Any,
     formula: str | Formula,
-    options: StudyOptions,
+    options: Mapping[str, Any],
 ) -> AnyResult:
     """The result of `steps(dataset, formula, options)` for a bulk study, or for each cell type of a cube.
 

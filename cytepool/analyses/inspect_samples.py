@@ -55,7 +55,7 @@ def _steps(data: Dataset, formula: Formula, options: InspectionOptions) -> Inspe
     detected = None
     if data.is_pseudobulk_counts or (not data.is_log and are_counts(data.values)):
         require_counts(data, check_scale=options["check_scale"])
-        data = data.keep_samples(data.values.any(axis=1), "no counts")
+        data = data.keep_samples(data.values.max(axis=1) > 0, "no counts")
         detected, data = np.count_nonzero(data.values, axis=1), _log_cpm(data, options)
     else:
         data = checked_log_values(data, check_scale=options["check_scale"])

@@ -61,7 +61,7 @@ def tests_report(result: "DifferentialExpression", questions: Questions, table: 
     else:
         rows = result.top_table(asked, **table)
         tables = [(asked or result.default_coef, rows)]
-    coefs, findings = [each for each, _ in tables], [_finding(*each, table) for each in tables]
+    coefs, findings = [each for each, _ in tables], [_finding(each, part, table) for each, part in tables]
     plotted = among(SignificanceOptions, table)
     return Report(
         result, rows.rename_axis("feature"), {"coef": coefs, **table}, findings, {"coefs": coefs, **plotted}

@@ -7,7 +7,13 @@ from cytepool.plots.heat_maps import heat_map, heat_map_by_cell_type
 from cytepool.plots.matrices import contrast_weights, covariate_correlation
 from cytepool.plots.proportions import proportions_by_group
 from cytepool.plots.samples import component_associations, expression_densities, library_sizes, sample_map
-from cytepool.plots.significance import mean_difference, p_value_histogram, volcano, volcano_by_cell_type
+from cytepool.plots.significance import (
+    mean_difference,
+    overlaps,
+    p_value_histogram,
+    volcano,
+    volcano_by_cell_type,
+)
 from cytepool.plots.standard import write_standard_plots
 from cytepool.plots.studies import forest_of_studies
 from cytepool.plots.variances import variance_shrinkage, voom_trend
@@ -27,6 +33,7 @@ __all__ = [
     "library_sizes",
     "marginal_means",
     "mean_difference",
+    "overlaps",
     "p_value_histogram",
     "proportions_by_group",
     "sample_map",

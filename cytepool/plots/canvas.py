@@ -88,7 +88,10 @@ def add_panels(figure: Figure, count: int) -> list[Axes]:
         "hspace": (bottom + top) / (1 - bottom - top),
     }
     grid = figure.add_gridspec(rows, columns, **({} if figure.get_layout_engine() else margins))
-    return [figure.add_subplot(grid[index]) for index in range(count)]
+    added = [figure.add_subplot(grid[index]) for index in range(count)]
+    for ax in added if count > 3 else ():  # Ticks take most of the time.
+        ax.locator_params(nbins=4)
+    return added
 
 
 def panels(ax: Any, count: int) -> list[Axes]:
@@ -118,7 +121,7 @@ def finish(ax: Axes, x: str, y: str, *title: object) -> Axes:
     ax.set_xlabel(x, **PLAIN)
     ax.set_ylabel(y, **PLAIN)
     text = ": ".join(shown(part) for part in title if part is not None)
-    ax.set_title(text, fontsize="large" if len(text) < 36 else "small", **PLAIN)
+    ax.set_title(text, fontsize="large" if len(text) < 36 else "small", y=1, **PLAIN)  # y saves a search.
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 

@@ -123,8 +123,8 @@ def marginal_means(
         raise TypeError(f"by must name one column, got {type(by).__name__}")
     data = result.part.data
     table = result.marginal_means(feature, column, by=by, **options).iloc[:, 1 if result.cell_types else 0 :]
-    connect = _repeated_unit(result) if connect is True else connect or None
-    _, y, units = _samples(data, feature, column, connect)
+    unit = _repeated_unit(result) if connect is True else connect or None
+    _, y, units = _samples(data, feature, column, unit)
     grid = columns.coded(table, table.columns[0])
     groups = columns.coded(table, table.columns[1], as_levels=True) if by else None
     names = (groups and groups.levels) or ("",)
@@ -135,7 +135,7 @@ def marginal_means(
     if grid.levels is not None:
         x = x + shifts[np.nan_to_num(member).astype(int)] + 0.3 / len(names) * _spread(units)
     ax = canvas.axes(ax, (0.3 * len(grid.levels or ()), 0))
-    if connect is not None:
+    if unit is not None:
         _join(ax, x, y, units)
     dots: dict[str, Any] = {"markersize": np.interp(len(y), [50, 600], [4.5, 2.5]), "mew": 0, "alpha": 0.5}
     ax.plot(x[np.isnan(member)], y[np.isnan(member)], "o", color="#777777", **dots)

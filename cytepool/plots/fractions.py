@@ -76,7 +76,7 @@ def violins_by_cell_type(result: VariancePartition, *, ax: Any = None) -> list[A
 def variance_bars(
     result: VariancePartition, features: Hashable | Sequence[Hashable], *, ax: Axes | None = None
 ) -> Axes:
-    """A bar for each of the named features, divided into its fractions: `plotPercentBars`.
+    """A bar for each of the named features in each cell type, divided into its fractions: `plotPercentBars`.
 
     >>> from cytepool import simulate, variance_partitioning, voom
     >>> study = simulate.simulate_study("small", n_features=50)
@@ -84,18 +84,19 @@ def variance_bars(
     >>> len(variance_bars(result, result.fractions.index[:5]).get_yticks())
     5
     """
-    colors, part = _colors(result), result.part
-    rows = positions(part.data.features, features)
-    columns = [part.partition.names.index(name) for name in colors]
-    percent = 100 * np.nan_to_num(part.partition.fractions[rows][:, columns])
+    colors, table = _colors(result), result.table()
+    table = table.take(positions(table.index, features))
+    rows, percent = table.index, 100 * table[list(colors)].fillna(0).to_numpy()
+    if len(result.parts) > 1:
+        rows = [f"{feature}, {cell_type}" for feature, cell_type in table["cell_type"].items()]
     ax, starts = canvas.axes(ax, (7, 1 + 0.25 * len(rows))), percent.cumsum(axis=1) - percent
     bars = [
         ax.barh(range(len(rows)), percent[:, j], left=starts[:, j], color=color)[0]
         for j, color in enumerate(colors.values())
     ]
     for place in np.flatnonzero(~percent.any(axis=1)).tolist():
-        ax.text(1, place, f"no fit: {part.partition.status[rows[place]]}", va="center", fontsize="small")
-    canvas.name_ticks(ax.yaxis, part.data.features[rows])
+        ax.text(1, place, f"no fit: {table.iloc[place, -1]}", va="center", fontsize="small")
+    canvas.name_ticks(ax.yaxis, rows)
     canvas.legend(ax, bars, list(colors), loc="upper left", bbox_to_anchor=(1, 1))
     ax.set(xlim=(0, 100), ylim=(len(rows) - 0.5, -0.5))
-    return canvas.finish(ax, _PERCENT, "", part.data.cell_type)
+    return canvas.finish(ax, _PERCENT, "", result.cell_types[0] if len(result.cell_types) == 1 else None)

@@ -181,7 +181,7 @@ def _draw(ax: Axes, values: Floats, rows: Any, names: Any, reach: float, unit: s
 def _draw_bars(ax: Axes, bars: Sequence[columns.Coded], samples: Integers) -> None:
     """A strip of colours above the map for each column."""
     n_rows, n_samples = ax.images[0].get_size()
-    height, keys = max(0.3, n_rows / 30), {}
+    height, keys = max(0.3, n_rows / 30), dict[str, Any]()
     for place, bar in enumerate(bars):
         colors = columns.colors_of(bar, first=sum(len(each.levels or ()) for each in bars[:place]))
         bottom = -0.5 - height * (len(bars) - place - 0.7)

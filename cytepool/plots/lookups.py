@@ -36,7 +36,7 @@ def require_cell_types(result: Result[Any]) -> None:
 
 def feature_labels(table: pd.DataFrame, label: str | None) -> Any:
     """The rows' entries in an annotation column, and their own names where it has none."""
-    if label is None:
+    if label is None or (label == table.index.name and label not in table):
         return table.index
     if label not in table:
         raise InputError(

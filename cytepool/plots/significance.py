@@ -17,6 +17,8 @@ from cytepool.stats.numerics.distributions import log_f_tail
 from cytepool.stats.numerics.validation import number_between
 from cytepool.study import Dataset
 
+_MOST_SETS = 20
+
 
 def _points_by_call(ax: Axes, table: pd.DataFrame, x: Floats, y: Floats, level: float, where: str) -> None:
     """Grey dots, under blue and red ones for the significant features, whose numbers the legend gives."""
@@ -164,3 +166,36 @@ def p_value_histogram(
     ax.set_xlim(0, 1)
     cell_type = result.cell_types[0] if len(result.cell_types) == 1 else None
     return canvas.finish(ax, "p-value", "features", cell_type, name)
+
+
+def overlaps(
+    result: DifferentialExpression,
+    coef: Sequence[str] | None = None,
+    *,
+    ax: Axes | None = None,
+    **decision_options: Any,
+) -> Axes:
+    """How many features are significant in just these tests, for each set of tests: limma's `vennDiagram`.
+
+    The 20 largest sets get a bar. The other options are those of `decide_tests`.
+
+    >>> from cytepool import limma_voom, simulate
+    >>> study = simulate.simulate_study("small", n_features=200)
+    >>> overlaps(limma_voom(study.counts, "~ group + sex", samples=study.samples)).get_xlabel()
+    'features significant in just these tests'
+    """
+    data, names = _only_dataset(result), result.each_test(coef)
+    called = result.decide_tests(names, **decision_options)[names].abs() == 1
+    sizes = called[called.any(axis=1)].value_counts().head(_MOST_SETS)
+    members = np.array(sizes.index.tolist(), dtype=bool).reshape(len(sizes), len(names))
+    ax = canvas.axes(ax, (7, 1.5 + 0.3 * len(sizes)))
+    ax.bar_label(ax.barh(range(len(sizes)), sizes, color=canvas.BLUE), padding=3, fmt="{:,.0f}", size="small")
+    step = sizes.to_numpy().max(initial=1) / max(10, len(names))
+    places = -step * np.arange(len(names), 0, -1)
+    for is_member, color in ((False, "#e0e0e0"), (True, canvas.DARK)):
+        rows, columns = np.nonzero(members == is_member)
+        ax.plot(places[columns], rows, "o", color=color)
+    ax.set_xticks(places, [canvas.shown(name) for name in names], rotation=90, size="small", **canvas.PLAIN)
+    ax.set(yticks=[], ylim=(max(len(sizes), 1) - 0.4, -0.6))
+    ax.spines["left"].set_visible(False)
+    return canvas.finish(ax, "features significant in just these tests", "", data.cell_type)

@@ -24,7 +24,7 @@ from cytepool.results import DifferentialExpression, SampleInspection, VarianceP
 from cytepool.results.result import Result
 from cytepool.results.several_tests import Coef
 
-_MOST_TESTS = 6
+_MOST_TESTS, _MANY_PANELS = 6, 9
 _SYMBOLS = re.compile(r".*symbols?|.*gene.?names?|feature.?name", re.IGNORECASE)
 
 Drawing = tuple[str, Figure]
@@ -145,7 +145,12 @@ def png(figure: Figure) -> bytes:
     """A figure as a PNG image."""
     with io.BytesIO() as image, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure.savefig(image, format="png", dpi=120, pil_kwargs={"compress_level": 1})
+        figure.savefig(
+            image,
+            format="png",
+            dpi=120 if len(figure.axes) <= _MANY_PANELS else 80,
+            pil_kwargs={"compress_level": 1},
+        )
         return image.getvalue()
 
 

@@ -1,7 +1,7 @@
 """A paragraph for a paper, made from what a result records of itself."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from cytepool.options import SignificanceOptions
 from cytepool.report.references import REFERENCES
 from cytepool.results import Part, PartitionedPart, Result, TestedPart
 from cytepool.results.summaries import count
+from cytepool.stats.numerics.constants import CONTRAST_TREND_FEATURES
 
 _NORMALIZATIONS = {
     "TMM": "Libraries were scaled by the trimmed mean of M-values (Robinson and Oshlack 2010).",
@@ -108,10 +109,8 @@ def _data(result: Result[Any]) -> str:
 
 def _filter(result: Result[Any], part: Part) -> Iterator[str]:
     is_dreamlet = result.analysis == "dreamlet"
-    options: Mapping[str, Any] | None = part.data.weighting and part.data.weighting.options
+    options: Any = result.options if is_dreamlet else part.data.weighting and part.data.weighting.options
     if is_dreamlet or (options and options["filter_features"]):
-        options = result.options if is_dreamlet else options
-        assert options is not None
         names = ("min_count", "min_total_count", "large_n", "min_prop")
         thresholds = ", ".join(f"{name.replace('_', '.')} {options[name]:g}" for name in names)
         text = f"Those features had passed the rule of filterByExpr (Chen et al. 2016; {thresholds})"
@@ -131,7 +130,8 @@ def _scaling(part: Part) -> Iterator[str]:
 
 
 def _weights(result: Result[Any], part: Part) -> Iterator[str]:
-    voom, given = part.data.weighting, result.options.get("weights")
+    voom = part.data.weighting
+    given: Any = result.options.get("weights")
     if voom is not None:
         if voom.design.formula != part.design.formula or not isinstance(part, TestedPart | PartitionedPart):
             yield f"The model behind the weights was {voom.design.formula}."
@@ -149,7 +149,7 @@ def _weights(result: Result[Any], part: Part) -> Iterator[str]:
         yield f"Samples were weighted by {given}."
     elif given is not None:
         yield "Precision weights that we supplied were applied."
-    elif voom is None and np.ndim(part.data.weights) == 2 and not part.data.are_cell_ratios:
+    elif voom is None and getattr(part.data.weights, "ndim", 0) == 2 and not part.data.are_cell_ratios:
         yield "The precision weights that came with the data were applied."
 
 
@@ -188,15 +188,15 @@ def _tests(part: TestedPart, options: SignificanceOptions) -> Iterator[str]:
     if isinstance(part.tests, stats.LinearTests) and not part.tests.exact:
         yield "Contrasts had the approximate standard errors of limma's contrasts.fit."
     if options["moderated"]:
-        subject = (
-            "Residual variances were"
-            if isinstance(part.prior, stats.VariancePrior)
-            else "The variance of each contrast was"
-        )
-        extras = {"trend": "a trend in average expression", "robust": "a robust prior (Phipson et al. 2016)"}
-        chosen = _and([text for name, text in extras.items() if part.options[name]])
-        manner = f", with {chosen}" if chosen else ""
-        yield f"{subject} moderated across features by empirical Bayes (Smyth 2004){manner}."
+        text = "Residual variances were moderated across features by empirical Bayes (Smyth 2004)"
+        if not isinstance(part.prior, stats.VariancePrior):
+            text = (
+                "The variance of each contrast was moderated across features, by cytepool's extension of "
+                "empirical Bayes (Smyth 2004)"
+            )
+        extras = ["a trend in average expression"] * _has_trend(part.prior)
+        extras += ["a robust prior (Phipson et al. 2016)"] * part.options["robust"]
+        yield f"{text}, with {_and(extras)}." if extras else f"{text}."
     else:
         yield "The tests were not moderated."
     if part.min_residual_df and options["moderated"]:
@@ -206,6 +206,11 @@ def _tests(part: TestedPart, options: SignificanceOptions) -> Iterator[str]:
     if options["treat_lfc"] is not None:
         size = options["treat_lfc"]
         yield f"Tests were of a log fold change beyond {size:g} in size (McCarthy and Smyth 2009)."
+
+
+def _has_trend(prior: stats.Prior) -> bool:
+    too_few = isinstance(prior, stats.ContrastPrior) and prior.included.sum() < CONTRAST_TREND_FEATURES
+    return prior.covariate is not None and not too_few
 
 
 def _range(values: Iterable[float], form: str = ",") -> str:

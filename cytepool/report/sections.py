@@ -126,9 +126,9 @@ def _samples(result: Result[Any]) -> Section:
         for line in inspection.lines()
         if line[0] in ("Libraries", "Small library", "Outliers", "Components")
     ]
-    pictures = [
-        Picture(standard.png(draw()), _CAPTIONS[name]) for name, draw in standard.drawings(inspection).items()
-    ]
+    drawings = standard.drawings(inspection)
+    names = ["components"] if len(result.parts) > 1 else drawings
+    pictures = [Picture(standard.png(drawings[name]()), _CAPTIONS[name]) for name in names]
     return Section("Samples", lines=once_each(lines), pictures=pictures, folded=_sample_table(inspection))
 
 

@@ -27,7 +27,8 @@ def default_tests(design: Design, contrasts: Mapping[str, Floats]) -> tuple[str,
         example = f", such as '{names[1]} - {names[0]}'" if len(names) > 1 else ""
         raise InputError(
             f"Name what to test. The formula has no intercept, so a comparison of groups needs a "
-            f"contrast{example}. The coefficients are {listing(names, 20)}"
+            f"contrast{example}, or with_pairs or test_term (--pairs, --term). The coefficients "
+            f"are {listing(names, 20)}"
         )
     return names
 

@@ -126,6 +126,11 @@ class FittedResult(Result[AnyFittedPart]):
     """The base of the results that hold fitted models. For a cube, choose a cell type first."""
 
     @property
+    def expression(self) -> pd.DataFrame:
+        """The log expression that was fitted, features by samples."""
+        return self.part.data.labelled(self.part.data.values)
+
+    @property
     def residuals(self) -> pd.DataFrame:
         """The values minus the fixed and predicted random effects, features by samples."""
         return self.part.data.labelled(self.part.fit.residuals)

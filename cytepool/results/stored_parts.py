@@ -113,11 +113,11 @@ def restored_part(record: Record, all_samples: pd.DataFrame | None, options: Map
 
 def restored_coverage(record: Record) -> Coverage:
     """Which contrasts the part can test."""
-    return Coverage(**record | {"whole": _design(record["whole"])})
+    return Coverage(**dict(record, whole=_design(record["whole"])))
 
 
 def _design(record: Record) -> Design:
-    rest = {
+    rest: Record = {
         "formula": parse_formula(record["formula"]),
         "random_terms": tuple(RandomTerm(**term) for term in record["random_terms"]),
         "variables": tuple(Variable(**variable) for variable in record["variables"]),

@@ -105,6 +105,9 @@ def test_cell_types_that_lack_a_test_or_a_term_are_shown_as_such(cube_result, cu
     assert_allclose(intervals, table.loc[table.index[0]].sort_values("cell_type")[["CI.L", "CI.R"]])
     assert [(text.get_text(), text.get_position()[1]) for text in ax.texts] == [("not tested", 2)]
 
+    bars = plots.variance_bars(cube_partition, table.index[0], ax=Figure().add_subplot())
+    assert texts(bars.get_yticklabels()) == [f"{table.index[0]}, type{number}" for number in (1, 2, 3)]
+
     violins = plots.violins_by_cell_type(cube_partition, ax=Figure().subplots(3))
     assert [len(drawn(each, "white")) for each in violins] == [3, 3, 2]
 

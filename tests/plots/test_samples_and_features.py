@@ -25,14 +25,14 @@ def test_crowded_labels_all_show_and_none_overlap():
         np.random.default_rng(0),
         pd.DataFrame({"x": [0, 1] * 10}, index=list("abcdefghijklmnopqrst")),
     )
-    values = pd.DataFrame(rng.normal(5, 0.3, (200, 20)), columns=samples.index)
+    values = pd.DataFrame(rng.normal(5, 0.3, (200, 20)), [f"g{n}" for n in range(200)], samples.index)
     values.iloc[:15] = values.iloc[0].to_numpy() + 2 * samples["x"].to_numpy() + rng.normal(0, 0.01, (15, 20))
     values["symbol"] = [None, *(f"SYMBOL{number}" for number in range(1, 200))]
     ax = Figure(layout="constrained").add_subplot()
     plots.volcano(cytepool.limma(values, "~ x", samples=samples), n_labels=15, label="symbol", ax=ax)
     ax.figure.savefig(io.BytesIO(), format="png")
     boxes = [text.get_window_extent() for text in ax.texts if text.get_visible()]
-    assert set(texts(ax.texts)) == {"0", *values["symbol"][1:15]}
+    assert set(texts(ax.texts)) == {"g0", *values["symbol"][1:15]}
     assert len(boxes) == 15
     assert not any(first.overlaps(second) for first, second in combinations(boxes, 2))
     assert all(ax.bbox.contains(*corner) for box in boxes for corner in box.corners())
@@ -91,3 +91,17 @@ def test_sample_plots_show_the_inspections_numbers(inspection):
     assert_allclose(panels[3].images[0].get_array(), shares, atol=0.005)
     x, y = plots.expression_densities(inspection, ax=panels[4]).collections[0].get_segments()[0].T
     assert_allclose((x * y).sum() * (x[1] - x[0]), inspection.part.data.values[0].mean(), rtol=0.02)
+
+
+def test_overlaps_count_the_features_of_each_set_of_tests(result, ax):
+    names = ["grouptreated", "gap"]
+    first, second = (set(result.top_table(name, p_value=0.05).index) for name in names)
+    plots.overlaps(result, names, ax=ax)
+    dots = drawn(ax, canvas.DARK)
+    found = {
+        tuple(np.isin(ax.get_xticks(), dots[dots[:, 1] == row, 0])): bar.get_width()
+        for row, bar in enumerate(ax.patches)
+    }
+    sets = {(True, False): first - second, (False, True): second - first, (True, True): first & second}
+    assert found == {key: len(features) for key, features in sets.items() if features}
+    assert len(found) > 1

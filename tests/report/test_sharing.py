@@ -45,6 +45,7 @@ from tests.results.test_storage import cube
             ["crumblr", "by maximum likelihood", "variancePartition"],
             ["voom", "p-values"],
         ),
+        (lambda: cytepool.dream(log_values()[:20], MIXED, samples=samples()), {}, ["robust"], ["trend"]),
     ],
 )
 def test_the_paragraph_says_what_ran_and_lists_what_it_cites(analyse, options, said, unsaid):

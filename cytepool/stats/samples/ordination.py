@@ -1,9 +1,11 @@
 """Samples as points in a few dimensions: principal components, and limma's multidimensional scaling."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cytepool.arrays import Floats, Frozen
 from cytepool.blas import serial_blas
@@ -13,6 +15,7 @@ from cytepool.threads import for_blocks
 
 _ROUNDING = 1e-12
 _BLOCK_VALUES = 2_000_000
+_LARGEST_PRODUCT = 2_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +35,9 @@ class Ordination(Frozen):
 def principal_components(values: Any, n_components: int = 10) -> Ordination:
     """The principal components of standardised features, as `prcomp(scale = TRUE)` gives them.
 
+    Past 2,000 samples only the 2,000 most variable features count, so that time grows with the samples and
+    not with their cube.
+
     Args:
         values: (n_samples, n_features) log expression. A missing value counts as its feature's mean, and
             constant features are left out.
@@ -40,21 +46,35 @@ def principal_components(values: Any, n_components: int = 10) -> Ordination:
     >>> principal_components([[1, 10], [2, 20], [6, 60]]).variance_explained.round(6)
     array([1.])
     """
+    values, count = responses(values, None), _count(n_components, "n_components")
+    if min(values.shape) > _LARGEST_PRODUCT:
+        values = _most_variable(values, _LARGEST_PRODUCT)
+    return _components(values, _standardized, count)
+
+
+def _components(values: Floats, prepared: Callable[[Floats], Floats], count: int) -> Ordination:
+    """The leading singular vectors of `prepared(values)`, from the smaller of its two cross-products."""
     from scipy.linalg import eigh
 
-    values, count = responses(values, None), _count(n_components, "n_components")
     n_samples, n_features = values.shape
     if n_samples <= n_features:
         step = max(1, _BLOCK_VALUES // n_samples)
-        blocks = (_standardized(values[:, start : start + step]) for start in range(0, n_features, step))
+        blocks = (prepared(values[:, start : start + step]) for start in range(0, n_features, step))
         products = np.asarray(sum(block @ block.T for block in blocks))
     else:
-        standard = _standardized(values)
-        products = standard.T @ standard
+        whole = prepared(values)
+        products = whole.T @ whole
     size = len(products)
     variances, vectors = eigh(products, subset_by_index=(max(0, size - count), size - 1))
-    scores = vectors * np.sqrt(variances.clip(0)) if n_samples <= n_features else standard @ vectors
+    scores = vectors * np.sqrt(variances.clip(0)) if n_samples <= n_features else whole @ vectors
     return _leading(scores, variances, np.trace(products), count)
+
+
+def _most_variable(values: Floats, count: int) -> Floats:
+    step = max(1, _BLOCK_VALUES // len(values))
+    blocks = (pd.DataFrame(values[:, start : start + step]) for start in range(0, values.shape[1], step))
+    variances = np.concatenate([block.var() for block in blocks])
+    return values[:, np.argsort(-variances, kind="stable")[:count]]
 
 
 def _standardized(values: Floats) -> Floats:
@@ -98,13 +118,12 @@ def multidimensional_scaling(
     values = values if complete.all() else np.compress(complete, values, axis=1)
     top = min(_count(top, "top"), values.shape[1])
     if choice(selection, "selection", ("pairwise", "common")) == "common":
-        chosen = values[:, np.argsort(-values.var(axis=0), kind="stable")[:top]]
-        chosen -= chosen.mean(axis=0)
-        products = chosen @ chosen.T / top
-    else:
-        products = -_leading_squares(values, top, n_threads) / 2
-        products -= products.mean(axis=0)
-        products -= products.mean(axis=1, keepdims=True)
+        return _components(
+            _most_variable(values, top), lambda block: (block - block.mean(axis=0)) / top**0.5, count
+        )
+    products = -_leading_squares(values, top, n_threads) / 2
+    products -= products.mean(axis=0)
+    products -= products.mean(axis=1, keepdims=True)
     variances, vectors = np.linalg.eigh(products)
     variances = variances.clip(0)
     return _leading(vectors * np.sqrt(variances), variances, variances.sum(), count)

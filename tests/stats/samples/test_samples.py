@@ -75,3 +75,9 @@ def test_many_levels_explain_nothing_by_chance():
 def test_identical_samples_are_refused():
     with pytest.raises(InputError, match="No feature differs"):
         stats.principal_components(np.ones((4, 9)))
+
+
+def test_a_large_study_is_placed_by_its_most_variable_features(monkeypatch):
+    expected = stats.principal_components(VALUES[:, np.argsort(-VALUES.var(axis=0))[:5]])
+    monkeypatch.setattr("cytepool.stats.samples.ordination._LARGEST_PRODUCT", 5)
+    assert_allclose(stats.principal_components(VALUES).scores, expected.scores)

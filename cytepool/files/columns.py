@@ -40,24 +40,22 @@ def typed_column(cells: Sequence[str], mark: str, *, are_labels: bool = True) ->
     return [np.nan if cell in MISSING else cell for cell in cells]
 
 
-def retyped(table: pd.DataFrame, unused: pd.DataFrame) -> pd.DataFrame:
-    """The table with numbers for the measurements that were text only for a word in the `unused` rows.
+def spoilt_numbers(table: pd.DataFrame, unused: pd.DataFrame) -> dict[str, Any]:
+    """The measurements of `table` that are text only for a word in the `unused` rows, as numbers.
 
-    Such a row holds units or totals, or a sample that failed. A few whole numbers may be labels, and stay so.
+    Such a row holds units, or a sample that failed. Whole numbers that are few, or mostly consecutive, may be
+    the labels of batches or donors, and stay text.
     """
+    found = {}
     for name in table.columns.drop_duplicates(keep=False):
         if not pd.api.types.is_string_dtype(table[name].dtype):
             continue
         cells, others = (
-            each[name].astype(object).where(each[name].notna(), "").map(str).tolist()
-            for each in (table, unused)
+            each[name].astype(str).mask(each[name].isna(), "").tolist() for each in (table, unused)
         )
-        is_measured = len(set(cells) - MISSING) > _FEW_LEVELS or "." in "".join(cells)
-        if (
-            is_measured
-            and "," not in "".join(cells)
-            and holds_numbers(cells)
-            and not all(map(is_numeral, set(others) - MISSING))
-        ):
-            table = table.assign(**{name: typed_column(cells, ".")})
-    return table
+        if "," in "".join(cells) or not holds_numbers(cells) or all(map(is_numeral, set(others) - MISSING)):
+            continue
+        numbers = pd.Series(to_numbers(as_block(cells), ".")).dropna().drop_duplicates().sort_values()
+        if (numbers % 1).any() or (len(numbers) > _FEW_LEVELS and numbers.diff().median() > 1):
+            found[name] = typed_column(cells, ".")
+    return found

@@ -8,7 +8,7 @@ import pandas as pd
 
 from cytepool.arrays import Flags
 from cytepool.errors import InputError
-from cytepool.files.headings import is_annotation, is_feature_name, is_sample_name
+from cytepool.files.headings import is_annotation, is_row_name, is_sample_name
 from cytepool.files.layouts import naming_exports, refuse_export
 from cytepool.files.matching import find_samples, listed_samples, match_samples, refuse_rival_names
 from cytepool.files.naming import naming_column
@@ -136,7 +136,7 @@ def _holds_measurements(frame: pd.DataFrame) -> Flags:
 
 
 def _with_names(frame: pd.DataFrame, samples: pd.DataFrame | None, chosen: str | None) -> pd.DataFrame:
-    """A table whose rows are only numbered takes their names from a column, if one has names."""
+    """A table whose rows are only numbered takes their names from its first column, or one of samples."""
     if chosen is None and not isinstance(frame.index, pd.RangeIndex):
         return frame
     top = frame.iloc[:_ROWS_LOOKED_AT].to_numpy(dtype=object)
@@ -144,12 +144,12 @@ def _with_names(frame: pd.DataFrame, samples: pd.DataFrame | None, chosen: str |
     if naming.position is None:
         return frame
     names = frame.iloc[:, naming.position]
-    is_named = (
-        is_feature_name(names.name)
-        or is_sample_name(names.name)
-        or names.name == getattr(getattr(samples, "index", None), "name", None)
-    )
-    if chosen is None and not is_named and _holds_measurements(names.to_frame())[0]:
+    is_named = is_row_name(names.name) or (samples is not None and names.name == samples.index.name)
+    is_first = naming.position == (0 if naming.row_numbers is None else 1)
+    names_samples = samples is not None and (find_samples(top[:, naming.position], samples.index) >= 0).any()
+    if chosen is None and not (
+        (is_first or names_samples) and (is_named or not _holds_measurements(names.to_frame())[0])
+    ):
         return frame
     return frame.iloc[:, [i for i in range(frame.shape[1]) if i not in naming]].set_axis(pd.Index(names))
 

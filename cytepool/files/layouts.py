@@ -88,7 +88,9 @@ def _geo_samples(records: list[Record]) -> Grid | None:
     names = next((cells for key, *cells in lines if key == "!Sample_geo_accession"), [])
     fields: dict[str, list[str]] = {}
     for key, *cells in lines:
-        for sample, cell in enumerate(cells[: len(names)]) if (field := _GEO_FIELDS.fullmatch(key)) else ():
+        if not (field := _GEO_FIELDS.fullmatch(key)):
+            continue
+        for sample, cell in enumerate(cells[: len(names)]):
             name, colon, value = cell.partition(":")
             if not (colon and "characteristics" in key):
                 name, value = field[1], cell

@@ -90,17 +90,11 @@ def _matrix(content: Any, rows: Any = None, columns: Any = None) -> pd.DataFrame
     if isinstance(content, pd.DataFrame):
         values, own = content.to_numpy(np.float64, na_value=np.nan), list(content.axes)
     elif slot(content, "p") is not None:
-        values, own = (
-            _dense(content),
-            list(content.Dimnames.values() if isinstance(content.Dimnames, Mapping) else content.Dimnames),
-        )
+        values, own = _dense(content), content.Dimnames
+        own = list(own.values()) if isinstance(own, Mapping) else own
     elif _is_matrix(content) and content.dtype.kind in "iuf":
-        values = reals(getattr(content, "values", content))
-        own = (
-            [content.coords[axis].values if axis in content.coords else None for axis in content.dims]
-            if hasattr(content, "dims")
-            else [None, None]
-        )
+        values, coords = reals(getattr(content, "values", content)), getattr(content, "coords", {})
+        own = [coords[axis].values if axis in coords else None for axis in getattr(content, "dims", "ij")]
     else:
         raise InputError(f"it does not hold {_SUPPORTED}, with numbers. In R, save as.matrix() of the values")
     names = [own[axis] if given is None else given for axis, given in enumerate((rows, columns))]

@@ -46,7 +46,13 @@ def _mark(grid: Grid, columns: list[list[str]]) -> str:
 
     blocks = [as_block(column) for column in columns if holds_numbers(column)]
     if grid.separator != ",":
-        return decimal_mark(blocks, grid.separator, place, may_be_counts=False)
+        mark = decimal_mark(blocks, grid.separator, place, may_be_counts=False)
+        other = "." if mark == "," else ","
+        for block in blocks:  # Each column must show for itself that it separates thousands.
+            if other in block and decimal_mark([block], grid.separator, place, may_be_counts=False) != mark:
+                cell = next(cell for cell in block.split(BREAK) if other in cell)
+                raise in_doubt(f"{place(cell)} seems to have another decimal mark than the other columns")
+        return mark
     has_points = any("." in block for block in blocks)
     for block in blocks:
         if decimal_mark([block], ",", place, may_be_counts=True) == "," and not has_points:

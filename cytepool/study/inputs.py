@@ -12,7 +12,7 @@ from cytepool import limits
 from cytepool.arrays import Floats, Integers
 from cytepool.errors import InputError, LimitError
 from cytepool.files import Expression, match_samples, split_table
-from cytepool.files.columns import retyped
+from cytepool.files.columns import spoilt_numbers
 from cytepool.files.matching import refuse_rival_names
 from cytepool.files.merging import agree, as_texts, merged_column
 from cytepool.files.sample_tables import NOTES, one_row_each
@@ -60,8 +60,10 @@ def with_sample_table(data: Dataset, samples: pd.DataFrame) -> Dataset:
     table = samples.iloc[positions].rename(columns=str)
     table.attrs = {}
     if len(unused):
-        table = retyped(table, samples.rename(columns=str).drop(index=table.index))
         notes.append(f"Rows of the sample table without data: {listing(unused, 5)}")
+        if numbers := spoilt_numbers(table, samples.rename(columns=str).drop(index=table.index)):
+            table = table.assign(**numbers)
+            notes.append(f"Taken as numbers, though those rows have words in them: {listing(numbers)}")
     own = data.samples.set_axis(table.index)
     shared = table.columns.drop_duplicates(keep=False).intersection(own.columns.drop_duplicates(keep=False))
     if data.weighting is None:

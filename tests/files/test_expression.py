@@ -89,3 +89,9 @@ def test_doubtful_names_do_not_match(labels, index):
 
 def test_an_expression_prints_its_size():
     assert repr(split_table(COUNTS, SAMPLES)) == "<Expression of 3 features by 2 samples>"
+
+
+def test_a_later_column_names_numbered_rows_only_if_asked():
+    frame = COUNTS.reset_index(drop=True).assign(symbol=list("xyz"))
+    assert list(split_table(frame, SAMPLES).annotation["symbol"]) == list("xyz")
+    assert list(split_table(frame, SAMPLES, feature_column="symbol").values.index) == list("xyz")

@@ -86,6 +86,7 @@ def test_sample_column(read):
         ("id\tlanes\trin\na\t1,2\t7.125\nb\t3,4\t8.250\n", "one decimal mark"),
         ("sample,fastq,group\na,1,x\na,2,y\nb,3,x\nb,4,x\n", "row for 'a', and they differ in 'group'"),
         ("sample,group\na,x\na,y\nb,x\n", "row for 'a', and they differ in 'group'"),
+        ("id\tpools\trin\na\t101.102.103\t7.125\nb\t104\t8.250\n", "'7.125' in line 2 seems to have another"),
         ("order,sample_id\n1,2\n2,1\n", "'order' and 'sample_id' could each name"),
     ],
 )

@@ -9,8 +9,11 @@ FORMULA_NESTING = 50
 FIXED_COLUMNS = 2_000
 """Terms of an expanded formula, and columns of its model matrix."""
 
-DENSE_RANDOM_EFFECTS = 1_000
+DENSE_RANDOM_EFFECTS = 5_000
 """Random effects that crossed terms tie into one dense block: at most those outside the largest factor."""
+
+DENSE_BLOCK_NUMBERS = 125_000_000
+"""That block's effects squared, times the variance parameters plus two: 8 GB of workspace for a thread."""
 
 VARIANCE_PARAMETERS = 100
 """Variances and covariances of the random effects."""

@@ -92,8 +92,7 @@ class Workspace(NamedTuple):
 def allocate_workspace(structure: Structure) -> Workspace:
     """Memory is touched, and so taken, only as far as the quantities asked for need it."""
     (n, p), (k, width), pattern = structure.basis.shape, structure.columns.shape[1:], structure.pattern
-    size = structure.n_effects + 1
-    entries = int(pattern.start[size])
+    size, entries = structure.n_effects + 1, structure.n_entries
     return Workspace(
         pattern,
         Samples(

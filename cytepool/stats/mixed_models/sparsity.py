@@ -46,7 +46,7 @@ class Pattern(NamedTuple):
     """For each column, the first of its entries in the rows that the whole panel has."""
 
 
-def _sparse_order(graph: list[set[int]], first: list[int]) -> list[int]:
+def _sparse_order(graph: list[set[int]], first: list[int], most_dense: int) -> list[int]:
     """Eliminate component by component, each by minimum degree, for as long as that stays sparse.
 
     Leaves each eliminated vertex of `graph` with the neighbours that it had at its turn.
@@ -61,7 +61,7 @@ def _sparse_order(graph: list[set[int]], first: list[int]) -> list[int]:
             if vertex not in waiting or degree != len(graph[vertex]):
                 continue
             half_full = max((len(graph) - len(order)) // 2, _FEWEST_SHARED)
-            if degree > (min(_DENSE_FROM_DEGREE, half_full) if low else limits.DENSE_RANDOM_EFFECTS):
+            if degree > (min(_DENSE_FROM_DEGREE, half_full) if low else most_dense):
                 return order
             waiting.remove(vertex)
             order.append(vertex)
@@ -80,12 +80,13 @@ def _cliques(levels: Integers, first: list[int], size: int) -> tuple[list[Intege
     for sample in levels.tolist():
         for vertex in sample:
             graph[vertex].update(other for other in sample if other != vertex)
-    sparse = _sparse_order(graph, first)
-    if n_effects - len(sparse) > limits.DENSE_RANDOM_EFFECTS:
+    most_dense = min(limits.DENSE_RANDOM_EFFECTS, math.isqrt(limits.DENSE_BLOCK_NUMBERS // (len(first) + 1)))
+    sparse = _sparse_order(graph, first, most_dense)
+    if n_effects - len(sparse) > most_dense:
         raise LimitError(
             f"The crossed random terms tie {n_effects - len(sparse):,} random effects into one dense block, "
-            f"and the limit is {limits.DENSE_RANDOM_EFFECTS:,}. Leave out one of the terms with the most "
-            "levels, or merge its levels."
+            f"and with {len(first) - 1} variance parameters the limit is {most_dense:,}. Leave out one of "
+            "the terms with the most levels, or merge its levels."
         )
     rank = np.argsort(sparse + sorted(set(range(n_effects)) - set(sparse)))
     place, rows = rank.tolist(), np.arange(size)

@@ -113,6 +113,11 @@ class Structure:
         return int(self.pattern.first[-1])
 
     @property
+    def n_entries(self) -> int:
+        """The stored entries of the matrix."""
+        return int(self.pattern.start[self.n_effects + 1])
+
+    @property
     def correlated_terms(self) -> list[Term]:
         return [term for term in self.terms if term.size > 1]
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from cytepool import limits
 from cytepool.arrays import Floats
 from cytepool.blas import serial_blas
 from cytepool.stats.mixed_models.evaluation import Evaluator, Workspace, allocate_workspace
@@ -135,14 +136,19 @@ class Problem:
         return Features(self.structure, self.restricted, *rows, *summaries)
 
     def for_blocks(self, work: Callable[[slice, Features], None], step: str | None = None) -> None:
-        """Call `work` on each block of features. Those without a fit run along as NaN, so nothing warns."""
+        """Call `work` on each block of features. Those without a fit run along as NaN, so nothing warns.
+
+        Each thread has its own workspace, and together they stay within the limit on one.
+        """
 
         def run(block: slice) -> None:
             with np.errstate(all="ignore"):
                 work(block, self.features(block))
 
+        workspace = self.structure.n_entries * (self.structure.n_components + 2)
+        n_threads = min(self.n_threads, max(limits.DENSE_BLOCK_NUMBERS // (2 * workspace), 1))
         with serial_blas():
-            for_blocks(run, self.values.shape[1], self._block_size(), self.n_threads, step)
+            for_blocks(run, self.values.shape[1], self._block_size(), n_threads, step)
 
     def collect(self, work: Callable[[slice, Features], Any], step: str) -> Any:
         """As `for_blocks`, and join what `work` returns: arrays whose rows are features, in tuples or dicts.
@@ -165,7 +171,7 @@ class Problem:
     def _block_size(self) -> int:
         """Blocks are equal, even in number, and bounded in both memory and time."""
         structure, (n, p) = self.structure, self.structure.basis.shape
-        small = max(_BLOCK_NUMBERS // (n + structure.n_components * p * p), WIDTH)
+        small = max(_BLOCK_NUMBERS // (n + (structure.n_components * p) ** 2), WIDTH)
         affordable = max(_BLOCK_OPERATIONS // (structure.operations * structure.n_components), WIDTH)
         n_blocks = math.ceil(self.values.shape[1] / min(small, affordable, _MAX_BLOCK))
         n_blocks += n_blocks % 2 if n_blocks > 1 else 0

@@ -32,7 +32,9 @@ def _swap_square(typing_context: Any, rows: Any, chosen: Any, length: Any, lanes
         masks = [[low + i // 2 + i % 2 * WIDTH for i in range(WIDTH)] for low in (0, half)]
         for _ in range(half.bit_length()):  # So many perfect shuffles make a transposition.
             square = [
-                builder.shuffle_vector(square[i], square[half + i], ir.VectorType(cgutils.int32_t, WIDTH)(mask))
+                builder.shuffle_vector(
+                    square[i], square[half + i], ir.VectorType(cgutils.int32_t, WIDTH)(mask)
+                )
                 for i in range(half)
                 for mask in masks
             ]
@@ -72,7 +74,7 @@ def store_rows(lanes: View, size: int, rows: View, target: View) -> None:
 
 
 def transposed(matrix: Floats) -> Floats:
-    """A C-ordered copy of `matrix.T`. Taken in strips it stays in the cache, which is several times faster."""
+    """A C-ordered copy of `matrix.T`. Strips stay in the cache, which makes it several times faster."""
     result = np.empty(matrix.shape[::-1])
     for low in range(0, len(matrix), 2 * WIDTH):
         result[:, low : low + 2 * WIDTH] = matrix[low : low + 2 * WIDTH].T

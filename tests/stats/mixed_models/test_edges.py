@@ -139,6 +139,7 @@ def test_nearly_collinear_coefficients_are_flagged():
     ("limit", "message"),
     [
         ("DENSE_RANDOM_EFFECTS", "dense block"),
+        ("DENSE_BLOCK_NUMBERS", "dense block"),
         ("VARIANCE_PARAMETERS", "variances and covariances"),
         ("MIXED_COVARIANCE_NUMBERS", "covariances of 4 coefficients"),
         ("KENWARD_ROGER_SIZE", "satterthwaite"),

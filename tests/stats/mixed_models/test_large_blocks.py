@@ -1,0 +1,99 @@
+"""Blocks large enough to be worked in tiles, and the shortcuts that save evaluations."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from cytepool.errors import InputError
+from cytepool.stats import Design, fit_mixed_model, fit_mixed_model_means, fixed_effect_tests, mixed_model_at
+from cytepool.stats.mixed_models import descent, fitting, sparsity
+from tests.stats.mixed_models.studies import FORMULAS, responses, study
+
+LARGE = {
+    "crossed": "~ x0 + (1|donor) + (1|pool) + (1|batch)",
+    "covariates": f"~ {' + '.join(f'x{index}' for index in range(37))} + (1|donor) + (1|batch)",
+    "slopes": f"~ {' + '.join(f'x{index}' for index in range(14))} + (1 + x0|pool) + (1|donor)",
+}
+
+
+def large_design(shape):
+    rng = np.random.default_rng(0)
+    levels = {"donor": 101, "pool": 75, "batch": 5}
+    columns = {name: rng.permutation(np.arange(420) % size).astype(str) for name, size in levels.items()}
+    columns |= {f"x{index}": rng.normal(size=420) for index in range(37)}
+    return Design.from_formula(LARGE[shape], pd.DataFrame(columns))
+
+
+def everything(fit):
+    methods = ["satterthwaite", "kenward-roger", "kenward-roger-weighted"][: 3 if fit.method == "reml" else 1]
+    tests = [fixed_effect_tests(fit, None, ddf) for ddf in methods]
+    arrays = [fit.log_likelihood, fit.residual_df, fit.variance_components, fit.hat_values, fit.fitted_values]
+    return arrays + [array for each in tests for array in (each.estimate, each.standard_error, each.df)]
+
+
+@pytest.mark.parametrize("shape", LARGE)
+@pytest.mark.parametrize("method", ["reml", "ml"])
+def test_tiles_give_what_single_columns_give(shape, method, monkeypatch):
+    design = large_design(shape)
+    values, weights = responses(np.random.default_rng(1), design, 5)
+    values[3, 1] = np.nan
+    tiled = fit_mixed_model(values, design, weights, method)
+    monkeypatch.setattr(sparsity, "_FEWEST_SHARED", 10**6)
+    plain = fit_mixed_model(values, large_design(shape), weights, method)
+    for fit, is_tiled in (tiled, True), (plain, False):
+        pattern = fit._problem.structure.pattern
+        assert (pattern.shared_from[:] < pattern.start[1 : len(pattern.panel) + 1]).any() == is_tiled
+    assert tiled.has_fit.all()
+    for ours, expected in zip(everything(tiled), everything(plain), strict=True):
+        assert_allclose(ours, expected, rtol=1e-8, atol=1e-10)
+
+
+@pytest.mark.parametrize("shape", FORMULAS)
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_the_first_guess_only_saves_time(shape, is_weighted, monkeypatch):
+    _, design, values, weights = study(shape, n_features=60, n_samples=90, n_donors=18)
+    weights = weights if is_weighted else None
+    guessed = fit_mixed_model_means(values, design, weights, "ml")
+
+    def ones(features, which):
+        return features.structure.points(np.ones((len(which), features.structure.n_components)))
+
+    monkeypatch.setattr(fitting, "first_guess", ones)
+    assert guessed.has_fit.all()
+    assert_allclose(
+        guessed.log_likelihood,
+        fit_mixed_model_means(values, design, weights, "ml").log_likelihood,
+        atol=1e-7,
+        rtol=0,
+    )
+
+
+def test_in_a_balanced_design_the_first_guess_is_the_minimum(monkeypatch):
+    _, design, values, _ = study("~ 1 + (1|donor)", n_features=40)
+    monkeypatch.setattr(descent, "_MAX_ITERATIONS", 1)
+    assert fit_mixed_model_means(values, design).has_fit.all()
+
+
+def test_fitted_values_from_the_same_pass():
+    _, design, values, weights = study("crossed", missing=0.02)
+    values[:, 0], values[:, 1] = 2.0, np.nan
+    fitted = np.empty(values.shape)
+    fit = fit_mixed_model_means(values, design, weights, "ml", fitted=fitted)
+    assert_array_equal(fitted, fit.fitted_values)
+    assert_array_equal(np.isnan(fitted), np.isnan(values))
+
+
+@pytest.mark.parametrize("shape", ["crossed", "two slopes", "two slope terms"])
+def test_a_fit_is_made_again_from_its_estimates(shape):
+    _, design, values, weights = study(shape, n_features=40, missing=0.02)
+    values[:, 0] = 1.0
+    fit = fit_mixed_model(values, design, weights)
+    kept = fit.random_covariances, fit.residual_variance
+    again = mixed_model_at(values, design, weights, *kept, fit.status)
+    assert fit.boundary.any()
+    assert_array_equal(again.status, fit.status)
+    for ours, expected in zip(everything(again), everything(fit), strict=True):
+        assert_allclose(ours, expected, rtol=1e-8, atol=1e-10)
+    with pytest.raises(InputError, match="those of a fit"):
+        mixed_model_at(values, design, weights, *kept, fit.status[1:])

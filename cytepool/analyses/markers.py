@@ -11,7 +11,7 @@ from cytepool.arrays import Flags, Floats
 from cytepool.cube import Cube
 from cytepool.errors import InputError
 from cytepool.options import MarkerOptions, takes_options
-from cytepool.stats.weights.pairs import paired_voom
+from cytepool.stats.weights.pairs import approximate_errors, paired_voom
 from cytepool.study.cell_types.comparisons import Comparison, against_the_rest, require_cell_types
 
 _MIN_PAIRS = 2
@@ -24,7 +24,8 @@ def markers(cube: Cube, **options: Unpack[MarkerOptions]) -> pd.DataFrame:
 
     A gene is kept if either side expresses it, so one that a single cell type expresses is never lost. The
     default asks that the smaller library of a pair could show it: there, the half count that voom adds would
-    make a marker of a gene that was never seen. With `like_r` the filter is dreamlet's, but by side.
+    make a marker of a gene that was never seen. With `like_r` the filter is dreamlet's, but by side, and
+    standard errors are `contrasts.fit`'s approximation.
 
     Returns:
         `top_table`'s columns for each cell type in turn, its best markers first. `adj.P.Val` is across all
@@ -63,7 +64,10 @@ def _compare(each: Comparison, features: pd.DataFrame, options: MarkerOptions) -
     if kept.sum() < 2:
         raise InputError("fewer than 2 features have enough counts")
     weighted, fit = paired_voom(each.counts[:, kept], each.pairs, sizes, n_threads)
-    tests = stats.moderated_t_tests(stats.linear_tests(fit), stats.variance_prior(fit))
+    errors = (
+        approximate_errors(weighted, each.pairs, fit) if options["like_r"] else fit.unscaled_standard_errors
+    )
+    tests = stats.moderated_statistics(fit.coefficients, errors, fit.residual_variance, fit.residual_df)
     adjusted = stats.adjust_p_values(tests.p_value)
     columns = {
         "logFC": tests.estimate,

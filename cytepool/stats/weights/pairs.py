@@ -35,3 +35,15 @@ def _unweighted_fit(pairs: Integers, values: Floats) -> tuple[Floats, Floats]:
     fitted[pairs[0]] -= residuals
     fitted[pairs[1]] += residuals
     return np.sqrt(2 * np.square(residuals).sum(axis=0) / (len(residuals) - 1)), fitted
+
+
+def approximate_errors(weighted: VoomResult, pairs: Integers, fit: LinearModelFit) -> Floats:
+    """(n_features, 1) the unscaled standard errors that `contrasts.fit` gives in `~ 0 + side + pair`.
+
+    The sides' coefficients are their levels in the first pair. It takes them to correlate as they would
+    without weights, by (n - 1) / (n + 1) for n pairs.
+    """
+    own, n = weighted.weights[pairs[:, 0]], pairs.shape[1]
+    total = own.sum(axis=0)
+    first, second = np.sqrt(1 / total + (own / total * fit.unscaled_standard_errors[:, 0]) ** 2)
+    return np.sqrt((first - second) ** 2 + 4 / (n + 1) * first * second)[:, None]

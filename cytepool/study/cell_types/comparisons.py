@@ -44,7 +44,7 @@ def against_the_rest(cube: Cube, pair_by: str | None, min_cells: int) -> Iterato
 
     column = cube.sample_column if pair_by is None else pair_by
     require_columns([column], cube.profiles)
-    units, levels = pd.factorize(cube.profiles[column])
+    units, levels = pd.factorize(cube.profiles[column], sort=True)
     if (units < 0).any():
         samples = cube.profiles[cube.sample_column][units < 0].unique()
         raise InputError(f"pair_by needs a value of {quoted(column)} for the samples {listing(samples)}")

@@ -1,6 +1,6 @@
 """What R does where its documentation is silent. Each topic is a Python file, and an R file of probes."""
 
-from rparity.knowledge.conventions import fits, moderation, weights
+from rparity.knowledge.conventions import downstream, fits, moderation, weights
 from rparity.knowledge.conventions.declaration import Convention
 from rparity.knowledge.conventions.probing import Finding, probe, recorded_conventions
 
@@ -8,6 +8,7 @@ TOPICS = {
     "Filter and weights": weights.CONVENTIONS,
     "Fits": fits.CONVENTIONS,
     "Moderation and tables": moderation.CONVENTIONS,
+    "Gene sets, proportions and meta-analysis": downstream.CONVENTIONS,
 }
 """The conventions under their headings."""
 

@@ -1,6 +1,6 @@
 """Where cytepool departs from R on purpose. Each topic is a Python file, and an R file of small cases."""
 
-from rparity.knowledge.differences import cell_types, defaults, fits, inputs, tables, weights
+from rparity.knowledge.differences import cell_types, defaults, downstream, fits, inputs, tables, weights
 from rparity.knowledge.differences.declaration import Difference, recorded_sizes
 
 _FILES = {
@@ -10,6 +10,7 @@ _FILES = {
     "Fits": fits,
     "Moderation and tables": tables,
     "Cell types": cell_types,
+    "Gene sets, markers, proportions and meta-analysis": downstream,
 }
 
 TOPICS = {

@@ -1,18 +1,21 @@
 # Cases in which dreamlet and cytepool differ.
 
-# dreamlet on the cell types "whole", which has every sample, and "partial", which has those `present`.
-toy_dreamlet <- function(s, formula, present = TRUE, ...) {
-  samples <- seq_len(nrow(s$samples))
-  profiles <- list(whole = samples, partial = samples[present])
-  columns <- unlist(profiles, use.names = FALSE)
+# dreamlet's pseudobulk of a list with each cell type's counts.
+toy_cube <- function(s, profiles) {
   # Each profile has ten cells, of which the first has all its counts.
-  cells <- s$samples[rep(columns, each = 10), ]
-  cells$sample <- rownames(s$samples)[rep(columns, each = 10)]
-  cells$cell_type <- rep(names(profiles), 10 * lengths(profiles))
-  counts <- kronecker(s$counts[, columns], t(c(1, rep(0, 9))))
+  names <- rep(unlist(lapply(profiles, colnames), use.names = FALSE), each = 10)
+  cells <- s$samples[match(names, rownames(s$samples)), ]
+  cells$sample <- names
+  cells$cell_type <- rep(names(profiles), 10 * vapply(profiles, ncol, 1))
+  counts <- kronecker(do.call(cbind, profiles), t(c(1, rep(0, 9))))
   dimnames(counts) <- list(rownames(s$counts), rownames(cells))
   cells <- SingleCellExperiment::SingleCellExperiment(list(counts = counts), colData = cells)
-  cube <- dreamlet::aggregateToPseudoBulk(cells, "counts", "sample", "cell_type", verbose = FALSE)
+  dreamlet::aggregateToPseudoBulk(cells, "counts", "sample", "cell_type", verbose = FALSE)
+}
+
+# dreamlet on the cell types "whole", which has every sample, and "partial", which has those `present`.
+toy_dreamlet <- function(s, formula, present = TRUE, ...) {
+  cube <- toy_cube(s, list(whole = s$counts, partial = s$counts[, present]))
   dreamlet::dreamlet(dreamlet::processAssays(cube, formula, quiet = TRUE), formula, quiet = TRUE, ...)
 }
 

@@ -1,6 +1,6 @@
 """The study of a difference's case with R's results, and ways to give the same study to cytepool."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,14 +56,18 @@ class Shown:
 
     def dreamlet(self, formula: str, present: Any = slice(None), *, like_r: bool = True) -> Any:
         """cytepool's dreamlet on the cell types "whole" and "partial", which has the samples `present`."""
+        counts = self.table("counts")
+        cube = self.cube({"whole": counts, "partial": counts[self.samples[present].index]})
+        return cytepool.dreamlet(cube, formula, like_r=like_r)
+
+    def cube(self, counts: Mapping[str, pd.DataFrame]) -> Any:
+        """The cube of each cell type's counts, with ten cells in each profile."""
         from anndata import AnnData
 
-        parts = {"whole": self.samples, "partial": self.samples[present]}
+        parts = {name: self.samples.loc[table.columns] for name, table in counts.items()}
         rows = pd.concat(parts, names=["cell_type", "sample"]).reset_index().rename(index=str)
-        counts = self.table("counts").T.loc[rows["sample"]].set_axis(rows.index)
-        profiles = AnnData(counts, rows.assign(n_cells=10))
-        cube = cytepool.Cube.from_anndata(profiles, sample="sample", cell_type="cell_type")
-        return cytepool.dreamlet(cube, formula, like_r=like_r)
+        profiles = AnnData(pd.concat(counts, axis=1).T.set_axis(rows.index), rows.assign(n_cells=10))
+        return cytepool.Cube.from_anndata(profiles, sample="sample", cell_type="cell_type")
 
     def fractions(self, formula: str, data: Any = None, **options: Any) -> pd.DataFrame:
         """cytepool's variance partition of the log values."""

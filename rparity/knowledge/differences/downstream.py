@@ -1,0 +1,200 @@
+"""Differences in gene sets, markers, cell proportions and meta-analysis."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import cytepool
+from rparity.knowledge.differences.declaration import LIKE_R, Sizes, difference
+from rparity.knowledge.differences.shown import Shown
+
+from_limma = partial(difference, needs=("limma",))
+from_dreamlet = partial(difference, needs=("dreamlet",))
+from_crumblr = partial(difference, needs=("crumblr",))
+
+
+def _sets(test: Any, result: Any, size: int, coef: str = "groupb", **options: Any) -> pd.DataFrame:
+    """The tests of consecutive sets of `size` genes, in their order."""
+    genes = result.part.data.features
+    return test(
+        result, dict(enumerate(np.reshape(genes, (-1, size)))), coef, min_size=1, **options
+    ).sort_index()
+
+
+@from_limma(
+    r="camera and zenith take every set's genes to correlate by 0.01. An estimated correlation multiplies "
+    "the variance of all z-scores, real effects included.",
+    cytepool="Estimates each set's `correlation`, and applies it to the noise alone.",
+    to_match=LIKE_R,
+    size="Of 20 unchanged sets whose genes correlate by 0.5, R finds {r:.0f} at p < 0.05 and cytepool "
+    "{ours:.0f}.",
+)
+def set_correlation(case: Shown) -> Sizes:
+    test = partial(_sets, cytepool.camera, case.dream("~ group"), 20)
+    case.agree(test(like_r=True)["PValue"], case["p"], "closed form")
+    return {"r": (case["p"] < 0.05).sum(), "ours": (test()["PValue"] < 0.05).sum()}
+
+
+@difference(
+    r="zenith estimates the correlation after taking off the random effects, even to compare donors.",
+    cytepool="For a comparison between the levels of a random term, estimates it from those levels.",
+    to_match='`like_r=True, correlation="estimate"`.',
+    size="Where donors' means correlate by 0.4 and nothing else does, R estimates {r:.2f} and cytepool "
+    "{ours:.2f}.",
+    needs=("zenith",),
+)
+def donor_correlation(case: Shown) -> Sizes:
+    test = partial(_sets, cytepool.zenith, case.dream("~ arm + (1|donor)"), 20, "arm", correlation="estimate")
+    case.agree(test(like_r=True)["Correlation"][:1], case["correlation"])
+    ours = test()["Correlation"].iloc[0]
+    case.gaps([ours], case["correlation"])
+    return {"r": case["correlation"][0], "ours": ours}
+
+
+@from_limma(
+    r="fry, and camera with an estimated correlation, work in a basis that depends on the samples' order.",
+    cytepool="Uses weighted residuals, and a variance that no rotation changes.",
+    to_match=LIKE_R,
+    size="Reversing 8 samples changes fry's p-values by {median:.0%} (median), and by up to {largest:.0%}.",
+)
+def set_sample_order(case: Shown) -> Sizes:
+    values = case.table("values")
+    both = [case.dream("~ group + donor", each, weighted=True) for each in (values, values.iloc[:, ::-1])]
+    for result, name in zip(both, ("forwards", "backwards"), strict=True):
+        case.agree(_sets(cytepool.fry, result, 10, like_r=True)["PValue"], case[name], "closed form")
+    first, second = (_sets(cytepool.fry, result, 10)["PValue"] for result in both)
+    case.agree(first, second, "closed form")
+    return case.gaps(case["forwards"], case["backwards"])
+
+
+@from_limma(
+    r="fry's mixed p-value comes from a beta distribution that ends at the set's largest eigenvalue. On real "
+    "samples, made-up comparisons often come near that.",
+    cytepool="Keeps the mean and variance, with a longer tail.",
+    to_match=LIKE_R,
+    size="With 3 residual df, the smallest of ten is {r:.2g} in R and {ours:.2g} in cytepool.",
+)
+def mixed_set_test(case: Shown) -> Sizes:
+    test = partial(_sets, cytepool.fry, case.dream("~ group + donor"), 10)
+    case.agree(test(like_r=True)["PValue.Mixed"], case["p"], "closed form")
+    ours = test()["PValue.Mixed"]
+    case.gaps(ours, case["p"])
+    return {"r": case["p"].min(), "ours": ours.min()}
+
+
+@from_limma(
+    r="fry's mixed test of a set with no more genes than residual df leaves out its zero eigenvalues, and "
+    "hardly ever rejects.",
+    cytepool="Counts them.",
+    to_match="Not offered: R's test is wrong there.",
+    size="Of 150 unchanged sets of 4 genes, R gives p < 0.1 to {r:.0f} and cytepool to {ours:.0f}.",
+)
+def small_set_mixed_test(case: Shown) -> Sizes:
+    table = _sets(cytepool.fry, case.dream("~ group + age"), 4, "age", like_r=True)
+    case.agree(table["PValue"], case["p"], "closed form")
+    case.gaps(table["PValue.Mixed"], case["mixed"])
+    return {"r": (case["mixed"] < 0.1).sum(), "ours": (table["PValue.Mixed"] < 0.1).sum()}
+
+
+@from_limma(
+    r="With ranks, the two-sided p-value of a set in the very middle exceeds 1.",
+    cytepool="Caps it.",
+    to_match="`pmin(PValue, 1)` in R.",
+    size="For the middle one of five genes, R gives {r:.2f}.",
+)
+def rank_p_value_cap(case: Shown) -> Sizes:
+    table = cytepool.camera(pd.Series(range(5)), {"middle": [2]}, ranks=True, min_size=1, like_r=True)
+    case.require(table["PValue"].item() == 1 < case["p"][0], "only R's p-value exceeds 1")
+    return {"r": case["p"][0]}
+
+
+def _markers(case: Shown, **options: Any) -> pd.DataFrame:
+    cube = case.cube({"own": case.table("own"), "other": case.table("counts")})
+    return cytepool.markers(cube, **options).query("cell_type == 'own'")
+
+
+@from_dreamlet(
+    r="dreamletCompareClusters filters without regard to the two sides, and so loses a gene that only one "
+    "expresses.",
+    cytepool="Keeps a gene that either side expresses.",
+    to_match="Not offered: those are the best markers.",
+    size="R does not test a gene that only one cell type expresses. It leads cytepool's table, with a log2 "
+    "fold change of {ours:.0f}.",
+)
+def marker_filter(case: Shown) -> Sizes:
+    table = _markers(case, like_r=True)
+    case.require(table.index[0] == "g001" and "g001" not in case["genes"], "only R loses the marker")
+    return {"ours": table["logFC"].iloc[0]}
+
+
+@from_dreamlet(
+    r="dreamletCompareClusters tests genes that a rare cell type's library is too small to show. The half "
+    "count that voom adds then makes them its markers.",
+    cytepool="Tests a gene if its higher rate gives the smaller library `min_count`, and scales by those.",
+    to_match=LIKE_R,
+    size="Between two cell types that differ only in depth, 1,000-fold, R finds {r:.0f} markers and cytepool "
+    "{ours:.0f}.",
+)
+def markers_of_small_libraries(case: Shown) -> Sizes:
+    case.agree(_markers(case, like_r=True, min_count=0).sort_index()["t"], case["t"], "closed form")
+    return {"r": (case["adjusted"] < 0.05).sum(), "ours": (_markers(case)["adj.P.Val"] < 0.05).sum()}
+
+
+@from_crumblr(
+    r="crumblr takes proportions, which its pseudocount swamps, and samples without cells.",
+    cytepool="Refuses them, and negative counts.",
+    to_match="Give counts.",
+    size="Given as proportions, log-ratios shrink to {share:.0%} of their size.",
+)
+def cell_counts_only(case: Shown) -> Sizes:
+    counts = case.table("counts")
+    case.agree(cytepool.crumblr(counts.T).log_cpm, case["of_counts"], "closed form")
+    case.refuses(lambda: cytepool.crumblr((counts / counts.sum()).T))
+    return {"share": float(case["of_shares"].std() / case["of_counts"].std())}
+
+
+@from_crumblr(
+    r="crumblr keeps a cell type that no sample has. Its log-ratio then follows the number of cells.",
+    cytepool="Drops it, and lists it in `dropped`.",
+    to_match="Remove its column in R.",
+    size="With one of four types empty, the others' log-ratios move by {shift:.1f} (median).",
+)
+def cell_type_without_cells(case: Shown) -> Sizes:
+    case.agree(cytepool.crumblr(case.table("counts").T).log_cpm, case["without"], "closed form")
+    return {"shift": float(np.median(np.abs(case["with"][1:] - case["without"])))}
+
+
+def _pooled(estimates: Any, errors: Any, method: str) -> pd.DataFrame:
+    tables = {
+        study: pd.DataFrame({"logFC": b, "SE": se}).rename(index="g{:03d}".format)
+        for study, (b, se) in enumerate(zip(np.transpose(estimates), np.transpose(errors), strict=True))
+    }
+    return cytepool.meta_analysis(tables, method=method).sort_index()
+
+
+@from_dreamlet(
+    r="A random-effects meta-analysis stops once the variance between studies moves by less than 1e-5.",
+    cytepool="Finds the highest maximum of the restricted likelihood.",
+    to_match="`control = list(threshold = 1e-14)` in R.",
+    size="With standard errors near 0.02, R's pooled ones are up to {largest:.2%} off.",
+)
+def converged_heterogeneity(case: Shown) -> Sizes:
+    errors = _pooled(case["values"], case["errors"], "random")["std.error"]
+    case.agree(errors, case["converged"], "closed form")
+    return {"largest": case.gaps(errors, case["se"])["largest"]}
+
+
+@from_dreamlet(
+    r="dreamlet's meta-analysis takes a standard error as logFC / t. It drops a study whose logFC is 0, and "
+    "still counts it.",
+    cytepool="Reads the column `SE`, and counts the studies used.",
+    to_match="Not offered: dropping it biases the estimate.",
+    size="Estimates of 0, 1 and 2 pool to {r:.1f} in R and {ours:.1f} in cytepool.",
+)
+def pooled_zero_estimate(case: Shown) -> Sizes:
+    table = _pooled([[0.0, 1, 2]], [[1.0, 1, 1]], "fixed")
+    case.agree(table["n.studies"], case["studies"])
+    case.gaps(table["estimate"], case["estimate"])
+    return {"r": case["estimate"][0], "ours": table["estimate"].item()}

@@ -30,7 +30,6 @@ parity: $(VENV)/.r  ## The live tests. Needs R.
 
 fixtures: $(VENV)/.r  ## Record R's answers again. Needs the pinned R packages.
 	$(BIN)/python -m rparity.record
-	$(BIN)/python -m validation.single_cells --record fixtures/cube
 
 bench: $(VENV)/.bench  ## Time cytepool beside R and the Python peers: all of it, or PARTS="studies --only pooled".
 	$(BIN)/python -m validation.speed $(PARTS)

@@ -36,9 +36,7 @@ class Reference(griffe.Extension):
         for module in (pkg, *pkg.modules.values()):
             for name in module.exports or ():
                 if not module.members[str(name)].has_docstring:
-                    _log.warning(
-                        f"{module.path}.{name} has no docstring, and would be left out"
-                    )
+                    _log.warning(f"{module.path}.{name} has no docstring, and would be left out")
 
 
 def _one_for_each(entry: re.Match[str]) -> str:

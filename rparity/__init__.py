@@ -7,15 +7,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rparity.checking import Verdict, check_study
+    from rparity.engine import Verdict
+    from rparity.user.checking import check_study
     from rparity.user.tables import TableDiff, diff_tables
 
 __all__ = ["TableDiff", "Verdict", "check_study", "diff_tables"]
 
 _MODULES = {
     "TableDiff": "user.tables",
-    "Verdict": "checking",
-    "check_study": "checking",
+    "Verdict": "engine",
+    "check_study": "user.checking",
     "diff_tables": "user.tables",
 }
 

@@ -4,7 +4,7 @@ from functools import cache
 from pathlib import Path
 
 from rparity.catalogue import CASES
-from rparity.recordings import Recording, load_recording
+from rparity.engine import Recording, load_recording
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 

@@ -123,6 +123,6 @@ def test_cytepool_needs_no_r():
 
 def test_rparity_uses_public_names():
     used = [(module, name) for module, name in imports("rparity") if name[0] == "cytepool"]
-    outside_cli = [(module, name) for module, name in used if not module[1:2] == name[1:2] == ("cli",)]
+    outside_cli = [(module, name) for module, name in used if not module[2:3] == name[1:2] == ("cli",)]
     assert outside_cli
     assert described(pair for pair in outside_cli if not is_public(pair[1])) == []

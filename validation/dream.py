@@ -4,22 +4,21 @@
 
 The filter and the normalisation see every gene, and a seeded choice of those that pass is fitted on both
 sides. Prints how far apart the two are at each stage, what explains each gene beyond a tolerance, and what
-the deliberate differences of the default analysis come to on all genes.
+cytepool's defaults change on all genes.
 """
 
 import argparse
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-import cytepool
 from cytepool import files
-from rparity.cases import ANALYSES, Case
-from rparity.comparison import Comparison, compare
-from rparity.recordings import Recording, load_recording
-from rparity.reference import run_reference
+from rparity import check_study
+from rparity.catalogue import CHECKS
+from rparity.engine import Case, Comparison, Recording, load_recording, run_reference
 
 
 def answer(case: Case, path: Path | None) -> Recording:
@@ -44,21 +43,6 @@ def agreement(comparison: Comparison) -> pd.DataFrame:
     return pd.DataFrame(rows, index=["rows", "tolerance", "within", "median error", "99% error"]).T
 
 
-def print_deliberate_differences(case: Case) -> None:
-    """What the default span, the missing floor and the unfitted genes change, with cytepool on both sides."""
-    default, as_in_r = (
-        cytepool.dream_voom(case.data, case.formula, samples=case.samples, span=span).top_table(
-            case.tabulated[-1], sort_by="none"
-        )
-        for span in (None, 0.5)
-    )
-    change = (default["t"] - as_in_r["t"]).abs() / (1 + as_in_r["t"].abs())
-    print(f"On all {len(default):,} genes, for {case.tabulated[-1]}:")
-    print(f"  the default span moves t by {change.median():.2g} (median) and {change.max():.2g} (at most)")
-    print(f"  {(default['P.Value'] < 1e-300).sum()} p-values lie below R's floor")
-    print(f"  {default['t'].isna().sum()} genes have no fit")
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -66,7 +50,7 @@ def main() -> int:
     parser.add_argument("counts", type=Path)
     parser.add_argument("samples", type=Path)
     parser.add_argument("--formula", required=True)
-    parser.add_argument("--analysis", default="dream_voom", choices=ANALYSES[2:])
+    parser.add_argument("--analysis", default="dream_voom", choices=CHECKS)
     parser.add_argument("--coef", action="append", default=[], help="by default, every coefficient")
     parser.add_argument("--genes", type=int, default=500)
     parser.add_argument("--seed", type=int, default=0)
@@ -74,13 +58,18 @@ def main() -> int:
     arguments = parser.parse_args()
     samples = files.read_samples(arguments.samples)
     data = files.read_data(arguments.counts, samples)
-    options = {"analysis": arguments.analysis, "name": str(arguments.counts), "coef": arguments.coef}
-    case = Case.from_study(data, arguments.formula, samples=samples, **options)
-    comparison = compare(answer(case.subset(arguments.genes, arguments.seed), arguments.answer))
-    print(agreement(comparison).to_string(float_format="{:.2g}".format), comparison, sep="\n\n")
-    if case.analysis == "dream_voom":
-        print_deliberate_differences(case)
-    return 0 if comparison.passed else 1
+    options = {"analysis": arguments.analysis, "genes": arguments.genes, "seed": arguments.seed}
+    options |= {"coef": arguments.coef} if arguments.coef else {}
+    run = partial(answer, path=arguments.answer)
+    verdict = check_study(
+        data, arguments.formula, samples=samples, name=str(arguments.counts), run=run, **options
+    )
+    print(
+        agreement(verdict.comparisons[0]).to_string(float_format="{:.2g}".format),
+        verdict.summary(),
+        sep="\n\n",
+    )
+    return 0 if verdict.passed else 1
 
 
 if __name__ == "__main__":

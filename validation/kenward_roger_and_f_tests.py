@@ -11,8 +11,7 @@ import pandas as pd
 
 import cytepool
 from rparity.catalogue import CASES
-from rparity.comparison import Comparison, compare
-from rparity.recordings import Recording, load_recording
+from rparity.engine import Comparison, Recording, compare, load_recording
 
 RECORDINGS = Path(__file__).parent.parent / "fixtures" / "cases"
 
@@ -46,7 +45,13 @@ def on_r_weights(recording: Recording, ddf: str) -> cytepool.DifferentialExpress
         pd.DataFrame(outputs[f"weights/{name}"], outputs["genes"], outputs["design/samples"])[kept]
         for name in ("values", "weights")
     )
-    options = {"weights": weights, "ddf": ddf, "contrasts": case.options.contrasts}
+    options = {
+        "weights": weights,
+        "ddf": ddf,
+        "contrasts": case.options.contrasts,
+        "like_r": True,
+        "check_scale": False,
+    }
     return cytepool.dream(values, case.formula, samples=case.samples, **options)
 
 
@@ -86,7 +91,7 @@ def f_tests(comparisons: list[Comparison]) -> None:
 
 
 def main() -> int:
-    names = [name for name in CASES if name.startswith("dream")]
+    names = [name for name in CASES if name.startswith("dream_")]
     comparisons = [compare(load_recording(RECORDINGS / f"{name}.npz", CASES[name]())) for name in names]
     kenward_roger([each for each in comparisons if "lme4/adjusted_df" in each.recording.outputs])
     f_tests(

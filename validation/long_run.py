@@ -13,41 +13,23 @@ from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
 from random import Random
-from typing import NamedTuple
 
 from rparity.bridge import RError
-from rparity.comparison import compare
-from rparity.recordings import load_recording
-from rparity.reference import run_reference
-from rparity.strategies import random_study
-
-
-class Series(NamedTuple):
-    kind: str
-    n_features: int
-    variance_partition: bool
-    n_studies: int
-
-
-SERIES = {
-    "limma": Series("linear", 40, False, 1000),
-    "lme4": Series("mixed", 3, False, 1000),
-    "dream": Series("mixed", 6, True, 300),
-    "partition": Series("partition", 4, True, 60),
-}
+from rparity.catalogue import SERIES, read_recording
+from rparity.engine import compare, run_reference
 
 
 def answers(folder: Path, name: str, share: float) -> Iterator[Path]:
     """The files of a series, made as needed: recordings, and R's messages where it stopped instead."""
     series, recorded = SERIES[name], 0
     for seed in count():
-        if recorded >= share * series.n_studies:
+        if recorded >= share * series.n_cases:
             return
         recording, refusal = (folder / f"{name}_{seed}{suffix}" for suffix in (".npz", ".txt"))
         if not (recording.exists() or refusal.exists()):
-            case = random_study(Random(f"{name} {seed}"), series.kind, series.n_features)
+            case = series.draw(Random(f"{name} {seed}"), series.n_features)
             try:
-                run_reference(case, variance_partition=series.variance_partition).save(recording)
+                run_reference(case, without=series.without).save(recording)
             except RError as error:
                 refusal.write_text(str(error), encoding="utf-8")
         recorded += recording.exists()
@@ -61,8 +43,8 @@ def report(folder: Path, name: str, share: float) -> bool:
         if path.suffix == ".txt":
             refusals[" ".join(path.read_text(encoding="utf-8").split())[:70]] += 1
             continue
-        comparison = compare(load_recording(path))
-        verdicts.update(comparison.genes["verdict"])
+        comparison = compare(read_recording(path))
+        verdicts.update(comparison.tally)
         differences.update(comparison.differences)
         studies += 1
         if not comparison.passed:
@@ -79,7 +61,9 @@ def main() -> int:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--series", nargs="+", choices=SERIES, default=list(SERIES))
+    parser.add_argument(
+        "--series", nargs="+", choices=SERIES, default=[name for name in SERIES if SERIES[name].n_cases]
+    )
     parser.add_argument("--share", type=float, default=1.0, help="the share of each series to run")
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)

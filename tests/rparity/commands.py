@@ -6,8 +6,9 @@ from unittest import mock
 
 import pytest
 
-from rparity import bridge, cli, reference
+from rparity import bridge, engine
 from rparity.bridge import session
+from rparity.user import cli
 
 
 def run(*arguments, status=0, capsys):
@@ -36,5 +37,5 @@ def answering(monkeypatch, recording):
         asked.append(case)
         return replace(recording, case=case)
 
-    monkeypatch.setattr(reference, "run_reference", answer)
+    monkeypatch.setattr(engine, "run_reference", answer)
     return asked

@@ -13,8 +13,8 @@ import pytest
 import cytepool
 from cytepool.cube.simulation import simulate_cells
 from cytepool.simulate import simulate_study
-from rparity import bridge, check_study, checking, reference
-from rparity.report import write_html, write_json
+from rparity import bridge, check_study, engine
+from rparity.user.report import write_html, write_json
 from tests.fixtures import recorded
 from tests.rparity.commands import answering, run, without_r
 
@@ -69,7 +69,12 @@ def test_a_pass_accounts_for_every_gene(monkeypatch, capsys):
         "3.62.1",
     )
     assert [gene["gene"] for gene in study["genes"]] == list(recording.outputs["genes"])
-    assert study["tally"] == {"agreeing": len(study["genes"]), "explained": 0, "unexplained": 0}
+    assert study["tally"] == {
+        "agreeing": len(study["genes"]),
+        "explained": 0,
+        "unchecked": 0,
+        "unexplained": 0,
+    }
 
 
 def test_a_failure_names_the_stage_and_exits_with_1(monkeypatch, capsys):
@@ -103,8 +108,8 @@ def test_the_page_is_self_contained_and_names_stay_text():
 
 
 def test_the_page_describes_the_differences_at_work():
-    comparison = checking.compare(recorded("voom_exact_contrasts"))
-    write_html(checking.Verdict((comparison, comparison)), "r.html")
+    comparison = engine.compare(recorded("voom_exact_contrasts"))
+    write_html(engine.Verdict((comparison, comparison)), "r.html")
     page = Page("r.html")
     assert "exact-contrasts" in page.text
     assert comparison.genes.query("verdict == 'explained'")["evidence"].iloc[0] in page.text
@@ -119,7 +124,7 @@ def first_case(monkeypatch, capsys, *arguments):
     def stop(case):
         raise Asked(case)
 
-    monkeypatch.setattr(reference, "run_reference", stop)
+    monkeypatch.setattr(engine, "run_reference", stop)
     with pytest.raises(Asked) as asked:
         run(*arguments, capsys=capsys)
     return asked.value.args[0]
@@ -144,7 +149,7 @@ def test_cytepools_options_reach_the_case(monkeypatch, capsys):
     )
     assert case.design.coefficient_names[1] == "groupcontrol"
     assert case.options.changed() == {
-        "contrasts": {"up": [0, 1, 0], "sexM": [0, 0, 1]},
+        "contrasts": {"up": "groupcontrol", "sexM": "sexM"},
         "coef": ("up", "sexM"),
         "f_test": ("up", "sexM"),
         "confint": True,
@@ -171,8 +176,9 @@ def saved_cube():
 
 
 def test_a_cell_type_is_checked_with_the_terms_and_genes_that_cytepool_keeps(monkeypatch, capsys):
-    result = cytepool.dreamlet(saved_cube(), "~ group + sex + (1|donor)")["type2"]
+    result = cytepool.dreamlet(saved_cube(), "~ group + sex + (1|donor)", like_r=True)["type2"]
     arguments = "check cube.h5ad --formula ~group+sex+(1|donor) --analysis dreamlet --only type2 --genes 45"
+    arguments += " --weights n_cells"  # Which dreamlet itself does not have.
     case = first_case(monkeypatch, capsys, *arguments.split())
     assert (case.name, case.model.variables, case.options.span) == ("type2", ("group", "donor"), "auto")
     assert list(case.samples.index) == list(result.samples.index)
@@ -185,7 +191,6 @@ def test_a_cell_type_is_checked_with_the_terms_and_genes_that_cytepool_keeps(mon
         (["~ Group"], "'group'"),
         (["~ system('ls')"], "system"),
         (["~ group", "--coef", "grouppatiant"], "grouppatient"),
-        (["~ group + (1|batch)", "--ddf", "kenward-roger-weighted"], "R has no equal"),
         (["~ group + (1|batch)", "--analysis", "limma-voom"], "dream"),
         (["~ group", "--analysis", "dream", "--span", "0.5"], "takes no option --span"),
         (["~ group", "--analysis", "dream"], "counts"),
@@ -198,7 +203,7 @@ def test_a_cell_type_is_checked_with_the_terms_and_genes_that_cytepool_keeps(mon
     ],
 )
 def test_bad_input_never_reaches_r(monkeypatch, capsys, arguments, message):
-    monkeypatch.setattr(reference, "run_reference", lambda _: pytest.fail("R was called"))
+    monkeypatch.setattr(engine, "run_reference", lambda _: pytest.fail("R was called"))
     assert message in run(*STUDY, *arguments, status=2, capsys=capsys).err
     assert sorted(path.name for path in Path().iterdir()) == ["counts.csv", "samples.csv"]
 
@@ -220,8 +225,9 @@ def test_doctor_names_what_is_missing(monkeypatch, capsys):
 
 
 def test_help_look_up_and_the_plugin_import_nothing_heavy():
-    code = "import sys, rparity.cli, rparity.plugin; print({'pandas', 'numba', 'rpy2'} & set(sys.modules))"
-    root = Path(checking.__file__).parent.parent
+    code = "import sys, rparity.user.cli, rparity.user.plugin;"
+    code += "print({'pandas', 'numba', 'rpy2'} & set(sys.modules))"
+    root = Path(engine.__file__).parents[2]
     assert subprocess.check_output([sys.executable, "-c", code], text=True, cwd=root).strip() == "set()"
 
 
@@ -255,9 +261,7 @@ def test_each_analysis_against_live_r(capsys, arguments):
         pytest.param("dream-voom", marks=pytest.mark.live),
         pytest.param(
             "dreamlet",
-            marks=pytest.mark.live(
-                needs=["variancePartition", "fANCOVA"], recording="cases/voom_searched_span.npz"
-            ),
+            marks=pytest.mark.live(needs=["dreamlet"], recording="cases/dreamlet_*.npz"),
         ),
     ],
 )
@@ -265,4 +269,4 @@ def test_a_cube_against_live_r(capsys, analysis):
     saved_cube()
     arguments = "cube.h5ad --formula ~group+sex+(1|donor) --coef grouptreated --genes 25 --json r.json"
     run("check", *arguments.split(), "--analysis", analysis, capsys=capsys)
-    assert [each["name"] for each in read_json("r.json")["comparisons"]] == ["type1", "type2"]
+    assert [each["name"] for each in read_json("r.json")["comparisons"]][:2] == ["type1", "type2"]

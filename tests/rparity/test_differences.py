@@ -7,13 +7,13 @@ import pytest
 import cytepool
 import rparity
 from cytepool.options import declared
+from rparity.analyses.study.explanations import Explanation
 from rparity.bridge import PINNED
-from rparity.comparison import Explanation
+from rparity.engine import RecordingError
 from rparity.knowledge.differences import DIFFERENCES, recorded_sizes
 from rparity.knowledge.differences.declaration import LIKE_R
 from rparity.knowledge.differences.r_cases import r_script, replay, run_in_r
 from rparity.knowledge.differences.shown import Shown
-from rparity.recordings import RecordingError
 from tests.fixtures import FIXTURES
 from tests.rparity.commands import run, without_r
 

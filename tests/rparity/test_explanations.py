@@ -7,8 +7,8 @@ import pytest
 
 from cytepool import stats
 from cytepool.errors import InputError
-from rparity.comparison import compare
-from rparity.comparison.optima import is_sound
+from rparity.analyses.study.optima import OurFit
+from rparity.engine import Verdict, compare
 from rparity.tolerances import TOLERANCES
 from tests.fixtures import recorded
 
@@ -59,7 +59,27 @@ def test_a_gene_that_r_lost_without_a_reason_is_unexplained():
         0
     ]
     comparison = tampered(recording.case.name, "dream/error", lambda _: None, lost)
-    assert ("has dream's REML fit", recording.outputs["genes"][lost]) in failing(comparison)
+    assert ("dream's REML fit", recording.outputs["genes"][lost]) in failing(comparison)
+
+
+def test_an_error_in_r_explains_nothing():
+    recording = recorded("dream_singular_slope_kenward_roger")
+    lost = np.flatnonzero(["converted from warning" in error for error in recording.outputs["dream/error"]])[
+        0
+    ]
+    comparison = tampered(recording.case.name, "dream/error", lambda _: "Error: out of memory", lost)
+    assert comparison.genes["verdict"].iloc[lost] == "unchecked"
+    assert Verdict((comparison,)).headline.endswith("Not checked in full: fit.")
+
+
+@pytest.mark.parametrize(
+    "output", ["lme4/df", "lme4/standard_error", "lme4/sigma", "lme4/residual_df", "lme4/theta"]
+)
+def test_a_missed_optimum_excuses_only_the_values_that_rs_parameters_give(output):
+    name = "dream_singular_slope_satterthwaite"
+    rows = next(each.table for each in compare(recorded(name)).checks if each.quantity == "df")
+    gene = list(recorded(name).outputs["genes"]).index(rows.query("difference == 'true-optimum'").index[0])
+    assert tampered(name, output, lambda x: x * 1.002, gene).genes["verdict"].iloc[gene] == "unexplained"
 
 
 def test_a_criterion_that_is_too_good_to_be_true_explains_nothing(monkeypatch):
@@ -77,7 +97,8 @@ def test_the_dense_formulas_confirm_every_fit_of_a_crossed_design_with_gaps():
     recording = recorded("dream_missing_values_satterthwaite")
     values, weights = (recording.outputs[f"weights/{name}"].T for name in ("values", "weights"))
     for method in ("ml", "reml"):
-        assert is_sound(stats.fit_mixed_model(values, recording.case.design, weights, method)).all()
+        fit = OurFit(stats.fit_mixed_model(values, recording.case.design, weights, method))
+        assert all(map(fit.is_sound, range(values.shape[1])))
 
 
 def test_a_fit_that_is_withheld_without_cause_is_unexplained(monkeypatch):
@@ -86,7 +107,7 @@ def test_a_fit_that_is_withheld_without_cause_is_unexplained(monkeypatch):
     def without_the_first(values, *args, **options):
         return fit(np.where(np.arange(values.shape[1]) == 0, 1.0, values), *args, **options)
 
-    monkeypatch.setattr("rparity.comparison.fits.stats.fit_linear_model", without_the_first)
+    monkeypatch.setattr(stats, "fit_linear_model", without_the_first)
     monkeypatch.setattr(
         stats.LinearModelFit, "values", recorded("limma_robust_treat").outputs["weights/values"].T
     )

@@ -5,13 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-import cytepool
 from cytepool import stats
 from cytepool.stats import dream
-from cytepool.stats.mixed_models import fixed_effects
 from cytepool.stats.moderation import fit_priors as moderation
 from cytepool.stats.numerics import constants
-from rparity.comparison import compare
+from rparity.engine import compare
 from tests.fixtures import recorded
 
 
@@ -54,17 +52,17 @@ def test_a_changed_constant(monkeypatch, constant, value, name, stage):
 # In the slope case R misses some optima, which must not excuse the other genes.
 @pytest.mark.parametrize("name", ["dream_20_samples", "dream_singular_slope_kenward_roger"])
 def test_weights_from_reml_fits(monkeypatch, name):
-    def by_reml(fit, values, design, weights, _, n_threads):
-        return fit(values, design, weights, "reml", n_threads)
+    def by_reml(fit, values, design, weights, _, *args, **options):
+        return fit(values, design, weights, "reml", *args, **options)
 
     wrap(monkeypatch, dream, "fit_mixed_model_means", by_reml)
     assert_caught(name, "weights")
 
 
 def test_trend_read_without_the_random_effects(monkeypatch):
-    def fixed_only(fit, *args):
-        estimates = fit(*args)
-        vars(estimates)["fitted_values"] = estimates.design.matrix @ estimates.coefficients.T
+    def fixed_only(fit, *args, **options):
+        estimates = fit(*args, **options)
+        options["fitted"][:] = estimates.design.matrix @ estimates.coefficients.T
         return estimates
 
     wrap(monkeypatch, dream, "fit_mixed_model_means", fixed_only)
@@ -85,7 +83,12 @@ def test_variances_moderated_at_the_weights_as_given(monkeypatch):
 
 
 def test_properly_weighted_kenward_roger(monkeypatch):
-    wrap(monkeypatch, fixed_effects, "kenward_roger", lambda adjust, *args: adjust(*args[:-1], True))
+    def weighted(test, fit, contrasts, ddf, **options):
+        return replace(
+            test(fit, contrasts, "kenward-roger-weighted", **options), ddf=test(fit, contrasts, ddf).ddf
+        )
+
+    wrap(monkeypatch, stats, "fixed_effect_tests", weighted)
     assert_caught("dream_19_samples", "df")
 
 
@@ -111,8 +114,8 @@ def test_the_other_prior_estimator(monkeypatch, estimator, name):
 
 
 def test_capped_total_df(monkeypatch):
-    def capped(moderate, tests, prior):
-        result = moderate(tests, prior)
+    def capped(moderate, tests, prior, **options):
+        result = moderate(tests, prior, **options)
         return replace(result, df_total=np.minimum(result.df_total, np.nansum(prior.df)))
 
     wrap(monkeypatch, stats, "moderated_t_tests", capped)
@@ -122,27 +125,3 @@ def test_capped_total_df(monkeypatch):
 def test_levels_in_code_point_order(monkeypatch):
     monkeypatch.setattr("cytepool.formula.collation._collation_key", str)
     assert_caught("dream_20_samples", "design")
-
-
-def test_a_filter_with_another_threshold(monkeypatch):
-    wrap(
-        monkeypatch,
-        stats,
-        "filter_by_expression",
-        lambda keep, *args, **options: keep(*args, min_count=9, **options),
-    )
-    assert_caught("tutorial_voom", "filter")
-
-
-@pytest.mark.parametrize(
-    "name", ["dream_20_samples", "dream_singular_slope_kenward_roger", "voom_exact_contrasts"]
-)
-def test_a_fault_in_the_labelled_functions_alone(monkeypatch, name):
-    for function in ("dream", "dream_voom", "limma_voom"):
-        wrap(
-            monkeypatch,
-            cytepool,
-            function,
-            lambda run, *args, **options: run(*args, **options | {"trend": True}),
-        )
-    assert_caught(name, "end to end")

@@ -10,8 +10,9 @@ from hypothesis import Phase, assume, given, settings
 from hypothesis import strategies as st
 
 import cytepool
-from rparity import strategies
-from rparity.comparison.dense import DenseModel, z_matrix
+from rparity.catalogue import SERIES
+from rparity.dense import DenseModel, z_matrix
+from tests.rparity.generated import cases
 
 TABLE_OPTIONS = ("coef", "f_test", "confint", "treat_lfc")
 
@@ -23,15 +24,14 @@ def has_one_minimum(case):
     design = case.design
     effects = np.hstack([design.matrix, *map(z_matrix, design.random_terms)])
     for seen in case.data.loc[:, case.complete].notna().drop_duplicates().to_numpy():
-        ones = np.ones(seen.sum())
-        model = DenseModel(seen, ones, design.matrix[seen], ones, design.random_terms, restricted=True)
+        model = DenseModel(design, np.where(seen, 1, np.nan), np.ones(len(seen)))
         if np.linalg.matrix_rank(effects[seen]) == seen.sum() or model.spare_parameters():
             return False
     return True
 
 
-mixed = strategies.studies("mixed", n_features=30).filter(has_one_minimum)
-linear = strategies.studies("linear", n_features=30)
+mixed = cases("dream", 30).filter(has_one_minimum)
+linear = cases("limma", 30)
 whole_studies = st.one_of(mixed, linear)
 
 
@@ -119,14 +119,14 @@ def test_reference_level_of_another_term(case):
     assert_same(first, table(case, reference={"group": other}))
 
 
-@pytest.mark.parametrize("kind", strategies.KINDS)
+@pytest.mark.parametrize("kind", ["limma", "dream", "partition"])
 def test_generated_studies_cover_what_they_promise(kind):
-    cases = [strategies.random_study(Random(seed), kind, 20) for seed in range(60)]
-    sizes = [len(case.samples) for case in cases]
+    drawn = [SERIES[kind].draw(Random(seed), 20) for seed in range(60)]
+    sizes = [len(case.samples) for case in drawn]
     assert 4 <= min(sizes) <= 6
     assert 40 <= max(sizes) <= 60
-    assert {np.ndim(case.weights) for case in cases} == {0, 1, 2}
-    assert any(case.data.isna().any(axis=None) for case in cases)
-    assert {case.from_counts for case in cases} == {False, True}
+    assert {np.ndim(case.weights) for case in drawn} == {0, 1, 2}
+    assert any(case.data.isna().any(axis=None) for case in drawn)
+    assert {case.from_counts for case in drawn} == {False, True}
     for shape in ("site/donor", "time|donor", "time||donor", "(1|batch)"):
-        assert any(shape in case.formula for case in cases) == (kind != "linear")
+        assert any(shape in case.formula for case in drawn) == (kind != "limma")

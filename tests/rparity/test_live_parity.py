@@ -7,13 +7,14 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 
-from rparity import bridge, strategies
-from rparity.catalogue import CASES
-from rparity.comparison import compare
+from rparity import bridge
+from rparity.analyses.dream.cases import Dream
+from rparity.analyses.study.cases import StudyCase
+from rparity.catalogue import CASES, read_recording
+from rparity.engine import compare, run_reference
 from rparity.record import record_cases
-from rparity.recordings import load_recording
-from rparity.reference import run_reference
 from tests.fixtures import recorded
+from tests.rparity.generated import cases, require_live_parity
 
 FAILURES = Path("build") / "failures"
 """Where a shrunk failure is saved. Move it to fixtures/generated to keep it."""
@@ -33,13 +34,15 @@ END_TO_END = (
 
 def small(name, n_features):
     case = CASES[name]()
-    return case.subset(n_features) if case.mixed and case.data is not None else case
+    return case.subset(n_features) if isinstance(case, StudyCase) and case.mixed and len(case.data) else case
 
 
 @live
-@pytest.mark.parametrize("name", [name for name in CASES if name not in ONLY_IN_VARIANCE_PARTITION])
+@pytest.mark.parametrize(
+    "name", [name for name in CASES if name not in ONLY_IN_VARIANCE_PARTITION and not CASES[name]().needs]
+)
 def test_limma_and_lme4(name):
-    compare(run_reference(small(name, 3), variance_partition=False)).require_parity()
+    compare(run_reference(small(name, 3), without=["variancePartition"])).require_parity()
 
 
 @live(needs=["variancePartition", "fANCOVA"], recording="cases/*.npz")
@@ -50,9 +53,21 @@ def test_variance_partition(name):
     assert not comparison.not_checked
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=live(needs=needs, recording=f"cases/{name}.npz"))
+        for name in CASES
+        if (needs := CASES[name]().needs)
+    ],
+)
+def test_cases_that_need_further_packages(name):
+    compare(run_reference(CASES[name]())).require_parity()
+
+
 @live
 def test_without_variance_partition_the_stages_left_out_are_listed():
-    comparison = compare(run_reference(small("dream_20_samples", 3), variance_partition=False))
+    comparison = compare(run_reference(small("dream_20_samples", 3), without=["variancePartition"]))
     assert list(comparison.not_checked) == ["weights", "table", "end to end"]
     assert {"weights", "fit", "df", "prior"} < {check.stage for check in comparison.checks}
 
@@ -60,7 +75,7 @@ def test_without_variance_partition_the_stages_left_out_are_listed():
 @live(needs=["R", "limma", "edgeR"], pinned=True, recording="cases/tutorial_voom.npz")
 def test_the_pinned_r_still_gives_what_was_recorded(tmp_path):
     (path,) = record_cases(tmp_path, ["tutorial_voom"])
-    fresh, kept = load_recording(path).outputs, recorded("tutorial_voom").outputs
+    fresh, kept = read_recording(path).outputs, recorded("tutorial_voom").outputs
     assert fresh.keys() == kept.keys()
     for name in (name for name, values in kept.items() if values.dtype.kind == "f"):
         np.testing.assert_allclose(fresh[name], kept[name], rtol=1e-9, atol=1e-11, err_msg=name)
@@ -74,7 +89,7 @@ def test_r_drops_genes_for_warnings_as_it_does_for_a_user():
     rows = [lost[0], *np.flatnonzero(outputs["dream/error"] == "")[:3]]
     data = case.data.iloc[:4].astype(float)
     data.iloc[:] = outputs["weights/values"][rows]
-    case = replace(case, analysis="dream", data=data, weights=outputs["weights/weights"][rows])
+    case = Dream.of("lost", data, case.samples, case.formula, outputs["weights/weights"][rows])
     assert list(run_reference(case).outputs["dream/error"] == "") == [False, True, True, True]
 
 
@@ -87,42 +102,42 @@ def test_rs_own_refusal_comes_back():
 
 @live
 @settings(max_examples=120)
-@given(strategies.formulas())
+@given(cases("formula"))
 def test_generated_formulas(case):
-    strategies.require_live_parity(case, save_to=FAILURES / "formula.npz")
+    require_live_parity(case, save_to=FAILURES / "formula.npz")
 
 
 @live
 @settings(max_examples=40)
-@given(strategies.studies("linear", n_features=40))
+@given(cases("limma"))
 def test_generated_linear_studies(case):
-    strategies.require_live_parity(case, save_to=FAILURES / "linear.npz")
+    require_live_parity(case, save_to=FAILURES / "linear.npz")
 
 
 @live
 @settings(max_examples=20)
-@given(strategies.studies("mixed", n_features=3))
+@given(cases("lme4"))
 def test_generated_mixed_studies_against_lme4(case):
-    strategies.require_live_parity(case, save_to=FAILURES / "lme4.npz", variance_partition=False)
+    require_live_parity(case, save_to=FAILURES / "lme4.npz", without=["variancePartition"])
 
 
 @with_dream
 @settings(max_examples=5)
-@given(strategies.studies("mixed"))
+@given(cases("dream"))
 def test_generated_mixed_studies_end_to_end(case):
-    strategies.require_live_parity(case, save_to=FAILURES / "dream.npz")
+    require_live_parity(case, save_to=FAILURES / "dream.npz")
 
 
 @live
 def test_a_failure_shrinks_and_is_saved_as_a_recording(monkeypatch, tmp_path):
-    @given(strategies.formulas())
+    @given(cases("formula"))
     def check(case):
-        strategies.require_live_parity(case, save_to=tmp_path / "failure.npz")
+        require_live_parity(case, save_to=tmp_path / "failure.npz")
 
     with monkeypatch.context() as patch:
         patch.setattr("cytepool.formula.collation._collation_key", str)
         with pytest.raises(AssertionError, match="diverges from R at design"):
             check()
-    saved = load_recording(tmp_path / "failure.npz")
+    saved = read_recording(tmp_path / "failure.npz")
     assert saved.case.formula == "~ group"
     compare(saved).require_parity()

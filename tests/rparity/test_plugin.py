@@ -1,10 +1,12 @@
-from importlib.metadata import entry_points
+import shutil
+import sys
+import tomllib
+from pathlib import Path
 
 import pytest
 
-import rparity.checking
-from rparity import bridge, reference
-from tests.fixtures import recorded
+from rparity import bridge, engine
+from tests.fixtures import FIXTURES, recorded
 from tests.rparity.commands import answering
 
 USERS_TEST = """
@@ -18,19 +20,26 @@ def test_study(r_parity):
 SAVED = "rparity_recordings/test_mine/test_study.1.npz"
 
 
-@pytest.fixture
-def project(pytester, monkeypatch):
+@pytest.fixture(autouse=True)
+def inner_runs(monkeypatch):
+    """pytester would unload all that a run imports, and numba's modules load only once."""
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.setattr(
+        "_pytest.pytester.SysModulesSnapshot.restore", lambda _: sys.modules.pop("test_mine", None)
+    )
+
+
+@pytest.fixture
+def project(pytester):
     case = recorded("tutorial_voom").case
     case.data.to_csv(pytester.path / "counts.csv")
     case.samples.to_csv(pytester.path / "samples.csv")
     pytester.makepyfile(test_mine=USERS_TEST)
-    rparity.checking.compare(recorded("tutorial_voom"))  # pytester would unload what a run imports.
     return pytester
 
 
 def run(project, *options, passed=0, failed=0):
-    result = project.runpytest_inprocess("-p", "rparity.plugin", *options)
+    result = project.runpytest_inprocess("-p", "rparity.user.plugin", *options)
     result.assert_outcomes(passed=passed, failed=failed)
     return result.stdout.str()
 
@@ -39,7 +48,7 @@ def remove_r(monkeypatch):
     def missing(case):
         raise bridge.MissingR("R does not start")
 
-    monkeypatch.setattr(reference, "run_reference", missing)
+    monkeypatch.setattr(engine, "run_reference", missing)
 
 
 def test_it_records_once_and_replays_without_r(project, monkeypatch):
@@ -78,7 +87,14 @@ def test_each_test_and_each_call_has_its_own_file(project, monkeypatch):
 
 
 def test_the_package_registers_it():
-    assert entry_points(group="pytest11")["rparity"].value == "rparity.plugin"
+    project = tomllib.loads((FIXTURES.parent / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    assert project["entry-points"]["pytest11"] == {"rparity": "rparity.user.plugin"}
+
+
+def test_a_suite_and_its_recordings_from_the_first_release_pass_unchanged(pytester):
+    shutil.copytree(Path(__file__).with_name("made_with_0_1_0"), pytester.path, dirs_exist_ok=True)
+    Path("test_mine.py.txt").rename("test_mine.py")
+    run(pytester, "--rparity=replay", passed=5)
 
 
 @pytest.mark.live

@@ -1,5 +1,6 @@
 """Every recorded case, replayed without R."""
 
+import json
 from functools import cache
 
 import numpy as np
@@ -7,12 +8,14 @@ import pytest
 
 from cytepool import stats
 from rparity.bridge import PINNED
-from rparity.catalogue import CASES
-from rparity.comparison import STAGES, compare
-from rparity.recordings import load_recording
+from rparity.catalogue import CASES, read_recording
+from rparity.engine import compare
+from rparity.record import tally
 from tests.fixtures import FIXTURES, recorded
 
 GENERATED = sorted((FIXTURES / "generated").glob("*.npz"))
+TALLIES = json.loads((FIXTURES / "tallies.json").read_text(encoding="utf-8"))
+DRIFT = "if the change is meant, run `python -m rparity.record --tallies`"
 
 
 @cache
@@ -25,9 +28,10 @@ def table(name, quantity):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_nothing_is_unexplained(name):
+def test_nothing_is_unexplained_and_no_verdict_has_drifted(name):
     comparison(name).require_parity()
-    assert not comparison(name).not_checked
+    assert tally(comparison(name)) == TALLIES[name], DRIFT
+    assert bool(comparison(name).not_checked) == bool(comparison(name).tally["unchecked"])
     assert all(version in (None, PINNED[package]) for package, version in versions(name))
 
 
@@ -37,7 +41,9 @@ def versions(name):
 
 @pytest.mark.parametrize("path", GENERATED, ids=lambda path: path.stem)
 def test_generated_studies_that_once_failed(path):
-    compare(load_recording(path)).require_parity()
+    found = compare(read_recording(path))
+    found.require_parity()
+    assert tally(found) == TALLIES[path.stem], DRIFT
 
 
 def test_every_recording_has_a_case_and_they_stay_small():
@@ -47,7 +53,9 @@ def test_every_recording_has_a_case_and_they_stay_small():
 
 @pytest.mark.parametrize("name", ["dream_crossed_kenward_roger", "tutorial_voom"])
 def test_counts_go_through_every_stage(name):
-    assert tuple(dict.fromkeys(check.stage for check in comparison(name).checks)) == STAGES
+    assert (
+        tuple(dict.fromkeys(check.stage for check in comparison(name).checks)) == recorded(name).case.stages
+    )
 
 
 @pytest.mark.parametrize(

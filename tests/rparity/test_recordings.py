@@ -3,7 +3,7 @@
 import io
 import json
 import zipfile
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import anndata
 import numpy as np
@@ -12,9 +12,11 @@ import pytest
 
 from cytepool.errors import InputError
 from rparity import bridge, record
-from rparity.cases import Case, Options
-from rparity.catalogue import CASES
-from rparity.recordings import Recording, RecordingError, load_recording
+from rparity.analyses.designs.cases import ModelMatrix
+from rparity.analyses.dream.cases import DreamVoom
+from rparity.analyses.study.checking import study_case
+from rparity.catalogue import CASES, read_recording
+from rparity.engine import Case, Recording, RecordingError, load_recording, open_recording
 from rparity.tolerances import TOLERANCES
 from tests.fixtures import FIXTURES, recorded
 
@@ -37,11 +39,11 @@ def npy(array):
 
 def test_a_recording_holds_the_call_and_the_versions_and_saves_to_the_same_bytes(tmp_path):
     recording = recorded(NAME)
-    assert "variancePartition::voomWithDreamWeights(" in recording.call
-    assert "~ group + visit + (1 | donor)" in recording.call
+    assert "variancePartition::voomWithDreamWeights" in recording.call
+    assert "~group + visit + (1 | donor)" in recording.call
     assert recording.versions["lme4"] == bridge.PINNED["lme4"]
     recording.save(tmp_path / "new" / "first.npz")
-    load_recording(tmp_path / "new" / "first.npz").save(tmp_path / "second.npz")
+    read_recording(tmp_path / "new" / "first.npz").save(tmp_path / "second.npz")
     assert (tmp_path / "new" / "first.npz").read_bytes() == (tmp_path / "second.npz").read_bytes()
 
 
@@ -55,9 +57,9 @@ def test_every_type_of_column_survives_with_its_gaps(tmp_path):
         "ordered": pd.Categorical(["b", "a", "b"], ["b", "a"], ordered=True),
     }
     samples = pd.DataFrame(columns, index=["001", "é", "<b>"])
-    case = Case("types", "model_matrix", None, samples.assign(private="x"), "~ " + " + ".join(columns))
+    case = ModelMatrix("types", pd.DataFrame(), samples.assign(private="x"), "~ " + " + ".join(columns))
     Recording(case, {}, "", {}).save(tmp_path / "types.npz")
-    loaded = load_recording(tmp_path / "types.npz", case).case.samples
+    loaded = read_recording(tmp_path / "types.npz").case.samples
     assert list(loaded) == list(columns)
     assert loaded.astype(object).fillna("gap").equals(samples.astype(object).fillna("gap"))
     assert loaded["ordered"].dtype == samples["ordered"].dtype
@@ -83,7 +85,7 @@ def test_a_changed_case_is_an_error_that_says_what_changed(change, named):
 def test_the_name_the_dtype_and_unused_columns_are_no_change():
     case = CASES[NAME]()
     same = replace(case, name="other", data=case.data.astype("int32"), samples=case.samples.assign(extra=1))
-    assert same.fingerprint() == case.fingerprint()
+    assert same.to_parts().fingerprint() == case.to_parts().fingerprint()
 
 
 @pytest.mark.parametrize(
@@ -97,14 +99,14 @@ def test_the_name_the_dtype_and_unused_columns_are_no_change():
 )
 def test_a_damaged_recording_is_refused(tmp_path, member, change, message):
     with pytest.raises(RecordingError, match=message):
-        load_recording(rewritten(tmp_path, member, change))
+        read_recording(rewritten(tmp_path, member, change))
 
 
 def test_other_files_are_refused(tmp_path):
     (tmp_path / "text.npz").write_text("gene\tt\n")
     for name in ("text.npz", "absent.npz"):
         with pytest.raises(RecordingError, match=name):
-            load_recording(tmp_path / name)
+            read_recording(tmp_path / name)
 
 
 def test_a_study_becomes_the_same_case_however_it_is_laid_out():
@@ -112,17 +114,46 @@ def test_a_study_becomes_the_same_case_however_it_is_laid_out():
     samples = case.samples.assign(quality=case.weights)
     cells = anndata.AnnData(case.data.T.to_numpy(), obs=samples, var=case.data[[]])
     for data, table in ((case.data, samples.iloc[::-1]), (case.data.T, samples), (cells, None)):
-        built = Case.from_study(data, case.formula, samples=table, weights="quality", n_threads=1)
-        assert built.fingerprint() == case.fingerprint()
+        built = study_case(
+            DreamVoom, "study", data, case.formula, table, {"weights": "quality", "n_threads": 1}
+        )
+        assert built.to_parts().fingerprint() == case.to_parts().fingerprint()
 
 
 def test_a_study_keeps_its_references_contrasts_and_repeated_names_apart():
     case = CASES["dream_20_samples"]()
     data = case.data.rename(index={"gene002": "gene001"})
     options = {"reference": {"group": "Treated"}, "contrasts": {"gap": "groupcontrol - visitv2"}}
-    built = Case.from_study(data, case.formula, samples=case.samples, **options)
+    built = study_case(DreamVoom, "study", data, case.formula, case.samples, options)
     assert built.contrasts.loc["gap"].to_dict() == {"(Intercept)": 0, "groupcontrol": 1, "visitv2": -1}
     assert list(built.data.index[:3]) == ["gene001 (row 1)", "gene001 (row 2)", "gene003"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Pooled(Case):
+    """An analysis whose inputs are not a study."""
+
+    analysis, stages, r_call, compare = "pooled", ("pool",), None, None
+
+    tables: dict
+    statistics: pd.Series
+    options: dict
+
+
+def test_any_inputs_are_stored_and_a_change_in_them_is_noticed(tmp_path):
+    numbers, mixed = (
+        pd.DataFrame({"t": [1.5, np.nan]}, ["a", "b"]),
+        pd.DataFrame({"n": [1], "x": ["y"]}, ["a"]),
+    )
+    case = Pooled(
+        "case", {"first": numbers, "second": mixed}, numbers["t"], {"sets": {"s": ["a"]}, "w": np.ones(2)}
+    )
+    Recording(case, {}, "", {}).save(tmp_path / "case.npz")
+    assert open_recording(tmp_path / "case.npz", [Pooled]).case.changes(case.to_parts()) == []
+    with pytest.raises(RecordingError, match="matrix 1 changed"):
+        load_recording(tmp_path / "case.npz", replace(case, tables={"first": numbers * 2, "second": mixed}))
+    with pytest.raises(RecordingError, match="unknown analysis"):
+        read_recording(tmp_path / "case.npz")
 
 
 def test_a_subset_is_seeded_and_passes_the_filter():
@@ -138,13 +169,11 @@ def test_a_subset_is_seeded_and_passes_the_filter():
 @pytest.mark.parametrize(
     ("build", "message"),
     [
-        (lambda case: replace(case, analysis="deseq"), "analysis must be one of"),
-        (lambda case: replace(case, analysis="limma_voom"), "random terms need dream"),
         (lambda case: replace(case, samples=case.samples.iloc[::-1]), "in order"),
         (lambda case: replace(case, weights=np.ones(3)), "weights must have shape"),
         (lambda case: replace(case, formula="~ system('id')"), "system"),
-        (lambda case: case.with_options(coef="nothing").contrasts, "no coefficient or contrast"),
-        (lambda case: Options(ddf="kenward-roger-weighted"), "R has no equal"),
+        (lambda case: case.with_options(coef="nothing").contrasts, "no coefficient"),
+        (lambda case: case.with_options(ddf="residual"), "ddf"),
     ],
 )
 def test_bad_cases_are_refused_before_they_reach_r(build, message):

@@ -6,10 +6,10 @@ from pathlib import Path
 import pandas as pd
 
 from rparity import bridge
-from rparity.cases import Case
+from rparity.analyses.designs.cases import ModelMatrix
+from rparity.engine import Recording, RecordingError, open_recording
 from rparity.knowledge.differences.declaration import Difference
 from rparity.knowledge.differences.shown import Shown
-from rparity.recordings import Recording, RecordingError, load_recording
 
 _DEFINITION = re.compile(r"^(\w+) <- (?:.*\{\n(?: .*\n)*\}|.*)$", re.MULTILINE)
 
@@ -41,13 +41,13 @@ def run_in_r(difference: Difference) -> Shown:
     outputs = dict(answer.value)
     columns = outputs.pop("samples")
     samples = pd.DataFrame(columns, index=outputs.pop("sample_names"))
-    case = Case(difference.name, "model_matrix", None, samples, "~ " + " + ".join(columns))
+    case = ModelMatrix(difference.name, pd.DataFrame(), samples, "~ " + " + ".join(columns))
     return Shown(Recording(case, outputs, r_script(difference), bridge.installed(), answer.warnings))
 
 
 def replay(difference: Difference, folder: Path) -> Shown:
     """The case as recorded in `folder`. Raises `RecordingError` if its R code has changed since."""
-    recording = load_recording(folder / f"{difference.name}.npz")
+    recording = open_recording(folder / f"{difference.name}.npz", [ModelMatrix])
     if recording.call != r_script(difference):
         raise RecordingError(
             f"the R code of {difference.name} changed since it was recorded: record it again"

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 import cytepool
 from cytepool.errors import InputError
-from rparity.recordings import Recording
+from rparity.engine import Recording
 from rparity.tolerances import TOLERANCES
 
 PAIRED = "~ group + (1|donor)"

@@ -7,7 +7,7 @@ from scipy import stats as reference
 from cytepool import stats
 from cytepool.stats.inference import joint_tests
 from cytepool.stats.inference.denominator_df import combined_df
-from tests.stats.mixed_models.dense import DenseModel
+from rparity.dense import DenseModel
 from tests.stats.mixed_models.studies import study
 
 CONTRASTS = np.array([[0, 1.0, 0, 0], [0, 1, -1, 0], [0, 0, 0, 3]])
@@ -46,13 +46,11 @@ def test_a_mixed_f_test_matches_dense_formulas(mixed, ddf, moderate):
     joint = stats.f_tests(tests, prior if moderate else None)
     for g in range(19):
         model = DenseModel(mixed.design, mixed.values[:, g], mixed.weights[:, g])
-        theta, adjusted = model.parameters_of(mixed, g), tests.ddf[g] == "kenward-roger"
-        phi = model.kenward_roger(theta, CONTRASTS, False)[2] if adjusted else model.matrices(theta)[1]
+        found = model.uncertainty(model.parameters_of(mixed, g), tests.ddf[g])
+        phi = found.covariance
         scaled = CONTRASTS / np.sqrt(np.diag(CONTRASTS @ phi @ CONTRASTS.T))[:, None]
         rows = np.linalg.eigh(scaled @ phi @ scaled.T)[1].T @ scaled
-        errors, df = (
-            model.kenward_roger(theta, rows, False) if adjusted else model.satterthwaite(theta, rows)
-        )[:2]
+        errors, df = found.standard_errors(rows), found.df(rows)
         f = np.mean((rows @ mixed.coefficients[g] / errors) ** 2)
         if moderate:
             f, df = f * prior.variance[g] / prior.posterior_variance[g], df + prior.prior_df

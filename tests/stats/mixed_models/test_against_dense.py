@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from cytepool.stats import fit_mixed_model, fixed_effect_tests
-from tests.stats.mixed_models.dense import DenseModel
+from rparity.dense import DenseModel
 from tests.stats.mixed_models.studies import FORMULAS, study
 
 every_shape = pytest.mark.parametrize("shape", FORMULAS)
@@ -53,7 +53,8 @@ def test_satterthwaite_on_and_off_the_boundary(shape, method):
     tests = fixed_effect_tests(fit, some_contrasts(fit), "satterthwaite")
     assert fit.boundary.any()
     for feature, model, theta in references:
-        standard_error, df = model.satterthwaite(theta, tests.contrasts)
+        found = model.uncertainty(theta, "satterthwaite")
+        standard_error, df = found.standard_errors(tests.contrasts), found.df(tests.contrasts)
         assert_allclose(tests.standard_error[feature], standard_error, rtol=1e-9)
         # The two agree exactly only where the gradient is zero, so this also measures convergence.
         assert_allclose(tests.df[feature], df, rtol=1e-5)
@@ -67,7 +68,12 @@ def test_kenward_roger(shape, ddf):
     tests = fixed_effect_tests(fit, some_contrasts(fit), ddf)
     assert (tests.ddf == ddf).any()
     for feature, model, theta in references:
-        standard_error, df, adjusted = model.kenward_roger(theta, tests.contrasts, ddf.endswith("weighted"))
+        found = model.uncertainty(theta, ddf)
+        standard_error, df, adjusted = (
+            found.standard_errors(tests.contrasts),
+            found.df(tests.contrasts),
+            found.covariance,
+        )
         if tests.ddf[feature] == "satterthwaite":
             assert np.linalg.eigvalsh(adjusted)[0] <= 0 or df.min() <= 0
             continue

@@ -15,7 +15,7 @@ from cytepool.stats import (
     require_mixed_model_limits,
 )
 from cytepool.stats.mixed_models import restarts, sparsity
-from tests.stats.mixed_models.dense import DenseModel
+from rparity.dense import DenseModel
 from tests.stats.mixed_models.studies import responses, study
 
 
@@ -101,7 +101,8 @@ def test_twelve_random_terms():
     tests = fixed_effect_tests(fit_mixed_model(values, design, weights), None)
     for feature in range(4):
         model = DenseModel(design, values[:, feature], weights[:, feature])
-        expected = model.satterthwaite(model.parameters_of(tests.fit, feature), tests.contrasts)
+        found = model.uncertainty(model.parameters_of(tests.fit, feature), "satterthwaite")
+        expected = found.standard_errors(tests.contrasts), found.df(tests.contrasts)
         assert_allclose([tests.standard_error[feature], tests.df[feature]], expected, rtol=1e-5)
 
 

@@ -12,7 +12,7 @@ from scipy import stats as distributions
 
 from cytepool import stats
 from cytepool.errors import InputError
-from tests.stats.mixed_models.dense import DenseModel
+from rparity.dense import DenseModel
 from tests.stats.mixed_models.studies import responses
 
 KR = "kenward-roger-weighted"
@@ -35,24 +35,18 @@ def fitted(n_features=60, missing=0.05, weighted=True, donors=12, formula="~ arm
 def dense_covariances(fit, rows):
     """Each feature's adjusted and unscaled covariance of the contrasts, and a function for their df."""
     models = [DenseModel(fit.design, y, w) for y, w in zip(fit.values.T, fit.weights.T, strict=True)]
-
-    def kenward_roger(contrasts):
-        return [m.kenward_roger(m.parameters_of(fit, g), contrasts, True) for g, m in enumerate(models)]
-
+    found = [m.uncertainty(m.parameters_of(fit, g), KR) for g, m in enumerate(models)]
     x, seen = fit.design.matrix, np.where(np.isnan(fit.values), 0, fit.weights)
-    adjusted = np.array([rows @ each[2] @ rows.T for each in kenward_roger(rows)])
+    adjusted = np.array([rows @ each.covariance @ rows.T for each in found])
     unscaled = np.array([rows @ np.linalg.inv(x.T * w @ x) @ rows.T for w in seen.T])
-    return adjusted, unscaled, lambda contrasts: np.array([each[1] for each in kenward_roger(contrasts)])
+    return adjusted, unscaled, lambda contrasts: np.array([each.df(contrasts) for each in found])
 
 
 def dense_boundary_bias(fit, row):
     """The change in the contrast's variance along one step of Fisher's scoring."""
     for g, (y, w) in enumerate(zip(fit.values.T, fit.weights.T, strict=True)):
         model = DenseModel(fit.design, y, w)
-        inverse, phi, p = model.matrices(model.parameters_of(fit, g))
-        pg, through = p @ model.g, inverse @ model.x @ phi @ row
-        score = model.y @ pg @ p @ model.y - np.einsum("kii->k", pg)
-        yield through @ model.g @ through @ np.linalg.solve(np.einsum("kij,lji->kl", pg, pg), score)
+        yield model.boundary_bias(model.parameters_of(fit, g), row[None])[0]
 
 
 def dense_t(fit, row):

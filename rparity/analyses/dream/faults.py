@@ -1,0 +1,103 @@
+"""Faults that a check of dream must find. In `_SLOPES` lme4 misses some optima, which must excuse nothing."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from rparity.engine import Fault
+from rparity.engine.faults import forcing, scaling
+
+_PAIRED, _SLOPES, _JOINT = (
+    "dream_20_samples",
+    "dream_singular_slope_kenward_roger",
+    "dream_f_test_satterthwaite",
+)
+_TABLE = "cytepool.DifferentialExpression.top_table"
+_DEFAULTS = {"like_r": False}
+
+
+def _unweighted(true: Any, fit: Any, contrasts: Any, ddf: str, **options: Any) -> Any:
+    if ddf != "kenward-roger-weighted":
+        return true(fit, contrasts, ddf, **options)
+    tests = true(fit, contrasts, "kenward-roger", **options)
+    return replace(tests, ddf=np.full(len(tests.ddf), ddf, dtype=object))
+
+
+FAULTS = [
+    Fault("fits are by ML", _PAIRED, "fit", "cytepool.stats.fit_mixed_model", forcing(method="ml")),
+    Fault("the df are too high", _SLOPES, "df", "cytepool.stats.fixed_effect_tests", scaling("df", 1.001)),
+    Fault(
+        "19 samples get Satterthwaite's df",
+        "dream_19_samples",
+        "df",
+        "cytepool.stats.fixed_effect_tests",
+        lambda true, fit, contrasts, *_, **options: true(fit, contrasts, "satterthwaite", **options),
+    ),
+    Fault(
+        "the prior has the other estimator",
+        _SLOPES,
+        "prior",
+        "cytepool.stats.variance_prior",
+        forcing(prior_estimator="moments"),
+    ),
+    Fault(
+        "the prior ignores trend and robust",
+        "dream_trend_and_robust",
+        "prior",
+        "cytepool.stats.variance_prior",
+        forcing(trend=False, robust=False),
+    ),
+    Fault("an F-test has too many df", _JOINT, "table", "cytepool.stats.f_tests", scaling("df2", 1.1)),
+    Fault(
+        "dream ignores trend and robust",
+        "dream_trend_and_robust",
+        "end to end",
+        "cytepool.dream",
+        forcing(trend=False, robust=False),
+    ),
+    Fault(
+        "dream_voom has the other estimator",
+        _PAIRED,
+        "end to end",
+        "cytepool.dream_voom",
+        forcing(prior_estimator="moments"),
+    ),
+    *(
+        Fault(f"{column} is a tenth too small", _SLOPES, "end to end", _TABLE, scaling(column, 0.9))
+        for column in ("P.Value", "adj.P.Val", "B", "SE")
+    ),
+    Fault("F.std is a tenth too small", _JOINT, "end to end", _TABLE, scaling("F.std", 0.9)),
+    Fault(
+        "the default test ignores the weights",
+        _PAIRED,
+        "default test",
+        "cytepool.stats.fixed_effect_tests",
+        _unweighted,
+        _DEFAULTS,
+    ),
+    Fault(
+        "the robust prior is not robust",
+        "dream_outlying_variances",
+        "default test",
+        "cytepool.stats.squeeze_variances",
+        forcing(robust=False),
+        _DEFAULTS,
+    ),
+    Fault(
+        "the default moderates the residual variance",
+        _PAIRED,
+        "your result",
+        "cytepool.dream_voom",
+        forcing(moderation="residual"),
+        _DEFAULTS,
+    ),
+    Fault(
+        "the default has no trend",
+        "dream_outlying_variances",
+        "your result",
+        "cytepool.dream",
+        forcing(trend=False),
+        _DEFAULTS,
+    ),
+]

@@ -1,0 +1,72 @@
+"""`limma` and `limma_voom`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from rparity.analyses.limma.end_to_end import check_end_to_end
+from rparity.analyses.limma.fits import check_linear_fit
+from rparity.analyses.limma.joint_tests import check_linear_joint_test, has_joint_test
+from rparity.analyses.limma.priors import check_prior
+from rparity.analyses.limma.shown_tables import R_TABLE_OPTIONS, check_shown_tables
+from rparity.analyses.limma.steps import (
+    Moderation,
+    Tables,
+    Tests,
+    columns_of,
+    own_prior,
+    own_tests,
+    tables_of,
+)
+from rparity.analyses.limma.tables import check_tables
+from rparity.analyses.study.cases import StudyCase, StudyLedger
+from rparity.analyses.voom.stages import PREPARATION, check_preparation
+from rparity.analyses.voom.steps import Weighted, own_correlation, own_weights
+
+
+class Limma(StudyCase):
+    """`lmFit`, `contrasts.fit`, `eBayes` and the tables."""
+
+    analysis, r_function, function_name = "limma", "run_limma", "cytepool.limma"
+    stages = (*PREPARATION, "fit", "df", "prior", "table", "end to end")
+
+    def r_call(self, installed: Mapping[str, str | None]) -> tuple[str, dict[str, Any]]:
+        function, arguments = super().r_call(installed)
+        arguments["options"] |= R_TABLE_OPTIONS
+        return function, arguments
+
+    def compare(self, ledger: StudyLedger) -> None:
+        recorded = check_preparation(ledger)
+        ledger.stage = "fit"
+        correlation = None if self.block is None else float(ledger["correlation/consensus"][0])
+        tests: Any = own_tests(self, recorded, correlation)
+        fitted = check_linear_fit(ledger, tests, recorded)
+        squeezed = check_prior(ledger, fitted)
+        tables = check_tables(ledger, fitted)
+        if has_joint_test(ledger):
+            check_linear_joint_test(ledger, fitted)
+        check_end_to_end(ledger, fitted, squeezed, tables)
+
+    def moderation(self, ledger: StudyLedger, weighted: Weighted, tests: Tests) -> Moderation:
+        """That of these tests."""
+        return Moderation(own_prior(self, tests.fit))
+
+    def check_result(
+        self, ledger: StudyLedger, result: Any, cell_type: str | None = None
+    ) -> tuple[Tests, Tables]:
+        weighted, data = own_weights(self), result.parts[cell_type].data
+        detected = self.values_of(weighted.genes) > 0 if self.from_counts else data.detected
+        if not self.from_counts and data.weighting is not None:  # The data are voom's result.
+            weighted = replace(weighted, start=data.weighting.result.fit)
+        tests = own_tests(
+            self, weighted, own_correlation(self, self.design, weighted.values, weighted.weights)
+        )
+        moderation, means = self.moderation(ledger, weighted, tests), tests.fit.mean_values
+        own = tables_of(self, lambda names: columns_of(self, tests, names, detected), moderation, means)
+        return tests, check_shown_tables(ledger, self, result, cell_type, weighted.genes, tests, own)
+
+
+class LimmaVoom(Limma):
+    """The same, after `voom`."""
+
+    analysis, function_name, on_values = "limma_voom", "cytepool.limma_voom", Limma

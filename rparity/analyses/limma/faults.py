@@ -1,0 +1,64 @@
+"""Faults that a check of limma must find."""
+
+from typing import Any
+
+from rparity.engine import Fault
+from rparity.engine.faults import forcing, scaling
+
+_TABLE = "cytepool.DifferentialExpression.top_table"
+
+
+def _halved_sums(true: Any, *arguments: Any) -> Any:
+    names, rows = true(*arguments)
+    return names, rows / (1 + ((rows != 0).sum(axis=1, keepdims=True) > 1))
+
+
+FAULTS = [
+    Fault(
+        "contrasts are misread",
+        "tutorial_group_means",
+        "design",
+        "cytepool.formula.contrast_matrix",
+        _halved_sums,
+    ),
+    Fault("voom has another span", "tutorial_voom", "weights", "cytepool.stats.voom", forcing(span=0.45)),
+    Fault(
+        "the correlation within blocks is too low",
+        "tutorial_paired",
+        "fit",
+        "cytepool.stats.duplicate_correlation",
+        scaling("consensus", 0.99),
+    ),
+    Fault(
+        "exact_contrasts=False is ignored",
+        "voom_approximate_contrasts",
+        "fit",
+        "cytepool.stats.linear_tests",
+        forcing(exact=True),
+    ),
+    Fault(
+        "the prior ignores robust",
+        "voom_robust_treat",
+        "prior",
+        "cytepool.stats.squeeze_variances",
+        forcing(robust=False),
+    ),
+    Fault(
+        "treat has another threshold",
+        "tutorial_group_means",
+        "table",
+        "cytepool.stats.treat_tests",
+        lambda true, *arguments: true(*arguments[:3], 0.29),
+    ),
+    Fault(
+        "the table's intervals are wrong",
+        "tutorial_log_expression",
+        "end to end",
+        _TABLE,
+        scaling("CI.R", 1.001),
+    ),
+    Fault(
+        "moderated=False is ignored", "voom_exact_contrasts", "end to end", _TABLE, forcing(moderated=True)
+    ),
+    Fault("adjust is ignored", "voom_exact_contrasts", "end to end", _TABLE, forcing(adjust="BH")),
+]

@@ -1,0 +1,141 @@
+"""From weighted log expression to tables, by the array functions that the stages hold against R."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtr
+
+from cytepool import stats
+from cytepool.arrays import Flags, Floats
+from cytepool.study import samples_compared
+from rparity.analyses.study.cases import StudyCase
+from rparity.analyses.study.options import OWN_TEST
+from rparity.analyses.voom.steps import Weighted
+
+Tests = stats.LinearTests | stats.FixedEffectTests
+
+Tables = dict[str, dict[str, Floats]]
+"""(n_genes, n_tests) arrays by table and column. The tables are "t", "treat" and "f", and each "plain"."""
+
+
+def own_tests(case: StudyCase, weighted: Weighted, correlation: float | None) -> Tests:
+    """The unmoderated tests of the case's contrasts."""
+    design, start = case.design, weighted.start
+    if not case.mixed:
+        fit = stats.fit_linear_model(
+            weighted.values, design, weighted.weights, block=case.block, correlation=correlation
+        )
+        return stats.linear_tests(fit, case.contrasts, exact=case.options.exact_contrasts)
+    terms = [
+        [(term.name, term.matrix.shape) for term in each.random_terms]
+        for each in (design, (start or case).design)
+    ]
+    mixed = stats.fit_mixed_model(
+        weighted.values, design, weighted.weights, start=start if terms[0] == terms[1] else None
+    )
+    is_too_large = case.options.ddf == OWN_TEST["ddf"] and not stats.kenward_roger_is_within_limit(design)
+    return stats.fixed_effect_tests(
+        mixed, case.contrasts, "satterthwaite" if is_too_large else case.options.ddf
+    )
+
+
+def columns_of(case: StudyCase, tests: Tests, names: Sequence[str], detected: Flags | None = None) -> Tests:
+    """Some of the case's tests. A gene that is not `detected` in the samples compared may have none."""
+    tests = tests.with_contrasts(case.contrasts.loc[list(names)])
+    if detected is None or case.options.test_zero_counts:
+        return tests
+    empty = ~detected[samples_compared(case.design, tests.contrasts)].any(axis=0, keepdims=True).T
+    blank: Any = {
+        name: np.where(empty, np.nan, getattr(tests, name))
+        for name in ("estimate", "standard_error", "df", "t")
+    }
+    return replace(tests, **blank)
+
+
+def squeezed(
+    case: StudyCase, variance: Floats, df: Floats, means: Floats, **changes: Any
+) -> stats.VariancePrior:
+    """limma's prior, under the case's options."""
+    options = vars(case.options) | changes
+    return stats.squeeze_variances(
+        variance,
+        df,
+        covariate=means if options["trend"] else None,
+        robust=options["robust"],
+        prior_estimator=options["prior_estimator"],
+    )
+
+
+def own_prior(case: StudyCase, fit: Any) -> stats.VariancePrior:
+    """That of the residual variances. A mixed model's are those of an observation of average weight."""
+    variance = fit.residual_variance / (fit.mean_weights if case.mixed else 1)
+    enough = fit.residual_df >= case.options.min_residual_df
+    return squeezed(case, np.where(enough, variance, np.nan), fit.residual_df, fit.mean_values)
+
+
+@dataclass(frozen=True, eq=False)
+class Moderation:
+    """limma's and dream's: one prior serves every test."""
+
+    prior: stats.VariancePrior
+
+    def t_test(self, tests: Tests) -> stats.ModeratedTests:
+        """Of one contrast."""
+        return stats.moderated_t_tests(tests, self.prior)
+
+    def f_test(self, tests: Tests) -> stats.FTests:
+        """Of several."""
+        return stats.f_tests(tests, self.prior)
+
+
+def tables_of(
+    case: StudyCase, tests_of: Callable[[Sequence[str]], Tests], moderation: Moderation, means: Floats
+) -> Tables:
+    """Every column of the case's tables. `tests_of` gives the unmoderated tests of some contrasts."""
+    options, rows = case.options, []
+    for tests in (tests_of([name]) for name in case.tabulated):
+        moderated = moderation.t_test(tests)
+        plain = _t_columns(case, tests, tests.df, 2 * stdtr(tests.df, -np.abs(tests.t)))
+        t = _t_columns(case, moderated, moderated.df_total, moderated.p_value)
+        rows.append({"t": t | {"B": moderated.lods, "z.std": moderated.z}})
+        rows[-1]["plain t"] = plain | {"z.std": stats.z_scores(tests.t, tests.df)}
+        if options.treat_lfc is not None:
+            treat = stats.treat_tests(
+                tests.estimate, moderated.standard_error, moderated.df_total, options.treat_lfc
+            )
+            rows[-1]["treat"] = t | {"t": treat.t, "P.Value": treat.p_value, "z.std": treat.z}
+    tables = {
+        table: {name: np.hstack([row[table][name] for row in rows]) for name in rows[0][table]}
+        for table in rows[0]
+    }
+    if len(options.f_test) > 1:
+        tests = tests_of(options.f_test)
+        tables |= {"f": f_columns(moderation.f_test(tests)), "plain f": f_columns(stats.f_tests(tests))}
+    for columns in tables.values():
+        columns["AveExpr"] = np.broadcast_to(means[:, None], columns["P.Value"].shape)
+        columns["adj.P.Val"] = adjusted(columns["P.Value"], "BH")
+    return tables
+
+
+def adjusted(p: Floats, method: str) -> Floats:
+    """Each column by itself."""
+    return np.column_stack([stats.adjust_p_values(column, method) for column in p.T])
+
+
+def _t_columns(case: StudyCase, tests: Any, df: Floats, p: Floats) -> dict[str, Floats]:
+    columns = {"logFC": tests.estimate, "t": tests.t, "P.Value": p, "SE": tests.standard_error, "df": df}
+    if level := case.options.confint:
+        limits = stats.confidence_limits(
+            tests.estimate, tests.standard_error, df, 0.95 if level is True else level
+        )
+        columns["CI.L"], columns["CI.R"] = limits
+    return columns
+
+
+def f_columns(joint: stats.FTests) -> dict[str, Floats]:
+    """The columns of an F-test. "logFC" has the estimate of each contrast."""
+    columns = {"F": joint.statistic, "P.Value": joint.p_value, "F.std": joint.standardized, "df": joint.df2}
+    columns["df1"] = np.full(len(joint.df2), joint.df1)
+    return {"logFC": joint.tests.estimate} | {name: values[:, None] for name, values in columns.items()}

@@ -1,0 +1,204 @@
+"""Check a user's own call: compare its cases with R, and hold its result against the stages."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cytepool.analyses import has_cell_types, single_dataset
+from cytepool.errors import InputError
+from cytepool.formula import Design, contrast_matrix, parse_formula
+from cytepool.messages import listing
+from cytepool.study import usable_samples
+from rparity.analyses.study.cases import StudyCase, StudyLedger
+from rparity.analyses.study.options import FOR_TABLES, called_test, r_methods
+from rparity.analyses.study.results import distinct_names
+from rparity.engine import Call, Comparison, Verdict, compare
+
+RESULT = "your result"
+"""The last stage of a check: the result of the user's very call, on every gene."""
+
+
+def users_result(function: Any, call: Call, **changes: Any) -> Any:
+    """What the call returns."""
+    options = {name: value for name, value in call.options.items() if name not in FOR_TABLES}
+    return function(call.data, call.formula, samples=call.samples, **options | changes)
+
+
+def check_call(analysis: type[StudyCase], on_counts: type[StudyCase], call: Call) -> Verdict:
+    """The verdict on a call of `analysis`. A cube's cell types are cases of `on_counts`."""
+    if call.cell_types and not has_cell_types(call.data):
+        raise InputError("a choice of cell types needs a cube, which pseudobulk makes")
+    result = users_result(
+        analysis.function(), call
+    )  # First, so that what cytepool refuses costs no run of R.
+    cases: dict[Any, StudyCase]
+    if result.cell_types:
+        cases = {name: cell_type_case(on_counts, call, result, name) for name in chosen_types(call, result)}
+    else:
+        carried = {name: result.part.options.get(name) for name in ("block", "correlation")}  # From voom.
+        options = {**call.options, **carried}
+        cases = {None: study_case(analysis, call.name, call.data, call.formula, call.samples, options)}
+    # The weights of such a call are those of voom and then these, which no case has.
+    is_other = (
+        result.cell_types
+        and not analysis.on_values
+        and {"quality_weights", "quantile_normalize"} & {*call.options}
+    )
+    comparisons = [check_case(case, call, None if is_other else result, name) for name, case in cases.items()]
+    return Verdict(tuple(comparisons), (*notes(call, result, comparisons), *analysis.remarks(call, result)))
+
+
+def check_case(case: StudyCase, call: Call, result: Any, cell_type: str | None) -> Comparison:
+    """The comparison of some of a case's genes with R, and then that of the user's result."""
+    then = partial(check_users_result, case, call, result, cell_type)
+    return compare(call.run(case.subset(call.genes, call.seed)), then)
+
+
+def check_users_result(
+    case: StudyCase, call: Call, result: Any, cell_type: str | None, ledger: StudyLedger, stage: str = RESULT
+) -> None:
+    """Hold the result of a call against the stages, with the test that the call makes."""
+    ledger.stage = stage
+    if result is None:
+        ledger.not_checked[stage] = (
+            "it weights a cube in two steps. Check the analysis that starts from counts"
+        )
+        return
+    case = case.with_options(**called_test(call.options, case.mixed))
+    if hasattr(result, "top_table") and not (case.options.coef or case.options.contrasts):
+        if not (tests := asked_tests(call, result)):
+            ledger.not_checked[stage] = "it has no test by default: name a contrast"
+            return
+        case = case.with_options(coef=[name for name in tests if name in case.design.coefficient_names])
+    if coded := case if cell_type is None else _as_coded_in_cube(ledger, case, call, result, cell_type):
+        coded.check_result(ledger, result, cell_type)
+
+
+def asked_tests(call: Call, result: Any) -> list[str]:
+    """The tests that the call names, or else those that cytepool makes by default, if it makes any."""
+    try:
+        return np.atleast_1d(call.options.get("coef") or result.default_tests).tolist()
+    except InputError:
+        return []
+
+
+def notes(call: Call, result: Any, comparisons: list[Comparison]) -> tuple[str, ...]:
+    """What cytepool left out, and whether R fitted only some genes."""
+    failed = result.dropped.query("kind == 'cell type'")
+    found = [f"cytepool leaves out {row.name!r}: {row.rule}" for row in failed.itertuples()]
+    if any(len(each.recording.outputs.get("genes", ())) == call.genes for each in comparisons):
+        found.append(
+            f"R fitted at most {call.genes:,} genes, chosen with seed {call.seed}. Your result was held, "
+            "on every gene, against the functions that were compared with R on those."
+        )
+    return tuple(found)
+
+
+def study_case(
+    analysis: type[StudyCase], name: str, data: Any, formula: str, samples: Any, given: Mapping[str, Any]
+) -> StudyCase:
+    """The case of a call on one study. Samples are matched, and weights read, as cytepool does it."""
+    dataset = single_dataset(data, samples, given.get("layer"))
+    choices: Any = dict.fromkeys(("reference", "weights")) | dict(given)
+    dataset, options = usable_samples(dataset, parse_formula(formula), choices), r_methods(given)
+    if analysis.on_values is not None:
+        options.setdefault("library_sizes", dataset.library_sizes)
+        if options.get("normalization", "TMM").upper() == "TMM":
+            options.setdefault("norm_factors", dataset.norm_factors)
+    table = with_references(dataset.samples.rename(index=str), given.get("reference"))
+    values = pd.DataFrame(dataset.values.T, index=distinct_names(dataset.features), columns=table.index)
+    weights, contrasts = (
+        None if dataset.weights is None else dataset.weights.T,
+        options.pop("contrasts", None),
+    )
+    case = analysis.of(name, values, table, str(formula), weights, **options)
+    return case.with_options(contrasts=as_written(case.design, contrasts))
+
+
+def with_references(samples: pd.DataFrame, reference: Mapping[str, Any] | None) -> pd.DataFrame:
+    """The table with each of these levels first, whether or not cytepool has put it there."""
+    for column, level in (reference or {}).items():
+        values = samples[column].astype("category")
+        levels = sorted(values.cat.categories, key=lambda each: each != level)
+        samples = samples.assign(**{column: values.cat.reorder_categories(levels)})
+    return samples
+
+
+def as_written(design: Design, contrasts: Any) -> dict[str, Any]:
+    """Each contrast by name: the user's text, for R to read, or else its weights."""
+    if contrasts is None or len(contrasts) == 0:
+        return {}
+    names, rows = contrast_matrix(design, contrasts)
+    written = list(contrasts.values()) if isinstance(contrasts, Mapping) else contrasts
+    written = (
+        written
+        if isinstance(written, list | tuple) and len(written) == len(names)
+        else [written] * len(names)
+    )
+    entries = zip(names, written, rows.tolist(), strict=True)
+    return {name: text if isinstance(text, str) else weights for name, text, weights in entries}
+
+
+def chosen_types(call: Call, result: Any) -> list[str]:
+    """The cell types to check."""
+    if unknown := [name for name in call.cell_types or () if name not in result.cell_types]:
+        raise InputError(
+            f"{listing(unknown)} is not among the cell types analysed: {listing(result.cell_types, 50)}"
+        )
+    return list(dict.fromkeys(call.cell_types or result.cell_types))
+
+
+def cell_type_case(
+    analysis: type[StudyCase], call: Call, result: Any, name: str, **changes: Any
+) -> StudyCase:
+    """A cell type as a study of its own, with the samples and the terms that `result` kept there."""
+    part, options = result.parts[name], {**call.options, "reference": None, **changes}
+    formula, samples = str(part.design.formula), part.data.samples
+    if hasattr(part, "coverage") and not _has_every_coefficient(part):
+        options |= {"contrasts": None, "coef": (), "f_test": ()}
+    if options.get("voom_formula") is not None:
+        options["voom_formula"] = str(part.data.weighting.design.formula)
+    return study_case(analysis, name, call.data[name][samples.index], formula, samples, options)
+
+
+def _has_every_coefficient(part: Any) -> bool:
+    alone = Design.from_formula(part.design.formula, part.data.samples)
+    return alone.coefficient_names == part.coverage.whole.coefficient_names and not part.coverage.causes
+
+
+def _as_coded_in_cube(
+    ledger: StudyLedger, case: StudyCase, call: Call, result: Any, name: str
+) -> StudyCase | None:
+    """cytepool codes a design once for the whole cube, and R codes it for each cell type."""
+    part = result.parts[name]
+    own, coded = case.design.matrix, part.design.matrix
+    is_tested = hasattr(part, "coverage")
+    if (
+        own.shape == coded.shape
+        and np.allclose(own, coded)
+        and (not is_tested or _has_every_coefficient(part))
+    ):
+        return case
+    ledger.not_checked["design"] = "R has only this cell type's coding of it, and not that of the whole cube"
+    spans = [matrix @ np.linalg.pinv(matrix) for matrix in (coded, own)]
+    ledger.compare("span of the design", "closed form", *spans, scale=1, labels=case.design.sample_names)
+    if is_tested:
+        whole, options = part.coverage.whole, call.options
+        named = as_written(whole, options.get("contrasts"))
+        names = asked_tests(call, result)
+        rows, reasons = part.coverage.restrict(
+            contrast_matrix(whole, {each: named.get(each, each) for each in names})[1]
+        )
+        tested = {
+            str(name): row for name, row, why in zip(names, rows.tolist(), reasons, strict=True) if not why
+        }
+        if not tested:
+            return None
+        case = case.with_options(contrasts=tested, coef=(), f_test=())
+    case = replace(case)
+    vars(case).update(design=part.design, voom_design=part.data.weighting.design)
+    return case

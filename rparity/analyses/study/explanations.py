@@ -1,0 +1,30 @@
+"""The deliberate differences that can explain a gene of a study. `rparity differences` describes each."""
+
+from enum import StrEnum
+
+
+class Explanation(StrEnum):
+    """Their names."""
+
+    TRUE_OPTIMUM = "true-optimum"
+    WARNING_DROPS_GENE = "warning-drops-gene"
+    SMALL_VARIANCE = "small-variance"
+    PARTITION_MISSING_VALUES = "partition-missing-values"
+    EXACT_FIT = "exact-fit"
+    UNIDENTIFIED_VARIANCES = "unidentified-variances"
+    EXACT_DERIVATIVES = "exact-derivatives"
+    EXACT_CONDITION_NUMBER = "exact-condition-number"
+    EIGENVALUE_BOUND = "eigenvalue-bound"
+    EXACT_RESIDUAL_DF = "exact-residual-df"
+    EXACT_CONTRASTS = "exact-contrasts"
+    ESTIMABLE_CONTRASTS = "estimable-contrasts"
+    CONFIDENCE_INTERVAL_DF = "confidence-interval-df"
+    F_TEST_DF = "f-test-df"
+    F_TEST_INTERCEPT = "f-test-intercept"
+    Z_BEYOND_FLOOR = "z-beyond-floor"
+    SLOPE_VARIANCE_FRACTION = "slope-variance-fraction"
+    OLDER_LIMMA = "older-limma"
+
+
+DROPS = (Explanation.WARNING_DROPS_GENE, Explanation.SMALL_VARIANCE, Explanation.PARTITION_MISSING_VALUES)
+"""These change no other gene, because both sides go on with the genes that R kept."""

@@ -1,0 +1,91 @@
+"""The options of a case. They are cytepool's, and a few that say what to tabulate and which genes to fit."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from cytepool.options import DreamletOptions, DreamVoomOptions, PartitionOptions, declared
+
+NOT_OF_THE_MODEL = (
+    "samples",
+    "reference",
+    "weights",
+    "layer",
+    "check_scale",
+    "n_threads",
+    "client",
+    "like_r",
+)
+"""Options that are spent once the study is read, or that change no number."""
+
+R_TEST = {"ddf": "adaptive", "moderation": "residual", "trend": False, "robust": False}
+OWN_TEST = {"ddf": "kenward-roger-weighted", "moderation": "contrast", "trend": True, "robust": True}
+"""A mixed model's test with `like_r` and without. They are stated here so that they check cytepool's."""
+
+R_PREPARATION = {"span": 0.5, "exact_contrasts": False}
+"""What else `like_r` changes."""
+
+FOR_TABLES = {"coef": (), "f_test": (), "confint": False, "treat_lfc": None}
+"""The tests that get a table (by default the contrasts, or else every coefficient), and a joint test."""
+
+_OF_A_CASE = {"library_sizes": None, "norm_factors": None, "features": None, "min_residual_df": 0}
+"""Libraries that came with the counts, the features to fit, and dreamlet's least residual df."""
+
+_DECLARED = declared(DreamletOptions) | declared(DreamVoomOptions) | declared(PartitionOptions)
+_DEFAULTS = {name: option.default for name, option in _DECLARED.items() if name not in NOT_OF_THE_MODEL}
+_DEFAULTS |= R_TEST | FOR_TABLES | _OF_A_CASE | {"contrasts": {}, "test_zero_counts": True}
+"""What a case means by an option that it leaves out. Recordings rely on it."""
+
+_R_SPELLING = {"satterthwaite": "Satterthwaite", "kenward-roger": "Kenward-Roger"}
+
+
+class Options:
+    """Every option as an attribute.
+
+    >>> Options(normalization="rle", trend=False).changed()
+    {'normalization': 'RLE'}
+    """
+
+    def __init__(self, **options: Any) -> None:
+        vars(self).update(_DEFAULTS | {name: _spelt(name, value) for name, value in options.items()})
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"there is no option {name!r}")
+
+    def changed(self) -> dict[str, Any]:
+        """The options that are not at their defaults."""
+        return {name: value for name, value in vars(self).items() if value != _DEFAULTS[name]}
+
+    def for_r(self) -> dict[str, Any]:
+        """All of them, so that no default of R's decides anything."""
+        plain = {name: value for name, value in vars(self).items() if name != "contrasts"}
+        return plain | {"ddf": _R_SPELLING.get(self.ddf, self.ddf)}
+
+
+def _spelt(name: str, value: Any) -> Any:
+    if name not in _DEFAULTS:
+        raise TypeError(f"there is no option {name!r}")
+    if value is None or name == "contrasts":
+        return value or _DEFAULTS[name]
+    if name in ("coef", "f_test", "features", "library_sizes", "norm_factors"):
+        numeric = name in ("library_sizes", "norm_factors")
+        return tuple(np.atleast_1d(np.asarray(value, dtype=float if numeric else object)).tolist())
+    if name == "voom_formula":
+        return str(value)
+    return _DECLARED[name].checked(value) if name in _DECLARED else value
+
+
+def r_methods(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The options of a user's call, with R's test in place of one that R does not have."""
+    options = (R_PREPARATION if given.get("like_r") else {}) | dict(given)
+    unknown_to_r = [name for name in ("ddf", "moderation") if _spelt(name, given.get(name)) == OWN_TEST[name]]
+    left_out = (*NOT_OF_THE_MODEL, *unknown_to_r, "test_zero_counts")
+    return {name: value for name, value in options.items() if name not in left_out}
+
+
+def called_test(given: Mapping[str, Any], mixed: bool) -> dict[str, Any]:
+    """The options of the test that a user's call makes."""
+    like_r = bool(given.get("like_r"))
+    defaults = (OWN_TEST if mixed and not like_r else R_TEST) | {"test_zero_counts": like_r}
+    return {name: value if given.get(name) is None else given[name] for name, value in defaults.items()}

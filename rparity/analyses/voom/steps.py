@@ -1,0 +1,86 @@
+"""From a case's data to weighted log expression, by the array functions that the stages hold against R."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cytepool import stats
+from cytepool.arrays import Flags, Floats
+from cytepool.formula import Design
+from rparity.analyses.study.cases import StudyCase
+
+
+@dataclass(frozen=True, eq=False)
+class Weighted:
+    """Log expression and its weights, (n_samples, n_genes).
+
+    Attributes:
+        kept: The genes that have weights. The others hold ones.
+        start: The fits behind a mixed model's weights, from which cytepool starts its next.
+        quality: Each sample's quality weight, if it was estimated.
+    """
+
+    genes: pd.Index
+    values: Floats
+    weights: Floats | None
+    kept: Flags
+    start: stats.MixedModelEstimates | None = None
+    quality: Floats | None = None
+
+
+def own_libraries(case: StudyCase, keep: Flags) -> dict[str, Any]:
+    """The library sizes and factors, as arguments of voom, once the filter has kept these genes."""
+    sizes, factors = case.given("library_sizes"), case.given("norm_factors")
+    if factors is not None:
+        keep = np.ones(len(keep), dtype=bool)
+    counts = case.values_of(case.data.index[keep])
+    if sizes is None or (factors is None and case.options.filter_features):
+        sizes = counts.sum(axis=1)
+    if factors is None:
+        factors = stats.normalization_factors(counts, case.options.normalization, library_sizes=sizes)
+    return {"library_sizes": sizes, "norm_factors": factors}
+
+
+def voom_pass(
+    case: StudyCase, genes: pd.Index, correlation: float | None, **settings: Any
+) -> stats.VoomResult:
+    """One run of the voom that the case asks for. `settings` has the libraries, and may have a span."""
+    options, design = case.options, case.voom_design
+    settings = {"span": options.span, "weights": case.weights_of(genes)} | settings
+    if design.random_terms:
+        return stats.voom_with_dream_weights(case.values_of(genes), design, **settings)
+    voom: Any = stats.voom_with_quality_weights if options.quality_weights else stats.voom
+    blocks = {} if correlation is None else {"block": case.block, "correlation": correlation}
+    return voom(
+        case.values_of(genes), design, quantile_normalize=options.quantile_normalize, **settings, **blocks
+    )
+
+
+def own_correlation(case: StudyCase, design: Design, values: Floats, weights: Floats | None) -> float | None:
+    """The correlation within blocks, as given or as estimated."""
+    if case.block is None or case.options.correlation is not None:
+        return case.options.correlation
+    return stats.duplicate_correlation(values, design, case.block, weights).consensus
+
+
+def own_weights(case: StudyCase) -> Weighted:
+    """What cytepool must go on to fit."""
+    genes, options = case.fitted_genes(), case.options
+    everyone = np.ones(len(genes), dtype=bool)
+    if case.from_counts:
+        libraries = own_libraries(case, case.passing_filter())
+        found = voom_pass(case, genes, None, **libraries)
+        if case.block is not None:
+            correlation = own_correlation(case, case.voom_design, found.log_cpm, found.weights)
+            found = voom_pass(case, genes, correlation, **libraries)
+        return Weighted(genes, found.log_cpm, found.weights, everyone, found.fit, found.sample_weights)
+    values = case.values_of(genes)
+    values = stats.quantile_normalize(values) if options.quantile_normalize else values
+    weighted = Weighted(genes, values, case.weights_of(genes), everyone)
+    if not options.quality_weights:
+        return weighted
+    quality = stats.array_weights(values, case.design.fixed_only(), weighted.weights)
+    prior = np.ones(values.shape) if weighted.weights is None else weighted.weights
+    return replace(weighted, weights=prior * quality[:, None], quality=quality)

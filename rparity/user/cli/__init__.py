@@ -1,0 +1,21 @@
+"""The command line. Nothing here imports pandas or starts R until a command needs it."""
+
+from cytepool.cli.application import add_command, new_app, run_app
+from rparity.user.cli import analyses, installation, look_up
+
+app = new_app("Check cytepool against R, and learn where and why the two differ.")
+
+for _command in (
+    analyses.check,
+    analyses.diff,
+    installation.doctor,
+    installation.probe,
+    look_up.conventions,
+    look_up.differences,
+):
+    add_command(app, _command)
+
+
+def main() -> None:
+    """Run the command that the process was started with."""
+    run_app(app, "rparity")

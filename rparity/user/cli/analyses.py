@@ -1,0 +1,169 @@
+"""The commands that hold a user's own results against R's."""
+
+import os
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+from typer import Argument, Option
+
+import cytepool
+from cytepool.cli.application import say
+from cytepool.cli.arguments import Inputs, Model, Quiet
+from cytepool.cli.questions import Coef, with_coefs
+from cytepool.cli.waiting import working
+from cytepool.errors import InputError
+from cytepool.options import CountPartitionOptions, DreamletOptions, DreamVoomOptions, TableOptions, among
+from rparity.user import DEFAULT_GENES
+from rparity.user.cli.common import MISMATCH, using_r
+
+if TYPE_CHECKING:
+    from rparity.engine import Case, Recording
+
+Analysis = Literal["dream-voom", "dream", "limma-voom", "limma", "voom", "variance-partitioning", "dreamlet"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scope:
+    """What to check."""
+
+    analysis: Annotated[Analysis, Option(help="The cytepool command to check.")] = "dream-voom"
+    voom: Annotated[
+        bool | None,
+        Option("--voom/--no-voom", help="Run voom before a partition. By default, if DATA holds counts."),
+    ] = None
+    genes: Annotated[int, Option(min=2, metavar="N", help="The genes that R fits, since it is slow.")] = (
+        DEFAULT_GENES
+    )
+    all_genes: Annotated[bool, Option("--all-genes", help="Have R fit every gene.")] = False
+    seed: Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="Chooses the genes.")] = 0
+    only: Annotated[
+        list[str] | None, Option(metavar="CELL_TYPE", help="Check this cell type of a cube. May be repeated.")
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reports:
+    """Where the reports go."""
+
+    json: Annotated[Path | None, Option(metavar="FILE", help="Write every gene's verdict as JSON.")] = None
+    html: Annotated[Path | None, Option(metavar="FILE", help="Write one self-contained page with plots.")] = (
+        None
+    )
+    quiet: Quiet = False
+
+
+class AnyOptions(DreamletOptions, DreamVoomOptions):
+    """The options of every analysis that can be checked."""
+
+
+def check(
+    inputs: Inputs,
+    model: Model,
+    scope: Scope,
+    reports: Reports,
+    options: AnyOptions,
+    table: TableOptions,
+    coef: Coef = None,
+) -> None:
+    """Run your analysis in cytepool and in R, and compare every stage.
+
+    It takes the options of the cytepool command that --analysis names. Those that sort or cut the table
+    change nothing, and moderated and plain tests and every adjustment are always compared.
+    Exits with 0 if every gene agrees or is explained, with 1 if not, and with 2 if the check cannot run.
+    """
+    from rparity.user.checking import check_study
+    from rparity.user.report import write_html, write_json
+
+    with ExitStack() as files:
+        json, html = _reserve(reports, inputs, files)
+        with working(quiet=True), using_r():
+            data, samples = inputs.load(options)
+            analysis = _analysis(scope, data, samples, options.get("layer"))
+            verdict = check_study(
+                data,
+                model.formula,
+                samples=samples,
+                analysis=analysis,
+                genes=None if scope.all_genes else scope.genes,
+                seed=scope.seed,
+                cell_types=scope.only,
+                name=inputs.data.name,
+                run=partial(_run, quiet=reports.quiet),
+                **_options_for(analysis, with_coefs(options, coef), coef or [], table),
+            )
+        for path, write in ((json, write_json), (html, write_html)):
+            if path is not None:
+                write(verdict, path)
+    print(verdict.headline if reports.quiet else verdict.summary())
+    if not verdict.passed:
+        raise typer.Exit(MISMATCH)
+
+
+def _reserve(reports: Reports, inputs: Inputs, files: ExitStack) -> list[Path | None]:
+    """Where to write each report. A place that cannot take one is refused before R has spent minutes."""
+    from cytepool.files import atomic_path
+
+    if reports.json and reports.html and reports.json.resolve() == reports.html.resolve():
+        raise InputError("--json and --html need a file each")
+    places = []
+    for path in (reports.json, reports.html):
+        places.append(path and files.enter_context(atomic_path(path, inputs=inputs.paths)))
+        if path and not os.access(path.parent, os.W_OK):
+            raise InputError(f"Cannot write {path}: its folder is read-only")
+    return places
+
+
+def _analysis(scope: Scope, data: Any, samples: Any, layer: str | None) -> str:
+    from cytepool.analyses import holds_counts
+
+    if scope.analysis != "variance-partitioning":
+        if scope.voom is not None:
+            raise InputError("--voom and --no-voom go with --analysis variance-partitioning")
+        return scope.analysis.replace("-", "_")
+    from_counts = holds_counts(data, samples, layer) if scope.voom is None else scope.voom
+    return "variance_partitioning_voom" if from_counts else "variance_partitioning"
+
+
+def _options_for(
+    analysis: str, options: dict[str, Any], coef: list[str], table: TableOptions
+) -> dict[str, Any]:
+    """The options that were given. One that the analysis does not take is refused, as cytepool would."""
+    taken = among(getattr(cytepool, analysis, CountPartitionOptions), options)
+    for name in options.keys() - taken.keys():
+        raise InputError(f"{analysis} takes no option --{name}. Is --analysis right?".replace("_", "-"))
+    shown = {"coef": coef, "f_test": coef if len(coef) > 1 else []}
+    shown |= {"confint": table.get("confint"), "treat_lfc": table.get("treat_lfc")}  # type: ignore[dict-item]
+    return taken | {name: value for name, value in shown.items() if value not in (None, [])}
+
+
+def _run(case: "Case", *, quiet: bool) -> "Recording":
+    from rparity.engine import run_reference
+
+    if not quiet:
+        say(f"Running {case.name!r} in R, which takes about half a second for each gene of a mixed model")
+    return run_reference(case)
+
+
+def diff(
+    r_table: Annotated[
+        Path, Argument(metavar="R_TABLE", help="A topTable saved as CSV, TSV, Excel or .rds.")
+    ],
+    our_table: Annotated[Path, Argument(metavar="OUR_TABLE", help="cytepool's table for the same test.")],
+    coef: Annotated[
+        str | None, Option(metavar="NAME", help="The test to compare, if a table has several.")
+    ] = None,
+) -> None:
+    """Compare a saved topTable with cytepool's table, without R.
+
+    Exits with 0 if they match. Otherwise it names the likely cause, and exits with 1.
+    """
+    from rparity.user.tables import diff_tables
+
+    outcome = diff_tables(r_table, our_table, coef=coef)
+    print(outcome.summary())
+    if not outcome.matches:
+        raise typer.Exit(MISMATCH)

@@ -1,0 +1,85 @@
+"""The commands that examine the R at hand."""
+
+from collections import Counter
+from typing import Annotated
+
+import typer
+
+from rparity.knowledge.conventions import CONVENTIONS, probing
+from rparity.user.cli.common import MISMATCH, chosen, print_wrapped, using_r
+
+_ABILITIES = {
+    "limma and limma-voom": ("limma", "edgeR"),
+    "--block, --robust and --quality-weights": ("limma", "statmod"),
+    "mixed models: fits, df and moderation, against lme4": ("limma", "edgeR", "lme4", "lmerTest", "pbkrtest"),
+    "mixed models: dream's weights and tables, and variance partitions": ("edgeR", "variancePartition"),
+    "--span auto and dreamlet's settings": ("edgeR", "variancePartition", "fANCOVA"),
+}
+
+
+def doctor() -> None:
+    """Say what is installed, and what can be checked with it.
+
+    Exits with 1 if R does not start.
+    """
+    from rparity import bridge
+
+    with using_r():
+        versions = bridge.installed()
+    print(f"{'':<18} {'installed':<10} pinned")
+    for name, version in versions.items():
+        print(f"{name:<18} {version or 'missing':<10} {bridge.PINNED.get(name, '')}".rstrip())
+    print("\nWithout R: diff, conventions, differences, and tests that replay recordings.")
+    try:
+        bridge.require()
+    except bridge.MissingR as error:
+        print_wrapped(f"check and probe cannot run. {error}.")
+        raise typer.Exit(MISMATCH) from None
+    for ability, needs in _ABILITIES.items():
+        missing = [package for package in needs if versions[package] is None]
+        print(
+            f"Cannot check {ability}: install {', '.join(missing)}." if missing else f"Can check {ability}."
+        )
+    probes = sum(all(versions[package] for package in each.needs) for each in CONVENTIONS.values())
+    print(f"Can probe {probes} of {len(CONVENTIONS)} conventions.")
+    if other := [name for name, pinned in bridge.PINNED.items() if versions[name] not in (None, pinned)]:
+        print_wrapped(
+            f"Not the pinned version: {', '.join(other)}. `rparity probe` shows whether that matters."
+        )
+
+
+def probe(
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[NAME]...", help="The conventions to probe. By default all."),
+    ] = None,
+) -> None:
+    """Find R's conventions by experiment, and report drift.
+
+    Exits with 1 if a value is not the recorded one, or a probe fails. A probe whose R package is missing
+    is left out, which is an error if it was asked for by name or if no other can run.
+    """
+    from rparity import bridge
+
+    selected = chosen(names, CONVENTIONS, "convention")
+    tally: Counter[str] = Counter()
+    for convention in selected:
+        with using_r():
+            bridge.require(*convention.needs if names else ())
+            finding = probing.probe(convention)
+        was = (
+            f" (recorded: {probing.spelled(finding.recorded)})"
+            if finding.status in ("newer", "drift", "failed")
+            else ""
+        )
+        print(
+            f"{finding.status:<9}  {convention.name:<26}  {probing.spelled(finding.found)}{was}", flush=True
+        )
+        tally[finding.status] += 1
+    print("\n" + ", ".join(f"{count} {status}" for status, count in tally.items()))
+    if tally["not run"] == len(selected):
+        with using_r():
+            bridge.require("limma")
+    if tally["drift"] or tally["failed"]:
+        print("cytepool follows the recorded values. `rparity conventions NAME` says what each one affects.")
+        raise typer.Exit(MISMATCH)

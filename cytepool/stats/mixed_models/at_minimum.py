@@ -89,7 +89,7 @@ def estimates_and_uncertainty(features: Features, points: Floats, codes: Integer
         no_step,
         unscaled[:, :0, :0],
     )
-    columns = estimates(features, points, records) | {
+    columns: Columns = estimates(features, points, records) | {
         "residual_df": residual_df,
         "effective_df": p + np.einsum("gk,gk->g", points[:, :, 0], projected["traces"]),
         "_satterthwaite": plain,

@@ -1,7 +1,7 @@
 """Newton's method on the profiled criterion, for a block of features at once."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -61,6 +61,7 @@ class _Walks(NamedTuple):
     is_saturated: View
     """Whether there are as many effects as samples."""
     known: View
+    """A minimum that need not be found again, or NaN."""
 
 
 class _Looks(NamedTuple):
@@ -195,22 +196,28 @@ def descend(features: Features, which: Integers, start: Floats, known: Floats | 
     A descent that is about to reach its `known` minimum is given up, as not converged.
     """
     structure, evaluate, count = features.structure, features.evaluator(DERIVATIVES), len(start)
-    points, trials, lowest = start.copy(), start.copy(), np.full(count, np.inf)
-    x, scale, stride = np.zeros((3, *start.shape[:2]))
-    status, n_observed = np.full(count, _GOING, np.int32), features.n_observed[which]
-    state = (points, lowest, x, scale, stride, np.zeros(count), np.zeros(count), trials, status)
-    given = (
-        n_observed,
-        1.0 * (structure.n_effects >= n_observed),
-        start * np.nan if known is None else known,
+    n_observed = features.n_observed[which]
+    state: dict[str, Any] = {name: np.zeros(start.shape[:2]) for name in Step._fields} | {
+        "point": start.copy(),
+        "lowest": np.full(count, np.inf),
+        "gain": np.zeros(count),
+        "length": np.zeros(count),
+        "trial": start.copy(),
+        "status": np.full(count, _GOING, np.int32),
+        "n_observed": n_observed,
+        "is_saturated": (structure.n_effects >= n_observed).astype(np.int32),
+        "known": np.full(start.shape, np.nan) if known is None else known,
+    }
+    walks, scratch = (
+        _Walks(**{name: View(array) for name, array in state.items()}),
+        allocate_scratch(structure),
     )
-    walks, scratch = _Walks(*map(View, state + given)), allocate_scratch(structure)
     active, iteration = np.arange(count, dtype=np.int32), 0
     while len(active):
-        looked_at, iteration = trials.take(active, axis=0), iteration + 1
-        looks = _look(features, evaluate, which.take(active), looked_at)
+        trials, iteration = state["trial"].take(active, axis=0), iteration + 1
+        looks = _look(features, evaluate, which.take(active), trials)
         if structure.correlated_terms:
-            trials[active] = looked_at
+            state["trial"][active] = trials
         _iterate_all(structure.layout, walks, View(active), looks, iteration == _MAX_ITERATIONS, scratch)
-        active = active[status.take(active) == _GOING]
-    return Minima(points, lowest, status, scale)
+        active = active[state["status"].take(active) == _GOING]
+    return Minima(state["point"], state["lowest"], state["status"].astype(np.int64), state["scale"])

@@ -8,9 +8,10 @@ import numpy as np
 
 from cytepool.arrays import Flags, Floats, Frozen, Integers, Labels, read_only
 from cytepool.formula import Design
+from cytepool.stats.mixed_models.blocks import Problem
 from cytepool.stats.mixed_models.evaluation import CRITERION, TRACES, Records
 from cytepool.stats.mixed_models.uncertainty import Uncertainty
-from cytepool.stats.mixed_models.working_units import Features, Problem
+from cytepool.stats.mixed_models.working_units import Features
 from cytepool.stats.numerics import constants
 from cytepool.stats.numerics.status import Status, status_labels
 

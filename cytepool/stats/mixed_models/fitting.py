@@ -10,6 +10,7 @@ from cytepool.arrays import Floats, Integers, Labels, unchanging
 from cytepool.errors import InputError
 from cytepool.formula import Design
 from cytepool.stats.mixed_models.at_minimum import Columns, estimates, estimates_and_uncertainty
+from cytepool.stats.mixed_models.blocks import Problem
 from cytepool.stats.mixed_models.evaluation import CRITERION
 from cytepool.stats.mixed_models.first_guess import first_guess
 from cytepool.stats.mixed_models.fits import MixedModelEstimates, MixedModelFit, fitted_values
@@ -17,7 +18,7 @@ from cytepool.stats.mixed_models.restarts import lowest_minima
 from cytepool.stats.mixed_models.screening import screen
 from cytepool.stats.mixed_models.size_limits import kenward_roger_is_within_limit, require_mixed_model_limits
 from cytepool.stats.mixed_models.structure import structure_of
-from cytepool.stats.mixed_models.working_units import Features, Problem
+from cytepool.stats.mixed_models.working_units import Features
 from cytepool.stats.numerics import validation
 from cytepool.stats.numerics.status import LABELS, Status
 from cytepool.threads import thread_count

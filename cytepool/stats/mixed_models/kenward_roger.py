@@ -24,7 +24,7 @@ from cytepool.stats.mixed_models.working_units import Features
 from cytepool.stats.numerics import constants
 from cytepool.stats.numerics.jacobi import pseudo_inverse
 
-NEEDED = (*CRITERION, *TRACES, "precision_gradient", "precision_hessian")
+_FOR_DREAM = (*CRITERION, *TRACES, "precision", "precision_gradient", "precision_hessian")
 
 _SAFE_RATIO = 1e3
 """The weighted adjustment only widens. Rounding can undo that only at larger variance ratios."""
@@ -34,12 +34,10 @@ def _adjustment(
     information: Floats, sizes: Floats, p: Floats, phi_p: Floats, twice_q: Floats, score: Floats
 ) -> tuple[Floats, Floats, Floats]:
     """C, the step C `score`, and the bias. `sizes` has each tr(U^-1 G_i U^-1 G_i), its scale."""
-    c = (
-        2
-        * pseudo_inverse(information, sizes**-0.5, constants.KENWARD_ROGER_SINGULAR_INFORMATION, signed=True)[
-            0
-        ]
+    inverse, _ = pseudo_inverse(
+        information, sizes**-0.5, constants.KENWARD_ROGER_SINGULAR_INFORMATION, signed=True
     )
+    c = 2 * inverse
     count, k, size = p.shape[:3]
     inner = c[:, :k, :k]
     mixed = np.einsum("gij,gjab->giab", inner, phi_p).reshape(count, k * size, size)
@@ -57,10 +55,8 @@ def weighted_form(
     sizes = np.einsum("gkk->gk", information).copy()
     sizes[:, :-1] += np.einsum("gab,gkkab->gk", phi, twice_q) - np.einsum("gkab,gkba->gk", phi_p, phi_p)
     result = Uncertainty(*plain[:3], *_adjustment(information, sizes, p, phi_p, twice_q, score))
-    usable, doubtful = (
-        np.ones(len(points), dtype=bool),
-        np.flatnonzero(points[:, :, 0].max(axis=1) > _SAFE_RATIO),
-    )
+    usable = np.ones(len(points), dtype=bool)
+    doubtful = np.flatnonzero(points[:, :, 0].max(axis=1) > _SAFE_RATIO)
     usable[doubtful] = _is_usable(result, doubtful, np.eye(phi.shape[1]), np.inf)
     return _or_else(result, usable, plain), usable
 
@@ -70,23 +66,16 @@ def dream_form(
 ) -> tuple[Uncertainty, Flags]:
     """As `weighted_form`. The scale of U is not that of Phi here, so it is one more parameter."""
     unweighted = replace(features, weights=np.sign(features.weights), restricted=False)
-    records = unweighted.evaluator((*NEEDED, "precision"))(np.arange(len(points)), points)
+    records = unweighted.evaluator(_FOR_DREAM)(np.arange(len(points)), points)
     phi, gradient, precision = plain.unscaled, records["precision_gradient"], records["precision"]
     p = np.concatenate([gradient, -precision[:, None]], axis=1)
     phi_p, twice_q = phi[:, None] @ p, bordered(records["precision_hessian"], -2 * gradient, 2 * precision)
     traces = bordered(records["trace_products"], records["traces"], features.n_observed)
-    information = (
-        traces - np.einsum("gab,gijab->gij", phi, twice_q) + np.einsum("giab,gjba->gij", phi_p, phi_p)
-    )
+    information = traces - np.einsum("gab,gijab->gij", phi, twice_q)
+    information += np.einsum("giab,gjba->gij", phi_p, phi_p)
     c, step, bias = _adjustment(information, np.einsum("gkk->gk", traces), p, phi_p, twice_q, score)
-    result = Uncertainty(
-        plain.variance,
-        phi,
-        p,
-        bordered(c, 0 * step, 0 * plain.variance),
-        np.pad(step, [(0, 0), (0, 1)]),
-        bias,
-    )
+    c, step = np.pad(c, [(0, 0), (0, 1), (0, 1)]), np.pad(step, [(0, 0), (0, 1)])  # For Phi's own scale.
+    result = Uncertainty(plain.variance, phi, p, c, step, bias)
     from_basis, largest = features.structure.from_basis, constants.KENWARD_ROGER_MAX_CONDITION
     usable = _is_usable(result, slice(None), from_basis, largest)
     return _or_else(result, usable, plain), usable
@@ -97,7 +86,7 @@ def _or_else(adjusted: Uncertainty, usable: Flags, plain: Uncertainty) -> Uncert
     rest, k = np.flatnonzero(~usable), plain.precision_gradient.shape[1]
     adjusted.precision_gradient[rest, :k] = plain.precision_gradient[rest]
     adjusted.parameter_covariance[rest] = adjusted.step[rest] = adjusted.bias[rest] = 0
-    parameters = [*range(k), -1]
+    parameters = np.append(np.arange(k), -1)
     adjusted.parameter_covariance[np.ix_(rest, parameters, parameters)] = plain.parameter_covariance[rest]
     return adjusted
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cytepool.arrays import Floats, Frozen, Labels
+from cytepool.blas import serial_blas
 from cytepool.errors import DesignError
 from cytepool.formula import INTERCEPT, Design, RandomTerm, sorted_levels
 from cytepool.formula.spelling import make_name
@@ -113,6 +114,7 @@ def _random_labels(terms: tuple[RandomTerm, ...]) -> list[str]:
     return groups
 
 
+@serial_blas()
 def _fixed_variances(
     fit: LinearModelFit | MixedModelEstimates,
     groups: list[np.ndarray],
@@ -128,8 +130,12 @@ def _fixed_variances(
         share = weights[:, block] * ~np.isnan(values[:, block])
         with np.errstate(invalid="ignore"):
             share /= share.sum(axis=0)
+        of_columns = np.maximum(share.T @ matrix**2 - (share.T @ matrix) ** 2, 0)
         for index, columns in enumerate(groups):
-            part = np.einsum("nj,gj->ng", matrix[:, columns], fit.coefficients[block, columns])
+            if len(columns) == 1:
+                variances[block, index] = fit.coefficients[block, columns[0]] ** 2 * of_columns[:, columns[0]]
+                continue
+            part = matrix[:, columns] @ fit.coefficients[block, columns].T
             part -= np.einsum("ng,ng->g", share, part)
             variances[block, index] = np.einsum("ng,ng,ng->g", share, part, part)
 

@@ -1,0 +1,97 @@
+"""Run the solver over blocks of features, on several threads, and join the results."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from threading import Lock
+from typing import Any
+
+import numpy as np
+
+from cytepool import limits
+from cytepool.arrays import Floats
+from cytepool.blas import serial_blas
+from cytepool.stats.mixed_models.structure import Structure
+from cytepool.stats.mixed_models.working_units import Features, in_working_units
+from cytepool.stats.numerics.lanes import WIDTH
+from cytepool.threads import for_blocks
+
+_BLOCK_NUMBERS = 2**20
+_BLOCK_OPERATIONS = 600_000_000
+_MAX_BLOCK = 5120
+
+
+def _room_for(part: Any, count: int, made: dict[int, Any]) -> Any:
+    if isinstance(part, dict):
+        return {name: _room_for(item, count, made) for name, item in part.items()}
+    if isinstance(part, tuple):
+        return getattr(part, "_make", tuple)(_room_for(item, count, made) for item in part)
+    return made.setdefault(id(part), np.empty((count, *part.shape[1:]), part.dtype))
+
+
+def _fill(whole: Any, block: slice, part: Any, done: set[int]) -> None:
+    if isinstance(part, dict | tuple):
+        for key in part if isinstance(part, dict) else range(len(part)):
+            _fill(whole[key], block, part[key], done)
+    elif id(whole) not in done:
+        whole[block] = part
+        done.add(id(whole))
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """The checked arguments of a fit."""
+
+    structure: Structure
+    values: Floats
+    weights: Floats | None
+    restricted: bool
+    n_threads: int
+
+    def features(self, which: slice) -> Features:
+        """Some of the features."""
+        weights = np.ones((len(self.values), 1)) if self.weights is None else self.weights
+        weights = weights[:, which] if weights.shape[1] > 1 else weights
+        return in_working_units(self.structure, self.restricted, self.values[:, which], weights)
+
+    def for_blocks(self, work: Callable[[slice, Features], None], step: str | None = None) -> None:
+        """Call `work` on each block of features. Those without a fit run along as NaN, so nothing warns.
+
+        Each thread has its own workspace, and together they stay within the limit on one.
+        """
+
+        def run(block: slice) -> None:
+            with np.errstate(all="ignore"):
+                work(block, self.features(block))
+
+        workspace = self.structure.n_entries * (self.structure.n_components + 2)
+        n_threads = min(self.n_threads, max(limits.DENSE_BLOCK_NUMBERS // (2 * workspace), 1))
+        with serial_blas():
+            for_blocks(run, self.values.shape[1], self._block_size(), n_threads, step)
+
+    def collect(self, work: Callable[[slice, Features], Any], step: str) -> Any:
+        """As `for_blocks`, and join what `work` returns: arrays whose rows are features, in tuples or dicts.
+
+        An array that occurs twice is kept once.
+        """
+        joined: list[Any] = []
+        lock = Lock()
+
+        def run(block: slice, features: Features) -> None:
+            part = work(block, features)
+            with lock:
+                if not joined:
+                    joined.append(_room_for(part, self.values.shape[1], {}))
+            _fill(joined[0], block, part, set())
+
+        self.for_blocks(run, step)
+        return joined[0]
+
+    def _block_size(self) -> int:
+        """Blocks are equal, even in number, and bounded in both memory and time."""
+        structure, (n, p) = self.structure, self.structure.basis.shape
+        small = max(_BLOCK_NUMBERS // (n + (structure.n_components * p) ** 2), WIDTH)
+        affordable = max(_BLOCK_OPERATIONS // (structure.operations * structure.n_components), WIDTH)
+        n_blocks = math.ceil(self.values.shape[1] / min(small, affordable, _MAX_BLOCK))
+        n_blocks += n_blocks % 2 if n_blocks > 1 else 0
+        return math.ceil(self.values.shape[1] / n_blocks / WIDTH) * WIDTH

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 import pandas as pd
@@ -25,20 +26,26 @@ def _base_weight(character: str) -> tuple[int, int]:
     return _CLASSES.get(unicodedata.category(character)[0], 4), ord(character)
 
 
+@lru_cache(maxsize=4096)
+def _weights(original: str) -> tuple[list[tuple[int, int]], list[int], list[int]]:
+    """One character's letters, accents and cases."""
+    bases, accents, cases = [], [], []
+    decomposed = unicodedata.normalize("NFKD", original)
+    is_variant = decomposed != unicodedata.normalize("NFD", original)
+    for character in decomposed.lower().translate(_LETTERS):
+        if unicodedata.combining(character):
+            accents.append(_ACCENTS.index(character) + 1 if character in _ACCENTS else ord(character))
+        elif character in _SIGNS or unicodedata.category(character) not in ("Cc", "Cf"):
+            bases.append(_base_weight(character))
+            accents.append(0)
+            cases.append(2 * original.isupper() + is_variant)
+    return bases, accents, cases
+
+
 def _collation_key(text: str) -> tuple[object, ...]:
     """Compare letters first, then accents, then case, lower before upper."""
-    bases, accents, cases = [], [], []
-    for original in text:
-        decomposed = unicodedata.normalize("NFKD", original)
-        is_variant = decomposed != unicodedata.normalize("NFD", original)
-        for character in decomposed.lower().translate(_LETTERS):
-            if unicodedata.combining(character):
-                accents.append(_ACCENTS.index(character) + 1 if character in _ACCENTS else ord(character))
-            elif character in _SIGNS or unicodedata.category(character) not in ("Cc", "Cf"):
-                bases.append(_base_weight(character))
-                accents.append(0)
-                cases.append(2 * original.isupper() + is_variant)
-    return bases, accents, cases, text
+    weights = [_weights(character) for character in text]
+    return *([weight for each in weights for weight in each[level]] for level in range(3)), text
 
 
 def sorted_levels(values: Iterable[Any]) -> list[Any]:

@@ -174,8 +174,8 @@ def _model(part: TestedPart | PartitionedPart) -> Iterator[str]:
 def _degrees_of_freedom(parts: Iterable[TestedPart]) -> Iterator[str]:
     used: Counter[str] = Counter()
     for part in parts:
-        if isinstance(part.tests, stats.FixedEffectTests):
-            used.update(part.tests.ddf[part.fit.has_fit].tolist())
+        if isinstance(part.first_tests, stats.FixedEffectTests):
+            used.update(part.first_tests.ddf[part.fit.has_fit].tolist())
     methods = [
         _DEGREES_OF_FREEDOM[name] + f" for {count(number, 'fit')}" * (len(used) > 1)
         for name, number in used.most_common()
@@ -185,7 +185,7 @@ def _degrees_of_freedom(parts: Iterable[TestedPart]) -> Iterator[str]:
 
 
 def _tests(part: TestedPart, options: SignificanceOptions) -> Iterator[str]:
-    if isinstance(part.tests, stats.LinearTests) and not part.tests.exact:
+    if isinstance(part.first_tests, stats.LinearTests) and not part.first_tests.exact:
         yield "Contrasts had the approximate standard errors of limma's contrasts.fit."
     if options["moderated"]:
         text = "Residual variances were moderated across features by empirical Bayes (Smyth 2004)"

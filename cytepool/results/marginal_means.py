@@ -46,9 +46,9 @@ def _tests_of_one(part: TestedPart, feature: int, rows: Floats) -> stats.LinearT
     data = part.data
     values = data.values[:, [feature]]
     weights = data.weights if data.weights is None or data.weights.ndim == 1 else data.weights[:, [feature]]
-    if isinstance(part.tests, stats.FixedEffectTests):
+    if isinstance(part.first_tests, stats.FixedEffectTests):
         fit = stats.fit_mixed_model(values, part.design, weights, n_threads=1)
-        method = part.tests.ddf[feature] if part.fit.has_fit[feature] else "satterthwaite"
+        method = part.first_tests.ddf[feature] if part.fit.has_fit[feature] else "satterthwaite"
         return stats.fixed_effect_tests(fit, rows, method)
     block = block_codes(data, part.formula, part.options)  # type: ignore[arg-type]
     linear = stats.fit_linear_model(values, part.design, weights, block=block, correlation=part.correlation)

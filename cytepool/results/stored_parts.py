@@ -70,8 +70,8 @@ def part_record(part: Part) -> Record:
     if isinstance(part, PartitionedPart):
         record["partition"] = _copied(part.partition)
     if isinstance(part, TestedPart):
-        fell_back = isinstance(part.tests, stats.FixedEffectTests) and (
-            (part.tests.ddf[part.fit.has_fit] == "satterthwaite").all()
+        fell_back = isinstance(part.first_tests, stats.FixedEffectTests) and (
+            (part.first_tests.ddf[part.fit.has_fit] == "satterthwaite").all()
         )
         record["tests"] = _copied(
             part,

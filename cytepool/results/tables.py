@@ -87,8 +87,8 @@ def _table(part: TestedPart, tests: Tests, statistics: Mapping[str, Floats]) -> 
         columns[name] = column.array
     columns |= {name: np.ravel(values) for name, values in statistics.items()}
     columns["status"] = part.status_of(tests)
-    if isinstance(part.tests, stats.FixedEffectTests):
-        columns |= {"boundary": part.tests.fit.boundary, "df_method": part.tests.ddf}
+    if isinstance(part.first_tests, stats.FixedEffectTests):
+        columns |= {"boundary": part.first_tests.fit.boundary, "df_method": part.first_tests.ddf}
     elif part.formula.has_random_terms:
         columns |= {"boundary": False, "df_method": "residual"}
     return pd.DataFrame(columns, index=part.data.features)

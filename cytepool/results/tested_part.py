@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ class TestedPart(FittedPart):
     Attributes:
         coverage: Which contrasts of the whole study's coefficients this part can test.
         contrasts: The user's contrasts, as weights on the whole study's coefficients.
-        tests: The unmoderated tests of the design's coefficients, with their `fit`.
+        first_tests: The unmoderated tests of the first coefficient, from which any others are made.
         prior: How the variances are moderated. Each contrast's prior is in `moderated_t_tests(...).priors`.
         min_residual_df: Mixed fits with fewer residual degrees of freedom are not moderated, as in dreamlet.
         correlation: The correlation within blocks, if there are blocks.
@@ -42,16 +43,21 @@ class TestedPart(FittedPart):
 
     coverage: Coverage
     contrasts: Mapping[str, Floats]
-    tests: stats.LinearTests | stats.FixedEffectTests
+    first_tests: stats.LinearTests | stats.FixedEffectTests
     prior: stats.Prior
     min_residual_df: float
     correlation: float | None
     sample_weights: Floats | None = None
 
+    @cached_property
+    def tests(self) -> stats.LinearTests | stats.FixedEffectTests:
+        """The unmoderated tests of all the design's coefficients, with their `fit`."""
+        return self.first_tests.with_contrasts(None)
+
     @property
     def too_few_df(self) -> Flags:
         """The fitted features that `min_residual_df` keeps out of the moderated tests."""
-        return self.fit.has_fit & (self.tests.fit.residual_df < self.min_residual_df)
+        return self.fit.has_fit & (self.first_tests.fit.residual_df < self.min_residual_df)
 
     @property
     def status(self) -> Labels:
@@ -64,7 +70,7 @@ class TestedPart(FittedPart):
         Unless `test_zero_counts`, a feature without counts in the samples that they compare is NaN: its log
         counts per million there follow the library sizes alone.
         """
-        tests = self.tests.with_contrasts(contrasts)
+        tests = self.first_tests.with_contrasts(contrasts)
         if not (empty := self._without_counts(contrasts)).any():
             return tests
         names = ("estimate", "standard_error", "df", "t")
@@ -99,8 +105,8 @@ class TestedPart(FittedPart):
             yield "Weights", weight_range(self.sample_weights)
         yield "Fit", self._method()
         yield "Status", tally(self.status)
-        if isinstance(self.tests, stats.FixedEffectTests):
-            yield "Df method", tally(self.tests.ddf[self.fit.has_fit])
+        if isinstance(self.first_tests, stats.FixedEffectTests):
+            yield "Df method", tally(self.first_tests.ddf[self.fit.has_fit])
             if (self.status == SHRUNKEN_ERROR).any():
                 yield "Hint", _UNEVEN_WEIGHTS
         yield "Test", self._test()
@@ -120,7 +126,9 @@ class TestedPart(FittedPart):
 
     def resolved(self) -> dict[str, Any]:
         methods: Any = (
-            self.tests.ddf[self.fit.has_fit] if isinstance(self.tests, stats.FixedEffectTests) else []
+            self.first_tests.ddf[self.fit.has_fit]
+            if isinstance(self.first_tests, stats.FixedEffectTests)
+            else []
         )
         return super().resolved() | {
             "contrasts": {name: weights.tolist() for name, weights in self.contrasts.items()},
@@ -134,7 +142,7 @@ class TestedPart(FittedPart):
 
     def _test(self) -> str:
         test = "limma's, which moderates the residual variance"
-        if isinstance(self.tests, stats.FixedEffectTests):
+        if isinstance(self.first_tests, stats.FixedEffectTests):
             is_dreams = isinstance(self.prior, stats.VariancePrior)
             test = (
                 "dream's, which moderates the residual variance"

@@ -22,18 +22,18 @@ AS_IN_R = {
 }
 
 
-def test_the_default_test_moderates_the_contrasts_own_variance():
+def test_the_default_test_between_donors_moderates_the_contrasts_own_variance():
     weighted = voom(counts(), MIXED, samples=samples())
     design, weights = weighted.part.design, weighted.weights.to_numpy().T
     fit = stats.fit_mixed_model(weighted.log_cpm.to_numpy().T, design, weights)
-    plain = stats.fixed_effect_tests(fit, COEF, "kenward-roger-weighted")
-    unscaled = np.linalg.inv(np.einsum("ni,ng,nj->gij", design.matrix, weights, design.matrix))[:, 1, 1]
+    plain = stats.fixed_effect_tests(fit, "sexmale", "kenward-roger-weighted")
+    unscaled = np.linalg.inv(np.einsum("ni,ng,nj->gij", design.matrix, weights, design.matrix))[:, 2, 2]
     prior = stats.squeeze_variances(
         plain.standard_error[:, 0] ** 2 / unscaled, plain.df[:, 0], covariate=fit.mean_values, robust=True
     )
     df = np.minimum(prior.prior_df, len(unscaled) / 4)
     posterior = (df * prior.prior_variance + prior.df * prior.variance) / (df + prior.df)
-    table = unsorted(dream_voom(counts(), MIXED, samples=samples()))
+    table = unsorted(dream_voom(counts(), MIXED, samples=samples()), "sexmale")
     np.testing.assert_allclose(table["SE"], np.sqrt(posterior * unscaled), rtol=1e-5)
     np.testing.assert_allclose(table["df"], df + prior.df, rtol=1e-5)
 

@@ -124,7 +124,7 @@ def test_every_field_of_a_stored_class_is_saved_or_known_to_be_rebuilt():
         "VoomResult": {"log_cpm", "weights", "trend", "fit"},
         "Design": {"formula", "random_terms", "variables", "samples"},
         "Coverage": {"whole"},
-        "TestedPart": {"data", "formula", "design", "options", "fit", "coverage", "tests", "prior"},
+        "TestedPart": {"data", "formula", "design", "options", "fit", "coverage", "first_tests", "prior"},
         "VarianceFractions": {"fit"},
     }
     for kind, names in stored_parts.COPIED.items():

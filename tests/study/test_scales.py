@@ -35,7 +35,7 @@ NORMALISED = {
     "TPM to two decimals": TPM.round(2),
     "TPM in whole numbers": TPM.round().astype(int),
     "TPM of some genes": TPM.iloc[::2],
-    "FPKM of a panel": WIDE[:2000] / RNG.uniform(0.5, 8, (2000, 1)),
+    "FPKM of a panel": pd.DataFrame(RNG.gamma(5, 60, (500, 12)), columns=COUNTS.columns),
     "FPKM": CPM / LENGTHS,
     "size factors": (COUNTS / (COUNTS.sum() / COUNTS.sum().mean())).round(3),
     "per ten thousand": CPM / 100,

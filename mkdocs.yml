@@ -32,7 +32,10 @@ nav:
   - Home: index.md
   - Porting from R: porting.md
   - Using it:
+      - Looking at the samples: samples.md
       - Analyses and results: results.md
+      - Terms, pairs and means: questions.md
+      - Keeping and sharing: sharing.md
       - Command line: command-line.md
       - Formulas and contrasts: formulas.md
       - Input files and limits: input-files.md

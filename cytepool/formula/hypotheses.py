@@ -16,7 +16,7 @@ from cytepool.formula.reference_grid import ReferenceGrid
 from cytepool.formula.spelling import spell_name
 from cytepool.formula.syntax import names_in
 from cytepool.formula.terms import Term, term_name
-from cytepool.formula.values import level_label
+from cytepool.formula.values import Factor, level_label
 from cytepool.messages import listing, quoted, suggestion
 
 _ROUNDING = 1e-9
@@ -104,10 +104,15 @@ def pairwise_contrasts(
         raise LimitError(
             f"{quoted(column)} has more than {limits.GRID_POINTS:,} pairs. Choose some levels with `at`"
         )
-    labels = pd.DataFrame({name: _labels(name, values) for name, values in points.items()})
+    labels = pd.DataFrame({name: _labels(grid, str(name), values) for name, values in points.items()})
+    held = "".join(
+        f" | {name} {', '.join(map(level_label, np.ravel(values)))}"
+        for name, values in (at or {}).items()
+        if name not in points
+    )
     contrasts = {}
     for start in range(0, len(points), count):
-        within = "".join(f" | {label}" for label in labels.iloc[start, 1:])
+        within = "".join(f" | {label}" for label in labels.iloc[start, 1:]) + held
         block, levels = rows[start : start + count], labels[column].iloc[start : start + count].tolist()
         if is_slope:
             contrasts[f"{column} slope{within}"] = _slope(points[column].iloc[:count], block)
@@ -117,11 +122,13 @@ def pairwise_contrasts(
     return contrasts
 
 
-def _labels(name: object, values: pd.Series) -> list[str]:
-    """Levels as they are. A number or a flag would say little without its column."""
+def _labels(grid: ReferenceGrid, name: str, values: pd.Series) -> list[str]:
+    """Levels as they are. Numbers, flags and levels that another column has too go with their column."""
     labels = [level_label(value) for value in values]
-    speak = any(any(map(str.isalpha, label)) and label not in ("TRUE", "FALSE") for label in labels)
-    return labels if speak and values.dtype == "category" else [f"{name} {label}" for label in labels]
+    factors = {other: value for other, value in grid.columns.items() if isinstance(value, Factor)}
+    elsewhere = {level for other, value in factors.items() if other != name for level in value.levels}
+    are_words = name in factors and factors[name].kind != "logical" and any(map(str.isalpha, "".join(labels)))
+    return labels if are_words and elsewhere.isdisjoint(labels) else [f"{name} {label}" for label in labels]
 
 
 def _slope(values: pd.Series, rows: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """A result in an .h5ad file. stored_parts.py says what the record holds, and stored_values.py how."""
 
 import json
+import os
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -72,12 +73,14 @@ def read_record(path: AnyPath) -> Record:
     import h5py
     from anndata.io import read_elem
 
+    os.stat(path)  # HDF5 words a missing file badly.
+    if not holds_result(path):
+        raise InputError(
+            "it is not a file that result.save wrote. Read a cube with Cube.load, and data with "
+            "files.read_data"
+        )
     with h5py.File(path, "r") as file:
-        if (stored := file.get(f"uns/{RECORD}")) is None:
-            raise InputError(
-                "it is not a file that result.save wrote. Read a cube with Cube.load, and data with "
-                "files.read_data"
-            )
+        stored = file[f"uns/{RECORD}"]
         if (version := read_elem(stored["format_version"])) > FORMAT_VERSION:
             raise InputError(
                 f"it was saved in format {version}, and this release of cytepool reads formats up to "

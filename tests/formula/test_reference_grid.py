@@ -61,6 +61,15 @@ def test_a_number_gives_slopes_in_its_own_units_or_differences_between_values(sa
         pairwise_contrasts(curved, "age")
 
 
+def test_different_pairs_have_different_names(samples):
+    table = samples.assign(
+        p=np.where(samples["smoker"], "yes", "no"), q=np.where(samples["x"] > 0, "yes", "no")
+    )
+    both = grid("~ p * age + q", table)
+    assert list(pairwise_contrasts(both, "q")) == ["q yes - q no"]
+    assert list(pairwise_contrasts(both, "p", at={"age": 40})) == ["p yes - p no | age 40"]
+
+
 @pytest.mark.parametrize(
     ("formula", "term", "names"),
     [

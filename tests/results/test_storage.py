@@ -1,6 +1,7 @@
 import dataclasses
 import datetime
 import json
+from pathlib import Path
 
 import anndata
 import h5py
@@ -97,6 +98,18 @@ def test_weights_partitions_and_proportions_come_back(reloaded):
         assert_frame_equal(loaded.residuals, partition.residuals, atol=1e-9)
     ratios = cytepool.crumblr(cube())
     assert_frame_equal(reloaded(ratios).proportions, ratios.proportions)
+
+
+@pytest.mark.parametrize("kind", ["bulk", "cube"])
+def test_a_file_of_format_1_gives_the_tables_that_it_gave_when_it_was_saved(kind):
+    """These files stand for those that users keep. Never write them again."""
+    stem = Path(__file__).with_name(f"format-1-{kind}")
+    result, expected = cytepool.load(f"{stem}.h5ad"), pd.read_csv(f"{stem}.tsv", sep="\t", index_col=0)
+    table = result.all_tables(sort_by="none")[list(expected)]
+    assert_frame_equal(table, expected, rtol=1e-6, check_dtype=False, check_names=False)
+    assert "cytepool 0.2.0" in result.methods()
+    assert "too few counts" in result.summary()
+    assert len(result.with_pairs("group").marginal_means(expected.index[-1], "group")) >= 2
 
 
 def test_tables_keep_their_types_through_json():

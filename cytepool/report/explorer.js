@@ -81,7 +81,9 @@ function filterRows() {
   const inPart = part === "" ? state.order : state.order.filter((row) => partOf[row] === place);
   state.rows = inPart.filter((row) => (!found || found[features[row]]) && (!onlySignificant || callOf(row) !== "none"));
   showPage(0);
-  drawCharts(inPart, query && state.rows.length <= MOST_MARKED ? state.rows : [], callOf);
+  const marked = query && state.rows.length <= MOST_MARKED ? state.rows : [], picture = `${part} ${marked}`;
+  if (picture !== state.table.picture) drawCharts(inPart, marked, callOf);
+  state.table.picture = picture;
 }
 
 function drawCharts(rows, marked, callOf) {

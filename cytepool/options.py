@@ -373,7 +373,7 @@ class MarkerOptions(LikeROptions, ThreadOptions, total=False):
     ]
     min_count: Annotated[
         float,
-        Option(5, "The count from which a feature is expressed.", like_r=10, within=_AT_LEAST_ZERO),
+        Option(3, "The count from which a feature is expressed.", like_r=10, within=_AT_LEAST_ZERO),
     ]
 
 

@@ -16,6 +16,10 @@ _NAMES = (
     "dream",
     "partition",
     "dreamlet",
+    "gene_sets",
+    "crumblr",
+    "markers",
+    "meta_analysis",
 )
 """The folders of `rparity.analyses`. Each has a `FOLDER`."""
 

@@ -64,9 +64,16 @@ _TABLE = (
     ),
     Tolerance(
         "closed form", 1e-8, "relative",
-        "Model matrices, normalisation, fixed-effects voom, linear fits, empirical Bayes, tables",
+        "Model matrices, normalisation, fixed-effects voom, linear fits, empirical Bayes, tables, "
+        "gene sets, markers, cell proportions, fixed-effects meta-analysis",
         "R",
         "Both sides take the same steps, and differ by rounding.",
+    ),
+    Tolerance(
+        "iterated", 1e-6, "relative",
+        "A random-effects meta-analysis",
+        "metafor, converged",
+        "It stops on the size of a step, which can be small before the optimum.",
     ),
     Tolerance(
         "mixed weights", 1e-4, "relative",

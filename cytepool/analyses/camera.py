@@ -82,4 +82,5 @@ def _columns(found: stats.CompetitiveTests) -> Columns:
         "Direction": found.delta,
         "PValue": found.p_value,
         "FDR": None,
+        "df": found.df,
     }

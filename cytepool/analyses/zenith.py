@@ -55,4 +55,5 @@ def _test(*tests_and_sets: Any, options: CompetitiveSetOptions) -> Columns:
         "PValue": found.p_value,
         "Direction": found.delta,
         "FDR": None,
+        "df": found.df,
     }

@@ -17,7 +17,7 @@ from cytepool.errors import InputError
 from cytepool.options import DreamOptions, MarkerOptions, PartitionOptions, TableOptions, among, resolve
 
 if TYPE_CHECKING:
-    from cytepool.results.cell_proportions import CellProportions
+    import pandas as pd
 
 SavedCube = Annotated[Path, Argument(metavar="CUBE", help="What the pseudobulk command saved.")]
 
@@ -49,7 +49,8 @@ def crumblr(
         )
     require_usable(output, inputs.paths)
     with working(quiet=output.quiet):
-        ratios = _log_ratios(inputs)
+        counts, samples = cell_numbers(inputs)
+        ratios = cytepool.crumblr(counts, samples=samples)
         if formula is not None and partition:
             result = cytepool.variance_partitioning(ratios, formula, **among(PartitionOptions, options))
             report = Report(result, result.table().rename_axis("feature"), {}, [], {})
@@ -67,7 +68,8 @@ def crumblr(
     return write_plain_table("crumblr", rows, [ratios.summary()], plots, output, inputs.paths)
 
 
-def _log_ratios(inputs: Inputs) -> "CellProportions":
+def cell_numbers(inputs: Inputs) -> "tuple[Any, pd.DataFrame | None]":
+    """What `crumblr` takes."""
     from cytepool.files import Expression
 
     data, samples = inputs.load({})
@@ -75,7 +77,7 @@ def _log_ratios(inputs: Inputs) -> "CellProportions":
         raise InputError(f"{inputs.data} is not a cube. Sum single cells with the pseudobulk command first")
     if isinstance(data, Expression) and samples is None:  # It was read as features by samples.
         data = data.values.join(data.annotation)
-    return cytepool.crumblr(data, samples=samples)
+    return data, samples
 
 
 def markers(cube: SavedCube, output: Output, options: MarkerOptions) -> None:

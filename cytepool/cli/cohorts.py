@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -20,26 +21,39 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def meta_analysis(
+@dataclass(frozen=True, kw_only=True)
+class Studies:
+    """The studies' files, and the test to take from them."""
+
     studies: Annotated[
         list[str], Argument(metavar="[NAME=]FILE...", help="Each study's results.tsv or result.h5ad.")
-    ],
-    output: Output,
-    options: MetaAnalysisOptions,
+    ]
     coef: Annotated[
         str | None, Option(metavar="NAME", help="The coefficient or contrast, if the files hold several.")
-    ] = None,
-) -> None:
+    ] = None
+
+    @property
+    def paths(self) -> dict[str, Path]:
+        """Each study's file, by its name."""
+        named = [
+            text.split("=", 1) if "=" in text and not Path(text).exists() else [text] * 2
+            for text in self.studies
+        ]
+        if len(dict(named)) < len(named):
+            raise InputError(f"Give each study once, under a name of its own, not {listing(self.studies)}")
+        return {name: Path(path) for name, path in named}
+
+    def tables(self) -> "dict[str, pd.DataFrame]":
+        """What `meta_analysis` takes."""
+        return {name: _table(path, self.coef) for name, path in self.paths.items()}
+
+
+def meta_analysis(studies: Studies, output: Output, options: MetaAnalysisOptions) -> None:
     """Pool the estimates of independent studies."""
-    named = [
-        (text, text) if Path(text).exists() or "=" not in text else text.split("=", 1) for text in studies
-    ]
-    paths = {name: Path(path) for name, path in named}
-    if len(paths) < len(named):
-        raise InputError(f"Each study must be given once, under a name of its own, got {listing(studies)}")
-    require_own_folder(output, list(paths.values()))
+    paths = list(studies.paths.values())
+    require_own_folder(output, paths)
     with working(quiet=output.quiet):
-        tables = {name: _table(path, coef) for name, path in paths.items()}
+        tables = studies.tables()
         pooled = cytepool.meta_analysis(tables, **options)
     method = pooled.attrs["options"]["method"]
     lines = [
@@ -47,7 +61,7 @@ def meta_analysis(
         count_found(pooled, "FDR", "tests"),
     ]
     plots = {"forest": partial(_forest, tables, pooled)} if pooled["FDR"].count() else {}
-    write_plain_table("meta_analysis", pooled, lines, plots, output, list(paths.values()))
+    write_plain_table("meta_analysis", pooled, lines, plots, output, paths)
 
 
 def _table(path: Path, coef: str | None) -> "pd.DataFrame":

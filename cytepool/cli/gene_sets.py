@@ -19,6 +19,11 @@ from cytepool.options import CompetitiveSetOptions, RotationSetOptions
 if TYPE_CHECKING:
     import pandas as pd
 
+Statistic = Annotated[
+    str | None,
+    Option(metavar="COLUMN", help="RESULT is a table: test this column of it. Needs --correlation."),
+]
+
 
 @dataclass(frozen=True, kw_only=True)
 class SetInputs:
@@ -68,10 +73,7 @@ def camera(
     inputs: SetInputs,
     output: Output,
     options: CompetitiveSetOptions,
-    statistic: Annotated[
-        str | None,
-        Option(metavar="COLUMN", help="RESULT is a table: test this column of it. Needs --correlation."),
-    ] = None,
+    statistic: Statistic = None,
 ) -> None:
     """Compare gene sets with the other genes, as limma does."""
     _run("camera", inputs, output, options, statistic)

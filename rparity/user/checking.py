@@ -14,7 +14,7 @@ from rparity.user import DEFAULT_GENES
 
 def check_study(
     data: Any,
-    formula: str,
+    formula: str = "",
     *,
     samples: pd.DataFrame | None = None,
     analysis: str = "dream_voom",
@@ -29,10 +29,11 @@ def check_study(
 
     Args:
         data: What cytepool's function takes. Each cell type of a cube is checked as a study of its own.
-        formula: The model.
+        formula: The model, for an analysis that takes one.
         samples: The sample table.
         analysis: "dream_voom", "dream", "limma_voom", "limma", "dreamlet", "voom", "variance_partitioning",
-            or "variance_partitioning_voom" for a partition of counts.
+            or "variance_partitioning_voom" for a partition of counts. Or one that takes no formula: "zenith",
+            "camera", "fry", "crumblr", "markers", "cell_type_specificity" or "meta_analysis".
         genes: How many genes R fits, or None for all. Your own result is checked on every gene.
         seed: Chooses those genes.
         cell_types: The cell types to check. By default all.

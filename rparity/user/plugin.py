@@ -39,7 +39,7 @@ def r_parity(request: pytest.FixtureRequest) -> Callable[..., "Verdict"]:
 
     recorder = _Recorder(request)
 
-    def check(data: Any, formula: str, **options: Any) -> "Verdict":
+    def check(data: Any, formula: str = "", **options: Any) -> "Verdict":
         __tracebackhide__ = True
         from rparity.bridge import MissingPackage, MissingR
         from rparity.engine import RecordingError

@@ -90,13 +90,19 @@ class Dreamlet(Case):
             or Design.from_formula(fixed, self.profiles).coefficient_names[1:]
         )
 
-    def r_call(self, installed: Mapping[str, str | None]) -> tuple[str, dict[str, Any]]:
-        options = Options(**{"span": "auto", **THRESHOLDS, **self.options}).for_r() | R_TABLE_OPTIONS
+    def cube_for_r(self) -> dict[str, Any]:
+        """What R's `as_pseudobulk` takes."""
         labels = self.profiles[list(self.labels)].astype(str).set_axis(["sample", "cell_type"], axis=1)
-        return "run_dreamlet", {
+        return {
             "counts": bridge.Matrix(self.counts),
             "profiles": self.profiles[[*dict.fromkeys([N_CELLS, *parse_formula(self.formula).variables])]],
             "labels": labels.assign(n_cells=self.profiles[N_CELLS]),
+        }
+
+    def r_call(self, installed: Mapping[str, str | None]) -> tuple[str, dict[str, Any]]:
+        options = Options(**{"span": "auto", **THRESHOLDS, **self.options}).for_r() | R_TABLE_OPTIONS
+        return "run_dreamlet", {
+            **self.cube_for_r(),
             "features": self.features,
             "model": r_model(self.formula),
             "options": options | {"coef": self.tabulated, "tested": self.tested},

@@ -1,7 +1,7 @@
 """The command line. Nothing here imports pandas or starts R until a command needs it."""
 
 from cytepool.cli.application import add_command, new_app, run_app
-from rparity.user.cli import analyses, installation, look_up
+from rparity.user.cli import analyses, downstream, installation, look_up
 
 app = new_app("Check cytepool against R, and learn where and why the two differ.")
 
@@ -14,6 +14,11 @@ for _command in (
     look_up.differences,
 ):
     add_command(app, _command)
+
+app.info.cls = downstream.RoutingCheck
+for _check in downstream.COMMANDS:
+    add_command(app, _check)
+    app.registered_commands[-1].hidden = True
 
 
 def main() -> None:

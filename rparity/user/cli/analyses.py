@@ -1,6 +1,7 @@
 """The commands that hold a user's own results against R's."""
 
 import os
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -27,14 +28,9 @@ Analysis = Literal["dream-voom", "dream", "limma-voom", "limma", "voom", "varian
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scope:
-    """What to check."""
+class Extent:
+    """How much to check."""
 
-    analysis: Annotated[Analysis, Option(help="The cytepool command to check.")] = "dream-voom"
-    voom: Annotated[
-        bool | None,
-        Option("--voom/--no-voom", help="Run voom before a partition. By default, if DATA holds counts."),
-    ] = None
     genes: Annotated[int, Option(min=2, metavar="N", help="The genes that R fits, since it is slow.")] = (
         DEFAULT_GENES
     )
@@ -42,6 +38,23 @@ class Scope:
     seed: Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="Chooses the genes.")] = 0
     only: Annotated[
         list[str] | None, Option(metavar="CELL_TYPE", help="Check this cell type of a cube. May be repeated.")
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scope(Extent):
+    """What to check."""
+
+    analysis: Annotated[
+        Analysis,
+        Option(
+            help="The cytepool command to check. Also zenith, camera, fry, crumblr, markers, "
+            "cell-type-specificity or meta-analysis, each with a --help of its own."
+        ),
+    ] = "dream-voom"
+    voom: Annotated[
+        bool | None,
+        Option("--voom/--no-voom", help="Run voom before a partition. By default, if DATA holds counts."),
     ] = None
 
 
@@ -75,25 +88,33 @@ def check(
     change nothing, and moderated and plain tests and every adjustment are always compared.
     Exits with 0 if every gene agrees or is explained, with 1 if not, and with 2 if the check cannot run.
     """
+
+    def arguments() -> dict[str, Any]:
+        data, samples = inputs.load(options)
+        analysis = _analysis(scope, data, samples, options.get("layer"))
+        chosen = _options_for(analysis, with_coefs(options, coef), coef or [], table)
+        return {"data": data, "formula": model.formula, "samples": samples, "analysis": analysis, **chosen}
+
+    run_check(arguments, inputs.paths, scope, reports)
+
+
+def run_check(
+    arguments: Callable[[], dict[str, Any]], inputs: Sequence[Path], extent: Extent, reports: Reports
+) -> None:
+    """Call `check_study` with these `arguments`, which are read from `inputs`, and report its verdict."""
     from rparity.user.checking import check_study
     from rparity.user.report import write_html, write_json
 
     with ExitStack() as files:
         json, html = _reserve(reports, inputs, files)
         with working(quiet=True), using_r():
-            data, samples = inputs.load(options)
-            analysis = _analysis(scope, data, samples, options.get("layer"))
             verdict = check_study(
-                data,
-                model.formula,
-                samples=samples,
-                analysis=analysis,
-                genes=None if scope.all_genes else scope.genes,
-                seed=scope.seed,
-                cell_types=scope.only,
-                name=inputs.data.name,
+                genes=None if extent.all_genes else extent.genes,
+                seed=extent.seed,
+                cell_types=extent.only,
+                name=inputs[0].name,
                 run=partial(_run, quiet=reports.quiet),
-                **_options_for(analysis, with_coefs(options, coef), coef or [], table),
+                **arguments(),
             )
         for path, write in ((json, write_json), (html, write_html)):
             if path is not None:
@@ -103,7 +124,7 @@ def check(
         raise typer.Exit(MISMATCH)
 
 
-def _reserve(reports: Reports, inputs: Inputs, files: ExitStack) -> list[Path | None]:
+def _reserve(reports: Reports, inputs: Sequence[Path], files: ExitStack) -> list[Path | None]:
     """Where to write each report. A place that cannot take one is refused before R has spent minutes."""
     from cytepool.files import atomic_path
 
@@ -111,7 +132,7 @@ def _reserve(reports: Reports, inputs: Inputs, files: ExitStack) -> list[Path | 
         raise InputError("--json and --html need a file each")
     places = []
     for path in (reports.json, reports.html):
-        places.append(path and files.enter_context(atomic_path(path, inputs=inputs.paths)))
+        places.append(path and files.enter_context(atomic_path(path, inputs=inputs)))
         if path and not os.access(path.parent, os.W_OK):
             raise InputError(f"Cannot write {path}: its folder is read-only")
     return places

@@ -1,0 +1,92 @@
+"""`markers` and `cell_type_specificity`, against dreamlet."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+import cytepool
+from cytepool import stats
+from rparity.analyses.dreamlet.cases import Dreamlet
+from rparity.analyses.study.results import comparable
+from rparity.engine import Ledger, NothingLeft, own_size
+
+_COLUMNS = {name: name for name in ("logFC", "AveExpr", "t", "P.Value", "B")} | {
+    "adj.P.Val.within": "adj.P.Val"
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Markers(Dreamlet):
+    """Each of `options["cell_types"]` against the rest.
+
+    `dreamletCompareClusters` is compared with its filter opened, since the two sides' filters differ on
+    purpose. The call itself is compared with the same steps in edgeR and variancePartition, under our filter.
+    """
+
+    analysis, stages = "markers", ("test", "end to end")
+
+    def arguments(self) -> tuple[Any, dict[str, Any]]:
+        return self.cube(), {name: value for name, value in self.options.items() if name != "cell_types"}
+
+    def r_call(self, installed: Mapping[str, str | None]) -> tuple[str, dict[str, Any]]:
+        like_r, inputs = self.options.get("like_r", False), self.cube_for_r()
+        inputs["labels"]["place"] = self.profiles[self.labels[0]].cat.codes.astype(int)
+        defaults = {"like_r": like_r, "min_cells": 10, "min_count": 10 if like_r else 3}
+        return "run_markers", inputs | {"options": {**defaults, **self.options}}
+
+    def compare(self, ledger: Ledger[Any]) -> None:
+        cube, options = self.arguments()
+        self.check_table(
+            cytepool.markers(cube, **options | {"like_r": True, "min_count": 0}), "dreamlet", ledger
+        )
+        ledger.stage = "end to end"
+        self.check_table(cytepool.markers(cube, **options), "by_side", ledger)
+
+    def check_table(self, table: pd.DataFrame, reference: str, ledger: Ledger[Any]) -> None:
+        """Each cell type's rows against one of R's two tables, and the adjustment over all rows."""
+        for number, name in enumerate(self.options["cell_types"], 1):
+            folder, rows = f"types/{number}/{reference}/", table[table["cell_type"] == name]
+            if f"{folder}ID" not in ledger:
+                ledger.not_checked[ledger.stage] = f"dreamlet needs four samples of {name!r}"
+                continue
+            genes = pd.Index(ledger[f"{folder}ID"])
+            if not ledger.compare_names(f"genes of {name}", sorted(rows.index), sorted(genes)):
+                raise NothingLeft("the two sides test different genes")
+            for ours, theirs in _COLUMNS.items():
+                found, expected = (
+                    comparable(ours, rows.loc[genes, ours]),
+                    comparable(ours, ledger[folder + theirs]),
+                )
+                ledger.compare(
+                    f"{ours} of {name}",
+                    "closed form",
+                    found,
+                    expected,
+                    scale=own_size(expected),
+                    genes=name + ": " + genes,
+                )
+        adjusted, labels = stats.adjust_p_values(table["P.Value"]), table["cell_type"] + ": " + table.index
+        ledger.compare(
+            "adjustment across cell types", "closed form", table["adj.P.Val"], adjusted, labels=list(labels)
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Specificity(Dreamlet):
+    """`cellTypeSpecificity`."""
+
+    analysis, stages = "cell_type_specificity", ("end to end",)
+
+    def arguments(self) -> tuple[Any, dict[str, Any]]:
+        return self.cube(), {}
+
+    def r_call(self, installed: Mapping[str, str | None]) -> tuple[str, dict[str, Any]]:
+        return "run_specificity", self.cube_for_r()
+
+    def compare(self, ledger: Ledger[Any]) -> None:
+        table = cytepool.cell_type_specificity(self.cube())
+        alike = ledger.compare_names("genes", table.index, ledger.genes)
+        if alike & ledger.compare_names("columns", sorted(table.columns), sorted(ledger["columns"])):
+            ledger.compare("totals and shares", "closed form", table[ledger["columns"]], ledger["table"])

@@ -14,7 +14,7 @@ from cytepool.report.methods import methods_text
 from cytepool.report.page import Picture, Section, render
 from cytepool.results import DifferentialExpression, Result, SampleInspection, VariancePartition
 from cytepool.results.several_tests import LEVEL, Coef, overview
-from cytepool.results.summaries import count, once_each
+from cytepool.results.summaries import count, dropped_lines, once_each
 
 _MOST_HEAT_MAPS, _MOST_NAMES, _MOST_OPEN_ROWS = 6, 30, 30
 
@@ -157,8 +157,6 @@ def _left_out(result: Result[Any]) -> Section:
     ]
     if not rows:
         return Section("Left out", ["Nothing was left out."])
-    table = pd.DataFrame(rows, columns=["cell type", "what", "why", "names"]).iloc[
-        :, int(not result.cell_types) :
-    ]
-    lines = [("", text) for label, text in result.lines() if label == "Dropped"]
-    return Section("Left out", lines=once_each(lines), folded={"Their names": table})
+    table = pd.DataFrame(rows, columns=["cell type", "what", "why", "names"]).dropna(axis=1, how="all")
+    lines = [("", text) for _, text in dropped_lines(result.dropped_records())]
+    return Section("Left out", lines=lines, folded={"Their names": table})

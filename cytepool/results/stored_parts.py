@@ -113,7 +113,8 @@ def restored_part(record: Record, all_samples: pd.DataFrame | None, options: Map
 
 def restored_coverage(record: Record) -> Coverage:
     """Which contrasts the part can test."""
-    return Coverage(**dict(record, whole=_design(record["whole"])))
+    rest: Record = {"whole": _design(record["whole"])}
+    return Coverage(**record | rest)
 
 
 def _design(record: Record) -> Design:

@@ -134,7 +134,8 @@ def traces(
 ) -> None:
     """tr(P G_k) and tr(P G_i P G_k), with V^-1 for P under ML: the determinant's slope and -curvature.
 
-    This finds S, from the last column back. Nothing here needs it in the columns of the first component.
+    Only `second` needs the tangents, and it may be empty. This finds S, from the last column back.
+    Nothing here needs it in the columns of the first component.
     """
     _clear_all(first, second)
     for own in range(n_components(pattern) + restricted - 1, -1, -1):
@@ -146,11 +147,15 @@ def traces(
                 continue
             e, s = equations.damping[column], equations.matrix[diagonal]
             first[own] += e * s - e * e * spread
+            if not len(second):
+                continue
             second[own, own] += e * s * (0.5 * e * s - e * e * spread)
             for i in range(_n_tangents(pattern, own)):
                 cross = dot(equations.product, below(pattern, tangents[i], column), size)
                 second[own, i] += e * e * (2.0 * cross - tangents[i, diagonal])
-        for i in range(0 if is_idle(pattern, equations, own) else _n_tangents(pattern, own)):
+        for i in range(
+            0 if not len(second) or is_idle(pattern, equations, own) else _n_tangents(pattern, own)
+        ):
             for column in columns:
                 diagonal, size = pattern.start[column], determinant_size(pattern, column, restricted)
                 multiply(

@@ -7,23 +7,18 @@ import numpy as np
 
 from cytepool.arrays import Floats, Integers
 from cytepool.compiled import inline, pasted
-from cytepool.stats.mixed_models import criterion
-from cytepool.stats.mixed_models.evaluation import DERIVATIVES, Evaluator
-from cytepool.stats.mixed_models.newton_step import (
-    Scratch,
-    Step,
-    allocate_scratch,
-    move,
-    propose,
-    turn_null_axes,
-)
+from cytepool.stats.mixed_models.looks import Lookout, Looks
+from cytepool.stats.mixed_models.newton_step import Scratch, Step, allocate_scratch, move, propose
 from cytepool.stats.mixed_models.structure import Layout
 from cytepool.stats.mixed_models.working_units import Features
 from cytepool.stats.numerics.lanes import View, flat, view_kernel
 from cytepool.stats.numerics.status import Status
+from cytepool.stats.numerics.tiles import copy
 
 _LAST_STEP = 3e-4
 """A Newton step this short is taken without another look: it leaves an error of about its square."""
+_GLANCE_ERROR = 0.05
+"""After a glance it leaves about this, times its length, times the glance's distance."""
 _MOST_ROUNDING = 1e-4
 """For each sample. More takes weights about 1e11 apart, and then the minimum cannot be found."""
 _SAME_BASIN = 0.3
@@ -62,39 +57,6 @@ class _Walks(NamedTuple):
     """Whether there are as many effects as samples."""
     known: View
     """A minimum that need not be found again, or NaN."""
-
-
-class _Looks(NamedTuple):
-    """What is seen from each trial point."""
-
-    value: View
-    cancelled: View
-    """y'Wy / y'Py, which is a difference."""
-    gradient: View
-    hessian: View
-    scale: View
-    residual_df: View
-
-
-def _look(features: Features, evaluate: Evaluator, which: Integers, points: Floats) -> _Looks:
-    """Evaluate the features at `points`, whose axes of variance zero may be turned in place."""
-    structure, df, records = features.structure, features.df[which], evaluate(which, points)
-    shape = criterion.shape(structure, points, records, df)
-    turned = turn_null_axes(structure, points, shape.gradient)
-    if len(turned):
-        again = criterion.shape(
-            structure, points[turned], evaluate(which[turned], points[turned]), df[turned]
-        )
-        for whole, part in zip(shape, again, strict=True):
-            whole[turned] = part
-    cancelled = features.products[which, -1] / records["quadratic"]
-    return _Looks(*map(View, (criterion.criterion(records, df), cancelled, *shape)))
-
-
-@inline
-def _copy(source: View, target: View) -> None:
-    for index in range(len(source)):
-        target[index] = source[index]
 
 
 @inline
@@ -143,7 +105,7 @@ def _is_near(point: View, known: View, scale: View) -> bool:
 
 @pasted
 def _iterate(
-    layout: Layout, walks: _Walks, w: int, looks: _Looks, i: int, is_last: bool, scratch: Scratch
+    layout: Layout, walks: _Walks, w: int, looks: Looks, i: int, is_last: bool, scratch: Scratch
 ) -> int:
     """One iteration of descent `w`, whose trial has had look `i`. Returns its status."""
     point, trial, step = walks.point[w], walks.trial[w], Step(walks.x[w], walks.scale[w], walks.stride[w])
@@ -153,8 +115,8 @@ def _iterate(
     is_valid = math.isfinite(looks.value[i]) and _is_finite(flat(looks.hessian[i]))
     is_lower = is_valid and looks.value[i] <= walks.lowest[w] + rounding
     if is_lower:
-        _copy(flat(trial), flat(point))
-        _copy(looks.scale[i], step.scale)
+        copy(flat(trial), flat(point))
+        copy(looks.scale[i], step.scale)
         walks.lowest[w] = looks.value[i]
         walks.gain[w], walks.length[w] = propose(
             layout, point, looks.gradient[i], looks.hessian[i], step, scratch
@@ -169,9 +131,10 @@ def _iterate(
 
     # A step that is short or gains only rounding is the last, and is taken on trust.
     gain, length = walks.gain[w], walks.length[w]
-    has_converged = (length < _LAST_STEP or gain < rounding) if is_lower else length < 1e-3 * _LAST_STEP
+    is_short = length * max(length, _GLANCE_ERROR * looks.distance[i]) < _LAST_STEP**2
+    has_converged = (is_short or gain < rounding) if is_lower else length < 1e-3 * _LAST_STEP
     if has_converged and is_lower and length < 0.1:
-        _copy(flat(trial), flat(point))
+        copy(flat(trial), flat(point))
         walks.lowest[w] -= gain
 
     has_stalled = walks.is_saturated[w] > 0 and (has_converged or is_last)
@@ -184,7 +147,7 @@ def _iterate(
 
 @view_kernel
 def _iterate_all(
-    layout: Layout, walks: _Walks, active: View, looks: _Looks, is_last: bool, scratch: Scratch
+    layout: Layout, walks: _Walks, active: View, looks: Looks, is_last: bool, scratch: Scratch
 ) -> None:
     for i in range(len(active)):
         walks.status[active[i]] = _iterate(layout, walks, active[i], looks, i, is_last, scratch)
@@ -195,7 +158,7 @@ def descend(features: Features, which: Integers, start: Floats, known: Floats | 
 
     A descent that is about to reach its `known` minimum is given up, as not converged.
     """
-    structure, evaluate, count = features.structure, features.evaluator(DERIVATIVES), len(start)
+    structure, lookout, count = features.structure, Lookout(features, which), len(start)
     n_observed = features.n_observed[which]
     state: dict[str, Any] = {name: np.zeros(start.shape[:2]) for name in Step._fields} | {
         "point": start.copy(),
@@ -214,10 +177,8 @@ def descend(features: Features, which: Integers, start: Floats, known: Floats | 
     )
     active, iteration = np.arange(count, dtype=np.int32), 0
     while len(active):
-        trials, iteration = state["trial"].take(active, axis=0), iteration + 1
-        looks = _look(features, evaluate, which.take(active), trials)
-        if structure.correlated_terms:
-            state["trial"][active] = trials
-        _iterate_all(structure.layout, walks, View(active), looks, iteration == _MAX_ITERATIONS, scratch)
+        iteration += 1
+        for some, looks in lookout.look(active, state["trial"], state["length"]):
+            _iterate_all(structure.layout, walks, View(some), looks, iteration == _MAX_ITERATIONS, scratch)
         active = active[state["status"].take(active) == _GOING]
     return Minima(state["point"], state["lowest"], state["status"].astype(np.int64), state["scale"])

@@ -119,12 +119,6 @@ def _load_fixed(samples: Samples, sample: int, row: View) -> None:
     row[len(fixed)] = samples.response[sample]
 
 
-@inline
-def _load_row(samples: Samples, sample: int, row: View) -> None:
-    _load_random(samples, sample, row)
-    _load_fixed(samples, sample, after(row, len(samples.point)))
-
-
 @step
 def assemble_fixed(pattern: Pattern, samples: Samples, equations: Equations, tiles: Tiles) -> None:
     """M = A'WA in the columns of X and y. They do not depend on the point, so this is needed only once."""
@@ -213,17 +207,22 @@ def invert_column(
 @step
 def sample_residuals(pattern: Pattern, samples: Samples, equations: Equations, residuals: View) -> None:
     """y - X beta - Z u, which is A b."""
+    z, of_fixed = equations.vector, after(equations.solution, pattern.first[n_components(pattern)])
     for sample in range(len(residuals)):
-        _load_row(samples, sample, equations.vector)
-        clique = response_column(pattern) + 1 + sample
-        residuals[sample] = dot_with_solution(pattern, clique, equations.vector, equations.solution)
+        _load_random(samples, sample, z)
+        rows = below(pattern, pattern.row, response_column(pattern) + 1 + sample)
+        residual = samples.response[sample] + dot(of_fixed, samples.fixed[sample], len(of_fixed) - 1)
+        for k in range(n_components(pattern)):
+            residual += z[k] * equations.solution[rows[k]]
+        residuals[sample] = residual
 
 
 @step
 def sample_leverages(pattern: Pattern, samples: Samples, equations: Equations, hat_values: View) -> None:
     """w a'Sa for each row a of [Z | X]."""
     for sample in range(len(hat_values)):
-        _load_row(samples, sample, equations.vector)
+        _load_random(samples, sample, equations.vector)
+        _load_fixed(samples, sample, after(equations.vector, n_components(pattern)))
         clique = response_column(pattern) + 1 + sample
         size = determinant_size(pattern, clique, True)
         multiply_rows(

@@ -18,7 +18,7 @@ from cytepool.stats.mixed_models.elimination import Equations, Samples, n_compon
 from cytepool.stats.mixed_models.sparsity import Pattern
 from cytepool.stats.mixed_models.structure import Structure
 from cytepool.stats.numerics.lanes import WIDTH, View, after, allocate, flat, view_kernel
-from cytepool.stats.numerics.tiles import Tiles, allocate_tiles
+from cytepool.stats.numerics.tiles import Tiles, allocate_tiles, copy
 from cytepool.stats.numerics.transposition import load_rows, store_rows
 
 Records = dict[str, Floats]
@@ -45,7 +45,7 @@ class Quantities(NamedTuple):
     """These two come together."""
     traces: View
     trace_products: View
-    """So do these, and all below need them."""
+    """This needs the `traces`, and all below need both."""
     precision_gradient: View
     precision_hessian: View
     covariance: View
@@ -109,7 +109,6 @@ def _compute(workspace: Workspace, restricted: bool, out: Quantities) -> None:
     """Absorb Z and X, solve for y, carry the tangents, and invert, each only if `out` needs it."""
     pattern, samples, equations, tangents, tiles = workspace
     fixed = n_components(pattern)
-    elimination.assemble_random(pattern, samples, equations)
     out.log_determinant[0] = 0.0
     for component in range(fixed + 1):
         if component == fixed:
@@ -133,7 +132,7 @@ def _compute(workspace: Workspace, restricted: bool, out: Quantities) -> None:
         )
 
     with_fixed = restricted or len(out.precision_gradient) > 0
-    for k in range(len(out.traces)):
+    for k in range(len(out.trace_products)):
         for component in range(k, fixed + with_fixed):
             if component == fixed and len(out.precision_gradient):
                 elimination.copy_fixed_block(pattern, tangents.matrices[k], out.precision_gradient[k])
@@ -163,25 +162,40 @@ def _evaluate(
     out: Quantities,
     data: tuple[View, ...],
     items: View,
+    repeats: int,
     restricted: bool,
     records: tuple[View, ...],
 ) -> None:
-    """Fill `results` a group of lanes at a time. `items` has each item's feature, and then its number."""
+    """Fill `results` a group of lanes at a time. `items` has each item's feature, and then its number.
+
+    `repeats` groups in a row have the same features and axes, and so share one assembly.
+    """
     pattern, samples, equations, _, tiles = workspace
     responses, weights, products, points = data
     (record, bounds, results), count = records, len(points)
     tail = after(equations.matrix, pattern.start[pattern.first[n_components(pattern)]])
+    changing, spare = (
+        after(equations.matrix, pattern.start[pattern.first[1]]),
+        after(equations.inverse, pattern.start[pattern.first[1]]),
+    )
     for first in range(0, count, WIDTH):
         features, numbers = after(items[0], first), after(items[1], first)
-        load_rows(responses, features, samples.response)
-        load_rows(weights, features, samples.weights)
+        is_repeat = first % (WIDTH * repeats) > 0
+        if not is_repeat:
+            load_rows(responses, features, samples.response)
+            load_rows(weights, features, samples.weights)
         if len(out.products):
             elimination.assemble_fixed(pattern, samples, equations, tiles)
-            for entry in range(len(tail)):
-                out.products[entry] = tail[entry]
+            copy(tail, out.products)
         else:
-            load_rows(products, features, tail)
             load_rows(points, numbers, flat(samples.point))
+            if is_repeat:
+                copy(spare, changing)
+            else:
+                load_rows(products, features, tail)
+                elimination.assemble_random(pattern, samples, equations)
+                if repeats > 1:
+                    copy(changing, spare)
             _compute(workspace, restricted, out)
         for field in range(len(bounds) - 1):
             low, high = bounds[field], bounds[field + 1]
@@ -213,7 +227,7 @@ class Evaluator:
             views[name] = View(self._record[low:high].reshape(*shape, WIDTH), lanes=True)
         self._out = Quantities(**views)
 
-    def __call__(self, features: Integers, points: Floats) -> Records:
+    def __call__(self, features: Integers, points: Floats, repeats: int = 1) -> Records:
         """The records of `features`, each at its point. Derivatives are in the entries of the covariances."""
         count = len(features)
         numbers = np.minimum(np.arange(count + -count % WIDTH, dtype=np.int32), count - 1)
@@ -223,10 +237,23 @@ class Evaluator:
         )
         data = (*self._data, View(points.reshape(count, math.prod(points.shape[1:]))))
         outputs = (self._record, View(self._bounds), View(results.ravel()))
-        _evaluate(self._workspace, self._out, data, View(items), self._restricted, outputs)
+        _evaluate(self._workspace, self._out, data, View(items), repeats, self._restricted, outputs)
         records = {}
         for (name, shape), (low, high) in zip(self._shapes.items(), pairwise(self._bounds), strict=True):
             records[name] = results[low:high].reshape(count, *shape * (_AXES[name] != "1"))
             for axis in range(1, 1 + _AXES[name].count("K")) if len(self._structure.pairs) else ():
                 self._structure.to_covariance_entries(records[name].swapaxes(0, axis))
         return records
+
+    def at_several(self, features: Integers, points: Floats) -> Records:
+        """The `CRITERION` at `points` (several, features, ...), each quantity as (several, features)."""
+        several, count = points.shape[:2]
+        groups = np.minimum(np.arange(count + -count % WIDTH), count - 1).reshape(-1, 1, WIDTH)
+        order = (groups + count * np.arange(several)[:, None]).ravel()
+        stacked = points.reshape(-1, *points.shape[2:])
+        repeats = 1 if self._structure.correlated_terms else several
+        records = self(features[order % count], stacked.take(order, axis=0), repeats)
+        return {
+            name: values.reshape(-1, several, WIDTH).swapaxes(0, 1).reshape(several, -1)[:, :count]
+            for name, values in records.items()
+        }

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cytepool.arrays import Floats, Integers
 from cytepool.compiled import inline, step
 from cytepool.stats.mixed_models.structure import Layout, Structure
 from cytepool.stats.numerics.jacobi import diagonalize
@@ -184,23 +183,3 @@ def move(layout: Layout, point: View, step: Step, moved: View, scratch: Scratch)
         )
     for i in range(len(layout.correlated)):
         _turn(layout, layout.correlated[i, 0], layout.correlated[i, 1], point, scale, moved, scratch)
-
-
-def turn_null_axes(structure: Structure, points: Floats, gradient: Floats) -> Integers:
-    """Turn a term's axes of variance zero, if it has several, to the eigenvectors of the gradient.
-
-    Their order is otherwise arbitrary, and a way down could lie between them. Returns who was turned.
-    """
-    turned = np.zeros(len(points), dtype=bool)
-    for term in structure.correlated_terms:
-        tied = points[:, term.axes.stop - 2, 0] == 0
-        if not tied.any():
-            continue
-        chosen, matrices = points[tied], term.entries(gradient[tied], 0.5)
-        null = chosen[:, term.axes, 0] == 0
-        keep_in_place = (1 + np.abs(matrices).sum(axis=(1, 2)))[:, None] * np.arange(-term.size, 0) * ~null
-        matrices = matrices * null[:, :, None] * null[:, None, :] + keep_in_place[:, None] * np.eye(term.size)
-        term.turn(chosen, np.linalg.eigh(matrices)[1].swapaxes(1, 2) @ term.directions(chosen))
-        points[tied] = chosen
-        turned |= tied
-    return np.flatnonzero(turned)

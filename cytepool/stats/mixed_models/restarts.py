@@ -56,11 +56,12 @@ def _rivals(structure: Structure, points: Floats, scale: Floats) -> Floats:
 def _challenge(features: Features, which: Integers, best: Minima, open_: Integers) -> Integers:
     """Replace those of `best[open_]` that a rival leads below. Returns them."""
     rivals = _rivals(features.structure, best.points[open_], best.scale[open_])
-    owner, starts = np.tile(open_, len(rivals)), rivals.reshape(-1, *rivals.shape[2:])
-    probes = criterion(features.evaluator(CRITERION)(which[owner], starts), features.df[which[owner]])
-    promising = probes < best.criterion[owner] + _margin(len(features.structure.basis))
-    owner = owner[promising]
-    found = descend(features, which[owner], starts[promising], best.points[owner])
+    probes = criterion(
+        features.evaluator(CRITERION).at_several(which[open_], rivals), features.df[which[open_]]
+    )
+    promising = np.nonzero(probes < best.criterion[open_] + _margin(len(features.structure.basis)))
+    owner = open_[promising[1]]
+    found = descend(features, which[owner], rivals[promising], best.points.take(owner, axis=0))
     lower = np.flatnonzero(
         (found.status == Status.OK) & (found.criterion < best.criterion[owner] - _IMPROVEMENT)
     )

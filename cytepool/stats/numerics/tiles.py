@@ -103,6 +103,13 @@ def clear(vector: View, low: int, high: int) -> None:
         vector[a] = 0.0
 
 
+@inline
+def copy(source: View, target: View) -> None:
+    """Copy a vector."""
+    for a in range(len(source)):
+        target[a] = source[a]
+
+
 @step
 def add_gathered(tiles: Tiles, triangle: Triangle) -> None:
     """Add the outer products that are waiting."""

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from cytepool.errors import InputError
 from cytepool.stats import Design, fit_mixed_model, fit_mixed_model_means, fixed_effect_tests, mixed_model_at
-from cytepool.stats.mixed_models import descent, fitting, sparsity
+from cytepool.stats.mixed_models import descent, fitting, looks, sparsity
 from tests.stats.mixed_models.studies import FORMULAS, responses, study
 
 LARGE = {
@@ -67,6 +67,20 @@ def test_the_first_guess_only_saves_time(shape, is_weighted, monkeypatch):
         atol=1e-7,
         rtol=0,
     )
+
+
+@pytest.mark.parametrize("shape", ["crossed", "nested", "uncorrelated", "~ sex + (1|sex:batch) + (1|donor)"])
+def test_glances_only_save_time(shape, monkeypatch):
+    _, design, values, weights = study(shape, n_features=200, n_samples=300, n_donors=60)
+    fits = []
+    for threshold in 0, np.inf:
+        monkeypatch.setattr(looks, "_GLANCE_FROM_OPERATIONS", threshold)
+        fits.append(fit_mixed_model(values, design, weights))
+    assert_array_equal(fits[0].status, fits[1].status)
+    assert (fits[0].residual_variance != fits[1].residual_variance).mean() > 0.3
+    assert_allclose(fits[0].log_likelihood, fits[1].log_likelihood, rtol=0, atol=1e-8)
+    assert_allclose(fits[0].residual_df, fits[1].residual_df, rtol=2e-6)
+    assert_allclose(*(fixed_effect_tests(fit, None).df for fit in fits), rtol=5e-6)
 
 
 def test_in_a_balanced_design_the_first_guess_is_the_minimum(monkeypatch):

@@ -36,7 +36,7 @@ class Dream(Limma):
             raise NothingLeft("variancePartition was not run")
         tables = check_tables(ledger, fitted, dreams_rules(ledger, fitted))
         if has_joint_test(ledger):
-            check_mixed_joint_test(ledger, fitted, optima)
+            tables["f"] = check_mixed_joint_test(ledger, fitted, optima)
         check_end_to_end(ledger, fitted, squeezed, tables, confirmation)
 
     @classmethod

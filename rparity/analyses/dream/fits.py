@@ -58,7 +58,7 @@ def check_mixed_fit(
     fit, own = tests.fit, own_quantities(tests)
     tight = Optima(ledger, OurFit(fit), "lme4", "lme4's")
     among = weighted.kept & _within_precision(ledger, weighted)
-    tight.check_tightly(among)
+    tight.check_tightly(among, "reml")
     fallbacks = _check_lme4_tests(tight, tests) if tight.both.any() else []
     if "dream/error" not in ledger:
         return Fitted(tests, "lme4", ledger["lme4/error"] == "", []), tight
@@ -98,8 +98,8 @@ def check_mixed_fit(
         fit.residual_df,
         residual_df._replace(scale=1 + residual_df.values),
     )
-    findings = [*ledger.found("fit", "df"), *dream.findings()]
-    return Fitted(tests, "dream", ledger["dream/error"] == "", findings), dream
+    kept = ledger["dream/error"] == ""
+    return Fitted(tests, "dream", kept, ledger.found("fit", "df"), dream.findings()), dream
 
 
 def dreams_method(dream: Optima, contrasts: Floats) -> Callable[[int], str]:

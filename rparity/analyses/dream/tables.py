@@ -62,7 +62,7 @@ def dreams_rules(ledger: StudyLedger, fitted: Fitted) -> Rules:
     return rules
 
 
-def check_mixed_joint_test(ledger: StudyLedger, fitted: Fitted, optima: Optima) -> None:
+def check_mixed_joint_test(ledger: StudyLedger, fitted: Fitted, optima: Optima) -> dict[str, Floats]:
     """On R's t-statistics. Their correlations are our own, so F agrees only as closely as the fits do."""
     case, prior, where = ledger.case, r_prior(ledger, fitted), fitted.kept & optima.both
     listed = list(case.options.f_test)
@@ -85,6 +85,7 @@ def check_mixed_joint_test(ledger: StudyLedger, fitted: Fitted, optima: Optima) 
     of_f += [
         each.only(lambda gene: optima.each_follows(own, theirs, gene, "statistic")) for each in fallbacks
     ]
+    of_f.append(optima.undetermined(own, "statistic"))
     compare_table(ledger, "f", {"F": ours.statistic[:, None]}, where, lambda *_: of_f, "statistic")
 
     first = np.flatnonzero(fitted.kept)[0]
@@ -109,6 +110,7 @@ def check_mixed_joint_test(ledger: StudyLedger, fitted: Fitted, optima: Optima) 
 
     columns = f_columns(ours)
     compare_table(ledger, "f", {name: columns[name] for name in from_r_f}, where, rules, "statistic")
+    return columns
 
 
 def _dense_f(joint: stats.FTests, method: Any) -> Calculation:

@@ -58,7 +58,7 @@ def check_end_to_end(
     patched = tables_of(case, lambda names: columns_of(case, by_r_rules, names), moderation, means)
     causes = _causes(ledger, fitted, own_prior(final, tests.fit), place, squeezed)
     for table, columns in r_tables(ledger).items():
-        columns |= {name: at_r_fit[table][name] for name in ("SE", "df") if table in at_r_fit}
+        columns |= {name: at_r_fit[table][name] for name in ("SE", "df") if table != "f"}
         rules = [each for each in ledger.found("fit", "table") if each.name == Explanation.EXACT_CONTRASTS]
         of_tests: list[Finding] = []
         for column in sorted(columns, key=_OF_ALL_GENES.__contains__):
@@ -75,6 +75,9 @@ def check_end_to_end(
                     *_through_others(ledger, of_tests, "it depends on the tests of all genes, such as"),
                     *causes,
                 ]
+            elif column in at_r_fit.get(table, {}):
+                follows = agrees(tolerance, comparable(column, at_r_fit[table][column]), reference, scale)
+                findings += [each.only(follows) for each in fitted.optima]
             findings = [
                 each.only(lambda gene: unblemished[gene] and is_confirmed(int(place[gene])))
                 for each in findings
@@ -110,7 +113,7 @@ def _causes(
         own.append(Finding(Explanation.EXACT_RESIDUAL_DF, lambda _: True, lambda _: switched))
     with np.errstate(invalid="ignore", divide="ignore"):
         distance = np.nan_to_num(np.abs(prior.variance[place] / squeezed.variance - 1), nan=np.inf)
-    sources = [each.only(fitted.kept) for each in (*fitted.findings, *own)]
+    sources = [each.only(fitted.kept) for each in (*fitted.findings, *own, *fitted.optima)]
     text = "it agrees under R's weights and prior, which depend on"
     return [*own, *_through_others(ledger, sources, text, distance)]
 

@@ -24,13 +24,15 @@ class Fitted:
         tests: cytepool's tests of the case's contrasts, on R's weights.
         source: Where R's fit is in the recording.
         kept: The genes that R has results for.
-        findings: Why some genes' tests may differ from R's.
+        findings: Why some genes' fits were found to differ from R's.
+        optima: That a gene's optimum is not quite R's, though its fit may have been within the tolerance.
     """
 
     tests: Tests
     source: str
     kept: Flags
     findings: Sequence[Finding]
+    optima: Sequence[Finding] = ()
 
 
 def check_means(ledger: StudyLedger, ours: Floats, source: str, where: Flags) -> None:

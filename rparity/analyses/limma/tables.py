@@ -58,7 +58,7 @@ def r_tables(ledger: StudyLedger) -> Tables:
                 np.isnan(ledger["table/treat/P.Value"]) & (column == "t") if table == "treat" else False
             )
             tables.setdefault(table, {})[column] = np.where(is_untested, np.nan, values)
-    return tables
+    return {table: columns for table, columns in tables.items() if table != "f" or "F" in columns}
 
 
 def check_tables(ledger: StudyLedger, fitted: Fitted, rules: Rules = lambda *_: ()) -> Tables:

@@ -68,7 +68,7 @@ def _check_linear(ledger: StudyLedger, ours: stats.VarianceFractions) -> list[Fi
 def _check_mixed(ledger: StudyLedger, ours: stats.VarianceFractions, among: Flags) -> list[Finding]:
     """Returns why the fractions of variancePartition's own fits may differ."""
     tight = Optima(ledger, OurFit(ours.fit), "lme4", "lme4's")  # type: ignore[arg-type]
-    tight.check_tightly(among)
+    tight.check_tightly(among, ledger.case.options.method)
     if "partition/terms" not in ledger:
         raise NothingLeft("variancePartition was not run")
     reference = ledger["lme4/fractions"]
@@ -97,7 +97,10 @@ def _findings(
         lambda _: "the dense model gives our fractions, and R's without the spread of the slopes' covariates",
     )
     has_slopes = any((term.matrix != 1).any() for term in terms)
-    return [slopes] * has_slopes + optima.findings(own, theirs, tolerance)
+    return [slopes] * has_slopes + [
+        *optima.findings(own, theirs, tolerance),
+        optima.undetermined(own, tolerance),
+    ]
 
 
 def _own_fractions(ours: stats.VarianceFractions) -> Quantity:

@@ -22,7 +22,7 @@ _RANDOM = (
 )  # fmt: skip
 _AWKWARD = (
     "wild type",
-    "Wild-type",
+    "Wild-kind",
     "CD4+/CD8-",
     "_1",
     "10",

@@ -17,7 +17,7 @@ from rparity.analyses.study.design import term_name
 from rparity.analyses.study.exact_fits import dropped_by_r, residuals_of_all_effects
 from rparity.analyses.study.explanations import Explanation
 from rparity.dense import DenseModel, Point
-from rparity.engine import UNCHECKED, Finding, agrees
+from rparity.engine import UNCHECKED, Finding, NothingLeft, agrees
 from rparity.tolerances import TOLERANCES
 
 Calculation = Callable[[DenseModel, Point, int], Any]
@@ -87,9 +87,11 @@ class OurFit:
         """Our parameters."""
         return self.model(gene).parameters_of(self.fit, gene)
 
-    def follows(self, quantity: Quantity, gene: int, tolerance: str = _TIGHT) -> bool:
-        """Whether the dense model gives this quantity, and our fit, at our parameters."""
-        return self.is_sound(gene) and quantity.follows(self.model(gene), self.point(gene), gene, tolerance)
+    def follows(self, quantity: Quantity | None, gene: int, tolerance: str = _TIGHT) -> bool:
+        """Whether the dense model gives our fit at our parameters, and any `quantity` too."""
+        if not self.is_sound(gene):
+            return False
+        return quantity is None or quantity.follows(self.model(gene), self.point(gene), gene, tolerance)
 
     def _is_sound(self, gene: int) -> bool:
         if not self.fit.has_fit[gene]:
@@ -146,11 +148,13 @@ class Optima:
         criteria = self.ours.criterion, self.criterion
         ledger.compare(f"{name} criterion", "criterion", *criteria, where=self.both, findings=findings[:1])
 
-    def check_tightly(self, among: Flags) -> None:
-        """`check`, and then sigma and the fitted values."""
+    def check_tightly(self, among: Flags, method: str) -> None:
+        """`check`, and then sigma and the fitted values. R's fits are by `method`."""
+        fit, method = self.ours.fit, method.upper()
+        if not self.ledger.compare_names("method", [fit.method.upper()], [method]):
+            raise NothingLeft("the fits are by different methods")
         self.check(among)
         if self.both.any():
-            fit, method = self.ours.fit, self.ours.fit.method.upper()
             self.compare(f"{method} sigma", _TIGHT, sigma(fit), self.marks[0])
             self.compare(f"{method} fitted values", _TIGHT, fit.fitted_values.T, self.marks[1])
 
@@ -176,6 +180,8 @@ class Optima:
         """That the optima differ and, if it is given, that this is why a quantity does."""
 
         def is_lower(gene: int) -> bool:
+            if ours is None and not self.ours.model(gene).spare_parameters():
+                return gap[gene] > 0
             return gap[gene] > TOLERANCES[_TIGHT].limit ** 2
 
         gap, both = (
@@ -198,29 +204,32 @@ class Optima:
         )
         return [self.no_minimum, lower, level]
 
-    def undetermined(self, ours: Quantity, tolerance: str) -> Finding:
-        """Many parameters give R's fit, so its values cannot be calculated.
+    def undetermined(self, ours: Quantity | None, tolerance: str) -> Finding:
+        """Our fit is as good as R's, but R's parameters are not known, so its values cannot be calculated.
 
         Either the design leaves some free, and the information matrix that tests invert is singular. Or
-        they were not recorded, and a factor that starts with a zero can be turned.
+        they were not recorded, and R's fit does not give them away.
         """
 
         def holds(gene: int) -> bool:
             model = self.ours.model(gene)
-            if not self.is_no_worse(gene) or model.spare_parameters():
-                return self.is_no_worse(gene)
-            is_solved = f"{self.source}/theta" not in self.ledger
-            return (
-                is_solved and model.can_turn(self.r_point(gene)) and self.ours.follows(ours, gene, tolerance)
-            )
+            if self.is_no_worse(gene) and model.spare_parameters():
+                return True
+            if f"{self.source}/theta" in self.ledger or not (
+                self.both[gene] and self.ours.follows(ours, gene, tolerance)
+            ):
+                return False
+            if self.r_point(gene) is None:
+                return self.criterion[gene] > self.ours.criterion[gene] + TOLERANCES["criterion"].limit
+            return self.is_no_worse(gene) and model.can_turn(self.r_point(gene))
 
         return Finding(
-            UNCHECKED, holds, lambda _: "our fit is as good as R's, which does not fix its parameters"
+            UNCHECKED, holds, lambda _: "our fit is as good as R's, whose parameters are not known"
         )
 
     def each_follows(self, ours: Quantity | None, theirs: Quantity | None, gene: int, tolerance: str) -> bool:
         """Whether the dense model gives each side's values at its parameters, and ours are no worse."""
-        if not (self.is_no_worse(gene) and (ours is None or self.ours.follows(ours, gene, tolerance))):
+        if not (self.is_no_worse(gene) and self.ours.follows(ours, gene, tolerance)):
             return False
         return theirs is None or theirs.follows(self.ours.model(gene), self.r_point(gene), gene, tolerance)
 

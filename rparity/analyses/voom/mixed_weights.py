@@ -22,7 +22,7 @@ def check_mixed_voom(ledger: StudyLedger) -> stats.MixedModelEstimates:
     fit = stats.fit_mixed_model_means(recorded.values, case.voom_design, case.weights_of(ledger.genes), "ml")
     everyone, kept = np.ones(len(ledger.genes), dtype=bool), recorded.kept
     tight = Optima(ledger, OurFit(fit), "voom_lme4", "lme4's")
-    tight.check_tightly(everyone)
+    tight.check_tightly(everyone, "ml")
     if "voom_default/error" not in ledger:
         ledger.not_checked["weights"] = "variancePartition was not run"
         return fit
@@ -51,7 +51,7 @@ def _trend_findings(optima: Optima, weights: Floats, kept: Flags, settings: dict
     ours = np.vstack([sigma(fit), fit.fitted_values])
     theirs = np.vstack([optima.sigma, ledger["voom_default/fitted"].T])
     distance = np.nanmax(TOLERANCES["mixed fit"].errors(ours, theirs, theirs[0]), axis=0)
-    apart = optima.findings()
+    apart = [*optima.findings(), optima.undetermined(None, "mixed fit")]
     cause = cache(lambda gene: next((each for each in apart if each.holds_for(gene)), None))
     replaced = kept & (distance > TOLERANCES["closed form"].limit)
     replaced[replaced] = [cause(gene) is not None for gene in np.flatnonzero(replaced).tolist()]

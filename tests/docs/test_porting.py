@@ -98,7 +98,7 @@ def test_limma_voom_with_blocks_agrees():
     assert_close(ours["rho"], theirs["rho"], "correlation")
 
 
-@pytest.mark.live(needs=["dreamlet", "zellkonverter"], recording="cube/dreamlet-*.npz")
+@pytest.mark.live(needs=["dreamlet", "zellkonverter"], recording="cases/dreamlet_*.npz")
 def test_dreamlet_agrees():
     ours, theirs = run_python(DREAMLET)["table"], run_r(DREAMLET, table="table")["table"]
     ours.index = ours.pop("cell_type") + " " + ours.index

@@ -143,11 +143,14 @@ def test_packages_are_found_where_the_users_own_r_finds_them(file, line, monkeyp
 
 
 @live
-def test_ctrl_c_stops_a_long_call_and_the_next_one_works():
+def test_ctrl_c_stops_a_long_call_and_the_next_one_works(request):
+    # A job that a shell starts in the background ignores the signal.
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, earlier))
     busy = r_process()
     threading.Timer(0.3, signal.pthread_kill, [threading.main_thread().ident, signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
-        bridge.call("base::Sys.sleep", 600)
+        bridge.call("base::Sys.sleep", 60)
     assert not is_alive(busy)
     assert bridge.call("base::sum", [1, 2]).value == [3]
 

@@ -72,7 +72,7 @@ def test_without_variance_partition_the_stages_left_out_are_listed():
     assert {"weights", "fit", "df", "prior"} < {check.stage for check in comparison.checks}
 
 
-@live(needs=["R", "limma", "edgeR"], pinned=True, recording="cases/tutorial_voom.npz")
+@live(needs=["limma", "edgeR"], pinned=True, recording="cases/tutorial_voom.npz")
 def test_the_pinned_r_still_gives_what_was_recorded(tmp_path):
     (path,) = record_cases(tmp_path, ["tutorial_voom"])
     fresh, kept = read_recording(path).outputs, recorded("tutorial_voom").outputs

@@ -13,7 +13,8 @@ _ABILITIES = {
     "--block, --robust and --quality-weights": ("limma", "statmod"),
     "mixed models: fits, df and moderation, against lme4": ("limma", "edgeR", "lme4", "lmerTest", "pbkrtest"),
     "mixed models: dream's weights and tables, and variance partitions": ("edgeR", "variancePartition"),
-    "--span auto and dreamlet's settings": ("edgeR", "variancePartition", "fANCOVA"),
+    "--span auto": ("edgeR", "variancePartition", "fANCOVA"),
+    "dreamlet": ("dreamlet",),
 }
 
 
@@ -56,25 +57,22 @@ def probe(
 ) -> None:
     """Find R's conventions by experiment, and report drift.
 
-    Exits with 1 if a value is not the recorded one, or a probe fails. A probe whose R package is missing
-    is left out, which is an error if it was asked for by name or if no other can run.
+    Exits with 1 if a value is neither the pinned versions' nor the newest's, or a probe fails. A probe whose
+    R package is missing is left out, which is an error if it was asked for by name or if no other can run.
     """
     from rparity import bridge
 
     selected = chosen(names, CONVENTIONS, "convention")
+    width = max(len(each.name) for each in selected)
     tally: Counter[str] = Counter()
     for convention in selected:
         with using_r():
             bridge.require(*convention.needs if names else ())
             finding = probing.probe(convention)
-        was = (
-            f" (recorded: {probing.spelled(finding.recorded)})"
-            if finding.status in ("newer", "drift", "failed")
-            else ""
-        )
-        print(
-            f"{finding.status:<9}  {convention.name:<26}  {probing.spelled(finding.found)}{was}", flush=True
-        )
+        found = probing.spelled(finding.found)
+        if finding.status not in ("unchanged", "not run"):
+            found += f" (recorded: {probing.spelled(finding.recorded)})"
+        print(f"{finding.status:<9}  {convention.name:<{width}}  {found}", flush=True)
         tally[finding.status] += 1
     print("\n" + ", ".join(f"{count} {status}" for status, count in tally.items()))
     if tally["not run"] == len(selected):

@@ -132,6 +132,9 @@ class LibraryOptions(TypedDict, total=False):
     large_n: Annotated[
         float, Option(10, "The size up to which the filter counts a group in full.", within=(0, inf, "[]"))
     ]
+    depth_correction: Annotated[
+        bool, Option(True, "Correct a mixed model's voom trend for very uneven libraries.", like_r=False)
+    ]
 
 
 class CountOptions(LibraryOptions, total=False):

@@ -54,6 +54,8 @@ def _sentences(result: Result[Any], options: SignificanceOptions) -> Iterator[st
             "Counts became log2 counts per million with precision weights by voom (Law et al. 2014), "
             f"with a span of {spans}."
         )
+        if any(each.result.depth_shift for each in voom):
+            yield "As the libraries were very uneven, its trend was shifted towards harmonic mean counts."
     yield from _shared(result, lambda part: _weights(result, part))
     if isinstance(parts[0], TestedPart | PartitionedPart):
         yield from _shared(result, _model)

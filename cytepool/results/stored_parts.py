@@ -29,7 +29,7 @@ COPIED: dict[type, tuple[str, ...]] = {
     ),
     Dropped: ("kind", "names", "rule", "cell_type"),
     Weighting: ("options", "normalization", "correlation"),
-    stats.VoomResult: ("library_sizes", "span", "sample_weights"),
+    stats.VoomResult: ("library_sizes", "span", "sample_weights", "depth_shift"),
     stats.MeanVarianceTrend: ("mean_log_count", "sqrt_sd", "used", "curve_x", "curve_y"),
     Design: ("matrix", "coefficient_names", "sample_names", "term_names", "column_terms"),
     RandomTerm: ("group", "levels", "codes", "matrix", "column_names", "name"),

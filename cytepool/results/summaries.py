@@ -40,6 +40,8 @@ def weighting_lines(weighting: Weighting, design: Design) -> Iterator[Line]:
     steps = [f"voom with span {weighting.result.span:.3g}", f"normalisation {weighting.normalization}"]
     if weighting.design.formula != design.formula:
         steps.append(f"formula {weighting.design.formula}")
+    if weighting.result.depth_shift:
+        steps.append("trend corrected for uneven libraries")
     if weighting.options["quantile_normalize"]:
         steps.append("quantile normalised")
     if weighting.correlation is not None:

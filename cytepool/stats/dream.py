@@ -58,6 +58,7 @@ def voom_with_dream_weights(
     span: Span = None,
     weights: ArrayLike | None = None,
     method: str = "ml",
+    depth_correction: bool = False,
     n_threads: int | None = None,
 ) -> VoomResult:
     """voom's precision weights, with a mixed model of every feature behind the trend.
@@ -76,6 +77,8 @@ def voom_with_dream_weights(
             divided by their mean. They weight the fits behind the trend and multiply the weights returned,
             as with `rescaleWeightsAfter = TRUE`.
         method: "ml", as in variancePartition, or "reml".
+        depth_correction: Whether to place each feature on the trend nearer its harmonic mean count, if the
+            libraries are very uneven. voom's weights then fall too steeply, and p-values are too small.
         n_threads: The most threads to use. By default, one for each core.
 
     Raises:
@@ -111,6 +114,7 @@ def voom_with_dream_weights(
         norm_factors=norm_factors,
         span=span,
         prior_weights=prior_weights,
+        depth_correction=depth_correction,
         n_threads=n_threads,
     )
     return replace(result, fit=fits[0])

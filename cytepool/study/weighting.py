@@ -75,4 +75,4 @@ def _voom_function(design: Design, options: VoomOptions) -> Any:
             "Give voom such a formula, and dream the full one. In one call, "
             "that is voom_formula (--voom-formula)"
         )
-    return stats.voom_with_dream_weights
+    return partial(stats.voom_with_dream_weights, depth_correction=options["depth_correction"])

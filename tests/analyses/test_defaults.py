@@ -17,6 +17,7 @@ AS_IN_R = {
     "trend": False,
     "robust": False,
     "span": 0.5,
+    "depth_correction": False,
     "exact_contrasts": False,
     "test_zero_counts": True,
 }

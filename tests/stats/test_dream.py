@@ -1,4 +1,5 @@
 from dataclasses import fields
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -151,3 +152,25 @@ def test_other_objects_and_fits_of_nothing_are_refused(tests):
     constant = stats.fixed_effect_tests(stats.fit_mixed_model(np.ones((12, 3)), DESIGN), "time")
     with pytest.raises(ValueError, match="No feature has a fit"):
         moderated_fixed_effect_tests(constant)
+
+
+def test_the_correction_for_depth_evens_out_the_weighted_residuals_of_uneven_libraries_only():
+    rng, donors = np.random.default_rng(0), np.arange(40) // 2
+    design = stats.Design.from_formula("~ (1|donor)", pd.DataFrame({"donor": donors.astype(str)}))
+
+    def weighted(spread):
+        means = np.outer(rng.permutation(np.geomspace(1 / spread, 1, 40)), np.geomspace(100, 1e4, 600))
+        counts = rng.poisson(rng.gamma(30, means / 30))
+        voom = partial(stats.voom_with_dream_weights, counts, design)
+        return voom(), voom(depth_correction=True)
+
+    def shallow_over_deep(result):
+        squares = result.weights * (result.log_cpm - result.log_cpm.mean(axis=0)) ** 2
+        ordered = squares[np.argsort(result.library_sizes), 300:]  # The others fall off the trend's end.
+        return ordered[:10].mean() / ordered[-10:].mean()
+
+    plain, corrected = weighted(100)
+    assert shallow_over_deep(plain) < 0.75
+    assert shallow_over_deep(corrected) == pytest.approx(1, abs=0.15)
+    plain, corrected = weighted(6)
+    assert_array_equal(corrected.weights, plain.weights)

@@ -145,7 +145,7 @@ def _first_rows(sums: View, member: Flags, count: int) -> View:
     """Each feature's rows that are members, and then zeros up to `count`."""
     if (member == member[:, :1]).all():
         return sums if member.all() else as_lanes(sums[:, member[:, 0]])
-    flags = to_lanes(1.0 * member).array[:, :, None]
+    flags = to_lanes(member.astype(np.float64)).array[:, :, None]
     order = np.argsort(-flags, axis=1, kind="stable")[:, :count]
     return as_lanes(np.take_along_axis(sums.array * flags, order, axis=1))
 

@@ -70,6 +70,9 @@ VOOM_PRIOR_COUNT = 0.5
 VOOM_FULL_SPAN_FEATURES = 50
 """voom's default span is 1 up to this many features, and shrinks beyond."""
 
+VOOM_DEPTH_TOLERANCE = 0.25
+"""The correction for depth is this much smaller in log2, so libraries within about 8-fold get none."""
+
 TMM_LOG_RATIO_TRIM = 0.3
 """The share of log-ratios that TMM drops from each tail."""
 

@@ -29,7 +29,7 @@ class MeanVarianceTrend(Frozen):
     """The points and the curve of voom's plot.
 
     Attributes:
-        mean_log_count: (n_features,) average log2 count.
+        mean_log_count: (n_features,) average log2 count, less `depth_shift`.
         sqrt_sd: (n_features,) square root of the residual standard deviation. NaN without a fit.
         used: (n_features,) whether the point shaped the curve: it has a fit and a count above zero.
         curve_x: The log2 counts at which the curve bends, increasing.
@@ -55,6 +55,7 @@ class VoomResult(Frozen):
         trend: The mean-variance trend.
         sample_weights: (n_samples,) quality weights, if they were estimated.
         fit: The mixed models behind the trend, if there were any: a good start for the next fit.
+        depth_shift: How far, in log2, `depth_correction` moved the trend.
     """
 
     log_cpm: Floats
@@ -64,6 +65,7 @@ class VoomResult(Frozen):
     trend: MeanVarianceTrend = field(repr=False)
     sample_weights: Floats | None = None
     fit: MixedModelEstimates | None = field(default=None, repr=False)
+    depth_shift: float = 0.0
 
 
 def log_cpm(
@@ -162,12 +164,13 @@ def weights_from_fits(
     span: Span = None,
     quantile_normalize: bool = False,
     prior_weights: Any = None,
+    depth_correction: bool = False,
     n_threads: int | None = None,
 ) -> VoomResult:
     """voom with any model. The arguments are `voom`'s; `prior_weights` multiply the result as given.
 
     A feature whose standard deviation is NaN stays out of the trend. Where a fitted value is NaN, the
-    weight is read at the value itself.
+    weight is read at the value itself. `depth_correction` is that of `voom_with_dream_weights`.
 
     >>> counts = np.random.default_rng(0).poisson(np.arange(5, 405), size=(6, 400))
     >>> def by_means(values):
@@ -190,6 +193,8 @@ def weights_from_fits(
     sigma, fitted = fit(values)
     log_sizes = np.log2(_padded(data.library_sizes))
     x, y = _mean_log_counts(values, log_sizes, exact_ties=span is None), np.sqrt(sigma)
+    shift = _depth_shift(log_sizes, prior_weights) * validation.switch(depth_correction, "depth_correction")
+    x -= shift
     used = np.isfinite(y) & (data.values.max(axis=0) > 0)
     if used.sum() < 2:
         raise InputError(
@@ -200,7 +205,8 @@ def weights_from_fits(
     else:
         curve = lowess_curve(x[used], y[used], span)
     weights = _read_weights(curve, values, fitted, log_sizes - np.log2(1e6), prior_weights, n_threads)
-    return VoomResult(values, weights, data.library_sizes, float(span), MeanVarianceTrend(x, y, used, *curve))
+    trend = MeanVarianceTrend(x, y, used, *curve)
+    return VoomResult(values, weights, data.library_sizes, float(span), trend, depth_shift=shift)
 
 
 def _checked_span(span: Span, n_features: int) -> float | None:
@@ -239,6 +245,16 @@ def _mean_log_counts(values: Floats, log_sizes: Floats, *, exact_ties: bool) -> 
     """
     means = values.mean(axis=0, dtype=np.longdouble if exact_ties else np.float64).astype(np.float64)
     return means + float(log_sizes.mean(dtype=np.longdouble)) - np.log2(1e6)
+
+
+def _depth_shift(log_sizes: Floats, prior_weights: Floats | None) -> float:
+    """How far, in log2, the count that explains a feature's residual variance lies below its mean log count.
+
+    Counting noise goes as 1 / count, so over the samples it is that of the weighted harmonic mean count.
+    """
+    weights = None if prior_weights is None else prior_weights.mean(axis=1)
+    shift = np.log2(np.average(np.exp2(log_sizes.mean() - log_sizes), weights=weights))
+    return max(float(shift) - constants.VOOM_DEPTH_TOLERANCE, 0.0)
 
 
 def _read_weights(

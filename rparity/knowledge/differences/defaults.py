@@ -64,7 +64,8 @@ def trend_and_robust(case: Shown) -> Sizes:
 @default(
     r="voomWithDreamWeights smooths the trend with a span of 0.5, as voom does before limma 3.66. dreamlet "
     "searches for a span.",
-    cytepool="Sets `span` to min(1, 0.3 + 0.7 (50/G)^(1/3)) for G features, as later voom does.",
+    cytepool="Sets `span` to min(1, 0.3 + 0.7 (50/G)^(1/3)) for G features, as later voom does. "
+    "In a mixed model, also shifts the trend for libraries over about 8-fold apart (`depth_correction`).",
     size="On 200 genes the weights differ by {median:.1%} (median) and up to {largest:.0%}.",
 )
 def default_span(case: Shown) -> Sizes:

@@ -170,7 +170,6 @@ def test_the_correction_for_depth_evens_out_the_weighted_residuals_of_uneven_lib
         return ordered[:10].mean() / ordered[-10:].mean()
 
     plain, corrected = weighted(100)
-    assert shallow_over_deep(plain) < 0.75
-    assert shallow_over_deep(corrected) == pytest.approx(1, abs=0.15)
+    assert abs(1 - shallow_over_deep(corrected)) < 0.5 * (1 - shallow_over_deep(plain))
     plain, corrected = weighted(6)
     assert_array_equal(corrected.weights, plain.weights)

@@ -34,7 +34,9 @@ _OF_A_CASE = {"library_sizes": None, "norm_factors": None, "features": None, "mi
 
 _DECLARED = declared(DreamletOptions) | declared(DreamVoomOptions) | declared(PartitionOptions)
 _DEFAULTS = {name: option.default for name, option in _DECLARED.items() if name not in NOT_OF_THE_MODEL}
-_DEFAULTS |= R_TEST | FOR_TABLES | _OF_A_CASE | {"contrasts": {}, "test_zero_counts": True}
+_DEFAULTS |= (
+    R_TEST | FOR_TABLES | _OF_A_CASE | {"contrasts": {}, "test_zero_counts": True, "depth_correction": False}
+)
 """What a case means by an option that it leaves out. Recordings rely on it."""
 
 _R_SPELLING = {"satterthwaite": "Satterthwaite", "kenward-roger": "Kenward-Roger"}
@@ -80,7 +82,7 @@ def r_methods(given: Mapping[str, Any]) -> dict[str, Any]:
     """The options of a user's call, with R's test in place of one that R does not have."""
     options = (R_PREPARATION if given.get("like_r") else {}) | dict(given)
     unknown_to_r = [name for name in ("ddf", "moderation") if _spelt(name, given.get(name)) == OWN_TEST[name]]
-    left_out = (*NOT_OF_THE_MODEL, *unknown_to_r, "test_zero_counts")
+    left_out = (*NOT_OF_THE_MODEL, *unknown_to_r, "test_zero_counts", "depth_correction")
     return {name: value for name, value in options.items() if name not in left_out}
 
 
@@ -88,4 +90,5 @@ def called_test(given: Mapping[str, Any], mixed: bool) -> dict[str, Any]:
     """The options of the test that a user's call makes."""
     like_r = bool(given.get("like_r"))
     defaults = (OWN_TEST if mixed and not like_r else R_TEST) | {"test_zero_counts": like_r}
+    defaults["depth_correction"] = not like_r
     return {name: value if given.get(name) is None else given[name] for name, value in defaults.items()}

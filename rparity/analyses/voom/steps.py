@@ -50,7 +50,9 @@ def voom_pass(
     options, design = case.options, case.voom_design
     settings = {"span": options.span, "weights": case.weights_of(genes)} | settings
     if design.random_terms:
-        return stats.voom_with_dream_weights(case.values_of(genes), design, **settings)
+        return stats.voom_with_dream_weights(
+            case.values_of(genes), design, depth_correction=options.depth_correction, **settings
+        )
     voom: Any = stats.voom_with_quality_weights if options.quality_weights else stats.voom
     blocks = {} if correlation is None else {"block": case.block, "correlation": correlation}
     return voom(

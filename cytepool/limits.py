@@ -22,7 +22,7 @@ KENWARD_ROGER_SIZE = 2_000
 """Coefficients times variance parameters in a Kenward-Roger test. Its samples are not limited."""
 
 MIXED_COVARIANCE_NUMBERS = 1_000_000_000
-"""Numbers (8 GB) that a mixed-model fit keeps: features x coefficients^2 x (variance parameters + 2)."""
+"""Features x coefficients^2 x (variance parameters + 2) in a mixed-model fit, which keeps half: 4 GB."""
 
 TERM_PRODUCTS = 200_000
 """Products of terms formed while a formula is expanded."""

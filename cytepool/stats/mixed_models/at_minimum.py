@@ -9,7 +9,7 @@ from cytepool.stats.mixed_models import criterion
 from cytepool.stats.mixed_models.evaluation import DERIVATIVES, Records
 from cytepool.stats.mixed_models.kenward_roger import weighted_form
 from cytepool.stats.mixed_models.satterthwaite import satterthwaite
-from cytepool.stats.mixed_models.uncertainty import Uncertainty
+from cytepool.stats.mixed_models.uncertainty import Uncertainty, packed
 from cytepool.stats.mixed_models.working_units import Features
 from cytepool.stats.numerics import constants
 from cytepool.stats.numerics.status import Status
@@ -77,18 +77,9 @@ def estimates_and_uncertainty(features: Features, points: Floats, codes: Integer
     codes[is_flat] = Status.UNIDENTIFIED
     codes[residual_df < 1] = Status.LOW_DF
 
-    variance, no_step = (
-        features.unit**2 * records["quadratic"] / features.df,
-        np.zeros(parameter_covariance.shape[:2]),
-    )
-    plain = Uncertainty(
-        variance,
-        unscaled,
-        projected["precision_gradient"],
-        parameter_covariance,
-        no_step,
-        unscaled[:, :0, :0],
-    )
+    variance, no_step = features.unit**2 * records["quadratic"] / features.df, 0 * parameter_covariance[:, 0]
+    matrices = packed(unscaled), packed(projected["precision_gradient"])
+    plain = Uncertainty(variance, *matrices, parameter_covariance, no_step, np.empty((len(points), 0)))
     columns: Columns = estimates(features, points, records) | {
         "residual_df": residual_df,
         "effective_df": p + np.einsum("gk,gk->g", points[:, :, 0], projected["traces"]),

@@ -153,6 +153,11 @@ def _iterate_all(
         walks.status[active[i]] = _iterate(layout, walks, active[i], looks, i, is_last, scratch)
 
 
+def by_zero_variances(points: Floats) -> Integers:
+    """An order in which neighbours have the same variances at zero, whose columns can then be skipped."""
+    return np.lexsort(points[:, :, 0].T > 0)
+
+
 def descend(features: Features, which: Integers, start: Floats, known: Floats | None = None) -> Minima:
     """Go downhill from `start`, for the features `which`, in which one may occur several times.
 
@@ -175,7 +180,7 @@ def descend(features: Features, which: Integers, start: Floats, known: Floats | 
         _Walks(**{name: View(array) for name, array in state.items()}),
         allocate_scratch(structure),
     )
-    active, iteration = np.arange(count, dtype=np.int32), 0
+    active, iteration = by_zero_variances(start).astype(np.int32), 0
     while len(active):
         iteration += 1
         for some, looks in lookout.look(active, state["trial"], state["length"]):

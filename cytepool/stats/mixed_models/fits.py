@@ -10,7 +10,7 @@ from cytepool.arrays import Flags, Floats, Frozen, Integers, Labels, read_only
 from cytepool.formula import Design
 from cytepool.stats.mixed_models.blocks import Problem
 from cytepool.stats.mixed_models.evaluation import CRITERION, TRACES, Records
-from cytepool.stats.mixed_models.uncertainty import Uncertainty
+from cytepool.stats.mixed_models.uncertainty import Uncertainty, unpacked
 from cytepool.stats.mixed_models.working_units import Features
 from cytepool.stats.numerics import constants
 from cytepool.stats.numerics.status import Status, status_labels
@@ -155,7 +155,7 @@ class MixedModelFit(MixedModelEstimates):
     def covariance(self) -> Floats:
         """(n_features, p, p) the covariance of the coefficients, (X'V^-1 X)^-1."""
         from_basis, (variance, unscaled, *_) = self._problem.structure.from_basis, self._satterthwaite
-        return read_only(variance[:, None, None] * (from_basis @ unscaled @ from_basis.T))
+        return read_only(variance[:, None, None] * (from_basis @ unpacked(unscaled) @ from_basis.T))
 
     @cached_property
     def bic(self) -> Floats:

@@ -19,7 +19,7 @@ import numpy as np
 
 from cytepool.arrays import Flags, Floats, Integers
 from cytepool.stats.mixed_models.evaluation import CRITERION, TRACES, Records
-from cytepool.stats.mixed_models.uncertainty import Uncertainty, bordered
+from cytepool.stats.mixed_models.uncertainty import Uncertainty, bordered, packed, unpacked
 from cytepool.stats.mixed_models.working_units import Features
 from cytepool.stats.numerics import constants
 from cytepool.stats.numerics.jacobi import pseudo_inverse
@@ -43,14 +43,14 @@ def _adjustment(
     mixed = np.einsum("gij,gjab->giab", inner, phi_p).reshape(count, k * size, size)
     bias = np.einsum("gij,gijab->gab", 0.5 * inner, twice_q)
     bias -= p.reshape(mixed.shape).swapaxes(1, 2) @ mixed
-    return c, np.einsum("gik,gk->gi", c[:, :, : score.shape[1]], score), bias
+    return c, np.einsum("gik,gk->gi", c[:, :, : score.shape[1]], score), packed(bias)
 
 
 def weighted_form(
     features: Features, points: Floats, records: Records, plain: Uncertainty, score: Floats
 ) -> tuple[Uncertainty, Flags]:
     """The uncertainty of REML fits, and where it is usable. `score` is the log-likelihood's gradient."""
-    phi, p, twice_q = plain.unscaled, records["precision_gradient"], records["precision_hessian"]
+    phi, p, twice_q = records["covariance"], records["precision_gradient"], records["precision_hessian"]
     phi_p, information = phi[:, None] @ p, bordered(records["trace_products"], records["traces"], features.df)
     sizes = np.einsum("gkk->gk", information).copy()
     sizes[:, :-1] += np.einsum("gab,gkkab->gk", phi, twice_q) - np.einsum("gkab,gkba->gk", phi_p, phi_p)
@@ -67,7 +67,7 @@ def dream_form(
     """As `weighted_form`. The scale of U is not that of Phi here, so it is one more parameter."""
     unweighted = replace(features, weights=np.sign(features.weights), restricted=False)
     records = unweighted.evaluator(_FOR_DREAM)(np.arange(len(points)), points)
-    phi, gradient, precision = plain.unscaled, records["precision_gradient"], records["precision"]
+    phi, gradient, precision = unpacked(plain.unscaled), records["precision_gradient"], records["precision"]
     p = np.concatenate([gradient, -precision[:, None]], axis=1)
     phi_p, twice_q = phi[:, None] @ p, bordered(records["precision_hessian"], -2 * gradient, 2 * precision)
     traces = bordered(records["trace_products"], records["traces"], features.n_observed)
@@ -75,7 +75,7 @@ def dream_form(
     information += np.einsum("giab,gjba->gij", phi_p, phi_p)
     c, step, bias = _adjustment(information, np.einsum("gkk->gk", traces), p, phi_p, twice_q, score)
     c, step = np.pad(c, [(0, 0), (0, 1), (0, 1)]), np.pad(step, [(0, 0), (0, 1)])  # For Phi's own scale.
-    result = Uncertainty(plain.variance, phi, p, c, step, bias)
+    result = Uncertainty(plain.variance, plain.unscaled, packed(p), c, step, bias)
     from_basis, largest = features.structure.from_basis, constants.KENWARD_ROGER_MAX_CONDITION
     usable = _is_usable(result, slice(None), from_basis, largest)
     return _or_else(result, usable, plain), usable

@@ -10,7 +10,7 @@ import numpy as np
 
 from cytepool.arrays import Floats, Integers
 from cytepool.stats.mixed_models.criterion import criterion
-from cytepool.stats.mixed_models.descent import Minima, descend
+from cytepool.stats.mixed_models.descent import Minima, by_zero_variances, descend
 from cytepool.stats.mixed_models.evaluation import CRITERION
 from cytepool.stats.mixed_models.structure import Structure
 from cytepool.stats.mixed_models.working_units import Features
@@ -55,6 +55,7 @@ def _rivals(structure: Structure, points: Floats, scale: Floats) -> Floats:
 
 def _challenge(features: Features, which: Integers, best: Minima, open_: Integers) -> Integers:
     """Replace those of `best[open_]` that a rival leads below. Returns them."""
+    open_ = open_[by_zero_variances(best.points[open_])]
     rivals = _rivals(features.structure, best.points[open_], best.scale[open_])
     probes = criterion(
         features.evaluator(CRITERION).at_several(which[open_], rivals), features.df[which[open_]]

@@ -1,10 +1,24 @@
 """How well the covariance of the coefficients is known, which gives a contrast its degrees of freedom."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from cytepool.arrays import Floats
+
+
+def packed(matrices: Floats) -> Floats:
+    """The lower triangles of symmetric matrices, along one last axis."""
+    *others, size, _ = matrices.shape
+    return matrices.reshape(*others, size * size).take(np.flatnonzero(np.tri(size)), axis=-1)
+
+
+def unpacked(triangles: Floats) -> Floats:
+    """The matrices that were `packed`."""
+    index = np.arange(math.isqrt(2 * triangles.shape[-1]))
+    row, column = np.maximum.outer(index, index), np.minimum.outer(index, index)
+    return triangles.take(row * (row + 1) // 2 + column, axis=-1)
 
 
 class Covariances(NamedTuple):
@@ -29,7 +43,10 @@ class Covariances(NamedTuple):
 
 
 class Uncertainty(NamedTuple):
-    """For each feature, in the orthonormal basis of X, what the `Covariances` of any contrasts come from."""
+    """For each feature, in the orthonormal basis of X, what the `Covariances` of any contrasts come from.
+
+    The matrices of order p are most of a fit's memory, and are kept `packed`.
+    """
 
     variance: Floats
     """(features,) the residual variance at the mean weight."""
@@ -42,11 +59,12 @@ class Uncertainty(NamedTuple):
     step: Floats
     """See `Covariances`."""
     bias: Floats
-    """(features, p, p) Kenward and Roger's sum C_ij (Q_ij - P_i Phi P_j), or (features, 0, 0) for none."""
+    """(features, p, p) Kenward and Roger's sum C_ij (Q_ij - P_i Phi P_j), or (features, 0) for none."""
 
     def of(self, rows: Floats, features: slice | np.ndarray, *, diagonal: bool) -> Covariances:
         """For the contrasts L = `rows` and B = Phi L': L B, its derivatives -B'P_k B, and 2 B'(bias)B."""
         variance, phi, slopes, parameter_covariance, step, bias = (array[features] for array in self)
+        phi, slopes, bias = map(unpacked, (phi, slopes, bias))
         right = (phi.reshape(-1, rows.shape[1]) @ rows.T).reshape(*phi.shape[:2], len(rows))
         left = (variance[:, None, None] * right).swapaxes(1, 2)
 

@@ -36,9 +36,7 @@ def sign_of_normalization(counts: NDArray[Any]) -> str | None:
     if len(counts) < 2:
         return None
     some, totals = _some_features(counts), counts.sum(axis=1, dtype=np.float64)
-    fractional = (
-        np.count_nonzero(some % 1) / max(1, np.count_nonzero(some)) if counts.dtype.kind == "f" else 0
-    )
+    fractional = _share_of_fractions(some) if counts.dtype.kind == "f" else 0
     is_a_million = bool(((totals > 0.9e6) & (totals < 1.001e6)).all())
     is_per_million = totals.max() < 2.5e6 if fractional else is_a_million
     # Rounding moves a total by less than sampling would. Rarefied counts have the very same total.
@@ -64,9 +62,13 @@ def are_cells(values: NDArray[Any]) -> bool:
     if min(values.shape) < FEWEST_CELLS:
         return False
     rows = values[:: len(values) // FEWEST_CELLS]
-    rows = rows[:, (rows > 0).any(axis=0)].astype(np.float64)
-    if rows.shape[1] < _STEPS or (zeros := (rows == 0).mean()) < 0.15:
+    seen = (rows > 0).any(axis=0)
+    if (
+        seen.sum() < _STEPS
+        or (zeros := np.count_nonzero((rows == 0) & seen) / (len(rows) * seen.sum())) < 0.15
+    ):
         return False
+    rows = rows[:, seen].astype(np.float64)
     if np.nanmax(rows) <= LARGEST_LOG_VALUE and (rows % 1 > 0).any():
         rows = np.expm1(rows)
     molecules = rows / np.where(rows > 0, rows, np.inf).min(axis=1, keepdims=True)
@@ -111,6 +113,10 @@ def above_floor(values: Floats) -> Flags | None:
 def _some_features(values: NDArray[Any]) -> Floats:
     wanted = max(_FEATURES_INSPECTED, _VALUES_INSPECTED // len(values))
     return values[:, :: max(1, values.shape[1] // wanted)].astype(np.float64)
+
+
+def _share_of_fractions(values: Floats) -> float:
+    return int(np.count_nonzero(values % 1)) / max(1, int(np.count_nonzero(values)))
 
 
 def _has_scattered_zeros(values: Floats) -> bool:

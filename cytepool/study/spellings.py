@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
 
@@ -41,8 +41,8 @@ def tidied(samples: pd.DataFrame, columns: Iterable[str]) -> pd.DataFrame:
 def refuse_placeholders(column: pd.Series) -> None:
     """Refuse a label such as "?" or "#VALUE!", which may mean "unknown" or "none". "-" may face "+"."""
     labels = _labels(column)
-    has_plus = any(label.startswith("+") for label in labels.index)
-    for label in labels.index:
+    has_plus = any(label.startswith("+") for label in labels)
+    for label in labels:
         is_word = label in _WORDS_LIKE_PLACEHOLDERS or (has_plus and "-" in label)
         if _PLACEHOLDER.fullmatch(label) and not is_word:
             raise InputError(
@@ -72,12 +72,10 @@ def lookalike_levels(levels: Iterable[str]) -> list[list[str]]:
     return [group for group in spellings.values() if len(group) > 1]
 
 
-def _labels(column: pd.Series) -> pd.Series:
+def _labels(column: pd.Series) -> dict[str, int]:
     """How many samples have each text of a column, the commonest first."""
-    if column.dtype.kind != "O":
-        return pd.Series([], dtype=int)
-    sizes = column.astype(object).value_counts()
-    return sizes[[isinstance(label, str) for label in sizes.index]]
+    texts = (each for each in column.tolist() if isinstance(each, str))
+    return dict(Counter(texts).most_common())
 
 
 def _who(column: pd.Series, label: str) -> str:
@@ -85,14 +83,14 @@ def _who(column: pd.Series, label: str) -> str:
     return f"sample {quoted(names[0])} has" if len(names) == 1 else f"the samples {listing(names, 3)} have"
 
 
-def _slips(sizes: pd.Series) -> Iterator[tuple[str, str]]:
+def _slips(sizes: dict[str, int]) -> Iterator[tuple[str, str]]:
     """Each odd label with the usual one. Letters, and genotypes as Aa and aa, may differ in case alone."""
-    for usual, *_, odd in lookalike_levels(sizes.index):
+    for usual, *_, odd in lookalike_levels(sizes):
         is_lone = sizes[odd] == 1 and sizes[usual] >= _USUAL
         if not _GENOTYPE.fullmatch(usual) and (len(usual) > 1 or is_lone):
             yield odd, usual
-    words = sizes.index[sizes >= _USUAL][:_MOST_WORDS]
-    for odd in sizes.index[sizes == 1][:_MOST_WORDS]:
+    words = [label for label, size in sizes.items() if size >= _USUAL][:_MOST_WORDS]
+    for odd in [label for label, size in sizes.items() if size == 1][:_MOST_WORDS]:
         yield from ((odd, usual) for usual in words if _is_mistyped(odd, usual))
 
 

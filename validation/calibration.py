@@ -229,21 +229,21 @@ def measure(setting: Simulated | Real, studies: int, **source: Path) -> pd.DataF
 
 def report(settings: list[Any], bound: float, share: float, **source: Path) -> pd.DataFrame:
     """Print the settings' rows as they come, and return them with whether each holds its bounds."""
-    print("| Study | Test | Studies | FDR, dream | FDR | Power, dream | Power | Recall, dream | Gain |")
-    print("|---" * 9 + "|")
+    print("|Study (repeats)|Test|FDR, dream|FDR|Power, dream|Power|Recall, dream|Gain|\n" + "|---" * 8 + "|")
     tables = []
     for setting in settings:
         studies = max(2, round(share * setting.studies))
         table = measure(setting, studies, **source)
         table["holds"] = (table["FDR default"] <= bound) & (table["gain"] >= -2 * table["gain SE"])
+        name = f"{setting.name} ({studies:,})"
         for (test, row), holds in zip((100 * table).iterrows(), table["holds"], strict=True):
             print(
-                f"| {setting.name} | {test} | {studies} | {row['FDR dream']:.1f} "
-                f"| {row['FDR default']:.1f} ± {row['FDR default SE']:.1f} "
-                f"| {row['power dream']:.0f} | {row['power default']:.0f} | {row['recall dream']:.1f} "
-                f"| {row['gain']:+.1f} ± {row['gain SE']:.1f} |{'' if holds else ' MISSED'}",
+                f"|{name}|{test}|{row['FDR dream']:.1f}|{row['FDR default']:.1f}±{row['FDR default SE']:.1f}"
+                f"|{row['power dream']:.0f}|{row['power default']:.0f}|{row['recall dream']:.1f}"
+                f"|{row['gain']:+.1f}±{row['gain SE']:.1f}|{'' if holds else ' MISSED'}",
                 flush=True,
             )
+            name = ""
         tables.append(table)
     return pd.concat(tables)
 

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import cytepool
+from cytepool.stats.numerics import constants
 from rparity import check_study
 from rparity.analyses.dream.cases import Dream
 from rparity.analyses.dreamlet.catalogue import simulated_cube
@@ -21,7 +22,7 @@ from rparity.engine import Recording
 from tests.fixtures import recorded
 
 SAMPLES = simulation.repeated_measures(8, 3, seed=5)
-COUNTS = simulation.counts(SAMPLES, 70, effects=["donor", "visit"], seed=5, depth=80)
+COUNTS = simulation.counts(SAMPLES, 70, effects=["donor", "visit", "group"], seed=5, depth=80)
 MIXED = "~ group + visit + (1|donor)"
 
 
@@ -83,6 +84,7 @@ def with_genes_of_one_group():
             {"analysis": "limma"},
         ),
         (lambda: COUNTS, MIXED, {"analysis": "voom"}),
+        (lambda: COUNTS, "~ 0 + visit + rin", {"coef": ["visitv1", "rin"], "f_test": ["visitv1", "visitv2"]}),
     ],
 )
 def test_a_study_in_each_form(check, data, formula, options):
@@ -96,6 +98,7 @@ def test_a_study_in_each_form(check, data, formula, options):
         ("dreamlet", "~ visit + scale(rin) + site", {"like_r": True, "reference": {"site": "site2"}}),
         ("dream_voom", "~ visit + sex + (1|donor)", {"contrasts": {"gap": "visitv2 - sexmale"}}),
         ("limma", "~ visit + sex", {}),
+        ("dream", "~ visit + (1|donor)", {"like_r": True}),
         ("variance_partitioning", "~ rin + (1|donor)", {}),
         ("voom", "~ visit", {}),
     ],
@@ -118,12 +121,12 @@ def test_a_column_that_rparity_does_not_know_is_named(check, monkeypatch):
 
 def test_the_notes_count_what_the_defaults_change(check):
     ours, theirs = (
-        cytepool.dream_voom(COUNTS, MIXED, samples=SAMPLES, like_r=like_r).top_table("visitv3")
+        cytepool.dream_voom(COUNTS, MIXED, samples=SAMPLES, like_r=like_r).top_table("groupTreated")
         for like_r in (False, True)
     )
     called, r_called = (set(each.index[each["adj.P.Val"] <= 0.05]) for each in (ours, theirs))
     rho = pd.concat([ours["P.Value"], theirs["P.Value"]], axis=1).corr("spearman").iloc[0, 1]
-    (note,) = check(COUNTS, MIXED, samples=SAMPLES, coef="visitv3").notes
+    (note,) = check(COUNTS, MIXED, samples=SAMPLES, coef="groupTreated").notes
     assert called != r_called
     assert f"gains {len(called - r_called)} and loses {len(r_called - called)}" in note
     assert f"{rho:.3f}" in note
@@ -133,3 +136,9 @@ def test_the_notes_count_what_the_defaults_change(check):
 def test_without_dreamlet_the_headline_names_its_filter(check):
     verdict = check(recorded("dreamlet_linear").case.cube(), "~ visit", analysis="dreamlet")
     assert verdict.headline.endswith("Not checked in full: filter.")
+
+
+def test_a_wrong_correction_for_depth_is_found(check, monkeypatch):
+    monkeypatch.setattr(constants, "VOOM_DEPTH_TOLERANCE", 0.2)
+    with pytest.raises(AssertionError, match="weights corrected for depth"):
+        check(COUNTS * np.geomspace(1, 100, 24).round(), MIXED, samples=SAMPLES)

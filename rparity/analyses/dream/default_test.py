@@ -9,6 +9,7 @@ import pandas as pd
 import cytepool
 from cytepool import stats
 from cytepool.arrays import Floats
+from cytepool.formula import INTERCEPT
 from rparity.analyses.dream.fits import own_quantities
 from rparity.analyses.limma.steps import Moderation, squeezed
 from rparity.analyses.study.cases import StudyCase, StudyLedger
@@ -142,7 +143,7 @@ def what_defaults_change(call: Call, result: Any) -> list[str]:
     ):
         return []
     like_r, notes = users_result(getattr(cytepool, result.analysis), call, like_r=True, **r_test), []
-    for coef in asked_tests(call, result):
+    for coef in (name for name in asked_tests(call, result) if name != INTERCEPT):
         ours, theirs = (_by_gene(each.top_table(coef, sort_by="none")) for each in (result, like_r))
         called, r_called = (set(each.index[each["adj.P.Val"] <= _FDR]) for each in (ours, theirs))
         ranks = pd.concat([ours["P.Value"], theirs["P.Value"]], axis=1).dropna().rank()

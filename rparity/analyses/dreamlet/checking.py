@@ -83,7 +83,7 @@ def _whole_case(call: Call, result: Any, types: list[str]) -> Dreamlet:
     cube = call.data if call.samples is None else call.data.join(call.samples, on=call.data.sample_column)
     cube, given = (
         cube.select(cell_types=call.cell_types),
-        {**call.options, "like_r": False, "design_filter": None},
+        {**call.options, "like_r": False},
     )
     options = {name: value for name, value in r_methods(given).items() if value is not None}
     options["contrasts"] = as_written(result.parts[types[0]].coverage.whole, options.get("contrasts"))
@@ -118,7 +118,7 @@ def _whole_case(call: Call, result: Any, types: list[str]) -> Dreamlet:
 def _cell_type(call: Call, result: Any, name: str) -> tuple[StudyCase, dict[str, Any], np.ndarray]:
     """A cell type with all its genes, and the libraries and the genes that dreamlet's rules give it."""
     limits = {key: call.options.get(key, value) for key, value in _FILTER.items()}
-    own = dict.fromkeys([*_FILTER, "design_filter"]) | {"filter_features": False}
+    own = dict.fromkeys(_FILTER) | {"filter_features": False}
     case, counts = cell_type_case(DreamVoom, call, result, name, **own), call.data[name]
     n_cells = call.data.profiles.iloc[call.data.rows(name)].get(N_CELLS, np.inf)
     counts = counts.loc[:, np.asarray(n_cells >= limits.pop("min_cells")) & counts.any().to_numpy()]

@@ -54,7 +54,7 @@ class Limma(StudyCase):
     def check_result(
         self, ledger: StudyLedger, result: Any, cell_type: str | None = None
     ) -> tuple[Tests, Tables]:
-        weighted, data = own_weights(self), result.parts[cell_type].data
+        weighted, data = own_weights(self, ledger), result.parts[cell_type].data
         detected = self.values_of(weighted.genes) > 0 if self.from_counts else data.detected
         if not self.from_counts and data.weighting is not None:  # The data are voom's result.
             weighted = replace(weighted, start=data.weighting.result.fit)

@@ -27,7 +27,7 @@ class Partition(StudyCase):
     def check_result(
         self, ledger: StudyLedger, result: Any, cell_type: str | None = None
     ) -> tuple[stats.VarianceFractions, Floats]:
-        weighted = own_weights(self)
+        weighted = own_weights(self, ledger)
         own = stats.variance_fractions(
             weighted.values, self.design, weighted.weights, method=self.options.method
         )

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+import cytepool
 from cytepool.analyses import has_cell_types, single_dataset
 from cytepool.errors import InputError
 from cytepool.formula import Design, contrast_matrix, parse_formula
 from cytepool.messages import listing
 from cytepool.study import usable_samples
 from rparity.analyses.study.cases import StudyCase, StudyLedger
-from rparity.analyses.study.options import FOR_TABLES, called_test, r_methods
+from rparity.analyses.study.options import FOR_TABLES, own_methods, r_methods
 from rparity.analyses.study.results import distinct_names
 from rparity.engine import Call, Comparison, Verdict, compare
 
@@ -30,11 +31,10 @@ def users_result(function: Any, call: Call, **changes: Any) -> Any:
 
 def check_call(analysis: type[StudyCase], on_counts: type[StudyCase], call: Call) -> Verdict:
     """The verdict on a call of `analysis`. A cube's cell types are cases of `on_counts`."""
-    if call.cell_types and not has_cell_types(call.data):
-        raise InputError("a choice of cell types needs a cube, which pseudobulk makes")
-    result = users_result(
-        analysis.function(), call
-    )  # First, so that what cytepool refuses costs no run of R.
+    if not isinstance(call.data, cytepool.Cube) and (call.cell_types or has_cell_types(call.data)):
+        raise InputError("cell types are checked from a cube, which pseudobulk makes")
+    # cytepool goes first, so that what it refuses never costs a run of R.
+    result = users_result(analysis.function(), call)
     cases: dict[Any, StudyCase]
     if result.cell_types:
         cases = {name: cell_type_case(on_counts, call, result, name) for name in chosen_types(call, result)}
@@ -42,20 +42,21 @@ def check_call(analysis: type[StudyCase], on_counts: type[StudyCase], call: Call
         carried = {name: result.part.options.get(name) for name in ("block", "correlation")}  # From voom.
         options = {**call.options, **carried}
         cases = {None: study_case(analysis, call.name, call.data, call.formula, call.samples, options)}
-    # The weights of such a call are those of voom and then these, which no case has.
-    is_other = (
-        result.cell_types
-        and not analysis.on_values
-        and {"quality_weights", "quantile_normalize"} & {*call.options}
-    )
-    comparisons = [check_case(case, call, None if is_other else result, name) for name, case in cases.items()]
+    comparisons = [
+        compare(call.run(case.subset(call.genes, call.seed)), partial(_last_stage, case, call, result, name))
+        for name, case in cases.items()
+    ]
     return Verdict(tuple(comparisons), (*notes(call, result, comparisons), *analysis.remarks(call, result)))
 
 
-def check_case(case: StudyCase, call: Call, result: Any, cell_type: str | None) -> Comparison:
-    """The comparison of some of a case's genes with R, and then that of the user's result."""
-    then = partial(check_users_result, case, call, result, cell_type)
-    return compare(call.run(case.subset(call.genes, call.seed)), then)
+def _last_stage(case: StudyCase, call: Call, result: Any, cell_type: str | None, ledger: StudyLedger) -> None:
+    if case.model != parse_formula(call.formula):
+        ledger.not_checked["design"] = f"R was given the formula that cytepool kept here, {case.formula}"
+    weights_twice = any(map(call.options.get, ("quality_weights", "quantile_normalize")))
+    if weights_twice and result.analysis != case.function().__name__:
+        ledger.not_checked[RESULT] = "it weights a cube twice. Check the analysis that starts from counts"
+    else:
+        check_users_result(case, call, result, cell_type, ledger)
 
 
 def check_users_result(
@@ -63,27 +64,28 @@ def check_users_result(
 ) -> None:
     """Hold the result of a call against the stages, with the test that the call makes."""
     ledger.stage = stage
-    if result is None:
-        ledger.not_checked[stage] = (
-            "it weights a cube in two steps. Check the analysis that starts from counts"
-        )
-        return
-    case = case.with_options(**called_test(call.options, case.mixed))
-    if hasattr(result, "top_table") and not (case.options.coef or case.options.contrasts):
+    case = case.with_options(**own_methods(call.options, case.mixed))
+    if isinstance(result, cytepool.DifferentialExpression):
         if not (tests := asked_tests(call, result)):
-            ledger.not_checked[stage] = "it has no test by default: name a contrast"
+            ledger.not_checked[stage] = "it has no test that is a comparison: name a contrast"
             return
-        case = case.with_options(coef=[name for name in tests if name in case.design.coefficient_names])
+        joint = case.options.f_test if _makes(result, list(case.options.f_test)) else ()
+        case = case.with_options(coef=tests, f_test=joint)
     if coded := case if cell_type is None else _as_coded_in_cube(ledger, case, call, result, cell_type):
         coded.check_result(ledger, result, cell_type)
 
 
 def asked_tests(call: Call, result: Any) -> list[str]:
-    """The tests that the call names, or else those that cytepool makes by default, if it makes any."""
+    """The tests that the call names, or else all, but for those that cytepool refuses."""
+    names = call.options.get("coef") or list(result.contrasts.index) or result.coefficient_names
+    return [name for name in np.atleast_1d(names).tolist() if _makes(result, name)]
+
+
+def _makes(result: Any, coef: Any) -> bool:
     try:
-        return np.atleast_1d(call.options.get("coef") or result.default_tests).tolist()
+        return bool(coef and result.tests_of(coef))
     except InputError:
-        return []
+        return False
 
 
 def notes(call: Call, result: Any, comparisons: list[Comparison]) -> tuple[str, ...]:
@@ -111,10 +113,8 @@ def study_case(
             options.setdefault("norm_factors", dataset.norm_factors)
     table = with_references(dataset.samples.rename(index=str), given.get("reference"))
     values = pd.DataFrame(dataset.values.T, index=distinct_names(dataset.features), columns=table.index)
-    weights, contrasts = (
-        None if dataset.weights is None else dataset.weights.T,
-        options.pop("contrasts", None),
-    )
+    weights = None if dataset.weights is None else dataset.weights.T
+    contrasts = options.pop("contrasts", None)
     case = analysis.of(name, values, table, str(formula), weights, **options)
     return case.with_options(contrasts=as_written(case.design, contrasts))
 
@@ -134,11 +134,8 @@ def as_written(design: Design, contrasts: Any) -> dict[str, Any]:
         return {}
     names, rows = contrast_matrix(design, contrasts)
     written = list(contrasts.values()) if isinstance(contrasts, Mapping) else contrasts
-    written = (
-        written
-        if isinstance(written, list | tuple) and len(written) == len(names)
-        else [written] * len(names)
-    )
+    if not (isinstance(written, list | tuple) and len(written) == len(names)):
+        written = [written] * len(names)
     entries = zip(names, written, rows.tolist(), strict=True)
     return {name: text if isinstance(text, str) else weights for name, text, weights in entries}
 
@@ -187,15 +184,11 @@ def _as_coded_in_cube(
     spans = [matrix @ np.linalg.pinv(matrix) for matrix in (coded, own)]
     ledger.compare("span of the design", "closed form", *spans, scale=1, labels=case.design.sample_names)
     if is_tested:
-        whole, options = part.coverage.whole, call.options
-        named = as_written(whole, options.get("contrasts"))
-        names = asked_tests(call, result)
-        rows, reasons = part.coverage.restrict(
-            contrast_matrix(whole, {each: named.get(each, each) for each in names})[1]
-        )
-        tested = {
-            str(name): row for name, row, why in zip(names, rows.tolist(), reasons, strict=True) if not why
-        }
+        whole, names = part.coverage.whole, case.options.coef
+        named = as_written(whole, call.options.get("contrasts"))
+        _, weights = contrast_matrix(whole, {each: named.get(each, each) for each in names})
+        rows, reasons = part.coverage.restrict(weights)
+        tested = {name: row for name, row, why in zip(names, rows.tolist(), reasons, strict=True) if not why}
         if not tested:
             return None
         case = case.with_options(contrasts=tested, coef=(), f_test=())

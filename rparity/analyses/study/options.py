@@ -5,18 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from cytepool.options import DreamletOptions, DreamVoomOptions, PartitionOptions, declared
+from cytepool.options import DataOptions, DreamletOptions, DreamVoomOptions, PartitionOptions, declared
 
-NOT_OF_THE_MODEL = (
-    "samples",
-    "reference",
-    "weights",
-    "layer",
-    "check_scale",
-    "n_threads",
-    "client",
-    "like_r",
-)
+NOT_OF_THE_MODEL = tuple(declared(DataOptions))
 """Options that are spent once the study is read, or that change no number."""
 
 R_TEST = {"ddf": "adaptive", "moderation": "residual", "trend": False, "robust": False}
@@ -33,11 +24,16 @@ _OF_A_CASE = {"library_sizes": None, "norm_factors": None, "features": None, "mi
 """Libraries that came with the counts, the features to fit, and dreamlet's least residual df."""
 
 _DECLARED = declared(DreamletOptions) | declared(DreamVoomOptions) | declared(PartitionOptions)
-_DEFAULTS = {name: option.default for name, option in _DECLARED.items() if name not in NOT_OF_THE_MODEL}
-_DEFAULTS |= (
-    R_TEST | FOR_TABLES | _OF_A_CASE | {"contrasts": {}, "test_zero_counts": True, "depth_correction": False}
-)
+_DEFAULTS = {name: each.default_for(True) for name, each in _DECLARED.items() if name not in NOT_OF_THE_MODEL}
+_DEFAULTS |= R_TEST | FOR_TABLES | _OF_A_CASE | {"contrasts": {}, "span": None, "exact_contrasts": True}
 """What a case means by an option that it leaves out. Recordings rely on it."""
+
+_NOT_IN_R = [
+    name
+    for name, each in _DECLARED.items()
+    if each.default != each.default_for(True) and name not in R_TEST | R_PREPARATION
+]
+"""cytepool's other departures from R. R never hears of them, and the user's result is checked with them."""
 
 _R_SPELLING = {"satterthwaite": "Satterthwaite", "kenward-roger": "Kenward-Roger"}
 
@@ -82,13 +78,13 @@ def r_methods(given: Mapping[str, Any]) -> dict[str, Any]:
     """The options of a user's call, with R's test in place of one that R does not have."""
     options = (R_PREPARATION if given.get("like_r") else {}) | dict(given)
     unknown_to_r = [name for name in ("ddf", "moderation") if _spelt(name, given.get(name)) == OWN_TEST[name]]
-    left_out = (*NOT_OF_THE_MODEL, *unknown_to_r, "test_zero_counts", "depth_correction")
+    left_out = (*NOT_OF_THE_MODEL, *unknown_to_r, *_NOT_IN_R)
     return {name: value for name, value in options.items() if name not in left_out}
 
 
-def called_test(given: Mapping[str, Any], mixed: bool) -> dict[str, Any]:
-    """The options of the test that a user's call makes."""
+def own_methods(given: Mapping[str, Any], mixed: bool) -> dict[str, Any]:
+    """The options of a user's call that `r_methods` may have replaced."""
     like_r = bool(given.get("like_r"))
-    defaults = (OWN_TEST if mixed and not like_r else R_TEST) | {"test_zero_counts": like_r}
-    defaults["depth_correction"] = not like_r
+    defaults = {name: _DECLARED[name].default_for(like_r) for name in _NOT_IN_R}
+    defaults |= OWN_TEST if mixed and not like_r else R_TEST
     return {name: value if given.get(name) is None else given[name] for name, value in defaults.items()}

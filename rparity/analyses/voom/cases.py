@@ -20,7 +20,7 @@ class Voom(StudyCase):
         case.check_result(ledger, case.run())
 
     def check_result(self, ledger: StudyLedger, result: Any, cell_type: str | None = None) -> None:
-        result, own = result if cell_type is None else result[cell_type], own_weights(self)
+        result, own = result if cell_type is None else result[cell_type], own_weights(self, ledger)
         if not check_rows(ledger, result.log_cpm.index, own.genes):
             return
         tables = {"log_cpm": result.log_cpm, "weights": result.weights}

@@ -71,7 +71,7 @@ def as_r_ran(ledger: StudyLedger, tested: Flags) -> StudyCase:
             case = case.with_options(**libraries, filter_features=False, normalization=method, span=span)
     if (tested == weighted).all():
         return case
-    own, genes = own_weights(case), ledger.genes[tested]
+    own, genes = own_weights(case, ledger), ledger.genes[tested]
     columns, samples = own.genes.get_indexer(genes), case.samples.loc[case.complete]
     done = (
         "quality_weights",

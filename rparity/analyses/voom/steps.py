@@ -9,7 +9,7 @@ import pandas as pd
 from cytepool import stats
 from cytepool.arrays import Flags, Floats
 from cytepool.formula import Design
-from rparity.analyses.study.cases import StudyCase
+from rparity.analyses.study.cases import StudyCase, StudyLedger
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,13 +67,15 @@ def own_correlation(case: StudyCase, design: Design, values: Floats, weights: Fl
     return stats.duplicate_correlation(values, design, case.block, weights).consensus
 
 
-def own_weights(case: StudyCase) -> Weighted:
-    """What cytepool must go on to fit."""
+def own_weights(case: StudyCase, ledger: StudyLedger) -> Weighted:
+    """What cytepool must go on to fit. What R cannot check of it is checked here."""
     genes, options = case.fitted_genes(), case.options
     everyone = np.ones(len(genes), dtype=bool)
     if case.from_counts:
         libraries = own_libraries(case, case.passing_filter())
         found = voom_pass(case, genes, None, **libraries)
+        if case.voom_design.random_terms and options.depth_correction:
+            _check_depth_correction(ledger, case, genes, found, libraries)
         if case.block is not None:
             correlation = own_correlation(case, case.voom_design, found.log_cpm, found.weights)
             found = voom_pass(case, genes, correlation, **libraries)
@@ -86,3 +88,20 @@ def own_weights(case: StudyCase) -> Weighted:
     quality = stats.array_weights(values, case.design.fixed_only(), weighted.weights)
     prior = np.ones(values.shape) if weighted.weights is None else weighted.weights
     return replace(weighted, weights=prior * quality[:, None], quality=quality)
+
+
+def _check_depth_correction(
+    ledger: StudyLedger, case: StudyCase, genes: pd.Index, found: Any, libraries: dict[str, Any]
+) -> None:
+    """The weights are read off R's trend, further right by log2(geometric / harmonic mean library) - 0.25."""
+    sizes, prior = np.log2(libraries["library_sizes"] * libraries["norm_factors"] + 1), case.weights_of(genes)
+    prior = np.ones((len(sizes), 1)) if prior is None else prior / prior.mean(axis=0)
+    shift = max(np.log2(np.average(np.exp2(sizes.mean() - sizes), weights=prior.mean(axis=1))) - 0.25, 0)
+    plain: Any = voom_pass(case.with_options(depth_correction=False), genes, None, **libraries)
+    fitted = np.where(np.isnan(plain.fit.fitted_values), plain.log_cpm, plain.fit.fitted_values)
+    heights = np.interp(
+        fitted + (sizes - np.log2(1e6))[:, None] + shift, plain.trend.curve_x, plain.trend.curve_y
+    )
+    ledger.compare(
+        "weights corrected for depth", "mixed fit", found.weights.T, (prior / heights**4).T, genes=genes
+    )

@@ -135,7 +135,7 @@ def test_the_notes_count_what_the_defaults_change(check):
 
 def test_without_dreamlet_the_headline_names_its_filter(check):
     verdict = check(recorded("dreamlet_linear").case.cube(), "~ visit", analysis="dreamlet")
-    assert verdict.headline.endswith("Not checked in full: filter.")
+    assert verdict.headline.endswith("Not checked in full: filter, weights.")
 
 
 def test_a_wrong_correction_for_depth_is_found(check, monkeypatch):

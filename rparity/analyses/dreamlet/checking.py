@@ -70,13 +70,18 @@ def check_dreamlet(call: Call) -> Verdict:
         )
         cases = (_for_variance_partition(call, result, name).subset(call.genes, call.seed) for name in types)
         comparisons = [compare(call.run(case), check_result) for case in cases]
-        comparisons = [
-            replace(each, not_checked={"filter": reason, **each.not_checked}) for each in comparisons
-        ]
+        reasons = {"filter": reason}
+        if "span" not in call.options and _span(call) is None:
+            reasons["weights"] = 'R ran the smoother of span="auto"'
+        comparisons = [replace(each, not_checked=reasons | dict(each.not_checked)) for each in comparisons]
     else:
         whole = compare(recording, check_results)
         comparisons = [*whole.parts, whole]
     return Verdict(tuple(comparisons), (*notes(call, result, comparisons), *DreamVoom.remarks(call, result)))
+
+
+def _span(call: Call) -> float | str | None:
+    return call.options.get("span", "auto" if call.options.get("like_r") else None)
 
 
 def _whole_case(call: Call, result: Any, types: list[str]) -> Dreamlet:
@@ -86,6 +91,10 @@ def _whole_case(call: Call, result: Any, types: list[str]) -> Dreamlet:
         {**call.options, "like_r": False},
     )
     options = {name: value for name, value in r_methods(given).items() if value is not None}
+    if (span := _span(call)) == "auto":
+        options.pop("span", None)
+    else:  # dreamlet has no span that follows the number of genes, but this one has the same smoother.
+        options["span"] = span or 0.5
     options["contrasts"] = as_written(result.parts[types[0]].coverage.whole, options.get("contrasts"))
     options["exact_contrasts"] = options.get("exact_contrasts", not call.options.get("like_r"))
     columns = cube.profiles[list(parse_formula(call.formula).variables)]
@@ -143,5 +152,5 @@ def _as_called(call: Call, result: Any, name: str) -> StudyCase:
         keep |= case.with_options(
             **settings | strictest | {"norm_factors": None, "filter_features": True}
         ).passing_filter()
-    span = call.options.get("span", "auto" if like_r else None)
+    span = _span(call) or min(1, 0.3 + 0.7 * (50 / keep.sum()) ** (1 / 3))
     return case.with_options(**settings, features=case.data.index[keep], span=span, min_residual_df=1)

@@ -24,6 +24,12 @@ difference_default_span <- function() {
   toy_case(s, r_weights = toy_voom(s$counts, s$samples)$weights)
 }
 
+difference_depth_correction <- function() {
+  s <- toy_study(12, 40)
+  s$counts[] <- rbinom(length(s$counts), s$counts, rep(10^seq(-2, 0, length.out = 12), each = 40))
+  toy_case(s, r_weights = toy_voom(s$counts, s$samples)$weights)
+}
+
 difference_exact_contrasts <- function() {
   s <- toy_study(12, 20)
   fit <- limma::lmFit(s$values, model.matrix(~ batch + age, s$samples), weights = s$weights)

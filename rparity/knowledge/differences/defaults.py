@@ -64,13 +64,24 @@ def trend_and_robust(case: Shown) -> Sizes:
 @default(
     r="voomWithDreamWeights smooths the trend with a span of 0.5, as voom does before limma 3.66. dreamlet "
     "searches for a span.",
-    cytepool="Sets `span` to min(1, 0.3 + 0.7 (50/G)^(1/3)) for G features, as later voom does. "
-    "In a mixed model, also shifts the trend for libraries over about 8-fold apart (`depth_correction`).",
+    cytepool="Sets `span` to min(1, 0.3 + 0.7 (50/G)^(1/3)) for G features, as later voom does.",
     size="On 200 genes the weights differ by {median:.1%} (median) and up to {largest:.0%}.",
 )
 def default_span(case: Shown) -> Sizes:
     case.agree(case.voom().weights, case["r_weights"], "mixed weights")
     return case.gaps(case.voom(like_r=False).weights, case["r_weights"])
+
+
+@default(
+    r="voom places a gene on the trend by its geometric mean count, although its noise is that of the "
+    "harmonic mean.",
+    cytepool="In a mixed model, corrects for libraries over about 8-fold apart (`depth_correction`).",
+    size="With libraries 100-fold apart, the weights differ by {median:.0%} (median).",
+)
+def depth_correction(case: Shown) -> Sizes:
+    case.agree(case.voom().weights, case["r_weights"], "mixed weights")
+    ours = case.voom(**_only(cytepool.voom, "depth_correction")).weights
+    return {"median": case.gaps(ours, case["r_weights"])["median"]}
 
 
 @default(

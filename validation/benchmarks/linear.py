@@ -57,14 +57,17 @@ def workflow() -> Iterator[Row]:
         yield _duplicate_correlation(size, study, 1_000)
     wide = random_study(200, {"donor": 100}, 38, n_genes=5_000)
     wide = replace(wide, formula=str(parse_formula(wide.formula).fixed_only()))
-    yield _duplicate_correlation("200 samples, 40 columns, 5,000 genes", wide, 500)
+    for is_weighted, label in (False, ""), (True, ", voom's weights"):
+        yield _duplicate_correlation(f"200 samples, 40 columns, 5,000 genes{label}", wide, 500, is_weighted)
 
 
-def _duplicate_correlation(size: str, study: Study, in_r: int) -> Row:
-    study = logged(study)
+def _duplicate_correlation(size: str, study: Study, in_r: int, is_weighted: bool = False) -> Row:
+    """R's time is for the unweighted values, which favours it."""
     design = stats.Design.from_formula(study.formula, study.samples)
+    weights = stats.voom(study.counts.to_numpy().T, design).weights if is_weighted else None
+    study = logged(study)
     values, blocks = np.ascontiguousarray(study.counts.to_numpy().T), study.samples["donor"].to_numpy()
-    ours = seconds(partial(stats.duplicate_correlation, values, design, blocks, n_threads=1))
+    ours = seconds(partial(stats.duplicate_correlation, values, design, blocks, weights, n_threads=1))
     return versus(
         f"duplicateCorrelation, {size}", ours, r_seconds("duplicate_correlation", study, genes=in_r)
     )

@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cytepool.arrays import Flags, Floats, Frozen, Integers
+from cytepool.blas import serial_blas
 from cytepool.compiled import kernel, step
 from cytepool.errors import InputError
 from cytepool.formula import Design
 from cytepool.stats.linear_models.blocks import block_sums, block_totals
-from cytepool.stats.linear_models.least_squares import LeastSquares, Solution
+from cytepool.stats.linear_models.least_squares import LeastSquares, Normal, Solution
 from cytepool.stats.numerics import constants
 from cytepool.stats.numerics.lanes import View
 from cytepool.stats.numerics.small_matrices import (
@@ -39,6 +40,9 @@ class _Iteration(NamedTuple):
 
 
 _ITERATION = _Iteration()
+
+_SHARED_BLOCKS_PER_COLUMN = 6
+"""With more, a term for every block takes longer than each feature's own, smaller eigenproblem."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,12 +94,11 @@ def duplicate_correlation(
     if np.square(block_totals(blocks, problem.basis)).sum() > n_samples * (1 - 1e-11):
         return BlockCorrelation(0.0, np.zeros(n_features), "the fixed effects already fit every block")
 
-    correlations = np.empty(n_features)
+    correlations, shared = np.empty(n_features), _shared_eigenvectors(problem, blocks)
 
     def work(features: slice) -> None:
-        _regress_each(
-            _terms(problem.basis, blocks, problem.solve(features)), _ITERATION, correlations[features]
-        )
+        terms = _terms(problem.basis, blocks, problem.solve(features), shared)
+        _regress_each(terms, _ITERATION, correlations[features])
 
     problem.for_features(work, n_threads, "Estimating the block correlation")
     margin = constants.CORRELATION_MARGIN
@@ -150,28 +153,54 @@ def _first_rows(sums: View, member: Flags, count: int) -> View:
     return as_lanes(np.take_along_axis(sums.array * flags, order, axis=1))
 
 
-def _terms(basis: Floats, blocks: Integers, solution: Solution) -> Floats:
-    """Split the residuals, at length 1, along the eigenvectors of Z'(I - H)Z.
+@serial_blas()
+def _shared_eigenvectors(problem: LeastSquares, blocks: Integers) -> tuple[Floats, Floats] | None:
+    """The eigenvalues and eigenvectors of Z'(I - H)Z, if all features have the same and they are few."""
+    sizes = np.bincount(blocks)
+    if not problem.is_shared or len(sizes) > min(_SHARED_BLOCKS_PER_COLUMN * problem.basis.shape[1], 1_000):
+        return None
+    sums = block_totals(blocks, problem.basis * np.sqrt(problem.weights))
+    return np.linalg.eigh(np.diag(sizes) - sums @ problem.normal(slice(0)).inverse[:, :, 0] @ sums.T)
 
-    The result is (g, 3, terms): eigenvalues, their multiplicities, and their sums of squares. A feature that
-    gives no correlation has no multiplicities.
-    """
-    normal, (n, p), count = solution.normal, basis.shape, len(solution.n_observed)
+
+def _own_eigenvectors(
+    basis: Floats, blocks: Integers, normal: Normal, sizes: Floats, totals: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Each feature's eigenvalues of Z'(I - H)Z, its `totals` along their vectors, and the terms set aside."""
+    (n, p), count = basis.shape, totals.shape[1]
     roots = np.sqrt(np.broadcast_to(normal.weights, (n, count)))
-    length = np.sqrt(np.where(solution.sum_of_squares > 0, solution.sum_of_squares, np.nan))
-    sizes = block_totals(blocks, np.sign(roots))
     sums = block_sums(blocks, np.pad(basis, ((0, 0), (0, 1))), roots)
-    sums[:, :, p] = to_lanes(block_totals(blocks, roots * solution.residuals) / length).array
-    sums, diagonal, of_sizes = _reduced(sums, sizes)
+    sums[:, :, p] = to_lanes(totals).array
+    sums, diagonal, of_sizes = _reduced(sums, np.broadcast_to(sizes, totals.shape))
 
     inverse = np.zeros((p + 1, p + 1, count))  # Its last row and column pass over the residuals' sums.
     inverse[:p, :p] = -normal.inverse
     matrices = products(products(to_lanes(inverse), sums), sums, symmetric=True)
     np.einsum("skkl->skl", matrices.array)[:] += to_lanes(diagonal).array
-    totals = as_lanes(sums[:, p])
-    eigenvalues = from_lanes(diagonalize(matrices, totals), count)
+    rotated = as_lanes(sums[:, p])
+    eigenvalues = diagonalize(matrices, rotated)
+    return from_lanes(eigenvalues, count), from_lanes(rotated, count), of_sizes
+
+
+def _terms(
+    basis: Floats, blocks: Integers, solution: Solution, shared: tuple[Floats, Floats] | None
+) -> Floats:
+    """Split the residuals, at length 1, along the eigenvectors of Z'(I - H)Z.
+
+    The result is (g, 3, terms): eigenvalues, their multiplicities, and their sums of squares. A feature that
+    gives no correlation has no multiplicities.
+    """
+    normal, p, count = solution.normal, basis.shape[1], len(solution.n_observed)
+    length = np.sqrt(np.where(solution.sum_of_squares > 0, solution.sum_of_squares, np.nan))
+    sizes = block_totals(blocks, np.sign(normal.weights))
+    totals = block_totals(blocks, np.sqrt(normal.weights) * solution.residuals) / length
+    if shared is None:
+        eigenvalues, totals, of_sizes = _own_eigenvectors(basis, blocks, normal, sizes, totals)
+    else:
+        eigenvalues = np.broadcast_to(shared[0][:, None], totals.shape)
+        totals, of_sizes = shared[1].T @ totals, np.empty((3, 0, count))
     positive = eigenvalues > 1e-11
-    squares = from_lanes(totals, count) ** 2 / np.where(positive, eigenvalues, np.inf)
+    squares = totals**2 / np.where(positive, eigenvalues, np.inf)
 
     terms = np.concatenate([of_sizes, [eigenvalues, positive, squares], np.zeros((3, 1, count))], axis=1)
     n_observed, n_blocks = solution.n_observed, np.count_nonzero(sizes, axis=0)

@@ -100,3 +100,14 @@ def test_a_feature_does_not_depend_on_the_gaps_of_its_neighbours(layout):
     values = np.where(rng.random((N, 20)) < np.linspace(0, 0.6, 20), np.nan, simulate(block, 20))
     alone = [duplicate_correlation(y[:, None], DESIGN, block).consensus for y in values.T]
     assert_allclose(duplicate_correlation(values, DESIGN, block).correlations, alone, atol=1e-8)
+
+
+def test_shared_weights_give_what_each_features_own_give():
+    rng, blocks = np.random.default_rng(0), np.arange(60) % 23
+    design, weights = rng.normal(size=(60, 8)), rng.uniform(0.3, 3, 60)
+    values = rng.normal(size=(60, 20)) + rng.normal(size=(23, 20))[blocks]
+    shared, own = (
+        duplicate_correlation(values, design, blocks, each).correlations
+        for each in (weights, np.tile(weights[:, None], 20))
+    )
+    np.testing.assert_allclose(shared, own, rtol=1e-9)

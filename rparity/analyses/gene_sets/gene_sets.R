@@ -64,7 +64,9 @@ dense_effects <- function(values, weights, design, contrast, block, options) {
   }
   effects <- t(vapply(seq_len(nrow(values)), function(g) {
     roots <- if (is.null(weights)) 1 else sqrt(weights[g, ])
-    qr.qty(qr(whiten(roots * design)), whiten(roots * values[g, ]))[p:nrow(design)]
+    factored <- qr(whiten(roots * design))
+    rotated <- qr.qty(factored, whiten(roots * values[g, ]))
+    c(rotated[p] * sign(factored$qr[p, p]), rotated[-seq_len(p)])
   }, numeric(nrow(design) - p + 1)))
   d <- ncol(effects) - 1
   prior <- limma::squeezeVar(rowMeans(effects[, -1, drop = FALSE]^2), d, if (options$trend) rowMeans(values))

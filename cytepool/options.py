@@ -380,11 +380,15 @@ class MarkerOptions(LikeROptions, ThreadOptions, total=False):
     ]
 
 
-class MetaAnalysisOptions(ThreadOptions, total=False):
+class MetaAnalysisOptions(LikeROptions, ThreadOptions, total=False):
     """The options of `meta_analysis`."""
 
     method: Annotated[
         Literal["fixed", "random"],
         Option("fixed", "Whether the studies share one effect, or have effects that vary (by REML)."),
+    ]
+    use_df: Annotated[
+        bool,
+        Option(True, "Allow for the df of the studies' standard errors, by a t-test.", like_r=False),
     ]
     check_tests: Annotated[bool, Option(True, "Refuse tables that look as if they made different tests.")]

@@ -8,6 +8,7 @@ FOLDER holds the real studies, as for calibration.py, with kang_8x2/cells.h5ad a
 import argparse
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import anndata
 import numpy as np
@@ -18,6 +19,7 @@ from cytepool import files
 from cytepool.simulate import simulate_counts
 
 LEVEL = 0.05
+POOLINGS: dict[str, Any] = {"fixed": {}, "fixed, like R": {"like_r": True}, "random": {"method": "random"}}
 Outcome = tuple[str, str, float]
 """A setting, what is measured, and its value in one trial."""
 
@@ -32,7 +34,7 @@ def markers(root: Path, rng: np.random.Generator) -> Iterator[Outcome]:
     """Made-up cell types of random real cells. In a tenth of the genes, one side is cut to a quarter."""
     cells = anndata.read_h5ad(root / "kang_8x2/cells.h5ad")
     for share in (0.02, 0.3):
-        for _ in range(20):
+        for _ in range(100):
             cells.obs["type"] = np.where(rng.random(len(cells)) < share, "made-up", "rest")
             sums = cytepool.pseudobulk(cells, sample="sample", cell_type="type").stack()
             changed = pd.Series(rng.random(sums.n_vars) < 0.1, sums.var_names)
@@ -68,19 +70,19 @@ def proportions(root: Path, rng: np.random.Generator) -> Iterator[Outcome]:
 def cohorts(root: Path, rng: np.random.Generator) -> Iterator[Outcome]:
     """Three simulated cohorts that share their effects."""
     formula = "~ arm + visit + (1|donor)"
-    for arm in (3, 6, 20):
+    for arm in (3, 20):
         donor, visit = np.divmod(np.arange(3 * 4 * arm), 2)
         samples = pd.DataFrame({"donor": donor.astype(str), "visit": visit, "arm": donor % 2}).rename(
             index=str
         )
-        for seed in rng.integers(2**32, size=10):
+        for seed in rng.integers(2**32, size=30):
             counts, effects = simulate_counts(samples, formula, n_features=2_000, seed=int(seed))
             tables = {
                 cohort: cytepool.dream_voom(counts[rows.index], formula, samples=rows).top_table("arm")
                 for cohort, rows in samples.groupby(donor // (2 * arm))
             }
-            for method in ("fixed", "random"):
-                found = cytepool.meta_analysis(tables, method=method)["FDR"] < LEVEL
+            for method, options in POOLINGS.items():
+                found = cytepool.meta_analysis(tables, **options)["FDR"] < LEVEL
                 yield from _errors(
                     f"meta_analysis, {method}, {arm} + {arm} donors each", found, effects["arm"] != 0
                 )

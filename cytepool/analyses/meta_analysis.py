@@ -15,6 +15,8 @@ from cytepool.study.cohorts import aligned_cohorts
 def meta_analysis(tables: Mapping[Any, pd.DataFrame], **options: Unpack[MetaAnalysisOptions]) -> pd.DataFrame:
     """Pool independent studies' `logFC` by their `SE`, as dreamlet's `meta_analysis` does through metafor.
 
+    The estimates and their errors are R's. Where the tables have a column `df`, the p-values allow for it.
+
     Args:
         tables: Each study's whole `top_table` of the same coefficient, by the study's name.
 
@@ -29,12 +31,17 @@ def meta_analysis(tables: Mapping[Any, pd.DataFrame], **options: Unpack[MetaAnal
     """
     cohorts = aligned_cohorts(tables, check_tests=options["check_tests"])
     pooled = stats.pool_estimates(
-        cohorts.estimates, cohorts.standard_errors, options["method"], n_threads=options["n_threads"]
+        cohorts.estimates,
+        cohorts.standard_errors,
+        options["method"],
+        df=cohorts.df if options["use_df"] else np.inf,
+        n_threads=options["n_threads"],
     )
     columns = {
         "estimate": pooled.estimate,
         "std.error": pooled.standard_error,
         "statistic": pooled.z,
+        "df": pooled.df,
         "p.value": pooled.p_value,
         "FDR": stats.adjust_p_values(pooled.p_value),
         "n.studies": pooled.n_studies,
@@ -44,6 +51,6 @@ def meta_analysis(tables: Mapping[Any, pd.DataFrame], **options: Unpack[MetaAnal
         "Q.p.value": pooled.q_p_value,
         "I2": pooled.i_squared,
     }
-    table = cohorts.rows.assign(**columns).take(np.argsort(-np.abs(pooled.z)))
+    table = cohorts.rows.assign(**columns).take(np.lexsort((-np.abs(pooled.z), pooled.p_value)))
     table.attrs = {"options": dict(options)}
     return table

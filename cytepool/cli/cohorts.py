@@ -72,7 +72,7 @@ def _table(path: Path, coef: str | None) -> "pd.DataFrame":
         if not isinstance(result, cytepool.DifferentialExpression):
             raise InputError(f"{path} holds a result without tests")
         return result.top_table(coef)
-    table = read_table(path, numeric=lambda column: column in ("logFC", "SE"))
+    table = read_table(path, numeric=lambda column: column in ("logFC", "SE", "df"))
     table = table.set_index(table.columns[0])
     recorded = _recorded_test(path)
     if "coef" not in table and "coef" in recorded:

@@ -25,7 +25,7 @@ def forest_of_studies(
     check_tests: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
-    """One feature's estimate in each study and, as a diamond, in all, with normal intervals.
+    """One feature's estimate in each study and, as a diamond, in all, with intervals on the tables' `df`.
 
     Args:
         tables: As for `meta_analysis`.
@@ -43,11 +43,12 @@ def forest_of_studies(
     cohorts = aligned_cohorts(tables, check_tests=check_tests)
     place = _place(cohorts.rows, level_label(feature), cell_type)
     b, errors = cohorts.estimates[:, place], cohorts.standard_errors[:, place]
-    pooled = stats.pool_estimates(b[:, None], errors[:, None], method)
+    df = cohorts.df[:, place]
+    pooled = stats.pool_estimates(b[:, None], errors[:, None], method, df=df[:, None])
     if not pooled.n_studies[0]:
         raise InputError(f"No study has an estimate for {quoted(feature)}")
     b, errors = np.append(b, pooled.estimate), np.append(errors, pooled.standard_error)
-    low, high = stats.confidence_limits(b, errors, np.inf, confidence)
+    low, high = stats.confidence_limits(b, errors, np.append(df, pooled.df), confidence)
     ax, last = canvas.axes(ax, (0, 1.5 + 0.3 * len(b))), len(b) - 1
     ax.hlines(range(last), low[:last], high[:last], color=canvas.DARK, linewidth=1)
     ax.plot(b[:last], range(last), "s", color=canvas.DARK)

@@ -29,16 +29,18 @@ class Cohorts(NamedTuple):
         rows: A row for each test, indexed by feature, with its `cell_type` if the tables have one.
         estimates: (n_studies, n_tests) NaN where a study has none.
         standard_errors: Likewise.
+        df: Their degrees of freedom. Infinite for a table without that column.
     """
 
     names: list[Any]
     rows: pd.DataFrame
     estimates: Floats
     standard_errors: Floats
+    df: Floats
 
 
 def aligned_cohorts(tables: Mapping[Any, pd.DataFrame], *, check_tests: bool) -> Cohorts:
-    """The `logFC` and `SE` of each table, matched by feature and cell type."""
+    """The `logFC`, `SE` and `df` of each table, matched by feature and cell type."""
     if not (isinstance(tables, Mapping) and all(isinstance(each, pd.DataFrame) for each in tables.values())):
         raise TypeError("tables must map each study's name to its table, as in {'a': result.top_table(coef)}")
     if len(tables) < 2:
@@ -60,9 +62,9 @@ def aligned_cohorts(tables: Mapping[Any, pd.DataFrame], *, check_tests: bool) ->
             f"{quoted(names[first])} has several rows for {shown}, which cannot be matched to the other "
             "studies'. Give the features distinct names"
         )
-    aligned = np.full((2, len(names) * len(rows)), np.nan)
+    aligned = np.full((3, len(names) * len(rows)), np.nan)
     aligned[:, places] = np.hstack(numbers)
-    cohorts = Cohorts(names, rows, *aligned.reshape(2, len(names), -1))
+    cohorts = Cohorts(names, rows, *aligned.reshape(3, len(names), -1))
     if check_tests:
         _require_one_test(tables)
         _require_separate_and_alike(cohorts)
@@ -70,10 +72,11 @@ def aligned_cohorts(tables: Mapping[Any, pd.DataFrame], *, check_tests: bool) ->
 
 
 def _numbers(name: Any, table: pd.DataFrame) -> Floats:
-    """(2, n_rows) the estimates and their standard errors."""
+    """(3, n_rows) the estimates, their standard errors and their degrees of freedom."""
     if "F" in table and "logFC" not in table:
         raise InputError(f"{quoted(name)} holds F-tests, which have no one estimate. Test one coefficient")
-    for column in ("logFC", "SE"):
+    table = table if "df" in table else table.assign(df=np.inf)
+    for column in ("logFC", "SE", "df"):
         if column not in table or table[column].dtype.kind not in "iuf":
             cure = " In a table from R, it is logFC / t" if column == "SE" else ""
             raise InputError(f"{quoted(name)} has no column of numbers named {column}.{cure}")
@@ -83,12 +86,14 @@ def _numbers(name: Any, table: pd.DataFrame) -> Floats:
         raise InputError(
             f"{quoted(name)} holds the tests {listing(table['coef'].unique())}: keep one (--coef)"
         )
-    values = table[["logFC", "SE"]].to_numpy(np.float64, na_value=np.nan).T
-    if (wrong := np.isinf(values).any(axis=0) | (values[1] <= 0)).any():
+    values = table[["logFC", "SE", "df"]].to_numpy(np.float64, na_value=np.nan).T
+    if (wrong := np.isinf(values[:2]).any(axis=0) | (values[1] <= 0)).any():
         raise InputError(
             f"{quoted(name)} needs a finite logFC and a positive SE, but {quoted(table.index[wrong][0])} has "
             f"{values[0, wrong][0]:g} and {values[1, wrong][0]:g}"
         )
+    if (wrong := ~(values[2] > 0) & ~np.isnan(values[0] + values[1])).any():
+        raise InputError(f"{quoted(name)} needs a positive df for {quoted(table.index[wrong][0])}")
     return values
 
 

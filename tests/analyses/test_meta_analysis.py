@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import special
 
 import cytepool
 from cytepool import InputError, meta_analysis, stats
@@ -66,3 +67,23 @@ def test_top_tables_record_their_test():
     with pytest.raises(InputError, match="tests differ"):
         meta_analysis({"a": first, "b": b.top_table("sexmale")})
     assert len(meta_analysis({"a": first, "b": b.top_table("sexmale")}, check_tests=False)) >= len(first)
+
+
+def test_one_study_keeps_its_own_t_test_and_like_r_ignores_the_df():
+    tables = {"a": table(1, df=6.0), "b": table(2, df=12.0).drop("g50")}
+    pooled, in_r = (meta_analysis(tables, like_r=each) for each in (False, True))
+    alone = pooled.loc["g50"]
+    assert (alone["df"], pooled.loc["g51", "df"]) == pytest.approx((6, 8))
+    assert alone["p.value"] == pytest.approx(2 * special.stdtr(6, -abs(alone["statistic"])))
+    np.testing.assert_allclose(in_r["p.value"], 2 * special.ndtr(-pooled["statistic"][in_r.index].abs()))
+
+
+def test_small_studies_of_unchanged_features_give_no_more_than_the_nominal_rate():
+    """Given a moderated standard error, the estimate's error is that times a t."""
+    random, tables = np.random.default_rng(0), {}
+    for name in "abc":
+        errors = random.lognormal(0, 0.3, 20_000)
+        columns = {"logFC": errors * random.standard_t(8, 20_000), "SE": errors, "df": 8.0}
+        tables[name] = pd.DataFrame(columns).rename(index=str)
+    ours, in_r = ((meta_analysis(tables, like_r=each)["p.value"] < 0.01).mean() for each in (False, True))
+    assert ours < 0.01 < in_r / 2

@@ -44,7 +44,7 @@ def test_the_commands_check_cubes_and_tables(tmp_path, monkeypatch, capsys):
     recorded("crumblr_rare_types").case.counts.to_csv("cells.csv")
     tables = recorded("meta_analysis_random").case.arguments()[0]
     for name, table in tables.items():
-        table.to_csv(f"{name}.csv")
+        table.assign(df=4 + int(name[-1])).to_csv(f"{name}.csv")
     commands = {
         "markers_like_r": ["markers", "markers.h5ad", "--like-r"],
         "specificity": ["cell-type-specificity", "shares.h5ad"],

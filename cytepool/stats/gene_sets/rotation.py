@@ -107,4 +107,4 @@ def _eigenvalues(matrices: Floats) -> Floats:
         return np.linalg.eigvalsh(matrices)
     traces = np.einsum("cii->c", matrices) + 1e-300
     values = diagonalize(to_lanes(matrices.T / traces), to_lanes(np.zeros((order, count))))
-    return np.sort(from_lanes(values, count) * traces, axis=0).T
+    return np.sort(from_lanes(values, count), axis=0).T * traces[:, None]

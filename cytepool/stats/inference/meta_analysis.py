@@ -9,7 +9,8 @@ from scipy import special
 from cytepool.arrays import Floats, Frozen, Integers
 from cytepool.compiled import inline, kernel
 from cytepool.errors import InputError
-from cytepool.stats.numerics.validation import choice, feature_matrix
+from cytepool.stats.numerics.distributions import t_tail
+from cytepool.stats.numerics.validation import choice, feature_matrix, real_array
 from cytepool.threads import for_blocks
 
 POOLING_METHODS = ("fixed", "random")
@@ -26,7 +27,8 @@ class PooledEstimates(Frozen):
         estimate: The weighted mean of the studies' estimates.
         standard_error: Its standard error.
         z: Their ratio.
-        p_value: Two-sided, from the normal distribution.
+        df: The degrees of freedom of that ratio. Infinite if the standard errors are taken as known.
+        p_value: Two-sided.
         n_studies: The studies that have an estimate.
         between_variance: tau^2, the variance of the studies' true effects. Zero for the fixed method.
         q: Cochran's statistic of heterogeneity. NaN for one study.
@@ -38,6 +40,7 @@ class PooledEstimates(Frozen):
     estimate: Floats
     standard_error: Floats
     z: Floats
+    df: Floats
     p_value: Floats
     n_studies: Integers
     between_variance: Floats
@@ -47,7 +50,12 @@ class PooledEstimates(Frozen):
 
 
 def pool_estimates(
-    estimates: ArrayLike, standard_errors: ArrayLike, method: str = "fixed", *, n_threads: int | None = None
+    estimates: ArrayLike,
+    standard_errors: ArrayLike,
+    method: str = "fixed",
+    *,
+    df: ArrayLike = np.inf,
+    n_threads: int | None = None,
 ) -> PooledEstimates:
     """Meta-analyse every test, as metafor's `rma` does with the methods "FE" and "REML".
 
@@ -56,6 +64,9 @@ def pool_estimates(
         standard_errors: The same shape, positive or NaN.
         method: "fixed" if the studies share one effect. "random" if their effects vary, with a variance
             that is estimated by restricted maximum likelihood.
+        df: The degrees of freedom of the standard errors. By default they are taken as known, as in metafor,
+            which makes the p-values of small studies too small. The pooled test has their harmonic mean, by
+            the studies' weights. The pooled sum of the df would ignore that the weights are estimates too.
         n_threads: The most threads to use. By default, one for each core.
 
     >>> pooled = pool_estimates([[1.0], [3.0]], [[0.5], [0.5]], "random")
@@ -68,23 +79,29 @@ def pool_estimates(
         raise InputError(f"estimates has shape {b.shape}, but standard_errors has {errors.shape}")
     if np.isinf(b).any() or ((errors <= 0) | np.isinf(errors)).any():
         raise InputError("estimates must be finite, and standard_errors finite and positive (or NaN)")
-    present = ~np.isnan(b + errors)
+    present, own_df = ~np.isnan(b + errors), real_array(df, "df")
+    if own_df.shape not in ((), b.shape) or not ((own_df > 0) | ~present).all():
+        raise InputError(f"df must be positive: one number, or an array of shape {b.shape}")
     b, v, count = np.where(present, b, 0), np.where(present, errors**2, np.inf), present.sum(axis=0)
-    df, between = np.where(count > 1, count - 1, np.nan), np.zeros(len(count))
+    q_df, between = np.where(count > 1, count - 1, np.nan), np.zeros(len(count))
     with np.errstate(divide="ignore", invalid="ignore"):
         estimate, total = _weighted_mean(b, 1 / v)
-        q = (np.square(b - estimate) / v).sum(axis=0) + 0 * df
-        heterogeneity = np.maximum(0, 1 - df / q)
+        q = (np.square(b - estimate) / v).sum(axis=0) + 0 * q_df
+        heterogeneity = np.maximum(0, 1 - q_df / q)
         if method == "random":
-            typical = df / (total - (v**-2).sum(axis=0) / total)
+            typical = q_df / (total - (v**-2).sum(axis=0) / total)
             by_test = b.T.copy(), v.T.copy(), between
             for_blocks(lambda some: _reml(*(each[some] for each in by_test)), len(count), 20_000, n_threads)
             estimate, total = _weighted_mean(b, 1 / (v + between))
             heterogeneity = between / (between + typical)
         error = total**-0.5 + 0 * estimate
+        # Only a study's own share of its variance, v / (v + tau^2), is uncertain by its df.
+        pooled_df = total / np.where(present, v**2 / (v + between) ** 3 / own_df, 0).sum(axis=0)
     z, between = estimate / error, between + 0 * estimate
-    p_value, q_p_value = 2 * special.ndtr(-np.abs(z)), special.chdtrc(df, q)
-    return PooledEstimates(estimate, error, z, p_value, count, between, q, q_p_value, 100 * heterogeneity)
+    p_value, q_p_value = 2 * t_tail(np.abs(z), pooled_df), special.chdtrc(q_df, q)
+    return PooledEstimates(
+        estimate, error, z, pooled_df, p_value, count, between, q, q_p_value, 100 * heterogeneity
+    )
 
 
 def _weighted_mean(b: Floats, weights: Floats) -> tuple[Floats, Floats]:

@@ -44,7 +44,7 @@ def _check_ratios(result: Any, ledger: Ledger[Any]) -> None:
 
 def _check(call: Call) -> Verdict:
     """R gets the table that was given, or a cube's numbers of cells, without the types that have none."""
-    result = cytepool.crumblr(call.data, samples=call.samples, **call.options)
+    result: Any = cytepool.crumblr(call.data, samples=call.samples, **call.options)
     counts = pd.DataFrame(result.part.counts, result.samples.index, result.log_cpm.index)
     if isinstance(call.data, cytepool.Cube):
         counts = call.data.n_cells[counts.columns]

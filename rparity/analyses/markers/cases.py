@@ -25,7 +25,7 @@ class Markers(Dreamlet):
     purpose. The call itself is compared with the same steps in edgeR and variancePartition, under our filter.
     """
 
-    analysis, stages = "markers", ("test", "end to end")
+    analysis, stages = "markers", ("test", "end to end")  # type: ignore[assignment]
 
     def arguments(self) -> tuple[Any, dict[str, Any]]:
         return self.cube(), {name: value for name, value in self.options.items() if name != "cell_types"}
@@ -38,9 +38,8 @@ class Markers(Dreamlet):
 
     def compare(self, ledger: Ledger[Any]) -> None:
         cube, options = self.arguments()
-        self.check_table(
-            cytepool.markers(cube, **options | {"like_r": True, "min_count": 0}), "dreamlet", ledger
-        )
+        opened: dict[str, Any] = options | {"like_r": True, "min_count": 0}
+        self.check_table(cytepool.markers(cube, **opened), "dreamlet", ledger)
         ledger.stage = "end to end"
         self.check_table(cytepool.markers(cube, **options), "by_side", ledger)
 
@@ -77,7 +76,7 @@ class Markers(Dreamlet):
 class Specificity(Dreamlet):
     """`cellTypeSpecificity`."""
 
-    analysis, stages = "cell_type_specificity", ("end to end",)
+    analysis, stages = "cell_type_specificity", ("end to end",)  # type: ignore[assignment]
 
     def arguments(self) -> tuple[Any, dict[str, Any]]:
         return self.cube(), {}

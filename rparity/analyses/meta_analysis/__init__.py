@@ -14,21 +14,31 @@ from rparity.engine import Call, Case, Fault, Folder, Ledger, Series, Shelf, Ver
 from rparity.engine.faults import forcing, scaling
 
 
+def _expected_df(table: pd.DataFrame, rows: pd.DataFrame) -> pd.Series | None:
+    """For each test, the harmonic mean of the studies' df by their weights. None if the call ignores them."""
+    if not table.attrs["options"]["use_df"]:
+        return None
+    rows = rows.dropna().set_index("test")
+    total = rows["SE"] ** 2 + table["tau2"].set_axis(row_names(table))[rows.index].to_numpy()
+    own_df = rows["df"] * (total / rows["SE"] ** 2) ** 2
+    return (1 / total).groupby("test").sum() / (1 / total / own_df).groupby("test").sum()
+
+
 def _check(call: Call) -> Verdict:
     """R pools some of the tests. It gets none with an estimate of exactly 0, which it would drop."""
     table = cytepool.meta_analysis(call.data, **call.options)
     studies = [
-        each[["logFC", "SE"]].assign(study=str(name), test=row_names(each))
+        each[["logFC", "SE"]].assign(df=each.get("df", np.inf), study=str(name), test=row_names(each))
         for name, each in call.data.items()
     ]
-    rows = pd.concat(studies).dropna()
+    rows = pd.concat(studies).drop(columns="df").dropna()
     tests = pd.Index(rows["test"].unique()).difference(rows.loc[rows["logFC"] == 0, "test"])
     rows = rows[rows["test"].isin(seeded_choice(tests, call.genes, call.seed))].reset_index(drop=True)
     case = MetaAnalysis(call.name, rows.rename(index=str), table.attrs["options"]["method"])
 
     def check_result(ledger: Ledger[Any]) -> None:
         ledger.stage = RESULT
-        case.check_pooling(table, ledger)
+        case.check_pooling(table, ledger, _expected_df(table, pd.concat(studies)))
 
     return Verdict((compare(call.run(case), check_result),))
 

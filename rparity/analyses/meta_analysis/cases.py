@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 import cytepool
 from cytepool import stats
@@ -65,14 +66,25 @@ class MetaAnalysis(Case):
         for column in _FROM_DREAMLET:
             self._check(ledger, table, column, f"dreamlet/{column}", "stopped", "closed form")
 
-    def check_pooling(self, whole: pd.DataFrame, ledger: Ledger[Any]) -> None:
-        """R's tests among the rows of a table against metafor's converged ones, and the FDR of all rows."""
+    def check_pooling(self, whole: pd.DataFrame, ledger: Ledger[Any], df: pd.Series | None = None) -> None:
+        """R's tests among the rows of a table against metafor's converged ones, and the FDR of all rows.
+
+        With `df`, the p-values must be the statistics' on those, and R's are held against the normal ones.
+        """
         whole = whole.set_axis(row_names(whole))
         if not ledger.compare_names("tests", ledger.genes[ledger.genes.isin(whole.index)], ledger.genes):
             raise NothingLeft("some tests are missing")
         ledger.compare(
             "FDR", "closed form", whole["FDR"], stats.adjust_p_values(whole["p.value"]), labels=whole.index
         )
+        if df is not None:
+            lower = -whole["statistic"].abs().to_numpy()
+            on_df, normal = (
+                2 * special.stdtr(df.reindex(whole.index).to_numpy(), lower),
+                2 * special.ndtr(lower),
+            )
+            ledger.compare("p.value on the df", "closed form", whole["p.value"], on_df, labels=whole.index)
+            whole = whole.assign(**{"p.value": normal})
         tolerance = "iterated" if self.method == "random" else "closed form"
         for column, name in (_FROM_METAFOR | _HETEROGENEITY).items():
             self._check(ledger, whole.loc[ledger.genes], column, f"converged/{name}", "converged", tolerance)

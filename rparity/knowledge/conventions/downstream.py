@@ -56,6 +56,7 @@ CONVENTIONS = (
         "dreamlet takes each study's standard error as known, and refers the pooled estimate to the normal "
         "distribution.",
         "The p-value of three studies is compared with each distribution's.",
+        cytepool="The same with `like_r`: see `pooled-df`.",
         needs=("dreamlet",),
     ),
 )

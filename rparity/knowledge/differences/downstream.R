@@ -89,6 +89,10 @@ difference_cell_type_without_cells <- function() {
   toy_case(s, with = crumblr::crumblr(t(s$counts))$E, without = crumblr::crumblr(t(s$counts[-1, ]))$E)
 }
 
+difference_pooled_df <- function() {
+  toy_case(toy_study(4, 2), p = toy_meta_analysis(rbind(c(2, 2, 2)), 1)$p.value)
+}
+
 difference_converged_heterogeneity <- function() {
   s <- toy_study(4, 40)
   s$values <- (s$values - 5) / 20

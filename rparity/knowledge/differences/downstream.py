@@ -166,12 +166,25 @@ def cell_type_without_cells(case: Shown) -> Sizes:
     return {"shift": float(np.median(np.abs(case["with"][1:] - case["without"])))}
 
 
-def _pooled(estimates: Any, errors: Any, method: str) -> pd.DataFrame:
+def _pooled(estimates: Any, errors: Any, method: Any, df: float = np.inf, **options: Any) -> pd.DataFrame:
     tables = {
-        study: pd.DataFrame({"logFC": b, "SE": se}).rename(index="g{:03d}".format)
+        study: pd.DataFrame({"logFC": b, "SE": se, "df": df}).rename(index="g{:03d}".format)
         for study, (b, se) in enumerate(zip(np.transpose(estimates), np.transpose(errors), strict=True))
     }
-    return cytepool.meta_analysis(tables, method=method).sort_index()
+    return cytepool.meta_analysis(tables, method=method, **options).sort_index()
+
+
+@from_dreamlet(
+    r="dreamlet's meta-analysis takes the studies' standard errors as known.",
+    cytepool="Refers the same statistic to t, on the studies' mean df (`use_df`).",
+    to_match=LIKE_R,
+    size="Three studies of 8 df each, with t = 2, give p = {r:.2g} in R and {ours:.2g} in cytepool.",
+)
+def pooled_df(case: Shown) -> Sizes:
+    pool = partial(_pooled, [[2.0, 2, 2]], [[1.0, 1, 1]], "fixed", df=8)
+    case.agree(pool(like_r=True)["p.value"], case["p"], "closed form")
+    case.gaps(pool()["p.value"], case["p"])
+    return {"r": case["p"][0], "ours": pool()["p.value"].item()}
 
 
 @from_dreamlet(

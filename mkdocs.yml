@@ -40,6 +40,7 @@ nav:
       - Formulas and contrasts: formulas.md
       - Input files and limits: input-files.md
       - Single cells: single-cells.md
+      - From cells to pathways: pathways.md
       - Plots: plots.md
       - Speed: speed.md
   - Against R:

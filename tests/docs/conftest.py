@@ -32,6 +32,8 @@ def example_files(tmp_path_factory):
     cells = simulate_cells(n_features=60)
     cells.layers["counts"] = cells.X.copy()
     cells.write_h5ad(folder / "atlas.h5ad")
+    sets = ([f"set{start}", "", *cells.var_names[start::4], *counts.index[start::4]] for start in range(3))
+    (folder / "sets.gmt").write_text("".join("\t".join(each) + "\n" for each in sets))
     return folder
 
 

@@ -51,6 +51,9 @@ def assert_same_table(ours, theirs):
 
 def test_the_python_of_every_row_runs():
     names = run_python(CALLS) | {"pb": run_python(DREAMLET)["pb"]}
+    names["tables"] = {test: names["fit"].top_table(test)[["logFC", "SE"]] for test in ("timeT2", "timeT3")}
+    for table in names["tables"].values():
+        table.attrs.clear()
     rows = column(CALLS, 1)
     assert len(rows) == len(column(CALLS, 0)) > 0
     for call in whole_calls(rows):

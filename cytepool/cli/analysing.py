@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import cytepool
-from cytepool.cli.arguments import Files, Model, Output
+from cytepool.cli.arguments import Files, Inputs, Model, Output, TestOutput
 from cytepool.cli.output import Report, require_usable, write_report
 from cytepool.cli.questions import Questions
 from cytepool.cli.waiting import working
@@ -31,25 +31,26 @@ def run_analysis(
     write_report(report, output, inputs.paths)
 
 
-def run_tests(
-    function: str,
-    inputs: Files,
-    model: Model,
-    options: Mapping[str, Any],
-    questions: Questions,
-    table: TableOptions,
-    output: Output,
-) -> None:
-    """Run the analysis function of this name, and write the tables of its tests."""
+def command_for_tests(
+    function: str, group: type, text: str, files: type[Files] = Inputs
+) -> Callable[..., None]:
+    """The command that runs the analysis function of this name and group of options, and writes its tests."""
 
-    def analyse(data: Any, **keywords: Any) -> Report:
-        result = getattr(cytepool, function)(data, model.formula, **keywords)
-        return tests_report(result, questions, shown)
+    def command(
+        inputs: Any, model: Model, output: TestOutput, options: Any, table: TableOptions, questions: Questions
+    ) -> None:
+        def analyse(data: Any, **keywords: Any) -> Report:
+            return tests_report(
+                getattr(cytepool, function)(data, model.formula, **keywords), questions, table
+            )
 
-    with working(quiet=True):
-        shown = resolve(TableOptions, table)  # A bad value is refused before the fit.
-        options = questions.checked(model.formula, options)
-    run_analysis(inputs, output, model, options, analyse)
+        with working(quiet=True):  # Bad values are refused before the fit.
+            table, options = resolve(TableOptions, table), questions.checked(model.formula, options)
+        run_analysis(inputs, output, model, options, analyse)
+
+    command.__name__, command.__doc__ = function, text
+    command.__annotations__ |= {"inputs": files, "options": group}
+    return command
 
 
 def tests_report(result: "DifferentialExpression", questions: Questions, table: TableOptions) -> Report:

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 from typer import Option
 
 import cytepool
-from cytepool.cli.analysing import run_analysis, run_tests, tests_report
+from cytepool.cli.analysing import command_for_tests, run_analysis, tests_report
 from cytepool.cli.application import say
-from cytepool.cli.arguments import FitOutput, Inputs, Model, Output, TestOutput
+from cytepool.cli.arguments import FitOutput, Inputs, Model, Output
 from cytepool.cli.output import Report, require_usable, write_report
 from cytepool.cli.questions import Questions
 from cytepool.cli.waiting import working
@@ -19,58 +19,18 @@ from cytepool.options import (
     DreamOptions,
     DreamVoomOptions,
     PartitionOptions,
-    TableOptions,
     ThreadOptions,
     among,
 )
 
-
-def dream_voom(
-    inputs: Inputs,
-    model: Model,
-    output: TestOutput,
-    options: DreamVoomOptions,
-    table: TableOptions,
-    questions: Questions,
-) -> None:
-    """Test counts with mixed models: voom, then dream."""
-    run_tests("dream_voom", inputs, model, options, questions, table, output)
-
-
-def dream(
-    inputs: Inputs,
-    model: Model,
-    output: TestOutput,
-    options: DreamOptions,
-    table: TableOptions,
-    questions: Questions,
-) -> None:
-    """Test log expression with mixed models."""
-    run_tests("dream", inputs, model, options, questions, table, output)
-
-
-def limma_voom(
-    inputs: Inputs,
-    model: Model,
-    output: TestOutput,
-    options: DreamVoomOptions,
-    table: TableOptions,
-    questions: Questions,
-) -> None:
-    """Test counts with linear models: voom, then limma."""
-    run_tests("limma_voom", inputs, model, options, questions, table, output)
-
-
-def limma(
-    inputs: Inputs,
-    model: Model,
-    output: TestOutput,
-    options: DreamOptions,
-    table: TableOptions,
-    questions: Questions,
-) -> None:
-    """Test log expression with linear models."""
-    run_tests("limma", inputs, model, options, questions, table, output)
+dream_voom = command_for_tests(
+    "dream_voom", DreamVoomOptions, "Test counts with mixed models: voom, then dream."
+)
+dream = command_for_tests("dream", DreamOptions, "Test log expression with mixed models.")
+limma_voom = command_for_tests(
+    "limma_voom", DreamVoomOptions, "Test counts with linear models: voom, then limma."
+)
+limma = command_for_tests("limma", DreamOptions, "Test log expression with linear models.")
 
 
 def variance_partitioning(

@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import cytepool
-from cytepool.cli.analysing import run_tests
+from cytepool.cli.analysing import command_for_tests
 from cytepool.cli.application import say
-from cytepool.cli.arguments import Files, Model, Quiet, TestOutput
+from cytepool.cli.arguments import Files, Quiet
 from cytepool.cli.output import print_table
-from cytepool.cli.questions import Questions
 from cytepool.cli.waiting import working
 from cytepool.errors import InputError
-from cytepool.options import DreamletOptions, TableOptions, ThreadOptions
+from cytepool.options import DreamletOptions, ThreadOptions
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -105,13 +104,6 @@ class CubeInputs(Files):
         return self.listed(cube, samples)
 
 
-def dreamlet(
-    inputs: CubeInputs,
-    model: Model,
-    output: TestOutput,
-    options: DreamletOptions,
-    table: TableOptions,
-    questions: Questions,
-) -> None:
-    """Test every cell type, with dreamlet's steps."""
-    run_tests("dreamlet", inputs, model, options, questions, table, output)
+dreamlet = command_for_tests(
+    "dreamlet", DreamletOptions, "Test every cell type, with dreamlet's steps.", CubeInputs
+)

@@ -13,7 +13,7 @@ from cytepool.files.layouts import naming_exports, refuse_export
 from cytepool.files.matching import find_samples, listed_samples, match_samples, refuse_rival_names
 from cytepool.files.naming import naming_column
 from cytepool.files.numerals import NotANumberError, as_block, decimal_mark, is_mostly_numeric, to_numbers
-from cytepool.files.sample_tables import NOTES, one_row_each
+from cytepool.files.sample_tables import one_row_each
 from cytepool.files.tallies import tally_rows
 from cytepool.messages import listing, quoted
 
@@ -206,9 +206,9 @@ def _no_sample_found(frame: pd.DataFrame, samples: pd.DataFrame) -> str:
                 f"{message} The names are in its column {quoted(name)}: make that the index, or pass it "
                 "as the sample column (--sample-column)"
             )
-    return ". ".join(
-        [f"{message} Samples are matched by name, never by position", *samples.attrs.get(NOTES, ())]
-    )
+    if any((find_samples(axis, samples.columns) >= 0).sum() > 1 for axis in frame.axes):
+        return f"{message} The sample table has a column for each sample. Transpose it"
+    return f"{message} Samples are matched by name, never by position"
 
 
 def _unannotated(frame: pd.DataFrame) -> Flags:

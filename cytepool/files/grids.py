@@ -9,6 +9,7 @@ from cytepool.errors import InputError
 from cytepool.files.headings import is_row_name
 from cytepool.files.numerals import is_numeral
 from cytepool.files.records import BREAK, SHEET, SHEET_OF_TEXT, Record, cell_text
+from cytepool.files.short_headers import shows_feature_names, shows_sample_names
 from cytepool.messages import listing, quoted
 
 _CELLS_LOOKED_AT, _FEWEST_ROWS, _MOST_ROWS = 20_000, 12, 200
@@ -71,11 +72,10 @@ def find_grid(records: list[Record], separator: str, *, ragged: bool, row_names:
     position = _header_position(_first(records))
     names = records[position].cells
     rows, notes = _body(records[position + 1 :], names, is_text)
-    if _lacks_first_heading(names, rows, separator, ragged, row_names):
+    if _lacks_first_heading(records[position], rows, separator, ragged, row_names):
         names = ["", *names]
-        notes += [
-            "The sample table's header is one short, so its first column is taken as row names"
-        ] * ragged
+        if ragged:
+            notes.append("The sample table's header is one short, so its first column is taken as row names")
     width = len(names)
     if not is_text or row_names is False:  # Otherwise a longer row has a stray separator.
         width = max([width, *(row.text.count(BREAK) + 1 for row in rows)])
@@ -154,50 +154,30 @@ def _body(records: list[Record], names: list[str], is_text: bool) -> tuple[list[
 
 
 def _lacks_first_heading(
-    names: list[str], rows: list[Record], separator: str, of_samples: bool, row_names: bool | None
+    header: Record, rows: list[Record], separator: str, of_samples: bool, row_names: bool | None
 ) -> bool:
     """Whether the header is one short, and that is because R wrote row names without a heading."""
-    body, (start, *_, last) = _first(rows), _filled(names) * 2
-    is_filled = [cells[last + 1 : last + 2] > [""] for cells in body]
-    is_short = (
-        separator not in _SHEETS and len(names) == last + 1 and all(len(cells) == last + 2 for cells in body)
-    )
-    if not (any(is_filled) if is_short else 2 * sum(is_filled) > len(body)):
-        return False
+    names, body = header.cells, _first(rows)
+    start, end = _filled(names)[0], _filled(names)[-1] + 1
+    n_beyond = sum(any(cells[end : end + 1]) for cells in body)
+    is_short = separator not in _SHEETS and {len(names), *(len(cells) - 1 for cells in body)} == {end}
     columns = _columns(body, 0)
-    if any(map(any, columns[:start])):
+    if n_beyond <= (0 if is_short else len(body) / 2) or any(map(any, columns[:start])):
         return False
     if row_names is not None:
         return row_names
-    first, second, name = columns[start], columns[start + 1], names[start]
-    if (
-        is_short
-        and (all(is_filled) or not of_samples)
-        and _is_from_r(name, first, second, separator if of_samples else None)
-    ):
-        return True
-    option = (
-        " Or pass row_names=False for the first reading, and True for the second (--row-names)" * of_samples
-    )
+    name, first, second = names[start], columns[start], columns[start + 1]
+    if is_short and (n_beyond == len(body) or not of_samples):
+        has_quotes_of_r = header.is_quoted and rows[0].is_quoted and not is_row_name(name)
+        shows_names = shows_sample_names if of_samples else shows_feature_names
+        if has_quotes_of_r or first == second or shows_names(names[start:], columns[start:]):
+            return True
+    option = " Or pass row_names=False (--no-row-names) for the first reading, or True (--row-names)"
     raise InputError(
-        f"column {last + 2} has values but no heading. Either {quoted(name)} heads the column of "
+        f"column {end + 1} has values but no heading. Either {quoted(name)} heads the column of "
         f"{quoted(first[0])}, or that holds R's row names and {quoted(name)} heads {quoted(second[0])}. Give "
-        f"every column a heading.{option}"
+        f"every column a heading.{option if of_samples else ''}"
     )
-
-
-def _is_from_r(name: str, first: list[str], second: list[str], sheet_separator: str | None) -> bool:
-    """Whether the first heading, `name`, belongs over the second column. A sample table needs more evidence.
-
-    A column of notes makes its header look short, but R's write.csv never writes one that is.
-    """
-    is_numbered = all(map(str.isdigit, first)) and len(set(second)) == len(second)
-    if first == second or (is_numbered and not all(map(is_numeral, second))):
-        return True
-    if sheet_separator is None:
-        return not (is_row_name(name) and is_numeral(second[0]))
-    fits_first, fits_second = (cells[0].casefold().startswith(name.casefold()) for cells in (first, second))
-    return sheet_separator in " \t" and not is_row_name(name) and (fits_second or not fits_first)
 
 
 def _fitted(row: Record, width: int, least: int) -> Record:

@@ -30,7 +30,15 @@ is_sample_name = _heading(_SAMPLE)
 is_row_name = _heading(
     f"{_SAMPLE}|{_IDENTIFIER}|(?:library|specimen|file|run|array)(?:name|id)?|barcode|.*accession"
 )
-is_no_name = _heading(r" |x|x?1|v1|unnamed0|index|rows?(?:names?|number)?|no|nr")
+is_textual = _heading(
+    rf"{_SAMPLE}|{_OF}(?:ids?|idref|names?|symbols?|description|(?:bio)?type)?|.*(?:genename|symbol)|strand"
+    r"|ensembl.*|notes?|comments?"
+)
+is_covariate = _heading(
+    r"group|condition|treatment|genotype|disease|diagnosis|status|tissue|celltype|batch|time(?:point)?|visit"
+    r"|dose|age|sex|gender|libsize"
+)
+is_no_name = _heading(r" |x|x?1|v1|unnamed0|index|rows?(?:names?|number)?|n|no|nr")
 """What R, pandas and people put over the numbers of the rows."""
 
 is_about_run = _heading(

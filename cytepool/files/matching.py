@@ -97,11 +97,7 @@ def refuse_rival_names(labels: Iterable[object], samples: pd.DataFrame) -> None:
         return
     for name, column in samples.items():
         texts = list(map(level_label, column))
-        if (
-            column.is_unique
-            and len(wanted.intersection(texts)) >= len(wanted.intersection(index))
-            and texts != list(index)
-        ):
+        if texts != list(index) and len(wanted.intersection(texts)) >= len(wanted.intersection(index)):
             raise InputError(
                 "The samples could be named by the sample table's row numbers or by its column "
                 f"{quoted(name)}, and the two disagree. Choose with sample_column= (--sample-column), where "

@@ -131,8 +131,8 @@ def _take_columns(grid: Grid, numeric: list[int], decimal: str | None) -> tuple[
 
 def _frame(header: list[str], values: Floats, numeric: list[int], others: dict[int, Any]) -> pd.DataFrame:
     """A table in the file's order of columns, whose names may repeat."""
-    frame = pd.DataFrame(values, columns=numeric, copy=False)
+    frame = pd.DataFrame(values, columns=pd.Index(numeric, dtype=int), copy=False)
     if others:
-        frame = pd.concat([frame, pd.DataFrame(others, index=frame.index)], axis=1).sort_index(axis=1)
+        frame = pd.concat([frame, pd.DataFrame(others)], axis=1).sort_index(axis=1)
     frame.columns = [header[index] for index in frame.columns]
     return frame

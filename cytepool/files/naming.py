@@ -64,6 +64,8 @@ def sample_column_of(header: Sequence[str], cells: Cells, chosen: str | None) ->
         return Naming(named[0] if named else 0, numbers)
     if named and not _could_name(cells(0)):
         return Naming(named[0], None)
+    if not is_row_name(header[0]):
+        named += [i for i, name in enumerate(header) if is_row_name(name) and set(cells(i)) == set(cells(0))]
     if named and not is_sample_name(header[0]):
         _refuse_rivals(header, cells, 0, named[0], "sample_column= (--sample-column)")
     return Naming(0, None)

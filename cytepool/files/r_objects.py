@@ -1,7 +1,6 @@
 """Read R's .rds and .rda files: a matrix, a data.frame, or one of Bioconductor's containers of a study."""
 
 import re
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,7 +13,7 @@ from cytepool import limits
 from cytepool.errors import InputError, LimitError
 from cytepool.files.expression import Expression
 from cytepool.files.headings import position_of
-from cytepool.files.r_values import CONSTRUCTORS, data_frame, reals, slot
+from cytepool.files.r_values import data_frame, dimnames, read_object, reals, slot
 from cytepool.messages import listing
 
 _SUPPORTED = "a matrix, a data.frame, a DGEList, an EList, a SummarizedExperiment or an ExpressionSet"
@@ -24,13 +23,9 @@ _ADJUSTMENTS = re.compile(r"offset.*|normalizationFactors|avgTxLength|length|wei
 
 def _load(path: Path, name: str | None, is_wanted: Any) -> Any:
     """The object of an .rds file, or the one that is named or wanted among those of an .rda file."""
-    import rdata
-
-    read = rdata.read_rds if ".rds" in map(str.lower, path.suffixes) else rdata.read_rda
+    is_rds = ".rds" in map(str.lower, path.suffixes)
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", UserWarning)  # About classes, such as tibbles, that need no care.
-            content = read(path, constructor_dict=CONSTRUCTORS, default_encoding="utf-8")
+        content = read_object(path, ".rds" if is_rds else ".rda")
     except (InputError, MemoryError, FileNotFoundError, PermissionError):
         raise
     except Exception as error:
@@ -38,18 +33,19 @@ def _load(path: Path, name: str | None, is_wanted: Any) -> Any:
             f"it is damaged, or holds a kind of object that cannot be read without R ({error!r}). In R, use "
             f"saveRDS() on {_SUPPORTED}"
         ) from error
-    if read is rdata.read_rds:
-        return content
-    objects: dict[str, Any] = content
+    if is_rds:  # GEOquery's getGEO returns a list of one study.
+        parts = list(content.values()) if isinstance(content, dict) else content
+        is_wrapped = isinstance(parts, list) and len(parts) == 1 and isinstance(parts[0], SimpleNamespace)
+        return parts[0] if is_wrapped else content
     if name is not None:
-        return list(objects.values())[position_of(name, list(objects), "object")]
-    names = [name for name in objects if is_wanted(objects[name])]
+        return list(content.values())[position_of(name, list(content), "object")]
+    names = [name for name in content if is_wanted(content[name])]
     if len(names) > 1:
         raise InputError(
             f"it holds {listing(names)}. Choose one with sheet= (--sheet, or --samples-sheet for the sample "
             "table)"
         )
-    return objects[names[0]] if names else None
+    return content[names[0]] if names else None
 
 
 def _is_matrix(content: Any) -> bool:
@@ -93,8 +89,7 @@ def _matrix(content: Any, rows: Any = None, columns: Any = None) -> pd.DataFrame
         values, own = _dense(content), content.Dimnames
         own = list(own.values()) if isinstance(own, Mapping) else own
     elif _is_matrix(content) and content.dtype.kind in "iuf":
-        values, coords = reals(getattr(content, "values", content)), getattr(content, "coords", {})
-        own = [coords[axis].values if axis in coords else None for axis in getattr(content, "dims", "ij")]
+        values, own = reals(getattr(content, "values", content)), dimnames(content)
     else:
         raise InputError(f"it does not hold {_SUPPORTED}, with numbers. In R, save as.matrix() of the values")
     names = [own[axis] if given is None else given for axis, given in enumerate((rows, columns))]

@@ -1,6 +1,8 @@
 """R's vectors and data.frames as numpy's and pandas's, for rdata to build as it reads a file."""
 
+import warnings
 from collections.abc import Mapping
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -15,6 +17,21 @@ from cytepool.messages import listing
 _S4_NULL = "\x01NULL\x01"
 
 
+def read_object(path: Path, extension: str) -> Any:
+    """What an .rds or .rda file holds, with None for each function."""
+    from rdata import conversion, parser
+
+    class Converter(conversion.SimpleConverter):
+        def _convert_next(self, data: Any) -> Any:  # rdata fails on a function without attributes.
+            is_function = isinstance(data, parser.RObject) and data.info.type is parser.RObjectType.CLO
+            return None if is_function else super()._convert_next(data)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # About classes, such as tibbles, that need no care.
+        parsed = parser.parse_file(path, extension=extension)
+        return Converter(_CONSTRUCTORS, default_encoding="utf-8").convert(parsed)
+
+
 def slot(content: Any, *names: str) -> Any:
     """A slot of a slot of an S4 object, or None."""
     for name in names:
@@ -26,6 +43,14 @@ def slot(content: Any, *names: str) -> Any:
 def reals(array: Any) -> Floats:
     """Numbers, with NaN for NA."""
     return np.ma.filled(np.ma.asarray(array).astype(np.float64), np.nan)
+
+
+def dimnames(matrix: Any) -> list[list[str] | None]:
+    """The names of the rows and of the columns, or None for each that a matrix lacks."""
+    coords = getattr(matrix, "coords", {})
+    return [
+        coords[axis].values.tolist() if axis in coords else None for axis in getattr(matrix, "dims", "ij")
+    ]
 
 
 def data_frame(content: Any) -> pd.DataFrame | None:
@@ -58,12 +83,7 @@ def _columns(name: str, column: Any) -> dict[str, Any]:
         return {}
     values = getattr(column, "values", column)
     if values.ndim == 2 and values.shape[1] > 1:
-        axis = getattr(column, "dims", "  ")[1]
-        labels = (
-            column.coords[axis].values
-            if axis in getattr(column, "coords", ())
-            else range(1, values.shape[1] + 1)
-        )
+        labels = dimnames(column)[1] or range(1, values.shape[1] + 1)
         return {f"{name}.{label}": reals(each) for label, each in zip(labels, values.T, strict=True)}
     values = values.ravel()
     if values.dtype.kind in "UO":
@@ -107,7 +127,7 @@ def _long_integers(bits: Any, _: Any) -> Any:
     return np.ma.masked_equal(integers, np.iinfo(np.int64).min)
 
 
-CONSTRUCTORS: dict[Any, Any] = {
+_CONSTRUCTORS: dict[Any, Any] = {
     "data.frame": _data_frame,
     "factor": _factor,
     "integer64": _long_integers,

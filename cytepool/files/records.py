@@ -24,6 +24,7 @@ SHEET, SHEET_OF_TEXT = "sheet", "sheet of text"
 """What stands for the separator of a workbook. The second has numbers as text, whose mark may be in doubt."""
 
 _MARKED = re.compile(r"\s*-?[0-9]+[.,][0-9]+\s*")
+_DECIMAL_COMMA = re.compile(r"([;\t] *-?[0-9.]+),(?=[0-9]+\s*(?:[;\t]|$))")
 _SEPARATORS = "\t;,| "
 _LINES_LOOKED_AT = 100
 
@@ -33,6 +34,7 @@ class Record(NamedTuple):
 
     line: int
     text: str
+    is_quoted: bool = False
 
     @property
     def cells(self) -> list[str]:
@@ -77,6 +79,7 @@ def _separator(lines: Iterator[str]) -> str:
     """The separator that cuts the most lines, and into the same number of cells."""
     table = list(islice((line for line in lines if line.strip() and line[:2] != "##"), _LINES_LOOKED_AT))
     bare = ["x".join(line.split('"')[::2]) for line in table]  # Every second piece is in quotes.
+    bare = [_DECIMAL_COMMA.sub(r"\1", line) for line in bare]
 
     def score(separator: str) -> int:
         widths = Counter(len(line.split(separator.strip(" ") or None)) for line in bare)
@@ -97,7 +100,7 @@ def _split(lines: Iterator[str], separator: str) -> Iterator[Record]:
             yield Record(number, line.rstrip("\r\n").replace(separator, BREAK))
         elif separator != " " and line[0] == '"' and line.count('"') == 2:  # As R quotes a row's name.
             name, _, rest = line[1:].partition('"')
-            yield Record(number, name + rest.rstrip("\r\n").replace(separator, BREAK))
+            yield Record(number, name + rest.rstrip("\r\n").replace(separator, BREAK), True)
         else:
             more = () if line.startswith(("#", "!")) else lines  # A comment's quotes need not be closed.
             reader = csv.reader(chain([line], more), delimiter=separator, skipinitialspace=True)
@@ -105,7 +108,7 @@ def _split(lines: Iterator[str], separator: str) -> Iterator[Record]:
             later = (part for cell in cells for part in cell.splitlines()[1:])
             if reader.line_num > 1 and any(part.count(separator) >= max(1, len(cells) - 1) for part in later):
                 raise InputError(f'line {number} opens a quote (") and does not close it')
-            yield Record(number, BREAK.join(cells))
+            yield Record(number, BREAK.join(cells), line.startswith('"'))
             number += reader.line_num - 1
 
 

@@ -73,7 +73,9 @@ def _with_index_as_columns(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _text(frame: pd.DataFrame, separator: str) -> Iterator[str]:
-    needs_quotes = re.compile(f'["\n\r\t{separator}]|^#')
+    frame = _with_index_as_columns(frame)
+    mistakable = " ,;|" if frame.shape[1] == 1 else {",": ",;", "\t": ""}[separator]  # For the separator.
+    needs_quotes = re.compile(f'["\n\r\t{mistakable}]|^#')
 
     def spell(text: str) -> str:
         text = guarded(text)
@@ -89,7 +91,6 @@ def _text(frame: pd.DataFrame, separator: str) -> Iterator[str]:
             texts[position] = "NA"
         return texts
 
-    frame = _with_index_as_columns(frame)
     yield separator.join(spell(str(name)) for name in frame.columns) + "\n"
     step = max(1, _CELLS_PER_BLOCK // max(1, frame.shape[1]))
     is_real = (frame.dtypes == np.float64).to_numpy()

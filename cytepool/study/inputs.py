@@ -28,6 +28,9 @@ def as_dataset(data: Any, samples: pd.DataFrame | None = None, layer: str | None
     anndata = sys.modules.get("anndata")  # No AnnData exists before its module is imported.
     if anndata is not None and isinstance(data, anndata.AnnData):
         dataset = _from_anndata(data, layer)
+        names = () if samples is None else samples.index
+        if data.var_names.isin(names).all() and not data.obs_names.isin(names).any():
+            raise InputError("The AnnData has its samples in var, and they belong in obs. Use its .T")
     elif isinstance(data, pd.DataFrame | Expression):
         refuse_layer(None if isinstance(data, Expression) and layer == data.layer else layer)
         if samples is None and (isinstance(data, pd.DataFrame) or data.samples is None):

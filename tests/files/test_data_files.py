@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from cytepool import limma_voom
 from cytepool.errors import InputError
 from cytepool.files import read_data
 
@@ -161,6 +162,12 @@ def test_a_row_of_totals_is_left_out_under_any_name(read, name, position):
     assert repr(name) in expression.notes[0]
 
 
+@pytest.mark.parametrize(("name", "cell"), [("chr", "X"), ("c-3", "NA")])
+def test_a_short_header_over_a_last_column_without_numbers(read, name, cell):
+    values = read(f"a-1 b-2 {name}\ng 1 2 {cell}\nh 3 4 {cell}\n").values
+    assert values[["a-1", "b-2"]].to_numpy().tolist() == [[1, 2], [3, 4]]
+
+
 def test_only_the_listed_samples(read):
     with pytest.raises(InputError, match=r"no row for 'b-2'.*only_listed=True.*--only-listed"):
         read(PLAIN, samples=SAMPLES[:2])
@@ -218,6 +225,9 @@ def test_samples_in_rows_are_not_named_by_row_numbers(read):
         (PLAIN.replace("1e5", '"1e5'), "line 3 opens a quote"),
         (PLAIN.replace("gene,a-1,b-2,c-3", "a-1,b-2,c-3,"), "column 4 has values but no heading"),
         ("gene,a-1\nx,1,2\ny,3,4\n", "Either 'gene' heads the column of 'x', or"),
+        ("gene,symbol,a-1,b-2\nx,X,1,2,1.5\ny,Y,3,4,3.5\n", "column 5 has values but no heading"),
+        ("mouse,g,h\na-1,1,2,3\nb-2,3,4,7\n", "column 4 has values but no heading"),
+        ("mouse,g,h\na-1,1,2,ok\nb-2,3,4,ok\n", "column 4 has values but no heading"),
         ("a-1,b-2\n1,2\n3,4\n", "first column, 'a-1', is a sample"),
         (HEADER, "no table"),
         ("", "no table"),
@@ -260,6 +270,12 @@ def test_h5ad(tmp_path):
     with anndata.settings.override(allow_write_nullable_strings=True):
         anndata.AnnData(np.array(VALUES)).write_h5ad(tmp_path / "counts.h5ad")
     assert read_data(tmp_path / "counts.h5ad").X.tolist() == VALUES
+
+
+def test_a_transposed_anndata_is_named():
+    turned = anndata.AnnData(np.array(VALUES), var=SAMPLES[:3])
+    with pytest.raises(InputError, match="samples in var"):
+        limma_voom(turned, "~ age", samples=SAMPLES)
 
 
 def test_cells_are_not_all_held_as_text(tmp_path):

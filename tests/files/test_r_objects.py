@@ -77,6 +77,7 @@ def test_read_table_keeps_row_names():
         ("one.rda", {}),
         ("two.RData", {"sheet": "counts"}),
         ("sparse.rds", {}),
+        ("list_of_one.rds", {}),
         ("experiment.rds", {}),
         ("ranged.rds", {"layer": "counts"}),
     ],

@@ -87,6 +87,9 @@ def test_sample_column(read):
         ("sample,fastq,group\na,1,x\na,2,y\nb,3,x\nb,4,x\n", "row for 'a', and they differ in 'group'"),
         ("sample,group\na,x\na,y\nb,x\n", "row for 'a', and they differ in 'group'"),
         ("id\tpools\trin\na\t101.102.103\t7.125\nb\t104\t8.250\n", "'7.125' in line 2 seems to have another"),
+        ("order,group,id\n1,x,2\n2,y,1\n", "'order' and 'id' could each name"),
+        ("id\ttube\tgroup\n101\tp\tx\tok\n102\tq\ty\tok\n", "column 4 has values but no heading"),
+        ("mouse arm\nS1 x ok\nS2 y ok\n", "column 3 has values but no heading"),
         ("order,sample_id\n1,2\n2,1\n", "'order' and 'sample_id' could each name"),
     ],
 )
@@ -125,8 +128,12 @@ def save_sheet(path, rows, merged=()):
 
 @pytest.mark.parametrize("form", ["xlsx", ",", "\t"])
 @pytest.mark.parametrize("first", ["sample", "Library ID", "mouse"])
-def test_a_heading_never_moves_unasked(tmp_path, form, first):
-    rows = [[first, "group", "sex"], *([f"mouse{i}", "xy"[i % 2], "FM"[i // 2], "ok"] for i in range(4))]
+@pytest.mark.parametrize("prefix", ["mouse", "S", ""])
+def test_a_heading_never_moves_unasked(tmp_path, form, first, prefix):
+    rows = [
+        [first, "group", "sex"],
+        *([f"{prefix}{i + 101}", "xy"[i % 2], "FM"[i // 2], "ok"] for i in range(4)),
+    ]
     path = save_sheet(tmp_path / "s.xlsx", rows) if form == "xlsx" else tmp_path / "s.txt"
     if form != "xlsx":
         path.write_text("\n".join(map(form.join, rows)))
@@ -162,3 +169,33 @@ def test_a_gap_in_the_header_does_not_make_it_a_title(read):
         "column 2": ["p", "q"],
         "group": ["x", "y"],
     }
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "cells"),
+    [
+        ('"mouse","arm"\n"a","p","x"\n"b","p","y"\n', "arm", ["x", "y"]),
+        ("mouse\tsex\na\tp\tF\nb\tp\tM\n", "sex", ["F", "M"]),
+        ("mouse\tarm\na\tmouse1\tx\nb\tmouse1\ty\n", "arm", ["x", "y"]),
+        ("condition arm\na p x\nb p y\n", "arm", ["x", "y"]),
+    ],
+)
+def test_a_short_header_that_shows_it_is_from_r(read, text, name, cells):
+    assert read(text)[name].to_dict() == dict(zip("ab", cells, strict=True))
+
+
+def test_commas_in_titles_do_not_outvote_semicolons(read):
+    table = read("Table 1. Samples, by group\n\nid;group;rin\na;x;7,125\nb;y;8,5\n\nRun twice, in May\n")
+    assert table.to_dict() == {"group": {"a": "x", "b": "y"}, "rin": {"a": 7.125, "b": 8.5}}
+
+
+@pytest.mark.parametrize("more", ["3,y,2\n4,x,1\n", "3,x,\n4,y,\n"], ids=["lanes", "not sequenced"])
+def test_a_rival_of_the_row_numbers_need_not_be_unique(read, more):
+    counts = pd.DataFrame([[1, 2]], index=["g"], columns=["1", "2"])
+    with pytest.raises(InputError, match="row numbers or by its column 'mouse'"):
+        split_table(counts, read(",group,mouse\n1,y,2\n2,x,1\n" + more))
+
+
+def test_a_transposed_sample_table_is_named(read):
+    with pytest.raises(InputError, match="Transpose it"):
+        split_table(pd.DataFrame({"a": [1], "b": [2]}, index=["g"]), read("sample,a,b\ngroup,x,y\n"))

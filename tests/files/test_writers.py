@@ -103,3 +103,14 @@ def test_every_format_reads_back_the_same(tmp_path, name):
 def test_a_name_that_promises_another_format_is_refused(tmp_path, name):
     with pytest.raises(InputError, match="end its name in"):
         write_table(pd.DataFrame({"a": [1]}), tmp_path / name)
+
+
+@pytest.mark.parametrize("name", ["t.tsv", "t.csv"])
+def test_text_is_never_taken_for_the_separator(tmp_path, name):
+    table, path = pd.DataFrame({"a;b": ["c;d", "e;f"], "x": [1.0, 2.0]}), tmp_path / name
+    for part in (table, table[:0]):
+        write_table(part, path)
+        assert read_table(path, numeric="x".__eq__).to_dict("list") == part.to_dict("list")
+    write_table(table[["a;b"]], path)
+    with pytest.raises(InputError, match="at least two cells"):
+        read_table(path, numeric="x".__eq__)

@@ -53,3 +53,5 @@ saveRDS(SummarizedExperiment(list(logs = log(counts), counts = counts), rowData 
 saveRDS(SummarizedExperiment(list(counts = unname(counts), avgTxLength = unname(counts)), ranges, colData = samples), "ranged.rds")
 unique_names <- `rownames<-`(counts, make.unique(ids[[1]]))
 saveRDS(Biobase::ExpressionSet(unique_names, Biobase::AnnotatedDataFrame(samples)), "expression_set.rds")
+with_function <- SummarizedExperiment(list(counts = counts), metadata = list(fit = function(x) x))
+saveRDS(list(study = with_function), "list_of_one.rds")

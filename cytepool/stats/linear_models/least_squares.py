@@ -178,7 +178,8 @@ class LeastSquares:
         """Call `work` on runs of features whose arrays about fit in the cache."""
         n, p = self.basis.shape
         size = 2**16 // (n if self.is_shared else max(n, p * p // 2))
-        for_blocks(work, self.values.shape[1], max(size // 16 * 16, 64 if p < 128 else 16), n_threads, step)
+        fewest = 16 if p >= 128 else 64 if n < 512 else 128  # Each run reads all the `_pairs` again.
+        for_blocks(work, self.values.shape[1], max(size // 16 * 16, fewest), n_threads, step)
 
     def normal(self, features: slice) -> Normal:
         """The normal equations of these features."""

@@ -26,8 +26,8 @@ from cytepool.stats.numerics.lanes import View
 
 _GLANCE_FROM_OPERATIONS = 10_000
 """In smaller designs a glance saves less than it takes to arrange."""
-_NEAR = 0.08
-"""The distance, in steps' lengths, up to which T is scaled. Each step counts for an eighth or more."""
+_NEAR = 0.2
+"""The distance, in steps' lengths, up to which T is scaled. Each step counts for a twentieth or more."""
 
 Numbers = NDArray[np.int32]
 
@@ -72,7 +72,8 @@ class Lookout:
     def __init__(self, features: Features, which: Integers) -> None:
         structure, count = features.structure, len(which)
         self._features, self._which, self._evaluate = features, which, features.evaluator(DERIVATIVES)
-        self._may_glance = structure.operations >= _GLANCE_FROM_OPERATIONS and not structure.correlated_terms
+        would_save = (features.restricted or structure.n_components > 1) and not structure.correlated_terms
+        self._may_glance = would_save and structure.operations >= _GLANCE_FROM_OPERATIONS
         self._distance = np.full(count, np.inf if self._may_glance else 0.0)
         if self._may_glance:
             self._glance = features.evaluator((*CRITERION, *QUADRATIC_DERIVATIVES, "traces"))
@@ -84,7 +85,7 @@ class Lookout:
         if not self._may_glance:
             yield active, self._looks(active, trials, self._evaluate)
             return
-        self._distance[active] += np.maximum(lengths[active], _NEAR / 8)
+        self._distance[active] += np.maximum(lengths[active], _NEAR / 20)
         is_near = self._distance[active] < _NEAR
         for some, evaluate in (active[is_near], self._glance), (active[~is_near], self._evaluate):
             if len(some):

@@ -3,6 +3,7 @@
 import inspect
 import re
 import textwrap
+from pathlib import Path
 from typing import Any
 
 import griffe
@@ -33,7 +34,8 @@ class Reference(griffe.Extension):
             obj.docstring.value = _SHARED_ENTRY.sub(_one_for_each, text) + examples
 
     def on_package(self, *, pkg: griffe.Module, **_: Any) -> None:
-        for module in (pkg, *pkg.modules.values()):
+        pages = "".join(page.read_text(encoding="utf-8") for page in Path(__file__).parent.rglob("*.md"))
+        for module in (each for each in (pkg, *pkg.modules.values()) if f"::: {each.path}\n" in pages):
             for name in module.exports or ():
                 if not module.members[str(name)].has_docstring:
                     _log.warning(f"{module.path}.{name} has no docstring, and would be left out")

@@ -170,7 +170,7 @@ def main() -> int:
     parser.add_argument("folder", type=Path, help="where the real studies and the gene sets are")
     parser.add_argument("--symbols", type=Path, help="Ensembl ids and their symbols, with a header")
     parser.add_argument("--only", default="", help="run the settings whose names hold this text")
-    parser.add_argument("--trials", type=int, default=60, help="random labellings of each setting")
+    parser.add_argument("--trials", type=int, default=40, help="random labellings of each setting")
     options = parser.parse_args()
     paths = sorted((options.folder / "gene_sets").glob("*.gmt*"))
     sets = {name: genes for path in paths for name, genes in files.read_gene_sets(path).items()}

@@ -20,7 +20,12 @@ def cell_counts(counts: Any, samples: pd.DataFrame | None) -> Dataset:
         data = _from_cube(counts)
         data = data if samples is None else with_sample_table(data, samples)
     elif isinstance(counts, pd.DataFrame) and samples is None:
-        data = as_dataset(counts, counts.select_dtypes(exclude="number"))
+        if text := list(counts.select_dtypes(exclude="number")):
+            raise InputError(
+                f"The table describes its samples too, in {listing(text)}, so its numbers may not all be "
+                "cells. Index it by sample, and give such columns apart, with samples= (--samples)"
+            )
+        data = as_dataset(counts, counts[[]])
     elif isinstance(counts, pd.DataFrame | Expression):
         data = as_dataset(counts, samples)
     else:
@@ -64,9 +69,6 @@ def _require_counts(data: Dataset) -> None:
             f"The values look like proportions: they are not whole, and no sample has more than "
             f"{totals.max():.4g} in all. Give the numbers of cells, on which their precision depends"
         )
-    for kind, names, table in (("cell type", data.features, values), ("sample", samples, values.T)):
-        is_total = (2 * table == table.sum(axis=1, keepdims=True)).all(axis=0)
-        if is_total.sum() == 1:
-            raise InputError(
-                f"{quoted(names[is_total][0])} is the sum of the others, not a {kind}. Remove it"
-            )
+    is_total = (2 * values == values.sum(axis=0)).all(axis=1)
+    if is_total.sum() == 1 and values.shape[1] > 2:  # With fewer cell types it can be chance.
+        raise InputError(f"{quoted(samples[is_total][0])} is the sum of the others, not a sample. Remove it")

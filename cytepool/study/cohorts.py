@@ -101,16 +101,17 @@ def _features(name: Any, table: pd.DataFrame) -> Any:
     index = table.index
     if index.dtype.kind in "iu" and "feature" in table:
         index = pd.Index(table["feature"])
-    elif isinstance(index, pd.MultiIndex) or (isinstance(index, pd.RangeIndex) and _has_text(table)):
+    elif isinstance(index, pd.MultiIndex) or _has_names_in_a_column(table):
         raise InputError(f"{quoted(name)} must be indexed by feature alone, as top_table's tables are")
     if index.hasnans:
         raise InputError(f"{quoted(name)} has a row without a feature's name")
     return np.asarray(index, dtype=object)
 
 
-def _has_text(table: pd.DataFrame) -> bool:
-    """Whether a column could be the features' names, which a table read without an index has."""
-    return any(column.dtype.kind in "Oi" and column.is_unique for _, column in table.items())
+def _has_names_in_a_column(table: pd.DataFrame) -> bool:
+    """Whether the rows are only numbered, as when read without an index, and a column could name them."""
+    is_numbered = table.index.dtype.kind in "iu" and table.index.max() == len(table) - 1
+    return is_numbered and any(column.dtype.kind in "Oi" and column.is_unique for _, column in table.items())
 
 
 def _cell_types(tables: Mapping[Any, pd.DataFrame], study: Integers) -> tuple[Integers, pd.Index | None]:

@@ -30,8 +30,8 @@ def test_every_form_of_the_table_gives_the_same_tests():
     forms = [
         (crumblr(COUNTS.T, samples=SAMPLES.iloc[::-1]), None),
         (crumblr(COUNTS), SAMPLES),
-        (crumblr(COUNTS.join(SAMPLES)), None),
-        (crumblr(COUNTS.assign(unused=0), samples=SAMPLES), None),
+        (crumblr(COUNTS.join(SAMPLES).assign(age=30), samples=SAMPLES.assign(age=30)), None),
+        (crumblr(COUNTS.assign(unused=0, everything=COUNTS.sum(axis=1)), samples=SAMPLES), None),
     ]
     expected = cytepool.limma(crumblr(COUNTS, samples=SAMPLES), "~ group").top_table()
     for weighted, samples in forms:
@@ -59,7 +59,8 @@ def test_a_cube_counts_an_absent_pair_as_zero_and_keeps_its_samples_columns():
         (COUNTS.mul(SAMPLES["donor"] != "b", axis=0), "'C', 'D' have no cells"),
         (COUNTS.assign(type2=-1), "'type2' is -1 in sample 'A'"),
         (COUNTS.mask(COUNTS > 400), "Write 0"),
-        (COUNTS.assign(everything=COUNTS.sum(axis=1)), "'everything' is the sum"),
+        (pd.concat([COUNTS, COUNTS.sum().to_frame("everything").T]), "'everything' is the sum"),
+        (COUNTS.join(SAMPLES).assign(age=30), "may not all be cells"),
         (COUNTS[["type1"]], "two cell types"),
     ],
 )

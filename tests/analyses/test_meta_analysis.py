@@ -34,7 +34,12 @@ def test_names_in_a_feature_column_are_used_and_row_numbers_are_not():
     tables = {seed: table(seed).reset_index(names="feature") for seed in (1, 2)}
     pd.testing.assert_frame_equal(meta_analysis(tables), meta_analysis({1: table(1), 2: table(2)}))
     with pytest.raises(InputError, match="indexed by feature"):
-        meta_analysis({name: each.rename(columns={"feature": "ID"}) for name, each in tables.items()})
+        meta_analysis(
+            {
+                name: each.rename(columns={"feature": "ID"}).sort_values("logFC")
+                for name, each in tables.items()
+            }
+        )
 
 
 @pytest.mark.parametrize(

@@ -90,15 +90,16 @@ def test_markers_and_specificity(run, cubes):
 
 def test_crumblr_tests_partitions_or_writes_the_ratios(run, cubes):
     ratios = cytepool.crumblr(cubes[0])
-    cubes[0].n_cells.join(ratios.samples[["group", "donor"]]).to_csv("cells.csv")
-    for data in ("cube.h5ad", "cells.csv"):
-        done = run("crumblr", data, "--formula", "~ group")
+    cubes[0].n_cells.to_csv("cells.csv")
+    ratios.samples[["group"]].to_csv("samples.csv")
+    for data in (["cube.h5ad"], ["cells.csv", "--samples", "samples.csv"]):
+        done = run("crumblr", *data, "--formula", "~ group")
         np.testing.assert_allclose(
             read(done.out)["t"].sort_index(), cytepool.dream(ratios, "~ group").top_table()["t"].sort_index()
         )
     done = run("crumblr", "cube.h5ad", "--formula", "~ (1|donor)", "--partition")
     assert_same(done.out, cytepool.variance_partitioning(ratios, "~ (1|donor)").table(), "donor")
-    run("crumblr", "cells.csv", "--group", "group", "--out", "ratios")
+    run("crumblr", "cube.h5ad", "--group", "group", "--out", "ratios")
     table = read(Path("ratios/results.tsv").read_text()).query("cell_type == 'type2'")
     np.testing.assert_allclose(table["weight"], ratios.weights.loc["type2", table.index])
     assert Path("ratios/proportions.png").exists()

@@ -62,11 +62,10 @@ def zenith_tests(
         z = moderated.t[tested, 0] if ranks else _hill_z(moderated)[tested]
     if correlation is not None:
         return competitive_tests(z, members, correlation, df=min(df, len(z) - 2), ranks=ranks)
-    fit, contrast = tests.fit, tests.contrasts[0]
-    has_blocks = isinstance(tests, LinearTests) and groupings(fit)
-    if has_blocks or (not like_r and compared_levels(fit, contrast)):
+    has_blocks = isinstance(tests, LinearTests) and groupings(tests.fit)
+    if has_blocks or (not like_r and compared_levels(tests)):
         return _with_stratum(tests, z, tested, members, ranks, like_r)
-    estimated = _pearson_correlations(members, fit.residuals.T[tested], pairwise=like_r)
+    estimated = _pearson_correlations(members, tests.fit.residuals.T[tested], pairwise=like_r)
     return competitive_tests(
         z, members, estimated, df=min(df, len(z) - 2), ranks=ranks, noise_only=not like_r
     )
@@ -145,7 +144,7 @@ def fry_tests(
     if isinstance(tests, LinearTests) and not tests.exact:
         tests = linear_tests(tests.fit, tests.contrasts)
         moderated = moderated_t_tests(tests, moderated.prior)
-    residuals, df = error_stratum(tests.fit, tests.contrasts[0])
+    residuals, df = error_stratum(tests)
     t, df_total = moderated.t[tested], moderated.df_total[tested]
     own_error = (tests.standard_error / moderated.standard_error)[tested]
     effects = np.hstack([t, unit_rows(residuals[tested]) * (np.sqrt(df) * own_error)])
@@ -170,7 +169,7 @@ def _with_stratum(
     tests: Tests, z: Floats, tested: Flags, members: Membership, ranks: bool, like_r: bool
 ) -> CompetitiveTests:
     """The test with the correlations, and no more than the degrees of freedom, of the contrast's stratum."""
-    residuals, df = error_stratum(tests.fit, tests.contrasts[0])
+    residuals, df = error_stratum(tests)
     estimated = mean_correlations(members, unit_rows(residuals[tested]))
     least = min(df, float(tests.df[tested].mean()), len(z) - 2)
     return competitive_tests(z, members, estimated, df=least, ranks=ranks, noise_only=not like_r)

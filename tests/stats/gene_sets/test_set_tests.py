@@ -49,12 +49,14 @@ def test_the_order_of_samples_and_features_does_not_matter(method, formula, cont
         ("~ arm + time + (1|donor)", "arm", 6),
         ("~ arm * time + (1|donor)", "`arm:time`", 14),
         ("~ time + (time|donor)", "time", 7),
+        ("~ I(time == 1) + (time|donor)", "I(time == 1)TRUE", 7),
+        ("~ time + (1|donor) + (1|late)", "time", 14),
         ("~ arm + (1|donor) + (1|donor:late)", "arm", 6),
     ],
 )
 def test_a_stratum_has_the_degrees_of_freedom_of_the_analysis_of_variance(formula, contrast, df):
     tests, _ = contrast_tests(Y[:, :40], formula, TABLE.assign(late=TABLE["time"] > 0), contrast)
-    stratum = error_stratum(tests.fit, tests.contrasts[0])
+    stratum = error_stratum(tests)
     assert stratum.df == np.linalg.matrix_rank(stratum.residuals, tol=1e-8) == df
 
 

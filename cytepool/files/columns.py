@@ -34,9 +34,8 @@ def typed_column(cells: Sequence[str], mark: str, *, are_labels: bool = True) ->
         with suppress(NotANumberError):
             values = to_numbers(as_block(cells), mark)
             if not are_labels or len(np.unique(values[~np.isnan(values)])) == len(present):
-                return (
-                    values.astype(np.int64) if all(cell.lstrip("-+").isdigit() for cell in cells) else values
-                )
+                is_whole = all(cell.lstrip("-+").isdigit() for cell in cells)
+                return values.astype(np.int64) if is_whole else values
     return [np.nan if cell in MISSING else cell for cell in cells]
 
 

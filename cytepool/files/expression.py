@@ -1,7 +1,6 @@
 """Tell the samples of a table from its annotation, whichever way round it is."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +11,7 @@ from cytepool.files.headings import is_annotation, is_row_name, is_sample_name
 from cytepool.files.layouts import naming_exports, refuse_export
 from cytepool.files.matching import find_samples, listed_samples, match_samples, refuse_rival_names
 from cytepool.files.naming import naming_column
+from cytepool.files.notes import note_on
 from cytepool.files.numerals import NotANumberError, as_block, decimal_mark, is_mostly_numeric, to_numbers
 from cytepool.files.sample_tables import one_row_each
 from cytepool.files.tallies import tally_rows
@@ -90,10 +90,11 @@ def split_table(
     with naming_exports([*frame.columns, *frame.index[:10]]):
         frame = _with_names(frame, samples, feature_column)
         _refuse_long(frame, samples)
-        is_turned = samples is not None and _has_samples_in_rows(frame, samples)
-        values, annotation, notes = (
-            _split_rows(frame, samples) if is_turned else _split_columns(frame, samples)
-        )
+        if samples is not None and _has_samples_in_rows(frame, samples):
+            values, annotation, notes = _split_rows(frame, samples)
+        else:
+            values, annotation, notes = *_split_columns(frame, samples), []
+        notes += note_on(annotation.columns, "Kept as annotation, not samples")
         if values.size == 0:
             raise InputError(f"The data have no column of measurements, only {listing(frame.columns)}")
         expression = Expression(values, annotation, notes=tuple(notes))
@@ -144,13 +145,14 @@ def _with_names(frame: pd.DataFrame, samples: pd.DataFrame | None, chosen: str |
     if naming.position is None:
         return frame
     names = frame.iloc[:, naming.position]
-    is_named = is_row_name(names.name) or (samples is not None and names.name == samples.index.name)
-    is_first = naming.position == (0 if naming.row_numbers is None else 1)
-    names_samples = samples is not None and (find_samples(top[:, naming.position], samples.index) >= 0).any()
-    if chosen is None and not (
-        (is_first or names_samples) and (is_named or not _holds_measurements(names.to_frame())[0])
-    ):
-        return frame
+    if chosen is None:
+        is_placed = naming.position == (0 if naming.row_numbers is None else 1)
+        is_headed = is_row_name(names.name)
+        if samples is not None:
+            is_placed |= bool((find_samples(top[:, naming.position], samples.index) >= 0).any())
+            is_headed |= names.name == samples.index.name
+        if not is_placed or (not is_headed and _holds_measurements(names.to_frame())[0]):
+            return frame
     return frame.iloc[:, [i for i in range(frame.shape[1]) if i not in naming]].set_axis(pd.Index(names))
 
 
@@ -216,9 +218,7 @@ def _unannotated(frame: pd.DataFrame) -> Flags:
     return _holds_measurements(frame) & ~np.array([is_annotation(name) for name in frame.columns], dtype=bool)
 
 
-def _split_columns(
-    frame: pd.DataFrame, samples: pd.DataFrame | None
-) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
+def _split_columns(frame: pd.DataFrame, samples: pd.DataFrame | None) -> tuple[pd.DataFrame, pd.DataFrame]:
     is_sample = _unannotated(frame)
     if samples is not None:
         is_sample |= find_samples(frame.columns, samples.index) >= 0
@@ -226,21 +226,15 @@ def _split_columns(
             raise InputError(
                 f"The first column, {quoted(frame.index.name)}, is a sample. It must name the features"
             )
-    annotation = frame.loc[:, ~is_sample]
-    notes = [f"Kept as annotation, not samples: {listing(annotation.columns)}"] * (not is_sample.all())
-    return _real_values(frame if is_sample.all() else frame.loc[:, is_sample]), annotation, notes
+    return _real_values(frame if is_sample.all() else frame.loc[:, is_sample]), frame.loc[:, ~is_sample]
 
 
-def _split_rows(frame: pd.DataFrame, samples: Any) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
+def _split_rows(frame: pd.DataFrame, samples: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
     is_sample = find_samples(frame.index, samples.index) >= 0
     is_sample |= [not is_annotation(name) for name in frame.index]
     is_feature = _holds_measurements(frame[is_sample]) & ~frame.columns.isin(samples.columns)
-    notes = []
-    if not is_feature.all():
-        notes.append(f"Left out as descriptions of the samples: {listing(frame.columns[~is_feature])}")
-        frame = frame.loc[:, is_feature]
-    if not is_sample.all():
-        notes.append(f"Kept as annotation, not samples: {listing(frame.index[~is_sample])}")
+    notes = note_on(frame.columns[~is_feature], "Left out as descriptions of the samples")
+    frame = frame if is_feature.all() else frame.loc[:, is_feature]
     return _real_values(frame if is_sample.all() else frame[is_sample]).T, frame[~is_sample].T, notes
 
 

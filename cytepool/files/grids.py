@@ -7,10 +7,11 @@ from itertools import dropwhile, zip_longest
 
 from cytepool.errors import InputError
 from cytepool.files.headings import is_row_name
+from cytepool.files.notes import note_on
 from cytepool.files.numerals import is_numeral
 from cytepool.files.records import BREAK, SHEET, SHEET_OF_TEXT, Record, cell_text
 from cytepool.files.short_headers import shows_feature_names, shows_sample_names
-from cytepool.messages import listing, quoted
+from cytepool.messages import quoted
 
 _CELLS_LOOKED_AT, _FEWEST_ROWS, _MOST_ROWS = 20_000, 12, 200
 _SHEETS = (SHEET, SHEET_OF_TEXT)
@@ -150,7 +151,7 @@ def _body(records: list[Record], names: list[str], is_text: bool) -> tuple[list[
             is_comment = first.startswith("# " if BREAK in record.text else "#") and is_alone(record)
             (left_out if is_comment else rows).append(record)
     texts = [" ".join(record.cells).strip() for record in sorted(left_out)]
-    return rows, [f"Left out as notes or repeated headers: {listing(texts, 5)}"] * bool(texts)
+    return rows, note_on(texts, "Left out as notes or repeated headers")
 
 
 def _lacks_first_heading(

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
 
 from cytepool.errors import InputError
 from cytepool.files.grids import Grid, find_grid
@@ -49,32 +48,24 @@ def naming_exports(labels: Iterable[object]) -> Iterator[None]:
         raise
 
 
-class Parts(NamedTuple):
-    """A file's table, the columns that it declares to be annotation, and its own table of samples."""
-
-    grid: Grid
-    described: range = range(0)
-    samples: Grid | None = None
-
-
-def data_parts(records: list[Record], separator: str) -> Parts:
-    """What a file of measurements holds."""
+def data_parts(records: list[Record], separator: str) -> tuple[Grid, range, Grid | None]:
+    """A file's measurements, the columns that it declares to be annotation, and its own table of samples."""
     if _is_gct(records):
         return _gct_parts(records, separator)
     samples, grid = _geo_samples(records), find_grid(records, separator, ragged=False)
     if samples is not None and not grid.rows:
-        raise InputError(
-            "this series matrix has no values. GEO keeps counts in the series' supplementary files"
-        )
-    return Parts(grid, samples=samples)
+        raise InputError("this series matrix has no values. GEO keeps counts in its supplementary files")
+    return grid, range(0), samples
 
 
 def sample_grid(records: list[Record], separator: str, row_names: bool | None) -> Grid:
     """The sample table that a file is, or holds."""
-    own = _gct_parts(records, separator).samples if _is_gct(records) else _geo_samples(records)
-    if own is None and _is_gct(records):
+    if not _is_gct(records):
+        return _geo_samples(records) or find_grid(records, separator, ragged=True, row_names=row_names)
+    *_, samples = _gct_parts(records, separator)
+    if samples is None:
         raise InputError("this GCT file does not describe its samples")
-    return own or find_grid(records, separator, ragged=True, row_names=row_names)
+    return samples
 
 
 def _described(names: list[str], fields: dict[str, list[str]], line: int) -> Grid:
@@ -106,7 +97,7 @@ def _is_gct(records: list[Record]) -> bool:
     return len(records) > 2 and records[0].cells[0] in ("#1.2", "#1.3")
 
 
-def _gct_parts(records: list[Record], separator: str) -> Parts:
+def _gct_parts(records: list[Record], separator: str) -> tuple[Grid, range, Grid | None]:
     sizes = " ".join(records[1].cells).split()
     if len(sizes) not in (2, 4) or not all(map(str.isdecimal, sizes)):
         raise InputError("the second line of a GCT file must give its numbers of rows and columns")
@@ -121,6 +112,4 @@ def _gct_parts(records: list[Record], separator: str) -> Parts:
         )
     part = slice(1 + n_described, 1 + n_described + n_samples)
     columns = {cells[0]: ["" if cell in ("na", "-666") else cell for cell in cells[part]] for cells in fields}
-    return Parts(
-        grid, range(1, part.start), _described(header[part], columns, records[2].line) if fields else None
-    )
+    return grid, range(1, part.start), _described(header[part], columns, records[2].line) if fields else None

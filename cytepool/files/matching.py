@@ -9,6 +9,7 @@ import pandas as pd
 
 from cytepool.arrays import Flags, Integers
 from cytepool.errors import InputError
+from cytepool.files.notes import note_on
 from cytepool.formula import level_label
 from cytepool.formula.spelling import make_name
 from cytepool.messages import listing, near_matches, quoted
@@ -84,8 +85,8 @@ def listed_samples(labels: Iterable[object], sample_index: Iterable[object]) -> 
     flags = find_samples(wanted, names) >= 0
     if not flags.any():
         match_samples(wanted, names)
-    others = listing(label for label, flag in zip(wanted, flags, strict=True) if not flag)
-    return flags, [f"Left out, as the sample table does not list them: {others}"] * bool(others)
+    others = [label for label, flag in zip(wanted, flags, strict=True) if not flag]
+    return flags, note_on(others, "Left out, as the sample table does not list them")
 
 
 def refuse_rival_names(labels: Iterable[object], samples: pd.DataFrame) -> None:

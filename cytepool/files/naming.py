@@ -31,10 +31,9 @@ class Naming(NamedTuple):
 
 def _row_numbers(heading: object, cells: list[str]) -> int | None:
     """0 if the first column holds the numbers that R or pandas gave its rows, in any order."""
-    numbers = sorted(map(int, cells)) if is_no_name(heading) and all(map(str.isdecimal, cells)) else []
-    return (
-        0 if numbers[:1] in ([0], [1]) and numbers == [*range(numbers[0], numbers[0] + len(cells))] else None
-    )
+    if not (is_no_name(heading) and cells and all(map(str.isdecimal, cells))):
+        return None
+    return 0 if sorted(map(int, cells)) in ([*range(len(cells))], [*range(1, len(cells) + 1)]) else None
 
 
 def _could_name(cells: list[str]) -> bool:
@@ -95,15 +94,17 @@ def naming_column(
         found = [
             i for i in sorted({0, *labels}) if 2 * (find_samples(cells(i), names) >= 0).sum() > len(cells(i))
         ]
-        if found[1:] and not is_sample_name(header[found[0]]) and numbers is None:
+        if len(found) > 1 and found[0] == numbers:
+            return Naming(found[1], numbers)
+        if len(found) > 1 and numbers is None and not is_sample_name(header[found[0]]):
             _refuse_rivals(header, cells, found[0], found[1], "feature_column= (--feature-column)")
         if found:
-            return Naming(found[bool(found[1:]) and found[0] == numbers], numbers)
+            return Naming(found[0], numbers)
     first = header[0]
     is_measured = is_sample[0] or (samples is None and not is_no_name(first) and not _could_name(cells(0)))
     if 0 in labels or not (is_measured or is_annotation(first) or numbers is not None):
         return Naming(0, None)
-    labels.sort(
-        key=lambda index: (not is_feature_name(header[index]), "id" not in str(header[index]).lower())
-    )
-    return Naming(labels[0], numbers) if labels else Naming(None if is_sample[0] else 0, None)
+    if not labels:
+        return Naming(None if is_sample[0] else 0, None)
+    best = max(labels, key=lambda index: (is_feature_name(header[index]), "id" in str(header[index]).lower()))
+    return Naming(best, numbers)

@@ -116,9 +116,8 @@ def _dense(matrix: SimpleNamespace) -> np.ndarray:
 
 def _study(values: pd.DataFrame, features: Any, samples: Any, **parts: Any) -> Expression:
     annotation = values.iloc[:, :0] if features is None else features.set_axis(values.index)
-    return Expression(
-        values, annotation, None if samples is None else samples.set_axis(values.columns), **parts
-    )
+    samples = None if samples is None else samples.set_axis(values.columns)
+    return Expression(values, annotation, samples, **parts)
 
 
 def _from_list(parts: Mapping[str, Any]) -> Expression:
@@ -127,16 +126,13 @@ def _from_list(parts: Mapping[str, Any]) -> Expression:
     if offsets or ("length" in parts and list(parts.get("countsFromAbundance", ["no"])) == ["no"]):
         raise InputError(
             f"it has offsets ({listing(offsets or ['length'])}), which cannot be used. In R, save voom's "
-            "result, "
-            'or import the counts with countsFromAbundance = "lengthScaledTPM", which needs none'
+            'result, or import the counts with countsFromAbundance = "lengthScaledTPM", which needs none'
         )
     is_log, samples, weights = "counts" not in parts, _own_samples(parts), parts.get("weights")
     values = _matrix(parts["E" if is_log else "counts"])
+    own = {} if samples is None else samples.set_axis(values.columns)
     sizes, factors = (
-        None
-        if samples is None or name not in samples
-        else samples[name].astype(float).set_axis(values.columns)
-        for name in ("lib.size", "norm.factors")
+        own[name].astype(float) if name in own else None for name in ("lib.size", "norm.factors")
     )
     return _study(
         values,
@@ -172,5 +168,5 @@ def _from_assays(content: SimpleNamespace, layer: str | None) -> Expression:
     values = _matrix(assays[chosen], next((each for each in rows if each is not None), None), columns)
     features = data_frame(slot(ranges or content, "elementMetadata") or slot(content, "featureData", "data"))
     unused = [name for name in names if name != chosen]
-    notes = (f"The assay {listing([chosen])} is used, and not {listing(unused)}",) * bool(unused)
+    notes = (f"The assay {listing([chosen])} is used, and not {listing(unused)}",) if unused else ()
     return _study(values, features, samples, notes=notes, layer=layer or chosen)

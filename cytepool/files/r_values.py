@@ -11,7 +11,7 @@ import pandas as pd
 
 from cytepool.arrays import Floats
 from cytepool.errors import InputError
-from cytepool.files.sample_tables import noted
+from cytepool.files.notes import note_on, noted
 from cytepool.messages import listing
 
 _S4_NULL = "\x01NULL\x01"
@@ -57,20 +57,17 @@ def data_frame(content: Any) -> pd.DataFrame | None:
     """A data.frame or Bioconductor's DataFrame, or None for anything else."""
     if isinstance(content, SimpleNamespace) and hasattr(content, "nrows"):
         names = slot(content, "rownames")
-        return _frame(
-            content.listData or {}, pd.RangeIndex(1, content.nrows[0] + 1) if names is None else names
-        )
+        rows = pd.RangeIndex(1, content.nrows[0] + 1) if names is None else names
+        return _frame(content.listData or {}, rows)
     return content if isinstance(content, pd.DataFrame) else None
 
 
 def _frame(columns: Mapping[str, Any], rows: Any) -> pd.DataFrame:
     index = pd.Index(rows if rows.dtype.kind in "iu" else list(map(str, rows)))
     parts = {name: _columns(str(name), column) for name, column in columns.items()}
-    frame = pd.DataFrame(
-        {name: column for part in parts.values() for name, column in part.items()}, index=index
-    )
+    frame = pd.DataFrame({name: each for part in parts.values() for name, each in part.items()}, index=index)
     lost = [name for name, part in parts.items() if not part]
-    return noted(frame, [f"Left out as columns that are no vectors: {listing(lost)}"] * bool(lost))
+    return noted(frame, note_on(lost, "Left out as columns that are no vectors"))
 
 
 def _columns(name: str, column: Any) -> dict[str, Any]:

@@ -16,9 +16,10 @@ from cytepool.files.headings import is_row_name
 from cytepool.files.layouts import data_parts, naming_exports, sample_grid
 from cytepool.files.matching import listed_samples
 from cytepool.files.measurements import measurement_table, plain_table
+from cytepool.files.notes import NOTES
 from cytepool.files.r_objects import read_r_data, read_r_samples
 from cytepool.files.records import read_records
-from cytepool.files.sample_tables import NOTES, indexed, one_row_each, sample_table
+from cytepool.files.sample_tables import indexed, one_row_each, sample_table
 from cytepool.files.saving import AnyPath
 from cytepool.messages import quoted
 
@@ -85,9 +86,8 @@ def read_samples(
         else:
             grid = sample_grid(*read_records(file, sheet, unmerge=True), row_names)
             table = sample_table(grid, sample_column, decimal)
-        return one_row_each(
-            table, is_guess=sample_column is None and not is_row_name(table.index.name or "id")
-        )
+        is_guess = sample_column is None and not is_row_name(table.index.name or "id")
+        return one_row_each(table, is_guess=is_guess)
 
 
 def read_data(
@@ -136,17 +136,13 @@ def read_data(
             return _read_anndata(file, samples if only_listed else None)
         else:
             records, separator = read_records(file, sheet)
-            top = records[:10]
-            with naming_exports(cell for record in top for cell in record.cells):
+            with naming_exports([cell for record in records[:10] for cell in record.cells]):
                 grid, described, own_grid = data_parts(records, separator)
                 records.clear()
-                content, notes = (
-                    measurement_table(grid, samples, feature_column, decimal, described),
-                    grid.notes,
-                )
+                content = measurement_table(grid, samples, feature_column, decimal, described)
             if own_grid is not None and samples is None:
                 own = sample_table(own_grid, "sample", None)
-            feature_column = None
+            notes, feature_column = grid.notes, None
     if isinstance(content, Expression):
         return content if samples is None else with_samples(content, samples, only_listed)
     expression = split_table(content, samples, only_listed=only_listed, feature_column=feature_column)

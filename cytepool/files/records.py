@@ -63,23 +63,22 @@ def read_records(path: Path, sheet: str | None = None, *, unmerge: bool = False)
         rows = _sheet_rows(path, sheet, unmerge)
         texts = (value for row in rows for value in row if isinstance(value, str))
         separator = SHEET_OF_TEXT if any(map(_MARKED.fullmatch, texts)) else SHEET
-        records: Iterator[Record] = (
-            Record(i, BREAK.join(map(_sheet_text, row))) for i, row in enumerate(rows, 1)
-        )
+        records = [Record(i, BREAK.join(map(_sheet_text, row))) for i, row in enumerate(rows, 1)]
     elif sheet is not None:
         raise InputError("sheet= (--sheet) chooses a part of a workbook or an .rda file, and this is neither")
     else:
-        lines = list(text_lines(path))[::-1]
-        separator = _separator(reversed(lines))
-        records = _split((lines.pop() for _ in range(len(lines))), separator)
+        lines = text_lines(path)
+        top = list(islice(lines, 10 * _LINES_LOOKED_AT))
+        separator = _separator(top)
+        records = list(_split(chain(top, lines), separator))
     return [record for record in records if record.text.strip(BREAK + " \t\u00a0")], separator
 
 
-def _separator(lines: Iterator[str]) -> str:
+def _separator(lines: list[str]) -> str:
     """The separator that cuts the most lines, and into the same number of cells."""
-    table = list(islice((line for line in lines if line.strip() and line[:2] != "##"), _LINES_LOOKED_AT))
+    table = [line for line in lines if line.strip() and not line.startswith("##")][:_LINES_LOOKED_AT]
     bare = ["x".join(line.split('"')[::2]) for line in table]  # Every second piece is in quotes.
-    bare = [_DECIMAL_COMMA.sub(r"\1", line) for line in bare]
+    bare = [_DECIMAL_COMMA.sub(r"\1", line) if "," in line else line for line in bare]
 
     def score(separator: str) -> int:
         widths = Counter(len(line.split(separator.strip(" ") or None)) for line in bare)
@@ -121,7 +120,7 @@ def _sheet_rows(path: Path, title: str | None, unmerge: bool) -> list[Any]:
             sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
             if title is not None:
                 sheets = [book[book.sheetnames[position_of(title, book.sheetnames, "sheet")]]]
-            found = {sheet.title: _unmerged(sheet) if unmerge else _all_rows(sheet) for sheet in sheets}
+            found = {sheet.title: _rows(sheet, unmerge) for sheet in sheets}
     tables = {
         name: rows for name, rows in found.items() if sum(len(row) - row.count(None) > 1 for row in rows) > 1
     }
@@ -133,13 +132,10 @@ def _sheet_rows(path: Path, title: str | None, unmerge: bool) -> list[Any]:
     return next(iter((tables or found).values()), [])
 
 
-def _all_rows(sheet: Any) -> list[Any]:
-    sheet.reset_dimensions()  # Some programs record a wrong size.
-    return list(sheet.values)
-
-
-def _unmerged(sheet: Any) -> list[Any]:
-    for area in list(sheet.merged_cells.ranges):
+def _rows(sheet: Any, unmerge: bool) -> list[Any]:
+    if not unmerge:
+        sheet.reset_dimensions()  # Some programs record a wrong size.
+    for area in list(sheet.merged_cells.ranges) if unmerge else ():
         sheet.unmerge_cells(area.coord)
         for row, column in area.left:
             sheet.cell(row, column, sheet.cell(area.min_row, column).value)

@@ -7,13 +7,11 @@ from cytepool.files.columns import holds_numbers, typed_column
 from cytepool.files.grids import Grid
 from cytepool.files.headings import is_about_run, is_no_name
 from cytepool.files.naming import sample_column_of
+from cytepool.files.notes import noted
 from cytepool.files.numerals import as_block, decimal_mark, in_doubt
 from cytepool.files.records import BREAK
 from cytepool.formula import level_label
 from cytepool.messages import listing, quoted
-
-NOTES = "cytepool_notes"
-"""The key in a sample table's `attrs` of what was left out of it."""
 
 
 def sample_table(grid: Grid, sample_column: str | None, decimal: str | None) -> pd.DataFrame:
@@ -45,34 +43,30 @@ def _mark(grid: Grid, columns: list[list[str]]) -> str:
         return f"{quoted(cell)} in line {grid.rows[row].line}"
 
     blocks = [as_block(column) for column in columns if holds_numbers(column)]
-    if grid.separator != ",":
-        mark = decimal_mark(blocks, grid.separator, place, may_be_counts=False)
-        other = "." if mark == "," else ","
-        for block in blocks:  # Each column must show for itself that it separates thousands.
-            if other in block and decimal_mark([block], grid.separator, place, may_be_counts=False) != mark:
-                cell = next(cell for cell in block.split(BREAK) if other in cell)
-                raise in_doubt(f"{place(cell)} seems to have another decimal mark than the other columns")
-        return mark
-    has_points = any("." in block for block in blocks)
-    for block in blocks:
-        if decimal_mark([block], ",", place, may_be_counts=True) == "," and not has_points:
-            cell = next(cell for cell in block.split(BREAK) if "," in cell)
-            raise in_doubt(f"{place(cell)} could be a list, or a number with a decimal comma")
-    return "."
+    is_csv = grid.separator == ","
+    allows_lists = is_csv and any("." in block for block in blocks)
+    mark = "." if is_csv else decimal_mark(blocks, grid.separator, place, may_be_counts=False)
+    other = "." if mark == "," else ","
+    for block in blocks:  # Each column must show for itself that it separates thousands.
+        own = decimal_mark([block], grid.separator, place, may_be_counts=is_csv) if other in block else mark
+        if own != mark and not allows_lists:
+            cell = place(next(cell for cell in block.split(BREAK) if other in cell))
+            if is_csv:
+                raise in_doubt(f"{cell} could be a list, or a number with a decimal comma")
+            raise in_doubt(f"{cell} seems to have another decimal mark than the other columns")
+    return mark
 
 
 def indexed(frame: pd.DataFrame, sample_column: str | None) -> pd.DataFrame:
     """A data.frame of R, indexed by its row names or, where it has only numbers, as a file would be."""
     if sample_column is None and frame.index.dtype.kind not in "iu":
         return frame
-    header = ["", *frame.columns]
-    columns = [
-        list(map(level_label, values)) for values in (frame.index, *(each for _, each in frame.items()))
-    ]
-    skipped = isinstance(frame.index, pd.RangeIndex)
-    position = sample_column_of(header[skipped:], columns[skipped:].__getitem__, sample_column).position or 0
-    name = header[position + skipped]
-    index = pd.Index(columns[position + skipped], name=name or sample_column)
+    columns = {name: list(map(level_label, column)) for name, column in frame.items()}
+    if not isinstance(frame.index, pd.RangeIndex):
+        columns = {"": list(map(level_label, frame.index)), **columns}
+    header = list(map(str, columns))
+    name = header[sample_column_of(header, lambda index: columns[header[index]], sample_column).position or 0]
+    index = pd.Index(columns[name], name=name or sample_column)
     return frame.drop(columns=name, errors="ignore").set_axis(index)
 
 
@@ -97,11 +91,4 @@ def one_row_each(samples: pd.DataFrame, *, is_guess: bool = False) -> pd.DataFra
     merged = samples.drop(columns=varying).groupby(level=0, sort=False).first()
     merged.attrs = dict(samples.attrs)
     note = f"The sample table's rows of one sample were merged, without the columns {listing(varying, 20)}"
-    return noted(merged, [note] * bool(varying))
-
-
-def noted(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
-    """The table, with more notes in its `attrs`."""
-    if notes:
-        table.attrs[NOTES] = (*table.attrs.get(NOTES, ()), *notes)
-    return table
+    return noted(merged, [note] if varying else [])

@@ -90,6 +90,7 @@ def test_sample_column(read):
         ("order,group,id\n1,x,2\n2,y,1\n", "'order' and 'id' could each name"),
         ("id\ttube\tgroup\n101\tp\tx\tok\n102\tq\ty\tok\n", "column 4 has values but no heading"),
         ("mouse arm\nS1 x ok\nS2 y ok\n", "column 3 has values but no heading"),
+        ('id,rin\na,"7,5"\nb,8.5\n', "one decimal mark"),
         ("order,sample_id\n1,2\n2,1\n", "'order' and 'sample_id' could each name"),
     ],
 )

@@ -6,7 +6,7 @@ from itertools import combinations, product
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.linalg import block_diag
+from scipy.linalg import block_diag, orth
 
 from cytepool import stats
 from cytepool.arrays import Floats
@@ -162,13 +162,16 @@ class DenseModel:
             "log_likelihood": -self.deviance(point) / 2,
         }
 
-    def uncertainty(self, point: Point, ddf: str) -> Uncertainty:
-        """By one of cytepool's methods, or by "lmerTest": Satterthwaite's, with numerical derivatives."""
+    def uncertainty(self, point: Point, ddf: str, *, stationary: bool = True) -> Uncertainty:
+        """By one of cytepool's methods, or by "lmerTest": Satterthwaite's, with numerical derivatives.
+
+        Satterthwaite's formula is for an optimum. If `stationary`, any slope that the search left is ignored.
+        """
         if ddf in ("satterthwaite", "lmerTest"):
-            return self._satterthwaite(point, ddf == "lmerTest")
+            return self._satterthwaite(point, ddf == "lmerTest", stationary)
         return self._kenward_roger(point, weighted=ddf == "kenward-roger-weighted")
 
-    def _satterthwaite(self, point: Point, numerical: bool) -> Uncertainty:
+    def _satterthwaite(self, point: Point, numerical: bool, stationary: bool) -> Uncertainty:
         """The parameters are the entries and sigma, as in lmerTest. Their covariance is 2 / Hessian."""
         inverse, phi, p, loadings = self.matrices(point)
         first, second = self._theta_derivatives(point)
@@ -180,9 +183,11 @@ class DenseModel:
             py = p @ self.y
             traced, gpy = (p if self.reml else inverse) @ self.g, self.g @ py
             hessian = first.T @ (2 * gpy @ p @ gpy.T - np.einsum("kij,lji->kl", traced, traced)) @ first
-            spread = 2 * _pseudo_inverse(
-                hessian + np.tensordot(np.einsum("kii->k", traced) - gpy @ py, second, 1)
-            )
+            slope, free = np.einsum("kii->k", traced) - gpy @ py, first[:, first.any(axis=0)]
+            if stationary:
+                directions = orth(free / np.linalg.norm(free, axis=0))
+                slope -= directions @ (directions.T @ slope)
+            spread = 2 * _pseudo_inverse(hessian + np.tensordot(slope, second, 1))
         return Uncertainty(phi, phi, np.tensordot(first.T, loadings @ self.g @ loadings.T, 1), spread)
 
     def _theta_derivatives(self, point: Point) -> tuple[Floats, Floats]:

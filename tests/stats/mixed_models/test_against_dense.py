@@ -53,7 +53,7 @@ def test_satterthwaite_on_and_off_the_boundary(shape, method):
     tests = fixed_effect_tests(fit, some_contrasts(fit), "satterthwaite")
     assert fit.boundary.any()
     for feature, model, theta in references:
-        found = model.uncertainty(theta, "satterthwaite")
+        found = model.uncertainty(theta, "satterthwaite", stationary=False)
         standard_error, df = found.standard_errors(tests.contrasts), found.df(tests.contrasts)
         assert_allclose(tests.standard_error[feature], standard_error, rtol=1e-9)
         # The two agree exactly only where the gradient is zero, so this also measures convergence.

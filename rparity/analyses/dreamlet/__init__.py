@@ -17,6 +17,13 @@ def _adjusted_within(true: Any, *arguments: Any, **options: Any) -> Any:
 
 
 FAULTS = [
+    Fault(
+        "a cube's table lacks its last row",
+        _LINEAR,
+        "end to end",
+        "cytepool.DifferentialExpression.top_table",
+        lambda true, *arguments, **options: true(*arguments, **options).iloc[:-1],
+    ),
     Fault("dreamlet keeps samples of 4 cells", _LINEAR, "filter", _DREAMLET, forcing(min_cells=4)),
     Fault("dreamlet keeps a cell type of 3 samples", _MIXED, "filter", _DREAMLET, forcing(min_samples=3)),
     Fault("dreamlet ignores min_count", _LINEAR, "filter", _DREAMLET, forcing(min_count=5)),

@@ -13,7 +13,13 @@ def _halved_sums(true: Any, *arguments: Any) -> Any:
     return names, rows / (1 + ((rows != 0).sum(axis=1, keepdims=True) > 1))
 
 
+def _filtered_by_raw_p(true: Any, *arguments: Any, p_value: float | None = None, **options: Any) -> Any:
+    table = true(*arguments, **options)
+    return table if p_value is None else table[table["P.Value"] <= p_value]
+
+
 FAULTS = [
+    Fault("p_value filters on the raw p-value", "tutorial_voom", "end to end", _TABLE, _filtered_by_raw_p),
     Fault(
         "contrasts are misread",
         "tutorial_group_means",

@@ -43,6 +43,9 @@ def check_columns(
     case, known = ledger.case, [name for name in shown if name in expected]
     if unknown := [name for name in shown if name not in expected]:
         ledger.not_checked[ledger.stage] = f"rparity does not know the column {unknown[0]!r} of {table}"
+    if wrong := [name for name in known if len(shown[name]) != len(genes)]:
+        ledger.compare_names(f"rows of {wrong[0]}", [str(len(shown[wrong[0]]))], [str(len(genes))])
+        return
     tolerance = "mixed fit" if case.mixed or case.voom_model.has_random_terms else "closed form"
     pairs = {
         name: [comparable(name, side[name]).reshape(len(genes), -1) for side in (shown, expected)]

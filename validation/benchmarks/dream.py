@@ -28,9 +28,13 @@ def table(
     return result.top_table(study.coef)
 
 
+def _warm_up() -> None:
+    table(simulate_study("paired", n_features=200))
+
+
 def studies() -> Iterator[Row]:
     """Counts to table under the defaults, beside voomWithDreamWeights, dream and eBayes."""
-    table(simulate_study("paired", n_features=200))
+    _warm_up()
     for name in filter(SETTINGS.wants, STUDIES):
         n_genes, in_r = _GENES.get(name, (20_000, 100))
         study, tables = simulate_study(name, n_features=n_genes, seed=SEED), {}
@@ -102,6 +106,7 @@ _SHAPES: dict[str, tuple[Callable[[], Study], int]] = {
 
 def partitions() -> Iterator[Row]:
     """variance_partitioning beside fitExtractVarPartModel: 20,000 genes of a study, 2,000 of a shape."""
+    _warm_up()
     named = {
         "small": "~ (1|group) + (1|donor)",
         "crossed": "~ age + rin + (1|donor) + (1|batch) + (1|region) + (1|sex)",
@@ -113,11 +118,12 @@ def partitions() -> Iterator[Row]:
         ours = partial(
             cytepool.variance_partitioning, study.counts, study.formula, samples=study.samples, n_threads=1
         )
-        yield versus(name, seconds(ours, enough=3), r_seconds("variance_partitioning", study, genes=in_r))
+        yield versus(name, seconds(ours, enough=3), r_seconds("variance_partitioning", study, genes=2 * in_r))
 
 
 def shapes() -> Iterator[Row]:
     """Shapes where a fast path might end: 2,000 genes unless stated."""
+    _warm_up()
     for name in filter(SETTINGS.wants, _SHAPES):
         make, in_r = _SHAPES[name]
         study = make()

@@ -92,9 +92,10 @@ class ContrastPrior(Frozen):
 
         Holding a random effect's variance at zero makes the residual variance too small, and the prior would
         spread that to all features. So a variance is first raised by its `boundary_bias`. It is never
-        lowered, which could take it below zero.
+        lowered, which could take it below zero. Too few features for a prior stay as they are.
         """
-        scaled = (variance + np.maximum(boundary_bias, 0)) / unscaled
+        has_prior = (self.included[:, None] & (variance > 0)).sum(axis=0) >= constants.MIN_PRIOR_FEATURES
+        scaled = (variance + np.maximum(boundary_bias, 0) * has_prior) / unscaled
         return tuple(self._squeeze_one(scaled[:, k], df[:, k], n_threads) for k in range(df.shape[1]))
 
     def _squeeze_one(self, variance: Floats, df: Floats, n_threads: int | None) -> VariancePrior:

@@ -20,7 +20,7 @@ from rparity.engine import UNCHECKED, Call, Finding
 
 STAGE = "default test"
 
-_TREND_FROM_GENES, _PRIOR_DF_PER_GENE = 50, 0.25
+_PRIOR_FROM_GENES, _TREND_FROM_GENES, _PRIOR_DF_PER_GENE = 3, 50, 0.25
 _FDR = 0.05
 
 
@@ -65,7 +65,11 @@ class ContrastModeration(Moderation):
     case: StudyCase
 
     def t_test(self, tests: Any) -> stats.ModeratedTests:
-        raised = replace(tests, standard_error=np.sqrt(tests.standard_error**2 + tests.boundary_bias.clip(0)))
+        moderated = (tests.standard_error[:, 0] > 0) & (
+            tests.fit.residual_df >= self.case.options.min_residual_df
+        )
+        bias = tests.boundary_bias.clip(0) * (moderated.sum() >= _PRIOR_FROM_GENES)
+        raised = replace(tests, standard_error=np.sqrt(tests.standard_error**2 + bias))
         return stats.moderated_t_tests(raised, self._prior(raised))
 
     def _prior(self, tests: Any) -> stats.VariancePrior:

@@ -3,6 +3,7 @@
 import csv
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
@@ -53,7 +54,8 @@ def _gmt_sets(path: Path) -> dict[str, list[str]]:
     for number, line in enumerate(text_lines(path), 1):
         if not line.strip() or line.startswith("#"):
             continue
-        name, *rest = next(csv.reader([line], delimiter="\t"))  # Spreadsheets quote a name with a comma.
+        # Spreadsheets quote a name with a comma.
+        name, *rest = next(csv.reader([unicodedata.normalize("NFC", line)], delimiter="\t"))
         name, members = name.strip(), _distinct(rest[1:])
         if not (name and rest) or "\t" in name + "".join(rest):
             raise InputError(

@@ -33,6 +33,11 @@ def test_every_form_gives_the_same_sets(tmp_path, name, text):
     assert read_gene_sets(tmp_path / name) == SETS
 
 
+def test_accents_have_one_spelling(tmp_path):
+    (tmp_path / "sets.gmt").write_bytes("Sjo\u0308gren\tna\tMX1\n".encode())
+    assert list(read_gene_sets(tmp_path / "sets.gmt")) == ["Sj\u00f6gren"]
+
+
 def test_compressed_files_and_workbooks(tmp_path):
     (tmp_path / "sets.gmt.gz").write_bytes(gzip.compress(GMT.encode()))
     PAIRS.to_excel(tmp_path / "sets.xlsx", index=False)

@@ -81,10 +81,7 @@ def _row(name: str, job: Callable[[], object], theirs: float | None) -> Row:
 
 
 def downstream() -> Iterator[Row]:
-    """1,500 sets on 15,000 genes and 44 samples, from a fit and names to the table, on one thread.
-
-    R's camera and fry fit the model again, as they must. Its meta-analysis is scaled up from 100 tests.
-    """
+    """1,500 sets, 15,000 genes, 44 samples, one thread. R's meta-analysis is scaled up from 100 tests."""
     rng = np.random.default_rng(7)
     samples = _samples(rng)
     counts = simulate_counts(samples, FORMULA, n_features=GENES, seed=7)[0]

@@ -35,7 +35,7 @@ def test_a_sets_bars_stand_at_its_genes_ranks(result, ax):
 
 def test_proportions_are_percentages_by_level(ax):
     counts = pd.DataFrame({"B": [10, 30, 50], "T": [90, 70, 150], "arm": ["y", "y", "x"]}, index=list("abc"))
-    plots.proportions_by_group(cytepool.crumblr(counts), "arm", ax=ax)
+    plots.proportions_by_group(cytepool.crumblr(counts, samples=counts[["arm"]]), "arm", ax=ax)
     assert [line.get_ydata().tolist() for line in ax.lines] == [[25, 75], [10, 30, 90, 70]]
     assert labels(ax.get_legend().get_texts()) == ["x", "y"]
 

@@ -88,7 +88,7 @@ def _cell_types(n_cell_types: int, n_genes: int) -> Row:
 
     bulk = n_cell_types * seconds(partial(analyse, study.counts, study.samples))
     ours = seconds(partial(analyse, cube), 1)
-    job = f"{n_cell_types} cell types, in {(_peak_bytes() - cube.counts.nbytes) / 1e9:.1f} GB beyond the cube"
+    job = f"{n_cell_types} cell types, in {(_peak_bytes() - cube.counts.nbytes) / 1e9:.2f} GB beyond the cube"
     return versus(job, ours, bulk, "the bulk call on each")
 
 

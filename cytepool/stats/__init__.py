@@ -3,6 +3,7 @@
 from cytepool.formula import Design
 from cytepool.stats.counts.filtering import filter_by_expression
 from cytepool.stats.counts.normalization import normalization_factors
+from cytepool.stats.counts.per_million import cpm
 from cytepool.stats.counts.quantiles import quantile_normalize
 from cytepool.stats.counts.specificity import ExpressionShares, expression_shares
 from cytepool.stats.dream import (
@@ -97,6 +98,7 @@ __all__ = [
     "component_associations",
     "confidence_limits",
     "contrast_prior",
+    "cpm",
     "decide_tests",
     "duplicate_correlation",
     "expression_shares",

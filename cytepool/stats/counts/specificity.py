@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cytepool.arrays import Floats, Frozen
-from cytepool.stats.counts.libraries import checked_counts
 from cytepool.stats.counts.normalization import normalization_factors
+from cytepool.stats.counts.per_million import cpm
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,6 @@ def expression_shares(counts: ArrayLike) -> ExpressionShares:
     array([[0.5, 0.5, 0. ],
            [0.5, 0.5, 1. ]])
     """
-    data = checked_counts(counts, norm_factors=normalization_factors(counts))
-    cpm = data.values / data.library_sizes[:, None] * 1e6
-    total = cpm.sum(axis=0)
-    return ExpressionShares(total, cpm / np.where(total > 0, total, np.nan))
+    rates = cpm(counts, norm_factors=normalization_factors(counts))
+    total = rates.sum(axis=0)
+    return ExpressionShares(total, rates / np.where(total > 0, total, np.nan))

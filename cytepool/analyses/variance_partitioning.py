@@ -17,7 +17,7 @@ from cytepool.options import (
     resolve,
     takes_options,
 )
-from cytepool.results import PartitionedPart
+from cytepool.results import DifferentialExpression, PartitionedPart, WeightedExpression
 from cytepool.results.summaries import tally
 from cytepool.stats.partition.variance_partition import require_partition
 from cytepool.study import Dataset, usable_samples
@@ -32,8 +32,9 @@ def variance_partitioning(
 ) -> VariancePartition:
     """Share each feature's variance among the terms: `fitExtractVarPartModel` (Hoffman and Schadt 2016).
 
-    `data` is log expression or the result of `voom`, and a cube is weighted by `voom` first. If the formula
-    has random terms, every categorical variable must be one.
+    `data` is log expression or the result of `voom`, and a cube is weighted by `voom` first. The result of a
+    test, such as `dreamlet`'s, brings its own samples, features and weights. If the formula has random terms,
+    every categorical variable must be one.
 
     >>> from cytepool import simulate, voom
     >>> study = simulate.simulate_study("small", n_features=50)
@@ -41,6 +42,8 @@ def variance_partitioning(
     >>> list(variance_partitioning(voom(study.counts, formula, samples=study.samples), formula).fractions)
     ['donor', 'group', 'rin', 'Residuals']
     """
+    if isinstance(data, DifferentialExpression):
+        data = WeightedExpression(data.analysis, data.options, data.parts, data.left_out)
     return for_each_study(VariancePartition, "variance_partitioning", _steps, data, formula, options)
 
 

@@ -115,7 +115,7 @@ def _filter(result: Result[Any], part: Part) -> Iterator[str]:
     if is_dreamlet or (options and options["filter_features"]):
         names = ("min_count", "min_total_count", "large_n", "min_prop")
         thresholds = ", ".join(f"{name.replace('_', '.')} {options[name]:g}" for name in names)
-        text = f"Those features had passed the rule of filterByExpr (Chen et al. 2016; {thresholds})"
+        text = f"The features analysed had passed the rule of filterByExpr (Chen et al. 2016; {thresholds})"
         if not is_dreamlet:
             yield f"{text} for the design."
         else:

@@ -25,6 +25,8 @@ AnyFittedPart = TypeVar("AnyFittedPart", bound=FittedPart)
 class Result(Generic[AnyPart]):
     """The base of the results. `result["B cell"]` is the result for one cell type of a cube.
 
+    A list chooses several. P-values are then adjusted across those alone.
+
     Attributes:
         analysis: The name of the function that made it.
         options: That function's options as they were resolved, without `samples` and `client`.
@@ -75,11 +77,12 @@ class Result(Generic[AnyPart]):
         width = max(len(label) for label, _ in lines)
         return "\n".join([self.title, *(f"  {label:<{width}}  {text}" for label, text in lines)])
 
-    def __getitem__(self, cell_type: str) -> Self:
-        if cell_type not in self.cell_types:
+    def __getitem__(self, cell_types: str | Sequence[str]) -> Self:
+        names = list(cell_types) if pd.api.types.is_list_like(cell_types) else [cell_types]
+        if unknown := [name for name in names or [cell_types] if name not in self.cell_types]:
             known = listing(self.cell_types, 30) or "none, as it is a bulk study"
-            raise KeyError(f"A result is indexed by cell type, not by {cell_type!r}. This one has {known}")
-        return replace(self, parts={cell_type: self.parts[cell_type]}, left_out=())
+            raise KeyError(f"A result is indexed by cell type, not by {unknown[0]!r}. This one has {known}")
+        return replace(self, parts={str(name): self.parts[str(name)] for name in names}, left_out=())
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.cell_types)

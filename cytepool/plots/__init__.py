@@ -5,7 +5,7 @@ from cytepool.plots.fractions import variance_bars, variance_violins, violins_by
 from cytepool.plots.gene_sets import gene_set_heat_map, gene_set_ranking
 from cytepool.plots.heat_maps import heat_map, heat_map_by_cell_type
 from cytepool.plots.matrices import contrast_weights, covariate_correlation
-from cytepool.plots.proportions import proportions_by_group
+from cytepool.plots.proportions import proportion_bars, proportions_by_group
 from cytepool.plots.samples import component_associations, expression_densities, library_sizes, sample_map
 from cytepool.plots.significance import (
     mean_difference,
@@ -14,9 +14,10 @@ from cytepool.plots.significance import (
     volcano,
     volcano_by_cell_type,
 )
+from cytepool.plots.specificity import specificity_bars, specificity_violins
 from cytepool.plots.standard import write_standard_plots
 from cytepool.plots.studies import forest_of_studies
-from cytepool.plots.variances import variance_shrinkage, voom_trend
+from cytepool.plots.variances import variance_shrinkage, voom_trend, voom_trend_by_cell_type
 
 __all__ = [
     "component_associations",
@@ -35,8 +36,11 @@ __all__ = [
     "mean_difference",
     "overlaps",
     "p_value_histogram",
+    "proportion_bars",
     "proportions_by_group",
     "sample_map",
+    "specificity_bars",
+    "specificity_violins",
     "variance_bars",
     "variance_shrinkage",
     "variance_violins",
@@ -44,5 +48,6 @@ __all__ = [
     "volcano",
     "volcano_by_cell_type",
     "voom_trend",
+    "voom_trend_by_cell_type",
     "write_standard_plots",
 ]

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from cytepool.plots import canvas
+from cytepool.plots import canvas, shares
 from cytepool.plots.lookups import require_cell_types
 from cytepool.results import PartitionedPart, VariancePartition
 from cytepool.study.features import positions
 
 _PERCENT = "variance explained (%)"
+_FIRST = 20
 
 
 def _colors(result: VariancePartition) -> dict[str, Any]:
@@ -27,22 +28,8 @@ def _colors(result: VariancePartition) -> dict[str, Any]:
 
 
 def _draw_violins(ax: Axes, part: PartitionedPart, colors: Mapping[str, Any]) -> Axes:
-    """A term that this part lacks keeps its place, so that cell types line up."""
-    for place, (name, color) in enumerate(colors.items()):
-        if name in part.partition.names:
-            percent = 100 * part.partition.fractions[:, part.partition.names.index(name)]
-            percent = percent[~np.isnan(percent)]
-            heights, width = canvas.density(percent, (percent.min(), max(percent.max(), percent.min() + 0.1)))
-            edge: dict[str, Any] = {"edgecolor": canvas.DARK, "linewidth": 0.5}
-            ax.fill_betweenx(heights, place - 0.42 * width, place + 0.42 * width, facecolor=color, **edge)
-            low, median, high = np.quantile(percent, [0.25, 0.5, 0.75])
-            ax.vlines(place, low, high, color=canvas.DARK, linewidth=3.5)
-            ax.plot(
-                place, median, "o", color="white", markeredgecolor=canvas.DARK, markersize=5, clip_on=False
-            )
-    canvas.name_ticks(ax.xaxis, colors)
-    ax.set(xlim=(-0.6, len(colors) - 0.4), ylim=(-2, 102))
-    return canvas.finish(ax, "", _PERCENT, part.data.cell_type)
+    table = pd.DataFrame(part.partition.fractions, columns=list(part.partition.names))
+    return canvas.finish(shares.violins(ax, table, colors), "", _PERCENT, part.data.cell_type)
 
 
 def variance_violins(result: VariancePartition, *, ax: Axes | None = None) -> Axes:
@@ -74,9 +61,14 @@ def violins_by_cell_type(result: VariancePartition, *, ax: Any = None) -> list[A
 
 
 def variance_bars(
-    result: VariancePartition, features: Hashable | Sequence[Hashable], *, ax: Axes | None = None
+    result: VariancePartition,
+    features: Hashable | Sequence[Hashable] | None = None,
+    *,
+    ax: Axes | None = None,
 ) -> Axes:
     """A bar for each of the named features in each cell type, divided into its fractions: `plotPercentBars`.
+
+    By default the first 20 features are shown.
 
     >>> from cytepool import simulate, variance_partitioning, voom
     >>> study = simulate.simulate_study("small", n_features=50)
@@ -85,18 +77,14 @@ def variance_bars(
     5
     """
     colors, table = _colors(result), result.table()
-    table = table.take(positions(table.index, features))
-    rows, percent = table.index, 100 * table[list(colors)].fillna(0).to_numpy()
+    table = table.take(
+        positions(table.index, table.index.unique()[:_FIRST] if features is None else features)
+    )
     if len(result.parts) > 1:
-        rows = [f"{feature}, {cell_type}" for feature, cell_type in table["cell_type"].items()]
-    ax, starts = canvas.axes(ax, (7, 1 + 0.25 * len(rows))), percent.cumsum(axis=1) - percent
-    bars = [
-        ax.barh(range(len(rows)), percent[:, j], left=starts[:, j], color=color)[0]
-        for j, color in enumerate(colors.values())
-    ]
-    for place in np.flatnonzero(~percent.any(axis=1)).tolist():
+        table.index = pd.Index(
+            [f"{feature}, {cell_type}" for feature, cell_type in table["cell_type"].items()]
+        )
+    ax = shares.bars(ax, table, colors)
+    for place in np.flatnonzero(table[list(colors)].isna().all(axis=1)).tolist():
         ax.text(1, place, f"no fit: {table.iloc[place, -1]}", va="center", fontsize="small")
-    canvas.name_ticks(ax.yaxis, rows)
-    canvas.legend(ax, bars, list(colors), loc="upper left", bbox_to_anchor=(1, 1))
-    ax.set(xlim=(0, 100), ylim=(len(rows) - 0.5, -0.5))
     return canvas.finish(ax, _PERCENT, "", result.cell_types[0] if len(result.cell_types) == 1 else None)

@@ -11,6 +11,7 @@ from cytepool.messages import quoted, suggestion
 from cytepool.plots import canvas
 from cytepool.plots.lookups import table_of
 from cytepool.results import DifferentialExpression
+from cytepool.results.summaries import count
 from cytepool.stats.numerics.distributions import signed_z
 from cytepool.stats.numerics.validation import number_between
 from cytepool.study.gene_sets import Collection, GeneSets, feature_labels
@@ -68,7 +69,7 @@ def gene_set_heat_map(
 def gene_set_ranking(
     result: DifferentialExpression,
     gene_sets: GeneSets,
-    name: Hashable,
+    name: Hashable | list[Hashable],
     coef: str | None = None,
     *,
     feature_column: str | None = None,
@@ -79,7 +80,7 @@ def gene_set_ranking(
     Args:
         result: Of a bulk study, or of one cell type.
         gene_sets: As for `zenith`.
-        name: The set to show.
+        name: The set to show, or a list of sets, which get a row of bars each.
         coef: One coefficient or contrast.
         feature_column: The annotation's column with the names that the sets use.
         ax: Where to draw. By default, on a new figure.
@@ -92,19 +93,25 @@ def gene_set_ranking(
     """
     table, test = table_of(result, coef)
     data, sets = result.part.data, Collection.of(gene_sets)
-    if name not in sets.names:
-        raise InputError(f"There is no set {quoted(name)}.{suggestion(name, sets.names)}")
+    names = name if isinstance(name, list) and name else [name]
+    for each in names:
+        if not isinstance(each, Hashable) or each not in sets.names:
+            raise InputError(f"There is no set {quoted(each)}.{suggestion(each, sets.names)}")
     labels = feature_labels(data, feature_column)
     sets.require_matches([labels], [data.annotation])
     order = np.argsort(-table["t"].to_numpy())[: table["t"].count()]
     t, ranks = table["t"].to_numpy()[order], np.arange(1, len(order) + 1)
-    is_member = sets.members[[sets.names.get_loc(name)]].toarray()[0, sets.positions(labels)[order]] > 0
-    if not is_member.any():
-        raise InputError(f"No gene of the set {quoted(name)} has a test")
-    ax, colors = canvas.axes(ax), np.where(t[is_member] > 0, canvas.RED, canvas.BLUE).tolist()
+    members = sets.members[sets.names.get_indexer(names)].toarray()[:, sets.positions(labels)[order]] > 0
+    if not (found := members.any(axis=1)).all():
+        raise InputError(f"No gene of the set {quoted(names[found.argmin()])} has a test")
+    ax, low, high = canvas.axes(ax), min(t.min(), 0), max(t.max(), 0)
     ax.fill_between(ranks, t, color=canvas.GREY, linewidth=0, rasterized=True)
-    ax.vlines(ranks[is_member], 0, 0.12, colors=colors, linewidth=0.7, transform=ax.get_xaxis_transform())
-    low, high = min(t.min(), 0), max(t.max(), 0)
-    ax.set_ylim(low - 0.2 * (high - low), high + 0.05 * (high - low))
-    caption = f"rank in {canvas.shown(test)} (bars: the set's {is_member.sum():,} genes)"
-    return canvas.finish(ax, caption, "moderated t", data.cell_type, name)
+    ax.set_yticks([tick for tick in ax.get_yticks() if low <= tick <= high])
+    row = 0.22 * (high - low)
+    for place, (each, is_member) in enumerate(zip(names, members, strict=True)):
+        bottom, colors = low - row * (place + 1), np.where(t[is_member] > 0, canvas.RED, canvas.BLUE).tolist()
+        ax.vlines(ranks[is_member], bottom, bottom + 0.6 * row, colors=colors, linewidth=0.7)
+        text = f"{canvas.shown(each)} ({count(is_member.sum(), 'gene')})"
+        ax.text(1, bottom + 0.62 * row, text, va="bottom", fontsize="small", **canvas.PLAIN)
+    ax.set_ylim(low - row * len(names), high + 0.05 * (high - low))
+    return canvas.finish(ax, "rank", "moderated t", data.cell_type, test)

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 
 from cytepool.errors import InputError
 from cytepool.messages import quoted
-from cytepool.plots import canvas, columns
+from cytepool.plots import canvas, columns, shares
 from cytepool.results.cell_proportions import CellProportions
 
 
@@ -38,3 +38,18 @@ def proportions_by_group(result: CellProportions, group: str, *, ax: Axes | None
     canvas.name_ticks(ax.xaxis, percent.index)
     canvas.legend(ax, [canvas.key(color) for color in colors], levels)
     return canvas.finish(ax, "", "% of a sample's cells", "Cell proportions", group)
+
+
+def proportion_bars(result: CellProportions, *, ax: Axes | None = None) -> Axes:
+    """A bar for each sample, divided among the cell types: dreamlet's `plotCellComposition`.
+
+    >>> from cytepool import crumblr, pseudobulk
+    >>> from cytepool.cube.simulation import simulate_cells
+    >>> cube = pseudobulk(simulate_cells(), sample="sample", cell_type="cell_type")
+    >>> [text.get_text() for text in proportion_bars(crumblr(cube)).get_legend().get_texts()]
+    ['type1', 'type2', 'type3']
+    """
+    canvas.require_type(result, "result", CellProportions)
+    table = result.proportions.T
+    ax = shares.bars(ax, table, {name: canvas.color(place) for place, name in enumerate(table.columns)})
+    return canvas.finish(ax, "% of a sample's cells", "", "Cell proportions")

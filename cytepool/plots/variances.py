@@ -1,11 +1,14 @@
 """Plots of the features' residual variances."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 
 from cytepool import stats
 from cytepool.errors import InputError
 from cytepool.plots import canvas
+from cytepool.plots.lookups import require_cell_types
 from cytepool.results import DifferentialExpression, VariancePartition, WeightedExpression
 
 
@@ -32,6 +35,23 @@ def voom_trend(
     return canvas.finish(
         ax, "mean log2(count + 0.5)", "√ residual SD", data.cell_type or "Mean-variance trend"
     )
+
+
+def voom_trend_by_cell_type(
+    result: WeightedExpression | DifferentialExpression | VariancePartition, *, ax: Any = None
+) -> list[Axes]:
+    """`voom_trend` for each cell type: dreamlet's `plotVoom`. `ax` holds axes for each.
+
+    >>> from cytepool import dreamlet, pseudobulk
+    >>> from cytepool.cube.simulation import simulate_cells
+    >>> result = dreamlet(pseudobulk(simulate_cells(), sample="sample", cell_type="cell_type"), "~ group")
+    >>> [ax.get_title() for ax in voom_trend_by_cell_type(result)]
+    ['type1', 'type2', 'type3']
+    """
+    canvas.require_type(result, "result", WeightedExpression, DifferentialExpression, VariancePartition)
+    require_cell_types(result)
+    pairs = zip(result.cell_types, canvas.panels(ax, len(result.parts)), strict=True)
+    return [voom_trend(result[name], ax=panel) for name, panel in pairs]
 
 
 def variance_shrinkage(
@@ -69,6 +89,5 @@ def variance_shrinkage(
     handles = [canvas.key(layer[1]) for layer in layers]
     names = [*(layer[0] for layer in layers), f"prior, {typical_df:.3g} df"]
     canvas.legend(ax, [*handles, *curve], names, loc="upper right")
-    return canvas.finish(
-        ax, "mean log2 expression", f"√ {moderated}", part.data.cell_type or "Variance shrinkage"
-    )
+    mean = f"mean {canvas.unit_of(part.data)}"
+    return canvas.finish(ax, mean, f"√ {moderated}", part.data.cell_type or "Variance shrinkage")

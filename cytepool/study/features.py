@@ -12,10 +12,15 @@ from cytepool.messages import quoted, suggestion
 
 
 def positions(index: pd.Index, features: Any) -> Integers:
-    """Where one feature, or each of several, stands in `index`. A repeated name gives all its places."""
+    """Where one feature, or each of several, stands in `index`. A repeated name gives all its places.
+
+    A number, such as an Entrez id, is the same name as its text.
+    """
     names = list(features) if pd.api.types.is_list_like(features) else [features]
     if not names:
         raise InputError("Name at least one feature")
+    if not all(name in index for name in names):
+        index, names = index.map(str), [str(name) for name in names]
     for name in names:
         if name not in index:
             raise InputError(

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 
 import cytepool
 from cytepool import InputError, plots
@@ -31,6 +32,70 @@ def test_a_sets_bars_stand_at_its_genes_ranks(result, ax):
     assert [segment[0, 0] for segment in ax.collections[1].get_segments()] == [1, len(ranked)]
     with pytest.raises(InputError, match="Did you mean 'ends'"):
         plots.gene_set_ranking(result, sets, "Ends", "gap", ax=ax)
+
+
+def test_several_sets_get_a_named_row_each(result, ax):
+    ranked = result.top_table("gap").sort_values("t", ascending=False).index
+    sets = {"up": ranked[:2], "other": ranked[5:50], "down": ranked[-1:], "none": ["absent"]}
+    plots.gene_set_ranking(result, sets, ["down", "up"], "gap", ax=ax)
+    down, up = (np.array(bars.get_segments()) for bars in ax.collections[1:])
+    assert (down[:, 0, 0].tolist(), up[:, 0, 0].tolist()) == ([len(ranked)], [1, 2])
+    assert ax.get_ylim()[0] <= up[..., 1].min() < up[..., 1].max() < down[..., 1].min()
+    assert labels(ax.texts) == ["down (1 gene)", "up (2 genes)"]
+    with pytest.raises(InputError, match="No gene of the set 'none'"):
+        plots.gene_set_ranking(result, sets, ["up", "none"], "gap", ax=ax)
+
+
+SHARES = pd.DataFrame(
+    {"totalCPM": [1, 50, 80], "B": [1, 1, 0.25], "T": [0, 0, 0.75]}, index=["faint", "CD19", "CD3E"]
+)
+
+
+def test_specificity_bars_divide_the_named_genes(ax):
+    plots.specificity_bars(SHARES, ["CD19", "CD3E"], ax=ax)
+    assert labels(ax.get_yticklabels()) == ["CD19", "CD3E"]
+    assert [(bar.get_x(), bar.get_width()) for bar in ax.patches] == [(0, 100), (0, 25), (100, 0), (25, 75)]
+    with pytest.raises(InputError, match="cell_type_specificity"):
+        plots.specificity_bars(SHARES[["B", "T"]], "CD19", ax=ax)
+
+
+def test_specificity_violins_mark_each_types_median(ax):
+    plots.specificity_violins(SHARES, ax=ax)
+    assert [line.get_xydata().tolist() for line in ax.lines] == [[[0, 100]], [[1, 0]]]
+
+
+def test_proportion_bars_divide_each_sample(ax):
+    counts = pd.DataFrame({"B": [10, 30, 50], "T": [90, 70, 150]}, index=list("abc"))
+    plots.proportion_bars(cytepool.crumblr(counts), ax=ax)
+    assert labels(ax.get_yticklabels()) == ["a", "b", "c"]
+    assert [bar.get_width() for bar in ax.patches] == [10, 30, 25, 90, 70, 75]
+
+
+def test_the_shrinkage_of_proportions_is_not_called_expression(cube, ax):
+    plots.variance_shrinkage(cytepool.limma(cytepool.crumblr(cube), "~ group"), ax=ax)
+    assert ax.get_xlabel() == "mean log-ratio"
+
+
+def test_variance_bars_show_the_first_features_by_default(partition, ax):
+    plots.variance_bars(partition, ax=ax)
+    assert labels(ax.get_yticklabels()) == list(partition.fractions.index[:20])
+
+
+def test_each_chosen_cell_type_has_its_own_voom_trend(cube_result):
+    panels = plots.voom_trend_by_cell_type(cube_result[["type2", "type1"]], ax=Figure().subplots(2))
+    assert [ax.get_title() for ax in panels] == ["type2", "type1"]
+    trend = cube_result["type2"].part.data.weighting.result.trend
+    np.testing.assert_array_equal(panels[0].lines[1].get_ydata(), trend.curve_y)
+
+
+@pytest.mark.parametrize(("stored", "asked"), [(str, int), (int, str)])
+def test_an_entrez_id_is_found_as_a_number_or_as_text(study, stored, asked, ax):
+    counts = study.counts.set_axis([stored(5000 + k) for k in range(len(study.counts))])
+    result = cytepool.limma_voom(counts, "~ group", samples=study.samples)
+    first, second = result.top_table().index[:2]
+    plots.heat_map(result, features=[asked(first), second], ax=ax)
+    assert labels(ax.get_yticklabels()) == [str(first), str(second)]
+    pd.testing.assert_frame_equal(*(result.marginal_means(name, "group") for name in (asked(first), first)))
 
 
 def test_proportions_are_percentages_by_level(ax):

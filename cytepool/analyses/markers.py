@@ -95,7 +95,11 @@ def _filter_and_normalize(each: Comparison, options: MarkerOptions) -> tuple[Fla
     A feature is kept if, in half the pairs, its higher rate would give the smaller library `min_count`. TMM
     comes second, because it skips zeros, and so would overrate a small library from the features it lacks.
     """
-    totals, least, n_threads = each.counts.sum(axis=1), options["min_count"], options["n_threads"]
+    totals, least, n_threads = (
+        each.counts.sum(axis=1, dtype=np.float64),
+        options["min_count"],
+        options["n_threads"],
+    )
     normalize = partial(stats.normalization_factors, library_sizes=totals, n_threads=n_threads)
     if options["like_r"]:
         sizes = totals * normalize(each.counts)

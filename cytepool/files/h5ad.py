@@ -44,7 +44,9 @@ def h5ad_content(data: "AnnData") -> Content:
     from anndata import AnnData
     from anndata.io import write_elem
 
-    parts = {name: dict(getattr(data, name)) for name in ("obsm", "varm", "obsp", "varp", "layers")}
+    parts: dict[str, Any] = {
+        name: dict(getattr(data, name)) for name in ("obsm", "varm", "obsp", "varp", "layers")
+    }
     parts["layers"].pop(None, None)
     stored = AnnData(data.X, _storable(data.obs), _storable(data.var), data.uns, raw=data.raw, **parts)
     image = io.BytesIO()  # HDF5 does not survive a write that fails, so it never sees the disk.

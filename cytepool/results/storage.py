@@ -71,8 +71,9 @@ def holds_result(path: AnyPath) -> bool:
 def read_record(path: AnyPath) -> Record:
     """What `as_anndata` stored. Only JSON and arrays are read, so a file cannot run code."""
     import h5py
-    from anndata.io import read_elem
+    from anndata import io
 
+    read_elem: Any = io.read_elem  # It is annotated with all that a file could hold.
     os.stat(path)  # HDF5 words a missing file badly.
     if not holds_result(path):
         raise InputError(

@@ -26,9 +26,8 @@ def are_counts(values: NDArray[Any]) -> bool:
         return False
     some = _some_features(values)
     observed = some[np.isfinite(some)]
-    return not (observed % 1).any() or (
-        _has_scattered_zeros(some) and observed.mean() > 2 * np.median(observed)
-    )
+    is_skewed = bool(observed.mean() > 2 * np.median(observed))
+    return not (observed % 1).any() or (_has_scattered_zeros(some) and is_skewed)
 
 
 def sign_of_normalization(counts: NDArray[Any]) -> str | None:

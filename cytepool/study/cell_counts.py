@@ -11,14 +11,13 @@ from cytepool.errors import InputError
 from cytepool.files import Expression
 from cytepool.messages import listing, quoted
 from cytepool.study.dataset import Dataset
-from cytepool.study.inputs import as_dataset, with_sample_table
+from cytepool.study.inputs import as_dataset
 
 
 def cell_counts(counts: Any, samples: pd.DataFrame | None) -> Dataset:
     """A study whose features are the cell types that have any cell. Anything but counts is refused."""
     if isinstance(counts, Cube):
-        data = _from_cube(counts)
-        data = data if samples is None else with_sample_table(data, samples)
+        data = _from_cube(counts if samples is None else counts.join(samples))
     elif isinstance(counts, pd.DataFrame) and samples is None:
         if text := list(counts.select_dtypes(exclude="number")):
             raise InputError(

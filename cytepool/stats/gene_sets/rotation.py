@@ -104,7 +104,7 @@ def _eigenvalues(matrices: Floats) -> Floats:
     """(count, order) those of positive semidefinite matrices, in rising order."""
     count, order, _ = matrices.shape
     if order > _LAPACK_FROM:
-        return np.linalg.eigvalsh(matrices)
+        return np.linalg.eigvalsh(matrices).astype(np.float64)
     traces = np.einsum("cii->c", matrices) + 1e-300
     values = diagonalize(to_lanes(matrices.T / traces), to_lanes(np.zeros((order, count))))
     return np.sort(from_lanes(values, count), axis=0).T * traces[:, None]

@@ -48,7 +48,7 @@ class Grouping(NamedTuple):
     def _products(self) -> tuple[Floats, Floats]:
         """(n_levels, k, k) each level's Z'Z, and its pseudo-inverse."""
         products = self.sums(self.columns[:, :, None] * self.columns[:, None])
-        return products, np.linalg.pinv(products, 1e-12, hermitian=True)
+        return products, np.linalg.pinv(products, 1e-12, hermitian=True).astype(np.float64)
 
     def matrix(self) -> Floats:
         """(n, n_levels k) Z."""

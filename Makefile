@@ -34,12 +34,6 @@ fixtures: $(VENV)/.r  ## Record R's answers again. Needs the pinned R packages.
 bench: $(VENV)/.bench  ## Time cytepool beside R and the Python peers: all of it, or PARTS="studies --only pooled".
 	$(BIN)/python -m validation.speed $(PARTS)
 
-# numba's cache does not notice a change to a step that a kernel in another file calls.
-demo test parity fixtures bench: $(VENV)/.kernels
-$(VENV)/.kernels: $(shell grep -rlE --include='*.py' '^@(step|inline)|^from numba' cytepool) | $(VENV)/.base
-	find cytepool -name '*.nb[ic]' -delete
-	touch $@
-
 $(VENV)/.base: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(INSTALL) --editable .

@@ -7,6 +7,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 
+from cytepool.kernel_cache import KernelCache
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _njit: Any = numba.njit  # Its annotations leave out several options.
@@ -17,7 +19,7 @@ def kernel(function: Function, **options: Any) -> Function:
     """Compile a function that Python calls: on first use, cached on disk, with the GIL released."""
     compiled = _compile(function, nogil=True, **options)
     with suppress(RuntimeError):  # No folder is writable, so every process compiles for itself.
-        compiled.enable_caching()
+        compiled._cache = KernelCache(function)
     return cast(Function, compiled)
 
 

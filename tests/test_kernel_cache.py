@@ -1,0 +1,41 @@
+"""On a copy of the package that has one kernel, whose step is in another file."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import cytepool
+
+STEP = "from cytepool.compiled import step\n@step\ndef number():\n    return {}\n"
+KERNEL = """from cytepool.compiled import kernel
+from cytepool.steps import number
+@kernel
+def answer():
+    return number()
+"""
+RUN = "from cytepool.kernels import answer; print(answer(), sum(answer.stats.cache_hits.values()))"
+FULL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)); "
+
+
+def test_no_stale_or_damaged_code_runs(tmp_path):
+    (package := tmp_path / "cytepool").mkdir()
+    for path in Path(cytepool.__file__).parent.glob("[!_]*.py"):
+        shutil.copy(path, package)
+    (package / "__init__.py").touch()
+    (package / "kernels.py").write_text(KERNEL)
+
+    def answer_and_hits(setup=""):
+        environment = os.environ | {"PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+        command = [sys.executable, "-B", "-c", setup + RUN]
+        return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).split()
+
+    (package / "steps.py").write_text(STEP.format(1))
+    assert [answer_and_hits(), answer_and_hits()] == [["1", "0"], ["1", "1"]]
+    (package / "steps.py").write_text(STEP.format(2))
+    assert answer_and_hits() == ["2", "0"]
+    (stored,) = tmp_path.rglob("*.nbc")
+    stored.write_bytes(stored.read_bytes().replace(b"ELF", b"\0\0\0")[:-1])
+    assert answer_and_hits(FULL_DISK) == ["2", "0"]
+    assert answer_and_hits() == ["2", "0"]

@@ -137,8 +137,11 @@ class Verdict:
         comparisons: One for a bulk study, or for each cell type. dreamlet has one more, for the whole cube.
         notes: How the check was made, and what cytepool's defaults change on this study.
 
-    >>> Verdict(()).passed
-    True
+    >>> from cytepool.simulate import simulate_study
+    >>> from rparity import check_study
+    >>> study = simulate_study("small", n_features=50)
+    >>> check_study(study.counts, "~ group", samples=study.samples).headline[:4]  # needs R
+    'PASS'
     """
 
     comparisons: tuple[Comparison, ...]

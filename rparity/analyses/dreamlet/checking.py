@@ -77,7 +77,7 @@ def check_dreamlet(call: Call) -> Verdict:
     else:
         whole = compare(recording, check_results)
         comparisons = [*whole.parts, whole]
-    return Verdict(tuple(comparisons), (*notes(call, result, comparisons), *DreamVoom.remarks(call, result)))
+    return Verdict(tuple(comparisons), (*notes(call, result), *DreamVoom.remarks(call, result)))
 
 
 def _span(call: Call) -> float | str | None:

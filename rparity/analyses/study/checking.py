@@ -17,7 +17,7 @@ from cytepool.study import usable_samples
 from rparity.analyses.study.cases import StudyCase, StudyLedger
 from rparity.analyses.study.options import FOR_TABLES, own_methods, r_methods
 from rparity.analyses.study.results import distinct_names
-from rparity.engine import Call, Comparison, Verdict, compare
+from rparity.engine import Call, Verdict, compare
 
 RESULT = "your result"
 """The last stage of a check: the result of the user's very call, on every gene."""
@@ -46,7 +46,7 @@ def check_call(analysis: type[StudyCase], on_counts: type[StudyCase], call: Call
         compare(call.run(case.subset(call.genes, call.seed)), partial(_last_stage, case, call, result, name))
         for name, case in cases.items()
     ]
-    return Verdict(tuple(comparisons), (*notes(call, result, comparisons), *analysis.remarks(call, result)))
+    return Verdict(tuple(comparisons), (*notes(call, result), *analysis.remarks(call, result)))
 
 
 def _last_stage(case: StudyCase, call: Call, result: Any, cell_type: str | None, ledger: StudyLedger) -> None:
@@ -88,11 +88,11 @@ def _makes(result: Any, coef: Any) -> bool:
         return False
 
 
-def notes(call: Call, result: Any, comparisons: list[Comparison]) -> tuple[str, ...]:
+def notes(call: Call, result: Any) -> tuple[str, ...]:
     """What cytepool left out, and whether R fitted only some genes."""
     failed = result.dropped.query("kind == 'cell type'")
     found = [f"cytepool leaves out {row.name!r}: {row.rule}" for row in failed.itertuples()]
-    if any(len(each.recording.outputs.get("genes", ())) == call.genes for each in comparisons):
+    if call.genes and any(len(part.data.features) > call.genes for part in result.parts.values()):
         found.append(
             f"R fitted at most {call.genes:,} genes, chosen with seed {call.seed}. Your result was held, "
             "on every gene, against the functions that were compared with R on those."

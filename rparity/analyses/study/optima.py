@@ -170,7 +170,7 @@ class Optima:
         """Check a quantity in the genes that both sides fit."""
         own = Quantity(ours, calculate_ours or theirs.calculate, theirs.scale)
         missing = np.isnan(theirs.values).reshape(len(ours), -1).all(axis=1)
-        absent = Finding(UNCHECKED, missing, lambda _: f"at its own optimum R has no {name}")
+        absent = Finding(UNCHECKED, np.asarray(missing), lambda _: f"at its own optimum R has no {name}")
         findings = [*self.findings(own, theirs, tolerance), *findings, self.undetermined(own, tolerance)]
         findings.append(absent.only(lambda gene: self.each_follows(own, None, gene, tolerance)))
         self.ledger.compare(

@@ -18,7 +18,7 @@ from cytepool.threads import for_blocks
 
 _BLOCK_NUMBERS = 2**20
 _BLOCK_OPERATIONS = 600_000_000
-_MAX_BLOCK = 5120
+_MAX_BLOCK = 10_240
 
 
 def _room_for(part: Any, count: int, made: dict[int, Any]) -> Any:

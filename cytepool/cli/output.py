@@ -171,7 +171,9 @@ def _write_folder(report: Findings, folder: Path, inputs: Sequence[Path], *, plo
         _earlier_files(folder, inputs),
     )
     contents[record] = f"{json.dumps(_record(report, inputs, names), indent=2, default=str)}\n".encode()
-    write_files(contents, inputs=inputs, stale=[path for path in earlier if path.name not in names])
+    stale = [path for path in earlier if path.name not in names]
+    unfinished = json.dumps({"unfinished": True, "files": [*names, *(path.name for path in stale)]})
+    write_files(contents, inputs=inputs, stale=stale, meanwhile=unfinished.encode())
     return names
 
 

@@ -21,18 +21,23 @@ _ACCESS_LIST = "system.posix_acl_access"
 
 
 def write_files(
-    contents: Mapping[Path, Content], *, inputs: Iterable[AnyPath] = (), stale: Iterable[Path] = ()
+    contents: Mapping[Path, Content],
+    *,
+    inputs: Iterable[AnyPath] = (),
+    stale: Iterable[Path] = (),
+    meanwhile: bytes | None = None,
 ) -> None:
     """Write all the files, or leave the earlier ones as they were.
 
-    None takes its place until all are on the disk. Of several, the last is removed first and placed last, so
-    that a record of the others never stands beside files of another run. Missing folders are made, and a file
-    that is replaced keeps its permissions.
+    None takes its place until all are on the disk, and then they do so in order. Missing folders are made,
+    and a file that is replaced keeps its permissions.
 
     Args:
         contents: For each path, its bytes, or a function that writes them to a binary stream.
         inputs: Files that must not be replaced, under any name.
         stale: Earlier files to remove, which would pass for part of the new ones.
+        meanwhile: What an earlier last file holds while the others take their places, so that a record of
+            them never stands beside the files of another run.
 
     >>> import os, tempfile
     >>> from pathlib import Path
@@ -45,7 +50,9 @@ def write_files(
     targets = [_prepared(path, inputs) for path in contents]
     with ExitStack() as stack:
         drafts = [stack.enter_context(_draft(*each)) for each in zip(targets, contents.values(), strict=True)]
-        for earlier in [*stale, *targets[1:][-1:]]:
+        if meanwhile is not None and targets[-1].exists():
+            write_files({targets[-1]: meanwhile})
+        for earlier in stale:
             with _writing(earlier):
                 earlier.unlink(missing_ok=True)
         for target, place in zip(targets, drafts, strict=True):

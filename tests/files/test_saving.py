@@ -40,8 +40,12 @@ def test_a_record_never_stands_beside_another_runs_table(folder, monkeypatch):
         states.append({name: text for name, text in contents(folder).items() if name[0] != "."})
 
     monkeypatch.setattr(Path, "replace", watched)
-    write_files({folder / "table": b"new table", folder / "record": b"new record"})
-    assert states == [{"table": b"new table"}, {"table": b"new table", "record": b"new record"}]
+    write_files({folder / "table": b"new table", folder / "record": b"new record"}, meanwhile=b"unfinished")
+    assert [(state["table"], state["record"]) for state in states] == [
+        (b"old table", b"unfinished"),
+        (b"new table", b"unfinished"),
+        (b"new table", b"new record"),
+    ]
 
 
 @pytest.mark.parametrize("mode", [0o600, 0o660])

@@ -51,13 +51,16 @@ def write_files(
     with ExitStack() as stack:
         drafts = [stack.enter_context(_draft(*each)) for each in zip(targets, contents.values(), strict=True)]
         if meanwhile is not None and targets[-1].exists():
-            write_files({targets[-1]: meanwhile})
+            with _draft(targets[-1], meanwhile) as place, _writing(targets[-1]):
+                place()
         for earlier in stale:
             with _writing(earlier):
                 earlier.unlink(missing_ok=True)
         for target, place in zip(targets, drafts, strict=True):
             with _writing(target):
                 place()
+                for abandoned in target.parent.glob(_draft_prefix(target) + "*"):
+                    abandoned.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -121,6 +124,10 @@ def _prepared(path: AnyPath, inputs: Iterable[AnyPath]) -> Path:
     return target
 
 
+def _draft_prefix(target: Path) -> str:
+    return f".partial-{zlib.crc32(os.fsencode(target.name)):08x}-"
+
+
 @contextmanager
 def _draft(target: Path, content: Content) -> Iterator[Callable[[], None]]:
     """Write beside `target`, and give the function that puts the draft in its place.
@@ -128,8 +135,7 @@ def _draft(target: Path, content: Content) -> Iterator[Callable[[], None]]:
     Where Linux allows it, the draft has no name until then, so that a killed process leaves nothing.
     Elsewhere it is a hidden file, and the next write of `target` clears away any that were left.
     """
-    prefix = f".partial-{zlib.crc32(os.fsencode(target.name)):08x}-"
-    hidden = target.with_name(prefix + secrets.token_hex(8))
+    hidden = target.with_name(_draft_prefix(target) + secrets.token_hex(8))
 
     def place() -> None:
         if is_unnamed:  # Only with a descriptor does Python call linkat, which can follow the link.
@@ -137,8 +143,6 @@ def _draft(target: Path, content: Content) -> Iterator[Callable[[], None]]:
         else:
             file.close()
         hidden.replace(target)
-        for abandoned in target.parent.glob(prefix + "*"):
-            abandoned.unlink(missing_ok=True)
 
     try:
         with _writing(target):

@@ -27,11 +27,7 @@ def require_comparisons(data: Dataset, design: Design, contrasts: Mapping[str, F
     if not contrasts:
         return
     shift = _shift(design)
-    levels = [
-        name
-        for name, weights in contrasts.items()
-        if abs(weights @ shift) > _ROUNDING * (np.abs(weights) @ np.abs(shift))
-    ]
+    levels = [name for name, weights in contrasts.items() if _is_level(weights, shift)]
     from_counts = data.weighting is not None or not data.is_log
     if not levels or (
         not from_counts and (design.coefficient_names == (INTERCEPT,) or are_ratios(data.values))
@@ -53,6 +49,10 @@ def _shift(design: Design) -> Floats:
     return np.where(np.abs(shift) > _ROUNDING, shift, 0) / scales
 
 
+def _is_level(weights: Floats, shift: Floats) -> bool:
+    return bool(abs(weights @ shift) > _ROUNDING * (np.abs(weights) @ np.abs(shift)))
+
+
 def _meant(design: Design, shift: Floats, contrasts: list[Floats]) -> str:
     """The comparison that was probably meant by these tests of means."""
     names = np.array(design.coefficient_names)
@@ -62,7 +62,7 @@ def _meant(design: Design, shift: Floats, contrasts: list[Floats]) -> str:
     if len(means) < 2:
         return "Give the formula an intercept and a term to compare, and test that term."
     asked = [name for name in means if name in asked] or means
-    base = asked[0] if len(contrasts) > 1 else next(name for name in [*means, ""] if name != asked[-1])
+    base = asked[0] if len(contrasts) > 1 else next(name for name in means if name != asked[-1])
     differences = [f"{name} - {base}" for name in (asked[1:] if len(contrasts) > 1 else asked[-1:])]
     return f"Test a contrast whose weights on the means sum to zero, such as {listing(differences)}."
 
@@ -75,13 +75,13 @@ def samples_compared(design: Design, contrasts: Floats) -> Flags:
     that share no variable with its own, directly or through an interaction.
     """
     terms, compared = term_variables(design), np.zeros(design.n_samples, dtype=bool)
-    scales = np.abs(design.matrix).max(axis=0)
+    scales, shift = np.abs(design.matrix).max(axis=0), _shift(design)
     for weights in contrasts:
         own = set().union(*(terms[term] for term in design.column_terms[weights != 0] if term >= 0))
         linked = own.union(*(names for names in terms if names & own))
         columns = np.array([term < 0 or terms[term] <= linked for term in design.column_terms])
         matrix, wanted = (design.matrix / scales)[:, columns], (weights / scales)[columns]
-        if abs(weights @ _shift(design)) <= _ROUNDING * np.abs(weights).max():
+        if not _is_level(weights, shift):
             matrix, wanted = np.column_stack([matrix, np.ones(len(matrix))]), np.append(wanted, 0)
         influence = np.abs(np.linalg.lstsq(matrix.T, wanted, rcond=1e-10)[0])
         compared |= influence > _ROUNDING * influence.max()

@@ -26,15 +26,6 @@ def below(pattern: Pattern, matrix: View, column: int) -> View:
 
 
 @inline
-def dot(u: View, v: View, size: int) -> Lanes:
-    """u'v."""
-    total = 0.0
-    for a in range(size):
-        total += u[a] * v[a]
-    return total
-
-
-@inline
 def dot_with_solution(pattern: Pattern, column: int, u: View, solution: View) -> Lanes:
     """u'b, for a vector b that has an element for every column of the matrix."""
     rows = below(pattern, pattern.row, column)

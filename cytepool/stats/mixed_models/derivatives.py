@@ -12,14 +12,7 @@ whose levels share no sample. A Hessian is summed as a half H, and is H + H'.
 from typing import NamedTuple
 
 from cytepool.compiled import inline, step
-from cytepool.stats.mixed_models.cliques import (
-    add_outer,
-    below,
-    clique_size,
-    dot,
-    multiply,
-    subtract_both_outers,
-)
+from cytepool.stats.mixed_models.cliques import add_outer, below, clique_size, multiply, subtract_both_outers
 from cytepool.stats.mixed_models.elimination import (
     Equations,
     copy_fixed_block,
@@ -31,6 +24,7 @@ from cytepool.stats.mixed_models.elimination import (
 )
 from cytepool.stats.mixed_models.sparsity import Pattern
 from cytepool.stats.numerics.lanes import View, flat
+from cytepool.stats.numerics.small_matrices import dot
 from cytepool.stats.numerics.tiles import Tiles, add_gathered, clear, gather_outer
 
 

@@ -17,7 +17,6 @@ from cytepool.stats.mixed_models.cliques import (
     add_outer,
     below,
     clique_size,
-    dot,
     dot_with_solution,
     member_column,
     multiply,
@@ -25,6 +24,7 @@ from cytepool.stats.mixed_models.cliques import (
 )
 from cytepool.stats.mixed_models.sparsity import Pattern
 from cytepool.stats.numerics.lanes import WIDTH, Lanes, View, after, by_lane
+from cytepool.stats.numerics.small_matrices import dot
 from cytepool.stats.numerics.tiles import Tiles, Triangle, add_gathered, clear, gather_outer
 
 _PIVOTS_PER_LOGARITHM = 8

@@ -129,7 +129,8 @@ def invert(matrix: View | Floats, column: View | Floats) -> None:
 
 
 @inline
-def _dot(left: View, right: View, length: int) -> Lanes:
+def dot(left: View, right: View, length: int) -> Lanes:
+    """The inner product of the first `length` entries."""
     total = 0.0
     for i in range(length):
         total += left[i] * right[i]
@@ -142,11 +143,11 @@ def factor(matrices: View) -> None:
     for s in range(len(matrices)):
         matrix = matrices[s]
         for j in range(len(matrix)):
-            pivot = math.copysign(matrix[j, j] - _dot(matrix[j], matrix[j], j), 1.0)
+            pivot = math.copysign(matrix[j, j] - dot(matrix[j], matrix[j], j), 1.0)
             matrix[j, j] = _off_zero(math.sqrt(pivot + _RIDGE * matrix[j, j]))
             scale = 1.0 / matrix[j, j]
             for i in range(j + 1, len(matrix)):
-                matrix[i, j] = (matrix[i, j] - _dot(matrix[i], matrix[j], j)) * scale
+                matrix[i, j] = (matrix[i, j] - dot(matrix[i], matrix[j], j)) * scale
                 matrix[j, i] = 0.0
 
 
@@ -183,7 +184,7 @@ def _tridiagonalize(matrix: View, vector: View, diagonal: View, beside: View) ->
     for k in range(len(matrix) - 1, 0, -1):
         mirror = matrix[k]
         mirror[k - 1] = _off_zero(mirror[k - 1])
-        norm = math.copysign(math.sqrt(_dot(mirror, mirror, k)), mirror[k - 1])
+        norm = math.copysign(math.sqrt(dot(mirror, mirror, k)), mirror[k - 1])
         mirror[k - 1] += norm
         diagonal[k], beside[k - 1], scale = mirror[k], -norm, 1.0 / (norm * mirror[k - 1])
         for i in range(k):
@@ -192,7 +193,7 @@ def _tridiagonalize(matrix: View, vector: View, diagonal: View, beside: View) ->
                 total += matrix[i, j] * mirror[j]
                 work[j] += matrix[i, j] * own
             work[i] = total
-        overlap, along = 0.5 * scale * _dot(work, mirror, k), scale * _dot(vector, mirror, k)
+        overlap, along = 0.5 * scale * dot(work, mirror, k), scale * dot(vector, mirror, k)
         for i in range(k):
             own, image = mirror[i], scale * (work[i] - overlap * mirror[i])
             work[i] = image

@@ -10,7 +10,14 @@ The columns of a panel share their last members. The work on those is done for t
 from cytepool.compiled import inline
 from cytepool.stats.mixed_models.sparsity import Pattern
 from cytepool.stats.numerics.lanes import Lanes, View, after
-from cytepool.stats.numerics.tiles import Tiles, Triangle, add_gathered, gather_outer, multiply_several
+from cytepool.stats.numerics.tiles import (
+    Tiles,
+    Triangle,
+    add_gathered,
+    gather_both_outers,
+    gather_outer,
+    multiply_several,
+)
 
 
 @inline
@@ -68,7 +75,7 @@ def add_outer(
         for b in range(a, size):
             target[place[b]] += scaled * v[b]
     if shared.size:
-        gather_outer(tiles, shared, factor, after(v, own), after(v, own))
+        gather_outer(tiles, shared, factor, after(v, own))
         if _ends_panel(pattern, column):
             add_gathered(tiles, shared)
 
@@ -85,8 +92,7 @@ def subtract_both_outers(
         for b in range(a, size):
             target[place[b]] = target[place[b]] - u_a * v[b] - v_a * u[b]
     if shared.size:
-        gather_outer(tiles, shared, -1.0, after(u, own), after(v, own))
-        gather_outer(tiles, shared, -1.0, after(v, own), after(u, own))
+        gather_both_outers(tiles, shared, after(u, own), after(v, own))
         if _ends_panel(pattern, column):
             add_gathered(tiles, shared)
 
@@ -110,26 +116,15 @@ def multiply_rows(
 
 @inline
 def multiply(
-    pattern: Pattern,
-    tiles: Tiles,
-    matrix: View,
-    column: int,
-    size: int,
-    vectors: View,
-    whole: bool,
-    product: View,
-) -> None:
-    """product = M v, where v is this column of `vectors`, below its diagonal.
+    pattern: Pattern, tiles: Tiles, matrix: View, column: int, size: int, vectors: View, whole: bool
+) -> View:
+    """M v, where v is this column of `vectors`, below its diagonal.
 
     Unless `whole`, it is H v for the upper half H of M = H + H'. That is half the work, and gives u'Mv too.
     """
-    own, shared = _split(pattern, matrix, column, size)
-    if shared.size:
-        first = pattern.panel[column]
-        if _ends_panel(pattern, column):
-            multiply_several(
-                tiles, shared, vectors, after(pattern.shared_from, first), column + 1 - first, whole
-            )
-        for b in range(shared.size):
-            product[own + b] = tiles.products[column - first, b]
+    (own, shared), first = _split(pattern, matrix, column, size), pattern.panel[column]
+    if shared.size and _ends_panel(pattern, column):
+        multiply_several(tiles, shared, vectors, after(pattern.shared_from, first), column + 1 - first, whole)
+    product = after(tiles.vectors[column - first], len(tiles.vectors[0]) - size)
     multiply_rows(pattern, matrix, column, size, below(pattern, vectors, column), own, whole, product)
+    return product

@@ -25,7 +25,7 @@ from cytepool.stats.mixed_models.elimination import (
 from cytepool.stats.mixed_models.sparsity import Pattern
 from cytepool.stats.numerics.lanes import View, flat
 from cytepool.stats.numerics.small_matrices import dot
-from cytepool.stats.numerics.tiles import Tiles, add_gathered, clear, gather_outer
+from cytepool.stats.numerics.tiles import Tiles, add_gathered, clear, gather_both_outers, gather_outer, room
 
 
 class Tangents(NamedTuple):
@@ -108,11 +108,11 @@ def carry_tangent(
             add_outer(pattern, tiles, tangent, column, size, -e * e, a)
             continue
         ds, h = tangent[pattern.start[column]], below(pattern, tangent, column)
-        half = 0.5 * (c * c * ds + (e * e if component == k else 0.0))
+        half, u = 0.5 * (c * c * ds + (e * e if component == k else 0.0)), room(tiles)
         for member in range(size):
             h[member] -= c * ds * a[member]
-            equations.vector[member] = c * h[member] + half * a[member]
-        subtract_both_outers(pattern, tiles, tangent, column, size, equations.vector, a)
+            u[member] = c * h[member] + half * a[member]
+        subtract_both_outers(pattern, tiles, tangent, column, size, u, a)
 
 
 @step
@@ -136,7 +136,7 @@ def traces(
         columns = range(pattern.first[own + 1] - 1, pattern.first[own] - 1, -1)
         for column in columns:
             diagonal, size = pattern.start[column], determinant_size(pattern, column, restricted)
-            spread = invert_column(pattern, equations, tiles, column, size, whole_inverse or own > 0)
+            product, spread = invert_column(pattern, equations, tiles, column, size, whole_inverse or own > 0)
             if own == n_components(pattern):
                 continue
             e, s = equations.damping[column], equations.matrix[diagonal]
@@ -145,19 +145,17 @@ def traces(
                 continue
             second[own, own] += e * s * (0.5 * e * s - e * e * spread)
             for i in range(_n_tangents(pattern, own)):
-                cross = dot(equations.product, below(pattern, tangents[i], column), size)
+                cross = dot(product, below(pattern, tangents[i], column), size)
                 second[own, i] += e * e * (2.0 * cross - tangents[i, diagonal])
         for i in range(
             0 if not len(second) or is_idle(pattern, equations, own) else _n_tangents(pattern, own)
         ):
             for column in columns:
                 diagonal, size = pattern.start[column], determinant_size(pattern, column, restricted)
-                multiply(
-                    pattern, tiles, equations.inverse, column, size, tangents[i], False, equations.product
-                )
+                product = multiply(pattern, tiles, equations.inverse, column, size, tangents[i], False)
                 c, ds = equations.gain[column], tangents[i, diagonal]
                 for k in range(_n_tangents(pattern, own)):
-                    cross = dot(equations.product, below(pattern, tangents[k], column), size)
+                    cross = dot(product, below(pattern, tangents[k], column), size)
                     second[i, k] += c * (2.0 * cross + 0.5 * c * ds * tangents[k, diagonal])
     _add_transpose(second)
 
@@ -189,27 +187,19 @@ def precision_hessian(
     This overwrites S.
     """
     _score_fixed(pattern, equations, tangents)
-    scores, block, left = (
-        tangents.fixed_scores,
-        fixed_block(pattern, equations.inverse, False),
-        equations.vector,
-    )
+    scores, block = tangents.fixed_scores, fixed_block(pattern, equations.inverse, False)
     for i in range(len(hessian)):
         for k in range(i + 1):
             clear(block.entries, block.start[0], len(block.entries))
-            for column in range(pattern.first[i], pattern.first[len(hessian)]):
-                e, c, u = equations.damping[column], equations.gain[column], scores[0, column]
-                is_own = column < pattern.first[i + 1]
-                if is_own and i == k:
-                    gather_outer(
-                        tiles, block, 2.0 * e * e * e * equations.matrix[pattern.start[column]], u, u
-                    )
-                if column >= pattern.first[1]:
-                    along = is_own * (2.0 if i == k else 1.0) * e * e
-                    for j in range(block.size):
-                        left[j] = c * scores[1 + i, column, j] + along * u[j]
-                    gather_outer(tiles, block, -1.0, left, scores[1 + k, column])
-                    gather_outer(tiles, block, -1.0, scores[1 + k, column], left)
+            for column in range(pattern.first[max(i, 1)], pattern.first[len(hessian)]):
+                e, c, left = equations.damping[column], equations.gain[column], room(tiles)
+                along = (column < pattern.first[i + 1]) * (2.0 if i == k else 1.0) * e * e
+                for j in range(block.size):
+                    left[j] = c * scores[1 + i, column, j] + along * scores[0, column, j]
+                gather_both_outers(tiles, block, left, scores[1 + k, column])
+            for column in range(pattern.first[i], pattern.first[i + 1] if i == k else 0):
+                e, s = equations.damping[column], equations.matrix[pattern.start[column]]
+                gather_outer(tiles, block, 2.0 * e * e * e * s, scores[0, column])
             add_gathered(tiles, block)
             copy_fixed_block(pattern, equations.inverse, hessian[i, k])
             copy_fixed_block(pattern, equations.inverse, hessian[k, i])

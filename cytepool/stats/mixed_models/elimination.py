@@ -25,7 +25,7 @@ from cytepool.stats.mixed_models.cliques import (
 from cytepool.stats.mixed_models.sparsity import Pattern
 from cytepool.stats.numerics.lanes import WIDTH, Lanes, View, after, by_lane
 from cytepool.stats.numerics.small_matrices import dot
-from cytepool.stats.numerics.tiles import Tiles, Triangle, add_gathered, clear, gather_outer
+from cytepool.stats.numerics.tiles import Tiles, Triangle, add_gathered, clear, gather_outer, room
 
 _PIVOTS_PER_LOGARITHM = 8
 """Pivots are multiplied before their logarithm is taken: this many cannot overflow."""
@@ -61,7 +61,7 @@ class Equations(NamedTuple):
     """Each column's e a'b: z'Py for a column z of Z."""
     vector: View
     product: View
-    """Room for two vectors of one clique."""
+    """Room for two vectors of one sample."""
 
 
 @inline
@@ -125,8 +125,8 @@ def assemble_fixed(pattern: Pattern, samples: Samples, equations: Equations, til
     block = fixed_block(pattern, equations.matrix, True)
     clear(equations.matrix, block.start[0], len(equations.matrix))
     for sample in range(len(samples.weights)):
-        _load_fixed(samples, sample, equations.vector)
-        gather_outer(tiles, block, samples.weights[sample], equations.vector, equations.vector)
+        _load_fixed(samples, sample, room(tiles))
+        gather_outer(tiles, block, samples.weights[sample], room(tiles))
     add_gathered(tiles, block)
 
 
@@ -187,21 +187,21 @@ def back_substitute(pattern: Pattern, equations: Equations) -> None:
 @inline
 def invert_column(
     pattern: Pattern, equations: Equations, tiles: Tiles, column: int, size: int, keep: bool
-) -> Lanes:
-    """S in one column, given those after it: -c S a below the diagonal, c + c^2 a'Sa on it. Returns a'Sa.
+) -> tuple[View, Lanes]:
+    """S in one column, given those after it: -c S a below the diagonal, c + c^2 a'Sa on it.
 
-    S a is left in `equations.product`. Without `keep`, a'Sa is all that is worked out.
+    Returns S a and a'Sa. Without `keep`, the second is all that is worked out.
     """
     gain, a = equations.gain[column], below(pattern, equations.matrix, column)
-    multiply(pattern, tiles, equations.inverse, column, size, equations.matrix, keep, equations.product)
-    spread = dot(a, equations.product, size)
+    product = multiply(pattern, tiles, equations.inverse, column, size, equations.matrix, keep)
+    spread = dot(a, product, size)
     if not keep:
-        return 2.0 * spread
+        return product, 2.0 * spread
     entries = below(pattern, equations.inverse, column)
     for member in range(size):
-        entries[member] = -gain * equations.product[member]
+        entries[member] = -gain * product[member]
     equations.inverse[pattern.start[column]] = gain + gain * gain * spread
-    return spread
+    return product, spread
 
 
 @step

@@ -100,7 +100,7 @@ def allocate_workspace(structure: Structure) -> Workspace:
         ),
         Equations(*(allocate(entries if f in ("matrix", "inverse") else size) for f in Equations._fields)),
         Tangents(allocate(k, entries), allocate(k, size), allocate(1 + k, size - p - 1, p)),
-        allocate_tiles(max(p + 1, (pattern.start[1 : size + 1] - pattern.shared_from[:]).max())),
+        allocate_tiles(np.diff(pattern.start[: size + 1]).max()),
     )
 
 

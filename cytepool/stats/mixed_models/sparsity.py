@@ -23,8 +23,11 @@ from cytepool.stats.numerics.tiles import DEPTH, TILE
 _DENSE_FROM_DEGREE = 100
 """Once the sparsest column left has this many neighbours, all that remain are treated as dense."""
 
-_FEWEST_SHARED = 12
-"""Panels pay from this many shared rows on. So does treating a half-full remainder as dense."""
+_FEWEST_SHARED = TILE
+"""Panels pay from this many shared rows on."""
+
+_FEWEST_DENSE = 12
+"""From this many neighbours on, it pays to treat a half-full remainder as dense."""
 
 
 class Pattern(NamedTuple):
@@ -60,7 +63,7 @@ def _sparse_order(graph: list[set[int]], first: list[int], most_dense: int) -> l
             degree, vertex = heapq.heappop(queue)
             if vertex not in waiting or degree != len(graph[vertex]):
                 continue
-            half_full = max((len(graph) - len(order)) // 2, _FEWEST_SHARED)
+            half_full = max((len(graph) - len(order)) // 2, _FEWEST_DENSE)
             if degree > (min(_DENSE_FROM_DEGREE, half_full) if low else most_dense):
                 return order
             waiting.remove(vertex)

@@ -55,11 +55,11 @@ class _ViewType(types.Type):
 
 
 _LANES = _LanesType(f"Lanes{WIDTH}")
-_ELEMENTS = {np.dtype(np.float64): types.float64, np.dtype(np.int32): types.int32}
+_ELEMENTS = {np.dtype(name): getattr(types, name) for name in ("float64", "int32", "int64")}
 
 
 class View:
-    """A C-ordered float64 or int32 array for a kernel. With `lanes`, its last axis is the lanes."""
+    """A C-ordered float64, int32 or int64 array for a kernel. With `lanes`, its last axis is the lanes."""
 
     def __init__(self, array: NDArray[Any], lanes: bool = False) -> None:
         self.array, self.lanes = np.ascontiguousarray(array), lanes
@@ -262,3 +262,19 @@ def after(typing_context: Any, view: Any, skipped: Any) -> Any:
         return cgutils.pack_array(builder, [builder.ptrtoint(pointer, cgutils.intp_t), length])
 
     return view(view, types.intp), lower
+
+
+@in_kernels
+def address_of(typing_context: Any, view: Any) -> Any:
+    """In a kernel, where a view starts: a number that a table can hold."""
+    return types.intp(view), lambda context, builder, signature, values: builder.extract_value(values[0], 0)
+
+
+@in_kernels
+def lanes_at(typing_context: Any, address: Any) -> Any:
+    """In a kernel, the vector of lanes at `address`. It does not know its length."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return cgutils.pack_array(builder, [values[0], cgutils.intp_t(0)])
+
+    return _ViewType(_LANES, 1)(types.intp), lower

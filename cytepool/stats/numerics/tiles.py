@@ -2,6 +2,9 @@
 
 BLAS would take the features one by one, each first copied out of its lane. On blocks of some hundred columns
 that is slower, and on small ones far slower.
+
+Lanes make every matrix `WIDTH` times as large, so the cache is the limit. Only a strip of one factor is
+copied, small enough for the fastest cache. The other is read where it lies.
 """
 
 from itertools import product
@@ -12,15 +15,23 @@ from llvmlite import ir
 from numba.core import cgutils, types
 
 from cytepool.compiled import inline, step
-from cytepool.stats.numerics.lanes import WIDTH, Lanes, View, after, allocate, in_kernels
+from cytepool.stats.numerics.lanes import (
+    WIDTH,
+    Lanes,
+    View,
+    address_of,
+    after,
+    allocate,
+    flat,
+    in_kernels,
+    lanes_at,
+)
 
 TILE = 4
 DEPTH = 32
 """How many outer products are gathered before they are added."""
 
-_STRIDE = DEPTH + 1
-"""Not a power of two, so that strips do not compete for the same places in the cache."""
-_CACHED_COLUMNS = 64
+Places = tuple[int, int, int, int]
 
 
 class Triangle(NamedTuple):
@@ -35,23 +46,22 @@ class Triangle(NamedTuple):
 class Tiles(NamedTuple):
     """The workspace of the products."""
 
+    waiting: View
+    """How many outer products f u v' have been gathered."""
+    factors: View
     left: View
     right: View
-    """The factors, in strips of `TILE` rows."""
-    products: View
-    """(DEPTH, size) the results of `multiply_several`."""
-    edge: View
-    """One tile, for where a whole one does not fit."""
-    waiting: View
-    """How many outer products have been gathered."""
+    """Each one's f, and the addresses of its u and v."""
+    strip: View
+    """(DEPTH, TILE) the part of the left factor that is at work."""
+    vectors: View
+    """(DEPTH, size) the results of `multiply_several`, or vectors that wait."""
 
 
 def allocate_tiles(size: int) -> Tiles:
-    """For triangles of up to `size` columns. Edge tiles read past the factors, so those start as zeros."""
-    padded = size + -size % TILE
-    left, right = allocate(padded * _STRIDE), allocate(padded * _STRIDE)
-    left[:] = right[:] = 0
-    return Tiles(left, right, allocate(DEPTH, padded), allocate(TILE * TILE), View(np.zeros(1, np.int32)))
+    """For vectors of up to `size` elements. With an odd length they do not compete for the cache."""
+    waiting, left, right = (View(np.zeros(length, np.int64)) for length in (1, DEPTH, DEPTH))
+    return Tiles(waiting, allocate(DEPTH), left, right, allocate(DEPTH, TILE), allocate(DEPTH, size | 1))
 
 
 def _registers(context: Any) -> tuple[int, int]:
@@ -61,39 +71,75 @@ def _registers(context: Any) -> tuple[int, int]:
 
 
 @in_kernels
-def _add_tile(typing_context: Any, target: Any, rows: Any, left: Any, right: Any, depth: Any) -> Any:
-    """target[rows[i] + j] += sum over k < depth of left[TILE k + i] right[TILE k + j], for i, j < TILE."""
+def _add_tile(
+    typing_context: Any,
+    target: Any,
+    rows: Any,
+    columns: Any,
+    strip: Any,
+    right: Any,
+    picks: Any,
+    depth: Any,
+    is_fresh: Any,
+    is_upper: Any,
+) -> Any:
+    """target[rows[i] + columns[j]] += sum over k < depth of strip[k, i] lanes_at(right[k])[picks[j]].
+
+    That is for i, j < TILE, and if `is_upper` for i <= j. A target that `is_fresh` counts as zero.
+    """
+    if not isinstance(is_upper, types.BooleanLiteral):
+        return None
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         width, height = _registers(context)
         register, index = ir.VectorType(ir.DoubleType(), width), cgutils.intp_t
-        tile, lefts, rights = (
-            builder.inttoptr(builder.extract_value(values[k], 0), register.as_pointer()) for k in (0, 2, 3)
-        )
-        starts = cgutils.unpack_tuple(builder, values[1], TILE)
+        tile, lefts, rights = (builder.extract_value(values[k], 0) for k in (0, 3, 4))
+        downs, acrosses, chosen = (cgutils.unpack_tuple(builder, values[k], TILE) for k in (1, 2, 5))
 
-        def at(base: Any, first: Any, offset: int, part: Any) -> Any:
-            element = builder.mul(builder.add(first, index(offset)), index(WIDTH // width))
-            return builder.gep(base, [builder.add(element, part)], inbounds=True)
+        def at(address: Any, element: Any, part: Any) -> Any:
+            place = builder.add(builder.mul(element, index(WIDTH // width)), part.index)
+            return builder.gep(builder.inttoptr(address, register.as_pointer()), [place], inbounds=True)
 
         with cgutils.for_range(builder, index(WIDTH // width)) as part:
+            targets = {}
             for top in range(0, TILE, height):
-                places = list(product(range(top, top + height), range(TILE)))
+                places = product(range(top, top + height), range(TILE))
+                places = [(i, j) for i, j in places if i <= j or not is_upper.literal_value]
                 sums = {place: cgutils.alloca_once_value(builder, register(None)) for place in places}
-                with cgutils.for_range(builder, values[4]) as k:
-                    first = builder.mul(k.index, index(TILE))
+                with cgutils.for_range(builder, values[6]) as k:
+                    vector = builder.load(
+                        builder.gep(builder.inttoptr(rights, index.as_pointer()), [k.index])
+                    )
                     for (i, j), total in sums.items():
-                        u, v = (
-                            builder.load(at(b, first, o, part.index)) for b, o in ((lefts, i), (rights, j))
-                        )
-                        term = builder.fmul(u, v, flags=("contract",))
+                        u = at(lefts, builder.add(builder.mul(k.index, index(TILE)), index(i)), part)
+                        v = at(vector, chosen[j], part)
+                        term = builder.fmul(builder.load(u), builder.load(v), flags=("contract",))
                         builder.store(builder.fadd(builder.load(total), term, flags=("contract",)), total)
                 for (i, j), total in sums.items():
-                    entry = at(tile, starts[i], j, part.index)
-                    builder.store(builder.fadd(builder.load(entry), builder.load(total)), entry)
+                    entry = at(tile, builder.add(downs[i], acrosses[j]), part)
+                    earlier = builder.select(values[7], register(None), builder.load(entry))
+                    targets[entry] = builder.fadd(earlier, builder.load(total))
+            for entry, value in targets.items():  # Only after every load, as places may repeat.
+                builder.store(value, entry)
         return context.get_dummy_value()
 
-    return types.none(target, types.UniTuple(types.intp, TILE), left, right, types.intp), lower
+    places = types.UniTuple(types.intp, TILE)
+    return types.none(
+        target, places, places, strip, right, places, types.intp, types.boolean, is_upper
+    ), lower
+
+
+@inline
+def _tile_from(first: int, size: int) -> Places:
+    """A tile's rows. Past the edge the last one repeats, and is worked out again with the same result."""
+    return first + 0, min(first + 1, size - 1), min(first + 2, size - 1), min(first + 3, size - 1)
+
+
+@inline
+def _look_up(table: View, places: Places, slope: int) -> Places:
+    """table[a] + slope a, for each of the places a."""
+    a, b, c, d = places
+    return table[a] + slope * a, table[b] + slope * b, table[c] + slope * c, table[d] + slope * d
 
 
 @inline
@@ -115,58 +161,88 @@ def add_gathered(tiles: Tiles, triangle: Triangle) -> None:
     """Add the outer products that are waiting."""
     entries, start, size = triangle
     depth, tiles.waiting[0] = tiles.waiting[0], 0
-    for low in range(0, size if depth else 0, _CACHED_COLUMNS):
-        high = min(low + _CACHED_COLUMNS, size)
-        for i in range(0, high, TILE):
-            left = after(tiles.left, i * _STRIDE)
-            for j in range(max(i, low), high, TILE):
-                right, down = after(tiles.right, j * _STRIDE), j - i
-                if i < j <= size - TILE:
-                    rows = start[i] + 0, start[i + 1] - 1, start[i + 2] - 2, start[i + 3] - 3
-                    _add_tile(after(entries, down), rows, left, right, depth)
-                    continue
-                clear(tiles.edge, 0, TILE * TILE)
-                _add_tile(tiles.edge, (0, TILE, 2 * TILE, 3 * TILE), left, right, depth)
-                for a in range(i, min(i + TILE, size)):
-                    for b in range(max(a, j), min(j + TILE, size)):
-                        entries[start[a] + b - a] += tiles.edge[(a - i) * TILE + b - j]
+    for i in range(0, size if depth else 0, TILE):
+        own = _tile_from(i, size)
+        for k in range(depth):
+            factor, u, line = tiles.factors[k], lanes_at(tiles.left[k]), tiles.strip[k]
+            line[0], line[1], line[2], line[3] = (
+                factor * u[own[0]],
+                factor * u[own[1]],
+                factor * u[own[2]],
+                factor * u[own[3]],
+            )
+        rows = _look_up(start, own, -1)
+        _add_tile(entries, rows, own, tiles.strip, tiles.right, own, depth, False, True)
+        for j in range(i + TILE, size, TILE):
+            others = _tile_from(j, size)
+            _add_tile(entries, rows, others, tiles.strip, tiles.right, others, depth, False, False)
 
 
 @inline
-def gather_outer(tiles: Tiles, triangle: Triangle, factor: Lanes, u: View, v: View) -> None:
-    """M += factor u v' in the triangle, at the latest when `add_gathered` is called."""
+def _gather(tiles: Tiles, triangle: Triangle, factor: Lanes, u: View, v: View) -> None:
     slot = tiles.waiting[0]
-    for a in range(triangle.size):
-        place = (a // TILE * _STRIDE + slot) * TILE + a % TILE
-        tiles.left[place], tiles.right[place] = factor * u[a], v[a]
+    tiles.factors[slot], tiles.left[slot], tiles.right[slot] = factor, address_of(u), address_of(v)
     tiles.waiting[0] = slot + 1
     if slot + 1 == DEPTH:
         add_gathered(tiles, triangle)
+
+
+@inline
+def room(tiles: Tiles) -> View:
+    """A place for a vector of the next outer product, where it stays until that has been added."""
+    return tiles.vectors[tiles.waiting[0]]
+
+
+@inline
+def gather_outer(tiles: Tiles, triangle: Triangle, factor: Lanes, v: View) -> None:
+    """M += factor v v' in the triangle, at the latest in `add_gathered`. Until then v must not change."""
+    _gather(tiles, triangle, factor, v, v)
+
+
+@inline
+def gather_both_outers(tiles: Tiles, triangle: Triangle, u: View, v: View) -> None:
+    """M -= u v' + v u', likewise. They must be added together, so an even number must be waiting."""
+    _gather(tiles, triangle, -1.0, u, v)
+    _gather(tiles, triangle, -1.0, v, u)
 
 
 @step
 def multiply_several(
     tiles: Tiles, triangle: Triangle, vectors: View, offsets: View, count: int, whole: bool
 ) -> None:
-    """`tiles.products[k]` = M v for each v that starts at `vectors[offsets[k]]`.
+    """The end of `tiles.vectors[k]` = M v, for each v that starts at `vectors[offsets[k]]`.
 
     Unless `whole`, M gives way to its upper half H, for which M = H + H'.
     """
     entries, start, size = triangle
-    for k in range(count):
-        clear(tiles.products[k], 0, size)
-        for a in range(size):
-            tiles.left[(k // TILE * size + a) * TILE + k % TILE] = vectors[offsets[k] + a]
-    width = len(tiles.products[0])
-    for i in range(0, size, TILE):
-        low = 0 if whole else i
-        for row in range(TILE):
-            a = min(i + row, size - 1)
-            for b in range(low, a):
-                tiles.right[b * TILE + row] = entries[start[b] + a - b] * (1.0 if whole else 0.0)
-            tiles.right[a * TILE + row] = entries[start[a]] * (1.0 if whole else 0.5)
-            for b in range(a + 1, size):
-                tiles.right[b * TILE + row] = entries[start[a] + b - a]
-        for k in range(0, count, TILE):
-            left, right = after(tiles.left, k * size + low * TILE), after(tiles.right, low * TILE)
-            _add_tile(after(tiles.products[k], i), (0, width, 2 * width, 3 * width), left, right, size - low)
+    width, products = len(tiles.vectors[0]), flat(tiles.vectors)
+    for high in range(size, 0, -DEPTH):
+        for i in range(0, size if whole else high, TILE):
+            own, low = _tile_from(i, size), max(high - DEPTH, 0 if whole else i)
+            for b in range(low, high):
+                tiles.right[b - low] = address_of(after(vectors, b))
+            for row in range(TILE):
+                a = min(i + row, size - 1)
+                for b in range(low, min(a, high)):
+                    tiles.strip[b - low, row] = entries[start[b] + a - b] * (1.0 if whole else 0.0)
+                for b in range(max(a, low), high):
+                    tiles.strip[b - low, row] = entries[start[a] + b - a]
+                if not whole and low <= a < high:
+                    tiles.strip[a - low, row] *= 0.5
+            for k in range(0, count, TILE):
+                some = _tile_from(k, count)
+                places, picks = (
+                    (some[0] * width, some[1] * width, some[2] * width, some[3] * width),
+                    _look_up(offsets, some, 0),
+                )
+                _add_tile(
+                    after(products, width - size),
+                    own,
+                    places,
+                    tiles.strip,
+                    tiles.right,
+                    picks,
+                    high - low,
+                    high == size,
+                    False,
+                )

@@ -16,9 +16,10 @@ from cytepool.stats.numerics.status import Status
 from cytepool.stats.numerics.tiles import copy
 
 _LAST_STEP = 3e-4
-"""A Newton step this short is taken without another look: it leaves an error of about its square."""
-_GLANCE_ERROR = 0.05
-"""After a glance it leaves about this, times its length, times the glance's distance."""
+"""A Newton step this short is taken without another look: it leaves an error of about its square.
+
+An estimated Hessian leaves its own error times the step's length, which must be no more.
+"""
 _MOST_ROUNDING = 1e-4
 """For each sample. More takes weights about 1e11 apart, and then the minimum cannot be found."""
 _SAME_BASIN = 0.3
@@ -131,14 +132,15 @@ def _iterate(
 
     # A step that is short or gains only rounding is the last, and is taken on trust.
     gain, length = walks.gain[w], walks.length[w]
-    is_short = length * max(length, _GLANCE_ERROR * looks.distance[i]) < _LAST_STEP**2
+    is_short = length * max(length, looks.doubt[i]) < _LAST_STEP**2
     has_converged = (is_short or gain < rounding) if is_lower else length < 1e-3 * _LAST_STEP
     if has_converged and is_lower and length < 0.1:
         copy(flat(trial), flat(point))
         walks.lowest[w] -= gain
 
     has_stalled = walks.is_saturated[w] > 0 and (has_converged or is_last)
-    if _has_no_minimum(looks.residual_df[i] if is_lower else math.inf, trial, gain, has_stalled, point):
+    residual_df = looks.residual_df[i] if is_lower and looks.doubt[i] == 0.0 else math.inf
+    if _has_no_minimum(residual_df, trial, gain, has_stalled, point):
         return _EXACT_FIT
     if has_converged:
         return _OK if rounding < _MOST_ROUNDING * walks.n_observed[w] else _NOT_CONVERGED
@@ -183,7 +185,7 @@ def descend(features: Features, which: Integers, start: Floats, known: Floats | 
     active, iteration = by_zero_variances(start).astype(np.int32), 0
     while len(active):
         iteration += 1
-        for some, looks in lookout.look(active, state["trial"], state["length"]):
-            _iterate_all(structure.layout, walks, View(some), looks, iteration == _MAX_ITERATIONS, scratch)
+        looks = lookout.look(active, state["trial"], state["length"])
+        _iterate_all(structure.layout, walks, View(active), looks, iteration == _MAX_ITERATIONS, scratch)
         active = active[state["status"].take(active) == _GOING]
     return Minima(state["point"], state["lowest"], state["status"].astype(np.int64), state["scale"])

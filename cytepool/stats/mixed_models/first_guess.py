@@ -6,7 +6,8 @@ That is MINQUE (Rao 1971). In a balanced design it is the minimum itself, and ot
 import numpy as np
 
 from cytepool.arrays import Floats, Integers
-from cytepool.stats.mixed_models.evaluation import CRITERION, DERIVATIVES, QUADRATIC_DERIVATIVES, TRACES
+from cytepool.stats.mixed_models.evaluation import CRITERION, QUADRATIC_DERIVATIVES
+from cytepool.stats.mixed_models.glances import Derivatives
 from cytepool.stats.mixed_models.restarts import FEW_SAMPLES
 from cytepool.stats.mixed_models.uncertainty import bordered
 from cytepool.stats.mixed_models.working_units import Features
@@ -31,9 +32,9 @@ def first_guess(features: Features, which: Integers) -> Floats:
     ):
         return points
     if len(features.weights) > 1:
-        records = features.evaluator(DERIVATIVES)(which, points)
+        records = Derivatives(features, which)(np.arange(len(which)), points, 0)
     else:  # The traces depend on the weights alone.
-        records = features.evaluator(CRITERION + TRACES)(which[:1], points[:1])
+        records = Derivatives(features, which[:1])(np.arange(1), points[:1], 0)
         records |= features.evaluator(CRITERION + QUADRATIC_DERIVATIVES)(which, points)
     traces = records["traces"]
     information = bordered(records["trace_products"], traces, features.df[which[: len(traces)]])

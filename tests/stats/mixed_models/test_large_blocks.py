@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from cytepool.errors import InputError
 from cytepool.stats import Design, fit_mixed_model, fit_mixed_model_means, fixed_effect_tests, mixed_model_at
-from cytepool.stats.mixed_models import descent, fitting, looks, sparsity
+from cytepool.stats.mixed_models import descent, fitting, glances, sparsity
 from tests.stats.mixed_models.studies import FORMULAS, responses, study
 
 LARGE = {
@@ -74,7 +74,7 @@ def test_glances_only_save_time(shape, monkeypatch):
     _, design, values, weights = study(shape, n_features=200, n_samples=300, n_donors=60)
     fits = []
     for threshold in 0, np.inf:
-        monkeypatch.setattr(looks, "_GLANCE_FROM_OPERATIONS", threshold)
+        monkeypatch.setattr(glances, "_GLANCE_FROM_OPERATIONS", threshold)
         fits.append(fit_mixed_model(values, design, weights))
     assert_array_equal(fits[0].status, fits[1].status)
     assert (fits[0].residual_variance != fits[1].residual_variance).mean() > 0.3

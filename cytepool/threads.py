@@ -3,6 +3,8 @@
 import math
 import os
 import re
+import sys
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -14,8 +16,11 @@ from pathlib import Path
 from cytepool import progress
 from cytepool.errors import InputError
 
+Work = Callable[[slice], object]
+
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS", "SLURM_CPUS_PER_TASK")
 _CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+_CACHED_VALUES = 160_000
 
 
 @cache
@@ -60,23 +65,58 @@ def _keep_freed_memory() -> None:
     bytes(2**25 - 2**13)
 
 
-def for_blocks(
-    work: Callable[[slice], object], total: int, size: int, n_threads: int | None, step: str | None = None
-) -> None:
+@cache
+def _helpers() -> ThreadPoolExecutor:
+    """Threads start when needed and then stay: starting one takes as long as many a step's whole work."""
+    return ThreadPoolExecutor(sys.maxsize, "cytepool")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_helpers.cache_clear)  # A child has none of its parent's threads.
+
+
+def for_blocks(work: Work, total: int, size: int, n_threads: int | None, step: str | None = None) -> None:
     """Call `work` on consecutive slices of `range(total)`, each of at most `size` items.
 
-    The blocks do not depend on the number of threads, so neither do the results. Ctrl-C waits only for
-    the blocks under way: choose `size` so that one takes well under a second. Progress is reported
-    under the name `step`, if there is one.
+    The blocks do not depend on the number of threads, so neither do the results, nor which error is raised:
+    that of the first block to have one. Ctrl-C waits only for the blocks under way: choose `size` so that one
+    takes well under a second. Progress is reported under the name `step`, if there is one.
     """
     _keep_freed_memory()
-    blocks = [slice(start, min(start + size, total)) for start in range(0, total, size)]
-    workers = min(thread_count(n_threads), len(blocks))
-    pool = ThreadPoolExecutor(workers) if workers > 1 else None
+    starts = range(0, total, size)
+    waiting, errors = deque(starts), {}
+
+    def take_blocks(step: str | None) -> None:
+        while not errors:
+            try:
+                start = waiting.popleft()
+            except IndexError:
+                return
+            try:
+                work(slice(start, min(start + size, total)))
+            except Exception as error:
+                errors[start] = error
+            if step is not None and waiting and not errors:
+                progress.report(step, start + size, total)
+
+    helpers = [_helpers().submit(take_blocks, None) for _ in starts[1 : thread_count(n_threads)]]
     try:
-        for block, _ in zip(blocks, (pool.map if pool else map)(work, blocks), strict=True):
-            if step is not None:
-                progress.report(step, block.stop, total)
+        take_blocks(step)
     finally:
-        if pool:
-            pool.shutdown(cancel_futures=True)
+        waiting.clear()
+        for helper in helpers:
+            helper.cancel() or helper.result()
+    if errors:
+        raise errors[min(errors)]
+    if step is not None and total:
+        progress.report(step, total, total)
+
+
+def for_sample_blocks(work: Work, shape: tuple[int, ...], n_threads: int | None) -> None:
+    """Call `work` on runs of samples that are small enough to stay in the cache."""
+    for_blocks(work, shape[0], max(1, _CACHED_VALUES // math.prod(shape[1:])), n_threads)
+
+
+def for_feature_blocks(work: Work, shape: tuple[int, ...], n_threads: int | None) -> None:
+    """Likewise for runs of features, which are long enough for SIMD instructions."""
+    for_blocks(work, shape[1], max(256, _CACHED_VALUES // shape[0]), n_threads)

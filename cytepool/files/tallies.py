@@ -26,10 +26,13 @@ def tally_rows(names: pd.Index, values: np.ndarray) -> Flags:
     if len(names) < _FEWEST_ROWS or values.shape[1] < 2:
         return flags
     with np.errstate(all="ignore"):
-        whole = values.sum(axis=0, dtype=np.float64)
-        whole = np.nansum(values, axis=0, dtype=np.float64) if np.isnan(whole).any() else whole
-        for sums in (whole, whole - np.nansum(values[flags], axis=0)):  # With and without those found so far.
-            column = np.argmax(np.abs(sums))
-            for row in np.flatnonzero(np.isclose(2.0 * values[:, column], sums[column], rtol=1e-3, atol=0)):
-                flags[row] |= sums[column] != 0 and np.allclose(2.0 * values[row], sums, rtol=1e-3, atol=0)
+        for counted in np.ones(len(flags), dtype=bool), ~flags:  # With and without those found so far.
+            rows = np.flatnonzero(_is_half(values[:, :1], values[counted, :1]))  # One column rules out most.
+            if len(rows):
+                flags[rows] |= _is_half(values[rows], values[counted]) & values[rows].any(axis=1)
     return flags
+
+
+def _is_half(rows: np.ndarray, table: np.ndarray) -> Flags:
+    sums = np.nansum(table, axis=0, dtype=np.float64)
+    return np.asarray(np.isclose(2.0 * rows, sums, rtol=1e-3, atol=0).all(axis=1))

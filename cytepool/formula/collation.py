@@ -44,8 +44,12 @@ def _weights(original: str) -> tuple[list[tuple[int, int]], list[int], list[int]
 
 def _collation_key(text: str) -> tuple[object, ...]:
     """Compare letters first, then accents, then case, lower before upper."""
-    weights = [_weights(character) for character in text]
-    return *([weight for each in weights for weight in each[level]] for level in range(3)), text
+    bases, accents, cases = [], [], []
+    for own_bases, own_accents, own_cases in map(_weights, text):
+        bases += own_bases
+        accents += own_accents
+        cases += own_cases
+    return bases, accents, cases, text
 
 
 def sorted_levels(values: Iterable[Any]) -> list[Any]:

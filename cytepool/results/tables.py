@@ -11,6 +11,7 @@ from cytepool.arrays import Floats, Integers
 from cytepool.errors import InputError
 from cytepool.options import TableOptions
 from cytepool.results.tested_part import TestedPart
+from cytepool.stats.numerics.ordering import stable_order
 
 Tests = stats.LinearTests | stats.FixedEffectTests
 
@@ -115,5 +116,6 @@ def _order(table: pd.DataFrame, sort_by: str, statistic: str) -> Integers:
         raise InputError(f"This table has no {sort_by} to sort by. Choose {', '.join(known)} or none")
     key = table[_SORT_COLUMNS[sort_by]].to_numpy()
     if sort_by == "p":  # The statistic orders p-values that are too small for a float.
-        return np.lexsort((-np.abs(table[statistic].to_numpy()), key))
-    return np.argsort(-np.abs(key) if sort_by in ("t", "logFC") else -key, kind="stable")
+        order = stable_order(-np.abs(table[statistic].to_numpy()))
+        return order[stable_order(key[order])]
+    return stable_order(-np.abs(key) if sort_by in ("t", "logFC") else -key)

@@ -16,6 +16,8 @@ FEWEST_CELLS = 100
 
 _VALUES_INSPECTED, _FEATURES_INSPECTED, _SAMPLES_INSPECTED = 100_000, 1_000, 8
 _STEPS = 20
+_CELLS_ZEROS = 0.15
+"""Single cells have a larger share of zeros, even in the features that some cell has."""
 _GENOME_WIDE = 3_000
 """With this many features, a bulk library has several million reads."""
 
@@ -30,11 +32,11 @@ def are_counts(values: NDArray[Any]) -> bool:
     return not (observed % 1).any() or (_has_scattered_zeros(some) and is_skewed)
 
 
-def sign_of_normalization(counts: NDArray[Any]) -> str | None:
+def sign_of_normalization(counts: NDArray[Any], totals: Floats) -> str | None:
     """Why these values, none negative, cannot be counts or estimates of counts. None if they can."""
     if len(counts) < 2:
         return None
-    some, totals = _some_features(counts), counts.sum(axis=1, dtype=np.float64)
+    some = _some_features(counts)
     fractional = _share_of_fractions(some) if counts.dtype.kind == "f" else 0
     is_a_million = bool(((totals > 0.9e6) & (totals < 1.001e6)).all())
     is_per_million = totals.max() < 2.5e6 if fractional else is_a_million
@@ -61,10 +63,12 @@ def are_cells(values: NDArray[Any]) -> bool:
     if min(values.shape) < FEWEST_CELLS:
         return False
     rows = values[:: len(values) // FEWEST_CELLS]
+    if np.count_nonzero(rows) > (1 - _CELLS_ZEROS) * rows.size:
+        return False
     seen = (rows > 0).any(axis=0)
     if (
         seen.sum() < _STEPS
-        or (zeros := np.count_nonzero((rows == 0) & seen) / (len(rows) * seen.sum())) < 0.15
+        or (zeros := np.count_nonzero((rows == 0) & seen) / (len(rows) * seen.sum())) < _CELLS_ZEROS
     ):
         return False
     rows = rows[:, seen].astype(np.float64)

@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from cytepool import stats
 from cytepool.arrays import Flags, Floats
 from cytepool.errors import InputError
@@ -13,6 +11,7 @@ from cytepool.formula import Design
 from cytepool.messages import listing
 from cytepool.options import VoomOptions
 from cytepool.stats.counts.libraries import checked_counts
+from cytepool.stats.numerics.transposition import c_ordered
 from cytepool.study.dataset import Dataset
 
 _FILTER_RULE = "too few counts (filterByExpr)"
@@ -25,7 +24,7 @@ def filtered_and_normalized(data: Dataset, design: Design, options: VoomOptions)
     Factors that came with the data belong to its library sizes, so those are then not counted again.
     """
     method, n_threads = options["normalization"], options["n_threads"]
-    data = replace(data, values=np.ascontiguousarray(data.values))
+    data = replace(data, values=c_ordered(data.values, n_threads))
     from_file = data.cell_type is None
     factors = data.norm_factors if method == "TMM" or not from_file else None
     sizes = _library_sizes(data, n_threads) if data.library_sizes is None else data.library_sizes

@@ -44,15 +44,14 @@ def require_counts(data: Dataset, *, check_scale: bool) -> None:
             f"The values look like log expression, not counts: they are not whole numbers, and the largest "
             f"is {largest:.3g}. {advice}. If they are counts, {OVERRIDE}"
         )
-    if sign := fingerprints.sign_of_normalization(data.values):
+    totals = data.values.sum(axis=1, dtype=np.float64)
+    if sign := fingerprints.sign_of_normalization(data.values, totals):
         raise InputError(
             f"The values look normalised, as TPM, CPM and FPKM are: {sign}. voom needs the counts, whose "
             f"size says how precise they are{layer}. Without them, give log2(value + 1) to limma or dream, "
             f"with trend=True. If they are counts, {OVERRIDE}"
         )
-    if largest > _LARGEST_LIBRARY / data.values.shape[1] and (
-        np.median(data.values.sum(axis=1, dtype=np.float64)) > _LARGEST_LIBRARY
-    ):
+    if np.median(totals) > _LARGEST_LIBRARY:
         raise InputError(
             f"The values look like intensities, not counts: samples add up to over {_LARGEST_LIBRARY:g}. "
             f"Give their log2 to limma or dream. If they are counts, {OVERRIDE}"

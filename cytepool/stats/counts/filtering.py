@@ -9,7 +9,7 @@ from cytepool.blas import serial_blas
 from cytepool.formula import Design
 from cytepool.stats.counts.libraries import checked_counts
 from cytepool.stats.numerics.validation import as_design, group_codes, number_between
-from cytepool.threads import for_blocks
+from cytepool.threads import for_feature_blocks
 
 
 def filter_by_expression(
@@ -66,7 +66,7 @@ def filter_by_expression(
         values /= data.library_sizes[:, None]
         keep[features] = enough & ((values >= cutoff).sum(axis=0, dtype=np.int32) >= needed - 1e-9)
 
-    for_blocks(work, n_features, max(256, 2**17 // n_samples), n_threads)
+    for_feature_blocks(work, data.values.shape, n_threads)
     return keep
 
 

@@ -1,6 +1,5 @@
 """Checked counts with their library sizes, read a few samples at a time in whatever type they came."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,14 +9,7 @@ from numpy.typing import NDArray
 from cytepool.arrays import Floats
 from cytepool.errors import InputError
 from cytepool.stats.numerics.validation import real_array, require_positive, stored_matrix
-from cytepool.threads import for_blocks
-
-_BLOCK_VALUES = 160_000
-
-
-def for_sample_blocks(work: Callable[[slice], object], shape: tuple[int, ...], n_threads: int | None) -> None:
-    """Call `work` on runs of samples that are small enough to stay in the cache."""
-    for_blocks(work, shape[0], max(1, _BLOCK_VALUES // shape[1]), n_threads)
+from cytepool.threads import for_sample_blocks
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,9 +8,11 @@ import numpy as np
 from cytepool.arrays import Floats, Integers, read_only
 from cytepool.compiled import kernel
 from cytepool.errors import InputError
-from cytepool.stats.counts.libraries import Counts, checked_counts, for_sample_blocks
+from cytepool.stats.counts.libraries import Counts, checked_counts
 from cytepool.stats.numerics import constants
+from cytepool.stats.numerics.ordering import quantile
 from cytepool.stats.numerics.validation import choice
+from cytepool.threads import for_sample_blocks
 
 _NO_DIFFERENCE = 1e-6
 """A sample whose log-ratios to the reference are all smaller than this has the factor 1."""
@@ -54,16 +56,9 @@ def _each_sample(data: Counts, statistic: Callable[[Floats, float], float], n_th
 
 def _upper_quartiles(data: Counts, n_threads: int | None) -> Floats:
     """Each sample's third quartile over the features with any count, as a share of its library."""
-    detected = np.count_nonzero(data.values.max(axis=0))
-    whole, part = divmod(0.75 * (detected - 1), 1)
-    position = data.values.shape[1] - detected + int(whole)  # The other features sort first.
-
-    def quartile(counts: Floats, size: float) -> float:
-        split = np.partition(counts, position)
-        low, high = split[position], split[position + (part > 0) :].min()
-        return (low if low == high else (1 - part) * low + part * high) / size
-
-    return _each_sample(data, quartile, n_threads)
+    detected = data.values.max(axis=0) > 0
+    chosen = slice(None) if detected.all() else detected
+    return _each_sample(data, lambda counts, size: quantile(counts[chosen], 0.75) / size, n_threads)
 
 
 def _upper_quartile_factors(data: Counts, n_threads: int | None) -> Floats:

@@ -32,6 +32,8 @@ from cytepool.threads import for_blocks
 _SINGULAR = 1e-12
 """A direction of which the observed samples hold less than this share has not been observed."""
 
+_CACHED_VALUES = 400_000
+
 _PAIR_ENTRIES = 2**23
 """The most numbers kept for the products of the design's columns."""
 
@@ -122,16 +124,17 @@ class LeastSquares:
         require_estimable(design)
         weights = precision_weights(weights, values.shape)
         blocks, correlation = _checked_blocks(block, correlation, len(values))
-        return replace(cls.of(design, values, weights), blocks=blocks, correlation=correlation)
+        problem = cls.of(design, values, weights, not np.isnan(values.min()))
+        return replace(problem, blocks=blocks, correlation=correlation)
 
     @classmethod
     @serial_blas()
-    def of(cls, design: Design, values: Floats, weights: Floats | None) -> "LeastSquares":
+    def of(cls, design: Design, values: Floats, weights: Floats | None, is_complete: bool) -> "LeastSquares":
         """The problem of inputs that have been checked. Any random terms are ignored."""
         basis, triangle = np.linalg.qr(design.matrix)
         weights = np.ones((len(values), 1)) if weights is None else weights
-        basis, complete = np.ascontiguousarray(basis), not np.isnan(values.min())
-        return cls(design, values, weights, None, 0.0, basis, np.linalg.inv(triangle), complete)
+        basis = np.ascontiguousarray(basis)
+        return cls(design, values, weights, None, 0.0, basis, np.linalg.inv(triangle), is_complete)
 
     @property
     def is_shared(self) -> bool:
@@ -156,7 +159,7 @@ class LeastSquares:
         def work(features: slice) -> None:
             result[features] = self.normal(features).variances(in_basis, len(result[features]))
 
-        self.for_features(work, n_threads)
+        self.for_features(work, n_threads, arrays=1)
         return result
 
     def covariances(self, contrasts: Floats, n_threads: int | None) -> Floats:
@@ -168,16 +171,16 @@ class LeastSquares:
             half = np.tensordot(in_basis, self.normal(features).inverse, axes=1)
             result[features] = (in_basis @ half).transpose(2, 0, 1)
 
-        self.for_features(work, n_threads)
+        self.for_features(work, n_threads, arrays=1)
         return result
 
     @serial_blas()
     def for_features(
-        self, work: Callable[[slice], object], n_threads: int | None, step: str | None = None
+        self, work: Callable[[slice], object], n_threads: int | None, step: str | None = None, arrays: int = 6
     ) -> None:
-        """Call `work` on runs of features whose arrays about fit in the cache."""
+        """Call `work` on runs of features, of whose values so many `arrays` about fit in the cache."""
         n, p = self.basis.shape
-        size = 2**16 // (n if self.is_shared else max(n, p * p // 2))
+        size = _CACHED_VALUES // max(arrays * n, 0 if self.is_shared else 3 * p * p)
         fewest = 16 if p >= 128 else 64 if n < 512 else 128  # Each run reads all the `_pairs` again.
         for_blocks(work, self.values.shape[1], max(size // 16 * 16, fewest), n_threads, step)
 

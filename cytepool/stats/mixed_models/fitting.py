@@ -28,8 +28,8 @@ def _problem(values: ArrayLike, design: Design, weights: Any, method: str, n_thr
     structure = structure_of(design)
     validation.require_sample_order(design, values=values, weights=weights)
     restricted = validation.choice(method, "method", ("reml", "ml")) == "reml"
-    responses = validation.responses(values, len(structure.basis))
-    precision = validation.precision_weights(weights, responses.shape)
+    responses = validation.responses(values, len(structure.basis), n_threads)
+    precision = validation.precision_weights(weights, responses.shape, n_threads)
     kept_weights = None if precision is None else unchanging(precision, weights)
     kept_values = unchanging(responses, values)
     return Problem(structure, kept_values, kept_weights, restricted, thread_count(n_threads))

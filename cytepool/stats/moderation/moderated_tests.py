@@ -137,7 +137,8 @@ def require_prior_of(tests: Tests, prior: Prior) -> None:
 
 def without_random_terms(tests: Tests) -> LeastSquares:
     """The fixed effects alone under the weights as given, whose covariances set the scale of a contrast."""
-    return LeastSquares.of(tests.fit.design, tests.fit.values, tests.fit.weights)
+    fit = tests.fit
+    return LeastSquares.of(fit.design, fit.values, fit.weights, fit.n_observed.min() == len(fit.values))
 
 
 def moderated_t_tests(

@@ -11,7 +11,7 @@ import numpy as np
 from cytepool.arrays import Floats, Integers
 from cytepool.compiled import summing_kernel
 from cytepool.stats.numerics.brent import minimize_bounded
-from cytepool.stats.numerics.ordering import stable_order
+from cytepool.stats.numerics.ordering import quantile, stable_order
 
 _AUTO_SPANS = (0.05, 0.95)
 _WEIGHTED_ANCHORS = 200
@@ -58,7 +58,7 @@ def lowess_curve(x: Floats, y: Floats, span: float, *, iterations: int = 3) -> C
         curve = Curve(x[anchors], np.where(lines.weight > 0, lines.value, y[anchors]))
         if remaining:
             misfit = np.abs(y - curve.at(x))
-            cutoff = 6 * np.median(misfit)
+            cutoff = 6 * quantile(misfit, 0.5)
             if cutoff <= 1e-7 * misfit.mean() + 1e-13 * np.abs(y).max():  # Most residuals are only rounding.
                 break
             ratio = misfit / cutoff

@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
+from numpy.typing import NDArray
 
 from cytepool.arrays import Floats
 from cytepool.compiled import step
 from cytepool.stats.numerics.lanes import WIDTH, View, after, by_lane, flat, in_kernels
+from cytepool.threads import for_feature_blocks
 
 
 @in_kernels
@@ -78,4 +80,13 @@ def transposed(matrix: Floats) -> Floats:
     result = np.empty(matrix.shape[::-1])
     for low in range(0, len(matrix), 2 * WIDTH):
         result[:, low : low + 2 * WIDTH] = matrix[low : low + 2 * WIDTH].T
+    return result
+
+
+def c_ordered(matrix: NDArray[Any], n_threads: int | None) -> NDArray[Any]:
+    """`np.ascontiguousarray` of a large matrix of samples by features."""
+    if matrix.flags.c_contiguous:
+        return matrix
+    result = np.empty(matrix.shape, matrix.dtype)
+    for_feature_blocks(lambda some: np.copyto(result[:, some], matrix[:, some]), matrix.shape, n_threads)
     return result

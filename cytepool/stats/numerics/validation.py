@@ -1,6 +1,6 @@
 """Checks of the arguments of the array level, one per kind."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from cytepool.arrays import Floats, Integers
 from cytepool.errors import InputError
 from cytepool.formula import Design
+from cytepool.threads import for_sample_blocks
 
 
 def _holds_masked_array(value: object) -> bool:
@@ -54,10 +55,17 @@ def feature_matrix(value: Any, name: str, n_samples: int | None = None) -> Float
     return np.ascontiguousarray(stored_matrix(value, name, n_samples), dtype=np.float64)
 
 
-def responses(value: Any, n_samples: int | None) -> Floats:
+def _holds_throughout(test: Callable[[Floats], object], array: Floats, n_threads: int | None) -> bool:
+    """Whether every run of rows passes `test`."""
+    passed: list[object] = []
+    for_sample_blocks(lambda rows: passed.append(test(array[rows])), array.shape, n_threads)
+    return all(passed)
+
+
+def responses(value: Any, n_samples: int | None, n_threads: int | None = 1) -> Floats:
     """The values to fit, in which NaN is missing and infinity is refused."""
     values = feature_matrix(value, "values", n_samples)
-    if np.isinf(values).any():
+    if not _holds_throughout(lambda rows: not np.isinf(rows).any(), values, n_threads):
         sample, feature = np.argwhere(np.isinf(values))[0]
         raise InputError(
             f"values must be finite or NaN, got {values[sample, feature]} for sample {sample}, "
@@ -80,21 +88,21 @@ def require_sample_order(design: object, **arguments: object) -> None:
                 )
 
 
-def require_positive(array: Floats, name: str) -> None:
+def require_positive(array: Floats, name: str, n_threads: int | None = 1) -> None:
     """Refuse an array that holds anything but finite, positive numbers."""
-    if not (array.min() > 0 and array.max() < np.inf):
+    if not _holds_throughout(lambda rows: rows.min() > 0 and rows.max() < np.inf, array, n_threads):
         where = np.argwhere(~((array > 0) & np.isfinite(array)))[0]
         raise InputError(f"{name} must be finite and positive, got {array[tuple(where)]} at {where.tolist()}")
 
 
-def precision_weights(value: Any, shape: tuple[int, ...]) -> Floats | None:
+def precision_weights(value: Any, shape: tuple[int, ...], n_threads: int | None = 1) -> Floats | None:
     """Sample weights as (n_samples, 1), observation weights as (n_samples, n_features), or None."""
     if value is None:
         return None
     weights = real_array(value, "weights")
     if weights.shape not in (shape, shape[:1]):
         raise InputError(f"weights must have shape {shape[:1]} or {shape}, got {weights.shape}")
-    require_positive(weights, "weights")
+    require_positive(weights, "weights", n_threads)
     return np.ascontiguousarray(weights.reshape(shape[0], -1))
 
 

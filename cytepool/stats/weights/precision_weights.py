@@ -12,11 +12,12 @@ from cytepool.compiled import kernel
 from cytepool.errors import InputError
 from cytepool.formula import Design, first_redundant_column
 from cytepool.stats.counts import quantiles
-from cytepool.stats.counts.libraries import Counts, checked_counts, for_sample_blocks
+from cytepool.stats.counts.libraries import Counts, checked_counts
 from cytepool.stats.linear_models.least_squares import LeastSquares
 from cytepool.stats.mixed_models import MixedModelEstimates
 from cytepool.stats.numerics import constants, validation
 from cytepool.stats.numerics.smoothers import Curve, adaptive_span, loess_curve, lowess_curve
+from cytepool.threads import for_feature_blocks, for_sample_blocks
 
 Span = float | Literal["auto"] | None
 
@@ -192,10 +193,16 @@ def weights_from_fits(
 
     sigma, fitted = fit(values)
     log_sizes = np.log2(_padded(data.library_sizes))
-    x, y = _mean_log_counts(values, log_sizes, exact_ties=span is None), np.sqrt(sigma)
+    x, y, has_counts = np.empty(shape[1]), np.sqrt(sigma), np.empty(shape[1], dtype=bool)
+
+    def place(features: slice) -> None:
+        x[features] = _mean_log_counts(values[:, features], log_sizes, exact_ties=span is None)
+        has_counts[features] = data.values[:, features].max(axis=0) > 0
+
+    for_feature_blocks(place, shape, n_threads)
     shift = _depth_shift(log_sizes, prior_weights) * validation.switch(depth_correction, "depth_correction")
     x -= shift
-    used = np.isfinite(y) & (data.values.max(axis=0) > 0)
+    used = np.isfinite(y) & has_counts
     if used.sum() < 2:
         raise InputError(
             f"the trend needs at least two features with counts that can be fitted, got {used.sum()}"

@@ -11,6 +11,7 @@ from cytepool.stats.numerics import constants
 from cytepool.stats.numerics.brent import minimize_bounded
 from cytepool.stats.numerics.distributions import elementwise, f_tail
 from cytepool.stats.numerics.multiple_testing import adjust_p_values
+from cytepool.stats.numerics.ordering import quantile
 from cytepool.stats.numerics.smoothers import adaptive_span, lowess, weighted_lowess
 
 
@@ -24,7 +25,7 @@ def _centre(e: Floats, weights: Floats, covariate: Floats | None) -> Floats | fl
     if covariate is None:
         return float(np.average(e, weights=weights))
     span = adaptive_span(len(e), constants.PRIOR_TREND_FEATURES)
-    weights = np.clip(weights / (np.quantile(weights, 0.75) or weights.max()), 1e-8, 100)
+    weights = np.clip(weights / (quantile(weights, 0.75) or weights.max()), 1e-8, 100)
     if np.ptp(weights) < 1e-15:
         return lowess(covariate, e, span, iterations=0)
     if len(e) < 4 + 1 / span:
@@ -66,7 +67,7 @@ def fit_likelihood(
     if informative.sum() == 2:
         covariate, robust = None, False
     df = np.where(counted, df, 1.0)
-    positive = np.maximum(variance, constants.VARIANCE_FLOOR * np.median(variance[informative]))
+    positive = np.maximum(variance, constants.VARIANCE_FLOOR * quantile(variance[informative], 0.5))
     e, precision = np.log(positive) + log_bias(df), 1 / elementwise(log_variance, df, n_threads=n_threads)
 
     def fit(weights: Floats) -> ScaledF:

@@ -112,11 +112,18 @@ def for_blocks(work: Work, total: int, size: int, n_threads: int | None, step: s
         progress.report(step, total, total)
 
 
+def even_size(total: int, most: int, multiple: int = 1) -> int:
+    """A size of about `most` or less that gives one block, or an even number of nearly equal ones."""
+    count = math.ceil(total / max(most, 1))
+    count += count % 2 * (count > 1)
+    return max(math.ceil(total / max(count, 1) / multiple), 1) * multiple
+
+
 def for_sample_blocks(work: Work, shape: tuple[int, ...], n_threads: int | None) -> None:
     """Call `work` on runs of samples that are small enough to stay in the cache."""
-    for_blocks(work, shape[0], max(1, _CACHED_VALUES // math.prod(shape[1:])), n_threads)
+    for_blocks(work, shape[0], even_size(shape[0], _CACHED_VALUES // math.prod(shape[1:])), n_threads)
 
 
 def for_feature_blocks(work: Work, shape: tuple[int, ...], n_threads: int | None) -> None:
     """Likewise for runs of features, which are long enough for SIMD instructions."""
-    for_blocks(work, shape[1], max(256, _CACHED_VALUES // shape[0]), n_threads)
+    for_blocks(work, shape[1], even_size(shape[1], max(256, _CACHED_VALUES // shape[0])), n_threads)

@@ -158,10 +158,11 @@ def _with_names(frame: pd.DataFrame, samples: pd.DataFrame | None, chosen: str |
 
 def _refuse_long(frame: pd.DataFrame, samples: pd.DataFrame | None) -> None:
     """Refuse a table whose rows are pairs of a feature and a sample, with few columns of values."""
-    n_names = frame.index.nunique()
-    if 2 * n_names > len(frame) or min(n_names, frame.shape[1]) < 2 or frame.shape[1] > _WIDEST_LONG_TABLE:
+    if not 2 <= frame.shape[1] <= _WIDEST_LONG_TABLE:
         return
     if samples is not None and (find_samples(frame.columns, samples.index) >= 0).any():
+        return
+    if not 2 <= (n_names := frame.index.nunique()) <= len(frame) / 2:
         return
     is_narrow = samples is not None or _unannotated(frame).sum() <= 2
     for name, column in frame.items():
@@ -219,13 +220,14 @@ def _unannotated(frame: pd.DataFrame) -> Flags:
 
 
 def _split_columns(frame: pd.DataFrame, samples: pd.DataFrame | None) -> tuple[pd.DataFrame, pd.DataFrame]:
-    is_sample = _unannotated(frame)
-    if samples is not None:
-        is_sample |= find_samples(frame.columns, samples.index) >= 0
-        if frame.index.name is not None and find_samples([frame.index.name], samples.index)[0] >= 0:
-            raise InputError(
-                f"The first column, {quoted(frame.index.name)}, is a sample. It must name the features"
-            )
+    names = () if samples is None else samples.index
+    is_sample = find_samples(frame.columns, names) >= 0
+    if not is_sample.all():
+        is_sample |= _unannotated(frame)
+    if frame.index.name is not None and find_samples([frame.index.name], names)[0] >= 0:
+        raise InputError(
+            f"The first column, {quoted(frame.index.name)}, is a sample. It must name the features"
+        )
     return _real_values(frame if is_sample.all() else frame.loc[:, is_sample]), frame.loc[:, ~is_sample]
 
 

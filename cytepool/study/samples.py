@@ -19,13 +19,13 @@ def usable_samples(data: Dataset, formula: Formula, options: Mapping[str, Any]) 
     if not isinstance(block, str | None):
         raise TypeError(f"block must name a column of the sample table, got {type(block).__name__}")
     named = [name for name in (block, options.get("weights")) if isinstance(name, str)]
-    columns = [*formula.variables, *weights_formula(formula, options).variables, *named]
+    columns = list(dict.fromkeys([*formula.variables, *weights_formula(formula, options).variables, *named]))
     require_columns(columns, data.samples)
     whole = None if data.all_samples is None else tidied(data.all_samples, columns)
     data = replace(data, samples=tidied(data.samples, columns), all_samples=whole)
     table = data.samples if whole is None else whole.droplevel(0)
     bare = {*_bare_columns(formula), *_bare_columns(weights_formula(formula, options)), block}
-    for name in dict.fromkeys(columns):
+    for name in columns:
         labels = table[name] if whole is None else table[name][~table.index.duplicated()]
         refuse_placeholders(labels)
         if name in bare:

@@ -18,6 +18,7 @@ from cytepool.errors import InputError
 from cytepool.formula import Design, require_estimable
 from cytepool.stats.linear_models.blocks import block_sums, block_totals
 from cytepool.stats.numerics.constants import ROUNDING
+from cytepool.stats.numerics.lanes import WIDTH
 from cytepool.stats.numerics.small_matrices import from_lanes, inverses, products
 from cytepool.stats.numerics.validation import (
     fixed_design,
@@ -27,7 +28,7 @@ from cytepool.stats.numerics.validation import (
     require_sample_order,
     responses,
 )
-from cytepool.threads import for_blocks
+from cytepool.threads import even_size, for_blocks
 
 _SINGULAR = 1e-12
 """A direction of which the observed samples hold less than this share has not been observed."""
@@ -182,7 +183,8 @@ class LeastSquares:
         n, p = self.basis.shape
         size = _CACHED_VALUES // max(arrays * n, 0 if self.is_shared else 3 * p * p)
         fewest = 16 if p >= 128 else 64 if n < 512 else 128  # Each run reads all the `_pairs` again.
-        for_blocks(work, self.values.shape[1], max(size // 16 * 16, fewest), n_threads, step)
+        count = self.values.shape[1]
+        for_blocks(work, count, even_size(count, max(size, fewest), WIDTH), n_threads, step)
 
     def normal(self, features: slice) -> Normal:
         """The normal equations of these features."""

@@ -1,6 +1,5 @@
 """Run the solver over blocks of features, on several threads, and join the results."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from threading import Lock
@@ -14,7 +13,7 @@ from cytepool.blas import serial_blas
 from cytepool.stats.mixed_models.structure import Structure
 from cytepool.stats.mixed_models.working_units import Features, in_working_units
 from cytepool.stats.numerics.lanes import WIDTH
-from cytepool.threads import for_blocks
+from cytepool.threads import even_size, for_blocks
 
 _BLOCK_NUMBERS = 2**20
 _BLOCK_OPERATIONS = 600_000_000
@@ -88,10 +87,8 @@ class Problem:
         return joined[0]
 
     def _block_size(self) -> int:
-        """Blocks are equal, even in number, and bounded in both memory and time."""
+        """Blocks are bounded in both memory and time."""
         structure, (n, p) = self.structure, self.structure.basis.shape
         small = max(_BLOCK_NUMBERS // (n + (structure.n_components * p) ** 2), WIDTH)
         affordable = max(_BLOCK_OPERATIONS // (structure.operations * structure.n_components), WIDTH)
-        n_blocks = math.ceil(self.values.shape[1] / min(small, affordable, _MAX_BLOCK))
-        n_blocks += n_blocks % 2 if n_blocks > 1 else 0
-        return math.ceil(self.values.shape[1] / n_blocks / WIDTH) * WIDTH
+        return even_size(self.values.shape[1], min(small, affordable, _MAX_BLOCK), WIDTH)

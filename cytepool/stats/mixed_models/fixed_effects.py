@@ -18,7 +18,7 @@ from cytepool.stats.mixed_models.working_units import Features
 from cytepool.stats.numerics import constants, validation
 from cytepool.stats.numerics.distributions import t_tail
 from cytepool.stats.numerics.status import SHRUNKEN_ERROR
-from cytepool.threads import for_blocks, thread_count
+from cytepool.threads import even_size, for_blocks, thread_count
 
 DF_METHODS = ("adaptive", "satterthwaite", "kenward-roger", "kenward-roger-weighted")
 
@@ -111,7 +111,7 @@ def _tests(
             bias[block] = np.einsum("gk,gkc->gc", own.step, own.gradient)
 
     size = uncertainty.step.shape[1] * max(rows.shape) * rows.shape[1]
-    for_blocks(fill, len(ddf), max(_BLOCK_ENTRIES // size, 16), n_threads)
+    for_blocks(fill, len(ddf), even_size(len(ddf), max(_BLOCK_ENTRIES // size, 16)), n_threads)
     estimate = np.einsum("gj,cj->gc", fit.coefficients, contrasts)
     results = (estimate, error, df, estimate / error, bias, ddf)
     return FixedEffectTests(fit, contrasts, names, *results, unadjusted, uncertainty, n_threads)

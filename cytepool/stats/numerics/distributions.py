@@ -13,9 +13,9 @@ from scipy import special
 
 from cytepool.arrays import Floats
 from cytepool.stats.numerics.validation import real_array
-from cytepool.threads import for_blocks
+from cytepool.threads import even_size, for_blocks
 
-_BLOCK = 2**12
+_BLOCK = 2**13
 
 _SMALLEST_TAIL = 1e-250
 """Smaller tail probabilities are computed as logarithms, well before they underflow."""
@@ -33,7 +33,7 @@ def elementwise(function: Callable[..., Any], *values: ArrayLike, n_threads: int
     def work(block: slice) -> None:
         result[block] = function(*(array[block] for array in flat))
 
-    for_blocks(work, len(result), _BLOCK, n_threads)
+    for_blocks(work, len(result), even_size(len(result), _BLOCK), n_threads)
     return result.reshape(arrays[0].shape)
 
 

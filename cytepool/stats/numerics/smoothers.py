@@ -4,6 +4,7 @@ Each fits tricube-weighted lines at a few anchors and interpolates between them.
 anchors go, how wide the windows are and how they interpolate. Inputs are finite, 1-D and in any order.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -66,20 +67,30 @@ def lowess_curve(x: Floats, y: Floats, span: float, *, iterations: int = 3) -> C
     return curve
 
 
-def weighted_lowess(x: Floats, y: Floats, weights: Floats, span: float) -> Floats:
-    """limma's `weightedLowess` at each `x`, without robustness passes (`iterations = 1`).
+class WeightedLowess:
+    """limma's `weightedLowess` along `x`, without robustness passes (`iterations = 1`).
 
-    A window holds the nearest points that make up `span` of the total of the positive `weights`.
-
-    >>> weighted_lowess(np.arange(5.0), 2 * np.arange(5.0), np.arange(1.0, 6), 1).round(6) + 0
+    >>> WeightedLowess(np.arange(5.0)).fit(2 * np.arange(5.0), np.arange(1.0, 6), 1).round(6) + 0
     array([0., 2., 4., 6., 8.])
     """
-    order, fitted = stable_order(x), np.empty(len(x))
-    x, y, weights = (np.asarray(each, dtype=np.float64)[order] for each in (x, y, weights))
-    centres = x[_spaced_anchors(x)]
-    lines = _local_lines(x, y, weights, centres, _weight_distances(x, weights, centres, span), 1e-7)
-    fitted[order] = Curve(centres, lines.value).at(x)
-    return fitted
+
+    def __init__(self, x: Floats) -> None:
+        self.x = x
+
+    @cached_property
+    def _layout(self) -> tuple[Integers, Floats, Floats]:
+        """The order of the points, their x in that order, and the anchors."""
+        order = stable_order(self.x)
+        x = np.asarray(self.x, dtype=np.float64)[order]
+        return order, x, x[_spaced_anchors(x)]
+
+    def fit(self, y: Floats, weights: Floats, span: float) -> Floats:
+        """The curve at each `x`. A window holds the nearest points that have `span` of all the weight."""
+        (order, x, centres), fitted = self._layout, np.empty(len(y))
+        y, weights = (np.asarray(each, dtype=np.float64)[order] for each in (y, weights))
+        lines = _local_lines(x, y, weights, centres, _weight_distances(x, weights, centres, span), 1e-7)
+        fitted[order] = Curve(centres, lines.value).at(x)
+        return fitted
 
 
 def loess_curve(x: Floats, y: Floats, span: float | None = None) -> tuple[Curve, float]:

@@ -3,11 +3,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 from cytepool.stats.numerics import smoothers
-from cytepool.stats.numerics.smoothers import loess_curve, lowess, weighted_lowess
+from cytepool.stats.numerics.smoothers import WeightedLowess, loess_curve, lowess
 
 SMOOTHERS = {
     "lowess": lambda x, y: lowess(x, y, 0.5),
-    "weighted": lambda x, y: weighted_lowess(x, y, 1 + x, 0.5),
+    "weighted": lambda x, y: WeightedLowess(x).fit(y, 1 + x, 0.5),
     "loess": lambda x, y: loess_curve(x, y, 0.5)[0].at(x),
 }
 
@@ -49,7 +49,7 @@ def test_weighted_lowess_fills_its_windows_by_weight():
         order = np.argsort(abs(x - at))
         last = order[np.searchsorted(np.cumsum(weights[order]), 0.3 * weights.sum())]
         expected.append(local_line(x, y, weights, at, abs(x[last] - at)))
-    assert_allclose(weighted_lowess(x, y, weights, 0.3), expected, rtol=1e-11)
+    assert_allclose(WeightedLowess(x).fit(y, weights, 0.3), expected, rtol=1e-11)
 
 
 @pytest.mark.parametrize("decimals", [12, 1])

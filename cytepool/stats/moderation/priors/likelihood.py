@@ -12,7 +12,7 @@ from cytepool.stats.numerics.brent import minimize_bounded
 from cytepool.stats.numerics.distributions import elementwise, f_tail
 from cytepool.stats.numerics.multiple_testing import adjust_p_values
 from cytepool.stats.numerics.ordering import quantile
-from cytepool.stats.numerics.smoothers import adaptive_span, lowess, weighted_lowess
+from cytepool.stats.numerics.smoothers import WeightedLowess, adaptive_span, lowess
 
 
 def _weighted_line(x: Floats, y: Floats, weights: Floats) -> Floats:
@@ -20,17 +20,17 @@ def _weighted_line(x: Floats, y: Floats, weights: Floats) -> Floats:
     return basis @ np.linalg.lstsq(basis * root[:, None], y * root, rcond=None)[0]
 
 
-def _centre(e: Floats, weights: Floats, covariate: Floats | None) -> Floats | float:
+def _centre(e: Floats, weights: Floats, trend: WeightedLowess | None) -> Floats | float:
     """The weighted mean of `e`, or its weighted local-linear trend in the covariate."""
-    if covariate is None:
+    if trend is None:
         return float(np.average(e, weights=weights))
     span = adaptive_span(len(e), constants.PRIOR_TREND_FEATURES)
     weights = np.clip(weights / (quantile(weights, 0.75) or weights.max()), 1e-8, 100)
     if np.ptp(weights) < 1e-15:
-        return lowess(covariate, e, span, iterations=0)
+        return lowess(trend.x, e, span, iterations=0)
     if len(e) < 4 + 1 / span:
-        return _weighted_line(covariate, e, weights)
-    return weighted_lowess(covariate, e, weights, span)
+        return _weighted_line(trend.x, e, weights)
+    return trend.fit(e, weights, span)
 
 
 def _profile(variance: Floats, df: Floats, centre: Floats | float, weights: Floats) -> ScaledF:
@@ -69,9 +69,10 @@ def fit_likelihood(
     df = np.where(counted, df, 1.0)
     positive = np.maximum(variance, constants.VARIANCE_FLOOR * quantile(variance[informative], 0.5))
     e, precision = np.log(positive) + log_bias(df), 1 / elementwise(log_variance, df, n_threads=n_threads)
+    trend = None if covariate is None else WeightedLowess(covariate)
 
     def fit(weights: Floats) -> ScaledF:
-        return _profile(positive, df, _centre(e, weights * precision, covariate), weights)
+        return _profile(positive, df, _centre(e, weights * precision, trend), weights)
 
     first = fit(counted.astype(np.float64))
     if not robust:

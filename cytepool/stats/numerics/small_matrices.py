@@ -12,12 +12,10 @@ import numpy as np
 from cytepool.arrays import Floats
 from cytepool.compiled import inline
 from cytepool.stats.numerics.lanes import WIDTH, Lanes, View, allocate, by_lane, view_kernel
+from cytepool.stats.numerics.tiles import Tiles, allocate_tiles, cross_products
 
 _RIDGE = 1e-14
 """This share of its diagonal makes a semidefinite matrix definite in spite of rounding."""
-
-_PANEL = 48
-"""The rows that `products` takes at a time, so that they stay in the cache."""
 
 _LAPACK_FROM = 80
 """Larger matrices outgrow the cache when a set of them is inverted at once."""
@@ -54,36 +52,14 @@ def from_lanes(lanes: View, count: int) -> Floats:
 def products(left: View, right: View, *, symmetric: bool = False) -> View:
     """A'B for each feature. If the result is known to be `symmetric`, half of the work is saved."""
     result = allocate(len(left), left.array.shape[2], right.array.shape[2])
-    _multiply_each(left, right, result, symmetric)
+    _multiply_each(allocate_tiles(0), left, right, result, symmetric)
     return result
 
 
 @view_kernel
-def _multiply_each(left: View, right: View, result: View, symmetric: bool) -> None:
+def _multiply_each(tiles: Tiles, left: View, right: View, result: View, symmetric: bool) -> None:
     for s in range(len(result)):
-        _multiply(left[s], right[s], result[s], symmetric)
-
-
-@inline
-def _multiply(left: View, right: View, result: View, symmetric: bool) -> None:
-    """result = A'B, in tiles of two by two whose sums stay in registers."""
-    height, width = len(result), len(result[0])
-    for first in range(0, len(left), _PANEL):
-        for i in range(0, height, 2):
-            for j in range(0, i + 1 if symmetric else width, 2):
-                down, across = min(i + 1, height - 1), min(j + 1, width - 1)
-                a = b = c = d = 0.0
-                if first:
-                    a, b, c, d = result[i, j], result[i, across], result[down, j], result[down, across]
-                for k in range(first, min(first + _PANEL, len(left))):
-                    a += left[k, i] * right[k, j]
-                    b += left[k, i] * right[k, across]
-                    c += left[k, down] * right[k, j]
-                    d += left[k, down] * right[k, across]
-                result[i, j], result[i, across], result[down, j], result[down, across] = a, b, c, d
-    for i in range(height if symmetric else 0):
-        for j in range(i):
-            result[j, i] = result[i, j]
+        cross_products(tiles, left[s], right[s], result[s], symmetric)
 
 
 def inverses(matrices: Floats) -> Floats:

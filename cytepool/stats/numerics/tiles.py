@@ -143,6 +143,17 @@ def _look_up(table: View, places: Places, slope: int) -> Places:
 
 
 @inline
+def _times(places: Places, factor: int) -> Places:
+    return places[0] * factor, places[1] * factor, places[2] * factor, places[3] * factor
+
+
+@inline
+def _fill_line(line: View, factor: Lanes, vector: View, places: Places) -> None:
+    line[0], line[1] = factor * vector[places[0]], factor * vector[places[1]]
+    line[2], line[3] = factor * vector[places[2]], factor * vector[places[3]]
+
+
+@inline
 def clear(vector: View, low: int, high: int) -> None:
     """Set a range of elements to zero."""
     for a in range(low, high):
@@ -164,13 +175,7 @@ def add_gathered(tiles: Tiles, triangle: Triangle) -> None:
     for i in range(0, size if depth else 0, TILE):
         own = _tile_from(i, size)
         for k in range(depth):
-            factor, u, line = tiles.factors[k], lanes_at(tiles.left[k]), tiles.strip[k]
-            line[0], line[1], line[2], line[3] = (
-                factor * u[own[0]],
-                factor * u[own[1]],
-                factor * u[own[2]],
-                factor * u[own[3]],
-            )
+            _fill_line(tiles.strip[k], tiles.factors[k], lanes_at(tiles.left[k]), own)
         rows = _look_up(start, own, -1)
         _add_tile(entries, rows, own, tiles.strip, tiles.right, own, depth, False, True)
         for j in range(i + TILE, size, TILE):
@@ -215,7 +220,8 @@ def multiply_several(
     Unless `whole`, M gives way to its upper half H, for which M = H + H'.
     """
     entries, start, size = triangle
-    width, products = len(tiles.vectors[0]), flat(tiles.vectors)
+    width = len(tiles.vectors[0])
+    products = after(flat(tiles.vectors), width - size)
     for high in range(size, 0, -DEPTH):
         for i in range(0, size if whole else high, TILE):
             own, low = _tile_from(i, size), max(high - DEPTH, 0 if whole else i)
@@ -230,19 +236,27 @@ def multiply_several(
                 if not whole and low <= a < high:
                     tiles.strip[a - low, row] *= 0.5
             for k in range(0, count, TILE):
-                some = _tile_from(k, count)
-                places, picks = (
-                    (some[0] * width, some[1] * width, some[2] * width, some[3] * width),
-                    _look_up(offsets, some, 0),
-                )
+                some, is_fresh = _tile_from(k, count), high == size
+                places, picks = _times(some, width), _look_up(offsets, some, 0)
+                _add_tile(products, own, places, tiles.strip, tiles.right, picks, high - low, is_fresh, False)
+
+
+@inline
+def cross_products(tiles: Tiles, left: View, right: View, result: View, symmetric: bool) -> None:
+    """result = A'B for full matrices. If it is known to be `symmetric`, half of it is copied."""
+    height, width = len(result), len(result[0])
+    for low in range(0, len(left), DEPTH):
+        depth = min(DEPTH, len(left) - low)
+        for i in range(0, height, TILE):
+            own = _tile_from(i, height)
+            for k in range(depth):
+                _fill_line(tiles.strip[k], 1.0, left[low + k], own)
+                tiles.right[k] = address_of(right[low + k])
+            for j in range(i if symmetric else 0, width, TILE):
+                rows, others = _times(own, width), _tile_from(j, width)
                 _add_tile(
-                    after(products, width - size),
-                    own,
-                    places,
-                    tiles.strip,
-                    tiles.right,
-                    picks,
-                    high - low,
-                    high == size,
-                    False,
+                    flat(result), rows, others, tiles.strip, tiles.right, others, depth, low == 0, False
                 )
+    for i in range(height if symmetric else 0):
+        for j in range(i):
+            result[i, j] = result[j, i]

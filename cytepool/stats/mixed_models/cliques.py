@@ -9,7 +9,7 @@ The columns of a panel share their last members. The work on those is done for t
 
 from cytepool.compiled import inline
 from cytepool.stats.mixed_models.sparsity import Pattern
-from cytepool.stats.numerics.lanes import Lanes, View, after
+from cytepool.stats.numerics.lanes import Lanes, View, after, is_zero
 from cytepool.stats.numerics.tiles import (
     Tiles,
     Triangle,
@@ -70,6 +70,8 @@ def add_outer(
     """M += factor v v'."""
     own, shared = _split(pattern, matrix, column, size)
     for a in range(own):
+        if is_zero(v[a]):  # An idle component before this one leaves many zeros.
+            continue
         target, place = member_column(pattern, matrix, column, a)
         scaled = factor * v[a]
         for b in range(a, size):

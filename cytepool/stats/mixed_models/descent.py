@@ -165,7 +165,7 @@ def descend(features: Features, which: Integers, start: Floats, known: Floats | 
 
     A descent that is about to reach its `known` minimum is given up, as not converged.
     """
-    structure, lookout, count = features.structure, Lookout(features, which), len(start)
+    structure, lookout, count = features.structure, Lookout(features, which, start), len(start)
     n_observed = features.n_observed[which]
     state: dict[str, Any] = {name: np.zeros(start.shape[:2]) for name in Step._fields} | {
         "point": start.copy(),

@@ -23,7 +23,7 @@ from cytepool.stats.mixed_models.cliques import (
     multiply_rows,
 )
 from cytepool.stats.mixed_models.sparsity import Pattern
-from cytepool.stats.numerics.lanes import WIDTH, Lanes, View, after, by_lane
+from cytepool.stats.numerics.lanes import Lanes, View, after, is_zero
 from cytepool.stats.numerics.small_matrices import dot
 from cytepool.stats.numerics.tiles import Tiles, Triangle, add_gathered, clear, gather_outer, room
 
@@ -93,10 +93,7 @@ def fixed_block(pattern: Pattern, matrix: View, with_response: bool) -> Triangle
 @inline
 def is_idle(pattern: Pattern, equations: Equations, component: int) -> bool:
     """Whether the component has g = 0 in every lane, so that its columns would only add zeros."""
-    gain, busy = by_lane(equations.gain)[pattern.first[component]], 0
-    for lane in range(WIDTH):
-        busy += gain[lane] != 0.0
-    return busy == 0 and component < n_components(pattern)
+    return is_zero(equations.gain[pattern.first[component]]) and component < n_components(pattern)
 
 
 @inline

@@ -32,9 +32,9 @@ def first_guess(features: Features, which: Integers) -> Floats:
     ):
         return points
     if len(features.weights) > 1:
-        records = Derivatives(features, which)(np.arange(len(which)), points, 0)
+        records = Derivatives(features, which, points)(np.arange(len(which)), points)
     else:  # The traces depend on the weights alone.
-        records = Derivatives(features, which[:1])(np.arange(1), points[:1], 0)
+        records = Derivatives(features, which[:1], points[:1])(np.arange(1), points[:1])
         records |= features.evaluator(CRITERION + QUADRATIC_DERIVATIVES)(which, points)
     traces = records["traces"]
     information = bordered(records["trace_products"], traces, features.df[which[: len(traces)]])

@@ -1,133 +1,117 @@
 """The criterion's derivatives in a large design, without the costliest of them where an estimate will do.
 
 Half or more of the work is in T_ik = tr(P G_i P G_k), and only the Hessian needs that. With t_k = tr(P G_k),
-T_ik / (t_i t_k) is constant in a balanced design and changes slowly in any other. So a *glance* scales the
-last T instead, and at first that of the design without weights. T is also -dt/dg, so each step shows how far
-off the estimate was, and corrects it. The criterion and its gradient, and so the minimum, are still exact.
+R_ik = T_ik / (t_i t_k) is constant in a balanced design and changes slowly in any other. So a *glance* takes
+the last R instead, and at first that of the design's `survey`. T is also -dt/dg, so each step shows how far
+off R was, and corrects it. The criterion and its gradient, and so the minimum, are still exact.
 """
 
 import math
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from cytepool.arrays import Floats, Integers
-from cytepool.stats.mixed_models.evaluation import (
-    CRITERION,
-    DERIVATIVES,
-    QUADRATIC_DERIVATIVES,
-    TRACES,
-    Records,
-)
-from cytepool.stats.mixed_models.structure import Structure
-from cytepool.stats.mixed_models.working_units import Features, in_working_units
+from cytepool.stats.mixed_models.evaluation import CRITERION, DERIVATIVES, QUADRATIC_DERIVATIVES, Records
+from cytepool.stats.mixed_models.survey import SMALLEST_TRACE, survey_of
+from cytepool.stats.mixed_models.working_units import Features
 from cytepool.stats.numerics.lanes import View, view_kernel
+from cytepool.stats.numerics.small_matrices import dot
 
 _GLANCE_FROM_OPERATIONS = 10_000
 """In smaller designs a glance saves less than it takes to arrange."""
 _NEAR = 0.2
 """T is worked out again after steps of this total length. Each counts for a twentieth of it or more."""
-_FIRST_DOUBT = 0.05
-"""The usual relative error of the design's own T."""
+_MOST_DOUBT = 0.25
+"""So it is when its relative error may be this large."""
 _LASTING_DOUBT = 0.3
 """A step tests T in one direction only, so this share of the earlier doubt stays."""
-_MOST_DOUBT = 0.5
-"""A step that disagrees with T by more is rounding or too long, and does not correct it."""
-
-_DESIGNS_OWN: WeakKeyDictionary[Structure, dict[bool, Records]] = WeakKeyDictionary()
-
-
-def _designs_own(structure: Structure, restricted: bool) -> Records:
-    """t and T without weights, at ratios of one."""
-    known = _DESIGNS_OWN.setdefault(structure, {})
-    if restricted not in known:
-        ones = np.ones((len(structure.basis), 1))
-        evaluate = in_working_units(structure, restricted, ones, ones).evaluator(CRITERION + TRACES)
-        known[restricted] = evaluate(np.arange(1), structure.points(np.ones((1, structure.n_components))))
-    return known[restricted]
 
 
 class _Memory(NamedTuple):
-    """For each feature, where it was last evaluated, or NaN, and t and T there."""
+    """For each feature, the ratios at which it was last evaluated, and what is known there."""
 
     ratios: View
     traces: View
-    products: View
+    relative: View
+    """R."""
     doubt: View
+    """About its relative error."""
 
 
 @view_kernel
-def _estimate(memory: _Memory, some: View, points: View, traces: View, work: View) -> None:
-    """Scale T halfway to the new t, update it by BFGS so that T dg = -dt, and scale it the other half."""
-    root, expected, observed, size = work[0], work[1], work[2], len(work[0])
+def _correct(memory: _Memory, some: View, points: View, traces: View, work: View) -> None:
+    """Update R by BFGS so that R (t dg) = -dt / t, for t halfway along the step, and note its error."""
+    step, expected, observed, size = work[0], work[1], work[2], len(work[0])
     for item in range(len(some)):
-        g, t, matrix = memory.ratios[some[item]], memory.traces[some[item]], memory.products[some[item]]
-        is_first = math.isnan(g[0])
-        for k in range(size):  # A trace that is only rounding may change by any factor.
-            growth = traces[item, k] / t[k]
-            root[k] = math.sqrt(growth if is_first or 0.5 < growth < 2.0 else 1.0)
+        g, t, matrix = memory.ratios[some[item]], memory.traces[some[item]], memory.relative[some[item]]
+        for k in range(size):
+            halfway = math.sqrt(t[k] * traces[item, k])
+            step[k], observed[k] = halfway * (points[item, k, 0] - g[k]), (t[k] - traces[item, k]) / halfway
         promised = found = missed = 0.0
         for i in range(size):
-            expected[i], observed[i] = 0.0, t[i] - traces[item, i]
-            for k in range(size):
-                matrix[i, k] *= root[i] * root[k]
-                expected[i] += matrix[i, k] * (points[item, k, 0] - g[k])
-            promised += expected[i] * (points[item, i, 0] - g[i])
-            found += observed[i] * (points[item, i, 0] - g[i])
+            expected[i] = dot(matrix[i], step, size)
+            promised += expected[i] * step[i]
+            found += observed[i] * step[i]
             missed += (observed[i] - expected[i]) * (observed[i] - expected[i]) / abs(matrix[i, i])
         doubt = math.sqrt(missed / promised)
-        is_sound, earlier = doubt < _MOST_DOUBT, _LASTING_DOUBT * memory.doubt[some[item]]
-        memory.doubt[some[item]] = (
-            max(doubt, earlier) if is_sound else _FIRST_DOUBT if is_first else _MOST_DOUBT
-        )
+        if not doubt < _MOST_DOUBT:  # The step may be only rounding.
+            memory.doubt[some[item]] = _MOST_DOUBT
+            continue
+        memory.doubt[some[item]] = max(doubt, _LASTING_DOUBT * memory.doubt[some[item]])
         for i in range(size):
             for k in range(size):
-                if is_sound:
-                    matrix[i, k] += observed[i] * observed[k] / found - expected[i] * expected[k] / promised
-                matrix[i, k] *= root[i] * root[k]
+                matrix[i, k] += observed[i] * observed[k] / found - expected[i] * expected[k] / promised
+
+
+def _squares(traces: Floats) -> Floats:
+    return traces[:, :, None] * traces[:, None]
 
 
 class Derivatives:
-    """Gives the `DERIVATIVES` of the features `which`, one point after another, by glances where it can.
+    """Gives the `DERIVATIVES` of the features `which`, first at `start`, by glances where it can.
 
     The records also have a "doubt": about the relative error of T, and zero unless that is an estimate.
     """
 
-    def __init__(self, features: Features, which: Integers) -> None:
-        structure, count, k = features.structure, len(which), features.structure.n_components
-        self._which, self._exact = which, features.evaluator(DERIVATIVES)
-        would_save = (features.restricted or k > 1) and not structure.correlated_terms
+    def __init__(self, features: Features, which: Integers, start: Floats) -> None:
+        structure, self._which, self._exact = features.structure, which, features.evaluator(DERIVATIVES)
+        would_save = (features.restricted or structure.n_components > 1) and not structure.correlated_terms
         self._may_glance = would_save and structure.operations >= _GLANCE_FROM_OPERATIONS
         if not self._may_glance:
             return
         self._glance = features.evaluator((*CRITERION, *QUADRATIC_DERIVATIVES, "traces"))
-        own = _designs_own(structure, features.restricted)
-        known = np.full((1, k), np.nan), own["traces"], own["trace_products"], np.zeros(1)
-        self._memory = _Memory(*(View(array.repeat(count, axis=0)) for array in known))
-        is_like_design = (features.n_observed[which] == len(structure.basis)) & (own["traces"].min() > 1e-3)
-        self._distance = np.where(is_like_design, 0.0, np.inf)
+        survey, n_samples = survey_of(structure, features.restricted), len(structure.basis)
+        unevenness = -2 * features.log_weights[which] / n_samples  # About the variance of their logarithms.
+        doubt = np.where(features.n_observed[which] == n_samples, survey.doubt + np.abs(unevenness), np.inf)
+        self._memory = _Memory(
+            *map(View, (*np.empty((2, *start.shape[:2])), survey.at(start[:, :, 0]), doubt))
+        )
+        self._distance, self._is_first = np.zeros(len(which)), True
 
-    def __call__(self, some: Integers, points: Floats, lengths: Floats | float) -> Records:
+    def __call__(self, some: Integers, points: Floats, lengths: Floats | float = 0.0) -> Records:
         """For `which[some]` at `points`, to which they have come by steps of these `lengths`."""
         if not self._may_glance:
             return self._exact(self._which.take(some), points) | {"doubt": np.zeros(len(some))}
+        memory, records = self._memory, {}
         self._distance[some] += np.maximum(lengths, _NEAR / 20)
-        is_near, records = self._distance[some] < _NEAR, {}
+        is_near = (self._distance[some] < _NEAR) & (memory.doubt[some] < _MOST_DOUBT)
         for part, evaluate in (is_near, self._by_glance), (~is_near, self._in_full):
             for name, values in evaluate(some[part], points[part]).items() if part.any() else ():
                 records.setdefault(name, np.empty((len(some), *values.shape[1:])))[part] = values
-        self._memory.ratios[some], self._memory.traces[some] = points[:, :, 0], records["traces"]
-        return records
+        memory.ratios[some], memory.traces[some], self._is_first = points[:, :, 0], records["traces"], False
+        return records | {"doubt": memory.doubt[some]}
 
     def _in_full(self, some: Integers, points: Floats) -> Records:
         records = self._exact(self._which.take(some), points)
-        self._distance[some] = self._memory.doubt[some] = 0
-        self._memory.products[some] = records["trace_products"]
-        return records | {"doubt": np.zeros(len(some))}
+        self._distance[some] = np.where(records["traces"].min(axis=1) > SMALLEST_TRACE, 0, np.inf)
+        self._memory.doubt[some] = 0
+        self._memory.relative[some] = records["trace_products"] / _squares(records["traces"])
+        return records
 
     def _by_glance(self, some: Integers, points: Floats) -> Records:
         records = self._glance(self._which.take(some), points)
-        given = some.astype(np.int32), points, records["traces"], np.empty((3, points.shape[1]))
-        _estimate(self._memory, *map(View, given))
-        return records | {"trace_products": self._memory.products[some], "doubt": self._memory.doubt[some]}
+        if not self._is_first:
+            given = some.astype(np.int32), points, records["traces"], np.empty((3, points.shape[1]))
+            _correct(self._memory, *map(View, given))
+        return records | {"trace_products": self._memory.relative[some] * _squares(records["traces"])}

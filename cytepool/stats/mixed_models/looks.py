@@ -49,8 +49,8 @@ def _turn_null_axes(structure: Structure, points: Floats, gradient: Floats) -> I
 class Lookout:
     """Looks for the descents of the features `which`."""
 
-    def __init__(self, features: Features, which: Integers) -> None:
-        self._structure, self._derivatives = features.structure, Derivatives(features, which)
+    def __init__(self, features: Features, which: Integers, start: Floats) -> None:
+        self._structure, self._derivatives = features.structure, Derivatives(features, which, start)
         self._df, self._squares = features.df[which], features.products[which, -1]
 
     def look(self, active: Integers, trials: Floats, lengths: Floats) -> Looks:
@@ -63,9 +63,7 @@ class Lookout:
         shape = criterion.shape(structure, points, records, df)
         if len(turned := _turn_null_axes(structure, points, shape.gradient)):
             trials[active[turned]] = points = points[turned]
-            again = criterion.shape(
-                structure, points, self._derivatives(active[turned], points, 0), df[turned]
-            )
+            again = criterion.shape(structure, points, self._derivatives(active[turned], points), df[turned])
             for whole, part in zip(shape, again, strict=True):
                 whole[turned] = part
         cancelled = self._squares.take(active) / records["quadratic"]

@@ -278,3 +278,14 @@ def lanes_at(typing_context: Any, address: Any) -> Any:
         return cgutils.pack_array(builder, [values[0], cgutils.intp_t(0)])
 
     return _ViewType(_LANES, 1)(types.intp), lower
+
+
+@in_kernels
+def is_zero(typing_context: Any, value: Any) -> Any:
+    """In a kernel, whether every lane is zero."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        others = builder.bitcast(builder.fcmp_unordered("!=", values[0], _VECTOR(None)), ir.IntType(WIDTH))
+        return cgutils.is_null(builder, others)
+
+    return types.boolean(_LANES), lower

@@ -24,6 +24,7 @@ from cytepool.stats.numerics.lanes import (
     allocate,
     flat,
     in_kernels,
+    is_zero,
     lanes_at,
 )
 
@@ -154,6 +155,13 @@ def _fill_line(line: View, factor: Lanes, vector: View, places: Places) -> None:
 
 
 @inline
+def _are_zeros(vector: View, count: int) -> bool:
+    while count and is_zero(vector[count - 1]):
+        count -= 1
+    return count == 0
+
+
+@inline
 def clear(vector: View, low: int, high: int) -> None:
     """Set a range of elements to zero."""
     for a in range(low, high):
@@ -176,6 +184,8 @@ def add_gathered(tiles: Tiles, triangle: Triangle) -> None:
         own = _tile_from(i, size)
         for k in range(depth):
             _fill_line(tiles.strip[k], tiles.factors[k], lanes_at(tiles.left[k]), own)
+        if _are_zeros(flat(tiles.strip), depth * TILE):
+            continue
         rows = _look_up(start, own, -1)
         _add_tile(entries, rows, own, tiles.strip, tiles.right, own, depth, False, True)
         for j in range(i + TILE, size, TILE):

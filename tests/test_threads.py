@@ -1,4 +1,6 @@
+import multiprocessing
 import os
+import threading
 
 import pytest
 
@@ -36,3 +38,62 @@ def test_a_containers_quota_sets_the_default(tmp_path, files, expected):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
     assert threads.thread_count(None) == expected
+
+
+def meet(count):
+    """Blocks that end only if `count` of them run at once."""
+    barrier, seen = threading.Barrier(count, timeout=30), set()
+
+    def work(_):
+        seen.add(threading.get_ident())
+        barrier.wait()
+
+    threads.for_blocks(work, 4 * count, 1, count)
+    return len(seen)
+
+
+@pytest.mark.parametrize("count", [1, 2, 5])
+def test_as_many_threads_work_as_were_asked_for(count):
+    assert meet(8) == 8
+    assert meet(count) == count
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_process_starts_threads_of_its_own():
+    meet(3)
+    child = multiprocessing.get_context("fork").Process(target=meet, args=(3,))
+    child.start()
+    child.join()
+    assert child.exitcode == 0
+
+
+def test_the_error_is_that_of_the_first_block_even_if_a_later_fails_sooner():
+    later_has_failed, begun = threading.Event(), []
+
+    def work(block):
+        begun.append(block.start)
+        if block.start:
+            later_has_failed.set()
+        assert later_has_failed.wait(30)
+        raise ValueError(f"block {block.start}")
+
+    with pytest.raises(ValueError, match="block 0"):
+        threads.for_blocks(work, 100, 1, 2)
+    assert sorted(begun) == [0, 1]
+
+
+def test_blocks_within_blocks_are_all_done_once():
+    done = []
+    threads.for_blocks(
+        lambda a: threads.for_blocks(lambda b: done.append((a.start, b.stop)), 7, 3, 3), 6, 1, 3
+    )
+    assert sorted(done) == [(a, b) for a in range(6) for b in (3, 6, 7)]
+
+
+@pytest.mark.parametrize(
+    ("total", "most", "multiple", "expected"),
+    [(10, 10, 1, 10), (11, 10, 1, 6), (21, 10, 1, 6), (100, 40, 16, 32), (5, 0, 1, 1), (0, 10, 1, 1)],
+)
+def test_even_sizes(total, most, multiple, expected):
+    assert threads.even_size(total, most, multiple) == expected

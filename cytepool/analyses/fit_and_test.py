@@ -11,6 +11,7 @@ from cytepool.options import DreamOptions
 from cytepool.results import TestedPart
 from cytepool.results.chosen_tests import named_contrasts
 from cytepool.results.summaries import tally
+from cytepool.stats.mixed_models.fixed_effects import blank_tests
 from cytepool.study import Dataset
 from cytepool.study.blocks import block_codes, block_correlation
 from cytepool.study.cell_types.coverage import Coverage
@@ -69,20 +70,19 @@ def fit_and_test(
     Mixed fits with fewer residual df than `min_residual_df` are not moderated.
     """
     design, n_threads, correlation = plan.design, options["n_threads"], None
-    first = design.coefficient_names[0]
     tests: stats.LinearTests | stats.FixedEffectTests
     if design.random_terms:
         fit = known or stats.fit_mixed_model(
             data.values, design, data.weights, n_threads=n_threads, start=_start(data, design)
         )
-        tests = stats.fixed_effect_tests(fit, first, plan.ddf, n_threads=n_threads)
+        tests = blank_tests(fit, plan.ddf, n_threads)
     else:
         if plan.block is not None:
             correlation, data = block_correlation(data, design, plan.block, options)
         linear = stats.fit_linear_model(
             data.values, design, data.weights, block=plan.block, correlation=correlation, n_threads=n_threads
         )
-        tests = stats.linear_tests(linear, first, exact=options["exact_contrasts"])
+        tests = stats.linear_tests(linear, design.coefficient_names[0], exact=options["exact_contrasts"])
     if not tests.fit.has_fit.any():
         raise InputError(f"No feature could be fitted: {tally(tests.fit.status)}")
     options = options | {

@@ -32,7 +32,7 @@ class TestedPart(FittedPart):
     Attributes:
         coverage: Which contrasts of the whole study's coefficients this part can test.
         contrasts: The user's contrasts, as weights on the whole study's coefficients.
-        first_tests: The unmoderated tests of the first coefficient, from which any others are made.
+        first_tests: Unmoderated tests of one contrast or none, from which any others are made.
         prior: How the variances are moderated. Each contrast's prior is in `moderated_t_tests(...).priors`.
         min_residual_df: Mixed fits with fewer residual degrees of freedom are not moderated, as in dreamlet.
         correlation: The correlation within blocks, if there are blocks.

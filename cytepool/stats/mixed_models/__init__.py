@@ -6,7 +6,7 @@ From the outside in:
 - `at_minimum` makes the fields of the `fits`, with an `uncertainty` from `satterthwaite` and `kenward_roger`.
 - `screening` sets aside what cannot be fitted. From a `first_guess`, and then from `restarts`, `descent`
   minimises the `criterion` by `looks` and `newton_step`s. Most looks are `glances`, helped by a `survey`.
-- `structure` and `sparsity` hold what all features share, and `working_units` what each has of its own.
+- `structure`, `sparsity` and `shared_weights` hold what all features share, and `working_units` the rest.
 - `evaluation` is the compiled core: `elimination` and its `derivatives`, on `cliques`, in SIMD lanes.
 """
 

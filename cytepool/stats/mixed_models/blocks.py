@@ -89,6 +89,6 @@ class Problem:
     def _block_size(self) -> int:
         """Blocks are bounded in both memory and time."""
         structure, (n, p) = self.structure, self.structure.basis.shape
-        small = max(_BLOCK_NUMBERS // (n + (structure.n_components * p) ** 2), WIDTH)
+        small = max(_BLOCK_NUMBERS // (n + (structure.n_components * p) ** 2 * 2 // 3), WIDTH)
         affordable = max(_BLOCK_OPERATIONS // (structure.operations * structure.n_components), WIDTH)
         return even_size(self.values.shape[1], min(small, affordable, _MAX_BLOCK), WIDTH)

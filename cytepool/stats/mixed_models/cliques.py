@@ -65,9 +65,9 @@ def _ends_panel(pattern: Pattern, column: int) -> bool:
 
 @inline
 def add_outer(
-    pattern: Pattern, tiles: Tiles, matrix: View, column: int, size: int, factor: Lanes, v: View
+    pattern: Pattern, tiles: Tiles, matrix: View, column: int, size: int, factor: Lanes, v: View, whole: bool
 ) -> None:
-    """M += factor v v'."""
+    """M += factor v v'. Unless `whole`, the shared members get only their products with the last."""
     own, shared = _split(pattern, matrix, column, size)
     for a in range(own):
         if is_zero(v[a]):  # An idle component before this one leaves many zeros.
@@ -76,7 +76,10 @@ def add_outer(
         scaled = factor * v[a]
         for b in range(a, size):
             target[place[b]] += scaled * v[b]
-    if shared.size:
+    if not whole:
+        for a in range(shared.size):
+            matrix[shared.start[a] + shared.size - 1 - a] += factor * v[size - 1] * v[own + a]
+    elif shared.size:
         gather_outer(tiles, shared, factor, after(v, own))
         if _ends_panel(pattern, column):
             add_gathered(tiles, shared)

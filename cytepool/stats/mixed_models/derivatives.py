@@ -105,7 +105,7 @@ def carry_tangent(
         e, c = equations.damping[column], equations.gain[column]
         a, size = below(pattern, equations.matrix, column), determinant_size(pattern, column, with_fixed)
         if component == 0:
-            add_outer(pattern, tiles, tangent, column, size, -e * e, a)
+            add_outer(pattern, tiles, tangent, column, size, -e * e, a, True)
             continue
         ds, h = tangent[pattern.start[column]], below(pattern, tangent, column)
         half, u = 0.5 * (c * c * ds + (e * e if component == k else 0.0)), room(tiles)

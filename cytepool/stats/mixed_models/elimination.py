@@ -22,8 +22,9 @@ from cytepool.stats.mixed_models.cliques import (
     multiply,
     multiply_rows,
 )
+from cytepool.stats.mixed_models.shared_weights import Shared
 from cytepool.stats.mixed_models.sparsity import Pattern
-from cytepool.stats.numerics.lanes import Lanes, View, after, is_zero
+from cytepool.stats.numerics.lanes import Lanes, View, after, by_lane, is_zero
 from cytepool.stats.numerics.small_matrices import dot
 from cytepool.stats.numerics.tiles import Tiles, Triangle, add_gathered, clear, gather_outer, room
 
@@ -128,27 +129,45 @@ def assemble_fixed(pattern: Pattern, samples: Samples, equations: Equations, til
 
 
 @step
-def assemble_random(pattern: Pattern, samples: Samples, equations: Equations) -> None:
+def assemble_random(pattern: Pattern, shared: Shared, samples: Samples, equations: Equations) -> None:
     """M = A'WA in the columns of Z."""
-    count, z = n_components(pattern), equations.vector
-    clear(equations.matrix, 0, pattern.start[pattern.first[count]])
+    count, z, matrix, kept = n_components(pattern), equations.vector, equations.matrix, shared.assembled
+    is_known = len(kept) > 0 and not math.isnan(kept[0])
+    for entry in range(pattern.start[pattern.first[count]]):
+        matrix[entry] = kept[entry] if is_known else 0.0
     for sample in range(len(samples.weights)):
         _load_random(samples, sample, z)
         clique, x = response_column(pattern) + 1 + sample, samples.fixed[sample]
         for k in range(count):
-            target, place = member_column(pattern, equations.matrix, clique, k)
+            target, place = member_column(pattern, matrix, clique, k)
             scaled, tail = samples.weights[sample] * z[k], after(target, place[count])
+            tail[len(x)] += scaled * samples.response[sample]
+            if is_known:
+                continue
             for other in range(k, count):
                 target[place[other]] += scaled * z[other]
             for j in range(len(x)):
                 tail[j] += scaled * x[j]
-            tail[len(x)] += scaled * samples.response[sample]
+    for column in range(pattern.first[count] if len(kept) and not is_known else 0):
+        for entry in range(pattern.start[column], pattern.start[column + 1]):
+            kept[entry] = by_lane(matrix)[entry, 0] if entry + 1 < pattern.start[column + 1] else 0.0
+
+
+@inline
+def _absorb_classes(pattern: Pattern, shared: Shared, equations: Equations) -> None:
+    block = after(equations.matrix, pattern.start[pattern.first[n_components(pattern)]])
+    for each in range(len(shared.class_columns)):
+        gain = equations.gain[shared.class_columns[each]]
+        for entry in range(len(block)):
+            block[entry] -= gain * shared.class_products[each, entry]
 
 
 @step
-def absorb(pattern: Pattern, equations: Equations, tiles: Tiles, component: int, ratio: Lanes) -> Lanes:
+def absorb(
+    pattern: Pattern, shared: Shared, equations: Equations, tiles: Tiles, component: int, ratio: Lanes
+) -> Lanes:
     """Absorb a component's columns, with g = `ratio`, or those of X. Returns their log-determinant."""
-    is_random = component < n_components(pattern)
+    is_random, by_class = component < n_components(pattern), component == 0 and len(shared.class_columns) > 0
     equations.gain[pattern.first[component]] = ratio
     idle, logarithm, product = is_idle(pattern, equations, component), 0.0, 1.0
     for column in range(pattern.first[component], pattern.first[component + 1]):
@@ -161,11 +180,15 @@ def absorb(pattern: Pattern, equations: Equations, tiles: Tiles, component: int,
         if idle:
             continue
         a = below(pattern, equations.matrix, column)
-        add_outer(pattern, tiles, equations.matrix, column, clique_size(pattern, column), -gain, a)
+        add_outer(
+            pattern, tiles, equations.matrix, column, clique_size(pattern, column), -gain, a, not by_class
+        )
         product *= pivot
         if (column + 1) % _PIVOTS_PER_LOGARITHM == 0:
             logarithm += math.log(product)
             product = 1.0
+    if by_class:
+        _absorb_classes(pattern, shared, equations)
     return logarithm + math.log(product)
 
 

@@ -15,6 +15,7 @@ from cytepool.compiled import pasted
 from cytepool.stats.mixed_models import derivatives, elimination
 from cytepool.stats.mixed_models.derivatives import Tangents
 from cytepool.stats.mixed_models.elimination import Equations, Samples, n_components
+from cytepool.stats.mixed_models.shared_weights import Shared, shared_by
 from cytepool.stats.mixed_models.sparsity import Pattern
 from cytepool.stats.mixed_models.structure import Structure
 from cytepool.stats.numerics.lanes import WIDTH, View, after, allocate, flat, view_kernel
@@ -87,9 +88,10 @@ class Workspace(NamedTuple):
     equations: Equations
     tangents: Tangents
     tiles: Tiles
+    shared: Shared
 
 
-def allocate_workspace(structure: Structure) -> Workspace:
+def allocate_workspace(structure: Structure, weights: Floats) -> Workspace:
     """Memory is touched, and so taken, only as far as the quantities asked for need it."""
     (n, p), (k, width), pattern = structure.basis.shape, structure.columns.shape[1:], structure.pattern
     size, entries = structure.n_effects + 1, structure.n_entries
@@ -101,20 +103,21 @@ def allocate_workspace(structure: Structure) -> Workspace:
         Equations(*(allocate(entries if f in ("matrix", "inverse") else size) for f in Equations._fields)),
         Tangents(allocate(k, entries), allocate(k, size), allocate(1 + k, size - p - 1, p)),
         allocate_tiles(np.diff(pattern.start[: size + 1]).max()),
+        shared_by(structure, weights),
     )
 
 
 @pasted
 def _compute(workspace: Workspace, restricted: bool, out: Quantities) -> None:
     """Absorb Z and X, solve for y, carry the tangents, and invert, each only if `out` needs it."""
-    pattern, samples, equations, tangents, tiles = workspace
+    pattern, samples, equations, tangents, tiles, shared = workspace
     fixed = n_components(pattern)
     out.log_determinant[0] = 0.0
     for component in range(fixed + 1):
         if component == fixed:
             elimination.copy_fixed_block(pattern, equations.matrix, out.precision)
         ratio = samples.point[min(component, fixed - 1), 0]
-        logarithm = elimination.absorb(pattern, equations, tiles, component, ratio)
+        logarithm = elimination.absorb(pattern, shared, equations, tiles, component, ratio)
         if component < fixed or restricted:
             out.log_determinant[0] += logarithm
     out.quadratic[0] = equations.matrix[len(equations.matrix) - 1]
@@ -170,7 +173,7 @@ def _evaluate(
 
     `repeats` groups in a row have the same features and axes, and so share one assembly.
     """
-    pattern, samples, equations, _, tiles = workspace
+    pattern, samples, equations, _, tiles, shared = workspace
     responses, weights, products, points = data
     (record, bounds, results), count = records, len(points)
     tail = after(equations.matrix, pattern.start[pattern.first[n_components(pattern)]])
@@ -193,7 +196,7 @@ def _evaluate(
                 copy(spare, changing)
             else:
                 load_rows(products, features, tail)
-                elimination.assemble_random(pattern, samples, equations)
+                elimination.assemble_random(pattern, shared, samples, equations)
                 if repeats > 1:
                     copy(changing, spare)
             _compute(workspace, restricted, out)

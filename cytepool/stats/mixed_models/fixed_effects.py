@@ -111,7 +111,8 @@ def _tests(
             bias[block] = np.einsum("gk,gkc->gc", own.step, own.gradient)
 
     size = uncertainty.step.shape[1] * max(rows.shape) * rows.shape[1]
-    for_blocks(fill, len(ddf), even_size(len(ddf), max(_BLOCK_ENTRIES // size, 16)), n_threads)
+    if len(rows):
+        for_blocks(fill, len(ddf), even_size(len(ddf), max(_BLOCK_ENTRIES // size, 16)), n_threads)
     estimate = np.einsum("gj,cj->gc", fit.coefficients, contrasts)
     results = (estimate, error, df, estimate / error, bias, ddf)
     return FixedEffectTests(fit, contrasts, names, *results, unadjusted, uncertainty, n_threads)
@@ -173,7 +174,18 @@ def fixed_effect_tests(
     if not isinstance(fit, MixedModelFit):
         raise TypeError(f"fit must be a MixedModelFit, got {type(fit).__name__}")
     method, (names, matrix) = _resolve(ddf, fit), contrast_matrix(fit.design, contrasts)
+    return _by_method(fit, names, matrix, method, n_threads)
+
+
+def blank_tests(fit: MixedModelFit, ddf: str, n_threads: int | None) -> FixedEffectTests:
+    """`fixed_effect_tests` of no contrast, whose `with_contrasts` gives those of any."""
+    return _by_method(fit, (), np.empty((0, fit.coefficients.shape[1])), _resolve(ddf, fit), n_threads)
+
+
+def _by_method(
+    fit: MixedModelFit, names: tuple[str, ...], contrasts: Floats, method: str, n_threads: int | None
+) -> FixedEffectTests:
     threads = fit._problem.n_threads if n_threads is None else thread_count(n_threads)
     uncertainty, is_used = _uncertainty(fit, method, threads)
     used = np.array(["satterthwaite", method], dtype=object)[(is_used | ~fit.has_fit).astype(int)]
-    return _tests(fit, names, matrix, uncertainty, used, threads)
+    return _tests(fit, names, contrasts, uncertainty, used, threads)

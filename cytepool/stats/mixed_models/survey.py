@@ -23,7 +23,8 @@ SMALLEST_TRACE = 1e-3
 
 
 def _kernels(shrinkages: Floats, centres: Floats) -> Floats:
-    return np.exp(-np.square(shrinkages[:, None] - centres).mean(axis=2))
+    squares = map(np.square, map(np.subtract.outer, shrinkages.T, centres.T))
+    return np.exp(sum(squares) / -centres.shape[1])
 
 
 class Survey(NamedTuple):

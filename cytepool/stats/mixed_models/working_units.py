@@ -40,7 +40,7 @@ class Features:
 
     @cached_property
     def workspace(self) -> Workspace:
-        return allocate_workspace(self.structure)
+        return allocate_workspace(self.structure, self.weights)
 
     @cached_property
     def products(self) -> Floats:

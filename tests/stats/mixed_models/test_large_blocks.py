@@ -8,6 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from cytepool.errors import InputError
 from cytepool.stats import Design, fit_mixed_model, fit_mixed_model_means, fixed_effect_tests, mixed_model_at
 from cytepool.stats.mixed_models import descent, fitting, glances, sparsity
+from cytepool.stats.mixed_models.evaluation import CRITERION, TRACES
+from cytepool.stats.mixed_models.survey import survey_of
 from tests.stats.mixed_models.studies import FORMULAS, responses, study
 
 LARGE = {
@@ -47,6 +49,54 @@ def test_tiles_give_what_single_columns_give(shape, method, monkeypatch):
     assert tiled.has_fit.all()
     for ours, expected in zip(everything(tiled), everything(plain), strict=True):
         assert_allclose(ours, expected, rtol=1e-8, atol=1e-10)
+
+
+@pytest.mark.parametrize("shape", LARGE)
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_shared_weights_give_what_each_features_own_give(shape, is_weighted):
+    design = large_design(shape)
+    values, _ = responses(np.random.default_rng(1), design, 40)
+    values[:, 0] = 1.0  # The first lane has no fit, and must not spoil what is kept for the others.
+    weights = np.where(design.random_terms[0].codes % 2 * is_weighted, 3.0, 1.0)
+    shared, own = (fit_mixed_model(values, design, w) for w in (weights, np.tile(weights[:, None], 40)))
+    classes = shared._problem.features(slice(None)).workspace.shared.class_columns
+    assert (len(classes) > 1) == (shape != "crossed")
+    assert shared.has_fit.sum() == 39
+    for ours, expected in zip(everything(shared), everything(own), strict=True):
+        assert_allclose(ours, expected, rtol=1e-8, atol=1e-10)
+
+
+@pytest.mark.parametrize("shape", ["crossed", "covariates"])
+@pytest.mark.parametrize("idle", [[], [0], [1], [0, 1]])
+def test_the_zeros_that_are_skipped_are_zeros(shape, idle):
+    design = large_design(shape)
+    values, weights = responses(np.random.default_rng(1), design, 3)
+    features = fit_mixed_model_means(values, design, weights)._problem.features(slice(None))
+    ratios = np.full((3, len(design.random_terms)), 0.7)
+    ratios[:, idle] = 0
+    records = features.evaluator(CRITERION)(np.arange(3), features.structure.points(ratios))
+    same = [term.codes[:, None] == term.codes for term in design.random_terms]
+    for y, w, g, quadratic in zip(
+        features.responses, features.weights, ratios, records["quadratic"], strict=True
+    ):
+        root = np.linalg.cholesky(np.diag(1 / w) + np.tensordot(g, same, axes=1))
+        expected = np.linalg.lstsq(
+            np.linalg.solve(root, design.matrix), np.linalg.solve(root, y), rcond=None
+        )[1]
+        assert_allclose(quadratic, expected[0], rtol=1e-11)
+
+
+@pytest.mark.parametrize("restricted", [False, True])
+def test_the_survey_knows_the_hessian_between_its_points(restricted):
+    design = large_design("covariates")
+    values, _ = responses(np.random.default_rng(1), design, 20)
+    features = fit_mixed_model_means(values, design, method="reml" if restricted else "ml")._problem.features(
+        slice(None)
+    )
+    ratios = np.random.default_rng(2).uniform(0.01, 1, (20, 2))
+    exact = features.evaluator(CRITERION + TRACES)(np.arange(20), features.structure.points(ratios))
+    traces = np.einsum("gkk->gk", survey_of(features.structure, restricted).at(ratios)) * exact["traces"] ** 2
+    assert_allclose(traces, np.einsum("gkk->gk", exact["trace_products"]), rtol=0.02)
 
 
 @pytest.mark.parametrize("shape", FORMULAS)

@@ -24,6 +24,8 @@ def is_number(text: str) -> bool:
 
 def make_name(name: str) -> str:
     """R's `make.names`: what `read.csv` turns a column's name into."""
+    if is_syntactic(name):
+        return name
     text = re.sub(r"[^\w.]", ".", name if NAME.match(name) else "X" + name)
     return text + "." if text in RESERVED else text
 

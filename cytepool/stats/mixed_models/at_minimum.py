@@ -12,7 +12,9 @@ from cytepool.stats.mixed_models.satterthwaite import satterthwaite
 from cytepool.stats.mixed_models.uncertainty import Uncertainty, packed
 from cytepool.stats.mixed_models.working_units import Features
 from cytepool.stats.numerics import constants
+from cytepool.stats.numerics.small_matrices import inverses
 from cytepool.stats.numerics.status import Status
+from cytepool.stats.numerics.transposition import transposed
 
 Columns = dict[str, Any]
 """Fields of a result: arrays whose rows are features, or named tuples of such arrays."""
@@ -58,6 +60,16 @@ def _is_ill_conditioned(features: Features, unscaled: Floats) -> Flags:
     return suspect
 
 
+def _unscaled_variances(features: Features) -> Floats:
+    """The diagonal of (X'WX)^-1, from the products that the fit has needed anyway."""
+    from_basis = features.structure.from_basis
+    places = np.empty((len(from_basis) + 1,) * 2, dtype=np.int64)
+    rows, columns = np.triu_indices(len(places))
+    places[rows, columns] = places[columns, rows] = np.arange(len(rows))
+    half = np.tensordot(from_basis, inverses(transposed(features.products)[places[:-1, :-1]]), axes=1)
+    return np.einsum("cpg,cp->gc", half, from_basis) / features.mean_weight[:, None]
+
+
 def estimates_and_uncertainty(features: Features, points: Floats, codes: Integers, adjust: bool) -> Columns:
     """The fields of a `MixedModelFit`. `codes` gets the cautions, and `adjust` adds weighted Kenward-Roger.
 
@@ -83,6 +95,7 @@ def estimates_and_uncertainty(features: Features, points: Floats, codes: Integer
     columns: Columns = estimates(features, points, records) | {
         "residual_df": residual_df,
         "effective_df": p + np.einsum("gk,gk->g", points[:, :, 0], projected["traces"]),
+        "unscaled_variances": _unscaled_variances(features),
         "_satterthwaite": plain,
         "_score": -0.5 * shape.gradient,
     }

@@ -16,7 +16,7 @@ from cytepool.stats.numerics.lanes import WIDTH
 from cytepool.threads import even_size, for_blocks
 
 _BLOCK_NUMBERS = 2**20
-_BLOCK_OPERATIONS = 600_000_000
+_BLOCK_OPERATIONS = 900_000_000
 _MAX_BLOCK = 10_240
 
 

@@ -141,10 +141,12 @@ class MixedModelFit(MixedModelEstimates):
     Attributes:
         residual_df: (n_features,) tr((I - H)'(I - H)) for the symmetrised hat matrix H: dream's rdf.
         effective_df: (n_features,) tr(H).
+        unscaled_variances: (n_features, p) the diagonal of (X'WX)^-1, which `contrast_prior` scales by.
     """
 
     residual_df: Floats
     effective_df: Floats
+    unscaled_variances: Floats
     _satterthwaite: Uncertainty = field(repr=False)
     _score: Floats = field(repr=False)
     """The gradient of the log-likelihood: zero, but for a variance that is held at its bound."""

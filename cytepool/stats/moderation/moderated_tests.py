@@ -141,6 +141,15 @@ def without_random_terms(tests: Tests) -> LeastSquares:
     return LeastSquares.of(fit.design, fit.values, fit.weights, fit.n_observed.min() == len(fit.values))
 
 
+def _unscaled_variances(tests: FixedEffectTests, n_threads: int | None) -> Floats:
+    """l'(X'WX)^-1 l. The fit has those of single coefficients."""
+    if (np.count_nonzero(tests.contrasts, axis=1) == 1).all():
+        return (
+            tests.fit.unscaled_variances[:, tests.contrasts.nonzero()[1]] * tests.contrasts.sum(axis=1) ** 2
+        )
+    return without_random_terms(tests).variances(tests.contrasts, n_threads)
+
+
 def moderated_t_tests(
     tests: Tests,
     prior: Prior,
@@ -170,7 +179,7 @@ def moderated_t_tests(
     require_prior_of(tests, prior)
     if isinstance(prior, ContrastPrior):
         assert isinstance(tests, FixedEffectTests)
-        unscaled = without_random_terms(tests).variances(tests.contrasts, n_threads)
+        unscaled = _unscaled_variances(tests, n_threads)
         priors = prior.squeeze(tests.standard_error**2, tests.boundary_bias, unscaled, tests.df, n_threads)
         standard_error = np.sqrt(unscaled * np.transpose([each.posterior_variance for each in priors]))
         df_total = np.transpose([each.df + each.prior_df for each in priors])

@@ -84,7 +84,8 @@ def for_blocks(work: Work, total: int, size: int, n_threads: int | None, step: s
     """
     _keep_freed_memory()
     starts = range(0, total, size)
-    waiting, errors = deque(starts), {}
+    waiting = deque(starts)
+    errors: dict[int, Exception] = {}
 
     def take_blocks(step: str | None) -> None:
         while not errors:

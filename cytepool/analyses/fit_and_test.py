@@ -11,7 +11,7 @@ from cytepool.options import DreamOptions
 from cytepool.results import TestedPart
 from cytepool.results.chosen_tests import named_contrasts
 from cytepool.results.summaries import tally
-from cytepool.stats.mixed_models.fixed_effects import blank_tests
+from cytepool.stats.mixed_models.fixed_effects import NO_CONTRASTS
 from cytepool.study import Dataset
 from cytepool.study.blocks import block_codes, block_correlation
 from cytepool.study.cell_types.coverage import Coverage
@@ -75,7 +75,7 @@ def fit_and_test(
         fit = known or stats.fit_mixed_model(
             data.values, design, data.weights, n_threads=n_threads, start=_start(data, design)
         )
-        tests = blank_tests(fit, plan.ddf, n_threads)
+        tests = stats.fixed_effect_tests(fit, NO_CONTRASTS, plan.ddf, n_threads=n_threads)
     else:
         if plan.block is not None:
             correlation, data = block_correlation(data, design, plan.block, options)

@@ -1,12 +1,13 @@
 """Make samples comparable: edgeR's scale factors for counts."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from cytepool.arrays import Floats, Integers, read_only
-from cytepool.compiled import kernel
+from cytepool.compiled import kernel, step
 from cytepool.errors import InputError
 from cytepool.stats.counts.libraries import Counts, checked_counts
 from cytepool.stats.numerics import constants
@@ -16,6 +17,9 @@ from cytepool.threads import for_sample_blocks
 
 _NO_DIFFERENCE = 1e-6
 """A sample whose log-ratios to the reference are all smaller than this has the factor 1."""
+
+_Range = tuple[int, float, float]
+"""How many values are cut from each end, and the least and the largest of the rest."""
 
 
 def normalization_factors(
@@ -56,9 +60,14 @@ def _each_sample(data: Counts, statistic: Callable[[Floats, float], float], n_th
 
 def _upper_quartiles(data: Counts, n_threads: int | None) -> Floats:
     """Each sample's third quartile over the features with any count, as a share of its library."""
-    detected = data.values.max(axis=0) > 0
-    chosen = slice(None) if detected.all() else detected
-    return _each_sample(data, lambda counts, size: quantile(counts[chosen], 0.75) / size, n_threads)
+    detected, quartiles = data.values.max(axis=0) > 0, np.empty(len(data.values))
+
+    def work(samples: slice) -> None:
+        rows = data.values[samples]
+        quartiles[samples] = quantile(rows if detected.all() else rows.compress(detected, axis=1), 0.75)
+
+    for_sample_blocks(work, data.values.shape, n_threads)
+    return quartiles / data.library_sizes
 
 
 def _upper_quartile_factors(data: Counts, n_threads: int | None) -> Floats:
@@ -101,15 +110,11 @@ def _trimmed_mean_factor(counts: Floats, size: float, reference: Floats) -> floa
     """2 to the weighted mean of the log-ratios M, without the extremes of M and of the abundance A."""
     terms = np.empty((3, len(counts)))
     kept = _compare(read_only(counts), size, reference, terms)
-    ratios, abundances = terms[:2, :kept]
-    if not kept or max(ratios.max(), -ratios.min()) < _NO_DIFFERENCE:
+    if not kept:
         return 1.0
-    limits = (
-        *_middle_range(ratios, constants.TMM_LOG_RATIO_TRIM),
-        *_middle_range(abundances, constants.TMM_ABUNDANCE_TRIM),
-    )
-    mean = _mean_inside(terms, kept, *limits)
-    return 2**mean if np.isfinite(mean) else 1.0
+    ratios = _middle_range(terms[0, :kept], constants.TMM_LOG_RATIO_TRIM)
+    mean = _mean_inside(terms, kept, ratios, _middle_range(terms[1, :kept], constants.TMM_ABUNDANCE_TRIM))
+    return 2**mean if math.isfinite(mean) else 1.0
 
 
 @kernel
@@ -129,29 +134,39 @@ def _compare(counts: Floats, size: float, reference: Floats, terms: Floats) -> i
     return kept
 
 
-def _middle_range(values: Floats, trim: float) -> tuple[float, float]:
-    """The range of the values whose average rank is not in either trimmed tail."""
+def _middle_range(values: Floats, trim: float) -> _Range:
     cut = int(len(values) * trim)
     upper = np.partition(values, cut)[cut:]
     low = upper[0]
     upper.partition(len(upper) - 1 - cut)
-    high = upper[-1 - cut]
-    if np.count_nonzero(values < low) + np.count_nonzero(values <= low) < 2 * cut + 1:
-        low = np.nextafter(low, np.inf)
-    if np.count_nonzero(values > high) + np.count_nonzero(values >= high) < 2 * cut + 1:
-        high = np.nextafter(high, -np.inf)
-    return low, high
+    return cut, low, upper[-1 - cut]
+
+
+@step
+def _without_tied_ends(values: Floats, middle: _Range) -> tuple[float, float]:
+    """The range of the values whose average rank is not in either trimmed tail."""
+    (cut, low, high), from_below, from_above = middle, 0, 0
+    for i in range(len(values)):
+        from_below += (values[i] < low) + (values[i] <= low)
+        from_above += (values[i] > high) + (values[i] >= high)
+    return (
+        low if from_below > 2 * cut else np.nextafter(low, np.inf),
+        high if from_above > 2 * cut else np.nextafter(high, -np.inf),
+    )
 
 
 @kernel
-def _mean_inside(terms: Floats, kept: int, m_low: float, m_high: float, a_low: float, a_high: float) -> float:
-    total = weighted = 0.0
+def _mean_inside(terms: Floats, kept: int, ratios: _Range, abundances: _Range) -> float:
+    m_low, m_high = _without_tied_ends(terms[0, :kept], ratios)
+    a_low, a_high = _without_tied_ends(terms[1, :kept], abundances)
+    total, weighted, differs = 0.0, 0.0, False
     for i in range(kept):
         m, a = terms[0, i], terms[1, i]
         weight = terms[2, i] * ((m >= m_low) & (m <= m_high) & (a >= a_low) & (a <= a_high))
         total += weight
         weighted += weight * m
-    return weighted / total
+        differs |= abs(m) >= _NO_DIFFERENCE
+    return weighted / total if differs else 0.0
 
 
 def _singleton_pairing_factors(data: Counts, n_threads: int | None) -> Floats:

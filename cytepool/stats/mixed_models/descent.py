@@ -182,7 +182,7 @@ def descend(features: Features, which: Integers, start: Floats, known: Floats | 
         _Walks(**{name: View(array) for name, array in state.items()}),
         allocate_scratch(structure),
     )
-    active, iteration = by_zero_variances(start).astype(np.int32), 0
+    active, iteration = by_zero_variances(start), 0
     while len(active):
         iteration += 1
         looks = lookout.look(active, state["trial"], state["length"])

@@ -22,6 +22,9 @@ from cytepool.threads import even_size, for_blocks, thread_count
 
 DF_METHODS = ("adaptive", "satterthwaite", "kenward-roger", "kenward-roger-weighted")
 
+NO_CONTRASTS = object()
+"""For tests that only serve to make others, by `with_contrasts`."""
+
 _BLOCK_ENTRIES = 2**17
 
 
@@ -173,19 +176,9 @@ def fixed_effect_tests(
     """
     if not isinstance(fit, MixedModelFit):
         raise TypeError(f"fit must be a MixedModelFit, got {type(fit).__name__}")
-    method, (names, matrix) = _resolve(ddf, fit), contrast_matrix(fit.design, contrasts)
-    return _by_method(fit, names, matrix, method, n_threads)
-
-
-def blank_tests(fit: MixedModelFit, ddf: str, n_threads: int | None) -> FixedEffectTests:
-    """`fixed_effect_tests` of no contrast, whose `with_contrasts` gives those of any."""
-    return _by_method(fit, (), np.empty((0, fit.coefficients.shape[1])), _resolve(ddf, fit), n_threads)
-
-
-def _by_method(
-    fit: MixedModelFit, names: tuple[str, ...], contrasts: Floats, method: str, n_threads: int | None
-) -> FixedEffectTests:
+    method, none = _resolve(ddf, fit), ((), np.empty((0, fit.coefficients.shape[1])))
+    names, matrix = none if contrasts is NO_CONTRASTS else contrast_matrix(fit.design, contrasts)
     threads = fit._problem.n_threads if n_threads is None else thread_count(n_threads)
     uncertainty, is_used = _uncertainty(fit, method, threads)
     used = np.array(["satterthwaite", method], dtype=object)[(is_used | ~fit.has_fit).astype(int)]
-    return _tests(fit, names, contrasts, uncertainty, used, threads)
+    return _tests(fit, names, matrix, uncertainty, used, threads)

@@ -93,7 +93,7 @@ class Derivatives:
         """For `which[some]` at `points`, to which they have come by steps of these `lengths`."""
         if not self._may_glance:
             return self._exact(self._which.take(some), points) | {"doubt": np.zeros(len(some))}
-        memory, records = self._memory, {}
+        memory, records = self._memory, Records()
         self._distance[some] += np.maximum(lengths, _NEAR / 20)
         is_near = (self._distance[some] < _NEAR) & (memory.doubt[some] < _MOST_DOUBT)
         for part, evaluate in (is_near, self._by_glance), (~is_near, self._in_full):
@@ -112,6 +112,6 @@ class Derivatives:
     def _by_glance(self, some: Integers, points: Floats) -> Records:
         records = self._glance(self._which.take(some), points)
         if not self._is_first:
-            given = some.astype(np.int32), points, records["traces"], np.empty((3, points.shape[1]))
-            _correct(self._memory, *map(View, given))
+            work = View(np.empty((3, points.shape[1])))
+            _correct(self._memory, View(some), View(points), View(records["traces"]), work)
         return records | {"trace_products": self._memory.relative[some] * _squares(records["traces"])}

@@ -100,9 +100,9 @@ def allocate(*shape: int) -> View:
     return View(memory[skip : skip + size].reshape(*shape, WIDTH), lanes=True)
 
 
-def in_kernels(definition: Callable[..., Any]) -> Callable[..., View]:
+def in_kernels(definition: Callable[..., Any]) -> Callable[..., Any]:
     """An intrinsic: kernels call it without its first argument."""
-    return cast(Callable[..., View], intrinsic(definition))
+    return cast(Callable[..., Any], intrinsic(definition))
 
 
 @register_model(_LanesType)

@@ -1,6 +1,9 @@
 """Orders and quantiles of long vectors, from the sorts that numpy has SIMD code for."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from cytepool.arrays import Floats, Integers
 
@@ -22,13 +25,13 @@ def stable_order(values: Floats) -> Integers:
     return np.sort(offsets + order) - offsets
 
 
-def quantile(values: Floats, share: float) -> float:
-    """`np.quantile` of a vector without NaN, in a fraction of its time.
+def quantile(values: NDArray[Any], share: float) -> Floats:
+    """`np.quantile` along the last axis of values without NaN, in a fraction of its time.
 
-    >>> quantile(np.array([4.0, 1, 2, 8]), 0.5)
-    3.0
+    >>> quantile(np.array([[4, 1, 2, 8]]), 0.5)
+    array([3.])
     """
-    whole, part = divmod(share * (len(values) - 1), 1)
-    split = np.partition(values, int(whole))
-    low, high = split[int(whole)], split[int(whole) + (part > 0) :].min()
-    return float(low if low == high else (1 - part) * low + part * high)
+    whole, part = divmod(share * (values.shape[-1] - 1), 1)
+    rest = np.partition(values, int(whole))[..., int(whole) :]
+    low, high = np.array([rest[..., 0], rest[..., int(part > 0) :].min(axis=-1)], dtype=np.float64)
+    return np.where(low == high, low, (1 - part) * low + part * high)

@@ -104,8 +104,8 @@ def _add_tile(
         with cgutils.for_range(builder, index(WIDTH // width)) as part:
             targets = {}
             for top in range(0, TILE, height):
-                places = product(range(top, top + height), range(TILE))
-                places = [(i, j) for i, j in places if i <= j or not is_upper.literal_value]
+                pairs = product(range(top, top + height), range(TILE))
+                places = [(i, j) for i, j in pairs if i <= j or not is_upper.literal_value]
                 sums = {place: cgutils.alloca_once_value(builder, register(None)) for place in places}
                 with cgutils.for_range(builder, values[6]) as k:
                     vector = builder.load(

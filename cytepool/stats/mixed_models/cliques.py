@@ -23,7 +23,7 @@ from cytepool.stats.numerics.tiles import (
 @inline
 def clique_size(pattern: Pattern, column: int) -> int:
     """The number of entries below the column's diagonal."""
-    return pattern.start[column + 1] - pattern.start[column] - 1
+    return pattern.size[column]
 
 
 @inline

@@ -36,7 +36,10 @@ class Tangents(NamedTuple):
     scores: View
     """(K, columns) each column's h'b, for the solution b of y."""
     fixed_scores: View
-    """(1 + K, columns of Z, p) a'B and then each h'B, for the solutions B of X with Z absorbed."""
+    """(1 + K, columns of Z, p) a'B and then each h'B, for the solutions B of X with Z absorbed.
+
+    An even p gets one more column, so that the rows do not compete for the cache.
+    """
 
 
 @inline

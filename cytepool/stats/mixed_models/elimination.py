@@ -148,9 +148,11 @@ def assemble_random(pattern: Pattern, shared: Shared, samples: Samples, equation
                 target[place[other]] += scaled * z[other]
             for j in range(len(x)):
                 tail[j] += scaled * x[j]
-    for column in range(pattern.first[count] if len(kept) and not is_known else 0):
-        for entry in range(pattern.start[column], pattern.start[column + 1]):
-            kept[entry] = by_lane(matrix)[entry, 0] if entry + 1 < pattern.start[column + 1] else 0.0
+    if len(kept) and not is_known:
+        for entry in range(len(kept)):
+            kept[entry] = by_lane(matrix)[entry, 0]
+        for column in range(pattern.first[count]):
+            kept[pattern.start[column] + clique_size(pattern, column)] = 0.0
 
 
 @inline

@@ -101,8 +101,8 @@ def allocate_workspace(structure: Structure, weights: Floats) -> Workspace:
             View(structure.columns), View(structure.basis), allocate(k, 1 + width), allocate(n), allocate(n)
         ),
         Equations(*(allocate(entries if f in ("matrix", "inverse") else size) for f in Equations._fields)),
-        Tangents(allocate(k, entries), allocate(k, size), allocate(1 + k, size - p - 1, p)),
-        allocate_tiles(np.diff(pattern.start[: size + 1]).max()),
+        Tangents(allocate(k, entries), allocate(k, size), allocate(1 + k, size - p - 1, p | 1)),
+        allocate_tiles(pattern.size[:size].max()),
         shared_by(structure, weights),
     )
 

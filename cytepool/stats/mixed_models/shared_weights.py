@@ -33,7 +33,7 @@ class Shared(NamedTuple):
 
 def _classes(structure: Structure, weights: Floats) -> tuple[Integers, Floats] | None:
     pattern, (n, p), z = structure.pattern, structure.basis.shape, structure.columns[:, 0, 0]
-    panel_rows = pattern.start[1] - pattern.shared_from[0]
+    panel_rows = pattern.size[0] + 1 - pattern.shared_from[0]
     if panel_rows < _FEWEST_COLUMNS or any(term.first == 0 for term in structure.correlated_terms):
         return None
     levels = pattern.row[pattern.start[structure.n_effects + 1 + np.arange(n)] + 1]

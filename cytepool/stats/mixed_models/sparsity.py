@@ -29,12 +29,17 @@ _FEWEST_SHARED = TILE
 _FEWEST_DENSE = 12
 """From this many neighbours on, it pays to treat a half-full remainder as dense."""
 
+_CLASHING_LENGTH = 8
+"""Columns whose length is a multiple of this would share a few places in the cache, so a gap follows."""
+
 
 class Pattern(NamedTuple):
     """Columns 0 to N - 1 of the matrix, then each sample as if it were column N + i."""
 
     start: View
-    """Where each column's entries start. The clique follows the first entry."""
+    """Where each column's entries start. The clique follows the first entry, and perhaps a gap the clique."""
+    size: View
+    """The size of each column's clique."""
     row: View
     """The row of each entry."""
     route: View
@@ -139,5 +144,19 @@ def build_pattern(codes: Integers, n_coefficients: int) -> Pattern:
     cliques, dense_from = _cliques(codes + np.array(first[:-1]), first, size)
     start, row = np.cumsum([0, *map(len, cliques)]), np.concatenate(cliques)
     first.append(size - 1)
-    tables = (start, row, *_routes(start, row, size), np.array(first), *_panels(start, first, dense_from))
+    (route, offset), (panel, shared_from) = _routes(start, row, size), _panels(start, first, dense_from)
+    lengths = np.diff(start)
+    gaps = np.flatnonzero(lengths[:dense_from] % _CLASHING_LENGTH == 0)
+    row, route = (np.insert(table, start[gaps + 1], 0) for table in (row, route))
+    shift = np.searchsorted(gaps, np.arange(len(start)))
+    tables = (
+        start + shift,
+        lengths - 1,
+        row,
+        route,
+        offset,
+        np.array(first),
+        panel,
+        shared_from + shift[:size],
+    )
     return Pattern(*(View(table.astype(np.int32)) for table in tables))

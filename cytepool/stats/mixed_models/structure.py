@@ -143,7 +143,7 @@ class Structure:
     @cached_property
     def operations(self) -> int:
         """About how many multiplications one elimination of one feature takes."""
-        lengths = np.diff(self.pattern.start[: self.n_effects + 1]).astype(np.int64)
+        lengths = self.pattern.size[: self.n_effects].astype(np.int64) + 1
         return int((lengths**2).sum()) // 2 + self.basis.size * self.n_components
 
     def points(self, ratios: Floats) -> Floats:

@@ -32,6 +32,9 @@ TILE = 4
 DEPTH = 32
 """How many outer products are gathered before they are added."""
 
+_CACHED_COLUMNS = 128
+"""So much of the right factor stays in the second cache."""
+
 Places = tuple[int, int, int, int]
 
 
@@ -101,27 +104,30 @@ def _add_tile(
             place = builder.add(builder.mul(element, index(WIDTH // width)), part.index)
             return builder.gep(builder.inttoptr(address, register.as_pointer()), [place], inbounds=True)
 
-        with cgutils.for_range(builder, index(WIDTH // width)) as part:
-            targets = {}
-            for top in range(0, TILE, height):
-                pairs = product(range(top, top + height), range(TILE))
-                places = [(i, j) for i, j in pairs if i <= j or not is_upper.literal_value]
-                sums = {place: cgutils.alloca_once_value(builder, register(None)) for place in places}
-                with cgutils.for_range(builder, values[6]) as k:
-                    vector = builder.load(
-                        builder.gep(builder.inttoptr(rights, index.as_pointer()), [k.index])
-                    )
-                    for (i, j), total in sums.items():
-                        u = at(lefts, builder.add(builder.mul(k.index, index(TILE)), index(i)), part)
-                        v = at(vector, chosen[j], part)
-                        term = builder.fmul(builder.load(u), builder.load(v), flags=("contract",))
-                        builder.store(builder.fadd(builder.load(total), term, flags=("contract",)), total)
+        def add_rows(top: int, part: Any) -> None:
+            pairs = product(range(top, top + height), range(TILE))
+            places = [(i, j) for i, j in pairs if i <= j or not is_upper.literal_value]
+            sums = {place: cgutils.alloca_once_value(builder, register(None)) for place in places}
+            with cgutils.for_range(builder, values[6]) as k:
+                vector = builder.load(builder.gep(builder.inttoptr(rights, index.as_pointer()), [k.index]))
                 for (i, j), total in sums.items():
-                    entry = at(tile, builder.add(downs[i], acrosses[j]), part)
-                    earlier = builder.select(values[7], register(None), builder.load(entry))
-                    targets[entry] = builder.fadd(earlier, builder.load(total))
-            for entry, value in targets.items():  # Only after every load, as places may repeat.
-                builder.store(value, entry)
+                    u = at(lefts, builder.add(builder.mul(k.index, index(TILE)), index(i)), part)
+                    v = at(vector, chosen[j], part)
+                    term = builder.fmul(builder.load(u), builder.load(v), flags=("contract",))
+                    builder.store(builder.fadd(builder.load(total), term, flags=("contract",)), total)
+            results = []
+            for (i, j), total in sums.items():
+                entry = at(tile, builder.add(downs[i], acrosses[j]), part)
+                earlier = builder.select(values[7], register(None), builder.load(entry))
+                results.append((builder.fadd(earlier, builder.load(total)), entry))
+            for result, entry in results:  # Only after every load, as places may repeat.
+                builder.store(result, entry)
+
+        with cgutils.for_range(builder, index(WIDTH // width)) as part:
+            add_rows(0, part)
+            for top in range(height, TILE, height):
+                with builder.if_then(builder.icmp_signed("!=", downs[top], downs[top - 1])):
+                    add_rows(top, part)
         return context.get_dummy_value()
 
     places = types.UniTuple(types.intp, TILE)
@@ -180,17 +186,20 @@ def add_gathered(tiles: Tiles, triangle: Triangle) -> None:
     """Add the outer products that are waiting."""
     entries, start, size = triangle
     depth, tiles.waiting[0] = tiles.waiting[0], 0
-    for i in range(0, size if depth else 0, TILE):
-        own = _tile_from(i, size)
-        for k in range(depth):
-            _fill_line(tiles.strip[k], tiles.factors[k], lanes_at(tiles.left[k]), own)
-        if _are_zeros(flat(tiles.strip), depth * TILE):
-            continue
-        rows = _look_up(start, own, -1)
-        _add_tile(entries, rows, own, tiles.strip, tiles.right, own, depth, False, True)
-        for j in range(i + TILE, size, TILE):
-            others = _tile_from(j, size)
-            _add_tile(entries, rows, others, tiles.strip, tiles.right, others, depth, False, False)
+    for low in range(0, size if depth else 0, _CACHED_COLUMNS):
+        high = min(low + _CACHED_COLUMNS, size)
+        for i in range(0, high, TILE):
+            own = _tile_from(i, size)
+            for k in range(depth):
+                _fill_line(tiles.strip[k], tiles.factors[k], lanes_at(tiles.left[k]), own)
+            if _are_zeros(flat(tiles.strip), depth * TILE):
+                continue
+            rows = _look_up(start, own, -1)
+            if i >= low:
+                _add_tile(entries, rows, own, tiles.strip, tiles.right, own, depth, False, True)
+            for j in range(max(i + TILE, low), high, TILE):
+                others = _tile_from(j, size)
+                _add_tile(entries, rows, others, tiles.strip, tiles.right, others, depth, False, False)
 
 
 @inline

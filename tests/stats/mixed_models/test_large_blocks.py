@@ -45,7 +45,9 @@ def test_tiles_give_what_single_columns_give(shape, method, monkeypatch):
     plain = fit_mixed_model(values, large_design(shape), weights, method)
     for fit, is_tiled in (tiled, True), (plain, False):
         pattern = fit._problem.structure.pattern
-        assert (pattern.shared_from[:] < pattern.start[1 : len(pattern.panel) + 1]).any() == is_tiled
+        assert (
+            pattern.shared_from[:] <= (pattern.start[:-1] + pattern.size[:])[: len(pattern.panel)]
+        ).any() == is_tiled
     assert tiled.has_fit.all()
     for ours, expected in zip(everything(tiled), everything(plain), strict=True):
         assert_allclose(ours, expected, rtol=1e-8, atol=1e-10)

@@ -22,8 +22,8 @@ _GLANCE_FROM_OPERATIONS = 10_000
 """In smaller designs a glance saves less than it takes to arrange."""
 _NEAR = 0.2
 """T is worked out again after steps of this total length. Each counts for a twentieth of it or more."""
-_MOST_DOUBT = 0.25
-"""So it is when its relative error may be this large."""
+_MOST_DOUBT = 0.05
+"""So it is when its relative error may be this large. Worse steps can pass a minimum by."""
 _LASTING_DOUBT = 0.3
 """A step tests T in one direction only, so this share of the earlier doubt stays."""
 
@@ -55,8 +55,8 @@ def _correct(memory: _Memory, some: View, points: View, traces: View, work: View
             found += observed[i] * step[i]
             missed += (observed[i] - expected[i]) * (observed[i] - expected[i]) / abs(matrix[i, i])
         doubt = math.sqrt(missed / promised)
-        if not doubt < _MOST_DOUBT:  # The step may be only rounding.
-            memory.doubt[some[item]] = _MOST_DOUBT
+        if not doubt < 0.5:  # The step may be only rounding.
+            memory.doubt[some[item]] = 0.5
             continue
         memory.doubt[some[item]] = max(doubt, _LASTING_DOUBT * memory.doubt[some[item]])
         for i in range(size):

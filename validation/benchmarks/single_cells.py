@@ -41,7 +41,7 @@ def single_cells() -> Iterator[Row]:
 def atlas() -> Iterator[Row]:
     """dream_voom of a cube of 25 cell types of `pooled`, with 12,000 genes each, on every core."""
     with ProcessPoolExecutor(1, get_context("forkserver")) as fresh:
-        yield fresh.submit(_cell_types, 25, 12_000).result()
+        yield from fresh.submit(_cell_types, 25, 12_000).result()
 
 
 def _peak_bytes() -> int:
@@ -73,7 +73,7 @@ def _in_memory(n_cells: int, n_genes: int) -> list[Row]:
     return _pseudobulk_rows(f"{n_cells:,} cells by {n_genes:,} genes in memory", cells, theirs, "scanpy")
 
 
-def _cell_types(n_cell_types: int, n_genes: int) -> Row:
+def _cell_types(n_cell_types: int, n_genes: int) -> list[Row]:
     study = simulate_study("pooled", n_features=n_genes, seed=SEED)
     obs = pd.concat(
         study.samples.assign(sample=study.samples.index, cell_type=f"type{index}")
@@ -83,13 +83,18 @@ def _cell_types(n_cell_types: int, n_genes: int) -> Row:
     cube = cytepool.Cube.from_anndata(anndata.AnnData(counts, obs.set_axis(_names(len(obs)))), **LABELS)
     del counts
 
-    def analyse(data: Any, samples: pd.DataFrame | None = None) -> pd.DataFrame:
-        return cytepool.dream_voom(data, study.formula, samples=samples).top_table(study.coef)
+    def analyse(data: Any, samples: pd.DataFrame | None = None) -> object:
+        result = cytepool.dream_voom(data, study.formula, samples=samples)
+        return result, result.top_table(study.coef)
 
-    bulk = n_cell_types * seconds(partial(analyse, study.counts, study.samples))
-    ours = seconds(partial(analyse, cube), 1)
+    bulk = partial(analyse, study.counts, study.samples)
+    discarded, ours = n_cell_types * seconds(bulk), seconds(partial(analyse, cube), 1)
     job = f"{n_cell_types} cell types, in {(_peak_bytes() - cube.counts.nbytes) / 1e9:.2f} GB beyond the cube"
-    return versus(job, ours, bulk, "the bulk call on each")
+    kept = seconds(lambda: [bulk() for _ in range(n_cell_types)], 1)
+    return [
+        versus(job, ours, kept, "a bulk call for each, results kept"),
+        versus(job, ours, discarded, f"{n_cell_types} times the fastest bulk call"),
+    ]
 
 
 def write_cells(path: Path, n_cells: int, n_genes: int, block: int = 50_000) -> int:

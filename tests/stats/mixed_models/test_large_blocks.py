@@ -135,6 +135,24 @@ def test_glances_only_save_time(shape, monkeypatch):
     assert_allclose(*(fixed_effect_tests(fit, None).df for fit in fits), rtol=5e-6)
 
 
+def test_a_doubtful_estimate_of_the_hessian_passes_no_minimum_by(monkeypatch):
+    rng = np.random.default_rng(7)
+    columns = {"donor": (130 * rng.random(400) ** 3).astype(int).astype(str), "site": rng.random(400) < 0.2}
+    columns |= {f"x{index}": rng.normal(size=400) for index in range(29)}
+    formula = f"~ {' + '.join(list(columns)[2:])} + (1|donor) + (1|site)"
+    design = Design.from_formula(formula, pd.DataFrame(columns))
+    values = rng.normal(size=(400, 2000)) + 0.15 * rng.normal(size=(130, 2000))[design.random_terms[0].codes]
+
+    def log_likelihood(name, value):
+        monkeypatch.setattr(glances, name, value)
+        return fit_mixed_model_means(values, design, method="ml").log_likelihood
+
+    ours, credulous = (log_likelihood("_MOST_DOUBT", most) for most in (glances._MOST_DOUBT, np.inf))
+    exact = log_likelihood("_GLANCE_FROM_OPERATIONS", np.inf)
+    assert (credulous < exact - 1e-7).any()
+    assert (ours > exact - 1e-7).all()
+
+
 def test_in_a_balanced_design_the_first_guess_is_the_minimum(monkeypatch):
     _, design, values, _ = study("~ 1 + (1|donor)", n_features=40)
     monkeypatch.setattr(descent, "_MAX_ITERATIONS", 1)

@@ -80,6 +80,12 @@ def test_t_tests_match_the_dense_formulas():
         assert_allclose(result.z[:, k], distributions.norm.isf(distributions.t.sf(t, df)), atol=1e-6)
 
 
+def test_a_multiple_of_a_coefficient_is_moderated_as_it_is_beside_any_contrast():
+    fit, rows = fitted(), np.array([[0, -3.0, 0, 0, 0], [0, 0, 0, 1, -1]])
+    alone, beside = moderated(fit, rows[:1]), moderated(fit, rows)
+    assert_allclose(alone.prior.variance, beside.prior.variance, rtol=1e-11)
+
+
 def test_a_balanced_comparison_within_donors_has_the_mean_square_within_donors():
     fit = fitted(missing=0, weighted=False)
     within = stats.fit_linear_model(

@@ -31,7 +31,8 @@ def tidy_labels(column: pd.Series) -> pd.Series:
     is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
     if column.dtype.kind != "O":
         return column
-    texts = {each for each in (column.cat.categories if is_categorical else column) if isinstance(each, str)}
+    cells = (column.cat.categories if is_categorical else column).tolist()
+    texts = {each for each in cells if isinstance(each, str)}
     tidied = {text: np.nan if tidy_text(text) in MISSING else tidy_text(text) for text in texts}
     if all(old == new for old, new in tidied.items()):
         return column

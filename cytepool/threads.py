@@ -106,7 +106,8 @@ def for_blocks(work: Work, total: int, size: int, n_threads: int | None, step: s
     finally:
         waiting.clear()
         for helper in helpers:
-            helper.cancel() or helper.result()
+            if not helper.cancel():
+                helper.result()
     if errors:
         raise errors[min(errors)]
     if step is not None and total:

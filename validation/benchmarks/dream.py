@@ -85,6 +85,11 @@ _SHAPES: dict[str, tuple[Callable[[], Study], int]] = {
         partial(random_study, 2_000, {"donor": 500, "pool": 200}),
         12,
     ),
+    "300 by 300 crossed levels, 1,500 samples": (
+        partial(random_study, 1_500, {"donor": 300, "pool": 300}),
+        12,
+    ),
+    "100 fixed columns, 400 samples": (partial(random_study, 400, {"donor": 200}, 98), 20),
     "40 fixed columns, 200 samples": (partial(random_study, 200, {"donor": 100}, 38), 60),
     "slopes crossed with 100 pools, 600 samples": (
         partial(random_study, 600, {"donor": 150, "pool": 100}, 1, "(1 + x0|donor) + (1|pool)"),
@@ -111,7 +116,7 @@ def partitions() -> Iterator[Row]:
         "small": "~ (1|group) + (1|donor)",
         "crossed": "~ age + rin + (1|donor) + (1|batch) + (1|region) + (1|sex)",
     }
-    for name in filter(SETTINGS.wants, [*named, *list(_SHAPES)[:4]]):
+    for name in filter(SETTINGS.wants, [*named, *list(_SHAPES)[:6]]):
         make, in_r = _SHAPES.get(name, (partial(simulate_study, name, seed=SEED), 60))
         study = logged(make())
         study = replace(study, formula=named.get(name, study.formula.replace("~ group + ", "~ ")))

@@ -17,7 +17,7 @@ from cytepool.stats.numerics.tiles import Tiles, allocate_tiles, cross_products
 _RIDGE = 1e-14
 """This share of its diagonal makes a semidefinite matrix definite in spite of rounding."""
 
-_LAPACK_FROM = 80
+_LAPACK_FROM = 200
 """Larger matrices outgrow the cache when a set of them is inverted at once."""
 
 

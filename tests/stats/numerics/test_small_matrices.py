@@ -28,7 +28,7 @@ def test_products(shape):
         assert_allclose(result, np.einsum("kig,kjg->ijg", left, other), atol=1e-12)
 
 
-@pytest.mark.parametrize("size", [1, 7, 90])
+@pytest.mark.parametrize("size", [1, 7, 90, 200])
 def test_inverses_and_a_singular_matrix_among_them(size):
     matrices = squares(size, 2 * size)
     matrices[:, :, 0] = 0

@@ -5,6 +5,7 @@ members' rows and columns pick out. An operation takes the first `size` members.
 
 The columns of a panel share their last members. The work on those is done for the whole panel at once, in
 `tiles`. So a panel's outer products must be added first to last, and its products taken last to first.
+Within a dense panel, outer products reach the later columns a strip at a time.
 """
 
 from cytepool.compiled import inline
@@ -51,10 +52,10 @@ def member_column(pattern: Pattern, matrix: View, column: int, member: int) -> t
 
 
 @inline
-def _split(pattern: Pattern, matrix: View, column: int, size: int) -> tuple[int, Triangle]:
+def _split(pattern: Pattern, shared_from: View, matrix: View, column: int, size: int) -> tuple[int, Triangle]:
     """How many of the first `size` members are the column's own, and the matrix of those that are shared."""
-    own = min(pattern.shared_from[column] - pattern.start[column] - 1, size)
-    first = pattern.row[pattern.shared_from[column]]
+    own = min(shared_from[column] - pattern.start[column] - 1, size)
+    first = pattern.row[shared_from[column]]
     return own, Triangle(matrix, after(pattern.start, first), size - own)
 
 
@@ -64,11 +65,19 @@ def _ends_panel(pattern: Pattern, column: int) -> bool:
 
 
 @inline
+def _catch_up(pattern: Pattern, tiles: Tiles, shared: Triangle, column: int, own: int) -> None:
+    """After a panel, add its outer products. After a strip, add them to the next, whose turn has come."""
+    ends_strip = own == 0 and pattern.tiled_from[column] < pattern.shared_from[column]
+    if tiles.waiting[0] and (ends_strip or _ends_panel(pattern, column)):
+        add_gathered(tiles, shared, not ends_strip)
+
+
+@inline
 def add_outer(
     pattern: Pattern, tiles: Tiles, matrix: View, column: int, size: int, factor: Lanes, v: View, whole: bool
 ) -> None:
     """M += factor v v'. Unless `whole`, the shared members get only their products with the last."""
-    own, shared = _split(pattern, matrix, column, size)
+    own, shared = _split(pattern, pattern.tiled_from, matrix, column, size)
     for a in range(own):
         if is_zero(v[a]):  # An idle component before this one leaves many zeros.
             continue
@@ -81,8 +90,7 @@ def add_outer(
             matrix[shared.start[a] + shared.size - 1 - a] += factor * v[size - 1] * v[own + a]
     elif shared.size:
         gather_outer(tiles, shared, factor, after(v, own))
-        if _ends_panel(pattern, column):
-            add_gathered(tiles, shared)
+    _catch_up(pattern, tiles, shared, column, own)
 
 
 @inline
@@ -90,7 +98,7 @@ def subtract_both_outers(
     pattern: Pattern, tiles: Tiles, matrix: View, column: int, size: int, u: View, v: View
 ) -> None:
     """M -= u v' + v u'."""
-    own, shared = _split(pattern, matrix, column, size)
+    own, shared = _split(pattern, pattern.tiled_from, matrix, column, size)
     for a in range(own):
         target, place = member_column(pattern, matrix, column, a)
         u_a, v_a = u[a], v[a]
@@ -98,8 +106,7 @@ def subtract_both_outers(
             target[place[b]] = target[place[b]] - u_a * v[b] - v_a * u[b]
     if shared.size:
         gather_both_outers(tiles, shared, after(u, own), after(v, own))
-        if _ends_panel(pattern, column):
-            add_gathered(tiles, shared)
+    _catch_up(pattern, tiles, shared, column, own)
 
 
 @inline
@@ -127,7 +134,7 @@ def multiply(
 
     Unless `whole`, it is H v for the upper half H of M = H + H'. That is half the work, and gives u'Mv too.
     """
-    (own, shared), first = _split(pattern, matrix, column, size), pattern.panel[column]
+    (own, shared), first = _split(pattern, pattern.shared_from, matrix, column, size), pattern.panel[column]
     if shared.size and _ends_panel(pattern, column):
         multiply_several(tiles, shared, vectors, after(pattern.shared_from, first), column + 1 - first, whole)
     product = after(tiles.vectors[column - first], len(tiles.vectors[0]) - size)

@@ -203,6 +203,6 @@ def precision_hessian(
             for column in range(pattern.first[i], pattern.first[i + 1] if i == k else 0):
                 e, s = equations.damping[column], equations.matrix[pattern.start[column]]
                 gather_outer(tiles, block, 2.0 * e * e * e * s, scores[0, column])
-            add_gathered(tiles, block)
+            add_gathered(tiles, block, True)
             copy_fixed_block(pattern, equations.inverse, hessian[i, k])
             copy_fixed_block(pattern, equations.inverse, hessian[k, i])

@@ -125,7 +125,7 @@ def assemble_fixed(pattern: Pattern, samples: Samples, equations: Equations, til
     for sample in range(len(samples.weights)):
         _load_fixed(samples, sample, room(tiles))
         gather_outer(tiles, block, samples.weights[sample], room(tiles))
-    add_gathered(tiles, block)
+    add_gathered(tiles, block, True)
 
 
 @step

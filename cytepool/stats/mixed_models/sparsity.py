@@ -52,6 +52,8 @@ class Pattern(NamedTuple):
     """For each column, the first of its panel."""
     shared_from: View
     """For each column, the first of its entries in the rows that the whole panel has."""
+    tiled_from: View
+    """Likewise for its *strip*: a dense panel is cut into those of `TILE` columns, from its end."""
 
 
 def _sparse_order(graph: list[set[int]], first: list[int], most_dense: int) -> list[int]:
@@ -146,6 +148,8 @@ def build_pattern(codes: Integers, n_coefficients: int) -> Pattern:
     first.append(size - 1)
     (route, offset), (panel, shared_from) = _routes(start, row, size), _panels(start, first, dense_from)
     lengths = np.diff(start)
+    in_dense_panel = (np.arange(size) >= dense_from) & (shared_from < start[1 : size + 1])
+    tiled_from = shared_from - in_dense_panel * ((shared_from - start[:size] - 1) // TILE * TILE)
     gaps = np.flatnonzero(lengths[:dense_from] % _CLASHING_LENGTH == 0)
     row, route = (np.insert(table, start[gaps + 1], 0) for table in (row, route))
     shift = np.searchsorted(gaps, np.arange(len(start)))
@@ -158,5 +162,6 @@ def build_pattern(codes: Integers, n_coefficients: int) -> Pattern:
         np.array(first),
         panel,
         shared_from + shift[:size],
+        tiled_from + shift[:size],
     )
     return Pattern(*(View(table.astype(np.int32)) for table in tables))

@@ -55,7 +55,7 @@ class Tiles(NamedTuple):
     factors: View
     left: View
     right: View
-    """Each one's f, and the addresses of its u and v."""
+    """Each one's f, and the addresses at which its u and v end."""
     strip: View
     """(DEPTH, TILE) the part of the left factor that is at work."""
     vectors: View
@@ -182,33 +182,37 @@ def copy(source: View, target: View) -> None:
 
 
 @step
-def add_gathered(tiles: Tiles, triangle: Triangle) -> None:
-    """Add the outer products that are waiting."""
+def add_gathered(tiles: Tiles, triangle: Triangle, whole: bool) -> None:
+    """Add the outer products that are waiting. Unless `whole`, they still wait for all but `TILE` columns."""
     entries, start, size = triangle
-    depth, tiles.waiting[0] = tiles.waiting[0], 0
+    depth, tiles.waiting[0] = tiles.waiting[0], 0 if whole else tiles.waiting[0]
     for low in range(0, size if depth else 0, _CACHED_COLUMNS):
         high = min(low + _CACHED_COLUMNS, size)
-        for i in range(0, high, TILE):
-            own = _tile_from(i, size)
+        for i in range(0, high if whole else TILE, TILE):
+            own, from_end = _tile_from(i, size), _tile_from(i - size, 0)
             for k in range(depth):
-                _fill_line(tiles.strip[k], tiles.factors[k], lanes_at(tiles.left[k]), own)
+                _fill_line(tiles.strip[k], tiles.factors[k], lanes_at(tiles.left[k]), from_end)
             if _are_zeros(flat(tiles.strip), depth * TILE):
                 continue
             rows = _look_up(start, own, -1)
             if i >= low:
-                _add_tile(entries, rows, own, tiles.strip, tiles.right, own, depth, False, True)
+                _add_tile(entries, rows, own, tiles.strip, tiles.right, from_end, depth, False, True)
             for j in range(max(i + TILE, low), high, TILE):
-                others = _tile_from(j, size)
-                _add_tile(entries, rows, others, tiles.strip, tiles.right, others, depth, False, False)
+                others, picks = _tile_from(j, size), _tile_from(j - size, 0)
+                _add_tile(entries, rows, others, tiles.strip, tiles.right, picks, depth, False, False)
 
 
 @inline
 def _gather(tiles: Tiles, triangle: Triangle, factor: Lanes, u: View, v: View) -> None:
     slot = tiles.waiting[0]
-    tiles.factors[slot], tiles.left[slot], tiles.right[slot] = factor, address_of(u), address_of(v)
+    tiles.left[slot], tiles.right[slot] = (
+        address_of(after(u, triangle.size)),
+        address_of(after(v, triangle.size)),
+    )
+    tiles.factors[slot] = factor
     tiles.waiting[0] = slot + 1
     if slot + 1 == DEPTH:
-        add_gathered(tiles, triangle)
+        add_gathered(tiles, triangle, True)
 
 
 @inline

@@ -115,6 +115,7 @@ def voom_with_dream_weights(
         span=span,
         prior_weights=prior_weights,
         depth_correction=depth_correction,
+        overwrite_fitted=True,
         n_threads=n_threads,
     )
     return replace(result, fit=fits[0])

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from cytepool.arrays import Flags, Floats, Frozen, Integers, read_only
+from cytepool.arrays import Flags, Floats, Frozen, Integers
 from cytepool.blas import serial_blas
 from cytepool.compiled import kernel
 from cytepool.errors import InputError
@@ -147,6 +147,7 @@ def voom(
         span=span,
         quantile_normalize=quantile_normalize,
         prior_weights=weights,
+        overwrite_fitted=not saturated,
         n_threads=n_threads,
     )
     if saturated:
@@ -166,12 +167,14 @@ def weights_from_fits(
     quantile_normalize: bool = False,
     prior_weights: Any = None,
     depth_correction: bool = False,
+    overwrite_fitted: bool = False,
     n_threads: int | None = None,
 ) -> VoomResult:
     """voom with any model. The arguments are `voom`'s; `prior_weights` multiply the result as given.
 
     A feature whose standard deviation is NaN stays out of the trend. Where a fitted value is NaN, the
-    weight is read at the value itself. `depth_correction` is that of `voom_with_dream_weights`.
+    weight is read at the value itself. `depth_correction` is that of `voom_with_dream_weights`. With
+    `overwrite_fitted`, the weights take the memory of the fitted values, which must be C-ordered float64.
 
     >>> counts = np.random.default_rng(0).poisson(np.arange(5, 405), size=(6, 400))
     >>> def by_means(values):
@@ -211,7 +214,8 @@ def weights_from_fits(
         curve, span = loess_curve(x[used], y[used])
     else:
         curve = lowess_curve(x[used], y[used], span)
-    weights = _read_weights(curve, values, fitted, log_sizes - np.log2(1e6), prior_weights, n_threads)
+    weights = fitted if overwrite_fitted else np.array(fitted, dtype=np.float64, order="C")
+    _to_weights(curve, values, weights, log_sizes - np.log2(1e6), prior_weights, n_threads)
     trend = MeanVarianceTrend(x, y, used, *curve)
     return VoomResult(values, weights, data.library_sizes, float(span), trend, depth_shift=shift)
 
@@ -264,22 +268,20 @@ def _depth_shift(log_sizes: Floats, prior_weights: Floats | None) -> float:
     return max(float(shift) - constants.VOOM_DEPTH_TOLERANCE, 0.0)
 
 
-def _read_weights(
+def _to_weights(
     curve: Curve, values: Floats, fitted: Floats, shifts: Floats, prior: Floats | None, n_threads: int | None
-) -> Floats:
-    """The curve to the power -4 at each fitted log count, times the prior weights."""
+) -> None:
+    """Replace each fitted value by the curve to the power -4 at its log count, times the prior weight."""
     pieces = np.column_stack([*curve, np.append(np.diff(curve.y) / np.diff(curve.x), 0)])
     pieces = np.vstack([pieces, [np.inf, 0, 0]])
     grid = np.linspace(curve.x[0], curve.x[-1], 4096 + 4 * len(curve.x))
     first_pieces = np.searchsorted(curve.x, grid, side="right") - 1
-    weights, lowest = np.empty(values.shape), np.empty(len(values))
+    lowest = np.empty(len(values))
 
     def work(samples: slice) -> None:
-        rows = read_only(np.ascontiguousarray(fitted[samples]))
-        out = weights[samples]
-        lowest[samples] = _look_up(pieces, first_pieces, rows, values[samples], shifts[samples], out)
+        lowest[samples] = _look_up(pieces, first_pieces, fitted[samples], values[samples], shifts[samples])
         if prior is not None:
-            out *= prior[samples]
+            fitted[samples] *= prior[samples]
 
     for_sample_blocks(work, values.shape, n_threads)
     if not lowest.min() > 1e-12 * curve.y.max():
@@ -287,14 +289,11 @@ def _read_weights(
             f"the mean-variance trend is not positive where weights are read from it: it falls to "
             f"{lowest.min():.3g}. Filter out features with few or constant counts, or use a larger span"
         )
-    return weights
 
 
 @kernel
-def _look_up(
-    pieces: Floats, first_pieces: Integers, fitted: Floats, values: Floats, shifts: Floats, weights: Floats
-) -> float:
-    """Fill in the weights, and return the lowest height read.
+def _look_up(pieces: Floats, first_pieces: Integers, fitted: Floats, values: Floats, shifts: Floats) -> float:
+    """Replace the fitted values by the weights, and return the lowest height read.
 
     A row of `pieces` is a straight piece's start, height and slope. `first_pieces` has the piece at each
     point of an even grid, from which the right one is a step or two away.
@@ -311,5 +310,5 @@ def _look_up(
                 k += 1
             height = pieces[k, 1] + pieces[k, 2] * (x - pieces[k, 0])
             lowest = min(lowest, height)
-            weights[i, g] = 1 / ((height * height) * (height * height))
+            fitted[i, g] = 1 / ((height * height) * (height * height))
     return lowest

@@ -42,7 +42,7 @@ def _weights(original: str) -> tuple[list[tuple[int, int]], list[int], list[int]
     return bases, accents, cases
 
 
-def sort_key(text: str) -> tuple[object, ...]:
+def _collation_key(text: str) -> tuple[object, ...]:
     """Compare letters first, then accents, then case, lower before upper."""
     bases, accents, cases = [], [], []
     for own_bases, own_accents, own_cases in map(_weights, text):
@@ -66,5 +66,5 @@ def sorted_levels(values: Iterable[Any]) -> list[Any]:
         return list(column.cat.remove_unused_categories().cat.categories)
     distinct = column.drop_duplicates().tolist()
     if any(isinstance(value, str) for value in distinct):
-        return sorted(distinct, key=lambda value: sort_key(str(value)))
+        return sorted(distinct, key=lambda value: _collation_key(str(value)))
     return sorted(distinct)

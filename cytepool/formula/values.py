@@ -9,7 +9,7 @@ import pandas as pd
 
 from cytepool.arrays import Floats, Integers
 from cytepool.errors import FormulaError
-from cytepool.formula import collation
+from cytepool.formula.collation import sorted_levels
 from cytepool.formula.spelling import spell_number
 
 
@@ -57,9 +57,8 @@ def logical(flags: Any) -> Factor:
 
 def text(labels: Any) -> Factor:
     """Strings, with their levels in R's order."""
-    levels = sorted({label for label in labels if isinstance(label, str)}, key=collation.sort_key)
-    places = {level: place for place, level in enumerate(levels)}
-    return Factor(np.array([places.get(label, -1) for label in labels], np.int64), tuple(levels), "text")
+    levels = sorted_levels(labels)
+    return Factor(pd.Index(levels).get_indexer(labels).astype(np.int64), tuple(levels), "text")
 
 
 def level_label(value: object) -> str:

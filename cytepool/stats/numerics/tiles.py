@@ -55,7 +55,7 @@ class Tiles(NamedTuple):
     factors: View
     left: View
     right: View
-    """Each one's f, and the addresses at which its u and v end."""
+    """Each one's f, and the addresses at which its u and v end. The other products borrow `right`."""
     strip: View
     """(DEPTH, TILE) the part of the left factor that is at work."""
     vectors: View

@@ -98,7 +98,8 @@ def test_the_survey_knows_the_hessian_between_its_points(restricted):
     ratios = np.random.default_rng(2).uniform(0.01, 1, (20, 2))
     exact = features.evaluator(CRITERION + TRACES)(np.arange(20), features.structure.points(ratios))
     traces = np.einsum("gkk->gk", survey_of(features.structure, restricted).at(ratios)) * exact["traces"] ** 2
-    assert_allclose(traces, np.einsum("gkk->gk", exact["trace_products"]), rtol=0.02)
+    # The interpolant is off by up to 0.0044 here, and its value at ratios of one by 0.012 or more.
+    assert_allclose(traces, np.einsum("gkk->gk", exact["trace_products"]), rtol=0.006)
 
 
 @pytest.mark.parametrize("shape", FORMULAS)

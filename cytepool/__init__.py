@@ -7,9 +7,19 @@ arrays. Everything is imported on first use, so that `import cytepool` is instan
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from cytepool.version import __version__ as __version__
+from cytepool.release import __version__ as __version__
 
 if TYPE_CHECKING:
+    from cytepool import cube as cube
+    from cytepool import errors as errors
+    from cytepool import files as files
+    from cytepool import formula as formula
+    from cytepool import limits as limits
+    from cytepool import options as options
+    from cytepool import plots as plots
+    from cytepool import progress as progress
+    from cytepool import simulate as simulate
+    from cytepool import stats as stats
     from cytepool.analyses.camera import camera
     from cytepool.analyses.can_cor_pairs import can_cor_pairs
     from cytepool.analyses.cell_type_specificity import cell_type_specificity
@@ -94,13 +104,17 @@ _MODULES = (
 )
 
 
-def __getattr__(name: str) -> Any:
+def _load(name: str) -> Any:
     if name in _MODULES:
         return import_module(f"{__name__}.{name}")
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     module = next((module for module, names in _NAMES_BY_MODULE.items() if name in names), f"analyses.{name}")
     return getattr(import_module(f"{__name__}.{module}"), name)
+
+
+if not TYPE_CHECKING:  # A type checker that saw this would accept any name.
+    __getattr__ = _load
 
 
 def __dir__() -> list[str]:

@@ -11,7 +11,7 @@ from functools import cache, wraps
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin
 
-from cytepool.messages import suggestion
+from cytepool.errors import suggestion
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -1,4 +1,9 @@
-"""The errors that bad input raises. The command lines print these and exit 2."""
+"""The errors that bad input raises, and pieces of their messages. The commands print these and exit 2."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+_LONGEST_NAME = 80
 
 
 class InputError(ValueError):
@@ -23,3 +28,32 @@ class LimitError(InputError):
 
 class ContrastWarning(UserWarning):
     """The weights of a contrast do not sum to zero, which is sometimes meant and often a slip."""
+
+
+def quoted(name: object) -> str:
+    """`name` in quotes, cut short if it is long, with control characters escaped."""
+    text = str(name)
+    return repr(text if len(text) <= _LONGEST_NAME else text[:_LONGEST_NAME] + "...")
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    """The first few of `names`, quoted, and how many more there are."""
+    items = list(names)
+    shown = ", ".join(map(quoted, items[:most]))
+    return shown if len(items) <= most else f"{shown} and {len(items) - most} more"
+
+
+def near_matches(name: object, known: Iterable[object]) -> list[str]:
+    """The names among `known` that `name` may be a misspelling of, the closest first."""
+    folded: dict[str, list[str]] = {}
+    for candidate in map(str, known):
+        folded.setdefault(candidate[:_LONGEST_NAME].casefold(), []).append(candidate)
+    wanted = str(name)[:_LONGEST_NAME].casefold()
+    closest = [wanted] if wanted in folded else get_close_matches(wanted, folded, n=2, cutoff=0.7)
+    return [candidate for key in closest for candidate in folded[key]][:3]
+
+
+def suggestion(name: object, known: Iterable[object]) -> str:
+    """A question that offers the near matches of `name`, after a space. Empty if there are none."""
+    matches = near_matches(name, known)
+    return f" Did you mean {' or '.join(map(quoted, matches))}?" if matches else ""

@@ -10,7 +10,7 @@ from math import inf
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypedDict
 
 from cytepool.declarations import Option, among, declared, resolve, takes_options
-from cytepool.threads import thread_count
+from cytepool.runtime.threads import thread_count
 
 if TYPE_CHECKING:
     from pandas import DataFrame

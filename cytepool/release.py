@@ -1,18 +1,27 @@
-"""Which code is running, so that none from another release runs in its place."""
+"""Which code is running: for the record of an analysis, and so that Dask's workers run the same."""
 
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from cytepool.errors import InputError
-from cytepool.messages import listing, quoted
-from cytepool.version import __version__
+from cytepool.errors import InputError, listing, quoted
+
+__version__ = "0.2.0"
 
 
 @cache
-def source_digest() -> str:
-    """A hash of all of cytepool's source."""
+def installed_versions() -> dict[str, str]:
+    """For the record of an analysis."""
+    import platform
+    from importlib.metadata import version
+
+    libraries = {name: version(name) for name in ("numpy", "scipy", "pandas", "numba")}
+    return {"cytepool": __version__, "python": platform.python_version(), **libraries}
+
+
+@cache
+def _source_digest() -> str:
     root, digest = Path(__file__).parent, sha256()
     for path in sorted(root.rglob("[!.]*.py")):
         digest.update(path.relative_to(root).as_posix().encode() + path.read_bytes())
@@ -21,7 +30,7 @@ def source_digest() -> str:
 
 def release() -> str:
     """The version, and enough of the source's hash to tell two builds of it apart."""
-    return f"{__version__} ({source_digest()[:8]})"
+    return f"{__version__} ({_source_digest()[:8]})"
 
 
 def require_release(wanted: str, workers: dict[str, str]) -> None:

@@ -10,6 +10,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 LAYERS = [
+    ["runtime"],
     ["formula"],
     ["stats", "files", "simulate"],
     ["cube"],
@@ -43,7 +44,7 @@ def is_allowed(part, name):
     """Whether a part of cytepool may import a name of cytepool's."""
     if part in ("__init__", "__main__", "cli") or name[1:2] == (part,):
         return True
-    if part in ("options", "declarations") and name[1] in ("stats", "formula"):
+    if part in ("options", "declarations") and name[1] in ("runtime", "stats", "formula"):
         return True  # For checks and types, when they are needed.
     if len(name) == 1 or name[1] in import_module("cytepool").__all__:
         return False  # The package itself leads to the analyses.

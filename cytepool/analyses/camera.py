@@ -7,8 +7,7 @@ import pandas as pd
 
 from cytepool import stats
 from cytepool.analyses.set_tables import Columns, Ranking, competitive_keywords, result_set_table, set_table
-from cytepool.errors import InputError
-from cytepool.messages import listing
+from cytepool.errors import InputError, listing
 from cytepool.options import CompetitiveSetOptions, takes_options
 from cytepool.results import DifferentialExpression
 from cytepool.study.gene_sets import GeneSets

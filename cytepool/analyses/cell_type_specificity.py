@@ -5,8 +5,7 @@ import pandas as pd
 
 from cytepool import stats
 from cytepool.cube import Cube
-from cytepool.errors import InputError
-from cytepool.messages import listing
+from cytepool.errors import InputError, listing
 from cytepool.study.cell_types.comparisons import require_cell_types
 
 

@@ -9,8 +9,7 @@ import pandas as pd
 
 from cytepool import stats
 from cytepool.arrays import Floats, Labels
-from cytepool.errors import InputError
-from cytepool.messages import listing
+from cytepool.errors import InputError, listing
 from cytepool.options import CompetitiveSetOptions, SetOptions, declared
 from cytepool.results import DifferentialExpression
 from cytepool.stats.gene_sets.membership import Membership, leading_members

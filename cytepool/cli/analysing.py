@@ -8,7 +8,7 @@ from cytepool.cli.arguments import Files, Inputs, Model, Output, TestOutput
 from cytepool.cli.output import Report, require_usable, write_report
 from cytepool.cli.questions import Questions
 from cytepool.cli.waiting import working
-from cytepool.messages import listing
+from cytepool.errors import listing
 from cytepool.options import SignificanceOptions, TableOptions, among, resolve
 
 if TYPE_CHECKING:

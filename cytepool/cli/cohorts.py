@@ -13,8 +13,7 @@ import cytepool
 from cytepool.cli.arguments import Output
 from cytepool.cli.plain_tables import count_found, require_own_folder, write_plain_table
 from cytepool.cli.waiting import working
-from cytepool.errors import InputError
-from cytepool.messages import listing, quoted
+from cytepool.errors import InputError, listing, quoted
 from cytepool.options import MetaAnalysisOptions
 
 if TYPE_CHECKING:

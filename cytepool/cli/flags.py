@@ -6,8 +6,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from cytepool.errors import InputError
-from cytepool.messages import quoted
+from cytepool.errors import InputError, quoted
 from cytepool.options import Option, declared
 
 

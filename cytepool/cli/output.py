@@ -14,7 +14,7 @@ from cytepool.cli.application import reader_may_leave, say
 from cytepool.cli.arguments import FitOutput, Output, TableOutput
 from cytepool.errors import InputError
 from cytepool.options import SignificanceOptions, TableOptions, among, resolve
-from cytepool.version import installed_versions
+from cytepool.release import installed_versions
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,7 +6,7 @@ from typing import Any
 from cytepool import progress
 from cytepool.cube.cubes import Cube
 from cytepool.cube.profiles import from_cells
-from cytepool.threads import thread_count
+from cytepool.runtime.threads import thread_count
 
 
 @progress.shown()

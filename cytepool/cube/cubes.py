@@ -13,9 +13,8 @@ from cytepool.arrays import Flags, Frozen, Integers
 from cytepool.cube.joining import joined_profiles
 from cytepool.cube.profiles import N_CELLS, from_profiles
 from cytepool.cube.storage import record
-from cytepool.errors import InputError
+from cytepool.errors import InputError, listing, quoted, suggestion
 from cytepool.files import write_h5ad
-from cytepool.messages import listing, quoted, suggestion
 
 if TYPE_CHECKING:
     from anndata import AnnData

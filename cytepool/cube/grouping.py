@@ -9,10 +9,9 @@ import pandas as pd
 
 from cytepool.arrays import Flags, Integers
 from cytepool.cube.sources import Cells
-from cytepool.errors import InputError
+from cytepool.errors import InputError, listing, quoted
 from cytepool.files import MISSING
 from cytepool.formula import level_label, sorted_levels
-from cytepool.messages import listing, quoted
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 
 from cytepool.arrays import Integers
-from cytepool.errors import InputError
+from cytepool.errors import InputError, listing, near_matches, quoted, suggestion
 from cytepool.files.labels import tidy_labels
 from cytepool.files.matching import find_samples
 from cytepool.files.merging import agree, as_texts, merged_column
-from cytepool.messages import listing, near_matches, quoted, suggestion
 
 
 def joined_profiles(

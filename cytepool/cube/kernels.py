@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cytepool.arrays import Integers
-from cytepool.compiled import kernel, step
+from cytepool.runtime.compiled import kernel, step
 
 COUNT_LIMIT = 2.0**62
 _MOST_PENDING = 2**16 - 1

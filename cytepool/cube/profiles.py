@@ -10,8 +10,7 @@ from cytepool.cube.columns import profile_columns
 from cytepool.cube.grouping import Grouping, group_cells
 from cytepool.cube.sources import Cells, layer_title, open_cells
 from cytepool.cube.storage import recorded_fields
-from cytepool.errors import InputError
-from cytepool.messages import quoted
+from cytepool.errors import InputError, quoted
 
 N_CELLS = "n_cells"
 

@@ -11,8 +11,7 @@ from typing import Any
 import pandas as pd
 
 from cytepool.cube.storage import RECORD
-from cytepool.errors import InputError
-from cytepool.messages import listing, quoted, suggestion
+from cytepool.errors import InputError, listing, quoted, suggestion
 
 
 @dataclass(frozen=True)

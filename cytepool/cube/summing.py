@@ -14,7 +14,7 @@ from cytepool.cube.blocks import DAMAGED, Block, is_in_memory, read_ahead, read_
 from cytepool.cube.sources import Compressed, as_matrix
 from cytepool.errors import InputError
 from cytepool.release import require_same_release
-from cytepool.threads import for_blocks, thread_count
+from cytepool.runtime.threads import for_blocks, thread_count
 
 _TASKS_PER_BLOCK = 16
 _OVERFLOW = "a sum of its counts does not fit in 64 bits"

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cytepool.arrays import Flags
-from cytepool.errors import InputError
+from cytepool.errors import InputError, listing, quoted
 from cytepool.files.headings import is_annotation, is_row_name, is_sample_name
 from cytepool.files.layouts import naming_exports, refuse_export
 from cytepool.files.matching import find_samples, listed_samples, match_samples, refuse_rival_names
@@ -15,7 +15,6 @@ from cytepool.files.notes import note_on
 from cytepool.files.numerals import NotANumberError, as_block, decimal_mark, is_mostly_numeric, to_numbers
 from cytepool.files.sample_tables import one_row_each
 from cytepool.files.tallies import tally_rows
-from cytepool.messages import listing, quoted
 
 _ROWS_LOOKED_AT, _WIDEST_LONG_TABLE = 200, 30
 _SAMPLE_AXES = {"values": 1, "weights": 1, "samples": 0, "library_sizes": 0, "norm_factors": 0}

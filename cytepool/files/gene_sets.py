@@ -8,11 +8,10 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 
-from cytepool.errors import InputError
+from cytepool.errors import InputError, listing, quoted
 from cytepool.files.grids import find_grid
 from cytepool.files.readers import reading
 from cytepool.files.records import read_records, text_lines
-from cytepool.messages import listing, quoted
 
 _SET_HEADERS = ("gsname", "geneset", "set", "setname", "pathway", "term", "source", "signature")
 _FEATURE_HEADERS = ("genesymbol", "gene", "genes", "symbol", "feature", "features", "target", "geneid")

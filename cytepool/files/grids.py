@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import dropwhile, zip_longest
 
-from cytepool.errors import InputError
+from cytepool.errors import InputError, quoted
 from cytepool.files.headings import is_row_name
 from cytepool.files.notes import note_on
 from cytepool.files.numerals import is_numeral
 from cytepool.files.records import BREAK, SHEET, SHEET_OF_TEXT, Record, cell_text
 from cytepool.files.short_headers import shows_feature_names, shows_sample_names
-from cytepool.messages import quoted
 
 _CELLS_LOOKED_AT, _FEWEST_ROWS, _MOST_ROWS = 20_000, 12, 200
 _SHEETS = (SHEET, SHEET_OF_TEXT)

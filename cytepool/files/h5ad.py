@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from cytepool.errors import InputError
+from cytepool.errors import InputError, listing
 from cytepool.files.saving import AnyPath, Content, require_writable, write_files
 from cytepool.formula import sorted_levels
-from cytepool.messages import listing
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -3,8 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 
-from cytepool.errors import InputError
-from cytepool.messages import listing, quoted, suggestion
+from cytepool.errors import InputError, listing, quoted, suggestion
 
 
 def _heading(pattern: str) -> Callable[[object], bool]:

@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 
 from cytepool.arrays import Flags, Integers
-from cytepool.errors import InputError
+from cytepool.errors import InputError, listing, near_matches, quoted
 from cytepool.files.notes import note_on
 from cytepool.formula import level_label
 from cytepool.formula.spelling import make_name
-from cytepool.messages import listing, near_matches, quoted
 
 _SHOWN = 5
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cytepool.arrays import Floats
-from cytepool.errors import InputError
+from cytepool.errors import InputError, listing, quoted
 from cytepool.files.columns import typed_column
 from cytepool.files.grids import Grid
 from cytepool.files.headings import is_annotation, is_gene_measure
@@ -24,7 +24,6 @@ from cytepool.files.numerals import (
     to_numbers,
 )
 from cytepool.files.records import BREAK, cell_text
-from cytepool.messages import listing, quoted
 
 _CELLS_PER_BLOCK = 50_000
 

@@ -4,10 +4,9 @@ import numpy as np
 import pandas as pd
 
 from cytepool.arrays import Flags
-from cytepool.errors import InputError
+from cytepool.errors import InputError, quoted
 from cytepool.files.labels import tidy_labels
 from cytepool.formula import level_label
-from cytepool.messages import quoted
 
 
 def as_texts(values: pd.Series | pd.Index) -> pd.Series:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from cytepool.errors import InputError
+from cytepool.errors import InputError, quoted
 from cytepool.files.headings import (
     is_annotation,
     is_feature_name,
@@ -16,7 +16,6 @@ from cytepool.files.headings import (
 )
 from cytepool.files.matching import find_samples
 from cytepool.files.numerals import is_mostly_numeric
-from cytepool.messages import quoted
 
 Cells = Callable[[int], list[str]]
 """The text in the column at a position."""

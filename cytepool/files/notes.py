@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import pandas as pd
 
-from cytepool.messages import listing
+from cytepool.errors import listing
 
 NOTES = "cytepool_notes"
 """The key of the notes in a sample table's `attrs`, or in an AnnData's `uns`."""

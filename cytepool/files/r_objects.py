@@ -10,11 +10,10 @@ import numpy as np
 import pandas as pd
 
 from cytepool import limits
-from cytepool.errors import InputError, LimitError
+from cytepool.errors import InputError, LimitError, listing
 from cytepool.files.expression import Expression
 from cytepool.files.headings import position_of
 from cytepool.files.r_values import data_frame, dimnames, read_object, reals, slot
-from cytepool.messages import listing
 
 _SUPPORTED = "a matrix, a data.frame, a DGEList, an EList, a SummarizedExperiment or an ExpressionSet"
 _ADJUSTMENTS = re.compile(r"offset.*|normalizationFactors|avgTxLength|length|weights")

@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 
 from cytepool.arrays import Floats
-from cytepool.errors import InputError
+from cytepool.errors import InputError, listing
 from cytepool.files.notes import note_on, noted
-from cytepool.messages import listing
 
 _S4_NULL = "\x01NULL\x01"
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 
 import pandas as pd
 
-from cytepool.errors import InputError, LimitError
+from cytepool.errors import InputError, LimitError, quoted
 from cytepool.files.expression import Expression, split_table, with_samples
 from cytepool.files.formats import FOREIGN, R_SUFFIXES, table_suffix
 from cytepool.files.grids import find_grid
@@ -21,7 +21,6 @@ from cytepool.files.r_objects import read_r_data, read_r_samples
 from cytepool.files.records import read_records
 from cytepool.files.sample_tables import indexed, one_row_each, sample_table
 from cytepool.files.saving import AnyPath
-from cytepool.messages import quoted
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -10,12 +10,11 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cytepool.errors import InputError
+from cytepool.errors import InputError, listing
 from cytepool.files.formats import COMPRESSIONS, WORKBOOKS
 from cytepool.files.headings import position_of
 from cytepool.files.labels import guarded, tidy_text, unguarded
 from cytepool.formula import level_label
-from cytepool.messages import listing
 
 BREAK = "\x01"
 """What stands between the cells of a record, whatever the file's separator was."""

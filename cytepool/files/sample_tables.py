@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from cytepool.errors import InputError
+from cytepool.errors import InputError, listing, quoted
 from cytepool.files.columns import holds_numbers, typed_column
 from cytepool.files.grids import Grid
 from cytepool.files.headings import is_about_run, is_no_name
@@ -11,7 +11,6 @@ from cytepool.files.notes import noted
 from cytepool.files.numerals import as_block, decimal_mark, in_doubt
 from cytepool.files.records import BREAK
 from cytepool.formula import level_label
-from cytepool.messages import listing, quoted
 
 
 def sample_table(grid: Grid, sample_column: str | None, decimal: str | None) -> pd.DataFrame:

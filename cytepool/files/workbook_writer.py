@@ -16,10 +16,9 @@ from xml.sax.saxutils import escape, quoteattr
 import numpy as np
 import pandas as pd
 
-from cytepool.errors import InputError, LimitError
+from cytepool.errors import InputError, LimitError, quoted
 from cytepool.files.saving import AnyPath, Content, write_files
 from cytepool.formula import level_label
-from cytepool.messages import quoted
 
 _MOST_ROWS, _MOST_COLUMNS, _LONGEST_TEXT, _LONGEST_NAME = 1_048_576, 16_384, 32_767, 31
 _ROWS_PER_BLOCK = 10_000

@@ -3,8 +3,8 @@
 import numpy as np
 
 from cytepool.arrays import Floats
-from cytepool.blas import serial_blas
 from cytepool.errors import FormulaError
+from cytepool.runtime.threads import serial_blas
 
 
 @serial_blas()

@@ -8,12 +8,11 @@ import numpy as np
 
 from cytepool import limits
 from cytepool.arrays import Floats, Integers
-from cytepool.errors import DesignError, LimitError
+from cytepool.errors import DesignError, LimitError, listing, quoted
 from cytepool.formula.bases import orthogonal_polynomials
 from cytepool.formula.syntax import Node
 from cytepool.formula.terms import Term, Terms, term_name
 from cytepool.formula.values import Factor, Numbers, Value
-from cytepool.messages import listing, quoted
 
 INTERCEPT = "(Intercept)"
 """R's name for the intercept's coefficient."""

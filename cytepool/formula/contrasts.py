@@ -10,11 +10,10 @@ import numpy as np
 import pandas as pd
 
 from cytepool.arrays import Floats
-from cytepool.errors import ContrastWarning, FormulaError, InputError
+from cytepool.errors import ContrastWarning, FormulaError, InputError, listing, quoted, suggestion
 from cytepool.formula.designs import Design
 from cytepool.formula.spelling import enclose
 from cytepool.formula.syntax import Node, parse
-from cytepool.messages import listing, quoted, suggestion
 
 _AFTER_NAME = re.compile(r"\s*(?:[-+*/)]|\Z)")
 _SUM_TOLERANCE = 1.5e-8

@@ -9,7 +9,7 @@ import pandas as pd
 
 from cytepool import limits
 from cytepool.arrays import Floats, Frozen, Integers
-from cytepool.errors import DesignError, InputError, LimitError
+from cytepool.errors import DesignError, InputError, LimitError, quoted
 from cytepool.formula.coding import INTERCEPT, model_matrix
 from cytepool.formula.evaluation import Evaluator, require_columns
 from cytepool.formula.formulas import Formula, RandomPart, parse_formula, require_few_effects
@@ -17,7 +17,6 @@ from cytepool.formula.functions import numbers
 from cytepool.formula.syntax import Node, names_in
 from cytepool.formula.terms import term_name
 from cytepool.formula.values import Factor, Value
-from cytepool.messages import quoted
 
 _MOST_CODES = 12
 

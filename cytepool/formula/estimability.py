@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 
 from cytepool.arrays import Floats
-from cytepool.blas import serial_blas
-from cytepool.errors import DesignError
+from cytepool.errors import DesignError, listing, quoted
 from cytepool.formula.designs import Design, RandomTerm
-from cytepool.messages import listing, quoted
+from cytepool.runtime.threads import serial_blas
 
 _RANK_TOLERANCE = 1e-7
 """A column is redundant if less than this share of its length is its own, as in R's `qr`."""

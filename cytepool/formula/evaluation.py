@@ -9,12 +9,19 @@ import numpy as np
 import pandas as pd
 
 from cytepool import limits
-from cytepool.errors import FormulaError, InputError, LimitError, UndefinedValueError
+from cytepool.errors import (
+    FormulaError,
+    InputError,
+    LimitError,
+    UndefinedValueError,
+    listing,
+    quoted,
+    suggestion,
+)
 from cytepool.formula.functions import FUNCTIONS, learning_from, numbers
 from cytepool.formula.spelling import is_number, make_name, spell_name
 from cytepool.formula.syntax import Node, names_in
 from cytepool.formula.values import Factor, Numbers, Value, as_factor, from_column, logical, text
-from cytepool.messages import listing, quoted, suggestion
 
 _ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power}
 _TESTS = {

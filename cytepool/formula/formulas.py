@@ -4,11 +4,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from cytepool import limits
-from cytepool.errors import FormulaError, LimitError
+from cytepool.errors import FormulaError, LimitError, quoted
 from cytepool.formula.evaluation import require_known_functions
 from cytepool.formula.syntax import Node, names_in, parse
 from cytepool.formula.terms import Term, Terms, expand, term_name
-from cytepool.messages import quoted
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,9 @@ import pandas as pd
 
 from cytepool import limits
 from cytepool.arrays import Floats
-from cytepool.errors import FormulaError, LimitError, UndefinedValueError
+from cytepool.errors import FormulaError, LimitError, UndefinedValueError, listing, quoted, suggestion
 from cytepool.formula import bases
 from cytepool.formula.values import Factor, Numbers, Value, as_factor, merged_levels, text
-from cytepool.messages import listing, quoted, suggestion
 
 
 def numbers(value: Value) -> Floats:

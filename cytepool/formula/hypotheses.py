@@ -9,7 +9,7 @@ import pandas as pd
 
 from cytepool import limits
 from cytepool.arrays import Floats
-from cytepool.errors import FormulaError, InputError, LimitError
+from cytepool.errors import FormulaError, InputError, LimitError, listing, quoted, suggestion
 from cytepool.formula.designs import Design
 from cytepool.formula.formulas import Formula, parse_formula
 from cytepool.formula.reference_grid import ReferenceGrid
@@ -17,7 +17,6 @@ from cytepool.formula.spelling import spell_name
 from cytepool.formula.syntax import names_in
 from cytepool.formula.terms import Term, term_name
 from cytepool.formula.values import Factor, level_label
-from cytepool.messages import listing, quoted, suggestion
 
 _ROUNDING = 1e-9
 

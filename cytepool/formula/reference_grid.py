@@ -9,7 +9,7 @@ import pandas as pd
 
 from cytepool import limits
 from cytepool.arrays import Floats
-from cytepool.errors import FormulaError, InputError, LimitError
+from cytepool.errors import FormulaError, InputError, LimitError, listing, quoted, suggestion
 from cytepool.formula.coding import indicator_factors, term_columns
 from cytepool.formula.designs import Design
 from cytepool.formula.evaluation import Evaluator
@@ -17,7 +17,6 @@ from cytepool.formula.formulas import Formula
 from cytepool.formula.syntax import Node, names_in
 from cytepool.formula.terms import Term
 from cytepool.formula.values import Factor, Numbers, as_factor, from_column, level_label
-from cytepool.messages import listing, quoted, suggestion
 
 _CURVE_POINTS = 50
 _EPOCH, _DAY = pd.Timestamp(0), pd.Timedelta(days=1)

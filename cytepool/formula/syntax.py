@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Literal, NamedTuple, NoReturn
 
 from cytepool import limits
-from cytepool.errors import FormulaError, LimitError
+from cytepool.errors import FormulaError, LimitError, quoted
 from cytepool.formula.spelling import ESCAPES, NAME, UNSIGNED_NUMBER, enclose, spell_name, spell_number
-from cytepool.messages import quoted
 
 Kind = Literal["name", "number", "string", "logical", "call", "brackets", "unary", "chain"]
 

@@ -6,9 +6,8 @@ from functools import reduce
 from operator import or_
 
 from cytepool import limits
-from cytepool.errors import FormulaError, LimitError
+from cytepool.errors import FormulaError, LimitError, quoted
 from cytepool.formula.syntax import Node
-from cytepool.messages import quoted
 
 Term = tuple[Node, ...]
 """The variables that a term multiplies, in the order of their first appearance in the formula."""

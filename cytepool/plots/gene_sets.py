@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from cytepool.errors import InputError
-from cytepool.messages import quoted, suggestion
+from cytepool.errors import InputError, quoted, suggestion
 from cytepool.plots import canvas
 from cytepool.plots.lookups import table_of
 from cytepool.results import DifferentialExpression

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cytepool.errors import InputError
-from cytepool.messages import listing, quoted, suggestion
+from cytepool.errors import InputError, listing, quoted, suggestion
 from cytepool.plots.canvas import require_type
 from cytepool.results import DifferentialExpression
 from cytepool.results.result import Result

@@ -3,8 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from cytepool.errors import InputError
-from cytepool.messages import quoted
+from cytepool.errors import InputError, quoted
 from cytepool.plots import canvas, columns, shares
 from cytepool.results.cell_proportions import CellProportions
 

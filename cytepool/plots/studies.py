@@ -8,9 +8,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from cytepool import stats
-from cytepool.errors import InputError
+from cytepool.errors import InputError, listing, quoted, suggestion
 from cytepool.formula import level_label
-from cytepool.messages import listing, quoted, suggestion
 from cytepool.plots import canvas
 from cytepool.study.cohorts import aligned_cohorts
 

@@ -5,8 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from cytepool.errors import InputError
-from cytepool.messages import listing
+from cytepool.errors import InputError, listing
 from cytepool.options import SignificanceOptions
 from cytepool.plots import standard
 from cytepool.report.feature_tables import packed_fractions, packed_tests

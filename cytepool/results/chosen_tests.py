@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from cytepool.arrays import Floats
-from cytepool.errors import FormulaError, InputError
+from cytepool.errors import FormulaError, InputError, listing, suggestion
 from cytepool.formula import INTERCEPT, Design, contrast_matrix
-from cytepool.messages import listing, suggestion
 
 
 def default_tests(design: Design, contrasts: Mapping[str, Floats]) -> tuple[str, ...]:

@@ -9,9 +9,8 @@ import pandas as pd
 
 from cytepool import stats
 from cytepool.arrays import Floats
-from cytepool.errors import InputError
+from cytepool.errors import InputError, listing
 from cytepool.formula import Design, ReferenceGrid, pairwise_contrasts, term_contrasts
-from cytepool.messages import listing
 from cytepool.options import DecisionOptions, TableOptions, takes_options
 from cytepool.results import calls, tables
 from cytepool.results.chosen_tests import as_matrix, chosen_tests, default_tests, named_contrasts

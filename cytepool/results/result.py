@@ -8,12 +8,11 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 import pandas as pd
 
 from cytepool import stats
-from cytepool.errors import InputError
-from cytepool.messages import listing
+from cytepool.errors import InputError, listing
+from cytepool.release import installed_versions
 from cytepool.results.parts import FittedPart, Part
 from cytepool.results.summaries import Line, dropped_lines, merge_lines, once_each
 from cytepool.study.dropped import Dropped, dropped_table
-from cytepool.version import installed_versions
 
 PREVIEW_ROWS = 5
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from cytepool import stats
 from cytepool.arrays import Flags, Integers
-from cytepool.messages import listing, quoted
+from cytepool.errors import listing, quoted
 from cytepool.results.parts import Part
 from cytepool.results.result import Result
 from cytepool.results.summaries import Line, count

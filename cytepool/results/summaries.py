@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 import pandas as pd
 
 from cytepool.arrays import Floats, Labels
+from cytepool.errors import listing, quoted
 from cytepool.formula import Design, Variable
-from cytepool.messages import listing, quoted
 from cytepool.study.dataset import Weighting
 from cytepool.study.dropped import Dropped
 from cytepool.study.spellings import lookalike_levels

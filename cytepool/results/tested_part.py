@@ -10,7 +10,7 @@ import numpy as np
 
 from cytepool import stats
 from cytepool.arrays import Flags, Floats, Labels
-from cytepool.messages import listing
+from cytepool.errors import listing
 from cytepool.results.parts import FittedPart
 from cytepool.results.summaries import Line, count, tally, weight_range
 from cytepool.stats.numerics.status import SHRUNKEN_ERROR

@@ -5,9 +5,8 @@ import pandas as pd
 
 from cytepool import stats
 from cytepool.arrays import Integers
-from cytepool.errors import DesignError, InputError
+from cytepool.errors import DesignError, InputError, quoted
 from cytepool.formula import Design, Formula
-from cytepool.messages import quoted
 from cytepool.options import DreamOptions, VoomOptions
 from cytepool.study.dataset import Dataset
 

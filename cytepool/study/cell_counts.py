@@ -7,9 +7,8 @@ import pandas as pd
 
 from cytepool.cube import Cube
 from cytepool.cube.cubes import N_CELLS
-from cytepool.errors import InputError
+from cytepool.errors import InputError, listing, quoted
 from cytepool.files import Expression
-from cytepool.messages import listing, quoted
 from cytepool.study.dataset import Dataset
 from cytepool.study.inputs import as_dataset
 

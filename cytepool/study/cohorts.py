@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cytepool.arrays import Floats, Integers
-from cytepool.errors import InputError
-from cytepool.messages import listing, quoted
+from cytepool.errors import InputError, listing, quoted
 from cytepool.study.gene_sets import as_text
 
 _FEW = 0.1

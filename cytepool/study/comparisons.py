@@ -5,10 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from cytepool.arrays import Flags, Floats
-from cytepool.blas import serial_blas
-from cytepool.errors import InputError
+from cytepool.errors import InputError, listing, quoted
 from cytepool.formula import INTERCEPT, Design
-from cytepool.messages import listing, quoted
+from cytepool.runtime.threads import serial_blas
 from cytepool.study.cell_types.fixed_effects import term_variables
 from cytepool.study.dataset import Dataset
 from cytepool.study.fingerprints import are_ratios

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cytepool.arrays import Integers
-from cytepool.errors import InputError
-from cytepool.messages import quoted, suggestion
+from cytepool.errors import InputError, quoted, suggestion
 
 
 def positions(index: pd.Index, features: Any) -> Integers:

@@ -10,10 +10,9 @@ import numpy as np
 import pandas as pd
 
 from cytepool.arrays import Integers, Labels
-from cytepool.errors import InputError
+from cytepool.errors import InputError, listing, quoted, suggestion
 from cytepool.files import read_gene_sets
 from cytepool.formula import level_label
-from cytepool.messages import listing, quoted, suggestion
 from cytepool.stats.gene_sets.membership import Membership, from_runs
 from cytepool.study.dataset import Dataset
 

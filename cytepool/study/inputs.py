@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from cytepool import limits
 from cytepool.arrays import Floats, Integers
-from cytepool.errors import InputError, LimitError
+from cytepool.errors import InputError, LimitError, listing, quoted, suggestion
 from cytepool.files import Expression, match_samples, split_table
 from cytepool.files.columns import spoilt_numbers
 from cytepool.files.matching import refuse_rival_names
@@ -18,7 +18,6 @@ from cytepool.files.merging import agree, as_texts, merged_column
 from cytepool.files.notes import NOTES
 from cytepool.files.sample_tables import one_row_each
 from cytepool.files.tallies import tally_rows
-from cytepool.messages import listing, quoted, suggestion
 from cytepool.study.dataset import Dataset
 
 

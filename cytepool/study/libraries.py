@@ -6,9 +6,8 @@ from typing import Any
 
 from cytepool import stats
 from cytepool.arrays import Flags, Floats
-from cytepool.errors import InputError
+from cytepool.errors import InputError, listing
 from cytepool.formula import Design
-from cytepool.messages import listing
 from cytepool.options import VoomOptions
 from cytepool.stats.counts.libraries import checked_counts
 from cytepool.stats.numerics.transposition import c_ordered

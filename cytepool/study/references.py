@@ -6,9 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from cytepool.errors import InputError
+from cytepool.errors import InputError, listing, quoted, suggestion
 from cytepool.formula import level_label, require_columns, sorted_levels
-from cytepool.messages import listing, quoted, suggestion
 from cytepool.study.dataset import Dataset
 
 

@@ -4,9 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from cytepool.errors import InputError
+from cytepool.errors import InputError, quoted
 from cytepool.formula import Formula, parse_formula, require_columns
-from cytepool.messages import quoted
 from cytepool.study.dataset import Dataset
 from cytepool.study.references import with_references
 from cytepool.study.spellings import refuse_placeholders, refuse_slips, tidied

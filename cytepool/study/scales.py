@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from cytepool.arrays import Flags
-from cytepool.errors import InputError
-from cytepool.messages import listing, quoted
+from cytepool.errors import InputError, listing, quoted
 from cytepool.study import fingerprints
 from cytepool.study.dataset import Dataset
 from cytepool.study.fingerprints import FEWEST_CELLS, LARGEST_LOG_VALUE

@@ -8,10 +8,9 @@ from difflib import SequenceMatcher
 
 import pandas as pd
 
-from cytepool.errors import InputError
+from cytepool.errors import InputError, listing, quoted
 from cytepool.files import tidy_labels
 from cytepool.formula.spelling import is_number
-from cytepool.messages import listing, quoted
 
 _PLACEHOLDER = re.compile(
     r"[-?._/*\u2010-\u2015\u2212]+|#[a-z/0]+[!?]|#?n[./]a\.?|na|nan|err:\d+", re.IGNORECASE

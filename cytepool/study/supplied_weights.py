@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from cytepool.arrays import Floats, Integers
-from cytepool.errors import InputError
+from cytepool.errors import InputError, listing
 from cytepool.files.matching import find_samples, match_samples
-from cytepool.messages import listing
 from cytepool.stats.numerics.validation import real_array
 from cytepool.study.dataset import Dataset
 

@@ -5,8 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from cytepool.errors import InputError
-from cytepool.messages import listing
+from cytepool.errors import InputError, listing
 from rparity.catalogue import CHECKS
 from rparity.engine import Call, Case, Recording, Verdict, run_reference
 from rparity.user import DEFAULT_GENES

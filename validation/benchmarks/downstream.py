@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 import cytepool
-from cytepool.blas import serial_blas
+from cytepool.runtime.threads import serial_blas
 from cytepool.simulate import simulate_counts
 from validation.benchmarks.timing import Row, duration, ratio, seconds
 

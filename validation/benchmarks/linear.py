@@ -10,8 +10,8 @@ import numpy as np
 import cytepool
 from cytepool import stats
 from cytepool.arrays import Floats
-from cytepool.blas import serial_blas
 from cytepool.formula import parse_formula
+from cytepool.runtime.threads import serial_blas
 from cytepool.simulate import Study, simulate_study
 from validation.benchmarks.dream import SEED, random_study, table
 from validation.benchmarks.r_peer import r_seconds

@@ -9,7 +9,7 @@ import pandas as pd
 
 from cytepool import stats
 from cytepool.arrays import Floats
-from cytepool.blas import serial_blas
+from cytepool.runtime.threads import serial_blas
 from cytepool.simulate import Study, simulate_study
 from validation.benchmarks.dream import SEED
 from validation.benchmarks.timing import Row, seconds, versus

@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 
 from cytepool.arrays import Flags, Floats
-from cytepool.blas import serial_blas
 from cytepool.formula import Design
+from cytepool.runtime.threads import for_feature_blocks, serial_blas
 from cytepool.stats.counts.libraries import checked_counts
 from cytepool.stats.numerics.validation import as_design, group_codes, number_between
-from cytepool.threads import for_feature_blocks
 
 
 def filter_by_expression(

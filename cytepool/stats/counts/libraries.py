@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from cytepool.arrays import Floats
 from cytepool.errors import InputError
+from cytepool.runtime.threads import for_sample_blocks
 from cytepool.stats.numerics.validation import real_array, require_positive, stored_matrix
-from cytepool.threads import for_sample_blocks
 
 
 @dataclass(frozen=True, eq=False)

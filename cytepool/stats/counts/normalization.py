@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from cytepool.arrays import Floats, Integers, read_only
-from cytepool.compiled import kernel, step
 from cytepool.errors import InputError
+from cytepool.runtime.compiled import kernel, step
+from cytepool.runtime.threads import for_sample_blocks
 from cytepool.stats.counts.libraries import Counts, checked_counts
 from cytepool.stats.numerics import constants
 from cytepool.stats.numerics.ordering import quantile
 from cytepool.stats.numerics.validation import choice
-from cytepool.threads import for_sample_blocks
 
 _NO_DIFFERENCE = 1e-6
 """A sample whose log-ratios to the reference are all smaller than this has the factor 1."""

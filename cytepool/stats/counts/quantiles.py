@@ -6,8 +6,8 @@ import numpy as np
 
 from cytepool.arrays import Floats
 from cytepool.errors import InputError
+from cytepool.runtime.threads import for_sample_blocks
 from cytepool.stats.numerics.validation import responses
-from cytepool.threads import for_sample_blocks
 
 
 def quantile_normalize(values: Any, *, n_threads: int | None = None) -> Floats:

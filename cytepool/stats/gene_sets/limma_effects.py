@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from cytepool.arrays import Floats
-from cytepool.compiled import kernel
+from cytepool.runtime.compiled import kernel
 from cytepool.stats.linear_models.fits import LinearModelFit
 from cytepool.stats.moderation.priors.squeezing import VariancePrior
 from cytepool.stats.numerics import constants

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cytepool.arrays import Flags, Floats, Integers
-from cytepool.compiled import kernel
 from cytepool.errors import InputError
+from cytepool.runtime.compiled import kernel
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

@@ -10,11 +10,10 @@ import numpy as np
 from scipy import special
 
 from cytepool.arrays import Floats, Frozen, Integers
-from cytepool.blas import serial_blas
+from cytepool.runtime.threads import for_blocks, serial_blas
 from cytepool.stats.gene_sets.membership import Membership, sizes_of, squared_sums
 from cytepool.stats.numerics.distributions import t_tail
 from cytepool.stats.numerics.small_matrices import diagonalize, from_lanes, to_lanes
-from cytepool.threads import for_blocks
 
 _LAPACK_FROM = 80
 """Smaller matrices are quicker side by side, in SIMD lanes."""

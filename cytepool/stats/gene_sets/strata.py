@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cytepool.arrays import Floats, Integers
-from cytepool.blas import serial_blas
+from cytepool.runtime.threads import serial_blas
 from cytepool.stats.gene_sets.competitive import unit_rows
 from cytepool.stats.linear_models.fits import LinearModelFit
 from cytepool.stats.mixed_models import MixedModelFit

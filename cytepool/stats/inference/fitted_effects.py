@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from cytepool.arrays import Floats
-from cytepool.errors import FormulaError
+from cytepool.errors import FormulaError, listing, quoted, suggestion
 from cytepool.formula import Design
-from cytepool.messages import listing, quoted, suggestion
 from cytepool.stats.linear_models.fits import LinearModelFit
 from cytepool.stats.mixed_models import MixedModelEstimates
 

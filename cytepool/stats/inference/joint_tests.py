@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from cytepool.arrays import Flags, Floats, Frozen, read_only
-from cytepool.blas import serial_blas
+from cytepool.runtime.threads import for_blocks, serial_blas
 from cytepool.stats.inference.denominator_df import combined_df, component_df
 from cytepool.stats.inference.shared_directions import moderated_hypothesis
 from cytepool.stats.mixed_models import FixedEffectTests
@@ -19,7 +19,6 @@ from cytepool.stats.moderation.moderated_tests import (
 )
 from cytepool.stats.numerics import constants
 from cytepool.stats.numerics.distributions import f_quantile, f_tail, log_f_tail
-from cytepool.threads import for_blocks
 
 _BLOCK_ENTRIES = 2**19
 """Roughly the numbers in one block's stack of covariance matrices and their derivatives."""

@@ -7,11 +7,11 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from cytepool.arrays import Floats, Frozen, Integers
-from cytepool.compiled import inline, kernel
 from cytepool.errors import InputError
+from cytepool.runtime.compiled import inline, kernel
+from cytepool.runtime.threads import for_blocks
 from cytepool.stats.numerics.distributions import t_tail
 from cytepool.stats.numerics.validation import choice, feature_matrix, real_array
-from cytepool.threads import for_blocks
 
 POOLING_METHODS = ("fixed", "random")
 

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from cytepool.arrays import Flags, Floats
+from cytepool.runtime.threads import for_blocks
 from cytepool.stats.inference.denominator_df import combined_df
 from cytepool.stats.mixed_models import FixedEffectTests
 from cytepool.stats.moderation.fit_priors import ContrastPrior
 from cytepool.stats.moderation.moderated_tests import without_random_terms
-from cytepool.threads import for_blocks
 
 _TIE = 1e-6
 """Eigenvalues that differ by less than this share are tied: rounding would choose their eigenvectors."""

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cytepool.arrays import Flags, Floats, Frozen, Integers
-from cytepool.blas import serial_blas
-from cytepool.compiled import kernel, step
 from cytepool.errors import InputError
 from cytepool.formula import Design
+from cytepool.runtime.compiled import kernel, step
+from cytepool.runtime.threads import serial_blas
 from cytepool.stats.linear_models.blocks import block_sums, block_totals
 from cytepool.stats.linear_models.least_squares import LeastSquares, Normal, Solution
 from cytepool.stats.numerics import constants

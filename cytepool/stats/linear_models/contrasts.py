@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from cytepool.arrays import Floats, Frozen, Labels, read_only
-from cytepool.blas import serial_blas
 from cytepool.formula import contrast_matrix
+from cytepool.runtime.threads import serial_blas
 from cytepool.stats.linear_models.fits import LinearModelFit
 from cytepool.stats.numerics.distributions import t_tail
 from cytepool.stats.numerics.validation import switch

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from cytepool.arrays import Flags, Floats, Frozen, Integers, Labels, read_only, unchanging
-from cytepool.blas import serial_blas
 from cytepool.formula import Design
+from cytepool.runtime.threads import serial_blas
 from cytepool.stats.linear_models.least_squares import LeastSquares, Solution
 from cytepool.stats.numerics import constants
 from cytepool.stats.numerics.status import PARTLY_ESTIMABLE, Status, status_labels

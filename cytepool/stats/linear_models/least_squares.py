@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cytepool.arrays import Flags, Floats, Integers
-from cytepool.blas import serial_blas
 from cytepool.errors import InputError
 from cytepool.formula import Design, require_estimable
+from cytepool.runtime.threads import even_size, for_blocks, serial_blas
 from cytepool.stats.linear_models.blocks import block_sums, block_totals
 from cytepool.stats.numerics.constants import ROUNDING
 from cytepool.stats.numerics.lanes import WIDTH
@@ -28,7 +28,6 @@ from cytepool.stats.numerics.validation import (
     require_sample_order,
     responses,
 )
-from cytepool.threads import even_size, for_blocks
 
 _SINGULAR = 1e-12
 """A direction of which the observed samples hold less than this share has not been observed."""

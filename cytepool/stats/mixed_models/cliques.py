@@ -8,7 +8,7 @@ The columns of a panel share their last members. The work on those is done for t
 Within a dense panel, outer products reach the later columns a strip at a time.
 """
 
-from cytepool.compiled import inline
+from cytepool.runtime.compiled import inline
 from cytepool.stats.mixed_models.sparsity import Pattern
 from cytepool.stats.numerics.lanes import Lanes, View, after, is_zero
 from cytepool.stats.numerics.tiles import (

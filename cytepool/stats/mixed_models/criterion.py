@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cytepool.arrays import Floats
-from cytepool.compiled import inline
+from cytepool.runtime.compiled import inline
 from cytepool.stats.mixed_models.evaluation import QUADRATIC_DERIVATIVES, TRACES, Records
 from cytepool.stats.mixed_models.structure import Layout, Structure
 from cytepool.stats.numerics.lanes import View, view_kernel

@@ -11,7 +11,7 @@ whose levels share no sample. A Hessian is summed as a half H, and is H + H'.
 
 from typing import NamedTuple
 
-from cytepool.compiled import inline, step
+from cytepool.runtime.compiled import inline, step
 from cytepool.stats.mixed_models.cliques import add_outer, below, clique_size, multiply, subtract_both_outers
 from cytepool.stats.mixed_models.elimination import (
     Equations,

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cytepool.arrays import Floats, Integers
-from cytepool.compiled import inline, pasted
+from cytepool.runtime.compiled import inline, pasted
 from cytepool.stats.mixed_models.looks import Lookout, Looks
 from cytepool.stats.mixed_models.newton_step import Scratch, Step, allocate_scratch, move, propose
 from cytepool.stats.mixed_models.structure import Layout

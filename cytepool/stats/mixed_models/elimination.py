@@ -12,7 +12,7 @@ the REML criterion. What is left at the end is y'Py.
 import math
 from typing import NamedTuple
 
-from cytepool.compiled import inline, step
+from cytepool.runtime.compiled import inline, step
 from cytepool.stats.mixed_models.cliques import (
     add_outer,
     below,

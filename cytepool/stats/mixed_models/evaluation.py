@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cytepool.arrays import Floats, Integers
-from cytepool.compiled import pasted
+from cytepool.runtime.compiled import pasted
 from cytepool.stats.mixed_models import derivatives, elimination
 from cytepool.stats.mixed_models.derivatives import Tangents
 from cytepool.stats.mixed_models.elimination import Equations, Samples, n_components

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from cytepool.arrays import Floats, Integers, Labels, unchanging
 from cytepool.errors import InputError
 from cytepool.formula import Design
+from cytepool.runtime.threads import thread_count
 from cytepool.stats.mixed_models.at_minimum import Columns, estimates, estimates_and_uncertainty
 from cytepool.stats.mixed_models.blocks import Problem
 from cytepool.stats.mixed_models.evaluation import CRITERION
@@ -21,7 +22,6 @@ from cytepool.stats.mixed_models.structure import structure_of
 from cytepool.stats.mixed_models.working_units import Features
 from cytepool.stats.numerics import validation
 from cytepool.stats.numerics.status import LABELS, Status
-from cytepool.threads import thread_count
 
 
 def _problem(values: ArrayLike, design: Design, weights: Any, method: str, n_threads: int | None) -> Problem:

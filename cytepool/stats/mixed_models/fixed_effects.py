@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from cytepool.arrays import Flags, Floats, Frozen, Labels, read_only
-from cytepool.blas import serial_blas
 from cytepool.errors import InputError
 from cytepool.formula import contrast_matrix
+from cytepool.runtime.threads import even_size, for_blocks, serial_blas, thread_count
 from cytepool.stats.mixed_models.fits import MixedModelFit
 from cytepool.stats.mixed_models.kenward_roger import dream_form
 from cytepool.stats.mixed_models.size_limits import require_mixed_model_limits
@@ -18,7 +18,6 @@ from cytepool.stats.mixed_models.working_units import Features
 from cytepool.stats.numerics import constants, validation
 from cytepool.stats.numerics.distributions import t_tail
 from cytepool.stats.numerics.status import SHRUNKEN_ERROR
-from cytepool.threads import even_size, for_blocks, thread_count
 
 DF_METHODS = ("adaptive", "satterthwaite", "kenward-roger", "kenward-roger-weighted")
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cytepool.compiled import inline, step
+from cytepool.runtime.compiled import inline, step
 from cytepool.stats.mixed_models.structure import Layout, Structure
 from cytepool.stats.numerics.jacobi import diagonalize
 from cytepool.stats.numerics.lanes import View

@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from cytepool.arrays import Floats
+from cytepool.runtime.threads import even_size, for_blocks
 from cytepool.stats.numerics.validation import real_array
-from cytepool.threads import even_size, for_blocks
 
 _BLOCK = 2**13
 

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from cytepool.arrays import Floats
-from cytepool.compiled import inline, step
+from cytepool.runtime.compiled import inline, step
 from cytepool.stats.numerics.lanes import View, view_kernel
 
 _MAX_SWEEPS = 30

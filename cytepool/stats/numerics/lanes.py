@@ -31,7 +31,7 @@ from numba.extending import (
 )
 from numpy.typing import NDArray
 
-from cytepool.compiled import kernel
+from cytepool.runtime.compiled import kernel
 
 WIDTH = 16
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from cytepool.arrays import Floats
-from cytepool.compiled import inline
+from cytepool.runtime.compiled import inline
 from cytepool.stats.numerics.lanes import WIDTH, Lanes, View, allocate, by_lane, view_kernel
 from cytepool.stats.numerics.tiles import Tiles, allocate_tiles, cross_products
 

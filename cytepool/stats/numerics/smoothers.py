@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cytepool.arrays import Floats, Integers
-from cytepool.compiled import summing_kernel
+from cytepool.runtime.compiled import summing_kernel
 from cytepool.stats.numerics.brent import minimize_bounded
 from cytepool.stats.numerics.ordering import quantile, stable_order
 

@@ -14,7 +14,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from cytepool.compiled import inline, step
+from cytepool.runtime.compiled import inline, step
 from cytepool.stats.numerics.lanes import (
     WIDTH,
     Lanes,

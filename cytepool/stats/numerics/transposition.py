@@ -8,9 +8,9 @@ from numba.core import cgutils, types
 from numpy.typing import NDArray
 
 from cytepool.arrays import Floats
-from cytepool.compiled import step
+from cytepool.runtime.compiled import step
+from cytepool.runtime.threads import for_feature_blocks
 from cytepool.stats.numerics.lanes import WIDTH, View, after, by_lane, flat, in_kernels
-from cytepool.threads import for_feature_blocks
 
 
 @in_kernels

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from cytepool.arrays import Floats, Integers
 from cytepool.errors import InputError
 from cytepool.formula import Design
-from cytepool.threads import for_sample_blocks
+from cytepool.runtime.threads import for_sample_blocks
 
 
 def _holds_masked_array(value: object) -> bool:

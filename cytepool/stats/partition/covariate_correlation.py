@@ -7,12 +7,11 @@ import numpy as np
 import pandas as pd
 
 from cytepool.arrays import Floats, Integers
-from cytepool.blas import serial_blas
-from cytepool.errors import DesignError, InputError
+from cytepool.errors import DesignError, InputError, quoted
 from cytepool.formula import Design, Formula, parse_formula, require_columns
 from cytepool.formula.syntax import names_in
 from cytepool.formula.terms import term_name
-from cytepool.messages import quoted
+from cytepool.runtime.threads import serial_blas
 
 
 def _terms(formula: Formula) -> dict[str, tuple[str, tuple[str, ...]]]:

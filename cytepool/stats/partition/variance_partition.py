@@ -7,15 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cytepool.arrays import Floats, Frozen, Labels
-from cytepool.blas import serial_blas
 from cytepool.errors import DesignError
 from cytepool.formula import INTERCEPT, Design, RandomTerm, sorted_levels
 from cytepool.formula.spelling import make_name
+from cytepool.runtime.threads import for_blocks, serial_blas
 from cytepool.stats.linear_models.fits import LinearModelFit, fit_linear_model
 from cytepool.stats.mixed_models import MixedModelEstimates, fit_mixed_model_means
 from cytepool.stats.numerics import validation
 from cytepool.stats.numerics.status import LABELS, Status
-from cytepool.threads import for_blocks
 
 _BLOCK_ENTRIES = 2**17
 

@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 
 from cytepool.arrays import Floats, Frozen
-from cytepool.blas import serial_blas
 from cytepool.errors import InputError
+from cytepool.runtime.threads import for_blocks, serial_blas
 from cytepool.stats.numerics.validation import choice, number_between, responses
-from cytepool.threads import for_blocks
 
 _ROUNDING = 1e-12
 _BLOCK_VALUES = 2_000_000

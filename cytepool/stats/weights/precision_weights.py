@@ -7,17 +7,16 @@ from typing import Any, Literal
 import numpy as np
 
 from cytepool.arrays import Flags, Floats, Frozen, Integers
-from cytepool.blas import serial_blas
-from cytepool.compiled import kernel
 from cytepool.errors import InputError
 from cytepool.formula import Design, first_redundant_column
+from cytepool.runtime.compiled import kernel
+from cytepool.runtime.threads import for_feature_blocks, for_sample_blocks, serial_blas
 from cytepool.stats.counts import quantiles
 from cytepool.stats.counts.libraries import Counts, checked_counts
 from cytepool.stats.linear_models.least_squares import LeastSquares
 from cytepool.stats.mixed_models import MixedModelEstimates
 from cytepool.stats.numerics import constants, validation
 from cytepool.stats.numerics.smoothers import Curve, adaptive_span, loess_curve, lowess_curve
-from cytepool.threads import for_feature_blocks, for_sample_blocks
 
 Span = float | Literal["auto"] | None
 

@@ -13,10 +13,10 @@ import numpy as np
 
 from cytepool import limits
 from cytepool.arrays import Floats, Integers, read_only
-from cytepool.blas import serial_blas
-from cytepool.compiled import kernel, step, summing_kernel
 from cytepool.errors import InputError, LimitError
 from cytepool.formula import Design
+from cytepool.runtime.compiled import kernel, step, summing_kernel
+from cytepool.runtime.threads import serial_blas
 from cytepool.stats.linear_models.blocks import block_totals
 from cytepool.stats.linear_models.least_squares import LeastSquares
 from cytepool.stats.numerics import constants

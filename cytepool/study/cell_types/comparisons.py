@@ -9,9 +9,8 @@ import pandas as pd
 from cytepool.arrays import Flags, Integers
 from cytepool.cube import Cube
 from cytepool.cube.cubes import N_CELLS
-from cytepool.errors import InputError
+from cytepool.errors import InputError, listing, quoted
 from cytepool.formula import require_columns
-from cytepool.messages import listing, quoted
 
 
 class Comparison(NamedTuple):

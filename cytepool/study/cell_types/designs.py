@@ -5,10 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from cytepool.blas import serial_blas
-from cytepool.errors import DesignError
+from cytepool.errors import DesignError, quoted
 from cytepool.formula import Design, Formula, require_estimable
-from cytepool.messages import quoted
+from cytepool.runtime.threads import serial_blas
 from cytepool.study.cell_types.coverage import Coverage
 from cytepool.study.cell_types.fixed_effects import fixed_coverage, redundant_covariates
 from cytepool.study.cell_types.random_effects import usable_terms

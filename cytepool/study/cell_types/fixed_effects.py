@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from cytepool.arrays import Floats, Integers
+from cytepool.errors import listing, quoted
 from cytepool.formula import Design, first_redundant_column, level_label
-from cytepool.messages import listing, quoted
 from cytepool.stats.numerics import constants
 from cytepool.study.cell_types.coverage import Coverage
 from cytepool.study.cell_types.whole_design import CONSTANT

@@ -7,8 +7,7 @@ import pandas as pd
 
 from cytepool.cube import Cube
 from cytepool.cube.cubes import N_CELLS
-from cytepool.errors import InputError
-from cytepool.messages import listing
+from cytepool.errors import InputError, listing
 from cytepool.stats.numerics import constants
 from cytepool.study.dataset import Dataset
 from cytepool.study.dropped import Dropped

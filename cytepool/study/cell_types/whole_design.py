@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from cytepool.arrays import Floats, Integers
-from cytepool.errors import DesignError, InputError, UndefinedValueError
+from cytepool.errors import DesignError, InputError, UndefinedValueError, listing
 from cytepool.formula import Design, Formula, first_redundant_column
-from cytepool.messages import listing
 
 CONSTANT = "the same in every sample"
 

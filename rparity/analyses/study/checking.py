@@ -10,9 +10,8 @@ import pandas as pd
 
 import cytepool
 from cytepool.analyses import has_cell_types, single_dataset
-from cytepool.errors import InputError
+from cytepool.errors import InputError, listing
 from cytepool.formula import Design, contrast_matrix, parse_formula
-from cytepool.messages import listing
 from cytepool.study import usable_samples
 from rparity.analyses.study.cases import StudyCase, StudyLedger
 from rparity.analyses.study.options import FOR_TABLES, own_methods, r_methods

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
 
-from cytepool.errors import InputError
-from cytepool.messages import quoted, suggestion
+from cytepool.errors import InputError, quoted, suggestion
 
 MISMATCH = 1
 """The exit status of a check that ran and failed. One that could not run exits with 2."""

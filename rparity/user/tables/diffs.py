@@ -6,7 +6,7 @@ from os import PathLike
 
 import pandas as pd
 
-from cytepool.messages import listing
+from cytepool.errors import listing
 from rparity.user.tables.causes import Cause, likely_causes
 from rparity.user.tables.pairing import TOLERANCE, pair_tables
 from rparity.user.tables.reading import read_saved_table

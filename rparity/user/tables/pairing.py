@@ -8,8 +8,7 @@ import pandas as pd
 from scipy import special
 
 from cytepool.arrays import Floats
-from cytepool.errors import InputError
-from cytepool.messages import listing
+from cytepool.errors import InputError, listing
 from cytepool.stats import adjust_p_values
 from rparity.tolerances import TOLERANCES
 from rparity.user.tables.reading import SavedTable

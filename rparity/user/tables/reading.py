@@ -6,9 +6,8 @@ from os import PathLike
 
 import pandas as pd
 
-from cytepool.errors import InputError
+from cytepool.errors import InputError, listing, quoted
 from cytepool.files import read_table
-from cytepool.messages import listing, quoted
 
 _STATISTICS = ("logFC", "AveExpr", "t", "F", "P.Value", "adj.P.Val", "B", "z.std", "F.std", "SE")
 

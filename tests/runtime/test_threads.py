@@ -2,16 +2,16 @@ import multiprocessing
 import os
 import threading
 
+import joblib
 import pytest
+from threadpoolctl import threadpool_limits
 
-from cytepool import threads
+from cytepool.runtime import threads
 
 
 @pytest.fixture(autouse=True)
-def machine(monkeypatch, tmp_path):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
-    monkeypatch.setattr(threads, "_CGROUPS", tmp_path)
-    monkeypatch.setattr(threads, "_OWN_CGROUPS", tmp_path / "own")
+def machine(monkeypatch):
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 64)
     for name in threads._THREAD_VARIABLES:
         monkeypatch.delenv(name, raising=False)
 
@@ -21,23 +21,6 @@ def machine(monkeypatch, tmp_path):
 def test_the_environment_sets_the_default(monkeypatch, name, text, expected):
     monkeypatch.setenv(name, text)
     assert (threads.thread_count(None), threads.thread_count(100)) == (expected, 100)
-
-
-@pytest.mark.parametrize(
-    ("files", "expected"),
-    [
-        ({"cpu.max": "250000 100000"}, 3),
-        ({"cpu.max": "max 100000"}, 64),
-        ({"own": "0::/job/step", "job/cpu.max": "50000 100000", "job/step/cpu.max": "max 100000"}, 1),
-        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 64),
-        ({"own": "3:cpu,cpuacct:/a", "cpu/a/cpu.cfs_quota_us": "800", "cpu/a/cpu.cfs_period_us": "100"}, 8),
-    ],
-)
-def test_a_containers_quota_sets_the_default(tmp_path, files, expected):
-    for name, text in files.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text + "\n")
-    assert threads.thread_count(None) == expected
 
 
 def meet(count):
@@ -97,3 +80,17 @@ def test_blocks_within_blocks_are_all_done_once():
 )
 def test_even_sizes(total, most, multiple, expected):
     assert threads.even_size(total, most, multiple) == expected
+
+
+def blas_threads():
+    return {each["num_threads"] for each in threads._blas_controller().select(user_api="blas").info()}
+
+
+def test_the_limit_on_blas_holds_until_the_outermost_use_ends():
+    with threadpool_limits(2, user_api="blas"):
+        before = blas_threads()
+        with threads.serial_blas():
+            with threads.serial_blas():
+                assert blas_threads() <= {1}
+            assert blas_threads() <= {1}
+        assert blas_threads() == before

@@ -1,11 +1,14 @@
 """numba's cache of compiled kernels, made safe against stale and damaged files.
 
 numba's own looks only at the file that defines a kernel, so after an upgrade it would run the old code of the
-steps in other files. It also trusts what it reads, and raises if it cannot write.
+steps in other files. It also trusts what it reads, and raises if it cannot write. This file uses numba's
+private attributes, so pyproject.toml allows no numba that is newer than the one tested.
 """
 
 import pickle
+import re
 from contextlib import suppress
+from functools import cache
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -14,7 +17,8 @@ import numba
 from numba.core.caching import FunctionCache
 from numba.core.serialize import dumps
 
-from cytepool.release import source_digest
+_ROOT = Path(__file__).parents[2]
+_IMPORT = re.compile(rb"^from (cytepool[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 
 
 class KernelCache(FunctionCache):
@@ -22,7 +26,8 @@ class KernelCache(FunctionCache):
 
     def __init__(self, function: Any) -> None:
         super().__init__(function)
-        self._cache_file: Any = _SealedFiles(Path(self.cache_path), self._impl.filename_base)
+        origin = _source_digest(Path(function.__code__.co_filename)) + numba.__version__.encode()
+        self._cache_file: Any = _SealedFiles(Path(self.cache_path), self._impl.filename_base, origin)
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError):
@@ -32,9 +37,8 @@ class KernelCache(FunctionCache):
 class _SealedFiles:
     """A file for each compiled form of a kernel. It starts with a hash of the source and its content."""
 
-    def __init__(self, folder: Path, name: str) -> None:
-        self.folder, self.name = folder, name
-        self.origin = f"{source_digest()} {numba.__version__}".encode()
+    def __init__(self, folder: Path, name: str, origin: bytes) -> None:
+        self.folder, self.name, self.origin = folder, name, origin
 
     def load(self, key: Any) -> Any:
         with suppress(OSError):
@@ -56,3 +60,18 @@ class _SealedFiles:
 
     def _seal(self, content: bytes) -> bytes:
         return sha256(self.origin + content).hexdigest().encode()
+
+
+@cache
+def _source_digest(path: Path) -> bytes:
+    """A hash of all the source that a kernel in this file can see: the file, and what it imports in turn."""
+    source = path.read_bytes()
+    digest = sha256(source)
+    for module, names in _IMPORT.findall(source):  # Parsing the files would slow every start.
+        base = _ROOT.joinpath(*module.decode().split("."))
+        if base.is_dir():
+            files = [base / f"{name}.py" for name in ("__init__", *re.findall(r"\w+", names.decode()))]
+        else:
+            files = [base.with_suffix(".py")]
+        digest.update(b"".join(_source_digest(file) for file in files if file.exists()))
+    return digest.digest()

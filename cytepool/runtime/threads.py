@@ -1,17 +1,17 @@
-"""Run a computation over blocks of features, on several threads."""
+"""Share a computation over blocks of features among threads, and keep BLAS from starting its own."""
 
 import math
 import os
-import re
 import sys
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager
 from functools import cache
-from itertools import product
 from numbers import Integral
-from pathlib import Path
+from threading import Lock
+
+from threadpoolctl import ThreadpoolController
 
 from cytepool import progress
 from cytepool.errors import InputError
@@ -19,36 +19,17 @@ from cytepool.errors import InputError
 Work = Callable[[slice], object]
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS", "SLURM_CPUS_PER_TASK")
-_CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 _CACHED_VALUES = 160_000
-
-
-@cache
-def _cpu_quotas(root: Path, membership: Path) -> list[int]:
-    """The CPU quotas, in cores, of this process's control groups and those above them, in either version."""
-    folders = [root, root / "cpu"]
-    with suppress(OSError):
-        for controllers, group in re.findall(
-            r"^\d+:(|.*\bcpu\b.*?):/(.*)", membership.read_text(), re.MULTILINE
-        ):
-            folders += [
-                root / ("cpu" if controllers else "") / each for each in (group, *Path(group).parents)
-            ]
-    quotas = []
-    for folder, names in product(folders, (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"])):
-        with suppress(OSError, ValueError):  # Without a quota, there is no file, or it says "max" or -1.
-            quota, period = map(int, " ".join((folder / name).read_text() for name in names).split())
-            quotas.append(math.ceil(quota / period))
-    return [quota for quota in quotas if quota > 0]
 
 
 def thread_count(n_threads: int | None) -> int:
     """The threads to use: `n_threads`, or for None the least that the machine and the environment allow."""
     if n_threads is None:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        from joblib import cpu_count  # It knows of affinity and of a container's quota.
+
         settings = (os.environ.get(name, "").split(",")[0].strip() for name in _THREAD_VARIABLES)
         asked = (int(text) for text in settings if text.isdecimal() and int(text) > 0)
-        return min([cores, *asked, *_cpu_quotas(_CGROUPS, _OWN_CGROUPS)])
+        return min([cpu_count(), *asked])
     if isinstance(n_threads, bool) or not isinstance(n_threads, Integral):
         raise TypeError(f"n_threads must be an integer or None, got {n_threads!r}")
     if n_threads < 1:
@@ -129,3 +110,26 @@ def for_sample_blocks(work: Work, shape: tuple[int, ...], n_threads: int | None)
 def for_feature_blocks(work: Work, shape: tuple[int, ...], n_threads: int | None) -> None:
     """Likewise for runs of features, which are long enough for SIMD instructions."""
     for_blocks(work, shape[1], even_size(shape[1], max(256, _CACHED_VALUES // shape[0])), n_threads)
+
+
+_blas_controller = cache(ThreadpoolController)
+_blas_lock = Lock()
+_blas_limit = ExitStack()
+_blas_users = 0
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """A block or, as a decorator, a function in which BLAS starts no threads. Uses may nest and overlap."""
+    global _blas_users
+    with _blas_lock:
+        if not _blas_users:
+            _blas_limit.enter_context(_blas_controller().limit(limits=1, user_api="blas"))
+        _blas_users += 1
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_users -= 1
+            if not _blas_users:
+                _blas_limit.close()

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 
-from cytepool.kernel_cache import KernelCache
+from cytepool.runtime.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -8,8 +8,15 @@ from pathlib import Path
 
 import cytepool
 
-STEP = "from cytepool.compiled import step\n@step\ndef number():\n    return {}\n"
-KERNEL = """from cytepool.compiled import kernel
+STEP = """from cytepool import (
+    constants,
+)
+from cytepool.runtime.compiled import step
+@step
+def number():
+    return constants.TENS + {}
+"""
+KERNEL = """from cytepool.runtime.compiled import kernel
 from cytepool.steps import number
 @kernel
 def answer():
@@ -21,8 +28,8 @@ FULL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 10
 
 def test_no_stale_or_damaged_code_runs(tmp_path):
     (package := tmp_path / "cytepool").mkdir()
-    for path in Path(cytepool.__file__).parent.glob("[!_]*.py"):
-        shutil.copy(path, package)
+    shutil.copytree(Path(cytepool.__file__).parent / "runtime", package / "runtime")
+    (package / "constants.py").write_text("TENS = 0")
     (package / "__init__.py").touch()
     (package / "kernels.py").write_text(KERNEL)
 
@@ -39,3 +46,14 @@ def test_no_stale_or_damaged_code_runs(tmp_path):
     stored.write_bytes(stored.read_bytes().replace(b"ELF", b"\0\0\0")[:-1])
     assert answer_and_hits(FULL_DISK) == ["2", "0"]
     assert answer_and_hits() == ["2", "0"]
+    (package / "plots.py").write_text("# No kernel imports this.")
+    assert answer_and_hits() == ["2", "1"]
+    (package / "constants.py").write_text("TENS = 10")
+    assert answer_and_hits() == ["12", "0"]
+
+
+def test_files_with_kernels_import_in_the_one_way_that_the_cache_follows():
+    sources = [path.read_text(encoding="utf-8") for path in Path(cytepool.__file__).parent.rglob("*.py")]
+    with_kernels = [source for source in sources if "from cytepool.runtime.compiled import" in source]
+    assert with_kernels
+    assert not any("\nimport cytepool" in source for source in with_kernels)

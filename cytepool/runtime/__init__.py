@@ -1,0 +1,1 @@
+"""How the numerical code runs: compiled once for the machine, and shared among threads."""

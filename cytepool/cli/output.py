@@ -123,7 +123,7 @@ def _other_files(report: Report, output: Output, drawn: Mapping[str, bytes]) -> 
 
         files[_SAVED] = h5ad_content(as_anndata(result))
     if isinstance(output, TableOutput) and output.excel and isinstance(result, DifferentialExpression):
-        from cytepool.files.workbook_writer import workbook_content
+        from cytepool.files.writers import workbook_content
         from cytepool.report.workbook import sheets
 
         files[_WORKBOOK] = workbook_content(sheets(result, tests, table))

@@ -7,8 +7,7 @@ from cytepool.files.labels import MISSING, tidy_labels
 from cytepool.files.matching import match_samples
 from cytepool.files.readers import read_data, read_samples, read_table
 from cytepool.files.saving import atomic_path, require_writable, write_files
-from cytepool.files.workbook_writer import sheet_names, write_workbook
-from cytepool.files.writers import write_table
+from cytepool.files.writers import sheet_names, write_table, write_workbook
 
 __all__ = [
     "MISSING",

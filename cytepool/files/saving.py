@@ -1,7 +1,6 @@
 """Put files in place whole or not at all, whatever happens to the disk or the process."""
 
 import os
-import secrets
 import shutil
 import stat
 import zlib
@@ -49,18 +48,23 @@ def write_files(
     inputs = list(inputs)
     targets = [_prepared(path, inputs) for path in contents]
     with ExitStack() as stack:
-        drafts = [stack.enter_context(_draft(*each)) for each in zip(targets, contents.values(), strict=True)]
+
+        def drafted(target: Path, content: Content) -> tuple[Path, Path]:
+            draft = stack.enter_context(_draft_path(target))
+            with _writing(target):
+                with draft.open("wb") as stream:
+                    stream.write(content) if isinstance(content, bytes) else content(stream)
+                _finish(draft, target)
+            return draft, target
+
+        moves = [drafted(*each) for each in zip(targets, contents.values(), strict=True)]
         if meanwhile is not None and targets[-1].exists():
-            with _draft(targets[-1], meanwhile) as place, _writing(targets[-1]):
-                place()
+            _replace(*drafted(targets[-1], meanwhile))
         for earlier in stale:
             with _writing(earlier):
                 earlier.unlink(missing_ok=True)
-        for target, place in zip(targets, drafts, strict=True):
-            with _writing(target):
-                place()
-                for abandoned in target.parent.glob(_draft_prefix(target) + "*"):
-                    abandoned.unlink(missing_ok=True)
+        for move in moves:
+            _replace(*move)
 
 
 @contextmanager
@@ -68,6 +72,13 @@ def atomic_path(path: AnyPath, *, inputs: Iterable[AnyPath] = ()) -> Iterator[Pa
     """Give a temporary path with the same suffix, which replaces `path` if the block ends without error.
 
     This is `write_files` for a writer that needs a file's name.
+
+    Args:
+        path: The file to write.
+        inputs: Files that must not be replaced.
+
+    Yields:
+        The path to write to.
 
     >>> import os, tempfile
     >>> from pathlib import Path
@@ -78,14 +89,18 @@ def atomic_path(path: AnyPath, *, inputs: Iterable[AnyPath] = ()) -> Iterator[Pa
     ['note.txt']
     """
     target = _prepared(path, inputs)
-    with _writing(target), TemporaryDirectory() as folder:
-        yield (temporary := Path(folder, Path(path).name))
-        with temporary.open("rb") as source:
-            write_files({target: lambda file: shutil.copyfileobj(source, file)})
+    with _draft_path(target) as draft, _writing(target):
+        yield (draft := draft.with_name(Path(path).name))
+        _finish(draft, target)
+        _replace(draft, target)
 
 
 def require_writable(path: AnyPath, inputs: Iterable[AnyPath] = ()) -> None:
     """Refuse a path that `write_files` would refuse, so that no work is done for nothing.
+
+    Args:
+        path: The file that will be written.
+        inputs: Files that must not be replaced.
 
     >>> import pathlib, tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -124,58 +139,36 @@ def _prepared(path: AnyPath, inputs: Iterable[AnyPath]) -> Path:
     return target
 
 
-def _draft_prefix(target: Path) -> str:
-    return f".partial-{zlib.crc32(os.fsencode(target.name)):08x}-"
-
-
 @contextmanager
-def _draft(target: Path, content: Content) -> Iterator[Callable[[], None]]:
-    """Write beside `target`, and give the function that puts the draft in its place.
-
-    Where Linux allows it, the draft has no name until then, so that a killed process leaves nothing.
-    Elsewhere it is a hidden file, and the next write of `target` clears away any that were left.
-    """
-    hidden = target.with_name(_draft_prefix(target) + secrets.token_hex(8))
-
-    def place() -> None:
-        if is_unnamed:  # Only with a descriptor does Python call linkat, which can follow the link.
-            os.link(f"/proc/self/fd/{descriptor}", hidden, src_dir_fd=descriptor)
-        else:
-            file.close()
-        hidden.replace(target)
-
-    try:
-        with _writing(target):
-            descriptor, is_unnamed = _create(hidden, 0o600 if target.exists() else 0o666)
-        with open(descriptor, "wb", buffering=0) as file:
-            with _writing(target), open(descriptor, "wb", closefd=False) as stream:
-                stream.write(content) if isinstance(content, bytes) else content(stream)
-            with _writing(target):
-                _copy_permissions(target, descriptor)
-                os.fsync(descriptor)
-            yield place
-    finally:
-        with suppress(OSError):
-            hidden.unlink()
+def _draft_path(target: Path) -> Iterator[Path]:
+    """A path in a private, hidden folder beside `target`. Those of killed processes are cleared away."""
+    prefix = f".partial-{zlib.crc32(os.fsencode(target.name)):08x}-"
+    with _writing(target):
+        for earlier in target.parent.glob(f"{prefix}*-*"):
+            if not Path("/proc", earlier.name.split("-")[2]).exists():
+                shutil.rmtree(earlier, ignore_errors=True)
+        folder = TemporaryDirectory(prefix=f"{prefix}{os.getpid()}-", dir=target.parent)
+    with folder:
+        yield Path(folder.name, target.name)
 
 
-def _create(hidden: Path, mode: int) -> tuple[int, bool]:
-    """A descriptor of a new file, and whether it has no name yet."""
-    if hasattr(os, "O_TMPFILE") and os.path.isdir("/proc/self/fd"):
-        with suppress(OSError):  # Network file systems have no such files.
-            return os.open(hidden.parent, os.O_TMPFILE | os.O_WRONLY, mode), True
-    return os.open(hidden, os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0), mode), False
-
-
-def _copy_permissions(target: Path, descriptor: int) -> None:
+def _finish(draft: Path, target: Path) -> None:
+    """Flush a draft to the disk, and give it the owner and the permissions of the file that it replaces."""
+    with draft.open("rb+") as file:
+        os.fsync(file.fileno())
     if os.name != "posix" or not target.exists():
         return
     earlier = target.stat()
     for owner in (-1, earlier.st_uid):  # Anyone may keep a group of their own. Only root can keep the owner.
         with suppress(OSError):
-            os.fchown(descriptor, owner, earlier.st_gid)
-    has_group = os.fstat(descriptor).st_gid == earlier.st_gid
+            os.chown(draft, owner, earlier.st_gid)
+    has_group = draft.stat().st_gid == earlier.st_gid
     with suppress(OSError):  # Some file systems have no permissions.
-        os.fchmod(descriptor, stat.S_IMODE(earlier.st_mode) & ~(0 if has_group else stat.S_IRWXG))
+        draft.chmod(stat.S_IMODE(earlier.st_mode) & ~(0 if has_group else stat.S_IRWXG))
         if has_group and hasattr(os, "getxattr"):
-            os.setxattr(descriptor, _ACCESS_LIST, os.getxattr(target, _ACCESS_LIST))
+            os.setxattr(draft, _ACCESS_LIST, os.getxattr(target, _ACCESS_LIST))
+
+
+def _replace(draft: Path, target: Path) -> None:
+    with _writing(target):
+        os.replace(draft, target)

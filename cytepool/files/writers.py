@@ -1,23 +1,28 @@
 """Write a table in the format that its name asks for, so that it reads back the same."""
 
+import io
+import math
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext
+from itertools import compress
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
 import numpy as np
 import pandas as pd
 
-from cytepool.errors import InputError
+from cytepool.errors import InputError, LimitError, quoted
 from cytepool.files.formats import COMPRESSIONS, FOREIGN, R_SUFFIXES, WORKBOOKS, table_suffix
 from cytepool.files.labels import guarded
 from cytepool.files.saving import AnyPath, Content, write_files
-from cytepool.files.workbook_writer import write_workbook
 from cytepool.formula import level_label
 
 _CELLS_PER_BLOCK = 200_000
+_MOST_ROWS, _MOST_COLUMNS, _LONGEST_TEXT, _LONGEST_NAME = 1_048_576, 16_384, 32_767, 31
+_NOT_IN_NAME = re.compile(r"[\[\]:*?/\\'\x00-\x1f\ud800-\U0010ffff]")
+_COLUMN_WIDTH = 16
 
 
 def write_table(
@@ -51,13 +56,13 @@ def write_table(
 
 def table_content(frame: pd.DataFrame, path: Path) -> Content:
     """What `write_table` puts in a text file, for `write_files` to write among other files."""
-    suffix, compress = table_suffix(path), COMPRESSIONS.get(path.suffix.lower())
+    suffix, compression = table_suffix(path), COMPRESSIONS.get(path.suffix.lower())
     if suffix in (*WORKBOOKS, *R_SUFFIXES, *FOREIGN, ".h5ad"):
         raise InputError(f"Cannot write a table as {path.name}: end its name in .tsv, .csv or .xlsx")
     blocks = (text.encode() for text in _text(frame, "," if suffix == ".csv" else "\t"))
 
     def write(file: BinaryIO) -> None:
-        with compress.open(file, "wb") if compress else nullcontext(file) as stream:
+        with compression.open(file, "wb") if compression else nullcontext(file) as stream:
             stream.writelines(blocks)
 
     return write
@@ -100,3 +105,93 @@ def _text(frame: pd.DataFrame, separator: str) -> Iterator[str]:
         pieces = (reals[first : first + len(block)] for first in range(0, len(reals), len(block)))
         columns = [next(pieces) if real else cells(block.iloc[:, i]) for i, real in enumerate(is_real)]
         yield "".join([separator.join(row) + "\n" for row in zip(*columns, strict=True)])
+
+
+def sheet_names(titles: Iterable[str]) -> list[str]:
+    """Distinct names that Excel allows, as like the titles as may be.
+
+    Args:
+        titles: The names that the sheets should have.
+
+    Returns:
+        A name for each title, in their order.
+
+    >>> sheet_names(["a:b", "A/B", "History"])
+    ['a_b', 'A_B 2', 'History 2']
+    """
+    names, taken = [], {"history"}
+    for title in titles:
+        name = stem = _NOT_IN_NAME.sub("_", title)[:_LONGEST_NAME].strip() or "_"
+        number = 1
+        while name.casefold() in taken:
+            number += 1
+            name = f"{stem[: _LONGEST_NAME - 1 - len(str(number))]} {number}"
+        taken.add(name.casefold())
+        names.append(name)
+    return names
+
+
+def write_workbook(
+    sheets: Mapping[str, pd.DataFrame], path: AnyPath, *, inputs: Iterable[AnyPath] = ()
+) -> None:
+    """Write each table's columns, without its index, to a sheet named by `sheet_names`.
+
+    Numbers keep every digit, and missing values are empty. Text is formatted as text, so that Excel makes
+    neither a date of SEPT2 nor a formula of =A1. The file appears whole or not at all.
+
+    Args:
+        sheets: Each sheet's table, by its title.
+        path: A name that ends in .xlsx.
+        inputs: Files that must not be replaced.
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     write_workbook({"genes": pd.DataFrame({"gene": ["SEPT2"]})}, f"{folder}/genes.xlsx")
+    ...     pd.read_excel(f"{folder}/genes.xlsx")["gene"].tolist()
+    ['SEPT2']
+    """
+    if not os.fspath(path).lower().endswith(".xlsx"):
+        raise InputError(f"The name of a workbook must end in .xlsx, got '{path}'")
+    write_files({Path(path): workbook_content(sheets)}, inputs=inputs)
+
+
+def workbook_content(sheets: Mapping[str, pd.DataFrame]) -> bytes:
+    """What `write_workbook` puts in the file, for `write_files` to write among other files."""
+    from xlsxwriter import Workbook
+
+    for title, table in sheets.items():
+        if len(table) >= _MOST_ROWS or table.shape[1] > _MOST_COLUMNS:
+            raise LimitError(
+                f"{quoted(title)} has {len(table):,} rows and {table.shape[1]:,} columns, and a sheet of "
+                f"Excel holds {_MOST_ROWS - 1:,} and {_MOST_COLUMNS:,}. Write it as text, or in parts"
+            )
+    book = Workbook(image := io.BytesIO(), {"in_memory": True, "use_zip64": True})
+    text, heading = (book.add_format({"num_format": "@", "bold": bold}) for bold in (False, True))
+    for name, table in zip(sheet_names(sheets), sheets.values(), strict=True):
+        sheet = book.add_worksheet(name)
+        sheet.freeze_panes(1, 0)
+        sheet.set_column(0, table.shape[1] - 1, _COLUMN_WIDTH)
+        for position, (label, column) in enumerate(table.items()):
+            sheet.write_string(0, position, _cell_text(label), heading)
+            is_numeric, present = column.dtype.kind in "iuf", column.notna().to_numpy()
+            for row, value in compress(enumerate(column.tolist(), 1), present):
+                if is_numeric and math.isfinite(value):
+                    sheet.write_number(row, position, _ExactNumber(value))
+                else:
+                    sheet.write_string(row, position, _cell_text(value), text)
+    book.close()
+    return image.getvalue()
+
+
+class _ExactNumber(float):
+    """XlsxWriter formats a number to 16 digits, and some need 17 to read back the same."""
+
+    def __format__(self, _: str) -> str:
+        return repr(self)
+
+
+def _cell_text(value: object) -> str:
+    text = level_label(value).encode(errors="backslashreplace").decode()  # UTF-8 has no lone surrogates.
+    if len(text.encode("utf-16-le")) > 2 * _LONGEST_TEXT:
+        raise LimitError(f"A cell of Excel holds {_LONGEST_TEXT:,} characters, too few for {quoted(text)}")
+    return text

@@ -258,7 +258,7 @@ def test_excel(tmp_path):
         pd.DataFrame({"About": ["Counts are on the next sheet"]}).to_excel(book, sheet_name="A", index=False)
         table.to_excel(book, sheet_name="B", startrow=2, startcol=1)
     assert_is_the_table(read_data(path, SAMPLES))
-    with pd.ExcelWriter(path, mode="a") as book:
+    with pd.ExcelWriter(path, engine="openpyxl", mode="a") as book:
         table.to_excel(book, sheet_name="C")
     with pytest.raises(InputError, match=r"sheets 'B', 'C' each hold a table.*sheet="):
         read_data(path, SAMPLES)

@@ -8,24 +8,24 @@ import pytest
 from cytepool.errors import InputError, LimitError
 from cytepool.files import write_workbook
 
-NAMES = ["SEPT2", "1-Mar", "=1+1", "2310009E13", "007", " <b>&é\n", "@x"]
+NAMES = ["SEPT2", "1-Mar", "=1+1", "2310009E13", "007", " <b>&é\n", "{=A1}", "<r>x</r>", "mailto:a@b.c"]
 
 
 def test_text_stays_text_and_numbers_keep_every_digit(tmp_path):
-    numbers = [1 / 3, -2.5e-300, np.nan, np.inf, 0, 1e22, 7]
-    table = pd.DataFrame({"=gene": NAMES, "p": numbers, "flag": [True, None, *[False] * 5]})
+    numbers = [1 / 3, -2.5e-300, np.nan, np.inf, 0, 1e22, 7, 0.1 + 0.2, np.finfo(float).max]
+    table = pd.DataFrame({"=gene": NAMES, "p": numbers, "flag": [True, None, *[False] * 7]})
     write_workbook({"a:b": table, "A/b": table[:0], "x" * 40: table}, tmp_path / "t.xlsx")
     book = openpyxl.load_workbook(tmp_path / "t.xlsx")
     assert book.sheetnames == ["a_b", "A_b 2", "x" * 31]
     names, values, flags = book["a_b"].columns
     assert [cell.value for cell in names] == ["=gene", *NAMES]
     assert {(cell.data_type, cell.number_format) for cell in names} == {("s", "@")}
-    assert [cell.value for cell in values[1:]] == [1 / 3, -2.5e-300, None, "Inf", 0, 1e22, 7]
+    assert [cell.value for cell in values[1:]] == [1 / 3, -2.5e-300, None, "Inf", *numbers[4:]]
     assert [cell.value for cell in flags[1:4]] == ["TRUE", None, "FALSE"]
 
 
 def test_what_xml_cannot_hold_is_escaped_as_excel_reads_it(tmp_path):
-    write_workbook({"t": pd.DataFrame({"name": ["a\x01b", "_x0041_"]})}, tmp_path / "t.xlsx")
+    write_workbook({"t": pd.DataFrame({"name": ["a\x01b", "_x0041_", "\udce9"]})}, tmp_path / "t.xlsx")
     with zipfile.ZipFile(tmp_path / "t.xlsx") as archive:
         text = archive.read("xl/sharedStrings.xml").decode()
     assert "a_x0001_b" in text

@@ -20,18 +20,11 @@ if TYPE_CHECKING:
     from cytepool import progress as progress
     from cytepool import simulate as simulate
     from cytepool import stats as stats
-    from cytepool.analyses.camera import camera
-    from cytepool.analyses.can_cor_pairs import can_cor_pairs
-    from cytepool.analyses.cell_type_specificity import cell_type_specificity
+    from cytepool.analyses.cell_types import cell_type_specificity, crumblr
     from cytepool.analyses.compare_formulas import compare_formulas
-    from cytepool.analyses.crumblr import crumblr
-    from cytepool.analyses.dream import dream
-    from cytepool.analyses.dream_voom import dream_voom
-    from cytepool.analyses.dreamlet import dreamlet
-    from cytepool.analyses.fry import fry
+    from cytepool.analyses.differential_expression import dream, dream_voom, dreamlet, limma, limma_voom
+    from cytepool.analyses.gene_sets import camera, fry, zenith
     from cytepool.analyses.inspect_samples import inspect_samples
-    from cytepool.analyses.limma import limma
-    from cytepool.analyses.limma_voom import limma_voom
     from cytepool.analyses.load import load
     from cytepool.analyses.markers import markers
     from cytepool.analyses.meta_analysis import meta_analysis
@@ -41,9 +34,8 @@ if TYPE_CHECKING:
         VariancePartition,
         WeightedExpression,
     )
-    from cytepool.analyses.variance_partitioning import variance_partitioning
+    from cytepool.analyses.variance_partitioning import can_cor_pairs, variance_partitioning
     from cytepool.analyses.voom import voom
-    from cytepool.analyses.zenith import zenith
     from cytepool.cube import Cube, pseudobulk
     from cytepool.errors import DesignError, FormulaError, InputError, LimitError
 
@@ -81,6 +73,10 @@ __all__ = [
 _NAMES_BY_MODULE = {
     "cube": ("Cube", "pseudobulk"),
     "errors": ("DesignError", "FormulaError", "InputError", "LimitError"),
+    "analyses.cell_types": ("cell_type_specificity", "crumblr"),
+    "analyses.differential_expression": ("dream", "dream_voom", "dreamlet", "limma", "limma_voom"),
+    "analyses.gene_sets": ("camera", "fry", "zenith"),
+    "analyses.variance_partitioning": ("can_cor_pairs", "variance_partitioning"),
     "analyses.shareable": (
         "DifferentialExpression",
         "SampleInspection",

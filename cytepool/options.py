@@ -101,7 +101,7 @@ class DataOptions(StudyOptions, total=False):
     check_scale: Annotated[bool, Option(True, "Refuse values that look as if they are on the wrong scale.")]
 
 
-class LimmaOptions(TypedDict, total=False):
+class SampleOptions(ThreadOptions, total=False):
     """limma's ways with uneven and repeated samples."""
 
     quality_weights: Annotated[
@@ -184,23 +184,6 @@ class TestingOptions(ContrastOptions, total=False):
             flags=("--exact-contrasts/--approximate-contrasts",),
         ),
     ]
-    ddf: Annotated[
-        Literal["adaptive", "satterthwaite", "kenward-roger", "kenward-roger-weighted"],
-        Option(
-            "kenward-roger-weighted",
-            "A mixed model's degrees of freedom. Past its size limit, kenward-roger-weighted gives way to "
-            "satterthwaite. adaptive is kenward-roger below 20 samples, and satterthwaite from 20.",
-            like_r="adaptive",
-        ),
-    ]
-    moderation: Annotated[
-        Literal["contrast", "residual"],
-        Option(
-            "contrast",
-            "Which variance of a mixed model is moderated: each contrast's own, or the residual's.",
-            like_r="residual",
-        ),
-    ]
     trend: Annotated[
         bool | None,
         Option(None, "Let the prior variance follow expression. By default, in mixed models.", like_r=False),
@@ -218,19 +201,51 @@ class TestingOptions(ContrastOptions, total=False):
     ]
 
 
-class VoomOptions(DataOptions, CountOptions, LimmaOptions):
+class MixedModelOptions(TypedDict, total=False):
+    """How a model with random terms is tested."""
+
+    ddf: Annotated[
+        Literal["adaptive", "satterthwaite", "kenward-roger", "kenward-roger-weighted"],
+        Option(
+            "kenward-roger-weighted",
+            "A mixed model's degrees of freedom. Past its size limit, kenward-roger-weighted gives way to "
+            "satterthwaite. adaptive is kenward-roger below 20 samples, and satterthwaite from 20.",
+            like_r="adaptive",
+        ),
+    ]
+    moderation: Annotated[
+        Literal["contrast", "residual"],
+        Option(
+            "contrast",
+            "Which variance of a mixed model is moderated: each contrast's own, or the residual's.",
+            like_r="residual",
+        ),
+    ]
+
+
+class VoomOptions(DataOptions, CountOptions, SampleOptions):
     """The options of `voom`."""
 
 
-class DreamOptions(DataOptions, TestingOptions, LimmaOptions):
-    """The options of `dream` and `limma`."""
+class LimmaOptions(DataOptions, TestingOptions, SampleOptions):
+    """The options of `limma`."""
 
 
-class DreamVoomOptions(DreamOptions, VoomOptions, SecondFormulaOptions):
-    """The options of `dream_voom` and `limma_voom`."""
+class LimmaVoomOptions(LimmaOptions, VoomOptions, SecondFormulaOptions):
+    """The options of `limma_voom`."""
 
 
-class DreamletOptions(StudyOptions, TestingOptions, LibraryOptions, SecondFormulaOptions, total=False):
+class DreamOptions(LimmaOptions, MixedModelOptions):
+    """The options of `dream`."""
+
+
+class DreamVoomOptions(DreamOptions, LimmaVoomOptions):
+    """The options of `dream_voom`."""
+
+
+class DreamletOptions(
+    StudyOptions, TestingOptions, MixedModelOptions, LibraryOptions, SecondFormulaOptions, total=False
+):
     """The options of `dreamlet`."""
 
     span: Annotated[float | Literal["auto"] | None, replace(_SPAN, like_r="auto")]

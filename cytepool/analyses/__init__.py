@@ -1,4 +1,4 @@
-"""A file for each public function, which reads as its steps. `cytepool` exports them."""
+"""The pipeline, and the public functions that `cytepool` exports."""
 
 from cytepool.analyses.each_study import has_cell_types, holds_counts, single_dataset
 from cytepool.analyses.variance_partitioning import partition_counts

@@ -10,6 +10,7 @@ import pandas as pd
 
 from cytepool import stats
 from cytepool.analyses.each_study import for_each_study
+from cytepool.analyses.voom import weighted_counts
 from cytepool.arrays import Floats
 from cytepool.formula import Design, Formula, parse_formula
 from cytepool.options import DataOptions, VoomOptions, resolve, takes_options
@@ -18,7 +19,6 @@ from cytepool.results.summaries import Line, tally
 from cytepool.study import Dataset, usable_samples
 from cytepool.study.designs import design_for
 from cytepool.study.scales import checked_log_values
-from cytepool.study.weighting import weigh
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -70,18 +70,19 @@ def compare_formulas(
     >>> list(table)
     ['logLik', 'BIC', 'logLik.alternative', 'BIC.alternative', 'BIC.difference', 'preferred']
     """
-    steps = partial(_steps, alternative=parse_formula(alternative))
-    return for_each_study(FormulaComparison, "compare_formulas", steps, data, formula, options)
+    other = parse_formula(alternative)
+    steps = partial(_steps, alternative=other)
+    return for_each_study(FormulaComparison, "compare_formulas", steps, data, formula, options, [other])
 
 
-def _steps(data: Dataset, formula: Formula, alternative: Formula, options: DataOptions) -> ComparedPart:
+def _steps(data: Dataset, formula: Formula, options: DataOptions, alternative: Formula) -> ComparedPart:
     if not data.is_pseudobulk_counts:
         data = checked_log_values(data, check_scale=options["check_scale"])
     data = usable_samples(data, formula, {**options, "voom_formula": alternative})
     data, first, _ = design_for(data, formula)
     data, second, _ = design_for(data, alternative)
     if data.is_pseudobulk_counts:
-        data = weigh(data, formula, first, resolve(VoomOptions, options))
+        data = weighted_counts(data, formula, first, resolve(VoomOptions, options))
     columns = {}
     for suffix, design in (("", first), (".alternative", second)):
         columns[f"logLik{suffix}"], columns[f"BIC{suffix}"] = _scores(data, design, options["n_threads"])

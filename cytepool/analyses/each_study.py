@@ -1,17 +1,17 @@
 """Run an analysis of one study on whatever the user gave: a table, an AnnData, voom's result or a cube."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
 import pandas as pd
 
 from cytepool import progress
-from cytepool.errors import InputError
+from cytepool.errors import FormulaError, InputError
 from cytepool.formula import Formula, parse_formula
 from cytepool.results import Part, Result, WeightedExpression
-from cytepool.study import Dataset, Dropped
+from cytepool.study import Dataset, Dropped, for_models, model_formulas
 from cytepool.study.fingerprints import are_counts
 from cytepool.study.inputs import as_dataset, refuse_layer, with_sample_table
 
@@ -26,8 +26,11 @@ def for_each_study(
     data: Any,
     formula: str | Formula,
     options: Mapping[str, Any],
+    other_formulas: Sequence[Formula] = (),
 ) -> AnyResult:
     """The result of `steps(dataset, formula, options)` for a bulk study, or for each cell type of a cube.
+
+    The data is matched to the sample table here, and that table is checked, once for all cell types.
 
     Args:
         kind: The class of the result.
@@ -36,19 +39,26 @@ def for_each_study(
         data: What the user gave.
         formula: The model.
         options: The function's options, resolved.
+        other_formulas: Any other models that `steps` fits.
     """
-    kept: dict[str, Any] = dict(options)
+    formula, kept = parse_formula(formula), dict(options)
     samples, client = kept.pop("samples"), kept.pop("client")
-    analyse = partial(steps, formula=parse_formula(formula), options=kept)
+    formulas = [*model_formulas(formula, kept), *other_formulas]
     if not has_cell_types(data):
         if client is not None:
             raise InputError("A Dask client shares out the cell types of a cube, but this is a single study")
-        return kind(analysis, kept, {None: analyse(single_dataset(data, samples, kept.get("layer")))})
+        bulk = for_models({None: single_dataset(data, samples, kept.get("layer"))}, formulas, kept)
+        return kind(analysis, kept, {None: steps(bulk[None], formula, kept)})
 
     from cytepool.study.cell_types.scheduling import run_cell_types
 
-    datasets, absent = cell_type_datasets(data, samples, kept)
-    parts, failed = run_cell_types(datasets, analyse, client=client)
+    datasets, absent = _cell_type_datasets(data, samples, kept)
+    try:
+        datasets = for_models(datasets, formulas, kept)
+    except FormulaError as error:  # A column may be one that pseudobulk could not keep, as a note says.
+        error.args = ("\n".join([str(error), *next(iter(datasets.values())).notes]),)
+        raise
+    parts, failed = run_cell_types(datasets, partial(steps, formula=formula, options=kept), client=client)
     return kind(analysis, kept, dict(parts.items()), (*absent, *failed))
 
 
@@ -68,7 +78,7 @@ def single_dataset(data: Any, samples: pd.DataFrame | None, layer: str | None) -
     return data.part.data if samples is None else with_sample_table(data.part.data, samples)
 
 
-def cell_type_datasets(
+def _cell_type_datasets(
     data: Any, samples: pd.DataFrame | None, options: Mapping[str, Any]
 ) -> tuple[dict[str, Dataset], tuple[Dropped, ...]]:
     """Each cell type of a cube, or of voom's result for one, and what is left out of all of them."""

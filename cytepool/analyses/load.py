@@ -1,10 +1,9 @@
 """`load`: a result that `result.save` wrote."""
 
-from dataclasses import replace
 from typing import Any, Unpack
 
 from cytepool import progress, stats
-from cytepool.analyses.fit_and_test import Plan, fit_and_test
+from cytepool.analyses.pipeline import Plan, fit_models, moderate
 from cytepool.analyses.shareable import (
     CellProportions,
     DifferentialExpression,
@@ -17,7 +16,7 @@ from cytepool.options import ThreadOptions, takes_options
 from cytepool.results import CountedPart, Part, PartitionedPart, TestedPart
 from cytepool.results.storage import read_record
 from cytepool.results.stored_parts import Record, restored_coverage, restored_dropped, restored_part
-from cytepool.study.blocks import block_codes
+from cytepool.study.designs import block_codes
 
 _RESULTS = {
     CountedPart: CellProportions,
@@ -58,7 +57,8 @@ def load(path: AnyPath, **options: Unpack[ThreadOptions]) -> Any:
 
 def _fitted(part: Part, record: Record) -> Part:
     """The part with its fit, which follows from the data and any stored variances."""
-    data, options = part.data, dict(part.options)
+    data = part.data
+    options: Any = dict(part.options)
     arguments, n_threads, fit = (data.values, part.design, data.weights), options["n_threads"], None
     if "cell_counts" in record:
         return CountedPart(data, part.formula, part.design, options, record["cell_counts"])
@@ -71,15 +71,8 @@ def _fitted(part: Part, record: Record) -> Part:
         return PartitionedPart(data, part.formula, part.design, options, found.fit, found)
     if not (tests := record.get("tests")):
         return part
-    known: Any = options | {"correlation": tests["correlation"]}
-    block = block_codes(data, part.formula, known)
-    plan = Plan(
-        part.formula,
-        part.design,
-        restored_coverage(tests["coverage"]),
-        tests["contrasts"],
-        block,
-        tests["ddf"],
-    )
-    tested = fit_and_test(data, plan, known, tests["min_residual_df"], fit)
-    return replace(tested, options=options, sample_weights=tests["sample_weights"])
+    block, coverage = block_codes(data, part.formula, options), restored_coverage(tests["coverage"])
+    plan = Plan(part.formula, part.design, coverage, tests["contrasts"], block, tests["ddf"])
+    unmoderated = fit_models(data, plan, tests["correlation"], options, fit)
+    rest = (tests[name] for name in ("min_residual_df", "correlation", "sample_weights"))
+    return moderate(data, plan, unmoderated, options, *rest)

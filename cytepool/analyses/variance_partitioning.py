@@ -1,12 +1,14 @@
-"""`variance_partitioning`: the share of each feature's variance that each term explains."""
+"""The share of each feature's variance that each term explains, and how much the terms overlap."""
 
 from typing import Any, Unpack
 
 import numpy as np
+import pandas as pd
 
 from cytepool import stats
 from cytepool.analyses.each_study import for_each_study
 from cytepool.analyses.shareable import VariancePartition
+from cytepool.analyses.voom import weighted_counts
 from cytepool.errors import InputError
 from cytepool.formula import Formula
 from cytepool.options import (
@@ -23,7 +25,6 @@ from cytepool.stats.partition.variance_partition import require_partition
 from cytepool.study import Dataset, usable_samples
 from cytepool.study.designs import design_for
 from cytepool.study.scales import checked_log_values
-from cytepool.study.weighting import weigh
 
 
 @takes_options
@@ -62,10 +63,27 @@ def _steps(data: Dataset, formula: Formula, options: PartitionOptions) -> Partit
     data, design, _ = design_for(usable_samples(data, formula, options), formula)
     require_partition(design)
     if from_counts:
-        data = weigh(data, formula, design, resolve(DreamVoomOptions, among(DreamVoomOptions, options)))
+        data = weighted_counts(
+            data, formula, design, resolve(DreamVoomOptions, among(DreamVoomOptions, options))
+        )
     found = stats.variance_fractions(
         data.values, design, data.weights, method=options["method"], n_threads=options["n_threads"]
     )
     if np.isnan(found.fractions).all():
         raise InputError(f"No feature could be fitted: {tally(found.status)}")
     return PartitionedPart(data, formula, design, options, found.fit, found)
+
+
+def can_cor_pairs(formula: str | Formula, samples: pd.DataFrame) -> pd.DataFrame:
+    """The canonical correlation of each pair of a formula's terms, as variancePartition's `canCorPairs`.
+
+    A value near 1 means that two terms are nearly confounded. A random term counts as its grouping factor.
+
+    >>> samples = pd.DataFrame({"group": list("aaabbb"), "batch": list("xxyxyy")})
+    >>> can_cor_pairs("~ group + batch", samples).round(2)
+           group  batch
+    group   1.00   0.33
+    batch   0.33   1.00
+    """
+    names, correlations = stats.canonical_correlations(formula, samples)
+    return pd.DataFrame(correlations, index=list(names), columns=list(names), copy=True)

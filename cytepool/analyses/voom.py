@@ -4,12 +4,13 @@ from typing import Any, Unpack
 
 from cytepool.analyses.each_study import for_each_study
 from cytepool.analyses.shareable import WeightedExpression
-from cytepool.formula import Formula
+from cytepool.formula import Design, Formula
 from cytepool.options import VoomOptions, takes_options
 from cytepool.results import Part
 from cytepool.study import Dataset, usable_samples
 from cytepool.study.designs import design_for
-from cytepool.study.weighting import weigh
+from cytepool.study.libraries import filter_features, normalize_libraries
+from cytepool.study.weighting import voom_weights, weights_design
 
 
 @takes_options
@@ -34,4 +35,11 @@ def voom(data: Any, formula: str | Formula, **options: Unpack[VoomOptions]) -> W
 def _steps(data: Dataset, formula: Formula, options: VoomOptions) -> Part:
     """voom on one study."""
     data, design, _ = design_for(usable_samples(data, formula, options), formula)
-    return Part(weigh(data, formula, design, options), formula, design, options)
+    return Part(weighted_counts(data, formula, design, options), formula, design, options)
+
+
+def weighted_counts(data: Dataset, formula: Formula, design: Design, options: VoomOptions) -> Dataset:
+    """The pipeline's filter, normalisation and weights, for an analysis that tests nothing."""
+    data, design = weights_design(data, formula, design, options)
+    data = normalize_libraries(filter_features(data, design, options), options)
+    return voom_weights(data, formula, design, options)

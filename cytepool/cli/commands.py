@@ -18,6 +18,8 @@ from cytepool.options import (
     DataOptions,
     DreamOptions,
     DreamVoomOptions,
+    LimmaOptions,
+    LimmaVoomOptions,
     PartitionOptions,
     ThreadOptions,
     among,
@@ -28,9 +30,9 @@ dream_voom = command_for_tests(
 )
 dream = command_for_tests("dream", DreamOptions, "Test log expression with mixed models.")
 limma_voom = command_for_tests(
-    "limma_voom", DreamVoomOptions, "Test counts with linear models: voom, then limma."
+    "limma_voom", LimmaVoomOptions, "Test counts with linear models: voom, then limma."
 )
-limma = command_for_tests("limma", DreamOptions, "Test log expression with linear models.")
+limma = command_for_tests("limma", LimmaOptions, "Test log expression with linear models.")
 
 
 def variance_partitioning(

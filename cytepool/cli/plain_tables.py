@@ -40,7 +40,7 @@ def write_plain_table(
     inputs: Sequence[Path],
 ) -> None:
     """Write the table, with the options and the skipped cell types that its `attrs` hold."""
-    from cytepool.study.dropped import Dropped, dropped_table
+    from cytepool.study.dataset import Dropped, dropped_table
 
     def draw(folder: str) -> list[Path]:
         from matplotlib.figure import Figure

@@ -14,7 +14,7 @@ from cytepool.plots.lookups import require_cell_types, table_of
 from cytepool.results import DifferentialExpression, VariancePartition, WeightedExpression
 from cytepool.stats.numerics.validation import number_between
 from cytepool.study import Dataset
-from cytepool.study.features import position, positions
+from cytepool.study.dataset import position, positions
 
 
 def _samples(

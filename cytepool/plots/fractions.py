@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from cytepool.plots import canvas, shares
 from cytepool.plots.lookups import require_cell_types
 from cytepool.results import PartitionedPart, VariancePartition
-from cytepool.study.features import positions
+from cytepool.study.dataset import positions
 
 _PERCENT = "variance explained (%)"
 _FIRST = 20

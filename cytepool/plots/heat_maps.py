@@ -17,7 +17,7 @@ from cytepool.results import DifferentialExpression
 from cytepool.results.chosen_tests import as_matrix, chosen_tests
 from cytepool.results.several_tests import is_joint
 from cytepool.stats.numerics.validation import number_between, switch
-from cytepool.study.features import positions
+from cytepool.study.dataset import positions
 
 _MOST_NAMES, _MOST_BARS, _MOST_LEVELS = 100, 3, 4
 _COLORS = colormaps["RdBu_r"].with_extremes(bad="#c8c8c8")

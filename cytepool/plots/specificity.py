@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from cytepool.errors import InputError
 from cytepool.plots import canvas, shares
-from cytepool.study.features import positions
+from cytepool.study.dataset import positions
 
 _PERCENT = "share of a gene's expression (%)"
 

@@ -19,7 +19,7 @@ from cytepool.results.result import PREVIEW_ROWS, FittedResult
 from cytepool.results.tested_part import TestedPart
 from cytepool.stats.numerics.validation import number_between
 from cytepool.study.comparisons import require_comparisons
-from cytepool.study.features import position
+from cytepool.study.dataset import position
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -10,8 +10,8 @@ from cytepool import stats
 from cytepool.arrays import Floats, Integers
 from cytepool.formula import Design, ReferenceGrid
 from cytepool.results.tested_part import TestedPart
-from cytepool.study.blocks import block_codes
-from cytepool.study.cell_types.whole_design import whole_design
+from cytepool.study.cube_design import cube_design
+from cytepool.study.designs import block_codes
 
 
 def study_design(part: TestedPart) -> tuple[Design, Integers]:
@@ -19,8 +19,8 @@ def study_design(part: TestedPart) -> tuple[Design, Integers]:
     data = part.data
     if data.all_samples is None:
         return Design.from_formula(part.formula, data.samples), np.arange(len(data.samples))
-    own = pd.MultiIndex.from_product([[data.cell_type], data.samples.index])
-    return whole_design(part.formula, data.all_samples, own)[:2]
+    cube = data.cube_designs.get(str(part.formula)) or cube_design(part.formula, data.all_samples)
+    return cube.design, cube.rows(data.cell_type, data.samples)
 
 
 def means_table(

@@ -12,7 +12,7 @@ from cytepool.errors import InputError, listing
 from cytepool.release import installed_versions
 from cytepool.results.parts import FittedPart, Part
 from cytepool.results.summaries import Line, dropped_lines, merge_lines, once_each
-from cytepool.study.dropped import Dropped, dropped_table
+from cytepool.study.dataset import Dropped, dropped_table
 
 PREVIEW_ROWS = 5
 

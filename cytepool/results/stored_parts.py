@@ -17,7 +17,7 @@ from cytepool.results.parts import FittedPart, Part
 from cytepool.results.tested_part import TestedPart
 from cytepool.results.variance_partition import PartitionedPart
 from cytepool.study import Dataset, Dropped
-from cytepool.study.cell_types.coverage import Coverage
+from cytepool.study.coverage import Coverage
 from cytepool.study.dataset import Weighting
 
 Record = dict[str, Any]
@@ -76,7 +76,7 @@ def part_record(part: Part) -> Record:
         record["tests"] = _copied(
             part,
             coverage=_copied(part.coverage, whole=_design_record(part.coverage.whole)),
-            ddf="satterthwaite" if fell_back else part.options["ddf"],
+            ddf="satterthwaite" if fell_back else part.options.get("ddf"),
         )
     return record
 

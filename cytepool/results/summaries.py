@@ -8,8 +8,7 @@ import pandas as pd
 from cytepool.arrays import Floats, Labels
 from cytepool.errors import listing, quoted
 from cytepool.formula import Design, Variable
-from cytepool.study.dataset import Weighting
-from cytepool.study.dropped import Dropped
+from cytepool.study.dataset import Dropped, Weighting
 from cytepool.study.spellings import lookalike_levels
 
 Line = tuple[str, str]

@@ -15,8 +15,8 @@ from cytepool.results.parts import FittedPart
 from cytepool.results.summaries import Line, count, tally, weight_range
 from cytepool.stats.numerics.status import SHRUNKEN_ERROR
 from cytepool.study import Dropped
-from cytepool.study.cell_types.coverage import Coverage
 from cytepool.study.comparisons import samples_compared
+from cytepool.study.coverage import Coverage
 
 _NO_COUNTS = "no counts in the samples compared"
 _UNEVEN_WEIGHTS = (

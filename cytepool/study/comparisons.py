@@ -8,7 +8,7 @@ from cytepool.arrays import Flags, Floats
 from cytepool.errors import InputError, listing, quoted
 from cytepool.formula import INTERCEPT, Design
 from cytepool.runtime.threads import serial_blas
-from cytepool.study.cell_types.fixed_effects import term_variables
+from cytepool.study.coverage import term_variables
 from cytepool.study.dataset import Dataset
 from cytepool.study.fingerprints import are_ratios
 from cytepool.study.scales import OVERRIDE

@@ -1,18 +1,38 @@
-"""One study's values with their labels, in the one form that every analysis works on."""
+"""One study's values with their labels and what was left out, in the form that every analysis works on."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from cytepool import stats
-from cytepool.arrays import Flags, Floats, Frozen, Labels
+from cytepool.arrays import Flags, Floats, Frozen, Integers, Labels
+from cytepool.errors import InputError, quoted, suggestion
 from cytepool.formula import Design
 from cytepool.options import VoomOptions
 from cytepool.stats.numerics.status import LABELS, NO_COUNTS, Status
-from cytepool.study.dropped import Dropped, Kind
+from cytepool.study.cube_design import CubeDesign
+
+Kind = Literal["sample", "feature", "cell type", "term", "test", "cell"]
+
+
+@dataclass(frozen=True, eq=False)
+class Dropped:
+    """The `names` of one `kind` that one `rule` left out, in one cell type or in all."""
+
+    kind: Kind
+    names: Sequence[object] | pd.Index
+    rule: str
+    cell_type: str | None = None
+
+
+def dropped_table(records: Sequence[Dropped]) -> pd.DataFrame:
+    """One row for each name: its kind, the name, the rule and the cell type."""
+    rows = [(each.kind, name, each.rule, each.cell_type) for each in records for name in each.names]
+    return pd.DataFrame(rows, columns=["kind", "name", "rule", "cell_type"])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -22,7 +42,7 @@ class Weighting:
     Attributes:
         design: The model behind the filter and the weights.
         options: The options that it ran with.
-        normalization: The method behind the dataset's `norm_factors`, or "given" if they came with it.
+        normalization: The dataset's `normalization`.
         correlation: The correlation within blocks that the second pass used, if there are blocks.
         result: The arrays, the span, the trend and any quality weights.
     """
@@ -45,6 +65,7 @@ class Dataset(Frozen):
         samples: A row for each row of `values`.
         library_sizes: (n_samples,) library sizes, as they came with the counts or as voom counted them.
         norm_factors: (n_samples,) normalisation factors, likewise.
+        normalization: The method behind those factors, or "given" if they came with the counts.
         weights: (n_samples,) or (n_samples, n_features) precision weights.
         detected: (n_samples, n_features) beside log expression, where the count was not zero, if known.
         is_log: Whether the values are known to be log expression.
@@ -53,8 +74,9 @@ class Dataset(Frozen):
         in_table_order: Whether the user's sample table listed the samples as the matrix did.
         layers: The names of the other matrices that the data had, for messages.
         weighting: How voom made the values and weights, if it did.
-        cell_type: The cell type, for a part of a cube.
-        all_samples: For a part of a cube, the sample rows of every cell type.
+        cell_type: In a cube, the name of the cell type.
+        all_samples: In a cube, the sample rows of every cell type.
+        cube_designs: In a cube, the design that the cell types share, by the text of its formula.
         dropped: What has been left out so far.
         notes: What the summary should say about the input.
     """
@@ -65,6 +87,7 @@ class Dataset(Frozen):
     samples: pd.DataFrame
     library_sizes: Floats | None = None
     norm_factors: Floats | None = None
+    normalization: str = "given"
     weights: Floats | None = None
     detected: Flags | None = None
     is_log: bool = False
@@ -75,12 +98,13 @@ class Dataset(Frozen):
     weighting: Weighting | None = None
     cell_type: str | None = None
     all_samples: pd.DataFrame | None = None
+    cube_designs: Mapping[str, CubeDesign] = field(default_factory=dict)
     dropped: tuple[Dropped, ...] = ()
     notes: tuple[str, ...] = ()
 
     @property
     def is_pseudobulk_counts(self) -> bool:
-        """Whether this is a part of a cube that voom has not yet weighted."""
+        """Whether this is a cell type of a cube that voom has not yet weighted."""
         return self.cell_type is not None and self.weighting is None
 
     def keep_samples(self, keep: Flags, rule: str) -> Self:
@@ -126,3 +150,30 @@ class Dataset(Frozen):
 
     def _dropping(self, kind: Kind, names: pd.Index, rule: str) -> tuple[Dropped, ...]:
         return (*self.dropped, Dropped(kind, names, rule, self.cell_type))
+
+
+def positions(index: pd.Index, features: Any) -> Integers:
+    """Where one feature, or each of several, stands in `index`. A repeated name gives all its places.
+
+    A number, such as an Entrez id, is the same name as its text.
+    """
+    names = list(features) if pd.api.types.is_list_like(features) else [features]
+    if not names:
+        raise InputError("Name at least one feature")
+    if not all(name in index for name in names):
+        index, names = index.map(str), [str(name) for name in names]
+    for name in names:
+        if name not in index:
+            raise InputError(
+                f"{quoted(name)} is not among the features analysed: see result.dropped."
+                + suggestion(name, index.unique())
+            )
+    return index.get_indexer_for(names).astype(np.int64)
+
+
+def position(index: pd.Index, feature: Hashable) -> int:
+    """Where the only feature of this name stands in `index`."""
+    found = positions(index, [feature])
+    if len(found) > 1:
+        raise InputError(f"{len(found)} features are named {quoted(feature)}: give them distinct names")
+    return int(found[0])

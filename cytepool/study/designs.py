@@ -1,11 +1,18 @@
-"""From a formula and a dataset to a design."""
+"""A study's model: the design of its formula, and any blocks of samples that share one correlation."""
 
 from dataclasses import replace
 
+import numpy as np
+import pandas as pd
+
+from cytepool import stats
+from cytepool.arrays import Integers
+from cytepool.errors import DesignError, InputError, quoted
 from cytepool.formula import Design, Formula, require_estimable
-from cytepool.study.cell_types.coverage import Coverage
-from cytepool.study.cell_types.designs import cell_type_design
-from cytepool.study.dataset import Dataset
+from cytepool.options import SampleOptions
+from cytepool.study.coverage import Coverage
+from cytepool.study.cube_design import cell_type_design
+from cytepool.study.dataset import Dataset, Dropped
 
 
 def design_for(data: Dataset, formula: Formula) -> tuple[Dataset, Design, Coverage]:
@@ -14,9 +21,40 @@ def design_for(data: Dataset, formula: Formula) -> tuple[Dataset, Design, Covera
         design = Design.from_formula(formula, data.samples)
         coverage = Coverage.complete(design)
     else:
-        design, coverage, terms = cell_type_design(formula, data)
-        known = {(tuple(each.names), each.rule) for each in data.dropped if each.kind == "term"}
-        new = [each for each in terms if (tuple(each.names), each.rule) not in known]
+        cube = data.cube_designs[str(formula)]
+        design, coverage, terms = cell_type_design(cube, data.cell_type, data.samples)
+        known = {(each.names[0], each.rule) for each in data.dropped if each.kind == "term"}
+        new = [
+            Dropped("term", [name], why, data.cell_type)
+            for name, why in terms.items()
+            if (name, why) not in known
+        ]
         data = replace(data, dropped=(*data.dropped, *new))
     require_estimable(design)
     return data, design, coverage
+
+
+def block_codes(data: Dataset, formula: Formula, options: SampleOptions) -> Integers | None:
+    """Each sample's block, if the model has blocks."""
+    if options["block"] is None:
+        if options["correlation"] is not None:
+            raise InputError("correlation is the correlation within blocks, so it needs block")
+        return None
+    if formula.has_random_terms:
+        raise DesignError(
+            f"block={quoted(options['block'])} cannot be combined with random terms. Either remove them from "
+            f"the formula, or leave out block and give dream a random intercept for it"
+        )
+    return pd.factorize(data.samples[options["block"]])[0].astype(np.int64)
+
+
+def block_correlation(
+    data: Dataset, design: Design, block: Integers | None, options: SampleOptions
+) -> tuple[Dataset, float | None]:
+    """The data with any note, and the correlation within blocks: as given, or by `duplicateCorrelation`."""
+    if block is None or options["correlation"] is not None:
+        return data, options["correlation"]
+    found = stats.duplicate_correlation(
+        data.values, design, block, data.weights, n_threads=options["n_threads"]
+    )
+    return data if found.note is None else data.with_note(f"Correlation 0: {found.note}"), found.consensus

@@ -20,30 +20,33 @@ from cytepool.files.sample_tables import one_row_each
 from cytepool.files.tallies import tally_rows
 from cytepool.study.dataset import Dataset
 
+_NO_SAMPLE_TABLE = "The data has no sample table: give one with samples= (--samples)"
+
 
 def as_dataset(data: Any, samples: pd.DataFrame | None = None, layer: str | None = None) -> Dataset:
     """A DataFrame, an `Expression` or an AnnData, with the sample table's rows in the data's order."""
     if not isinstance(samples, pd.DataFrame | None):
         raise TypeError(f"samples must be a pandas DataFrame indexed by sample, got {type(samples).__name__}")
+    if isinstance(data, pd.DataFrame):
+        refuse_layer(layer)
+        return _from_table(data, samples)
     anndata = sys.modules.get("anndata")  # No AnnData exists before its module is imported.
     if anndata is not None and isinstance(data, anndata.AnnData):
         dataset = _from_anndata(data, layer)
         names = () if samples is None else samples.index
         if data.var_names.isin(names).all() and not data.obs_names.isin(names).any():
             raise InputError("The AnnData has its samples in var, and they belong in obs. Use its .T")
-    elif isinstance(data, pd.DataFrame | Expression):
-        refuse_layer(None if isinstance(data, Expression) and layer == data.layer else layer)
-        if samples is None and (isinstance(data, pd.DataFrame) or data.samples is None):
-            raise InputError("The data has no sample table: give one with samples= (--samples)")
-        dataset = _from_expression(data if isinstance(data, Expression) else split_table(data, samples))
-        if isinstance(data, pd.DataFrame):
-            dataset = replace(dataset, samples_in_rows=dataset.features[0] in data.columns)
+    elif isinstance(data, Expression):
+        refuse_layer(None if layer == data.layer else layer)
+        if samples is None and data.samples is None:
+            raise InputError(_NO_SAMPLE_TABLE)
+        dataset = _from_expression(data)
     else:
         raise TypeError(
             f"data must be a DataFrame, an AnnData, a Cube, or what voom or files.read_data returns, got "
             f"{type(data).__name__}. Samples are matched by name: for plain arrays use cytepool.stats"
         )
-    if not isinstance(data, pd.DataFrame) and dataset.library_sizes is None:
+    if dataset.library_sizes is None:
         dataset = dataset.keep_features(~tally_rows(dataset.features, dataset.values.T), "a tally of reads")
     if samples is None:
         match_samples(dataset.samples.index, dataset.samples.index)
@@ -51,14 +54,28 @@ def as_dataset(data: Any, samples: pd.DataFrame | None = None, layer: str | None
     return with_sample_table(dataset, samples)
 
 
+def _from_table(frame: pd.DataFrame, samples: pd.DataFrame | None) -> Dataset:
+    """`split_table` matches the samples, and gives them the names that they have in the sample table."""
+    if samples is None:
+        raise InputError(_NO_SAMPLE_TABLE)
+    samples = one_row_each(samples)
+    data = _from_expression(split_table(frame, samples))
+    data = replace(data, samples_in_rows=data.features[0] in frame.columns)
+    return _joined(data, samples, samples.index.get_indexer(data.samples.index))
+
+
 def with_sample_table(data: Dataset, samples: pd.DataFrame) -> Dataset:
-    """The data with the rows of `samples` that it names, beside its own columns.
+    """The data with the rows of `samples` that it names, beside its own columns."""
+    samples = one_row_each(samples)
+    refuse_rival_names(data.samples.index, samples)
+    return _joined(data, samples, match_samples(data.samples.index, samples.index))
+
+
+def _joined(data: Dataset, samples: pd.DataFrame, positions: Integers) -> Dataset:
+    """The data with these rows of `samples` beside its own columns.
 
     A table that contradicts those is refused, unless voom has run: then it changes them, with a note.
     """
-    samples = one_row_each(samples)
-    refuse_rival_names(data.samples.index, samples)
-    positions = match_samples(data.samples.index, samples.index)
     unused, notes = samples.index.delete(positions), list(samples.attrs.get(NOTES, ()))
     table = samples.iloc[positions].rename(columns=str)
     table.attrs = {}
@@ -97,12 +114,13 @@ def _is_increasing(positions: Integers) -> bool:
 def _from_expression(expression: Expression) -> Dataset:
     values, factors = expression.values, _by_sample(expression.norm_factors, expression)
     names, weights = values.columns, expression.weights
-    table = pd.DataFrame(index=names) if expression.samples is None else expression.samples
+    own = expression.samples
+    table = pd.DataFrame(index=names) if own is None else own.iloc[match_samples(names, own.index)]
     return Dataset(
         values=values.to_numpy().T,
         features=values.index,
         annotation=expression.annotation,
-        samples=table.iloc[match_samples(names, table.index)].rename(columns=str),
+        samples=table.rename(columns=str),
         library_sizes=_by_sample(expression.library_sizes, expression),
         norm_factors=None if factors is None or (factors == 1).all() else factors,
         weights=None if weights is None else np.array(weights[names].to_numpy().T, np.float64, order="C"),

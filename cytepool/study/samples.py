@@ -1,43 +1,61 @@
-"""The samples that a model can use."""
+"""The sample table as a model needs it: labels checked, reference levels set, and no value missing."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
-from cytepool.errors import InputError, quoted
-from cytepool.formula import Formula, parse_formula, require_columns
+import numpy as np
+import pandas as pd
+
+from cytepool.arrays import Flags
+from cytepool.errors import InputError, listing, quoted, suggestion
+from cytepool.formula import Formula, level_label, parse_formula, require_columns, sorted_levels
+from cytepool.study.cube_design import cube_design
 from cytepool.study.dataset import Dataset
-from cytepool.study.references import with_references
 from cytepool.study.spellings import refuse_placeholders, refuse_slips, tidied
 from cytepool.study.supplied_weights import with_weights
 
+Key = TypeVar("Key", bound=str | None)
+
+
+def for_models(
+    datasets: Mapping[Key, Dataset], formulas: Sequence[Formula], options: Mapping[str, Any]
+) -> dict[Key, Dataset]:
+    """A bulk study, or the cell types of a cube, with what is the same for all of them done once.
+
+    The sample table is checked and gets its reference levels, and a cube gets the design of each formula.
+    """
+    first = next(iter(datasets.values()))
+    # A sample table given beside voom's result knows nothing of voom's reference levels.
+    references = [first.weighting.options["reference"] if first.weighting else None, options.get("reference")]
+    table = _checked_table(
+        first.samples if first.all_samples is None else first.all_samples, formulas, options
+    )
+    complete = _complete_rows(table, _columns(formulas, options))
+    for reference in references:
+        table = _with_references(table, reference, complete)
+    if first.all_samples is None:
+        return {key: replace(first, samples=table) for key in datasets}
+    designs = {str(formula): cube_design(formula, table) for formula in formulas}
+    return {
+        key: replace(data, samples=_own_rows(table, data), all_samples=table, cube_designs=designs)
+        for key, data in datasets.items()
+    }
+
 
 def usable_samples(data: Dataset, formula: Formula, options: Mapping[str, Any]) -> Dataset:
-    """The samples that have every variable, with the user's weights and reference levels applied."""
-    block = options.get("block")
-    if not isinstance(block, str | None):
-        raise TypeError(f"block must name a column of the sample table, got {type(block).__name__}")
-    named = [name for name in (block, options.get("weights")) if isinstance(name, str)]
-    columns = list(dict.fromkeys([*formula.variables, *weights_formula(formula, options).variables, *named]))
-    require_columns(columns, data.samples)
-    whole = None if data.all_samples is None else tidied(data.all_samples, columns)
-    data = replace(data, samples=tidied(data.samples, columns), all_samples=whole)
-    table = data.samples if whole is None else whole.droplevel(0)
-    bare = {*_bare_columns(formula), *_bare_columns(weights_formula(formula, options)), block}
-    for name in columns:
-        labels = table[name] if whole is None else table[name][~table.index.duplicated()]
-        refuse_placeholders(labels)
-        if name in bare:
-            refuse_slips(labels)
+    """The samples that have a value of every variable, with the user's weights."""
+    columns = _columns(model_formulas(formula, options), options)
     data = with_weights(data, options.get("weights"))
+    _complete_rows(data.samples, columns)
     for column in columns:
-        present = data.samples[column].notna().to_numpy()
-        if not present.any():
-            raise InputError(f"No sample is left once those with no value of {quoted(column)} are dropped")
-        data = data.keep_samples(present, f"no value of {column}")
-    if data.weighting is not None:  # A sample table given beside voom's result knows nothing of these.
-        data = with_references(data, data.weighting.options["reference"])
-    return with_references(data, options.get("reference"))
+        data = data.keep_samples(data.samples[column].notna().to_numpy(), f"no value of {column}")
+    return data
+
+
+def model_formulas(formula: Formula, options: Mapping[str, Any]) -> list[Formula]:
+    """The formula, and any other that the options have for the filter and the weights."""
+    return list({str(each): each for each in (formula, weights_formula(formula, options))}.values())
 
 
 def weights_formula(formula: Formula, options: Mapping[str, Any]) -> Formula:
@@ -45,7 +63,85 @@ def weights_formula(formula: Formula, options: Mapping[str, Any]) -> Formula:
     return formula if options.get("voom_formula") is None else parse_formula(options["voom_formula"])
 
 
+def _columns(formulas: Sequence[Formula], options: Mapping[str, Any]) -> list[str]:
+    """The columns of the sample table that an analysis reads."""
+    block = options.get("block")
+    if not isinstance(block, str | None):
+        raise TypeError(f"block must name a column of the sample table, got {type(block).__name__}")
+    named = [name for name in (block, options.get("weights")) if isinstance(name, str)]
+    return list(dict.fromkeys([*(name for formula in formulas for name in formula.variables), *named]))
+
+
+def _checked_table(
+    table: pd.DataFrame, formulas: Sequence[Formula], options: Mapping[str, Any]
+) -> pd.DataFrame:
+    """The table with tidy labels, unless one is a placeholder or a typing slip."""
+    columns = _columns(formulas, options)
+    require_columns(columns, table)
+    table = tidied(table, columns)
+    names = table.index.get_level_values(-1)  # A cube's table has a row for each cell type of a sample.
+    by_sample = table.set_axis(names)[~names.duplicated()]
+    bare = {*(name for formula in formulas for name in _bare_columns(formula)), options.get("block")}
+    for name in columns:
+        refuse_placeholders(by_sample[name])
+        if name in bare:
+            refuse_slips(by_sample[name])
+    return table
+
+
+def _complete_rows(table: pd.DataFrame, columns: Sequence[str]) -> Flags:
+    """The rows that have a value in each of the columns. There must be one."""
+    complete = np.ones(len(table), dtype=bool)
+    for column in columns:
+        complete &= table[column].notna().to_numpy()
+        if not complete.any():
+            raise InputError(f"No sample is left once those with no value of {quoted(column)} are dropped")
+    return complete
+
+
+def _own_rows(all_samples: pd.DataFrame, data: Dataset) -> pd.DataFrame:
+    own = pd.MultiIndex.from_product([[data.cell_type], data.samples.index])
+    return all_samples.loc[own].set_axis(data.samples.index)
+
+
 def _bare_columns(formula: Formula) -> Iterator[str]:
     """The columns that a formula takes as they are. `factor(x)` says that every label of x is meant."""
     random = (node for part in formula.random for node in (*part.factors, *part.effects.variables))
     return (node.text for node in (*formula.fixed.variables, *random) if node.kind == "name")
+
+
+def _with_references(
+    table: pd.DataFrame, reference: Mapping[str, Any] | None, analysed: Flags
+) -> pd.DataFrame:
+    """The table with each column of `reference` made a factor whose first level is the one given."""
+    if reference is None:
+        return table
+    if not isinstance(reference, Mapping):
+        raise TypeError(
+            f"reference must map columns to levels, as in {{'group': 'control'}}, got {reference!r}"
+        )
+    require_columns(reference, table)
+    table = table.copy()
+    for name, first in reference.items():
+        levels = list(dict.fromkeys([*_levels(table[name][analysed], first), *sorted_levels(table[name])]))
+        codes = {level: code for code, level in enumerate(levels)}
+        table[name] = pd.Categorical.from_codes([codes.get(value, -1) for value in table[name]], levels)
+    return table
+
+
+def _levels(column: pd.Series, first: Any) -> list[Any]:
+    if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
+        raise InputError(
+            f"{quoted(column.name)} is an ordered factor, whose polynomial coding has no reference level. "
+            "Make it unordered first"
+        )
+    levels = sorted_levels(column)
+    labels = [level_label(level) for level in levels]
+    for spellings in (labels, [str(level) for level in levels]):
+        if level_label(first) in spellings:
+            levels.insert(0, levels.pop(spellings.index(level_label(first))))
+            return levels
+    raise InputError(
+        f"No sample analysed has the reference level {quoted(first)} in {quoted(column.name)}."
+        f"{suggestion(first, labels)} Its levels are {listing(labels, 20)}"
+    )

@@ -1,40 +1,45 @@
-"""voom's step: from normalised counts to log expression with precision weights."""
+"""Precision weights: voom's for normalised counts, and quality weights for log expression."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from cytepool import stats
+from cytepool.arrays import Floats
 from cytepool.errors import InputError
 from cytepool.formula import Design, Formula
-from cytepool.options import VoomOptions
-from cytepool.study.blocks import block_codes, block_correlation
+from cytepool.options import SampleOptions, VoomOptions, among, resolve
 from cytepool.study.dataset import Dataset, Weighting
-from cytepool.study.designs import design_for
-from cytepool.study.libraries import filtered_and_normalized
+from cytepool.study.designs import block_codes, block_correlation, design_for
 from cytepool.study.samples import weights_formula
-from cytepool.study.scales import require_counts
+from cytepool.study.supplied_weights import multiply_weights
 
 
-def weigh(
-    data: Dataset,
-    formula: Formula,
-    design: Design,
-    options: VoomOptions,
-    require_limits: Callable[[int], None] | None = None,
-) -> Dataset:
-    """The counts' log values and weights, by the design of `formula` or else by `voom_formula`.
+def default_voom_options(options: Mapping[str, Any]) -> VoomOptions:
+    """How voom weights a cube for an analysis of log expression, which adjusts the values afterwards."""
+    return resolve(
+        VoomOptions, among(VoomOptions, options) | {"quality_weights": False, "quantile_normalize": False}
+    )
 
-    `require_limits` is told how many features pass the filter before any is fitted, and may refuse them.
+
+def weights_design(
+    data: Dataset, formula: Formula, design: Design, options: VoomOptions
+) -> tuple[Dataset, Design]:
+    """The data and the design behind the filter and the weights: that of `voom_formula`, or `design`."""
+    second = weights_formula(formula, options)
+    return (data, design) if second is formula else design_for(data, second)[:2]
+
+
+def voom_weights(data: Dataset, formula: Formula, design: Design, options: VoomOptions) -> Dataset:
+    """Normalised counts as log counts per million with precision weights, by the `weights_design`.
+
+    If the correlation within blocks is to be estimated, voom runs twice.
     """
-    if (second := weights_formula(formula, options)) is not formula:
-        data, design, _ = design_for(data, second)
-    block, function = block_codes(data, second, options), _voom_function(design, options)
-    require_counts(data, check_scale=options["check_scale"])
-    data, normalization = filtered_and_normalized(data, design, options)
-    if require_limits is not None:
-        require_limits(len(data.features))
+    block, function = (
+        block_codes(data, weights_formula(formula, options), options),
+        _voom_function(design, options),
+    )
     voom = partial(
         function,
         data.values,
@@ -48,12 +53,12 @@ def weigh(
     correlation = options["correlation"]
     if block is not None and correlation is None:
         first = voom()
-        correlation, _ = block_correlation(
+        _, correlation = block_correlation(
             replace(data, values=first.log_cpm, weights=first.weights), design, block, options
         )
         del first
     result = voom() if block is None else voom(block=block, correlation=correlation)
-    weighting = Weighting(design, options, normalization, correlation, result)
+    weighting = Weighting(design, options, data.normalization, correlation, result)
     detected = None if data.values.all() else data.values > 0
     return replace(
         data,
@@ -63,6 +68,18 @@ def weigh(
         is_log=True,
         weighting=weighting,
     )
+
+
+def adjust_log_values(data: Dataset, design: Design, options: SampleOptions) -> tuple[Dataset, Floats | None]:
+    """Log expression after any quantile normalisation and quality weights, and those weights."""
+    n_threads = options["n_threads"]
+    if options["quantile_normalize"]:
+        data = replace(data, values=stats.quantile_normalize(data.values, n_threads=n_threads))
+        data = data.with_note("The values are quantile normalised")
+    if not options["quality_weights"]:
+        return data, None
+    quality = stats.array_weights(data.values, design.fixed_only(), data.weights, n_threads=n_threads)
+    return replace(data, weights=multiply_weights(data.weights, quality)), quality
 
 
 def _voom_function(design: Design, options: VoomOptions) -> Any:

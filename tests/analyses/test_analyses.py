@@ -215,7 +215,10 @@ def test_can_cor_pairs_of_numbers_is_their_absolute_correlation():
 
 @pytest.mark.parametrize(("linear", "mixed"), [(limma, dream), (limma_voom, dream_voom)])
 def test_limma_shows_its_options_and_refuses_others_in_its_own_name(linear, mixed):
-    assert inspect.signature(linear) == inspect.signature(mixed)
+    unused = inspect.signature(mixed).parameters.keys() - inspect.signature(linear).parameters.keys()
+    assert unused == {"ddf", "moderation"}
+    with pytest.raises(TypeError, match=rf"^{linear.__name__}\(\) got an unexpected keyword argument 'ddf'"):
+        linear(counts(), FIXED, samples=samples(), ddf="satterthwaite")
     with pytest.raises(TypeError, match=rf"^{linear.__name__}\(\) .*'robst'"):
         linear(counts(), FIXED, samples=samples(), robst=True)
 

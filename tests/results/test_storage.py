@@ -132,7 +132,7 @@ def test_tables_keep_their_types_through_json():
 
 def test_every_field_of_a_stored_class_is_saved_or_known_to_be_rebuilt():
     rebuilt = {
-        "Dataset": {"dropped", "weighting", "all_samples", "layers"},
+        "Dataset": {"dropped", "weighting", "all_samples", "cube_designs", "layers", "normalization"},
         "Weighting": {"design", "result"},
         "VoomResult": {"log_cpm", "weights", "trend", "fit"},
         "Design": {"formula", "random_terms", "variables", "samples"},

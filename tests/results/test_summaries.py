@@ -1,5 +1,5 @@
 from cytepool.results.summaries import dropped_lines, merge_lines
-from cytepool.study.dropped import Dropped
+from cytepool.study.dataset import Dropped
 
 
 def test_cell_types_get_a_line_each_and_own_what_they_do_not_share():

@@ -8,22 +8,21 @@ from typing import Any, TypeVar
 import numpy as np
 
 from cytepool import progress
-from cytepool.errors import FormulaError, InputError
+from cytepool.errors import InputError
 from cytepool.release import release, require_release, require_same_release
-from cytepool.study.dataset import Dataset
-from cytepool.study.dropped import Dropped
+from cytepool.study.dataset import Dataset, Dropped
 
-Part = TypeVar("Part")
+Outcome = TypeVar("Outcome")
 
 _STEP = "Cell types"
 _FAILURES_SHOWN = 8
 
 
 def run_cell_types(
-    datasets: Mapping[str, Dataset], analyse: Callable[[Dataset], Part], *, client: Any = None
-) -> tuple[dict[str, Part], tuple[Dropped, ...]]:
+    datasets: Mapping[str, Dataset], analyse: Callable[[Dataset], Outcome], *, client: Any = None
+) -> tuple[dict[str, Outcome], tuple[Dropped, ...]]:
     """The analysis of each cell type that has one, and why the others failed. If all fail, an error."""
-    finished: Iterator[tuple[str, Part | InputError]]
+    finished: Iterator[tuple[str, Outcome | InputError]]
     if client is None:
         finished = ((name, _attempt(analyse, data)) for name, data in datasets.items())
     else:
@@ -34,7 +33,7 @@ def run_cell_types(
         progress.report(_STEP, done, len(datasets))
     failures = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, InputError)}
     if len(failures) == len(datasets):
-        raise _total_failure(failures, next(iter(datasets.values())).notes)
+        raise _total_failure(failures)
     dropped = tuple(Dropped("cell type", [name], str(error), name) for name, error in failures.items())
     return {name: outcome for name, outcome in outcomes.items() if name not in failures}, dropped
 
@@ -57,7 +56,7 @@ def connect(address: str | None) -> Iterator[Any]:
         yield client
 
 
-def _attempt(analyse: Callable[[Dataset], Part], data: Dataset) -> Part | InputError:
+def _attempt(analyse: Callable[[Dataset], Outcome], data: Dataset) -> Outcome | InputError:
     try:
         return analyse(data)
     except InputError as error:
@@ -66,7 +65,9 @@ def _attempt(analyse: Callable[[Dataset], Part], data: Dataset) -> Part | InputE
         return InputError(f"The computation failed: {error}")
 
 
-def _attempt_on_worker(wanted: str, analyse: Callable[[Dataset], Part], data: Dataset) -> Part | InputError:
+def _attempt_on_worker(
+    wanted: str, analyse: Callable[[Dataset], Outcome], data: Dataset
+) -> Outcome | InputError:
     """A worker may have joined since the others were asked for their release."""
     from distributed import get_worker
 
@@ -75,8 +76,8 @@ def _attempt_on_worker(wanted: str, analyse: Callable[[Dataset], Part], data: Da
 
 
 def _on_cluster(
-    datasets: Mapping[str, Dataset], analyse: Callable[[Dataset], Part], client: Any
-) -> Iterator[tuple[str, Part | InputError]]:
+    datasets: Mapping[str, Dataset], analyse: Callable[[Dataset], Outcome], client: Any
+) -> Iterator[tuple[str, Outcome | InputError]]:
     if not hasattr(client, "scheduler_info"):
         raise TypeError(f"client must be a distributed.Client, got {type(client).__name__}")
     from distributed import KilledWorker, as_completed
@@ -99,11 +100,10 @@ def _on_cluster(
         client.cancel(list(names))
 
 
-def _total_failure(failures: Mapping[str, InputError], notes: tuple[str, ...]) -> InputError:
+def _total_failure(failures: Mapping[str, InputError]) -> InputError:
     first = next(iter(failures.values()))
     if all(str(error) == str(first) for error in failures.values()):
-        # A column that the formula names may be one that pseudobulk could not keep, as a note says.
-        return FormulaError("\n".join([str(first), *notes])) if type(first) is FormulaError else first
+        return first
     lines = [f"  {name}: {error}" for name, error in failures.items()]
     kind = type(first) if len(set(map(type, failures.values()))) == 1 else InputError
     return kind("\n".join([f"All {len(lines)} cell types failed:", *lines[:_FAILURES_SHOWN]]))

@@ -9,8 +9,7 @@ from cytepool.cube import Cube
 from cytepool.cube.cubes import N_CELLS
 from cytepool.errors import InputError, listing
 from cytepool.stats.numerics import constants
-from cytepool.study.dataset import Dataset
-from cytepool.study.dropped import Dropped
+from cytepool.study.dataset import Dataset, Dropped
 
 
 def split_cube(

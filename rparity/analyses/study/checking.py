@@ -12,7 +12,7 @@ import cytepool
 from cytepool.analyses import has_cell_types, single_dataset
 from cytepool.errors import InputError, listing
 from cytepool.formula import Design, contrast_matrix, parse_formula
-from cytepool.study import usable_samples
+from cytepool.study import for_models, model_formulas, usable_samples
 from rparity.analyses.study.cases import StudyCase, StudyLedger
 from rparity.analyses.study.options import FOR_TABLES, own_methods, r_methods
 from rparity.analyses.study.results import distinct_names
@@ -105,7 +105,9 @@ def study_case(
     """The case of a call on one study. Samples are matched, and weights read, as cytepool does it."""
     dataset = single_dataset(data, samples, given.get("layer"))
     choices: Any = dict.fromkeys(("reference", "weights")) | dict(given)
-    dataset, options = usable_samples(dataset, parse_formula(formula), choices), r_methods(given)
+    model = parse_formula(formula)
+    dataset = for_models({None: dataset}, model_formulas(model, choices), choices)[None]
+    dataset, options = usable_samples(dataset, model, choices), r_methods(given)
     if analysis.on_values is not None:
         options.setdefault("library_sizes", dataset.library_sizes)
         if options.get("normalization", "TMM").upper() == "TMM":

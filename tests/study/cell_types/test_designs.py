@@ -10,14 +10,14 @@ from hypothesis import strategies as st
 
 from cytepool import DesignError, FormulaError, InputError, dream_voom
 from cytepool.formula import Design, parse_formula
-from cytepool.study.cell_types.designs import cell_type_design
 from cytepool.study.cell_types.splitting import split_cube
+from cytepool.study.cube_design import cell_type_design, cube_design
 from tests.study.cell_types.cubes import MIXED, assert_same_tests, bulk, cube_where, dropped, full_cube
 
 
 def design_of(cube, formula):
-    design, coverage, terms = cell_type_design(parse_formula(formula), split_cube(cube, None)[0]["type2"])
-    return design, coverage, {record.names[0]: record.rule for record in terms}
+    data = split_cube(cube, None)[0]["type2"]
+    return cell_type_design(cube_design(parse_formula(formula), data.all_samples), "type2", data.samples)
 
 
 def with_columns(cube, **columns):

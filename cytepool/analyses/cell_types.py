@@ -1,15 +1,19 @@
-"""`crumblr`: from numbers of cells to weighted log-ratios."""
+"""What a cube says of its cell types as wholes: their proportions, and which genes each one expresses."""
 
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from cytepool import stats
 from cytepool.analyses.shareable import CellProportions
+from cytepool.cube import Cube
+from cytepool.errors import InputError, listing
 from cytepool.formula import Design, parse_formula
 from cytepool.results import CountedPart
 from cytepool.study.cell_counts import cell_counts
+from cytepool.study.cell_types.comparisons import require_cell_types
 
 _UNITS = "The values are centred log-ratios of numbers of cells, so logFC is in natural logarithms"
 
@@ -39,3 +43,27 @@ def crumblr(counts: Any, *, samples: pd.DataFrame | None = None) -> CellProporti
     formula = parse_formula("~ 1")
     part = CountedPart(data, formula, Design.from_formula(formula, data.samples), {}, cells.values.copy())
     return CellProportions("crumblr", {}, {None: part})
+
+
+def cell_type_specificity(cube: Cube) -> pd.DataFrame:
+    """Each gene's share of expression by cell type, as dreamlet's `cellTypeSpecificity`.
+
+    Each cell type is summed over all samples, and the sums are normalised by TMM.
+
+    Returns:
+        A row for each gene with any count: `totalCPM`, the sum of the cell types' counts per million, and
+        each cell type's share of that.
+
+    >>> from cytepool import pseudobulk
+    >>> from cytepool.cube.simulation import simulate_cells
+    >>> list(cell_type_specificity(pseudobulk(simulate_cells(), sample="sample", cell_type="cell_type")))
+    ['totalCPM', 'type1', 'type2', 'type3']
+    """
+    require_cell_types(cube, "cell_type_specificity")
+    sums = np.array([cube.counts[cube.rows(name)].sum(axis=0) for name in cube])
+    if empty := [name for name, counts in zip(cube, sums, strict=True) if not counts.any()]:
+        raise InputError(f"{listing(empty)} has no counts. Leave it out with cube.select(cell_types=...)")
+    expressed = sums.any(axis=0)
+    found = stats.expression_shares(sums[:, expressed])
+    values = np.column_stack([found.total_cpm, found.shares.T])
+    return pd.DataFrame(values, index=cube.features.index[expressed], columns=["totalCPM", *cube])

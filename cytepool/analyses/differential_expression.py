@@ -1,0 +1,158 @@
+"""The tests of expression. Each is `run_pipeline`, with some steps left out or set otherwise."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any, Unpack
+
+from cytepool.analyses.each_study import for_each_study
+from cytepool.analyses.pipeline import run_pipeline
+from cytepool.analyses.shareable import DifferentialExpression
+from cytepool.errors import DesignError
+from cytepool.formula import Formula, parse_formula
+from cytepool.options import (
+    DreamletOptions,
+    DreamOptions,
+    DreamVoomOptions,
+    LimmaOptions,
+    LimmaVoomOptions,
+    among,
+    resolve,
+    takes_options,
+)
+from cytepool.results import TestedPart, WeightedExpression
+from cytepool.study import Dataset
+from cytepool.study.libraries import dreamlet_libraries
+
+if TYPE_CHECKING:
+    from cytepool.cube import Cube
+
+
+@takes_options
+def dream_voom(
+    data: Any, formula: str | Formula, **options: Unpack[DreamVoomOptions]
+) -> DifferentialExpression:
+    """From counts to tests: `voom` and then `dream`.
+
+    >>> from cytepool.simulate import simulate_study
+    >>> study = simulate_study("paired", n_features=200)
+    >>> result = dream_voom(study.counts, "~ group + (1|donor)", samples=study.samples)
+    >>> list(result.top_table("grouptreated"))[:7]
+    ['logFC', 'AveExpr', 't', 'P.Value', 'adj.P.Val', 'B', 'z.std']
+    """
+    return _from_counts("dream_voom", data, formula, options)
+
+
+@takes_options
+def dream(data: Any, formula: str | Formula, **options: Unpack[DreamOptions]) -> DifferentialExpression:
+    """A mixed model of each feature's log expression, with moderated tests (Hoffman and Roussos 2021).
+
+    This is `dream` and then `eBayes`. Without random terms it is `limma`. A missing value is left out of
+    its feature's fit.
+
+    Args:
+        data: Log expression, in any form that `voom` takes, or the result of `voom`. A cube holds
+            counts, so it first goes through `voom`.
+        formula: As in R, such as "~ group + age + (1|donor)".
+
+    >>> from cytepool import simulate, voom
+    >>> study = simulate.simulate_study("small", n_features=200)
+    >>> weighted = voom(study.counts, study.formula, samples=study.samples)
+    >>> dream(weighted, study.formula).top_table("grouptreated").df_method.iloc[0]
+    'kenward-roger-weighted'
+    """
+    return _from_log_values("dream", data, formula, options)
+
+
+@takes_options
+def dreamlet(
+    data: "Cube", formula: str | Formula, **options: Unpack[DreamletOptions]
+) -> DifferentialExpression:
+    """Test every cell type of a cube, as R's `processAssays` and `dreamlet` do (Hoffman et al. 2026).
+
+    Unlike in `dream_voom`, libraries are normalised before the filter and not counted again, and a fit with
+    less than one residual degree of freedom is not tested. dreamlet's own filter takes all samples as one
+    group, and so loses what only one group expresses: see `design_filter`.
+    `weights="n_cells"` weights samples by their numbers of cells.
+
+    >>> from cytepool import pseudobulk
+    >>> from cytepool.cube.simulation import simulate_cells
+    >>> cube = pseudobulk(simulate_cells(), sample="sample", cell_type="cell_type")
+    >>> table = dreamlet(cube, "~ group + (1|donor)").top_table("grouptreated")
+    >>> sorted(set(table["cell_type"]))
+    ['type1', 'type2', 'type3']
+    """
+    from cytepool.cube import Cube
+
+    if not isinstance(data, Cube):
+        raise TypeError(f"dreamlet takes a Cube, which pseudobulk makes, got {type(data).__name__}")
+    return for_each_study(DifferentialExpression, "dreamlet", _dreamlet_steps, data, formula, options)
+
+
+@takes_options
+def limma_voom(
+    data: Any, formula: str | Formula, **options: Unpack[LimmaVoomOptions]
+) -> DifferentialExpression:
+    """From counts to tests: `voom` and then `limma`.
+
+    >>> from cytepool.simulate import simulate_study
+    >>> study = simulate_study("small", n_features=200)
+    >>> result = limma_voom(study.counts, "~ group", samples=study.samples, block="donor")
+    >>> 0 < result.part.correlation < 1
+    True
+    """
+    formula = _fixed_formula(formula, "limma_voom", "dream_voom")
+    return _from_counts("limma_voom", data, formula, options)
+
+
+@takes_options
+def limma(data: Any, formula: str | Formula, **options: Unpack[LimmaOptions]) -> DifferentialExpression:
+    """A linear model of each feature's log expression: `lmFit`, `contrasts.fit` and `eBayes` (Smyth 2004).
+
+    It takes no random terms. For repeated measures, `block` names the column for `duplicateCorrelation`.
+
+    >>> from cytepool import simulate, voom
+    >>> study = simulate.simulate_study("small", n_features=200)
+    >>> weighted = voom(study.counts, "~ 0 + group", samples=study.samples)
+    >>> result = limma(weighted, "~ 0 + group", contrasts={"effect": "grouptreated - groupcontrol"})
+    >>> len(result.top_table("effect"))
+    200
+    """
+    formula = _fixed_formula(formula, "limma", "dream")
+    return _from_log_values("limma", data, formula, options)
+
+
+def _from_counts(
+    analysis: str, data: Any, formula: str | Formula, options: LimmaVoomOptions
+) -> DifferentialExpression:
+    steps = partial(run_pipeline, from_counts=True)
+    return for_each_study(DifferentialExpression, analysis, steps, data, formula, options)
+
+
+def _from_log_values(
+    analysis: str, data: Any, formula: str | Formula, options: LimmaOptions
+) -> DifferentialExpression:
+    """The blocks of voom's result carry over to a model without random terms."""
+    voom = next(iter(data.parts.values())).data.weighting if isinstance(data, WeightedExpression) else None
+    if voom is not None and options["block"] is None and not parse_formula(formula).has_random_terms:
+        correlation = (
+            voom.options["correlation"] if options["correlation"] is None else options["correlation"]
+        )
+        options = options | {"block": voom.options["block"], "correlation": correlation}
+    steps = partial(run_pipeline, from_counts=False)
+    return for_each_study(DifferentialExpression, analysis, steps, data, formula, options)
+
+
+def _dreamlet_steps(data: Dataset, formula: Formula, options: DreamletOptions) -> TestedPart:
+    rest = resolve(DreamVoomOptions, among(DreamVoomOptions, options) | {"filter_features": False})
+    data = dreamlet_libraries(data, formula, options)
+    return run_pipeline(data, formula, rest, from_counts=True, min_residual_df=1)
+
+
+def _fixed_formula(formula: str | Formula, function: str, alternative: str) -> Formula:
+    """The formula, unless it has random terms, which `alternative` takes and `function` does not."""
+    formula = parse_formula(formula)
+    if formula.has_random_terms:
+        raise DesignError(
+            f"{function} fits no random terms, but the formula has {formula.random[0]}. Use {alternative}, "
+            f"or the formula '{formula.fixed_only()}' with the column {formula.random[0].group} as block"
+        )
+    return formula

@@ -9,7 +9,7 @@ import numpy as np
 from cytepool import limits
 from cytepool.arrays import Floats, Integers
 from cytepool.errors import DesignError, LimitError, listing, quoted
-from cytepool.formula.bases import orthogonal_polynomials
+from cytepool.formula.functions import orthogonal_polynomials
 from cytepool.formula.syntax import Node
 from cytepool.formula.terms import Term, Terms, term_name
 from cytepool.formula.values import Factor, Numbers, Value

@@ -9,8 +9,7 @@ import pandas as pd
 
 from cytepool.arrays import Floats, Integers
 from cytepool.errors import FormulaError
-from cytepool.formula.collation import sorted_levels
-from cytepool.formula.spelling import spell_number
+from cytepool.formula.spelling import sorted_levels, spell_number
 
 
 @dataclass(frozen=True, eq=False)

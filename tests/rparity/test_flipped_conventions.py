@@ -123,5 +123,5 @@ def test_capped_total_df(monkeypatch):
 
 
 def test_levels_in_code_point_order(monkeypatch):
-    monkeypatch.setattr("cytepool.formula.collation._collation_key", str)
+    monkeypatch.setattr("cytepool.formula.spelling._collation_key", str)
     assert_caught("dream_20_samples", "design")

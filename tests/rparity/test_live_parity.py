@@ -135,7 +135,7 @@ def test_a_failure_shrinks_and_is_saved_as_a_recording(monkeypatch, tmp_path):
         require_live_parity(case, save_to=tmp_path / "failure.npz")
 
     with monkeypatch.context() as patch:
-        patch.setattr("cytepool.formula.collation._collation_key", str)
+        patch.setattr("cytepool.formula.spelling._collation_key", str)
         with pytest.raises(AssertionError, match="diverges from R at design"):
             check()
     saved = read_recording(tmp_path / "failure.npz")

@@ -5,7 +5,7 @@ from scipy import special
 
 from cytepool.arrays import Floats
 from cytepool.errors import FormulaError
-from cytepool.formula.bases import natural_spline_basis, quantile_knots
+from cytepool.formula.functions import natural_spline_basis, quantile_knots
 from cytepool.stats.moderation.priors.scaled_f import ScaledF, floored, log_bias, log_variance
 from cytepool.stats.numerics import constants
 

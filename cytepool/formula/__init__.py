@@ -1,14 +1,14 @@
 """From a formula and a sample table to a design and its contrasts, with R's coding and names."""
 
 from cytepool.formula.coding import INTERCEPT
-from cytepool.formula.collation import sorted_levels
 from cytepool.formula.contrasts import contrast_matrix
 from cytepool.formula.designs import Design, RandomTerm, Variable
-from cytepool.formula.estimability import first_redundant_column, require_estimable
+from cytepool.formula.estimability import first_redundant_column, independent_columns, require_estimable
 from cytepool.formula.evaluation import require_columns
 from cytepool.formula.formulas import Formula, parse_formula
 from cytepool.formula.hypotheses import pairwise_contrasts, term_contrasts
 from cytepool.formula.reference_grid import ReferenceGrid
+from cytepool.formula.spelling import sorted_levels
 from cytepool.formula.values import level_label
 
 __all__ = [
@@ -20,6 +20,7 @@ __all__ = [
     "Variable",
     "contrast_matrix",
     "first_redundant_column",
+    "independent_columns",
     "level_label",
     "pairwise_contrasts",
     "parse_formula",

@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from cytepool.arrays import Floats
+from cytepool.arrays import Floats, Integers
 from cytepool.errors import DesignError, listing, quoted
 from cytepool.formula.designs import Design, RandomTerm
 from cytepool.runtime.threads import serial_blas
@@ -53,6 +53,31 @@ def first_redundant_column(matrix: Floats) -> tuple[int, list[int]] | None:
     column = int((own < _RANK_TOLERANCE).argmax())
     shares = np.abs(np.linalg.solve(triangle[:column, :column], triangle[:column, column]))
     return column, np.flatnonzero(shares > 10 * _RANK_TOLERANCE * shares.max(initial=0)).tolist()
+
+
+@serial_blas()
+def independent_columns(matrix: Floats) -> Integers:
+    """The columns that earlier ones do not add up to: those that R's `qr` keeps.
+
+    Args:
+        matrix: Any matrix of finite numbers.
+
+    Returns:
+        Their positions, in rising order.
+
+    >>> independent_columns(np.array([[1.0, 5, 0], [1, 5, 1], [1, 5, 2]])).tolist()
+    [0, 2]
+    """
+    rest, kept = _unit_columns(matrix), []
+    if len(rest) > rest.shape[1]:
+        rest = np.asarray(np.linalg.qr(rest, mode="r"))
+    for position in range(rest.shape[1]):
+        length = np.linalg.norm(rest[:, position])
+        if length >= _RANK_TOLERANCE:
+            kept.append(position)
+            direction = rest[:, position] / length
+            rest[:, position:] -= np.outer(direction, direction @ rest[:, position:])
+    return np.array(kept, dtype=np.int64)
 
 
 def _fixed_basis(design: Design) -> Floats:

@@ -1,11 +1,13 @@
 """F-tests of several contrasts at once, for linear and mixed models, moderated or not."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from cytepool.arrays import Flags, Floats, Frozen, read_only
+from cytepool.formula import independent_columns
 from cytepool.runtime.threads import for_blocks, serial_blas
 from cytepool.stats.inference.denominator_df import combined_df, component_df
 from cytepool.stats.inference.shared_directions import moderated_hypothesis
@@ -36,8 +38,6 @@ class FTests(Frozen):
         statistic: (n_features,) F = t' R^+ t / df1, for the correlation matrix R of the estimates.
         df1: The number of linearly independent contrasts.
         df2: (n_features,) the denominator degrees of freedom.
-        covariance: (n_features, n_contrasts, n_contrasts) the moderated covariance behind `t` and R, under
-            `contrast_prior`. Otherwise None: R is that of `tests`.
     """
 
     tests: Tests
@@ -45,7 +45,16 @@ class FTests(Frozen):
     statistic: Floats
     df1: int
     df2: Floats
-    covariance: Floats | None = field(default=None, repr=False)
+    _basis_covariance: Floats | None = field(default=None, repr=False)
+
+    @cached_property
+    def covariance(self) -> Floats | None:
+        """(n_features, n_contrasts, n_contrasts) the moderated covariance behind `t` and R.
+
+        It is None unless the prior was a `contrast_prior`: R is then that of `tests`.
+        """
+        own, loadings = self._basis_covariance, _basis(self.tests).loadings
+        return own if own is None or loadings is None else read_only(loadings @ own @ loadings.T)
 
     @cached_property
     def p_value(self) -> Floats:
@@ -60,6 +69,41 @@ class FTests(Frozen):
         )
 
 
+class _Basis(NamedTuple):
+    """The tests of r independent contrasts, and the (c, r) combinations of them that give all c.
+
+    `loadings` is None if the contrasts were independent already.
+    """
+
+    tests: Tests
+    loadings: Floats | None
+
+    def variances(self, covariance: Floats) -> Floats:
+        """(g, c) the variances of all contrasts, from the (g, r, r) covariance of the independent ones."""
+        if self.loadings is None:
+            return np.einsum("gcc->gc", covariance)
+        return np.array([(self.loadings @ each * self.loadings).sum(axis=1) for each in covariance]).reshape(
+            len(covariance), len(self.loadings)
+        )
+
+
+def _basis(tests: Tests) -> _Basis:
+    """No matrix is made of all pairs of contrasts: the 1,770 pairs of 60 levels have a basis of 59."""
+    scaled = (tests.contrasts / np.linalg.norm(tests.fit.design.matrix, axis=0)).T
+    kept = independent_columns(scaled)
+    if len(kept) == len(tests.contrasts):
+        return _Basis(tests, None)
+    values = {each.name: getattr(tests, each.name) for each in fields(tests)}
+    chosen = {
+        name: each[:, kept] for name, each in values.items() if getattr(each, "shape", 0) == tests.t.shape
+    }
+    chosen["contrasts"] = tests.contrasts[kept]
+    chosen["contrast_names"] = tuple(tests.contrast_names[place] for place in kept)
+    lengths = np.linalg.norm(scaled[:, kept], axis=0)
+    loadings = np.linalg.lstsq(scaled[:, kept] / lengths, scaled, rcond=None)[0].T / lengths
+    return _Basis(replace(tests, **chosen), loadings)
+
+
 def _rank(tests: Tests) -> int:
     """The number of linearly independent contrasts, whatever their scale and the covariates' units."""
     contrasts = tests.contrasts / np.linalg.norm(tests.fit.design.matrix, axis=0)
@@ -67,24 +111,35 @@ def _rank(tests: Tests) -> int:
     return int((singular**2 > constants.CONTRAST_RANK_TOLERANCE * singular[0] ** 2).sum())
 
 
-def _block_size(tests: Tests) -> int:
+def _block_size(basis: _Basis) -> int:
+    tests, spelt_out = basis.tests, 0 if basis.loadings is None else basis.loadings.size
     matrices = 4 + (tests.fit.variance_components.shape[1] if isinstance(tests, FixedEffectTests) else 0)
-    return max(1, _BLOCK_ENTRIES // (matrices * max(tests.contrasts.shape) ** 2))
+    return max(1, _BLOCK_ENTRIES // (matrices * max(tests.contrasts.shape) ** 2 + spelt_out))
 
 
 def _covariances(tests: Tests, block: slice, kept: Flags) -> list[Floats]:
-    """The contrasts' covariance and, for a mixed model, the three arrays that their df come from."""
-    arrays = (
-        tests.covariances(block)[:4] if isinstance(tests, FixedEffectTests) else (tests.covariance_of(block),)
-    )
-    return [array[kept] for array in arrays]
+    """The contrasts' covariance up to a factor and, for a mixed model, the arrays that their df come from."""
+    if isinstance(tests, FixedEffectTests):
+        return [array[kept] for array in tests.covariances(block)[:4]]
+    return [tests.unscaled_covariance_of(block)[kept]]
 
 
-def _components(covariance: Floats, rank: int) -> tuple[Floats, Floats, Floats]:
-    """The largest eigenvalues of each correlation matrix, their eigenvectors, and the standard errors."""
-    errors = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
-    eigenvalues, vectors = np.linalg.eigh(covariance / (errors[:, :, None] * errors[:, None, :]))
-    return eigenvalues[:, -rank:], vectors[:, :, -rank:], errors
+def _components(basis: _Basis, covariance: Floats, rank: int) -> tuple[Floats, Floats, Floats]:
+    """The largest eigenvalues of the correlation matrix of all contrasts, and its eigenvectors.
+
+    Third come the eigenvectors as combinations of the basis, whose `covariance` is given.
+    """
+    if basis.loadings is None:
+        errors = np.sqrt(basis.variances(covariance))[:, :, None]
+        eigenvalues, vectors = np.linalg.eigh(covariance / (errors * errors.swapaxes(1, 2)))
+        return eigenvalues[:, -rank:], vectors[:, :, -rank:], vectors[:, :, -rank:] / errors
+    # The correlation matrix is B B' for a (c, r) matrix B, and has the eigenvalues of the small B'B.
+    root = basis.loadings @ np.linalg.cholesky(covariance)
+    errors = np.linalg.norm(root, axis=2, keepdims=True)
+    root /= errors
+    eigenvalues, small = np.linalg.eigh(root.swapaxes(1, 2) @ root)
+    vectors = root @ (small[:, :, -rank:] / np.sqrt(eigenvalues[:, None, -rank:]))
+    return eigenvalues[:, -rank:], vectors, basis.loadings.T @ (vectors / errors)
 
 
 def _mean_square(t: Floats, eigenvalues: Floats, vectors: Floats) -> Floats:
@@ -117,9 +172,11 @@ def f_tests(tests: Tests, prior: Prior | None = None, *, n_threads: int | None =
     if prior is not None:
         require_prior_of(tests, prior)
     if isinstance(prior, ContrastPrior) and isinstance(tests, FixedEffectTests) and len(tests.contrasts) > 1:
-        rank = _rank(tests)
-        statistic, df2, covariance = moderated_hypothesis(tests, prior, rank, _block_size(tests), n_threads)
-        t = tests.estimate / np.sqrt(np.einsum("gcc->gc", covariance))
+        rank, basis = _rank(tests), _basis(tests)
+        assert isinstance(basis.tests, FixedEffectTests)
+        size = _block_size(_Basis(basis.tests, None))
+        statistic, df2, covariance = moderated_hypothesis(basis.tests, prior, rank, size, n_threads)
+        t = tests.estimate / np.sqrt(basis.variances(covariance))
         return FTests(tests, t, statistic, rank, df2, covariance)
     t, df, prior_df = tests.t, tests.df, np.zeros(len(tests.t))
     if prior is not None:
@@ -127,19 +184,19 @@ def f_tests(tests: Tests, prior: Prior | None = None, *, n_threads: int | None =
         t, df, prior_df = moderated.t, moderated.df_total, prior_df + moderated.prior.prior_df
     if t.shape[1] == 1:
         return FTests(tests, t, t[:, 0] ** 2, 1, df[:, 0])
-    rank, tested = _rank(tests), np.isfinite(t.sum(axis=1))
+    rank, basis, tested = _rank(tests), _basis(tests), np.isfinite(t.sum(axis=1))
     statistic, df2 = np.full(len(t), np.nan), np.where(tested, tests.df[:, 0] + prior_df, np.nan)
 
     def work(block: slice) -> None:
         kept = tested[block]
-        covariance, *df_arrays = _covariances(tests, block, kept)
-        eigenvalues, vectors, errors = _components(covariance, rank)
+        covariance, *df_arrays = _covariances(basis.tests, block, kept)
+        eigenvalues, vectors, combinations = _components(basis, covariance, rank)
         statistic[block][kept] = _mean_square(t[block][kept], eigenvalues, vectors)
         if df_arrays:
-            components = component_df(vectors / errors[:, :, None], eigenvalues, *df_arrays)
+            components = component_df(combinations, eigenvalues, *df_arrays)
             df2[block][kept] = combined_df(components + prior_df[block][kept, None])
 
-    for_blocks(work, len(t), _block_size(tests), n_threads)
+    for_blocks(work, len(t), _block_size(basis), n_threads)
     return FTests(tests, t, statistic, rank, df2)
 
 
@@ -149,14 +206,14 @@ def nested_f_calls(joint: FTests, selected: Flags, level: float) -> Flags:
 
     One is if every larger t-statistic is, and F stays significant with those cut down to its size.
     """
-    calls = np.zeros(joint.t.shape, dtype=bool)
+    calls, basis = np.zeros(joint.t.shape, dtype=bool), _basis(joint.tests)
 
     def work(block: slice) -> None:
         kept = selected[block]
         t, size = joint.t[block][kept], np.abs(joint.t[block][kept])
-        own = joint.covariance
-        covariance = _covariances(joint.tests, block, kept)[0] if own is None else own[block][kept]
-        eigenvalues, vectors, _ = _components(covariance, joint.df1)
+        own = joint._basis_covariance
+        covariance = _covariances(basis.tests, block, kept)[0] if own is None else own[block][kept]
+        eigenvalues, vectors, _ = _components(basis, covariance, joint.df1)
         critical = f_quantile(np.log(level), joint.df1, joint.df2[block][kept])
         passing, smallest = np.ones(len(t), dtype=bool), np.full(len(t), np.inf)
         for cap in np.sort(size, axis=1).T[::-1]:
@@ -164,5 +221,5 @@ def nested_f_calls(joint: FTests, selected: Flags, level: float) -> Flags:
             smallest[passing] = cap[passing]
         calls[block][kept] = size >= smallest[:, None]
 
-    for_blocks(work, len(calls), _block_size(joint.tests), 1)
+    for_blocks(work, len(calls), _block_size(basis), 1)
     return calls

@@ -55,10 +55,15 @@ class LinearTests(Frozen):
 
     def covariance_of(self, features: slice, n_threads: int | None = 1) -> Floats:
         """`covariance[features]`, without computing the rest."""
-        problem, errors = self.fit.problem, self.standard_error[features]
-        problem = problem.of_features(features) if self.exact else problem.common
-        correlations = _correlations(problem.covariances(self.contrasts, n_threads))
+        errors = self.standard_error[features]
+        correlations = _correlations(self.unscaled_covariance_of(features, n_threads))
         return correlations * errors[:, :, None] * errors[:, None, :]
+
+    def unscaled_covariance_of(self, features: slice, n_threads: int | None = 1) -> Floats:
+        """The covariances for a residual variance of 1 that give these features their correlations."""
+        problem = self.fit.problem.of_features(features) if self.exact else self.fit.problem.common
+        shape = (len(self.t[features]), len(self.contrasts), len(self.contrasts))
+        return np.broadcast_to(problem.covariances(self.contrasts, n_threads), shape)
 
     def with_contrasts(self, contrasts: Any) -> "LinearTests":
         """Tests of other contrasts of the same fits."""

@@ -98,3 +98,26 @@ def test_tied_eigenvalues_get_the_df_of_the_strata_in_any_basis(ddf):
 )
 def test_combined_df_at_its_edges(df, expected):
     assert combined_df(np.array([df], dtype=float)) == expected
+
+
+@pytest.mark.parametrize("kind", ["exact", "approximate", "mixed", "contrast prior"])
+def test_dependent_contrasts_give_on_their_basis_what_they_give_written_out(mixed, kind, monkeypatch):
+    rows = np.vstack([CONTRASTS[:2], CONTRASTS[0] - 3 * CONTRASTS[1], CONTRASTS[2], CONTRASTS.sum(axis=0)])
+    if kind in ("exact", "approximate"):
+        fit = stats.fit_linear_model(mixed.values, mixed.design.matrix, mixed.weights)
+        tests, prior = stats.linear_tests(fit, rows, exact=kind == "exact"), stats.variance_prior(fit)
+    else:
+        tests = stats.fixed_effect_tests(mixed, rows, "kenward-roger-weighted")
+        prior = stats.variance_prior(mixed) if kind == "mixed" else stats.contrast_prior(mixed)
+    tested = np.isfinite(tests.t.sum(axis=1))
+
+    def outcome():
+        joint = stats.f_tests(tests, prior)
+        covariance = 0 if joint.covariance is None else joint.covariance[tested]
+        return joint.statistic, joint.df2, joint.t, covariance, joint_tests.nested_f_calls(joint, tested, 0.5)
+
+    reduced = outcome()
+    assert len(joint_tests._basis(tests).tests.contrasts) == 3
+    monkeypatch.setattr(joint_tests, "_basis", lambda tests: joint_tests._Basis(tests, None))
+    for ours, written_out in zip(reduced, outcome(), strict=True):
+        assert_allclose(ours, written_out, rtol=1e-7)

@@ -28,16 +28,16 @@ if TYPE_CHECKING:
     from cytepool.analyses.load import load
     from cytepool.analyses.markers import markers
     from cytepool.analyses.meta_analysis import meta_analysis
-    from cytepool.analyses.shareable import (
+    from cytepool.analyses.variance_partitioning import can_cor_pairs, variance_partitioning
+    from cytepool.analyses.voom import voom
+    from cytepool.cube import Cube, pseudobulk
+    from cytepool.errors import DesignError, FormulaError, InputError, LimitError
+    from cytepool.results import (
         DifferentialExpression,
         SampleInspection,
         VariancePartition,
         WeightedExpression,
     )
-    from cytepool.analyses.variance_partitioning import can_cor_pairs, variance_partitioning
-    from cytepool.analyses.voom import voom
-    from cytepool.cube import Cube, pseudobulk
-    from cytepool.errors import DesignError, FormulaError, InputError, LimitError
 
 __all__ = [
     "Cube",
@@ -77,7 +77,7 @@ _NAMES_BY_MODULE = {
     "analyses.differential_expression": ("dream", "dream_voom", "dreamlet", "limma", "limma_voom"),
     "analyses.gene_sets": ("camera", "fry", "zenith"),
     "analyses.variance_partitioning": ("can_cor_pairs", "variance_partitioning"),
-    "analyses.shareable": (
+    "results": (
         "DifferentialExpression",
         "SampleInspection",
         "VariancePartition",

@@ -39,8 +39,8 @@ def quoted(name: object) -> str:
 def listing(names: Iterable[object], most: int = 8) -> str:
     """The first few of `names`, quoted, and how many more there are."""
     items = list(names)
-    shown = ", ".join(map(quoted, items[:most]))
-    return shown if len(items) <= most else f"{shown} and {len(items) - most} more"
+    first = ", ".join(map(quoted, items[:most]))
+    return first if len(items) <= most else f"{first} and {len(items) - most} more"
 
 
 def near_matches(name: object, known: Iterable[object]) -> list[str]:

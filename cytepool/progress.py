@@ -42,21 +42,21 @@ def report(step: str, done: int, total: int) -> None:
 
 
 @contextmanager
-def shown() -> Iterator[None]:
+def bars() -> Iterator[None]:
     """Show a bar for each step of the block once it has taken a while, unless an observer is set already."""
     ipython = sys.modules.get("IPython")
     in_notebook = ipython is not None and hasattr(ipython.get_ipython(), "kernel")
     if _observer.get() is not None or not (in_notebook or (sys.stderr and sys.stderr.isatty())):
         yield
         return
-    start, bars = time.monotonic(), None
+    start, draw = time.monotonic(), None
     with ExitStack() as stack:
 
         def update(step: str, done: int, total: int) -> None:
-            nonlocal bars
+            nonlocal draw
             if time.monotonic() - start >= _PATIENCE:
-                bars = bars or stack.enter_context(_in_notebook() if in_notebook else _in_terminal())
-                bars(step, done, total)
+                draw = draw or stack.enter_context(_in_notebook() if in_notebook else _in_terminal())
+                draw(step, done, total)
 
         with observe(update):
             yield
@@ -70,13 +70,13 @@ def _in_terminal() -> Iterator[Observer]:
     console = Console(stderr=True, markup=False, highlight=False, emoji=False)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
     tasks: dict[str, TaskID] = {}
-    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bars:
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as display:
         console.show_cursor()  # A command's Ctrl-C leaves no chance to bring it back.
 
         def update(step: str, done: int, total: int) -> None:
             if step not in tasks:
-                tasks[step] = bars.add_task(step)
-            bars.update(tasks[step], completed=done, total=total)
+                tasks[step] = display.add_task(step)
+            display.update(tasks[step], completed=done, total=total)
 
         yield update
 

@@ -22,13 +22,22 @@ LAYERS = [
     ["cli"],
 ]
 HEIGHTS = {name: height for height, layer in enumerate(LAYERS, start=1) for name in layer}
+WRITING = ("report", "to_excel", "methods", "save")
+
+
+def writers_imported(module, tree):
+    """The one exception: a result's method that writes it out imports its writer when called."""
+    methods = (each for each in ast.walk(tree) if isinstance(each, ast.FunctionDef) and each.name in WRITING)
+    found = {node for method in methods for node in ast.walk(method) if isinstance(node, ast.ImportFrom)}
+    return found if module[:2] == ("cytepool", "results") else set()
 
 
 def imports(package, root=ROOT):
     """Each module of a package with each name that it imports, both as tuples of their dotted parts."""
     for path in sorted((root / package).rglob("*.py")):
         module = path.relative_to(root).with_suffix("").parts
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        tree = ast.parse(path.read_text(encoding="utf-8"))
+        for node in set(ast.walk(tree)) - writers_imported(module, tree):
             if isinstance(node, ast.Import):
                 yield from ((module, tuple(alias.name.split("."))) for alias in node.names)
             elif isinstance(node, ast.ImportFrom):

@@ -39,7 +39,7 @@ def test_a_notebook_gets_a_bar_that_goes_away_even_after_an_error(monkeypatch):
     monkeypatch.setitem(sys.modules, "IPython", ipython)
     monkeypatch.setattr(progress, "_PATIENCE", 0)
 
-    @progress.shown()
+    @progress.bars()
     def work():
         progress.report("<b>", 1, 4)
         raise KeyboardInterrupt

@@ -7,11 +7,10 @@ import numpy as np
 import pandas as pd
 
 from cytepool import stats
-from cytepool.analyses.shareable import CellProportions
 from cytepool.cube import Cube
 from cytepool.errors import InputError, listing
 from cytepool.formula import Design, parse_formula
-from cytepool.results import CountedPart
+from cytepool.results import CellCountFrame, CellProportions
 from cytepool.study.cell_counts import cell_counts
 from cytepool.study.cell_types.comparisons import require_cell_types
 
@@ -41,7 +40,7 @@ def crumblr(counts: Any, *, samples: pd.DataFrame | None = None) -> CellProporti
         cells, values=ratios.values, weights=ratios.weights, is_log=True, are_cell_ratios=True
     ).with_note(_UNITS)
     formula = parse_formula("~ 1")
-    part = CountedPart(data, formula, Design.from_formula(formula, data.samples), {}, cells.values.copy())
+    part = CellCountFrame(data, formula, Design.from_formula(formula, data.samples), {}, cells.values.copy())
     return CellProportions("crumblr", {}, {None: part})
 
 

@@ -1,7 +1,5 @@
 """`compare_formulas`: which of two models suits each feature, by the BIC of maximum likelihood fits."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, Unpack
 
@@ -14,38 +12,10 @@ from cytepool.analyses.voom import weighted_counts
 from cytepool.arrays import Floats
 from cytepool.formula import Design, Formula, parse_formula
 from cytepool.options import DataOptions, VoomOptions, resolve, takes_options
-from cytepool.results import Part, Result
-from cytepool.results.summaries import Line, tally
+from cytepool.results import ComparedFits, FormulaComparison
 from cytepool.study import Dataset, usable_samples
 from cytepool.study.designs import design_for
 from cytepool.study.scales import checked_log_values
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class ComparedPart(Part):
-    """The comparison for a bulk study or one cell type: `design` against `alternative`."""
-
-    alternative: Design
-    table: pd.DataFrame
-
-    def lines(self) -> Iterator[Line]:
-        yield from super().lines()
-        yield "Alternative", str(self.alternative.formula)
-        yield "Status", f"lower BIC: {tally(self.table['preferred'].to_numpy())}"
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class FormulaComparison(Result[ComparedPart]):
-    """The result of `compare_formulas`. Print it to see how many features prefer each formula."""
-
-    title = "Comparison of two formulas"
-
-    def table(self) -> pd.DataFrame:
-        """Each feature's `logLik` and `BIC` under both formulas, their `BIC.difference`, and the `preferred`.
-
-        The difference is positive where the alternative is better. A feature that either cannot fit is NaN.
-        """
-        return self.stacked({key: part.table.copy() for key, part in self.parts.items()})
 
 
 @takes_options
@@ -75,7 +45,7 @@ def compare_formulas(
     return for_each_study(FormulaComparison, "compare_formulas", steps, data, formula, options, [other])
 
 
-def _steps(data: Dataset, formula: Formula, options: DataOptions, alternative: Formula) -> ComparedPart:
+def _steps(data: Dataset, formula: Formula, options: DataOptions, alternative: Formula) -> ComparedFits:
     if not data.is_pseudobulk_counts:
         data = checked_log_values(data, check_scale=options["check_scale"])
     data = usable_samples(data, formula, {**options, "voom_formula": alternative})
@@ -89,7 +59,7 @@ def _steps(data: Dataset, formula: Formula, options: DataOptions, alternative: F
     gain = columns["BIC"] - columns["BIC.alternative"]
     preferred = np.select([np.isnan(gain), gain > 0], ["not fitted", "alternative"], "formula")
     table = pd.DataFrame(columns | {"BIC.difference": gain, "preferred": preferred}, data.features)
-    return ComparedPart(data, formula, first, options, second, table)
+    return ComparedFits(data, formula, first, options, second, table)
 
 
 def _scores(data: Dataset, design: Design, n_threads: int | None) -> tuple[Floats, Floats]:

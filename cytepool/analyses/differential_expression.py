@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from cytepool.analyses.each_study import for_each_study
 from cytepool.analyses.pipeline import run_pipeline
-from cytepool.analyses.shareable import DifferentialExpression
 from cytepool.errors import DesignError
 from cytepool.formula import Formula, parse_formula
 from cytepool.options import (
@@ -18,7 +17,7 @@ from cytepool.options import (
     resolve,
     takes_options,
 )
-from cytepool.results import TestedPart, WeightedExpression
+from cytepool.results import DifferentialExpression, ModeratedFit, WeightedExpression
 from cytepool.study import Dataset
 from cytepool.study.libraries import dreamlet_libraries
 
@@ -141,7 +140,7 @@ def _from_log_values(
     return for_each_study(DifferentialExpression, analysis, steps, data, formula, options)
 
 
-def _dreamlet_steps(data: Dataset, formula: Formula, options: DreamletOptions) -> TestedPart:
+def _dreamlet_steps(data: Dataset, formula: Formula, options: DreamletOptions) -> ModeratedFit:
     rest = resolve(DreamVoomOptions, among(DreamVoomOptions, options) | {"filter_features": False})
     data = dreamlet_libraries(data, formula, options)
     return run_pipeline(data, formula, rest, from_counts=True, min_residual_df=1)

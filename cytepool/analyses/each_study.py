@@ -10,7 +10,7 @@ import pandas as pd
 from cytepool import progress
 from cytepool.errors import FormulaError, InputError
 from cytepool.formula import Formula, parse_formula
-from cytepool.results import Part, Result, WeightedExpression
+from cytepool.results import ModelFrame, Result, WeightedExpression
 from cytepool.study import Dataset, Dropped, for_models, model_formulas
 from cytepool.study.fingerprints import are_counts
 from cytepool.study.inputs import as_dataset, refuse_layer, with_sample_table
@@ -18,11 +18,11 @@ from cytepool.study.inputs import as_dataset, refuse_layer, with_sample_table
 AnyResult = TypeVar("AnyResult", bound=Result[Any])
 
 
-@progress.shown()
+@progress.bars()
 def for_each_study(
     kind: type[AnyResult],
     analysis: str,
-    steps: Callable[..., Part],
+    steps: Callable[..., ModelFrame],
     data: Any,
     formula: str | Formula,
     options: Mapping[str, Any],
@@ -90,7 +90,7 @@ def _cell_type_datasets(
         return split_cube(data, samples, **sizes)
     if samples is not None:
         raise InputError("For a cube, give samples= to voom: its result carries the sample table")
-    return {name: data.parts[name].data for name in data.cell_types}, data.left_out
+    return {name: data.parts[name].data for name in data.cell_types}, data._left_out
 
 
 def holds_counts(data: Any, samples: pd.DataFrame | None, layer: str | None) -> bool:

@@ -8,12 +8,11 @@ import pandas as pd
 
 from cytepool import stats
 from cytepool.analyses.each_study import for_each_study
-from cytepool.analyses.shareable import SampleInspection
 from cytepool.errors import InputError
 from cytepool.files import Expression, split_table
 from cytepool.formula import Design, Formula
 from cytepool.options import InspectionOptions, takes_options
-from cytepool.results import InspectedPart, Result
+from cytepool.results import Result, SampleInspection, SampleOrdination
 from cytepool.study import Dataset
 from cytepool.study.fingerprints import are_counts
 from cytepool.study.scales import checked_log_values, require_counts
@@ -51,7 +50,7 @@ def inspect_samples(data: Any, **options: Unpack[InspectionOptions]) -> SampleIn
     return for_each_study(SampleInspection, "inspect_samples", _steps, data, "~ 1", options)
 
 
-def _steps(data: Dataset, formula: Formula, options: InspectionOptions) -> InspectedPart:
+def _steps(data: Dataset, formula: Formula, options: InspectionOptions) -> SampleOrdination:
     detected = None
     if data.is_pseudobulk_counts or (not data.is_log and are_counts(data.values)):
         require_counts(data, check_scale=options["check_scale"])
@@ -60,7 +59,7 @@ def _steps(data: Dataset, formula: Formula, options: InspectionOptions) -> Inspe
     else:
         data = checked_log_values(data, check_scale=options["check_scale"])
     design = Design.from_formula(formula, data.samples)
-    return InspectedPart(data, formula, design, options, stats.principal_components(data.values), detected)
+    return SampleOrdination(data, formula, design, options, stats.principal_components(data.values), detected)
 
 
 def _log_cpm(data: Dataset, options: InspectionOptions) -> Dataset:

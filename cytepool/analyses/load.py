@@ -4,25 +4,40 @@ from typing import Any, Unpack
 
 from cytepool import progress, stats
 from cytepool.analyses.pipeline import Plan, fit_models, moderate
-from cytepool.analyses.shareable import (
-    CellProportions,
-    DifferentialExpression,
-    VariancePartition,
-    WeightedExpression,
-)
 from cytepool.files.readers import reading
 from cytepool.files.saving import AnyPath
 from cytepool.options import ThreadOptions, takes_options
-from cytepool.results import CountedPart, Part, PartitionedPart, TestedPart
+from cytepool.results import (
+    CellCountFrame,
+    CellProportions,
+    ComparedFits,
+    DifferentialExpression,
+    FormulaComparison,
+    ModelFrame,
+    ModeratedFit,
+    PartitionFit,
+    SampleInspection,
+    SampleOrdination,
+    VariancePartition,
+    WeightedExpression,
+)
 from cytepool.results.storage import read_record
-from cytepool.results.stored_parts import Record, restored_coverage, restored_dropped, restored_part
+from cytepool.results.stored_records import (
+    Record,
+    restored_coverage,
+    restored_design,
+    restored_dropped,
+    restored_part,
+)
 from cytepool.study.designs import block_codes
 
 _RESULTS = {
-    CountedPart: CellProportions,
-    Part: WeightedExpression,
-    TestedPart: DifferentialExpression,
-    PartitionedPart: VariancePartition,
+    CellCountFrame: CellProportions,
+    ComparedFits: FormulaComparison,
+    SampleOrdination: SampleInspection,
+    ModelFrame: WeightedExpression,
+    ModeratedFit: DifferentialExpression,
+    PartitionFit: VariancePartition,
 }
 
 
@@ -41,7 +56,7 @@ def load(path: AnyPath, **options: Unpack[ThreadOptions]) -> Any:
     ...     len(load(f"{folder}/result.h5ad").top_table("grouptreated"))
     100
     """
-    with reading(path) as source, progress.shown():
+    with reading(path) as source, progress.bars():
         record = read_record(source)
         parts = [
             _fitted(restored_part(each, record["all_samples"], options), each) for each in record["parts"]
@@ -55,20 +70,27 @@ def load(path: AnyPath, **options: Unpack[ThreadOptions]) -> Any:
         )
 
 
-def _fitted(part: Part, record: Record) -> Part:
+def _fitted(part: ModelFrame, record: Record) -> ModelFrame:
     """The part with its fit, which follows from the data and any stored variances."""
     data = part.data
     options: Any = dict(part.options)
     arguments, n_threads, fit = (data.values, part.design, data.weights), options["n_threads"], None
     if "cell_counts" in record:
-        return CountedPart(data, part.formula, part.design, options, record["cell_counts"])
+        return CellCountFrame(data, part.formula, part.design, options, record["cell_counts"])
+    if found := record.get("comparison"):
+        return ComparedFits(
+            data, part.formula, part.design, options, restored_design(found["alternative"]), found["table"]
+        )
+    if found := record.get("inspection"):
+        components = stats.principal_components(data.values)
+        return SampleOrdination(data, part.formula, part.design, options, components, found["detected"])
     if variances := record.get("variances"):
         fit = stats.mixed_model_at(*arguments, **variances, n_threads=n_threads)
     if fractions := record.get("partition"):
-        found = stats.VarianceFractions(
+        partition = stats.VarianceFractions(
             **fractions, fit=fit or stats.fit_linear_model(*arguments, n_threads=n_threads)
         )
-        return PartitionedPart(data, part.formula, part.design, options, found.fit, found)
+        return PartitionFit(data, part.formula, part.design, options, partition.fit, partition)
     if not (tests := record.get("tests")):
         return part
     block, coverage = block_codes(data, part.formula, options), restored_coverage(tests["coverage"])

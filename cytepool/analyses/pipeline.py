@@ -12,9 +12,9 @@ from cytepool.arrays import Floats, Integers
 from cytepool.errors import InputError
 from cytepool.formula import Design, Formula
 from cytepool.options import DreamOptions, DreamVoomOptions
-from cytepool.results import TestedPart
+from cytepool.results import ModeratedFit
 from cytepool.results.chosen_tests import named_contrasts
-from cytepool.results.summaries import tally
+from cytepool.results.summaries import label_counts
 from cytepool.results.tables import Tests
 from cytepool.stats.mixed_models.fixed_effects import NO_CONTRASTS
 from cytepool.study import Dataset, usable_samples
@@ -37,7 +37,7 @@ def run_pipeline(
     *,
     from_counts: bool,
     min_residual_df: float = 0,
-) -> TestedPart:
+) -> ModeratedFit:
     """Test every feature of a bulk study, or of one cell type of a cube.
 
     Args:
@@ -119,7 +119,7 @@ def fit_models(
         )
         tests = stats.linear_tests(linear, design.coefficient_names[0], exact=options["exact_contrasts"])
     if not tests.fit.has_fit.any():
-        raise InputError(f"No feature could be fitted: {tally(tests.fit.status)}")
+        raise InputError(f"No feature could be fitted: {label_counts(tests.fit.status)}")
     return tests
 
 
@@ -131,7 +131,7 @@ def moderate(
     min_residual_df: float,
     correlation: float | None,
     sample_weights: Floats | None,
-) -> TestedPart:
+) -> ModeratedFit:
     """The fits with the prior of their variances. `top_table` then moderates whichever test is asked for."""
     is_mixed = bool(plan.design.random_terms)
     options = options | {
@@ -145,7 +145,7 @@ def moderate(
         prior_estimator=options["prior_estimator"],
         min_residual_df=min_residual_df,
     )
-    return TestedPart(
+    return ModeratedFit(
         data=data,
         formula=plan.formula,
         design=plan.design,

@@ -12,6 +12,7 @@ from cytepool.arrays import Floats, Labels
 from cytepool.errors import InputError, listing
 from cytepool.options import CompetitiveSetOptions, SetOptions, declared
 from cytepool.results import DifferentialExpression
+from cytepool.results.differential_expression import default_coef
 from cytepool.stats.gene_sets.membership import Membership, leading_members
 from cytepool.study.gene_sets import Collection, GeneSets, feature_labels
 
@@ -50,7 +51,7 @@ def result_set_table(
             f"result must be what dream, limma or dreamlet returns, got {type(result).__name__}. A table of "
             "genes will not do: the correlation within a set is read from the fit's residuals"
         )
-    coef = result.default_coef if coef is None else coef  # type: ignore[assignment]
+    coef = default_coef(result) if coef is None else coef  # type: ignore[assignment]
     if not isinstance(coef, str):
         several = listing(coef, 20) if isinstance(coef, list | tuple) else repr(coef)
         raise InputError(f"Sets are tested in one coefficient or contrast at a time. Name one, not {several}")

@@ -7,7 +7,6 @@ import pandas as pd
 
 from cytepool import stats
 from cytepool.analyses.each_study import for_each_study
-from cytepool.analyses.shareable import VariancePartition
 from cytepool.analyses.voom import weighted_counts
 from cytepool.errors import InputError
 from cytepool.formula import Formula
@@ -19,8 +18,8 @@ from cytepool.options import (
     resolve,
     takes_options,
 )
-from cytepool.results import DifferentialExpression, PartitionedPart, WeightedExpression
-from cytepool.results.summaries import tally
+from cytepool.results import DifferentialExpression, PartitionFit, VariancePartition, WeightedExpression
+from cytepool.results.summaries import label_counts
 from cytepool.stats.partition.variance_partition import require_partition
 from cytepool.study import Dataset, usable_samples
 from cytepool.study.designs import design_for
@@ -44,7 +43,7 @@ def variance_partitioning(
     ['donor', 'group', 'rin', 'Residuals']
     """
     if isinstance(data, DifferentialExpression):
-        data = WeightedExpression(data.analysis, data.options, data.parts, data.left_out)
+        data = WeightedExpression(data.analysis, data.options, data.parts, data._left_out)
     return for_each_study(VariancePartition, "variance_partitioning", _steps, data, formula, options)
 
 
@@ -56,7 +55,7 @@ def partition_counts(
     return for_each_study(VariancePartition, "variance_partitioning", _steps, data, formula, options)
 
 
-def _steps(data: Dataset, formula: Formula, options: PartitionOptions) -> PartitionedPart:
+def _steps(data: Dataset, formula: Formula, options: PartitionOptions) -> PartitionFit:
     from_counts = data.is_pseudobulk_counts or "normalization" in options
     if not from_counts:
         data = checked_log_values(data, check_scale=options["check_scale"])
@@ -70,8 +69,8 @@ def _steps(data: Dataset, formula: Formula, options: PartitionOptions) -> Partit
         data.values, design, data.weights, method=options["method"], n_threads=options["n_threads"]
     )
     if np.isnan(found.fractions).all():
-        raise InputError(f"No feature could be fitted: {tally(found.status)}")
-    return PartitionedPart(data, formula, design, options, found.fit, found)
+        raise InputError(f"No feature could be fitted: {label_counts(found.status)}")
+    return PartitionFit(data, formula, design, options, found.fit, found)
 
 
 def can_cor_pairs(formula: str | Formula, samples: pd.DataFrame) -> pd.DataFrame:

@@ -3,10 +3,9 @@
 from typing import Any, Unpack
 
 from cytepool.analyses.each_study import for_each_study
-from cytepool.analyses.shareable import WeightedExpression
 from cytepool.formula import Design, Formula
 from cytepool.options import VoomOptions, takes_options
-from cytepool.results import Part
+from cytepool.results import ModelFrame, WeightedExpression
 from cytepool.study import Dataset, usable_samples
 from cytepool.study.designs import design_for
 from cytepool.study.libraries import filter_features, normalize_libraries
@@ -32,10 +31,10 @@ def voom(data: Any, formula: str | Formula, **options: Unpack[VoomOptions]) -> W
     return for_each_study(WeightedExpression, "voom", _steps, data, formula, options)
 
 
-def _steps(data: Dataset, formula: Formula, options: VoomOptions) -> Part:
+def _steps(data: Dataset, formula: Formula, options: VoomOptions) -> ModelFrame:
     """voom on one study."""
     data, design, _ = design_for(usable_samples(data, formula, options), formula)
-    return Part(weighted_counts(data, formula, design, options), formula, design, options)
+    return ModelFrame(weighted_counts(data, formula, design, options), formula, design, options)
 
 
 def weighted_counts(data: Dataset, formula: Formula, design: Design, options: VoomOptions) -> Dataset:

@@ -55,13 +55,15 @@ def command_for_tests(
 
 def tests_report(result: "DifferentialExpression", questions: Questions, table: TableOptions) -> Report:
     """The table that is asked for, or else each default test after a `coef` column."""
+    from cytepool.results.differential_expression import default_coef
+
     result, asked = questions.put_to(result)
     if asked is None and len(result.default_tests) > 1:
         rows = result.all_tables(**table)
         tables: list[Any] = list(rows.groupby("coef", sort=False))
     else:
         rows = result.top_table(asked, **table)
-        tables = [(asked or result.default_coef, rows)]
+        tables = [(asked or default_coef(result), rows)]
     coefs, findings = [each for each, _ in tables], [_finding(each, part, table) for each, part in tables]
     plotted = among(SignificanceOptions, table)
     return Report(
@@ -70,7 +72,7 @@ def tests_report(result: "DifferentialExpression", questions: Questions, table: 
 
 
 def _finding(coef: str | list[str], rows: "pd.DataFrame", table: TableOptions) -> str:
-    from cytepool.results.several_tests import LEVEL
+    from cytepool.results.calls import LEVEL
 
     test = f"Test of {listing([coef])}" if isinstance(coef, str) else f"F-test of {listing(coef)}"
     filtered = any(table.get(name) is not None for name in ("p_value", "lfc", "number"))

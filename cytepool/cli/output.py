@@ -105,13 +105,13 @@ def write_report(report: Report, output: Output, inputs: Sequence[Path]) -> None
 
 def _other_files(report: Report, output: Output, drawn: Mapping[str, bytes]) -> "dict[str, Content]":
     """The page, the saved result and the workbook, as far as they are wanted."""
-    from cytepool.analyses.shareable import DifferentialExpression, Reportable
-    from cytepool.results.several_tests import title_of
+    from cytepool.results import DifferentialExpression
+    from cytepool.results.calls import title_of
 
     result, files = report.result, dict[str, "Content"]()
     tests = {title_of(coef): coef for coef in report.plot_options.get("coefs", ())}
     table = resolve(TableOptions, among(TableOptions, report.options))
-    if output.plots and isinstance(result, Reportable):
+    if output.plots:
         from cytepool.report.sections import report_html
 
         files[_REPORT] = report_html(

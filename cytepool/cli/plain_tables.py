@@ -26,7 +26,7 @@ def require_own_folder(output: Output, inputs: Sequence[Path]) -> None:
 
 def count_found(table: "pd.DataFrame", column: str, kind: str) -> str:
     """A line that says how many rows are significant."""
-    from cytepool.results.several_tests import LEVEL
+    from cytepool.results.calls import LEVEL
 
     return f"{(table[column] < LEVEL).sum():,} of {table[column].count():,} {kind} have {column} < {LEVEL}"
 

@@ -26,8 +26,8 @@ def load(
     """Make new tests, tables and a report from a saved result, without fitting again."""
     require_usable(output, [path])
     with working(quiet=output.quiet):
-        shown, result = resolve(TableOptions, table), cytepool.load(path, **threads)
+        table_options, result = resolve(TableOptions, table), cytepool.load(path, **threads)
         if not isinstance(result, cytepool.DifferentialExpression):
             raise InputError(f"{path} holds a result without tests. Read it in Python, with cytepool.load")
-        report = tests_report(result.with_contrasts(contrasts.get("contrasts")), questions, shown)
+        report = tests_report(result.with_contrasts(contrasts.get("contrasts")), questions, table_options)
     write_report(report, output, [path])

@@ -17,7 +17,7 @@ def working(*, quiet: bool = False) -> Iterator[None]:
     """Show progress and say why a first run waits. Ctrl-C ends the process at once, so write no file here."""
     with ExitStack() as stack:
         stack.enter_context(_interruptible())
-        stack.enter_context(progress.silent() if quiet else progress.shown())
+        stack.enter_context(progress.silent() if quiet else progress.bars())
         if not quiet:
             stack.enter_context(_announce_compiling())
         yield

@@ -9,7 +9,7 @@ from cytepool.cube.profiles import from_cells
 from cytepool.runtime.threads import thread_count
 
 
-@progress.shown()
+@progress.bars()
 def pseudobulk(
     cells: Any,
     *,

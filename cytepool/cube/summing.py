@@ -10,7 +10,7 @@ import numpy as np
 from cytepool import progress
 from cytepool.arrays import Integers
 from cytepool.cube import kernels
-from cytepool.cube.blocks import DAMAGED, Block, is_in_memory, read_ahead, read_blocks
+from cytepool.cube.chunks import DAMAGED, Block, is_in_memory, read_ahead, read_blocks
 from cytepool.cube.sources import Compressed, as_matrix
 from cytepool.errors import InputError
 from cytepool.release import require_same_release

@@ -35,7 +35,7 @@ def require_type(value: object, name: str, *kinds: type) -> None:
         raise TypeError(f"{name} must be a {expected}, got {type(value).__name__}")
 
 
-def shown(name: object) -> str:
+def short_name(name: object) -> str:
     """`name` on one line. A long one loses its middle, so that it leaves room for the plot."""
     text, half = "".join(c if c.isprintable() else " " for c in str(name)), _LONGEST_NAME // 2
     return text if len(text) <= _LONGEST_NAME else f"{text[:half]}…{text[-half:]}"
@@ -120,7 +120,7 @@ def finish(ax: Axes, x: str, y: str, *title: object) -> Axes:
     """Name the axes, and title them with the parts that are not None."""
     ax.set_xlabel(x, **PLAIN)
     ax.set_ylabel(y, **PLAIN)
-    text = ": ".join(shown(part) for part in title if part is not None)
+    text = ": ".join(short_name(part) for part in title if part is not None)
     ax.set_title(text, fontsize="large" if len(text) < 36 else "small", y=1, **PLAIN)  # y saves a search.
     ax.spines[["top", "right"]].set_visible(False)
     return ax
@@ -128,7 +128,7 @@ def finish(ax: Axes, x: str, y: str, *title: object) -> Axes:
 
 def name_ticks(axis: Axis, names: Iterable[object]) -> None:
     """Put a name at 0, 1, 2 and so on. Crowded names along the x axis are slanted."""
-    texts = [shown(name) for name in names]
+    texts = [short_name(name) for name in names]
     crowded = axis is axis.axes.xaxis and len(texts) * max(map(len, texts)) > 36
     slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
     axis.set_ticks(range(len(texts)), texts, **PLAIN, **slant)
@@ -140,9 +140,9 @@ def legend(
     """A legend that shows every name, also one that starts with an underscore."""
     drawn = ax.legend(handles, ["-"] * len(names), **{"fontsize": "small", "edgecolor": "none", **options})
     for text, name in zip(drawn.get_texts(), names, strict=True):
-        text.set(text=shown(name), **PLAIN)
+        text.set(text=short_name(name), **PLAIN)
     if title is not None:
-        drawn.set_title(shown(title))
+        drawn.set_title(short_name(title))
         drawn.get_title().set(size="small", **PLAIN)
 
 

@@ -87,7 +87,7 @@ def feature_by_group(
         _join(ax, x, y, units)
     ax.plot(x, y, "o", color=canvas.BLUE, markersize=4.5, markeredgewidth=0, alpha=0.8)
     columns.mark_axis(ax, column)
-    return canvas.finish(ax, canvas.shown(group), canvas.unit_of(data), data.cell_type, feature)
+    return canvas.finish(ax, canvas.short_name(group), canvas.unit_of(data), data.cell_type, feature)
 
 
 def marginal_means(
@@ -146,7 +146,7 @@ def marginal_means(
     columns.mark_axis(ax, grid)
     if by is not None:
         columns.color_legend(ax, by, {name: canvas.color(place) for place, name in enumerate(names)})
-    return canvas.finish(ax, canvas.shown(column), canvas.unit_of(data), data.cell_type, feature)
+    return canvas.finish(ax, canvas.short_name(column), canvas.unit_of(data), data.cell_type, feature)
 
 
 def _repeated_unit(result: DifferentialExpression) -> str | None:

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from cytepool.plots import canvas, shares
 from cytepool.plots.lookups import require_cell_types
-from cytepool.results import PartitionedPart, VariancePartition
+from cytepool.results import PartitionFit, VariancePartition
 from cytepool.study.dataset import positions
 
 _PERCENT = "variance explained (%)"
@@ -27,7 +27,7 @@ def _colors(result: VariancePartition) -> dict[str, Any]:
     return {name: canvas.color(index) for index, name in enumerate(order)} | {"Residuals": "#d9d9d9"}
 
 
-def _draw_violins(ax: Axes, part: PartitionedPart, colors: Mapping[str, Any]) -> Axes:
+def _draw_violins(ax: Axes, part: PartitionFit, colors: Mapping[str, Any]) -> Axes:
     table = pd.DataFrame(part.partition.fractions, columns=list(part.partition.names))
     return canvas.finish(shares.violins(ax, table, colors), "", _PERCENT, part.data.cell_type)
 

@@ -110,7 +110,7 @@ def gene_set_ranking(
     for place, (each, is_member) in enumerate(zip(names, members, strict=True)):
         bottom, colors = low - row * (place + 1), np.where(t[is_member] > 0, canvas.RED, canvas.BLUE).tolist()
         ax.vlines(ranks[is_member], bottom, bottom + 0.6 * row, colors=colors, linewidth=0.7)
-        text = f"{canvas.shown(each)} ({count(is_member.sum(), 'gene')})"
+        text = f"{canvas.short_name(each)} ({count(is_member.sum(), 'gene')})"
         ax.text(1, bottom + 0.62 * row, text, va="bottom", fontsize="small", **canvas.PLAIN)
     ax.set_ylim(low - row * len(names), high + 0.05 * (high - low))
     return canvas.finish(ax, "rank", "moderated t", data.cell_type, test)

@@ -14,8 +14,8 @@ from cytepool.formula.syntax import names_in
 from cytepool.plots import canvas, columns
 from cytepool.plots.lookups import feature_labels, require_cell_types, table_of
 from cytepool.results import DifferentialExpression
+from cytepool.results.calls import is_joint
 from cytepool.results.chosen_tests import as_matrix, chosen_tests
-from cytepool.results.several_tests import is_joint
 from cytepool.stats.numerics.validation import number_between, switch
 from cytepool.study.dataset import positions
 

@@ -34,7 +34,7 @@ class _Placer(Artist):
         style: dict[str, Any] = {"textcoords": "offset points", "size": _SIZE, "va": "center", **canvas.PLAIN}
         self.ax, self.points = ax, points
         self.texts = [
-            ax.annotate(canvas.shown(name), tuple(point), (_GAP, 0), in_layout=False, **style)
+            ax.annotate(canvas.short_name(name), tuple(point), (_GAP, 0), in_layout=False, **style)
             for point, name in zip(points, names, strict=True)
         ]
         self.set(zorder=2.5, in_layout=False)

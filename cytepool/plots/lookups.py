@@ -9,8 +9,9 @@ import pandas as pd
 from cytepool.errors import InputError, listing, quoted, suggestion
 from cytepool.plots.canvas import require_type
 from cytepool.results import DifferentialExpression
+from cytepool.results.calls import title_of
+from cytepool.results.differential_expression import default_coef
 from cytepool.results.result import Result
-from cytepool.results.several_tests import title_of
 
 
 def table_of(
@@ -20,7 +21,7 @@ def table_of(
     require_type(result, "result", DifferentialExpression)
     if not (joint or isinstance(coef, str | None)):
         raise TypeError(f"coef must name one coefficient or contrast, got {type(coef).__name__}")
-    coef = result.default_coef if coef is None else coef
+    coef = default_coef(result) if coef is None else coef
     if not (joint or isinstance(coef, str)):
         raise InputError(f"Name one of {listing(coef, 20)} to plot")
     table = result.top_table(coef, sort_by="none", **options)

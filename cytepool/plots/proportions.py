@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 
 from cytepool.errors import InputError, quoted
 from cytepool.plots import canvas, columns, shares
-from cytepool.results.cell_proportions import CellProportions
+from cytepool.results.weighted_expression import CellProportions
 
 
 def proportions_by_group(result: CellProportions, group: str, *, ax: Axes | None = None) -> Axes:

@@ -12,19 +12,19 @@ from cytepool.errors import InputError
 from cytepool.plots import canvas, columns
 from cytepool.plots.labels import name_points
 from cytepool.plots.matrices import numbered_heat_map
-from cytepool.results.sample_inspection import InspectedPart, SampleInspection
+from cytepool.results.sample_inspection import SampleInspection, SampleOrdination
 from cytepool.stats.numerics.validation import choice
 
 _MOST_NAMES, _MOST_LABELS, _MOST_COLUMNS, _MOST_LEVELS = 40, 10, 20, 12
 _DENSITY_FEATURES = 5000
 
 
-def _part(inspection: SampleInspection) -> InspectedPart:
+def _part(inspection: SampleInspection) -> SampleOrdination:
     canvas.require_type(inspection, "inspection", SampleInspection)
     return inspection.part
 
 
-def _colored(ax: Axes, part: InspectedPart, color: str | None, **legend: Any) -> Any:
+def _colored(ax: Axes, part: SampleOrdination, color: str | None, **legend: Any) -> Any:
     """The samples' colours by a column, whose legend is drawn."""
     if color is None:
         return [canvas.BLUE] * len(part.data.samples)
@@ -37,7 +37,7 @@ def _colored(ax: Axes, part: InspectedPart, color: str | None, **legend: Any) ->
     ]
 
 
-def _everyone(part: InspectedPart) -> pd.DataFrame:
+def _everyone(part: SampleOrdination) -> pd.DataFrame:
     """The samples of all cell types, so that a level has one colour in each."""
     return part.data.samples if part.data.all_samples is None else part.data.all_samples
 

@@ -12,7 +12,8 @@ from cytepool.plots import canvas
 from cytepool.plots.labels import name_points
 from cytepool.plots.lookups import feature_labels, require_cell_types, table_of
 from cytepool.results import DifferentialExpression
-from cytepool.results.several_tests import is_joint
+from cytepool.results.calls import is_joint
+from cytepool.results.differential_expression import names_to_test
 from cytepool.stats.numerics.distributions import log_f_tail
 from cytepool.stats.numerics.validation import number_between
 from cytepool.study import Dataset
@@ -184,7 +185,7 @@ def overlaps(
     >>> overlaps(limma_voom(study.counts, "~ group + sex", samples=study.samples)).get_xlabel()
     'features significant in just these tests'
     """
-    data, names = _only_dataset(result), result.each_test(coef)
+    data, names = _only_dataset(result), names_to_test(result, coef)
     called = result.decide_tests(names, **decision_options)[names].abs() == 1
     sizes = called[called.any(axis=1)].value_counts().head(_MOST_SETS)
     members = np.array(sizes.index.tolist(), dtype=bool).reshape(len(sizes), len(names))
@@ -195,7 +196,9 @@ def overlaps(
     for is_member, color in ((False, "#e0e0e0"), (True, canvas.DARK)):
         rows, columns = np.nonzero(members == is_member)
         ax.plot(places[columns], rows, "o", color=color)
-    ax.set_xticks(places, [canvas.shown(name) for name in names], rotation=90, size="small", **canvas.PLAIN)
+    ax.set_xticks(
+        places, [canvas.short_name(name) for name in names], rotation=90, size="small", **canvas.PLAIN
+    )
     ax.set(yticks=[], ylim=(max(len(sizes), 1) - 0.4, -0.6))
     ax.spines["left"].set_visible(False)
     return canvas.finish(ax, "features significant in just these tests", "", data.cell_type)

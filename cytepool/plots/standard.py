@@ -21,8 +21,9 @@ from cytepool.plots.matrices import contrast_weights
 from cytepool.plots.significance import mean_difference, p_value_histogram, volcano, volcano_by_cell_type
 from cytepool.plots.variances import variance_shrinkage, voom_trend
 from cytepool.results import DifferentialExpression, SampleInspection, VariancePartition
+from cytepool.results.calls import Coef
+from cytepool.results.differential_expression import names_to_test
 from cytepool.results.result import Result
-from cytepool.results.several_tests import Coef
 
 _MOST_TESTS, _MANY_PANELS = 6, 9
 _SYMBOLS = re.compile(r".*symbols?|.*gene.?names?|feature.?name", re.IGNORECASE)
@@ -70,7 +71,7 @@ def _shrinkage(result: DifferentialExpression, coef: Coef) -> Figure:
 
 
 def _test_drawings(result: DifferentialExpression, coefs: Sequence[Coef], **options: Any) -> Drawings:
-    tests = [(result, coef) for coef in (coefs or result.each_test(None))[:_MOST_TESTS]]
+    tests = [(result, coef) for coef in (coefs or names_to_test(result, None))[:_MOST_TESTS]]
     singles = [test for test in tests if isinstance(test[1], str)]
     found: Drawings = {"p-values": partial(_panel_each, p_value_histogram, tests, **options)}
     if singles and result.cell_types:

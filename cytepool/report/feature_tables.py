@@ -10,7 +10,7 @@ from cytepool.plots import canvas
 from cytepool.plots.significance import minus_log10_p
 from cytepool.report.packing import Column, PackedTables, pack
 from cytepool.results import DifferentialExpression, Result, VariancePartition
-from cytepool.results.several_tests import is_joint, verdicts
+from cytepool.results.calls import is_joint, verdicts
 from cytepool.study import Dataset
 
 _MOST_ANNOTATIONS = 5

@@ -9,7 +9,7 @@ import numpy as np
 from cytepool import stats
 from cytepool.options import SignificanceOptions
 from cytepool.report.references import REFERENCES
-from cytepool.results import Part, PartitionedPart, Result, TestedPart
+from cytepool.results import ComparedFits, ModelFrame, ModeratedFit, PartitionFit, Result
 from cytepool.results.summaries import count
 from cytepool.stats.numerics.constants import CONTRAST_TREND_FEATURES
 
@@ -57,9 +57,11 @@ def _sentences(result: Result[Any], options: SignificanceOptions) -> Iterator[st
         if any(each.result.depth_shift for each in voom):
             yield "As the libraries were very uneven, its trend was shifted towards harmonic mean counts."
     yield from _shared(result, lambda part: _weights(result, part))
-    if isinstance(parts[0], TestedPart | PartitionedPart):
+    if isinstance(parts[0], ModeratedFit | PartitionFit):
         yield from _shared(result, _model)
-    if isinstance(parts[0], TestedPart):
+    if isinstance(parts[0], ComparedFits):
+        yield from _shared(result, _comparison)
+    if isinstance(parts[0], ModeratedFit):
         yield from _degrees_of_freedom(parts)
         yield from _shared(result, lambda part: _tests(part, options))
         scope = "all features and cell types" if len(parts) > 1 else "the features"
@@ -109,7 +111,7 @@ def _data(result: Result[Any]) -> str:
     )
 
 
-def _filter(result: Result[Any], part: Part) -> Iterator[str]:
+def _filter(result: Result[Any], part: ModelFrame) -> Iterator[str]:
     is_dreamlet = result.analysis == "dreamlet"
     options: Any = result.options if is_dreamlet else part.data.weighting and part.data.weighting.options
     if is_dreamlet or (options and options["filter_features"]):
@@ -123,7 +125,7 @@ def _filter(result: Result[Any], part: Part) -> Iterator[str]:
             yield f"{text} with all samples as one group{also if options['design_filter'] else ''}."
 
 
-def _scaling(part: Part) -> Iterator[str]:
+def _scaling(part: ModelFrame) -> Iterator[str]:
     voom = part.data.weighting
     if voom is not None:
         yield _NORMALIZATIONS[voom.normalization]
@@ -131,11 +133,11 @@ def _scaling(part: Part) -> Iterator[str]:
         yield "Log expression was quantile normalised (Bolstad et al. 2003)."
 
 
-def _weights(result: Result[Any], part: Part) -> Iterator[str]:
+def _weights(result: Result[Any], part: ModelFrame) -> Iterator[str]:
     voom = part.data.weighting
     given: Any = result.options.get("weights")
     if voom is not None:
-        if voom.design.formula != part.design.formula or not isinstance(part, TestedPart | PartitionedPart):
+        if voom.design.formula != part.design.formula or not isinstance(part, ModeratedFit | PartitionFit):
             yield f"The model behind the weights was {voom.design.formula}."
         if voom.correlation is not None:
             yield f"The weights allowed for a correlation within {voom.options['block']}."
@@ -155,8 +157,8 @@ def _weights(result: Result[Any], part: Part) -> Iterator[str]:
         yield "The precision weights that came with the data were applied."
 
 
-def _model(part: TestedPart | PartitionedPart) -> Iterator[str]:
-    formula, is_tested = part.design.formula, isinstance(part, TestedPart)
+def _model(part: ModeratedFit | PartitionFit) -> Iterator[str]:
+    formula, is_tested = part.design.formula, isinstance(part, ModeratedFit)
     if isinstance(part.fit, stats.MixedModelEstimates):
         method = "restricted maximum likelihood" if part.fit.method == "reml" else "maximum likelihood"
         dream = ", as in dream (Hoffman and Roussos 2021)" if is_tested else ""
@@ -164,7 +166,7 @@ def _model(part: TestedPart | PartitionedPart) -> Iterator[str]:
     else:
         limma = ", as in limma (Smyth 2004)" if is_tested else ""
         yield f"Each feature was fitted with the linear model {formula}{limma}."
-    if not isinstance(part, TestedPart):
+    if not isinstance(part, ModeratedFit):
         yield "Its variance was divided among the terms as in variancePartition (Hoffman and Schadt 2016)."
     elif part.correlation is not None:
         source = "estimated from all features" if part.options["correlation"] is None else "that we set"
@@ -173,7 +175,14 @@ def _model(part: TestedPart | PartitionedPart) -> Iterator[str]:
         yield f"Samples of one {block} shared a correlation{value} {source} (Smyth et al. 2005)."
 
 
-def _degrees_of_freedom(parts: Iterable[TestedPart]) -> Iterator[str]:
+def _comparison(part: ComparedFits) -> Iterator[str]:
+    yield (
+        f"Each feature was fitted by maximum likelihood with the models {part.design.formula} and "
+        f"{part.alternative.formula}, which were compared by the Bayesian information criterion."
+    )
+
+
+def _degrees_of_freedom(parts: Iterable[ModeratedFit]) -> Iterator[str]:
     used: Counter[str] = Counter()
     for part in parts:
         if isinstance(part.first_tests, stats.FixedEffectTests):
@@ -186,7 +195,7 @@ def _degrees_of_freedom(parts: Iterable[TestedPart]) -> Iterator[str]:
         yield f"The mixed models' degrees of freedom came from {_and(methods)}."
 
 
-def _tests(part: TestedPart, options: SignificanceOptions) -> Iterator[str]:
+def _tests(part: ModeratedFit, options: SignificanceOptions) -> Iterator[str]:
     if isinstance(part.first_tests, stats.LinearTests) and not part.first_tests.exact:
         yield "Contrasts had the approximate standard errors of limma's contrasts.fit."
     if options["moderated"]:

@@ -1,18 +1,23 @@
 """What the report says and shows."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from cytepool.errors import InputError, listing
+from cytepool.files import require_writable, write_files
+from cytepool.files.saving import AnyPath
 from cytepool.options import SignificanceOptions
 from cytepool.plots import standard
 from cytepool.report.feature_tables import packed_fractions, packed_tests
 from cytepool.report.methods import methods_text
 from cytepool.report.page import Picture, Section, render
 from cytepool.results import DifferentialExpression, Result, SampleInspection, VariancePartition
-from cytepool.results.several_tests import LEVEL, Coef, overview
+from cytepool.results.calls import LEVEL, Coef, overview
+from cytepool.results.differential_expression import titled_tests
+from cytepool.results.result import dropped_records, stacked, summary_lines
 from cytepool.results.summaries import count, dropped_lines, once_each
 
 _MOST_HEAT_MAPS, _MOST_NAMES, _MOST_OPEN_ROWS = 6, 30, 30
@@ -38,6 +43,26 @@ _SIGNIFICANT = (
 )
 
 
+def write_report(
+    result: Result[Any],
+    path: AnyPath,
+    coefs: str | Sequence[Coef],
+    terms: str | Sequence[Coef],
+    title: str | None,
+    options: SignificanceOptions,
+) -> None:
+    """What `result.report` does."""
+    if Path(path).suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"The name of a report must end in .html, got '{path}'")
+    require_writable(path)
+    tests: dict[str, Coef] = {}
+    if isinstance(result, DifferentialExpression):
+        result, tests = titled_tests(result, coefs, terms)
+    elif coefs or terms:
+        raise InputError("This result has no tests, so its report takes neither coefs nor terms")
+    write_files({Path(path): report_html(result, tests, options, title)})
+
+
 def report_html(
     result: Result[Any],
     tests: Mapping[str, Coef],
@@ -56,7 +81,7 @@ def report_html(
         }
         return [Picture(png, _CAPTIONS[name]) for name, png in pngs.items()]
 
-    lines = [line for line in result.lines() if line[0] != "Dropped"]
+    lines = [line for line in summary_lines(result) if line[0] != "Dropped"]
     if isinstance(result, SampleInspection):
         sections = [
             Section(
@@ -79,7 +104,7 @@ def report_html(
             Section("Methods", paragraphs=list(filter(None, methods_text(result, options).splitlines())))
         )
     page = render(
-        result.title if title is None else title,
+        result._title if title is None else title,
         f"Made with cytepool {result.versions['cytepool']}",
         sections,
     )
@@ -105,10 +130,10 @@ def _tests(
         explorer=packed_tests(result, tables),
         folded={"Significant features by cell type": counts} if is_long else None,
     )
-    shown = [title for title, table in tables.items() if table["P.Value"].notna().any()]
+    tested = [title for title, table in tables.items() if table["P.Value"].notna().any()]
     maps = [
         Picture(standard.png(figure), f"The top features of {title}. Red is high and blue is low.")
-        for title in shown[:_MOST_HEAT_MAPS]
+        for title in tested[:_MOST_HEAT_MAPS]
         if (figure := standard.top_features(result, tests[title], **options)) is not None
     ]
     if maps:
@@ -122,7 +147,7 @@ def _samples(result: Result[Any]) -> Section:
         return Section("Samples", [f"{error}."])
     lines = [
         line
-        for line in inspection.lines()
+        for line in summary_lines(inspection)
         if line[0] in ("Libraries", "Small library", "Outliers", "Components")
     ]
     drawings = standard.drawings(inspection)
@@ -141,7 +166,7 @@ def _sample_table(inspection: SampleInspection) -> dict[str, pd.DataFrame]:
         for key, part in inspection.parts.items()
     }
     title = "Each sample" + " in each cell type" * bool(inspection.cell_types)
-    return {title: inspection.stacked(tables).rename_axis("sample").reset_index(allow_duplicates=True)}
+    return {title: stacked(tables).rename_axis("sample").reset_index(allow_duplicates=True)}
 
 
 def _left_out(result: Result[Any]) -> Section:
@@ -152,10 +177,10 @@ def _left_out(result: Result[Any]) -> Section:
             each.rule,
             listing(each.names[:_MOST_NAMES], _MOST_NAMES) + " …" * (len(each.names) > _MOST_NAMES),
         )
-        for each in result.dropped_records()
+        for each in dropped_records(result)
     ]
     if not rows:
         return Section("Left out", ["Nothing was left out."])
     table = pd.DataFrame(rows, columns=["cell type", "what", "why", "names"]).dropna(axis=1, how="all")
-    lines = [("", text) for _, text in dropped_lines(result.dropped_records())]
+    lines = [("", text) for _, text in dropped_lines(dropped_records(result))]
     return Section("Left out", lines=lines, folded={"Their names": table})

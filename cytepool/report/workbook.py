@@ -8,7 +8,8 @@ from cytepool.files import sheet_names
 from cytepool.options import TableOptions
 from cytepool.report.methods import methods_text
 from cytepool.results import DifferentialExpression
-from cytepool.results.several_tests import Coef, overview
+from cytepool.results.calls import Coef, overview
+from cytepool.results.result import summary_lines
 
 
 def sheets(
@@ -24,7 +25,7 @@ def sheets(
     return {
         first: counts,
         **dict(zip(names, map(_names_as_text, features), strict=True)),
-        last: pd.DataFrame([*result.lines(), *methods], columns=["item", "text"]),
+        last: pd.DataFrame([*summary_lines(result), *methods], columns=["item", "text"]),
     }
 
 

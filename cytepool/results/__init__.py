@@ -1,24 +1,25 @@
-"""What users get back: a part for each cell type, tables and summaries."""
+"""What users get back: a class for each kind of result, with its tables, summary and saved form."""
 
-from cytepool.results.cell_proportions import CellProportions, CountedPart
 from cytepool.results.differential_expression import DifferentialExpression
-from cytepool.results.parts import Part
+from cytepool.results.model_choice import ComparedFits, FormulaComparison, PartitionFit, VariancePartition
+from cytepool.results.model_frames import ModelFrame
+from cytepool.results.moderated_fit import ModeratedFit
 from cytepool.results.result import Result
-from cytepool.results.sample_inspection import InspectedPart, SampleInspection
-from cytepool.results.tested_part import TestedPart
-from cytepool.results.variance_partition import PartitionedPart, VariancePartition
-from cytepool.results.weighted_expression import WeightedExpression
+from cytepool.results.sample_inspection import SampleInspection, SampleOrdination
+from cytepool.results.weighted_expression import CellCountFrame, CellProportions, WeightedExpression
 
 __all__ = [
+    "CellCountFrame",
     "CellProportions",
-    "CountedPart",
+    "ComparedFits",
     "DifferentialExpression",
-    "InspectedPart",
-    "Part",
-    "PartitionedPart",
+    "FormulaComparison",
+    "ModelFrame",
+    "ModeratedFit",
+    "PartitionFit",
     "Result",
     "SampleInspection",
-    "TestedPart",
+    "SampleOrdination",
     "VariancePartition",
     "WeightedExpression",
 ]

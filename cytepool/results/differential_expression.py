@@ -10,23 +10,33 @@ import pandas as pd
 from cytepool import stats
 from cytepool.arrays import Floats
 from cytepool.errors import InputError, listing
+from cytepool.files import require_writable, write_workbook
+from cytepool.files.saving import AnyPath
 from cytepool.formula import Design, ReferenceGrid, pairwise_contrasts, term_contrasts
 from cytepool.options import DecisionOptions, TableOptions, takes_options
 from cytepool.results import calls, tables
+from cytepool.results.calls import Coef, title_of
 from cytepool.results.chosen_tests import as_matrix, chosen_tests, default_tests, named_contrasts
 from cytepool.results.marginal_means import means_table, study_design
-from cytepool.results.result import PREVIEW_ROWS, FittedResult
-from cytepool.results.tested_part import TestedPart
+from cytepool.results.moderated_fit import ModeratedFit
+from cytepool.results.result import PREVIEW_ROWS, FittedResult, stacked
 from cytepool.stats.numerics.validation import number_between
 from cytepool.study.comparisons import require_comparisons
 from cytepool.study.dataset import position
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class DifferentialExpression(FittedResult[TestedPart]):
-    """Fitted models and their tests."""
+class DifferentialExpression(FittedResult[ModeratedFit]):
+    """Fitted models and their tests. Print it for a summary, and call `top_table` for the results.
 
-    title = "Differential expression"
+    >>> from cytepool import limma_voom, simulate
+    >>> study = simulate.simulate_study("small", n_features=200)
+    >>> result = limma_voom(study.counts, "~ group + donor", samples=study.samples)
+    >>> list(result.top_table("grouptreated"))
+    ['logFC', 'AveExpr', 't', 'P.Value', 'adj.P.Val', 'B', 'SE', 'df', 'status']
+    """
+
+    _title = "Differential expression"
 
     @property
     def coefficient_names(self) -> tuple[str, ...]:
@@ -43,12 +53,6 @@ class DifferentialExpression(FittedResult[TestedPart]):
     def default_tests(self) -> tuple[str, ...]:
         """The contrasts or, if there are none, the coefficients beside the intercept."""
         return default_tests(self._whole, self._contrasts)
-
-    @property
-    def default_coef(self) -> str | tuple[str, ...]:
-        """What `top_table` tests by default: the only one of `default_tests`, or all of them jointly."""
-        names = self.default_tests
-        return names if len(names) > 1 else names[0]
 
     def with_contrasts(self, contrasts: Any) -> Self:
         """This result with more named contrasts, given as to `dream`. Nothing is fitted again."""
@@ -68,7 +72,7 @@ class DifferentialExpression(FittedResult[TestedPart]):
             coef: A coefficient, a named contrast or an expression such as "timeT3 - timeT2". A list of
                 them gives the F-test that all are zero. By default, all `default_tests`, as in R.
         """
-        coef = self.default_coef if coef is None else coef
+        coef = default_coef(self) if coef is None else coef
         names = [coef] if isinstance(coef, str) else list(self._chosen(coef))
         by_part = {
             key: tables.t_table(self.parts[key], tests, options)
@@ -76,7 +80,7 @@ class DifferentialExpression(FittedResult[TestedPart]):
             else tables.f_table(self.parts[key], tests, names, options)
             for key, tests in self.tests_of(coef).items()
         }
-        table = self.stacked(by_part)
+        table = stacked(by_part)
         if self.cell_types:
             table["adj.P.Val"] = stats.adjust_p_values(table["P.Value"].to_numpy(), options["adjust"])
         estimates = ["logFC"] if isinstance(coef, str) else tables.estimate_columns(names)
@@ -169,7 +173,7 @@ class DifferentialExpression(FittedResult[TestedPart]):
             key: means_table(part, position(part.data.features, feature), columns, at, confidence)
             for key, part in parts.items()
         }
-        return self.stacked(means).reset_index(drop=True)
+        return stacked(means).reset_index(drop=True)
 
     @takes_options
     def all_tables(
@@ -185,7 +189,7 @@ class DifferentialExpression(FittedResult[TestedPart]):
         >>> result.all_tables(number=1)["coef"].tolist()
         ['grouptreated', 'sexmale']
         """
-        by_test = {name: self.top_table(name, **options) for name in self.each_test(coef)}
+        by_test = {name: self.top_table(name, **options) for name in names_to_test(self, coef)}
         for name, table in by_test.items():
             table.insert(0, "coef", name)
         return pd.concat(by_test.values())
@@ -198,14 +202,12 @@ class DifferentialExpression(FittedResult[TestedPart]):
 
         `coef` is as for `all_tables`. A feature without a test is NaN.
         """
-        names, joint = self.each_test(coef), None
+        names, joint = names_to_test(self, coef), None
         if options["method"] in calls.NEED_F_TESTS:
             part = self.part
             (tests,) = self.tests_of(names).values()
             joint = stats.f_tests(tests, part.prior, n_threads=part.options["n_threads"])
-        table = self.stacked(
-            {key: pd.DataFrame(index=part.data.features) for key, part in self.parts.items()}
-        )
+        table = stacked({key: pd.DataFrame(index=part.data.features) for key, part in self.parts.items()})
         table[names] = calls.calls(self.parts, [self.tests_of(name) for name in names], joint, options)
         return table
 
@@ -223,40 +225,41 @@ class DifferentialExpression(FittedResult[TestedPart]):
         >>> result.summary_table().sum(axis=1).to_dict()
         {'grouptreated': 200, 'sexmale': 200}
         """
-        table, names = self.decide_tests(coef, **options), self.each_test(coef)
+        table, names = self.decide_tests(coef, **options), names_to_test(self, coef)
         ends = np.cumsum([len(part.data.features) for part in self.parts.values()])
         rows = zip(self.parts, [0, *ends], ends, strict=False)
-        return self.stacked({key: calls.counted(table[names].iloc[start:stop]) for key, start, stop in rows})
+        return stacked({key: calls.counted(table[names].iloc[start:stop]) for key, start, stop in rows})
 
-    def each_test(self, coef: str | Sequence[str] | None) -> list[str]:
-        """The names in `coef` or, for None, the `default_tests` that some cell type can make."""
-        if coef is not None:
-            return list(self._chosen(coef))
-        chosen = self._chosen(self.default_tests)
-        able = {name for part in self.parts.values() for name in part.coverage.estimable(chosen)}
-        return [name for name in chosen if name in able or not able]
+    @takes_options
+    def to_excel(
+        self,
+        path: AnyPath,
+        coefs: str | Sequence[Coef] = (),
+        *,
+        terms: str | Sequence[Coef] = (),
+        **options: Unpack[TableOptions],
+    ) -> None:
+        """Write a workbook with an overview, a sheet for each test, and the summary and methods.
 
-    def _preview(self) -> tuple[str, pd.DataFrame] | None:
-        try:
-            name = self.each_test(None)[0]
-            return f"The top features of {name}", self.top_table(name, number=PREVIEW_ROWS)
-        except InputError:  # The user has yet to say what to test.
-            return None
+        Names are stored as text, so Excel makes no date of SEPT2.
 
-    @property
-    def _whole(self) -> Design:
-        return next(iter(self.parts.values())).coverage.whole
+        Args:
+            path: Its name must end in .xlsx.
+            coefs: The tests, each as for `top_table`. By default, those of `all_tables`.
+            terms: Terms to test, each as for `test_term`.
 
-    @property
-    def _study_design(self) -> Design:
-        return study_design(next(iter(self.parts.values())))[0]
+        >>> import tempfile, pandas as pd
+        >>> from cytepool import limma_voom, simulate
+        >>> study = simulate.simulate_study("paired", n_features=50)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     limma_voom(study.counts, "~ group", samples=study.samples).to_excel(f"{folder}/tests.xlsx")
+        ...     list(pd.read_excel(f"{folder}/tests.xlsx", sheet_name=None))
+        ['Overview', 'grouptreated', 'Analysis']
+        """
+        from cytepool.report.workbook import sheets
 
-    @property
-    def _contrasts(self) -> Mapping[str, Floats]:
-        return next(iter(self.parts.values())).contrasts
-
-    def _chosen(self, coef: str | Sequence[str]) -> dict[str, Floats]:
-        return chosen_tests(self._whole, self._contrasts, coef)
+        require_writable(path)
+        write_workbook(sheets(*titled_tests(self, coefs, terms), options), path)
 
     def tests_of(self, coef: str | Sequence[str]) -> dict[str | None, tables.Tests]:
         """The unmoderated tests of `coef` as arrays, in each part that can make them all.
@@ -277,6 +280,59 @@ class DifferentialExpression(FittedResult[TestedPart]):
             why = "; ".join(f"{key}: {reason}" for key, reason in reasons.items())
             raise InputError(f"No cell type can test {listing(chosen)}. {why}")
         return tests
+
+    def _preview(self) -> tuple[str, pd.DataFrame] | None:
+        try:
+            name = names_to_test(self, None)[0]
+            return f"The top features of {name}", self.top_table(name, number=PREVIEW_ROWS)
+        except InputError:  # The user has yet to say what to test.
+            return None
+
+    @property
+    def _whole(self) -> Design:
+        return next(iter(self.parts.values())).coverage.whole
+
+    @property
+    def _study_design(self) -> Design:
+        return study_design(next(iter(self.parts.values())))[0]
+
+    @property
+    def _contrasts(self) -> Mapping[str, Floats]:
+        return next(iter(self.parts.values())).contrasts
+
+    def _chosen(self, coef: str | Sequence[str]) -> dict[str, Floats]:
+        return chosen_tests(self._whole, self._contrasts, coef)
+
+
+def default_coef(result: DifferentialExpression) -> str | tuple[str, ...]:
+    """What `top_table` tests by default: the only one of `default_tests`, or all of them jointly."""
+    names = result.default_tests
+    return names if len(names) > 1 else names[0]
+
+
+def names_to_test(result: DifferentialExpression, coef: str | Sequence[str] | None) -> list[str]:
+    """The names in `coef` or, for None, the `default_tests` that some cell type can make."""
+    if coef is not None:
+        return list(result._chosen(coef))
+    chosen = result._chosen(result.default_tests)
+    able = {name for part in result.parts.values() for name in part.coverage.estimable(chosen)}
+    return [name for name in chosen if name in able or not able]
+
+
+def titled_tests(
+    result: DifferentialExpression, coefs: str | Sequence[Coef] = (), terms: str | Sequence[Coef] = ()
+) -> tuple[DifferentialExpression, dict[str, Coef]]:
+    """The result with the contrasts that the terms need, and by its title what `top_table` takes for each.
+
+    If no test is named, they are those of `all_tables`.
+    """
+    coefs, terms = ([each] if isinstance(each, str) else list(each) for each in (coefs, terms))
+    tests = {title_of(coef): coef for coef in (coefs if coefs or terms else names_to_test(result, None))}
+    for term in terms:
+        contrasts = result.term_contrasts(term)
+        result = result.with_contrasts(contrasts)
+        tests[title_of([term] if isinstance(term, str) else term)] = list(contrasts)
+    return result, tests
 
 
 def _listed(names: str | Sequence[str] | None) -> list[str]:

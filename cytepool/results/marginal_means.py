@@ -9,12 +9,12 @@ import pandas as pd
 from cytepool import stats
 from cytepool.arrays import Floats, Integers
 from cytepool.formula import Design, ReferenceGrid
-from cytepool.results.tested_part import TestedPart
+from cytepool.results.moderated_fit import ModeratedFit
 from cytepool.study.cube_design import cube_design
 from cytepool.study.designs import block_codes
 
 
-def study_design(part: TestedPart) -> tuple[Design, Integers]:
+def study_design(part: ModeratedFit) -> tuple[Design, Integers]:
     """The design of the whole study or cube, and this part's rows in it."""
     data = part.data
     if data.all_samples is None:
@@ -24,7 +24,7 @@ def study_design(part: TestedPart) -> tuple[Design, Integers]:
 
 
 def means_table(
-    part: TestedPart, feature: int, columns: Sequence[str], at: Mapping[str, Any] | None, confidence: float
+    part: ModeratedFit, feature: int, columns: Sequence[str], at: Mapping[str, Any] | None, confidence: float
 ) -> pd.DataFrame:
     """The means at each combination of `columns`. One that the samples do not determine is NaN."""
     points, rows = ReferenceGrid(*study_design(part)).means(columns, at)
@@ -41,7 +41,9 @@ def means_table(
     return pd.concat([points.rename(columns=taken), found], axis=1)
 
 
-def _tests_of_one(part: TestedPart, feature: int, rows: Floats) -> stats.LinearTests | stats.FixedEffectTests:
+def _tests_of_one(
+    part: ModeratedFit, feature: int, rows: Floats
+) -> stats.LinearTests | stats.FixedEffectTests:
     """Fitting one feature again is far less work than testing a whole curve in all of them."""
     data = part.data
     values = data.values[:, [feature]]

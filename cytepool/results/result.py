@@ -1,27 +1,31 @@
-"""What every result has: a part for each cell type, a record of what was left out, and a summary."""
+"""What every result has: an analysis of each cell type, a summary, and the ways to keep and share it."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from html import escape
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar, Unpack
 
 import pandas as pd
 
 from cytepool import stats
 from cytepool.errors import InputError, listing
+from cytepool.files import write_h5ad
+from cytepool.files.saving import AnyPath
+from cytepool.options import SignificanceOptions, takes_options
 from cytepool.release import installed_versions
-from cytepool.results.parts import FittedPart, Part
+from cytepool.results.calls import Coef
+from cytepool.results.model_frames import ModelFit, ModelFrame
 from cytepool.results.summaries import Line, dropped_lines, merge_lines, once_each
 from cytepool.study.dataset import Dropped, dropped_table
 
 PREVIEW_ROWS = 5
 
-AnyPart = TypeVar("AnyPart", bound=Part)
-AnyFittedPart = TypeVar("AnyFittedPart", bound=FittedPart)
+AnyFrame = TypeVar("AnyFrame", bound=ModelFrame)
+AnyFit = TypeVar("AnyFit", bound=ModelFit)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result(Generic[AnyPart]):
+class Result(Generic[AnyFrame]):
     """The base of the results. `result["B cell"]` is the result for one cell type of a cube.
 
     A list chooses several. P-values are then adjusted across those alone.
@@ -30,16 +34,15 @@ class Result(Generic[AnyPart]):
         analysis: The name of the function that made it.
         options: That function's options as they were resolved, without `samples` and `client`.
         parts: The analysis of each cell type. A bulk study has one, under None.
-        left_out: What is in no part, such as a cell type that failed. `dropped` includes it.
         versions: Those of cytepool and its libraries when the analysis ran.
     """
 
-    title: ClassVar[str]
+    _title: ClassVar[str]
 
     analysis: str
     options: Mapping[str, Any]
-    parts: Mapping[str | None, AnyPart]
-    left_out: tuple[Dropped, ...] = ()
+    parts: Mapping[str | None, AnyFrame]
+    _left_out: tuple[Dropped, ...] = ()  # What belongs to no cell type analysed, such as one that failed.
     versions: Mapping[str, str] = field(default_factory=installed_versions)
 
     @property
@@ -48,8 +51,8 @@ class Result(Generic[AnyPart]):
         return tuple(name for name in self.parts if name is not None)
 
     @property
-    def part(self) -> AnyPart:
-        """The only part, with the arrays behind the tables."""
+    def part(self) -> AnyFrame:
+        """The analysis of a bulk study, or of the only cell type, with the arrays behind the tables."""
         if len(self.parts) > 1:
             raise InputError(f"Choose one cell type first, as in result[{self.cell_types[0]!r}]")
         return next(iter(self.parts.values()))
@@ -67,21 +70,84 @@ class Result(Generic[AnyPart]):
     @property
     def dropped(self) -> pd.DataFrame:
         """Each sample, feature, cell type, term or test left out: `kind`, `name`, `rule`, `cell_type`."""
-        table = dropped_table(self.dropped_records())
+        table = dropped_table(dropped_records(self))
         return table if self.cell_types else table.drop(columns="cell_type")
 
     def summary(self) -> str:
         """The model, each variable's type and reference level, the methods used and what was dropped."""
-        lines = once_each(self.lines())
+        lines = once_each(summary_lines(self))
         width = max(len(label) for label, _ in lines)
-        return "\n".join([self.title, *(f"  {label:<{width}}  {text}" for label, text in lines)])
+        return "\n".join([self._title, *(f"  {label:<{width}}  {text}" for label, text in lines)])
+
+    @takes_options
+    def report(
+        self,
+        path: AnyPath,
+        coefs: str | Sequence[Coef] = (),
+        *,
+        terms: str | Sequence[Coef] = (),
+        title: str | None = None,
+        **options: Unpack[SignificanceOptions],
+    ) -> None:
+        """Write one HTML page that loads nothing from elsewhere, for a reader who does not code.
+
+        It has each test's plots, a table to search and sort, the design, what was left out, the samples,
+        the diagnostics and the methods.
+
+        Args:
+            path: Its name must end in .html.
+            coefs: The tests to show, each as for `top_table`. By default, those of `all_tables`.
+            terms: Terms to test, each as for `test_term`.
+            title: The heading of the page.
+
+        >>> import tempfile
+        >>> from cytepool import limma_voom, simulate
+        >>> study = simulate.simulate_study("paired", n_features=50)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     limma_voom(study.counts, "~ group", samples=study.samples).report(f"{folder}/report.html")
+        """
+        from cytepool.report.sections import write_report
+
+        write_report(self, path, coefs, terms, title, options)
+
+    def save(self, path: AnyPath) -> None:
+        """Write an .h5ad file that `cytepool.load` reads, in this release and in every later one.
+
+        It holds the log expression, the weights, the whole sample table and the fitted variances.
+
+        >>> import tempfile
+        >>> from cytepool import load, simulate, voom
+        >>> study = simulate.simulate_study("paired", n_features=50)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     voom(study.counts, "~ group", samples=study.samples).save(f"{folder}/voom.h5ad")
+        ...     load(f"{folder}/voom.h5ad").weights.shape
+        (50, 12)
+        """
+        from cytepool.results.storage import as_anndata
+
+        write_h5ad(as_anndata(self), path)
+
+    @takes_options
+    def methods(self, **options: Unpack[SignificanceOptions]) -> str:
+        """A paragraph for a paper on what ran, with its options and versions, and then the works it cites.
+
+        Give it the options that you gave `top_table`.
+
+        >>> from cytepool import limma_voom, simulate
+        >>> study = simulate.simulate_study("paired", n_features=50)
+        >>> limma_voom(study.counts, "~ group", samples=study.samples).methods()[:38]
+        'We analysed 50 features in 12 samples.'
+        """
+        from cytepool.report.methods import methods_text
+
+        return methods_text(self, options)
 
     def __getitem__(self, cell_types: str | Sequence[str]) -> Self:
         names = list(cell_types) if pd.api.types.is_list_like(cell_types) else [cell_types]
         if unknown := [name for name in names or [cell_types] if name not in self.cell_types]:
             known = listing(self.cell_types, 30) or "none, as it is a bulk study"
             raise KeyError(f"A result is indexed by cell type, not by {unknown[0]!r}. This one has {known}")
-        return replace(self, parts={str(name): self.parts[str(name)] for name in names}, left_out=())
+        return replace(self, parts={str(name): self.parts[str(name)] for name in names}, _left_out=())
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.cell_types)
@@ -93,9 +159,9 @@ class Result(Generic[AnyPart]):
         cell = 'style="text-align: left; vertical-align: top"'
         rows = "".join(
             f"<tr><th {cell}>{escape(label)}</th><td {cell}>{escape(text)}</td></tr>"
-            for label, text in once_each(self.lines())
+            for label, text in once_each(summary_lines(self))
         )
-        html = f"<table><caption>{self.title}</caption>{rows}</table>"
+        html = f"<table><caption>{self._title}</caption>{rows}</table>"
         if preview := self._preview():
             html += f"<p>{escape(preview[0])}</p>{preview[1].to_html(float_format='{:.3g}'.format, border=0)}"
         # Notebooks typeset text between dollar signs, except under these classes.
@@ -105,26 +171,9 @@ class Result(Generic[AnyPart]):
         """A heading and a few rows, for a notebook."""
         return None
 
-    def dropped_records(self) -> list[Dropped]:
-        """`dropped`, with the names that one rule left out together."""
-        return [*self.left_out, *(each for part in self.parts.values() for each in part.all_dropped())]
-
-    def lines(self) -> list[Line]:
-        """The labels and texts of the summary."""
-        lines = merge_lines({name: list(part.lines()) for name, part in self.parts.items()})
-        return lines + dropped_lines(self.dropped_records())
-
-    def stacked(self, tables: Mapping[str | None, pd.DataFrame]) -> pd.DataFrame:
-        """The parts' tables as one, after a `cell_type` column if there are cell types."""
-        if not self.cell_types:
-            return tables[None]
-        for name, table in tables.items():
-            table.insert(0, "cell_type", name)
-        return pd.concat(tables.values())
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class FittedResult(Result[AnyFittedPart]):
+class FittedResult(Result[AnyFit]):
     """The base of the results that hold fitted models. For a cube, choose a cell type first."""
 
     @property
@@ -150,3 +199,23 @@ class FittedResult(Result[AnyFittedPart]):
         """
         part = self.part
         return part.data.labelled(part.data.values - stats.term_effects(part.fit, terms))
+
+
+def dropped_records(result: Result[Any]) -> list[Dropped]:
+    """`result.dropped`, with the names that one rule left out together."""
+    return [*result._left_out, *(each for part in result.parts.values() for each in part.all_dropped())]
+
+
+def summary_lines(result: Result[Any]) -> list[Line]:
+    """The labels and texts of the summary."""
+    lines = merge_lines({name: list(part.lines()) for name, part in result.parts.items()})
+    return lines + dropped_lines(dropped_records(result))
+
+
+def stacked(tables: Mapping[str | None, pd.DataFrame]) -> pd.DataFrame:
+    """A bulk study's table, or the tables of the cell types as one, after a `cell_type` column."""
+    if None in tables:
+        return tables[None]
+    for name, table in tables.items():
+        table.insert(0, "cell_type", name)
+    return pd.concat(tables.values())

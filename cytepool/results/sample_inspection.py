@@ -11,8 +11,8 @@ import pandas as pd
 from cytepool import stats
 from cytepool.arrays import Flags, Integers
 from cytepool.errors import listing, quoted
-from cytepool.results.parts import Part
-from cytepool.results.result import Result
+from cytepool.results.model_frames import ModelFrame
+from cytepool.results.result import Result, stacked
 from cytepool.results.summaries import Line, count
 from cytepool.study import Dataset
 
@@ -22,7 +22,7 @@ _PAIRWISE_SAMPLES = 100
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class InspectedPart(Part):
+class SampleOrdination(ModelFrame):
     """The samples of a bulk study or one cell type.
 
     Attributes:
@@ -93,16 +93,22 @@ class InspectedPart(Part):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SampleInspection(Result[InspectedPart]):
-    """The tables that describe the samples."""
+class SampleInspection(Result[SampleOrdination]):
+    """The result of `inspect_samples`. The tables of a cube have a `cell_type` column first.
 
-    title = "Samples"
+    >>> from cytepool import inspect_samples, simulate
+    >>> study = simulate.simulate_study("small", n_features=200)
+    >>> list(inspect_samples(study.counts, samples=study.samples).libraries)
+    ['library_size', 'detected', 'norm_factor', 'small_library']
+    """
+
+    _title = "Samples"
 
     @classmethod
     def of(cls, result: Result[Any]) -> Self:
         """The samples of another result, on the values that it analysed."""
         parts = {
-            key: InspectedPart(
+            key: SampleOrdination(
                 part.data,
                 part.formula,
                 part.design,
@@ -111,7 +117,7 @@ class SampleInspection(Result[InspectedPart]):
             )
             for key, part in result.parts.items()
         }
-        return cls("inspect_samples", {}, parts, result.left_out)
+        return cls("inspect_samples", {}, parts, result._left_out)
 
     @property
     def libraries(self) -> pd.DataFrame:
@@ -120,17 +126,17 @@ class SampleInspection(Result[InspectedPart]):
         `small_library` marks one far smaller than the rest. Log expression has instead each sample's number
         of `missing` values, and its `median`.
         """
-        return self.stacked({key: part.libraries.copy() for key, part in self.parts.items()})
+        return stacked({key: part.libraries.copy() for key, part in self.parts.items()})
 
     @property
     def components(self) -> pd.DataFrame:
         """Each sample's first ten principal components of the standardised log expression."""
-        return self.stacked({key: part.scores.copy() for key, part in self.parts.items()})
+        return stacked({key: part.scores.copy() for key, part in self.parts.items()})
 
     @property
     def variance_explained(self) -> pd.DataFrame:
         """Each component's `share` of the variance."""
-        return self.stacked(
+        return stacked(
             {
                 key: pd.DataFrame({"share": part.components.variance_explained}, part.scores.columns)
                 for key, part in self.parts.items()
@@ -143,16 +149,16 @@ class SampleInspection(Result[InspectedPart]):
 
         `outlier` marks a p-value below 0.05 after Bonferroni's correction, which takes at least 14 samples.
         """
-        return self.stacked({key: part.outliers.copy() for key, part in self.parts.items()})
+        return stacked({key: part.outliers.copy() for key, part in self.parts.items()})
 
     @property
     def associations(self) -> pd.DataFrame:
         """The share of each component that each column explains alone, as an adjusted R-squared."""
-        return self.stacked({key: part.associations.copy() for key, part in self.parts.items()})
+        return stacked({key: part.associations.copy() for key, part in self.parts.items()})
 
     def table(self) -> pd.DataFrame:
         """`libraries`, `outliers` and `components`, side by side."""
-        return self.stacked(
+        return stacked(
             {
                 key: pd.concat([part.libraries, part.outliers, part.scores], axis=1)
                 for key, part in self.parts.items()
@@ -177,7 +183,7 @@ class SampleInspection(Result[InspectedPart]):
             )
             tables[key] = _coordinates(part.data, found, "MDS")
             tables[key].attrs["variance_explained"] = found.variance_explained.tolist()
-        return self.stacked(tables)
+        return stacked(tables)
 
 
 def _by_sample(data: Dataset, columns: dict[str, Any]) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""A result in an .h5ad file. stored_parts.py says what the record holds, and stored_values.py how."""
+"""A result in an .h5ad file. stored_records.py says what the record holds, and stored_values.py how."""
 
 import json
 import os
@@ -10,7 +10,7 @@ import pandas as pd
 from cytepool.errors import InputError
 from cytepool.files.saving import AnyPath
 from cytepool.results.result import Result
-from cytepool.results.stored_parts import Record, dropped_records, part_record
+from cytepool.results.stored_records import Record, part_record, stored_dropped
 from cytepool.results.stored_values import decode, encode
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def as_anndata(result: Result[Any]) -> "AnnData":
         "analysis": result.analysis,
         "versions": result.versions,
         "options": result.options,
-        "left_out": dropped_records(result.left_out),
+        "left_out": stored_dropped(result._left_out),
         "all_samples": data.all_samples,
         "parts": [part_record(part) for part in result.parts.values()],
     }

@@ -24,7 +24,7 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def tally(labels: Labels) -> str:
+def label_counts(labels: Labels) -> str:
     """How many features have each label, the commonest first."""
     return ", ".join(f"{label} ({number:,})" for label, number in pd.Series(labels).value_counts().items())
 

@@ -10,7 +10,7 @@ from cytepool import stats
 from cytepool.arrays import Floats, Integers
 from cytepool.errors import InputError
 from cytepool.options import TableOptions
-from cytepool.results.tested_part import TestedPart
+from cytepool.results.moderated_fit import ModeratedFit
 from cytepool.stats.numerics.ordering import stable_order
 
 Tests = stats.LinearTests | stats.FixedEffectTests
@@ -23,31 +23,31 @@ _FIT_COLUMNS = {"status", "boundary", "df_method"}
 _T_COLUMNS = {"coef", "logFC", "CI.L", "CI.R", "t", "B", "z.std", "SE"}
 
 
-def t_table(part: TestedPart, tests: Tests, options: TableOptions) -> pd.DataFrame:
+def t_table(part: ModeratedFit, tests: Tests, options: TableOptions) -> pd.DataFrame:
     """The t-tests of one contrast."""
     estimate = tests.estimate
-    shown: Any = (
+    t_tests: Any = (
         stats.moderated_t_tests(tests, part.prior, n_threads=part.options["n_threads"])
         if options["moderated"]
         else tests
     )
-    error, df = shown.standard_error, shown.df_total if options["moderated"] else tests.df
+    error, df = t_tests.standard_error, t_tests.df_total if options["moderated"] else tests.df
     if options["treat_lfc"] is not None:
-        shown = stats.treat_tests(estimate, error, df, options["treat_lfc"])
+        t_tests = stats.treat_tests(estimate, error, df, options["treat_lfc"])
     columns = {"logFC": estimate}
     if options["confint"]:
         level = 0.95 if options["confint"] is True else options["confint"]
         columns["CI.L"], columns["CI.R"] = stats.confidence_limits(estimate, error, df, level)
-    columns |= {"AveExpr": part.fit.mean_values, "t": shown.t}
-    columns |= _p_values(part, shown.p_value.ravel(), options["adjust"])
+    columns |= {"AveExpr": part.fit.mean_values, "t": t_tests.t}
+    columns |= _p_values(part, t_tests.p_value.ravel(), options["adjust"])
     if options["moderated"] and options["treat_lfc"] is None:
-        columns["B"] = shown.lods
+        columns["B"] = t_tests.lods
     if _is_standardized(part):
-        columns["z.std"] = stats.z_scores(shown.t, df) if shown is tests else shown.z
+        columns["z.std"] = stats.z_scores(t_tests.t, df) if t_tests is tests else t_tests.z
     return _table(part, tests, columns | {"SE": error, "df": df})
 
 
-def f_table(part: TestedPart, tests: Tests, names: Sequence[str], options: TableOptions) -> pd.DataFrame:
+def f_table(part: ModeratedFit, tests: Tests, names: Sequence[str], options: TableOptions) -> pd.DataFrame:
     """The F-tests of several contrasts."""
     if options["confint"] or options["treat_lfc"] is not None:
         raise InputError("confint and treat_lfc are for one coefficient, not for the F-test of a list")
@@ -67,18 +67,18 @@ def estimate_columns(names: Sequence[str]) -> list[str]:
     return [f"{name}.logFC" if name in _F_COLUMNS | _FIT_COLUMNS else name for name in names]
 
 
-def _is_standardized(part: TestedPart) -> bool:
+def _is_standardized(part: ModeratedFit) -> bool:
     """limma's tables have no z.std or F.std: only tests on different df need them."""
     return part.formula.has_random_terms or part.data.cell_type is not None
 
 
-def _p_values(part: TestedPart, p_value: Floats, adjust: str) -> dict[str, Floats]:
+def _p_values(part: ModeratedFit, p_value: Floats, adjust: str) -> dict[str, Floats]:
     adjusted = stats.adjust_p_values(p_value, adjust)
     within = {} if part.data.cell_type is None else {WITHIN_CELL_TYPE: adjusted}
     return {"P.Value": p_value, "adj.P.Val": adjusted, **within}
 
 
-def _table(part: TestedPart, tests: Tests, statistics: Mapping[str, Floats]) -> pd.DataFrame:
+def _table(part: ModeratedFit, tests: Tests, statistics: Mapping[str, Floats]) -> pd.DataFrame:
     """The annotation, the statistics and how each feature was fitted."""
     columns: dict[Any, Any] = {}
     taken = _T_COLUMNS | _F_COLUMNS | _FIT_COLUMNS | set(statistics)

@@ -56,9 +56,9 @@ def aligned_cohorts(tables: Mapping[Any, pd.DataFrame], *, check_tests: bool) ->
     places = study * len(rows) + test
     if (repeated := np.bincount(places)[places] > 1).any():
         first = study[repeated][0]
-        shown = listing(features[codes[repeated & (study == first)]].unique(), 4)
+        examples = listing(features[codes[repeated & (study == first)]].unique(), 4)
         raise InputError(
-            f"{quoted(names[first])} has several rows for {shown}, which cannot be matched to the other "
+            f"{quoted(names[first])} has several rows for {examples}, which cannot be matched to the other "
             "studies'. Give the features distinct names"
         )
     aligned = np.full((3, len(names) * len(rows)), np.nan)

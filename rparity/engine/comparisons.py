@@ -61,11 +61,11 @@ class Comparison:
             rows = check.differing
             if not check.per_gene:
                 rows = [(gene, UNEXPLAINED, "", "") for gene in fitted] if check.failed else []
-            for gene, verdict, difference, shown in rows:
+            for gene, verdict, difference, text in rows:
                 if VERDICTS.index(verdict) > VERDICTS.index(verdicts.get(gene, (AGREEING, ""))[0]):
                     verdicts[gene] = verdict, check.stage
-                if shown:
-                    evidence.setdefault(gene, {}).setdefault(difference, shown)
+                if text:
+                    evidence.setdefault(gene, {}).setdefault(difference, text)
         table = pd.DataFrame(
             verdicts.values(), index=pd.Index(verdicts, name="gene"), columns=["verdict", "stage"]
         )

@@ -98,14 +98,14 @@ class Ledger(Generic[AnyCase]):
         evidence: dict[str, dict[str, str]] = {}
         for check in self.checks:
             if check.per_gene and check.stage in stages and quantity in (None, check.quantity):
-                for gene, verdict, difference, shown in check.differing:
+                for gene, verdict, difference, text in check.differing:
                     if verdict != UNEXPLAINED:
-                        evidence.setdefault(difference or UNCHECKED, {}).setdefault(gene, shown)
+                        evidence.setdefault(difference or UNCHECKED, {}).setdefault(gene, text)
         return [
             Finding(
-                name, self.genes.isin(list(shown)), [shown.get(gene, "") for gene in self.genes].__getitem__
+                name, self.genes.isin(list(texts)), [texts.get(gene, "") for gene in self.genes].__getitem__
             )
-            for name, shown in evidence.items()
+            for name, texts in evidence.items()
         ]
 
     def run(self, stages: Callable[["Ledger[Any]"], None]) -> None:

@@ -12,7 +12,7 @@ import pytest
 from scipy import sparse
 
 from cytepool import Cube, InputError, pseudobulk
-from cytepool.cube import blocks
+from cytepool.cube import chunks
 from tests.cube.cells import LABELS, assert_same_cube, expected_sums, make_cells
 
 LAYOUTS = {
@@ -25,7 +25,7 @@ LAYOUTS = {
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 300)
+    monkeypatch.setattr(chunks, "BLOCK_BYTES", 300)
 
 
 def write_zarr(cells, path):
@@ -230,7 +230,7 @@ def test_a_file_is_streamed_in_bounded_memory(tmp_path, monkeypatch):
     labels = pd.Categorical.from_codes(np.arange(n_cells) % 4, list("abcd"))
     obs = pd.DataFrame({"sample": labels, "cell_type": labels}, index=np.arange(n_cells).astype(str))
     anndata.AnnData(counts, obs).write_h5ad(path := tmp_path / "cells.h5ad")
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 2**20)
+    monkeypatch.setattr(chunks, "BLOCK_BYTES", 2**20)
     pseudobulk(make_cells(as_float32("csr")), **LABELS)  # Compiling takes memory too.
     tracemalloc.start()
     cube = pseudobulk(path, **LABELS)

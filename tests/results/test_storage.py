@@ -15,7 +15,7 @@ import cytepool
 from cytepool import plots, stats
 from cytepool.cube.simulation import simulate_cells
 from cytepool.errors import InputError
-from cytepool.results import stored_parts
+from cytepool.results import stored_records
 from cytepool.results.stored_values import decode, encode
 from tests.analyses.studies import COEF, FIXED, MIXED, counts, log_values, samples
 
@@ -100,6 +100,17 @@ def test_weights_partitions_and_proportions_come_back(reloaded):
     assert_frame_equal(reloaded(ratios).proportions, ratios.proportions)
 
 
+def test_inspections_and_comparisons_of_formulas_come_back(reloaded):
+    comparison = cytepool.compare_formulas(log_values(), FIXED, MIXED, samples=samples())
+    for result in (
+        cytepool.inspect_samples(counts(), samples=samples()),
+        cytepool.inspect_samples(cube()),
+        comparison,
+    ):
+        assert_frame_equal(reloaded(result).table(), result.table())
+    assert "Bayesian information criterion" in comparison.methods()
+
+
 @pytest.mark.parametrize("kind", ["bulk", "cube"])
 def test_a_file_of_format_1_gives_the_tables_that_it_gave_when_it_was_saved(kind):
     """These files stand for those that users keep. Never write them again."""
@@ -137,10 +148,10 @@ def test_every_field_of_a_stored_class_is_saved_or_known_to_be_rebuilt():
         "VoomResult": {"log_cpm", "weights", "trend", "fit"},
         "Design": {"formula", "random_terms", "variables", "samples"},
         "Coverage": {"whole"},
-        "TestedPart": {"data", "formula", "design", "options", "fit", "coverage", "first_tests", "prior"},
+        "ModeratedFit": {"data", "formula", "design", "options", "fit", "coverage", "first_tests", "prior"},
         "VarianceFractions": {"fit"},
     }
-    for kind, names in stored_parts.COPIED.items():
+    for kind, names in stored_records.COPIED.items():
         if kind is not stats.MixedModelEstimates:
             fields = {field.name for field in dataclasses.fields(kind)}
             assert fields - set(names) == rebuilt.get(kind.__name__, set()), kind

@@ -12,8 +12,8 @@ from rparity.bridge import PINNED
 from rparity.engine import RecordingError
 from rparity.knowledge.differences import DIFFERENCES, recorded_sizes
 from rparity.knowledge.differences.declaration import LIKE_R
+from rparity.knowledge.differences.examples import Example
 from rparity.knowledge.differences.r_cases import r_script, replay, run_in_r
-from rparity.knowledge.differences.shown import Shown
 from tests.fixtures import FIXTURES
 from tests.rparity.commands import run, without_r
 
@@ -73,7 +73,7 @@ def test_every_default_that_like_r_changes_is_described():
 def changed(name, **outputs):
     recording = replay(DIFFERENCES[name], FOLDER).recording
     new = {key: change(recording.outputs) for key, change in outputs.items()}
-    return Shown(replace(recording, outputs={**recording.outputs, **new}))
+    return Example(replace(recording, outputs={**recording.outputs, **new}))
 
 
 def test_a_difference_that_is_gone_is_noticed():

@@ -13,7 +13,7 @@ from cytepool.formula import Design, parse_formula
 from rparity import bridge
 from rparity.analyses.dream.cases import DreamVoom
 from rparity.analyses.dreamlet.whole_table import check_whole_table
-from rparity.analyses.limma.shown_tables import R_TABLE_OPTIONS
+from rparity.analyses.limma.result_tables import R_TABLE_OPTIONS
 from rparity.analyses.study.cases import r_model
 from rparity.analyses.study.checking import check_users_result, users_result
 from rparity.analyses.study.options import Options

@@ -118,11 +118,9 @@ class Zenith(SetCase):
         check_table(ledger, pd.DataFrame(columns, index=ledger.genes), "closed form")
 
         ledger.stage, (result, options) = "end to end", self.arguments()
-        shown = result.top_table("tested")[["z.std"]].dropna()
-        theirs = pd.Series(z, genes).reindex(shown.index)
-        apart = shown.index[~agrees("statistic", shown["z.std"], theirs)].append(
-            genes.difference(shown.index)
-        )
+        top = result.top_table("tested")[["z.std"]].dropna()
+        theirs = pd.Series(z, genes).reindex(top.index)
+        apart = top.index[~agrees("statistic", top["z.std"], theirs)].append(genes.difference(top.index))
         table = cytepool.zenith(result, **options)
         if len(apart) and set(table.index) != set(ledger.genes):
             ledger.not_checked[ledger.stage] = f"the fits of {apart[0]!r} differ: check the fit itself"

@@ -79,12 +79,12 @@ class _Study:
         self.kind, self.call, self.name, self.whole = kind, call, name or call.name, table
         self.part, coef = call.data.parts[name], table.attrs["coef"]
         self.tests = call.data.tests_of(coef)[name]
-        shown = (call.data if name is None else call.data[name]).top_table(coef, sort_by="none")
-        self.genes, self.is_mixed = distinct_names(shown.index), bool(self.part.design.random_terms)
-        self.z = pd.Series(stats.z_scores(shown["t"], shown["df"]), self.genes).dropna()
+        top = (call.data if name is None else call.data[name]).top_table(coef, sort_by="none")
+        self.genes, self.is_mixed = distinct_names(top.index), bool(self.part.design.random_terms)
+        self.z = pd.Series(stats.z_scores(top["t"], top["df"]), self.genes).dropna()
         column = call.options.get("feature_column")
         self.sets = _among(
-            sets, shown.index if column is None else self.part.data.annotation[column], self.genes
+            sets, top.index if column is None else self.part.data.annotation[column], self.genes
         )
         self.is_complete = ~np.isnan(self.part.data.values).any(axis=0)
         self.rows = table if name is None else table[table["cell_type"] == name]

@@ -8,7 +8,7 @@ from rparity.analyses.limma.end_to_end import check_end_to_end
 from rparity.analyses.limma.fits import check_linear_fit
 from rparity.analyses.limma.joint_tests import check_linear_joint_test, has_joint_test
 from rparity.analyses.limma.priors import check_prior
-from rparity.analyses.limma.shown_tables import R_TABLE_OPTIONS, check_shown_tables
+from rparity.analyses.limma.result_tables import R_TABLE_OPTIONS, check_shown_tables
 from rparity.analyses.limma.steps import (
     Moderation,
     Tables,

@@ -45,7 +45,7 @@ def check_end_to_end(
     if not fitted.tests.fit.has_fit[kept].any():
         raise NothingLeft("none of R's genes has a fit")
     ledger.stage, final = "end to end", as_r_ran(ledger, kept)
-    tests, shown = final.check_result(ledger, final.run())
+    tests, reported = final.check_result(ledger, final.run())
     if len(tests.t) != kept.sum():
         raise NothingLeft("the filters differ")
     place, is_confirmed, unblemished = np.cumsum(kept) - 1, cache(confirm(tests)), ledger.unblemished()
@@ -63,7 +63,7 @@ def check_end_to_end(
         of_tests: list[Finding] = []
         for column in sorted(columns, key=_OF_ALL_GENES.__contains__):
             quantity, missing = quantity_name(table, column), np.full((kept.sum(), 1), np.nan)
-            versions = shown[table].get(column, missing)[place], patched[table][column], columns[column]
+            versions = reported[table].get(column, missing)[place], patched[table][column], columns[column]
             ours, repaired, reference = (comparable(column, each) for each in versions)
             scale = own_size(reference)
             findings = [

@@ -63,12 +63,14 @@ def check_linear_fit(ledger: StudyLedger, tests: stats.LinearTests, weighted: We
     ledger.compare(
         "estimate", "closed form", tests.estimate, estimates, scale=errors, where=both, findings=findings
     )
-    shown = agrees(
+    explained = agrees(
         "closed form", stats.linear_tests(fit, tests.contrasts, exact=False).standard_error, errors
     )
-    shown &= agrees("closed form", tests.standard_error, exact_errors) & ledger.case.options.exact_contrasts
+    explained &= (
+        agrees("closed form", tests.standard_error, exact_errors) & ledger.case.options.exact_contrasts
+    )
     evidence = "R's standard errors are limma's approximation, and ours those of its fit of a rotated design"
-    findings.insert(0, Finding(Explanation.EXACT_CONTRASTS, shown, lambda _: evidence))
+    findings.insert(0, Finding(Explanation.EXACT_CONTRASTS, explained, lambda _: evidence))
     ledger.compare(
         "standard error", "closed form", tests.standard_error, errors, where=both, findings=findings
     )

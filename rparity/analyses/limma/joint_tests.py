@@ -8,7 +8,7 @@ from scipy.special import chdtrc
 from cytepool import stats
 from cytepool.arrays import Floats
 from rparity.analyses.limma.fits import Fitted
-from rparity.analyses.limma.shown_tables import DECISION_LFC
+from rparity.analyses.limma.result_tables import DECISION_LFC
 from rparity.analyses.limma.steps import Tests, adjusted, columns_of, f_columns
 from rparity.analyses.limma.tables import compare_table, on_r_fit, r_prior
 from rparity.analyses.study.cases import StudyLedger
@@ -79,10 +79,14 @@ def _check_exact(ledger: StudyLedger, fitted: Fitted) -> None:
     ours, approximate = (stats.f_tests(each).statistic for each in (tests, by_limma_rule(tests)))
     reference = ledger["table/f/F"][:, 0] * ledger["prior/posterior"] / variance
     nested, scale = ledger["limma/joint_mean_square"] / variance, own_size(reference)
-    shown = agrees("closed form", ours, nested, scale) & agrees("closed form", approximate, reference, scale)
+    explained = agrees("closed form", ours, nested, scale) & agrees(
+        "closed form", approximate, reference, scale
+    )
     evidence = "R's F is limma's approximation, and ours that of R's fits of the two nested models"
     findings = [
-        Finding(Explanation.EXACT_CONTRASTS, shown & ledger.case.options.exact_contrasts, lambda _: evidence)
+        Finding(
+            Explanation.EXACT_CONTRASTS, explained & ledger.case.options.exact_contrasts, lambda _: evidence
+        )
     ]
     findings += [each for each in fitted.findings if each.name == Explanation.ESTIMABLE_CONTRASTS]
     ledger.compare(

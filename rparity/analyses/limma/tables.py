@@ -9,7 +9,7 @@ from cytepool import stats
 from cytepool.arrays import Flags, Floats
 from rparity.analyses.limma.fits import Fitted
 from rparity.analyses.limma.priors import r_residual_df
-from rparity.analyses.limma.shown_tables import ADJUSTMENTS, DECISION_LFC
+from rparity.analyses.limma.result_tables import ADJUSTMENTS, DECISION_LFC
 from rparity.analyses.limma.steps import Moderation, Tables, Tests, adjusted, columns_of, tables_of
 from rparity.analyses.study.cases import StudyLedger
 from rparity.analyses.study.results import comparable

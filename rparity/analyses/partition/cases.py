@@ -37,9 +37,11 @@ class Partition(StudyCase):
         same_terms = ledger.compare_names("terms", sorted(table), sorted(own.names))
         if not (same_terms & check_rows(ledger, table.index, weighted.genes)):
             raise NothingLeft("the result has other genes or terms")
-        shown = table[list(own.names)].to_numpy()
-        check_columns(ledger, "the table", {"fractions": shown}, {"fractions": own.fractions}, weighted.genes)
-        return own, shown
+        reported = table[list(own.names)].to_numpy()
+        check_columns(
+            ledger, "the table", {"fractions": reported}, {"fractions": own.fractions}, weighted.genes
+        )
+        return own, reported
 
 
 class PartitionVoom(Partition):

@@ -30,8 +30,8 @@ def check_partition(ledger: StudyLedger, weighted: Weighted) -> None:
     own = _check_mixed(ledger, ours, weighted.kept) if case.mixed else _check_linear(ledger, ours)
     ledger.stage, kept = "end to end", ledger["partition/error"] == ""
     final = as_r_ran(ledger, kept)
-    chained, shown = final.check_result(ledger, final.run())
-    if len(shown) != kept.sum():
+    chained, reported = final.check_result(ledger, final.run())
+    if len(reported) != kept.sum():
         raise NothingLeft("the filters differ")
     reference, place = ledger["partition/fractions"], np.cumsum(kept) - 1
     tolerance = "statistic" if case.mixed or case.voom_model.has_random_terms else "closed form"
@@ -46,7 +46,7 @@ def check_partition(ledger: StudyLedger, weighted: Weighted) -> None:
             for each in findings
         ]
     findings = [each.only(ledger.unblemished()) for each in findings]
-    ledger.compare("fractions", tolerance, shown[place], reference, scale=1, where=kept, findings=findings)
+    ledger.compare("fractions", tolerance, reported[place], reference, scale=1, where=kept, findings=findings)
 
 
 def _check_linear(ledger: StudyLedger, ours: stats.VarianceFractions) -> list[Finding]:

@@ -20,11 +20,11 @@ def distinct_names(features: pd.Index) -> pd.Index:
     return pd.Index([f"{name} (row {row + 1})" if repeated[row] else name for row, name in enumerate(names)])
 
 
-def check_rows(ledger: StudyLedger, shown: pd.Index, genes: pd.Index) -> bool:
+def check_rows(ledger: StudyLedger, reported: pd.Index, genes: pd.Index) -> bool:
     """Whether a result has the genes that it must, in their order."""
-    pairs = zip(genes, shown.map(str), strict=False)
+    pairs = zip(genes, reported.map(str), strict=False)
     plain = [name if gene.startswith(f"{name} (row ") else gene for gene, name in pairs]
-    return ledger.compare_names("genes", shown.map(str), [*plain, *genes[len(plain) :]])
+    return ledger.compare_names("genes", reported.map(str), [*plain, *genes[len(plain) :]])
 
 
 def comparable(column: str, values: Any) -> Any:
@@ -37,18 +37,18 @@ def comparable(column: str, values: Any) -> Any:
 
 
 def check_columns(
-    ledger: StudyLedger, table: str, shown: Mapping[str, Any], expected: Mapping[str, Any], genes: pd.Index
+    ledger: StudyLedger, table: str, reported: Mapping[str, Any], expected: Mapping[str, Any], genes: pd.Index
 ) -> None:
-    """One check of all the `shown` columns, named after any that fail. Each has a row for each gene."""
-    case, known = ledger.case, [name for name in shown if name in expected]
-    if unknown := [name for name in shown if name not in expected]:
+    """One check of all the `reported` columns, named after any that fail. Each has a row for each gene."""
+    case, known = ledger.case, [name for name in reported if name in expected]
+    if unknown := [name for name in reported if name not in expected]:
         ledger.not_checked[ledger.stage] = f"rparity does not know the column {unknown[0]!r} of {table}"
-    if wrong := [name for name in known if len(shown[name]) != len(genes)]:
-        ledger.compare_names(f"rows of {wrong[0]}", [str(len(shown[wrong[0]]))], [str(len(genes))])
+    if wrong := [name for name in known if len(reported[name]) != len(genes)]:
+        ledger.compare_names(f"rows of {wrong[0]}", [str(len(reported[wrong[0]]))], [str(len(genes))])
         return
     tolerance = "mixed fit" if case.mixed or case.voom_model.has_random_terms else "closed form"
     pairs = {
-        name: [comparable(name, side[name]).reshape(len(genes), -1) for side in (shown, expected)]
+        name: [comparable(name, side[name]).reshape(len(genes), -1) for side in (reported, expected)]
         for name in known
     }
     wrong = [

@@ -66,19 +66,21 @@ def _trend_findings(optima: Optima, weights: Floats, kept: Flags, settings: dict
         ).weights.T
         return result
 
-    shown = agrees("mixed fit", weights, weights_with(ours))
+    explained = agrees("mixed fit", weights, weights_with(ours))
     furthest = int(np.where(replaced, distance, -1).argmax())
     source: Any = cause(furthest)
     example = f"{ledger.genes[furthest]}, where {source.evidence(furthest)}"
     fits = f"R's fits of {replaced.sum()} genes, such as {example}"
     try:
-        shown &= agrees(
+        explained &= agrees(
             "mixed weights", weights_with(np.where(replaced, theirs, ours)), ledger["weights/weights"]
         )
     except InputError:
-        return [Finding(UNCHECKED, shown, lambda _: f"there is no positive trend through {fits}")]
-    moved = shown & (distance > TOLERANCES["mixed weights"].limit)
+        return [Finding(UNCHECKED, explained, lambda _: f"there is no positive trend through {fits}")]
+    moved = explained & (distance > TOLERANCES["mixed weights"].limit)
     return [
         *(each.only(moved) for each in apart),
-        Finding(source.name, shown, lambda _: f"R's weights follow from ours once the trend takes {fits}"),
+        Finding(
+            source.name, explained, lambda _: f"R's weights follow from ours once the trend takes {fits}"
+        ),
     ]

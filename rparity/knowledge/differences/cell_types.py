@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from rparity.knowledge.differences.declaration import Sizes, difference
-from rparity.knowledge.differences.shown import Shown
+from rparity.knowledge.differences.examples import Example
 
 from_dreamlet = partial(difference, needs=("dreamlet",))
 
@@ -19,7 +19,7 @@ from_dreamlet = partial(difference, needs=("dreamlet",))
     size="With the reference absent, dreamlet's `batchz` is `batchz - batchy`, and moves by {shift:.1f} "
     "(median).",
 )
-def missing_reference_level(case: Shown) -> Sizes:
+def missing_reference_level(case: Example) -> Sizes:
     result = case.dreamlet("~ batch + group", case.samples["batch"] != "x")
     table = case.rows(result, "batchz")
     case.require(set(table["cell_type"]) == {"whole"}, "cytepool skips the test")
@@ -36,7 +36,7 @@ def missing_reference_level(case: Shown) -> Sizes:
     size="dreamlet fits {r:.0f} coefficients for `~ PC1 * group`, and {ours:.0f} for `~ group * PC1`. "
     "cytepool fits {ours:.0f} for both.",
 )
-def formula_simplification(case: Shown) -> Sizes:
+def formula_simplification(case: Example) -> Sizes:
     first, second = (
         case.dreamlet(formula)["whole"].part.design.coefficient_names
         for formula in ("~ PC1 * group", "~ group * PC1")
@@ -53,7 +53,7 @@ def formula_simplification(case: Shown) -> Sizes:
     size="At 0.05, dreamlet keeps {r:.0f} rows, with adjusted p-values up to {largest:.2f}, and cytepool "
     "{ours:.0f}.",
 )
-def adjusted_p_filter(case: Shown) -> Sizes:
+def adjusted_p_filter(case: Example) -> Sizes:
     result = case.dreamlet("~ group")
     table, ours = case.rows(result), len(case.rows(result, p_value=0.05))
     case.agree(table.loc[table["P.Value"] <= 0.05, "adj.P.Val"].sort_values(), case["adjusted"])
@@ -67,7 +67,7 @@ def adjusted_p_filter(case: Shown) -> Sizes:
     to_match="Use the column `t`.",
     size="With 8 samples, the top gene's z.std is {r:.2f} in dreamlet and {ours:.2f} in cytepool.",
 )
-def standardized_linear_t(case: Shown) -> Sizes:
+def standardized_linear_t(case: Example) -> Sizes:
     table = case.rows(case.dreamlet("~ group")["whole"])
     case.agree(table["t"], case["z"])
     case.agree(table["z.std"].abs(), -ndtri(table["P.Value"] / 2), "closed form")
@@ -82,7 +82,7 @@ def standardized_linear_t(case: Shown) -> Sizes:
     to_match='Test the coefficients that it has, in `result["that cell type"]`.',
     size="Of the {rows:.0f} rows of dreamlet's test of two coefficients, {partial:.0f} test only one.",
 )
-def partial_f_tests(case: Shown) -> Sizes:
+def partial_f_tests(case: Example) -> Sizes:
     result = case.dreamlet("~ batch", case.samples["batch"] != "z")
     table = case.rows(result, ["batchy", "batchz"])
     case.require(set(table["cell_type"]) == {"whole"}, "cytepool skips the cell type")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from rparity.knowledge.differences.shown import Shown
+from rparity.knowledge.differences.examples import Example
 
 RECORDED = Path(__file__).with_name("recorded.json")
 
@@ -13,7 +13,7 @@ LIKE_R = "`like_r=True`."
 """How to match R where a default differs."""
 
 Sizes = Mapping[str, float]
-Measure = Callable[[Shown], Sizes]
+Measure = Callable[[Example], Sizes]
 
 
 @dataclass(frozen=True)

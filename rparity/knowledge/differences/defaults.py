@@ -7,7 +7,7 @@ from typing import Any
 import cytepool
 from cytepool.options import declared
 from rparity.knowledge.differences.declaration import LIKE_R, Sizes, difference
-from rparity.knowledge.differences.shown import Shown
+from rparity.knowledge.differences.examples import Example
 
 default = partial(difference, to_match=LIKE_R)
 
@@ -29,7 +29,7 @@ def _only(function: Callable[..., Any], *names: str) -> dict[str, Any]:
     size="Among 150 unchanged genes, with 3 donors against 3, R gives p < 0.01 to {r:.0f} and cytepool to "
     "{ours:.0f}.",
 )
-def contrast_moderation(case: Shown) -> Sizes:
+def contrast_moderation(case: Example) -> Sizes:
     fit = partial(case.dream, "~ arm + group + (1|donor)", weighted=True)
     case.agree(case.rows(fit(), "arm")["P.Value"], case["p"])
     p = case.rows(fit(**_only(cytepool.dream, "moderation")), "arm")["P.Value"]
@@ -42,7 +42,7 @@ def contrast_moderation(case: Shown) -> Sizes:
     cytepool="Uses Kenward-Roger with the weights (`ddf`).",
     size="With samples weighted up to 20-fold apart, unmoderated p-values differ by {median:.0%} (median).",
 )
-def weighted_kenward_roger(case: Shown) -> Sizes:
+def weighted_kenward_roger(case: Example) -> Sizes:
     def p(**options: Any) -> Any:
         return case.rows(case.dream(weighted=True, **options), moderated=False)["P.Value"]
 
@@ -55,7 +55,7 @@ def weighted_kenward_roger(case: Shown) -> Sizes:
     cytepool="In a mixed model, lets the prior follow expression (`trend`) and resist outliers (`robust`).",
     size="On 60 genes, p-values differ by {median:.0%} (median).",
 )
-def trend_and_robust(case: Shown) -> Sizes:
+def trend_and_robust(case: Example) -> Sizes:
     case.agree(case.rows(case.dream(weighted=True))["P.Value"], case["p"])
     p = case.rows(case.dream(weighted=True, **_only(cytepool.dream, "trend", "robust")))["P.Value"]
     return {"median": case.gaps(p, case["p"])["median"]}
@@ -67,7 +67,7 @@ def trend_and_robust(case: Shown) -> Sizes:
     cytepool="Sets `span` to min(1, 0.3 + 0.7 (50/G)^(1/3)) for G features, as later voom does.",
     size="On 200 genes the weights differ by {median:.1%} (median) and up to {largest:.0%}.",
 )
-def default_span(case: Shown) -> Sizes:
+def default_span(case: Example) -> Sizes:
     case.agree(case.voom().weights, case["r_weights"], "mixed weights")
     return case.gaps(case.voom(like_r=False).weights, case["r_weights"])
 
@@ -78,7 +78,7 @@ def default_span(case: Shown) -> Sizes:
     cytepool="In a mixed model, corrects for libraries over about 8-fold apart (`depth_correction`).",
     size="With libraries 100-fold apart, the weights differ by {median:.0%} (median).",
 )
-def depth_correction(case: Shown) -> Sizes:
+def depth_correction(case: Example) -> Sizes:
     case.agree(case.voom().weights, case["r_weights"], "mixed weights")
     ours = case.voom(**_only(cytepool.voom, "depth_correction")).weights
     return {"median": case.gaps(ours, case["r_weights"])["median"]}
@@ -90,7 +90,7 @@ def depth_correction(case: Shown) -> Sizes:
     cytepool="Uses each feature's own covariance (`exact_contrasts`).",
     size="With uneven weights, the standard errors differ by {median:.1%} (median) and up to {largest:.0%}.",
 )
-def exact_contrasts(case: Shown) -> Sizes:
+def exact_contrasts(case: Example) -> Sizes:
     def errors(like_r: bool) -> Any:
         result = case.dream("~ batch + age", weighted=True, like_r=like_r)
         return case.rows(result, "batchz - batchy", moderated=False)["SE"]
@@ -105,7 +105,7 @@ def exact_contrasts(case: Shown) -> Sizes:
     size="Of 5 genes that are off in one group, dreamlet tests {r:.0f} and cytepool {ours:.0f}.",
     needs=("dreamlet",),
 )
-def design_filter(case: Shown) -> Sizes:
+def design_filter(case: Example) -> Sizes:
     like_r, ours = (case.rows(case.dreamlet("~ group", like_r=each)["whole"]).index for each in (True, False))
     case.require(list(like_r) == list(case["genes"]), "`like_r` keeps R's genes")
     case.require(set(like_r) < set(ours), "the default keeps those and more")
@@ -118,7 +118,7 @@ def design_filter(case: Shown) -> Sizes:
     cytepool="Does not test it, and says so in `status` (`test_zero_counts`).",
     size="With libraries 10-fold apart, R gives such a gene p = {p:.1g}.",
 )
-def zero_counts(case: Shown) -> Sizes:
+def zero_counts(case: Example) -> Sizes:
     def p(like_r: bool) -> Any:
         result = case.dream("~ batch", case.voom("~ batch"), like_r=like_r)
         return case.rows(result, "batchy")["P.Value"]

@@ -8,7 +8,7 @@ import pandas as pd
 
 import cytepool
 from rparity.knowledge.differences.declaration import LIKE_R, Sizes, difference
-from rparity.knowledge.differences.shown import Shown
+from rparity.knowledge.differences.examples import Example
 
 from_limma = partial(difference, needs=("limma",))
 from_dreamlet = partial(difference, needs=("dreamlet",))
@@ -31,7 +31,7 @@ def _sets(test: Any, result: Any, size: int, coef: str = "groupb", **options: An
     size="Of 20 unchanged sets whose genes correlate by 0.5, R finds {r:.0f} at p < 0.05 and cytepool "
     "{ours:.0f}.",
 )
-def set_correlation(case: Shown) -> Sizes:
+def set_correlation(case: Example) -> Sizes:
     test = partial(_sets, cytepool.camera, case.dream("~ group"), 20)
     case.agree(test(like_r=True)["PValue"], case["p"], "closed form")
     return {"r": (case["p"] < 0.05).sum(), "ours": (test()["PValue"] < 0.05).sum()}
@@ -45,7 +45,7 @@ def set_correlation(case: Shown) -> Sizes:
     "{ours:.2f}.",
     needs=("zenith",),
 )
-def donor_correlation(case: Shown) -> Sizes:
+def donor_correlation(case: Example) -> Sizes:
     test = partial(_sets, cytepool.zenith, case.dream("~ arm + (1|donor)"), 20, "arm", correlation="estimate")
     case.agree(test(like_r=True)["Correlation"][:1], case["correlation"])
     ours = test()["Correlation"].iloc[0]
@@ -59,7 +59,7 @@ def donor_correlation(case: Shown) -> Sizes:
     to_match=LIKE_R,
     size="Reversing 8 samples changes fry's p-values by {median:.0%} (median), and by up to {largest:.0%}.",
 )
-def set_sample_order(case: Shown) -> Sizes:
+def set_sample_order(case: Example) -> Sizes:
     values = case.table("values")
     both = [case.dream("~ group + donor", each, weighted=True) for each in (values, values.iloc[:, ::-1])]
     for result, name in zip(both, ("forwards", "backwards"), strict=True):
@@ -76,7 +76,7 @@ def set_sample_order(case: Shown) -> Sizes:
     to_match=LIKE_R,
     size="With 3 residual df, the smallest of ten is {r:.2g} in R and {ours:.2g} in cytepool.",
 )
-def mixed_set_test(case: Shown) -> Sizes:
+def mixed_set_test(case: Example) -> Sizes:
     test = partial(_sets, cytepool.fry, case.dream("~ group + donor"), 10)
     case.agree(test(like_r=True)["PValue.Mixed"], case["p"], "closed form")
     ours = test()["PValue.Mixed"]
@@ -91,7 +91,7 @@ def mixed_set_test(case: Shown) -> Sizes:
     to_match="Not offered: R's test is wrong there.",
     size="Of 150 unchanged sets of 4 genes, R gives p < 0.1 to {r:.0f} and cytepool to {ours:.0f}.",
 )
-def small_set_mixed_test(case: Shown) -> Sizes:
+def small_set_mixed_test(case: Example) -> Sizes:
     table = _sets(cytepool.fry, case.dream("~ group + age"), 4, "age", like_r=True)
     case.agree(table["PValue"], case["p"], "closed form")
     case.gaps(table["PValue.Mixed"], case["mixed"])
@@ -104,13 +104,13 @@ def small_set_mixed_test(case: Shown) -> Sizes:
     to_match="`pmin(PValue, 1)` in R.",
     size="For the middle one of five genes, R gives {r:.2f}.",
 )
-def rank_p_value_cap(case: Shown) -> Sizes:
+def rank_p_value_cap(case: Example) -> Sizes:
     table = cytepool.camera(pd.Series(range(5)), {"middle": [2]}, ranks=True, min_size=1, like_r=True)
     case.require(table["PValue"].item() == 1 < case["p"][0], "only R's p-value exceeds 1")
     return {"r": case["p"][0]}
 
 
-def _markers(case: Shown, **options: Any) -> pd.DataFrame:
+def _markers(case: Example, **options: Any) -> pd.DataFrame:
     cube = case.cube({"own": case.table("own"), "other": case.table("counts")})
     return cytepool.markers(cube, **options).query("cell_type == 'own'")
 
@@ -123,7 +123,7 @@ def _markers(case: Shown, **options: Any) -> pd.DataFrame:
     size="R does not test a gene that only one cell type expresses. It leads cytepool's table, with a log2 "
     "fold change of {ours:.0f}.",
 )
-def marker_filter(case: Shown) -> Sizes:
+def marker_filter(case: Example) -> Sizes:
     table = _markers(case, like_r=True)
     case.require(table.index[0] == "g001" and "g001" not in case["genes"], "only R loses the marker")
     return {"ours": table["logFC"].iloc[0]}
@@ -137,7 +137,7 @@ def marker_filter(case: Shown) -> Sizes:
     size="Between two cell types that differ only in depth, 1,000-fold, R finds {r:.0f} markers and cytepool "
     "{ours:.0f}.",
 )
-def markers_of_small_libraries(case: Shown) -> Sizes:
+def markers_of_small_libraries(case: Example) -> Sizes:
     case.agree(_markers(case, like_r=True, min_count=0).sort_index()["t"], case["t"], "closed form")
     return {"r": (case["adjusted"] < 0.05).sum(), "ours": (_markers(case)["adj.P.Val"] < 0.05).sum()}
 
@@ -148,7 +148,7 @@ def markers_of_small_libraries(case: Shown) -> Sizes:
     to_match="Give counts.",
     size="Given as proportions, log-ratios shrink to {share:.0%} of their size.",
 )
-def cell_counts_only(case: Shown) -> Sizes:
+def cell_counts_only(case: Example) -> Sizes:
     counts = case.table("counts")
     case.agree(cytepool.crumblr(counts.T).log_cpm, case["of_counts"], "closed form")
     case.refuses(lambda: cytepool.crumblr((counts / counts.sum()).T))
@@ -161,7 +161,7 @@ def cell_counts_only(case: Shown) -> Sizes:
     to_match="Remove its column in R.",
     size="With one of four types empty, the others' log-ratios move by {shift:.1f} (median).",
 )
-def cell_type_without_cells(case: Shown) -> Sizes:
+def cell_type_without_cells(case: Example) -> Sizes:
     case.agree(cytepool.crumblr(case.table("counts").T).log_cpm, case["without"], "closed form")
     return {"shift": float(np.median(np.abs(case["with"][1:] - case["without"])))}
 
@@ -180,7 +180,7 @@ def _pooled(estimates: Any, errors: Any, method: Any, df: float = np.inf, **opti
     to_match=LIKE_R,
     size="Three studies of 8 df each, with t = 2, give p = {r:.2g} in R and {ours:.2g} in cytepool.",
 )
-def pooled_df(case: Shown) -> Sizes:
+def pooled_df(case: Example) -> Sizes:
     pool = partial(_pooled, [[2.0, 2, 2]], [[1.0, 1, 1]], "fixed", df=8)
     case.agree(pool(like_r=True)["p.value"], case["p"], "closed form")
     case.gaps(pool()["p.value"], case["p"])
@@ -193,7 +193,7 @@ def pooled_df(case: Shown) -> Sizes:
     to_match="`control = list(threshold = 1e-14)` in R.",
     size="With standard errors near 0.02, R's pooled ones are up to {largest:.2%} off.",
 )
-def converged_heterogeneity(case: Shown) -> Sizes:
+def converged_heterogeneity(case: Example) -> Sizes:
     errors = _pooled(case["values"], case["errors"], "random")["std.error"]
     case.agree(errors, case["converged"], "closed form")
     return {"largest": case.gaps(errors, case["se"])["largest"]}
@@ -206,7 +206,7 @@ def converged_heterogeneity(case: Shown) -> Sizes:
     to_match="Not offered: dropping it biases the estimate.",
     size="Estimates of 0, 1 and 2 pool to {r:.1f} in R and {ours:.1f} in cytepool.",
 )
-def pooled_zero_estimate(case: Shown) -> Sizes:
+def pooled_zero_estimate(case: Example) -> Sizes:
     table = _pooled([[0.0, 1, 2]], [[1.0, 1, 1]], "fixed")
     case.agree(table["n.studies"], case["studies"])
     case.gaps(table["estimate"], case["estimate"])

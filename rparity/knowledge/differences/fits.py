@@ -2,7 +2,7 @@
 
 from cytepool.stats import Design, fit_mixed_model, fixed_effect_tests
 from rparity.knowledge.differences.declaration import Sizes, difference
-from rparity.knowledge.differences.shown import PAIRED, WITH_AGE, Shown
+from rparity.knowledge.differences.examples import PAIRED, WITH_AGE, Example
 
 
 @difference(
@@ -14,7 +14,7 @@ from rparity.knowledge.differences.shown import PAIRED, WITH_AGE, Shown
     size="For one gene in a crossed design of 12 samples, R's log-likelihood is {short:.2f} lower, and its "
     "t is {r:.2f} against {ours:.2f}.",
 )
-def true_optimum(case: Shown) -> Sizes:
+def true_optimum(case: Example) -> Sizes:
     result = case.dream(f"{WITH_AGE} + (1|batch)", weighted=True, ddf="satterthwaite")
     short = result.part.fit.log_likelihood - case["log_likelihood"]
     t, gene = case.rows(result, moderated=False)["t"].to_numpy(), short.argmax()
@@ -30,7 +30,7 @@ def true_optimum(case: Shown) -> Sizes:
     to_match="Give cytepool only the genes that R kept.",
     size="With a random slope, R returns {r:.0f} of {ours:.0f} genes.",
 )
-def warning_drops_gene(case: Shown) -> Sizes:
+def warning_drops_gene(case: Example) -> Sizes:
     ours = case.rows(case.dream("~ group + age + (age|donor)", weighted=True))["t"].count()
     case.require(len(case["genes"]) < ours, "R loses genes")
     return {"r": len(case["genes"]), "ours": ours}
@@ -44,7 +44,7 @@ def warning_drops_gene(case: Shown) -> Sizes:
     to_match="Remove such genes before calling R.",
     size="Of 6 such genes among 18, R tests {tested:.0f}, and the others' t change by {median:.0%} (median).",
 )
-def exact_fit(case: Shown) -> Sizes:
+def exact_fit(case: Example) -> Sizes:
     t, tested = case.rows(case.dream())["t"], (abs(case["t"][:6]) > 0).sum()
     case.require(t[:6].isna().all() and tested, "only R tests such genes")
     case.agree(t[6:], case["t_without"])
@@ -59,7 +59,7 @@ def exact_fit(case: Shown) -> Sizes:
     size="At an estimate of {estimated:.3g} and an exact {exact:.3g}, R's df are {r:.2f} and "
     "cytepool's {ours:.2f}.",
 )
-def exact_condition_number(case: Shown) -> Sizes:
+def exact_condition_number(case: Example) -> Sizes:
     row = case.rows(case.dream(WITH_AGE), moderated=False).iloc[0]
     case.require(case["kenward_roger"][0] and row["df_method"] == "satterthwaite", "the methods differ")
     scaled = case.rows(case.dream("~ group + scale(age) + (1|donor)"), moderated=False)
@@ -79,7 +79,7 @@ def exact_condition_number(case: Shown) -> Sizes:
     to_match="Scale the data up before calling R.",
     size="With the data divided by 80, R's df change by up to {largest:.0%}. cytepool's do not change.",
 )
-def eigenvalue_bound(case: Shown) -> Sizes:
+def eigenvalue_bound(case: Example) -> Sizes:
     df = case.rows(case.dream(WITH_AGE, case.table("values") / 80), "age", moderated=False)["df"]
     case.agree(df, case["df"])
     return {"largest": case.gaps(df, case["df_shrunk"])["largest"]}
@@ -92,7 +92,7 @@ def eigenvalue_bound(case: Shown) -> Sizes:
     to_match='`ddf = "Satterthwaite"` in R.',
     size="R gives no result. cytepool gives the df of R's Satterthwaite run for all {genes:.0f} genes.",
 )
-def kenward_roger_needs_reml(case: Shown) -> Sizes:
+def kenward_roger_needs_reml(case: Example) -> Sizes:
     design = Design.from_formula(PAIRED, case.samples)
     fit = fit_mixed_model(case["values"].T, design, method="ml")
     case.agree(fixed_effect_tests(fit, "groupb").df[:, 0], case["df"])
@@ -110,7 +110,7 @@ def kenward_roger_needs_reml(case: Shown) -> Sizes:
     size="Changing years to months takes one gene's slope fraction in R from {before:.2f} to {after:.3f}. "
     "cytepool's fractions do not change.",
 )
-def slope_variance_fraction(case: Shown) -> Sizes:
+def slope_variance_fraction(case: Example) -> Sizes:
     months = case.samples.assign(age=case.samples["age"] * 12)
     case.agree(case.fractions("~ (age|donor)"), case.fractions("~ (age|donor)", samples=months))
     case.gaps(case["share"], case["share_rescaled"])
@@ -125,7 +125,7 @@ def slope_variance_fraction(case: Shown) -> Sizes:
     size="With 4 samples and 3 coefficients the likelihoods are equal, and the intercept's standard error "
     "differs by {median:.0%} (median).",
 )
-def unidentified_variances(case: Shown) -> Sizes:
+def unidentified_variances(case: Example) -> Sizes:
     result = case.dream(WITH_AGE, ddf="satterthwaite")
     case.agree(result.part.fit.log_likelihood, case["log_likelihood"], "closed form")
     errors = case.rows(result, "(Intercept)", moderated=False)["SE"]
@@ -139,7 +139,7 @@ def unidentified_variances(case: Shown) -> Sizes:
     to_match="Ask for the contrast of the groups that were observed.",
     size="R reports {r:.2f} as one gene's `batchy`, which is its `batchy - batchz`.",
 )
-def estimable_contrasts(case: Shown) -> Sizes:
+def estimable_contrasts(case: Example) -> Sizes:
     result = case.dream("~ batch", like_r=False)
     case.require(case.rows(result, "batchy")["logFC"].isna().iloc[0], "cytepool gives NaN")
     case.agree(case.rows(result, "batchy - batchz")["logFC"][:1], case["estimate"][:1], "closed form")
@@ -152,7 +152,7 @@ def estimable_contrasts(case: Shown) -> Sizes:
     to_match="Remove such genes before calling R.",
     size="R gives p = {p:.2g} to a gene with one value in each group.",
 )
-def no_residual_df(case: Shown) -> Sizes:
+def no_residual_df(case: Example) -> Sizes:
     p = case.rows(case.dream("~ group"))["P.Value"]
     case.require(p.isna().iloc[0] and case["p"][0] > 0, "only R tests the gene")
     case.agree(p[1:], case["p"][1:], "closed form")
@@ -167,7 +167,7 @@ def no_residual_df(case: Shown) -> Sizes:
     size="In a paired design whose df are exactly 11, with a tiny residual variance, R's are off by up "
     "to {largest:.1g}.",
 )
-def exact_derivatives(case: Shown) -> Sizes:
+def exact_derivatives(case: Example) -> Sizes:
     case.agree(case.rows(case.dream(), moderated=False)["df"], 11, "mixed fit")
     largest = abs(case["df"] - 11).max()
     case.require(largest > 1e-4, "R's df are off")

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from rparity.knowledge.differences.declaration import Sizes, difference
-from rparity.knowledge.differences.shown import WITH_AGE, Shown
+from rparity.knowledge.differences.examples import WITH_AGE, Example
 
 
 @difference(
@@ -13,7 +13,7 @@ from rparity.knowledge.differences.shown import WITH_AGE, Shown
     to_match="Put the sample table in the order of the data before calling R.",
     size="With the sample table reversed, R's t has the wrong sign for {flipped:.0f} of {genes:.0f} genes.",
 )
-def samples_by_name(case: Shown) -> Sizes:
+def samples_by_name(case: Example) -> Sizes:
     t = case.rows(case.dream(samples=case.samples[::-1]), moderated=False)["t"]
     case.agree(t, case["in_order"])
     case.gaps(t, case["reversed"])
@@ -27,7 +27,7 @@ def samples_by_name(case: Shown) -> Sizes:
     to_match='`ddf="satterthwaite"`, or drop those samples before calling R.',
     size="With 18 of 21 samples complete, the df differ by {median:.0%} (median) and up to {largest:.0%}.",
 )
-def fitted_sample_count(case: Shown) -> Sizes:
+def fitted_sample_count(case: Example) -> Sizes:
     case.agree(case.rows(case.dream(WITH_AGE, ddf="satterthwaite"), moderated=False)["df"], case["df"])
     return case.gaps(case.rows(case.dream(WITH_AGE), moderated=False)["df"], case["df"])
 
@@ -38,7 +38,7 @@ def fitted_sample_count(case: Shown) -> Sizes:
     to_match="Scale the data up before calling R.",
     size="With one gene divided by 1,000, R returns {r:.0f} of {ours:.0f} genes. cytepool's t is unchanged.",
 )
-def small_variance(case: Shown) -> Sizes:
+def small_variance(case: Example) -> Sizes:
     t = case.rows(case.dream(), moderated=False)["t"]
     case.agree(t, case["unscaled"])
     case.require(len(case["genes"]) < len(t), "R loses the gene")
@@ -52,7 +52,7 @@ def small_variance(case: Shown) -> Sizes:
     size="With a covariate times 10,000, R gives no result. cytepool gives R's unscaled t for "
     "{ours:.0f} genes.",
 )
-def covariate_scale(case: Shown) -> Sizes:
+def covariate_scale(case: Example) -> Sizes:
     t = case.rows(case.dream(WITH_AGE), "age", moderated=False)["t"]
     case.agree(t, case["unscaled"])
     case.require("scales" in case["refusal"][0], "R stops")
@@ -65,7 +65,7 @@ def covariate_scale(case: Shown) -> Sizes:
     to_match="Give the counts row names in R.",
     size="R returns {r:.0f} of {ours:.0f} genes.",
 )
-def unnamed_genes(case: Shown) -> Sizes:
+def unnamed_genes(case: Example) -> Sizes:
     ours = len(case.voom(data=case.table("counts").reset_index(drop=True)).weights)
     case.require(case["returned"][0] < ours, "R loses genes")
     return {"r": case["returned"][0], "ours": ours}
@@ -77,7 +77,7 @@ def unnamed_genes(case: Shown) -> Sizes:
     to_match="Make the names distinct in R, with `make.unique`.",
     size="The second gene's log counts per million are off by up to {largest:.1f} in R.",
 )
-def duplicate_gene_names(case: Shown) -> Sizes:
+def duplicate_gene_names(case: Example) -> Sizes:
     ours = case.voom(data=case.table("counts").rename({"g002": "g001"})).log_cpm.to_numpy()
     case.agree(ours[[0, 0, *range(2, len(ours))]], case["log_cpm"], "closed form")
     case.gaps(ours, case["log_cpm"])
@@ -90,7 +90,7 @@ def duplicate_gene_names(case: Shown) -> Sizes:
     to_match="Mark the value as missing, on both sides.",
     size="R's log-likelihood is minus infinity for {genes:.0f} gene, the one with a zero weight.",
 )
-def zero_weight(case: Shown) -> Sizes:
+def zero_weight(case: Example) -> Sizes:
     case.refuses(lambda: case.dream(weighted=True))
     genes = (case["log_likelihood"] == -float("inf")).sum()
     case.require(genes, "R accepts the weight")
@@ -103,7 +103,7 @@ def zero_weight(case: Shown) -> Sizes:
     to_match="Correct the counts.",
     size="With one count of -1, R returns {r:.0f} of {genes:.0f} genes.",
 )
-def negative_count(case: Shown) -> Sizes:
+def negative_count(case: Example) -> Sizes:
     case.refuses(case.voom)
     case.require(case["returned"][0] < len(case["counts"]), "R loses the gene")
     return {"r": case["returned"][0], "genes": len(case["counts"])}
@@ -116,7 +116,7 @@ def negative_count(case: Shown) -> Sizes:
     to_match="Remove one of the two terms.",
     size="With donor both fixed and random, every gene fails in R. With donor twice, {lost:.0f} of 6 do.",
 )
-def redundant_terms(case: Shown) -> Sizes:
+def redundant_terms(case: Example) -> Sizes:
     case.refuses(lambda: case.dream("~ group + donor + (1|donor)"))
     case.refuses(lambda: case.dream("~ group + (1|donor) + (1|person)"))
     lost = len(case["values"]) - case["twice"][0]
@@ -131,7 +131,7 @@ def redundant_terms(case: Shown) -> Sizes:
     to_match="In R, add a second gene, and make the grouping variable a factor.",
     size="R stops on both. cytepool gives the fraction of {fraction:.2f} that R finds once they are mended.",
 )
-def partition_inputs(case: Shown) -> Sizes:
+def partition_inputs(case: Example) -> Sizes:
     numbered = case.samples.assign(donor=case.samples["donor"].factorize()[0])
     fraction = case.fractions("~ (1|donor)", case.table("values")[:1], samples=numbered)["donor"]
     case.agree(fraction, case["fraction"][:1])
@@ -146,7 +146,7 @@ def partition_inputs(case: Shown) -> Sizes:
     to_match="Write the weights that you mean.",
     size="R's `batchy - 1` has the weights ({x:.0f}, {y:.0f}, {z:.0f}), and `batchy * batchx` has none.",
 )
-def linear_contrasts(case: Shown) -> Sizes:
+def linear_contrasts(case: Example) -> Sizes:
     case.refuses(lambda: case.dream("~ 0 + batch", contrasts={"change": "batchy - 1"}))
     case.refuses(lambda: case.dream("~ 0 + batch", contrasts={"change": "batchy * batchx"}))
     case.require(not case["contrasts"][:, 1].any(), "R makes the product zero")
@@ -160,7 +160,7 @@ def linear_contrasts(case: Shown) -> Sizes:
     to_match="Put the rows in the order of the coefficients before calling R.",
     size="With the rows reversed, R's logFC has the wrong sign for {flipped:.0f} of {genes:.0f} genes.",
 )
-def contrast_rows_by_name(case: Shown) -> Sizes:
+def contrast_rows_by_name(case: Example) -> Sizes:
     contrast = pd.DataFrame({"change": {"batchz": 1.0, "batchy": 0.0, "batchx": -1.0}})
     estimate = case.rows(case.dream("~ 0 + batch", contrasts=contrast), "change")["logFC"]
     case.agree(estimate, case["in_order"], "closed form")
@@ -174,7 +174,7 @@ def contrast_rows_by_name(case: Shown) -> Sizes:
     to_match="Drop that sample in R, for that gene.",
     size="With one value missing, R returns {r:.0f} of {ours:.0f} genes.",
 )
-def partition_missing_values(case: Shown) -> Sizes:
+def partition_missing_values(case: Example) -> Sizes:
     fractions = case.fractions("~ group + age")
     case.agree(fractions.iloc[0], case["observed"], "closed form")
     case.require(case["returned"][0] < len(fractions), "R loses the gene")
@@ -187,7 +187,7 @@ def partition_missing_values(case: Shown) -> Sizes:
     to_match="`check_scale=False`.",
     size="On unlogged values, R's t differs from that of their logarithms by {median:.0%} (median).",
 )
-def wrong_scale(case: Shown) -> Sizes:
+def wrong_scale(case: Example) -> Sizes:
     case.refuses(lambda: case.dream("~ group", check_scale=True))
     case.agree(case.rows(case.dream("~ group"))["t"], case["t"], "closed form")
     return {"median": case.gaps(case["t_logged"], case["t"])["median"]}
@@ -199,7 +199,7 @@ def wrong_scale(case: Shown) -> Sizes:
     to_match="`check_scale=False`.",
     size="R calls {called:.0f} of {genes:.0f} genes.",
 )
-def mean_against_zero(case: Shown) -> Sizes:
+def mean_against_zero(case: Example) -> Sizes:
     case.refuses(lambda: case.rows(case.dream("~ 0 + group", check_scale=True)))
     case.agree(case.rows(case.dream("~ 0 + group"))["adj.P.Val"], case["adjusted"], "closed form")
     return {"called": (case["adjusted"] < 0.05).sum(), "genes": len(case["adjusted"])}

@@ -9,7 +9,7 @@ from rparity import bridge
 from rparity.analyses.designs.cases import ModelMatrix
 from rparity.engine import Recording, RecordingError, open_recording
 from rparity.knowledge.differences.declaration import Difference
-from rparity.knowledge.differences.shown import Shown
+from rparity.knowledge.differences.examples import Example
 
 _DEFINITION = re.compile(r"^(\w+) <- (?:.*\{\n(?: .*\n)*\}|.*)$", re.MULTILINE)
 
@@ -34,7 +34,7 @@ def _definitions(function: str) -> str:
     return "\n\n".join(definitions[name] for name in reversed(names))
 
 
-def run_in_r(difference: Difference) -> Shown:
+def run_in_r(difference: Difference) -> Example:
     """Run the case on live R. The recording's case is the sample table: R itself simulates the rest."""
     bridge.require(*difference.needs)
     answer = bridge.call(_function(difference))
@@ -42,17 +42,17 @@ def run_in_r(difference: Difference) -> Shown:
     columns = outputs.pop("samples")
     samples = pd.DataFrame(columns, index=outputs.pop("sample_names"))
     case = ModelMatrix(difference.name, pd.DataFrame(), samples, "~ " + " + ".join(columns))
-    return Shown(Recording(case, outputs, r_script(difference), bridge.installed(), answer.warnings))
+    return Example(Recording(case, outputs, r_script(difference), bridge.installed(), answer.warnings))
 
 
-def replay(difference: Difference, folder: Path) -> Shown:
+def replay(difference: Difference, folder: Path) -> Example:
     """The case as recorded in `folder`. Raises `RecordingError` if its R code has changed since."""
     recording = open_recording(folder / f"{difference.name}.npz", [ModelMatrix])
     if recording.call != r_script(difference):
         raise RecordingError(
             f"the R code of {difference.name} changed since it was recorded: record it again"
         )
-    return Shown(recording)
+    return Example(recording)
 
 
 def _function(difference: Difference) -> str:

@@ -5,7 +5,7 @@ from functools import partial
 from scipy.special import chdtri, fdtrc
 
 from rparity.knowledge.differences.declaration import Sizes, difference
-from rparity.knowledge.differences.shown import Shown
+from rparity.knowledge.differences.examples import Example
 
 
 @difference(
@@ -16,7 +16,7 @@ from rparity.knowledge.differences.shown import Shown
     size="An rdf off by less than 1e-14 takes R's prior df to {r:.3g}, against {ours:.3g}, and changes "
     "p-values by up to {largest:.0%}.",
 )
-def exact_residual_df(case: Shown) -> Sizes:
+def exact_residual_df(case: Example) -> Sizes:
     fit = partial(case.dream, "~ group + age + batch + (1|donor)", weighted=True, ddf="satterthwaite")
     case.require(0 < case["rdf"].max() - case["rdf"].min() < 1e-14, "R's rdf differ by rounding")
     case.agree(case.rows(fit(prior_estimator="likelihood"))["P.Value"], case["p"])
@@ -31,7 +31,7 @@ def exact_residual_df(case: Shown) -> Sizes:
     to_match='`prior_estimator="moments"`.',
     size="On 30 genes the prior df are {r:.1f} by moments and {ours:.1f} by likelihood.",
 )
-def older_limma(case: Shown) -> Sizes:
+def older_limma(case: Example) -> Sizes:
     case.agree(case.dream(weighted=True, prior_estimator="moments").part.prior.prior_df, case["moments"])
     ours = case.dream(weighted=True).part.prior.prior_df
     case.agree(ours, case["likelihood"])
@@ -45,7 +45,7 @@ def older_limma(case: Shown) -> Sizes:
     to_match='`table["z.std"].clip(-37.0658, 37.0658)`.',
     size="For a very large effect, R's z.std is {r:.2f} and cytepool's {ours:.1f}.",
 )
-def z_beyond_floor(case: Shown) -> Sizes:
+def z_beyond_floor(case: Example) -> Sizes:
     z = case.rows(case.dream())["z.std"]
     case.agree(z.clip(-37.0658, 37.0658), case["z"])
     case.gaps(z, case["z"])
@@ -62,7 +62,7 @@ def z_beyond_floor(case: Shown) -> Sizes:
     size="p-values differ by {median:.0%} (median). Swapping the two coefficients changes R's up to "
     "{swapped:.1f}-fold.",
 )
-def f_test_df(case: Shown) -> Sizes:
+def f_test_df(case: Example) -> Sizes:
     result = case.dream("~ group + sex + (1|donor)", weighted=True)
     table = case.rows(result, ["sex", "groupb"])
     case.agree(table["F"], case["f"])
@@ -80,7 +80,7 @@ def f_test_df(case: Shown) -> Sizes:
     to_match="Leave the intercept out of the list.",
     size="For one gene, R's F is {r:.2f} and cytepool's {ours:.0f}.",
 )
-def f_test_intercept(case: Shown) -> Sizes:
+def f_test_intercept(case: Example) -> Sizes:
     result = case.dream("~ batch + (1|donor)", weighted=True)
     case.agree(case.rows(result, ["batchy", "batchz"])["F"], case["f"])
     f = case.rows(result, ["(Intercept)", "batchy", "batchz"])["F"]
@@ -94,7 +94,7 @@ def f_test_intercept(case: Shown) -> Sizes:
     to_match="List independent contrasts only.",
     size="For three contrasts of rank two, F.std differs by {median:.0%} (median) at the same p-value.",
 )
-def f_std_rank(case: Shown) -> Sizes:
+def f_std_rank(case: Example) -> Sizes:
     table = case.rows(
         case.dream("~ batch + (1|donor)", weighted=True), ["batchz - batchy", "batchy", "batchz"]
     )
@@ -110,7 +110,7 @@ def f_std_rank(case: Shown) -> Sizes:
     to_match="In R, make that coefficient the first contrast.",
     size="With 12 samples, the widths differ by {median:.1%} (median) and up to {largest:.1%}.",
 )
-def confidence_interval_df(case: Shown) -> Sizes:
+def confidence_interval_df(case: Example) -> Sizes:
     table = case.rows(case.dream(weighted=True), confint=True)
     case.agree(table["CI.R"] - table["CI.L"], case["width_as_contrast"])
     return case.gaps(table["CI.R"] - table["CI.L"], case["width"])
@@ -122,7 +122,7 @@ def confidence_interval_df(case: Shown) -> Sizes:
     to_match="Take B from the table without `treat_lfc`.",
     size="R's B is the same with and without a threshold, for all {genes:.0f} genes.",
 )
-def treat_omits_b(case: Shown) -> Sizes:
+def treat_omits_b(case: Example) -> Sizes:
     result = case.dream(weighted=True)
     treated = case.rows(result, treat_lfc=0.5)
     case.require("B" not in treated, "cytepool leaves B out")
@@ -137,7 +137,7 @@ def treat_omits_b(case: Shown) -> Sizes:
     to_match='`number=10, sort_by="B"`.',
     size="R returns {r:.0f} of {ours:.0f} genes.",
 )
-def every_row(case: Shown) -> Sizes:
+def every_row(case: Example) -> Sizes:
     result = case.dream("~ group")
     top = result.top_table("groupb", number=10, sort_by="B")
     case.require(list(top.index) == list(case["genes"]), "the top genes are R's")

@@ -4,10 +4,10 @@ import pandas as pd
 
 from cytepool.files import Expression
 from rparity.knowledge.differences.declaration import Sizes, difference
-from rparity.knowledge.differences.shown import WITH_AGE, Shown
+from rparity.knowledge.differences.examples import WITH_AGE, Example
 
 
-def _with_library_sizes(case: Shown, sizes: object) -> object:
+def _with_library_sizes(case: Example, sizes: object) -> object:
     counts = case.table("counts")
     genes = pd.DataFrame({"symbol": counts.index}, index=counts.index)
     return Expression(counts, genes, library_sizes=pd.Series(sizes, index=counts.columns, dtype=float))
@@ -20,7 +20,7 @@ def _with_library_sizes(case: Shown, sizes: object) -> object:
     to_match="`rescaleWeightsAfter = TRUE` in R.",
     size="With uneven sample weights, the weights differ by {median:.0%} (median) and up to {largest:.0%}.",
 )
-def prior_weights_kept(case: Shown) -> Sizes:
+def prior_weights_kept(case: Example) -> Sizes:
     ours = case.voom(weights=case["weights"][0]).weights
     case.agree(ours, case["rescaled"], "mixed weights")
     return case.gaps(ours, case["r_weights"])
@@ -35,7 +35,7 @@ def prior_weights_kept(case: Shown) -> Sizes:
     size="In an affected order, {genes:.0f} of 20 genes have a variance fraction off by more than 0.01, and "
     "one by {largest:.2f}.",
 )
-def warm_start(case: Shown) -> Sizes:
+def warm_start(case: Example) -> Sizes:
     ours = case.fractions("~ (1|batch) + (1|donor) + (1|group)").to_numpy()
     case.agree(ours, case["cold"])
     gap = abs(ours - case["fractions"]).max(axis=1)
@@ -51,7 +51,7 @@ def warm_start(case: Shown) -> Sizes:
     size="R's trend holds {zero:.0f} all-zero genes and lacks a sound one. The weights differ by "
     "{median:.0%} (median).",
 )
-def all_zero_mask(case: Shown) -> Sizes:
+def all_zero_mask(case: Example) -> Sizes:
     totals = case.table("counts").sum(axis=1)
     counted = totals[case["genes"]] > 0
     case.require(set(counted.index[counted]) - set(case["in_trend"]), "R leaves out a sound gene")
@@ -67,7 +67,7 @@ def all_zero_mask(case: Shown) -> Sizes:
     to_match="In R, trust the row names, and join the annotation afterwards.",
     size="With the second of 8 genes dropped, {wrong:.0f} of R's {rows:.0f} rows have the wrong symbol.",
 )
-def annotation_shift(case: Shown) -> Sizes:
+def annotation_shift(case: Example) -> Sizes:
     table = case.rows(case.dream(data=case.voom(data=_with_library_sizes(case, 1e6))))
     case.require((table["symbol"] == table.index).all(), "cytepool keeps the annotation in step")
     wrong = (case["genes"] != case["symbols"]).sum()
@@ -82,7 +82,7 @@ def annotation_shift(case: Shown) -> Sizes:
     to_match="Drop such samples before calling R.",
     size="With the first sample dropped, R's log counts per million are off by up to {largest:.1f}.",
 )
-def library_sizes_in_step(case: Shown) -> Sizes:
+def library_sizes_in_step(case: Example) -> Sizes:
     data = _with_library_sizes(case, case["counts"].sum(axis=0))
     ours = case.voom(WITH_AGE, data).log_cpm.to_numpy()
     case.agree(ours, case.voom().log_cpm.iloc[:, 1:], "closed form")

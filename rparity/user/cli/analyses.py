@@ -156,9 +156,9 @@ def _options_for(
     taken = among(getattr(cytepool, analysis, CountPartitionOptions), options)
     for name in options.keys() - taken.keys():
         raise InputError(f"{analysis} takes no option --{name}. Is --analysis right?".replace("_", "-"))
-    shown = {"coef": coef, "f_test": coef if len(coef) > 1 else []}
-    shown |= {"confint": table.get("confint"), "treat_lfc": table.get("treat_lfc")}  # type: ignore[dict-item]
-    return taken | {name: value for name, value in shown.items() if value not in (None, [])}
+    for_tables = {"coef": coef, "f_test": coef if len(coef) > 1 else []}
+    for_tables |= {"confint": table.get("confint"), "treat_lfc": table.get("treat_lfc")}  # type: ignore[dict-item]
+    return taken | {name: value for name, value in for_tables.items() if value not in (None, [])}
 
 
 def _run(case: "Case", *, quiet: bool) -> "Recording":

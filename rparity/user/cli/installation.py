@@ -64,7 +64,7 @@ def probe(
 
     selected = chosen(names, CONVENTIONS, "convention")
     width = max(len(each.name) for each in selected)
-    tally: Counter[str] = Counter()
+    statuses: Counter[str] = Counter()
     for convention in selected:
         with using_r():
             bridge.require(*convention.needs if names else ())
@@ -73,11 +73,11 @@ def probe(
         if finding.status not in ("unchanged", "not run"):
             found += f" (recorded: {probing.spelled(finding.recorded)})"
         print(f"{finding.status:<9}  {convention.name:<{width}}  {found}", flush=True)
-        tally[finding.status] += 1
-    print("\n" + ", ".join(f"{count} {status}" for status, count in tally.items()))
-    if tally["not run"] == len(selected):
+        statuses[finding.status] += 1
+    print("\n" + ", ".join(f"{count} {status}" for status, count in statuses.items()))
+    if statuses["not run"] == len(selected):
         with using_r():
             bridge.require("limma")
-    if tally["drift"] or tally["failed"]:
+    if statuses["drift"] or statuses["failed"]:
         print("cytepool follows the recorded values. `rparity conventions NAME` says what each one affects.")
         raise typer.Exit(MISMATCH)

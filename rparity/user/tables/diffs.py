@@ -51,8 +51,8 @@ class TableDiff:
         for side, genes in (("R's", self.only_r), ("cytepool's", self.only_ours)):
             if len(genes):
                 lines.append(f"Only {side} table has results for {listing(genes, 3)}.")
-        shown = self.columns.assign(worst=self.columns["worst"].map(repr))
-        lines += ["", shown.to_string(formatters={"error": "{:.1e}".format}, float_format="{:.6g}".format)]
+        errors = self.columns.assign(worst=self.columns["worst"].map(repr))
+        lines += ["", errors.to_string(formatters={"error": "{:.1e}".format}, float_format="{:.6g}".format)]
         for cause in self.causes:
             lines += [
                 "",

@@ -12,10 +12,11 @@ import pandas as pd
 
 from cytepool import stats
 from cytepool.formula import Design, RandomTerm, Variable, parse_formula
-from cytepool.results.cell_proportions import CountedPart
-from cytepool.results.parts import FittedPart, Part
-from cytepool.results.tested_part import TestedPart
-from cytepool.results.variance_partition import PartitionedPart
+from cytepool.results.model_choice import ComparedFits, PartitionFit
+from cytepool.results.model_frames import ModelFit, ModelFrame
+from cytepool.results.moderated_fit import ModeratedFit
+from cytepool.results.sample_inspection import SampleOrdination
+from cytepool.results.weighted_expression import CellCountFrame
 from cytepool.study import Dataset, Dropped
 from cytepool.study.coverage import Coverage
 from cytepool.study.dataset import Weighting
@@ -36,7 +37,7 @@ COPIED: dict[type, tuple[str, ...]] = {
     Variable: ("name", "columns", "kind", "levels", "reference", "hint"),
     Coverage: ("kept", "aliases", "causes", "scales"),
     stats.MixedModelEstimates: ("method", "random_covariances", "residual_variance", "status"),
-    TestedPart: ("contrasts", "min_residual_df", "correlation", "sample_weights"),
+    ModeratedFit: ("contrasts", "min_residual_df", "correlation", "sample_weights"),
     stats.VarianceFractions: ("names", "variances", "fractions", "status"),
 }
 """The attributes that are stored as they are."""
@@ -46,30 +47,34 @@ def _copied(source: object, kind: type | None = None, **others: Any) -> Record:
     return {name: getattr(source, name) for name in COPIED[kind or type(source)]} | others
 
 
-def dropped_records(dropped: Iterable[Dropped]) -> list[Record]:
+def stored_dropped(dropped: Iterable[Dropped]) -> list[Record]:
     """What was left out."""
     return [_copied(each) for each in dropped]
 
 
-def part_record(part: Part) -> Record:
+def part_record(part: ModelFrame) -> Record:
     """Everything that a part is rebuilt from, but for the sample rows that a cube's parts share."""
     data = part.data
     record: Record = {
         "formula": str(part.formula),
         "options": part.options,
         "design": _design_record(part.design),
-        "data": _copied(data, dropped=dropped_records(data.dropped)),
+        "data": _copied(data, dropped=stored_dropped(data.dropped)),
     }
     if (voom := data.weighting) is not None:
         result = _copied(voom.result, trend=_copied(voom.result.trend))
         record["voom"] = _copied(voom, design=_design_record(voom.design), result=result)
-    if isinstance(part, FittedPart) and isinstance(part.fit, stats.MixedModelEstimates):
+    if isinstance(part, ModelFit) and isinstance(part.fit, stats.MixedModelEstimates):
         record["variances"] = _copied(part.fit, stats.MixedModelEstimates)
-    if isinstance(part, CountedPart):
+    if isinstance(part, CellCountFrame):
         record["cell_counts"] = part.counts
-    if isinstance(part, PartitionedPart):
+    if isinstance(part, ComparedFits):
+        record["comparison"] = {"alternative": _design_record(part.alternative), "table": part.table}
+    if isinstance(part, SampleOrdination):
+        record["inspection"] = {"detected": part.detected}
+    if isinstance(part, PartitionFit):
         record["partition"] = _copied(part.partition)
-    if isinstance(part, TestedPart):
+    if isinstance(part, ModeratedFit):
         fell_back = isinstance(part.first_tests, stats.FixedEffectTests) and (
             (part.first_tests.ddf[part.fit.has_fit] == "satterthwaite").all()
         )
@@ -91,33 +96,34 @@ def _design_record(design: Design) -> Record:
 
 
 def restored_dropped(records: Iterable[Record]) -> tuple[Dropped, ...]:
-    """The inverse of `dropped_records`."""
+    """The inverse of `stored_dropped`."""
     return tuple(Dropped(**record) for record in records)
 
 
-def restored_part(record: Record, all_samples: pd.DataFrame | None, options: Mapping[str, Any]) -> Part:
+def restored_part(record: Record, all_samples: pd.DataFrame | None, options: Mapping[str, Any]) -> ModelFrame:
     """The part without its fit, and with `options` in place of its own."""
     data, weighting = record["data"], None
     if voom := record.get("voom"):
         trend = stats.MeanVarianceTrend(**voom["result"]["trend"])
         result = stats.VoomResult(data["values"], data["weights"], **voom["result"] | {"trend": trend})
-        weighting = Weighting(**voom | {"design": _design(voom["design"]), "result": result})
+        weighting = Weighting(**voom | {"design": restored_design(voom["design"]), "result": result})
     rest = {"dropped": restored_dropped(data["dropped"]), "weighting": weighting, "all_samples": all_samples}
-    return Part(
+    return ModelFrame(
         Dataset(**data | rest),
         parse_formula(record["formula"]),
-        _design(record["design"]),
+        restored_design(record["design"]),
         {**record["options"], **options},
     )
 
 
 def restored_coverage(record: Record) -> Coverage:
     """Which contrasts the part can test."""
-    rest: Record = {"whole": _design(record["whole"])}
+    rest: Record = {"whole": restored_design(record["whole"])}
     return Coverage(**record | rest)
 
 
-def _design(record: Record) -> Design:
+def restored_design(record: Record) -> Design:
+    """A design without the sample table that it was made from."""
     rest: Record = {
         "formula": parse_formula(record["formula"]),
         "random_terms": tuple(RandomTerm(**term) for term in record["random_terms"]),

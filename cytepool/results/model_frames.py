@@ -11,14 +11,14 @@ from cytepool.study import Dataset, Dropped
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Part:
-    """The analysis of a bulk study, or of one cell type.
+class ModelFrame:
+    """The values and the model of a bulk study, or of one cell type: a result's `part`.
 
     Attributes:
         data: The values analysed, with their weights and labels.
         formula: The model that was asked for.
         design: What these samples can fit of it.
-        options: The options that this part ran with.
+        options: The options that it was analysed with.
     """
 
     data: Dataset
@@ -38,7 +38,7 @@ class Part:
         yield from (("Note", note) for note in data.notes)
 
     def all_dropped(self) -> Iterator[Dropped]:
-        """What this part left out."""
+        """What was left out."""
         yield from self.data.dropped
 
     def resolved(self) -> dict[str, Any]:
@@ -61,7 +61,7 @@ class Part:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class FittedPart(Part):
-    """A part with the `fit` of every feature."""
+class ModelFit(ModelFrame):
+    """A model frame with the `fit` of every feature."""
 
     fit: stats.LinearModelFit | stats.MixedModelEstimates

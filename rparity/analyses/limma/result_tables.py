@@ -37,14 +37,14 @@ def check_shown_tables(
     def rows(table: pd.DataFrame) -> pd.DataFrame:
         return table if cell_type is None else table[table["cell_type"] == cell_type]
 
-    shown: Tables = {}
+    reported: Tables = {}
     for name, coefs, options in _calls(case):
         wholes = [result.top_table(coef, sort_by="none", **options) for coef in coefs]
         other = [rows(each).index for each in wholes if len(rows(each)) != len(genes)]
-        if (other or not shown) and not check_rows(ledger, [*other, rows(wholes[0]).index][0], genes):
+        if (other or not reported) and not check_rows(ledger, [*other, rows(wholes[0]).index][0], genes):
             raise NothingLeft("the result has other genes")
         columns = [_statistics(rows(each), case.options.f_test if "F" in each else ()) for each in wholes]
-        shown[name] = {column: np.hstack([each[column] for each in columns]) for column in columns[0]}
+        reported[name] = {column: np.hstack([each[column] for each in columns]) for column in columns[0]}
         expected = own[name] | _how_fitted(tests, own[name]["P.Value"].shape)
         if cell_type is not None:
             pooled = [
@@ -55,9 +55,9 @@ def check_shown_tables(
                 "adj.P.Val": np.column_stack([each["pooled"] for each in pooled]),
                 _WITHIN: own[name]["adj.P.Val"],
             }
-        check_columns(ledger, f"the {name} table", shown[name], expected, genes)
+        check_columns(ledger, f"the {name} table", reported[name], expected, genes)
     _check_other_views(ledger, case, result if cell_type is None else result[cell_type], genes, own["t"])
-    return shown
+    return reported
 
 
 def _calls(case: StudyCase) -> Iterator[tuple[str, Any, dict[str, Any]]]:
@@ -107,22 +107,27 @@ def _check_other_views(
 ) -> None:
     """The other adjustments, the usual order of the rows, their filters, and the decisions."""
     name, p = case.tabulated[-1], own["P.Value"]
-    shown = {
+    reported = {
         f"{each} adj.P.Val": result.top_table(name, sort_by="none", adjust=each)["adj.P.Val"]
         for each in ADJUSTMENTS[1:]
     }
     expected = {f"{each} adj.P.Val": adjusted(p[:, -1:], each) for each in ADJUSTMENTS[1:]}
-    shown["sorted P.Value"], expected["sorted P.Value"] = result.top_table(name)["P.Value"], np.sort(p[:, -1])
+    reported["sorted P.Value"], expected["sorted P.Value"] = (
+        result.top_table(name)["P.Value"],
+        np.sort(p[:, -1]),
+    )
     level, size = (
         float(np.nan_to_num(np.nanmedian(each[:, -1]))) or 1.0
         for each in (own["adj.P.Val"], np.abs(own["logFC"]))
     )
     level, size = min(level * 1.001, 1), size * 1.001  # So that no gene lies on a threshold.
     filtered = result.top_table(name, p_value=level, lfc=size)
-    shown["rows kept"] = np.full(len(p), len(filtered))
+    reported["rows kept"] = np.full(len(p), len(filtered))
     expected["rows kept"] = np.full(
         len(p), ((own["adj.P.Val"] <= level) & (np.abs(own["logFC"]) >= size))[:, -1].sum()
     )
-    shown["decide_tests"] = result.decide_tests(list(case.tabulated), lfc=DECISION_LFC).iloc[:, -p.shape[1] :]
+    reported["decide_tests"] = result.decide_tests(list(case.tabulated), lfc=DECISION_LFC).iloc[
+        :, -p.shape[1] :
+    ]
     expected["decide_tests"] = stats.decide_tests(p, own["logFC"], lfc=DECISION_LFC)
-    check_columns(ledger, "the other views", shown, expected, genes)
+    check_columns(ledger, "the other views", reported, expected, genes)

@@ -18,8 +18,8 @@ WITH_AGE = "~ group + age + (1|donor)"
 
 
 @dataclass(frozen=True, eq=False)
-class Shown:
-    """The study of a case, and R's results for it, which `shown["name"]` gives.
+class Example:
+    """The study of a case, and R's results for it, which `example["name"]` gives.
 
     The study has `counts`, log `values` and `weights`, each features by samples. The methods run
     cytepool with `like_r`, unless they are told otherwise.
@@ -83,7 +83,7 @@ class Shown:
     def gaps(ours: ArrayLike, r: ArrayLike) -> dict[str, float]:
         """The `median` and `largest` relative difference, which must be more than the loosest tolerance."""
         gap = np.abs(np.asarray(r, dtype=float) / np.asarray(ours, dtype=float) - 1)
-        Shown.require(gap.max() > TOLERANCES["statistic"].limit, "the two sides differ")
+        Example.require(gap.max() > TOLERANCES["statistic"].limit, "the two sides differ")
         return {"median": float(np.median(gap)), "largest": float(gap.max())}
 
     @staticmethod
@@ -91,7 +91,9 @@ class Shown:
         """Require that cytepool's values are R's, within the named tolerance."""
         limit = TOLERANCES[tolerance]
         error = limit.errors(np.asarray(ours, dtype=float), np.asarray(r, dtype=float)).max()
-        Shown.require(error <= limit.limit, f"the values agree within {limit}, as they are {error:.2g} apart")
+        Example.require(
+            error <= limit.limit, f"the values agree within {limit}, as they are {error:.2g} apart"
+        )
 
     @staticmethod
     def refuses(analyse: Callable[[], object]) -> None:

@@ -11,8 +11,8 @@ import numpy as np
 from cytepool import stats
 from cytepool.arrays import Flags, Floats, Labels
 from cytepool.errors import listing
-from cytepool.results.parts import FittedPart
-from cytepool.results.summaries import Line, count, tally, weight_range
+from cytepool.results.model_frames import ModelFit
+from cytepool.results.summaries import Line, count, label_counts, weight_range
 from cytepool.stats.numerics.status import SHRUNKEN_ERROR
 from cytepool.study import Dropped
 from cytepool.study.comparisons import samples_compared
@@ -26,7 +26,7 @@ _UNEVEN_WEIGHTS = (
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class TestedPart(FittedPart):
+class ModeratedFit(ModelFit):
     """The tests of a bulk study, or of one cell type.
 
     Attributes:
@@ -38,8 +38,6 @@ class TestedPart(FittedPart):
         correlation: The correlation within blocks, if there are blocks.
         sample_weights: The quality weights, if they were estimated at this step.
     """
-
-    __test__ = False  # Not a test class, whatever pytest makes of its name.
 
     coverage: Coverage
     contrasts: Mapping[str, Floats]
@@ -104,9 +102,9 @@ class TestedPart(FittedPart):
         if self.sample_weights is not None:
             yield "Weights", weight_range(self.sample_weights)
         yield "Fit", self._method()
-        yield "Status", tally(self.status)
+        yield "Status", label_counts(self.status)
         if isinstance(self.first_tests, stats.FixedEffectTests):
-            yield "Df method", tally(self.first_tests.ddf[self.fit.has_fit])
+            yield "Df method", label_counts(self.first_tests.ddf[self.fit.has_fit])
             if (self.status == SHRUNKEN_ERROR).any():
                 yield "Hint", _UNEVEN_WEIGHTS
         yield "Test", self._test()

@@ -1,9 +1,10 @@
 """The array level: (n_samples, n_features) arrays in, frozen results out."""
 
 from cytepool.formula import Design
-from cytepool.stats.counts.filtering import filter_by_expression
+from cytepool.stats.counts.centering import CenteredFactors, centered_factors
+from cytepool.stats.counts.filtering import filter_by_expression, filter_by_pooled_count
 from cytepool.stats.counts.normalization import normalization_factors
-from cytepool.stats.counts.per_million import cpm
+from cytepool.stats.counts.per_million import cpm, log_cpm
 from cytepool.stats.counts.quantiles import quantile_normalize
 from cytepool.stats.counts.specificity import ExpressionShares, expression_shares
 from cytepool.stats.dream import (
@@ -56,7 +57,6 @@ from cytepool.stats.samples.outliers import OutlierScores, outlier_scores, small
 from cytepool.stats.weights.precision_weights import (
     MeanVarianceTrend,
     VoomResult,
-    log_cpm,
     voom,
     weights_from_fits,
 )
@@ -66,6 +66,7 @@ from cytepool.stats.weights.sample_weights import array_weights, voom_with_quali
 __all__ = [
     "MODERATIONS",
     "BlockCorrelation",
+    "CenteredFactors",
     "CompetitiveTests",
     "ContrastPrior",
     "Design",
@@ -93,6 +94,7 @@ __all__ = [
     "array_weights",
     "camera_tests",
     "canonical_correlations",
+    "centered_factors",
     "centred_log_ratios",
     "competitive_tests",
     "component_associations",
@@ -104,6 +106,7 @@ __all__ = [
     "expression_shares",
     "f_tests",
     "filter_by_expression",
+    "filter_by_pooled_count",
     "fit_linear_model",
     "fit_mixed_model",
     "fit_mixed_model_means",

@@ -59,6 +59,7 @@ def voom_with_dream_weights(
     weights: ArrayLike | None = None,
     method: str = "ml",
     depth_correction: bool = False,
+    correct_low_counts: bool = False,
     n_threads: int | None = None,
 ) -> VoomResult:
     """voom's precision weights, with a mixed model of every feature behind the trend.
@@ -79,6 +80,7 @@ def voom_with_dream_weights(
         method: "ml", as in variancePartition, or "reml".
         depth_correction: Whether to place each feature on the trend nearer its harmonic mean count, if the
             libraries are very uneven. voom's weights then fall too steeply, and p-values are too small.
+        correct_low_counts: Whether to remove the bias of the logarithm at low counts, as `log_cpm` can.
         n_threads: The most threads to use. By default, one for each core.
 
     Raises:
@@ -115,6 +117,7 @@ def voom_with_dream_weights(
         span=span,
         prior_weights=prior_weights,
         depth_correction=depth_correction,
+        correct_low_counts=correct_low_counts,
         overwrite_fitted=True,
         n_threads=n_threads,
     )

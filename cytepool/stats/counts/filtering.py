@@ -1,4 +1,4 @@
-"""Which features have enough counts to analyse: edgeR's `filterByExpr` (Chen, Lun and Smyth 2016)."""
+"""Which genes have enough counts to analyse."""
 
 from typing import Any
 
@@ -9,6 +9,9 @@ from cytepool.formula import Design
 from cytepool.runtime.threads import for_feature_blocks, serial_blas
 from cytepool.stats.counts.libraries import checked_counts
 from cytepool.stats.numerics.validation import as_design, group_codes, number_between
+
+LEAST_POOLED_COUNT, LEAST_POOLED_RATE = 2.0, 1e-6
+"""What `filter_by_pooled_count` asks for: a count in the median library, and a share of all libraries."""
 
 
 def filter_by_expression(
@@ -24,6 +27,8 @@ def filter_by_expression(
     n_threads: int | None = None,
 ) -> Flags:
     """For each feature, whether it is expressed in as many samples as the smallest group has.
+
+    This is edgeR's `filterByExpr` (Chen, Lun and Smyth 2016).
 
     Args:
         counts: (n_samples, n_features) counts.
@@ -67,6 +72,35 @@ def filter_by_expression(
 
     for_feature_blocks(work, data.values.shape, n_threads)
     return keep
+
+
+def filter_by_pooled_count(
+    counts: Any, *, library_sizes: Any = None, min_total_count: float = 15, n_threads: int | None = None
+) -> Flags:
+    """For each gene, whether its rate over all samples is high enough for a test.
+
+    It must give the median library 2 counts, and be 1 per million or more. In shallow libraries that keeps
+    many genes that `filter_by_expression` drops, and in deep ones hardly any.
+
+    Args:
+        counts: (n_samples, n_features) counts.
+        library_sizes: By default, the total counts.
+        min_total_count: The least count over all samples.
+        n_threads: The most threads to use. By default, one for each core.
+
+    Returns:
+        (n_features,) whether to keep each gene.
+
+    >>> filter_by_pooled_count([[900, 1, 4], [900, 3, 5], [900, 1, 0], [900, 0, 7]])
+    array([ True, False,  True])
+    """
+    data = checked_counts(counts, library_sizes, n_threads=n_threads)
+    min_total_count = number_between(min_total_count, "min_total_count", 0, np.inf, ends="[)")
+    sizes = data.library_sizes
+    least = max(
+        LEAST_POOLED_COUNT / float(np.median(sizes)), LEAST_POOLED_RATE, min_total_count / sizes.sum()
+    )
+    return data.pooled_rates >= least
 
 
 @serial_blas()

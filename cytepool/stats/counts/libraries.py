@@ -1,6 +1,7 @@
 """Checked counts with their library sizes, read a few samples at a time in whatever type they came."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,11 @@ class Counts:
     def rows(self, samples: slice | int) -> Floats:
         """The counts of some samples as C-ordered float64. They may be the caller's own memory."""
         return np.ascontiguousarray(self.values[samples], dtype=np.float64)
+
+    @cached_property
+    def pooled_rates(self) -> Floats:
+        """(n_features,) each gene's share of all libraries together."""
+        return self.values.sum(axis=0, dtype=np.float64) / self.library_sizes.sum()
 
 
 def checked_counts(

@@ -12,7 +12,8 @@ from cytepool.formula import Design, first_redundant_column
 from cytepool.runtime.compiled import kernel
 from cytepool.runtime.threads import for_feature_blocks, for_sample_blocks, serial_blas
 from cytepool.stats.counts import quantiles
-from cytepool.stats.counts.libraries import Counts, checked_counts
+from cytepool.stats.counts.libraries import checked_counts
+from cytepool.stats.counts.per_million import log_counts_per_million, padded
 from cytepool.stats.linear_models.least_squares import LeastSquares
 from cytepool.stats.mixed_models import MixedModelEstimates
 from cytepool.stats.numerics import constants, validation
@@ -68,17 +69,6 @@ class VoomResult(Frozen):
     depth_shift: float = 0.0
 
 
-def log_cpm(
-    counts: Any, *, library_sizes: Any = None, norm_factors: Any = None, n_threads: int | None = None
-) -> Floats:
-    """voom's log2 counts per million: log2((count + 0.5) / (library size + 1) * 1e6).
-
-    >>> log_cpm([[0, 8]], library_sizes=[999_999]).round(3)
-    array([[-1.   ,  3.087]])
-    """
-    return _log_cpm(checked_counts(counts, library_sizes, norm_factors, n_threads), n_threads)
-
-
 @serial_blas()
 def voom(
     counts: Any,
@@ -91,6 +81,7 @@ def voom(
     block: Any = None,
     correlation: float | None = None,
     quantile_normalize: bool = False,
+    correct_low_counts: bool = False,
     n_threads: int | None = None,
 ) -> VoomResult:
     """Precision weights from the mean-variance trend of linear models, as limma's `voom` gives them.
@@ -111,6 +102,7 @@ def voom(
         block: A label for each sample. Samples of one block are correlated.
         correlation: That correlation, as `duplicate_correlation` estimates it.
         quantile_normalize: Whether to quantile-normalise the log counts per million.
+        correct_low_counts: Whether to remove the bias of the logarithm at low counts, as `log_cpm` can.
         n_threads: The most threads to use. By default, one for each core.
 
     >>> counts = np.random.default_rng(0).poisson(np.arange(5, 405), size=(6, 400))
@@ -145,6 +137,7 @@ def voom(
         norm_factors=norm_factors,
         span=span,
         quantile_normalize=quantile_normalize,
+        correct_low_counts=correct_low_counts,
         prior_weights=weights,
         overwrite_fitted=not saturated,
         n_threads=n_threads,
@@ -164,6 +157,7 @@ def weights_from_fits(
     norm_factors: Any = None,
     span: Span = None,
     quantile_normalize: bool = False,
+    correct_low_counts: bool = False,
     prior_weights: Any = None,
     depth_correction: bool = False,
     overwrite_fitted: bool = False,
@@ -189,12 +183,12 @@ def weights_from_fits(
     if isinstance(prior_weights, np.ndarray) and prior_weights.shape == (shape[0], 1):
         prior_weights = prior_weights[:, 0]
     prior_weights = validation.precision_weights(prior_weights, shape)
-    values = _log_cpm(data, n_threads)
+    values = log_counts_per_million(data, n_threads, correct_low_counts=correct_low_counts)
     if validation.switch(quantile_normalize, "quantile_normalize"):
         values = quantiles.quantile_normalize(values, n_threads=n_threads)
 
     sigma, fitted = fit(values)
-    log_sizes = np.log2(_padded(data.library_sizes))
+    log_sizes = np.log2(padded(data.library_sizes))
     x, y, has_counts = np.empty(shape[1]), np.sqrt(sigma), np.empty(shape[1], dtype=bool)
 
     def place(features: slice) -> None:
@@ -228,23 +222,6 @@ def _checked_span(span: Span, n_features: int) -> float | None:
             raise TypeError(f"span must be a number in (0, 1], 'auto' or None, got {span!r}")
         return None
     return validation.number_between(span, "span", 0, 1, ends="(]")
-
-
-def _padded(library_sizes: Floats) -> Floats:
-    return library_sizes + 2 * constants.VOOM_PRIOR_COUNT
-
-
-def _log_cpm(data: Counts, n_threads: int | None) -> Floats:
-    values, sizes = np.empty(data.values.shape), _padded(data.library_sizes)
-
-    def work(samples: slice) -> None:
-        rows = np.add(data.values[samples], constants.VOOM_PRIOR_COUNT, out=values[samples], dtype=np.float64)
-        rows /= sizes[samples, None]
-        rows *= 1e6
-        np.log2(rows, out=rows)
-
-    for_sample_blocks(work, values.shape, n_threads)
-    return values
 
 
 def _mean_log_counts(values: Floats, log_sizes: Floats, *, exact_ties: bool) -> Floats:

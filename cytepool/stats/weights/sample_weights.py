@@ -88,6 +88,7 @@ def voom_with_quality_weights(
     block: Any = None,
     correlation: float | None = None,
     quantile_normalize: bool = False,
+    correct_low_counts: bool = False,
     group: Any = None,
     n_threads: int | None = None,
 ) -> VoomResult:
@@ -108,6 +109,7 @@ def voom_with_quality_weights(
         "block": block,
         "correlation": correlation,
         "quantile_normalize": quantile_normalize,
+        "correct_low_counts": correct_low_counts,
         "n_threads": n_threads,
     }
     result = voom(counts, design, weights=weights, **options)

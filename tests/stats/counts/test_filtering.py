@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from cytepool.errors import InputError
-from cytepool.stats import filter_by_expression
+from cytepool.stats import filter_by_expression, filter_by_pooled_count
 
 
 def samples_needed(n, *args, **options):
@@ -45,3 +45,14 @@ def test_counts_are_judged_per_million_and_in_total():
 def test_bad_options_are_named(options, message):
     with pytest.raises(InputError, match=message):
         filter_by_expression([[1, 2], [3, 4]], **options)
+
+
+def test_the_pooled_filter_follows_the_depth_of_the_libraries():
+    counts = np.array([[1, 2, 9, 11]] * 10)
+
+    def kept(size, **options):
+        return filter_by_pooled_count(counts, library_sizes=np.full(10, size), **options).tolist()
+
+    assert kept(1e5) == [False, True, True, True]
+    assert kept(1e7) == [False, False, False, True]
+    assert kept(1e5, min_total_count=21) == [False, False, True, True]

@@ -3,9 +3,9 @@
 A clique's vectors are indexed from zero. Its matrix is the part of the sparse symmetric matrix that its
 members' rows and columns pick out. An operation takes the first `size` members.
 
-The columns of a panel share their last members. The work on those is done for the whole panel at once, in
-`tiles`. So a panel's outer products must be added first to last, and its products taken last to first.
-Within a dense panel, outer products reach the later columns a strip at a time.
+The columns of a supernode share their last members. The work on those is done for the whole supernode at
+once, in `tiles`. So its outer products must be added first to last, and its products taken last to first.
+Within a dense supernode, outer products reach the later columns a strip at a time.
 """
 
 from cytepool.runtime.compiled import inline
@@ -60,37 +60,34 @@ def _split(pattern: Pattern, shared_from: View, matrix: View, column: int, size:
 
 
 @inline
-def _ends_panel(pattern: Pattern, column: int) -> bool:
-    return pattern.panel[column + 1] != pattern.panel[column]
+def _ends_supernode(pattern: Pattern, column: int) -> bool:
+    return pattern.supernode[column + 1] != pattern.supernode[column]
 
 
 @inline
-def _catch_up(pattern: Pattern, tiles: Tiles, shared: Triangle, column: int, own: int) -> None:
-    """After a panel, add its outer products. After a strip, add them to the next, whose turn has come."""
+def _update_trailing(pattern: Pattern, tiles: Tiles, shared: Triangle, column: int, own: int) -> None:
+    """After a supernode, add its outer products. After a strip, add them to the next, whose turn has come."""
     ends_strip = own == 0 and pattern.tiled_from[column] < pattern.shared_from[column]
-    if tiles.waiting[0] and (ends_strip or _ends_panel(pattern, column)):
+    if tiles.waiting[0] and (ends_strip or _ends_supernode(pattern, column)):
         add_gathered(tiles, shared, not ends_strip)
 
 
 @inline
 def add_outer(
-    pattern: Pattern, tiles: Tiles, matrix: View, column: int, size: int, factor: Lanes, v: View, whole: bool
+    pattern: Pattern, tiles: Tiles, matrix: View, column: int, size: int, factor: Lanes, v: View
 ) -> None:
-    """M += factor v v'. Unless `whole`, the shared members get only their products with the last."""
+    """M += factor v v'."""
     own, shared = _split(pattern, pattern.tiled_from, matrix, column, size)
     for a in range(own):
-        if is_zero(v[a]):  # An idle component before this one leaves many zeros.
+        if is_zero(v[a]):  # An earlier component of variance zero leaves many zeros.
             continue
         target, place = member_column(pattern, matrix, column, a)
         scaled = factor * v[a]
         for b in range(a, size):
             target[place[b]] += scaled * v[b]
-    if not whole:
-        for a in range(shared.size):
-            matrix[shared.start[a] + shared.size - 1 - a] += factor * v[size - 1] * v[own + a]
-    elif shared.size:
+    if shared.size:
         gather_outer(tiles, shared, factor, after(v, own))
-    _catch_up(pattern, tiles, shared, column, own)
+    _update_trailing(pattern, tiles, shared, column, own)
 
 
 @inline
@@ -106,7 +103,7 @@ def subtract_both_outers(
             target[place[b]] = target[place[b]] - u_a * v[b] - v_a * u[b]
     if shared.size:
         gather_both_outers(tiles, shared, after(u, own), after(v, own))
-    _catch_up(pattern, tiles, shared, column, own)
+    _update_trailing(pattern, tiles, shared, column, own)
 
 
 @inline
@@ -134,8 +131,11 @@ def multiply(
 
     Unless `whole`, it is H v for the upper half H of M = H + H'. That is half the work, and gives u'Mv too.
     """
-    (own, shared), first = _split(pattern, pattern.shared_from, matrix, column, size), pattern.panel[column]
-    if shared.size and _ends_panel(pattern, column):
+    (own, shared), first = (
+        _split(pattern, pattern.shared_from, matrix, column, size),
+        pattern.supernode[column],
+    )
+    if shared.size and _ends_supernode(pattern, column):
         multiply_several(tiles, shared, vectors, after(pattern.shared_from, first), column + 1 - first, whole)
     product = after(tiles.vectors[column - first], len(tiles.vectors[0]) - size)
     multiply_rows(pattern, matrix, column, size, below(pattern, vectors, column), own, whole, product)

@@ -1,9 +1,9 @@
-"""Exact first and second derivatives of the elimination in the variance ratios g.
+"""Exact first and second derivatives of the Cholesky factorisation in the variance ratios g.
 
-The derivative of the matrix in each g_k, its *tangent*, is carried forward through the same steps as the
-matrix. A second derivative is then a sum over the columns, of each step's own curvature along two
-tangents, weighted by what the step's result means for the end: S for the determinant, b b' for a
-quadratic form. The notation is that of `elimination`, with G_k = Z_k Z_k'.
+The derivative of the matrix in each g_k, its *tangent* in automatic differentiation, is carried forward
+through the same steps as the matrix. A second derivative is then a sum over the columns, of each step's own
+curvature along two tangents, weighted by what the step's result means for the end: S for the determinant,
+b b' for a quadratic form. The notation is that of `cholesky`, with G_k = Z_k Z_k'.
 
 A tangent is zero before its component's first column, and on all columns of the first component,
 whose levels share no sample. A Hessian is summed as a half H, and is H + H'.
@@ -12,16 +12,16 @@ whose levels share no sample. A Hessian is summed as a half H, and is H + H'.
 from typing import NamedTuple
 
 from cytepool.runtime.compiled import inline, step
-from cytepool.stats.mixed_models.cliques import add_outer, below, clique_size, multiply, subtract_both_outers
-from cytepool.stats.mixed_models.elimination import (
+from cytepool.stats.mixed_models.cholesky import (
     Equations,
     copy_fixed_block,
     determinant_size,
     fixed_block,
+    has_zero_variance,
     invert_column,
-    is_idle,
     n_components,
 )
+from cytepool.stats.mixed_models.cliques import add_outer, below, clique_size, multiply, subtract_both_outers
 from cytepool.stats.mixed_models.sparsity import Pattern
 from cytepool.stats.numerics.lanes import View, flat
 from cytepool.stats.numerics.small_matrices import dot
@@ -36,7 +36,7 @@ class Tangents(NamedTuple):
     scores: View
     """(K, columns) each column's h'b, for the solution b of y."""
     fixed_scores: View
-    """(1 + K, columns of Z, p) a'B and then each h'B, for the solutions B of X with Z absorbed.
+    """(1 + K, columns of Z, p) a'B and then each h'B, for the solutions B of X with Z eliminated.
 
     An even p gets one more column, so that the rows do not compete for the cache.
     """
@@ -71,7 +71,11 @@ def quadratic_derivatives(
     for own in range(n_components(pattern) + 1):
         is_random = own < n_components(pattern)
         for column in range(pattern.first[own], pattern.first[own + 1]):
-            e, c, u = equations.damping[column], equations.gain[column], equations.projection[column]
+            e, c, u = (
+                equations.shrinkage[column],
+                equations.inverse_pivot[column],
+                equations.projection[column],
+            )
             a, rows = below(pattern, equations.matrix, column), below(pattern, pattern.row, column)
             if is_random:
                 first[own] -= u * u
@@ -102,13 +106,13 @@ def carry_tangent(
     """Take tangent k through a component's columns: dM -= c (h a' + a h') + (e^2 dg + c^2 ds) a a'."""
     if component == k:
         clear(tangent, pattern.start[pattern.first[max(k, 1)]], len(tangent))
-    elif is_idle(pattern, equations, component):
+    elif has_zero_variance(pattern, equations, component):
         return
     for column in range(pattern.first[component], pattern.first[component + 1]):
-        e, c = equations.damping[column], equations.gain[column]
+        e, c = equations.shrinkage[column], equations.inverse_pivot[column]
         a, size = below(pattern, equations.matrix, column), determinant_size(pattern, column, with_fixed)
         if component == 0:
-            add_outer(pattern, tiles, tangent, column, size, -e * e, a, True)
+            add_outer(pattern, tiles, tangent, column, size, -e * e, a)
             continue
         ds, h = tangent[pattern.start[column]], below(pattern, tangent, column)
         half, u = 0.5 * (c * c * ds + (e * e if component == k else 0.0)), room(tiles)
@@ -142,7 +146,7 @@ def traces(
             product, spread = invert_column(pattern, equations, tiles, column, size, whole_inverse or own > 0)
             if own == n_components(pattern):
                 continue
-            e, s = equations.damping[column], equations.matrix[diagonal]
+            e, s = equations.shrinkage[column], equations.matrix[diagonal]
             first[own] += e * s - e * e * spread
             if not len(second):
                 continue
@@ -151,12 +155,12 @@ def traces(
                 cross = dot(product, below(pattern, tangents[i], column), size)
                 second[own, i] += e * e * (2.0 * cross - tangents[i, diagonal])
         for i in range(
-            0 if not len(second) or is_idle(pattern, equations, own) else _n_tangents(pattern, own)
+            0 if not len(second) or has_zero_variance(pattern, equations, own) else _n_tangents(pattern, own)
         ):
             for column in columns:
                 diagonal, size = pattern.start[column], determinant_size(pattern, column, restricted)
                 product = multiply(pattern, tiles, equations.inverse, column, size, tangents[i], False)
-                c, ds = equations.gain[column], tangents[i, diagonal]
+                c, ds = equations.inverse_pivot[column], tangents[i, diagonal]
                 for k in range(_n_tangents(pattern, own)):
                     cross = dot(product, below(pattern, tangents[k], column), size)
                     second[i, k] += c * (2.0 * cross + 0.5 * c * ds * tangents[k, diagonal])
@@ -176,7 +180,7 @@ def _score_fixed(pattern: Pattern, equations: Equations, tangents: Tangents) -> 
                 for j in range(len(score)):
                     score[j] = v[size + j]
                 for member in range(size):
-                    factor, later = equations.gain[rows[member]] * v[member], scores[0, rows[member]]
+                    factor, later = equations.inverse_pivot[rows[member]] * v[member], scores[0, rows[member]]
                     for j in range(len(score)):
                         score[j] -= factor * later[j]
 
@@ -195,13 +199,13 @@ def precision_hessian(
         for k in range(i + 1):
             clear(block.entries, block.start[0], len(block.entries))
             for column in range(pattern.first[max(i, 1)], pattern.first[len(hessian)]):
-                e, c, left = equations.damping[column], equations.gain[column], room(tiles)
+                e, c, left = equations.shrinkage[column], equations.inverse_pivot[column], room(tiles)
                 along = (column < pattern.first[i + 1]) * (2.0 if i == k else 1.0) * e * e
                 for j in range(block.size):
                     left[j] = c * scores[1 + i, column, j] + along * scores[0, column, j]
                 gather_both_outers(tiles, block, left, scores[1 + k, column])
             for column in range(pattern.first[i], pattern.first[i + 1] if i == k else 0):
-                e, s = equations.damping[column], equations.matrix[pattern.start[column]]
+                e, s = equations.shrinkage[column], equations.matrix[pattern.start[column]]
                 gather_outer(tiles, block, 2.0 * e * e * e * s, scores[0, column])
             add_gathered(tiles, block, True)
             copy_fixed_block(pattern, equations.inverse, hessian[i, k])

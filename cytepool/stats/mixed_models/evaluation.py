@@ -12,10 +12,9 @@ import numpy as np
 
 from cytepool.arrays import Floats, Integers
 from cytepool.runtime.compiled import pasted
-from cytepool.stats.mixed_models import derivatives, elimination
+from cytepool.stats.mixed_models import cholesky, derivatives
+from cytepool.stats.mixed_models.cholesky import Equations, Samples, n_components
 from cytepool.stats.mixed_models.derivatives import Tangents
-from cytepool.stats.mixed_models.elimination import Equations, Samples, n_components
-from cytepool.stats.mixed_models.shared_weights import Shared, shared_by
 from cytepool.stats.mixed_models.sparsity import Pattern
 from cytepool.stats.mixed_models.structure import Structure
 from cytepool.stats.numerics.lanes import WIDTH, View, after, allocate, flat, view_kernel
@@ -74,10 +73,10 @@ _AXES = {
 
 _NOTHING = Quantities(**{name: allocate(*(0,) * len(axes)) for name, axes in _AXES.items()})
 
-CRITERION = ("log_determinant", "quadratic")
+DEVIANCE = ("log_determinant", "quadratic")
 QUADRATIC_DERIVATIVES = ("quadratic_gradient", "quadratic_hessian")
 TRACES = ("traces", "trace_products")
-DERIVATIVES = CRITERION + QUADRATIC_DERIVATIVES + TRACES
+DERIVATIVES = DEVIANCE + QUADRATIC_DERIVATIVES + TRACES
 
 
 class Workspace(NamedTuple):
@@ -88,10 +87,9 @@ class Workspace(NamedTuple):
     equations: Equations
     tangents: Tangents
     tiles: Tiles
-    shared: Shared
 
 
-def allocate_workspace(structure: Structure, weights: Floats) -> Workspace:
+def allocate_workspace(structure: Structure) -> Workspace:
     """Memory is touched, and so taken, only as far as the quantities asked for need it."""
     (n, p), (k, width), pattern = structure.basis.shape, structure.columns.shape[1:], structure.pattern
     size, entries = structure.n_effects + 1, structure.n_entries
@@ -103,21 +101,20 @@ def allocate_workspace(structure: Structure, weights: Floats) -> Workspace:
         Equations(*(allocate(entries if f in ("matrix", "inverse") else size) for f in Equations._fields)),
         Tangents(allocate(k, entries), allocate(k, size), allocate(1 + k, size - p - 1, p | 1)),
         allocate_tiles(pattern.size[:size].max()),
-        shared_by(structure, weights),
     )
 
 
 @pasted
 def _compute(workspace: Workspace, restricted: bool, out: Quantities) -> None:
-    """Absorb Z and X, solve for y, carry the tangents, and invert, each only if `out` needs it."""
-    pattern, samples, equations, tangents, tiles, shared = workspace
+    """Eliminate Z and X, solve for y, carry the tangents, and invert, each only if `out` needs it."""
+    pattern, samples, equations, tangents, tiles = workspace
     fixed = n_components(pattern)
     out.log_determinant[0] = 0.0
     for component in range(fixed + 1):
         if component == fixed:
-            elimination.copy_fixed_block(pattern, equations.matrix, out.precision)
-        ratio = samples.point[min(component, fixed - 1), 0]
-        logarithm = elimination.absorb(pattern, shared, equations, tiles, component, ratio)
+            cholesky.copy_fixed_block(pattern, equations.matrix, out.precision)
+        ratio = samples.theta[min(component, fixed - 1), 0]
+        logarithm = cholesky.eliminate(pattern, equations, tiles, component, ratio)
         if component < fixed or restricted:
             out.log_determinant[0] += logarithm
     out.quadratic[0] = equations.matrix[len(equations.matrix) - 1]
@@ -125,10 +122,10 @@ def _compute(workspace: Workspace, restricted: bool, out: Quantities) -> None:
         out.pivots[j] = equations.matrix[pattern.start[pattern.first[fixed] + j]]
 
     if len(out.coefficients) + len(out.residuals) + len(out.quadratic_gradient):
-        elimination.back_substitute(pattern, equations)
+        cholesky.back_substitute(pattern, equations)
         for j in range(len(out.coefficients)):
             out.coefficients[j] = -equations.solution[pattern.first[fixed] + j]
-        elimination.sample_residuals(pattern, samples, equations, out.residuals)
+        cholesky.sample_residuals(pattern, samples, equations, out.residuals)
     if len(out.quadratic_gradient):
         derivatives.quadratic_derivatives(
             pattern, equations, tangents.scores, out.quadratic_gradient, out.quadratic_hessian
@@ -138,7 +135,7 @@ def _compute(workspace: Workspace, restricted: bool, out: Quantities) -> None:
     for k in range(len(out.trace_products)):
         for component in range(k, fixed + with_fixed):
             if component == fixed and len(out.precision_gradient):
-                elimination.copy_fixed_block(pattern, tangents.matrices[k], out.precision_gradient[k])
+                cholesky.copy_fixed_block(pattern, tangents.matrices[k], out.precision_gradient[k])
             derivatives.carry_tangent(
                 pattern, equations, tiles, tangents.matrices[k], k, component, with_fixed
             )
@@ -153,8 +150,8 @@ def _compute(workspace: Workspace, restricted: bool, out: Quantities) -> None:
             out.traces,
             out.trace_products,
         )
-        elimination.copy_fixed_block(pattern, equations.inverse, out.covariance)
-        elimination.sample_leverages(pattern, samples, equations, out.hat_values)
+        cholesky.copy_fixed_block(pattern, equations.inverse, out.covariance)
+        cholesky.sample_leverages(pattern, samples, equations, out.hat_values)
     if len(out.precision_hessian):
         derivatives.precision_hessian(pattern, equations, tiles, tangents, out.precision_hessian)
 
@@ -165,40 +162,25 @@ def _evaluate(
     out: Quantities,
     data: tuple[View, ...],
     items: View,
-    repeats: int,
     restricted: bool,
     records: tuple[View, ...],
 ) -> None:
-    """Fill `results` a group of lanes at a time. `items` has each item's feature, and then its number.
-
-    `repeats` groups in a row have the same features and axes, and so share one assembly.
-    """
-    pattern, samples, equations, _, tiles, shared = workspace
-    responses, weights, products, points = data
-    (record, bounds, results), count = records, len(points)
+    """Fill `results` a group of lanes at a time. `items` has each item's feature, and then its number."""
+    pattern, samples, equations, _, tiles = workspace
+    responses, weights, products, thetas = data
+    (record, bounds, results), count = records, len(thetas)
     tail = after(equations.matrix, pattern.start[pattern.first[n_components(pattern)]])
-    changing, spare = (
-        after(equations.matrix, pattern.start[pattern.first[1]]),
-        after(equations.inverse, pattern.start[pattern.first[1]]),
-    )
     for first in range(0, count, WIDTH):
         features, numbers = after(items[0], first), after(items[1], first)
-        is_repeat = first % (WIDTH * repeats) > 0
-        if not is_repeat:
-            load_rows(responses, features, samples.response)
-            load_rows(weights, features, samples.weights)
+        load_rows(responses, features, samples.response)
+        load_rows(weights, features, samples.weights)
         if len(out.products):
-            elimination.assemble_fixed(pattern, samples, equations, tiles)
+            cholesky.assemble_fixed(pattern, samples, equations, tiles)
             copy(tail, out.products)
         else:
-            load_rows(points, numbers, flat(samples.point))
-            if is_repeat:
-                copy(spare, changing)
-            else:
-                load_rows(products, features, tail)
-                elimination.assemble_random(pattern, shared, samples, equations)
-                if repeats > 1:
-                    copy(changing, spare)
+            load_rows(thetas, numbers, flat(samples.theta))
+            load_rows(products, features, tail)
+            cholesky.assemble_random(pattern, samples, equations)
             _compute(workspace, restricted, out)
         for field in range(len(bounds) - 1):
             low, high = bounds[field], bounds[field + 1]
@@ -230,33 +212,20 @@ class Evaluator:
             views[name] = View(self._record[low:high].reshape(*shape, WIDTH), lanes=True)
         self._out = Quantities(**views)
 
-    def __call__(self, features: Integers, points: Floats, repeats: int = 1) -> Records:
-        """The records of `features`, each at its point. Derivatives are in the entries of the covariances."""
+    def __call__(self, features: Integers, thetas: Floats) -> Records:
+        """The records of `features`, each at its theta. Derivatives are in the entries of the covariances."""
         count = len(features)
         numbers = np.minimum(np.arange(count + -count % WIDTH, dtype=np.int32), count - 1)
         items, results = (
             np.array([features[numbers], numbers], np.int32),
             np.empty((len(self._record), count)),
         )
-        data = (*self._data, View(points.reshape(count, math.prod(points.shape[1:]))))
+        data = (*self._data, View(thetas.reshape(count, math.prod(thetas.shape[1:]))))
         outputs = (self._record, View(self._bounds), View(results.ravel()))
-        _evaluate(self._workspace, self._out, data, View(items), repeats, self._restricted, outputs)
+        _evaluate(self._workspace, self._out, data, View(items), self._restricted, outputs)
         records = {}
         for (name, shape), (low, high) in zip(self._shapes.items(), pairwise(self._bounds), strict=True):
             records[name] = results[low:high].reshape(count, *shape * (_AXES[name] != "1"))
             for axis in range(1, 1 + _AXES[name].count("K")) if len(self._structure.pairs) else ():
                 self._structure.to_covariance_entries(records[name].swapaxes(0, axis))
         return records
-
-    def at_several(self, features: Integers, points: Floats) -> Records:
-        """The `CRITERION` at `points` (several, features, ...), each quantity as (several, features)."""
-        several, count = points.shape[:2]
-        groups = np.minimum(np.arange(count + -count % WIDTH), count - 1).reshape(-1, 1, WIDTH)
-        order = (groups + count * np.arange(several)[:, None]).ravel()
-        stacked = points.reshape(-1, *points.shape[2:])
-        repeats = 1 if self._structure.correlated_terms else several
-        records = self(features[order % count], stacked.take(order, axis=0), repeats)
-        return {
-            name: values.reshape(-1, several, WIDTH).swapaxes(0, 1).reshape(several, -1)[:, :count]
-            for name, values in records.items()
-        }

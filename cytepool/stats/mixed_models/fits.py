@@ -8,10 +8,10 @@ import numpy as np
 
 from cytepool.arrays import Flags, Floats, Frozen, Integers, Labels, read_only
 from cytepool.formula import Design
-from cytepool.stats.mixed_models.blocks import Problem
-from cytepool.stats.mixed_models.evaluation import CRITERION, TRACES, Records
+from cytepool.stats.mixed_models.evaluation import DEVIANCE, TRACES, Records
+from cytepool.stats.mixed_models.features import Features
+from cytepool.stats.mixed_models.problem import Problem
 from cytepool.stats.mixed_models.uncertainty import Uncertainty, unpacked
-from cytepool.stats.mixed_models.working_units import Features
 from cytepool.stats.numerics import constants
 from cytepool.stats.numerics.status import Status, status_labels
 
@@ -53,7 +53,7 @@ class MixedModelEstimates(Frozen):
     mean_values: Floats
     n_observed: Integers
     _codes: Integers = field(repr=False)
-    _points: Floats = field(repr=False)
+    _thetas: Floats = field(repr=False)
     _problem: Problem = field(repr=False)
 
     def __repr__(self) -> str:
@@ -86,7 +86,7 @@ class MixedModelEstimates(Frozen):
 
         The fit is valid, but Satterthwaite's degrees of freedom jump there.
         """
-        ratios = self._points[:, self._problem.structure.is_variance, 0]
+        ratios = self._thetas[:, self._problem.structure.is_variance, 0]
         return read_only(ratios.min(axis=1) < constants.BOUNDARY_RATIO**2)
 
     @property
@@ -125,9 +125,9 @@ class MixedModelEstimates(Frozen):
         result = np.empty(self.values.shape)
 
         def fill(block: slice, features: Features) -> None:
-            evaluate = features.evaluator((*CRITERION, *names), restricted=True)
+            evaluate = features.evaluator((*DEVIANCE, *names), restricted=True)
             result[:, block] = read(
-                block, features, evaluate(np.arange(len(features.unit)), self._points[block])
+                block, features, evaluate(np.arange(len(features.unit)), self._thetas[block])
             )
 
         self._problem.for_blocks(fill)

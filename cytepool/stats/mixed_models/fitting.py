@@ -10,16 +10,17 @@ from cytepool.arrays import Floats, Integers, Labels, unchanging
 from cytepool.errors import InputError
 from cytepool.formula import Design
 from cytepool.runtime.threads import thread_count
-from cytepool.stats.mixed_models.at_minimum import Columns, estimates, estimates_and_uncertainty
-from cytepool.stats.mixed_models.blocks import Problem
-from cytepool.stats.mixed_models.evaluation import CRITERION
-from cytepool.stats.mixed_models.first_guess import first_guess
+from cytepool.stats.mixed_models.estimates import Columns, estimates, estimates_and_uncertainty
+from cytepool.stats.mixed_models.evaluation import DEVIANCE
+from cytepool.stats.mixed_models.features import Features, screen
 from cytepool.stats.mixed_models.fits import MixedModelEstimates, MixedModelFit, fitted_values
-from cytepool.stats.mixed_models.restarts import lowest_minima
-from cytepool.stats.mixed_models.screening import screen
-from cytepool.stats.mixed_models.size_limits import kenward_roger_is_within_limit, require_mixed_model_limits
-from cytepool.stats.mixed_models.structure import structure_of
-from cytepool.stats.mixed_models.working_units import Features
+from cytepool.stats.mixed_models.problem import Problem
+from cytepool.stats.mixed_models.starts import first_guess, lowest_minima
+from cytepool.stats.mixed_models.structure import (
+    kenward_roger_is_within_limit,
+    require_mixed_model_limits,
+    structure_of,
+)
 from cytepool.stats.numerics import validation
 from cytepool.stats.numerics.status import LABELS, Status
 
@@ -36,19 +37,19 @@ def _problem(values: ArrayLike, design: Design, weights: Any, method: str, n_thr
 
 
 def _minimize(design: Design, features: Features, hint: Floats | None) -> tuple[Floats, Integers]:
-    """The point of each feature's minimum, NaN if it has none, and its status."""
+    """The theta of each feature's minimum, NaN if it has none, and its status."""
     structure, codes = features.structure, screen(design, features)
-    points = (
-        structure.points(np.full((len(codes), structure.n_components), np.nan))
+    thetas = (
+        structure.thetas(np.full((len(codes), structure.n_components), np.nan))
         if hint is None
         else hint.copy()
     )
-    unknown = np.flatnonzero((codes == Status.OK) & np.isnan(points[:, 0, 0]))
-    points[unknown] = first_guess(features, unknown)
+    unknown = np.flatnonzero((codes == Status.OK) & np.isnan(thetas[:, 0, 0]))
+    thetas[unknown] = first_guess(features, unknown)
     which = np.flatnonzero(codes == Status.OK)
-    points[which], _, codes[which], _ = lowest_minima(features, which, points[which])
-    points[codes != Status.OK] = np.nan
-    return points, codes
+    thetas[which], _, codes[which], _ = lowest_minima(features, which, thetas[which])
+    thetas[codes != Status.OK] = np.nan
+    return thetas, codes
 
 
 def _solve(design: Design, problem: Problem, solve_block: Callable[[slice, Features], Columns]) -> Columns:
@@ -60,13 +61,13 @@ def _solve(design: Design, problem: Problem, solve_block: Callable[[slice, Featu
 def _with_uncertainty(
     design: Design, problem: Problem, find: Callable[[slice, Features], tuple[Floats, Integers]]
 ) -> MixedModelFit:
-    """The fit at the points that `find` gives."""
+    """The fit at the thetas that `find` gives."""
     require_mixed_model_limits(design, problem.values.shape[1])
     adjust = problem.restricted and kenward_roger_is_within_limit(design)
 
     def solve_block(block: slice, features: Features) -> Columns:
-        points, codes = find(block, features)
-        return estimates_and_uncertainty(features, points, codes, adjust) | {"_codes": codes}
+        thetas, codes = find(block, features)
+        return estimates_and_uncertainty(features, thetas, codes, adjust) | {"_codes": codes}
 
     return MixedModelFit(**_solve(design, problem, solve_block))
 
@@ -90,14 +91,14 @@ def fit_mixed_model_means(
     array([[6.75]])
     """
     problem = _problem(values, design, weights, method, n_threads)
-    names = (*CRITERION, "coefficients") + ("residuals",) * (fitted is not None)
+    names = (*DEVIANCE, "coefficients") + ("residuals",) * (fitted is not None)
 
     def solve_block(block: slice, features: Features) -> Columns:
-        points, codes = _minimize(design, features, None)
-        records = features.evaluator(names)(np.arange(len(points)), points)
+        thetas, codes = _minimize(design, features, None)
+        records = features.evaluator(names)(np.arange(len(thetas)), thetas)
         if fitted is not None:
             fitted[:, block] = fitted_values(problem.values[:, block], features, records, codes)
-        return estimates(features, points, records) | {"_codes": codes}
+        return estimates(features, thetas, records) | {"_codes": codes}
 
     return MixedModelEstimates(**_solve(design, problem, solve_block))
 
@@ -146,7 +147,7 @@ def fit_mixed_model(
     return _with_uncertainty(
         design,
         problem,
-        lambda block, features: _minimize(design, features, start._points[block] if start else None),
+        lambda block, features: _minimize(design, features, start._thetas[block] if start else None),
     )
 
 
@@ -186,12 +187,12 @@ def mixed_model_at(
     codes = np.array([code_of[label] for label in status])
 
     def find(block: slice, features: Features) -> tuple[Floats, Integers]:
-        points = structure.points(np.zeros((len(features.unit), structure.n_components)))
+        thetas = structure.thetas(np.zeros((len(features.unit), structure.n_components)))
         variance = (residual_variance[block] / features.mean_weight)[:, None, None]
         for term, covariance in zip(structure.terms, random_covariances, strict=True):
             to_whitened = np.linalg.inv(term.whitening)
-            term.set_covariance(points, to_whitened @ (covariance[block] / variance) @ to_whitened.T)
-        points[codes[block] >= Status.CONSTANT] = np.nan
-        return points, codes[block]
+            term.set_covariance(thetas, to_whitened @ (covariance[block] / variance) @ to_whitened.T)
+        thetas[codes[block] >= Status.CONSTANT] = np.nan
+        return thetas, codes[block]
 
     return _with_uncertainty(design, problem, find)

@@ -10,11 +10,11 @@ from cytepool.arrays import Flags, Floats, Frozen, Labels, read_only
 from cytepool.errors import InputError
 from cytepool.formula import contrast_matrix
 from cytepool.runtime.threads import even_size, for_blocks, serial_blas, thread_count
+from cytepool.stats.mixed_models.features import Features
 from cytepool.stats.mixed_models.fits import MixedModelFit
 from cytepool.stats.mixed_models.kenward_roger import dream_form
-from cytepool.stats.mixed_models.size_limits import require_mixed_model_limits
+from cytepool.stats.mixed_models.structure import require_mixed_model_limits
 from cytepool.stats.mixed_models.uncertainty import Covariances, Uncertainty
-from cytepool.stats.mixed_models.working_units import Features
 from cytepool.stats.numerics import constants, validation
 from cytepool.stats.numerics.distributions import t_tail
 from cytepool.stats.numerics.status import SHRUNKEN_ERROR
@@ -141,7 +141,7 @@ def _uncertainty(fit: MixedModelFit, method: str, n_threads: int) -> tuple[Uncer
 
     def adjust(block: slice, features: Features) -> tuple[Uncertainty, Flags]:
         plain = Uncertainty(*(array[block] for array in fit._satterthwaite))
-        return dream_form(features, fit._points[block], plain, fit._score[block])
+        return dream_form(features, fit._thetas[block], plain, fit._score[block])
 
     return replace(fit._problem, n_threads=n_threads).collect(adjust, "Kenward-Roger adjustment")
 

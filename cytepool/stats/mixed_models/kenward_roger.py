@@ -6,7 +6,7 @@ With Phi the covariance of the coefficients, U that of the observations and G_i 
     J_ij = tr(U^-1 G_i U^-1 G_j) - 2 tr(Phi Q_ij) + tr(Phi P_i Phi P_j),   C = 2 J^-1,
     Phi_A = Phi + 2 Phi [sum C_ij (Q_ij - P_i Phi P_j)] Phi.
 
-P_i and Q_ij + Q_ji are the derivatives of X'U^-1 X, which the elimination supplies. Any basis of the
+P_i and Q_ij + Q_ji are the derivatives of X'U^-1 X, which `derivatives` supplies. Any basis of the
 G_i gives the same answer, so the last is U itself in place of the residual's.
 
 The weighted form uses the fit's own U. Then J_ij = tr(P G_i P G_j), and the last parameter adds nothing
@@ -18,13 +18,12 @@ from dataclasses import replace
 import numpy as np
 
 from cytepool.arrays import Flags, Floats, Integers
-from cytepool.stats.mixed_models.evaluation import CRITERION, TRACES, Records
-from cytepool.stats.mixed_models.uncertainty import Uncertainty, bordered, packed, unpacked
-from cytepool.stats.mixed_models.working_units import Features
+from cytepool.stats.mixed_models.evaluation import DEVIANCE, TRACES, Records
+from cytepool.stats.mixed_models.features import Features
+from cytepool.stats.mixed_models.uncertainty import Uncertainty, bordered, packed, pseudo_inverse, unpacked
 from cytepool.stats.numerics import constants
-from cytepool.stats.numerics.jacobi import pseudo_inverse
 
-_FOR_DREAM = (*CRITERION, *TRACES, "precision", "precision_gradient", "precision_hessian")
+_FOR_DREAM = (*DEVIANCE, *TRACES, "precision", "precision_gradient", "precision_hessian")
 
 _SAFE_RATIO = 1e3
 """The weighted adjustment only widens. Rounding can undo that only at larger variance ratios."""
@@ -47,7 +46,7 @@ def _adjustment(
 
 
 def weighted_form(
-    features: Features, points: Floats, records: Records, plain: Uncertainty, score: Floats
+    features: Features, thetas: Floats, records: Records, plain: Uncertainty, score: Floats
 ) -> tuple[Uncertainty, Flags]:
     """The uncertainty of REML fits, and where it is usable. `score` is the log-likelihood's gradient."""
     phi, p, twice_q = records["covariance"], records["precision_gradient"], records["precision_hessian"]
@@ -55,18 +54,18 @@ def weighted_form(
     sizes = np.einsum("gkk->gk", information).copy()
     sizes[:, :-1] += np.einsum("gab,gkkab->gk", phi, twice_q) - np.einsum("gkab,gkba->gk", phi_p, phi_p)
     result = Uncertainty(*plain[:3], *_adjustment(information, sizes, p, phi_p, twice_q, score))
-    usable = np.ones(len(points), dtype=bool)
-    doubtful = np.flatnonzero(points[:, :, 0].max(axis=1) > _SAFE_RATIO)
-    usable[doubtful] = _is_usable(result, doubtful, np.eye(phi.shape[1]), np.inf)
+    usable = np.ones(len(thetas), dtype=bool)
+    large = np.flatnonzero(thetas[:, :, 0].max(axis=1) > _SAFE_RATIO)
+    usable[large] = _is_usable(result, large, np.eye(phi.shape[1]), np.inf)
     return _or_else(result, usable, plain), usable
 
 
 def dream_form(
-    features: Features, points: Floats, plain: Uncertainty, score: Floats
+    features: Features, thetas: Floats, plain: Uncertainty, score: Floats
 ) -> tuple[Uncertainty, Flags]:
     """As `weighted_form`. The scale of U is not that of Phi here, so it is one more parameter."""
     unweighted = replace(features, weights=np.sign(features.weights), restricted=False)
-    records = unweighted.evaluator(_FOR_DREAM)(np.arange(len(points)), points)
+    records = unweighted.evaluator(_FOR_DREAM)(np.arange(len(thetas)), thetas)
     phi, gradient, precision = unpacked(plain.unscaled), records["precision_gradient"], records["precision"]
     p = np.concatenate([gradient, -precision[:, None]], axis=1)
     phi_p, twice_q = phi[:, None] @ p, bordered(records["precision_hessian"], -2 * gradient, 2 * precision)

@@ -1,8 +1,8 @@
-"""Newton's step on the profiled criterion, and the point to which it leads.
+"""Newton's step on the profiled deviance, and the theta to which it leads.
 
-A variance moves in x = log(1 + change / stride), where the stride is its natural scale: in that a balanced
-design's criterion is convex. It stops at exactly zero. A covariance turns the larger of its
-two axes (see `criterion.shape`).
+A variance moves in x = log(1 + change / unit), where the unit is its natural scale: in that a balanced
+design's deviance is convex. It stops at exactly zero. A covariance rotates the larger of its two axes
+(see `deviance`).
 """
 
 import math
@@ -12,14 +12,14 @@ import numpy as np
 
 from cytepool.runtime.compiled import inline, step
 from cytepool.stats.mixed_models.structure import Layout, Structure
-from cytepool.stats.numerics.jacobi import diagonalize
 from cytepool.stats.numerics.lanes import View
 
 _LARGEST_OFFSET = 2.0
-"""Bounds stride - g, so that the valley in which all ratios grow together is straight."""
+"""Bounds unit - g, so that the valley in which all ratios grow together is straight."""
 _LONGEST_STEP = 2.5
 _SMALLEST_RIDGE = 1e-10
 _RIDGE_ATTEMPTS = 40
+_MAX_SWEEPS = 30
 
 
 class Step(NamedTuple):
@@ -27,8 +27,8 @@ class Step(NamedTuple):
 
     x: View
     scale: View
-    """See `criterion.Shape`."""
-    stride: View
+    """See `DevianceDerivatives`."""
+    unit: View
 
 
 class Scratch(NamedTuple):
@@ -77,16 +77,16 @@ def _solve_free(gradient: View, hessian: View, ridge: float, x: View, free: View
 @inline
 def _advance(lower: View, upper: View, x: View, free: View, system: View) -> bool:
     """Move x as far as the box allows. If a bound stops it, hold that coordinate there and return True."""
-    size, fraction, blocked, wall = len(x), 1.0, -1, 0.0
+    size, fraction, blocked, limit = len(x), 1.0, -1, 0.0
     for i in range(size):
         move = system[i, size]
         bound = lower[i] if move < 0.0 else upper[i]
         if abs(bound - x[i]) < fraction * abs(move):
-            fraction, blocked, wall = (bound - x[i]) / move, i, bound
+            fraction, blocked, limit = (bound - x[i]) / move, i, bound
     for i in range(size):
         x[i] += fraction * system[i, size]
     if blocked >= 0:
-        x[blocked], free[blocked] = wall, 0.0
+        x[blocked], free[blocked] = limit, 0.0
     return blocked >= 0
 
 
@@ -111,41 +111,78 @@ def _minimize_in_box(gradient: View, hessian: View, x: View, scratch: Scratch) -
 
 @step
 def propose(
-    layout: Layout, point: View, gradient: View, hessian: View, step: Step, scratch: Scratch
+    layout: Layout, theta: View, gradient: View, hessian: View, step: Step, scratch: Scratch
 ) -> tuple[float, float]:
     """Make `step` Newton's within the bounds, given its scale. The derivatives become those in x.
 
-    Returns the fall in the criterion that it promises, and its length: its largest coordinate, where a
-    variance that a covariance bends around is measured against itself.
+    Returns the fall in the deviance that it promises, and its length: its largest coordinate, where a
+    variance that a covariance rotates is measured adecreasest itself.
     """
-    (x, scale, stride), pairs = step, layout.pairs
+    (x, scale, unit), pairs = step, layout.pairs
     for k in range(len(x)):
-        stride[k] = min(scale[k], point[k, 0] + _LARGEST_OFFSET) if layout.entry[k, k] == k else scale[k]
+        unit[k] = min(scale[k], theta[k, 0] + _LARGEST_OFFSET) if layout.entry[k, k] == k else scale[k]
     for k in range(len(x)):
-        gradient[k] *= stride[k]
+        gradient[k] *= unit[k]
         for j in range(len(x)):
-            hessian[k, j] *= stride[k] * stride[j]
+            hessian[k, j] *= unit[k] * unit[j]
         hessian[k, k] += gradient[k] * (layout.entry[k, k] == k)
-        scratch.lower[k] = max(math.log1p(-point[k, 0] / stride[k]), -2.0 * _LONGEST_STEP)
+        scratch.lower[k] = max(math.log1p(-theta[k, 0] / unit[k]), -2.0 * _LONGEST_STEP)
         scratch.upper[k] = _LONGEST_STEP
     for i in range(len(pairs)):
-        pair, larger = pairs[i, 0], point[pairs[i, 1], 0]
-        scratch.upper[pair] = (larger > 0.0) + 0.3 * larger / stride[pair]
+        pair, larger = pairs[i, 0], theta[pairs[i, 1], 0]
+        scratch.upper[pair] = (larger > 0.0) + 0.3 * larger / unit[pair]
         scratch.lower[pair] = -scratch.upper[pair]
     _minimize_in_box(gradient, hessian, x, scratch)
-    gain, length = 0.0, 0.0
+    decrease, length = 0.0, 0.0
     for k in range(len(x)):
-        gain, length = gain - 0.5 * gradient[k] * x[k], max(length, abs(x[k]))
+        decrease, length = decrease - 0.5 * gradient[k] * x[k], max(length, abs(x[k]))
     for i in range(len(pairs)):
         pair, a = pairs[i, 0], pairs[i, 1]
-        stretch = stride[a] / point[a, 0] if point[a, 0] > 0.0 else 1e3
+        stretch = unit[a] / theta[a, 0] if theta[a, 0] > 0.0 else 1e3
         length = max(length, stretch * max(abs(x[pair]), abs(x[a])))
-    return gain, length
+    return decrease, length
 
 
 @inline
-def _turn(
-    layout: Layout, first: int, size: int, point: View, scale: View, moved: View, scratch: Scratch
+def _rotate_rows(rows: View, i: int, j: int, cosine: float, sine: float) -> None:
+    for k in range(len(rows[i])):
+        rows[i, k], rows[j, k] = (
+            cosine * rows[i, k] - sine * rows[j, k],
+            sine * rows[i, k] + cosine * rows[j, k],
+        )
+
+
+@step
+def _diagonalize(matrix: View, size: int, rows: View) -> None:
+    """Jacobi's rotations make the leading `size` rows and columns of `matrix` diagonal, in falling order.
+
+    `rows` are rotated likewise. At order two or three, a call of LAPACK would take ten times as long.
+    """
+    for _ in range(_MAX_SWEEPS):
+        is_done = True
+        for i in range(size):
+            for j in range(i + 1, size):
+                upper, corner, lower = matrix[i, i], matrix[i, j], matrix[j, j]
+                if not (abs(corner) > 1e-17 * (abs(upper) + abs(lower)) or upper < lower):
+                    continue
+                is_done, half = False, 0.5 * (lower - upper)
+                tangent = corner / (half + math.copysign(math.hypot(half, corner), half))
+                cosine = 1.0 / math.sqrt(1.0 + tangent * tangent)
+                upper, lower, sine = upper - tangent * corner, lower + tangent * corner, tangent * cosine
+                if upper < lower:  # A further quarter turn swaps them.
+                    upper, lower, cosine, sine = lower, upper, sine, -cosine
+                _rotate_rows(rows, i, j, cosine, sine)
+                _rotate_rows(matrix, i, j, cosine, sine)
+                for k in range(size):
+                    matrix[k, i], matrix[k, j] = matrix[i, k], matrix[j, k]
+                matrix[i, i], matrix[j, j], matrix[i, j], matrix[j, i] = upper, lower, 0.0, 0.0
+        if is_done:
+            break
+
+
+@inline
+def _rotate_axes(
+    layout: Layout, first: int, size: int, theta: View, scale: View, moved: View, scratch: Scratch
 ) -> None:
     """Give a term the axes of its new covariance matrix, which loses any negative variance."""
     entries, matrix, axes, rank = scratch.entries, scratch.matrix, scratch.axes, 0
@@ -153,13 +190,13 @@ def _turn(
         rank += entries[first + i] > 0.0
         for j in range(i + 1):
             value = entries[layout.entry[first + i, first + j]]
-            for a in range(first, first + j):  # The bend: see `criterion`.
+            for a in range(first, first + j):  # See `deviance._add_rotation_curvature`.
                 both = entries[layout.entry[first + i, a]] * entries[layout.entry[first + j, a]]
-                value += both / (scale[a] + entries[a] - point[a, 0])
+                value += both / (scale[a] + entries[a] - theta[a, 0])
             matrix[i, j] = matrix[j, i] = value
         for r in range(len(axes)):
-            axes[i, r] = point[first + i, 1 + r]
-    diagonalize(matrix, size, axes)
+            axes[i, r] = theta[first + i, 1 + r]
+    _diagonalize(matrix, size, axes)
     for i in range(size):
         for j in range(i + 1):
             component = moved[layout.entry[first + i, first + j]]
@@ -169,17 +206,15 @@ def _turn(
 
 
 @step
-def move(layout: Layout, point: View, step: Step, moved: View, scratch: Scratch) -> None:
-    """Make `moved` the point to which `step` leads."""
-    (x, scale, stride), entries, pairs = step, scratch.entries, layout.pairs
+def move(layout: Layout, theta: View, step: Step, moved: View, scratch: Scratch) -> None:
+    """Make `moved` the theta to which `step` leads."""
+    (x, scale, unit), entries, pairs = step, scratch.entries, layout.pairs
     for k in range(len(x)):
-        g = point[k, 0]
-        is_inside = x[k] >= 0.0 or x[k] > math.log1p(-g / stride[k])
-        moved[k, 0] = entries[k] = max(g + stride[k] * math.expm1(x[k]), 0.0) if is_inside else 0.0
+        g = theta[k, 0]
+        is_inside = x[k] >= 0.0 or x[k] > math.log1p(-g / unit[k])
+        moved[k, 0] = entries[k] = max(g + unit[k] * math.expm1(x[k]), 0.0) if is_inside else 0.0
     for i in range(len(pairs)):
         pair, a = pairs[i, 0], pairs[i, 1]
-        entries[pair] = (
-            stride[pair] * x[pair] * (entries[a] / point[a, 0] if entries[a] < point[a, 0] else 1.0)
-        )
+        entries[pair] = unit[pair] * x[pair] * (entries[a] / theta[a, 0] if entries[a] < theta[a, 0] else 1.0)
     for i in range(len(layout.correlated)):
-        _turn(layout, layout.correlated[i, 0], layout.correlated[i, 1], point, scale, moved, scratch)
+        _rotate_axes(layout, layout.correlated[i, 0], layout.correlated[i, 1], theta, scale, moved, scratch)

@@ -4,7 +4,7 @@ The matrix is A'WA for A = [Z | X | y]. Its lower triangle is stored column by c
 The entries below a column's diagonal, and likewise the non-zeros of a sample's row of A, form a *clique*:
 every pair of its members has a stored entry. All the solver's work is done on cliques.
 
-The last columns are dense. A *panel* is a run of columns whose cliques all end in the same dense columns.
+The last columns are dense. A *supernode* is a run of columns whose cliques all end in the same dense columns.
 """
 
 import heapq
@@ -24,7 +24,7 @@ _DENSE_FROM_DEGREE = 100
 """Once the sparsest column left has this many neighbours, all that remain are treated as dense."""
 
 _FEWEST_SHARED = TILE
-"""Panels pay from this many shared rows on."""
+"""Supernodes pay from this many shared rows on."""
 
 _FEWEST_DENSE = 12
 """From this many neighbours on, it pays to treat a half-full remainder as dense."""
@@ -48,12 +48,12 @@ class Pattern(NamedTuple):
     """`offset[route[a] + k]` is the place of entry a + k's row within the column of entry a's row."""
     first: View
     """The first column of each variance component, then of X, then of y."""
-    panel: View
-    """For each column, the first of its panel."""
+    supernode: View
+    """For each column, the first of its supernode."""
     shared_from: View
-    """For each column, the first of its entries in the rows that the whole panel has."""
+    """For each column, the first of its entries in the rows that the whole supernode has."""
     tiled_from: View
-    """Likewise for its *strip*: a dense panel is cut into those of `TILE` columns, from its end."""
+    """Likewise for its *strip*: a dense supernode is cut into those of `TILE` columns, from its end."""
 
 
 def _sparse_order(graph: list[set[int]], first: list[int], most_dense: int) -> list[int]:
@@ -107,20 +107,20 @@ def _cliques(levels: Integers, first: list[int], size: int) -> tuple[list[Intege
     return cliques, len(sparse)
 
 
-def _panels(start: Integers, first: list[int], dense_from: int) -> tuple[Integers, Integers]:
-    """`Pattern.panel` and `Pattern.shared_from`. Sparse columns share X and y, dense ones all later rows.
+def _supernodes(start: Integers, first: list[int], dense_from: int) -> tuple[Integers, Integers]:
+    """`Pattern.supernode` and `Pattern.shared_from`. Sparse columns share X and y, dense ones all later rows.
 
-    Work within a panel is slow and a narrow panel gains little, so a dense one is about sqrt(rows) wide.
+    Work within a supernode is slow and a narrow one gains little, so a dense one is about sqrt(rows) wide.
     """
     size = first[-1] + 1
-    panel, shared = np.arange(size), np.zeros(size, dtype=np.int64)
+    supernode, shared = np.arange(size), np.zeros(size, dtype=np.int64)
     for low, high in pairwise(sorted({*first, dense_from})):
         while low < high:
             width = min(TILE * math.ceil(math.sqrt(size - low) / TILE), DEPTH) if low >= dense_from else DEPTH
             stop = min(low + width, high)
-            panel[low:stop], shared[low:stop] = low, size - (stop if low >= dense_from else first[-2])
+            supernode[low:stop], shared[low:stop] = low, size - (stop if low >= dense_from else first[-2])
             low = stop
-    return panel, start[1 : size + 1] - shared * (shared >= _FEWEST_SHARED)
+    return supernode, start[1 : size + 1] - shared * (shared >= _FEWEST_SHARED)
 
 
 def _routes(start: Integers, row: Integers, size: int) -> tuple[Integers, Integers]:
@@ -146,10 +146,13 @@ def build_pattern(codes: Integers, n_coefficients: int) -> Pattern:
     cliques, dense_from = _cliques(codes + np.array(first[:-1]), first, size)
     start, row = np.cumsum([0, *map(len, cliques)]), np.concatenate(cliques)
     first.append(size - 1)
-    (route, offset), (panel, shared_from) = _routes(start, row, size), _panels(start, first, dense_from)
+    (route, offset), (supernode, shared_from) = (
+        _routes(start, row, size),
+        _supernodes(start, first, dense_from),
+    )
     lengths = np.diff(start)
-    in_dense_panel = (np.arange(size) >= dense_from) & (shared_from < start[1 : size + 1])
-    tiled_from = shared_from - in_dense_panel * ((shared_from - start[:size] - 1) // TILE * TILE)
+    in_dense_supernode = (np.arange(size) >= dense_from) & (shared_from < start[1 : size + 1])
+    tiled_from = shared_from - in_dense_supernode * ((shared_from - start[:size] - 1) // TILE * TILE)
     gaps = np.flatnonzero(lengths[:dense_from] % _CLASHING_LENGTH == 0)
     row, route = (np.insert(table, start[gaps + 1], 0) for table in (row, route))
     shift = np.searchsorted(gaps, np.arange(len(start)))
@@ -160,7 +163,7 @@ def build_pattern(codes: Integers, n_coefficients: int) -> Pattern:
         route,
         offset,
         np.array(first),
-        panel,
+        supernode,
         shared_from + shift[:size],
         tiled_from + shift[:size],
     )

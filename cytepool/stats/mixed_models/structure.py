@@ -1,12 +1,13 @@
-"""What all the features of a design share, worked out once.
+"""What all the features of a design share, worked out once, and whether it is within the limits.
 
 The solver knows only *components*: families of columns z, one for each level of a factor, that share a
 variance ratio g. A random intercept is one component. A term with k columns and covariance C is rotated
 to the eigenvectors of C, which gives k components. Each pair of them adds a third, on the sum of their
 columns and with g = 0: it changes nothing, but its derivatives give those in the pair's covariance.
 
-A feature's *point* is an array (K, 1 + k): for each component its g, then the combination of its term's
-columns that makes its z.
+A feature's *theta* holds the covariances of its random effects, relative to the residual variance. lme4 keeps
+their Cholesky factors. Here it is their eigenvalues and eigenvectors, as an array (K, 1 + k): for each
+component its g, then the combination of its term's columns that makes its z.
 """
 
 from dataclasses import dataclass
@@ -47,15 +48,15 @@ class Term:
         couples = combinations(range(self.axes.start, self.axes.stop), 2)
         return [(pair, a, b) for pair, (a, b) in enumerate(couples, self.axes.stop)]
 
-    def directions(self, points: Floats) -> Floats:
+    def directions(self, thetas: Floats) -> Floats:
         """A writable view (features, k, k) whose rows are the term's axes."""
-        return points[:, self.axes, 1 : 1 + self.size]
+        return thetas[:, self.axes, 1 : 1 + self.size]
 
-    def turn(self, points: Floats, directions: Floats) -> None:
+    def set_axes(self, thetas: Floats, directions: Floats) -> None:
         """Give the term new axes."""
-        self.directions(points)[:] = directions
+        self.directions(thetas)[:] = directions
         for pair, a, b in self.pairs:
-            points[:, pair, 1:] = points[:, a, 1:] + points[:, b, 1:]
+            thetas[:, pair, 1:] = thetas[:, a, 1:] + thetas[:, b, 1:]
 
     def entries(self, values: Floats, off_diagonal: float = 1.0) -> Floats:
         """The term's part of `values` (features, K) as symmetric matrices."""
@@ -65,16 +66,16 @@ class Term:
             matrices[:, i, j] = matrices[:, j, i] = off_diagonal * values[:, pair]
         return matrices
 
-    def set_covariance(self, points: Floats, covariance: Floats) -> None:
-        """Make the points have the nearest valid matrices to `covariance`, that of the whitened columns."""
+    def set_covariance(self, thetas: Floats, covariance: Floats) -> None:
+        """Give `thetas` the nearest valid matrices to `covariance`, that of the whitened columns."""
         variances, axes = np.linalg.eigh(-np.nan_to_num(covariance, nan=0, posinf=0, neginf=0))
-        points[:, self.axes, 0] = -variances * (variances < 1e-14 * variances[:, :1]) + 0.0
-        self.turn(points, axes.swapaxes(1, 2))
+        thetas[:, self.axes, 0] = -variances * (variances < 1e-14 * variances[:, :1]) + 0.0
+        self.set_axes(thetas, axes.swapaxes(1, 2))
 
-    def covariance(self, points: Floats) -> Floats:
+    def covariance(self, thetas: Floats) -> Floats:
         """The covariance of the term's own columns, relative to the residual variance."""
-        loadings = self.directions(points) @ self.whitening.T
-        return np.einsum("ga,gai,gaj->gij", points[:, self.axes, 0], loadings, loadings)
+        loadings = self.directions(thetas) @ self.whitening.T
+        return np.einsum("ga,gai,gaj->gij", thetas[:, self.axes, 0], loadings, loadings)
 
 
 class Layout(NamedTuple):
@@ -98,6 +99,8 @@ class Structure:
     """(pairs, 3) the `pairs` of all terms."""
     columns: Floats
     """(n, K, k) for each component its term's whitened columns, padded with zeros."""
+    codes: Integers
+    """(n, K) each sample's level of each component."""
     basis: Floats
     triangle: Floats
     """X = basis @ triangle."""
@@ -141,18 +144,24 @@ class Structure:
         return ~np.isin(np.arange(self.n_components), self.pairs[:, 0])
 
     @cached_property
+    def level_sizes(self) -> list[tuple[Floats, Integers]]:
+        """For each component, the numbers of samples that its levels have, and how many levels have each."""
+        counts = (np.bincount(np.bincount(codes)) for codes in self.codes.T)
+        return [(np.flatnonzero(each).astype(float), each[each > 0]) for each in counts]
+
+    @cached_property
     def operations(self) -> int:
-        """About how many multiplications one elimination of one feature takes."""
+        """About how many multiplications one factorisation of one feature takes."""
         lengths = self.pattern.size[: self.n_effects].astype(np.int64) + 1
         return int((lengths**2).sum()) // 2 + self.basis.size * self.n_components
 
-    def points(self, ratios: Floats) -> Floats:
-        """The points with the variance ratios (features, K) along the whitened columns."""
-        points = np.zeros((len(ratios), self.n_components, 1 + self.columns.shape[2]))
+    def thetas(self, ratios: Floats) -> Floats:
+        """The thetas with the variance ratios (features, K) along the whitened columns."""
+        thetas = np.zeros((len(ratios), self.n_components, 1 + self.columns.shape[2]))
         for term in self.terms:
-            points[:, term.axes, 0] = ratios[:, term.axes]
-            term.turn(points, np.eye(term.size))
-        return points
+            thetas[:, term.axes, 0] = ratios[:, term.axes]
+            term.set_axes(thetas, np.eye(term.size))
+        return thetas
 
     def to_covariance_entries(self, derivatives: Floats) -> None:
         """In place along axis 0, by z_a z_b' + z_b z_a' = (z_a + z_b)(z_a + z_b)' - z_a z_a' - z_b z_b'."""
@@ -195,5 +204,49 @@ def _build(design: Design) -> Structure:
         columns[:, component, : terms[index].size] = random[index].matrix @ terms[index].whitening
     pairs = np.array([pair for term in terms for pair in term.pairs], dtype=np.int64).reshape(-1, 3)
     basis, triangle = np.linalg.qr(design.matrix)
-    pattern = build_pattern(np.column_stack([random[index].codes for index in owners]), basis.shape[1])
-    return Structure(terms, pairs, columns, np.ascontiguousarray(basis), triangle, pattern)
+    codes = np.column_stack([random[index].codes for index in owners])
+    pattern = build_pattern(codes, basis.shape[1])
+    return Structure(terms, pairs, columns, codes, np.ascontiguousarray(basis), triangle, pattern)
+
+
+def kenward_roger_is_within_limit(design: Design) -> bool:
+    """Whether either form of Kenward and Roger's method can test a mixed model of this size.
+
+    The limit is on coefficients times variance parameters. Samples and features do not count.
+
+    >>> import pandas as pd
+    >>> design = Design.from_formula("~ (1|donor)", pd.DataFrame({"donor": list("aabbcc")}))
+    >>> kenward_roger_is_within_limit(design)
+    True
+    """
+    return (structure_of(design).n_components + 1) * design.matrix.shape[1] <= limits.KENWARD_ROGER_SIZE
+
+
+def require_mixed_model_limits(design: Design, n_features: int, *, kenward_roger: bool = False) -> None:
+    """Refuse at once what `fit_mixed_model`, or `fixed_effect_tests` after it, would refuse for its size.
+
+    Args:
+        design: With at least one random term.
+        n_features: How many features are to be fitted.
+        kenward_roger: Whether they are to be tested by either form of Kenward and Roger's method.
+
+    Raises:
+        ValueError: A `LimitError` that names the limit, or a `DesignError` if the design cannot be estimated.
+
+    >>> import pandas as pd
+    >>> design = Design.from_formula("~ (1|donor)", pd.DataFrame({"donor": list("aabbcc")}))
+    >>> require_mixed_model_limits(design, 20_000, kenward_roger=True)
+    """
+    n_parameters, p = structure_of(design).n_components + 1, design.matrix.shape[1]
+    size = n_features * (n_parameters + 1) * p * p
+    if size > limits.MIXED_COVARIANCE_NUMBERS:
+        raise LimitError(
+            f"The covariances of {p} coefficients for {n_features:,} features would take {size:,} numbers, "
+            f"and the limit is {limits.MIXED_COVARIANCE_NUMBERS:,}. Make a factor with many levels a "
+            "random term."
+        )
+    if kenward_roger and not kenward_roger_is_within_limit(design):
+        raise LimitError(
+            f"Kenward and Roger's method is limited to {limits.KENWARD_ROGER_SIZE:,} coefficients times "
+            f"variance parameters, and this model has {p} times {n_parameters}. Use ddf='satterthwaite'."
+        )

@@ -5,7 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cytepool.arrays import Floats
+from cytepool.arrays import Flags, Floats, Integers
+from cytepool.stats.mixed_models.deviance import DevianceDerivatives
+from cytepool.stats.mixed_models.evaluation import Records
+from cytepool.stats.mixed_models.structure import Structure
+from cytepool.stats.numerics import constants
 
 
 def packed(matrices: Floats) -> Floats:
@@ -82,3 +86,37 @@ def bordered(inner: Floats, edge: Floats, corner: Floats) -> Floats:
     whole = np.empty((len(inner), inner.shape[1] + 1, inner.shape[1] + 1, *inner.shape[3:]))
     whole[:, :-1, :-1], whole[:, -1, :-1], whole[:, :-1, -1], whole[:, -1, -1] = inner, edge, edge, corner
     return whole
+
+
+def satterthwaite(
+    structure: Structure, thetas: Floats, records: Records, derivatives: DevianceDerivatives, df: Floats
+) -> tuple[Floats, Flags]:
+    """The covariance of the ratios and the log residual variance, and where the deviance is flat.
+
+    As in lmerTest, the ratios have twice the inverse of the profiled deviance's Hessian. One that is held at
+    zero has no variance, and nor has a direction in which the deviance is flat. The log residual variance
+    follows them as log y'Py does, and has a variance 2 / df of its own.
+    """
+    free = thetas[:, :, 0] > 0
+    free[:, structure.pairs[:, 0]] = free[:, structure.pairs[:, 1]]
+    inverse, rank = pseudo_inverse(
+        derivatives.hessian, derivatives.scale * free, constants.SATTERTHWAITE_SINGULAR_HESSIAN, signed=False
+    )
+    following = records["quadratic_gradient"] / records["quadratic"][:, None]
+    shared = np.einsum("gik,gk->gi", inverse, following)
+    own = np.einsum("gk,gk->g", shared, following) + 1 / df
+    return 2 * bordered(inverse, shared, own), rank < free.sum(axis=1)
+
+
+def pseudo_inverse(
+    matrices: Floats, scale: Floats, smallest: float, *, signed: bool
+) -> tuple[Floats, Integers]:
+    """Inverses on the eigenvectors of scale M scale whose values pass `smallest`, and how many do.
+
+    If `signed`, it is their size that must pass. An entry that is not finite counts as zero.
+    """
+    scaled = matrices * scale[:, :, None] * scale[:, None]
+    values, vectors = np.linalg.eigh(np.where(np.isfinite(scaled), scaled, 0))
+    kept = (np.abs(values) if signed else values) > smallest
+    vectors *= scale[:, :, None]
+    return vectors / np.where(kept, values, np.inf)[:, None] @ vectors.swapaxes(1, 2), kept.sum(axis=1)

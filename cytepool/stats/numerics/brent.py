@@ -21,8 +21,8 @@ def minimize_bounded(
 ) -> float:
     """A local minimiser of `f` between `low` and `high`, by golden sections and parabolas.
 
-    SciPy's bounded minimiser takes the same path, but importing scipy.optimize takes about as long as a
-    whole small analysis, and every default analysis of a mixed model would pay for it.
+    SciPy's bounded minimiser takes the same path, but importing scipy.optimize takes as long as a whole
+    small analysis, and would add a seventh to the time of a command that runs one.
 
     >>> round(minimize_bounded(lambda x: (x - 0.3) ** 2, 0, 1), 6)
     0.3

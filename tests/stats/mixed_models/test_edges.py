@@ -14,7 +14,7 @@ from cytepool.stats import (
     kenward_roger_is_within_limit,
     require_mixed_model_limits,
 )
-from cytepool.stats.mixed_models import restarts, sparsity
+from cytepool.stats.mixed_models import sparsity, starts
 from rparity.dense import DenseModel
 from tests.stats.mixed_models.studies import responses, study
 
@@ -74,7 +74,7 @@ def test_second_minima_are_found(shape, monkeypatch):
     _, design, values, weights = study(shape, n_features=400, n_samples=12, n_donors=4)
     weights **= 2.5
     fit = fit_mixed_model(values, design, weights, "ml")
-    monkeypatch.setattr(restarts, "_ROUNDS", 0)
+    monkeypatch.setattr(starts, "_ROUNDS", 0)
     rescued = np.flatnonzero(
         fit.log_likelihood > fit_mixed_model(values, design, weights, "ml").log_likelihood + 1e-3
     )

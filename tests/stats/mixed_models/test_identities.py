@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from cytepool.stats import Design, fit_mixed_model, fit_mixed_model_means, fixed_effect_tests
-from cytepool.stats.mixed_models import blocks
+from cytepool.stats.mixed_models import problem
 from tests.stats.mixed_models.studies import FORMULAS, study
 
 examples = settings(max_examples=20, deadline=None, derandomize=True)
@@ -72,7 +72,7 @@ def test_reference_level(ddf):
 
 @pytest.mark.parametrize("shape", ["crossed", "slope"])
 def test_threads_give_identical_numbers(shape, monkeypatch):
-    monkeypatch.setattr(blocks, "_MAX_BLOCK", 32)
+    monkeypatch.setattr(problem, "_MAX_BLOCK", 32)
     _, design, values, weights = study(shape, n_features=200, missing=0.02)
     one, three = (run(values, design, weights, "kenward-roger", n_threads=count) for count in (1, 3))
     for name in ("estimate", "standard_error", "df"):

@@ -7,9 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from cytepool.errors import InputError
 from cytepool.stats import Design, fit_mixed_model, fit_mixed_model_means, fixed_effect_tests, mixed_model_at
-from cytepool.stats.mixed_models import descent, fitting, glances, sparsity
-from cytepool.stats.mixed_models.evaluation import CRITERION, TRACES
-from cytepool.stats.mixed_models.survey import survey_of
+from cytepool.stats.mixed_models import fitting, quasi_newton
+from rparity.dense import DenseModel
 from tests.stats.mixed_models.studies import FORMULAS, responses, study
 
 LARGE = {
@@ -36,70 +35,40 @@ def everything(fit):
 
 @pytest.mark.parametrize("shape", LARGE)
 @pytest.mark.parametrize("method", ["reml", "ml"])
-def test_tiles_give_what_single_columns_give(shape, method, monkeypatch):
+def test_large_blocks_against_the_dense_model(shape, method):
     design = large_design(shape)
-    values, weights = responses(np.random.default_rng(1), design, 5)
-    values[3, 1] = np.nan
-    tiled = fit_mixed_model(values, design, weights, method)
-    monkeypatch.setattr(sparsity, "_FEWEST_SHARED", 10**6)
-    plain = fit_mixed_model(values, large_design(shape), weights, method)
-    for fit, is_tiled in (tiled, True), (plain, False):
-        pattern = fit._problem.structure.pattern
-        assert (
-            pattern.shared_from[:] <= (pattern.start[:-1] + pattern.size[:])[: len(pattern.panel)]
-        ).any() == is_tiled
-    assert tiled.has_fit.all()
-    for ours, expected in zip(everything(tiled), everything(plain), strict=True):
-        assert_allclose(ours, expected, rtol=1e-8, atol=1e-10)
-
-
-@pytest.mark.parametrize("shape", LARGE)
-@pytest.mark.parametrize("is_weighted", [False, True])
-def test_shared_weights_give_what_each_features_own_give(shape, is_weighted):
-    design = large_design(shape)
-    values, _ = responses(np.random.default_rng(1), design, 40)
-    values[:, 0] = 1.0  # The first lane has no fit, and must not spoil what is kept for the others.
-    weights = np.where(design.random_terms[0].codes % 2 * is_weighted, 3.0, 1.0)
-    shared, own = (fit_mixed_model(values, design, w) for w in (weights, np.tile(weights[:, None], 40)))
-    classes = shared._problem.features(slice(None)).workspace.shared.class_columns
-    assert (len(classes) > 1) == (shape != "crossed")
-    assert shared.has_fit.sum() == 39
-    for ours, expected in zip(everything(shared), everything(own), strict=True):
-        assert_allclose(ours, expected, rtol=1e-8, atol=1e-10)
+    values, weights = responses(np.random.default_rng(1), design, 8)
+    values[3] = np.nan
+    fit = fit_mixed_model(values, design, weights, method)
+    ddf = "kenward-roger-weighted" if method == "reml" else "satterthwaite"
+    tests = fixed_effect_tests(fit, np.eye(design.matrix.shape[1])[:2], ddf)
+    for feature in fit.boundary.argmin(), fit.boundary.argmax():
+        model = DenseModel(design, values[:, feature], weights[:, feature], method == "reml")
+        theta = model.parameters_of(fit, feature)
+        for name, expected in model.estimates(theta).items():
+            per_sample = name in ("residuals", "hat_values")
+            ours = np.delete(getattr(fit, name)[:, feature], 3) if per_sample else getattr(fit, name)[feature]
+            assert_allclose(ours, expected, rtol=1e-8, atol=1e-10, err_msg=name)
+        found = model.uncertainty(theta, ddf)
+        assert_allclose(tests.standard_error[feature], found.standard_errors(tests.contrasts), rtol=1e-8)
+        assert_allclose(tests.df[feature], found.df(tests.contrasts), rtol=1e-5)
 
 
 @pytest.mark.parametrize("shape", ["crossed", "covariates"])
-@pytest.mark.parametrize("idle", [[], [0], [1], [0, 1]])
-def test_the_zeros_that_are_skipped_are_zeros(shape, idle):
+@pytest.mark.parametrize("zeros", [[], [0], [1], [0, 1]])
+def test_variances_of_zero_in_every_feature(shape, zeros):
+    """Their columns are then skipped."""
     design = large_design(shape)
     values, weights = responses(np.random.default_rng(1), design, 3)
-    features = fit_mixed_model_means(values, design, weights)._problem.features(slice(None))
-    ratios = np.full((3, len(design.random_terms)), 0.7)
-    ratios[:, idle] = 0
-    records = features.evaluator(CRITERION)(np.arange(3), features.structure.points(ratios))
+    ratios = np.full(len(design.random_terms), 0.7)
+    ratios[zeros] = 0
+    covariances = [np.full((3, 1, 1), ratio) for ratio in ratios]
+    fit = mixed_model_at(values, design, weights, covariances, np.ones(3), ["ok"] * 3)
     same = [term.codes[:, None] == term.codes for term in design.random_terms]
-    for y, w, g, quadratic in zip(
-        features.responses, features.weights, ratios, records["quadratic"], strict=True
-    ):
-        root = np.linalg.cholesky(np.diag(1 / w) + np.tensordot(g, same, axes=1))
-        expected = np.linalg.lstsq(
-            np.linalg.solve(root, design.matrix), np.linalg.solve(root, y), rcond=None
-        )[1]
-        assert_allclose(quadratic, expected[0], rtol=1e-11)
-
-
-@pytest.mark.parametrize("restricted", [False, True])
-def test_the_survey_knows_the_hessian_between_its_points(restricted):
-    design = large_design("covariates")
-    values, _ = responses(np.random.default_rng(1), design, 20)
-    features = fit_mixed_model_means(values, design, method="reml" if restricted else "ml")._problem.features(
-        slice(None)
-    )
-    ratios = np.random.default_rng(2).uniform(0.01, 1, (20, 2))
-    exact = features.evaluator(CRITERION + TRACES)(np.arange(20), features.structure.points(ratios))
-    traces = np.einsum("gkk->gk", survey_of(features.structure, restricted).at(ratios)) * exact["traces"] ** 2
-    # The interpolant is off by up to 0.0044 here, and its value at ratios of one by 0.012 or more.
-    assert_allclose(traces, np.einsum("gkk->gk", exact["trace_products"]), rtol=0.006)
+    for y, w, coefficients in zip(values.T, weights.T, fit.coefficients, strict=True):
+        root = np.linalg.cholesky(np.diag(1 / w) + np.tensordot(ratios, same, axes=1))
+        expected = np.linalg.lstsq(np.linalg.solve(root, design.matrix), np.linalg.solve(root, y))[0]
+        assert_allclose(coefficients, expected, rtol=1e-9, atol=1e-12)
 
 
 @pytest.mark.parametrize("shape", FORMULAS)
@@ -110,7 +79,7 @@ def test_the_first_guess_only_saves_time(shape, is_weighted, monkeypatch):
     guessed = fit_mixed_model_means(values, design, weights, "ml")
 
     def ones(features, which):
-        return features.structure.points(np.ones((len(which), features.structure.n_components)))
+        return features.structure.thetas(np.ones((len(which), features.structure.n_components)))
 
     monkeypatch.setattr(fitting, "first_guess", ones)
     assert guessed.has_fit.all()
@@ -123,41 +92,28 @@ def test_the_first_guess_only_saves_time(shape, is_weighted, monkeypatch):
 
 
 @pytest.mark.parametrize("shape", ["crossed", "nested", "uncorrelated", "~ sex + (1|sex:batch) + (1|donor)"])
-def test_glances_only_save_time(shape, monkeypatch):
+def test_quasi_newton_steps_only_save_time(shape, monkeypatch):
     _, design, values, weights = study(shape, n_features=200, n_samples=300, n_donors=60)
     fits = []
     for threshold in 0, np.inf:
-        monkeypatch.setattr(glances, "_GLANCE_FROM_OPERATIONS", threshold)
+        monkeypatch.setattr(quasi_newton, "_FROM_OPERATIONS", threshold)
         fits.append(fit_mixed_model(values, design, weights))
     assert_array_equal(fits[0].status, fits[1].status)
-    assert (fits[0].residual_variance != fits[1].residual_variance).mean() > 0.3
     assert_allclose(fits[0].log_likelihood, fits[1].log_likelihood, rtol=0, atol=1e-8)
     assert_allclose(fits[0].residual_df, fits[1].residual_df, rtol=2e-6)
     assert_allclose(*(fixed_effect_tests(fit, None).df for fit in fits), rtol=5e-6)
 
 
-def test_a_doubtful_estimate_of_the_hessian_passes_no_minimum_by(monkeypatch):
+def test_the_estimate_of_the_hessian_passes_no_minimum_by(monkeypatch):
     rng = np.random.default_rng(7)
     columns = {"donor": (130 * rng.random(400) ** 3).astype(int).astype(str), "site": rng.random(400) < 0.2}
     columns |= {f"x{index}": rng.normal(size=400) for index in range(29)}
     formula = f"~ {' + '.join(list(columns)[2:])} + (1|donor) + (1|site)"
     design = Design.from_formula(formula, pd.DataFrame(columns))
     values = rng.normal(size=(400, 2000)) + 0.15 * rng.normal(size=(130, 2000))[design.random_terms[0].codes]
-
-    def log_likelihood(name, value):
-        monkeypatch.setattr(glances, name, value)
-        return fit_mixed_model_means(values, design, method="ml").log_likelihood
-
-    ours, credulous = (log_likelihood("_MOST_DOUBT", most) for most in (glances._MOST_DOUBT, np.inf))
-    exact = log_likelihood("_GLANCE_FROM_OPERATIONS", np.inf)
-    assert (credulous < exact - 1e-7).any()
-    assert (ours > exact - 1e-7).all()
-
-
-def test_in_a_balanced_design_the_first_guess_is_the_minimum(monkeypatch):
-    _, design, values, _ = study("~ 1 + (1|donor)", n_features=40)
-    monkeypatch.setattr(descent, "_MAX_ITERATIONS", 1)
-    assert fit_mixed_model_means(values, design).has_fit.all()
+    ours = fit_mixed_model_means(values, design, method="ml").log_likelihood
+    monkeypatch.setattr(quasi_newton, "_FROM_OPERATIONS", np.inf)
+    assert (ours > fit_mixed_model_means(values, design, method="ml").log_likelihood - 1e-7).all()
 
 
 def test_fitted_values_from_the_same_pass():
@@ -182,3 +138,13 @@ def test_a_fit_is_made_again_from_its_estimates(shape):
         assert_allclose(ours, expected, rtol=1e-8, atol=1e-10)
     with pytest.raises(InputError, match="those of a fit"):
         mixed_model_at(values, design, weights, *kept, fit.status[1:])
+
+
+def test_a_factor_whose_levels_have_exactly_equal_means(monkeypatch):
+    """The average information is then zero over zero."""
+    monkeypatch.setattr(quasi_newton, "_FROM_OPERATIONS", 0)
+    samples = pd.DataFrame({"donor": np.repeat(list("abcd"), 4), "batch": list("wxyz") * 4})
+    values = np.array([[1.0, -1, 0, 0, -1, 1, 0, 0, 0, 0, 1, -1, 0, 0, -1, 1]]).T
+    fit = fit_mixed_model(values, Design.from_formula("~ (1|donor) + (1|batch)", samples))
+    assert_array_equal(fit.variance_components, 0)
+    assert_allclose(fit.residual_variance, 8 / 15)

@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 
 from cytepool.arrays import Flags, Floats, Integers
-from cytepool.stats.mixed_models import criterion
+from cytepool.stats.mixed_models.deviance import deviance_derivatives, profiled_deviance
 from cytepool.stats.mixed_models.evaluation import DERIVATIVES, Records
+from cytepool.stats.mixed_models.features import Features
 from cytepool.stats.mixed_models.kenward_roger import weighted_form
-from cytepool.stats.mixed_models.satterthwaite import satterthwaite
-from cytepool.stats.mixed_models.uncertainty import Uncertainty, packed
-from cytepool.stats.mixed_models.working_units import Features
+from cytepool.stats.mixed_models.uncertainty import Uncertainty, packed, satterthwaite
 from cytepool.stats.numerics import constants
 from cytepool.stats.numerics.small_matrices import inverses
 from cytepool.stats.numerics.status import Status
@@ -22,10 +21,10 @@ Columns = dict[str, Any]
 _FOR_TESTS = (*DERIVATIVES, "coefficients", "precision_gradient", "covariance")
 
 
-def estimates(features: Features, points: Floats, records: Records) -> Columns:
+def estimates(features: Features, thetas: Floats, records: Records) -> Columns:
     """Undo the scaling of the weights, the basis of X and the least-squares residuals."""
     structure, df = features.structure, features.df
-    deviance = criterion.criterion(records, df) - features.log_weights
+    deviance = profiled_deviance(records, df) - features.log_weights
     deviance += df * (1 + np.log(2 * np.pi / df) + 2 * np.log(features.unit))
     deviance += features.restricted * 2 * np.log(np.abs(np.diag(structure.triangle))).sum()
     in_basis = features.projection + features.unit[:, None] * records["coefficients"]
@@ -34,13 +33,13 @@ def estimates(features: Features, points: Floats, records: Records) -> Columns:
         "coefficients": in_basis @ structure.from_basis.T,
         "residual_variance": features.mean_weight * variance,
         "random_covariances": tuple(
-            variance[:, None, None] * term.covariance(points) for term in structure.terms
+            variance[:, None, None] * term.covariance(thetas) for term in structure.terms
         ),
         "log_likelihood": -0.5 * deviance,
         "mean_weights": features.mean_weight,
         "mean_values": features.mean,
         "n_observed": features.n_observed.astype(np.int64),
-        "_points": points,
+        "_thetas": thetas,
     }
 
 
@@ -70,35 +69,38 @@ def _unscaled_variances(features: Features) -> Floats:
     return np.einsum("cpg,cp->gc", half, from_basis) / features.mean_weight[:, None]
 
 
-def estimates_and_uncertainty(features: Features, points: Floats, codes: Integers, adjust: bool) -> Columns:
+def estimates_and_uncertainty(features: Features, thetas: Floats, codes: Integers, adjust: bool) -> Columns:
     """The fields of a `MixedModelFit`. `codes` gets the cautions, and `adjust` adds weighted Kenward-Roger.
 
     The hat matrix projects X out under ML too. Its trace is p + sum g_k tr(P G_k).
     """
-    structure, everyone, p = features.structure, np.arange(len(points)), features.projection.shape[1]
+    structure, everyone, p = features.structure, np.arange(len(thetas)), features.projection.shape[1]
     projected = features.evaluator(_FOR_TESTS + ("precision_hessian",) * adjust, restricted=True)(
-        everyone, points
+        everyone, thetas
     )
-    records, shape = projected, criterion.shape(structure, points, projected, features.n_observed - p)
-    residual_df, unscaled = shape.residual_df, projected["covariance"]
+    records, derivatives = (
+        projected,
+        deviance_derivatives(structure, thetas, projected, features.n_observed - p),
+    )
+    residual_df, unscaled = derivatives.residual_df, projected["covariance"]
     if not features.restricted:
-        records = features.evaluator((*DERIVATIVES, "coefficients"))(everyone, points)
-        shape = criterion.shape(structure, points, records, features.df)
-    parameter_covariance, is_flat = satterthwaite(structure, points, records, shape, features.df)
+        records = features.evaluator((*DERIVATIVES, "coefficients"))(everyone, thetas)
+        derivatives = deviance_derivatives(structure, thetas, records, features.df)
+    parameter_covariance, is_flat = satterthwaite(structure, thetas, records, derivatives, features.df)
     codes[_is_ill_conditioned(features, unscaled)] = Status.ILL_CONDITIONED
     codes[is_flat] = Status.UNIDENTIFIED
     codes[residual_df < 1] = Status.LOW_DF
 
     variance, no_step = features.unit**2 * records["quadratic"] / features.df, 0 * parameter_covariance[:, 0]
     matrices = packed(unscaled), packed(projected["precision_gradient"])
-    plain = Uncertainty(variance, *matrices, parameter_covariance, no_step, np.empty((len(points), 0)))
-    columns: Columns = estimates(features, points, records) | {
+    plain = Uncertainty(variance, *matrices, parameter_covariance, no_step, np.empty((len(thetas), 0)))
+    columns: Columns = estimates(features, thetas, records) | {
         "residual_df": residual_df,
-        "effective_df": p + np.einsum("gk,gk->g", points[:, :, 0], projected["traces"]),
+        "effective_df": p + np.einsum("gk,gk->g", thetas[:, :, 0], projected["traces"]),
         "unscaled_variances": _unscaled_variances(features),
         "_satterthwaite": plain,
-        "_score": -0.5 * shape.gradient,
+        "_score": -0.5 * derivatives.gradient,
     }
     if adjust:
-        columns["_kenward_roger"] = weighted_form(features, points, records, plain, columns["_score"])
+        columns["_kenward_roger"] = weighted_form(features, thetas, records, plain, columns["_score"])
     return columns

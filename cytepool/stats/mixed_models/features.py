@@ -1,14 +1,25 @@
-"""A block of features in the solver's working units, in which their own units cost no digits."""
+"""A block of features in the solver's working units, in which their own units cost no digits.
+
+Those that cannot be fitted are found here, before any fitting.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from cytepool.arrays import Floats
-from cytepool.stats.mixed_models.evaluation import Evaluator, Workspace, allocate_workspace
+from cytepool.arrays import Flags, Floats, Integers
+from cytepool.formula import Design
+from cytepool.stats.mixed_models.evaluation import DEVIANCE, Evaluator, Workspace, allocate_workspace
 from cytepool.stats.mixed_models.structure import Structure
+from cytepool.stats.numerics.status import Status
 from cytepool.stats.numerics.transposition import transposed
+
+_ROUNDING = 1e-12
+"""Differences this small, relative to the values, are rounding."""
+
+_SINGULAR = 1e-13
+"""A pivot or a sum of squares this small, relative to what it was before elimination, is rounding."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +51,7 @@ class Features:
 
     @cached_property
     def workspace(self) -> Workspace:
-        return allocate_workspace(self.structure, self.weights)
+        return allocate_workspace(self.structure)
 
     @cached_property
     def products(self) -> Floats:
@@ -62,7 +73,7 @@ class Features:
         return Evaluator(self.structure, self.workspace, data, names, restricted or self.restricted)
 
 
-def _reach(values: Floats, centre: Floats | float) -> Floats:
+def _largest_distance(values: Floats, centre: Floats | float) -> Floats:
     """Each column's largest distance from `centre`."""
     return np.asarray(np.maximum(values.max(axis=0) - centre, centre - values.min(axis=0)))
 
@@ -79,9 +90,38 @@ def in_working_units(structure: Structure, restricted: bool, values: Floats, wei
         n_observed = observed.sum(axis=0, dtype=float)
         mean = np.where(observed, values, 0).sum(axis=0) / n_observed
         values = np.where(observed, values, mean)
-    spread, projection = _reach(values, mean), basis.T @ values
+    spread, projection = _largest_distance(values, mean), basis.T @ values
     values -= basis @ projection
-    unit = _reach(values, 0.0)
+    unit = _largest_distance(values, 0.0)
     values /= unit
     summaries = np.broadcast_arrays(n_observed, mean, mean_weight, logarithms.sum(axis=0), spread, unit)
     return Features(structure, restricted, *map(transposed, (values, weights, projection)), *summaries)
+
+
+def _too_few(design: Design, observed: Flags) -> Flags:
+    """The design's own rules, on the samples that each feature has."""
+    count = observed.sum(axis=1)
+    too_few = count <= design.matrix.shape[1]
+    for term in design.random_terms:
+        order = np.argsort(term.codes, kind="stable")
+        starts = np.searchsorted(term.codes[order], np.arange(len(term.levels)))
+        levels = np.logical_or.reduceat(observed[:, order], starts, axis=1).sum(axis=1)
+        too_few |= (levels < 2) | (levels * term.matrix.shape[1] >= count)
+    return too_few
+
+
+def screen(design: Design, features: Features) -> Integers:
+    """The status of each feature: OK if it is worth fitting."""
+    status = np.full(len(features.mean), Status.OK)
+    rounding = _ROUNDING * (np.abs(features.mean) + features.spread)
+    status[features.unit <= rounding] = Status.EXACT_FIT
+    gapped = np.flatnonzero(features.n_observed < len(design.matrix))
+    if len(gapped):
+        no_effects = features.structure.thetas(np.zeros((len(gapped), features.structure.n_components)))
+        records = features.evaluator((*DEVIANCE, "pivots"))(gapped, no_effects)
+        status[gapped[records["quadratic"] <= _SINGULAR * features.products[gapped, -1]]] = Status.EXACT_FIT
+        status[gapped[~(records["pivots"] > 100 * _SINGULAR).all(axis=1)]] = Status.RANK_DEFICIENT
+    status[features.spread <= rounding] = Status.CONSTANT
+    if len(gapped):
+        status[gapped[_too_few(design, features.weights[gapped] > 0)]] = Status.TOO_FEW_OBSERVATIONS
+    return status

@@ -1,12 +1,13 @@
-"""The mixed-model equations of a group of features: absorbing the effects one at a time, and back.
+"""The sparse Cholesky factorisation of the mixed-model equations, and what is solved from it.
 
-With V = W^-1 + sum g z z' over the columns z of Z, absorbing one column turns A'V^-1 A without it into
-A'V^-1 A with it. If s is its diagonal entry at that moment and a the entries below,
+The factor is kept without square roots, in the form L D L'. With V = W^-1 + sum g z z' over the columns z of
+Z, eliminating one column turns M = A'V^-1 A without it into A'V^-1 A with it. If s is its diagonal entry at
+that moment and a the entries below, its pivot in D is s + 1 / g and its column of L is c a:
 
     e = 1 / (1 + g s),   c = g e,   M -= c a a',   log|V| += log(1 + g s).
 
 This holds at g = 0 too. A column of X is the limit of infinite g: e = 0 and c = 1 / s, with log s for
-the REML criterion. What is left at the end is y'Py.
+the REML deviance. What is left at the end is y'Py, the penalised residual sum of squares.
 """
 
 import math
@@ -22,9 +23,8 @@ from cytepool.stats.mixed_models.cliques import (
     multiply,
     multiply_rows,
 )
-from cytepool.stats.mixed_models.shared_weights import Shared
 from cytepool.stats.mixed_models.sparsity import Pattern
-from cytepool.stats.numerics.lanes import Lanes, View, after, by_lane, is_zero
+from cytepool.stats.numerics.lanes import Lanes, View, after, is_zero
 from cytepool.stats.numerics.small_matrices import dot
 from cytepool.stats.numerics.tiles import Tiles, Triangle, add_gathered, clear, gather_outer, room
 
@@ -39,27 +39,27 @@ class Samples(NamedTuple):
     """(n, K, k) for each variance component, the columns of its random term."""
     fixed: View
     """(n, p) the orthonormal basis of X."""
-    point: View
+    theta: View
     """(K, 1 + k) lanes: each component's g, then the combination of its term's columns that is its z."""
     response: View
     weights: View
 
 
 class Equations(NamedTuple):
-    """The workspace of the elimination, all in lanes."""
+    """The workspace of the factorisation, all in lanes."""
 
     matrix: View
     """Each column's s and a."""
-    damping: View
-    """Each column's e."""
-    gain: View
-    """Each column's c."""
+    shrinkage: View
+    """Each column's e, by which its BLUP is shrunk: one at g = 0, and zero for X."""
+    inverse_pivot: View
+    """Each column's c, one over its pivot."""
     inverse: View
-    """S, the inverse of the matrix of the equations, at the stored entries alone."""
+    """S, the selected inverse: the inverse of L D L' at the stored entries alone."""
     solution: View
     """b, for which A b is a residual."""
     projection: View
-    """Each column's e a'b: z'Py for a column z of Z."""
+    """Each column's e a'b: z'Py for a column z of Z, whose BLUP is g times this."""
     vector: View
     product: View
     """Room for two vectors of one sample."""
@@ -92,9 +92,9 @@ def fixed_block(pattern: Pattern, matrix: View, with_response: bool) -> Triangle
 
 
 @inline
-def is_idle(pattern: Pattern, equations: Equations, component: int) -> bool:
+def has_zero_variance(pattern: Pattern, equations: Equations, component: int) -> bool:
     """Whether the component has g = 0 in every lane, so that its columns would only add zeros."""
-    return is_zero(equations.gain[pattern.first[component]]) and component < n_components(pattern)
+    return is_zero(equations.inverse_pivot[pattern.first[component]]) and component < n_components(pattern)
 
 
 @inline
@@ -104,7 +104,7 @@ def _load_random(samples: Samples, sample: int, row: View) -> None:
     for k in range(len(random)):
         value = 0.0
         for r in range(len(random[k])):
-            value += random[k, r] * samples.point[k, 1 + r]
+            value += random[k, r] * samples.theta[k, 1 + r]
         row[k] = value
 
 
@@ -119,7 +119,7 @@ def _load_fixed(samples: Samples, sample: int, row: View) -> None:
 
 @step
 def assemble_fixed(pattern: Pattern, samples: Samples, equations: Equations, tiles: Tiles) -> None:
-    """M = A'WA in the columns of X and y. They do not depend on the point, so this is needed only once."""
+    """M = A'WA in the columns of X and y. They do not depend on theta, so this is needed only once."""
     block = fixed_block(pattern, equations.matrix, True)
     clear(equations.matrix, block.start[0], len(equations.matrix))
     for sample in range(len(samples.weights)):
@@ -129,68 +129,44 @@ def assemble_fixed(pattern: Pattern, samples: Samples, equations: Equations, til
 
 
 @step
-def assemble_random(pattern: Pattern, shared: Shared, samples: Samples, equations: Equations) -> None:
+def assemble_random(pattern: Pattern, samples: Samples, equations: Equations) -> None:
     """M = A'WA in the columns of Z."""
-    count, z, matrix, kept = n_components(pattern), equations.vector, equations.matrix, shared.assembled
-    is_known = len(kept) > 0 and not math.isnan(kept[0])
-    for entry in range(pattern.start[pattern.first[count]]):
-        matrix[entry] = kept[entry] if is_known else 0.0
+    count, z, matrix = n_components(pattern), equations.vector, equations.matrix
+    clear(matrix, 0, pattern.start[pattern.first[count]])
     for sample in range(len(samples.weights)):
         _load_random(samples, sample, z)
         clique, x = response_column(pattern) + 1 + sample, samples.fixed[sample]
         for k in range(count):
             target, place = member_column(pattern, matrix, clique, k)
             scaled, tail = samples.weights[sample] * z[k], after(target, place[count])
-            tail[len(x)] += scaled * samples.response[sample]
-            if is_known:
-                continue
             for other in range(k, count):
                 target[place[other]] += scaled * z[other]
             for j in range(len(x)):
                 tail[j] += scaled * x[j]
-    if len(kept) and not is_known:
-        for entry in range(len(kept)):
-            kept[entry] = by_lane(matrix)[entry, 0]
-        for column in range(pattern.first[count]):
-            kept[pattern.start[column] + clique_size(pattern, column)] = 0.0
-
-
-@inline
-def _absorb_classes(pattern: Pattern, shared: Shared, equations: Equations) -> None:
-    block = after(equations.matrix, pattern.start[pattern.first[n_components(pattern)]])
-    for each in range(len(shared.class_columns)):
-        gain = equations.gain[shared.class_columns[each]]
-        for entry in range(len(block)):
-            block[entry] -= gain * shared.class_products[each, entry]
+            tail[len(x)] += scaled * samples.response[sample]
 
 
 @step
-def absorb(
-    pattern: Pattern, shared: Shared, equations: Equations, tiles: Tiles, component: int, ratio: Lanes
-) -> Lanes:
-    """Absorb a component's columns, with g = `ratio`, or those of X. Returns their log-determinant."""
-    is_random, by_class = component < n_components(pattern), component == 0 and len(shared.class_columns) > 0
-    equations.gain[pattern.first[component]] = ratio
-    idle, logarithm, product = is_idle(pattern, equations, component), 0.0, 1.0
+def eliminate(pattern: Pattern, equations: Equations, tiles: Tiles, component: int, ratio: Lanes) -> Lanes:
+    """Eliminate a component's columns, with g = `ratio`, or those of X. Returns their log-determinant."""
+    is_random = component < n_components(pattern)
+    equations.inverse_pivot[pattern.first[component]] = ratio
+    is_skipped, logarithm, product = has_zero_variance(pattern, equations, component), 0.0, 1.0
     for column in range(pattern.first[component], pattern.first[component + 1]):
         s = equations.matrix[pattern.start[column]]
         pivot = 1.0 + ratio * s if is_random else s
         reciprocal = 1.0 / pivot
-        gain = ratio * reciprocal if is_random else reciprocal
-        equations.damping[column] = reciprocal if is_random else 0.0
-        equations.gain[column] = gain
-        if idle:
+        inverse_pivot = ratio * reciprocal if is_random else reciprocal
+        equations.shrinkage[column] = reciprocal if is_random else 0.0
+        equations.inverse_pivot[column] = inverse_pivot
+        if is_skipped:
             continue
         a = below(pattern, equations.matrix, column)
-        add_outer(
-            pattern, tiles, equations.matrix, column, clique_size(pattern, column), -gain, a, not by_class
-        )
+        add_outer(pattern, tiles, equations.matrix, column, clique_size(pattern, column), -inverse_pivot, a)
         product *= pivot
         if (column + 1) % _PIVOTS_PER_LOGARITHM == 0:
             logarithm += math.log(product)
             product = 1.0
-    if by_class:
-        _absorb_classes(pattern, shared, equations)
     return logarithm + math.log(product)
 
 
@@ -202,8 +178,8 @@ def back_substitute(pattern: Pattern, equations: Equations) -> None:
         overlap = dot_with_solution(
             pattern, column, below(pattern, equations.matrix, column), equations.solution
         )
-        equations.solution[column] = -equations.gain[column] * overlap
-        equations.projection[column] = equations.damping[column] * overlap
+        equations.solution[column] = -equations.inverse_pivot[column] * overlap
+        equations.projection[column] = equations.shrinkage[column] * overlap
 
 
 @inline
@@ -212,17 +188,18 @@ def invert_column(
 ) -> tuple[View, Lanes]:
     """S in one column, given those after it: -c S a below the diagonal, c + c^2 a'Sa on it.
 
-    Returns S a and a'Sa. Without `keep`, the second is all that is worked out.
+    These are Takahashi's equations. Returns S a and a'Sa.
+    Without `keep`, the second is all that is worked out.
     """
-    gain, a = equations.gain[column], below(pattern, equations.matrix, column)
+    inverse_pivot, a = equations.inverse_pivot[column], below(pattern, equations.matrix, column)
     product = multiply(pattern, tiles, equations.inverse, column, size, equations.matrix, keep)
     spread = dot(a, product, size)
     if not keep:
         return product, 2.0 * spread
     entries = below(pattern, equations.inverse, column)
     for member in range(size):
-        entries[member] = -gain * product[member]
-    equations.inverse[pattern.start[column]] = gain + gain * gain * spread
+        entries[member] = -inverse_pivot * product[member]
+    equations.inverse[pattern.start[column]] = inverse_pivot + inverse_pivot * inverse_pivot * spread
     return product, spread
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from cytepool import limits
 from cytepool.arrays import Floats
 from cytepool.runtime.threads import even_size, for_blocks, serial_blas
+from cytepool.stats.mixed_models.features import Features, in_working_units
 from cytepool.stats.mixed_models.structure import Structure
-from cytepool.stats.mixed_models.working_units import Features, in_working_units
 from cytepool.stats.numerics.lanes import WIDTH
 
 _BLOCK_NUMBERS = 2**20

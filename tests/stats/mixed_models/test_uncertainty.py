@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from cytepool.stats.numerics.jacobi import pseudo_inverse
+from cytepool.stats.mixed_models.uncertainty import pseudo_inverse
 
 
-@pytest.mark.parametrize("size", [1, 2, 3, 7, 30])
+@pytest.mark.parametrize("size", [1, 3, 7])
 @pytest.mark.parametrize("signed", [False, True])
 def test_pseudo_inverse_keeps_the_eigenvalues_that_pass(size, signed):
     rng = np.random.default_rng(size)

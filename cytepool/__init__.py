@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from cytepool.release import __version__ as __version__
 
 if TYPE_CHECKING:
+    from cytepool import compat as compat
     from cytepool import cube as cube
     from cytepool import errors as errors
     from cytepool import files as files
@@ -87,6 +88,7 @@ _NAMES_BY_MODULE = {
 """Any other name is a function in the file of that name in `analyses`."""
 
 _MODULES = (
+    "compat",
     "cube",
     "errors",
     "files",

@@ -13,7 +13,7 @@ LAYERS = [
     ["runtime"],
     ["formula"],
     ["stats", "files", "simulate"],
-    ["cube"],
+    ["cube", "compat"],
     ["study"],
     ["results"],
     ["plots"],

@@ -8,7 +8,7 @@ from cytepool.formula.evaluation import require_columns
 from cytepool.formula.formulas import Formula, parse_formula
 from cytepool.formula.hypotheses import pairwise_contrasts, term_contrasts
 from cytepool.formula.reference_grid import ReferenceGrid
-from cytepool.formula.spelling import sorted_levels
+from cytepool.formula.spelling import make_name, sorted_levels
 from cytepool.formula.values import level_label
 
 __all__ = [
@@ -22,6 +22,7 @@ __all__ = [
     "first_redundant_column",
     "independent_columns",
     "level_label",
+    "make_name",
     "pairwise_contrasts",
     "parse_formula",
     "require_columns",

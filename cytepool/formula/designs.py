@@ -101,11 +101,24 @@ class Design(Frozen):
         return len(self.matrix)
 
     @classmethod
-    def from_formula(cls, formula: str | Formula, samples: pd.DataFrame) -> "Design":
+    def from_formula(
+        cls, formula: str | Formula, samples: pd.DataFrame, *, unused_levels: bool = False
+    ) -> "Design":
         """The design of `formula` for the rows of `samples`.
 
-        Levels that no sample has are dropped. A missing value in a column that the formula uses is an
-        error. Confounded columns are built as R builds them: `require_estimable` refuses them.
+        Confounded columns are built as R builds them: `require_estimable` refuses them.
+
+        Args:
+            formula: The model, such as "~ group + (1|donor)".
+            samples: The table of samples. A missing value in a column that the formula uses is an error.
+            unused_levels: Whether a level of a fixed factor that no sample has keeps its column, as in R's
+                `model.matrix`.
+
+        Returns:
+            The design.
+
+        >>> Design.from_formula("~ age", pd.DataFrame({"age": [30, 50]})).matrix.tolist()
+        [[1.0, 30.0], [1.0, 50.0]]
         """
         formula = parse_formula(formula)
         if not isinstance(samples, pd.DataFrame):
@@ -114,7 +127,7 @@ class Design(Frozen):
             raise DesignError("The sample table has no rows")
         require_columns(formula.variables, samples)
         evaluator = Evaluator(samples)
-        values = {node: evaluator.covariate(node) for node in formula.fixed.variables}
+        values = {node: evaluator.covariate(node, unused_levels) for node in formula.fixed.variables}
         matrix, names, column_terms = model_matrix(formula.fixed, values, len(samples))
         return cls(
             matrix=matrix,

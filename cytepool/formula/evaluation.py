@@ -108,11 +108,13 @@ class Evaluator:
             raise FormulaError(f"Cannot group by {quoted(node)}, which has several columns")
         return as_factor(value).observed()
 
-    def covariate(self, node: Node) -> Value:
-        """A variable of a model matrix."""
+    def covariate(self, node: Node, unused_levels: bool = False) -> Value:
+        """A variable of a model matrix. A factor keeps the levels that no sample has only if asked to."""
         value = self._per_sample(node)
         self._refuse_stray_text(node, value)
-        return value.observed() if isinstance(value, Factor) and value.kind != "logical" else value
+        if isinstance(value, Factor) and value.kind != "logical" and not unused_levels:
+            return value.observed()
+        return value
 
     def _per_sample(self, node: Node) -> Value:
         with np.errstate(all="ignore"):

@@ -233,7 +233,7 @@ def _relevel(x: Value, ref: Value) -> Value:
         raise FormulaError(
             f"no sample has the level {quoted(name)}, only {listing(present)}.{suggestion(name, present)}"
         )
-    return _factor(x, text([name, *(level for level in present if level != name)]))
+    return _factor(x, text([name, *(level for level in x.levels if level != name)]))
 
 
 def _as_numeric(x: Value) -> Value:

@@ -3,8 +3,9 @@
 from cytepool.formula import Design
 from cytepool.stats.counts.centering import CenteredFactors, centered_factors
 from cytepool.stats.counts.filtering import filter_by_expression, filter_by_pooled_count
+from cytepool.stats.counts.libraries import total_counts
 from cytepool.stats.counts.normalization import normalization_factors
-from cytepool.stats.counts.per_million import cpm, log_cpm
+from cytepool.stats.counts.per_million import average_log_cpm, cpm, log_cpm
 from cytepool.stats.counts.quantiles import quantile_normalize
 from cytepool.stats.counts.specificity import ExpressionShares, expression_shares
 from cytepool.stats.dream import (
@@ -20,8 +21,9 @@ from cytepool.stats.inference.effect_sizes import TreatTests, confidence_limits,
 from cytepool.stats.inference.fitted_effects import term_effects
 from cytepool.stats.inference.joint_tests import FTests, f_tests
 from cytepool.stats.inference.meta_analysis import PooledEstimates, pool_estimates
+from cytepool.stats.inference.shared_f_tests import SharedFTests, f_tests_from_t
 from cytepool.stats.linear_models.block_correlation import BlockCorrelation, duplicate_correlation
-from cytepool.stats.linear_models.contrasts import LinearTests, linear_tests
+from cytepool.stats.linear_models.contrasts import LinearTests, contrast_estimates, linear_tests
 from cytepool.stats.linear_models.fits import LinearModelFit, fit_linear_model
 from cytepool.stats.mixed_models import (
     FixedEffectTests,
@@ -45,6 +47,7 @@ from cytepool.stats.moderation.moderated_tests import (
     ModeratedTests,
     moderated_statistics,
     moderated_t_tests,
+    pooled_df,
 )
 from cytepool.stats.moderation.priors.squeezing import VariancePrior, squeeze_variances
 from cytepool.stats.numerics.distributions import z_scores
@@ -86,12 +89,14 @@ __all__ = [
     "PooledEstimates",
     "Prior",
     "RotationTests",
+    "SharedFTests",
     "TreatTests",
     "VarianceFractions",
     "VariancePrior",
     "VoomResult",
     "adjust_p_values",
     "array_weights",
+    "average_log_cpm",
     "camera_tests",
     "canonical_correlations",
     "centered_factors",
@@ -99,12 +104,14 @@ __all__ = [
     "competitive_tests",
     "component_associations",
     "confidence_limits",
+    "contrast_estimates",
     "contrast_prior",
     "cpm",
     "decide_tests",
     "duplicate_correlation",
     "expression_shares",
     "f_tests",
+    "f_tests_from_t",
     "filter_by_expression",
     "filter_by_pooled_count",
     "fit_linear_model",
@@ -123,12 +130,14 @@ __all__ = [
     "normalization_factors",
     "outlier_scores",
     "pool_estimates",
+    "pooled_df",
     "principal_components",
     "quantile_normalize",
     "require_mixed_model_limits",
     "small_libraries",
     "squeeze_variances",
     "term_effects",
+    "total_counts",
     "treat_tests",
     "variance_fractions",
     "variance_prior",

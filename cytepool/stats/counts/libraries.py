@@ -35,6 +35,28 @@ def checked_counts(
 ) -> Counts:
     """Check counts without copying them. Library sizes default to the totals, and include the factors."""
     values = stored_matrix(counts, "counts")
+    totals = total_counts(values, n_threads=n_threads)
+    if library_sizes is None and not totals.all():
+        raise InputError(f"library sizes must be positive, but sample {totals.argmin()} has no counts")
+    sizes = totals if library_sizes is None else _per_sample(library_sizes, "library_sizes", len(values))
+    factors = 1.0 if norm_factors is None else _per_sample(norm_factors, "norm_factors", len(values))
+    return Counts(values, sizes * factors)
+
+
+def total_counts(counts: Any, *, n_threads: int | None = None) -> Floats:
+    """Each sample's total count, to the last bit as R's `colSums` gives it.
+
+    Args:
+        counts: (n_samples, n_features) counts. A negative or missing one is an error.
+        n_threads: The most threads to use. By default, one for each core.
+
+    Returns:
+        The (n_samples,) totals.
+
+    >>> total_counts([[1, 3], [0, 8]])
+    array([4., 8.])
+    """
+    values = stored_matrix(counts, "counts")
     totals, smallest = np.empty((2, len(values)))
 
     def inspect(samples: slice) -> None:
@@ -51,11 +73,7 @@ def checked_counts(
             f"counts must be finite and non-negative, got {values[sample, feature]} for sample {sample}, "
             f"feature {feature}. Log expression needs no voom: fit it directly"
         )
-    if library_sizes is None and not totals.all():
-        raise InputError(f"library sizes must be positive, but sample {totals.argmin()} has no counts")
-    sizes = totals if library_sizes is None else _per_sample(library_sizes, "library_sizes", len(values))
-    factors = 1.0 if norm_factors is None else _per_sample(norm_factors, "norm_factors", len(values))
-    return Counts(values, sizes * factors)
+    return totals
 
 
 def _per_sample(value: Any, name: str, n_samples: int) -> Floats:

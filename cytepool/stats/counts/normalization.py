@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from cytepool.runtime.threads import for_sample_blocks
 from cytepool.stats.counts.libraries import Counts, checked_counts
 from cytepool.stats.numerics import constants
 from cytepool.stats.numerics.ordering import quantile
-from cytepool.stats.numerics.validation import choice
+from cytepool.stats.numerics.validation import choice, number_between, switch
 
 _NO_DIFFERENCE = 1e-6
 """A sample whose log-ratios to the reference are all smaller than this has the factor 1."""
@@ -22,29 +22,76 @@ _Range = tuple[int, float, float]
 """How many values are cut from each end, and the least and the largest of the rest."""
 
 
-def normalization_factors(
-    counts: Any, method: str = "TMM", *, library_sizes: Any = None, n_threads: int | None = None
-) -> Floats:
-    """The (n_samples,) factors that multiply the library sizes: edgeR's `calcNormFactors`.
+class _Tuning(NamedTuple):
+    """The arguments of `normalization_factors` that only some methods read."""
 
-    Their product is 1. Features without any count play no part.
+    reference: int | None
+    log_ratio_trim: float
+    abundance_trim: float
+    weighted: bool
+    min_abundance: float
+    quantile: float
+
+
+def normalization_factors(
+    counts: Any,
+    method: str = "TMM",
+    *,
+    library_sizes: Any = None,
+    reference: int | None = None,
+    log_ratio_trim: float | None = None,
+    abundance_trim: float | None = None,
+    weighted: bool = True,
+    min_abundance: float = -np.inf,
+    quantile: float = 0.75,
+    n_threads: int | None = None,
+) -> Floats:
+    """The factors that multiply the library sizes: edgeR's `calcNormFactors`.
+
+    Features without any count play no part.
 
     Args:
         counts: (n_samples, n_features) counts.
         method: "TMM" (Robinson and Oshlack 2010), "TMMwsp" (TMM for counts with many zeros), "RLE"
             (Anders and Huber 2010), "upperquartile" (Bullard et al. 2010) or "none".
         library_sizes: By default, the total counts.
+        reference: The position of the sample with which TMM and TMMwsp compare the others. By default,
+            a typical one.
+        log_ratio_trim: The share of log-ratios that they drop from each tail, 0.3 by default.
+        abundance_trim: The share of abundances that they drop from each tail, 0.05 by default.
+        weighted: Whether they weight the log-ratios by their precision.
+        min_abundance: TMM uses only features whose mean log2 share of the two libraries is above this.
+        quantile: The quantile that "upperquartile" makes equal.
         n_threads: The most threads to use. By default, one for each core.
+
+    Returns:
+        The (n_samples,) factors, whose product is 1.
 
     >>> normalization_factors([[10, 20, 30, 40], [10, 20, 30, 340]]).round(3)
     array([2. , 0.5])
     """
     method = choice(method, "method", NORMALIZATION_METHODS)
     data = checked_counts(counts, library_sizes, n_threads=n_threads)
+    if reference is not None and reference not in range(len(data.values)):
+        raise InputError(
+            f"reference must be the position of one of {len(data.values)} samples, got {reference!r}"
+        )
+    tuning = _Tuning(
+        reference,
+        _trim(log_ratio_trim, "log_ratio_trim", constants.TMM_LOG_RATIO_TRIM),
+        _trim(abundance_trim, "abundance_trim", constants.TMM_ABUNDANCE_TRIM),
+        switch(weighted, "weighted"),
+        number_between(min_abundance, "min_abundance", -np.inf, np.inf, ends="[)"),
+        number_between(quantile, "quantile", 0, 1, ends="[]"),
+    )
     if not any(map(np.any, data.values)):
         return np.ones(len(data.values))
-    factors = NORMALIZATION_METHODS[method](data, n_threads)
+    factors = NORMALIZATION_METHODS[method](data, tuning, n_threads)
     return factors / np.exp(np.log(factors).mean())
+
+
+def _trim(value: float | None, name: str, default: float) -> float:
+    return default if value is None else number_between(value, name, 0, 0.5, ends="[)")
 
 
 def _each_sample(data: Counts, statistic: Callable[[Floats, float], float], n_threads: int | None) -> Floats:
@@ -58,20 +105,20 @@ def _each_sample(data: Counts, statistic: Callable[[Floats, float], float], n_th
     return results
 
 
-def _upper_quartiles(data: Counts, n_threads: int | None) -> Floats:
-    """Each sample's third quartile over the features with any count, as a share of its library."""
+def _upper_quartiles(data: Counts, n_threads: int | None, share: float = 0.75) -> Floats:
+    """A quantile of each sample over the features with any count, as a share of its library."""
     detected, quartiles = data.values.max(axis=0) > 0, np.empty(len(data.values))
 
     def work(samples: slice) -> None:
         rows = data.values[samples]
-        quartiles[samples] = quantile(rows if detected.all() else rows.compress(detected, axis=1), 0.75)
+        quartiles[samples] = quantile(rows if detected.all() else rows.compress(detected, axis=1), share)
 
     for_sample_blocks(work, data.values.shape, n_threads)
     return quartiles / data.library_sizes
 
 
-def _upper_quartile_factors(data: Counts, n_threads: int | None) -> Floats:
-    factors = _upper_quartiles(data, n_threads)
+def _upper_quartile_factors(data: Counts, tuning: _Tuning, n_threads: int | None) -> Floats:
+    factors = _upper_quartiles(data, n_threads, tuning.quantile)
     if not factors.all():
         raise InputError(
             f"upperquartile normalisation needs a positive upper quartile, but that of sample "
@@ -80,7 +127,7 @@ def _upper_quartile_factors(data: Counts, n_threads: int | None) -> Floats:
     return factors
 
 
-def _median_ratio_factors(data: Counts, n_threads: int | None) -> Floats:
+def _median_ratio_factors(data: Counts, _: _Tuning, n_threads: int | None) -> Floats:
     """The median ratio to the geometric mean, over the features that every sample has."""
     shared = data.values.min(axis=0) > 0
     if not shared.any():
@@ -94,31 +141,38 @@ def _broadest_sample(data: Counts, n_threads: int | None) -> int:
     return int(_each_sample(data, lambda counts, _: np.sqrt(counts).sum(), n_threads).argmax())
 
 
-def _tmm_factors(data: Counts, n_threads: int | None) -> Floats:
+def _typical_sample(data: Counts, n_threads: int | None) -> int:
     quartiles = _upper_quartiles(data, n_threads)
     if np.median(quartiles) < 1e-20:
-        chosen = _broadest_sample(data, n_threads)
-    else:
-        chosen = int(np.abs(quartiles - float(quartiles.mean(dtype=np.longdouble))).argmin())
+        return _broadest_sample(data, n_threads)
+    return int(np.abs(quartiles - float(quartiles.mean(dtype=np.longdouble))).argmin())
+
+
+def _tmm_factors(data: Counts, tuning: _Tuning, n_threads: int | None) -> Floats:
+    chosen = _typical_sample(data, n_threads) if tuning.reference is None else tuning.reference
     counts, size = data.rows(chosen), data.library_sizes[chosen]
     with np.errstate(divide="ignore"):
         reference = np.array([counts / size, np.log2(counts / size), (size - counts) / size / counts])
-    return _each_sample(data, lambda counts, size: _trimmed_mean_factor(counts, size, reference), n_threads)
+    return _each_sample(
+        data, lambda counts, size: _trimmed_mean_factor(counts, size, reference, tuning), n_threads
+    )
 
 
-def _trimmed_mean_factor(counts: Floats, size: float, reference: Floats) -> float:
+def _trimmed_mean_factor(counts: Floats, size: float, reference: Floats, tuning: _Tuning) -> float:
     """2 to the weighted mean of the log-ratios M, without the extremes of M and of the abundance A."""
     terms = np.empty((3, len(counts)))
-    kept = _compare(read_only(counts), size, reference, terms)
+    kept = _compare(read_only(counts), size, reference, tuning.min_abundance, terms)
     if not kept:
         return 1.0
-    ratios = _middle_range(terms[0, :kept], constants.TMM_LOG_RATIO_TRIM)
-    mean = _mean_inside(terms, kept, ratios, _middle_range(terms[1, :kept], constants.TMM_ABUNDANCE_TRIM))
+    if not tuning.weighted:
+        terms[2] = 1
+    ratios = _middle_range(terms[0, :kept], tuning.log_ratio_trim)
+    mean = _mean_inside(terms, kept, ratios, _middle_range(terms[1, :kept], tuning.abundance_trim))
     return 2**mean if math.isfinite(mean) else 1.0
 
 
 @kernel
-def _compare(counts: Floats, size: float, reference: Floats, terms: Floats) -> int:
+def _compare(counts: Floats, size: float, reference: Floats, min_abundance: float, terms: Floats) -> int:
     """M, A and 1 / var(M) of the features that both samples have, and how many those are.
 
     The order of operations is edgeR's, because with low counts rounding decides which values tie.
@@ -130,7 +184,7 @@ def _compare(counts: Floats, size: float, reference: Floats, terms: Floats) -> i
             terms[0, kept] = np.log2(share / reference[0, i])
             terms[1, kept] = (np.log2(share) + reference[1, i]) / 2
             terms[2, kept] = 1 / ((size - counts[i]) / size / counts[i] + reference[2, i])
-            kept += 1
+            kept += terms[1, kept] > min_abundance
     return kept
 
 
@@ -169,8 +223,8 @@ def _mean_inside(terms: Floats, kept: int, ratios: _Range, abundances: _Range) -
     return weighted / total if differs else 0.0
 
 
-def _singleton_pairing_factors(data: Counts, n_threads: int | None) -> Floats:
-    chosen = _broadest_sample(data, n_threads)
+def _singleton_pairing_factors(data: Counts, tuning: _Tuning, n_threads: int | None) -> Floats:
+    chosen = _broadest_sample(data, n_threads) if tuning.reference is None else tuning.reference
     reference, reference_size = data.rows(chosen), data.library_sizes[chosen]
 
     def factor(counts: Floats, size: float) -> float:
@@ -181,12 +235,13 @@ def _singleton_pairing_factors(data: Counts, n_threads: int | None) -> Floats:
             return 1.0
         shrunk = np.log2(((ours + 0.5) / (size + 0.5)) / ((theirs + 0.5) / (reference_size + 0.5)))
         keep = np.intersect1d(
-            _trimmed(np.lexsort((shrunk, ratios)), constants.TMM_LOG_RATIO_TRIM),
-            _trimmed(np.argsort(np.log2(p * q), kind="stable"), constants.TMM_ABUNDANCE_TRIM),
+            _trimmed(np.lexsort((shrunk, ratios)), tuning.log_ratio_trim),
+            _trimmed(np.argsort(np.log2(p * q), kind="stable"), tuning.abundance_trim),
             assume_unique=True,
         )
         variances = (1 - p[keep]) / p[keep] / size + (1 - q[keep]) / q[keep] / reference_size
-        return 2 ** np.average(ratios[keep], weights=1 / (variances + 1e-6)) if len(keep) else 1.0
+        weights = 1 / (variances + 1e-6) if tuning.weighted else None
+        return 2 ** np.average(ratios[keep], weights=weights) if len(keep) else 1.0
 
     return _each_sample(data, factor, n_threads)
 
@@ -205,10 +260,10 @@ def _trimmed(order: Integers, trim: float) -> Integers:
     return order[cut : len(order) - cut]
 
 
-NORMALIZATION_METHODS: dict[str, Callable[[Counts, int | None], Floats]] = {
+NORMALIZATION_METHODS: dict[str, Callable[[Counts, _Tuning, int | None], Floats]] = {
     "TMM": _tmm_factors,
     "TMMwsp": _singleton_pairing_factors,
     "RLE": _median_ratio_factors,
     "upperquartile": _upper_quartile_factors,
-    "none": lambda data, _: np.ones(len(data.values)),
+    "none": lambda data, *_: np.ones(len(data.values)),
 }

@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 
 from cytepool.arrays import Floats
-from cytepool.runtime.threads import for_sample_blocks
+from cytepool.errors import InputError
+from cytepool.runtime.compiled import kernel
+from cytepool.runtime.threads import for_feature_blocks, for_sample_blocks
 from cytepool.stats.counts.libraries import Counts, checked_counts
 from cytepool.stats.counts.low_counts import remove_bias
 from cytepool.stats.numerics import constants
-from cytepool.stats.numerics.validation import number_between, switch
+from cytepool.stats.numerics.validation import precision_weights, real_array, require_positive, switch
 
 
 def cpm(
@@ -18,7 +20,10 @@ def cpm(
     library_sizes: Any = None,
     norm_factors: Any = None,
     log: bool = False,
-    prior_count: float = 2.0,
+    prior_count: Any = 2.0,
+    offsets: Any = None,
+    lengths: Any = None,
+    n_threads: int | None = None,
 ) -> Floats:
     """Counts per million, as edgeR's `cpm`. The analyses use `log_cpm`, which is voom's transformation.
 
@@ -27,18 +32,153 @@ def cpm(
         library_sizes: By default, each sample's total.
         norm_factors: They multiply the library sizes.
         log: Take log2, after adding a prior count to each count and twice that to its library.
-        prior_count: That of a library of average size. It is in proportion to the library, so that a zero
-            gets the same value in every sample.
+        prior_count: That of a library of average size: one number, or one for each feature. It is in
+            proportion to the library, so that a zero gets the same value in every sample.
+        offsets: Natural logarithms of the library sizes, to use in their place: (n_samples,), or one for
+            each count.
+        lengths: (n_features,) lengths in bases, for counts per kilobase per million: edgeR's `rpkm`.
+        n_threads: The most threads to use. By default, one for each core.
+
+    Returns:
+        The (n_samples, n_features) values.
 
     >>> cpm([[1, 3], [0, 8]]).tolist()
     [[250000.0, 750000.0], [0.0, 1000000.0]]
     """
-    data = checked_counts(counts, library_sizes, norm_factors)
-    values, sizes = data.rows(slice(None)), data.library_sizes[:, None]
-    if not switch(log, "log"):
-        return values / sizes * 1e6
-    prior = number_between(prior_count, "prior_count", 0, np.inf) * sizes / sizes.mean()
-    return np.log2((values + prior) / (sizes + 2 * prior) * 1e6)
+    values, sizes = _with_library_sizes(counts, library_sizes, norm_factors, offsets, n_threads)
+    share = (
+        _per_feature(prior_count, "prior_count", values.shape[1]) / sizes.mean(axis=0) * switch(log, "log")
+    )
+    scale: Any = 1e6 / (1 + 2 * share)
+    if lengths is not None:
+        lengths = _per_feature(lengths, "lengths", values.shape[1], may_be_missing=True)
+        require_positive(np.atleast_1d(np.nan_to_num(lengths, nan=1)), "lengths")
+        scale = scale * 1000 / lengths
+    result = np.empty(values.shape)
+
+    def work(samples: slice) -> None:
+        rows = np.divide(values[samples], sizes[samples], out=result[samples])
+        if log:
+            rows += share
+        rows *= scale
+        if log:
+            with np.errstate(divide="ignore"):
+                np.log2(rows, out=rows)
+
+    for_sample_blocks(work, values.shape, n_threads)
+    return result
+
+
+def average_log_cpm(
+    counts: Any,
+    *,
+    library_sizes: Any = None,
+    offsets: Any = None,
+    prior_count: Any = 2.0,
+    dispersion: Any = 0.05,
+    weights: Any = None,
+    n_threads: int | None = None,
+) -> Floats:
+    """Each feature's log2 count per million under one negative binomial mean: edgeR's `aveLogCPM`.
+
+    Args:
+        counts: (n_samples, n_features) counts.
+        library_sizes: By default, each sample's total.
+        offsets: As for `cpm`.
+        prior_count: As for `cpm`.
+        dispersion: One number, or one for each feature. With 0 the samples count in proportion to their
+            libraries, and with a large one they count equally.
+        weights: Positive weights, (n_samples,) or one for each count.
+        n_threads: The most threads to use. By default, one for each core.
+
+    Returns:
+        The (n_features,) averages.
+
+    >>> average_log_cpm([[1], [7]], library_sizes=[1e6, 1e6], prior_count=0)
+    array([2.])
+    """
+    values, sizes = _with_library_sizes(counts, library_sizes, None, offsets, n_threads)
+    shape = values.shape
+    share = _per_feature(prior_count, "prior_count", shape[1]) / sizes.mean(axis=0) + np.zeros(shape[1])
+    dispersion = _per_feature(dispersion, "dispersion", shape[1]) + np.zeros(shape[1])
+    weights = precision_weights(weights, shape)
+    sizes, weights = (
+        np.broadcast_to(sizes, shape),
+        np.broadcast_to(1.0 if weights is None else weights, shape),
+    )
+    rates = np.empty(shape[1])
+
+    def work(features: slice) -> None:
+        given = (
+            np.array(each[:, features], dtype=np.float64, order="C") for each in (values, sizes, weights)
+        )
+        _solve_rates(*given, share[features], dispersion[features], rates[features])
+
+    for_feature_blocks(work, shape, n_threads)
+    with np.errstate(divide="ignore"):
+        return np.log2(rates * 1e6)
+
+
+@kernel
+def _solve_rates(
+    counts: Floats, sizes: Floats, weights: Floats, share: Floats, dispersion: Floats, rates: Floats
+) -> None:
+    """The rate r with sum w (y - r N) / (1 + dispersion r N) = 0, for counts and libraries with their priors.
+
+    The sum falls and is convex in r, so Newton's steps from below the root rise to it, and one from above
+    lands below it.
+    """
+    n, count = counts.shape
+    score, slope = np.empty(count), np.empty(count)
+    rates[:] = 0.0
+    for taken in range(200):
+        score[:] = 0.0
+        slope[:] = 0.0
+        for i in range(n):
+            for g in range(count):
+                y, size = counts[i, g] + share[g] * sizes[i, g], sizes[i, g] * (1 + 2 * share[g])
+                damping = 1 / (1 + dispersion[g] * rates[g] * size)
+                score[g] += weights[i, g] * (y - rates[g] * size) * damping
+                # The first step goes to the Poisson rate, which may be past the root.
+                slope[g] += weights[i, g] * size * damping**2 * (1 + dispersion[g] * y * (taken > 0))
+        moving = False
+        for g in range(count):
+            change = max(score[g] / slope[g], -rates[g] / 2)
+            rates[g] += change
+            moving |= abs(change) > 1e-7 * rates[g]
+        if not moving:
+            return
+
+
+def _with_library_sizes(
+    counts: Any, library_sizes: Any, norm_factors: Any, offsets: Any, n_threads: int | None
+) -> tuple[Any, Floats]:
+    """The checked counts, and their library sizes as (n_samples, 1) or (n_samples, n_features)."""
+    if offsets is None:
+        data = checked_counts(counts, library_sizes, norm_factors, n_threads)
+        return data.values, data.library_sizes[:, None]
+    if library_sizes is not None or norm_factors is not None:
+        raise InputError("offsets take the place of library sizes and their factors: give one or the other")
+    values, logs = (
+        checked_counts(counts, np.ones(len(counts)), None, n_threads).values,
+        real_array(offsets, "offsets"),
+    )
+    if logs.shape not in (values.shape, values.shape[:1]) or not (np.abs(logs) < 700).all():
+        raise InputError(
+            f"offsets must be logarithms of library sizes, of shape {values.shape[:1]} or {values.shape}"
+        )
+    return values, np.exp(logs).reshape(len(values), -1)
+
+
+def _per_feature(value: Any, name: str, n_features: int, may_be_missing: bool = False) -> Floats:
+    array = real_array(value, name)
+    if array.shape not in ((), (n_features,)):
+        raise InputError(
+            f"{name} must be one number or one for each of {n_features} features, got {array.shape}"
+        )
+    if not (((array >= 0) & np.isfinite(array)) | (may_be_missing & np.isnan(array))).all():
+        raise InputError(f"{name} must be finite and not negative")
+    return array
 
 
 def log_cpm(

@@ -210,16 +210,20 @@ def nested_f_calls(joint: FTests, selected: Flags, level: float) -> Flags:
 
     def work(block: slice) -> None:
         kept = selected[block]
-        t, size = joint.t[block][kept], np.abs(joint.t[block][kept])
         own = joint._basis_covariance
         covariance = _covariances(basis.tests, block, kept)[0] if own is None else own[block][kept]
         eigenvalues, vectors, _ = _components(basis, covariance, joint.df1)
         critical = f_quantile(np.log(level), joint.df1, joint.df2[block][kept])
-        passing, smallest = np.ones(len(t), dtype=bool), np.full(len(t), np.inf)
-        for cap in np.sort(size, axis=1).T[::-1]:
-            passing &= _mean_square(np.clip(t, -cap[:, None], cap[:, None]), eigenvalues, vectors) > critical
-            smallest[passing] = cap[passing]
-        calls[block][kept] = size >= smallest[:, None]
+        calls[block][kept] = nested_calls(joint.t[block][kept], eigenvalues, vectors, critical)
 
     for_blocks(work, len(calls), _block_size(basis), 1)
     return calls
+
+
+def nested_calls(t: Floats, eigenvalues: Floats, vectors: Floats, critical: Floats) -> Flags:
+    """The calls of (g, c) t-statistics, from their correlations' components and the critical values of F."""
+    passing, smallest = np.ones(len(t), dtype=bool), np.full(len(t), np.inf)
+    for cap in np.sort(np.abs(t), axis=1).T[::-1]:
+        passing &= _mean_square(np.clip(t, -cap[:, None], cap[:, None]), eigenvalues, vectors) > critical
+        smallest[passing] = cap[passing]
+    return np.abs(t) >= smallest[:, None]

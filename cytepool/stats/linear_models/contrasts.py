@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from cytepool.arrays import Floats, Frozen, Labels, read_only
+from cytepool.errors import InputError
 from cytepool.formula import contrast_matrix
 from cytepool.runtime.threads import serial_blas
 from cytepool.stats.linear_models.fits import LinearModelFit
 from cytepool.stats.numerics.distributions import t_tail
-from cytepool.stats.numerics.validation import switch
+from cytepool.stats.numerics.validation import real_array, switch
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +95,9 @@ def linear_tests(fit: LinearModelFit, contrasts: Any = None, *, exact: bool = Tr
     elif exact:
         unscaled = np.sqrt(fit.problem.variances(matrix, fit.n_threads))
     else:
-        unscaled = np.sqrt(_approximate_variances(fit, matrix))
+        unscaled = np.sqrt(
+            _approximate_variances(fit.unscaled_standard_errors, fit.shared_covariance, matrix)
+        )
     errors = unscaled * np.sqrt(fit.residual_variance)[:, None]
     estimate = fit.coordinates.T @ (matrix @ fit.problem.to_coefficients).T + 0 * errors
     return LinearTests(
@@ -102,13 +105,47 @@ def linear_tests(fit: LinearModelFit, contrasts: Any = None, *, exact: bool = Tr
     )
 
 
-def _approximate_variances(fit: LinearModelFit, contrasts: Floats) -> Floats:
+@serial_blas()
+def contrast_estimates(
+    coefficients: Any, unscaled_standard_errors: Any, covariance: Any, contrasts: Any
+) -> tuple[Floats, Floats, Floats]:
+    """limma's `contrasts.fit` on the plain arrays of any fit, with the approximation of `exact=False`.
+
+    Args:
+        coefficients: (n_features, p) estimates. A missing one spoils only the contrasts that use it.
+        unscaled_standard_errors: Their standard errors over the residual standard deviation.
+        covariance: (p, p) the unscaled covariance that all features are taken to share.
+        contrasts: (n_contrasts, p) weights on the coefficients.
+
+    Returns:
+        The first three arguments, for the contrasts.
+
+    >>> contrast_estimates([[1.0, 4.0]], [[3.0, 4.0]], np.eye(2), [[-1, 1]])
+    (array([[3.]]), array([[5.]]), array([[2.]]))
+    """
+    coefficients, covariance = real_array(coefficients, "coefficients"), real_array(covariance, "covariance")
+    errors, contrasts = real_array(unscaled_standard_errors, "errors"), real_array(contrasts, "contrasts")
+    if contrasts.ndim != 2 or not contrasts.shape[1:] == coefficients.shape[1:] == covariance.shape[1:]:
+        raise InputError(
+            "contrasts, coefficients and covariance must each have a column for each coefficient"
+        )
+    missing = np.isnan(coefficients)
+    estimate = np.where(missing, 0, coefficients) @ contrasts.T
+    estimate[missing @ np.abs(contrasts.T) > 0] = np.nan
+    return (
+        estimate,
+        np.sqrt(_approximate_variances(errors, covariance, contrasts)),
+        contrasts @ covariance @ contrasts.T,
+    )
+
+
+def _approximate_variances(errors: Floats, covariance: Floats, contrasts: Floats) -> Floats:
     """a'Ra, for a the contrast times the feature's standard errors and R the common correlations."""
-    correlations = _correlations(fit.problem.common.covariances(np.eye(contrasts.shape[1]), 1))[0]
-    variances = np.empty((len(fit.coefficients), len(contrasts)))
+    correlations = _correlations(covariance[None])[0]
+    variances = np.empty((len(errors), len(contrasts)))
     for k, contrast in enumerate(contrasts):
         used = np.flatnonzero(contrast)
-        scaled = fit.unscaled_standard_errors[:, used] * contrast[used]
+        scaled = errors[:, used] * contrast[used]
         variances[:, k] = np.einsum("gp,gp->g", scaled @ correlations[np.ix_(used, used)], scaled)
     return variances
 

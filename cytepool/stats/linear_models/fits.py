@@ -75,6 +75,11 @@ class LinearModelFit(Frozen):
         variance = self.residual_variance[:, None] + 0 * self.coefficients  # NaN where they are.
         return read_only(unscaled * variance[:, None] + 0 * variance[:, :, None])
 
+    @property
+    def shared_covariance(self) -> Floats:
+        """(p, p) limma's `cov.coefficients`: the unscaled covariance without each feature's own weights."""
+        return self.problem.common.covariances(np.eye(self.coefficients.shape[1]), 1)[0]
+
     @cached_property
     @serial_blas()
     def fitted_values(self) -> Floats:
@@ -97,6 +102,7 @@ def fit_linear_model(
     *,
     block: Any = None,
     correlation: float | None = None,
+    keep_estimates: bool = False,
     n_threads: int | None = None,
 ) -> LinearModelFit:
     """Fit every feature by weighted or generalised least squares, as limma's `lmFit` does.
@@ -107,13 +113,19 @@ def fit_linear_model(
         weights: Positive precision weights, (n_samples,) or (n_samples, n_features).
         block: A label for each sample. Samples of one block are correlated.
         correlation: That correlation, as `duplicate_correlation` estimates it.
+        keep_estimates: Whether a feature that the design reproduces exactly keeps its coefficients, their
+            unscaled errors and its df. It still has no residual variance, and so no test. The design may
+            then have a coefficient for every sample.
         n_threads: The most threads to use. By default, one for each core.
+
+    Returns:
+        The fits.
 
     >>> fit = fit_linear_model([[1.0], [3], [6], [8]], [[1, 0], [1, 0], [1, 1], [1, 1]])
     >>> fit.coefficients.round(6), fit.residual_variance.round(6), fit.residual_df
     (array([[2., 5.]]), array([2.]), array([2.]))
     """
-    problem = LeastSquares.checked(values, design, weights, block, correlation)
+    problem = LeastSquares.checked(values, design, weights, block, correlation, may_saturate=keep_estimates)
     problem = replace(
         problem, values=unchanging(problem.values, values), weights=unchanging(problem.weights, weights)
     )
@@ -127,8 +139,10 @@ def fit_linear_model(
         solution = problem.solve(features)
         status[features], n_observed[features] = _status(solution), solution.n_observed
         blank = np.where(np.isin(status[features], _FITTED), 0, np.nan)
-        df[features] = solution.n_observed - solution.normal.rank + blank
-        variance[features] = solution.sum_of_squares / df[features]
+        spare = solution.n_observed - solution.normal.rank
+        variance[features] = solution.sum_of_squares / (spare + blank)
+        blank = np.zeros(len(blank)) if keep_estimates else blank
+        df[features] = spare + blank
         variances = solution.normal.variances(problem.to_coefficients, len(blank))
         unscaled[features] = np.sqrt(variances + blank[:, None])
         coefficients[features] = (problem.to_coefficients @ solution.coordinates).T + 0 * unscaled[features]

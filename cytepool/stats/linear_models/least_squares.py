@@ -14,7 +14,7 @@ import numpy as np
 
 from cytepool.arrays import Flags, Floats, Integers
 from cytepool.errors import InputError
-from cytepool.formula import Design, require_estimable
+from cytepool.formula import Design, first_redundant_column, require_estimable
 from cytepool.runtime.threads import even_size, for_blocks, serial_blas
 from cytepool.stats.linear_models.blocks import block_sums, block_totals
 from cytepool.stats.numerics.constants import ROUNDING
@@ -115,13 +115,21 @@ class LeastSquares:
     @classmethod
     @serial_blas()
     def checked(
-        cls, values: Any, design: Any, weights: Any = None, block: Any = None, correlation: Any = None
+        cls,
+        values: Any,
+        design: Any,
+        weights: Any = None,
+        block: Any = None,
+        correlation: Any = None,
+        *,
+        may_saturate: bool = False,
     ) -> "LeastSquares":
-        """Check the arguments of `fit_linear_model`."""
+        """Check the arguments of `fit_linear_model`. With `may_saturate`, no residual df need be left."""
         require_sample_order(design, values=values, weights=weights, block=block)
         values = responses(values, None)
         design = fixed_design(design, len(values))
-        require_estimable(design)
+        if not (may_saturate and is_saturated(design)):
+            require_estimable(design)
         weights = precision_weights(weights, values.shape)
         blocks, correlation = _checked_blocks(block, correlation, len(values))
         problem = cls.of(design, values, weights, not np.isnan(values.min()))
@@ -286,6 +294,11 @@ class LeastSquares:
         scaled -= (block_totals(self.blocks, scaled) * self._pooling(self.blocks, weights))[self.blocks]
         scaled *= roots / (1 - self.correlation)
         return scaled
+
+
+def is_saturated(design: Design) -> bool:
+    """Whether the design has a coefficient for every sample, and all can be estimated."""
+    return design.matrix.shape[1] == design.n_samples and not first_redundant_column(design.matrix)
 
 
 def _checked_blocks(block: Any, correlation: Any, n_samples: int) -> tuple[Integers | None, float]:

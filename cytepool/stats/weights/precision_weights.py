@@ -8,13 +8,13 @@ import numpy as np
 
 from cytepool.arrays import Flags, Floats, Frozen, Integers
 from cytepool.errors import InputError
-from cytepool.formula import Design, first_redundant_column
+from cytepool.formula import Design
 from cytepool.runtime.compiled import kernel
 from cytepool.runtime.threads import for_feature_blocks, for_sample_blocks, serial_blas
 from cytepool.stats.counts import quantiles
 from cytepool.stats.counts.libraries import checked_counts
 from cytepool.stats.counts.per_million import log_counts_per_million, padded
-from cytepool.stats.linear_models.least_squares import LeastSquares
+from cytepool.stats.linear_models.least_squares import LeastSquares, is_saturated
 from cytepool.stats.mixed_models import MixedModelEstimates
 from cytepool.stats.numerics import constants, validation
 from cytepool.stats.numerics.smoothers import Curve, adaptive_span, loess_curve, lowess_curve
@@ -114,7 +114,7 @@ def voom(
         design, counts=counts, library_sizes=library_sizes, norm_factors=norm_factors, weights=weights
     )
     design = validation.fixed_design(design, len(validation.stored_matrix(counts, "counts")))
-    saturated = design.matrix.shape[1] == design.n_samples and not first_redundant_column(design.matrix)
+    saturated = is_saturated(design)
 
     def fit(values: Floats) -> tuple[Floats, Floats]:
         if saturated:

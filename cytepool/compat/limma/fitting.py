@@ -1,0 +1,270 @@
+"""Linear models and their contrasts: `lmFit`, `duplicateCorrelation`, `makeContrasts` and `contrasts.fit`."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cytepool import stats
+from cytepool.arrays import Floats
+from cytepool.compat.arguments import as_table, option, per_sample_labels, refuse
+from cytepool.compat.inputs import Expression, Model, expression
+from cytepool.compat.labels import is_labelled, named_positions, require_order
+from cytepool.compat.limma.weights import blocks
+from cytepool.compat.objects import Fields, MArrayLM
+from cytepool.errors import ContrastWarning, InputError, listing, quoted
+from cytepool.formula import INTERCEPT, contrast_matrix, level_label
+
+
+def lmFit(
+    object: Any,
+    design: Any = None,
+    ndups: int | None = None,
+    spacing: int | None = None,
+    block: Any = None,
+    correlation: float | None = None,
+    weights: Any = None,
+    method: str = "ls",
+) -> MArrayLM:
+    """Fit a linear model to each gene.
+
+    A gene that the design reproduces exactly has coefficients, but NaN for `sigma`, and so no test.
+
+    Args:
+        object: Log expression, or an EList, which brings its design, weights and annotation.
+        design: The design matrix. A column that earlier ones add up to gets NaN, as in R.
+        ndups: How many rows each gene has, if it was measured several times in each sample.
+        spacing: How many rows apart those are.
+        block: A label for each sample. Samples of one block are correlated.
+        correlation: The correlation within a block, or between a gene's rows, from `duplicateCorrelation`.
+        weights: Precision weights, for each value, sample or gene. A value of weight 0 is left out.
+        method: "ls" for least squares.
+
+    Returns:
+        The fits, as an MArrayLM.
+
+    >>> design = pd.DataFrame({"base": [1, 1, 1, 1], "treated": [0, 0, 1, 1]})
+    >>> lmFit([[1.0, 3, 6, 8]], design).coefficients.round(6)
+       base  treated
+    0   2.0      5.0
+    """
+    data, method = expression(object, "object", design, weights), option(method, "method", ("ls",))
+    given_design, samples = data.model.design, data.table.columns
+    ndups, spacing = ndups or 1, spacing or 1
+    related = blocks(block, correlation, samples)
+    if ndups > 1:
+        refuse("cannot be combined with ndups above 1", block=block)
+        data, spots = _side_by_side(data, ndups, spacing)
+        related = {"block": spots, "correlation": correlation}
+    if related and correlation is None:
+        raise InputError("correlation must be given with block or ndups. duplicateCorrelation estimates it")
+    fit = stats.fit_linear_model(data.values, data.model.matrix, data.weights, keep_estimates=True, **related)
+    result = fit_object(data, fit, fit.residual_variance, fit.residual_df)
+    result.method, result.design = method, given_design
+    if related:
+        result.ndups, result.spacing, result.correlation = ndups, spacing, correlation
+        result.block = None if block is None else related["block"]
+    return result
+
+
+def fit_object(data: Expression, fit: stats.LinearModelFit, variance: Floats, df: Floats) -> MArrayLM:
+    """The MArrayLM of the fits of the design's estimable columns, with these residual variances and df."""
+    genes, names, kept = data.table.index, data.model.names, data.model.estimable
+    dropped = [column for column in range(len(names)) if column not in kept]
+    if dropped:
+        warnings.warn(f"The coefficients {listing(names[dropped])} cannot be estimated", stacklevel=3)
+    if len(exact := genes[np.isnan(variance) & (df > 0)]):
+        warnings.warn(
+            f"The design reproduces the genes {listing(exact, 3)} exactly, so they get no test. R counts "
+            "their variance of zero in the prior of all genes: for its results, set fit.sigma to 0 for them",
+            stacklevel=3,
+        )
+
+    def all_columns(values: Floats) -> pd.DataFrame:
+        table = np.full((len(genes), len(names)), np.nan)
+        table[:, kept] = values
+        return pd.DataFrame(table, genes, names)
+
+    has_all = fit.n_observed.min() == len(data.values)
+    return MArrayLM(
+        coefficients=all_columns(fit.coefficients),
+        stdev_unscaled=all_columns(fit.unscaled_standard_errors),
+        sigma=pd.Series(np.sqrt(variance), genes),
+        df_residual=pd.Series(df, genes, copy=True),
+        cov_coefficients=pd.DataFrame(fit.shared_covariance, names[kept], names[kept]),
+        pivot=np.array(kept + dropped) + 1,
+        rank=len(kept),
+        genes=data.genes,
+        Amean=pd.Series(fit.mean_values, genes, copy=True) if has_all else data.table.mean(axis=1),
+        method="ls",
+        design=data.model.design,
+    )
+
+
+def _side_by_side(data: Expression, ndups: int, spacing: int) -> tuple[Expression, Any]:
+    """The data with each gene's duplicate rows as further samples, and the sample that each is from."""
+    n_samples, n_rows = data.values.shape
+    if n_rows % (ndups * spacing):
+        raise InputError(f"The {n_rows} rows are not a multiple of ndups times spacing, {ndups * spacing}")
+
+    def unwrapped(values: Floats) -> Floats:
+        rows = np.broadcast_to(values.reshape(n_samples, -1), data.values.shape)
+        return rows.reshape(n_samples, -1, ndups, spacing).swapaxes(1, 2).reshape(n_samples * ndups, -1)
+
+    first, spots = (
+        np.arange(n_rows).reshape(-1, ndups, spacing)[:, 0].ravel(),
+        np.arange(n_samples).repeat(ndups),
+    )
+    return Expression(
+        pd.DataFrame(unwrapped(data.table.to_numpy().T).T),
+        unwrapped(data.values),
+        None if data.weights is None else unwrapped(data.weights),
+        Model(data.model.design.iloc[spots], data.model.estimable),
+        None if data.genes is None else data.genes.iloc[first].reset_index(drop=True),
+    ), spots
+
+
+def duplicateCorrelation(
+    object: Any,
+    design: Any = None,
+    ndups: int = 2,
+    spacing: int = 1,
+    block: Any = None,
+    trim: float = 0.15,
+    weights: Any = None,
+) -> Fields:
+    """The correlation of samples that share a block, such as a donor, or of a gene's duplicate rows.
+
+    Args:
+        object: Log expression, or an EList, which brings its design and weights.
+        design: The design matrix.
+        ndups: Without `block`, how many rows each gene has.
+        spacing: How many rows apart those are.
+        block: A label for each sample.
+        trim: The share of the genes left out of each tail of the consensus.
+        weights: Precision weights, as for `lmFit`.
+
+    Returns:
+        A list with the fields `consensus_correlation`, `cor` (the same) and `atanh_correlations` (each
+        gene's own, on Fisher's scale).
+
+    >>> rng, donors = np.random.default_rng(0), np.arange(40) // 2
+    >>> values = rng.normal(size=(500, 40)) + rng.normal(size=(500, 20))[:, donors]
+    >>> round(duplicateCorrelation(values, block=donors).consensus_correlation, 1)
+    0.5
+    """
+    data = expression(object, "object", design, weights)
+    if block is None:
+        data, block = _side_by_side(data, ndups, spacing)
+    block = per_sample_labels(block, data.table.columns, "block")
+    result = stats.duplicate_correlation(data.values, data.model.matrix, block, data.weights, trim=trim)
+    if result.note:
+        warnings.warn(f"The correlation is set to zero, because {result.note}", stacklevel=2)
+    return Fields(
+        consensus_correlation=result.consensus,
+        cor=result.consensus,
+        atanh_correlations=pd.Series(np.arctanh(result.correlations), data.table.index),
+    )
+
+
+def makeContrasts(*unnamed: str, contrasts: Any = None, levels: Any, **named: str) -> pd.DataFrame:
+    """A matrix of contrasts, from expressions in the names of the coefficients.
+
+    Args:
+        unnamed: Expressions, each of which is also its contrast's name.
+        contrasts: A list of such expressions, or a dict from names to expressions, in place of the others.
+        levels: The names of the coefficients, or the design matrix, or a categorical with them as levels.
+            As in R, "(Intercept)" becomes "Intercept".
+        named: Expressions, by the names of their contrasts.
+
+    Returns:
+        A DataFrame with a row for each coefficient and a column for each contrast.
+
+    >>> makeContrasts(late="(T2 + T3)/2 - T1", levels=["T1", "T2", "T3"])
+        late
+    T1  -1.0
+    T2   0.5
+    T3   0.5
+    """
+    if unnamed or named:
+        refuse("cannot be combined with contrasts that are given one by one", contrasts=contrasts)
+    listed = [*unnamed] if contrasts is None else [contrasts] if isinstance(contrasts, str) else contrasts
+    entries = [
+        *(listed.items() if isinstance(listed, Mapping) else zip(listed, listed, strict=True)),
+        *named.items(),
+    ]
+    if not entries:
+        raise InputError("Give at least one contrast, as in makeContrasts(late='T3 - T2', levels=design)")
+    if isinstance(getattr(levels, "dtype", None), pd.CategoricalDtype):
+        levels = levels.dtype.categories
+    if isinstance(levels, np.ndarray) and levels.ndim > 1:
+        raise InputError("levels must name the coefficients, and an array has no names: use a DataFrame")
+    names = [level_label(name) for name in getattr(levels, "columns", levels)]
+    names[:1] = ["Intercept" if name == INTERCEPT else name for name in names[:1]]
+    design = stats.Design.from_matrix(np.zeros((1, len(names))), names)
+    with warnings.catch_warnings(action="ignore", category=ContrastWarning):
+        weights = [contrast_matrix(design, [text])[1][0] for _, text in entries]
+    return pd.DataFrame(np.transpose(weights), names, [name for name, _ in entries])
+
+
+def contrasts_fit(fit: MArrayLM, contrasts: Any = None, coefficients: Any = None) -> MArrayLM:
+    """Turn a fit's coefficients into contrasts of them: R's `contrasts.fit`.
+
+    As in R, the standard errors are approximate where genes have weights or missing values of their own.
+
+    Args:
+        fit: From `lmFit`.
+        contrasts: A matrix with a row for each coefficient, as from `makeContrasts`, or one vector.
+        coefficients: The names of the coefficients to keep, in place of `contrasts`.
+
+    Returns:
+        A fit whose columns are the contrasts. Those without names are called "Coef1", "Coef2" and so on.
+
+    >>> fit = lmFit([[1.0, 3, 6, 8]], pd.DataFrame({"a": [1, 1, 0, 0], "b": [0, 0, 1, 1]}))
+    >>> contrasts_fit(fit, makeContrasts("b - a", levels=fit)).coefficients.round(6)
+       b - a
+    0    5.0
+    """
+    require_fit(fit)
+    if (contrasts is None) == (coefficients is None):
+        raise InputError("Give either contrasts or coefficients")
+    if contrasts is None:
+        return fit._take(None, named_positions(coefficients, fit.columns, "coefficients"))
+    table = contrast_table(contrasts, fit.columns)
+    kept = np.arange(len(table)) if fit.cov_coefficients is None else fit._estimable()
+    weights = table.to_numpy()
+    if (used := np.setdiff1d(np.flatnonzero(weights.any(axis=1)), kept)).size:
+        raise InputError(f"A contrast uses {quoted(fit.columns[used[0]])}, which cannot be estimated")
+    errors = np.asarray(fit.stdev_unscaled)[:, kept]
+    covariance = np.diag(np.mean(errors**2, axis=0)) if fit.cov_coefficients is None else fit.cov_coefficients
+    estimate, errors, covariance = stats.contrast_estimates(
+        np.asarray(fit.coefficients)[:, kept], errors, covariance, weights[kept].T
+    )
+    return fit.copy(
+        coefficients=pd.DataFrame(estimate, fit.index, table.columns),
+        stdev_unscaled=pd.DataFrame(errors, fit.index, table.columns),
+        cov_coefficients=pd.DataFrame(covariance, table.columns, table.columns),
+        contrasts=table,
+        **dict.fromkeys(["t", "p_value", "lods", "F", "F_p_value"]),
+    )
+
+
+def contrast_table(contrasts: Any, coefficients: pd.Index, name: str = "contrasts") -> pd.DataFrame:
+    """A copy of a matrix of contrasts, checked against the coefficients, with a name for each column."""
+    table = as_table(contrasts, name).astype(np.float64)
+    require_order(table.index, coefficients, name, "coefficients")
+    if not np.isfinite(table.to_numpy()).all():
+        raise InputError(f"{name} must hold finite numbers")
+    if not is_labelled(table.columns):
+        table.columns = pd.Index([f"Coef{number + 1}" for number in range(table.shape[1])])
+    return table
+
+
+def require_fit(fit: Any, name: str = "fit") -> None:
+    """Refuse anything but limma's own fits, whose tests differ from those of a mixed model."""
+    if not isinstance(fit, MArrayLM) or fit.coefficients is None:
+        raise TypeError(f"{name} must be the result of lmFit, got {type(fit).__name__}")
+    if np.ndim(fit.df_residual) > 1:
+        raise TypeError(f"{name} is a mixed model's, from dream. Use variancePartition's function for it")

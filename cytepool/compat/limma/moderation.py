@@ -1,0 +1,251 @@
+"""Moderated tests of linear models: `eBayes`, `treat`, `squeezeVar` and `decideTests`."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cytepool import stats
+from cytepool.arrays import Floats
+from cytepool.compat.arguments import as_table, option, per_label, per_value, refuse
+from cytepool.compat.labels import labels_of
+from cytepool.compat.limma.fitting import require_fit
+from cytepool.compat.objects import Fields, MArrayLM
+from cytepool.errors import InputError
+
+
+def eBayes(
+    fit: MArrayLM,
+    proportion: float = 0.01,
+    stdev_coef_lim: Any = (0.1, 4),
+    trend: Any = False,
+    robust: bool = False,
+    winsor_tail_p: Any = (0.05, 0.1),
+    legacy: bool | None = None,
+) -> MArrayLM:
+    """Test each coefficient, with the genes' variances drawn towards a prior that all of them give.
+
+    Args:
+        fit: From `lmFit` or `contrasts_fit`.
+        proportion: The assumed share of genes that change. Only `lods` depends on it.
+        stdev_coef_lim: The limits for the standard deviation of their log fold changes.
+        trend: Whether the prior follows the genes' mean expression. Or a number for each gene to follow.
+        robust: Whether to protect the prior from outlying variances.
+        winsor_tail_p: The shares of the lowest and highest variances that count as outlying.
+        legacy: True estimates the prior by moments, and False by likelihood. By default, moments are used
+            if all genes have the same degrees of freedom.
+
+    Returns:
+        The fit, with `t`, `p_value`, `lods`, `F`, `F_p_value` and the prior's fields.
+
+    >>> from cytepool.compat.limma import lmFit
+    >>> eBayes(lmFit(np.random.default_rng(0).normal(size=(100, 4)))).p_value.shape
+    (100, 1)
+    """
+    tests = _moderated(
+        fit, trend, robust, winsor_tail_p, legacy, proportion=proportion, stdev_coef_lim=stdev_coef_lim
+    )
+    estimated = pd.Series(tests.coefficient_prior_variance, fit.columns)
+    result = fit.copy(
+        **_test_fields(fit, tests, tests.t, tests.p_value, robust),
+        var_prior=estimated.fillna(1 / np.ravel(tests.prior.prior_variance)[0]),
+        proportion=proportion,
+        lods=pd.DataFrame(tests.lods, fit.index, fit.columns, copy=True),
+    )
+    if fit.design is not None and fit.rank in (None, np.shape(fit.design)[1]):
+        result._set_f_tests()
+    return result
+
+
+def treat(
+    fit: MArrayLM,
+    fc: float = 1.2,
+    lfc: float | None = None,
+    trend: Any = False,
+    robust: bool = False,
+    winsor_tail_p: Any = (0.05, 0.1),
+    legacy: bool | None = None,
+) -> MArrayLM:
+    """Test whether each coefficient is beyond a least fold change, with the moderation of `eBayes`.
+
+    Args:
+        fit: From `lmFit` or `contrasts_fit`.
+        fc: The least fold change.
+        lfc: Its log2, which wins over `fc`.
+        trend: As for `eBayes`.
+        robust: As for `eBayes`.
+        winsor_tail_p: As for `eBayes`.
+        legacy: As for `eBayes`.
+
+    Returns:
+        The fit, with `t`, `p_value`, `treat_lfc` and the prior's fields.
+
+    >>> from cytepool.compat.limma import lmFit
+    >>> treat(lmFit(np.random.default_rng(0).normal(size=(100, 4))), fc=2).treat_lfc
+    1.0
+    """
+    tests, lfc = (
+        _moderated(fit, trend, robust, winsor_tail_p, legacy),
+        abs(float(np.log2(fc) if lfc is None else lfc)),
+    )
+    beyond = stats.treat_tests(tests.estimate, tests.standard_error, tests.df_total, lfc)
+    return fit.copy(**_test_fields(fit, tests, beyond.t, beyond.p_value, robust), treat_lfc=lfc, lods=None)
+
+
+def prior_estimator(legacy: bool | None) -> str | None:
+    """The name that `cytepool.stats` has for R's `legacy`."""
+    return None if legacy is None else "moments" if legacy else "likelihood"
+
+
+def trend_covariate(fit: MArrayLM, trend: Any) -> Floats | None:
+    """What the prior follows, for R's argument `trend`."""
+    if np.ndim(trend):
+        return per_label(trend, fit.index, "trend", "genes")
+    if trend and fit.Amean is None:
+        raise InputError("trend needs the genes' mean expression, and the fit has no Amean")
+    return per_label(fit.Amean, fit.index, "Amean", "genes") if trend else None
+
+
+def _moderated(
+    fit: MArrayLM, trend: Any, robust: bool, winsor_tail_p: Any, legacy: bool | None, **odds: Any
+) -> stats.ModeratedTests:
+    require_fit(fit)
+    table = as_table(fit.coefficients, "coefficients")
+    return stats.moderated_statistics(
+        table,
+        np.transpose(per_value(fit.stdev_unscaled, table, "stdev_unscaled")),
+        per_label(fit.sigma, fit.index, "sigma", "genes") ** 2,
+        per_label(fit.df_residual, fit.index, "df_residual", "genes"),
+        covariate=trend_covariate(fit, trend),
+        robust=robust,
+        winsor_tail_p=winsor_tail_p,
+        prior_estimator=prior_estimator(legacy),
+        **odds,
+    )
+
+
+def prior_fields(prior: stats.VariancePrior, genes: pd.Index, robust: bool) -> dict[str, Any]:
+    """A prior as a fit's fields. Each is one number, or a Series where R has one for each gene."""
+    is_each = robust and prior.prior_estimator == "moments" and len(genes) > 2
+    fields = {
+        "df_prior": prior.prior_df + 0 * prior.df if is_each else prior.prior_df,
+        "s2_prior": prior.prior_variance,
+        "s2_post": prior.posterior_variance,
+    }
+    return {
+        name: pd.Series(each, genes, copy=True) if np.ndim(each) else each for name, each in fields.items()
+    }
+
+
+def _test_fields(
+    fit: MArrayLM, tests: stats.ModeratedTests, t: Floats, p: Floats, robust: bool
+) -> dict[str, Any]:
+    return {
+        **prior_fields(tests.prior, fit.index, robust),
+        "t": pd.DataFrame(t, fit.index, fit.columns, copy=True),
+        "df_total": pd.Series(stats.pooled_df(tests.prior), fit.index),
+        "p_value": pd.DataFrame(p, fit.index, fit.columns, copy=True),
+    }
+
+
+def squeezeVar(
+    var: Any,
+    df: Any,
+    covariate: Any = None,
+    robust: bool = False,
+    winsor_tail_p: Any = (0.05, 0.1),
+    legacy: bool | None = None,
+) -> Fields:
+    """Draw variances towards a prior that all of them give.
+
+    Args:
+        var: The genes' variances.
+        df: Their degrees of freedom: one number, or one for each.
+        covariate: A number for each gene, along which the prior follows a trend.
+        robust: As for `eBayes`.
+        winsor_tail_p: As for `eBayes`.
+        legacy: As for `eBayes`.
+
+    Returns:
+        A list with the fields `df_prior`, `var_prior` and `var_post`.
+
+    >>> round(squeezeVar([0.1, 0.5, 1.0, 2.0, 9.0], df=4).df_prior, 2)
+    1.68
+    """
+    genes = labels_of(var)
+    prior = stats.squeeze_variances(
+        per_label(var, genes, "var", "genes"),
+        per_label(df, genes, "df", "genes"),
+        covariate=None if covariate is None else per_label(covariate, genes, "covariate", "genes"),
+        robust=robust,
+        winsor_tail_p=winsor_tail_p,
+        prior_estimator=prior_estimator(legacy),
+    )
+    fields = prior_fields(prior, genes, robust)
+    return Fields(df_prior=fields["df_prior"], var_prior=fields["s2_prior"], var_post=fields["s2_post"])
+
+
+def decideTests(
+    object: Any,
+    method: str = "separate",
+    adjust_method: str = "BH",
+    p_value: float = 0.05,
+    lfc: float = 0,
+    coefficients: Any = None,
+    cor_matrix: Any = None,
+    tstat: Any = None,
+    df: Any = np.inf,
+    genewise_p_value: Any = None,
+) -> pd.DataFrame:
+    """Call each test up, down or not significant.
+
+    Args:
+        object: A fit, or a table of p-values with a row for each gene.
+        method: "separate" adjusts each column's p-values on their own, and "global" all together.
+            "hierarchical" and "nestedF" first select genes by a test of all their columns.
+        adjust_method: "BH", "fdr", "BY", "holm", "bonferroni" or "none".
+        p_value: The false discovery rate, or the family-wise error rate.
+        lfc: Only log fold changes larger than this in size are called.
+        coefficients: For a table of p-values, the log fold changes, which give the signs.
+        cor_matrix: Not supported, as in R.
+        tstat: For a table of p-values, the t-statistics, which give the signs without `coefficients`.
+        df: Has no effect, as in R.
+        genewise_p_value: For a table of p-values and "hierarchical", the p-value that selects each gene.
+
+    Returns:
+        A table of 1 for up, -1 for down, 0 for not significant and NaN for no test.
+
+    >>> decideTests([[0.001, 0.5]], coefficients=[[-2.0, 0.1]]).to_numpy()
+    array([[-1.,  0.]])
+    """
+    method = option(method, "method", ("separate", "global", "hierarchical", "nestedF"))
+    joint = None
+    if isinstance(object, MArrayLM):
+        refuse(
+            "is for a table of p-values",
+            coefficients=coefficients,
+            tstat=tstat,
+            genewise_p_value=genewise_p_value,
+        )
+        fit = eBayes(object) if object.p_value is None else object
+        p, coefficients = as_table(fit.p_value, "p_value"), fit.coefficients
+        if method in ("hierarchical", "nestedF"):
+            if fit.F is None:
+                raise InputError(f"method={method!r} needs the F-tests of eBayes, which this fit lacks")
+            joint = fit._f_tests()
+    else:
+        p = as_table(object, "object")
+    refuse("is not supported: use a fit for method='nestedF'", cor_matrix=cor_matrix)
+    signs = coefficients if coefficients is not None else tstat if tstat is not None else np.ones(p.shape)
+    calls = stats.decide_tests(
+        p,
+        np.transpose(per_value(signs, p, "coefficients")),
+        method=method,
+        adjust_method=option(
+            adjust_method, "adjust_method", ("none", "bonferroni", "holm", "BH", "fdr", "BY")
+        ),
+        level=p_value,
+        lfc=0 if coefficients is None else lfc,
+        f_tests=joint,
+    )
+    return pd.DataFrame(calls, p.index, p.columns)

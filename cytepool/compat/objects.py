@@ -1,0 +1,427 @@
+"""R's lists, with their fields as attributes: `DGEList`, `EList` and `MArrayLM`."""
+
+from copy import deepcopy
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from cytepool import stats
+from cytepool.arrays import Integers
+from cytepool.compat.arguments import as_factor, as_table, per_label, table_of
+from cytepool.compat.labels import is_labelled, named_positions, positions, require_order
+from cytepool.errors import InputError
+
+ROWS, COLUMNS = 0, 1
+GENES, BOTH, PER_COLUMN = (ROWS,), (ROWS, COLUMNS), (COLUMNS,)
+
+
+class Fields:
+    """A named list of R's. Its fields are attributes, with `_` for R's `.`.
+
+    Assigning None removes a field. A field that R documents and this object lacks reads as None.
+
+    Args:
+        fields: The fields, by name.
+
+    >>> Fields(df_prior=4.0).df_prior
+    4.0
+    """
+
+    def __init__(self, **fields: Any) -> None:
+        for name, value in fields.items():
+            setattr(self, name, value)
+
+    @classmethod
+    def from_fields(cls, **fields: Any) -> Self:
+        """An object that has exactly these fields, unchecked.
+
+        Args:
+            fields: The fields, by name.
+
+        Returns:
+            The object.
+
+        >>> Fields.from_fields(cor=0.5).fields()
+        {'cor': 0.5}
+        """
+        result = cls.__new__(cls)
+        Fields.__init__(result, **fields)
+        return result
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if value is None:
+            vars(self).pop(name, None)
+        else:
+            vars(self)[name] = value
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"{type(self).__name__} has no field {name!r}. It has {', '.join(vars(self))}")
+
+    def fields(self) -> dict[str, Any]:
+        """The fields that the object has.
+
+        Returns:
+            Each field's value, by its name.
+
+        >>> list(Fields(x=1, y=None).fields())
+        ['x']
+        """
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
+    def copy(self, **changes: Any) -> Self:
+        """A copy that shares no table with this object, as R's `b <- a` gives.
+
+        Args:
+            changes: Fields to replace in the copy. None removes one.
+
+        Returns:
+            The copy.
+
+        >>> Fields(x=1, y=2).copy(x=None, z=3).fields()
+        {'y': 2, 'z': 3}
+        """
+        kept = {name: None if name in changes else _copied(name, each) for name, each in vars(self).items()}
+        return self.from_fields(**kept | changes)
+
+    def __repr__(self) -> str:
+        def described(value: Any) -> str:
+            shape = getattr(value, "shape", ())
+            if shape:
+                return f"{type(value).__name__} of {' x '.join(map(str, shape))}"
+            return type(value).__name__ if isinstance(value, Fields | list | dict) else repr(value)
+
+        lines = (f"\n  {name}: {described(value)}" for name, value in self.fields().items())
+        return type(self).__name__ + "".join(lines)
+
+
+def _copied(name: str, value: Any) -> Any:
+    """Private fields hold frozen results, which copies can share."""
+    if name.startswith("_"):
+        return value
+    return value.copy() if isinstance(value, pd.DataFrame | pd.Series | Fields) else deepcopy(value)
+
+
+class GeneTables(Fields):
+    """Fields with a row for each gene, which are subset together by `[rows, columns]`."""
+
+    AXES: ClassVar[dict[str, tuple[int, ...]]] = {}
+    """For each field that is subset, what its axes follow. The first field has the object's labels."""
+
+    COLUMNS_ARE: ClassVar[str] = "samples"
+
+    genes: Any = None
+    design: Any = None
+
+    @property
+    def _main(self) -> pd.DataFrame:
+        name = next(iter(self.AXES))
+        value = getattr(self, name)
+        return value if isinstance(value, pd.DataFrame) else as_table(value, name)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of rows and columns: R's `dim`."""
+        return self._main.shape
+
+    @property
+    def index(self) -> pd.Index:
+        """The names of the genes: R's `rownames`. Assigning them renames every field's."""
+        return self._main.index
+
+    @property
+    def columns(self) -> pd.Index:
+        """The names of the columns: R's `colnames`. Assigning them renames every field's."""
+        return self._main.columns
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name not in ("index", "columns"):
+            super().__setattr__(name, value)
+            return
+        renamed = ROWS if name == "index" else COLUMNS
+        for field, axes in self.AXES.items():
+            table = getattr(self, field, None)
+            if isinstance(table, pd.DataFrame | pd.Series):
+                for axis, follows in enumerate(axes[: table.ndim]):
+                    table = table.set_axis(pd.Index(value), axis=axis) if follows == renamed else table
+                setattr(self, field, table)
+
+    def __getitem__(self, key: Any) -> Self:
+        if not isinstance(key, tuple) or len(key) != 2:
+            raise TypeError(
+                f"Subset a {type(self).__name__} by rows and columns, as in x[keep, :], and read a field "
+                "as an attribute, as in x.genes"
+            )
+        chosen = [
+            None if isinstance(each, slice) and each == slice(None) else positions(each, labels, what)
+            for each, labels, what in zip(key, self._main.axes, ("genes", self.COLUMNS_ARE), strict=True)
+        ]
+        return self._take(*chosen)
+
+    def _take(self, rows: Integers | None, columns: Integers | None) -> Self:
+        """The rows and columns at these positions. None keeps all."""
+        chosen, labels, changes = (rows, columns), self._main.axes, {}
+        for name, axes in self.AXES.items():
+            value = original = getattr(self, name, None)
+            for axis, follows in enumerate(axes[: np.ndim(value)]):
+                if (taken := chosen[follows]) is not None:
+                    what = ("genes", self.COLUMNS_ARE)[follows]
+                    value = _taken(value, axis, taken, labels[follows], name, what)
+            if value is not original:
+                changes[name] = value
+        return self.copy(**changes)
+
+
+def _taken(value: Any, axis: int, chosen: Integers, labels: pd.Index, name: str, what: str) -> Any:
+    if not isinstance(value, pd.DataFrame | pd.Series):
+        require_order(pd.RangeIndex(np.shape(value)[axis]), labels, name, what)
+        return value.take(chosen) if isinstance(value, pd.Categorical) else np.take(value, chosen, axis=axis)
+    require_order(value.axes[axis], labels, name, what)
+    result = value.iloc[chosen] if axis == 0 else value.iloc[:, chosen]
+    result = result.copy(deep=np.array_equal(chosen, np.arange(len(labels))))
+    if not is_labelled(value.axes[axis]):
+        setattr(result, ("index", "columns")[axis], pd.RangeIndex(len(chosen)))
+    return result
+
+
+class DGEList(GeneTables):
+    """Counts with their library sizes and annotation, as edgeR's `DGEList` holds them.
+
+    `y[rows, columns]` takes masks, names and slices, and keeps the library sizes, as in R.
+
+    Args:
+        counts: A DataFrame or an array, with a row for each gene. Leading columns of text become `genes`.
+        lib_size: The library sizes. By default, the samples' total counts.
+        norm_factors: The factors that multiply them. By default, 1.
+        samples: More columns for the table of samples.
+        group: The group of each sample. By default, the column `group` of `samples`, or one group.
+        genes: The annotation, with a row for each gene.
+        remove_zeros: Whether to leave out genes without any count.
+        annotation_columns: The names of the columns of `counts` that are annotation.
+
+    Attributes:
+        counts: A DataFrame of genes by samples.
+        samples: A DataFrame with the columns `group`, `lib.size` and `norm.factors`, and any others.
+        genes: The annotation, or None.
+        offset: Natural logarithms of a library size for each count, if you assign them.
+
+    >>> y = DGEList(pd.DataFrame({"a": [5, 0, 15], "b": [7, 1, 22]}, index=["x", "y", "z"]))
+    >>> y[["x", "z"], :].samples
+      group  lib.size  norm.factors
+    a     1      20.0           1.0
+    b     1      30.0           1.0
+    """
+
+    AXES: ClassVar = {
+        **dict.fromkeys(["counts", "offset", "weights", "pseudo_counts"], BOTH),
+        **dict.fromkeys(["genes", "AveLogCPM", "trended_dispersion", "tagwise_dispersion"], GENES),
+        **dict.fromkeys(["samples", "design"], PER_COLUMN),
+    }
+
+    counts: Any = None
+    samples: Any = None
+    offset: Any = None
+    weights: Any = None
+
+    def __init__(
+        self,
+        counts: Any,
+        lib_size: Any = None,
+        norm_factors: Any = None,
+        samples: Any = None,
+        group: Any = None,
+        genes: Any = None,
+        remove_zeros: bool = False,
+        annotation_columns: Any = None,
+    ) -> None:
+        counts, annotation = _without_annotation(counts, annotation_columns)
+        counts = as_table(counts, "counts").copy()
+        totals = stats.total_counts(counts.to_numpy().T)
+        if not is_labelled(counts.columns):
+            counts.columns = pd.Index([f"Sample{number + 1}" for number in range(counts.shape[1])])
+        names = counts.columns
+        others = table_of(samples, names, "samples", "samples")
+        if group is None and "group" in others:
+            group = others.pop("group")
+        sizes = totals if lib_size is None else per_label(lib_size, names, "lib_size", "samples")
+        factors = 1.0 if norm_factors is None else per_label(norm_factors, names, "norm_factors", "samples")
+        groups = as_factor(["1"] * len(names) if group is None else group, names, "group")
+        table = pd.DataFrame({"group": groups, "lib.size": sizes, "norm.factors": factors}, index=names)
+        self.counts = counts
+        self.samples = (
+            table.join(others, rsuffix=".1") if names.is_unique else pd.concat([table, others], axis=1)
+        )
+        parts = [
+            table_of(part, counts.index, "genes", "genes") for part in (annotation, genes) if part is not None
+        ]
+        self.genes = pd.concat(parts, axis=1) if parts else None
+        if remove_zeros:
+            vars(self).update(vars(self[counts.to_numpy().any(axis=1), :]))
+
+    def subset(
+        self, rows: Any = slice(None), columns: Any = slice(None), keep_lib_sizes: bool = True
+    ) -> Self:
+        """R's `y[rows, columns, keep.lib.sizes = FALSE]`.
+
+        Args:
+            rows: The genes to keep: a mask, names or a slice.
+            columns: The samples to keep, likewise.
+            keep_lib_sizes: With False, the library sizes become the totals of the counts that are kept.
+
+        Returns:
+            A new DGEList.
+
+        >>> y = DGEList([[5, 7], [0, 1], [15, 22]])
+        >>> y.subset([True, False, True], keep_lib_sizes=False).samples["lib.size"].tolist()
+        [20.0, 29.0]
+        """
+        result = self[rows, columns]
+        if not keep_lib_sizes:
+            result.samples["lib.size"] = stats.total_counts(result._main.to_numpy().T)
+        return result
+
+    def _take(self, rows: Integers | None, columns: Integers | None) -> Self:
+        result = super()._take(rows, columns)
+        if columns is not None and isinstance(result.samples["group"].dtype, pd.CategoricalDtype):
+            result.samples["group"] = result.samples["group"].cat.remove_unused_categories()
+        return result
+
+
+def _without_annotation(counts: Any, names: Any) -> tuple[Any, pd.DataFrame | None]:
+    """The counts, and the columns of annotation: those named, or all up to the last that holds text."""
+    if not isinstance(counts, pd.DataFrame):
+        return counts, None
+    is_annotation = np.zeros(counts.shape[1], dtype=bool)
+    if names is not None:
+        is_annotation[named_positions(names, counts.columns, "annotation_columns", "columns")] = True
+    else:
+        text = np.flatnonzero([not pd.api.types.is_numeric_dtype(dtype) for dtype in counts.dtypes])
+        is_annotation[: text.max(initial=-1) + 1] = True
+        if is_annotation.all():
+            raise InputError(
+                f"The last column of counts, {counts.columns[-1]!r}, does not hold numbers. If it is "
+                "annotation, name it in annotation_columns"
+            )
+    if not is_annotation.any():
+        return counts, None
+    return counts.loc[:, ~is_annotation], counts.loc[:, is_annotation]
+
+
+class EList(GeneTables):
+    """Log expression with its weights, as limma's `EList` holds them. `voom` returns one.
+
+    `v[rows, columns]` takes masks, names and slices.
+
+    Attributes:
+        E: A DataFrame of genes by samples.
+        weights: The precision weights, in the same shape, or None.
+        design: The design matrix, or None.
+        targets: A DataFrame with a row for each sample, or None.
+        genes: The annotation, or None.
+
+    >>> EList(E=pd.DataFrame(np.ones((5, 3))))[:2, :].shape
+    (2, 3)
+    """
+
+    AXES: ClassVar = {"E": BOTH, "weights": BOTH, "genes": GENES, "targets": PER_COLUMN, "design": PER_COLUMN}
+
+    E: Any = None
+    weights: Any = None
+    targets: Any = None
+    span: Any = None
+    voom_xy: Any = None
+    voom_line: Any = None
+
+
+class MArrayLM(GeneTables):
+    """Linear models of many genes, as limma's `MArrayLM` holds them. `lmFit` returns one.
+
+    `fit[rows, columns]` takes masks, names and slices. The columns are coefficients or contrasts, and
+    choosing some of them computes the F-test again. Tables are DataFrames, and vectors are Series.
+
+    Attributes:
+        coefficients: The estimates, genes by coefficients.
+        stdev_unscaled: Their standard errors over `sigma`.
+        sigma: The residual standard deviations.
+        df_residual: Their degrees of freedom.
+        Amean: The mean log expression of each gene.
+        cov_coefficients: The unscaled covariance that all genes are taken to share.
+        pivot: R's numbers, from 1, of the design's columns: first the `rank` that can be estimated.
+        t: The moderated t-statistics, after `eBayes`. It also adds `p_value`, `lods`, `F`, `F_p_value`,
+            `s2_post`, `df_total`, `s2_prior`, `df_prior`, `var_prior` and `proportion`.
+
+    >>> MArrayLM(coefficients=pd.DataFrame({"a": [1.0], "b": [2.0]}))[:, "b"].shape
+    (1, 1)
+    """
+
+    AXES: ClassVar = {
+        **dict.fromkeys(["coefficients", "stdev_unscaled", "t", "p_value", "lods", "df_residual"], BOTH),
+        **dict.fromkeys(["df_total", "sigma", "Amean", "genes", "s2_post", "s2_prior", "df_prior"], GENES),
+        **dict.fromkeys(["F", "F_p_value"], GENES),
+        "var_prior": PER_COLUMN,
+    }
+    COLUMNS_ARE: ClassVar = "coefficients"
+
+    coefficients: Any = None
+    stdev_unscaled: Any = None
+    sigma: Any = None
+    df_residual: Any = None
+    Amean: Any = None
+    cov_coefficients: Any = None
+    pivot: Any = None
+    rank: Any = None
+    method: Any = None
+    block: Any = None
+    correlation: Any = None
+    contrasts: Any = None
+    t: Any = None
+    p_value: Any = None
+    lods: Any = None
+    F: Any = None
+    F_p_value: Any = None
+    s2_post: Any = None
+    df_total: Any = None
+    s2_prior: Any = None
+    df_prior: Any = None
+    var_prior: Any = None
+    proportion: Any = None
+    treat_lfc: Any = None
+    targets: Any = None
+    EList: Any = None
+
+    def _take(self, rows: Integers | None, columns: Integers | None) -> Self:
+        result = super()._take(rows, columns)
+        if columns is None:
+            return result
+        names = self.columns
+        if self.cov_coefficients is not None:
+            among = pd.Index(self._estimable()).get_indexer(columns)
+            if (among < 0).any():
+                raise InputError(f"The coefficient {names[columns[among < 0][0]]!r} cannot be estimated")
+            covariance = np.asarray(self.cov_coefficients)[np.ix_(among, among)]
+            result.cov_coefficients = pd.DataFrame(covariance, names[columns], names[columns])
+        identity = pd.DataFrame(np.eye(len(names)), names, names)
+        result.contrasts = pd.DataFrame(identity if self.contrasts is None else self.contrasts).take(
+            columns, axis=1
+        )
+        if self.F is not None:
+            result._set_f_tests()
+        return result
+
+    def _estimable(self) -> Integers:
+        """The positions of the columns that `cov_coefficients` covers."""
+        count = len(self.cov_coefficients)
+        return (
+            np.arange(count) if count == self.shape[1] else np.asarray(self.pivot, dtype=np.int64)[:count] - 1
+        )
+
+    def _f_tests(self) -> stats.SharedFTests:
+        """The moderated test that all the columns are zero."""
+        df = np.asarray(self.df_prior) + np.asarray(self.df_residual)
+        covariance = np.eye(self.shape[1]) if self.cov_coefficients is None else self.cov_coefficients
+        return stats.f_tests_from_t(np.asarray(self.t), np.asarray(covariance), df)
+
+    def _set_f_tests(self) -> None:
+        tests = self._f_tests()
+        self.F = pd.Series(tests.statistic, self.index, copy=True)
+        self.F_p_value = pd.Series(tests.p_value, self.index, copy=True)

@@ -30,6 +30,9 @@ TERM_PRODUCTS = 200_000
 BASIS_COLUMNS = 90
 """Degree of a polynomial, df of a spline, and polynomial contrasts of an ordered factor."""
 
+INTERACTION_VARIABLES = 10
+"""Variables in one interaction of a model whose terms are tested or removed."""
+
 GRID_POINTS = 5_000
 """Marginal means, or pairs of levels, that are asked for at once."""
 

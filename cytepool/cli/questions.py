@@ -67,9 +67,10 @@ class Questions:
         self, result: "DifferentialExpression"
     ) -> "tuple[DifferentialExpression, str | list[str] | None]":
         """The result with the contrasts needed, and the one test to show. None stands for each in turn."""
+        from cytepool.results.differential_expression import with_term
+
         if self.term:
-            contrasts = result.term_contrasts(self.term)
-            return result.with_contrasts(contrasts), list(contrasts)
+            return with_term(result, self.term)
         if self.pairs is not None:
             result = result.with_pairs(self.pairs, by=self.by or ())
         return result, self.coef[0] if self.coef and len(self.coef) == 1 else self.coef

@@ -3,6 +3,7 @@
 from cytepool.formula.coding import INTERCEPT
 from cytepool.formula.contrasts import contrast_matrix
 from cytepool.formula.designs import Design, RandomTerm, Variable
+from cytepool.formula.effects import completion, effect_matrix, interactions
 from cytepool.formula.estimability import first_redundant_column, independent_columns, require_estimable
 from cytepool.formula.evaluation import require_columns
 from cytepool.formula.formulas import Formula, parse_formula
@@ -18,9 +19,12 @@ __all__ = [
     "RandomTerm",
     "ReferenceGrid",
     "Variable",
+    "completion",
     "contrast_matrix",
+    "effect_matrix",
     "first_redundant_column",
     "independent_columns",
+    "interactions",
     "level_label",
     "make_name",
     "pairwise_contrasts",

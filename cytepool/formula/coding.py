@@ -1,7 +1,8 @@
 """R's `model.matrix`: the columns that stand for each term, and their names."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -41,7 +42,7 @@ def model_matrix(model: Terms, values: Mapping[Node, Value], n_samples: int) -> 
         )
     blocks, names = [np.ones((n_samples, int(model.intercept)))], [INTERCEPT] * model.intercept
     for term, full in zip(model.terms, indicators, strict=True):
-        block, block_names = term_columns(term, full, values)
+        block, block_names = _term_columns(term, full, values)
         blocks.append(block)
         names += block_names
     column_terms = np.repeat(np.arange(-1, len(widths), dtype=np.int64), [int(model.intercept), *widths])
@@ -86,20 +87,27 @@ def _width(value: Value, every_level: bool) -> int:
     return max(1, len(value.levels) - (not every_level))
 
 
-def term_columns(term: Term, full: set[Node], values: Mapping[Node, Value]) -> tuple[Floats, list[str]]:
-    """All products of the variables' columns, the first variable's varying fastest."""
-    block, names = _variable_columns(str(term[0]), values[term[0]], term[0] in full)
-    for variable in term[1:]:
-        columns, labels = _variable_columns(str(variable), values[variable], variable in full)
-        with np.errstate(over="ignore", invalid="ignore"):
-            block = (columns[:, :, None] * block[:, None, :]).reshape(len(block), -1)
-        names = [f"{name}:{label}" for label in labels for name in names]
-    if not np.isfinite(block).all():
+def _term_columns(term: Term, full: set[Node], values: Mapping[Node, Value]) -> tuple[Floats, list[str]]:
+    blocks, labels = zip(
+        *(variable_columns(str(each), values[each], each in full) for each in term), strict=True
+    )
+    block = products(blocks)
+    if len(term) > 1 and not np.isfinite(block).all():
         raise DesignError(f"The products in {quoted(term_name(term))} overflow: scale the variables")
-    return block, names
+    return block, [":".join(reversed(names)) for names in product(*reversed(labels))]
 
 
-def _variable_columns(name: str, value: Value, every_level: bool) -> tuple[Floats, list[str]]:
+def products(blocks: Sequence[Floats]) -> Floats:
+    """Row by row, all products of a column of each block, the first block's varying fastest."""
+    result = blocks[0]
+    for columns in blocks[1:]:
+        with np.errstate(over="ignore", invalid="ignore"):
+            result = (columns[:, :, None] * result[:, None, :]).reshape(len(result), -1)
+    return result
+
+
+def variable_columns(name: str, value: Value, every_level: bool) -> tuple[Floats, list[str]]:
+    """A variable's columns and their names. A factor has contrasts, or a column for `every_level`."""
     if isinstance(value, Numbers):
         columns = value.values.reshape(len(value.values), -1).astype(np.float64)
         width = columns.shape[1]

@@ -1,16 +1,17 @@
-"""Contrasts that need not be written by hand: a term's coefficients, pairs of levels, and slopes."""
+"""Contrasts that need not be written by hand: a term's effect, pairs of levels, and slopes."""
 
 from collections.abc import Mapping, Sequence
-from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from cytepool import limits
-from cytepool.arrays import Floats
+from cytepool.arrays import Floats, Integers
 from cytepool.errors import FormulaError, InputError, LimitError, listing, quoted, suggestion
 from cytepool.formula.designs import Design
+from cytepool.formula.effects import effects
+from cytepool.formula.estimability import independent_columns
 from cytepool.formula.formulas import Formula, parse_formula
 from cytepool.formula.reference_grid import ReferenceGrid
 from cytepool.formula.spelling import spell_name
@@ -21,48 +22,97 @@ from cytepool.formula.values import Factor, level_label
 _ROUNDING = 1e-9
 
 
-def term_contrasts(design: Design, terms: str | Sequence[str]) -> dict[str, Floats]:
-    """Contrasts that are all zero if the terms have no effect: their coefficients, by name.
+def term_contrasts(
+    design: Design, terms: str | Sequence[str], present: Any = slice(None)
+) -> dict[str, Floats]:
+    """Contrasts that are all zero if the terms have no effect on the marginal means.
 
-    A term is named as in the formula, or by its columns: "group:time" finds `group:ns(time, 3)`. Where the
+    Beside `group:time`, those of "time" are averaged over the groups, as in an ANOVA of type III. Where the
     coefficients stand in for the intercept, as in `~ 0 + group`, they are compared with one of them.
 
-    >>> design = Design.from_formula("~ 0 + time", pd.DataFrame({"time": ["T1", "T2", "T3"] * 2}))
-    >>> list(term_contrasts(design, "time"))
-    ['timeT2 - timeT1', 'timeT3 - timeT1']
+    Args:
+        design: As `Design.from_formula` made it.
+        terms: A term, or several. One that is named by its columns stands for every term of those columns:
+            "rin" for `rin` and `I(rin^2)`, and "group:time" for `group:ns(time, 3)`.
+        present: The samples at whose means the other numbers stand, as for `ReferenceGrid`.
+
+    Returns:
+        Weights on the coefficients, by the name of the contrast.
+
+    >>> samples = pd.DataFrame({"time": ["T1", "T2"] * 2, "group": list("aabb")})
+    >>> term_contrasts(Design.from_formula("~ group * time", samples), "time")
+    {'timeT2 (averaged)': array([0. , 0. , 1. , 0.5])}
     """
     names = [terms] if isinstance(terms, str) else terms
     if not (pd.api.types.is_list_like(names) and len(names) and all(isinstance(n, str) for n in names)):
         raise TypeError(f"term must name a term of the formula, or list several, got {terms!r}")
     if design.formula is None:
         raise InputError("Terms are named in a design that was made from a formula")
-    found = [term for name in names for term in find_terms(design.formula, name)]
-    columns = np.flatnonzero(np.isin(design.column_terms, np.flatnonzero(np.isin(design.term_names, found))))
-    labels, rows = [design.coefficient_names[j] for j in columns], np.eye(design.matrix.shape[1])[columns]
-    block = design.matrix[:, columns]
-    constant = np.linalg.lstsq(block, np.ones(len(block)), rcond=None)[0]
-    if np.abs(block @ constant - 1).max() > _ROUNDING:
-        return dict(zip(labels, rows, strict=True))
-    parts = np.abs(constant) * np.abs(block).max(axis=0) > _ROUNDING
-    first = int(parts.argmax())
-    ratios = np.where(parts, np.round(constant / constant[first], 12), 0)
-    return {
-        f"{label} - {'' if ratio == 1 else f'{ratio:.4g} * '}{labels[first]}" if ratio else label: (
-            row - ratio * rows[first]
-        )
-        for place, (label, row, ratio) in enumerate(zip(labels, rows, ratios, strict=True))
-        if place != first
-    }
+    found = [design.term_names.index(term) for name in names for term in find_terms(design.formula, name)]
+    own = np.flatnonzero(np.isin(design.column_terms, found))
+    weights = np.vstack([each.weights for each in effects(ReferenceGrid(design, present), found)])
+    pivots, rows = echelon_form(without_level(weights, design.matrix, own), design.matrix, own)
+    return {_name(design, own, pivot, row): row for pivot, row in zip(pivots, rows, strict=True)}
+
+
+def without_level(rows: Floats, matrix: Floats, own: Integers) -> Floats:
+    """If the columns `own` stand in for the intercept, only the combinations of `rows` that compare."""
+    block, lengths = matrix[:, own], np.linalg.norm(matrix[:, own], axis=0)
+    constant = np.linalg.lstsq(block / lengths, np.ones(len(block)), rcond=None)[0]
+    constant = np.where(np.abs(constant) > _ROUNDING * np.abs(constant).max(), constant, 0) / lengths
+    levels = rows[:, own] @ constant
+    is_level = np.abs(levels) > _ROUNDING * (np.abs(rows[:, own]) @ np.abs(constant))
+    if np.abs(block @ constant - 1).max() > _ROUNDING or not is_level.any():
+        return rows
+    first = int(np.abs(levels).argmax())
+    return np.delete(rows - np.outer(levels / levels[first], rows[first]), first, axis=0)
+
+
+def echelon_form(rows: Floats, matrix: Floats, own: Integers) -> tuple[Integers, Floats]:
+    """A basis of the hypothesis `rows` in which each contrast has one coefficient to itself, at weight 1.
+
+    Those coefficients come first in what is returned. They are among `own` where that is possible.
+    """
+    lengths = np.linalg.norm(matrix, axis=0)
+    scaled = rows[rows.any(axis=1)] / lengths
+    scaled /= np.abs(scaled).max(axis=1, keepdims=True)
+    scaled[np.abs(scaled) < _ROUNDING**1.5] = 0
+    order = np.append(own[::-1], np.delete(np.arange(len(lengths)), own))
+    pivots = np.sort(order[independent_columns(scaled[:, order])]) if len(scaled) else order[:0]
+    basis = np.linalg.lstsq(scaled[:, pivots], scaled, rcond=None)[0]
+    basis = np.where(np.abs(basis) > _ROUNDING**1.5, basis, 0) * lengths / lengths[pivots, None]
+    rounded = basis.round(9)  # So that 1 and 0.5 are just that.
+    return pivots, np.where(np.abs(basis - rounded) < 1e-12 * np.abs(basis), rounded, basis)
+
+
+def _name(design: Design, own: Integers, pivot: int, row: Floats) -> str:
+    names, used = design.coefficient_names, np.flatnonzero(row)
+    others = (
+        f" {'-' if row[j] < 0 else '+'} {'' if abs(row[j]) == 1 else f'{abs(row[j]):.4g} * '}{names[j]}"
+        for j in np.intersect1d(used, own)
+        if j != pivot
+    )
+    return names[pivot] + "".join(others) + " (averaged)" * (not np.isin(used, own).all())
+
+
+def matching_terms(formula: Formula, name: str) -> list[str]:
+    """The fixed terms with just the columns named or, if a function is named, the one of those variables."""
+    terms = {term_name(term): term for term in formula.fixed.terms}
+    for wanted in _readings(name):
+        if all(node.kind == "name" for node in wanted):
+            found = [key for key, term in terms.items() if set(names_in(term)) == set(names_in(wanted))]
+        else:
+            found = [key for key, term in terms.items() if set(map(str, term)) == set(map(str, wanted))]
+        if found:
+            return found
+    return []
 
 
 def find_terms(formula: Formula, name: str) -> list[str]:
-    """The fixed term with these variables in any order, or else those with these columns."""
-    terms = {term_name(term): term for term in formula.fixed.terms}
-    for wanted in _readings(name):
-        exact = [key for key, term in terms.items() if set(map(str, term)) == set(map(str, wanted))]
-        columns = {node.text for node in wanted} if all(node.kind == "name" for node in wanted) else None
-        if found := exact or [key for key, term in terms.items() if set(names_in(term)) == columns]:
-            return found
+    """`matching_terms`, or an error that lists the terms."""
+    if found := matching_terms(formula, name):
+        return found
+    terms = formula.fixed_only().term_names
     is_random = name in formula.grouping_variables
     hint = (
         " It is a random effect, and only fixed effects are tested." if is_random else suggestion(name, terms)
@@ -83,50 +133,93 @@ def _readings(name: str) -> list[Term]:
     return readings
 
 
+class Pairs(NamedTuple):
+    """Differences of marginal means, or slopes.
+
+    Attributes:
+        earlier: For each row the label of the earlier level, or None for a slope.
+        later: That of the later level, or the name of the slope.
+        within: For each row the values of the columns within which the levels are compared.
+        rows: Weights on the coefficients: the later mean less the earlier.
+    """
+
+    earlier: list[str | None]
+    later: list[str]
+    within: pd.DataFrame
+    rows: Floats
+
+
+def pairs_of_levels(
+    grid: ReferenceGrid, column: str, by: Sequence[str] = (), at: Mapping[str, Any] | None = None
+) -> Pairs:
+    """What `pairwise_contrasts` gives names to, with the same arguments."""
+    points, means = grid.means([column, *by], at)
+    count = points[column].nunique()
+    if count < 2:
+        raise InputError(f"A comparison needs two values of {quoted(column)}")
+    blocks, within = means.reshape(-1, count, means.shape[1]), points.iloc[::count, 1:]
+    if grid.is_numeric(column, at) and column not in (at or {}):
+        slopes = np.array([_slope(points[column].iloc[:count], block) for block in blocks])
+        return Pairs([None] * len(blocks), [f"{column} slope"] * len(blocks), within, slopes)
+    if len(points) * (count - 1) // 2 > limits.GRID_POINTS:
+        raise LimitError(
+            f"{quoted(column)} has more than {limits.GRID_POINTS:,} pairs. Choose some levels with `at`"
+        )
+    levels = np.array(_labels(grid, column, points[column].iloc[:count]), dtype=object)
+    early, late = np.triu_indices(count, 1)
+    return Pairs(
+        levels[early].tolist() * len(blocks),
+        levels[late].tolist() * len(blocks),
+        within.take(np.arange(len(blocks)).repeat(len(early))),
+        (blocks[:, late] - blocks[:, early]).reshape(-1, means.shape[1]),
+    )
+
+
 def pairwise_contrasts(
     grid: ReferenceGrid, column: str, by: Sequence[str] = (), at: Mapping[str, Any] | None = None
 ) -> dict[str, Floats]:
-    """Each later level of `column` less each earlier one, within each combination of the columns `by`.
+    """The marginal mean of each later level of a column, less that of each earlier one.
 
-    A number gives its slope instead, or if `at` lists its values, the differences between those.
+    Args:
+        grid: The reference grid of the model.
+        column: A column of the fixed effects. A number gives its slope instead or, if `at` lists its values,
+            the differences between those.
+        by: Other columns. The pairs are made within each combination of their values.
+        at: Values of any columns, as for `ReferenceGrid.means`.
+
+    Returns:
+        Weights on the coefficients, by the name of the contrast.
 
     >>> samples = pd.DataFrame({"time": ["T1", "T2"] * 4, "group": list("aabb") * 2})
     >>> pairwise_contrasts(ReferenceGrid(Design.from_formula("~ group * time", samples)), "time", ["group"])
     {'T2 - T1 | a': array([0., 0., 1., 0.]), 'T2 - T1 | b': array([0., 0., 1., 1.])}
     """
-    points, rows = grid.means([column, *by], at)
-    is_slope = grid.is_numeric(column) and column not in (at or {})
-    count = points[column].nunique()
-    if count < 2:
-        raise InputError(f"A comparison needs two values of {quoted(column)}")
-    if not is_slope and len(points) * (count - 1) // 2 > limits.GRID_POINTS:
-        raise LimitError(
-            f"{quoted(column)} has more than {limits.GRID_POINTS:,} pairs. Choose some levels with `at`"
-        )
-    labels = pd.DataFrame({name: _labels(grid, str(name), values) for name, values in points.items()})
+    earlier, later, within, rows = pairs_of_levels(grid, column, by, at)
     held = "".join(
         f" | {name} {', '.join(map(level_label, np.ravel(values)))}"
         for name, values in (at or {}).items()
-        if name not in points
+        if name not in (column, *by)
     )
-    contrasts = {}
-    for start in range(0, len(points), count):
-        within = "".join(f" | {label}" for label in labels.iloc[start, 1:]) + held
-        block, levels = rows[start : start + count], labels[column].iloc[start : start + count].tolist()
-        if is_slope:
-            contrasts[f"{column} slope{within}"] = _slope(points[column].iloc[:count], block)
-        else:
-            for early, late in combinations(range(count), 2):
-                contrasts[f"{levels[late]} - {levels[early]}{within}"] = block[late] - block[early]
-    return contrasts
+    names = [
+        late if early is None else f"{late} - {early}" for early, late in zip(earlier, later, strict=True)
+    ]
+    groups = [_labels(grid, name, within[name]) for name in by]
+    return {" | ".join(parts) + held: row for *parts, row in zip(names, *groups, rows, strict=True)}
 
 
 def _labels(grid: ReferenceGrid, name: str, values: pd.Series) -> list[str]:
     """Levels as they are. Numbers, flags and levels that another column has too go with their column."""
     labels = [level_label(value) for value in values]
-    factors = {other: value for other, value in grid.columns.items() if isinstance(value, Factor)}
+    computed = grid.columns[grid.axis(name)]
+    if isinstance(computed, Factor) and set(labels) <= set(computed.levels):
+        name = grid.axis(name)
+    columns = {
+        other: grid.columns[other] for other in (name, *names_in(grid.variables)) if other in grid.columns
+    }
+    factors = {other: value for other, value in columns.items() if isinstance(value, Factor)}
     elsewhere = {level for other, value in factors.items() if other != name for level in value.levels}
-    are_words = name in factors and factors[name].kind != "logical" and any(map(str.isalpha, "".join(labels)))
+    are_flags = set(labels) <= {"FALSE", "TRUE"}
+    are_words = name in factors and not are_flags and any(map(str.isalpha, "".join(labels)))
     return labels if are_words and elsewhere.isdisjoint(labels) else [f"{name} {label}" for label in labels]
 
 

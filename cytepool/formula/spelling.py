@@ -59,6 +59,11 @@ def spell_name(name: str) -> str:
     return name if is_syntactic(name) else enclose(name, "`")
 
 
+def squeezed(name: object) -> str:
+    """`name` without spaces and backticks, so that "(1|donor)" is found as "(1 | donor)"."""
+    return "".join(str(name).split()).replace("`", "")
+
+
 def spell_number(value: float) -> str:
     """Up to 15 significant digits, in fixed notation unless scientific notation is shorter."""
     if value == 0 or not math.isfinite(value):

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self, Unpack
+from typing import Any, Self, TypeVar, Unpack
 
 import numpy as np
 import pandas as pd
@@ -12,17 +12,21 @@ from cytepool.arrays import Floats
 from cytepool.errors import InputError, listing
 from cytepool.files import require_writable, write_workbook
 from cytepool.files.saving import AnyPath
-from cytepool.formula import Design, ReferenceGrid, pairwise_contrasts, term_contrasts
+from cytepool.formula import Design, pairwise_contrasts, term_contrasts
 from cytepool.options import DecisionOptions, TableOptions, takes_options
 from cytepool.results import calls, tables
 from cytepool.results.calls import Coef, title_of
 from cytepool.results.chosen_tests import as_matrix, chosen_tests, default_tests, named_contrasts
-from cytepool.results.marginal_means import means_table, study_design
+from cytepool.results.marginal_means import listed, means_table
 from cytepool.results.moderated_fit import ModeratedFit
 from cytepool.results.result import PREVIEW_ROWS, FittedResult, stacked
 from cytepool.stats.numerics.validation import number_between
 from cytepool.study.comparisons import require_comparisons
 from cytepool.study.dataset import position
+
+AnyTested = TypeVar("AnyTested", bound="DifferentialExpression")
+Contrasts = Mapping[str | None, Mapping[str, Floats]]
+"""For each cell type, weights on the coefficients by name."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,9 +49,17 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
 
     @property
     def contrasts(self) -> pd.DataFrame:
-        """The weights of the named contrasts: a row for each, and a column for each coefficient."""
-        rows = as_matrix(self._contrasts).reshape(-1, len(self.coefficient_names))
-        return pd.DataFrame(rows, index=list(self._contrasts), columns=list(self.coefficient_names))
+        """The weights of the named contrasts: a row for each, and a column for each coefficient.
+
+        Pairs hold a covariate at each cell type's own mean. If that makes their weights differ, there is a
+        row for each contrast in each cell type, named as in "B cell: treated - control".
+        """
+        named = _shared({key: part.contrasts for key, part in self.parts.items()})
+        if named is None:
+            parts = self.parts.items()
+            named = {f"{key}: {name}": row for key, part in parts for name, row in part.contrasts.items()}
+        rows = as_matrix(named).reshape(-1, len(self.coefficient_names))
+        return pd.DataFrame(rows, index=list(named), columns=list(self.coefficient_names))
 
     @property
     def default_tests(self) -> tuple[str, ...]:
@@ -56,8 +68,7 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
 
     def with_contrasts(self, contrasts: Any) -> Self:
         """This result with more named contrasts, given as to `dream`. Nothing is fitted again."""
-        named = {**self._contrasts, **named_contrasts(self._whole, contrasts)}
-        return replace(self, parts={key: replace(part, contrasts=named) for key, part in self.parts.items()})
+        return _extended(self, dict.fromkeys(self.parts, named_contrasts(self._whole, contrasts)))
 
     @takes_options
     def top_table(
@@ -93,19 +104,42 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
         return rows
 
     def term_contrasts(self, term: str | Sequence[str]) -> dict[str, Floats]:
-        """The contrasts that `test_term` tests jointly, as `with_contrasts` takes them."""
-        return term_contrasts(self._study_design, term)
+        """The contrasts that `test_term` tests jointly.
+
+        Args:
+            term: As for `test_term`.
+
+        Returns:
+            Weights on the coefficients by name, as `with_contrasts` takes them.
+
+        >>> from cytepool import limma_voom, simulate
+        >>> study = simulate.simulate_study("small", n_features=100)
+        >>> limma_voom(study.counts, "~ group * sex", samples=study.samples).term_contrasts("group")
+        {'grouptreated (averaged)': array([0. , 1. , 0. , 0.5])}
+        """
+        if (contrasts := _shared(_term_contrasts(self, term))) is None:
+            raise InputError(
+                "These contrasts hold a covariate at each cell type's own mean. Use test_term, or choose one "
+                f"cell type first, as in result[{self.cell_types[0]!r}]"
+            )
+        return dict(contrasts)
 
     @takes_options
     def test_term(self, term: str | Sequence[str], **options: Unpack[TableOptions]) -> pd.DataFrame:
-        """The F-test that all coefficients of a factor, a spline or an interaction are zero.
+        """The F-test of a factor, a curve or an interaction, as in an ANOVA of type III.
 
-        With `~ group * time`, the coefficients of "time" are its effect in the reference group, "group:time"
-        asks whether the groups' courses differ, and the list of both whether time matters in any group.
-        Without an intercept, as in `~ 0 + time`, the levels are compared with each other, not with zero.
+        It asks whether the term changes the `marginal_means`. With `~ group * time`, "time" is the effect of
+        time averaged over the groups, "group:time" asks whether the groups' courses differ, and the list of
+        both whether time matters in any group. Without an intercept, as in `~ 0 + time`, the levels are
+        compared with each other, not with zero.
 
         Args:
-            term: As in the formula, or by its columns: "time" finds `ns(time, 3)`. A list is tested jointly.
+            term: As in the formula, or by its columns: "rin" stands for `ns(rin, 3)`, or for both `rin` and
+                `I(rin^2)`. A list is tested jointly.
+
+        Returns:
+            The `top_table` of the `term_contrasts`: their estimates, `AveExpr`, `F`, `P.Value`, `adj.P.Val`,
+            the degrees of freedom `df1` and `df`, and `status`.
 
         >>> from cytepool import limma_voom, simulate
         >>> study = simulate.simulate_study("slopes", n_features=100)
@@ -113,8 +147,8 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
         >>> list(result.test_term("time"))[:4]
         ['ns(time, 2)1', 'ns(time, 2)2', 'AveExpr', 'F']
         """
-        contrasts = self.term_contrasts(term)
-        return self.with_contrasts(contrasts).top_table(list(contrasts), **options)
+        result, names = with_term(self, term)
+        return result.top_table(names, **options)
 
     def with_pairs(
         self, column: str, *, by: str | Sequence[str] = (), at: Mapping[str, Any] | None = None
@@ -130,14 +164,18 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
             by: Other columns. The pairs are made within each of their levels.
             at: Values of any of the columns, as for `marginal_means`.
 
+        Returns:
+            A result whose `default_tests` include the pairs, named as in "T2 - T1 | control".
+
         >>> from cytepool import limma_voom, simulate
         >>> study = simulate.simulate_study("small", n_features=100)
         >>> result = limma_voom(study.counts, "~ group * sex", samples=study.samples)
         >>> result.with_pairs("group", by="sex").default_tests
         ('treated - control | female', 'treated - control | male')
         """
-        grid = ReferenceGrid(self._study_design)
-        return self.with_contrasts(pairwise_contrasts(grid, column, _listed(by), at))
+        grids = {key: part.reference_grid() for key, part in self.parts.items()}
+        pairs = {key: pairwise_contrasts(grid, column, listed(by), at) for key, grid in grids.items()}
+        return _extended(self, {key: named_contrasts(self._whole, each) for key, each in pairs.items()})
 
     def marginal_means(
         self,
@@ -152,7 +190,7 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
 
         Each level of any other factor counts equally, and other numbers stand at their means. The intervals
         are those of the feature's own model, without moderation. For a cube there are rows for each cell
-        type that analysed the feature.
+        type that analysed the feature, and a mean that its samples do not determine is NaN.
 
         Args:
             feature: The feature's name.
@@ -161,13 +199,17 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
             at: The values to use instead, by column, such as {"age": [40, 60]}.
             confidence: The level of `lower.CL` and `upper.CL`.
 
+        Returns:
+            A row for each mean: the values of `column` and `by`, the mean `emmean`, its `SE` and `df`, and
+            the limits `lower.CL` and `upper.CL`.
+
         >>> from cytepool import dream_voom, simulate
         >>> study = simulate.simulate_study("small", n_features=100)
         >>> result = dream_voom(study.counts, study.formula, samples=study.samples)
         >>> list(result.marginal_means(study.counts.index[0], "group"))
         ['group', 'emmean', 'SE', 'df', 'lower.CL', 'upper.CL']
         """
-        confidence, columns = number_between(confidence, "confidence", 0, 1), [column, *_listed(by)]
+        confidence, columns = number_between(confidence, "confidence", 0, 1), [column, *listed(by)]
         parts = {key: part for key, part in self.parts.items() if feature in part.data.features} or self.parts
         means = {
             key: means_table(part, position(part.data.features, feature), columns, at, confidence)
@@ -208,8 +250,8 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
             (tests,) = self.tests_of(names).values()
             joint = stats.f_tests(tests, part.prior, n_threads=part.options["n_threads"])
         table = stacked({key: pd.DataFrame(index=part.data.features) for key, part in self.parts.items()})
-        table[names] = calls.calls(self.parts, [self.tests_of(name) for name in names], joint, options)
-        return table
+        found = calls.calls(self.parts, [self.tests_of(name) for name in names], joint, options)
+        return pd.concat([table, pd.DataFrame(found, table.index, names)], axis=1)
 
     @takes_options
     def summary_table(
@@ -266,9 +308,9 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
 
         `dropped` says why another cannot. `stats.moderated_t_tests` takes them with the part's `prior`.
         """
-        chosen = self._chosen(coef)
         tests, reasons = {}, {}
         for key, part in self.parts.items():
+            chosen = chosen_tests(self._whole, part.contrasts, coef)
             weights, why_not = part.coverage.restrict(as_matrix(chosen))
             if any(why_not):
                 reasons[key] = next(filter(None, why_not))
@@ -293,10 +335,6 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
         return next(iter(self.parts.values())).coverage.whole
 
     @property
-    def _study_design(self) -> Design:
-        return study_design(next(iter(self.parts.values())))[0]
-
-    @property
     def _contrasts(self) -> Mapping[str, Floats]:
         return next(iter(self.parts.values())).contrasts
 
@@ -314,9 +352,10 @@ def names_to_test(result: DifferentialExpression, coef: str | Sequence[str] | No
     """The names in `coef` or, for None, the `default_tests` that some cell type can make."""
     if coef is not None:
         return list(result._chosen(coef))
-    chosen = result._chosen(result.default_tests)
-    able = {name for part in result.parts.values() for name in part.coverage.estimable(chosen)}
-    return [name for name in chosen if name in able or not able]
+    names, able = result.default_tests, set[str]()
+    for part in result.parts.values():
+        able.update(part.coverage.estimable(chosen_tests(result._whole, part.contrasts, names)))
+    return [name for name in names if name in able or not able]
 
 
 def titled_tests(
@@ -329,11 +368,32 @@ def titled_tests(
     coefs, terms = ([each] if isinstance(each, str) else list(each) for each in (coefs, terms))
     tests = {title_of(coef): coef for coef in (coefs if coefs or terms else names_to_test(result, None))}
     for term in terms:
-        contrasts = result.term_contrasts(term)
-        result = result.with_contrasts(contrasts)
-        tests[title_of([term] if isinstance(term, str) else term)] = list(contrasts)
+        result, tests[title_of(listed(term))] = with_term(result, term)
     return result, tests
 
 
-def _listed(names: str | Sequence[str] | None) -> list[str]:
-    return [names] if isinstance(names, str) else list(names or ())
+def with_term(result: AnyTested, term: str | Sequence[str]) -> tuple[AnyTested, list[str]]:
+    """The result with the contrasts that test a term, and their names."""
+    contrasts = _term_contrasts(result, term)
+    return _extended(result, contrasts), list(next(iter(contrasts.values())))
+
+
+def _term_contrasts(result: DifferentialExpression, term: str | Sequence[str]) -> Contrasts:
+    grids = {key: part.reference_grid() for key, part in result.parts.items()}
+    found = {key: term_contrasts(grid.design, term, grid.present) for key, grid in grids.items()}
+    names = next(iter(found.values()))
+    return {key: dict(zip(names, each.values(), strict=True)) for key, each in found.items()}
+
+
+def _extended(result: AnyTested, contrasts: Contrasts) -> AnyTested:
+    parts = {
+        key: replace(part, contrasts={**part.contrasts, **contrasts[key]})
+        for key, part in result.parts.items()
+    }
+    return replace(result, parts=parts)
+
+
+def _shared(contrasts: Contrasts) -> Mapping[str, Floats] | None:
+    """The contrasts, if they are the same in every cell type."""
+    first, *others = contrasts.values()
+    return first if all(np.array_equal(as_matrix(first), as_matrix(each)) for each in others) else None

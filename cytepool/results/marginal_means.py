@@ -1,49 +1,61 @@
-"""One feature's adjusted means, and the design of the whole study that they and pairs of levels rest on."""
+"""Tables of marginal means, for one feature of many or for one response."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cytepool import stats
-from cytepool.arrays import Floats, Integers
-from cytepool.formula import Design, ReferenceGrid
+from cytepool.arrays import Floats
 from cytepool.results.moderated_fit import ModeratedFit
-from cytepool.study.cube_design import cube_design
+from cytepool.results.tables import Tests
+from cytepool.study.coverage import Coverage
 from cytepool.study.designs import block_codes
 
 
-def study_design(part: ModeratedFit) -> tuple[Design, Integers]:
-    """The design of the whole study or cube, and this part's rows in it."""
-    data = part.data
-    if data.all_samples is None:
-        return Design.from_formula(part.formula, data.samples), np.arange(len(data.samples))
-    cube = data.cube_designs.get(str(part.formula)) or cube_design(part.formula, data.all_samples)
-    return cube.design, cube.rows(data.cell_type, data.samples)
+def listed(names: str | Sequence[str] | None) -> list[str]:
+    """One name, several or none, as a list."""
+    return [names] if isinstance(names, str) else list(names or ())
+
+
+def estimates(rows: Floats, coverage: Coverage, test: Callable[[Floats], Tests]) -> Floats:
+    """(3, n_rows) one response's estimates, standard errors and df. NaN where the samples determine none."""
+    rows, why_not = coverage.restrict(rows)
+    estimable = np.array([reason is None for reason in why_not])
+    found = np.full((3, len(rows)), np.nan)
+    found[0, estimable & ~rows.any(axis=1)] = 0  # A line through the origin, at the origin.
+    if (wanted := estimable & rows.any(axis=1)).any():
+        tests = test(rows[wanted])
+        found[:, wanted] = tests.estimate[0], tests.standard_error[0], tests.df[0]
+    return found
+
+
+def labelled(points: pd.DataFrame, statistics: Mapping[str, Any]) -> pd.DataFrame:
+    """The points of a grid beside their statistics. A column with a statistic's name gets ".value"."""
+    taken = {name: f"{name}.value" for name in points if name in statistics}
+    return points.rename(columns=taken).reset_index(drop=True).assign(**statistics)
+
+
+def with_limits(points: pd.DataFrame, means: Floats, confidence: float) -> pd.DataFrame:
+    """emmeans' table of the means that `estimates` gave."""
+    mean, error, df = means
+    lower, upper = stats.confidence_limits(mean, error, df, confidence)
+    return labelled(points, {"emmean": mean, "SE": error, "df": df, "lower.CL": lower, "upper.CL": upper})
 
 
 def means_table(
     part: ModeratedFit, feature: int, columns: Sequence[str], at: Mapping[str, Any] | None, confidence: float
 ) -> pd.DataFrame:
-    """The means at each combination of `columns`. One that the samples do not determine is NaN."""
-    points, rows = ReferenceGrid(*study_design(part)).means(columns, at)
-    rows, why_not = part.coverage.restrict(rows)
-    estimable = np.array([reason is None for reason in why_not])
-    mean, error, df = np.full((3, len(rows)), np.nan)
-    mean[estimable & ~rows.any(axis=1)] = 0  # A line through the origin, at the origin.
-    if (wanted := estimable & rows.any(axis=1)).any():
-        tests = _tests_of_one(part, feature, rows[wanted])
-        mean[wanted], error[wanted], df[wanted] = tests.estimate[0], tests.standard_error[0], tests.df[0]
-    lower, upper = stats.confidence_limits(mean, error, df, confidence)
-    found = pd.DataFrame({"emmean": mean, "SE": error, "df": df, "lower.CL": lower, "upper.CL": upper})
-    taken = {name: f"{name}.value" for name in points if name in found}
-    return pd.concat([points.rename(columns=taken), found], axis=1)
+    """One feature's means at each combination of `columns`."""
+    points, rows = part.reference_grid().means(columns, at)
+    return with_limits(
+        points, estimates(rows, part.coverage, partial(_tests_of_one, part, feature)), confidence
+    )
 
 
-def _tests_of_one(
-    part: ModeratedFit, feature: int, rows: Floats
-) -> stats.LinearTests | stats.FixedEffectTests:
+def _tests_of_one(part: ModeratedFit, feature: int, rows: Floats) -> Tests:
     """Fitting one feature again is far less work than testing a whole curve in all of them."""
     data = part.data
     values = data.values[:, [feature]]

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from cytepool import stats
-from cytepool.formula import Design, Formula
+from cytepool.formula import Design, Formula, ReferenceGrid
 from cytepool.results.summaries import Line, count, design_lines, weighting_lines
 from cytepool.study import Dataset, Dropped
+from cytepool.study.cube_design import cube_design
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,6 +26,14 @@ class ModelFrame:
     formula: Formula
     design: Design
     options: Mapping[str, Any]
+
+    def reference_grid(self) -> ReferenceGrid:
+        """The grid of the whole study's or cube's design, with these samples as those present."""
+        data = self.data
+        if data.all_samples is None:
+            return ReferenceGrid(Design.from_formula(self.formula, data.samples))
+        cube = data.cube_designs.get(str(self.formula)) or cube_design(self.formula, data.all_samples)
+        return ReferenceGrid(cube.design, cube.rows(data.cell_type, data.samples))
 
     def lines(self) -> Iterator[Line]:
         """The lines of the summary."""

@@ -192,13 +192,28 @@ class FittedResult(Result[AnyFit]):
         return self.part.data.labelled(self.part.fit.fitted_values)
 
     def remove_terms(self, terms: str | Sequence[str]) -> pd.DataFrame:
-        """The log expression without the fitted effects of `terms`, features by samples.
+        """The log expression without the fitted effects of some terms, for plots and clustering.
 
-        Terms are fixed, such as "age", or random, such as "batch" or "(1|batch)". Each feature keeps its
-        average level. This is for plots and clustering: test with the terms in the model instead.
+        A term's effect is averaged over the factors that it interacts with, so beside `group:batch`, "batch"
+        levels the batches' marginal means and leaves the interaction. Each feature keeps its average level,
+        and one that a batch lacks keeps its other values. Test with the terms in the model instead.
+
+        Args:
+            terms: Fixed terms, named as for `test_term`, or random ones such as "donor" or "(1|donor)".
+
+        Returns:
+            A table of features by samples.
+
+        >>> from cytepool import limma_voom, simulate
+        >>> study = simulate.simulate_study("small", n_features=100)
+        >>> result = limma_voom(study.counts, "~ group + sex", samples=study.samples)
+        >>> result.remove_terms("sex").shape == result.expression.shape
+        True
         """
         part = self.part
-        return part.data.labelled(part.data.values - stats.term_effects(part.fit, terms))
+        return part.data.labelled(
+            part.data.values - stats.term_effects(part.fit, terms, part.reference_grid())
+        )
 
 
 def dropped_records(result: Result[Any]) -> list[Dropped]:

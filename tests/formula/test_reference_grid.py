@@ -10,6 +10,7 @@ from cytepool.errors import InputError
 from cytepool.formula import Design, ReferenceGrid, pairwise_contrasts, term_contrasts
 
 # From emmeans 2.0.3: emmeans(lm(formula), columns, at = at, nesting = NULL)@linfct, to 12 digits.
+# It was given a computed factor as a column.
 FROM_R = json.loads(Path(__file__).with_name("reference_grids.json").read_text())
 
 
@@ -74,7 +75,11 @@ def test_different_pairs_have_different_names(samples):
     ("formula", "term", "names"),
     [
         ("~ a * b", "b : a", ["aTreated:by", "aTreated:bz"]),
-        ("~ a * poly(age, 2)", "age", ["poly(age, 2)1", "poly(age, 2)2"]),
+        ("~ a + poly(age, 2)", "age", ["poly(age, 2)1", "poly(age, 2)2"]),
+        ("~ a + age + I(age^2)", "age", ["age", "I(age^2)"]),
+        ("~ a + age + I(age^2)", "I(age^2)", ["I(age^2)"]),
+        ("~ a * b", "b", ["by (averaged)", "bz (averaged)"]),
+        ("~ 0 + a * b", "a", ["aTreated - acontrol (averaged)"]),
         ("~ a * poly(age, 2)", "age:a", ["aTreated:poly(age, 2)1", "aTreated:poly(age, 2)2"]),
         ("~ a * x", ["x", "a:x"], ["x", "aTreated:x"]),
         ("~ 0 + b + a", "b", ["by - bx", "bz - bx"]),
@@ -93,6 +98,64 @@ def test_a_term_that_holds_the_intercept_is_not_tested_against_zero(samples, for
     flat = np.linalg.lstsq(design.matrix, np.full(24, 7.0), rcond=None)[0]
     assert_allclose(rows @ flat, 0, atol=1e-9)
     assert np.linalg.matrix_rank(rows) == design.matrix.shape[1] - 1
+
+
+CODINGS = [
+    "~ a * b * age",
+    '~ relevel(b, "z") * scale(age) * relevel(a, "Treated")',
+    "~ 0 + ordered(b) * a * I(age - 90)",
+]
+
+
+def same_span(first, second):
+    ranks = [np.linalg.matrix_rank(rows, 1e-9) for rows in (first, second, np.vstack([first, second]))]
+    return len(set(ranks)) == 1
+
+
+@pytest.mark.parametrize("formula", [*CODINGS, "~ b / a + age", "~ a * b * age + I(age^2) + factor(x > 0):b"])
+def test_a_term_is_tested_by_the_differences_of_its_marginal_means(samples, formula):
+    design = Design.from_formula(formula, samples)
+    tested = np.array(list(term_contrasts(design, "b").values()))
+    assert same_span(tested, np.array(list(pairwise_contrasts(ReferenceGrid(design), "b").values())))
+
+
+@pytest.mark.parametrize("term", ["a", "b", "age", "a:b", "b:age", ["a", "a:b"]])
+def test_a_term_asks_the_same_of_the_samples_however_the_model_is_coded(samples, term):
+    designs = [Design.from_formula(formula, samples) for formula in CODINGS]
+    asked = [
+        np.array(list(term_contrasts(each, term).values())) @ np.linalg.pinv(each.matrix) for each in designs
+    ]
+    assert same_span(asked[0], asked[1])
+    assert same_span(asked[0], asked[2])
+
+
+@pytest.mark.parametrize("computed", ["factor(age > 30)", "I(age > 30)"])
+@pytest.mark.parametrize("rest", ["", "+ age"])
+def test_a_computed_factor_counts_as_a_column(samples, computed, rest):
+    table = samples.assign(older=samples["age"] > 30)
+    ready, made = (grid(f"~ a * {term} {rest}", table) for term in ("older", computed))
+    assert_allclose(made.means(["a"])[1], ready.means(["a"])[1])
+    for name in [computed] if rest else [computed, "age"]:
+        points, rows = made.means([name, "a"])
+        assert points[name].tolist() == ["FALSE", "TRUE"] * 2
+        assert_allclose(rows, ready.means(["older", "a"])[1])
+    assert list(pairwise_contrasts(made, computed)) == [f"{computed} TRUE - {computed} FALSE"]
+    assert_allclose(made.means(["age"], {"age": [25, 35]})[1][:, 2], [0, 1])
+
+
+def test_a_factor_that_is_computed_from_another_follows_its_levels(samples):
+    _, rows = grid('~ a + b + x:I(b == "z")', samples).means(["a"], {"x": 1})
+    assert_allclose(rows[0], [1, 0, 1 / 3, 1 / 3, 2 / 3, 1 / 3])
+
+
+def test_a_level_that_the_samples_lack_still_counts_where_it_interacts(samples):
+    present = np.flatnonzero(samples["b"] != "y")
+    assert_allclose(grid("~ a * b", samples, present).means(["a"])[1][0, :4], [1, 0, 1 / 3, 1 / 3])
+    assert grid("~ a + b", samples, present).means(["b"])[0]["b"].tolist() == ["x", "y", "z"]
+
+
+def test_a_repeated_value_counts_once(samples):
+    assert list(pairwise_contrasts(grid("~ age", samples), "age", at={"age": [7, 7, 9]})) == ["age 9 - age 7"]
 
 
 def test_refusals(samples):

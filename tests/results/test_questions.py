@@ -1,5 +1,7 @@
 """Terms, pairs and marginal means."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -117,3 +119,55 @@ def test_a_cell_type_has_means_only_where_its_samples_determine_them():
         weights=part.data.labelled(part.data.weights),
     ).marginal_means(gene, "cell", at={"age": 50})
     assert_allclose(table[table["cell_type"] == "type3"].dropna().iloc[:, 3:], alone.iloc[:, 1:])
+
+
+def test_a_term_beside_its_interaction_gets_the_test_of_type_three():
+    # lmerTest 3.2-1: anova(lmer(g0 ~ group * time + (1|donor)))
+    result = fit("~ group * time + (1|donor)", ddf="satterthwaite")
+    found = [result.test_term(term, moderated=False).loc["g0", "F"] for term in ("group", "time")]
+    assert_allclose(found, [0.362260966, 0.072370875], rtol=1e-5)
+
+
+@pytest.fixture(scope="module")
+def uneven_cube():
+    """type3 has far more mitochondrial reads than the others, and no cells of one sex."""
+    cells = simulate_cells(n_donors=12)
+    obs = cells.obs
+    obs.loc[obs["cell_type"] == "type3", "pct_mito"] += 10
+    kept = (obs["cell_type"] != "type3") | (obs["sex"] == obs["sex"].iloc[0])
+    return cytepool.pseudobulk(cells[kept.to_numpy()].copy(), sample="sample", cell_type="cell_type")
+
+
+def test_pairs_terms_and_means_agree_in_each_cell_type(uneven_cube, tmp_path):
+    result = cytepool.dreamlet(uneven_cube, "~ group * pct_mito + sex")
+    result.with_pairs("group").save(tmp_path / "pairs.h5ad")
+    paired = cytepool.load(tmp_path / "pairs.h5ad")
+    gene = result["type3"].expression.index[0]
+    pairs, term = (
+        table.loc[gene].set_index("cell_type") for table in (paired.top_table(), result.test_term("group"))
+    )
+    means = result.marginal_means(gene, "group").groupby("cell_type")["emmean"]
+    assert "type3" in pairs.index
+    assert_allclose(pairs["logFC"], (means.last() - means.first())[pairs.index])
+    assert_allclose(term["P.Value"], pairs["P.Value"][term.index])
+    assert "type3: treated - control" in paired.contrasts.index
+    with pytest.raises(cytepool.InputError, match="own mean"):
+        result.term_contrasts("group")
+
+
+def test_a_cell_type_without_a_level_has_no_average_over_an_interaction_with_it(uneven_cube):
+    result = cytepool.dreamlet(uneven_cube, "~ group * sex")
+    gene = result["type3"].expression.index[0]
+    assert result["type3"].marginal_means(gene, "group")["emmean"].isna().all()
+    assert result["type3"].marginal_means(gene, "sex")["emmean"].isna().sum() == 1
+    assert "type3" not in result.with_pairs("group").top_table()["cell_type"].tolist()
+    alone = cytepool.dreamlet(uneven_cube, "~ group")["type3"]
+    assert_allclose(result["type3"].remove_terms(["sex", "group"]), alone.remove_terms("group"))
+
+
+def test_the_calls_of_many_pairs_come_without_a_warning():
+    samples = pd.DataFrame({"line": [f"L{number:02}" for number in range(16)] * 2}).rename("s{}".format)
+    values = pd.DataFrame(np.random.default_rng(0).normal(8, 1, (20, 32)), columns=samples.index)
+    result = cytepool.limma(values.rename("g{}".format), "~ line", samples=samples).with_pairs("line")
+    with warnings.catch_warnings(action="error"):
+        assert len(result.summary_table()) == 120

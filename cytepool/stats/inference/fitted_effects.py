@@ -1,41 +1,132 @@
 """The part of the fitted values that some terms account for."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from cytepool.arrays import Floats
-from cytepool.errors import FormulaError, listing, quoted, suggestion
-from cytepool.formula import Design
-from cytepool.stats.linear_models.fits import LinearModelFit
-from cytepool.stats.mixed_models import MixedModelEstimates
+from cytepool.arrays import Flags, Floats, Integers
+from cytepool.errors import FormulaError, InputError, listing, quoted, suggestion
+from cytepool.formula import (
+    Design,
+    ReferenceGrid,
+    completion,
+    effect_matrix,
+    independent_columns,
+    interactions,
+)
+from cytepool.formula.hypotheses import matching_terms
+from cytepool.formula.spelling import squeezed
+from cytepool.runtime.threads import serial_blas
+from cytepool.stats.linear_models.fits import LinearModelFit, fit_linear_model
+from cytepool.stats.mixed_models import MixedModelEstimates, fit_mixed_model_means
+
+Fit = LinearModelFit | MixedModelEstimates
 
 
-def term_effects(fit: LinearModelFit | MixedModelEstimates, terms: str | Sequence[str]) -> Floats:
-    """(n_samples, n_features) the sum of the fitted effects of `terms`. NaN for a feature without a fit.
+@serial_blas()
+def term_effects(fit: Fit, terms: str | Sequence[str], grid: ReferenceGrid | None = None) -> Floats:
+    """What some terms add to each fitted value, for every gene.
 
-    A fixed term's effect is its columns of X beta, less their mean over the samples, so that it does not
-    depend on the reference level. A random term's is its predicted Z u. Name it as in the formula, or by
-    its grouping factor.
+    A fixed term's effect is averaged over the factors that it interacts with, so it does not depend on any
+    reference level, and is centred on zero. A random term's is its predicted Z u. A gene that lacks all
+    values of some level gets the effects of the levels that it has. One whose mixed model cannot be fitted
+    gets the fixed effects of least squares, and no random ones.
+
+    Args:
+        fit: From `fit_linear_model` or `fit_mixed_model`.
+        terms: A fixed term is named as for `term_contrasts`, and a random term as in the formula or by its
+            grouping factor.
+        grid: The reference grid, with the fit's samples as those present. By default, that of its design.
+
+    Returns:
+        (n_samples, n_features) the sum of the effects.
 
     >>> import pandas as pd
-    >>> from cytepool.stats import fit_linear_model
     >>> design = Design.from_formula("~ batch", pd.DataFrame({"batch": list("aabb")}))
     >>> term_effects(fit_linear_model([[1.0], [2.0], [5.0], [6.0]], design), "batch").ravel().round(6)
     array([-2., -2.,  2.,  2.])
     """
-    design = fit.design
-    fixed, random = _find_terms(design, [terms] if isinstance(terms, str) else terms)
-    columns = np.isin(design.column_terms, fixed)
-    centred = design.matrix[:, columns] - design.matrix[:, columns].mean(axis=0)
-    effects = np.einsum("nj,gj->ng", centred, fit.coefficients[:, columns])
-    if isinstance(fit, MixedModelEstimates) and random:
-        projected = np.nan_to_num(fit.residuals) * (1.0 if fit.weights is None else fit.weights)
-        projected /= fit.residual_variance
-        for index in random:
-            effects += _predicted_effects(fit, index, projected)
-    effects[:, ~fit.has_fit] = np.nan
+    grid = grid or _own_grid(fit.design)
+    whole = grid.design if grid else fit.design
+    with_all_terms = replace(whole, random_terms=(*whole.random_terms, *fit.design.random_terms))
+    fixed, random = _find_terms(with_all_terms, [terms] if isinstance(terms, str) else terms)
+    if grid:
+        matrix, wanted = whole.matrix[grid.present], effect_matrix(grid, fixed)
+    else:
+        matrix, wanted = whole.matrix, whole.matrix * np.isin(whole.column_terms, fixed)
+    coefficients, effects = np.zeros((fit.values.shape[1], matrix.shape[1])), np.zeros(fit.values.shape)
+    for genes, own in _fits(fit):
+        columns = [whole.coefficient_names.index(name) for name in own.design.coefficient_names]
+        coefficients[genes], effects[:, genes] = 0, 0
+        if isinstance(own, LinearModelFit):
+            coefficients[np.ix_(genes, columns)] = (own.problem.to_coefficients @ own.coordinates).T
+        else:
+            coefficients[np.ix_(genes, columns)] = own.coefficients
+            effects[:, genes] = _random_effects(own, random)
+    smallest = interactions(grid) if grid else []
+    for genes, rows in _by_samples_used(fit):
+        centred = wanted - wanted[rows].mean(axis=0)
+        chosen = completion(matrix[rows], [*smallest, centred[rows]])
+        effects[:, genes] += np.einsum("nj,gj->ng", centred @ chosen, coefficients[genes])
     return effects
+
+
+def _own_grid(design: Design) -> ReferenceGrid | None:
+    """None for a design that has only its matrix, where a term's effect is that of its columns."""
+    if design.formula is None:
+        return None
+    if design.samples is not None and len(design.samples) == design.n_samples:
+        return ReferenceGrid(Design.from_formula(design.formula, design.samples))
+    if any(len(term) > 1 for term in design.formula.fixed.terms):
+        raise InputError("This fit no longer has its sample table: use result.remove_terms, or give the grid")
+    return None
+
+
+def _grouped(genes: Integers, observed: Flags) -> Iterator[tuple[list[int], Flags]]:
+    """The genes that have values in the same samples, with those samples. Genes without any are left out."""
+    groups = defaultdict(list)
+    for gene in genes[observed[:, genes].any(axis=0)].tolist():
+        groups[observed[:, gene].tobytes()].append(gene)
+    return ((members, observed[:, members[0]]) for members in groups.values())
+
+
+def _by_samples_used(fit: Fit) -> Iterator[tuple[Integers | list[int], Flags]]:
+    """Genes that estimate every coefficient have effects in all samples, and the rest in their own."""
+    is_partial = np.isnan(fit.coefficients).any(axis=1)
+    yield np.flatnonzero(~is_partial), np.ones(len(fit.values), dtype=bool)
+    yield from _grouped(np.flatnonzero(is_partial), ~np.isnan(fit.values))
+
+
+def _fits(fit: Fit) -> Iterator[tuple[Integers | list[int], Fit]]:
+    """The fit, and then for some genes one to take its place: of the columns that they can estimate."""
+    yield np.arange(len(fit.has_fit)), fit
+    if isinstance(fit, LinearModelFit) or fit.has_fit.all():
+        return
+    design, unfitted, by_columns = fit.design, ~fit.has_fit, defaultdict(list)
+    weights = np.broadcast_to(1.0 if fit.weights is None else fit.weights, fit.values.shape)
+    for genes, rows in _grouped(np.flatnonzero(unfitted), ~np.isnan(fit.values)):
+        by_columns[tuple(independent_columns(design.matrix[rows]))] += genes
+    for columns, genes in by_columns.items():
+        if 0 < len(columns) < design.matrix.shape[1]:
+            names = tuple(design.coefficient_names[column] for column in columns)
+            smaller = replace(design, matrix=design.matrix[:, columns], coefficient_names=names)
+            again = fit_mixed_model_means(fit.values[:, genes], smaller, weights[:, genes], fit.method)
+            unfitted[genes] = ~again.has_fit
+            yield genes, again
+    if len(rest := np.flatnonzero(unfitted)):
+        yield rest, fit_linear_model(fit.values[:, rest], design.fixed_only(), weights[:, rest])
+
+
+def _random_effects(fit: MixedModelEstimates, names: set[str]) -> Floats | float:
+    """The sum of Z u over the random terms of these names."""
+    if not names:
+        return 0.0
+    projected = np.nan_to_num(fit.residuals) * (1.0 if fit.weights is None else fit.weights)
+    projected /= fit.residual_variance
+    terms = enumerate(fit.design.random_terms)
+    return sum(_predicted_effects(fit, index, projected) for index, term in terms if term.name in names)
 
 
 def _predicted_effects(fit: MixedModelEstimates, index: int, projected: Floats) -> Floats:
@@ -48,16 +139,17 @@ def _predicted_effects(fit: MixedModelEstimates, index: int, projected: Floats) 
     return np.einsum("nj,jng->ng", term.matrix, by_level[:, term.codes])
 
 
-def _find_terms(design: Design, names: Sequence[str]) -> tuple[list[int], list[int]]:
-    """The positions of the fixed and of the random terms named. Spaces do not matter."""
+def _find_terms(design: Design, names: Sequence[str]) -> tuple[list[int], set[str]]:
+    """The positions of the fixed terms named, and the names of the random ones. Spaces do not matter."""
     fixed, random = set(), set()
     for name in names:
-        wanted = _squeezed(name)
-        in_fixed = {i for i, term in enumerate(design.term_names) if _squeezed(term) == wanted}
+        alike = matching_terms(design.formula, name) if design.formula else []
+        wanted = squeezed(name)
+        in_fixed = {
+            i for i, term in enumerate(design.term_names) if term in alike or squeezed(term) == wanted
+        }
         in_random = {
-            i
-            for i, term in enumerate(design.random_terms)
-            if wanted in (_squeezed(term.name), _squeezed(term.group))
+            term.name for term in design.random_terms if wanted in (squeezed(term.name), squeezed(term.group))
         }
         if not (in_fixed or in_random):
             known = [*design.term_names, *dict.fromkeys(term.group for term in design.random_terms)]
@@ -67,8 +159,4 @@ def _find_terms(design: Design, names: Sequence[str]) -> tuple[list[int], list[i
             )
         fixed |= in_fixed
         random |= in_random
-    return sorted(fixed), sorted(random)
-
-
-def _squeezed(name: object) -> str:
-    return "".join(str(name).split()).replace("`", "")
+    return sorted(fixed), random

@@ -12,8 +12,8 @@ from cytepool.errors import FormulaError, InputError
 from cytepool.formula import Formula, parse_formula
 from cytepool.results import ModelFrame, Result, WeightedExpression
 from cytepool.study import Dataset, Dropped, for_models, model_formulas
-from cytepool.study.fingerprints import are_counts
 from cytepool.study.inputs import as_dataset, refuse_layer, with_sample_table
+from cytepool.study.scales import are_counts
 
 AnyResult = TypeVar("AnyResult", bound=Result[Any])
 

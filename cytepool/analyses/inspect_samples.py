@@ -14,8 +14,7 @@ from cytepool.formula import Design, Formula
 from cytepool.options import InspectionOptions, takes_options
 from cytepool.results import Result, SampleInspection, SampleOrdination
 from cytepool.study import Dataset
-from cytepool.study.fingerprints import are_counts
-from cytepool.study.scales import checked_log_values, require_counts
+from cytepool.study.scales import are_counts, checked_log_values, require_counts
 
 _EXPRESSED_SHARE = 0.25
 

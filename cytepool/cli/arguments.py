@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -9,7 +10,7 @@ from typer import Argument, Option
 
 import cytepool
 from cytepool.cli.application import say
-from cytepool.errors import InputError
+from cytepool.errors import InputError, listing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -78,9 +79,9 @@ class Files:
 
         if samples is None or not self.only_listed:
             return cube
-        keep, notes = listed_samples(cube.sample_names, samples.index)
-        for note in notes:
-            say(note)
+        keep = listed_samples(cube.sample_names, samples.index)
+        if unlisted := list(compress(cube.sample_names, ~keep)):
+            say(f"Left out, as the sample table does not list them: {listing(unlisted)}")
         return cube.select(keep[cube.profiles[cube.sample_column].cat.codes])
 
 
@@ -105,7 +106,7 @@ class Inputs(Files):
 
     def load_data(self, samples: "pd.DataFrame | None", options: Mapping[str, Any]) -> Any:
         from cytepool.files import read_data
-        from cytepool.files.formats import R_SUFFIXES, table_suffix
+        from cytepool.files.records import R_SUFFIXES, table_suffix
 
         if self.data.suffix.lower() == ".h5ad":
             from cytepool.cube.storage import holds_cube

@@ -38,14 +38,15 @@ class SetInputs:
 
     def sets(self) -> dict[str, list[str]]:
         """The sets of all the files."""
-        from cytepool.files import read_gene_sets
+        from cytepool.files.gene_sets import GmtSets, read_gene_sets
 
-        sets: dict[str, list[str]] = {}
+        sets = GmtSets()
         for path in self.gene_sets:
             more = read_gene_sets(path)
             if shared := [name for name in more if set(sets.get(name, more[name])) != set(more[name])]:
                 raise InputError(f"{path} and an earlier file give {listing(shared, 4)} different genes")
             sets |= more
+            sets.descriptions += getattr(more, "descriptions", ())
         return sets
 
     def load(self, statistic: str | None) -> "cytepool.DifferentialExpression | pd.Series":

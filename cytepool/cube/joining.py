@@ -7,9 +7,8 @@ import pandas as pd
 
 from cytepool.arrays import Integers
 from cytepool.errors import InputError, listing, near_matches, quoted, suggestion
-from cytepool.files.labels import tidy_labels
+from cytepool.files.labels import agree, as_texts, merged_column, tidy_labels
 from cytepool.files.matching import find_samples
-from cytepool.files.merging import agree, as_texts, merged_column
 
 
 def joined_profiles(

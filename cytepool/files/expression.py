@@ -1,23 +1,38 @@
 """Tell the samples of a table from its annotation, whichever way round it is."""
 
+import re
+import warnings
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from cytepool.arrays import Flags
 from cytepool.errors import InputError, listing, quoted
-from cytepool.files.headings import is_annotation, is_row_name, is_sample_name
-from cytepool.files.layouts import naming_exports, refuse_export
+from cytepool.files.headings import is_annotation, is_row_name, naming_column
+from cytepool.files.labels import note_on
+from cytepool.files.layouts import refuse_export
 from cytepool.files.matching import find_samples, listed_samples, match_samples, refuse_rival_names
-from cytepool.files.naming import naming_column
-from cytepool.files.notes import note_on
-from cytepool.files.numerals import NotANumberError, as_block, decimal_mark, is_mostly_numeric, to_numbers
+from cytepool.files.numerals import decimal_mark, is_mostly_numeric, join_cells, to_numbers
 from cytepool.files.sample_tables import one_row_each
-from cytepool.files.tallies import tally_rows
 
-_ROWS_LOOKED_AT, _WIDEST_LONG_TABLE = 200, 30
+_ROWS_INSPECTED = 200
 _SAMPLE_AXES = {"values": 1, "weights": 1, "samples": 0, "library_sizes": 0, "norm_factors": 0}
+_HTSEQ = ["no_feature", "ambiguous", "too_low_aQual", "not_aligned", "alignment_not_unique"]
+_STAR = ["N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous"]
+_UNASSIGNED = [*_HTSEQ, *(f"__{name}" for name in _HTSEQ), *_STAR]
+_TOTAL = re.compile(
+    r"(?:grand )?totals?(?:[ _.](?:counts?|reads))?:?|lib(?:rary)?[ _.]?sizes?", re.IGNORECASE
+)
+_AVERAGES = {"mean": np.nanmean, "average": np.nanmean, "median": np.nanmedian}
+_FEWEST_ROWS = 5
+"""In a smaller table, one row may be the sum of the others by chance."""
+
+SUMMARY_ROW = "a summary of the reads, not a feature"
+UNLISTED = "not in the sample table"
+"""The rule of `only_listed`, and the key in an AnnData's `uns` of the samples that it left out."""
+LeftOut = tuple[Literal["sample", "feature"], list[object], str]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,8 +47,9 @@ class Expression:
         norm_factors: One for each sample, or None.
         weights: Precision weights, labelled as `values` is, or None.
         is_log: Whether the file says that the values are log expression.
-        notes: What was set aside, in words for a summary.
+        notes: How the table was read, in words for a summary.
         layer: The assay that the values are, if the file had assays.
+        dropped: The samples and features that were left out: their kind, their names and the rule.
     """
 
     values: pd.DataFrame
@@ -45,10 +61,12 @@ class Expression:
     is_log: bool = False
     notes: tuple[str, ...] = ()
     layer: str | None = None
+    dropped: tuple[LeftOut, ...] = ()
 
     def __repr__(self) -> str:
         size = "<Expression of {:,} features by {:,} samples>".format(*self.values.shape)
-        return "\n".join([size, *self.notes])
+        dropped = [f"Left out {listing(names)}: {rule}" for _, names, rule in self.dropped]
+        return "\n".join([size, *self.notes, *dropped])
 
 
 def split_table(
@@ -68,7 +86,10 @@ def split_table(
         frame: The table, either way round.
         samples: The sample table.
         only_listed: As for `read_data`.
-        feature_column: As for `read_data`.
+        feature_column: As for `read_data`. It may also name the index, or be "" for one without a name.
+
+    Returns:
+        The measurements as features by samples, their annotation, and what was left out.
 
     >>> frame = pd.DataFrame({"Length": [900, 500], "a.1": [3, 0], "a.2": [5, 1]}, index=["g1", "g2"])
     >>> expression = split_table(frame, pd.DataFrame(index=["a-2", "a-1"]))
@@ -82,44 +103,43 @@ def split_table(
             raise InputError(f"{name} has a MultiIndex: give each row and column one name")
     if frame.size == 0:
         raise InputError(f"The data have {len(frame)} rows and {frame.shape[1]} columns of values")
-    if samples is None:
-        refuse_export(frame.columns)
+    samples = None if samples is None else one_row_each(samples)
+    refuse_export([frame.columns], samples)
+    frame = _with_names(frame, samples, feature_column)
+    if feature_column is None:
+        _refuse_repeats(frame)
+    if samples is not None and _has_samples_in_rows(frame, samples):
+        expression = _split_rows(frame, samples)
     else:
-        samples = one_row_each(samples)
-    with naming_exports([*frame.columns, *frame.index[:10]]):
-        frame = _with_names(frame, samples, feature_column)
-        _refuse_long(frame, samples)
-        if samples is not None and _has_samples_in_rows(frame, samples):
-            values, annotation, notes = _split_rows(frame, samples)
-        else:
-            values, annotation, notes = *_split_columns(frame, samples), []
-        notes += note_on(annotation.columns, "Kept as annotation, not samples")
-        if values.size == 0:
-            raise InputError(f"The data have no column of measurements, only {listing(frame.columns)}")
-        expression = Expression(values, annotation, notes=tuple(notes))
-        if samples is not None:
-            expression = with_samples(expression, samples, only_listed)
-        else:
-            match_samples(values.columns, values.columns)
-    flags = tally_rows(expression.values.index, expression.values.to_numpy())
-    if not flags.any():
-        return expression
-    note = f"Left out as tallies, not features: {listing(expression.values.index[flags])}"
-    return Expression(expression.values[~flags], annotation[~flags], notes=(*expression.notes, note))
+        expression = _split_columns(frame, pd.DataFrame() if samples is None else samples)
+    if expression.values.size == 0:
+        raise InputError(f"The data have no column of measurements, only {listing(frame.columns)}")
+    if samples is not None:
+        expression = with_samples(expression, samples, only_listed)
+    else:
+        match_samples(expression.values.columns, expression.values.columns)
+    values, annotation, dropped = expression.values, expression.annotation, expression.dropped
+    if (flags := summary_rows(values.index, values.to_numpy())).any():
+        dropped += (("feature", list(values.index[flags]), SUMMARY_ROW),)
+        values, annotation = values[~flags], annotation[~flags]
+    notes = note_on(annotation.columns, "Kept as annotation, not samples")
+    return Expression(values, annotation, notes=tuple(notes), dropped=dropped)
 
 
 def with_samples(expression: Expression, samples: pd.DataFrame, only_listed: bool) -> Expression:
     """The expression with its samples named as in `samples` and, if asked, without the others."""
-    labels = expression.values.columns
+    labels, dropped = expression.values.columns, expression.dropped
     refuse_rival_names(labels, samples)
-    keep, notes = listed_samples(labels, samples.index) if only_listed else (np.full(len(labels), True), [])
+    keep = listed_samples(labels, samples.index) if only_listed else np.full(len(labels), True)
+    if not keep.all():
+        dropped += (("sample", list(labels[~keep]), UNLISTED),)
     names = samples.index[match_samples(labels[keep], samples.index)]
     parts = {}
     for field, axis in _SAMPLE_AXES.items():
         if (part := getattr(expression, field)) is not None:
             parts[field] = part.copy(deep=False) if keep.all() else part.take(np.flatnonzero(keep), axis=axis)
             setattr(parts[field], ("index", "columns")[axis], names)
-    return replace(expression, **parts, notes=(*expression.notes, *notes))
+    return replace(expression, **parts, dropped=dropped)
 
 
 def _is_numeric(dtype: object) -> bool:
@@ -137,9 +157,10 @@ def _holds_measurements(frame: pd.DataFrame) -> Flags:
 
 def _with_names(frame: pd.DataFrame, samples: pd.DataFrame | None, chosen: str | None) -> pd.DataFrame:
     """A table whose rows are only numbered takes their names from its first column, or one of samples."""
-    if chosen is None and not isinstance(frame.index, pd.RangeIndex):
+    is_index = chosen == (frame.index.name or "") and chosen not in frame.columns
+    if is_index or (chosen is None and not isinstance(frame.index, pd.RangeIndex)):
         return frame
-    top = frame.iloc[:_ROWS_LOOKED_AT].to_numpy(dtype=object)
+    top = frame.iloc[:_ROWS_INSPECTED].to_numpy(dtype=object)
     naming = naming_column(frame.columns, lambda index: list(map(str, top[:, index])), samples, chosen)
     if naming.position is None:
         return frame
@@ -155,28 +176,22 @@ def _with_names(frame: pd.DataFrame, samples: pd.DataFrame | None, chosen: str |
     return frame.iloc[:, [i for i in range(frame.shape[1]) if i not in naming]].set_axis(pd.Index(names))
 
 
-def _refuse_long(frame: pd.DataFrame, samples: pd.DataFrame | None) -> None:
-    """Refuse a table whose rows are pairs of a feature and a sample, with few columns of values."""
-    if not 2 <= frame.shape[1] <= _WIDEST_LONG_TABLE:
+def _refuse_repeats(frame: pd.DataFrame) -> None:
+    """Refuse rows whose names are mostly repeats, as in a long table or under a column of gene classes."""
+    names = frame.index.unique()
+    if len(frame) < 4 or 2 * len(names) > len(frame):
         return
-    if samples is not None and (find_samples(frame.columns, samples.index) >= 0).any():
+    if 2 * len(names) == len(frame) and _unannotated(frame).sum() > 2:  # Two probes for each gene.
         return
-    if not 2 <= (n_names := frame.index.nunique()) <= len(frame) / 2:
-        return
-    is_narrow = samples is not None or _unannotated(frame).sum() <= 2
-    for name, column in frame.items():
-        pairs = pd.MultiIndex.from_arrays([frame.index, column])
-        is_crossed = 2 * len(frame) > n_names * column.nunique() and column.nunique() > 1
-        if (
-            is_crossed
-            and pairs.is_unique
-            and (is_sample_name(name) or (is_narrow and column.dtype.kind == "O"))
-        ):
-            raise InputError(
-                f"The data are in long format, with a row for each {quoted(frame.index.name or 'name')} and "
-                f"{quoted(name)}. Pivot them into a table of features by samples, with pandas's "
-                "DataFrame.pivot or R's tidyr::pivot_wider"
-            )
+    labels = frame.loc[:, ~_unannotated(frame)]
+    distinct = labels.columns[2 * labels.astype(str).nunique() > len(frame)]
+    raise InputError(
+        f"The {len(frame):,} rows have only {len(names):,} different names, such as {listing(names, 3)}. "
+        "If the data are in long format, or several tables are stacked, pivot them into one table of "
+        "features by samples (DataFrame.pivot, or R's pivot_wider). Otherwise choose the column of names "
+        "with feature_column= in files.read_data or files.split_table (--feature-column): "
+        f"{listing([*distinct[:3], frame.index.name or ''])}. The last keeps these names"
+    )
 
 
 def _has_samples_in_rows(frame: pd.DataFrame, samples: pd.DataFrame) -> bool:
@@ -208,6 +223,9 @@ def _no_sample_found(frame: pd.DataFrame, samples: pd.DataFrame) -> str:
                 f"{message} The names are in its column {quoted(name)}: make that the index, or pass it "
                 "as the sample column (--sample-column)"
             )
+    first = re.compile(rf"(?<![^\W_]){re.escape(str(samples.index[0]))}(?![^\W_])") if len(samples) else None
+    if first and (longer := [label for axis in frame.axes for label in axis if first.search(str(label))]):
+        return f"{message} The data's names are longer, as in {listing(longer, 3)}: take off the rest"
     if any((find_samples(axis, samples.columns) >= 0).sum() > 1 for axis in frame.axes):
         return f"{message} The sample table has a column for each sample. Transpose it"
     return f"{message} Samples are matched by name, never by position"
@@ -218,25 +236,34 @@ def _unannotated(frame: pd.DataFrame) -> Flags:
     return _holds_measurements(frame) & ~np.array([is_annotation(name) for name in frame.columns], dtype=bool)
 
 
-def _split_columns(frame: pd.DataFrame, samples: pd.DataFrame | None) -> tuple[pd.DataFrame, pd.DataFrame]:
-    names = () if samples is None else samples.index
-    is_sample = find_samples(frame.columns, names) >= 0
+def _split_columns(frame: pd.DataFrame, samples: pd.DataFrame) -> Expression:
+    is_sample = find_samples(frame.columns, samples.index) >= 0
     if not is_sample.all():
         is_sample |= _unannotated(frame)
-    if frame.index.name is not None and find_samples([frame.index.name], names)[0] >= 0:
+    if frame.index.name is not None and find_samples([frame.index.name], samples.index)[0] >= 0:
         raise InputError(
             f"The first column, {quoted(frame.index.name)}, is a sample. It must name the features"
         )
-    return _real_values(frame if is_sample.all() else frame.loc[:, is_sample]), frame.loc[:, ~is_sample]
+    values = _real_values(frame if is_sample.all() else frame.loc[:, is_sample])
+    return Expression(values, frame.loc[:, ~is_sample])
 
 
-def _split_rows(frame: pd.DataFrame, samples: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
+def _split_rows(frame: pd.DataFrame, samples: pd.DataFrame) -> Expression:
     is_sample = find_samples(frame.index, samples.index) >= 0
     is_sample |= [not is_annotation(name) for name in frame.index]
-    is_feature = _holds_measurements(frame[is_sample]) & ~frame.columns.isin(samples.columns)
-    notes = note_on(frame.columns[~is_feature], "Left out as descriptions of the samples")
-    frame = frame if is_feature.all() else frame.loc[:, is_feature]
-    return _real_values(frame if is_sample.all() else frame[is_sample]).T, frame[~is_sample].T, notes
+    is_measured = _holds_measurements(frame[is_sample])
+    is_feature = is_measured & ~frame.columns.isin(samples.columns)
+    if is_measured.any() and not is_feature.any():
+        raise InputError(
+            f"The data's columns of numbers ({listing(frame.columns[is_measured], 3)}) are all in the sample "
+            "table too, so they count as descriptions of the samples. Take the features out of that table"
+        )
+    dropped: tuple[LeftOut, ...] = ()
+    if not is_feature.all():
+        dropped = (("feature", list(frame.columns[~is_feature]), "text, or a column of the sample table"),)
+        frame = frame.loc[:, is_feature]
+    values = _real_values(frame if is_sample.all() else frame[is_sample])
+    return Expression(values.T, frame[~is_sample].T, dropped=dropped)
 
 
 def _real_values(frame: pd.DataFrame) -> pd.DataFrame:
@@ -247,14 +274,45 @@ def _real_values(frame: pd.DataFrame) -> pd.DataFrame:
     values, texts = np.empty(frame.shape), frame.loc[:, is_text]
     values[:, ~is_text] = frame.loc[:, ~is_text].to_numpy(dtype=np.float64, na_value=np.nan)
     cells = list(map(str, texts.astype(object).mask(texts.isna(), "").to_numpy().ravel()))
-    block = as_block(cells)
-    try:
-        numbers = to_numbers(block, decimal_mark([block], "\t", quoted, may_be_counts=True))
-    except NotANumberError as error:
-        row, column = divmod(error.args[0], texts.shape[1])
-        raise InputError(
-            f"{quoted(cells[error.args[0]])} in row {quoted(texts.index[row])}, column "
-            f"{quoted(texts.columns[column])}, is not a number"
-        ) from None
+
+    def place(position: int) -> str:
+        row, column = divmod(position, texts.shape[1])
+        return f"row {quoted(texts.index[row])}, column {quoted(texts.columns[column])}"
+
+    block = join_cells(cells)
+    numbers = to_numbers(block, decimal_mark([block], "\t", quoted, may_be_counts=True), place)
     values[:, is_text] = numbers.reshape(texts.shape)
     return pd.DataFrame(values, index=frame.index, columns=frame.columns, copy=False)
+
+
+def summary_rows(names: pd.Index, values: np.ndarray) -> Flags:
+    """The unassigned reads of HTSeq and STAR, and the rows that add up or average the others.
+
+    A sum is known by its values, under any name. A name such as "Total" needs values that fit it.
+    """
+    flags = np.array(names.isin(_UNASSIGNED))
+    ends = {end: str(names[end]).lower() for end in (0, -1, -2, -3)} if len(names) > 2 else {}
+    named = [end for end, name in ends.items() if name in _AVERAGES or _TOTAL.fullmatch(name)]
+    is_plain = ~flags & ~names.isin(names[named])
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        if len(names) >= _FEWEST_ROWS and values.shape[1] > 1:
+            for counted in np.ones(len(names), dtype=bool), is_plain:
+                rows = np.flatnonzero(_is_half(values[:, :1], values[counted, :1]))  # This rules out most.
+                if len(rows):
+                    flags[rows] |= _is_half(values[rows], values[counted]) & values[rows].any(axis=1)
+        for end in named:
+            flags[end] |= _fits_name(ends[end], values[end], values[is_plain & ~flags])
+    return flags
+
+
+def _fits_name(name: str, row: np.ndarray, others: np.ndarray) -> bool:
+    """Whether a row is what its name says. A total may date from before rows were taken out."""
+    if name in _AVERAGES:
+        return np.allclose(row, _AVERAGES[name](others, axis=0), rtol=0.01, atol=0.5)
+    sums = np.nansum(others, axis=0, dtype=np.float64)
+    return bool(((row >= sums / 2) & (sums > 0)).all())
+
+
+def _is_half(rows: np.ndarray, table: np.ndarray) -> Flags:
+    sums = np.nansum(table, axis=0, dtype=np.float64)
+    return np.asarray(np.isclose(2.0 * rows, sums, rtol=1e-3, atol=0).all(axis=1))

@@ -1,17 +1,23 @@
-"""What a label is, by every route: which text is missing, and which spellings are one label."""
+"""Labels by every route: which text is missing, which spellings are one, and how two columns merge."""
 
 import re
 import unicodedata
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
 
+from cytepool.arrays import Flags
+from cytepool.errors import InputError, listing, quoted, suggestion
+from cytepool.formula import level_label
 from cytepool.formula.spelling import is_number
 
 MISSING = frozenset({"", "NA", "<NA>", "NaN", "nan", "#N/A"})
 """The text that stands for a missing value. "None" and "null" do not: they name treatments and genotypes."""
 
 _FORMULA = re.compile(r"'*(?:\s*[-+=@\uff0b\uff0d\uff1d\uff20]|[\t\r])")
+NOTES = "cytepool_notes"
+"""The key of the notes in a sample table's `attrs`."""
 
 
 def tidy_text(text: str) -> str:
@@ -23,6 +29,12 @@ def tidy_labels(column: pd.Series) -> pd.Series:
     """A column with its text as a file would give it: tidy, and missing where it is one of `MISSING`.
 
     Categories keep their order, and other values are left alone.
+
+    Args:
+        column: A column of a sample table.
+
+    Returns:
+        The tidy column, or `column` itself if nothing changes.
 
     >>> import pandas as pd
     >>> tidy_labels(pd.Series([" a", "NA", "a"])).tolist()
@@ -43,11 +55,70 @@ def tidy_labels(column: pd.Series) -> pd.Series:
     return pd.Series(values, index=column.index, name=column.name)
 
 
-def guarded(text: str) -> str:
+def escape_formula(text: str) -> str:
     """`text`, after an apostrophe if a spreadsheet would run it as a formula."""
     return "'" + text if _FORMULA.match(text) and text not in ("+", "-") and not is_number(text) else text
 
 
-def unguarded(text: str) -> str:
-    """The reverse of `guarded`."""
-    return text[1:] if text.startswith("'") and guarded(text[1:]) == text else text
+def unescape_formula(text: str) -> str:
+    """The reverse of `escape_formula`."""
+    return text[1:] if text.startswith("'") and escape_formula(text[1:]) == text else text
+
+
+def position_of(name: str, names: Sequence[object], kind: str = "column") -> int:
+    """Where a name that the user gave is, in any letter case if only one fits."""
+    texts = list(map(str, names))
+    alike = [index for index, text in enumerate(texts) if text.casefold() == str(name).casefold()]
+    if name not in texts and len(alike) != 1:
+        raise InputError(
+            f"there is no {kind} {quoted(name)}.{suggestion(name, texts)} The {kind}s are "
+            f"{listing(texts, 20)}"
+        )
+    return texts.index(name) if name in texts else alike[0]
+
+
+def note_on(names: Collection[object], fate: str) -> list[str]:
+    """A note of what became of `names`, or none if there are none."""
+    return [f"{fate}: {listing(names)}"] if len(names) else []
+
+
+def noted(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    """The table, with more notes in its `attrs`."""
+    if notes:
+        table.attrs[NOTES] = (*table.attrs.get(NOTES, ()), *notes)
+    return table
+
+
+def as_texts(values: pd.Series | pd.Index) -> pd.Series:
+    """Each value as it is spelt in a level. The rows are numbered."""
+    return pd.Series(values.astype(object)).map(level_label, na_action="ignore").reset_index(drop=True)
+
+
+def agree(first: pd.Series, second: pd.Series) -> Flags:
+    """Where two columns have the same text, the same number in single precision, or both nothing."""
+    agrees = as_texts(first).fillna("").to_numpy(object) == as_texts(second).fillna("").to_numpy(object)
+    if first.dtype.kind == "f" or second.dtype.kind == "f":
+        numbers = (
+            pd.to_numeric(as_texts(each), errors="coerce").to_numpy(np.float32) for each in (first, second)
+        )
+        agrees |= np.equal(*numbers)
+    return agrees
+
+
+def merged_column(ours: pd.Series, given: pd.Series, keys: pd.Series, holder: str) -> pd.Series:
+    """A column that both have. Each fills the other's gaps, and the table gives the type and the levels."""
+    ours, given = tidy_labels(ours), tidy_labels(given)
+    clashes = np.flatnonzero(ours.notna() & given.notna() & ~agree(ours, given))
+    if len(clashes):
+        key, mine, theirs = (quoted(each.iloc[clashes[0]]) for each in (keys, ours, given))
+        raise InputError(
+            f"The table contradicts the {holder}: the {keys.name} {key} has the {ours.name} {theirs} in the "
+            f"table and {mine} in the {holder}. Correct it, or drop or rename that column of the table"
+        )
+    if not (gaps := given.isna() & ours.notna()).any():
+        return given
+    merged = pd.Series(np.where(gaps, ours.astype(object), given.astype(object)), ours.index).infer_objects()
+    if not isinstance(given.dtype, pd.CategoricalDtype):
+        return merged
+    levels = given.cat.categories.union(pd.Index(merged.dropna().unique()), sort=False)
+    return merged.astype(pd.CategoricalDtype(levels, given.cat.ordered))

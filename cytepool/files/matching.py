@@ -9,7 +9,6 @@ import pandas as pd
 
 from cytepool.arrays import Flags, Integers
 from cytepool.errors import InputError, listing, near_matches, quoted
-from cytepool.files.notes import note_on
 from cytepool.formula import level_label
 from cytepool.formula.spelling import make_name
 
@@ -33,9 +32,10 @@ def find_samples(labels: Iterable[object], sample_index: Iterable[object]) -> In
             if positions[index] < 0:
                 position = mangled.get(label, exact.get(make_name(label), -1))
                 positions[index] = -1 if position in taken else position
-    if max(positions, default=0) < 0:  # All the headings may be in another letter case.
-        ours, theirs = (_unique_positions([text.casefold() for text in each]) for each in (wanted, names))
-        positions = [theirs.get(label.casefold(), -1) if label.casefold() in ours else -1 for label in wanted]
+    if max(positions, default=0) < 0:  # All the headings may be in another letter case, or read as reals.
+        loose, theirs = ([text.casefold().removesuffix(".0") for text in each] for each in (wanted, names))
+        ours, found = _unique_positions(loose), _unique_positions(theirs)
+        positions = [found.get(label, -1) if label in ours else -1 for label in loose]
     return np.array(positions, dtype=np.int64)
 
 
@@ -43,8 +43,14 @@ def match_samples(labels: Iterable[object], sample_index: Iterable[object]) -> I
     """The position in `sample_index` of each of `labels`.
 
     Names match if they are the same text, or if one is what R's `make.names` makes of the other. If none
-    does, letter case is ignored. The index may hold more samples. A label that it lacks is an error, and so
-    is a repeat on either side.
+    does, letter case and a trailing ".0" are ignored. A repeat on either side is an error.
+
+    Args:
+        labels: The data's names of the samples. Each must be in `sample_index`.
+        sample_index: The sample table's names, of which there may be more.
+
+    Returns:
+        A position for each label.
 
     >>> match_samples(["b.1", "X2"], ["2", "a-1", "b-1"]).tolist()
     [2, 0]
@@ -78,14 +84,13 @@ def _no_row(absent: list[str], free: list[str]) -> str:
     )
 
 
-def listed_samples(labels: Iterable[object], sample_index: Iterable[object]) -> tuple[Flags, list[str]]:
-    """Which of `labels` are in `sample_index`, as at least one must be, and a note on any others."""
+def listed_samples(labels: Iterable[object], sample_index: Iterable[object]) -> Flags:
+    """Which of `labels` are in `sample_index`, as at least one must be."""
     wanted, names = list(labels), list(sample_index)
     flags = find_samples(wanted, names) >= 0
     if not flags.any():
         match_samples(wanted, names)
-    others = [label for label, flag in zip(wanted, flags, strict=True) if not flag]
-    return flags, note_on(others, "Left out, as the sample table does not list them")
+    return flags
 
 
 def refuse_rival_names(labels: Iterable[object], samples: pd.DataFrame) -> None:

@@ -1,6 +1,7 @@
-"""Turn a grid into a table whose large columns are numbers."""
+"""Turn a table of text into one whose large columns are numbers."""
 
 from collections.abc import Callable, Collection
+from functools import partial
 from operator import indexOf
 from typing import Any
 
@@ -9,58 +10,55 @@ import pandas as pd
 
 from cytepool.arrays import Floats
 from cytepool.errors import InputError, listing, quoted
-from cytepool.files.columns import typed_column
-from cytepool.files.grids import Grid
-from cytepool.files.headings import is_annotation, is_gene_measure
+from cytepool.files.headings import is_annotation, is_gene_measure, naming_column
 from cytepool.files.matching import find_samples
-from cytepool.files.naming import naming_column
 from cytepool.files.numerals import (
     NO_NUMBER,
-    NotANumberError,
-    as_block,
     decimal_mark,
     is_mostly_numeric,
-    is_numeral,
+    join_cells,
     to_numbers,
 )
 from cytepool.files.records import BREAK, cell_text
+from cytepool.files.sample_tables import typed_column
+from cytepool.files.text_tables import TextTable
 
 _CELLS_PER_BLOCK = 50_000
 
 
-def plain_table(grid: Grid, is_numeric: Callable[[str], bool], decimal: str | None) -> pd.DataFrame:
+def plain_table(table: TextTable, is_numeric: Callable[[str], bool], decimal: str | None) -> pd.DataFrame:
     """The columns as they stand: real numbers where `is_numeric` accepts the name, and else text."""
-    numeric = [index for index, name in enumerate(grid.header) if is_numeric(name)]
-    values, texts, _ = _take_columns(grid, numeric, decimal)
-    return _frame(grid.header, values, numeric, texts)
+    numeric = [index for index, name in enumerate(table.header) if is_numeric(name)]
+    values, texts, _ = _take_columns(table, numeric, decimal)
+    return _frame(table.header, values, numeric, texts)
 
 
 def measurement_table(
-    grid: Grid,
+    table: TextTable,
     samples: pd.DataFrame | None,
     feature_column: str | None,
     decimal: str | None,
     described: Collection[int],
 ) -> pd.DataFrame:
     """Real numbers and text, indexed by the column that names the rows. Those `described` are labels."""
-    header = grid.header
-    if not grid.rows:
+    header = table.header
+    if not table.rows:
         raise InputError("there is no table in it, only a header")
     is_sample = find_samples(header, [] if samples is None else samples.index) >= 0
     if feature_column is None:
-        _require_header(grid, samples, is_sample)
-    naming = naming_column(header, grid.preview.__getitem__, samples, feature_column)
+        _require_header(table, samples, is_sample)
+    naming = naming_column(header, table.preview.__getitem__, samples, feature_column)
     if naming.position is None:
         raise InputError(
             f"the first column, {quoted(header[0])}, is a sample, and no other names the features"
         )
     others = (index for index in range(len(header)) if index not in (*naming, *described))
     numeric = [
-        i for i in others if is_sample[i] or (not is_annotation(header[i]) and _holds_numbers(grid, i))
+        i for i in others if is_sample[i] or (not is_annotation(header[i]) and _holds_numbers(table, i))
     ]
     if unnamed := [index for index in numeric if not header[index]]:
         raise InputError(f"column {unnamed[0] + 1} has numbers but no heading. Name its sample, or remove it")
-    values, texts, mark = _take_columns(grid, numeric, decimal)
+    values, texts, mark = _take_columns(table, numeric, decimal)
     names = pd.Index(texts.pop(naming.position), name=header[naming.position] or None)
     columns = {
         index: typed_column(cells, mark, are_labels=False) if is_gene_measure(header[index]) else cells
@@ -71,39 +69,42 @@ def measurement_table(
     return _frame(header, values, numeric, columns).set_axis(names)
 
 
-def _require_header(grid: Grid, samples: pd.DataFrame | None, is_sample: np.ndarray) -> None:
+def _require_header(table: TextTable, samples: pd.DataFrame | None, is_sample: np.ndarray) -> None:
     """Numbers are headings only beside a heading such as "gene", or if the sample table bears them out."""
-    corner, *others = grid.header
+    corner, *others = table.header
     numbers = [name for name in others if not is_annotation(name) and name not in NO_NUMBER]
     if not corner or is_annotation(corner) or not is_mostly_numeric(numbers):
         return
     if samples is not None:
-        in_rows = find_samples([corner, *grid.preview[0]], samples.index) >= 0
-        if is_sample.sum() >= len(numbers) or (in_rows.any() and not in_rows[0]):
+        in_rows = find_samples([corner, *table.preview[0]], samples.index) >= 0
+        is_listed = is_sample.sum() >= max(2, 0.8 * len(samples)) and len(set(others)) == len(others)
+        if is_listed or is_sample.sum() >= len(numbers) or (in_rows.any() and not in_rows[0]):
             return
     raise InputError(
         f"the header seems to be missing, as it is from the files of htseq-count and STAR: the first row is "
-        f"{listing(grid.header, 4)}. Add a line with the names of the samples. If that row is the header, "
+        f"{listing(table.header, 4)}. Add a line with the names of the samples. If that row is the header, "
         f"pass feature_column={quoted(corner)} (--feature-column)"
     )
 
 
-def _holds_numbers(grid: Grid, index: int) -> bool:
-    cells = grid.preview[index]
-    if NO_NUMBER.issuperset(cells) and NO_NUMBER.issuperset(cells := grid.column(index)):
+def _holds_numbers(table: TextTable, index: int) -> bool:
+    cells = table.preview[index]
+    if NO_NUMBER.issuperset(cells) and NO_NUMBER.issuperset(cells := table.column(index)):
         return any(cells)
     return is_mostly_numeric(cells)
 
 
-def _take_columns(grid: Grid, numeric: list[int], decimal: str | None) -> tuple[Floats, dict[int, Any], str]:
-    """The `numeric` columns as a matrix, the others as text, and the decimal mark. This empties the grid."""
-    texts: dict[int, list[str]] = {index: [] for index in sorted(set(range(len(grid.header))) - set(numeric))}
+def _take_columns(
+    table: TextTable, numeric: list[int], decimal: str | None
+) -> tuple[Floats, dict[int, Any], str]:
+    """The `numeric` columns as a matrix, the others as text, and the decimal mark. This empties the table."""
+    texts: dict[int, list[str]] = {i: [] for i in sorted(set(range(len(table.header))) - set(numeric))}
     cuts = max(texts, default=-1) + 1  # The numbers after the last text stay in one piece.
     pieces = [index for index in numeric if index <= cuts]
-    lines, step, blocks = [row.line for row in grid.rows], 1 + _CELLS_PER_BLOCK // len(grid.header), []
-    while rows := [row.text.split(BREAK, cuts) for row in grid.rows[:step]]:
-        del grid.rows[:step]
-        blocks.append(as_block([cells[index] for cells in rows for index in pieces]))
+    lines, step, blocks = [row.line for row in table.rows], 1 + _CELLS_PER_BLOCK // len(table.header), []
+    while rows := [row.text.split(BREAK, cuts) for row in table.rows[:step]]:
+        del table.rows[:step]
+        blocks.append(join_cells([cells[index] for cells in rows for index in pieces]))
         for index, column in texts.items():
             column += [cell_text(cells[index]) for cells in rows]
 
@@ -111,20 +112,17 @@ def _take_columns(grid: Grid, numeric: list[int], decimal: str | None) -> tuple[
         cells = (each.strip() for block in blocks for each in block.split(BREAK)[1:])
         return f"{quoted(cell)} in line {lines[indexOf(cells, cell) // len(numeric)]}"
 
-    mark = decimal or decimal_mark(blocks, grid.separator, place, may_be_counts=True)
+    def where(start: int, position: int) -> str:
+        row, column = divmod(position, len(numeric))
+        first_row = blocks[0].split(BREAK)[1 : len(numeric) + 1]
+        hint = " (a second row of headings?)" * (start + row == 0 and not is_mostly_numeric(first_row))
+        return f"line {lines[start + row]}{hint}, column {quoted(table.header[numeric[column]])}"
+
+    mark = decimal or decimal_mark(blocks, table.separator, place, may_be_counts=True)
     values = np.empty((len(lines), len(numeric)))
     for start, block in zip(range(0, len(lines), step), blocks, strict=True) if numeric else ():
-        try:
-            values[start : start + step] = to_numbers(block, mark).reshape(-1, len(numeric))
-        except NotANumberError as error:
-            row, column_number = divmod(error.args[0], len(numeric))
-            cells = [cell.strip() for cell in block.split(BREAK)[1:]]
-            cell = cells[error.args[0]]
-            advice = f"The decimal mark here is '{mark}'" if is_numeral(cell) else "Write NA if it is missing"
-            if start + row == 0 and not is_mostly_numeric(cells[: len(numeric)]):
-                advice += ". If the line is a second row of headings, remove it"
-            where = f"line {lines[start + row]}, column {quoted(grid.header[numeric[column_number]])}"
-            raise InputError(f"{quoted(cell)} in {where}, is not a number. {advice}") from None
+        numbers = to_numbers(block, mark, partial(where, start))
+        values[start : start + step] = numbers.reshape(-1, len(numeric))
     return values, texts, mark
 
 

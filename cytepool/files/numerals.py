@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from cytepool.arrays import Floats
-from cytepool.errors import InputError
+from cytepool.errors import InputError, quoted
 from cytepool.files.labels import MISSING
 from cytepool.files.records import BREAK, SHEET
 
@@ -78,7 +78,7 @@ def decimal_mark(
     marks = (shown | open_cells).keys() - thousands
     if len(marks) > 1 or len(thousands) > 1:
         point, comma = (place((shown | open_cells)[mark]) for mark in _OTHER)
-        raise in_doubt(f"{point} has a point and {comma} a comma, but a table has one decimal mark")
+        raise ambiguous_numbers(f"{point} has a point and {comma} a comma, but a table has one decimal mark")
     if thousands or not marks:
         return _OTHER[thousands[0]] if thousands else "."
     (mark,) = marks
@@ -87,10 +87,10 @@ def decimal_mark(
     if mark in shown or is_safe or find(f"{_SIGN}[1-9][0-9]{{3,}}"):  # Thousands go without a separator here.
         return mark
     cell = open_cells[mark]
-    raise in_doubt(f"{place(cell)} could be {cell.replace(mark, '.')} or {cell.replace(mark, '')}")
+    raise ambiguous_numbers(f"{place(cell)} could be {cell.replace(mark, '.')} or {cell.replace(mark, '')}")
 
 
-def in_doubt(reason: str) -> InputError:
+def ambiguous_numbers(reason: str) -> InputError:
     """The error for numbers that could be read in two ways."""
     return InputError(
         f"{reason}. Name the decimal mark with decimal='.' or decimal=',' (--decimal, or --samples-decimal "
@@ -98,12 +98,8 @@ def in_doubt(reason: str) -> InputError:
     )
 
 
-class NotANumberError(ValueError):
-    """Its argument is the position of the first cell that is neither a number nor missing."""
-
-
-def to_numbers(block: str, mark: str) -> Floats:
-    """The cells of `block`, each of which follows a `BREAK`, as numbers with every digit."""
+def to_numbers(block: str, mark: str, place: Callable[[int], str] = str) -> Floats:
+    """The cells that `join_cells` joined, as exact numbers. `place` says where the nth is."""
     if not block.encode().translate(None, _DIGITS) and BREAK * 2 not in block + BREAK:
         counts = np.fromstring(block[1:], dtype=np.int64, sep=BREAK)  # Twice as fast as pandas.
         if counts.max(initial=0) < np.iinfo(np.int64).max:
@@ -130,10 +126,12 @@ def to_numbers(block: str, mark: str) -> Floats:
         if is_number(cell):
             numbers[code] = float(cell.translate(_TO_PYTHON[mark]))
         elif cell not in NO_NUMBER:
-            raise NotANumberError(int(np.argmax(codes == code)))
+            advice = f"The decimal mark here is '{mark}'" if is_numeral(cell) else "Write NA if it is missing"
+            where = place(int(np.argmax(codes == code)))
+            raise InputError(f"{quoted(cell)} in {where}, is not a number. {advice}")
     return numbers[codes]
 
 
-def as_block(cells: Iterable[str]) -> str:
+def join_cells(cells: Iterable[str]) -> str:
     """Cells in the form that `decimal_mark` and `to_numbers` take."""
     return BREAK.join(["", *cells])

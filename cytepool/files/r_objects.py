@@ -12,7 +12,7 @@ import pandas as pd
 from cytepool import limits
 from cytepool.errors import InputError, LimitError, listing
 from cytepool.files.expression import Expression
-from cytepool.files.headings import position_of
+from cytepool.files.labels import position_of
 from cytepool.files.r_values import data_frame, dimnames, read_object, reals, slot
 
 _SUPPORTED = "a matrix, a data.frame, a DGEList, an EList, a SummarizedExperiment or an ExpressionSet"
@@ -95,7 +95,7 @@ def _matrix(content: Any, rows: Any = None, columns: Any = None) -> pd.DataFrame
     if all(each is None for each in names):
         raise InputError("its matrix has no dimnames, and samples are matched by name")
     index, header = (
-        list(map(str, range(1, size + 1) if each is None else each))
+        ["NA" if name is None else str(name) for name in (range(1, size + 1) if each is None else each)]
         for each, size in zip(names, values.shape, strict=True)
     )
     return pd.DataFrame(values, index=index, columns=header, copy=False)

@@ -11,7 +11,8 @@ import pandas as pd
 
 from cytepool.arrays import Floats
 from cytepool.errors import InputError, listing
-from cytepool.files.notes import note_on, noted
+from cytepool.files.labels import note_on, noted
+from cytepool.formula.spelling import spell_number
 
 _S4_NULL = "\x01NULL\x01"
 
@@ -21,14 +22,39 @@ def read_object(path: Path, extension: str) -> Any:
     from rdata import conversion, parser
 
     class Converter(conversion.SimpleConverter):
-        def _convert_next(self, data: Any) -> Any:  # rdata fails on a function without attributes.
-            is_function = isinstance(data, parser.RObject) and data.info.type is parser.RObjectType.CLO
-            return None if is_function else super()._convert_next(data)
+        def _convert_next(self, data: Any) -> Any:
+            kind = data.info.type if isinstance(data, parser.RObject) else None
+            if kind is parser.RObjectType.CLO:  # rdata fails on a function without attributes.
+                return None
+            value = super()._convert_next(data)  # It turns a named logical vector with an NA into reals.
+            return data.value if kind is parser.RObjectType.LGL and np.ndim(value) == 1 else value
 
+    own = parser.DEFAULT_ALTREP_MAP
+
+    def sequence(state: Any) -> tuple[Any, Any]:  # rdata cuts a falling one, such as 6:1, short.
+        size, start, step = map(int, state.value)
+        return own[b"compact_intseq"](state)[0], start + step * np.arange(size)
+
+    def numbers_as_text(state: Any) -> tuple[Any, Any]:  # rdata spells NA as "nan", and 100000L as "1e+05".
+        info, cells = own[b"deferred_string"](state)
+        numbers, scipen = (part.value.tolist() for part in state.value)
+        for cell, number in zip(cells, numbers, strict=True):
+            cell.value = None if pd.isna(number) else _as_character(number, scipen[0]).encode()
+        return info, cells
+
+    lazy = {b"compact_intseq": sequence, b"deferred_string": numbers_as_text, b"wrap_list": own[b"wrap_real"]}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # About classes, such as tibbles, that need no care.
-        parsed = parser.parse_file(path, extension=extension)
+        parsed = parser.parse_file(path, extension=extension, altrep_constructor_dict={**own, **lazy})
         return Converter(_CONSTRUCTORS, default_encoding="utf-8").convert(parsed)
+
+
+def _as_character(number: float, scipen: int) -> str:
+    """R's text for a number. Its option `scipen` is how much longer fixed notation may be than scientific."""
+    if isinstance(number, int):
+        return str(number)
+    fixed, shortest = np.format_float_positional(number, 15, fractional=False, trim="-"), spell_number(number)
+    return fixed if "e" in shortest and len(fixed) <= len(shortest) + scipen else shortest
 
 
 def slot(content: Any, *names: str) -> Any:
@@ -40,8 +66,9 @@ def slot(content: Any, *names: str) -> Any:
 
 
 def reals(array: Any) -> Floats:
-    """Numbers, with NaN for NA."""
-    return np.ma.filled(np.ma.asarray(array).astype(np.float64), np.nan)
+    """Numbers, with NaN for NA. R's own NA is a NaN that makes numpy warn."""
+    values = np.ma.filled(np.ma.asarray(array).astype(np.float64), np.nan)
+    return np.where(np.isnan(values), np.nan, values)
 
 
 def dimnames(matrix: Any) -> list[list[str] | None]:
@@ -64,9 +91,9 @@ def data_frame(content: Any) -> pd.DataFrame | None:
 def _frame(columns: Mapping[str, Any], rows: Any) -> pd.DataFrame:
     index = pd.Index(rows if rows.dtype.kind in "iu" else list(map(str, rows)))
     parts = {name: _columns(str(name), column) for name, column in columns.items()}
-    frame = pd.DataFrame({name: each for part in parts.values() for name, each in part.items()}, index=index)
-    lost = [name for name, part in parts.items() if not part]
-    return noted(frame, note_on(lost, "Left out as columns that are no vectors"))
+    kept = {name: each for part in parts.values() for name, each in part.items() if len(each) == len(index)}
+    lost = [name for name, part in parts.items() if kept.keys().isdisjoint(part)]
+    return noted(pd.DataFrame(kept, index=index), note_on(lost, "Left out as columns that are no vectors"))
 
 
 def _columns(name: str, column: Any) -> dict[str, Any]:
@@ -84,7 +111,7 @@ def _columns(name: str, column: Any) -> dict[str, Any]:
     values = values.ravel()
     if values.dtype.kind in "UO":
         return {name: np.array([np.nan if each is None else str(each) for each in values], dtype=object)}
-    if not np.ma.is_masked(values):
+    if values.dtype.kind != "f" and not np.ma.is_masked(values):
         return {name: np.asarray(values)}
     return {name: pd.array(values.tolist(), dtype="boolean") if values.dtype == bool else reals(values)}
 
@@ -123,10 +150,16 @@ def _long_integers(bits: Any, _: Any) -> Any:
     return np.ma.masked_equal(integers, np.iinfo(np.int64).min)
 
 
+def _times(seconds: Any, attributes: Mapping[str, Any]) -> pd.Index:
+    """The clock's times in the column's own time zone, or in UTC if it has none."""
+    zone = str(attributes.get("tzone", [""])[0]) or "UTC"
+    return pd.to_datetime(reals(seconds), unit="s", utc=True).tz_convert(zone).tz_localize(None)
+
+
 _CONSTRUCTORS: dict[Any, Any] = {
     "data.frame": _data_frame,
     "factor": _factor,
     "integer64": _long_integers,
     "Date": lambda days, _: pd.to_datetime(reals(days), unit="D"),
-    "POSIXct": lambda seconds, _: pd.to_datetime(reals(seconds), unit="s"),
+    "POSIXct": _times,
 }

@@ -9,18 +9,16 @@ from typing import TYPE_CHECKING, Literal
 import pandas as pd
 
 from cytepool.errors import InputError, LimitError, quoted
-from cytepool.files.expression import Expression, split_table, with_samples
-from cytepool.files.formats import FOREIGN, R_SUFFIXES, table_suffix
-from cytepool.files.grids import find_grid
+from cytepool.files.expression import UNLISTED, Expression, split_table, with_samples
 from cytepool.files.headings import is_row_name
-from cytepool.files.layouts import data_parts, naming_exports, sample_grid
+from cytepool.files.layouts import data_parts, refuse_export, sample_cells
 from cytepool.files.matching import listed_samples
 from cytepool.files.measurements import measurement_table, plain_table
-from cytepool.files.notes import NOTES
 from cytepool.files.r_objects import read_r_data, read_r_samples
-from cytepool.files.records import read_records
+from cytepool.files.records import FOREIGN, R_SUFFIXES, read_records, table_suffix
 from cytepool.files.sample_tables import indexed, one_row_each, sample_table
 from cytepool.files.saving import AnyPath
+from cytepool.files.text_tables import find_table
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -72,6 +70,9 @@ def read_samples(
         decimal: The decimal mark.
         row_names: Whether a header that is one short lacks its first heading, as R writes it, or its last.
 
+    Returns:
+        A row for each sample, indexed by its name.
+
     >>> import tempfile
     >>> from pathlib import Path
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -83,8 +84,8 @@ def read_samples(
         if table_suffix(file) in R_SUFFIXES:
             table = indexed(read_r_samples(file, sheet), sample_column)
         else:
-            grid = sample_grid(*read_records(file, sheet, unmerge=True), row_names)
-            table = sample_table(grid, sample_column, decimal)
+            cells = sample_cells(*read_records(file, sheet, unmerge=True), row_names)
+            table = sample_table(cells, sample_column, decimal)
         is_guess = sample_column is None and not is_row_name(table.index.name or "id")
         return one_row_each(table, is_guess=is_guess)
 
@@ -101,9 +102,6 @@ def read_data(
 ) -> "Expression | AnnData":
     """Read counts or log expression from delimited text, .xlsx, R's files or .h5ad.
 
-    An .h5ad file gives its AnnData. Anything else gives an `Expression`, which `split_table` has oriented and
-    split with the help of `samples`.
-
     Args:
         path: The file.
         samples: The sample table. Without it, the samples must be in columns.
@@ -112,6 +110,9 @@ def read_data(
         sheet: The sheet of a workbook, or the object of an .rda file.
         layer: The assay of a SummarizedExperiment. By default "counts", or the only one.
         decimal: The decimal mark, if the numbers leave it open.
+
+    Returns:
+        An .h5ad file's AnnData. Any other file gives an `Expression`, as `split_table` does.
 
     >>> import tempfile
     >>> from pathlib import Path
@@ -135,13 +136,13 @@ def read_data(
             return _read_anndata(file, samples if only_listed else None)
         else:
             records, separator = read_records(file, sheet)
-            with naming_exports([cell for record in records[:10] for cell in record.cells]):
-                grid, described, own_grid = data_parts(records, separator)
-                records.clear()
-                content = measurement_table(grid, samples, feature_column, decimal, described)
-            if own_grid is not None and samples is None:
-                own = sample_table(own_grid, "sample", None)
-            notes, feature_column = grid.notes, None
+            refuse_export([record.cells for record in records[:10]], samples)
+            cells, described, own_cells = data_parts(records, separator)
+            records.clear()
+            content = measurement_table(cells, samples, feature_column, decimal, described)
+            if own_cells is not None and samples is None:
+                own = sample_table(own_cells, "sample", None)
+            notes, feature_column = cells.notes, None if feature_column is None else content.index.name or ""
     if isinstance(content, Expression):
         return content if samples is None else with_samples(content, samples, only_listed)
     expression = split_table(content, samples, only_listed=only_listed, feature_column=feature_column)
@@ -154,10 +155,10 @@ def _read_anndata(path: Path, listed: pd.DataFrame | None) -> "AnnData":
     data = anndata.read_h5ad(path)
     if listed is None:
         return data
-    keep, notes = listed_samples(data.obs_names, listed.index)
-    data = data[keep].copy()
-    data.uns[NOTES] = notes
-    return data
+    keep = listed_samples(data.obs_names, listed.index)
+    kept = data[keep].copy()
+    kept.uns[UNLISTED] = list(data.obs_names[~keep])
+    return kept
 
 
 def read_table(
@@ -165,13 +166,14 @@ def read_table(
 ) -> pd.DataFrame:
     """Read any table as it stands, such as a saved topTable, from delimited text, .xlsx or R's files.
 
-    The rows are numbered, and row names become a first column named "".
-
     Args:
         path: The file.
         numeric: Says by its name whether a column holds real numbers. The others are text.
         sheet: As for `read_data`.
         decimal: As for `read_data`.
+
+    Returns:
+        The file's columns, with numbered rows. Row names become a first column named "".
 
     >>> import tempfile
     >>> from pathlib import Path
@@ -182,7 +184,7 @@ def read_table(
     """
     with reading(path, decimal) as file:
         if table_suffix(file) not in R_SUFFIXES:
-            return plain_table(find_grid(*read_records(file, sheet), ragged=False), numeric, decimal)
+            return plain_table(find_table(*read_records(file, sheet), ragged=False), numeric, decimal)
         frame = read_r_data(file, sheet)
         if not isinstance(frame, pd.DataFrame):
             raise InputError("it holds no data.frame")

@@ -1,6 +1,9 @@
-"""The rows of a text file or of a sheet of Excel, in one form."""
+"""The rows of a text file or of a sheet of Excel, in one form. A file's suffix gives its format."""
 
+import bz2
 import csv
+import gzip
+import lzma
 import re
 import warnings
 from collections import Counter
@@ -11,11 +14,22 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from cytepool.errors import InputError, listing
-from cytepool.files.formats import COMPRESSIONS, WORKBOOKS
-from cytepool.files.headings import position_of
-from cytepool.files.labels import guarded, tidy_text, unguarded
+from cytepool.files.labels import escape_formula, position_of, tidy_text, unescape_formula
 from cytepool.formula import level_label
 
+COMPRESSIONS: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
+WORKBOOKS = (".xlsx", ".xlsm")
+R_SUFFIXES = (".rds", ".rda", ".rdata")
+
+FOREIGN = {
+    **dict.fromkeys([".xls", ".xlsb", ".ods", ".numbers"], "save it as .xlsx or CSV"),
+    **dict.fromkeys([".zip", ".tar", ".tgz", ".7z", ".zst"], "unpack it first"),
+    **dict.fromkeys(
+        [".parquet", ".feather", ".json", ".html", ".pkl"], "read it with pandas, and pass the DataFrame"
+    ),
+    **dict.fromkeys([".mtx", ".h5", ".loom", ".gctx"], "convert it to .h5ad"),
+}
+"""Formats that are neither read nor written, and the way on from each."""
 BREAK = "\x01"
 """What stands between the cells of a record, whatever the file's separator was."""
 
@@ -25,7 +39,12 @@ SHEET, SHEET_OF_TEXT = "sheet", "sheet of text"
 _MARKED = re.compile(r"\s*-?[0-9]+[.,][0-9]+\s*")
 _DECIMAL_COMMA = re.compile(r"([;\t] *-?[0-9.]+),(?=[0-9]+\s*(?:[;\t]|$))")
 _SEPARATORS = "\t;,| "
-_LINES_LOOKED_AT = 100
+_LINES_INSPECTED = 100
+
+
+def table_suffix(path: Path) -> str:
+    """The suffix in lower case, after taking off that of a compression."""
+    return (path.with_suffix("") if path.suffix.lower() in COMPRESSIONS else path).suffix.lower()
 
 
 class Record(NamedTuple):
@@ -43,7 +62,7 @@ class Record(NamedTuple):
 
 def cell_text(cell: str) -> str:
     """What a cell says, without stray spaces or the apostrophe of `write_table`."""
-    return unguarded(tidy_text(cell))
+    return unescape_formula(tidy_text(cell))
 
 
 def text_lines(path: Path) -> Iterator[str]:
@@ -67,7 +86,7 @@ def read_records(path: Path, sheet: str | None = None, *, unmerge: bool = False)
         raise InputError("sheet= (--sheet) chooses a part of a workbook or an .rda file, and this is neither")
     else:
         lines = text_lines(path)
-        top = list(islice(lines, 10 * _LINES_LOOKED_AT))
+        top = list(islice(lines, 10 * _LINES_INSPECTED))
         separator = _separator(top)
         records = list(_split(chain(top, lines), separator))
     return [record for record in records if record.text.strip(BREAK + " \t\u00a0")], separator
@@ -75,7 +94,7 @@ def read_records(path: Path, sheet: str | None = None, *, unmerge: bool = False)
 
 def _separator(lines: list[str]) -> str:
     """The separator that cuts the most lines, and into the same number of cells."""
-    table = [line for line in lines if line.strip() and not line.startswith("##")][:_LINES_LOOKED_AT]
+    table = [line for line in lines if line.strip() and not line.startswith("##")][:_LINES_INSPECTED]
     bare = ["x".join(line.split('"')[::2]) for line in table]  # Every second piece is in quotes.
     bare = [_DECIMAL_COMMA.sub(r"\1", line) if "," in line else line for line in bare]
 
@@ -145,4 +164,4 @@ def _sheet_text(value: object) -> str:
     if isinstance(value, float):
         return repr(value).removesuffix(".0")
     text = "" if value is None else level_label(value)
-    return guarded(text) if text.startswith("'") else text  # A workbook needs no guard, so this is text.
+    return escape_formula(text) if text.startswith("'") else text  # A workbook escapes nothing.

@@ -1,58 +1,126 @@
-"""Turn a grid, or a data.frame, into a table with one row for each sample."""
+"""Turn a table of text, or a data.frame, into typed columns with one row for each sample."""
 
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
 import pandas as pd
 
 from cytepool.errors import InputError, listing, quoted
-from cytepool.files.columns import holds_numbers, typed_column
-from cytepool.files.grids import Grid
-from cytepool.files.headings import is_about_run, is_no_name
-from cytepool.files.naming import sample_column_of
-from cytepool.files.notes import noted
-from cytepool.files.numerals import as_block, decimal_mark, in_doubt
+from cytepool.files.headings import is_about_run, is_row_number, is_unit, sample_column_of
+from cytepool.files.labels import MISSING, noted, tidy_labels
+from cytepool.files.numerals import ambiguous_numbers, decimal_mark, is_numeral, join_cells, to_numbers
 from cytepool.files.records import BREAK
+from cytepool.files.text_tables import TextTable
 from cytepool.formula import level_label
 
+_TRUTH = {
+    **dict.fromkeys(["TRUE", "True", "true", "T"], True),
+    **dict.fromkeys(["FALSE", "False", "false", "F"], False),
+}
+_FEW_LEVELS = 4
+_IDENTIFIER = re.compile(r"0[0-9]+|[0-9]{16,}")
 
-def sample_table(grid: Grid, sample_column: str | None, decimal: str | None) -> pd.DataFrame:
+
+def holds_numbers(cells: Sequence[str]) -> bool:
+    """Whether all cells are numbers or missing, and none is an identifier such as 007."""
+    return all(is_numeral(cell) and not _IDENTIFIER.fullmatch(cell) for cell in set(cells) - MISSING)
+
+
+def typed_column(cells: Sequence[str], mark: str, *, are_labels: bool = True) -> Any:
+    """Logical, integer, real or text. With `are_labels`, cells such as 1.1 and 1.10 keep the column text."""
+    present = set(cells) - MISSING
+    if present and present <= _TRUTH.keys() and present not in ({"F"}, {"T"}):
+        flags = pd.array([_TRUTH.get(cell) for cell in cells], dtype="boolean")
+        return flags if flags.isna().any() else flags.to_numpy(dtype=bool)
+    if holds_numbers(cells):
+        with suppress(InputError):
+            values = to_numbers(join_cells(cells), mark)
+            if not are_labels or len(np.unique(values[~np.isnan(values)])) == len(present):
+                is_whole = all(cell.lstrip("-+").isdigit() for cell in cells)
+                return values.astype(np.int64) if is_whole else values
+    return [np.nan if cell in MISSING else cell for cell in cells]
+
+
+def _measurements(column: pd.Series) -> pd.Series | None:
+    """The numbers in a column of text, if they are measurements. None if they may be labels.
+
+    Numbers are taken for labels if they are few, count up from 0 or 1, or have a heading such as "donor".
+    """
+    cells = column.astype(str).mask(column.isna(), "").tolist()
+    if is_unit(column.name) or "," in "".join(cells) or not holds_numbers(cells):
+        return None
+    numbers = pd.Series(typed_column(cells, "."), index=column.index, name=column.name)
+    if numbers.dtype.kind not in "if" or (size := numbers.nunique()) < 2:
+        return None
+    are_whole = not (numbers.dropna() % 1).any()
+    return None if are_whole and (size <= _FEW_LEVELS or numbers.max() <= size) else numbers
+
+
+def tidied(samples: pd.DataFrame, columns: Iterable[str]) -> pd.DataFrame:
+    """The table with tidy labels in these columns. Measurements that only "NA" made text become numbers."""
+    for name in dict.fromkeys(columns):
+        given = samples[name]
+        if (column := tidy_labels(given)) is not given:
+            had_word = column.count() < given.count() and column.nunique() > _FEW_LEVELS
+            numbers = _measurements(column) if had_word else None
+            samples = samples.assign(**{name: column if numbers is None else numbers})
+    return samples
+
+
+def numeric_without_rows(table: pd.DataFrame, unused: pd.DataFrame) -> dict[str, pd.Series]:
+    """The measurements of `table` that are text only for a word in the `unused` rows, such as a unit."""
+    found = {}
+    for name in table.columns.drop_duplicates(keep=False):
+        is_text = pd.api.types.is_string_dtype(table[name].dtype)
+        has_word = is_text and not all(map(is_numeral, set(map(str, unused[name].dropna())) - MISSING))
+        if has_word and (numbers := _measurements(table[name])) is not None:
+            found[name] = numbers
+    return found
+
+
+def sample_table(source: TextTable, sample_column: str | None, decimal: str | None) -> pd.DataFrame:
     """Typed columns, indexed by the text of the one that names the samples."""
-    if not grid.rows:
+    if not source.rows:
         raise InputError("there is no table in it, only a header")
-    columns = grid.columns()
-    naming = sample_column_of(grid.header, columns.__getitem__, sample_column)
+    columns = source.columns()
+    naming = sample_column_of(source.header, columns.__getitem__, sample_column)
     assert naming.position is not None
-    name, names = grid.header[naming.position], columns[naming.position]
+    name, names = source.header[naming.position], columns[naming.position]
     if "" in names:
         raise InputError(
-            f"line {grid.rows[names.index('')].line} has no sample name in the column {quoted(name)}. Fill "
+            f"line {source.rows[names.index('')].line} has no sample name in the column {quoted(name)}. Fill "
             "it in, or remove the line if it holds units or totals"
         )
     kept = [index for index in range(len(columns)) if index not in naming]
-    mark = decimal or _mark(grid, [columns[index] for index in kept])
-    index = pd.Index(names, name=None if sample_column is None and is_no_name(name) else name)
+    mark = decimal or _mark(source, [columns[index] for index in kept])
+    index = pd.Index(names, name=None if sample_column is None and is_row_number(name) else name)
     table = pd.DataFrame({position: typed_column(columns[position], mark) for position in kept}, index=index)
-    table.columns = [grid.header[position] or f"column {position + 1}" for position in kept]
-    return noted(table, grid.notes)
+    table.columns = [source.header[position] or f"column {position + 1}" for position in kept]
+    return noted(table, source.notes)
 
 
-def _mark(grid: Grid, columns: list[list[str]]) -> str:
+def _mark(source: TextTable, columns: list[list[str]]) -> str:
     """Between the quotes of a comma-separated file, 1,2 may be a list of lanes. Beside points, it is."""
 
     def place(cell: str) -> str:
         row = next(column.index(cell) for column in columns if cell in column)
-        return f"{quoted(cell)} in line {grid.rows[row].line}"
+        return f"{quoted(cell)} in line {source.rows[row].line}"
 
-    blocks = [as_block(column) for column in columns if holds_numbers(column)]
-    is_csv = grid.separator == ","
+    blocks = [join_cells(column) for column in columns if holds_numbers(column)]
+    is_csv = source.separator == ","
     allows_lists = is_csv and any("." in block for block in blocks)
-    mark = "." if is_csv else decimal_mark(blocks, grid.separator, place, may_be_counts=False)
+    mark = "." if is_csv else decimal_mark(blocks, source.separator, place, may_be_counts=False)
     other = "." if mark == "," else ","
     for block in blocks:  # Each column must show for itself that it separates thousands.
-        own = decimal_mark([block], grid.separator, place, may_be_counts=is_csv) if other in block else mark
+        own = decimal_mark([block], source.separator, place, may_be_counts=is_csv) if other in block else mark
         if own != mark and not allows_lists:
             cell = place(next(cell for cell in block.split(BREAK) if other in cell))
             if is_csv:
-                raise in_doubt(f"{cell} could be a list, or a number with a decimal comma")
-            raise in_doubt(f"{cell} seems to have another decimal mark than the other columns")
+                raise ambiguous_numbers(f"{cell} could be a list, or a number with a decimal comma")
+            raise ambiguous_numbers(f"{cell} seems to have another decimal mark than the other columns")
     return mark
 
 

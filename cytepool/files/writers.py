@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 
 from cytepool.errors import InputError, LimitError, quoted
-from cytepool.files.formats import COMPRESSIONS, FOREIGN, R_SUFFIXES, WORKBOOKS, table_suffix
-from cytepool.files.labels import guarded
+from cytepool.files.labels import escape_formula
+from cytepool.files.records import COMPRESSIONS, FOREIGN, R_SUFFIXES, WORKBOOKS, table_suffix
 from cytepool.files.saving import AnyPath, Content, write_files
 from cytepool.formula import level_label
 
@@ -83,7 +83,7 @@ def _text(frame: pd.DataFrame, separator: str) -> Iterator[str]:
     needs_quotes = re.compile(f'["\n\r\t{mistakable}]|^#')
 
     def spell(text: str) -> str:
-        text = guarded(text)
+        text = escape_formula(text)
         return '"' + text.replace('"', '""') + '"' if needs_quotes.search(text) else text
 
     def cells(column: pd.Series | pd.Index) -> list[str]:

@@ -14,6 +14,7 @@ from cytepool.formula.coding import INTERCEPT, model_matrix
 from cytepool.formula.evaluation import Evaluator, require_columns
 from cytepool.formula.formulas import Formula, RandomPart, parse_formula, require_few_effects
 from cytepool.formula.functions import numbers
+from cytepool.formula.spelling import is_number
 from cytepool.formula.syntax import Node, names_in
 from cytepool.formula.terms import term_name
 from cytepool.formula.values import Factor, Value
@@ -32,7 +33,7 @@ class Variable:
         levels: The levels that occur, in order. Empty for numbers and dates.
         reference: The level that the others are compared with. None if there is no such level, as for
             numbers, ordered factors and the `group` of `~ 0 + group`.
-        hint: Advice if the numbers look like codes of categories. Else None.
+        hint: Advice if numbers look like codes of categories, or levels like numbers. Else None.
     """
 
     name: str
@@ -210,6 +211,7 @@ def _describe(node: Node, value: Value, coefficients: tuple[str, ...]) -> Variab
         is_coded = node.kind == "name" and (value.kind == "date" or _looks_like_codes(numbers(value)))
         hint = f"{name} is fitted as a slope. If its values are categories, write factor({name})"
         return Variable(name, columns, value.kind, hint=hint if is_coded else None)
+    hint = f"{name} is text or categories, so it is fitted as a factor. For a slope, make the column numeric"
     has_reference = value.kind != "ordered" and name + value.levels[0] not in coefficients
     return Variable(
         name,
@@ -217,7 +219,14 @@ def _describe(node: Node, value: Value, coefficients: tuple[str, ...]) -> Variab
         kind="factor" if value.kind == "text" else value.kind,
         levels=value.levels,
         reference=value.levels[0] if has_reference else None,
+        hint=hint if node.kind == "name" and _looks_like_numbers(value) else None,
     )
+
+
+def _looks_like_numbers(factor: Factor) -> bool:
+    """Whether the levels are all numbers. Many categories may be text that AnnData has stored."""
+    fewest = {"text": 3, "factor": 5}.get(factor.kind, np.inf)
+    return len(factor.levels) >= fewest and all(map(is_number, factor.levels))
 
 
 def _looks_like_codes(values: Floats) -> bool:

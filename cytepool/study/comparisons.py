@@ -10,8 +10,7 @@ from cytepool.formula import INTERCEPT, Design
 from cytepool.runtime.threads import serial_blas
 from cytepool.study.coverage import term_variables
 from cytepool.study.dataset import Dataset
-from cytepool.study.fingerprints import are_ratios
-from cytepool.study.scales import OVERRIDE
+from cytepool.study.scales import OVERRIDE, are_ratios
 
 _ROUNDING = 1e-7
 

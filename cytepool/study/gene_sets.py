@@ -1,6 +1,7 @@
 """Match named gene sets to the features of a study, by name or through a column of their annotation."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -10,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from cytepool.arrays import Integers, Labels
-from cytepool.errors import InputError, listing, quoted, suggestion
-from cytepool.files import read_gene_sets
+from cytepool.errors import InputError, listing, quoted
+from cytepool.files.gene_sets import GmtSets, read_gene_sets
+from cytepool.files.labels import position_of
 from cytepool.formula import level_label
 from cytepool.stats.gene_sets.membership import Membership, from_runs
 from cytepool.study.dataset import Dataset
@@ -21,28 +23,24 @@ GeneSets: TypeAlias = Mapping[Any, Iterable[Any]] | str | os.PathLike[str]
 
 _FEW = 0.1
 """With a smaller share of the sets' genes matched, and of the features too, the names are of two kinds."""
+_SUFFIXED = re.compile(r"^(?:(ENS[A-Z]*\d{6,}|[NX][MRP]_\d+)\.\d+|(\d+)\.0)$")
 
 
 def as_text(values: Any) -> tuple[Integers, pd.Index]:
-    """Codes into distinct names, -1 for a missing one. The number 7157, or 7157.0, is the name "7157"."""
+    """Codes into distinct names, -1 for a missing one. 7157.0 is "7157", and an accession has no version."""
     codes, distinct = pd.factorize(np.asarray(values, dtype=object))
-    if pd.api.types.infer_dtype(distinct) != "string":
-        merged, distinct = pd.factorize(np.array([level_label(each) for each in distinct], dtype=object))
-        codes = np.append(merged, -1)[codes]
-    return codes.astype(np.int64), pd.Index(distinct, dtype=object)
+    texts = (each if isinstance(each, str) else level_label(each) for each in distinct)
+    names = [_SUFFIXED.sub(r"\1\2", text) if "." in text else text for text in texts]
+    merged, distinct = pd.factorize(np.array(names, dtype=object))
+    return np.append(merged, -1)[codes].astype(np.int64), pd.Index(distinct, dtype=object)
 
 
 def feature_labels(data: Dataset, column: str | None) -> Labels:
     """What the sets call each feature: its name, or its value in a column of the annotation."""
     if column is None:
         return np.asarray(data.features, dtype=object)
-    known = list(data.annotation.columns)
-    if column not in known:
-        columns = f"Its columns are {listing(known, 20)}" if known else "It has no columns"
-        raise InputError(
-            f"The annotation has no column {quoted(column)}.{suggestion(column, known)} {columns}"
-        )
-    return np.asarray(data.annotation[column], dtype=object)
+    position = position_of(column, list(data.annotation.columns), "column")
+    return np.asarray(data.annotation.iloc[:, position], dtype=object)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,11 +51,13 @@ class Collection:
         names: The sets' names.
         genes: The distinct names of their members.
         members: Sets by `genes`, with a last column of zeros for the features that are in no set.
+        source: The sets as they were given.
     """
 
     names: pd.Index
     genes: pd.Index
     members: Membership
+    source: Mapping[Any, Any]
 
     @classmethod
     def of(cls, gene_sets: GeneSets) -> Self:
@@ -79,7 +79,7 @@ class Collection:
             raise InputError("gene_sets holds no set with a feature")
         ends = np.append(0, np.cumsum(codes >= 0))[np.cumsum(sizes)]
         members = from_runs(codes[codes >= 0], np.diff(ends, prepend=0), len(genes) + 1)
-        return cls(pd.Index(list(sets), name="Geneset", tupleize_cols=False), genes, members)
+        return cls(pd.Index(list(sets), name="Geneset", tupleize_cols=False), genes, members, sets)
 
     def positions(self, labels: Any) -> Integers:
         """Where each label is among `genes`, or else the last column of `members`."""
@@ -90,28 +90,31 @@ class Collection:
     def require_matches(self, labels: Sequence[Labels], annotations: Sequence[pd.DataFrame]) -> None:
         """Refuse features of which few are in the sets, and say what would match if anything does."""
         features = as_text(np.concatenate(labels))[1]
-        matched = self._count(features)
-        if matched >= max(1, _FEW * min(len(features), len(self.genes))):
+        if isinstance(self.source, GmtSets):
+            self.source.require_descriptions({*features, *chain.from_iterable(labels)})
+        n_genes, matched = len(self.genes), features.isin(self.genes).sum()
+        if matched >= max(1, _FEW * min(len(features), n_genes)):
             return
         better = [
             name
             for table in annotations
             for name, column in table.items()
-            if self._count(as_text(column)[1]) > max(2 * matched, _FEW * min(len(table), len(self.genes)))
+            if as_text(column)[1].isin(self.genes).sum() > max(2 * matched, _FEW * min(len(table), n_genes))
         ]
         if better:
             advice = f"The annotation's column {quoted(better[0])} matches: pass it as feature_column"
         elif self.genes.str.upper().isin(features.str.upper()).sum() > 2 * matched + 1:
-            advice = (
-                "They differ in letter case, as human and mouse symbols do: use sets of the right species"
-            )
+            advice = "They differ in letter case, as human and mouse symbols do: check the sets' species"
+        elif len(_words(self.genes) & _words(features)) > max(2 * matched, _FEW * n_genes):
+            advice = "Parts of the names match: take off the rest, such as a version or a second name"
         else:
             advice = "Use sets with the same kind of name, or pass an annotation's column as feature_column"
         raise InputError(
-            f"Only {matched:,} of the sets' {len(self.genes):,} genes are among the {len(features):,} "
+            f"Only {matched:,} of the sets' {n_genes:,} genes are among the {len(features):,} "
             f"features. The sets have {listing(self.genes.difference(features, sort=False)[:4])}, and the "
             f"features are {listing(features.difference(self.genes, sort=False)[:4])}. {advice}"
         )
 
-    def _count(self, distinct: pd.Index) -> int:
-        return int((self.genes.get_indexer(distinct) >= 0).sum())
+
+def _words(names: pd.Index) -> set[str]:
+    return set(re.split(r"[^A-Za-z0-9-]+", " ".join(names)))

@@ -12,13 +12,11 @@ from cytepool import limits
 from cytepool.arrays import Floats, Integers
 from cytepool.errors import InputError, LimitError, listing, quoted, suggestion
 from cytepool.files import Expression, match_samples, split_table
-from cytepool.files.columns import spoilt_numbers
+from cytepool.files.expression import SUMMARY_ROW, UNLISTED, summary_rows
+from cytepool.files.labels import NOTES, agree, as_texts, merged_column
 from cytepool.files.matching import refuse_rival_names
-from cytepool.files.merging import agree, as_texts, merged_column
-from cytepool.files.notes import NOTES
-from cytepool.files.sample_tables import one_row_each
-from cytepool.files.tallies import tally_rows
-from cytepool.study.dataset import Dataset
+from cytepool.files.sample_tables import numeric_without_rows, one_row_each
+from cytepool.study.dataset import Dataset, Dropped
 
 _NO_SAMPLE_TABLE = "The data has no sample table: give one with samples= (--samples)"
 
@@ -47,7 +45,7 @@ def as_dataset(data: Any, samples: pd.DataFrame | None = None, layer: str | None
             f"{type(data).__name__}. Samples are matched by name: for plain arrays use cytepool.stats"
         )
     if dataset.library_sizes is None:
-        dataset = dataset.keep_features(~tally_rows(dataset.features, dataset.values.T), "a tally of reads")
+        dataset = dataset.keep_features(~summary_rows(dataset.features, dataset.values.T), SUMMARY_ROW)
     if samples is None:
         match_samples(dataset.samples.index, dataset.samples.index)
         return dataset
@@ -81,7 +79,7 @@ def _joined(data: Dataset, samples: pd.DataFrame, positions: Integers) -> Datase
     table.attrs = {}
     if len(unused):
         notes.append(f"Rows of the sample table without data: {listing(unused, 5)}")
-        if numbers := spoilt_numbers(table, samples.rename(columns=str).drop(index=table.index)):
+        if numbers := numeric_without_rows(table, samples.rename(columns=str).drop(index=table.index)):
             table = table.assign(**numbers)
             notes.append(f"Taken as numbers, though those rows have words in them: {listing(numbers)}")
     own = data.samples.set_axis(table.index)
@@ -125,6 +123,7 @@ def _from_expression(expression: Expression) -> Dataset:
         norm_factors=None if factors is None or (factors == 1).all() else factors,
         weights=None if weights is None else np.array(weights[names].to_numpy().T, np.float64, order="C"),
         is_log=expression.is_log,
+        dropped=tuple(Dropped(*each) for each in expression.dropped),
         notes=expression.notes,
     )
 
@@ -153,6 +152,7 @@ def _from_anndata(data: Any, layer: str | None) -> Dataset:
             f"{limits.ANNDATA_VALUES:,} values. If the rows are cells, sum them with pseudobulk first"
         )
     notes = ["These are a cube's profiles, taken as one study. Cube.from_anndata keeps cell types apart"]
+    unlisted = list(data.uns.get(UNLISTED, ()))
     return Dataset(
         values=_dense(layers[layer].stored()),
         features=features.index,
@@ -160,7 +160,8 @@ def _from_anndata(data: Any, layer: str | None) -> Dataset:
         samples=data.obs.rename(columns=str),
         samples_in_rows=True,
         layers=tuple(names),
-        notes=(*notes * is_saved_cube(data), *data.uns.get(NOTES, ())),
+        dropped=(Dropped("sample", unlisted, UNLISTED),) if unlisted else (),
+        notes=tuple(notes * is_saved_cube(data)),
     )
 
 

@@ -9,10 +9,12 @@ import pandas as pd
 
 from cytepool.arrays import Flags
 from cytepool.errors import InputError, listing, quoted, suggestion
+from cytepool.files.sample_tables import tidied
 from cytepool.formula import Formula, level_label, parse_formula, require_columns, sorted_levels
+from cytepool.formula.syntax import Node
 from cytepool.study.cube_design import cube_design
 from cytepool.study.dataset import Dataset
-from cytepool.study.spellings import refuse_placeholders, refuse_slips, tidied
+from cytepool.study.spellings import refuse_measurements, refuse_placeholders, refuse_slips
 from cytepool.study.supplied_weights import with_weights
 
 Key = TypeVar("Key", bound=str | None)
@@ -75,17 +77,24 @@ def _columns(formulas: Sequence[Formula], options: Mapping[str, Any]) -> list[st
 def _checked_table(
     table: pd.DataFrame, formulas: Sequence[Formula], options: Mapping[str, Any]
 ) -> pd.DataFrame:
-    """The table with tidy labels, unless one is a placeholder or a typing slip."""
+    """The table with tidy labels, unless one only looks like a level. A random term's are identifiers."""
     columns = _columns(formulas, options)
     require_columns(columns, table)
     table = tidied(table, columns)
     names = table.index.get_level_values(-1)  # A cube's table has a row for each cell type of a sample.
-    by_sample = table.set_axis(names)[~names.duplicated()]
-    bare = {*(name for formula in formulas for name in _bare_columns(formula)), options.get("block")}
+    terms = [node for formula in formulas for node in formula.fixed.variables]
+    terms += [node for formula in formulas for part in formula.random for node in part.effects.variables]
+    groups = [node for formula in formulas for part in formula.random for node in part.factors]
+    unconfirmed = {*_outside_factor([*terms, *groups]), options.get("block")}
     for name in columns:
-        refuse_placeholders(by_sample[name])
-        if name in bare:
-            refuse_slips(by_sample[name])
+        labels = table[name].set_axis(names)
+        if not names.is_unique:
+            labels = labels[~pd.MultiIndex.from_arrays([names, labels.astype(str)]).duplicated()]
+        if name in unconfirmed:
+            refuse_placeholders(labels)
+        if any(node.kind == "name" and node.text == name for node in terms):
+            refuse_slips(labels)
+            refuse_measurements(labels)
     return table
 
 
@@ -104,10 +113,13 @@ def _own_rows(all_samples: pd.DataFrame, data: Dataset) -> pd.DataFrame:
     return all_samples.loc[own].set_axis(data.samples.index)
 
 
-def _bare_columns(formula: Formula) -> Iterator[str]:
-    """The columns that a formula takes as they are. `factor(x)` says that every label of x is meant."""
-    random = (node for part in formula.random for node in (*part.factors, *part.effects.variables))
-    return (node.text for node in (*formula.fixed.variables, *random) if node.kind == "name")
+def _outside_factor(nodes: Sequence[Node]) -> Iterator[str]:
+    """The columns that a formula reads without `factor()`, which says that every label is meant."""
+    for node in nodes:
+        if node.kind == "name":
+            yield node.text
+        elif node.text not in ("factor", "as.factor", "ordered"):
+            yield from _outside_factor(node.parts)
 
 
 def _with_references(

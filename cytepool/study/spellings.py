@@ -1,64 +1,65 @@
-"""Text that only looks like a level of its own: a placeholder, or "Control" beside "control"."""
+"""Text that only looks like a level of its own: a placeholder, a typing slip, or a measurement."""
 
 import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
+from itertools import filterfalse
 
 import pandas as pd
 
 from cytepool.errors import InputError, listing, quoted
-from cytepool.files import tidy_labels
-from cytepool.formula.spelling import is_number
+from cytepool.files.headings import is_unit
+from cytepool.files.numerals import is_numeral
 
 _PLACEHOLDER = re.compile(
-    r"[-?._/*\u2010-\u2015\u2212]+|#[a-z/0]+[!?]|#?n[./]a\.?|na|nan|err:\d+", re.IGNORECASE
+    r"([-?._/*\u2010-\u2015\u2212])\1*|\./\.|#[a-z/0]+[!?]|#?n[./]a\.?|(?-i:(?!Na$))nan?|err:\d+",
+    re.IGNORECASE,
 )
-_WORDS_LIKE_PLACEHOLDERS = ("Na",)
 _BETWEEN_LETTERS = re.compile(r"(?<=[^\W\d_])[\s_-]+(?=[^\W\d_])")
 _GENOTYPE = re.compile(r"(?:([a-z])/?\1)+", re.IGNORECASE)
-_USUAL, _MOST_WORDS = 3, 100
+_USUAL, _FEW_LEVELS, _MOST_WORDS = 3, 4, 100
 """A spelling is the usual one if this many samples have it. Slips are sought among this many such."""
 
 
-def tidied(samples: pd.DataFrame, columns: Iterable[str]) -> pd.DataFrame:
-    """The table with these columns as a file would give them. Numbers among missing text become numbers."""
-    for name in dict.fromkeys(columns):
-        given = samples[name]
-        if (column := tidy_labels(given)) is given:
-            continue
-        texts = [str(each) for each in column.dropna().unique()]
-        is_numeric = all(is_number(text) and not re.match(r"0\d", text) for text in texts)
-        if is_numeric and column.count() < given.count():
-            numbers = pd.to_numeric(column.astype(object), errors="coerce")
-            column = numbers if numbers.nunique() == len(texts) else column
-        samples = samples.assign(**{name: column})
-    return samples
-
-
 def refuse_placeholders(column: pd.Series) -> None:
-    """Refuse a label such as "?" or "#VALUE!", which may mean "unknown" or "none". "-" may face "+"."""
+    """Refuse a label such as "?" or "#VALUE!", which may mean "unknown" or "none". A minus may face "+"."""
     labels = _labels(column)
-    has_plus = any(label.startswith("+") for label in labels)
-    for label in labels:
-        is_word = label in _WORDS_LIKE_PLACEHOLDERS or (has_plus and "-" in label)
-        if _PLACEHOLDER.fullmatch(label) and not is_word:
+    has_plus = any("+" in label for label in labels)
+    for label in filter(_PLACEHOLDER.fullmatch, labels):
+        if not (has_plus and label[0] in "-\u2013\u2212"):
             raise InputError(
                 f"In the column {quoted(column.name)}, {_who(column, label)} {quoted(label)}, a "
                 "placeholder. If the value is unknown, leave it empty, and the sample is dropped. If it is "
-                "a level, give it a name, such as 'none'"
+                f"a level, write factor({column.name})"
             )
 
 
 def refuse_slips(column: pd.Series) -> None:
     """Refuse two labels that seem to be one, spelt in two ways."""
-    for odd, usual in _slips(_labels(column)):
+    for odd, usual in _slips(_labels(column), is_unit(column.name)):
         others = int((column == usual).sum())
         raise InputError(
             f"In the column {quoted(column.name)}, {_who(column, odd)} {quoted(odd)} where {others} "
             f"{'other has' if others == 1 else 'others have'} {quoted(usual)}. Correct it. If they are "
             f"different levels, write factor({column.name})"
+        )
+
+
+def refuse_measurements(column: pd.Series) -> None:
+    """Refuse labels that are numbers but for a few words, or that are numbers and vary as measurements do."""
+    sizes = _labels(column)
+    numbers, words = list(filter(is_numeral, sizes)), list(filterfalse(is_numeral, sizes))
+    few = 1 if words and column.dtype != "category" else _FEW_LEVELS
+    if is_unit(column.name) or len(numbers) <= max(few, len(words)):
+        return
+    are_lone = 3 * sum(sizes[number] == 1 for number in numbers) > len(numbers)
+    if words or are_lone or (len(numbers) > 2 * _FEW_LEVELS and not all(map(str.isdigit, numbers))):
+        fault = f", but {_who(column, words[0])} {quoted(words[0])}" if words else " as text"
+        raise InputError(
+            f"The column {quoted(column.name)} holds numbers{fault}. For a slope, make it numeric, with "
+            f"empty cells for missing values. If the values are categories, write factor({column.name})"
         )
 
 
@@ -82,12 +83,14 @@ def _who(column: pd.Series, label: str) -> str:
     return f"sample {quoted(names[0])} has" if len(names) == 1 else f"the samples {listing(names, 3)} have"
 
 
-def _slips(sizes: dict[str, int]) -> Iterator[tuple[str, str]]:
+def _slips(sizes: dict[str, int], are_names: bool) -> Iterator[tuple[str, str]]:
     """Each odd label with the usual one. Letters, and genotypes as Aa and aa, may differ in case alone."""
     for usual, *_, odd in lookalike_levels(sizes):
         is_lone = sizes[odd] == 1 and sizes[usual] >= _USUAL
         if not _GENOTYPE.fullmatch(usual) and (len(usual) > 1 or is_lone):
             yield odd, usual
+    if are_names or (len(sizes) > _FEW_LEVELS and sum(sizes.values()) < 5 * len(sizes)):
+        return  # Among many small levels, such as Maria and Marta, a lone one is no sign of a slip.
     words = [label for label, size in sizes.items() if size >= _USUAL][:_MOST_WORDS]
     for odd in [label for label, size in sizes.items() if size == 1][:_MOST_WORDS]:
         yield from ((odd, usual) for usual in words if _is_mistyped(odd, usual))

@@ -86,6 +86,31 @@ def test_sets_match_through_a_column_of_numbers_with_repeats_and_gaps():
         cytepool.camera(result, sets, "time")
 
 
+@pytest.mark.parametrize(
+    ("feature", "member"),
+    [
+        ("ENSG{:011}.12", "ENSG{:011}"),
+        ("ENSMUST{:011}", "ENSMUST{:011}.3"),
+        ("NM_{}.1", "NM_{}.2"),
+        ("{}.0", "{}"),
+    ],
+)
+def test_versions_and_a_trailing_zero_do_not_keep_names_apart(result, feature, member):
+    z = result.top_table("time", sort_by="none")["z.std"]
+    table = cytepool.camera(
+        z.set_axis(map(feature.format, range(300))), {"up": [*map(member.format, range(20))]}, correlation=0
+    )
+    assert table["PValue"].item() == cytepool.camera(z, {"up": GENES[:20]}, correlation=0)["PValue"].item()
+
+
+@pytest.mark.parametrize("by_column", [False, True])
+def test_a_gmt_file_without_descriptions_loses_no_gene(result, tmp_path, by_column):
+    cells = pd.DataFrame([[f"set{row}", *GENES[20 * row : 20 * row + 20]] for row in range(4)])
+    (cells.T if by_column else cells).to_csv(tmp_path / "sets.gmt", sep="\t", header=False, index=False)
+    with pytest.raises(InputError, match="description, but here it is a gene"):
+        cytepool.zenith(result, tmp_path / "sets.gmt")
+
+
 def test_camera_takes_statistics_with_a_correlation(result):
     z = result.top_table("time")["z.std"]
     from_fit, from_series = (cytepool.camera(each, SETS, correlation=0.05) for each in (result, z))
@@ -105,6 +130,7 @@ def test_camera_takes_statistics_with_a_correlation(result):
             "Only 1 of .*'Gene0'.*'GENE0'.*mouse",
         ),
         ({"a": ["ENSG01"]}, {}, InputError, "sets have 'ENSG01', and the features are 'GENE0'"),
+        ({"a": GENES + ",1.0"}, {}, InputError, "Parts of the names match"),
         (SETS, {"min_size": 31}, InputError, "largest has 30"),
         (SETS, {"feature_column": "symbol"}, InputError, "no column 'symbol'"),
         (SETS, {"correlation": 2}, InputError, "correlation must be in"),

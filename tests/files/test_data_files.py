@@ -102,7 +102,7 @@ def test_what_is_set_aside_is_noted(read):
     assert expression.annotation.iloc[0].tolist() == [70, "07157"]
     assert "'Length', 'EntrezID'" in expression.notes[1]
     assert "'See the paper'" in expression.notes[0]
-    assert "'__ambiguous'" in expression.notes[2]
+    assert expression.dropped == (("feature", ["__ambiguous"], "a summary of the reads, not a feature"),)
 
 
 @pytest.mark.parametrize(
@@ -130,7 +130,7 @@ def test_numbers(read, delimiter, cells, expected):
 
 
 def test_a_late_cell_decides_the_decimal_mark(read):
-    text = "gene;a-1\n" + "g;1.250\n" * 30_000
+    text = "gene;a-1\n" + "".join(f"g{row};1.250\n" for row in range(30_000))
     assert read(text + "h;1.000,5\n").values["a-1"].iloc[[0, -1]].tolist() == [1250, 1000.5]
     with pytest.raises(InputError, match=r"'1.250' in line 2 has a point and '0,5' in line 30002 a comma"):
         read(text + "h;0,5\n")
@@ -139,7 +139,8 @@ def test_a_late_cell_decides_the_decimal_mark(read):
 
 @pytest.mark.parametrize("samples", [SAMPLES, None])
 def test_a_sample_that_starts_with_gaps_has_the_tables_mark(read, samples):
-    values = read("gene;a-1;b-2\n" + "g;;0,5\n" * 500 + "h;7,125;1\n", samples=samples).values
+    rows = "".join(f"g{row};;0,5\n" for row in range(500))
+    values = read("gene;a-1;b-2\n" + rows + "h;7,125;1\n", samples=samples).values
     assert values.loc["h"].tolist() == [7.125, 1]
 
 
@@ -159,7 +160,17 @@ def test_a_row_of_totals_is_left_out_under_any_name(read, name, position):
     rows.insert(position, f"{name},1221,35019,30")
     expression = read("\n".join(rows))
     assert_is_the_table(expression)
-    assert repr(name) in expression.notes[0]
+    assert sorted(expression.dropped[0][1]) == sorted([name, "__ambiguous"])
+
+
+@pytest.mark.parametrize("name", ["Total", "library size", "Mean", "median"])
+def test_a_name_alone_does_not_make_a_row_a_summary(read, name):
+    expression = read(PLAIN + f"{name},90,80,70\n")
+    assert (expression.values.loc[name].tolist(), expression.dropped) == ([90, 80, 70], ())
+
+
+def test_a_total_from_before_rows_were_taken_out_is_no_feature(read):
+    assert_is_the_table(read(PLAIN + "Total,5000,90000,45\n"))
 
 
 @pytest.mark.parametrize(("name", "cell"), [("chr", "X"), ("c-3", "NA")])
@@ -174,7 +185,7 @@ def test_only_the_listed_samples(read):
     for text in (PLAIN, SAME_TABLE["transposed"]):
         expression = read(text, samples=SAMPLES[:2], only_listed=True)
         assert expression.values.to_dict("list") == {"a-1": [1200, 4, 7, 10], "c-3": [3, 6, 9, 12]}
-        assert "'b-2'" in expression.notes[0]
+        assert expression.dropped[0][:2] == ("sample", ["b-2"])
 
 
 def test_numbers_as_headings(read):
@@ -185,6 +196,23 @@ def test_numbers_as_headings(read):
     assert read(text, samples=numbered).values.shape == (1, 2)
     assert read(text, samples=None, feature_column="A1BG").values.shape == (1, 2)
     assert read(text.replace("A1BG", "gene"), samples=None).values.shape == (1, 2)
+
+
+def test_numbers_are_headings_if_the_sample_table_lists_some_of_them(read):
+    text = "first\t10.51\t10.52\t10.53\t10.54\nx\t1\t2\t3\t4\n"
+    expression = read(text, samples=pd.DataFrame(index=["10.53", "10.51"]), only_listed=True)
+    assert expression.values.to_dict("list") == {"10.51": [1], "10.53": [3]}
+
+
+@pytest.mark.parametrize("corner", ["CodeClass", "gene", ""])
+def test_names_that_mostly_repeat_need_a_choice(read, corner):
+    text = f"{corner},probe,a-1,b-2,c-3\n" + "".join(
+        f"{'pq'[row // 5]},g{row},1,2,{row}\n" for row in range(7)
+    )
+    with pytest.raises(InputError, match=f"only 2 different names.*feature_column.*'probe', '{corner}'"):
+        read(text)
+    assert read(text, feature_column="probe").values.index.is_unique
+    assert "".join(read(text, feature_column=corner).values.index) == "pppppqq"
 
 
 def test_the_names_of_the_features_can_be_chosen(read):

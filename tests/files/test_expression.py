@@ -67,6 +67,12 @@ def test_the_column_with_the_names_is_pointed_out():
         split_table(COUNTS, pd.DataFrame({"file": ["a", "b"]}, index=["first", "second"]))
 
 
+def test_names_that_nearly_match_do_or_the_cause_is_named():
+    assert match_samples(["7", "12"], [12.0, 7.0]).tolist() == [1, 0]
+    with pytest.raises(InputError, match=r"names are longer, as in 'run/b_sorted.bam'"):
+        split_table(COUNTS.rename(columns="run/{}_sorted.bam".format), SAMPLES)
+
+
 def test_names_match_exactly_or_as_make_names_changes_them():
     assert match_samples(["a.1", "a-1"], ["a-1", "a.1"]).tolist() == [1, 0]
     assert match_samples(["1-a", 7], ["7", "X1.a"]).tolist() == [1, 0]
@@ -95,3 +101,17 @@ def test_a_later_column_names_numbered_rows_only_if_asked():
     frame = COUNTS.reset_index(drop=True).assign(symbol=list("xyz"))
     assert list(split_table(frame, SAMPLES).annotation["symbol"]) == list("xyz")
     assert list(split_table(frame, SAMPLES, feature_column="symbol").values.index) == list("xyz")
+
+
+def test_an_index_that_mostly_repeats_is_kept_on_request():
+    frame = pd.concat([COUNTS] * 3)
+    with pytest.raises(InputError, match="tables are stacked"):
+        split_table(frame, SAMPLES)
+    assert len(split_table(frame, SAMPLES, feature_column="").values) == 9
+
+
+def test_a_table_cannot_be_its_own_sample_table():
+    table = COUNTS[:2].T.assign(visit=["early", "late"])
+    with pytest.raises(InputError, match=r"\('g', 'h'\) are all in the sample table"):
+        split_table(table, table)
+    assert split_table(table, table[["g"]]).dropped[0][:2] == ("feature", ["g", "visit"])

@@ -21,6 +21,9 @@ GMT = "TGF-β, early\thttp://a\tNA\t007\tMX1\nb\t\tMX1\tISG15\n"
         ("sets.gmt", GMT.replace("TGF-β, early", '"TGF-β, early"').replace("MX1", "MX1 \tMX1") * 2),
         ("sets.csv", PAIRS.to_csv(index=False)),
         ("sets.csv", PAIRS.to_csv()),
+        ("library.txt", GMT),
+        ("table.gmt", PAIRS.to_csv(index=False, sep="\t")),
+        ("table.gmt", PAIRS.to_csv(index=False, header=False, sep="\t")),
         ("sets.csv", PAIRS.to_csv(index=False).replace(" ", "\u00a0", 1) + "end,\n"),
         ("sets.tsv", PAIRS.to_csv(index=False, header=False, sep="\t")),
         ("sets.csv", PAIRS[["gene", "set"]].to_csv(index=False, header=["Gene", "module"], sep=";")),
@@ -31,6 +34,11 @@ GMT = "TGF-β, early\thttp://a\tNA\t007\tMX1\nb\t\tMX1\tISG15\n"
 def test_every_form_gives_the_same_sets(tmp_path, name, text):
     (tmp_path / name).write_bytes(text.encode())
     assert read_gene_sets(tmp_path / name) == SETS
+
+
+def test_two_sets_of_one_name_are_both_read(tmp_path):
+    (tmp_path / "sets.gmt").write_text(GMT + "b\tna\tCD4\n", encoding="utf-8")
+    assert read_gene_sets(tmp_path / "sets.gmt") == SETS | {"b (2)": ["CD4"]}
 
 
 def test_accents_have_one_spelling(tmp_path):
@@ -50,8 +58,10 @@ def test_compressed_files_and_workbooks(tmp_path):
         ("sets.gmt", "", "no set with a feature"),
         ("sets.gmt", GMT.replace("\t", ","), "line 1 is not .* with tabs"),
         ("sets.gmt", GMT.replace("b\t\t", 'b\t"open\t'), "line 2 .* quote"),
-        ("sets.gmt", GMT + "b\tna\tCD4\n", "line 3 gives other features to the set 'b'"),
-        ("sets.txt", "a\tna\tx\ty\nb\tna\tz\tw\n", "name the file .gmt"),
+        ("sets.gmt", "a\tb\tc\nna\tna\tna\nx\ty\tz\n", "line 2 .* each set is a column"),
+        ("sets.txt", "a\tfirst\tx\ty\nb\tsecond\tz\tw\n", "name the file .gmt"),
+        ("sets.csv", "a,x,y\nb,x,y\nc,x,y\nd,x,y,z,v,w\n", "name the file .gmt"),
+        ("sets.csv", "up,down\nMX1,CD4\nISG15,CD8A\n", "only sets of one gene"),
         ("sets.csv", "set,gene\na,x\n,y\n", "line 3 has the feature 'y' but no set"),
         ("sets.csv", "source,target,weight\na,x,1\na,y,-1\n", "line 3 has a negative weight"),
     ],

@@ -21,7 +21,7 @@ GCT = """#1.3
 2|3|2|2
 id|symbol|score|a|b|c
 genotype|na|na|null|wt|wt
-age|na|na|30.5|41|-666
+age|na|na|30.5|41|-666.0
 1_at|X|0.1|1.5|NaN|3
 2_at|Y|0.2|4|5|6
 """
@@ -51,10 +51,10 @@ def test_files_that_describe_their_samples(save, text):
     [
         (GCT[: GCT.index("2_at")], "announces 2 features"),
         (GEO[: GEO.index('"1_at')], "supplementary files"),
-        ("Protein IDs|Score|LFQ intensity a|LFQ intensity b\nP1|3|0|900\n", "MaxQuant.*log2"),
+        ("Protein IDs|Score|LFQ intensity a|LFQ intensity b\nP1|3|0|900\n", "LFQ intensity a.*log2"),
         ("Assay|IL6|IL8\nOlinkID|OID1|OID2\na|1.5|2\nb|2|3\nLOD|1|1\n", "Olink's export"),
         ("SampleID|OlinkID|NPX\na|OID1|1.5\na|OID2|2\n", "Olink's export.*pivot"),
-        ("Name|Length|TPM|NumReads\nt1|90|1.5|2\n", "Salmon"),
+        ("Name|Length|TPM|NumReads\nt1|90|1.5|2\n", "NumReads.*one sample"),
         ("gene|library|count\ng|a|1\ng|b|2\nh|a|3\nh|b|4\n", "long format"),
         ("sample|group|gene|count\na|x|g|1\na|x|h|2\nb|y|g|3\nb|y|h|4\n", "long format"),
     ],

@@ -1,4 +1,4 @@
-"""The files in rds/ were written by rds/make.R."""
+"""The files in rds/ were written by rds/make.R and rds/columns.R."""
 
 from pathlib import Path
 
@@ -8,11 +8,13 @@ import pytest
 
 from cytepool.errors import InputError
 from cytepool.files import read_data, read_samples, read_table
+from cytepool.formula import level_label
 
 FOLDER = Path(__file__).with_name("rds")
 SAMPLES = read_samples(FOLDER / "samples.rds")
 COUNTS = read_data(FOLDER / "counts.txt").values
 EXPECTED = read_samples(FOLDER / "expected.txt")
+PRINTED = pd.read_csv(FOLDER / "columns.tsv", sep="\t", index_col=0, dtype=str, keep_default_na=False)
 
 
 @pytest.mark.parametrize("name", ["matrix", "data_frame", "dgelist"])
@@ -36,6 +38,18 @@ def test_sample_tables_keep_their_types(name):
     assert table.dose.cat.ordered
     assert (table.site.iloc[0], table.day.iloc[1]) == ("Zürich", pd.Timestamp("2020-02-29"))
     assert table[["dose", "site", "age", "smoker"]].isna().sum().tolist() == [1, 1, 1, 1]
+
+
+@pytest.mark.parametrize("name", PRINTED.columns)
+def test_a_column_is_what_r_prints(name):
+    column, (kind, *printed) = read_samples(FOLDER / "columns.rds")[name], PRINTED[name]
+    assert list(column.index) == list(PRINTED.index[1:])
+    texts = ["missing" if pd.isna(value) else level_label(value) for value in column]
+    assert texts == ["missing" if text == "NaN" else text for text in printed]
+    if column.dtype == "category":
+        assert list(column.cat.categories) == [level for level in kind.split("|") if level != "NA"]
+    else:
+        assert column.dtype.kind in {"numeric": "if", "character": "O", "logical": "b", "date": "M"}[kind]
 
 
 def test_dgelist():

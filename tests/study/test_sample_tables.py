@@ -51,7 +51,15 @@ def test_raw_has_its_own_features():
 def test_only_the_listed_samples_of_an_h5ad(tmp_path):
     write_h5ad(anndata.AnnData(COUNTS.T), tmp_path / "a.h5ad")
     study = as_dataset(read_data(tmp_path / "a.h5ad", SAMPLES[1:], only_listed=True), SAMPLES[1:])
-    assert (list(study.samples.index), study.notes[0][-3:]) == (["b", "c"], "'a'")
+    assert (list(study.samples.index), study.dropped[0].names) == (["b", "c"], ["a"])
+
+
+def test_what_a_reader_leaves_out_is_among_the_dropped(tmp_path):
+    counts = pd.concat([COUNTS, COUNTS[:1].set_axis(["__no_feature"])])
+    counts.to_csv(tmp_path / "counts.csv")
+    for data in (read_data(tmp_path / "counts.csv", SAMPLES[1:], only_listed=True), counts.iloc[:, 1:]):
+        dropped = [(each.kind, list(each.names)) for each in as_dataset(data, SAMPLES[1:]).dropped]
+        assert dropped == [("sample", ["a"])] * isinstance(data, Expression) + [("feature", ["__no_feature"])]
 
 
 def test_totals_are_no_feature_of_an_anndata():

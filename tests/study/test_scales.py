@@ -1,5 +1,7 @@
 """Values on the wrong scale are refused with the cure, and their legitimate neighbours are not."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -70,7 +72,6 @@ UNLOGGED = {
     "raw": 2**INTENSITIES,
     "whole, with zeros": (2**INTENSITIES).round().mask(GAPS, 0),
     "less a background": 2**INTENSITIES - 1e6,
-    "shares of the total": 2**INTENSITIES / (2**INTENSITIES).sum(),
     "with gaps": (2**INTENSITIES).mask(GAPS),
     "TPM": TPM,
 }
@@ -126,3 +127,38 @@ def test_a_large_unfiltered_bulk_study_is_not_taken_for_cells():
     assert (counts == 0).mean().mean() > 0.3
     assert len(voom(counts, "~ group", samples=samples).samples) == 120
     assert len(limma(np.log2(counts + 1), "~ group", samples=samples).samples) == 120
+
+
+def microbiome(n_taxa=600, depth=4000):
+    """Each of 120 people has a few abundant taxa of their own. Taxon 0 is four times as common in group b."""
+    rng = np.random.default_rng(2)
+    amounts = rng.lognormal(rng.normal(0, 1.5, n_taxa), 2, (120, n_taxa)) * (rng.random((120, n_taxa)) < 0.3)
+    amounts[:, 0] = amounts.sum(axis=1) * np.tile([0.005, 0.02], 60) * rng.lognormal(0, 0.2, 120)
+    counts = pd.DataFrame(rng.multinomial(depth, amounts / amounts.sum(axis=1, keepdims=True)))
+    counts = counts.rename("p{}".format).add_prefix("f").T
+    return counts, pd.DataFrame({"group": list("ab" * 60)}, counts.columns)
+
+
+@pytest.mark.parametrize(("n_taxa", "depth"), [(600, 4000), (3000, 1500), (600, 100_000)])
+def test_a_microbiome_is_not_taken_for_cells(n_taxa, depth):
+    counts, samples = microbiome(n_taxa, depth)
+    assert len(voom(counts, "~ group", samples=samples, filter_features=False).samples) == 120
+    assert len(limma(np.log2(counts + 1), "~ group", samples=samples).samples) == 120
+
+
+def test_cells_with_dropouts_are_refused():
+    counts, samples = study(n_samples=120, n_features=6000, depth=1e6)
+    with pytest.raises(InputError, match="single cells"):
+        voom(counts.mask(RNG.random(counts.shape) < 0.5, 0), "~ group", samples=samples)
+
+
+@pytest.mark.parametrize("analysis", [limma, limma_voom])
+@pytest.mark.parametrize(("whole", "kept"), [(1, 600), (100, 600), (1, 30), (100, 550)])
+def test_the_advice_for_proportions_gives_the_true_fold_change(analysis, whole, kept):
+    counts, samples = microbiome()
+    shares = (whole * counts / counts.sum())[:kept]
+    with pytest.raises(InputError, match="look like proportions") as refusal:
+        analysis(shares, "~ group", samples=samples)
+    offset = float(re.search(r"log2\(value \+ (\S+)\)", str(refusal.value))[1])
+    table = limma(np.log2(shares + offset), "~ group", samples=samples).top_table("groupb")
+    assert table.loc["f0", "logFC"] == pytest.approx(2, abs=0.2)

@@ -38,10 +38,15 @@ def test_a_placeholder_is_refused(analyse, text):
         analyse(typed("group", text))
 
 
-def test_a_placeholder_is_no_donor_and_no_batch(analyse):
-    for column, formula in [("donor", "~ group + (1|donor)"), ("sex", "~ group + factor(sex)")]:
-        with pytest.raises(InputError, match="a placeholder"):
-            analyse(typed(column, "?", "?"), formula)
+@pytest.mark.parametrize("formula", ["~ group + (1|donor)", "~ group + I(donor == 'donor03')"])
+def test_a_placeholder_is_no_donor(analyse, formula):
+    with pytest.raises(InputError, match=r"a placeholder.*factor\(donor\)"):
+        analyse(typed("donor", "?", "?"), formula)
+
+
+@pytest.mark.parametrize("text", ["?", "Control", "contorl"])
+def test_factor_lifts_every_doubt(analyse, text):
+    assert len(analyse(typed("group", text), "~ factor(group)").coefficient_names) == 3
 
 
 @pytest.mark.parametrize(("column", "text"), [("group", "NA"), ("group", " "), ("rin", "NA")])
@@ -62,9 +67,19 @@ def test_a_slip_is_refused(analyse, texts):
         analyse(typed("group", *texts))
 
 
-def test_a_slip_does_not_split_a_donor():
-    with pytest.raises(InputError, match="column 'donor'"):
-        voom(counts(), "~ (1|donor)", samples=typed("donor", samples()["donor"].iloc[0].upper()))
+@pytest.mark.parametrize(
+    ("name", "formula"),
+    [("who", "~ (1|who)"), ("who", "~ who"), ("donor", "~ donor"), ("who", "~ (1|who:sex)")],
+)
+def test_identifiers_are_no_slips(name, formula):
+    names = ["Marta", *["Maria"] * 3, *(each for each in ["Ada", "Bo", "Cy", "Di", "Ed"] for _ in range(4))]
+    result = voom(counts(), formula, samples=samples().assign(**{name: names}))
+    assert result.samples[name].nunique() == 7
+
+
+def test_letter_case_tells_the_levels_of_a_random_term_apart():
+    table = typed("donor", samples()["donor"].iloc[0].upper())
+    assert "look alike" in str(voom(counts(), "~ (1|donor)", samples=table))
 
 
 @pytest.mark.parametrize(
@@ -72,6 +87,8 @@ def test_a_slip_does_not_split_a_donor():
     [
         ("+", "-", "++"),
         ("AA", "Aa", "aa"),
+        ("WT", "-/-", "fl/fl"),
+        ("CD4+", "\u2212", "CD8+"),
         ("batch1", "batch2", "batch3"),
         ("stageI", "stageII", "stageIII"),
         ("typical", "other", "atypical"),
@@ -98,3 +115,36 @@ def test_one_number_in_two_spellings_is_neither_a_slope_nor_a_factor_until_one_s
     with pytest.raises(InputError, match="one number but two labels"):
         analyse(table, "~ dose")
     assert len(analyse(table, "~ factor(dose)").coefficient_names) == 3
+
+
+@pytest.mark.parametrize("words", [["None"] * 16, ["unknown", "<1"] * 8, ["90+"]])
+def test_numbers_among_a_few_words_are_no_factor(analyse, words):
+    table = samples().assign(age=[*words, *map(str, range(30, 54 - len(words)))])
+    with pytest.raises(InputError, match=f"holds numbers, but .*'sample01'.* '{words[0][:2]}"):
+        analyse(table, "~ group + age")
+
+
+@pytest.mark.parametrize("dtype", [object, "category"])
+@pytest.mark.parametrize(
+    "numbers", [[20.5 + row // 2 for row in range(24)], [20 + row % 17 for row in range(24)]]
+)
+def test_measurements_as_text_are_no_factor(numbers, dtype):
+    table = samples().assign(age=list(map(str, numbers))).astype({"age": dtype})
+    with pytest.raises(InputError, match=r"'age' holds numbers as text.*factor\(age\)"):
+        voom(counts(), "~ age", samples=table)
+
+
+@pytest.mark.parametrize(
+    ("name", "labels"),
+    [
+        ("run", [1, 2, 3]),
+        ("run", [0.5, 1, 2]),
+        ("run", range(1, 7)),
+        ("donor", [101, 107, 240, 311, 1015, 1256]),
+    ],
+)
+def test_a_missing_label_does_not_turn_text_into_a_slope(name, labels):
+    table = samples().assign(**{name: ["NA", *(list(map(str, labels)) * 8)[:23]]})
+    result = limma_voom(counts(), f"~ {name}", samples=table)
+    assert len(result.coefficient_names) == len(labels)
+    assert f"{name} is text" in str(result)

@@ -5,19 +5,21 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import dropwhile, zip_longest
 
-from cytepool.errors import InputError, quoted
-from cytepool.files.headings import is_row_name
-from cytepool.files.notes import note_on
-from cytepool.files.numerals import is_numeral
-from cytepool.files.records import BREAK, SHEET, SHEET_OF_TEXT, Record, cell_text
-from cytepool.files.short_headers import shows_feature_names, shows_sample_names
+import numpy as np
 
-_CELLS_LOOKED_AT, _FEWEST_ROWS, _MOST_ROWS = 20_000, 12, 200
+from cytepool.errors import InputError, quoted
+from cytepool.files.headings import is_annotation, is_covariate, is_row_name, is_textual
+from cytepool.files.labels import note_on
+from cytepool.files.numerals import NO_NUMBER, is_mostly_numeric, is_numeral
+from cytepool.files.records import BREAK, SHEET, SHEET_OF_TEXT, Record, cell_text
+
+_CELLS_INSPECTED, _FEWEST_ROWS, _MOST_ROWS = 20_000, 12, 200
 _SHEETS = (SHEET, SHEET_OF_TEXT)
+_SEXES = {"f", "m", "female", "male", "na"}
 
 
 @dataclass(frozen=True)
-class Grid:
+class TextTable:
     """A rectangle of text.
 
     Attributes:
@@ -48,14 +50,16 @@ class Grid:
 
 def _first(records: list[Record]) -> list[list[str]]:
     width = records[len(records) // 2].text.count(BREAK) + 1 if records else 1
-    return [record.cells for record in records[: min(_MOST_ROWS, _FEWEST_ROWS + _CELLS_LOOKED_AT // width)]]
+    return [record.cells for record in records[: min(_MOST_ROWS, _FEWEST_ROWS + _CELLS_INSPECTED // width)]]
 
 
 def _columns(rows: list[list[str]], width: int) -> list[list[str]]:
     return list(map(list, zip_longest(*rows, fillvalue=""))) or [[] for _ in range(width)]
 
 
-def find_grid(records: list[Record], separator: str, *, ragged: bool, row_names: bool | None = None) -> Grid:
+def find_table(
+    records: list[Record], separator: str, *, ragged: bool, row_names: bool | None = None
+) -> TextTable:
     """The table, without the titles above it and the notes below.
 
     Args:
@@ -81,19 +85,19 @@ def find_grid(records: list[Record], separator: str, *, ragged: bool, row_names:
         width = max([width, *(row.text.count(BREAK) + 1 for row in rows)])
     names += [""] * (width - len(names))
     least = max(_filled(names)) + 1 if is_text and not ragged else 0
-    grid = Grid(names, [_fitted(row, width, least) for row in rows], separator, notes)
-    used = [index for index, name in enumerate(names) if name or _has_values(grid, index)]
+    table = TextTable(names, [_fitted(row, width, least) for row in rows], separator, notes)
+    used = [index for index, name in enumerate(names) if name or _has_values(table, index)]
     if len(used) == width:
-        return grid
-    split = ((row.line, row.text.split(BREAK)) for row in grid.rows)
+        return table
+    split = ((row.line, row.text.split(BREAK)) for row in table.rows)
     rows = [Record(line, BREAK.join([cells[index] for index in used])) for line, cells in split]
-    return Grid([names[index] for index in used], rows, separator, notes)
+    return TextTable([names[index] for index in used], rows, separator, notes)
 
 
-def _has_values(grid: Grid, index: int) -> bool:
-    if any(grid.preview[index]):
+def _has_values(table: TextTable, index: int) -> bool:
+    if any(table.preview[index]):
         return True
-    return any(row.text.rsplit(BREAK, len(grid.header) - index)[index > 0].strip() for row in grid.rows)
+    return any(row.text.rsplit(BREAK, len(table.header) - index)[index > 0].strip() for row in table.rows)
 
 
 def _filled(cells: list[str]) -> list[int]:
@@ -193,3 +197,38 @@ def _fitted(row: Record, width: int, least: int) -> Record:
             "hold the separator without quotes, or a column lack its heading?"
         )
     return Record(row.line, text)
+
+
+def shows_sample_names(names: list[str], columns: list[list[str]]) -> bool:
+    """Whether a sample table shows that its first column holds R's row names. Either reading could run."""
+    as_it_stands, shifted = (sum(map(_fits, names, each)) for each in (columns, columns[1:]))
+    if as_it_stands > shifted:
+        return False
+    first, second = columns[:2]
+    is_numbered = set(first) == {str(row + 1) for row in range(len(first))}
+    if is_numbered and len(set(second)) == len(second) and not all(map(is_numeral, second)):
+        return not any(map(is_row_name, names[1:2]))
+    return not is_row_name(names[0]) and (shifted > as_it_stands or is_covariate(names[0]))
+
+
+def _fits(name: str, cells: list[str]) -> bool:
+    """Whether cells plainly belong under a heading, as donor1 does under donor."""
+    name, texts = name.casefold(), {cell.casefold() for cell in cells}
+    if name in ("sex", "gender"):
+        return texts <= _SEXES
+    if name in ("age", "rin"):
+        return is_mostly_numeric(cells)
+    return len(name) > 1 and all(text.startswith(name) for text in texts)
+
+
+def shows_feature_names(names: list[str], columns: list[list[str]]) -> bool:
+    """Whether measurements have R's row names, and not a last column of notes or totals without a heading."""
+    numeric = [index for index in range(1, len(columns)) if is_mostly_numeric(columns[index])]
+    if not numeric:
+        return True
+    if is_textual(names[numeric[0] - 1]):
+        return False
+    if numeric[-1] < len(names):
+        return is_textual(names[-1]) or is_annotation(names[-1]) or NO_NUMBER.issuperset(columns[-1])
+    counts = np.array([[float(cell) if cell.isdecimal() else np.nan for cell in columns[i]] for i in numeric])
+    return not (len(numeric) > 2 and counts.any() and np.array_equal(counts[:-1].sum(axis=0), counts[-1]))

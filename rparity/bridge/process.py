@@ -13,6 +13,7 @@ from pathlib import Path
 from rparity.bridge import worker
 from rparity.bridge.errors import RCrashed
 from rparity.bridge.installation import find_r, neutral_environment
+from rparity.bridge.scripts import RECORDER_FILES
 from rparity.bridge.worker import Node
 
 
@@ -24,7 +25,7 @@ class RProcess:
         with ExitStack() as cleanup:
             scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="rparity-")))
             self._log = cleanup.enter_context((scratch / "log").open("a+b"))
-            r_files = sorted(Path(__file__).parents[1].rglob("*.R"))
+            r_files = sorted({*Path(__file__).parents[1].rglob("*.R")} - {*RECORDER_FILES})
             # `R CMD` gives Python the paths to shared libraries that R's own launcher would set.
             self._child = subprocess.Popen(
                 [program, "CMD", sys.executable, "-P", worker.__file__, *r_files],

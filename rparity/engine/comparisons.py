@@ -115,10 +115,11 @@ class Comparison:
         for stage, reason in self.not_checked.items():
             yield f"{stage}: not checked in full, because {reason}"
         for check in self.failures:
-            yield from _failure_lines(check)
+            yield from failure_lines(check)
 
 
-def _failure_lines(check: Check) -> Iterator[str]:
+def failure_lines(check: Check) -> Iterator[str]:
+    """How many rows of a check are unexplained, and the worst of them."""
     rows = check.unexplained
     yield f"{check.stage}, {check.quantity}: {len(rows):,} of {len(check.table):,} beyond {check.tolerance}"
     for label, ours, reference, error in rows[["ours", "reference", "error"]].head(_WORST_ROWS).itertuples():

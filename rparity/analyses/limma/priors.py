@@ -14,7 +14,7 @@ from rparity.engine import Finding, NothingLeft, agrees
 
 _LIKELIHOOD_SINCE = (3, 62)
 
-_WEIGHTLESS_DF = 1e-3
+WEIGHTLESS_DF = 1e-3
 """So few df keep a variance among those of the likelihood estimator, with the least weight in its trend."""
 
 
@@ -79,7 +79,7 @@ def check_squeezing(
             f"the prior is R's if {(df == 0).sum()} genes without residual df stay in, as variances of 0"
         )
         findings.append(
-            shown_by(prior_by(_WEIGHTLESS_DF, prior_estimator="likelihood"), Explanation.EXACT_FIT, evidence)
+            shown_by(prior_by(WEIGHTLESS_DF, prior_estimator="likelihood"), Explanation.EXACT_FIT, evidence)
         )
     where = kept & (df > 0)
     if where.sum() < 3:  # The prior has no weight, and R's value for it means nothing.

@@ -24,6 +24,7 @@ class Explanation(StrEnum):
     Z_BEYOND_FLOOR = "z-beyond-floor"
     SLOPE_VARIANCE_FRACTION = "slope-variance-fraction"
     OLDER_LIMMA = "older-limma"
+    NO_RESIDUAL_DF = "no-residual-df"
 
 
 DROPS = (Explanation.WARNING_DROPS_GENE, Explanation.SMALL_VARIANCE, Explanation.PARTITION_MISSING_VALUES)

@@ -1,0 +1,136 @@
+"""Each recorded call made again in Python, on R's own arguments, and every field compared."""
+
+import json
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+
+from cytepool import progress
+from cytepool.errors import InputError
+from rparity.analyses.calls.explanations import explainer
+from rparity.analyses.calls.results import r_tables, tables_of_result
+from rparity.analyses.calls.runs import RCall, recorded
+from rparity.analyses.calls.tables import Comparer
+from rparity.analyses.calls.translation import NoEqual, PythonCall, compat_call
+from rparity.engine import Check
+from rparity.engine.checks import UNCHECKED
+from rparity.engine.comparisons import failure_lines
+
+AGREES, EXPLAINED, NO_EQUAL, DIFFERS = "agrees", "explained", "no equal", "differs"
+
+
+@dataclass(eq=False)
+class Outcome:
+    """One call of R's beside Python's.
+
+    Attributes:
+        call: R's.
+        python: Python's, or None if there is none.
+        missing: Why there is none.
+        checks: The quantities in which some row does not agree.
+        largest_error: The largest error of a number, apart from those that are explained.
+        n_values: How many values were compared.
+    """
+
+    call: RCall
+    python: PythonCall | None = None
+    missing: str = ""
+    checks: Sequence[Check] = field(default_factory=list)
+    largest_error: float = 0.0
+    n_values: int = 0
+
+    @property
+    def verdict(self) -> str:
+        """One of "agrees", "explained", "no equal" and "differs"."""
+        if any(check.failed for check in self.checks):
+            return DIFFERS
+        if self.python is None:
+            return NO_EQUAL
+        return EXPLAINED if self.checks else AGREES
+
+    @property
+    def differences(self) -> dict[str, str]:
+        """For each deliberate difference at work, how many rows it explains, and the first's evidence."""
+        rows: dict[str, dict[str, str]] = {}
+        for check in self.checks:
+            for label, _, difference, evidence in check.differing:
+                if evidence:
+                    rows.setdefault(difference or UNCHECKED, {}).setdefault(label, evidence)
+        return {
+            name: "in {:,} rows, such as {!r}: {}".format(len(found), *next(iter(found.items())))
+            for name, found in rows.items()
+        }
+
+    def __str__(self) -> str:
+        lines = [f"{self.call.name}: {self.verdict}" + f", because {self.missing}" * bool(self.missing)]
+        lines += [f"  {name}, {evidence}" for name, evidence in self.differences.items()]
+        failures = (line for check in self.checks if check.failed for line in failure_lines(check))
+        return "\n".join([*lines, *(f"  {line}" for line in failures)])
+
+
+def replay(calls: Sequence[RCall]) -> list[Outcome]:
+    """The outcome of each call. An error in one does not affect the others."""
+    outcomes = []
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Advice on the analysis, which is not about parity.
+        for number, call in enumerate(calls):
+            progress.report("Checking each call", number, len(calls))
+            try:
+                with progress.silent():
+                    outcomes.append(_outcome(call))
+            except (NoEqual, InputError) as error:
+                outcomes.append(Outcome(call, missing=str(error)))
+    return outcomes
+
+
+def _outcome(call: RCall) -> Outcome:
+    if "problem" in call.record:
+        raise NoEqual(f"its arguments could not be recorded: {call.record['problem']}")
+    if "arguments" not in call.record:
+        raise NoEqual(f"cytepool has no equal of {call.package}'s {call.name}")
+    python = compat_call(call)
+    comparer = Comparer(call.name, lambda _: python.tolerance)
+    try:
+        ours = python.run([each.value for each in python.arguments])
+    except InputError:
+        raise
+    except Exception as error:
+        comparer.differ("outcome", f"{type(error).__name__}: {error}", "a result")
+    else:
+        comparer.explain = explainer(call, python, ours)
+        comparer.compare(tables_of_result(ours), r_tables(call))
+    outcome = Outcome(call, python, "", comparer.checks, comparer.largest_error, comparer.n_values)
+    if python.left_out and outcome.verdict == DIFFERS:
+        raise NoEqual(f"cytepool's {call.name} does not take {', '.join(python.left_out)}")
+    return outcome
+
+
+def compare_code(code: str, **inputs: pd.DataFrame) -> list[Outcome]:
+    """Run some R code, and hold each of its calls against Python's.
+
+    Args:
+        code: An R script. What it prints is discarded.
+        inputs: Tables that the code finds under these names, as data frames with row names.
+
+    Returns:
+        An outcome for each outermost call, in order.
+
+    Raises:
+        BridgeError: If there is no R, or the code stops with an error.
+
+    >>> outcomes = compare_code("limma::eBayes(limma::lmFit(matrix(rnorm(400), 100)))")  # needs R
+    >>> [str(outcome) for outcome in outcomes]
+    ['lmFit: agrees', 'eBayes: agrees']
+    """
+    with TemporaryDirectory(prefix="rparity-") as folder:
+        readers = ""
+        for name, table in inputs.items():
+            table.to_csv(path := Path(folder, f"{name}.csv"))
+            readers += f"{name} <- read.csv({json.dumps(str(path))}, row.names = 1, check.names = FALSE); "
+        (script := Path(folder, "code.R")).write_text(readers + code, encoding="utf-8")
+        with recorded(script, quiet=True) as run:
+            return replay(run.calls)

@@ -1,0 +1,129 @@
+"""One run of an R script: the calls that it made, and its code."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+from rparity.analyses.calls.functions import HARMLESS, TRACED
+from rparity.analyses.calls.values import to_python
+from rparity.bridge import RError
+from rparity.bridge.scripts import RValue, run_script
+
+Code = Any
+"""R's code as a tree. A symbol is a str, and a constant a list of its text. A call is a dict of its "head",
+its "arguments" and their "names", and for braces also the first and last of each statement's "lines"."""
+
+_CLASSES = (".merMod", ".lmerModLmerTest", ".emmGrid", ".MArrayLM2", ".MArrayLM")
+
+
+class Statement(NamedTuple):
+    """A statement at the top level of a file, with its first and last line."""
+
+    file: Path
+    lines: Sequence[int]
+    code: Code
+
+
+@dataclass(frozen=True, eq=False)
+class RCall:
+    """One outermost call that R completed.
+
+    Attributes:
+        record: What the recorder wrote.
+        versions: Those of R and of the packages that the script loaded.
+    """
+
+    record: Mapping[str, Any]
+    versions: Mapping[str, str]
+
+    @property
+    def package(self) -> str:
+        """The package of the function."""
+        return self.record["package"]
+
+    @cached_property
+    def name(self) -> str:
+        """The function as a script calls it, so without the class of a method."""
+        name = self.record["name"]
+        return next((name.removesuffix(each) for each in _CLASSES if name.endswith(each)), name)
+
+    @cached_property
+    def arguments(self) -> list[tuple[str, Any]]:
+        """Those that were given, under their full names, or under "" among the dots."""
+        given: RValue | None = self.record.get("arguments")
+        return [(name, to_python(value)) for name, value in given.items()] if given else []
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        """The arguments that were not given, with this R's default if that is a constant, or else None."""
+        return to_python(self.record.get("defaults")) or {}
+
+    @property
+    def result(self) -> Any:
+        """What R returned."""
+        return to_python(self.record.get("result"))
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """What a script did.
+
+    Attributes:
+        calls: Its calls, in order.
+        statements: Those of the script and of the files that it sourced. A call's record has the number.
+        files: The tables that it read.
+        versions: Those of R and of the packages that it loaded.
+    """
+
+    calls: list[RCall]
+    statements: list[Statement]
+    files: list[Path]
+    versions: Mapping[str, str]
+
+
+@contextmanager
+def recorded(script: Path, arguments: Sequence[str] = (), *, quiet: bool = False) -> Iterator[Run]:
+    """Run a script in the user's R. The values of its calls can be read until the block ends.
+
+    Raises:
+        BridgeError: If there is no R, or the script fails. The message then has the line.
+    """
+    with TemporaryDirectory(prefix="rparity-") as folder:
+        status, records = run_script(script, arguments, Path(folder), TRACED, HARMLESS, quiet=quiet)
+        run, end = run_of(records)
+        if status != 0:
+            raise RError(_failure(script, status, end, run.statements))
+        yield run
+
+
+def run_of(records: Sequence[Mapping[str, Any]]) -> tuple[Run, Mapping[str, Any]]:
+    """The run that left these records, and the record of its end."""
+    kinds: dict[str, list[Any]] = {"call": [], "code": [], "file": [], "end": []}
+    for record in records:
+        kinds[record["kind"]].append(record)
+    (end,) = kinds["end"]
+    statements = [
+        Statement(Path(each["file"]), **one) for each in kinds["code"] for one in each["statements"]
+    ]
+    files = list(dict.fromkeys(Path(each["file"]) for each in kinds["file"]))
+    return Run(
+        [RCall(each, end["versions"]) for each in kinds["call"]], statements, files, end["versions"]
+    ), end
+
+
+def _failure(script: Path, status: int, end: Mapping[str, Any], statements: Sequence[Statement]) -> str:
+    message = end["error"].strip() or f"it ended with status {status}"
+    if not 1 <= end["statement"] <= len(statements):
+        return f"{script.name}: {message}"
+    file, (first, _), _ = statements[end["statement"] - 1]
+    line = source_lines(file)[first - 1].strip()
+    return f"{file.name}, line {first}: {line}\n{message}"
+
+
+def source_lines(file: Path) -> list[str]:
+    """The lines of a file of R code, as R counts them."""
+    return [line.decode(errors="replace") for line in file.read_bytes().splitlines()]

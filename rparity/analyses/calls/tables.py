@@ -1,0 +1,249 @@
+"""Any two results held against each other: each is taken apart into tables, and every cell is compared."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from cytepool.arrays import Flags, Floats
+from cytepool.formula import level_label
+from rparity.analyses.calls.values import Opaque, fields_of, is_labelled, r_labels
+from rparity.analyses.study.results import comparable
+from rparity.engine import Check, Finding
+from rparity.engine.checks import judged, worst_pairs
+from rparity.tolerances import TOLERANCES, Tolerance
+
+P_VALUES = ("P.Value", "adj.P.Val", "p_value", "F_p_value", "p.value", "PValue", "FDR", "pvalue")
+_DF = ("df_prior", "df_total", "df", "DenDF")
+_MOST_COLUMNS = 12
+"""In a wider table the columns are samples, and a gene gets one verdict for all of them."""
+
+
+class Difference(NamedTuple):
+    """A quantity in which some rows are beyond the tolerance.
+
+    Attributes:
+        table: The name of the field, or "" for a result that is one table.
+        column: The name of the column, "" for all of a wide table, or "rows" for which rows there are.
+        rows: The labels of the rows.
+        ours: Our values, with a row for each label. P-values are logarithms.
+        reference: R's, likewise.
+    """
+
+    table: str
+    column: str
+    rows: pd.Index
+    ours: np.ndarray
+    reference: np.ndarray
+
+
+def tables_of(value: Any, name: str = "") -> Iterator[tuple[str, pd.DataFrame]]:
+    """Each part of a result as a table, under its path. A vector is one column."""
+    if (fields := fields_of(value)) is not None:
+        for key, item in fields.items():
+            yield from tables_of(item, f"{name}.{key}" if name else key)
+    elif isinstance(value, list) and value and all(np.ndim(item) == 2 for item in value):
+        yield name, pd.DataFrame([np.ravel(item) for item in value])
+    elif isinstance(value, list) and any(np.ndim(item) or fields_of(item) for item in value):
+        for number, item in enumerate(value):
+            yield from tables_of(item, f"{name}[{number}]")
+    elif isinstance(value, pd.DataFrame):
+        yield name, value
+    elif isinstance(value, pd.Series):
+        yield name, pd.DataFrame({0: value.array}, value.index).set_axis(pd.RangeIndex(1), axis=1)
+    elif value is not None and not isinstance(value, Opaque):
+        array = np.atleast_1d(np.asarray(value))
+        yield name, pd.DataFrame(array.reshape(len(array), -1) if array.size else array.reshape(0, 1))
+
+
+@dataclass(eq=False)
+class Comparer:
+    """Collects the checks of one result.
+
+    Attributes:
+        stage: What the checks are entered under.
+        tolerance: Gives the name of a table's tolerance.
+        explain: Gives the findings that may explain a difference.
+        checks: The quantities in which some row does not agree, with those rows.
+        largest_error: The largest error of any number that agrees, or that is unexplained.
+        n_values: How many values were compared.
+    """
+
+    stage: str
+    tolerance: Callable[[str], str] = lambda _: "closed form"
+    explain: Callable[[Difference], Sequence[Finding]] = lambda _: ()
+    checks: list[Check] = field(default_factory=list)
+    largest_error: float = 0.0
+    n_values: int = 0
+
+    def compare(self, ours: Mapping[str, pd.DataFrame], theirs: Mapping[str, pd.DataFrame]) -> "Comparer":
+        """Every table of R's must be among ours, with the same labels and values."""
+        for name, reference in theirs.items():
+            if name in ours:
+                self._compare_table(name, ours[name], reference)
+            elif reference.size:
+                self.differ(name or "the result", "(missing)", "a value")
+        return self
+
+    def differ(self, quantity: str, ours: str, reference: str, findings: Sequence[Finding] = ()) -> None:
+        """Enter something that is not as in R."""
+        pairs = np.array([ours], dtype=object), np.array([reference], dtype=object), np.ones(1)
+        table = judged([quantity], pairs, 0, findings)
+        self.checks.append(Check(self.stage, quantity, TOLERANCES["identical"], False, table))
+
+    def _compare_table(self, name: str, ours: pd.DataFrame, theirs: pd.DataFrame) -> None:
+        limit = TOLERANCES[self.tolerance(name)]
+        if not _same_labels(ours.columns, theirs.columns):
+            self.differ(
+                _title(name, "columns"), *(", ".join(map(str, each.columns)) for each in (ours, theirs))
+            )
+            return
+        if not _same_labels(ours.index, theirs.index):
+            if (aligned := self._aligned(name, ours, theirs, limit)) is None:
+                return
+            ours, theirs = aligned
+        rows = r_labels(theirs.index if is_labelled(theirs.index) else ours.index)
+        self.n_values += theirs.size
+        is_number = _are_numbers(ours) & _are_numbers(theirs)
+        for place in np.flatnonzero(~is_number):
+            pair = [texts(each.iloc[:, place]) for each in (ours, theirs)]
+            difference = Difference(name, str(theirs.columns[place]), rows, *pair)
+            self._enter(difference, TOLERANCES["identical"], (*pair, (pair[0] != pair[1]).astype(float)))
+        if is_number.any() and len(rows):
+            self._compare_numbers(name, rows, *(_chosen(each, is_number) for each in (ours, theirs)), limit)
+
+    def _compare_numbers(
+        self, name: str, rows: pd.Index, ours: pd.DataFrame, theirs: pd.DataFrame, limit: Tolerance
+    ) -> None:
+        found, reference, scale = _as_compared(name, ours, theirs, limit)
+        if np.array_equal(found, reference):
+            return
+        errors = limit.errors(found, reference, scale)
+        self.largest_error = max(self.largest_error, errors.max(where=errors <= limit.limit, initial=0))
+        beyond = np.flatnonzero((errors > limit.limit).any(axis=0))
+        is_wide = len(theirs.columns) > _MOST_COLUMNS
+        for places in [beyond] if is_wide and len(beyond) else beyond[:, None]:
+            column = str(theirs.columns[places[0]]) if is_labelled(theirs.columns) and not is_wide else ""
+            pair = found[:, places], reference[:, places]
+            worst = np.arange(len(rows)), errors[:, places].argmax(axis=1)
+            shown = (_numbers(each)[:, places][worst] for each in (ours, theirs))
+            self._enter(Difference(name, column, rows, *pair), limit, (*shown, errors[:, places][worst]))
+
+    def _enter(self, difference: Difference, limit: Tolerance, pairs: Any) -> None:
+        if (beyond := pairs[2] > limit.limit).any():
+            table = judged(difference.rows, pairs, limit.limit, self.explain(difference), beyond)
+            self.checks.append(check := Check(self.stage, _title(*difference[:2]), limit, True, table))
+            if check.failed and limit.limit:
+                self.largest_error = max(self.largest_error, check.unexplained["error"].max())
+
+    def _aligned(
+        self, name: str, ours: pd.DataFrame, theirs: pd.DataFrame, limit: Tolerance
+    ) -> tuple[pd.DataFrame, pd.DataFrame] | None:
+        """The rows that both have, in R's order. Rows may change places only where R's sorting has ties."""
+        own, others = r_labels(ours.index), r_labels(theirs.index)
+        if not (is_labelled(theirs.index) and own.is_unique and others.is_unique):
+            self.differ(
+                _title(name, "rows"), *(f"{len(each)} rows from {list(each[:3])}" for each in (own, others))
+            )
+            return None
+        is_shared, has = own.isin(others), others.isin(own)
+        if not _only_ties_differ(
+            name, ours, theirs, limit, is_shared & has if len(own) == len(others) else None
+        ):
+            rows = others.append(own[~is_shared])
+            pair = rows.isin(own), rows.isin(others)
+            shown = (np.where(each, "present", "absent").astype(object) for each in pair)
+            self._enter(
+                Difference(name, "rows", rows, *pair),
+                TOLERANCES["identical"],
+                (*shown, 1.0 * (pair[0] != pair[1])),
+            )
+            if not _only_ties_differ(name, ours[is_shared], theirs[has], limit, None):
+                order = own[is_shared].to_numpy(), others[has].to_numpy()
+                difference = Difference(name, "order", others[has], *order)
+                self._enter(difference, TOLERANCES["identical"], (*order, 1.0 * (order[0] != order[1])))
+        return ours.iloc[own.get_indexer(others[has])], theirs[has]
+
+
+def _title(table: str, column: str) -> str:
+    return f"{column} of {table}" if table and column else table or column or "values"
+
+
+def _same_labels(ours: pd.Index, theirs: pd.Index) -> bool:
+    """An axis that R does not name may have any names."""
+    return len(ours) == len(theirs) and (not is_labelled(theirs) or r_labels(ours).equals(r_labels(theirs)))
+
+
+def _are_numbers(table: pd.DataFrame) -> Flags:
+    return np.array([dtype.kind in "biuf" for dtype in table.dtypes.tolist()], dtype=bool)
+
+
+def _chosen(table: pd.DataFrame, columns: Flags) -> pd.DataFrame:
+    return table if columns.all() else table.iloc[:, columns]
+
+
+def _numbers(table: pd.DataFrame) -> Floats:
+    is_plain = all(isinstance(dtype, np.dtype) for dtype in table.dtypes.tolist())
+    return table.to_numpy(dtype=float) if is_plain else table.to_numpy(dtype=float, na_value=np.nan)
+
+
+def texts(vector: Any) -> np.ndarray:
+    """Labels as R spells them, whether they are stored as text, numbers or a factor. An empty one is NA."""
+    values = np.asarray(vector, dtype=object)
+    values = np.where(pd.isna(values), "", values)
+    if pd.api.types.infer_dtype(values) != "string":
+        values = np.array([level_label(each) for each in values], dtype=object)
+    return np.where(values == "", "NA", values)
+
+
+def _as_compared(
+    name: str, ours: pd.DataFrame, theirs: pd.DataFrame, limit: Tolerance
+) -> tuple[Floats, Floats, Floats | None]:
+    """Both sides' numbers, and the unit of their errors: a value's size plus its column's, up to 1.
+
+    P-values are compared by their logarithms, and degrees of freedom by a share that stays finite.
+    """
+    found, reference, last = _numbers(ours), _numbers(theirs), name.rpartition(".")[2]
+    kinds = [_kind(last) or _kind(str(column)) for column in theirs.columns]
+    if any(kinds):
+        found, reference = (
+            np.column_stack([comparable(kind, values) for kind, values in zip(kinds, side.T, strict=True)])
+            for side in (found, reference)
+        )
+    if limit.measure != "relative":
+        return found, reference, None
+    sample = np.abs(reference[:: len(reference) // 100 + 1])
+    sample = np.where(np.isfinite(sample), sample, 0)
+    typical = np.where(sample.max(axis=0) > 1e-10, sample.mean(axis=0), sample.mean() or 1)
+    typical = np.where([kind == "P.Value" for kind in kinds], 1, np.minimum(typical, 1))
+    return found, reference, np.abs(reference) + typical
+
+
+def _kind(name: str) -> str:
+    if name in P_VALUES or name.startswith(("Pr(>", "PValue.", "FDR.")):
+        return "P.Value"
+    return "df" if name in _DF else ""
+
+
+def _only_ties_differ(
+    name: str, ours: pd.DataFrame, theirs: pd.DataFrame, limit: Tolerance, shared: Flags | None
+) -> bool:
+    """Whether the columns that R's table is sorted by agree place by place. Only the last tie may be cut."""
+    if len(ours) != len(theirs):
+        return False
+    if r_labels(ours.index).equals(r_labels(theirs.index)):
+        return True
+    is_number = _are_numbers(ours) & _are_numbers(theirs)
+    found, reference, scale = _as_compared(name, _chosen(ours, is_number), _chosen(theirs, is_number), limit)
+    found, reference = np.hstack([found, np.abs(found)]), np.hstack([reference, np.abs(reference)])
+    steps = np.nan_to_num(np.diff(reference, axis=0))
+    is_key = ((steps >= 0).all(axis=0) | (steps <= 0).all(axis=0)) & (steps.any(axis=0) | (not steps.any()))
+    if not is_key.any():
+        return False
+    keys, unit = reference[:, is_key], None if scale is None else np.hstack([scale, scale])[:, is_key]
+    agree = worst_pairs(limit, found[:, is_key], keys, unit)[2] <= limit.limit
+    is_last = worst_pairs(limit, keys[-1], keys, unit)[2] <= limit.limit
+    is_kept = np.ones(len(keys), dtype=bool) if shared is None else shared
+    return bool(agree.all() and (is_kept | is_last).all())

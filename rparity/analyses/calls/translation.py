@@ -1,0 +1,233 @@
+"""R's recorded call as a line of Python: `cytepool.compat`'s function, on R's own arguments."""
+
+import inspect
+import keyword
+from dataclasses import dataclass, field
+from functools import cache
+from types import CodeType
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+import cytepool
+from cytepool import compat
+from rparity.analyses.calls.runs import RCall
+from rparity.analyses.calls.values import Described, Opaque, is_labelled, python_name, r_labels
+
+NAMES = {name: getattr(compat, name) for name in compat.__all__} | {"cytepool": cytepool, "np": np, "pd": pd}
+"""What the lines of Python may name."""
+
+_WITHOUT_EFFECT = (
+    "plot trace BPPARAM control quiet verbose showWarnings suppressWarnings hideErrorsInBackend col "
+    "coding renamed"
+)
+"""Arguments that choose what R draws or prints, or how it shares out or optimises its work, and last the
+recorder's notes on a formula."""
+
+_HANDING_ON = {"topTreat": "topTable", "voomWithQualityWeights": "voom"}
+_COEFFICIENTS = ("coef", "coefficients", "coefficient")
+
+
+class NoEqual(Exception):
+    """A call cannot be made in Python. The message says what is missing."""
+
+
+class Argument(NamedTuple):
+    """A value that a line of Python uses, and the name of R's argument that it comes from."""
+
+    name: str
+    value: Any
+
+
+@dataclass(eq=False)
+class PythonCall:
+    """An expression in which `_0`, `_1` and so on stand for values. No text of the user's is part of it.
+
+    Attributes:
+        code: The expression.
+        arguments: The values.
+        left_out: R's arguments that Python does not have. They may have had no effect.
+        tolerance: The name of the tolerance for its result.
+    """
+
+    code: str = ""
+    arguments: list[Argument] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+    tolerance: str = "closed form"
+
+    def slot(self, name: str, value: Any) -> str:
+        """Add a value, and give the name that stands for it."""
+        self.arguments.append(Argument(name, value))
+        return f"_{len(self.arguments) - 1}"
+
+    def keywords(self, values: dict[str, Any]) -> list[str]:
+        """Add arguments by name. One whose name is not Python's goes in a dict."""
+        return [
+            f"{name}={self.slot(name, value)}"
+            if name.isascii() and name.isidentifier() and not keyword.iskeyword(name) and name[0] != "_"
+            else f"**{{{self.slot('', name)}: {self.slot(name, value)}}}"
+            for name, value in values.items()
+        ]
+
+    def run(self, values: list[Any]) -> Any:
+        """The result, with these values in the places of the arguments'."""
+        return eval(_compiled(self.code), NAMES | {f"_{place}": each for place, each in enumerate(values)})
+
+
+@cache
+def _compiled(code: str) -> CodeType:
+    return compile(code, "<ported call>", "eval")
+
+
+def compat_call(call: RCall) -> PythonCall:
+    """The call of `cytepool.compat` that equals R's."""
+    name = python_name(call.name)
+    path = name if call.package == "stats" else f"{call.package}.{name}"
+    function = getattr(compat if call.package == "stats" else getattr(compat, call.package, None), name, None)
+    if function is None:
+        raise NoEqual(f"cytepool.compat has no {path}")
+    require_default_coding(call)
+    parameters, python = _parameters(function), PythonCall(tolerance=_tolerance(call))
+    named, dots, labelled = _sorted_arguments(call, parameters, python)
+    named |= _other_defaults(call, parameters, named)
+    named = {key: _in_pythons_terms(call, key, value, named) for key, value in named.items()}
+    parts = []
+    for key, parameter in parameters.items():
+        is_data = key in named and (not parts or key in ("formula", "data") or np.ndim(named[key]) == 2)
+        is_data |= key in named and key == "index"
+        if parameter.kind != parameter.POSITIONAL_OR_KEYWORD or not is_data:
+            break
+        parts.append(python.slot(key, named.pop(key)))
+    parts += [python.slot("contrast", each) for each in dots]
+    python.code = f"{path}({', '.join([*parts, *python.keywords(labelled | named)])})"
+    return python
+
+
+def require_default_coding(call: RCall) -> None:
+    """cytepool codes a factor by treatment contrasts, and an ordered one by polynomials."""
+    given = dict(call.arguments)
+    for name, coding in (given.get("coding") or {}).items():
+        is_ordered = name.startswith("ordered(") or getattr(given["data"].dtypes.get(name), "ordered", False)
+        if not isinstance(coding, str) or coding not in (
+            "contr.poly" * is_ordered or "contr.treatment",
+            *["contr.poly"] * (name not in given["data"]),
+        ):
+            raise NoEqual(f"{name} has contrasts of its own, and cytepool has only R's default codings")
+
+
+@cache
+def _parameters(function: Any) -> dict[str, inspect.Parameter]:
+    """With those of the function that it hands its other arguments to."""
+    own = dict(inspect.signature(function).parameters)
+    handed = _HANDING_ON.get(function.__name__)
+    return (
+        own | {k: each for k, each in _parameters(getattr(compat.limma, handed)).items() if k not in own}
+        if handed
+        else own
+    )
+
+
+def _sorted_arguments(
+    call: RCall, parameters: Any, python: PythonCall
+) -> tuple[dict[str, Any], list[Any], dict[str, Any]]:
+    """Python's own arguments by name; and among R's dots the contrasts without a name, and those with one."""
+    named, dots, labelled = {}, [], {}
+    takes_contrasts = call.name.startswith("makeContrasts")
+    for r_name, value in call.arguments:
+        name = python_name(r_name)
+        starts = [
+            each for each in parameters if name and each.startswith(name) and r_name not in call.defaults
+        ]
+        if takes_contrasts and not r_name:
+            dots += np.atleast_1d(value).tolist()
+        elif r_name in _WITHOUT_EFFECT.split():
+            continue
+        elif takes_contrasts and name not in parameters:
+            labelled[r_name] = value
+        elif not isinstance(value, Opaque) and (name in parameters or len(starts) == 1):
+            named[name if name in parameters else starts[0]] = value
+        elif call.name != "plotMDS" or r_name == "x":
+            python.left_out.append(r_name or "...")
+    first = call.arguments[0][1] if call.arguments else None
+    if isinstance(first, Opaque | Described) and first.r_class != "ExpressionSet":
+        raise NoEqual(f"{call.name} has no equal for an object of the class {first.r_class}")
+    return named, dots, labelled
+
+
+def _other_defaults(call: RCall, parameters: Any, named: dict[str, Any]) -> dict[str, Any]:
+    """The defaults in which this R differs from the pinned one, which are `cytepool.compat`'s."""
+    other = {}
+    for r_name, value in call.defaults.items():
+        parameter = parameters.get(name := python_name(r_name))
+        if parameter is None or name in named or r_name in _WITHOUT_EFFECT.split():
+            continue
+        if isinstance(value, bool | float) and isinstance(parameter.default, bool | int | float):
+            other |= {name: value} if value != parameter.default else {}
+    known = {*call.defaults, *dict(call.arguments)}
+    if "legacy" in parameters and "robust" in known and "legacy" not in known and _has_unequal_df(named):
+        other["legacy"] = True  # Before limma 3.62 there was no other estimator.
+    return other
+
+
+def _has_unequal_df(named: dict[str, Any]) -> bool:
+    df = named["df"] if "df" in named else getattr(named.get("fit"), "df_residual", 0)
+    return np.ptp(np.asarray(df)) > 0
+
+
+def _in_pythons_terms(call: RCall, name: str, value: Any, named: dict[str, Any]) -> Any:
+    """R's positions become names, and a whole number is no float."""
+    first = next(iter(named.values()))
+    is_numbers = not isinstance(value, pd.DataFrame | dict | list) and np.asarray(value).dtype.kind in "if"
+    if isinstance(value, Described) and value.r_class == "ExpressionSet":
+        return value["E"] if value["genes"] is None else _annotated(value)
+    if call.name == "DGEList" and name == "counts" and isinstance(value, pd.DataFrame):
+        return value if is_labelled(value.index) else value.set_axis(r_labels(value.index))
+    if is_numbers and name in (*_COEFFICIENTS, "refColumn") and hasattr(first, "columns"):
+        return by_name(value, first.columns)
+    if is_numbers and name == "contrast" and np.ndim(value) == 0:
+        design = named.get("design", getattr(first, "design", None))
+        return by_name(value, design.columns)
+    if name == "index":
+        return _sets(value, first)
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _annotated(value: Described) -> Any:
+    return value.setdefault("_elist", compat.EList(E=value["E"], genes=value["genes"]))
+
+
+def by_name(numbers: Any, labels: pd.Index) -> Any:
+    """What R's positions choose: a name, a list of names, or a mask where the names are of no use."""
+    places = np.atleast_1d(numbers).astype(int)
+    places = np.delete(np.arange(len(labels)), -places - 1) if (places < 0).any() else places - 1
+    chosen = labels[places]
+    if not is_labelled(labels) or "" in chosen or labels[labels.duplicated()].isin(chosen).any():
+        return np.isin(np.arange(len(labels)), places).tolist()
+    return chosen[0] if len(chosen) == 1 else chosen.tolist()
+
+
+def _sets(index: Any, data: Any) -> Any:
+    """Gene sets count from 0 in Python."""
+    if isinstance(index, dict):
+        return {name: _sets(each, data) for name, each in index.items()}
+    if isinstance(index, list):
+        return [_sets(each, data) for each in index]
+    members = np.atleast_1d(index)
+    return members.astype(int) - 1 if members.dtype.kind in "if" else members
+
+
+def _tolerance(call: RCall) -> str:
+    given = dict(call.arguments)
+    if call.name == "duplicateCorrelation":
+        return "correlation"
+    if call.name in ("arrayWeights", "voomWithQualityWeights"):
+        return "sample weights"
+    if call.name == "voomLmFit" and any(given.get(name) is not None for name in _ESTIMATED_BY_VOOMLMFIT):
+        return "statistic"
+    if call.package == "variancePartition" and "|" in str(given.get("formula")):
+        return "mixed weights" if call.name == "voomWithDreamWeights" else "statistic"
+    return "closed form"
+
+
+_ESTIMATED_BY_VOOMLMFIT = ("block", "sample.weights", "var.design", "var.group")

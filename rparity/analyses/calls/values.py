@@ -1,0 +1,131 @@
+"""R's recorded objects as the objects that `cytepool.compat` takes."""
+
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pandas as pd
+
+from cytepool import compat
+from rparity.bridge.scripts import RValue
+
+_LISTS_OF_FIELDS = ("MArrayLM2", "MArrayLM", "DGEList", "EList")
+
+
+@dataclass(frozen=True, eq=False)
+class Opaque:
+    """An object of R's that has no equal in Python, such as a function."""
+
+    r_class: str
+
+
+class Described(dict[str, Any]):
+    """The items of a list of R's that has a class, or of the recorder's description of an object."""
+
+    r_class = ""
+
+
+_converted: "WeakKeyDictionary[RValue, Any]" = WeakKeyDictionary()
+_indexes: "WeakKeyDictionary[RValue, pd.Index]" = WeakKeyDictionary()
+
+
+def python_name(r_name: str) -> str:
+    """The name of a function, an argument or a field in `cytepool.compat`."""
+    return r_name.replace(".", "_")
+
+
+def to_python(value: RValue | None) -> Any:
+    """The same Python object for the same value, so nothing may change it.
+
+    A matrix or data frame becomes a DataFrame, a vector with names a Series, a factor a Categorical, a
+    single value a scalar, and any other vector an array. A list becomes a dict if it has names.
+    """
+    if value is None:
+        return None
+    if value not in _converted:
+        _converted[value] = _convert(value)
+    return _converted[value]
+
+
+def _convert(value: RValue) -> Any:
+    classes = value.attribute("class")
+    if value.type == "other" or "error" in classes:
+        return Opaque((classes or value.content)[0])
+    if value.type == "list":
+        return _table(value) if "data.frame" in classes else _list(value, classes)
+    values, shape = _vector(value), value.attribute("dim")
+    labels = value.attribute("dimnames") or [value.attributes.get("names"), None]
+    if len(shape) == 2:
+        return pd.DataFrame(np.reshape(values, shape, order="F"), *map(_index, labels), copy=False)
+    if len(shape) > 2:
+        return np.reshape(values, shape, order="F")
+    if labels[0] is not None:
+        return pd.Series(values, _index(labels[0]), copy=False)
+    return np.asarray(values).item() if len(values) == 1 else values
+
+
+def _vector(value: RValue) -> Any:
+    if "levels" not in value.attributes:
+        is_gappy = value.type == "logical" and value.content.dtype != bool and "dim" not in value.attributes
+        return pd.array(value.content, dtype="boolean") if is_gappy else value.content
+    levels = ["NA" if level is None else level for level in value.attribute("levels")]
+    codes = np.nan_to_num(value.content).astype(int) - 1
+    return pd.Categorical.from_codes(codes, levels, ordered="ordered" in value.attribute("class"))
+
+
+def _index(labels: RValue | None) -> pd.Index | None:
+    if labels is not None and labels not in _indexes:
+        texts = ["NA" if label is None else str(label) for label in labels.content.tolist()]
+        _indexes[labels] = pd.Index(texts, dtype=object)
+    return None if labels is None else _indexes[labels]
+
+
+def _table(value: RValue) -> pd.DataFrame:
+    """A column that is a matrix of one column, as from scale(), is a vector. Lists are left out."""
+    names, columns = [], []
+    for name, column in value.items():
+        if (
+            column is not None
+            and column.type not in ("list", "other")
+            and column.attribute("dim")[1:] in ([], [1])
+        ):
+            names.append(name)
+            columns.append(_vector(column))
+    rows = _index(value.attributes.get("row.names"))
+    return pd.DataFrame(dict(enumerate(columns)), rows, copy=False).set_axis(
+        pd.Index(names, dtype=object), axis=1
+    )
+
+
+def _list(value: RValue, classes: list[str]) -> Any:
+    items = [(name, to_python(item)) for name, item in value.items()]
+    if kind := next((name for name in _LISTS_OF_FIELDS if name in classes and hasattr(compat, name)), None):
+        fields = {python_name(name): item for name, item in items}
+        if "errors" in value.attributes:
+            fields["_errors"] = to_python(value.attributes["errors"])
+        return getattr(compat, kind).from_fields(**fields)
+    if classes:
+        described = Described(items)
+        described.r_class = classes[0]
+        return described
+    return dict(items) if items and all(name for name, _ in items) else [item for _, item in items]
+
+
+def fields_of(value: Any) -> dict[str, Any] | None:
+    """The named parts of an object of `cytepool.compat` or of a dict. Anything else has none."""
+    if isinstance(value, compat.Fields):
+        return value.fields()
+    return value if isinstance(value, dict) else None
+
+
+def is_labelled(labels: pd.Index) -> bool:
+    """Whether an axis has names."""
+    return not isinstance(labels, pd.RangeIndex)
+
+
+def r_labels(labels: pd.Index) -> pd.Index:
+    """The names on an axis. R's names are text, so numbers are positions, which R counts from 1."""
+    if labels.dtype == object:
+        return labels
+    return (labels + 1 if labels.dtype.kind == "i" else labels).map(str)

@@ -1,0 +1,166 @@
+"""Run an R script as Rscript would, with the recorder loaded, and read what it recorded. It needs no rpy2."""
+
+import json
+import os
+import subprocess
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rparity.bridge.errors import RError
+from rparity.bridge.installation import find_r
+
+RECORDER_FILES = sorted(Path(__file__).with_name("recorder").glob("*.R"))
+DOCUMENTS = (".rmd", ".qmd")
+
+_PROFILE = """\
+local({
+  own <- Sys.getenv("RPARITY_OWN_PROFILE")
+  own <- Filter(file.exists, path.expand(if (nzchar(own)) own else c(".Rprofile", "~/.Rprofile")))
+  if (length(own)) source(own[1])
+  folder <- Sys.getenv("RPARITY_FOLDER")
+  lines <- function(name) readLines(file.path(folder, name))
+  recorder <- new.env(parent = baseenv())
+  for (file in lines("recorder")) sys.source(file, recorder, keep.source = FALSE)
+  traced <- list(package = lines("packages"), name = lines("names"), role = lines("roles"))
+  script <- Sys.getenv("RPARITY_SCRIPT")
+  recorder$start_recording(folder, script, nzchar(Sys.getenv("RPARITY_DOCUMENT")), traced, lines("harmless"))
+})
+"""
+
+
+@dataclass(frozen=True, eq=False)
+class RValue:
+    """One of R's objects. Equal objects of a run are the same `RValue`.
+
+    Attributes:
+        type: R's `typeof`, or "other" for what is no data, whose content is then its classes.
+        stored: The content, or the file that holds it.
+        attributes: Its names, dimensions, levels and classes.
+    """
+
+    type: str
+    stored: tuple[Any, ...] | Path
+    attributes: dict[str, "RValue"]
+
+    @cached_property
+    def content(self) -> Any:
+        """A list's items, or else a flat array. Whole numbers and logicals become floats if one is NA."""
+        if self.type in ("list", "other"):
+            return self.stored
+        if self.type == "character":
+            texts = self.stored if isinstance(self.stored, tuple) else _json(self.stored)[0]
+            return np.array(texts, dtype=object)
+        if isinstance(self.stored, tuple):
+            values = np.array(self.stored, dtype=float)
+        elif self.type == "double":
+            values = np.fromfile(self.stored)
+            values[np.isnan(values)] = np.nan  # R's NA may be a signalling NaN, on which numpy warns.
+        else:
+            whole = np.fromfile(self.stored, np.int32)
+            values = np.where(whole == -(2**31), np.nan, whole)
+        if self.type == "double" or np.isnan(values).any():
+            return values
+        return values.astype(bool if self.type == "logical" else np.int64)
+
+    def attribute(self, name: str) -> list[Any]:
+        """The items of an attribute, or none."""
+        return list(self.attributes[name].content) if name in self.attributes else []
+
+    def items(self) -> list[tuple[str, "RValue | None"]]:
+        """A list's items, with their names, which may be empty or repeated."""
+        names = self.attribute("names") or [""] * len(self.content)
+        return [(name or "", item) for name, item in zip(names, self.content, strict=True)]
+
+
+def run_script(
+    script: Path,
+    arguments: Sequence[str],
+    folder: Path,
+    traced: Iterable[tuple[str, str, str]],
+    harmless: str,
+    *,
+    quiet: bool = False,
+) -> tuple[int, list[dict[str, Any]]]:
+    """Run a script or a document in the user's R, with the user's settings and in the current folder.
+
+    Args:
+        script: An R script, or an R Markdown or Quarto document.
+        arguments: The script's own.
+        folder: An empty folder for the records. It must last as long as their values are used.
+        traced: The package, the name and the role of each function to record: see recorder/tracing.R.
+        harmless: A regular expression for the names of functions that compute no result.
+        quiet: Whether to discard what the script prints.
+
+    Returns:
+        R's exit status, and the records in order. A worker's stay together.
+
+    Raises:
+        MissingR: If there is no R.
+        RError: If R ended before it could say how far it came.
+    """
+    lists = dict(zip(("packages", "names", "roles"), zip(*traced, strict=True), strict=True))
+    for name, lines in (lists | {"recorder": RECORDER_FILES, "harmless": [harmless]}).items():
+        (folder / name).write_bytes(b"".join(os.fsencode(line) + b"\n" for line in lines))
+    (folder / "profile").write_text(_PROFILE)
+    is_document = script.suffix.lower() in DOCUMENTS
+    environment = {name: value for name, value in os.environ.items() if name != "RPARITY_STARTED"} | {
+        "R_PROFILE_USER": str(folder / "profile"),
+        "RPARITY_OWN_PROFILE": os.environ.get("R_PROFILE_USER", ""),
+        "RPARITY_FOLDER": str(folder),
+        "RPARITY_SCRIPT": str(script.resolve()),
+        "RPARITY_DOCUMENT": "yes" * is_document,
+    }
+    start = ["-e", "getOption('rparity.run_document')()"] if is_document else [os.path.join(".", script)]
+    if not is_document and not str(script).startswith("-"):
+        start = [str(script)]  # As the user would type it, since a script can ask for its own name.
+    output = subprocess.DEVNULL if quiet else None
+    program = Path(find_r()).with_name("Rscript")
+    status = subprocess.run(
+        [program, *start, *arguments], env=environment, stdout=output, stderr=output
+    ).returncode
+    records = read_records(folder)
+    if not any(record["kind"] == "end" for record in records):
+        raise RError(
+            f"it ended with status {status}, and left no record of its end. Either it crashed, or its "
+            ".Renviron sets R_PROFILE_USER, through which rparity loads its recorder"
+        )
+    return status, records
+
+
+def read_records(folder: Path) -> list[dict[str, Any]]:
+    """The records of every process, with an `RValue` for each of R's objects."""
+    known: dict[Any, RValue] = {}
+
+    def value(fields: dict[str, Any]) -> Any:
+        if not isinstance(fields.get("type"), str):
+            return fields
+        stored = folder / fields["file"] if "file" in fields else tuple(fields["values"])
+        attributes = fields.get("attributes", {})
+        key = fields["type"], stored, *attributes.items()
+        return known.setdefault(key, RValue(fields["type"], stored, attributes))
+
+    records = []
+    for path in folder.glob("records-*"):
+        own = _json(path, value)
+        is_first = any(record["kind"] == "end" for record in own)
+        records += [((record if is_first else own[0])["time"], record) for record in own]
+    return [record for _, record in sorted(records, key=lambda pair: pair[0])]
+
+
+def _json(path: Path, hook: Any = None) -> list[Any]:
+    """The documents in a file, each of which ends in a line break, and may hold others."""
+    text, decoder = (
+        path.read_bytes().decode(errors="replace"),
+        json.JSONDecoder(object_hook=hook, strict=False),
+    )
+    documents, start = [], 0
+    while start < len(text):
+        document, end = decoder.raw_decode(text, start)
+        documents.append(document)
+        start = text.index("\n", end) + 1
+    return documents

@@ -1,0 +1,85 @@
+"""R's calls are recorded without a change to what they do, and each is held against Python's."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from rparity.analyses.calls import compare_code
+from rparity.analyses.calls.tables import Comparer
+from rparity.bridge import RError
+from rparity.engine import Fault
+
+STUDY = """
+library(edgeR)
+set.seed(1)
+counts <- matrix(rnbinom(1800, mu = 2^runif(300, 2, 9), size = 10), 300)
+dimnames(counts) <- list(paste0("g", 1:300), letters[1:6])
+group <- factor(rep(c("a", "b"), 3))
+"""
+TABLE = pd.DataFrame({"t": [5.0, -4, 4, 1], "P.Value": [1e-40, 0.01, 0.01, 0.5]}, list("abcd"))
+
+
+def failures(ours, theirs=TABLE):
+    return [check.quantity for check in Comparer("").compare({"": ours}, {"": theirs}).checks if check.failed]
+
+
+@pytest.mark.parametrize(
+    ("ours", "failed"),
+    [
+        (TABLE * (1 + 1e-12), []),
+        (TABLE.iloc[[0, 2, 1, 3]], []),
+        (TABLE.iloc[[1, 0, 2, 3]], ["order"]),
+        (TABLE.iloc[:3], ["rows"]),
+        (TABLE.rename({"a": "x"}), ["rows"]),
+        (TABLE.set_axis(list("bacd")), ["t", "P.Value"]),
+        (TABLE.assign(t=TABLE["t"].abs()), ["t"]),
+        (TABLE.replace(1e-40, 1e-50), ["P.Value"]),
+        (TABLE.replace(0.5, np.nan), ["P.Value"]),
+        (TABLE.drop(columns="t"), ["columns"]),
+    ],
+)
+def test_only_ties_may_change_places(ours, failed):
+    assert failures(ours) == failed
+
+
+def test_a_missing_field_fails():
+    assert Comparer("").compare({}, {"weights": TABLE}).checks[0].failed
+
+
+@pytest.mark.live
+def test_outermost_calls_are_recorded_in_order_however_they_are_made():
+    outcomes = compare_code(
+        STUDY
+        + """
+        y <- edgeR::calcNormFactors(do.call(DGEList, list(counts, group = group)), "TMM")
+        design <- model.matrix(~ 0 + y$samples$group)
+        colnames(design) <- c("a", "b")
+        both <- lapply(list(y), cpm, prior = 3, log = TRUE)
+        rm(group)
+        wanted <- "b - a"
+        topTable(eBayes(contrasts.fit(lmFit(voom(y, design)), makeContrasts(wanted, levels = design))), 1)
+        invisible(lm(counts[1, ] ~ counts[2, ]))
+        y <- estimateDisp(y, design)
+        """
+    )
+    names = "DGEList calcNormFactors model.matrix cpm voom lmFit makeContrasts contrasts.fit eBayes topTable"
+    assert [str(each) for each in outcomes[:-1]] == [f"{name}: agrees" for name in names.split()]
+    assert (outcomes[-1].call.name, outcomes[-1].verdict) == ("estimateDisp", "no equal")
+
+
+@pytest.mark.live
+def test_a_planted_fault_shows_at_its_call_alone():
+    def wrong(true, *arguments, **options):
+        fit = true(*arguments, **options)
+        return fit.copy(sigma=fit.sigma * (1 + 1e-6))
+
+    with Fault("sigma", "", "", "cytepool.compat.limma.lmFit", wrong).planted():
+        outcomes = compare_code(STUDY + "topTable(eBayes(lmFit(voom(counts))))")
+    assert [each.verdict for each in outcomes] == ["agrees", "differs", "agrees", "agrees"]
+    assert "sigma: 300 of 300" in str(outcomes[1])
+
+
+@pytest.mark.live
+def test_an_error_is_given_with_its_line():
+    with pytest.raises(RError, match=r"line 4: y <- nothing\n.*not found"):
+        compare_code("x <- c(1,\n2)\n\ny <- nothing\nz <- 1")

@@ -88,7 +88,8 @@ class WeightedLowess:
         """The curve at each `x`. A window holds the nearest points that have `span` of all the weight."""
         (order, x, centres), fitted = self._layout, np.empty(len(y))
         y, weights = (np.asarray(each, dtype=np.float64)[order] for each in (y, weights))
-        lines = _local_lines(x, y, weights, centres, _weight_distances(x, weights, centres, span), 1e-7)
+        flat = 1e-7 * min(x[-1] - x[0], 1) ** 2  # limma's 1e-7 alone would flatten any trend in small units.
+        lines = _local_lines(x, y, weights, centres, _weight_distances(x, weights, centres, span), flat)
         fitted[order] = Curve(centres, lines.value).at(x)
         return fitted
 

@@ -57,6 +57,7 @@ from cytepool.stats.partition.variance_partition import VarianceFractions, varia
 from cytepool.stats.samples.associations import component_associations
 from cytepool.stats.samples.ordination import Ordination, multidimensional_scaling, principal_components
 from cytepool.stats.samples.outliers import OutlierScores, outlier_scores, small_libraries
+from cytepool.stats.sandwich.robust_tests import Sandwich
 from cytepool.stats.weights.precision_weights import (
     MeanVarianceTrend,
     VoomResult,
@@ -89,6 +90,7 @@ __all__ = [
     "PooledEstimates",
     "Prior",
     "RotationTests",
+    "Sandwich",
     "SharedFTests",
     "TreatTests",
     "VarianceFractions",

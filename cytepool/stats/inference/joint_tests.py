@@ -104,7 +104,7 @@ def _basis(tests: Tests) -> _Basis:
     return _Basis(replace(tests, **chosen), loadings)
 
 
-def _rank(tests: Tests) -> int:
+def hypothesis_rank(tests: Tests) -> int:
     """The number of linearly independent contrasts, whatever their scale and the covariates' units."""
     contrasts = tests.contrasts / np.linalg.norm(tests.fit.design.matrix, axis=0)
     singular = np.linalg.svd(contrasts / np.linalg.norm(contrasts, axis=1, keepdims=True), compute_uv=False)
@@ -172,7 +172,7 @@ def f_tests(tests: Tests, prior: Prior | None = None, *, n_threads: int | None =
     if prior is not None:
         require_prior_of(tests, prior)
     if isinstance(prior, ContrastPrior) and isinstance(tests, FixedEffectTests) and len(tests.contrasts) > 1:
-        rank, basis = _rank(tests), _basis(tests)
+        rank, basis = hypothesis_rank(tests), _basis(tests)
         assert isinstance(basis.tests, FixedEffectTests)
         size = _block_size(_Basis(basis.tests, None))
         statistic, df2, covariance = moderated_hypothesis(basis.tests, prior, rank, size, n_threads)
@@ -184,7 +184,7 @@ def f_tests(tests: Tests, prior: Prior | None = None, *, n_threads: int | None =
         t, df, prior_df = moderated.t, moderated.df_total, prior_df + moderated.prior.prior_df
     if t.shape[1] == 1:
         return FTests(tests, t, t[:, 0] ** 2, 1, df[:, 0])
-    rank, basis, tested = _rank(tests), _basis(tests), np.isfinite(t.sum(axis=1))
+    rank, basis, tested = hypothesis_rank(tests), _basis(tests), np.isfinite(t.sum(axis=1))
     statistic, df2 = np.full(len(t), np.nan), np.where(tested, tests.df[:, 0] + prior_df, np.nan)
 
     def work(block: slice) -> None:

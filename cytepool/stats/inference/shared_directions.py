@@ -29,7 +29,7 @@ class ModeratedHypothesis(NamedTuple):
     covariance: Floats
 
 
-def _independent(contrasts: Floats, rank: int) -> Floats:
+def independent_combinations(contrasts: Floats, rank: int) -> Floats:
     """(r, c) combinations of the rows of `contrasts` that are orthonormal."""
     lengths = np.linalg.norm(contrasts, axis=1)
     left, singular, _ = np.linalg.svd(contrasts / lengths[:, None], full_matrices=False)
@@ -76,7 +76,7 @@ def moderated_hypothesis(
     """
     fixed = without_random_terms(tests)
     in_basis = tests.contrasts @ fixed.to_coefficients
-    independent = _independent(in_basis, rank)
+    independent = independent_combinations(in_basis, rank)
     unscaled = fixed.covariances(independent @ tests.contrasts, n_threads)
     covariance = np.empty(unscaled.shape)
 

@@ -111,3 +111,21 @@ CRUMBLR_WEIGHT_QUANTILE = 0.05
 
 CRUMBLR_MAX_WEIGHT = 5.0
 """And then capped at this."""
+
+SANDWICH_CLUSTERS = 6
+"""A grouping factor with fewer levels forms the sandwich's clusters only if no factor has more."""
+
+SANDWICH_OUTER_EFFECTS = 50
+"""A second grouping factor forms clusters too only if the other terms have at most so many effects."""
+
+SANDWICH_TOLERANCE = 1.05
+"""A model fails the check if the sandwich variance is on average over so many times its own."""
+
+SANDWICH_STANDARD_ERRORS = 2.5
+"""The excess must be so many standard errors, so that random halves of the features agree on it."""
+
+SANDWICH_TAIL = 0.01
+"""A model also fails if over twice this share of the features have a ratio in this upper tail."""
+
+SANDWICH_LEAST_REST = 0.2
+"""What is left of a variance without the sandwich's part counts as at least this share of its prior."""

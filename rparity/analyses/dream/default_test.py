@@ -1,6 +1,7 @@
 """cytepool's own test of a mixed model, which R does not have: its formulas, and what it changes."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from cytepool import stats
 from cytepool.arrays import Floats
 from cytepool.formula import INTERCEPT
 from rparity.analyses.dream.fits import own_quantities
-from rparity.analyses.limma.steps import Moderation, squeezed
+from rparity.analyses.limma.steps import Moderation, squeezed, with_gaps
 from rparity.analyses.study.cases import StudyCase, StudyLedger
 from rparity.analyses.study.checking import asked_tests, users_result
 from rparity.analyses.study.optima import OurFit, Quantity
@@ -97,11 +98,7 @@ class ContrastModeration(Moderation):
         from scipy.linalg import eigh, orth
 
         lengths = np.linalg.norm(tests.fit.design.matrix, axis=0)
-
-        def along(rows: Floats) -> Any:
-            found = tests.with_contrasts(rows)
-            return replace(found, standard_error=found.standard_error + 0 * tests.t[:, :1])  # Keeps its gaps.
-
+        along = partial(with_gaps, tests)
         basis = along(orth((tests.contrasts / lengths).T, 1e-8).T * lengths)
         tested = np.isfinite(tests.t.sum(axis=1)) & (
             tests.fit.residual_df >= self.case.options.min_residual_df

@@ -54,6 +54,12 @@ def columns_of(case: StudyCase, tests: Tests, names: Sequence[str], detected: Fl
     return replace(tests, **blank)
 
 
+def with_gaps(tests: Any, contrasts: Floats) -> Any:
+    """The tests of other contrasts, without a standard error for the genes that `tests` leave out."""
+    found = tests.with_contrasts(contrasts)
+    return replace(found, standard_error=found.standard_error + 0 * tests.t.sum(axis=1, keepdims=True))
+
+
 def squeezed(
     case: StudyCase, variance: Floats, df: Floats, means: Floats, **changes: Any
 ) -> stats.VariancePrior:

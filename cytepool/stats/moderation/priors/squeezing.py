@@ -40,7 +40,7 @@ class VariancePrior(Frozen):
     posterior_variance: Floats
     prior_estimator: str
 
-    def capped(self, most_df: float) -> "VariancePrior":
+    def capped(self, most_df: Floats | float) -> "VariancePrior":
         """The prior and posterior with no more than `most_df` prior degrees of freedom."""
         prior_df = np.minimum(self.prior_df, most_df)
         posterior = _posterior(self.variance, self.df, ScaledF(self.prior_variance, prior_df))

@@ -1,0 +1,1 @@
+"""The check of the variances that a model gives its contrasts against cluster-robust (sandwich) ones."""

@@ -10,14 +10,14 @@ import pandas as pd
 
 from cytepool.arrays import Flags
 from cytepool.errors import InputError, listing, quoted
-from cytepool.files.headings import is_annotation, is_row_name, naming_column
+from cytepool.files.headings import is_annotation, is_row_name, is_sample_property, naming_column
 from cytepool.files.labels import note_on
 from cytepool.files.layouts import refuse_export
 from cytepool.files.matching import find_samples, listed_samples, match_samples, refuse_rival_names
 from cytepool.files.numerals import decimal_mark, is_mostly_numeric, join_cells, to_numbers
 from cytepool.files.sample_tables import one_row_each
 
-_ROWS_INSPECTED = 200
+_ROWS_INSPECTED, _FIRST_COLUMNS = 200, 20
 _SAMPLE_AXES = {"values": 1, "weights": 1, "samples": 0, "library_sizes": 0, "norm_factors": 0}
 _HTSEQ = ["no_feature", "ambiguous", "too_low_aQual", "not_aligned", "alignment_not_unique"]
 _STAR = ["N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous"]
@@ -253,6 +253,7 @@ def _split_rows(frame: pd.DataFrame, samples: pd.DataFrame) -> Expression:
     is_sample |= [not is_annotation(name) for name in frame.index]
     is_measured = _holds_measurements(frame[is_sample])
     is_feature = is_measured & ~frame.columns.isin(samples.columns)
+    is_feature[:_FIRST_COLUMNS] &= [not is_sample_property(name) for name in frame.columns[:_FIRST_COLUMNS]]
     if is_measured.any() and not is_feature.any():
         raise InputError(
             f"The data's columns of numbers ({listing(frame.columns[is_measured], 3)}) are all in the sample "
@@ -260,7 +261,7 @@ def _split_rows(frame: pd.DataFrame, samples: pd.DataFrame) -> Expression:
         )
     dropped: tuple[LeftOut, ...] = ()
     if not is_feature.all():
-        dropped = (("feature", list(frame.columns[~is_feature]), "text, or a column of the sample table"),)
+        dropped = (("feature", list(frame.columns[~is_feature]), "it describes the samples"),)
         frame = frame.loc[:, is_feature]
     values = _real_values(frame if is_sample.all() else frame[is_sample])
     return Expression(values.T, frame[~is_sample].T, dropped=dropped)

@@ -30,6 +30,10 @@ _PROPERTY = (
     rf"{_OF}(?:description|(?:bio)?type|version)|chr|chrom|chromosome(?:name)?|seqnames?|strand|tax(?:ids?)?"
 )
 _SAMPLE = r"samples?(?:ids?|names?|no|number)?"
+_COVARIATE = (
+    r"group|condition|treatment|genotype|disease|diagnosis|status|tissue|celltype|batch|time(?:point)?|visit"
+    r"|dose|age|sex|gender|libsize"
+)
 
 is_gene_measure = _heading(_MEASURE)
 is_feature_name = _heading(_IDENTIFIER)
@@ -42,10 +46,8 @@ is_textual = _heading(
     rf"{_SAMPLE}|{_OF}(?:ids?|idref|names?|symbols?|description|(?:bio)?type)?|.*(?:genename|symbol)|strand"
     r"|ensembl.*|notes?|comments?"
 )
-is_covariate = _heading(
-    r"group|condition|treatment|genotype|disease|diagnosis|status|tissue|celltype|batch|time(?:point)?|visit"
-    r"|dose|age|sex|gender|libsize"
-)
+is_covariate = _heading(_COVARIATE)
+is_sample_property = _heading(f"{_COVARIATE}|label|numotus")
 is_unit = _heading(
     r"(?:donor|patient|subject|participant|person|ind(?:iv|ividual)?|mouse|animal|family|pair|batch|plate|site)"
     r"(?:ids?|names?|no|number)?"

@@ -67,6 +67,8 @@ SAME_TABLE = {
     "gct 1.2": "#1.2\n4\t3\n" + with_columns("Description", "5").replace(",", "\t"),
     "annotation": with_columns("symbol,EntrezID,notes", '"5\' end, ""long""",7157,'),
     "transposed": "id,001,1e5,NA,NA\na-1,1200,4,7,10\nb-2,0,35000,8,11\nc-3,3,6,9,12\n",
+    "transposed, after numbers that are no genes": "label,Group,numOtus,batch,001,1e5,NA,NA\n"
+    "0.03,a-1,4,1,1200,4,7,10\n0.03,b-2,4,2,0,35000,8,11\n0.03,c-3,4,1,3,6,9,12\n",
     "transposed, described": "id,group,age,001,1e5,NA,NA\nLength,,,5,5,5,5\n"
     "a-1,x,40,1200,4,7,10\nb-2,y,50,0,35000,8,11\nc-3,x,30,3,6,9,12\n",
 }

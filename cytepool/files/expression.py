@@ -1,7 +1,6 @@
 """Tell the samples of a table from its annotation, whichever way round it is."""
 
 import re
-import warnings
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -15,7 +14,7 @@ from cytepool.files.labels import note_on
 from cytepool.files.layouts import refuse_export
 from cytepool.files.matching import find_samples, listed_samples, match_samples, refuse_rival_names
 from cytepool.files.numerals import decimal_mark, is_mostly_numeric, join_cells, to_numbers
-from cytepool.files.sample_tables import one_row_each
+from cytepool.files.sample_tables import one_row_each, require_table
 
 _ROWS_INSPECTED, _FIRST_COLUMNS = 200, 20
 _SAMPLE_AXES = {"values": 1, "weights": 1, "samples": 0, "library_sizes": 0, "norm_factors": 0}
@@ -25,7 +24,7 @@ _UNASSIGNED = [*_HTSEQ, *(f"__{name}" for name in _HTSEQ), *_STAR]
 _TOTAL = re.compile(
     r"(?:grand )?totals?(?:[ _.](?:counts?|reads))?:?|lib(?:rary)?[ _.]?sizes?", re.IGNORECASE
 )
-_AVERAGES = {"mean": np.nanmean, "average": np.nanmean, "median": np.nanmedian}
+_AVERAGES = {"mean": "mean", "average": "mean", "median": "median"}
 _FEWEST_ROWS = 5
 """In a smaller table, one row may be the sum of the others by chance."""
 
@@ -96,11 +95,7 @@ def split_table(
     >>> list(expression.values), list(expression.annotation)
     (['a-1', 'a-2'], ['Length'])
     """
-    for name, table in (("data", frame), ("samples", frame if samples is None else samples)):
-        if not isinstance(table, pd.DataFrame):
-            raise TypeError(f"{name} must be a pandas DataFrame, got {type(table).__name__}")
-        if isinstance(table.index, pd.MultiIndex) or isinstance(table.columns, pd.MultiIndex):
-            raise InputError(f"{name} has a MultiIndex: give each row and column one name")
+    require_table("data", frame)
     if frame.size == 0:
         raise InputError(f"The data have {len(frame)} rows and {frame.shape[1]} columns of values")
     samples = None if samples is None else one_row_each(samples)
@@ -295,7 +290,7 @@ def summary_rows(names: pd.Index, values: np.ndarray) -> Flags:
     ends = {end: str(names[end]).lower() for end in (0, -1, -2, -3)} if len(names) > 2 else {}
     named = [end for end, name in ends.items() if name in _AVERAGES or _TOTAL.fullmatch(name)]
     is_plain = ~flags & ~names.isin(names[named])
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+    with np.errstate(all="ignore"):
         if len(names) >= _FEWEST_ROWS and values.shape[1] > 1:
             for counted in np.ones(len(names), dtype=bool), is_plain:
                 rows = np.flatnonzero(_is_half(values[:, :1], values[counted, :1]))  # This rules out most.
@@ -309,7 +304,7 @@ def summary_rows(names: pd.Index, values: np.ndarray) -> Flags:
 def _fits_name(name: str, row: np.ndarray, others: np.ndarray) -> bool:
     """Whether a row is what its name says. A total may date from before rows were taken out."""
     if name in _AVERAGES:
-        return np.allclose(row, _AVERAGES[name](others, axis=0), rtol=0.01, atol=0.5)
+        return np.allclose(row, pd.DataFrame(others).agg(_AVERAGES[name]), rtol=0.01, atol=0.5)
     sums = np.nansum(others, axis=0, dtype=np.float64)
     return bool(((row >= sums / 2) & (sums > 0)).all())
 

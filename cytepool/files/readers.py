@@ -123,7 +123,7 @@ def read_data(
     """
     if only_listed and samples is None:
         raise InputError("only_listed (--only-listed) needs the sample table that lists them")
-    samples = one_row_each(samples) if isinstance(samples, pd.DataFrame) else samples
+    samples = None if samples is None else one_row_each(samples)
     own, notes = None, []
     with reading(path, decimal) as file:
         if table_suffix(file) in R_SUFFIXES:

@@ -137,11 +137,20 @@ def indexed(frame: pd.DataFrame, sample_column: str | None) -> pd.DataFrame:
     return frame.drop(columns=name, errors="ignore").set_axis(index)
 
 
+def require_table(name: str, table: object) -> None:
+    """Refuse an argument that is no DataFrame with one name for each row and column."""
+    if not isinstance(table, pd.DataFrame):
+        raise TypeError(f"{name} must be a pandas DataFrame, got {type(table).__name__}")
+    if table.index.nlevels > 1 or table.columns.nlevels > 1:
+        raise InputError(f"{name} has a MultiIndex: give each row and column one name")
+
+
 def one_row_each(samples: pd.DataFrame, *, is_guess: bool = False) -> pd.DataFrame:
     """Merge the rows that a sample has for each lane or run, without the columns that describe those.
 
     With `is_guess`, nobody chose the index, which may name donors: then only rows that are alike are merged.
     """
+    require_table("samples", samples)
     if samples.index.is_unique:
         return samples
     repeated = samples[samples.index.duplicated(keep=False)]

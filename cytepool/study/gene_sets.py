@@ -70,9 +70,10 @@ class Collection:
             )
         runs = []
         for name, features in sets.items():
-            if not pd.api.types.is_list_like(features) or isinstance(features, pd.DataFrame):
+            is_listed = pd.api.types.is_list_like(features) and not isinstance(features, pd.DataFrame)
+            if not is_listed or any(map(pd.api.types.is_list_like, (run := list(features))[:1])):
                 raise TypeError(f"The set {quoted(name)} must be a list of features, got {features!r:.60}")
-            runs.append(features if isinstance(features, list) else list(features))
+            runs.append(run)
         sizes = [len(run) for run in runs]
         codes, genes = as_text(np.fromiter(chain.from_iterable(runs), dtype=object, count=sum(sizes)))
         if genes.empty:
@@ -101,11 +102,12 @@ class Collection:
             for name, column in table.items()
             if as_text(column)[1].isin(self.genes).sum() > max(2 * matched, _FEW * min(len(table), n_genes))
         ]
+        parts = [set(re.split(r"[^A-Za-z0-9-]+", " ".join(names))) for names in (self.genes, features)]
         if better:
             advice = f"The annotation's column {quoted(better[0])} matches: pass it as feature_column"
         elif self.genes.str.upper().isin(features.str.upper()).sum() > 2 * matched + 1:
             advice = "They differ in letter case, as human and mouse symbols do: check the sets' species"
-        elif len(_words(self.genes) & _words(features)) > max(2 * matched, _FEW * n_genes):
+        elif len(parts[0] & parts[1]) > max(2 * matched, _FEW * n_genes):
             advice = "Parts of the names match: take off the rest, such as a version or a second name"
         else:
             advice = "Use sets with the same kind of name, or pass an annotation's column as feature_column"
@@ -114,7 +116,3 @@ class Collection:
             f"features. The sets have {listing(self.genes.difference(features, sort=False)[:4])}, and the "
             f"features are {listing(features.difference(self.genes, sort=False)[:4])}. {advice}"
         )
-
-
-def _words(names: pd.Index) -> set[str]:
-    return set(re.split(r"[^A-Za-z0-9-]+", " ".join(names)))

@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from cytepool import limits
 from cytepool.arrays import Floats, Integers
+from cytepool.cube.joining import agree, as_texts, merged_column
 from cytepool.errors import InputError, LimitError, listing, quoted, suggestion
 from cytepool.files import Expression, match_samples, split_table
 from cytepool.files.expression import SUMMARY_ROW, UNLISTED, summary_rows
-from cytepool.files.labels import NOTES, agree, as_texts, merged_column
+from cytepool.files.labels import NOTES
 from cytepool.files.matching import refuse_rival_names
 from cytepool.files.sample_tables import numeric_without_rows, one_row_each
 from cytepool.study.dataset import Dataset, Dropped
@@ -110,12 +111,17 @@ def _is_increasing(positions: Integers) -> bool:
 
 
 def _from_expression(expression: Expression) -> Dataset:
+    matrix = expression.values.to_numpy()
+    if matrix.dtype.kind not in "iuf" or len(matrix) != len(expression.annotation):
+        raise InputError(
+            "An Expression needs numbers as its values, and a row of annotation for each feature"
+        )
     values, factors = expression.values, _by_sample(expression.norm_factors, expression)
     names, weights = values.columns, expression.weights
     own = expression.samples
     table = pd.DataFrame(index=names) if own is None else own.iloc[match_samples(names, own.index)]
     return Dataset(
-        values=values.to_numpy().T,
+        values=matrix.T,
         features=values.index,
         annotation=expression.annotation,
         samples=table.rename(columns=str),

@@ -135,7 +135,7 @@ def are_counts(values: NDArray[Any]) -> bool:
     if not (np.fmin.reduce(values, axis=None) >= 0 and np.fmax.reduce(values, axis=None) > _LARGEST_LOG):
         return False
     some = _some_features(values)
-    return not (some % 1 > 0).any() or (_has_scattered_zeros(some) and _is_skewed(some))
+    return not (some > np.floor(some)).any() or (_has_scattered_zeros(some) and _is_skewed(some))
 
 
 def _sign_of_normalization(counts: NDArray[Any], totals: Floats) -> str | None:

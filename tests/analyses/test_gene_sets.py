@@ -137,6 +137,7 @@ def test_camera_takes_statistics_with_a_correlation(result):
         (SETS, {"coef": ["time", "time"]}, InputError, "one coefficient or contrast at a time"),
         ({}, {}, InputError, "no set"),
         ({"a": "GENE1"}, {}, TypeError, "'a' must be a list"),
+        ({"a": [["GENE1"]]}, {}, TypeError, "'a' must be a list"),
         (list(GENES), {}, TypeError, "For one set"),
     ],
 )

@@ -67,3 +67,16 @@ def test_totals_are_no_feature_of_an_anndata():
     counts.loc["all reads"] = counts.sum()
     study = as_dataset(anndata.AnnData(counts.T, SAMPLES))
     assert (list(study.features), list(study.dropped[0].names)) == (list("ghijk"), ["all reads"])
+
+
+@pytest.mark.parametrize(
+    ("data", "samples", "message"),
+    [
+        (Expression(COUNTS.astype(str), COUNTS.iloc[:, :0]), SAMPLES, "needs numbers"),
+        (Expression(COUNTS, COUNTS.iloc[:1, :0]), SAMPLES, "annotation for each feature"),
+        (anndata.AnnData(COUNTS.T), SAMPLES.set_index("group", append=True), "samples has a MultiIndex"),
+    ],
+)
+def test_a_malformed_object_is_refused_with_the_cause(data, samples, message):
+    with pytest.raises(InputError, match=message):
+        as_dataset(data, samples)

@@ -1,6 +1,7 @@
 """R's lists, with their fields as attributes: `DGEList`, `EList` and `MArrayLM`."""
 
 from copy import deepcopy
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,6 +15,10 @@ from cytepool.errors import InputError
 
 ROWS, COLUMNS = 0, 1
 GENES, BOTH, PER_COLUMN = (ROWS,), (ROWS, COLUMNS), (COLUMNS,)
+
+
+class Deferred(partial[Any]):
+    """A field that costs time and is seldom read: a call that makes it then, from frozen results."""
 
 
 class Fields:
@@ -55,6 +60,12 @@ class Fields:
         else:
             vars(self)[name] = value
 
+    def __getattribute__(self, name: str) -> Any:
+        value = super().__getattribute__(name)
+        if isinstance(value, Deferred):
+            value = vars(self)[name] = value()
+        return value
+
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(f"{type(self).__name__} has no field {name!r}. It has {', '.join(vars(self))}")
 
@@ -67,7 +78,7 @@ class Fields:
         >>> list(Fields(x=1, y=None).fields())
         ['x']
         """
-        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        return {name: getattr(self, name) for name in list(vars(self)) if not name.startswith("_")}
 
     def copy(self, **changes: Any) -> Self:
         """A copy that shares no table with this object, as R's `b <- a` gives.
@@ -96,8 +107,8 @@ class Fields:
 
 
 def _copied(name: str, value: Any) -> Any:
-    """Private fields hold frozen results, which copies can share."""
-    if name.startswith("_"):
+    """Private and deferred fields hold frozen results, which copies can share."""
+    if name.startswith("_") or isinstance(value, Deferred):
         return value
     return value.copy() if isinstance(value, pd.DataFrame | pd.Series | Fields) else deepcopy(value)
 
@@ -415,7 +426,7 @@ class MArrayLM(GeneTables):
             np.arange(count) if count == self.shape[1] else np.asarray(self.pivot, dtype=np.int64)[:count] - 1
         )
 
-    def _f_tests(self) -> stats.SharedFTests:
+    def _f_tests(self) -> stats.CombinedTTests:
         """The moderated test that all the columns are zero."""
         df = np.asarray(self.df_prior) + np.asarray(self.df_residual)
         covariance = np.eye(self.shape[1]) if self.cov_coefficients is None else self.cov_coefficients

@@ -16,12 +16,19 @@ from cytepool.stats.dream import (
 from cytepool.stats.gene_sets.competitive import CompetitiveTests, competitive_tests
 from cytepool.stats.gene_sets.rotation import RotationTests
 from cytepool.stats.gene_sets.set_tests import camera_tests, fry_tests, zenith_tests
+from cytepool.stats.inference.combined_t import CombinedTTests, f_tests_from_t
 from cytepool.stats.inference.decisions import decide_tests
 from cytepool.stats.inference.effect_sizes import TreatTests, confidence_limits, treat_tests
 from cytepool.stats.inference.fitted_effects import term_effects
 from cytepool.stats.inference.joint_tests import FTests, f_tests
 from cytepool.stats.inference.meta_analysis import PooledEstimates, pool_estimates
-from cytepool.stats.inference.shared_f_tests import SharedFTests, f_tests_from_t
+from cytepool.stats.inference.multivariate import (
+    MULTIVARIATE_METHODS,
+    JointCovariance,
+    MultivariateTests,
+    multivariate_tests,
+)
+from cytepool.stats.inference.residuals import deviations, pearson_residuals
 from cytepool.stats.linear_models.block_correlation import BlockCorrelation, duplicate_correlation
 from cytepool.stats.linear_models.contrasts import LinearTests, contrast_estimates, linear_tests
 from cytepool.stats.linear_models.fits import LinearModelFit, fit_linear_model
@@ -53,6 +60,7 @@ from cytepool.stats.moderation.priors.squeezing import VariancePrior, squeeze_va
 from cytepool.stats.numerics.distributions import z_scores
 from cytepool.stats.numerics.multiple_testing import adjust_p_values
 from cytepool.stats.partition.covariate_correlation import canonical_correlations
+from cytepool.stats.partition.intervals import FractionIntervals, variance_fraction_intervals
 from cytepool.stats.partition.variance_partition import VarianceFractions, variance_fractions
 from cytepool.stats.samples.associations import component_associations
 from cytepool.stats.samples.ordination import Ordination, multidimensional_scaling, principal_components
@@ -69,14 +77,18 @@ from cytepool.stats.weights.sample_weights import array_weights, voom_with_quali
 
 __all__ = [
     "MODERATIONS",
+    "MULTIVARIATE_METHODS",
     "BlockCorrelation",
     "CenteredFactors",
+    "CombinedTTests",
     "CompetitiveTests",
     "ContrastPrior",
     "Design",
     "ExpressionShares",
     "FTests",
     "FixedEffectTests",
+    "FractionIntervals",
+    "JointCovariance",
     "LinearModelFit",
     "LinearTests",
     "LogRatios",
@@ -85,13 +97,13 @@ __all__ = [
     "MixedModelFit",
     "ModeratedFixedEffectTests",
     "ModeratedTests",
+    "MultivariateTests",
     "Ordination",
     "OutlierScores",
     "PooledEstimates",
     "Prior",
     "RotationTests",
     "Sandwich",
-    "SharedFTests",
     "TreatTests",
     "VarianceFractions",
     "VariancePrior",
@@ -110,6 +122,7 @@ __all__ = [
     "contrast_prior",
     "cpm",
     "decide_tests",
+    "deviations",
     "duplicate_correlation",
     "expression_shares",
     "f_tests",
@@ -129,8 +142,10 @@ __all__ = [
     "moderated_statistics",
     "moderated_t_tests",
     "multidimensional_scaling",
+    "multivariate_tests",
     "normalization_factors",
     "outlier_scores",
+    "pearson_residuals",
     "pool_estimates",
     "pooled_df",
     "principal_components",
@@ -141,6 +156,7 @@ __all__ = [
     "term_effects",
     "total_counts",
     "treat_tests",
+    "variance_fraction_intervals",
     "variance_fractions",
     "variance_prior",
     "voom",

@@ -5,8 +5,8 @@ from numpy.typing import ArrayLike
 
 from cytepool.arrays import Flags, Floats
 from cytepool.errors import InputError
+from cytepool.stats.inference.combined_t import CombinedTTests, combined_nested_calls
 from cytepool.stats.inference.joint_tests import FTests, nested_f_calls
-from cytepool.stats.inference.shared_f_tests import SharedFTests, shared_nested_f_calls
 from cytepool.stats.linear_models.contrasts import LinearTests
 from cytepool.stats.numerics.distributions import t_tail
 from cytepool.stats.numerics.multiple_testing import (
@@ -27,20 +27,20 @@ def _level_share(adjust_method: str, selected: int, total: int) -> float:
 
 
 def _two_stage_calls(
-    p: Floats, joint: FTests | SharedFTests | None, method: str, adjust_method: str, level: float
+    p: Floats, joint: FTests | CombinedTTests | None, method: str, adjust_method: str, level: float
 ) -> Flags:
     """Select features by their F-tests, then call their contrasts at the level that selected them."""
-    if not isinstance(joint, FTests | SharedFTests) or joint.t.shape != p.shape:
+    if not isinstance(joint, FTests | CombinedTTests) or joint.t.shape != p.shape:
         raise InputError(f"method={method!r} needs f_tests, the F-tests of the same features and contrasts")
     selected = adjust_last_axis(joint.p_value, adjust_method) < level
     if not selected.any():
         return np.zeros(p.shape, dtype=bool)
     level *= _level_share(adjust_method, int(selected.sum()), int((~np.isnan(joint.p_value)).sum()))
     if method == "nestedF":
-        if isinstance(joint, SharedFTests):
-            return shared_nested_f_calls(joint, selected, level)
+        if isinstance(joint, CombinedTTests):
+            return combined_nested_calls(joint, selected, level)
         return nested_f_calls(joint, selected, level)
-    if isinstance(joint, SharedFTests) or isinstance(joint.tests, LinearTests):
+    if isinstance(joint, CombinedTTests) or isinstance(joint.tests, LinearTests):
         # At this stage limma does not cap the df, as it does for `p`.
         p = 2 * t_tail(np.abs(joint.t), joint.df2[:, None])
     return selected[:, None] & (adjust_last_axis(p, adjust_method) < level)
@@ -54,7 +54,7 @@ def decide_tests(
     adjust_method: str = "BH",
     level: float = 0.05,
     lfc: float = 0.0,
-    f_tests: FTests | SharedFTests | None = None,
+    f_tests: FTests | CombinedTTests | None = None,
 ) -> Floats:
     """1 for each significantly positive contrast, -1 for a negative one, else 0, or NaN if it has no test.
 

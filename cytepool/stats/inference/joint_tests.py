@@ -38,6 +38,8 @@ class FTests(Frozen):
         statistic: (n_features,) F = t' R^+ t / df1, for the correlation matrix R of the estimates.
         df1: The number of linearly independent contrasts.
         df2: (n_features,) the denominator degrees of freedom.
+        component_df: (n_features, df1) those of the uncorrelated components that `df2` comes from, before the
+            prior's are added. Only several contrasts of a mixed model have them, without a `contrast_prior`.
     """
 
     tests: Tests
@@ -46,6 +48,7 @@ class FTests(Frozen):
     df1: int
     df2: Floats
     _basis_covariance: Floats | None = field(default=None, repr=False)
+    component_df: Floats | None = field(default=None, repr=False)
 
     @cached_property
     def covariance(self) -> Floats | None:
@@ -142,7 +145,8 @@ def _components(basis: _Basis, covariance: Floats, rank: int) -> tuple[Floats, F
     return eigenvalues[:, -rank:], vectors, basis.loadings.T @ (vectors / errors)
 
 
-def _mean_square(t: Floats, eigenvalues: Floats, vectors: Floats) -> Floats:
+def mean_square(t: Floats, eigenvalues: Floats, vectors: Floats) -> Floats:
+    """F: the mean square of the uncorrelated components of (g, c) t-statistics."""
     return (np.einsum("gc,gcr->gr", t, vectors) ** 2 / eigenvalues).mean(axis=1)
 
 
@@ -186,18 +190,19 @@ def f_tests(tests: Tests, prior: Prior | None = None, *, n_threads: int | None =
         return FTests(tests, t, t[:, 0] ** 2, 1, df[:, 0])
     rank, basis, tested = hypothesis_rank(tests), _basis(tests), np.isfinite(t.sum(axis=1))
     statistic, df2 = np.full(len(t), np.nan), np.where(tested, tests.df[:, 0] + prior_df, np.nan)
+    components = np.full((len(t), rank), np.nan) if isinstance(tests, FixedEffectTests) else None
 
     def work(block: slice) -> None:
         kept = tested[block]
         covariance, *df_arrays = _covariances(basis.tests, block, kept)
         eigenvalues, vectors, combinations = _components(basis, covariance, rank)
-        statistic[block][kept] = _mean_square(t[block][kept], eigenvalues, vectors)
-        if df_arrays:
-            components = component_df(combinations, eigenvalues, *df_arrays)
-            df2[block][kept] = combined_df(components + prior_df[block][kept, None])
+        statistic[block][kept] = mean_square(t[block][kept], eigenvalues, vectors)
+        if components is not None:
+            components[block][kept] = own = component_df(combinations, eigenvalues, *df_arrays)
+            df2[block][kept] = combined_df(own + prior_df[block][kept, None])
 
     for_blocks(work, len(t), _block_size(basis), n_threads)
-    return FTests(tests, t, statistic, rank, df2)
+    return FTests(tests, t, statistic, rank, df2, component_df=components)
 
 
 @serial_blas()
@@ -224,6 +229,6 @@ def nested_calls(t: Floats, eigenvalues: Floats, vectors: Floats, critical: Floa
     """The calls of (g, c) t-statistics, from their correlations' components and the critical values of F."""
     passing, smallest = np.ones(len(t), dtype=bool), np.full(len(t), np.inf)
     for cap in np.sort(np.abs(t), axis=1).T[::-1]:
-        passing &= _mean_square(np.clip(t, -cap[:, None], cap[:, None]), eigenvalues, vectors) > critical
+        passing &= mean_square(np.clip(t, -cap[:, None], cap[:, None]), eigenvalues, vectors) > critical
         smallest[passing] = cap[passing]
     return np.abs(t) >= smallest[:, None]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from cytepool.arrays import Flags, Floats, Frozen, Integers, Labels, read_only, unchanging
+from cytepool.errors import InputError
 from cytepool.formula import Design
 from cytepool.runtime.threads import serial_blas
 from cytepool.stats.linear_models.least_squares import LeastSquares, Solution
@@ -93,6 +94,39 @@ class LinearModelFit(Frozen):
     def residuals(self) -> Floats:
         """(n_samples, n_features) values less fitted values."""
         return read_only(self.values - self.fitted_values)
+
+    @cached_property
+    def hat_values(self) -> Floats:
+        """(n_samples, n_features) the diagonal of the hat matrix, for a fit without blocks."""
+        problem, leverages = self._without_blocks, np.empty(self.values.shape)
+
+        def work(features: slice) -> None:
+            normal = problem.normal(features)
+            variances = normal.variances(problem.basis, leverages[:, features].shape[1])
+            leverages[:, features] = normal.weights * variances.T + 0 * self.values[:, features]
+
+        problem.for_features(work, self.n_threads, arrays=3 + problem.basis.shape[1])
+        return read_only(leverages)
+
+    @cached_property
+    def log_likelihood(self) -> Floats:
+        """(n_features,) at the maximum, as R's `logLik` of `lm`, for a fit without blocks."""
+        count = np.maximum(self.n_observed, 1)
+        log_weights = (np.log(self._without_blocks.weights) * ~np.isnan(self.values)).sum(axis=0)
+        variance = self.residual_variance * self.residual_df / count
+        return read_only((log_weights - count * (np.log(2 * np.pi * variance) + 1)) / 2)
+
+    @property
+    def bic(self) -> Floats:
+        """(n_features,) Schwarz's criterion, which counts the coefficients and the residual variance."""
+        parameters = self.n_observed - self.residual_df + 1
+        return parameters * np.log(np.maximum(self.n_observed, 1)) - 2 * self.log_likelihood
+
+    @property
+    def _without_blocks(self) -> LeastSquares:
+        if self.problem.blocks is not None:
+            raise InputError("Leverages and likelihoods are computed only for a fit without blocks")
+        return self.problem
 
 
 def fit_linear_model(

@@ -197,6 +197,7 @@ def moderated_statistics(
     residual_variance: ArrayLike,
     residual_df: ArrayLike,
     *,
+    test_df: ArrayLike | None = None,
     proportion: float = 0.01,
     stdev_coef_lim: ArrayLike = (0.1, 4.0),
     covariate: ArrayLike | None = None,
@@ -212,6 +213,8 @@ def moderated_statistics(
             (n_contrasts,) if the features share them.
         residual_variance: (n_features,) sigma squared, NaN for a feature without a fit.
         residual_df: Its degrees of freedom: one number, or one per feature.
+        test_df: For a mixed model, each test's own degrees of freedom, in the shape of `coefficients`. The
+            prior's are added to them without limma's cap, as in dream.
         proportion: The assumed proportion of non-zero contrasts, in (0, 1). Only `lods` depends on it.
         stdev_coef_lim: Lower and upper limits for the standard deviation of a non-zero contrast.
         covariate, robust, winsor_tail_p, prior_estimator: As for `squeeze_variances`. limma's
@@ -243,4 +246,6 @@ def moderated_statistics(
         raise InputError("coefficients must be finite, and stdev_unscaled finite and positive (or NaN)")
     standard_error = unscaled * np.sqrt(prior.posterior_variance)[:, None]
     df_total, priors = pooled_df(prior)[:, None], (prior,) * estimate.shape[1]
+    if test_df is not None:
+        df_total = real_array(test_df, "test_df") + np.reshape(prior.prior_df, (-1, 1))
     return _moderate(estimate.copy(), standard_error, df_total, priors, proportion, stdev_coef_lim)

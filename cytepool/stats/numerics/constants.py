@@ -112,6 +112,12 @@ CRUMBLR_WEIGHT_QUANTILE = 0.05
 CRUMBLR_MAX_WEIGHT = 5.0
 """And then capped at this."""
 
+MULTIVARIATE_SHRINKAGE = 0.01
+"""The share by which `mvTest` draws the correlations of several features' estimates towards zero."""
+
+MULTIVARIATE_NULL_DRAWS = 10_000
+"""The draws from which it learns the null distribution of a shared effect."""
+
 SANDWICH_CLUSTERS = 6
 """A grouping factor with fewer levels forms the sandwich's clusters only if no factor has more."""
 

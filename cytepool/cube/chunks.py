@@ -1,8 +1,9 @@
 """Read a matrix of any size in blocks of bounded size."""
 
 from collections.abc import Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import wait
 from dataclasses import dataclass
+from functools import partial
 from itertools import cycle, pairwise
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from cytepool.arrays import Integers, read_only
 from cytepool.cube.sources import Compressed
 from cytepool.errors import InputError
+from cytepool.runtime.threads import start_thread
 
 BLOCK_BYTES = 2**28
 """The size of a block. A large one holds many cells of each profile, whose totals then stay in the cache."""
@@ -38,11 +40,13 @@ def read_blocks(matrix: Any) -> Blocks:
 
 def read_ahead(blocks: Blocks) -> Blocks:
     """The same blocks, each read on another thread while the one before is in use."""
-    with ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(next, blocks, None)
+    coming = start_thread(read_next := partial(next, blocks, None))
+    try:
         while (block := coming.result()) is not None:
-            coming = reader.submit(next, blocks, None)
+            coming = start_thread(read_next)
             yield block
+    finally:
+        wait([coming])  # The file may be closed next.
 
 
 def is_in_memory(matrix: Any) -> bool:

@@ -212,12 +212,8 @@ def _no_sample_found(frame: pd.DataFrame, samples: pd.DataFrame) -> str:
         f"No sample of the sample table ({listing(samples.index, 3)}) is among the data's columns "
         f"({listing(frame.columns[_unannotated(frame)], 3)}) or rows ({listing(frame.index, 3)})."
     )
-    for name, column in sorted(samples.astype(str).items(), key=lambda item: -item[1].nunique()):
-        if any((find_samples(axis, column.unique()) >= 0).sum() > 1 for axis in frame.axes):
-            return (
-                f"{message} The names are in its column {quoted(name)}: make that the index, or pass it "
-                "as the sample column (--sample-column)"
-            )
+    for axis in frame.axes:
+        refuse_rival_names(axis, samples)
     first = re.compile(rf"(?<![^\W_]){re.escape(str(samples.index[0]))}(?![^\W_])") if len(samples) else None
     if first and (longer := [label for axis in frame.axes for label in axis if first.search(str(label))]):
         return f"{message} The data's names are longer, as in {listing(longer, 3)}: take off the rest"

@@ -94,17 +94,21 @@ def listed_samples(labels: Iterable[object], sample_index: Iterable[object]) -> 
 
 
 def refuse_rival_names(labels: Iterable[object], samples: pd.DataFrame) -> None:
-    """Refuse a table whose index, of numbers that may only count its rows, has a rival."""
-    if samples.index.name not in (None, "Unnamed: 0"):
-        return
-    index, wanted = samples.index.astype(str), set(map(str, labels))
-    if not index.str.isdecimal().all() or wanted.isdisjoint(index):
-        return
-    for name, column in samples.items():
-        texts = list(map(level_label, column))
-        if texts != list(index) and len(wanted.intersection(texts)) >= len(wanted.intersection(index)):
-            raise InputError(
-                "The samples could be named by the sample table's row numbers or by its column "
-                f"{quoted(name)}, and the two disagree. Choose with sample_column= (--sample-column), where "
-                "'' is the row numbers. In a DataFrame, make the right one the index, and give it a name"
-            )
+    """Refuse a table in which a column names the samples, and the index does not or may only count rows."""
+    index, wanted = samples.index.astype(str), list(map(str, labels))
+    if (find_samples(wanted, index) < 0).all():
+        for name, column in sorted(samples.astype(str).items(), key=lambda item: -item[1].nunique()):
+            if (find_samples(wanted, column.unique()) >= 0).sum() > 1:
+                raise InputError(
+                    f"The data's names of the samples are not the sample table's ({listing(index, 3)}), but "
+                    f"are in its column {quoted(name)}. Make that the index, or pass --sample-column"
+                )
+    elif samples.index.name in (None, "Unnamed: 0") and index.str.isdecimal().all():
+        for name, column in samples.items():
+            texts = list(map(level_label, column))
+            if texts != list(index) and len({*wanted} & {*texts}) >= len({*wanted} & {*index}) > 0:
+                raise InputError(
+                    "The samples could be named by the sample table's row numbers or by its column "
+                    f"{quoted(name)}, and the two disagree. Choose with sample_column= (--sample-column), "
+                    "where '' is the row numbers. In a DataFrame, make the right one the index, and name it"
+                )

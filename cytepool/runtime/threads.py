@@ -5,11 +5,12 @@ import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent import futures
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import cache, partial
 from numbers import Integral
-from threading import Lock
+from threading import Lock, main_thread
+from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
@@ -25,6 +26,8 @@ _CACHED_VALUES = 160_000
 def thread_count(n_threads: int | None) -> int:
     """The threads to use: `n_threads`, or for None the least that the machine and the environment allow."""
     if n_threads is None:
+        if not main_thread().is_alive():  # Python is shutting down, and no pool of threads can be imported.
+            return 1
         from joblib import cpu_count  # It knows of affinity and of a container's quota.
 
         settings = (os.environ.get(name, "").split(",")[0].strip() for name in _THREAD_VARIABLES)
@@ -47,13 +50,23 @@ def _keep_freed_memory() -> None:
 
 
 @cache
-def _helpers() -> ThreadPoolExecutor:
+def _helpers() -> futures.Executor:
     """Threads start when needed and then stay: starting one takes as long as many a step's whole work."""
-    return ThreadPoolExecutor(sys.maxsize, "cytepool")
+    return futures.ThreadPoolExecutor(sys.maxsize, "cytepool")
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_helpers.cache_clear)  # A child has none of its parent's threads.
+
+
+def start_thread(work: Callable[[], Any]) -> futures.Future[Any]:
+    """Start `work` on another thread. Once the main thread has ended Python refuses that, so do it here."""
+    try:
+        return _helpers().submit(work)
+    except RuntimeError:
+        done = futures.Future[Any]()
+        done.set_result(work())
+        return done
 
 
 def for_blocks(work: Work, total: int, size: int, n_threads: int | None, step: str | None = None) -> None:
@@ -81,7 +94,7 @@ def for_blocks(work: Work, total: int, size: int, n_threads: int | None, step: s
             if step is not None and waiting and not errors:
                 progress.report(step, start + size, total)
 
-    helpers = [_helpers().submit(take_blocks, None) for _ in starts[1 : thread_count(n_threads)]]
+    helpers = [start_thread(partial(take_blocks, None)) for _ in starts[1 : thread_count(n_threads)]]
     try:
         take_blocks(step)
     finally:

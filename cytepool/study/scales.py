@@ -1,5 +1,6 @@
 """Refuse values on another scale than an analysis needs, with the cause and the cure."""
 
+import math
 import re
 from dataclasses import replace
 from typing import Any
@@ -51,9 +52,9 @@ def require_counts(data: Dataset, *, check_scale: bool) -> None:
             sign = f"they are not whole numbers, and the largest is {largest:.3g}"
             raise _wrong_scale(f"look like log expression, not counts: {sign}. {advice}")
     totals = data.values.sum(axis=1, dtype=np.float64)
-    if sign := _sign_of_normalization(data.values, totals):
+    if reason := _sign_of_normalization(data.values, totals):
         raise _wrong_scale(
-            f"look normalised, as TPM, CPM and FPKM are: {sign}. voom needs the counts, whose size says how "
+            f"look normalised, as TPM, CPM and FPKM are: {reason}. voom needs counts, whose size says how "
             f"precise they are{layer}. Without them, give log2(value + 1) to limma or dream, with trend=True"
         )
     if np.median(totals) > _LARGEST_LIBRARY:
@@ -143,7 +144,7 @@ def _sign_of_normalization(counts: NDArray[Any], totals: Floats) -> str | None:
     if len(counts) < 2:
         return None
     some = _some_features(counts)
-    fractional = np.count_nonzero(some % 1) / max(1, np.count_nonzero(some))
+    fractional = (some % 1 > 0).sum() / max(1, int((some > 0).sum()))
     is_a_million = bool(((totals > 0.9e6) & (totals < 1.001e6)).all())
     is_per_million = totals.max() < 2.5e6 if fractional else is_a_million
     # Rounding moves a total by less than sampling would. Rarefied counts have the very same total.
@@ -210,7 +211,7 @@ def _zeros_stand_apart(values: Floats) -> bool:
     """Whether zeros are scattered among log values that are all far from zero, and are not log(count + 1)."""
     if ((values != 0) & (values < 3)).any() or not _has_scattered_zeros(values):
         return False
-    return all(np.isnan(_steps(base ** values[:_SAMPLES_INSPECTED] - 1)).any() for base in (2, np.e, 10))
+    return all(np.isnan(_steps(base ** values[:_SAMPLES_INSPECTED] - 1)).any() for base in (2, math.e, 10))
 
 
 def are_ratios(values: Floats) -> bool:

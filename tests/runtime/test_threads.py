@@ -1,5 +1,7 @@
 import multiprocessing
 import os
+import subprocess
+import sys
 import threading
 
 import joblib
@@ -94,3 +96,17 @@ def test_the_limit_on_blas_holds_until_the_outermost_use_ends():
                 assert blas_threads() <= {1}
             assert blas_threads() <= {1}
         assert blas_threads() == before
+
+
+@pytest.mark.parametrize("before", ["", "share(2)"])
+def test_work_is_done_after_the_main_thread_has_ended(before):
+    script = f"""
+import threading
+def share(n_threads):
+    from cytepool.runtime.threads import for_blocks
+    for_blocks((done := []).append, 4, 1, n_threads)
+    return len(done)
+{before}
+threading.Thread(target=lambda: (threading.main_thread().join(), print(share(2), share(None)))).start()
+"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "4 4\n"

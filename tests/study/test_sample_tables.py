@@ -74,9 +74,10 @@ def test_totals_are_no_feature_of_an_anndata():
     [
         (Expression(COUNTS.astype(str), COUNTS.iloc[:, :0]), SAMPLES, "needs numbers"),
         (Expression(COUNTS, COUNTS.iloc[:1, :0]), SAMPLES, "annotation for each feature"),
+        (anndata.AnnData(COUNTS.T), SAMPLES.reset_index(names="tube"), "in its column 'tube'"),
         (anndata.AnnData(COUNTS.T), SAMPLES.set_index("group", append=True), "samples has a MultiIndex"),
     ],
 )
-def test_a_malformed_object_is_refused_with_the_cause(data, samples, message):
+def test_a_malformed_input_is_refused_with_the_cause(data, samples, message):
     with pytest.raises(InputError, match=message):
         as_dataset(data, samples)

@@ -34,7 +34,8 @@ def variance_partitioning(
 
     `data` is log expression or the result of `voom`, and a cube is weighted by `voom` first. The result of a
     test, such as `dreamlet`'s, brings its own samples, features and weights. If the formula has random terms,
-    every categorical variable must be one.
+    every categorical variable must be one. `(0 + tissue|donor) + (1|tissue)` gives the donors a share within
+    each tissue.
 
     >>> from cytepool import simulate, voom
     >>> study = simulate.simulate_study("small", n_features=50)

@@ -39,11 +39,21 @@ class VarianceFractions(Frozen):
     fit: LinearModelFit | MixedModelEstimates
 
 
+def _has_effect_for_each_level(term: RandomTerm) -> bool:
+    """Whether the term is like (0 + tissue|donor), in which each sample gets exactly one of the effects."""
+    return bool(np.isin(term.matrix, (0, 1)).all() and (term.matrix.sum(axis=1) == 1).all())
+
+
 def _factor_slopes(design: Design) -> list[tuple[str, str]]:
-    """Each unordered factor that is a random slope, with its grouping factor."""
-    found = []
+    """Each unordered factor that is a random slope, with its grouping factor.
+
+    (0 + tissue|donor) does not count if (1|tissue) is there to take the differences between the tissues.
+    """
+    found, intercepts = [], {term.group for term in design.random_terms if INTERCEPT in term.column_names}
     for part, term in zip(design.formula.random if design.formula else (), design.random_terms, strict=False):
         for name in (str(variables[0]) for variables in part.effects.terms if len(variables) == 1):
+            if name in intercepts and _has_effect_for_each_level(term):
+                continue
             coded = [column.startswith(name) for column in term.column_names]
             if (
                 not {name, f"{name}TRUE"} & set(term.column_names)
@@ -72,9 +82,15 @@ def require_partition(design: Design) -> None:
         groups = dict.fromkeys([*fixed, *(f"{group}:{name}" for name, group in slopes)])
         rest = design.formula.without(factors)
         added = "".join(f" + (1 | {group})" for group in groups if f"(1 | {group})" not in rest.term_names)
+        advice = "Use"
+        for name, group in slopes[:1]:
+            advice = (
+                f"For the variance of {group} within each level of {name}, write (0 + {name} | {group}) + "
+                f"(1 | {name}). Otherwise use"
+            )
         raise DesignError(
             "In a variance partition with random terms, every categorical variable must be a random "
-            f"intercept, and {', '.join(factors)} is not. Use: {rest}{added}"
+            f"intercept, and {', '.join(factors)} is not. {advice}: {rest}{added}"
         )
 
 
@@ -89,7 +105,11 @@ def _random_variances(term: RandomTerm, covariance: Floats) -> Floats:
 
     The intercept gets the variance at the slopes' mean covariates, and the slopes share the rest. So neither
     the units nor the origin of a covariate matter, and for one that is standardised these are R's values.
+
+    The effects of (0 + tissue|donor) have no units, and each keeps its whole variance, as in R.
     """
+    if _has_effect_for_each_level(term):
+        return np.einsum("gkk->gk", covariance)
     is_intercept = np.array(term.column_names) == INTERCEPT
     centre = term.matrix.mean(axis=0) * is_intercept.any()
     spread = np.einsum("ni,nj->ij", term.matrix - centre, term.matrix - centre) / len(term.matrix)
@@ -180,9 +200,13 @@ def variance_fractions(
     Args:
         values: (n_samples, n_features) log expression. A feature with NaN is fitted on its other values.
         design: With an intercept. If it has random terms, every categorical variable must be one.
+            It may also have an effect for each of its levels, as in (0 + tissue|donor) + (1|tissue).
         weights: Precision weights, (n_samples,) or (n_samples, n_features). Their scale does not matter.
         method: "ml" or "reml", for a design with random terms.
         n_threads: The most threads to use; None for every core.
+
+    Returns:
+        Each term's variance and its fraction of their sum, for every feature.
 
     >>> import pandas as pd
     >>> design = Design.from_formula("~ (1|donor)", pd.DataFrame({"donor": list("aabbcc")}))

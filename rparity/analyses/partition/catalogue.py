@@ -30,3 +30,13 @@ def partition_from_counts(name: str) -> Case:
     samples = simulation.repeated_measures(8, 3, seed=31)
     counts = simulation.counts(samples, 24, effects=["donor", "visit"], seed=31)
     return PartitionVoom.of(name, counts, samples, "~ rin + (1|donor) + (1|visit)")
+
+
+@CASES
+def partition_within_levels(name: str) -> Case:
+    samples = simulation.repeated_measures(14, 6, seed=32)
+    samples["tissue"] = (["blood", "liver", "skin"] * len(samples))[: len(samples)]
+    samples["pair"] = samples["donor"].astype(str) + samples["tissue"]
+    values = simulation.log_expression(samples, 12, effects=["donor", "pair", "tissue", "batch"], seed=32)
+    formula = "~ (tissue + 0|donor) + age + (1|tissue) + (1|batch)"
+    return Partition.of(name, values, samples.drop(columns="pair"), formula, None)

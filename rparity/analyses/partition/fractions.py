@@ -96,11 +96,16 @@ def _findings(
         lambda gene: optima.each_follows(own, theirs, gene, tolerance),
         lambda _: "the dense model gives our fractions, and R's without the spread of the slopes' covariates",
     )
-    has_slopes = any((term.matrix != 1).any() for term in terms)
+    has_slopes = not all(_is_indicator_matrix(term.matrix) for term in terms)
     return [slopes] * has_slopes + [
         *optima.findings(own, theirs, tolerance),
         optima.undetermined(own, tolerance),
     ]
+
+
+def _is_indicator_matrix(matrix: Floats) -> bool:
+    """An intercept, or a column for each level of a factor. Their variances are taken as they are."""
+    return np.array_equal(matrix, np.eye(matrix.shape[1])[matrix.argmax(axis=1)])
 
 
 def _own_fractions(ours: stats.VarianceFractions) -> Quantity:
@@ -109,6 +114,9 @@ def _own_fractions(ours: stats.VarianceFractions) -> Quantity:
     def calculate(model: DenseModel, point: Point, gene: int) -> Floats:
         variances: list[float] = []
         for term, covariance in zip(ours.fit.design.random_terms, model.covariances(point), strict=True):
+            if _is_indicator_matrix(term.matrix):
+                variances += list(np.diag(covariance))
+                continue
             is_intercept = np.array(term.column_names) == INTERCEPT
             centre = term.matrix.mean(axis=0) * is_intercept.any()
             spread = (term.matrix - centre).T @ (term.matrix - centre) / len(term.matrix)

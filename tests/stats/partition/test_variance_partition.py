@@ -46,6 +46,13 @@ def test_a_slope_term_accounts_for_the_mean_variance_that_it_gives_a_sample(form
     assert (result.fractions >= 0).all()
 
 
+def test_an_effect_for_each_level_of_a_factor_keeps_its_whole_variance():
+    _, design, values, weights = study("~ (0 + group|donor) + age + (1|group)", n_samples=72)
+    result = variance_fractions(values, design, weights)
+    assert result.names == ("donor.groupg0", "donor.groupg1", "donor.groupg2", "group", "age", "Residuals")
+    assert_allclose(result.variances[:, :4], result.fit.variance_components)
+
+
 def test_units_origin_sample_order_and_the_scale_of_weights_do_not_matter():
     samples, design, values, weights = study("~ time + (1 + time|donor) + (1|batch)")
     moved = Design.from_formula(design.formula, samples.assign(time=24 * samples.time + 100)[::-1])
@@ -82,6 +89,7 @@ def test_a_feature_without_a_fit_keeps_its_row_and_has_a_reason(formula):
     [
         ("~ group + age + (1|donor)", "~ age + (1 | donor) + (1 | group)"),
         ("~ (sex|donor)", "~ (1 | donor) + (1 | donor:sex)"),
+        ("~ (0 + sex|donor)", "~ 1 + (1 | donor:sex)"),
     ],
 )
 def test_a_categorical_variable_beside_random_terms_is_refused_with_a_formula_that_works(formula, advice):

@@ -231,6 +231,18 @@ def sample_leverages(pattern: Pattern, samples: Samples, equations: Equations, h
 
 
 @step
+def copy_level_blocks(pattern: Pattern, matrix: View, blocks: View) -> None:
+    """For each column of Z, its entries in the rows of the same level's next components, from its own on."""
+    count = n_components(pattern)
+    for clique in range(response_column(pattern) + 1, len(pattern.size) if len(blocks) else 0):
+        rows = below(pattern, pattern.row, clique)
+        for k in range(count):
+            source, place = member_column(pattern, matrix, clique, k)
+            for j in range(min(len(blocks[0]), count - k)):
+                blocks[rows[k], j] = source[place[k + j]]
+
+
+@step
 def copy_fixed_block(pattern: Pattern, matrix: View, block: View) -> None:
     """The rows and columns of X, as a full symmetric matrix."""
     first = pattern.first[n_components(pattern)]

@@ -1,12 +1,14 @@
 """What a fit reports of a block of features at their minima, back in the user's units."""
 
+from dataclasses import replace
+from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
 
 from cytepool.arrays import Flags, Floats, Integers
 from cytepool.stats.mixed_models.deviance import deviance_derivatives, profiled_deviance
-from cytepool.stats.mixed_models.evaluation import DERIVATIVES, Records
+from cytepool.stats.mixed_models.evaluation import DERIVATIVES, DEVIANCE, Records
 from cytepool.stats.mixed_models.features import Features
 from cytepool.stats.mixed_models.kenward_roger import weighted_form
 from cytepool.stats.mixed_models.uncertainty import Uncertainty, packed, satterthwaite
@@ -41,6 +43,26 @@ def estimates(features: Features, thetas: Floats, records: Records) -> Columns:
         "n_observed": features.n_observed.astype(np.int64),
         "_thetas": thetas,
     }
+
+
+def conditional_variances(features: Features, thetas: Floats, variance: Floats) -> tuple[Floats, ...]:
+    """A block's `MixedModelEstimates.conditional_variances`, for the residual `variance` at weight 1.
+
+    With X left out of the factorisation, the selected inverse is the random effects' conditional covariance.
+    """
+    structure, found = features.structure, []
+    evaluate = replace(features, restricted=False).evaluator((*DEVIANCE, "traces", "level_inverses"))
+    inverses = evaluate(np.arange(len(thetas)), thetas)["level_inverses"]
+    for term in structure.terms:
+        loadings = term.loadings(thetas)
+        total = sum(
+            (1 + (a != b))
+            * inverses[:, structure.level_columns(term.first + a), b - a, None]
+            * (loadings[:, a] * loadings[:, b])[:, None]
+            for a, b in combinations_with_replacement(range(term.size), 2)
+        )
+        found.append(np.maximum(total * (variance / features.mean_weight)[:, None, None], 0))
+    return tuple(found)
 
 
 def _is_ill_conditioned(features: Features, unscaled: Floats) -> Flags:

@@ -44,6 +44,8 @@ class Quantities(NamedTuple):
     quadratic_hessian: View
     """These two come together."""
     traces: View
+    level_inverses: View
+    """S within each level, as `copy_level_blocks` lays it out. It needs the `traces`."""
     trace_products: View
     """This needs the `traces`, and all below need both."""
     precision_gradient: View
@@ -65,6 +67,7 @@ _AXES = {
     "quadratic_hessian": "KK",
     "traces": "K",
     "trace_products": "KK",
+    "level_inverses": "qk",
     "precision_gradient": "Kpp",
     "precision_hessian": "KKpp",
     "covariance": "pp",
@@ -146,11 +149,12 @@ def _compute(workspace: Workspace, restricted: bool, out: Quantities) -> None:
             tiles,
             tangents.matrices,
             restricted,
-            len(out.hat_values) > 0,
+            len(out.hat_values) + len(out.level_inverses) > 0,
             out.traces,
             out.trace_products,
         )
         cholesky.copy_fixed_block(pattern, equations.inverse, out.covariance)
+        cholesky.copy_level_blocks(pattern, equations.inverse, out.level_inverses)
         cholesky.sample_leverages(pattern, samples, equations, out.hat_values)
     if len(out.precision_hessian):
         derivatives.precision_hessian(pattern, equations, tiles, tangents, out.precision_hessian)
@@ -203,6 +207,7 @@ class Evaluator:
     ) -> None:
         n, p = structure.basis.shape
         lengths = {"1": 1, "n": n, "p": p, "t": (p + 1) * (p + 2) // 2, "K": structure.n_components}
+        lengths |= {"q": structure.n_effects - p, "k": structure.columns.shape[2]}
         self._structure, self._workspace, self._restricted = structure, workspace, restricted
         self._shapes = {name: [lengths[axis] for axis in _AXES[name]] for name in names}
         self._bounds = np.cumsum([0, *map(math.prod, self._shapes.values())], dtype=np.int32)

@@ -8,6 +8,7 @@ import numpy as np
 
 from cytepool.arrays import Flags, Floats, Frozen, Integers, Labels, read_only
 from cytepool.formula import Design
+from cytepool.stats.mixed_models.estimates import conditional_variances
 from cytepool.stats.mixed_models.evaluation import DEVIANCE, TRACES, Records
 from cytepool.stats.mixed_models.features import Features
 from cytepool.stats.mixed_models.problem import Problem
@@ -102,6 +103,18 @@ class MixedModelEstimates(Frozen):
     def variance_components(self) -> Floats:
         """(n_features, n_components) the variance of each random effect."""
         return read_only(np.hstack([np.einsum("gkk->gk", matrix) for matrix in self.random_covariances]))
+
+    @cached_property
+    def conditional_variances(self) -> tuple[Floats, ...]:
+        """For each random term, (n_features, n_levels, k) the variances of its effects, given the data.
+
+        The fixed effects and the variances count as known. These are the diagonals of lme4's `condVar`.
+        """
+
+        def work(block: slice, features: Features) -> tuple[Floats, ...]:
+            return conditional_variances(features, self._thetas[block], self.residual_variance[block])
+
+        return tuple(map(read_only, self._problem.collect(work, None)))
 
     @cached_property
     def fitted_values(self) -> Floats:

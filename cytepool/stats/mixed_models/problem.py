@@ -67,7 +67,7 @@ class Problem:
         with serial_blas():
             for_blocks(run, self.values.shape[1], self._block_size(), n_threads, step)
 
-    def collect(self, work: Callable[[slice, Features], Any], step: str) -> Any:
+    def collect(self, work: Callable[[slice, Features], Any], step: str | None) -> Any:
         """As `for_blocks`, and join what `work` returns: arrays whose rows are features, in tuples or dicts.
 
         An array that occurs twice is kept once.

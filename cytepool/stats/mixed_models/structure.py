@@ -72,9 +72,13 @@ class Term:
         thetas[:, self.axes, 0] = -variances * (variances < 1e-14 * variances[:, :1]) + 0.0
         self.set_axes(thetas, axes.swapaxes(1, 2))
 
+    def loadings(self, thetas: Floats) -> Floats:
+        """(features, k, k) takes effects along the axes, its rows, to those of the term's own columns."""
+        return self.directions(thetas) @ self.whitening.T
+
     def covariance(self, thetas: Floats) -> Floats:
         """The covariance of the term's own columns, relative to the residual variance."""
-        loadings = self.directions(thetas) @ self.whitening.T
+        loadings = self.loadings(thetas)
         return np.einsum("ga,gai,gaj->gij", thetas[:, self.axes, 0], loadings, loadings)
 
 
@@ -162,6 +166,13 @@ class Structure:
             thetas[:, term.axes, 0] = ratios[:, term.axes]
             term.set_axes(thetas, np.eye(term.size))
         return thetas
+
+    def level_columns(self, component: int) -> Integers:
+        """The column of the matrix that each of a component's levels has."""
+        columns = np.empty(np.diff(self.pattern.first[:])[component], np.int64)
+        samples = self.pattern.start[self.n_effects + 1 : -1]
+        columns[self.codes[:, component]] = self.pattern.row[samples + 1 + component]
+        return columns
 
     def to_covariance_entries(self, derivatives: Floats) -> None:
         """In place along axis 0, by z_a z_b' + z_b z_a' = (z_a + z_b)(z_a + z_b)' - z_a z_a' - z_b z_b'."""

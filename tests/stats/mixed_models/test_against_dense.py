@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import linalg, stats
 
 from cytepool.stats import fit_mixed_model, fixed_effect_tests
 from rparity.dense import DenseModel
@@ -36,6 +36,26 @@ def test_estimates(shape, method):
             assert_allclose(ours, expected, rtol=1e-9, atol=1e-11, err_msg=name)
         expected_bic = model.deviance(theta) + fit.effective_df[feature] * np.log(seen.sum())
         assert_allclose(fit.bic[feature], expected_bic, rtol=1e-10)
+
+
+@every_shape
+@both_methods
+def test_conditional_variances(shape, method):
+    _, design, values, weights = study(shape, missing=0.03)
+    values[:, 0] = 1.0
+    fit, terms = fit_mixed_model(values, design, weights, method), design.random_terms
+    columns = [np.eye(len(term.levels))[term.codes, :, None] * term.matrix[:, None] for term in terms]
+    z = np.hstack([each.reshape(len(values), -1) for each in columns])
+    found = np.hstack([each.reshape(len(each), -1) for each in fit.conditional_variances])
+    assert np.isnan(found[0]).all()
+    for feature in range(1, values.shape[1]):
+        seen, pairs = ~np.isnan(values[:, feature]), zip(terms, fit.random_covariances, strict=True)
+        prior = linalg.block_diag(*(np.kron(np.eye(len(term.levels)), each[feature]) for term, each in pairs))
+        shared = z[seen] @ prior
+        total = shared @ z[seen].T + np.diag(fit.residual_variance[feature] / weights[seen, feature])
+        assert_allclose(
+            found[feature], np.diag(prior - shared.T @ np.linalg.solve(total, shared)), atol=1e-11
+        )
 
 
 @every_shape

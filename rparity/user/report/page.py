@@ -1,7 +1,7 @@
 """The verdict as one HTML page, which loads nothing and runs nothing."""
 
-from importlib import resources
 from os import PathLike
+from typing import Any
 
 from cytepool.files import atomic_path
 from rparity.engine import Verdict
@@ -12,20 +12,24 @@ from rparity.user.report.plots import error_plot, value_plot
 
 def write_html(verdict: Verdict, path: str | PathLike[str]) -> None:
     """Write the page, with its plots inside it."""
+    plots = [{"errors": error_plot(each), "values": value_plot(each)} for each in verdict.comparisons]
+    with atomic_path(path) as temporary:
+        temporary.write_text(rendered("page.html", **content(verdict), plots=plots), encoding="utf-8")
+
+
+def rendered(template: str, **values: Any) -> str:
+    """A page from one of this folder's templates, in which every value stays text."""
     import jinja2
 
     environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=jinja2.PackageLoader("rparity.user.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     environment.filters["number"] = _number
-    template = environment.from_string(
-        (resources.files(__package__) / "page.html").read_text(encoding="utf-8")
-    )
-    plots = [{"errors": error_plot(each), "values": value_plot(each)} for each in verdict.comparisons]
-    with atomic_path(path) as temporary:
-        temporary.write_text(
-            template.render(content(verdict), plots=plots, known=DIFFERENCES), encoding="utf-8"
-        )
+    return environment.get_template(template).render(values, known=DIFFERENCES)
 
 
 def _number(value: float | str | None, digits: int) -> str:

@@ -110,6 +110,13 @@ def per_sample_labels(value: Any, labels: pd.Index, name: str, what: str = "samp
     return table_of(value, labels, name, what)[name]
 
 
+def blocks(block: Any, correlation: float | None, samples: pd.Index) -> dict[str, Any]:
+    """The arguments of `cytepool.stats` for a block. As in R, a correlation alone applies to nothing."""
+    if block is None:
+        return {}
+    return {"block": per_sample_labels(block, samples, "block"), "correlation": correlation}
+
+
 def as_factor(value: Any, labels: pd.Index, name: str) -> pd.Categorical:
     """R's `factor` of a label for each sample: the levels that occur, in their own order or else in R's."""
     column = per_sample_labels(value, labels, name)

@@ -1,12 +1,13 @@
 """The array level: (n_samples, n_features) arrays in, frozen results out."""
 
 from cytepool.formula import Design
+from cytepool.stats.counts.between_samples import cyclic_loess_normalize, quantile_normalize, scale_normalize
 from cytepool.stats.counts.centering import CenteredFactors, centered_factors
 from cytepool.stats.counts.filtering import filter_by_expression, filter_by_pooled_count
 from cytepool.stats.counts.libraries import total_counts
 from cytepool.stats.counts.normalization import normalization_factors
 from cytepool.stats.counts.per_million import average_log_cpm, cpm, log_cpm
-from cytepool.stats.counts.quantiles import quantile_normalize
+from cytepool.stats.counts.replicates import average_replicates, sum_replicates
 from cytepool.stats.counts.specificity import ExpressionShares, expression_shares
 from cytepool.stats.dream import (
     ModeratedFixedEffectTests,
@@ -15,9 +16,9 @@ from cytepool.stats.dream import (
 )
 from cytepool.stats.gene_sets.competitive import CompetitiveTests, competitive_tests
 from cytepool.stats.gene_sets.rotation import RotationTests
-from cytepool.stats.gene_sets.set_tests import camera_tests, fry_tests, zenith_tests
+from cytepool.stats.gene_sets.set_tests import camera_tests, fry_tests, limma_fry_tests, zenith_tests
 from cytepool.stats.inference.combined_t import CombinedTTests, f_tests_from_t
-from cytepool.stats.inference.decisions import decide_tests
+from cytepool.stats.inference.decisions import decide_tests, significant_tests
 from cytepool.stats.inference.effect_sizes import TreatTests, confidence_limits, treat_tests
 from cytepool.stats.inference.fitted_effects import term_effects
 from cytepool.stats.inference.joint_tests import FTests, f_tests
@@ -29,9 +30,11 @@ from cytepool.stats.inference.multivariate import (
     multivariate_tests,
 )
 from cytepool.stats.inference.residuals import deviations, pearson_residuals
+from cytepool.stats.linear_models.batch_effects import batch_effects
 from cytepool.stats.linear_models.block_correlation import BlockCorrelation, duplicate_correlation
 from cytepool.stats.linear_models.contrasts import LinearTests, contrast_estimates, linear_tests
-from cytepool.stats.linear_models.fits import LinearModelFit, fit_linear_model
+from cytepool.stats.linear_models.fits import LinearModelFit, fit_linear_model, linear_predictions
+from cytepool.stats.linear_models.reweighting import RobustFit, fit_robust_model
 from cytepool.stats.mixed_models import (
     FixedEffectTests,
     MixedModelEstimates,
@@ -63,7 +66,13 @@ from cytepool.stats.partition.covariate_correlation import canonical_correlation
 from cytepool.stats.partition.intervals import FractionIntervals, variance_fraction_intervals
 from cytepool.stats.partition.variance_partition import VarianceFractions, variance_fractions
 from cytepool.stats.samples.associations import component_associations
-from cytepool.stats.samples.ordination import Ordination, multidimensional_scaling, principal_components
+from cytepool.stats.samples.ordination import (
+    Ordination,
+    PrincipalCoordinates,
+    multidimensional_scaling,
+    principal_components,
+    principal_coordinates,
+)
 from cytepool.stats.samples.outliers import OutlierScores, outlier_scores, small_libraries
 from cytepool.stats.sandwich.robust_tests import Sandwich
 from cytepool.stats.weights.precision_weights import (
@@ -74,6 +83,8 @@ from cytepool.stats.weights.precision_weights import (
 )
 from cytepool.stats.weights.proportions import LogRatios, centred_log_ratios
 from cytepool.stats.weights.sample_weights import array_weights, voom_with_quality_weights
+from cytepool.stats.weights.voom_fit import VoomFit, voom_linear_model
+from cytepool.stats.weights.vooma import VoomaResult, vooma
 
 __all__ = [
     "MODERATIONS",
@@ -101,16 +112,22 @@ __all__ = [
     "Ordination",
     "OutlierScores",
     "PooledEstimates",
+    "PrincipalCoordinates",
     "Prior",
+    "RobustFit",
     "RotationTests",
     "Sandwich",
     "TreatTests",
     "VarianceFractions",
     "VariancePrior",
+    "VoomFit",
     "VoomResult",
+    "VoomaResult",
     "adjust_p_values",
     "array_weights",
     "average_log_cpm",
+    "average_replicates",
+    "batch_effects",
     "camera_tests",
     "canonical_correlations",
     "centered_factors",
@@ -121,6 +138,7 @@ __all__ = [
     "contrast_estimates",
     "contrast_prior",
     "cpm",
+    "cyclic_loess_normalize",
     "decide_tests",
     "deviations",
     "duplicate_correlation",
@@ -132,9 +150,12 @@ __all__ = [
     "fit_linear_model",
     "fit_mixed_model",
     "fit_mixed_model_means",
+    "fit_robust_model",
     "fixed_effect_tests",
     "fry_tests",
     "kenward_roger_is_within_limit",
+    "limma_fry_tests",
+    "linear_predictions",
     "linear_tests",
     "log_cpm",
     "mixed_model_at",
@@ -149,10 +170,14 @@ __all__ = [
     "pool_estimates",
     "pooled_df",
     "principal_components",
+    "principal_coordinates",
     "quantile_normalize",
     "require_mixed_model_limits",
+    "scale_normalize",
+    "significant_tests",
     "small_libraries",
     "squeeze_variances",
+    "sum_replicates",
     "term_effects",
     "total_counts",
     "treat_tests",
@@ -160,8 +185,10 @@ __all__ = [
     "variance_fractions",
     "variance_prior",
     "voom",
+    "voom_linear_model",
     "voom_with_dream_weights",
     "voom_with_quality_weights",
+    "vooma",
     "weights_from_fits",
     "z_scores",
     "zenith_tests",

@@ -9,10 +9,18 @@ import pandas as pd
 
 from cytepool import stats
 from cytepool.arrays import Floats
-from cytepool.compat.arguments import as_table, option, per_sample_labels, refuse
-from cytepool.compat.inputs import Expression, Model, expression
+from cytepool.compat.arguments import (
+    as_table,
+    blocks,
+    by_sample,
+    like,
+    option,
+    per_sample_labels,
+    per_value,
+    refuse,
+)
+from cytepool.compat.inputs import Expression, Model, expression, expression_table
 from cytepool.compat.labels import is_labelled, named_positions, require_order
-from cytepool.compat.limma.weights import blocks
 from cytepool.compat.objects import Fields, MArrayLM
 from cytepool.errors import ContrastWarning, InputError, listing, quoted
 from cytepool.formula import INTERCEPT, contrast_matrix, level_label
@@ -27,6 +35,7 @@ def lmFit(
     correlation: float | None = None,
     weights: Any = None,
     method: str = "ls",
+    **robust: Any,
 ) -> MArrayLM:
     """Fit a linear model to each gene.
 
@@ -40,7 +49,8 @@ def lmFit(
         block: A label for each sample. Samples of one block are correlated.
         correlation: The correlation within a block, or between a gene's rows, from `duplicateCorrelation`.
         weights: Precision weights, for each value, sample or gene. A value of weight 0 is left out.
-        method: "ls" for least squares.
+        method: "ls" for least squares, or "robust" for Huber's regression, which takes no correlation.
+        robust: For that method, `maxit`, `acc` and `k`, as R's `rlm` takes them.
 
     Returns:
         The fits, as an MArrayLM.
@@ -50,7 +60,7 @@ def lmFit(
        base  treated
     0   2.0      5.0
     """
-    data, method = expression(object, "object", design, weights), option(method, "method", ("ls",))
+    data, method = expression(object, "object", design, weights), option(method, "method", ("ls", "robust"))
     given_design, samples = data.model.design, data.table.columns
     ndups, spacing = ndups or 1, spacing or 1
     related = blocks(block, correlation, samples)
@@ -58,18 +68,35 @@ def lmFit(
         refuse("cannot be combined with ndups above 1", block=block)
         data, spots = _side_by_side(data, ndups, spacing)
         related = {"block": spots, "correlation": correlation}
+    if method == "robust":
+        refuse("has no effect on method='robust', in R either. Leave it out", block=block)
+        return _robust_fit(data, **robust).copy(method=method, design=given_design)
+    refuse("is not an argument of lmFit", **robust)
     if related and correlation is None:
         raise InputError("correlation must be given with block or ndups. duplicateCorrelation estimates it")
     fit = stats.fit_linear_model(data.values, data.model.matrix, data.weights, keep_estimates=True, **related)
-    result = fit_object(data, fit, fit.residual_variance, fit.residual_df)
-    result.method, result.design = method, given_design
+    result = least_squares_object(data, fit, fit.residual_variance, fit.residual_df)
+    result.design = given_design
     if related:
         result.ndups, result.spacing, result.correlation = ndups, spacing, correlation
         result.block = None if block is None else related["block"]
     return result
 
 
-def fit_object(data: Expression, fit: stats.LinearModelFit, variance: Floats, df: Floats) -> MArrayLM:
+def _robust_fit(data: Expression, maxit: int = 20, acc: float = 1e-4, k: float = 1.345) -> MArrayLM:
+    fit = stats.fit_robust_model(
+        data.values, data.model.matrix, data.weights, cutoff=k, max_steps=maxit, tolerance=acc
+    )
+    if not fit.converged.all():
+        warnings.warn(
+            f"The fits of {(~fit.converged).sum()} genes did not converge in {maxit} steps", stacklevel=3
+        )
+    return least_squares_object(data, fit, fit.residual_variance, fit.residual_df)
+
+
+def least_squares_object(
+    data: Expression, fit: stats.LinearModelFit | stats.RobustFit, variance: Floats, df: Floats
+) -> MArrayLM:
     """The MArrayLM of the fits of the design's estimable columns, with these residual variances and df."""
     genes, names, kept = data.table.index, data.model.names, data.model.estimable
     dropped = [column for column in range(len(names)) if column not in kept]
@@ -87,7 +114,7 @@ def fit_object(data: Expression, fit: stats.LinearModelFit, variance: Floats, df
         table[:, kept] = values
         return pd.DataFrame(table, genes, names)
 
-    has_all = fit.n_observed.min() == len(data.values)
+    has_all = isinstance(fit, stats.LinearModelFit) and fit.n_observed.min() == len(data.values)
     return MArrayLM(
         coefficients=all_columns(fit.coefficients),
         stdev_unscaled=all_columns(fit.unscaled_standard_errors),
@@ -124,6 +151,46 @@ def _side_by_side(data: Expression, ndups: int, spacing: int) -> tuple[Expressio
         Model(data.model.design.iloc[spots], data.model.estimable),
         None if data.genes is None else data.genes.iloc[first].reset_index(drop=True),
     ), spots
+
+
+def fitted(object: MArrayLM) -> pd.DataFrame:
+    """The fitted values of each gene's linear model.
+
+    Args:
+        object: From `lmFit`, before any contrasts.
+
+    Returns:
+        A table of genes by the rows of the design. A gene with a missing coefficient is NaN.
+
+    >>> fitted(lmFit([[1.0, 3]])).round(6).to_numpy()
+    array([[2., 2.]])
+    """
+    require_fit(object, "object")
+    if object.contrasts is not None:
+        raise InputError(
+            "The fit has contrasts in place of its coefficients. Pass the result of lmFit itself"
+        )
+    design = as_table(object.design, "design")
+    values = stats.linear_predictions(object.coefficients, design)
+    return pd.DataFrame(values.T, object.index, design.index, copy=False)
+
+
+def residuals(object: MArrayLM, y: Any) -> pd.DataFrame:
+    """The values less the fitted values.
+
+    Args:
+        object: From `lmFit`, before any contrasts.
+        y: The log expression, or the EList, that was fitted.
+
+    Returns:
+        A table of genes by samples.
+
+    >>> residuals(lmFit([[1.0, 3]]), [[1.0, 3]]).round(6).to_numpy()
+    array([[-1.,  1.]])
+    """
+    table = expression_table(y, "y")
+    values = per_value(fitted(object), table, "The fit")
+    return like(table, np.subtract(by_sample(table), values, out=values))
 
 
 def duplicateCorrelation(

@@ -219,33 +219,41 @@ def decideTests(
     array([[-1.,  0.]])
     """
     method = option(method, "method", ("separate", "global", "hierarchical", "nestedF"))
-    joint = None
-    if isinstance(object, MArrayLM):
-        refuse(
-            "is for a table of p-values",
-            coefficients=coefficients,
-            tstat=tstat,
-            genewise_p_value=genewise_p_value,
-        )
-        fit = eBayes(object) if object.p_value is None else object
-        p, coefficients = as_table(fit.p_value, "p_value"), fit.coefficients
-        if method in ("hierarchical", "nestedF"):
-            if fit.F is None:
-                raise InputError(f"method={method!r} needs the F-tests of eBayes, which this fit lacks")
-            joint = fit._f_tests()
-    else:
-        p = as_table(object, "object")
+    adjust_method = option(adjust_method, "adjust_method", ("none", "bonferroni", "holm", "BH", "fdr", "BY"))
     refuse("is not supported: use a fit for method='nestedF'", cor_matrix=cor_matrix)
-    signs = coefficients if coefficients is not None else tstat if tstat is not None else np.ones(p.shape)
-    calls = stats.decide_tests(
-        p,
-        np.transpose(per_value(signs, p, "coefficients")),
-        method=method,
-        adjust_method=option(
-            adjust_method, "adjust_method", ("none", "bonferroni", "holm", "BH", "fdr", "BY")
-        ),
-        level=p_value,
-        lfc=0 if coefficients is None else lfc,
-        f_tests=joint,
+    if not isinstance(object, MArrayLM):
+        p, effects = as_table(object, "object"), tstat if coefficients is None else coefficients
+        own = (
+            None
+            if genewise_p_value is None
+            else per_label(genewise_p_value, p.index, "genewise_p_value", "genes")
+        )
+        calls = stats.significant_tests(
+            p, method=method, adjust_method=adjust_method, level=p_value, feature_p_value=own
+        )
+        if effects is not None:
+            effects = np.transpose(per_value(effects, p, "coefficients"))
+            calls = np.where(np.abs(effects) < lfc, 0, np.where(effects < 0, -calls, calls)) + 0
+        return pd.DataFrame(calls, p.index, p.columns)
+    refuse(
+        "is for a table of p-values",
+        coefficients=coefficients,
+        tstat=tstat,
+        genewise_p_value=genewise_p_value,
     )
-    return pd.DataFrame(calls, p.index, p.columns)
+    fit, has_stages = (
+        eBayes(object) if object.p_value is None else object,
+        method in ("hierarchical", "nestedF"),
+    )
+    if has_stages and fit.F is None:
+        raise InputError(f"method={method!r} needs the F-tests of eBayes, which this fit lacks")
+    calls = stats.decide_tests(
+        np.asarray(fit.p_value),
+        np.asarray(fit.coefficients),
+        method=method,
+        adjust_method=adjust_method,
+        level=p_value,
+        lfc=lfc,
+        f_tests=fit._f_tests() if has_stages else None,
+    )
+    return pd.DataFrame(calls, fit.index, fit.columns)

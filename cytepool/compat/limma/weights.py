@@ -1,14 +1,26 @@
 """Precision weights: `voom` and its relatives, and the quality weights of samples."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cytepool import stats
-from cytepool.compat.arguments import as_factor, like, option, per_sample_labels, per_value, table_of
+from cytepool.arrays import Floats
+from cytepool.compat.arguments import (
+    as_design,
+    as_factor,
+    blocks,
+    like,
+    option,
+    per_sample_labels,
+    per_value,
+    table_of,
+)
 from cytepool.compat.base import model_matrix
-from cytepool.compat.inputs import CountData, Model, count_data, genes_of
+from cytepool.compat.inputs import CountData, Model, count_data, expression, expression_table, genes_of
+from cytepool.compat.limma.normalizing import normalizer
 from cytepool.compat.objects import DGEList, EList, Fields
 
 
@@ -55,7 +67,7 @@ def voom(
         library_sizes=data.library_sizes,
         span=None if adaptive_span else span,
         weights=prior,
-        quantile_normalize=option(normalize_method, "normalize_method", ("none", "quantile")) == "quantile",
+        normalize=normalizer(normalize_method),
         **blocks(block, correlation, data.table.columns),
     )
     v = voom_list(counts, result, model.design, adaptive_span, save_plot)
@@ -64,11 +76,181 @@ def voom(
     return v
 
 
-def blocks(block: Any, correlation: float | None, samples: pd.Index) -> dict[str, Any]:
-    """The arguments of `cytepool.stats` for a block. As in R, a correlation alone applies to nothing."""
-    if block is None:
-        return {}
-    return {"block": per_sample_labels(block, samples, "block"), "correlation": correlation}
+def voomWithQualityWeights(
+    counts: Any,
+    design: Any = None,
+    lib_size: Any = None,
+    normalize_method: str = "none",
+    plot: bool = False,
+    span: float = 0.5,
+    adaptive_span: bool = False,
+    var_design: Any = None,
+    var_group: Any = None,
+    method: str = "genebygene",
+    maxiter: int = 50,
+    tol: float = 1e-5,
+    trace: bool = False,
+    col: Any = None,
+    *,
+    block: Any = None,
+    correlation: float | None = None,
+    save_plot: bool = False,
+) -> EList:
+    """`voom`, with its weights multiplied by quality weights, which are low for noisy samples.
+
+    Args:
+        counts: As for `voom`.
+        design: As for `voom`. Without it the quality weights ignore a DGEList's groups, as in R.
+        lib_size: As for `voom`.
+        normalize_method: As for `voom`.
+        plot: Has no effect: nothing is drawn.
+        span: As for `voom`.
+        adaptive_span: As for `voom`.
+        var_design: As for `arrayWeights`.
+        var_group: As for `arrayWeights`.
+        method: As for `arrayWeights`.
+        maxiter: As for `arrayWeights`.
+        tol: As for `arrayWeights`.
+        trace: Has no effect: nothing is printed.
+        col: Has no effect.
+        block: As for `voom`.
+        correlation: As for `voom`.
+        save_plot: As for `voom`.
+
+    Returns:
+        The EList of `voom`, whose `targets` also has the column `sample.weights`.
+
+    >>> counts = np.random.default_rng(0).poisson(np.arange(5, 405)[:, None], size=(400, 6))
+    >>> list(voomWithQualityWeights(counts).targets)
+    ['lib.size', 'sample.weights']
+    """
+    data = count_data(counts, lib_size)
+    model, samples = voom_model(counts, design, data), data.table.columns
+    result = stats.voom_with_quality_weights(
+        data.values,
+        model.matrix,
+        library_sizes=data.library_sizes,
+        span=None if adaptive_span else span,
+        normalize=normalizer(normalize_method),
+        quality_weights=quality_estimator(
+            Model.of(design, samples), samples, var_design, var_group, 10, method, maxiter, tol
+        ),
+        **blocks(block, correlation, samples),
+    )
+    v = voom_list(counts, result, model.design, adaptive_span, save_plot)
+    v.targets["sample.weights"] = result.sample_weights
+    return v
+
+
+def arrayWeights(
+    object: Any,
+    design: Any = None,
+    weights: Any = None,
+    var_design: Any = None,
+    var_group: Any = None,
+    prior_n: float = 10,
+    method: str = "auto",
+    maxiter: int = 50,
+    tol: float = 1e-5,
+    trace: bool = False,
+) -> pd.Series:
+    """Quality weights, which are low for samples with large residuals.
+
+    Args:
+        object: Log expression, or an EList, which brings its design and weights.
+        design: The design matrix.
+        weights: Prior weights, as for `lmFit`. The result does not include them.
+        var_design: A matrix, with a row for each sample, of which the log weights are a linear function.
+        var_group: A label for each sample. Samples of one group share a weight. It wins over `var_design`.
+        prior_n: The weights are drawn towards 1 as if by this many genes.
+        method: "reml", which leaves out genes with a missing value; "genebygene"; or "auto", which is "reml"
+            for complete values without weights.
+        maxiter: The most steps that "reml" takes.
+        tol: It stops once a step gains less than this.
+        trace: Has no effect: nothing is printed.
+
+    Returns:
+        A weight for each sample. Their product is 1.
+
+    >>> values = np.random.default_rng(0).normal(size=(2000, 5)) * [1, 1, 1, 1, 3]
+    >>> int(arrayWeights(values).argmin())
+    4
+    """
+    data = expression(object, "object", design, weights)
+    samples = data.table.columns
+    estimate = quality_estimator(data.model, samples, var_design, var_group, prior_n, method, maxiter, tol)
+    return pd.Series(estimate(data.values, data.weights), samples)
+
+
+def quality_estimator(
+    model: Model,
+    samples: pd.Index,
+    var_design: Any,
+    var_group: Any,
+    prior_n: float,
+    method: str = "auto",
+    maxiter: int = 50,
+    tol: float = 1e-5,
+) -> Callable[[Floats, Floats | None], Floats]:
+    """`stats.array_weights` with R's arguments, as a function of the values and their weights."""
+    options: dict[str, Any] = {
+        "method": option(method, "method", ("auto", "genebygene", "reml")),
+        "group": None if var_group is None else per_sample_labels(var_group, samples, "var_group"),
+        "variance_design": None
+        if var_design is None
+        else as_design(var_design, samples, "var_design").to_numpy(),
+        "prior_features": prior_n,
+        "max_steps": maxiter,
+        "tolerance": tol,
+    }
+    if model.matrix.shape[1] == len(samples):
+        return lambda *_: np.ones(len(samples))
+    return lambda values, weights: stats.array_weights(values, model.matrix, weights, **options)
+
+
+def vooma(
+    y: Any,
+    design: Any = None,
+    block: Any = None,
+    correlation: float | None = None,
+    predictor: Any = None,
+    span: float | None = None,
+    legacy_span: bool = False,
+    plot: bool = False,
+    save_plot: bool = False,
+) -> EList:
+    """Precision weights for log expression that is not from counts, from its mean-variance trend.
+
+    Args:
+        y: Log expression without missing values, or an EList, whose weights are replaced.
+        design: The design matrix. By default an EList's, or else one mean.
+        block: As for `voom`.
+        correlation: As for `voom`.
+        predictor: A table like `y` of anything else that predicts each value's precision.
+        span: The share of the genes that shape each point of the trend. By default, their number chooses it.
+        legacy_span: Whether it does so as in limma before 3.60.
+        plot: Has no effect: nothing is drawn.
+        save_plot: As for `voom`.
+
+    Returns:
+        An EList with `E`, `weights`, `design` and `span`.
+
+    >>> values = np.random.default_rng(0).normal(np.linspace(1, 10, 400)[:, None], 1, (400, 6))
+    >>> vooma(values).weights.shape
+    (400, 6)
+    """
+    v = y.copy(weights=None) if isinstance(y, EList) else EList(E=expression_table(y, "y").copy())
+    samples, design = v.columns, v.design if design is None else design
+    data = expression(v, "y", pd.DataFrame({"GrandMean": 1.0}, samples) if design is None else design)
+    result = stats.vooma(
+        data.values,
+        data.model.matrix,
+        predictor=per_value(predictor, data.table, "predictor"),
+        span="legacy" if span is None and legacy_span else span,
+        **blocks(block, correlation, samples),
+    )
+    v.weights, v.design, v.span = like(data.table, result.weights), data.model.design, result.span
+    return v.copy(**plot_fields(result.trend, data.table.index)) if save_plot else v
 
 
 def voom_model(counts: Any, design: Any, data: CountData) -> Model:

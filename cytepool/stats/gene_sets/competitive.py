@@ -48,6 +48,7 @@ def competitive_tests(
     df: float | None = None,
     ranks: bool = False,
     noise_only: bool = False,
+    allow_negative: bool = False,
 ) -> CompetitiveTests:
     """Compare each set's statistics with the others', allowing for correlation: limma's `cameraPR`.
 
@@ -62,6 +63,10 @@ def competitive_tests(
         ranks: Whether to use the rank sum test.
         noise_only: Whether the statistics are z-scores of which only the noise, of variance 1, is
             correlated. The squared standard error is then v (1/m + 1/k) + (VIF - 1)/m.
+        allow_negative: Whether a negative correlation may bring VIF below 1.
+
+    Returns:
+        The tests.
 
     >>> competitive_tests([3.0, 2.5, 0.1, -0.4, 0.3, -1.0], [[0, 1], [2, 3]], 0.01).p_value.round(3)
     array([0.003, 0.396])
@@ -83,7 +88,7 @@ def competitive_tests(
     df = number_between(df, "df", 0, np.inf, ends="(]")
 
     m = np.where((size > 0) & (size < len(values)), size, np.nan)
-    rho = np.where(size > 1, np.clip(given, 0, 1), 0)
+    rho = np.where(size > 1, np.clip(given, -1 if switch(allow_negative, "allow_negative") else 0, 1), 0)
     compare = _rank_sums if switch(ranks, "ranks") else _mean_differences
     delta, error = compare(values, members, m, rho, switch(noise_only, "noise_only"))
     with np.errstate(divide="ignore", invalid="ignore"):

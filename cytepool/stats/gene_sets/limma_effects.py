@@ -11,7 +11,6 @@ from scipy import special
 from cytepool.arrays import Floats
 from cytepool.runtime.compiled import kernel
 from cytepool.stats.linear_models.fits import LinearModelFit
-from cytepool.stats.moderation.priors.squeezing import VariancePrior
 from cytepool.stats.numerics import constants
 
 
@@ -88,10 +87,8 @@ def _expected_maximum(count: int) -> float:
     return float(weights / 2 @ (count * x ** (count - 1) * special.chdtri(1, 1 - x)))
 
 
-def robustly_standardized(effects: Floats, prior: VariancePrior) -> Floats:
-    """Each row over a moderated standard deviation that leaves out its largest effect, as in fry."""
+def robust_variances(effects: Floats) -> tuple[Floats, float]:
+    """Each row's variance without its largest effect, as in fry, and the df that those are taken to have."""
     squares, count = np.square(effects), effects.shape[1]
     robust = (squares.sum(axis=1) - squares.max(axis=1)) / (count - _expected_maximum(count))
-    df = constants.FRY_ROBUST_DF_SHARE * (count - 1)
-    own_share = df / (df + prior.prior_df)
-    return effects / np.sqrt(own_share * robust + (1 - own_share) * prior.prior_variance)[:, None]
+    return robust, constants.FRY_ROBUST_DF_SHARE * (count - 1)

@@ -1,5 +1,8 @@
 """camera, zenith and fry on a fitted contrast: which statistics and residuals each gives to its test."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -12,8 +15,8 @@ from cytepool.stats.gene_sets.competitive import (
     mean_correlations,
     unit_rows,
 )
-from cytepool.stats.gene_sets.limma_effects import householder_effects, robustly_standardized
-from cytepool.stats.gene_sets.membership import Membership, Sets, among
+from cytepool.stats.gene_sets.limma_effects import householder_effects, robust_variances
+from cytepool.stats.gene_sets.membership import Membership, Sets, among, from_runs
 from cytepool.stats.gene_sets.rotation import RotationTests, rotation_tests
 from cytepool.stats.gene_sets.strata import compared_levels, error_stratum, groupings
 from cytepool.stats.linear_models.contrasts import LinearTests, linear_tests
@@ -21,6 +24,7 @@ from cytepool.stats.linear_models.fits import LinearModelFit
 from cytepool.stats.moderation.moderated_tests import ModeratedTests, Tests, moderated_t_tests, require_tests
 from cytepool.stats.moderation.priors.squeezing import VariancePrior, squeeze_variances
 from cytepool.stats.numerics import constants
+from cytepool.stats.numerics.validation import choice, real_array
 
 
 def zenith_tests(
@@ -79,6 +83,7 @@ def camera_tests(
     correlation: float | None = None,
     ranks: bool = False,
     like_r: bool = False,
+    allow_negative: bool = False,
 ) -> CompetitiveTests:
     """Compare each set's z-scores with the other features', as limma's `camera` (Wu and Smyth 2012).
 
@@ -86,6 +91,12 @@ def camera_tests(
     weighted residuals, and one that is given is taken as known, so that it costs no degrees of freedom.
     With `like_r`, a linear model has limma's own statistics and residual effects, if it has no blocks or
     missing values.
+
+    Args:
+        allow_negative: Whether a negative correlation, given or in limma's own effects, narrows the test.
+
+    Returns:
+        The tests.
 
     >>> from cytepool.stats import fit_linear_model, variance_prior
     >>> values = np.random.default_rng(0).normal(size=(12, 200))
@@ -102,14 +113,16 @@ def camera_tests(
         moderated = moderated_t_tests(linear_tests(fit, tests.contrasts), _limma_prior(fit, moderated))
         z = (moderated.t[:, 0] if ranks else _hill_z(moderated))[tested]
     if correlation is not None:
-        return competitive_tests(z, members, correlation, ranks=ranks)
+        return competitive_tests(z, members, correlation, ranks=ranks, allow_negative=allow_negative)
     if fit is None:
         return _with_stratum(tests, z, tested, members, ranks, like_r)
     residuals = householder_effects(fit, tests.contrasts[0])[tested, 1:]
     df = residuals.shape[1]
     variances = np.maximum(fit.residual_variance[tested], constants.CAMERA_VARIANCE_FLOOR)
     estimated = mean_correlations(members, residuals / np.sqrt(df * variances)[:, None])
-    return competitive_tests(z, members, estimated, df=min(df, len(z) - 2), ranks=ranks)
+    return competitive_tests(
+        z, members, estimated, df=min(df, len(z) - 2), ranks=ranks, allow_negative=allow_negative
+    )
 
 
 def fry_tests(
@@ -138,9 +151,9 @@ def fry_tests(
     tested, members = _tested_members(tests, moderated, sets)
     fit = _limma_fit(tests) if like_r else None
     if fit is not None:
-        effects = householder_effects(fit, tests.contrasts[0])
-        effects = robustly_standardized(effects, _limma_prior(fit, moderated))[tested]
-        return rotation_tests(members, effects, effects.shape[1] - 1, like_r=True, n_threads=n_threads)
+        return limma_fry_tests(
+            fit, tests.contrasts[0], sets, covariate=moderated.prior.covariate, n_threads=n_threads
+        )
     if isinstance(tests, LinearTests) and not tests.exact:
         tests = linear_tests(tests.fit, tests.contrasts)
         moderated = moderated_t_tests(tests, moderated.prior)
@@ -150,6 +163,61 @@ def fry_tests(
     effects = np.hstack([t, unit_rows(residuals[tested]) * (np.sqrt(df) * own_error)])
     effects /= np.sqrt(1 + (t**2 - 1) / (df_total + 1))
     return rotation_tests(members, effects, df, like_r=False, n_threads=n_threads)
+
+
+def limma_fry_tests(
+    fit: LinearModelFit,
+    contrast: Any,
+    sets: Sets,
+    *,
+    standardize: str = "posterior.sd",
+    member_weights: Sequence[Any] | None = None,
+    n_threads: int | None = None,
+    **prior: Any,
+) -> RotationTests:
+    """limma's `fry` with all its options, on limma's own residual effects.
+
+    Args:
+        fit: Linear models of values without gaps. A feature without a fit is left out.
+        contrast: (p,) weights on the coefficients.
+        sets: As for `zenith_tests`.
+        standardize: What each feature is divided by. "residual.sd" is its standard deviation without its
+            largest effect. "posterior.sd" moderates that by the prior of the ordinary variances, and "p2" by
+            a prior of its own. "none" leaves the features as they are.
+        member_weights: For each set, whose positions must then be listed, a number for each member. It
+            multiplies the member's effects, so a negative one expects a change in the other direction.
+        n_threads: The most threads to use. By default, one for each core.
+        prior: Options of `squeeze_variances`, such as `covariate` and `robust`.
+
+    Returns:
+        The tests.
+
+    >>> from cytepool.stats import fit_linear_model
+    >>> values = np.random.default_rng(0).normal(size=(12, 200))
+    >>> values[6:, :20] += np.tile([-2, 2], 10)
+    >>> fit = fit_linear_model(values, np.c_[np.ones(12), np.arange(12) >= 6])
+    >>> limma_fry_tests(fit, [0, 1], [range(20)], member_weights=[np.tile([-1, 1], 10)]).p_value < 1e-6
+    array([ True])
+    """
+    standardize = choice(standardize, "standardize", ("posterior.sd", "residual.sd", "p2", "none"))
+    effects = householder_effects(fit, real_array(contrast, "contrast"))
+    if standardize != "none":
+        variance, df = robust_variances(effects)
+        variance[~fit.has_fit] = np.nan
+        if standardize == "p2":
+            variance = squeeze_variances(variance, df, **prior).posterior_variance
+        elif standardize == "posterior.sd":
+            ordinary = squeeze_variances(fit.residual_variance, fit.residual_df, **prior)
+            own_share = df / (df + ordinary.prior_df)
+            variance = own_share * variance + (1 - own_share) * ordinary.prior_variance
+        effects /= np.sqrt(variance)[:, None]
+    tested = fit.has_fit
+    if member_weights is not None:  # Each member of each set gets a row of its own.
+        rows, sizes = np.concatenate([*sets]).astype(np.int64), [len(each) for each in member_weights]
+        effects, tested = effects[rows] * np.concatenate(member_weights)[:, None], tested[rows]
+        sets = from_runs(np.arange(len(rows)), sizes, len(rows))
+    members = among(sets, tested)
+    return rotation_tests(members, effects[tested], effects.shape[1] - 1, like_r=True, n_threads=n_threads)
 
 
 def _tested_members(tests: Tests, moderated: ModeratedTests, sets: Sets) -> tuple[Flags, Membership]:

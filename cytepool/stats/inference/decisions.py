@@ -84,11 +84,58 @@ def decide_tests(
         number_between(level, "level", 0, 1, ends="(]"),
         number_between(lfc, "lfc", 0, np.inf, ends="[)"),
     )
-    if method == "separate":
-        called = level > adjust_last_axis(p.T, adjust_method).T
-    elif method == "global":
-        called = adjust_p_values(p, adjust_method) < level
+    if method in ("separate", "global"):
+        called = _adjusted(p, method, adjust_method) < level
     else:
         called = _two_stage_calls(p, f_tests, method, adjust_method, level)
     calls = np.where(called & (np.abs(estimate) > lfc), np.sign(estimate), 0.0)
     return np.where(np.isnan(p), np.nan, calls)
+
+
+def significant_tests(
+    p_value: ArrayLike,
+    *,
+    method: str = "separate",
+    adjust_method: str = "BH",
+    level: float = 0.05,
+    feature_p_value: ArrayLike | None = None,
+) -> Floats:
+    """Which tests are significant, from their p-values alone: limma's `decideTests` of a matrix.
+
+    Args:
+        p_value: (n_features, n_contrasts) unadjusted p-values.
+        method: "separate", "global" or "hierarchical", as for `decide_tests`.
+        adjust_method: As for `adjust_p_values`.
+        level: The largest adjusted p-value that is significant.
+        feature_p_value: (n_features,) the p-values by which "hierarchical" selects features. By default,
+            those of Simes's test of each feature's contrasts.
+
+    Returns:
+        1 for each significant test, 0 for another, and NaN for none.
+
+    >>> significant_tests([[0.001, 0.5], [0.04, 0.01]], method="global")
+    array([[1., 0.],
+           [0., 1.]])
+    """
+    p, adjust_method = (
+        probabilities(p_value, "p_value"),
+        choice(adjust_method, "adjust_method", ADJUST_METHODS),
+    )
+    level = number_between(level, "level", 0, 1, ends="(]")
+    if p.ndim != 2:
+        raise InputError(f"p_value must be features by contrasts, got shape {p.shape}")
+    if choice(method, "method", ("separate", "global", "hierarchical")) == "hierarchical":
+        own = (
+            np.fmin.reduce(adjust_last_axis(p, "BH"), axis=1) if feature_p_value is None else feature_p_value
+        )
+        own = adjust_p_values(own, adjust_method)
+        selected = own <= level
+        level *= _level_share(adjust_method, int(selected.sum()), int((~np.isnan(own)).sum()))
+        called = selected[:, None] & (adjust_last_axis(p, adjust_method) <= level)
+    else:
+        called = _adjusted(p, method, adjust_method) <= level
+    return np.where(np.isnan(p), np.nan, called)
+
+
+def _adjusted(p: Floats, method: str, adjust_method: str) -> Floats:
+    return adjust_p_values(p, adjust_method) if method == "global" else adjust_last_axis(p.T, adjust_method).T

@@ -13,6 +13,7 @@ from cytepool.runtime.threads import serial_blas
 from cytepool.stats.linear_models.least_squares import LeastSquares, Solution
 from cytepool.stats.numerics import constants
 from cytepool.stats.numerics.status import PARTLY_ESTIMABLE, Status, status_labels
+from cytepool.stats.numerics.validation import stored_matrix
 
 _FITTED = (Status.OK, Status.ILL_CONDITIONED)
 
@@ -199,6 +200,28 @@ def fit_linear_model(
         problem,
         n_threads,
     )
+
+
+@serial_blas()
+def linear_predictions(coefficients: Any, matrix: Any) -> Floats:
+    """The values that each feature's coefficients give for the rows of a design.
+
+    Args:
+        coefficients: (n_features, p) estimates.
+        matrix: An (n_samples, p) design matrix.
+
+    Returns:
+        The (n_samples, n_features) values. A feature with a missing coefficient is NaN.
+
+    >>> linear_predictions([[2.0, 5.0]], [[1, 0], [1, 1]]).ravel()
+    array([2., 7.])
+    """
+    coefficients, matrix = stored_matrix(coefficients, "coefficients"), stored_matrix(matrix, "matrix")
+    if coefficients.shape[1] != matrix.shape[1]:
+        raise InputError(
+            f"There are {coefficients.shape[1]} coefficients, but the design has {matrix.shape[1]} columns"
+        )
+    return np.matmul(matrix, coefficients.T, dtype=np.float64)
 
 
 def _status(solution: Solution) -> Integers:

@@ -149,7 +149,7 @@ class LeastSquares:
         """Whether all features have the same normal equations."""
         return self.is_complete and self.weights.shape[1] == 1
 
-    def of_features(self, features: slice) -> "LeastSquares":
+    def of_features(self, features: slice | Flags | Integers) -> "LeastSquares":
         """The problem of some of the features."""
         weights = self.weights if self.weights.shape[1] == 1 else self.weights[:, features]
         return replace(self, values=self.values[:, features], weights=weights)

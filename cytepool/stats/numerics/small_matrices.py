@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from cytepool.arrays import Floats
-from cytepool.runtime.compiled import inline
+from cytepool.runtime.compiled import inline, summing_kernel
 from cytepool.stats.numerics.lanes import WIDTH, Lanes, View, allocate, by_lane, view_kernel
 from cytepool.stats.numerics.tiles import Tiles, allocate_tiles, cross_products
 
@@ -109,6 +109,15 @@ def dot(left: View, right: View, length: int) -> Lanes:
     """The inner product of the first `length` entries."""
     total = 0.0
     for i in range(length):
+        total += left[i] * right[i]
+    return total
+
+
+@summing_kernel
+def vector_dot(left: Floats, right: Floats) -> float:
+    """The inner product of a plain vector with the start of another."""
+    total = 0.0
+    for i in range(len(left)):
         total += left[i] * right[i]
     return total
 

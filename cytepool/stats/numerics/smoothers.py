@@ -29,13 +29,13 @@ class Curve(NamedTuple):
         return np.interp(x, self.x, self.y)
 
 
-def adaptive_span(n_points: int, small_n: int) -> float:
-    """limma's `chooseLowessSpan`: 1 up to `small_n` points, falling towards 0.3 for many.
+def adaptive_span(n_points: int, small_n: int, least: float = 0.3, power: float = 1 / 3) -> float:
+    """limma's `chooseLowessSpan`: 1 up to `small_n` points, falling towards `least` for many.
 
     >>> round(adaptive_span(400, 50), 2)
     0.65
     """
-    return min(1.0, 0.3 + 0.7 * (small_n / n_points) ** (1 / 3))
+    return min(1.0, least + (1 - least) * (small_n / n_points) ** power)
 
 
 def lowess(x: Floats, y: Floats, span: float, *, iterations: int = 3) -> Floats:
@@ -68,7 +68,7 @@ def lowess_curve(x: Floats, y: Floats, span: float, *, iterations: int = 3) -> C
 
 
 class WeightedLowess:
-    """limma's `weightedLowess` along `x`, without robustness passes (`iterations = 1`).
+    """limma's `weightedLowess` along `x`. Its `iterations` is one more than the robustness passes here.
 
     >>> WeightedLowess(np.arange(5.0)).fit(2 * np.arange(5.0), np.arange(1.0, 6), 1).round(6) + 0
     array([0., 2., 4., 6., 8.])
@@ -84,14 +84,36 @@ class WeightedLowess:
         x = np.asarray(self.x, dtype=np.float64)[order]
         return order, x, x[_spaced_anchors(x)]
 
-    def fit(self, y: Floats, weights: Floats, span: float) -> Floats:
-        """The curve at each `x`. A window holds the nearest points that have `span` of all the weight."""
-        (order, x, centres), fitted = self._layout, np.empty(len(y))
-        y, weights = (np.asarray(each, dtype=np.float64)[order] for each in (y, weights))
-        flat = 1e-7 * min(x[-1] - x[0], 1) ** 2  # limma's 1e-7 alone would flatten any trend in small units.
-        lines = _local_lines(x, y, weights, centres, _weight_distances(x, weights, centres, span), flat)
-        fitted[order] = Curve(centres, lines.value).at(x)
+    def fit(self, y: Floats, weights: Floats, span: float, *, iterations: int = 0) -> Floats:
+        """The `curve` at each `x`."""
+        (order, x, _), fitted = self._layout, np.empty(len(y))
+        fitted[order] = self.curve(y, weights, span, iterations=iterations).at(x)
         return fitted
+
+    def curve(self, y: Floats, weights: Floats, span: float, *, iterations: int = 0) -> Curve:
+        """The curve through the anchors. A window holds the nearest points that have `span` of all weight."""
+        order, x, centres = self._layout
+        y, weights = (np.asarray(each, dtype=np.float64)[order] for each in (y, weights))
+        widths, robust = _weight_distances(x, weights, centres, span), weights
+        flat = 1e-7 * min(x[-1] - x[0], 1) ** 2  # limma's 1e-7 alone would flatten any trend in small units.
+        for remaining in range(iterations, -1, -1):
+            curve = Curve(centres, _local_lines(x, y, robust, centres, widths, flat).value)
+            if remaining:
+                misfit = np.abs(y - curve.at(x))
+                cutoff = 6 * _weighted_median(misfit, weights)
+                if cutoff <= 1e-7 * misfit.mean():
+                    break
+                robust = weights * np.square(1 - np.square(np.minimum(misfit / cutoff, 1)))
+        return curve
+
+
+def _weighted_median(values: Floats, weights: Floats) -> float:
+    """Where exactly half of the weight lies below a gap, this is the middle of the gap."""
+    order = np.argsort(values)
+    below = np.cumsum(weights[order])
+    return float(
+        values[order[[below.searchsorted(below[-1] / 2, side) for side in ("left", "right")]]].mean()
+    )
 
 
 def loess_curve(x: Floats, y: Floats, span: float | None = None) -> tuple[Curve, float]:

@@ -110,22 +110,82 @@ def multidimensional_scaling(
     >>> multidimensional_scaling([[0, 0], [1, 1], [5, 5]]).scores.round(6).ravel()
     array([-2., -1.,  3.])
     """
-    values, count = responses(values, None), _count(n_dimensions, "n_dimensions")
+    count = _count(n_dimensions, "n_dimensions")
+    if choice(selection, "selection", ("pairwise", "common")) == "common":
+        values, top = _complete_features(values, top)
+        return _components(
+            _most_variable(values, top), lambda block: (block - block.mean(axis=0)) / top**0.5, count
+        )
+    whole = principal_coordinates(values, top=top, n_threads=n_threads)
+    variances = whole.eigenvalues.clip(0)
+    return _leading(whole.scores[:, ::-1], variances[::-1], variances.sum(), count)
+
+
+@dataclass(frozen=True, eq=False)
+class PrincipalCoordinates(Frozen):
+    """Classical scaling in all its dimensions, the largest first.
+
+    Attributes:
+        products: (n_samples, n_samples) minus half the squared distances, centred by rows and by columns.
+        eigenvalues: (n_samples,) its eigenvalues. Distances that no points can have make some negative.
+        vectors: (n_samples, n_samples) its eigenvectors, in columns. Their signs mean nothing.
+        top: How many features made a distance.
+    """
+
+    products: Floats
+    eigenvalues: Floats
+    vectors: Floats
+    top: int
+
+    @property
+    def scores(self) -> Floats:
+        """(n_samples, n_samples) the coordinates."""
+        return self.vectors * np.sqrt(self.eigenvalues.clip(0))
+
+    @property
+    def variance_explained(self) -> Floats:
+        """(n_samples,) the share of each dimension."""
+        return self.eigenvalues.clip(0) / self.eigenvalues.clip(0).sum()
+
+
+@serial_blas()
+def principal_coordinates(
+    values: Any, *, top: int = 500, selection: str = "pairwise", n_threads: int | None = None
+) -> PrincipalCoordinates:
+    """`multidimensional_scaling` with everything that limma's `plotMDS` returns.
+
+    Args:
+        values, top, selection, n_threads: As for `multidimensional_scaling`.
+
+    Returns:
+        All the dimensions, with the matrix that they are from.
+
+    >>> abs(principal_coordinates([[0, 0], [1, 1], [5, 5]]).scores[:, 0]).round(6)
+    array([2., 1., 3.])
+    """
+    from scipy.linalg import eigh
+
+    values, top = _complete_features(values, top)
+    if choice(selection, "selection", ("pairwise", "common")) == "common":
+        centred = _most_variable(values, top)
+        centred = centred - centred.mean(axis=0)
+        products = centred @ centred.T / top
+    else:
+        products = -_leading_squares(values, top, n_threads) / 2
+        products -= products.mean(axis=0)
+        products -= products.mean(axis=1, keepdims=True)
+    eigenvalues, vectors = eigh(products)  # R's routine, so that the signs are usually R's too.
+    return PrincipalCoordinates(products, eigenvalues[::-1], vectors[:, ::-1], top)
+
+
+def _complete_features(values: Any, top: int) -> tuple[Floats, int]:
+    """The features without a missing value, and no more than their number as `top`."""
+    values = responses(values, None)
     complete = ~np.isnan(values).any(axis=0)
     if not complete.any():
         raise InputError("Scaling needs features with a value in every sample, and there is none")
     values = values if complete.all() else np.compress(complete, values, axis=1)
-    top = min(_count(top, "top"), values.shape[1])
-    if choice(selection, "selection", ("pairwise", "common")) == "common":
-        return _components(
-            _most_variable(values, top), lambda block: (block - block.mean(axis=0)) / top**0.5, count
-        )
-    products = -_leading_squares(values, top, n_threads) / 2
-    products -= products.mean(axis=0)
-    products -= products.mean(axis=1, keepdims=True)
-    variances, vectors = np.linalg.eigh(products)
-    variances = variances.clip(0)
-    return _leading(vectors * np.sqrt(variances), variances, variances.sum(), count)
+    return values, min(_count(top, "top"), values.shape[1])
 
 
 def _leading_squares(values: Floats, top: int, n_threads: int | None) -> Floats:

@@ -11,7 +11,7 @@ from cytepool.errors import InputError
 from cytepool.formula import Design
 from cytepool.runtime.compiled import kernel
 from cytepool.runtime.threads import for_feature_blocks, for_sample_blocks, serial_blas
-from cytepool.stats.counts import quantiles
+from cytepool.stats.counts import between_samples
 from cytepool.stats.counts.libraries import checked_counts
 from cytepool.stats.counts.per_million import log_counts_per_million, padded
 from cytepool.stats.linear_models.least_squares import LeastSquares, is_saturated
@@ -81,6 +81,7 @@ def voom(
     block: Any = None,
     correlation: float | None = None,
     quantile_normalize: bool = False,
+    normalize: Callable[[Floats], Floats] | None = None,
     correct_low_counts: bool = False,
     n_threads: int | None = None,
 ) -> VoomResult:
@@ -102,6 +103,7 @@ def voom(
         block: A label for each sample. Samples of one block are correlated.
         correlation: That correlation, as `duplicate_correlation` estimates it.
         quantile_normalize: Whether to quantile-normalise the log counts per million.
+        normalize: Any other function that normalises them, such as `cyclic_loess_normalize`.
         correct_low_counts: Whether to remove the bias of the logarithm at low counts, as `log_cpm` can.
         n_threads: The most threads to use. By default, one for each core.
 
@@ -119,16 +121,9 @@ def voom(
     def fit(values: Floats) -> tuple[Floats, Floats]:
         if saturated:
             return np.ones(values.shape[1]), values
-        problem = LeastSquares.checked(values, design, weights, block, correlation)
-        sigma, fitted = np.empty(values.shape[1]), np.empty(values.shape)
-
-        def work(features: slice) -> None:
-            solution = problem.solve(features)
-            sigma[features] = np.sqrt(solution.sum_of_squares / (len(values) - solution.normal.rank))
-            np.subtract(solution.values, solution.residuals, out=fitted[:, features])
-
-        problem.for_features(work, n_threads)
-        return sigma, fitted
+        return residual_spread(LeastSquares.checked(values, design, weights, block, correlation), n_threads)[
+            :2
+        ]
 
     result = weights_from_fits(
         counts,
@@ -137,6 +132,7 @@ def voom(
         norm_factors=norm_factors,
         span=span,
         quantile_normalize=quantile_normalize,
+        normalize=normalize,
         correct_low_counts=correct_low_counts,
         prior_weights=weights,
         overwrite_fitted=not saturated,
@@ -149,6 +145,20 @@ def voom(
     return result
 
 
+def residual_spread(problem: LeastSquares, n_threads: int | None) -> tuple[Floats, Floats, Floats]:
+    """The residual standard deviations, which are 0 for an exact fit; the fitted values; the residual df."""
+    (sigma, df), fitted = np.empty((2, problem.values.shape[1])), np.empty(problem.values.shape)
+
+    def work(features: slice) -> None:
+        solution = problem.solve(features)
+        spare = df[features] = solution.n_observed - solution.normal.rank
+        sigma[features] = np.sqrt(solution.sum_of_squares / np.where(spare > 0, spare, np.nan))
+        np.subtract(solution.values, solution.residuals, out=fitted[:, features])
+
+    problem.for_features(work, n_threads)
+    return sigma, fitted, df
+
+
 def weights_from_fits(
     counts: Any,
     fit: Fit,
@@ -157,6 +167,7 @@ def weights_from_fits(
     norm_factors: Any = None,
     span: Span = None,
     quantile_normalize: bool = False,
+    normalize: Callable[[Floats], Floats] | None = None,
     correct_low_counts: bool = False,
     prior_weights: Any = None,
     depth_correction: bool = False,
@@ -185,7 +196,8 @@ def weights_from_fits(
     prior_weights = validation.precision_weights(prior_weights, shape)
     values = log_counts_per_million(data, n_threads, correct_low_counts=correct_low_counts)
     if validation.switch(quantile_normalize, "quantile_normalize"):
-        values = quantiles.quantile_normalize(values, n_threads=n_threads)
+        values = between_samples.quantile_normalize(values, n_threads=n_threads)
+    values = values if normalize is None else normalize(values)
 
     sigma, fitted = fit(values)
     log_sizes = np.log2(padded(data.library_sizes))
@@ -208,7 +220,7 @@ def weights_from_fits(
     else:
         curve = lowess_curve(x[used], y[used], span)
     weights = fitted if overwrite_fitted else np.array(fitted, dtype=np.float64, order="C")
-    _to_weights(curve, values, weights, log_sizes - np.log2(1e6), prior_weights, n_threads)
+    weights_from_curve(curve, values, weights, log_sizes - np.log2(1e6), prior_weights, n_threads)
     trend = MeanVarianceTrend(x, y, used, *curve)
     return VoomResult(values, weights, data.library_sizes, float(span), trend, depth_shift=shift)
 
@@ -244,7 +256,7 @@ def _depth_shift(log_sizes: Floats, prior_weights: Floats | None) -> float:
     return max(float(shift) - constants.VOOM_DEPTH_TOLERANCE, 0.0)
 
 
-def _to_weights(
+def weights_from_curve(
     curve: Curve, values: Floats, fitted: Floats, shifts: Floats, prior: Floats | None, n_threads: int | None
 ) -> None:
     """Replace each fitted value by the curve to the power -4 at its log count, times the prior weight."""

@@ -6,6 +6,7 @@ for them is r^2 / s^2 - (1 - h). Features without two residual degrees of freedo
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -14,18 +15,33 @@ import numpy as np
 from cytepool import limits
 from cytepool.arrays import Floats, Integers, read_only
 from cytepool.errors import InputError, LimitError
-from cytepool.formula import Design
-from cytepool.runtime.compiled import kernel, step, summing_kernel
+from cytepool.formula import Design, independent_columns
+from cytepool.runtime.compiled import kernel, step
 from cytepool.runtime.threads import serial_blas
 from cytepool.stats.linear_models.blocks import block_totals
 from cytepool.stats.linear_models.least_squares import LeastSquares
 from cytepool.stats.numerics import constants
-from cytepool.stats.numerics.small_matrices import invert
-from cytepool.stats.numerics.validation import choice, group_codes, precision_weights, stored_matrix
+from cytepool.stats.numerics.small_matrices import invert, vector_dot
+from cytepool.stats.numerics.validation import (
+    as_design,
+    choice,
+    group_codes,
+    number_between,
+    precision_weights,
+    stored_matrix,
+)
 from cytepool.stats.weights.precision_weights import Span, VoomResult, voom
 
-_REML_STEPS = 50
-_REML_TOLERANCE = 1e-5
+QualityWeights = Callable[[Floats, Floats], Floats]
+"""From (n_samples, n_features) values and their precision weights to each sample's quality weight."""
+
+
+class _VarianceModel(NamedTuple):
+    """Which gammas are allowed, and how many features the prior that they are all zero is worth."""
+
+    groups: Integers  # (n,) samples of one group share a gamma
+    directions: Floats  # (q, n) orthonormal rows that span the gammas, or no row if only the groups bind them
+    prior: float
 
 
 def _require_room(n_samples: int) -> None:
@@ -43,20 +59,32 @@ def array_weights(
     *,
     method: str = "auto",
     group: Any = None,
+    variance_design: Any = None,
+    prior_features: float | None = None,
+    max_steps: int = 50,
+    tolerance: float = 1e-5,
     n_threads: int | None = None,
 ) -> Floats:
-    """(n_samples,) weights, with product 1, that are low for samples with large residuals.
-
-    They are all 1 if there are fewer than two features, or two residual degrees of freedom.
+    """Quality weights, which are low for samples with large residuals.
 
     Args:
         values: (n_samples, n_features) log expression, NaN where missing.
         design: A `Design` without random terms, or an (n_samples, p) matrix.
         weights: Prior weights, such as voom's. The result does not include them.
-        method: "reml", for complete values without prior weights; "genebygene", one pass that depends
-            slightly on the order of the features; or "auto", which is "reml" where that applies.
+        method: "reml", which leaves out features with a missing value; "genebygene", one pass that depends
+            slightly on the order of the features; or "auto", which is "reml" for complete values without
+            prior weights.
         group: A label for each sample. Samples of one group share a weight (`var.group`).
+        variance_design: In place of `group`, (n_samples, q) columns of which the log weights are a linear
+            function (`var.design`).
+        prior_features: The weights are drawn towards 1 as if by this many features, 10 by default.
+        max_steps: The most steps that "reml" takes.
+        tolerance: It stops once a step gains less than this.
         n_threads: The most threads to use. By default, one for each core.
+
+    Returns:
+        The (n_samples,) weights, whose product is 1. They are all 1 if there are fewer than two features, or
+        two residual degrees of freedom.
 
     >>> values = np.random.default_rng(0).normal(size=(5, 2000)) * np.array([[1], [1], [1], [1], [3]])
     >>> int(array_weights(values, np.ones((5, 1))).argmin())
@@ -65,16 +93,37 @@ def array_weights(
     method = choice(method, "method", ("auto", "reml", "genebygene"))
     problem = LeastSquares.checked(values, design, weights)
     (n_samples, n_features), size = problem.values.shape, problem.basis.shape[1]
-    groups = np.arange(n_samples) if group is None else group_codes(group, "group", n_samples)
-    plain = weights is None and problem.is_complete
-    if method == "reml" and not plain:
-        raise InputError("method='reml' takes no prior weights or missing values: use 'genebygene'")
+    model = _variance_model(n_samples, group, variance_design, prior_features)
+    max_steps = int(number_between(max_steps, "max_steps", 1, np.inf, ends="[)"))
+    tolerance = number_between(tolerance, "tolerance", 0, np.inf, ends="[)")
     _require_room(n_samples)
     if n_features < 2 or n_samples - size < 2:
         return np.ones(n_samples)
-    if plain and method != "genebygene":
-        return np.exp(-_reml(problem, groups, n_threads))[groups]
-    return np.exp(-_feature_by_feature(problem, groups))[groups]
+    if method == "genebygene" or (method == "auto" and (weights is not None or not problem.is_complete)):
+        return np.exp(-_feature_by_feature(problem, model))[model.groups]
+    if not problem.is_complete:
+        complete = ~np.isnan(problem.values).any(axis=0)
+        if not complete.any():
+            raise InputError("method='reml' needs features without missing values: use 'genebygene'")
+        problem = replace(problem.of_features(complete), is_complete=True)
+    return np.exp(-_reml(problem, model, max_steps, tolerance, n_threads))[model.groups]
+
+
+@serial_blas()
+def _variance_model(n_samples: int, group: Any, design: Any, prior: float | None) -> _VarianceModel:
+    prior = constants.SAMPLE_WEIGHT_PRIOR_FEATURES if prior is None else prior
+    prior, directions = (
+        number_between(prior, "prior_features", 0, np.inf, ends="[)"),
+        np.empty((0, n_samples)),
+    )
+    if group is not None:
+        return _VarianceModel(group_codes(group, "group", n_samples), directions, prior)
+    if design is not None:
+        columns = np.column_stack([np.ones(n_samples), as_design(design, n_samples).matrix])
+        directions = np.linalg.qr(columns[:, independent_columns(columns)])[0][:, 1:].T.copy()
+        if not len(directions):
+            raise InputError("variance_design needs a column that differs between the samples")
+    return _VarianceModel(np.arange(n_samples), directions, prior)
 
 
 def voom_with_quality_weights(
@@ -88,14 +137,24 @@ def voom_with_quality_weights(
     block: Any = None,
     correlation: float | None = None,
     quantile_normalize: bool = False,
+    normalize: Callable[[Floats], Floats] | None = None,
     correct_low_counts: bool = False,
     group: Any = None,
+    quality_weights: QualityWeights | None = None,
     n_threads: int | None = None,
 ) -> VoomResult:
-    """`voom`, with its weights multiplied by quality weights, which the result has as `sample_weights`.
+    """`voom`, with its weights multiplied by quality weights.
 
     Quality weights are estimated after a first `voom`, and again after a second that uses them. The
-    arguments are those of `voom`, and `group` is that of `array_weights`.
+    arguments that are not listed are those of `voom`.
+
+    Args:
+        group: As for `array_weights`.
+        quality_weights: In place of `array_weights` with `design` and `group`, any function from values and
+            their weights to the samples' quality weights.
+
+    Returns:
+        The result of `voom`, with the quality weights as `sample_weights`.
 
     >>> counts = np.random.default_rng(0).poisson(np.arange(5, 405), size=(6, 400))
     >>> voom_with_quality_weights(counts, np.ones((6, 1))).sample_weights.shape
@@ -109,45 +168,83 @@ def voom_with_quality_weights(
         "block": block,
         "correlation": correlation,
         "quantile_normalize": quantile_normalize,
+        "normalize": normalize,
         "correct_low_counts": correct_low_counts,
         "n_threads": n_threads,
     }
+    estimate = quality_weights or (lambda values, known: array_weights(values, design, known, group=group))
     result = voom(counts, design, weights=weights, **options)
-    first = array_weights(result.log_cpm, design, result.weights, group=group)
+    first = estimate(result.log_cpm, result.weights)
     prior = precision_weights(weights, result.weights.shape)
     combined = first if prior is None else np.broadcast_to(prior * first[:, None], result.weights.shape)
     result = voom(counts, design, weights=combined, **options)
     without_quality = result.weights / first[:, None]
-    second = array_weights(result.log_cpm, design, without_quality, group=group)
+    second = estimate(result.log_cpm, without_quality)
     without_quality *= second[:, None]
     return replace(result, weights=without_quality, sample_weights=second)
 
 
 @serial_blas()
-def _reml(problem: LeastSquares, groups: Integers, n_threads: int | None) -> Floats:
+def _reml(
+    problem: LeastSquares, model: _VarianceModel, max_steps: int, tolerance: float, n_threads: int | None
+) -> Floats:
     """Fisher scoring on all features at once (Smyth 2002), stopped where R stops."""
-    prior, sizes = constants.SAMPLE_WEIGHT_PRIOR_FEATURES, np.bincount(groups)
-    gamma = np.zeros(len(sizes))
-    for _ in range(_REML_STEPS):
+    (groups, directions, prior), sizes = model, np.bincount(model.groups)
+    gamma, n_free = np.zeros(len(sizes)), len(directions) or len(sizes) - 1
+    for _ in range(max_steps):
         weights = np.exp(-gamma)[groups]
-        shares, n_features = _residual_shares(replace(problem, weights=weights[:, None]), n_threads)
-        if n_features < 2 or len(sizes) < 2:
+        weighted = replace(problem, weights=problem.weights * weights[:, None])
+        score, information, n_features = (_shared_scoring if problem.is_shared else _own_scoring)(
+            weighted, n_threads
+        )
+        if n_features < 2 or not n_free:
             break
-        basis = np.linalg.qr(problem.basis * np.sqrt(weights)[:, None])[0]
-        squares = np.square(np.eye(len(basis)) - basis @ basis.T)  # Its rows add up to 1 - h.
-        spare = squares.sum(axis=1)
-        score = np.bincount(
-            groups, spare.sum() * shares - n_features * spare + prior * (weights - weights.mean())
-        )
-        squares -= np.outer(spare, spare / spare.sum())
-        information = n_features * block_totals(groups, block_totals(groups, squares).T) + np.diag(
-            prior * sizes
-        )
-        change = np.linalg.solve(information, score)
+        score = np.bincount(groups, score + prior * (weights - weights.mean()))
+        information = block_totals(groups, block_totals(groups, information).T) + np.diag(prior * sizes)
+        if len(directions):
+            change = np.linalg.solve(directions @ information @ directions.T, directions @ score) @ directions
+        else:  # No step changes the sum of the gammas, so this term only makes the matrix regular.
+            change = np.linalg.solve(information + np.outer(sizes, sizes), score)
         gamma += change
-        if score @ change < _REML_TOLERANCE * (len(sizes) - 1) * (n_features + prior):
+        # With prior weights, R divides by the number of features once more, and so stops sooner.
+        if score @ change < tolerance * n_free * (n_features + prior) ** (1 if problem.is_shared else 2):
             break
     return gamma
+
+
+def _shared_scoring(problem: LeastSquares, n_threads: int | None) -> tuple[Floats, Floats, int]:
+    """The samples' score and information, and the number of features, if those share their weights."""
+    shares, n_features = _residual_shares(problem, n_threads)
+    basis = np.linalg.qr(problem.basis * np.sqrt(problem.weights))[0]
+    squares = np.square(np.eye(len(basis)) - basis @ basis.T)  # Its rows add up to 1 - h.
+    spare = squares.sum(axis=1)
+    squares -= np.outer(spare, spare / spare.sum())
+    return spare.sum() * shares - n_features * spare, n_features * squares, n_features
+
+
+def _own_scoring(problem: LeastSquares, n_threads: int | None) -> tuple[Floats, Floats, int]:
+    """The same if each feature has weights of its own, and so its own hat matrix H."""
+    (n, p), counts = problem.basis.shape, []
+    score, information = np.zeros(n), np.zeros((n, n))
+
+    def work(features: slice) -> None:
+        solution = problem.solve(features)
+        kept = solution.sum_of_squares > 0
+        weights, half = (
+            solution.normal.weights[:, kept],
+            problem.basis @ solution.normal.inverse[:, :, kept].T,
+        )
+        roots = np.sqrt(weights.T)[:, :, None]
+        hats = (half * roots) @ (problem.basis * roots).swapaxes(1, 2)
+        leverages = np.einsum("gii->gi", hats)
+        squares = weights * solution.residuals[:, kept] ** 2 / solution.sum_of_squares[kept]
+        score[:] += (n - p) * squares.sum(axis=1) - (1 - leverages).sum(axis=0)
+        information[:] += np.einsum("gij,gij->ij", hats, hats) + np.diag((1 - 2 * leverages).sum(axis=0))
+        information[:] -= (1 - leverages).T @ (1 - leverages) / (n - p)
+        counts.append(int(kept.sum()))
+
+    problem.for_features(work, 1, arrays=n)
+    return score, information, sum(counts)
 
 
 def _residual_shares(problem: LeastSquares, n_threads: int | None) -> tuple[Floats, int]:
@@ -174,10 +271,10 @@ class _Fits(NamedTuple):
     df: Integers  # (g,) zero for an exact fit
 
 
-def _feature_by_feature(problem: LeastSquares, groups: Integers) -> Floats:
+def _feature_by_feature(problem: LeastSquares, model: _VarianceModel) -> Floats:
     """One scoring step for each feature in turn, with the information of all so far."""
-    sizes = np.bincount(groups).astype(np.float64)
-    gamma, information = np.zeros(len(sizes)), np.diag(constants.SAMPLE_WEIGHT_PRIOR_FEATURES * sizes)
+    sizes = np.bincount(model.groups).astype(np.float64)
+    gamma, information = np.zeros(len(sizes)), np.diag(model.prior * sizes)
 
     def work(features: slice) -> None:
         solution = problem.solve(features)
@@ -187,7 +284,7 @@ def _feature_by_feature(problem: LeastSquares, groups: Integers) -> Floats:
         unseen = np.zeros((len(df), size, size))
         unseen[normal.partial] = normal.unseen * normal.weights[:, normal.partial].max(axis=0)[:, None, None]
         fits = _Fits(problem.basis.T.copy(), solution.residuals.T.copy(), roots.T.copy(), unseen, df)
-        _update(fits, read_only(groups), sizes, gamma, information)
+        _update(fits, read_only(model.groups), model.directions, sizes, gamma, information)
 
     problem.for_features(work, 1, "Estimating quality weights")
     return gamma
@@ -202,15 +299,15 @@ def _refit(rows: Floats, unseen: Floats, inverse: Floats, leverages: Floats) -> 
     p, n = len(inverse), len(leverages)
     for k in range(p):
         for j in range(k + 1):
-            inverse[k, j] = unseen[k, j] + _dot(rows[k], rows[j])
+            inverse[k, j] = unseen[k, j] + vector_dot(rows[k], rows[j])
     work = np.empty(p)
     invert(inverse, work)
     for k in range(p):
-        work[k] = _dot(rows[k], rows[p])
+        work[k] = vector_dot(rows[k], rows[p])
     for i in range(n):
         leverages[i] = 0.0
     for k in range(p):
-        change = _dot(inverse[k], work)
+        change = vector_dot(inverse[k], work)
         for i in range(n):
             rows[p, i] -= change * rows[k, i]
         for j in range(k + 1):
@@ -219,16 +316,10 @@ def _refit(rows: Floats, unseen: Floats, inverse: Floats, leverages: Floats) -> 
                 leverages[i] += entry * rows[k, i] * rows[j, i]
 
 
-@summing_kernel
-def _dot(left: Floats, right: Floats) -> float:
-    total = 0.0
-    for i in range(len(left)):
-        total += left[i] * right[i]
-    return total
-
-
 @kernel
-def _update(fits: _Fits, groups: Integers, sizes: Floats, gamma: Floats, information: Floats) -> None:
+def _update(
+    fits: _Fits, groups: Integers, directions: Floats, sizes: Floats, gamma: Floats, information: Floats
+) -> None:
     """Add each feature's information, diag(c) - cc' / df for c = 1 - h, and take its scoring step.
 
     Adding df mm' / n^2, for the group sizes m, changes no step, since the gammas add up to zero. It
@@ -249,7 +340,7 @@ def _update(fits: _Fits, groups: Integers, sizes: Floats, gamma: Floats, informa
             for i in range(n):
                 rows[k, i] = roots[i] * fits.basis[k, i]
         _refit(rows, fits.unseen[g], inverse, leverages)
-        variance = _dot(rows[p], rows[p]) / df
+        variance = vector_dot(rows[p], rows[p]) / df
         for j in range(len(gamma)):
             score[j] = spare[j] = 0.0
         for i in range(n):
@@ -261,23 +352,43 @@ def _update(fits: _Fits, groups: Integers, sizes: Floats, gamma: Floats, informa
             for k in range(len(row)):
                 row[k] += added * sizes[k] - removed * spare[k]
             row[j] += spare[j]
-        _add_solution(information, score, gamma, work[2], work[3], work[4])
+        _add_solution(information, directions, score, gamma, work[2], work[3], work[4])
+
+
+@step
+def _project(vector: Floats, directions: Floats, work: Floats) -> None:
+    """Keep only the part of `vector` along the orthonormal `directions`, if there are any."""
+    for k in range(len(directions)):
+        work[k] = vector_dot(directions[k], vector)
+    for j in range(len(vector) if len(directions) else 0):
+        vector[j] = 0.0
+        for k in range(len(directions)):
+            vector[j] += work[k] * directions[k, j]
 
 
 @step
 def _add_solution(
-    matrix: Floats, residual: Floats, solution: Floats, scaled: Floats, direction: Floats, image: Floats
+    matrix: Floats,
+    directions: Floats,
+    residual: Floats,
+    solution: Floats,
+    scaled: Floats,
+    direction: Floats,
+    image: Floats,
 ) -> None:
     """Add matrix^-1 residual to `solution`, by conjugate gradients with the diagonal as preconditioner.
 
-    The matrix is nearly diagonal, so a few steps of n^2 operations do what costs LAPACK n^3.
+    The matrix is nearly diagonal, so a few steps of n^2 operations do what costs LAPACK n^3. With
+    `directions`, the equations are solved within their span.
     """
     size = len(residual)
     first = previous = 0.0
     for taken in range(2 * size + 10):
+        _project(residual, directions, image)
         for j in range(size):
             scaled[j] = residual[j] / matrix[j, j]
-        energy = _dot(residual, scaled)
+        _project(scaled, directions, image)
+        energy = vector_dot(residual, scaled)
         first = first if taken else energy
         if energy <= 1e-22 * first:
             return
@@ -288,7 +399,7 @@ def _add_solution(
             row, amount = matrix[j], direction[j]
             for k in range(size):
                 image[k] += amount * row[k]
-        length, previous = energy / _dot(direction, image), energy
+        length, previous = energy / vector_dot(direction, image), energy
         for j in range(size):
             solution[j] += length * direction[j]
             residual[j] -= length * image[j]

@@ -5,7 +5,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from cytepool import limits
 from cytepool.errors import InputError, LimitError
 from cytepool.stats import array_weights, voom, voom_with_quality_weights
-from cytepool.stats.weights import sample_weights
 
 N = 9
 RNG = np.random.default_rng(0)
@@ -45,10 +44,9 @@ def test_the_single_pass_is_ritchies_update(groups):
 
 
 @pytest.mark.parametrize("groups", [np.arange(N), GROUPS])
-def test_reml_converges_to_a_root_of_the_penalised_score(groups, monkeypatch):
+def test_reml_converges_to_a_root_of_the_penalised_score(groups):
     stopped = array_weights(VALUES, DESIGN, group=groups)
-    monkeypatch.setattr(sample_weights, "_REML_TOLERANCE", 1e-22)
-    weights = array_weights(VALUES, DESIGN, group=groups)
+    weights = array_weights(VALUES, DESIGN, group=groups, tolerance=1e-22)
     score = sum(score_and_spare(y, weights)[0] for y in VALUES.T) + 10 * (weights - 1)
     assert_allclose(variance_design(groups).T @ score, 0, atol=1e-7)
     assert_allclose(stopped, weights, rtol=0.01)
@@ -90,7 +88,7 @@ def test_voom_is_run_twice_and_its_weights_multiplied():
 
 def test_what_cannot_be_done_is_refused(monkeypatch):
     with pytest.raises(InputError, match="use 'genebygene'"):
-        array_weights(VALUES, DESIGN, SPREAD, method="reml")
+        array_weights(np.where(np.arange(N)[:, None], VALUES, np.nan), DESIGN, method="reml")
     monkeypatch.setattr(limits, "QUALITY_WEIGHT_SAMPLES", N - 1)
     with pytest.raises(LimitError, match="limited to 8 samples"):
         array_weights(VALUES, DESIGN)

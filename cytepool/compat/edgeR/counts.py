@@ -1,4 +1,4 @@
-"""edgeR's preparation of counts, under R's names. Tables have a row for each gene."""
+"""The filter, the normalisation factors and counts per million."""
 
 import warnings
 from typing import Any
@@ -21,8 +21,6 @@ from cytepool.compat.inputs import count_data
 from cytepool.compat.labels import named_positions
 from cytepool.compat.objects import DGEList
 from cytepool.errors import InputError, listing
-
-__all__ = ["DGEList", "aveLogCPM", "calcNormFactors", "cpm", "filterByExpr", "normLibSizes", "rpkm"]
 
 _OF_MATRIX = "is for a matrix of counts. A DGEList has its own: change that instead"
 

@@ -1,0 +1,77 @@
+"""The part of log expression that is due to batches: what limma's `removeBatchEffect` subtracts."""
+
+from typing import Any
+
+import numpy as np
+
+from cytepool.arrays import Floats
+from cytepool.formula import Design, independent_columns
+from cytepool.runtime.threads import serial_blas
+from cytepool.stats.linear_models.fits import fit_linear_model, linear_predictions
+from cytepool.stats.numerics.validation import fixed_design, group_codes, precision_weights, responses
+
+
+@serial_blas()
+def batch_effects(
+    values: Any,
+    design: Design | Any,
+    batches: Any,
+    weights: Any = None,
+    *,
+    block: Any = None,
+    correlation: float | None = None,
+    n_threads: int | None = None,
+) -> Floats:
+    """Fit the design and the batches together, and give the batches' part.
+
+    A column of `batches` that earlier columns add up to, on the samples that a feature has, is not used.
+
+    Args:
+        values: (n_samples, n_features) log expression, NaN where missing.
+        design: The effects to keep: a `Design` without random terms, or an (n_samples, p) matrix.
+        batches: (n_samples, q) the columns whose effects are wanted.
+        weights: As for `fit_linear_model`.
+        block: Likewise.
+        correlation: Likewise.
+        n_threads: The most threads to use. By default, one for each core.
+
+    Returns:
+        The (n_samples, n_features) effects. Subtract them from the values for a plot.
+
+    >>> batch_effects([[1.0], [2], [11], [12]], np.ones((4, 1)), [[1], [1], [-1], [-1]]).round(6).ravel()
+    array([-5., -5.,  5.,  5.])
+    """
+    values = responses(values, None)
+    kept, batches = (fixed_design(each, len(values)).matrix for each in (design, batches))
+    matrix, given = np.hstack([kept, batches]), precision_weights(weights, values.shape)
+    blocks = None if block is None else group_codes(block, "block", len(values))
+    effects = np.zeros((values.shape[1], matrix.shape[1]))
+
+    def fit(samples: Any, features: Any) -> None:
+        columns = independent_columns(matrix[samples])
+        effects[features] = 0
+        if len(columns):
+            own = (
+                None
+                if given is None
+                else given[samples, 0]
+                if given.shape[1] == 1
+                else given[samples][:, features]
+            )
+            effects[np.ix_(np.arange(len(effects))[features], columns)] = fit_linear_model(
+                values[:, features][samples],
+                matrix[samples][:, columns],
+                own,
+                block=None if blocks is None else blocks[samples],
+                correlation=correlation,
+                keep_estimates=True,
+                n_threads=n_threads,
+            ).coefficients
+
+    fit(slice(None), slice(None))
+    open_features = np.flatnonzero(np.isnan(effects).any(axis=1))
+    patterns, which = np.unique(np.isnan(values[:, open_features]).T, axis=0, return_inverse=True)
+    for number, missing in enumerate(patterns):
+        if not missing.all():
+            fit(~missing, open_features[which.ravel() == number])
+    return linear_predictions(effects[:, kept.shape[1] :], batches)

@@ -12,6 +12,7 @@ ROOT = Path(__file__).parent.parent
 LAYERS = [
     ["runtime"],
     ["formula"],
+    ["storage"],
     ["stats", "files", "simulate"],
     ["cube", "compat"],
     ["study"],

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cytepool import stats
+from cytepool.analyses.each_study import source_files
 from cytepool.cube import Cube
 from cytepool.errors import InputError, listing
 from cytepool.formula import Design, parse_formula
@@ -41,7 +42,7 @@ def crumblr(counts: Any, *, samples: pd.DataFrame | None = None) -> CellProporti
     ).with_note(_UNITS)
     formula = parse_formula("~ 1")
     part = CellCountFrame(data, formula, Design.from_formula(formula, data.samples), {}, cells.values.copy())
-    return CellProportions("crumblr", {}, {None: part})
+    return CellProportions("crumblr", {}, {None: part}, _sources=source_files(counts, samples))
 
 
 def cell_type_specificity(cube: Cube) -> pd.DataFrame:

@@ -8,11 +8,17 @@ from typing import Any, TypeVar
 import pandas as pd
 
 from cytepool import progress
-from cytepool.errors import FormulaError, InputError
+from cytepool.errors import InputError
+from cytepool.files import Expression
+from cytepool.files.readers import SOURCE
+from cytepool.files.saving import AnyPath
 from cytepool.formula import Formula, parse_formula
 from cytepool.results import ModelFrame, Result, WeightedExpression
+from cytepool.results.storage import saved_expression
+from cytepool.storage.h5ad_tables import RESULT_RECORD
 from cytepool.study import Dataset, Dropped, for_models, model_formulas
-from cytepool.study.inputs import as_dataset, refuse_layer, with_sample_table
+from cytepool.study.cell_types.scheduling import run_cell_types
+from cytepool.study.inputs import as_dataset, is_anndata, refuse_layer, with_sample_table
 from cytepool.study.scales import are_counts
 
 AnyResult = TypeVar("AnyResult", bound=Result[Any])
@@ -43,23 +49,32 @@ def for_each_study(
     """
     formula, kept = parse_formula(formula), dict(options)
     samples, client = kept.pop("samples"), kept.pop("client")
-    formulas = [*model_formulas(formula, kept), *other_formulas]
-    if not has_cell_types(data):
-        if client is not None:
-            raise InputError("A Dask client shares out the cell types of a cube, but this is a single study")
-        bulk = for_models({None: single_dataset(data, samples, kept.get("layer"))}, formulas, kept)
-        return kind(analysis, kept, {None: steps(bulk[None], formula, kept)})
+    datasets: Mapping[Any, Dataset]
+    if has_cell_types(data):
+        datasets, left_out = _cell_type_datasets(data, samples, kept)
+    elif client is not None:
+        raise InputError("A Dask client shares out the cell types of a cube, but this is a single study")
+    else:
+        datasets, left_out = {None: single_dataset(data, samples, kept.get("layer"))}, ()
+    datasets = for_models(datasets, [*model_formulas(formula, kept), *other_formulas], kept)
+    if None in datasets:
+        parts: Mapping[Any, ModelFrame] = {None: steps(datasets[None], formula, kept)}
+    else:
+        parts, failed = run_cell_types(datasets, partial(steps, formula=formula, options=kept), client=client)
+        left_out += failed
+    return kind(analysis, kept, parts, left_out, _sources=source_files(data, samples))
 
-    from cytepool.study.cell_types.scheduling import run_cell_types
 
-    datasets, absent = _cell_type_datasets(data, samples, kept)
-    try:
-        datasets = for_models(datasets, formulas, kept)
-    except FormulaError as error:  # A column may be one that pseudobulk could not keep, as a note says.
-        error.args = ("\n".join([str(error), *next(iter(datasets.values())).notes]),)
-        raise
-    parts, failed = run_cell_types(datasets, partial(steps, formula=formula, options=kept), client=client)
-    return kind(analysis, kept, dict(parts.items()), (*absent, *failed))
+def source_files(data: Any, samples: pd.DataFrame | None) -> tuple[AnyPath, ...]:
+    """The files that the data and the sample table were read from, as far as they say."""
+    found = [None if samples is None else samples.attrs.get(SOURCE)]
+    if isinstance(data, Result):
+        found += [*data._sources, data._loaded_from]
+    elif is_anndata(data):
+        found += [data.filename, data.uns.get(SOURCE)]
+    elif isinstance(data, Expression) or has_cell_types(data):
+        found.append(data.source)
+    return tuple(filter(None, found))
 
 
 def has_cell_types(data: Any) -> bool:
@@ -72,6 +87,8 @@ def has_cell_types(data: Any) -> bool:
 
 def single_dataset(data: Any, samples: pd.DataFrame | None, layer: str | None) -> Dataset:
     """A study without cell types, as a `Dataset`."""
+    if is_anndata(data) and RESULT_RECORD in data.uns and layer is None:
+        data = saved_expression(data)
     if not isinstance(data, WeightedExpression):
         return as_dataset(data, samples, layer)
     refuse_layer(layer)
@@ -99,5 +116,5 @@ def holds_counts(data: Any, samples: pd.DataFrame | None, layer: str | None) -> 
         return False
     if has_cell_types(data):
         return True
-    dataset = as_dataset(data, samples, layer)
+    dataset = single_dataset(data, samples, layer)
     return not dataset.is_log and are_counts(dataset.values)

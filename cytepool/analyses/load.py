@@ -67,6 +67,7 @@ def load(path: AnyPath, **options: Unpack[ThreadOptions]) -> Any:
             {part.data.cell_type: part for part in parts},
             restored_dropped(record["left_out"]),
             record["versions"],
+            _loaded_from=source.absolute(),
         )
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 from cytepool import stats
 from cytepool.options import MetaAnalysisOptions, takes_options
 from cytepool.study.cohorts import aligned_cohorts
+from cytepool.study.pooling import require_poolable
 
 
 @takes_options
@@ -18,7 +19,8 @@ def meta_analysis(tables: Mapping[Any, pd.DataFrame], **options: Unpack[MetaAnal
     The estimates and their errors are R's. Where the tables have a column `df`, the p-values allow for it.
 
     Args:
-        tables: Each study's whole `top_table` of the same coefficient, by the study's name.
+        tables: Each study's whole `top_table` of the same comparison, by the study's name. Tables that
+            were cut down by their results, or that share samples, are refused.
 
     Returns:
         A row for each feature, and cell type, the most significant first. Beside R's columns it has the `FDR`
@@ -29,7 +31,9 @@ def meta_analysis(tables: Mapping[Any, pd.DataFrame], **options: Unpack[MetaAnal
     >>> meta_analysis({"a": first, "b": second})[["estimate", "n.studies", "I2"]].round(1).to_dict("list")
     {'estimate': [1.2, 0.1], 'n.studies': [2, 1], 'I2': [50.0, nan]}
     """
-    cohorts = aligned_cohorts(tables, check_tests=options["check_tests"])
+    cohorts = aligned_cohorts(tables)
+    if options["check_tests"]:
+        require_poolable(tables, cohorts)
     pooled = stats.pool_estimates(
         cohorts.estimates,
         cohorts.standard_errors,

@@ -44,7 +44,7 @@ def variance_partitioning(
     ['donor', 'group', 'rin', 'Residuals']
     """
     if isinstance(data, DifferentialExpression):
-        data = WeightedExpression(data.analysis, data.options, data.parts, data._left_out)
+        data = WeightedExpression(**vars(data))
     return for_each_study(VariancePartition, "variance_partitioning", _steps, data, formula, options)
 
 

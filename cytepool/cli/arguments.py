@@ -109,9 +109,9 @@ class Inputs(Files):
         from cytepool.files.records import R_SUFFIXES, table_suffix
 
         if self.data.suffix.lower() == ".h5ad":
-            from cytepool.cube.storage import holds_cube
+            from cytepool.storage.h5ad_tables import CUBE_RECORD, holds_record
 
-            if holds_cube(self.data):
+            if holds_record(self.data, CUBE_RECORD):
                 return self.listed(cytepool.Cube.load(self.data), samples)
         return read_data(
             self.data,

@@ -65,33 +65,35 @@ def meta_analysis(studies: Studies, output: Output, options: MetaAnalysisOptions
 
 def _table(path: Path, coef: str | None) -> "pd.DataFrame":
     from cytepool.files import read_table
+    from cytepool.study.pooling import P_VALUE_COLUMNS
 
     if path.suffix.lower() == ".h5ad":
         result = cytepool.load(path)
         if not isinstance(result, cytepool.DifferentialExpression):
             raise InputError(f"{path} holds a result without tests")
         return result.top_table(coef)
-    table = read_table(path, numeric=lambda column: column in ("logFC", "SE", "df"))
+    table = read_table(path, numeric={"logFC", "SE", "df"}.union(*P_VALUE_COLUMNS).__contains__)
     table = table.set_index(table.columns[0])
-    recorded = _recorded_test(path)
-    if "coef" not in table and "coef" in recorded:
-        table["coef"] = recorded["coef"]
+    attrs = _recorded_attrs(path)
+    if "coef" not in table and attrs:
+        table["coef"] = attrs["test"]["coef"]
     if coef is not None and "coef" in table:
         if not (table["coef"] == coef).any():
             raise InputError(f"{path} has no test {quoted(coef)}. It has {listing(table['coef'].unique())}")
         table = table[table["coef"] == coef]
-    table.attrs["test"] = recorded
+    table.attrs |= attrs
     return table
 
 
-def _recorded_test(path: Path) -> dict[str, Any]:
+def _recorded_attrs(path: Path) -> dict[str, Any]:
     """What the record beside a command's table says of its test, as `top_table` would."""
     with suppress(OSError, ValueError, LookupError, TypeError):
         record = json.loads(path.with_name("run.json").read_bytes())
         if path.name in record["files"]:
             options = record["options"]
             filtered = any(options.get(name) is not None for name in ("p_value", "lfc", "number"))
-            return {"coef": str(options["coef"][0]), "filtered": filtered}
+            origin = {"origin": json.dumps(record["origin"])} if "origin" in record else {}
+            return {"test": {"coef": str(options["coef"][0]), "filtered": filtered}, **origin}
     return {}
 
 

@@ -79,10 +79,10 @@ def require_usable(output: Output, inputs: Sequence[Path]) -> None:
     for name in _FILES:
         require_writable(output.out / name, inputs)
     if isinstance(output, FitOutput) and output.save and (saved := output.out / _SAVED).exists():
-        from cytepool.results.storage import holds_result
+        from cytepool.storage.h5ad_tables import RESULT_RECORD, holds_record
 
         require_writable(saved, inputs)
-        if not holds_result(saved):
+        if not holds_record(saved, RESULT_RECORD):
             raise InputError(f"{saved} is not a saved result, and would be lost. Move it, or pass --no-save")
 
 
@@ -98,6 +98,7 @@ def write_report(report: Report, output: Output, inputs: Sequence[Path]) -> None
     options = {"function": result.analysis, "formula": result.formula, **result.options, **report.options}
     resolved = {name: part.resolved() for name, part in result.parts.items()}
     record = {"options": options, "resolved": resolved.get(None, resolved)}
+    record |= {"origin": json.loads(report.table.attrs["origin"])} if "origin" in report.table.attrs else {}
     dropped = result.dropped.set_index("kind")
     others = partial(_other_files, report, output)
     write_findings(Findings(report.table, report.summary, record, dropped, draw, others), output, inputs)

@@ -1,6 +1,6 @@
 """The cube: cell types by samples by features."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -12,9 +12,11 @@ import pandas as pd
 from cytepool.arrays import Flags, Frozen, Integers
 from cytepool.cube.joining import joined_profiles
 from cytepool.cube.profiles import N_CELLS, from_profiles
-from cytepool.cube.storage import record
+from cytepool.cube.storage import as_anndata
 from cytepool.errors import InputError, listing, quoted, suggestion
 from cytepool.files import write_h5ad
+from cytepool.formula import level_label
+from cytepool.storage.h5ad_tables import CUBE_RECORD, refuse_other_data
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -38,6 +40,7 @@ class Cube(Frozen):
         averaged_columns: The measurements that vary within a profile, and hold its cells' mean.
         lost_columns: The labels, in words or numbers, that vary within a profile. They are not kept.
         source: The file that the cube was made from, which `save` will not replace.
+        all_n_cells: The `n_cells` from before any profile was removed, as by `select`, or None.
 
     >>> import anndata, cytepool
     >>> labels = pd.DataFrame({"donor": list("aabb"), "type": list("BBBT")}, index=list("1234"))
@@ -56,6 +59,7 @@ class Cube(Frozen):
     averaged_columns: tuple[str, ...] = ()
     lost_columns: tuple[str, ...] = ()
     source: Path | None = None
+    all_n_cells: pd.DataFrame | None = None
 
     @property
     def cell_types(self) -> tuple[str, ...]:
@@ -69,21 +73,27 @@ class Cube(Frozen):
 
     @property
     def n_cells(self) -> pd.DataFrame:
-        """The number of cells, samples by cell types."""
+        """The number of cells, samples by cell types. A profile that `select` removed keeps its number."""
         if N_CELLS not in self.profiles:
             raise InputError("This cube has no numbers of cells: give Cube.from_anndata their column")
-        table = np.zeros((len(self.sample_names), len(self.cell_types)), dtype=np.int64)
+        names, types = list(self.sample_names), list(self.cell_types)
+        known = pd.DataFrame() if self.all_n_cells is None else self.all_n_cells
+        table = np.array(known.reindex(index=names, columns=types, fill_value=0), dtype=np.int64)
         rows, columns = (self.profiles[name].cat.codes for name in self._labels)
         table[rows, columns] = self.profiles[N_CELLS]
-        return pd.DataFrame(table, index=list(self.sample_names), columns=list(self.cell_types))
+        return pd.DataFrame(table, index=names, columns=types)
+
+    @property
+    def _known_n_cells(self) -> pd.DataFrame | None:
+        return self.n_cells if self.all_n_cells is None and N_CELLS in self.profiles else self.all_n_cells
 
     @property
     def _labels(self) -> list[str]:
         return [self.sample_column, self.cell_type_column]
 
-    def rows(self, cell_type: str) -> slice:
-        """Where one cell type is in `counts` and `profiles`."""
-        labels = self.profiles[self.cell_type_column].cat
+    def rows(self, cell_type: str | int) -> slice:
+        """Where one cell type is in `counts` and `profiles`. A cluster's number is the same as its text."""
+        labels, cell_type = self.profiles[self.cell_type_column].cat, level_label(cell_type)
         if cell_type not in labels.categories:
             raise InputError(
                 f"The cube has no cell type {quoted(cell_type)}.{suggestion(cell_type, self.cell_types)} "
@@ -92,7 +102,7 @@ class Cube(Frozen):
         code = labels.categories.get_loc(cell_type)
         return slice(*np.searchsorted(labels.codes, [code, code + 1]).tolist())
 
-    def __getitem__(self, cell_type: str) -> pd.DataFrame:
+    def __getitem__(self, cell_type: str | int) -> pd.DataFrame:
         rows = self.rows(cell_type)
         samples = list(self.profiles[self.sample_column].iloc[rows])
         return pd.DataFrame(self.counts[rows].T, index=self.features.index, columns=samples, copy=True)
@@ -100,17 +110,25 @@ class Cube(Frozen):
     def __iter__(self) -> Iterator[str]:
         return iter(self.cell_types)
 
-    def select(
-        self, keep: Flags | pd.Series | None = None, *, cell_types: str | Iterable[str] | None = None
-    ) -> Self:
+    def select(self, keep: Flags | pd.Series | None = None, *, cell_types: Any = None) -> Self:
         """The cube of some profiles alone.
 
         Args:
             keep: A flag for each row of `profiles`, such as `cube.profiles["n_cells"] >= 10`.
-            cell_types: The cell types to keep.
+            cell_types: The cell type to keep, or a list of them.
+
+        Returns:
+            The smaller cube. Its `n_cells`, and so `crumblr`, still count the cells of the removed profiles.
+
+        >>> import cytepool
+        >>> from cytepool.cube.simulation import simulate_cells
+        >>> cube = cytepool.pseudobulk(simulate_cells(), sample="sample", cell_type="cell_type")
+        >>> cube.select(cube.profiles["n_cells"] >= 10, cell_types=["type1", "type3"]).cell_types
+        ('type1', 'type3')
         """
         chosen = np.full(len(self.profiles), cell_types is None)
-        for name in [cell_types] if isinstance(cell_types, str) else () if cell_types is None else cell_types:
+        names = cell_types if pd.api.types.is_list_like(cell_types) else [cell_types]
+        for name in () if cell_types is None else names:
             chosen[self.rows(name)] = True
         if keep is not None:
             flags = np.asarray(keep.reindex(self.profiles.index) if isinstance(keep, pd.Series) else keep)
@@ -119,9 +137,10 @@ class Cube(Frozen):
             chosen &= flags
         if not chosen.any():
             raise InputError("The selection leaves no profile")
-        profiles = self.profiles.loc[chosen]
-        used = {name: profiles[name].cat.remove_unused_categories() for name in self._labels}
-        return replace(self, counts=self.counts[chosen], profiles=profiles.assign(**used))
+        profiles = self.profiles.loc[chosen].copy()
+        for name in self._labels:
+            profiles[name] = profiles[name].cat.remove_unused_categories()
+        return replace(self, counts=self.counts[chosen], profiles=profiles, all_n_cells=self._known_n_cells)
 
     def join(self, table: pd.DataFrame, on: str | None = None) -> Self:
         """The cube with the columns of a table of donors or samples added to `profiles`.
@@ -151,9 +170,7 @@ class Cube(Frozen):
 
     def to_anndata(self) -> "AnnData":
         """A row for each profile, with a record in `uns` from which `from_anndata` restores the cube."""
-        data = self.stack()
-        data.uns.update(record(vars(self)))
-        return data
+        return as_anndata(vars(self), self._known_n_cells, for_file=False)
 
     @staticmethod
     def from_anndata(
@@ -179,11 +196,25 @@ class Cube(Frozen):
         return cube if present.all() else cube.select(present)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the cube as an ordinary .h5ad file, which appears whole or not at all."""
-        from anndata import AnnData
+        """Write the cube as an ordinary .h5ad file, which appears whole or not at all.
 
-        data = AnnData(self.counts, self.profiles.copy(), self.features.copy(), record(vars(self)))
-        write_h5ad(data, path, inputs=[self.source] if self.source else [])
+        Args:
+            path: Its name must end in .h5ad. An earlier cube is replaced, but no file of other data.
+
+        >>> import cytepool, tempfile
+        >>> from cytepool.cube.simulation import simulate_cells
+        >>> cube = cytepool.pseudobulk(simulate_cells(), sample="sample", cell_type="cell_type")
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     cube.save(f"{folder}/cube.h5ad")
+        ...     Cube.load(f"{folder}/cube.h5ad").cell_types
+        ('type1', 'type2', 'type3')
+        """
+        refuse_other_data(path, CUBE_RECORD, "cube")
+        write_h5ad(
+            as_anndata(vars(self), self._known_n_cells, for_file=True),
+            path,
+            inputs=[self.source] if self.source else [],
+        )
 
     @staticmethod
     def load(path: str | PathLike[str]) -> "Cube":

@@ -9,7 +9,7 @@ from cytepool.arrays import Flags, Integers
 from cytepool.cube.columns import profile_columns
 from cytepool.cube.grouping import Grouping, group_cells
 from cytepool.cube.sources import Cells, layer_title, open_cells
-from cytepool.cube.storage import recorded_fields
+from cytepool.cube.storage import recorded_fields, recorded_labels
 from cytepool.errors import InputError, quoted
 
 N_CELLS = "n_cells"
@@ -52,9 +52,9 @@ def from_profiles(
 ) -> tuple[Fields, Flags]:
     """See `Cube.from_anndata`. The flags mark the profiles that have cells or counts."""
     with open_cells(data) as source:
-        recorded = {} if source.record is None else recorded_fields(source.record)
-        sample = sample or recorded.get("sample_column")
-        cell_type = cell_type or recorded.get("cell_type_column")
+        if (record := source.record) is not None:
+            saved = recorded_labels(record)
+            sample, cell_type = sample or saved[0], cell_type or saved[1]
         if sample is None:
             raise InputError(
                 "This is not a saved cube. For single cells, name the columns of sample and cell type "
@@ -67,15 +67,14 @@ def from_profiles(
             layer = "sum"
         fields = _summed(source, grouping, layer, n_threads=1)
         known = (name for name in _CELL_NUMBER_COLUMNS if name in source.columns)
-        n_cells = n_cells or (N_CELLS if recorded and N_CELLS in source.columns else next(known, None))
+        n_cells = n_cells or (N_CELLS if record and N_CELLS in source.columns else next(known, None))
         numbers = None if n_cells is None else _cell_numbers(source, n_cells)
     present = fields["counts"].any(axis=1)
     if numbers is not None:
         fields["profiles"][N_CELLS] = own = numbers[grouping.members]
         fields["unlabelled_cells"] = int(numbers.sum() - own.sum())
         present |= own > 0
-    labels = {name: fields[name] for name in ("sample_column", "cell_type_column")}
-    return fields | recorded | labels, present
+    return fields if record is None else fields | recorded_fields(record, fields), present
 
 
 def _summed(

@@ -10,8 +10,8 @@ from typing import Any
 
 import pandas as pd
 
-from cytepool.cube.storage import RECORD
 from cytepool.errors import InputError, listing, quoted, suggestion
+from cytepool.storage.h5ad_tables import CUBE_RECORD
 
 
 @dataclass(frozen=True)
@@ -139,7 +139,7 @@ def layers_of(data: Any) -> dict[str | None, Layer]:
 
 
 def _from_anndata(data: Any) -> Cells:
-    return Cells(_columns(_in_memory(data.obs)), layers_of(data), data.uns.get(RECORD), data.filename)
+    return Cells(_columns(_in_memory(data.obs)), layers_of(data), data.uns.get(CUBE_RECORD), data.filename)
 
 
 def _columns(table: pd.DataFrame) -> dict[str, Callable[[], Any]]:
@@ -169,6 +169,6 @@ def _from_store(root: Any, path: Path) -> Cells:
         columns = _columns(read_elem(obs))
     else:
         columns = {name: partial(read_elem, obs[name]) for name in obs.attrs["column-order"]}
-    has_record = "uns" in root and RECORD in root["uns"]
-    record: Any = read_elem(root["uns"][RECORD]) if has_record else None
+    has_record = "uns" in root and CUBE_RECORD in root["uns"]
+    record: Any = read_elem(root["uns"][CUBE_RECORD]) if has_record else None
     return Cells(columns, layers, record, path)

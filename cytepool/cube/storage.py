@@ -1,19 +1,22 @@
 """The record that marks an AnnData as a cube."""
 
 from collections.abc import Mapping
-from contextlib import suppress
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
+
 from cytepool.errors import InputError
+from cytepool.storage.h5ad_tables import CUBE_RECORD, restored, storable, table_record
+from cytepool.storage.json_values import from_json, to_json
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
-RECORD = "cytepool_cube"
-"""The key of the record in `uns`."""
+FORMAT_VERSION = 2
+"""Format 2 adds the exact tables, and the numbers of cells of the profiles that `select` removed."""
 
-FORMAT_VERSION = 1
+_LABELS = ("sample_column", "cell_type_column")
+_COLUMN_LISTS = ("averaged_columns", "lost_columns")
 
 
 def is_saved_cube(data: "AnnData") -> bool:
@@ -23,42 +26,50 @@ def is_saved_cube(data: "AnnData") -> bool:
     >>> is_saved_cube(anndata.AnnData())
     False
     """
-    return RECORD in data.uns
+    return CUBE_RECORD in data.uns
 
 
-def holds_cube(path: Path) -> bool:
-    """Whether a file is a saved cube, without reading its values."""
-    import h5py
+def as_anndata(fields: Mapping[str, Any], n_cells: pd.DataFrame | None, *, for_file: bool) -> "AnnData":
+    """A cube's fields with the record from which it comes back whole.
 
-    with suppress(OSError), h5py.File(path, "r") as file:
-        return f"uns/{RECORD}" in file
-    return False
+    For a file, `obs` and `var` are what the format can hold, and the record has their exact names and types.
+    It has `n_cells` too, which then outlasts a profile that another tool removes.
+    """
+    from anndata import AnnData
 
-
-def record(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """What `uns` must hold for a cube with these fields to come back whole."""
-    entries = {
+    profiles, features = fields["profiles"], fields["features"]
+    exact = {name: fields[name] for name in (*_LABELS, *_COLUMN_LISTS)} | {"all_n_cells": n_cells}
+    obs, var = map(storable if for_file else pd.DataFrame.copy, (profiles, features))
+    if for_file:
+        exact |= {"profiles": table_record(profiles, obs), "features": table_record(features, var)}
+    arrays: dict[str, Any] = {}
+    record = {
         "format_version": FORMAT_VERSION,
-        "sample_column": fields["sample_column"],
-        "cell_type_column": fields["cell_type_column"],
+        **{name: obs.columns[list(profiles).index(fields[name])] for name in _LABELS},
         "unlabelled_cells": fields["unlabelled_cells"],
-        "averaged_columns": list(fields["averaged_columns"]),
-        "lost_columns": list(fields["lost_columns"]),
+        "exact": to_json(exact, arrays),
+        "arrays": arrays,
     }
-    return {RECORD: entries}
+    return AnnData(fields["counts"] if for_file else fields["counts"].copy(), obs, var, {CUBE_RECORD: record})
 
 
-def recorded_fields(entries: Mapping[str, Any]) -> dict[str, Any]:
-    """The fields of `Cube` that a record holds."""
-    if entries["format_version"] > FORMAT_VERSION:
+def recorded_labels(record: Mapping[str, Any]) -> tuple[str, str]:
+    """The columns of `obs` that name a saved cube's samples and its cell types."""
+    if record["format_version"] > FORMAT_VERSION:
         raise InputError(
-            f"This cube was saved in format {entries['format_version']}, and this release of cytepool reads "
+            f"This cube was saved in format {record['format_version']}, and this release of cytepool reads "
             f"formats up to {FORMAT_VERSION}. Upgrade cytepool to read it"
         )
-    return {
-        "sample_column": str(entries["sample_column"]),
-        "cell_type_column": str(entries["cell_type_column"]),
-        "unlabelled_cells": int(entries["unlabelled_cells"]),
-        "averaged_columns": tuple(map(str, entries["averaged_columns"])),
-        "lost_columns": tuple(map(str, entries["lost_columns"])),
-    }
+    return str(record["sample_column"]), str(record["cell_type_column"])
+
+
+def recorded_fields(record: Mapping[str, Any], fields: Mapping[str, Any]) -> dict[str, Any]:
+    """What a record adds to the `fields` of `Cube` that were read from its AnnData."""
+    exact = from_json(record["exact"], record["arrays"]) if "exact" in record else record
+    found: dict[str, Any] = {name: tuple(map(str, exact[name])) for name in _COLUMN_LISTS}
+    found["unlabelled_cells"] = int(record["unlabelled_cells"])
+    if tuple(fields[name] for name in _LABELS) != recorded_labels(record):
+        return found
+    found |= {name: restored(fields[name], exact[name]) for name in ("profiles", "features") if name in exact}
+    labels = {name: exact[name] for name in _LABELS if exact[name] in found.get("profiles", ())}
+    return found | labels | {"all_n_cells": exact.get("all_n_cells")}

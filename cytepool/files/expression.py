@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -49,6 +50,7 @@ class Expression:
         notes: How the table was read, in words for a summary.
         layer: The assay that the values are, if the file had assays.
         dropped: The samples and features that were left out: their kind, their names and the rule.
+        source: The file that it was read from, which a result will not replace.
     """
 
     values: pd.DataFrame
@@ -61,6 +63,7 @@ class Expression:
     notes: tuple[str, ...] = ()
     layer: str | None = None
     dropped: tuple[LeftOut, ...] = ()
+    source: Path | None = None
 
     def __repr__(self) -> str:
         size = "<Expression of {:,} features by {:,} samples>".format(*self.values.shape)

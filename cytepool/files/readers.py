@@ -19,11 +19,14 @@ from cytepool.files.records import FOREIGN, R_SUFFIXES, read_records, table_suff
 from cytepool.files.sample_tables import indexed, one_row_each, sample_table
 from cytepool.files.saving import AnyPath
 from cytepool.files.text_tables import find_table
+from cytepool.storage.h5ad_tables import RESULT_RECORD
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
 Decimal = Literal[".", ","]
+SOURCE = "cytepool_source"
+"""The key in a sample table's `attrs`, or in an AnnData's `uns`, of the file that it was read from."""
 
 
 @contextmanager
@@ -87,6 +90,7 @@ def read_samples(
             cells = sample_cells(*read_records(file, sheet, unmerge=True), row_names)
             table = sample_table(cells, sample_column, decimal)
         is_guess = sample_column is None and not is_row_name(table.index.name or "id")
+        table.attrs[SOURCE] = str(file.absolute())
         return one_row_each(table, is_guess=is_guess)
 
 
@@ -144,15 +148,18 @@ def read_data(
                 own = sample_table(own_cells, "sample", None)
             notes, feature_column = cells.notes, None if feature_column is None else content.index.name or ""
     if isinstance(content, Expression):
+        content = replace(content, source=file.absolute())
         return content if samples is None else with_samples(content, samples, only_listed)
     expression = split_table(content, samples, only_listed=only_listed, feature_column=feature_column)
-    return replace(expression, samples=own, notes=(*notes, *expression.notes))
+    return replace(expression, samples=own, notes=(*notes, *expression.notes), source=file.absolute())
 
 
 def _read_anndata(path: Path, listed: pd.DataFrame | None) -> "AnnData":
     import anndata
 
     data = anndata.read_h5ad(path)
+    if RESULT_RECORD in data.uns:  # `save` replaces no other kind of .h5ad file.
+        data.uns[SOURCE] = str(path.absolute())
     if listed is None:
         return data
     keep = listed_samples(data.obs_names, listed.index)

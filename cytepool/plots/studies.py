@@ -12,6 +12,7 @@ from cytepool.errors import InputError, listing, quoted, suggestion
 from cytepool.formula import level_label
 from cytepool.plots import canvas
 from cytepool.study.cohorts import aligned_cohorts
+from cytepool.study.pooling import require_poolable
 
 
 def forest_of_studies(
@@ -39,7 +40,9 @@ def forest_of_studies(
     >>> [label.get_text() for label in forest_of_studies(tables, "MX1").get_yticklabels()]
     ['a', 'b', 'pooled (fixed)']
     """
-    cohorts = aligned_cohorts(tables, check_tests=check_tests)
+    cohorts = aligned_cohorts(tables)
+    if check_tests:
+        require_poolable(tables, cohorts)
     place = _place(cohorts.rows, level_label(feature), cell_type)
     b, errors = cohorts.estimates[:, place], cohorts.standard_errors[:, place]
     df = cohorts.df[:, place]

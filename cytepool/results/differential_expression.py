@@ -23,6 +23,7 @@ from cytepool.results.result import PREVIEW_ROWS, FittedResult, stacked
 from cytepool.stats.numerics.validation import number_between
 from cytepool.study.comparisons import require_comparisons
 from cytepool.study.dataset import position
+from cytepool.study.pooling import origin
 
 AnyTested = TypeVar("AnyTested", bound="DifferentialExpression")
 Contrasts = Mapping[str | None, Mapping[str, Floats]]
@@ -81,7 +82,19 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
 
         Args:
             coef: A coefficient, a named contrast or an expression such as "timeT3 - timeT2". A list of
-                them gives the F-test that all are zero. By default, all `default_tests`, as in R.
+                them gives the F-test that all are zero. By default, all `default_tests`. If those are the
+                coefficients of several variables, that would test covariates too, and needs `like_r`.
+
+        Returns:
+            A row for each feature, the most significant first: its annotation, the estimate `logFC`, the
+            mean `AveExpr`, `t`, `P.Value`, `adj.P.Val`, the log-odds `B`, `SE`, `df` and `status`. An F-test
+            has `F`, `df1` and a column for each estimate.
+
+        >>> from cytepool import limma_voom, simulate
+        >>> study = simulate.simulate_study("small", n_features=200)
+        >>> result = limma_voom(study.counts, "~ group + sex", samples=study.samples)
+        >>> len(result.top_table("grouptreated", number=10))
+        10
         """
         coef = default_coef(self) if coef is None else coef
         names = [coef] if isinstance(coef, str) else list(self._chosen(coef))
@@ -101,6 +114,8 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
             "treat_lfc": options["treat_lfc"],
             "filtered": len(rows) < len(table),
         }
+        if isinstance(coef, str):
+            rows.attrs["origin"] = _origin(self, names)
         return rows
 
     def term_contrasts(self, term: str | Sequence[str]) -> dict[str, Floats]:
@@ -234,7 +249,9 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
         by_test = {name: self.top_table(name, **options) for name in names_to_test(self, coef)}
         for name, table in by_test.items():
             table.insert(0, "coef", name)
-        return pd.concat(by_test.values())
+        table = pd.concat(by_test.values())
+        table.attrs["origin"] = _origin(self, list(by_test))
+        return table
 
     @takes_options
     def decide_tests(
@@ -300,7 +317,7 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
         """
         from cytepool.report.workbook import sheets
 
-        require_writable(path)
+        require_writable(path, self._sources)
         write_workbook(sheets(*titled_tests(self, coefs, terms), options), path)
 
     def tests_of(self, coef: str | Sequence[str]) -> dict[str | None, tables.Tests]:
@@ -345,7 +362,20 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
 def default_coef(result: DifferentialExpression) -> str | tuple[str, ...]:
     """What `top_table` tests by default: the only one of `default_tests`, or all of them jointly."""
     names = result.default_tests
+    columns = {column for variable in result._whole.variables for column in variable.columns}
+    if len(names) > 1 and len(columns) > 1 and not (result._contrasts or result.options.get("like_r")):
+        raise InputError(
+            f"Name what to test, as in top_table({names[0]!r}). One test of all coefficients would call a "
+            f"gene significant if any of {listing(sorted(columns))} changed it. The coefficients are "
+            f"{listing(names, 20)}, and test_term takes the terms {listing(result._whole.term_names, 20)}"
+        )
     return names if len(names) > 1 else names[0]
+
+
+def _origin(result: DifferentialExpression, names: Sequence[str]) -> str:
+    """What `meta_analysis` needs to know of a table of these tests."""
+    digests = (part.data.digests for part in result.parts.values())
+    return origin(result._whole, result._chosen(names), digests)
 
 
 def names_to_test(result: DifferentialExpression, coef: str | Sequence[str] | None) -> list[str]:

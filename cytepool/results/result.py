@@ -11,11 +11,13 @@ from cytepool import stats
 from cytepool.errors import InputError, listing
 from cytepool.files import write_h5ad
 from cytepool.files.saving import AnyPath
+from cytepool.formula import level_label
 from cytepool.options import SignificanceOptions, takes_options
 from cytepool.release import installed_versions
 from cytepool.results.calls import Coef
 from cytepool.results.model_frames import ModelFit, ModelFrame
 from cytepool.results.summaries import Line, dropped_lines, merge_lines, once_each
+from cytepool.storage.h5ad_tables import RESULT_RECORD, refuse_other_data
 from cytepool.study.dataset import Dropped, dropped_table
 
 PREVIEW_ROWS = 5
@@ -44,6 +46,8 @@ class Result(Generic[AnyFrame]):
     parts: Mapping[str | None, AnyFrame]
     _left_out: tuple[Dropped, ...] = ()  # What belongs to no cell type analysed, such as one that failed.
     versions: Mapping[str, str] = field(default_factory=installed_versions)
+    _sources: tuple[AnyPath, ...] = ()  # The files that the data came from, which are never replaced.
+    _loaded_from: AnyPath | None = None
 
     @property
     def cell_types(self) -> tuple[str, ...]:
@@ -115,6 +119,10 @@ class Result(Generic[AnyFrame]):
 
         It holds the log expression, the weights, the whole sample table and the fitted variances.
 
+        Args:
+            path: Its name must end in .h5ad. An earlier result is replaced, unless the data came from it.
+                A file of any other data is not.
+
         >>> import tempfile
         >>> from cytepool import load, simulate, voom
         >>> study = simulate.simulate_study("paired", n_features=50)
@@ -125,7 +133,8 @@ class Result(Generic[AnyFrame]):
         """
         from cytepool.results.storage import as_anndata
 
-        write_h5ad(as_anndata(self), path)
+        refuse_other_data(path, RESULT_RECORD, "result")
+        write_h5ad(as_anndata(self), path, inputs=self._sources)
 
     @takes_options
     def methods(self, **options: Unpack[SignificanceOptions]) -> str:
@@ -143,11 +152,12 @@ class Result(Generic[AnyFrame]):
         return methods_text(self, options)
 
     def __getitem__(self, cell_types: str | Sequence[str]) -> Self:
-        names = list(cell_types) if pd.api.types.is_list_like(cell_types) else [cell_types]
-        if unknown := [name for name in names or [cell_types] if name not in self.cell_types]:
+        given: Any = cell_types if pd.api.types.is_list_like(cell_types) else [cell_types]
+        names = list(map(level_label, given))
+        if unknown := [name for name in names or [given] if name not in self.cell_types]:
             known = listing(self.cell_types, 30) or "none, as it is a bulk study"
             raise KeyError(f"A result is indexed by cell type, not by {unknown[0]!r}. This one has {known}")
-        return replace(self, parts={str(name): self.parts[str(name)] for name in names}, _left_out=())
+        return replace(self, parts={name: self.parts[name] for name in names}, _left_out=())
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.cell_types)

@@ -117,7 +117,7 @@ class SampleInspection(Result[SampleOrdination]):
             )
             for key, part in result.parts.items()
         }
-        return cls("inspect_samples", {}, parts, result._left_out)
+        return cls("inspect_samples", {}, parts, result._left_out, _sources=result._sources)
 
     @property
     def libraries(self) -> pd.DataFrame:

@@ -1,27 +1,34 @@
-"""A result in an .h5ad file. stored_records.py says what the record holds, and stored_values.py how."""
+"""A result in an .h5ad file. stored_records.py says what the record holds, and `cytepool.storage` how."""
 
-import json
 import os
+import zlib
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from cytepool.errors import InputError
+from cytepool.files import Expression
 from cytepool.files.saving import AnyPath
 from cytepool.results.result import Result
 from cytepool.results.stored_records import Record, part_record, stored_dropped
-from cytepool.results.stored_values import decode, encode
+from cytepool.storage.h5ad_tables import RESULT_RECORD, holds_record, storable
+from cytepool.storage.json_values import from_json, to_json
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
-RECORD = "cytepool_result"
-"""The key of the record in `uns`."""
+FORMAT_VERSION = 2
+"""Format 2 adds checksums, more kinds of columns, and the methods that came after cytepool 0.2."""
 
-FORMAT_VERSION = 1
+_PLACES = {"X": "X", "weights": "layers/weights", "detected": "layers/detected"}
+"""Where a bulk study's matrices are."""
 
-_LAYERS = ("weights", "detected")
+_CHANGED = (
+    "another tool has sorted or changed its values since it was saved, so they no longer belong to its fits. "
+    "Load the original file, or analyse this one as data: files.read_data reads it"
+)
 
 
 def as_anndata(result: Result[Any]) -> "AnnData":
@@ -29,7 +36,7 @@ def as_anndata(result: Result[Any]) -> "AnnData":
     from anndata import AnnData
 
     data = next(iter(result.parts.values())).data
-    matrices = {"X": data.values, **{name: getattr(data, name) for name in _LAYERS}}
+    matrices = {"X": data.values, "weights": data.weights, "detected": data.detected}
     matrices = {name: each for name, each in matrices.items() if np.ndim(each) == 2 and not result.cell_types}
     record = {
         "analysis": result.analysis,
@@ -38,55 +45,93 @@ def as_anndata(result: Result[Any]) -> "AnnData":
         "left_out": stored_dropped(result._left_out),
         "all_samples": data.all_samples,
         "parts": [part_record(part) for part in result.parts.values()],
+        "checksums": {name: _checksum(each) for name, each in matrices.items()},
     }
     arrays = dict(matrices)
-    text = json.dumps(encode(record, arrays), separators=(",", ":"))
+    text = to_json(record, arrays)
     others = {name: array for name, array in arrays.items() if name not in matrices}
-    uns = {RECORD: {"format_version": FORMAT_VERSION, "record": text, "arrays": others}}
+    uns = {RESULT_RECORD: {"format_version": FORMAT_VERSION, "record": text, "arrays": others}}
     if not matrices:
         return AnnData(uns=uns)
     return AnnData(matrices.pop("X"), _plain(data.samples), _plain(data.annotation), uns, layers=matrices)
 
 
+def _checksum(matrix: Any) -> int:
+    return zlib.crc32(np.ascontiguousarray(matrix).data)
+
+
 def _plain(table: pd.DataFrame) -> pd.DataFrame:
-    """A copy for other tools, under names that an .h5ad can hold. The record has the exact table."""
-    table = table.rename(columns=lambda name: str(name).replace("/", "_") or "_")
-    names = pd.Series([str(name) for name in table.index])
+    """A copy for other tools, whose rows have distinct names. The record has the exact table."""
+    table = storable(table)
+    names = pd.Series(table.index)
     repeats = names.groupby(names).cumcount()
-    return table.loc[:, ~table.columns.duplicated()].set_axis(
-        names.where(repeats == 0, names + " #" + repeats.astype(str))
-    )
-
-
-def holds_result(path: AnyPath) -> bool:
-    """Whether a file is a saved result."""
-    import h5py
-
-    if not h5py.is_hdf5(path):
-        return False
-    with h5py.File(path, "r") as file:
-        return f"uns/{RECORD}" in file
+    return table.set_axis(names.where(repeats == 0, names + " #" + repeats.astype(str)))
 
 
 def read_record(path: AnyPath) -> Record:
-    """What `as_anndata` stored. Only JSON and arrays are read, so a file cannot run code."""
+    """What `as_anndata` stored, unless another tool has changed it."""
     import h5py
     from anndata import io
 
     read_elem: Any = io.read_elem  # It is annotated with all that a file could hold.
     os.stat(path)  # HDF5 words a missing file badly.
-    if not holds_result(path):
+    if not holds_record(path, RESULT_RECORD):
         raise InputError(
             "it is not a file that result.save wrote. Read a cube with Cube.load, and data with "
             "files.read_data"
         )
     with h5py.File(path, "r") as file:
-        stored = file[f"uns/{RECORD}"]
-        if (version := read_elem(stored["format_version"])) > FORMAT_VERSION:
+        stored = read_elem(file[f"uns/{RESULT_RECORD}"])
+        matrices = {name: read_elem(file[place]) for name, place in _PLACES.items() if place in file}
+        names = [read_elem(file[axis][file[axis].attrs["_index"]]) for axis in ("obs", "var")]
+    record = _decoded(stored, matrices)
+    if "checksums" in record:
+        is_intact = all(_checksum(matrices[name]) == wanted for name, wanted in record["checksums"].items())
+    else:
+        is_intact = "X" not in matrices or _agrees_with_labels(record["parts"][0], *names)
+    if not is_intact:
+        raise InputError(_CHANGED)
+    return record
+
+
+def _decoded(stored: Mapping[str, Any], matrices: Mapping[str, Any]) -> Record:
+    if (version := stored["format_version"]) > FORMAT_VERSION:
+        raise InputError(
+            f"it was saved in format {version}, and this release of cytepool reads formats up to "
+            f"{FORMAT_VERSION}. Upgrade cytepool to read it"
+        )
+    try:
+        return from_json(stored["record"], {**matrices, **stored["arrays"]})
+    except KeyError:  # A matrix is gone.
+        raise InputError(_CHANGED) from None
+
+
+def _agrees_with_labels(record: Record, samples: Any, features: Any) -> bool:
+    """Format 1 has no checksums. Its labels show a new order, and voom's mean log counts a new scale."""
+    data, voom = record["data"], record.get("voom", {}).get("result")
+    if [list(samples), list(features)] != [
+        list(_plain(data[name][[]]).index) for name in ("samples", "annotation")
+    ]:
+        return False
+    if not voom or len(voom["library_sizes"]) != len(samples) or record["options"].get("quantile_normalize"):
+        return True
+    millions = np.log2((voom["library_sizes"] + 1) / 1e6).mean()
+    means = voom["trend"]["mean_log_count"] + voom["depth_shift"] - millions
+    return bool(np.allclose(data["values"].mean(axis=0), means, rtol=0, atol=1e-9))
+
+
+def saved_expression(data: "AnnData") -> Expression:
+    """The log expression and the weights of a saved result that is given as data, with any edits since."""
+    if data.X is None:
+        raise InputError("This is the saved result of a cube. Read it with cytepool.load")
+    stored = _decoded(data.uns[RESULT_RECORD], dict.fromkeys(_PLACES))["parts"][0]["data"]
+    values, weights = data.to_df().T, data.to_df("weights").T if "weights" in data.layers else None
+    if stored["weights"] is not None:  # One for each sample, so they are not among the layers.
+        by_sample = pd.Series(stored["weights"], _plain(stored["samples"][[]]).index).reindex(data.obs_names)
+        if by_sample.hasnans:
             raise InputError(
-                f"it was saved in format {version}, and this release of cytepool reads formats up to "
-                f"{FORMAT_VERSION}. Upgrade cytepool to read it"
+                "The samples of this saved result were renamed, so its weights cannot be matched"
             )
-        places = {"X": "X", **{name: f"layers/{name}" for name in _LAYERS}}
-        arrays = {name: read_elem(file[place]) for name, place in places.items() if place in file}
-        return decode(json.loads(read_elem(stored["record"])), arrays | read_elem(stored["arrays"]))
+        weights = pd.DataFrame(np.tile(by_sample, (len(values), 1)), values.index, values.columns)
+    notes = ("The data is a saved result" + ("" if weights is None else ", whose weights are used"),)
+    return Expression(values, data.var, data.obs, weights=weights, is_log=True, notes=notes)

@@ -26,7 +26,16 @@ Record = dict[str, Any]
 COPIED: dict[type, tuple[str, ...]] = {
     Dataset: (
         *("values", "features", "annotation", "samples", "library_sizes", "norm_factors", "weights"),
-        *("detected", "is_log", "are_cell_ratios", "samples_in_rows", "in_table_order", "cell_type", "notes"),
+        *(
+            "detected",
+            "digests",
+            "is_log",
+            "are_cell_ratios",
+            "samples_in_rows",
+            "in_table_order",
+            "cell_type",
+            "notes",
+        ),
     ),
     Dropped: ("kind", "names", "rule", "cell_type"),
     Weighting: ("options", "normalization", "correlation"),

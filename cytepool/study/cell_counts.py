@@ -9,6 +9,7 @@ from cytepool.cube import Cube
 from cytepool.cube.cubes import N_CELLS
 from cytepool.errors import InputError, listing, quoted
 from cytepool.files import Expression
+from cytepool.study.cell_types.splitting import column_notes, unlabelled_cells
 from cytepool.study.dataset import Dataset
 from cytepool.study.inputs import as_dataset
 
@@ -48,7 +49,14 @@ def _from_cube(cube: Cube) -> Dataset:
         (f"Left out, since they vary among a sample's cell types: {listing(varying, 20)}",) if varying else ()
     )
     table[N_CELLS] = cells.sum(axis=1)
-    return Dataset(cells.to_numpy(), cells.columns, pd.DataFrame(index=cells.columns), table, notes=notes)
+    return Dataset(
+        cells.to_numpy(),
+        cells.columns,
+        pd.DataFrame(index=cells.columns),
+        table,
+        dropped=unlabelled_cells(cube),
+        notes=(*notes, *column_notes(cube)),
+    )
 
 
 def _require_counts(data: Dataset) -> None:

@@ -1,7 +1,6 @@
-"""Line up the tables of several studies, row by row, and refuse those that did not make the same test."""
+"""Line up the tables of several studies, row by row."""
 
 from collections.abc import Mapping
-from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,11 +12,6 @@ from cytepool.study.gene_sets import as_text
 
 _FEW = 0.1
 """A table that shares less of its features with the others, and they with it, names them in another way."""
-
-_CLEAR_Z, _CLEAR_FEATURES, _OPPOSED = 4.0, 20, 0.9
-"""Two tables are mirror images if this many rows pass this z in both, and this share in opposite ways."""
-
-_OVERRIDE = "If they do make the same test, pass check_tests=False (--no-check-tests)"
 
 
 class Cohorts(NamedTuple):
@@ -38,7 +32,7 @@ class Cohorts(NamedTuple):
     df: Floats
 
 
-def aligned_cohorts(tables: Mapping[Any, pd.DataFrame], *, check_tests: bool) -> Cohorts:
+def aligned_cohorts(tables: Mapping[Any, pd.DataFrame]) -> Cohorts:
     """The `logFC`, `SE` and `df` of each table, matched by feature and cell type."""
     if not (isinstance(tables, Mapping) and all(isinstance(each, pd.DataFrame) for each in tables.values())):
         raise TypeError("tables must map each study's name to its table, as in {'a': result.top_table(coef)}")
@@ -63,11 +57,7 @@ def aligned_cohorts(tables: Mapping[Any, pd.DataFrame], *, check_tests: bool) ->
         )
     aligned = np.full((3, len(names) * len(rows)), np.nan)
     aligned[:, places] = np.hstack(numbers)
-    cohorts = Cohorts(names, rows, *aligned.reshape(3, len(names), -1))
-    if check_tests:
-        _require_one_test(tables)
-        _require_separate_and_alike(cohorts)
-    return cohorts
+    return Cohorts(names, rows, *aligned.reshape(3, len(names), -1))
 
 
 def _numbers(name: Any, table: pd.DataFrame) -> Floats:
@@ -77,7 +67,9 @@ def _numbers(name: Any, table: pd.DataFrame) -> Floats:
     table = table if "df" in table else table.assign(df=np.inf)
     for column in ("logFC", "SE", "df"):
         if column not in table or table[column].dtype.kind not in "iuf":
-            cure = " In a table from R, it is logFC / t" if column == "SE" else ""
+            cure = " In a table from R, it is logFC / t" if column == "SE" and "t" in table else ""
+            if "log2FoldChange" in table or "lfcSE" in table:
+                cure = " From DESeq2, before lfcShrink, rename log2FoldChange to logFC and lfcSE to SE"
             raise InputError(f"{quoted(name)} has no column of numbers named {column}.{cure}")
     if table.empty:
         raise InputError(f"{quoted(name)} has no rows")
@@ -142,40 +134,4 @@ def _require_overlap(
             raise InputError(
                 f"{quoted(name)} shares only {shared:,} {kind} with the other tables. It has "
                 f"{listing(labels[own & ~others][:4])}, and they have {listing(labels[others & ~own][:4])}"
-            )
-
-
-def _require_one_test(tables: Mapping[Any, pd.DataFrame]) -> None:
-    """Go by what `top_table` recorded, or by the `coef` column of a command's table."""
-    tests = {}
-    for name, table in tables.items():
-        record = table.attrs.get("test", {})
-        if record.get("filtered"):
-            raise InputError(
-                f"{quoted(name)} was cut down by p_value, lfc or number. Rows chosen by their results bias "
-                "a meta-analysis: pass whole tables"
-            )
-        if coef := table["coef"].iloc[0] if "coef" in table else record.get("coef"):
-            tests["".join(str(coef).split())] = f"{quoted(name)} tests {quoted(coef)}"
-    if len(tests) > 1:
-        raise InputError(f"The tables' tests differ: {', and '.join(tests.values())}. {_OVERRIDE}")
-
-
-def _require_separate_and_alike(cohorts: Cohorts) -> None:
-    z = cohorts.estimates / cohorts.standard_errors
-    signs = np.where(np.abs(z) > _CLEAR_Z, np.sign(z), 0).astype(np.float32)
-    clear, agreement = np.abs(signs) @ np.abs(signs).T, signs @ signs.T
-    some = z[:, :: 1 + z.shape[1] // 2000]
-    for a, b in combinations(range(len(z)), 2):
-        pair, opposed = (
-            f"{quoted(cohorts.names[a])} and {quoted(cohorts.names[b])}",
-            (clear - agreement)[a, b] / 2,
-        )
-        gaps = np.abs(some[a] - some[b])
-        if (gaps < 1e-9).sum() >= max(_CLEAR_FEATURES, np.isfinite(gaps).sum()):
-            raise InputError(f"{pair} hold the same results. A study must be counted once")
-        if clear[a, b] >= _CLEAR_FEATURES and opposed >= _OPPOSED * clear[a, b]:
-            raise InputError(
-                f"{pair} go opposite ways in {opposed:,.0f} of the {clear[a, b]:,.0f} rows that are clear in "
-                f"both. Is a reference level or a contrast reversed? {_OVERRIDE}"
             )

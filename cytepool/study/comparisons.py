@@ -1,6 +1,9 @@
 """What a contrast compares: which samples, and whether it compares anything at all."""
 
+import re
 from collections.abc import Mapping
+from itertools import product
+from math import prod
 
 import numpy as np
 
@@ -13,6 +16,9 @@ from cytepool.study.dataset import Dataset
 from cytepool.study.scales import OVERRIDE, are_ratios
 
 _ROUNDING = 1e-7
+
+LevelWeights = list[tuple[dict[str, str], float]]
+"""Combinations of levels, each by variable, with their weights."""
 
 
 @serial_blas()
@@ -75,8 +81,7 @@ def samples_compared(design: Design, contrasts: Floats) -> Flags:
     terms, compared = term_variables(design), np.zeros(design.n_samples, dtype=bool)
     scales, shift = np.abs(design.matrix).max(axis=0), _shift(design)
     for weights in contrasts:
-        own = set().union(*(terms[term] for term in design.column_terms[weights != 0] if term >= 0))
-        linked = own.union(*(names for names in terms if names & own))
+        linked = _linked_variables(design, weights)
         columns = np.array([term < 0 or terms[term] <= linked for term in design.column_terms])
         matrix, wanted = (design.matrix / scales)[:, columns], (weights / scales)[columns]
         if not _is_level(weights, shift):
@@ -84,3 +89,54 @@ def samples_compared(design: Design, contrasts: Floats) -> Flags:
         influence = np.abs(np.linalg.lstsq(matrix.T, wanted, rcond=1e-10)[0])
         compared |= influence > _ROUNDING * influence.max()
     return compared
+
+
+def _linked_variables(design: Design, weights: Floats) -> set[str]:
+    """The variables of a contrast's own terms, and those that they interact with."""
+    terms = term_variables(design)
+    own = set().union(*(terms[term] for term in design.column_terms[weights != 0] if term >= 0))
+    return own.union(*(names for names in terms if names & own))
+
+
+def level_weights(design: Design, weights: Floats) -> LevelWeights:
+    """A contrast as weights on combinations of levels, which say the same under any coding of the factors.
+
+    >>> import pandas as pd
+    >>> design = Design.from_formula("~ group", pd.DataFrame({"group": ["mild", "severe"]}))
+    >>> level_weights(design, np.array([0.0, 1.0]))
+    [({'group': 'severe'}, 1.0), ({'group': 'mild'}, -1.0)]
+    """
+    linked = _linked_variables(design, weights)
+    first_levels = {
+        each.name: each.levels[0]
+        for each in design.variables
+        if each.name in linked and each.levels and each.kind != "ordered"
+    }
+    found = []
+    for column in np.flatnonzero(weights).tolist():
+        factors = _coded_levels(design, column)
+        for levels in product(*factors.values()):
+            cell = first_levels | {name: level for name, (level, _) in zip(factors, levels, strict=True)}
+            found.append((cell, float(weights[column]) * prod(sign for _, sign in levels)))
+    return found
+
+
+def _coded_levels(design: Design, column: int) -> dict[str, list[tuple[str, int]]]:
+    """For each variable of a coefficient, its level with the sign 1, and any reference with the sign -1."""
+    if (term := design.column_terms[column]) < 0:
+        return {}
+    assert design.formula is not None
+    name, known = design.coefficient_names[column], {each.name: each for each in design.variables}
+    variables = [known[str(node)] for node in design.formula.fixed.terms[term]]
+    parts = re.fullmatch(":".join(f"{re.escape(each.name)}(.*)" for each in variables), name, re.DOTALL)
+    assert parts is not None
+    coded = {}
+    for place, variable in enumerate(variables, 1):
+        level = parts[place]
+        if variable.kind == "ordered" or not variable.levels:
+            coded[variable.name] = [(" ".join([level or "slope", *variable.levels]), 1)]
+            continue
+        at_first = name[: parts.start(place)] + variable.levels[0] + name[parts.end(place) :]
+        has_reference = at_first not in design.coefficient_names
+        coded[variable.name] = [(level, 1), *[(variable.levels[0], -1)] * has_reference]
+    return coded

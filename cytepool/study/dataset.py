@@ -68,6 +68,7 @@ class Dataset(Frozen):
         normalization: The method behind those factors, or "given" if they came with the counts.
         weights: (n_samples,) or (n_samples, n_features) precision weights.
         detected: (n_samples, n_features) beside log expression, where the count was not zero, if known.
+        digests: (n_samples,) numbers by which the samples' raw values are known in another study.
         is_log: Whether the values are known to be log expression.
         are_cell_ratios: Whether they are crumblr's natural log-ratios of numbers of cells.
         samples_in_rows: Whether the user's matrix had a row for each sample.
@@ -90,6 +91,7 @@ class Dataset(Frozen):
     normalization: str = "given"
     weights: Floats | None = None
     detected: Flags | None = None
+    digests: NDArray[np.uint64] | None = None
     is_log: bool = False
     are_cell_ratios: bool = False
     samples_in_rows: bool = False
@@ -111,7 +113,7 @@ class Dataset(Frozen):
         """These samples alone. The others are recorded as dropped by `rule`."""
         if keep.all():
             return self
-        names = ("values", "library_sizes", "norm_factors", "weights", "detected")
+        names = ("values", "library_sizes", "norm_factors", "weights", "detected", "digests")
         kept = {name: getattr(self, name)[keep] for name in names if getattr(self, name) is not None}
         dropped = self._dropping("sample", self.samples.index[~keep], rule)
         return replace(self, samples=self.samples.loc[keep], dropped=dropped, **kept)

@@ -29,8 +29,7 @@ def as_dataset(data: Any, samples: pd.DataFrame | None = None, layer: str | None
     if isinstance(data, pd.DataFrame):
         refuse_layer(layer)
         return _from_table(data, samples)
-    anndata = sys.modules.get("anndata")  # No AnnData exists before its module is imported.
-    if anndata is not None and isinstance(data, anndata.AnnData):
+    if is_anndata(data):
         dataset = _from_anndata(data, layer)
         names = () if samples is None else samples.index
         if data.var_names.isin(names).all() and not data.obs_names.isin(names).any():
@@ -51,6 +50,11 @@ def as_dataset(data: Any, samples: pd.DataFrame | None = None, layer: str | None
         match_samples(dataset.samples.index, dataset.samples.index)
         return dataset
     return with_sample_table(dataset, samples)
+
+
+def is_anndata(data: Any) -> bool:
+    """Whether `data` is an AnnData. None exists before its module is imported, which takes long."""
+    return "anndata" in sys.modules and isinstance(data, sys.modules["anndata"].AnnData)
 
 
 def _from_table(frame: pd.DataFrame, samples: pd.DataFrame | None) -> Dataset:
@@ -79,7 +83,7 @@ def _joined(data: Dataset, samples: pd.DataFrame, positions: Integers) -> Datase
     table = samples.iloc[positions].rename(columns=str)
     table.attrs = {}
     if len(unused):
-        notes.append(f"Rows of the sample table without data: {listing(unused, 5)}")
+        data = _without_data(data, unused)
         if numbers := numeric_without_rows(table, samples.rename(columns=str).drop(index=table.index)):
             table = table.assign(**numbers)
             notes.append(f"Taken as numbers, though those rows have words in them: {listing(numbers)}")
@@ -95,6 +99,13 @@ def _joined(data: Dataset, samples: pd.DataFrame, positions: Integers) -> Datase
     table = pd.concat([table, own.loc[:, ~own.columns.isin(table.columns)]], axis=1)
     notes = [*data.notes, *(note for note in notes if note not in data.notes)]
     return replace(data, samples=table, in_table_order=_is_increasing(positions), notes=tuple(notes))
+
+
+def _without_data(data: Dataset, names: pd.Index) -> Dataset:
+    """Record the rows of a sample table that match no sample, unless an earlier step dropped that sample."""
+    known = [name for each in data.dropped if each.kind == "sample" for name in each.names]
+    new = Dropped("sample", names[~names.isin(known)], "in the sample table, but not in the data")
+    return replace(data, dropped=(*data.dropped, new)) if len(new.names) else data
 
 
 def refuse_layer(layer: str | None) -> None:

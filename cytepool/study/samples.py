@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from cytepool.arrays import Flags
-from cytepool.errors import InputError, listing, quoted, suggestion
+from cytepool.errors import FormulaError, InputError, listing, quoted, suggestion
 from cytepool.files.sample_tables import tidied
 from cytepool.formula import Formula, level_label, parse_formula, require_columns, sorted_levels
 from cytepool.formula.syntax import Node
 from cytepool.study.cube_design import cube_design
 from cytepool.study.dataset import Dataset
+from cytepool.study.pooling import sample_digests
 from cytepool.study.spellings import refuse_measurements, refuse_placeholders, refuse_slips
 from cytepool.study.supplied_weights import with_weights
 
@@ -30,14 +31,21 @@ def for_models(
     first = next(iter(datasets.values()))
     # A sample table given beside voom's result knows nothing of voom's reference levels.
     references = [first.weighting.options["reference"] if first.weighting else None, options.get("reference")]
-    table = _checked_table(
-        first.samples if first.all_samples is None else first.all_samples, formulas, options
-    )
+    table = first.samples if first.all_samples is None else first.all_samples
+    try:
+        require_columns(_columns(formulas, options), table)
+    except FormulaError as error:  # A note may say why a column was not kept.
+        raise FormulaError("\n".join([str(error), *first.notes])) from None
+    table = _checked_table(table, formulas, options)
     complete = _complete_rows(table, _columns(formulas, options))
     for reference in references:
         table = _with_references(table, reference, complete)
+    datasets = {
+        key: data if data.digests is not None else replace(data, digests=sample_digests(data.values))
+        for key, data in datasets.items()
+    }
     if first.all_samples is None:
-        return {key: replace(first, samples=table) for key in datasets}
+        return {key: replace(data, samples=table) for key, data in datasets.items()}
     designs = {str(formula): cube_design(formula, table) for formula in formulas}
     return {
         key: replace(data, samples=_own_rows(table, data), all_samples=table, cube_designs=designs)

@@ -67,3 +67,16 @@ def test_a_cube_counts_an_absent_pair_as_zero_and_keeps_its_samples_columns():
 def test_anything_but_numbers_of_cells_is_refused(counts, message):
     with pytest.raises(InputError, match=message):
         crumblr(counts)
+
+
+def test_removed_profiles_are_still_counted_and_a_lost_column_is_explained():
+    cells = simulate_cells()
+    cube = cytepool.pseudobulk(cells, sample="sample", cell_type="cell_type")
+    smaller = cube.select(cube.profiles["n_cells"] > cube.profiles["n_cells"].min())
+    pd.testing.assert_frame_equal(crumblr(smaller).proportions, crumblr(cube).proportions)
+    assert set(cytepool.voom(smaller, "~ group").dropped.query("kind == 'sample'")["rule"]) == {
+        "removed from the cube"
+    }
+    by_donor = crumblr(cytepool.pseudobulk(cells, sample="donor", cell_type="cell_type"))
+    with pytest.raises(InputError, match=r"pseudobulk did not keep.*'group'"):
+        cytepool.dream(by_donor, "~ group")

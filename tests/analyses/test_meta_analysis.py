@@ -53,7 +53,10 @@ def test_names_in_a_feature_column_are_used_and_row_numbers_are_not():
         (table(2, cell_type="B"), "'b' has cell types and 'a' has none"),
         (table(2).rename({"g1": "g2"}), "'b' has several rows for 'g2'"),
         (table(2).rename(columns={"logFC": "F"}), "F-tests"),
-        (table(2).drop(columns="SE"), "logFC / t"),
+        (table(1).round(2), "counted once"),
+        (table(1).eval("logFC = -logFC"), "counted once"),
+        (table(2, t=1.0).drop(columns="SE"), "logFC / t"),
+        (table(2).set_axis(["log2FoldChange", "lfcSE"], axis=1), "log2FoldChange to logFC and lfcSE to SE"),
         (table(2).assign(SE=0.0), "positive SE"),
     ],
 )
@@ -92,3 +95,91 @@ def test_small_studies_of_unchanged_features_give_no_more_than_the_nominal_rate(
         tables[name] = pd.DataFrame(columns).rename(index=str)
     ours, in_r = ((meta_analysis(tables, like_r=each)["p.value"] < 0.01).mean() for each in (False, True))
     assert ours < 0.01 < in_r / 2
+
+
+def cohort(seed, formula="~ group", levels=("healthy", "severe"), rows=slice(None), **options):
+    """In a tenth of the genes, every level but the first is raised."""
+    samples = pd.DataFrame({"group": np.repeat(levels, 8), "time": ["early", "late"] * 4 * len(levels)})
+    values = np.random.default_rng(seed).normal(8, 0.5, (2000, len(samples)))
+    values[:200] += 0.8 * (samples["group"] != levels[0]).to_numpy()
+    values = pd.DataFrame(values).rename(index="g{}".format, columns="s{}".format).iloc[:, rows]
+    return cytepool.limma(values, formula, samples=samples.rename("s{}".format), **options)
+
+
+def from_file(table):
+    """A table without its record."""
+    return pd.DataFrame(table.to_dict("list"), index=table.index)
+
+
+CUTS = {
+    "p-value": lambda each, _: each[each["P.Value"] < 0.1],
+    "weak p-value": lambda each, _: each[each["P.Value"] < 0.7][["logFC", "SE"]],
+    "first five": lambda each, _: each.head(5),
+    "fold change": lambda each, _: each[each["logFC"].abs() > 0.4],
+    "direction": lambda each, _: each[each["logFC"] > 0],
+    "blanked": lambda each, _: each.assign(logFC=each["logFC"].where(each["P.Value"] < 0.05)),
+    "found in either": lambda each, least: each[least[each.index] < 0.05],
+}
+
+
+@pytest.mark.parametrize("cut", CUTS)
+def test_tables_cut_down_by_their_results_are_refused_without_a_record(cut):
+    tables = {seed: from_file(cohort(seed).top_table()) for seed in (1, 2)}
+    least = np.minimum(*(each["P.Value"].sort_index() for each in tables.values()))
+    tables = {name: CUTS[cut](each, least) for name, each in tables.items()}
+    tables = {name: each.reindex(least.index) for name, each in tables.items()}
+    with pytest.raises(InputError, match="cut down"):
+        meta_analysis(tables)
+
+
+@pytest.mark.parametrize(
+    "genes", [slice(0, 200), slice(0, 30), slice(150, 400), slice(200, None), slice(0, None, 7)]
+)
+def test_genes_chosen_beforehand_are_pooled_even_if_all_of_them_changed(genes):
+    columns = ["logFC", "SE", "df"]
+    tables = {seed: cohort(seed).top_table(sort_by="none").iloc[genes][columns] for seed in (1, 2, 3)}
+    assert (meta_analysis(tables)["n.studies"] == 3).all()
+
+
+def test_tables_must_compare_the_same_levels_under_any_coding():
+    three = ("healthy", "mild", "severe")
+    first = cohort(1, levels=three)
+    with pytest.raises(InputError, match=r"'group severe - group healthy'.*'group severe - group mild'"):
+        meta_analysis(
+            {
+                "a": first.all_tables().query("coef == 'groupsevere'"),
+                "b": cohort(2, levels=three[1:]).top_table(),
+            }
+        )
+    same = {
+        "a": first.with_contrasts({"effect": "groupsevere - groupmild"}),
+        "b": cohort(2, "~ 0 + group", three, contrasts={"effect": "groupsevere - groupmild"}),
+        "c": cohort(
+            3, "~ group * time", three, contrasts={"effect": "groupsevere"}, reference={"group": "mild"}
+        ),
+    }
+    tables = {name: each.top_table("effect") for name, each in same.items()}
+    assert (meta_analysis(tables)["n.studies"] == 3).all()
+    late = cohort(
+        4,
+        "~ group * time",
+        three,
+        contrasts={"effect": "groupsevere"},
+        reference={"group": "mild", "time": "late"},
+    )
+    with pytest.raises(InputError, match=r"at time early.*at time late"):
+        meta_analysis({"c": tables["c"], "d": late.top_table("effect")})
+
+
+def test_studies_that_share_samples_are_refused():
+    first, second = (
+        cohort(1, rows=rows).top_table() for rows in (slice(0, None, 2), [0, 1, 3, 5, 9, 11, 13])
+    )
+    with pytest.raises(InputError, match="very same values in 1 of their samples"):
+        meta_analysis({"a": first, "b": second})
+    refitted = {
+        formula: from_file(cohort(1, formula).top_table("groupsevere"))
+        for formula in ("~ group", "~ group + time")
+    }
+    with pytest.raises(InputError, match="counted once"):
+        meta_analysis(refitted)

@@ -52,7 +52,7 @@ def test_odd_columns_are_not_in_the_way(cells, tmp_path):
     pseudobulk(cells, **LABELS).save(tmp_path / "cube.h5ad")
     cube = Cube.load(tmp_path / "cube.h5ad")
     assert cube.lost_columns == ("chains",)
-    assert list(cube.profiles["_index_"]) == list(cube.profiles["donor"])
+    assert list(cube.profiles["_index"]) == list(cube.profiles["donor"])
 
 
 @pytest.mark.parametrize("has_column", [False, True])

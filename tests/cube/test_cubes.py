@@ -8,8 +8,9 @@ import pytest
 
 from cytepool import Cube, InputError, pseudobulk
 from cytepool.cube import is_saved_cube
-from cytepool.cube.storage import FORMAT_VERSION, RECORD
+from cytepool.cube.storage import FORMAT_VERSION
 from cytepool.formula import Design
+from cytepool.storage.h5ad_tables import CUBE_RECORD
 from tests.cube.cells import LABELS, assert_same_cube, make_cells
 
 
@@ -62,7 +63,7 @@ def test_a_cube_saved_in_format_1_still_loads():
 def test_a_newer_format_is_refused(cube, tmp_path):
     cube.save(path := tmp_path / "cube.h5ad")
     with h5py.File(path, "r+") as file:
-        file["uns"][RECORD]["format_version"][()] = FORMAT_VERSION + 1
+        file["uns"][CUBE_RECORD]["format_version"][()] = FORMAT_VERSION + 1
     with pytest.raises(InputError, match=f"format {FORMAT_VERSION + 1}.*Upgrade"):
         Cube.load(path)
 
@@ -132,3 +133,22 @@ def test_a_full_disk_is_an_error_and_leaves_the_earlier_cube(cube, tmp_path):
         resource.setrlimit(resource.RLIMIT_FSIZE, usual)
     assert list(tmp_path.iterdir()) == [path]
     assert_same_cube(Cube.load(path), cube)
+
+
+def test_removed_profiles_keep_their_numbers_of_cells(cube, tmp_path):
+    smaller = cube.select(cube.profiles.index != "s1_T").select(cell_types=["B", "T"])
+    smaller.save(path := tmp_path / "cube.h5ad")
+    for each in (
+        smaller,
+        Cube.load(path),
+        Cube.from_anndata(smaller.to_anndata()),
+        Cube.from_anndata(cube.to_anndata()[[0, 1, 2, 4]].copy()),
+    ):
+        assert len(each.profiles) == 4
+        pd.testing.assert_frame_equal(each.n_cells, cube.n_cells)
+
+
+def test_a_cluster_is_chosen_by_its_number():
+    cube = pseudobulk(make_cells(cluster=[0, 1, 2] * 20), sample="sample", cell_type="cluster")
+    assert cube.select(cell_types=[0, 2]).cell_types == ("0", "2")
+    assert cube.select(cell_types=1)[1].equals(cube["1"])

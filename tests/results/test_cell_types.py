@@ -24,7 +24,7 @@ def test_a_list_chooses_cell_types_and_adjusts_across_them(result):
     np.testing.assert_allclose(table["adj.P.Val"], stats.adjust_p_values(expected))
 
 
-@pytest.mark.parametrize(("key", "named"), [(["type1", "B"], "'B'"), ([], r"\[\]"), (0, "0")])
+@pytest.mark.parametrize(("key", "named"), [(["type1", "B"], "'B'"), ([], r"\[\]"), (0, "'0'")])
 def test_an_unknown_cell_type_is_named(result, key, named):
     with pytest.raises(KeyError, match=f"not by {named}"):
         result[key]

@@ -99,8 +99,7 @@ def test_new_contrasts_need_no_new_fit(result):
     assert result.contrasts.empty
 
 
-def test_with_no_coefficient_named_all_but_the_intercept_are_tested_jointly(result):
-    pd.testing.assert_frame_equal(result.top_table(), result.top_table(BOTH))
+def test_with_no_coefficient_named_the_contrasts_are_tested_jointly(result):
     named = result.with_contrasts({"a": "2 * grouptreated", "b": "sexmale - grouptreated"})
     pd.testing.assert_frame_equal(named.top_table(), named.top_table(["a", "b"]))
     with pytest.raises(InputError, match="such as 'grouptreated - groupcontrol'"):
@@ -178,3 +177,16 @@ def test_fits_share_the_arrays_of_their_analysis():
         part = dream(voom(counts(), "~ group", samples=table), formula, quality_weights=True).part
         assert np.shares_memory(part.fit.values, part.data.values)
         assert np.shares_memory(part.fit.weights, part.data.weights)
+
+
+def test_nothing_named_never_tests_covariates_with_the_rest():
+    with pytest.raises(
+        InputError, match=r"'grouptreated', 'sexmale', and test_term takes the terms 'group', 'sex'"
+    ):
+        limma(log_values(), FIXED, samples=samples()).top_table()
+    for formula, options in (
+        (FIXED, {"like_r": True}),
+        ("~ age + I(age^2)", {}),
+        (FIXED, {"contrasts": [COEF, "sexmale"]}),
+    ):
+        assert (limma(log_values(), formula, samples=samples(), **options).top_table()["df1"] == 2).all()

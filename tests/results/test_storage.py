@@ -1,6 +1,4 @@
 import dataclasses
-import datetime
-import json
 from pathlib import Path
 
 import anndata
@@ -12,12 +10,11 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import cytepool
-from cytepool import plots, stats
+from cytepool import files, plots, stats
 from cytepool.cube.simulation import simulate_cells
 from cytepool.errors import InputError
 from cytepool.results import stored_records
-from cytepool.results.stored_values import decode, encode
-from tests.analyses.studies import COEF, FIXED, MIXED, counts, log_values, samples
+from tests.analyses.studies import COEF, FIXED, MIXED, assert_same_tests, counts, log_values, samples
 
 
 def cube():
@@ -123,24 +120,6 @@ def test_a_file_of_format_1_gives_the_tables_that_it_gave_when_it_was_saved(kind
     assert len(result.with_pairs("group").marginal_means(expected.index[-1], "group")) >= 2
 
 
-def test_tables_keep_their_types_through_json():
-    days = pd.to_datetime(["2020-01-01", None, "2021-06-30"])
-    table = pd.DataFrame(
-        {
-            "a/b": ["x\0é", None, np.nan],
-            0: pd.Categorical([2, None, 1], [2, 1, 5], ordered=True),
-            "count": pd.array([1, None, 2**60], dtype="Int64"),
-            "text": pd.array(["1", None, "nan"], dtype="string"),
-            "small": np.float32([0.1, np.inf, np.nan]),
-            "day": days,
-            "zoned": days.tz_localize("UTC"),
-            "wait": days - days[0],
-            "mixed": [datetime.date(2020, 1, 1), 1.5, True],
-        }
-    ).set_axis(pd.MultiIndex.from_arrays([["t", "t", "u"], [3, 1, 3]], names=["type", None]))
-    assert_frame_equal(decode(json.loads(json.dumps(encode(table, {}))), {}), table, check_exact=True)
-
-
 def test_every_field_of_a_stored_class_is_saved_or_known_to_be_rebuilt():
     rebuilt = {
         "Dataset": {"dropped", "weighting", "all_samples", "cube_designs", "layers", "normalization"},
@@ -164,8 +143,8 @@ def test_other_tools_can_read_the_file_and_a_later_format_is_refused(tmp_path):
     assert_allclose(plain.layers["weights"], weighted.weights.T)
     assert list(plain.obs["donor"]) == list(samples()["donor"])
     with h5py.File(path, "r+") as file:
-        file["uns/cytepool_result/format_version"][()] = 2
-    with pytest.raises(InputError, match=r"saved in format 2.*Upgrade"):
+        file["uns/cytepool_result/format_version"][()] = 3
+    with pytest.raises(InputError, match=r"saved in format 3.*Upgrade"):
         cytepool.load(path)
     path.write_bytes(path.read_bytes()[:5000])
     with pytest.raises(InputError, match="Cannot read"):
@@ -173,3 +152,78 @@ def test_other_tools_can_read_the_file_and_a_later_format_is_refused(tmp_path):
     cube().save(path)
     with pytest.raises(InputError, match=r"Cube\.load"):
         cytepool.load(path)
+
+
+def scaled(data):
+    data.X = data.X - data.X.mean(axis=0)
+    return data
+
+
+def without_weights(data):
+    del data.layers["weights"]
+    return data
+
+
+EDITS = {
+    "samples sorted": lambda data: data[::-1].copy(),
+    "genes sorted": lambda data: data[:, ::-1].copy(),
+    "genes removed": lambda data: data[:, 1:].copy(),
+    "scaled": scaled,
+    "weights removed": without_weights,
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+@pytest.mark.parametrize("format_version", [1, 2])
+def test_a_file_that_another_tool_changed_is_refused(edit, format_version, tmp_path):
+    source = Path(__file__).with_name("format-1-bulk.h5ad")
+    if format_version == 2:
+        cytepool.load(source).save(source := tmp_path / "saved.h5ad")
+    data, path = anndata.read_h5ad(source), tmp_path / "edited.h5ad"
+    data.obs["batch"] = 1
+    data.write_h5ad(path)
+    assert_frame_equal(cytepool.load(path).all_tables(), cytepool.load(source).all_tables())
+    EDITS[edit](data).write_h5ad(path)
+    with pytest.raises(InputError, match="another tool has sorted or changed"):
+        cytepool.load(path)
+
+
+def test_the_file_that_the_data_came_from_is_never_replaced(tmp_path):
+    study, saved, sheet = tmp_path / "study.h5ad", tmp_path / "voom.h5ad", tmp_path / "samples.xlsx"
+    anndata.AnnData(counts().T, samples()).write_h5ad(study)
+    weighted = cytepool.voom(anndata.read_h5ad(study), FIXED)
+    weighted.save(saved)
+    files.write_table(samples(), sheet)
+    before = [path.read_bytes() for path in (study, saved, sheet)]
+    attempts = [
+        lambda: weighted.save(study),
+        lambda: cube().save(study),
+        lambda: cytepool.limma(files.read_data(saved), FIXED).save(saved),
+        lambda: cytepool.variance_partitioning(cytepool.limma(cytepool.load(saved), FIXED), FIXED).save(
+            saved
+        ),
+        lambda: cytepool.limma(weighted, FIXED, samples=files.read_samples(sheet)).to_excel(sheet),
+    ]
+    for attempt in attempts:
+        with pytest.raises(InputError, match="would replace the input"):
+            attempt()
+    assert [path.read_bytes() for path in (study, saved, sheet)] == before
+    cytepool.load(saved).save(saved)
+
+
+@pytest.mark.parametrize("name", ["blocks", "quality"])
+def test_a_saved_result_that_is_given_as_data_keeps_its_weights(name, tmp_path):
+    result = TESTS[name]()
+    result.save(path := tmp_path / "result.h5ad")
+    weights = result.part.data.weights
+    weights = (
+        pd.DataFrame(weights, index=samples().index)
+        if weights.ndim == 1
+        else result.part.data.labelled(weights)
+    )
+    some = samples().index[:3:-1]
+    expected = cytepool.limma(result.expression[some], FIXED, samples=samples(), weights=weights)
+    assert_same_tests(cytepool.limma(files.read_data(path)[some], FIXED), expected)
+    TESTS["cube"]().save(path)
+    with pytest.raises(InputError, match=r"cytepool\.load"):
+        cytepool.limma(files.read_data(path), FIXED)

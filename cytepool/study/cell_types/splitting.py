@@ -1,5 +1,6 @@
 """A cube as one dataset for each cell type."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -33,9 +34,7 @@ def split_cube(
         )
     cube = cube if samples is None else cube.join(samples)
     table = cube.profiles.set_axis(pd.Index(np.asarray(cube.profiles[cube.sample_column])))
-    datasets, dropped = {}, []
-    if cube.unlabelled_cells:
-        dropped.append(Dropped("cell", [f"{cube.unlabelled_cells:,} cells"], "no sample or no cell type"))
+    datasets, dropped = {}, list(unlabelled_cells(cube))
     for name in cube.cell_types:
         rows = cube.rows(name)
         data = Dataset(
@@ -44,9 +43,11 @@ def split_cube(
             annotation=cube.features,
             samples=table.iloc[rows],
             cell_type=name,
-            notes=_notes(cube),
+            notes=column_notes(cube),
         )
-        data = _usable(data, cube.sample_names, min_cells)
+        data = _usable(
+            replace(data, dropped=tuple(_without_profile(cube, name, data.samples.index))), min_cells
+        )
         if len(data.samples) >= max(min_samples, 1):
             datasets[name] = data
         else:
@@ -55,15 +56,30 @@ def split_cube(
     if not datasets:
         needs = f"{min_cells} cells or more" if min_cells > 1 else "counts"
         message = f"No cell type can be analysed: each has fewer than {min_samples} samples with {needs}"
-        raise InputError("\n".join([message, *_notes(cube)]))
+        raise InputError("\n".join([message, *column_notes(cube)]))
     all_samples = pd.concat({name: data.samples for name, data in datasets.items()})
     all_samples = all_samples.rename_axis([cube.cell_type_column, None])
     return {name: replace(data, all_samples=all_samples) for name, data in datasets.items()}, tuple(dropped)
 
 
-def _usable(data: Dataset, all_names: tuple[str, ...], min_cells: int) -> Dataset:
-    if absent := [name for name in all_names if name not in data.samples.index]:
-        data = replace(data, dropped=(Dropped("sample", absent, "no cells", data.cell_type),))
+def unlabelled_cells(cube: Cube) -> tuple[Dropped, ...]:
+    """The cells that `pseudobulk` left out, if there are any."""
+    cells = Dropped("cell", [f"{cube.unlabelled_cells:,} cells"], "no sample or no cell type")
+    return (cells,) if cube.unlabelled_cells else ()
+
+
+def _without_profile(cube: Cube, cell_type: str, present: pd.Index) -> Iterator[Dropped]:
+    """The samples that have no cells of a type, and those whose profile was removed."""
+    before = pd.DataFrame() if cube.all_n_cells is None else cube.all_n_cells
+    cells = before.get(cell_type, pd.Series())
+    removed = cells.index[cells > 0].difference(present, sort=False)
+    absent = pd.Index(cube.sample_names).difference(present.append(removed), sort=False)
+    for names, rule in ((absent, "no cells"), (removed, "removed from the cube")):
+        if len(names):
+            yield Dropped("sample", list(names), rule, cell_type)
+
+
+def _usable(data: Dataset, min_cells: int) -> Dataset:
     if min_cells > 1:
         data = data.keep_samples(
             data.samples[N_CELLS].to_numpy() >= min_cells, f"fewer than {min_cells} cells"
@@ -71,7 +87,8 @@ def _usable(data: Dataset, all_names: tuple[str, ...], min_cells: int) -> Datase
     return data.keep_samples(data.values.max(axis=1) > 0, "no counts")
 
 
-def _notes(cube: Cube) -> tuple[str, ...]:
+def column_notes(cube: Cube) -> tuple[str, ...]:
+    """What became of the columns that varied among the cells of a profile."""
     cure = " To compare a column's values, add it to pseudobulk's sample; to average numbers, to its average."
     fates = {"averaged": (cube.averaged_columns, ""), "did not keep": (cube.lost_columns, cure)}
     return tuple(

@@ -36,7 +36,7 @@ def test_the_df_method_is_chosen_for_each_cell_type():
     result = dream_voom(cube_where("arm != 'A'"), MIXED, like_r=True)
     methods = result.top_table(COEF).groupby("cell_type")["df_method"].agg(lambda column: column.mode()[0])
     assert list(methods) == ["satterthwaite", "kenward-roger", "satterthwaite"]
-    assert set(dropped(result, "sample").values()) == {"no cells"}
+    assert set(dropped(result, "sample").values()) == {"removed from the cube"}
 
 
 def test_voom_s_result_goes_on_to_tests_and_partitions():

@@ -5,7 +5,10 @@ they have no dates. Anything that JSON lacks is an object with one key, which na
 """
 
 import datetime
+import decimal
+import json
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,26 +17,30 @@ import pandas as pd
 _LARGEST_INLINE = 5_000
 
 
-def encode(value: Any, arrays: dict[str, Any]) -> Any:
-    """`value` in JSON's types. An unknown kind becomes its text.
+def to_json(value: Any, arrays: dict[str, Any]) -> str:
+    """`value` as text. Its large arrays of numbers go into `arrays`, where they may be already.
 
-    Large arrays of numbers go into `arrays`, where they may be already.
-
-    >>> decode(encode({1: pd.Index([7, 9], name="gene")}, {}), {})[1]
+    >>> from_json(to_json({1: pd.Index([7, 9], name="gene")}, {}), {})[1]
     Index([7, 9], dtype='int64', name='gene')
     """
+    return json.dumps(encode(value, arrays), separators=(",", ":"))
+
+
+def from_json(text: str, arrays: Mapping[str, Any]) -> Any:
+    """What `to_json` was given. Only JSON and arrays are read, so a file cannot run code."""
+    return decode(json.loads(text), arrays)
+
+
+def encode(value: Any, arrays: dict[str, Any]) -> Any:
+    """`value` in JSON's types. A kind that neither pandas nor Python's own types have becomes its text."""
     if value is None or type(value) in (str, bool, int, float):
         return value
-    if value is pd.NA or value is pd.NaT:
-        return {"missing": str(value)}
-    if isinstance(value, datetime.datetime | np.datetime64):
-        return {"time": pd.Timestamp(value).isoformat()}
-    if isinstance(value, datetime.date):
-        return {"date": value.isoformat()}
-    if isinstance(value, datetime.timedelta | np.timedelta64):
-        return {"nanoseconds": pd.Timedelta(value).value}
-    if isinstance(value, np.generic):
-        return encode(value.item(), arrays)
+    if isinstance(value, np.datetime64 | datetime.datetime) and value is not pd.NaT:
+        value = pd.Timestamp(value)
+    elif isinstance(value, np.timedelta64 | datetime.timedelta):
+        value = pd.Timedelta(value)
+    elif isinstance(value, np.generic):
+        return encode(float(value) if isinstance(value, np.floating) else value.item(), arrays)
     if isinstance(value, Mapping):
         return {"mapping": [[encode(key, arrays), encode(item, arrays)] for key, item in value.items()]}
     if isinstance(value, list | tuple):
@@ -41,6 +48,33 @@ def encode(value: Any, arrays: dict[str, Any]) -> Any:
         return items if isinstance(value, list) else {"tuple": items}
     if isinstance(value, np.ndarray | pd.Index | pd.Series | pd.DataFrame):
         return _encode_table(value, arrays)
+    return _encode_scalar(value, arrays)
+
+
+def _encode_scalar(value: Any, arrays: dict[str, Any]) -> Any:
+    if value is pd.NA or value is pd.NaT:
+        return {"missing": str(value)}
+    match value:
+        case pd.Timestamp():
+            return {"time": value.isoformat()}
+        case pd.Timedelta():
+            return {"duration": [int(value.asm8.view(np.int64)), value.unit]}
+        case pd.Period():
+            return {"period": [value.ordinal, value.freqstr]}
+        case pd.Interval():
+            return {"interval": encode([value.left, value.right, value.closed], arrays)}
+        case datetime.date():
+            return {"date": value.isoformat()}
+        case datetime.time():
+            return {"time of day": value.isoformat()}
+        case decimal.Decimal():
+            return {"decimal": str(value)}
+        case complex():
+            return {"complex": [value.real, value.imag]}
+        case bytes():
+            return {"bytes": value.hex()}
+        case set() | frozenset():
+            return {"set": encode(list(value), arrays)}
     return str(value)
 
 
@@ -48,7 +82,8 @@ def _encode_table(value: Any, arrays: dict[str, Any]) -> dict[str, Any]:
     if isinstance(value, np.ndarray):
         if value.dtype.kind not in "biuf":
             return {"objects": encode(value.tolist(), arrays)}
-        if value.size <= _LARGEST_INLINE and not any(array is value for array in arrays.values()):
+        is_small = value.size <= _LARGEST_INLINE and value.itemsize <= 8  # JSON has no longer numbers.
+        if is_small and not any(array is value for array in arrays.values()):
             return {"numbers": [value.dtype.name, value.shape, value.ravel().tolist()]}
         key = next((key for key, array in arrays.items() if array is value), str(len(arrays)))
         arrays[key] = value
@@ -83,8 +118,24 @@ def decode(value: Any, arrays: Mapping[str, Any]) -> Any:
             return pd.Timestamp(text)
         case {"date": text}:
             return datetime.date.fromisoformat(text)
-        case {"nanoseconds": count}:
+        case {"time of day": text}:
+            return datetime.time.fromisoformat(text)
+        case {"nanoseconds": count}:  # As format 1 has a duration.
             return pd.Timedelta(count)
+        case {"duration": [count, unit]}:
+            return pd.Timedelta(np.timedelta64(count, unit))
+        case {"period": [ordinal, frequency]}:
+            return pd.Period(ordinal=ordinal, freq=frequency)
+        case {"interval": ends}:
+            return pd.Interval(*decode(ends, arrays))
+        case {"decimal": text}:
+            return decimal.Decimal(text)
+        case {"complex": pair}:
+            return complex(*pair)
+        case {"bytes": text}:
+            return bytes.fromhex(text)
+        case {"set": items}:
+            return frozenset(decode(items, arrays))
         case {"mapping": pairs}:
             return dict(decode(pairs, arrays))
         case {"tuple": items}:
@@ -119,5 +170,9 @@ def _decode_column(column: list[Any], arrays: Mapping[str, Any]) -> pd.Series:
     kind, values = column[0], decode(column[1], arrays)
     if kind == "category":
         return pd.Series(pd.Categorical.from_codes(*values))
-    # pandas 2 takes the name of pandas 3's type for an order to turn missing values into text.
-    return pd.Series(values, dtype=None if kind == "str" else kind)
+    if (
+        kind != "str"
+    ):  # pandas 2 takes the name of pandas 3's type for an order to make text of missing values.
+        with suppress(TypeError, ValueError, ImportError):  # Not every type can be made from its name.
+            return pd.Series(values, dtype=kind)
+    return pd.Series(values)

@@ -17,16 +17,17 @@ from cytepool.runtime.compiled import inline, step
 from cytepool.stats.mixed_models.cliques import (
     add_outer,
     below,
+    clear_columns,
     clique_size,
     dot_with_solution,
     member_column,
     multiply,
     multiply_rows,
 )
-from cytepool.stats.mixed_models.sparsity import Pattern
+from cytepool.stats.mixed_models.sparsity import Pattern, clique_rows
 from cytepool.stats.numerics.lanes import Lanes, View, after, is_zero
 from cytepool.stats.numerics.small_matrices import dot
-from cytepool.stats.numerics.tiles import Tiles, Triangle, add_gathered, clear, gather_outer, room
+from cytepool.stats.numerics.tiles import Tiles, Triangle, add_gathered, gather_outer, room
 
 _PIVOTS_PER_LOGARITHM = 8
 """Pivots are multiplied before their logarithm is taken: this many cannot overflow."""
@@ -43,6 +44,8 @@ class Samples(NamedTuple):
     """(K, 1 + k) lanes: each component's g, then the combination of its term's columns that is its z."""
     response: View
     weights: View
+    products: View
+    """The lower triangle of [X | y]'W[X | y], column by column."""
 
 
 class Equations(NamedTuple):
@@ -118,21 +121,32 @@ def _load_fixed(samples: Samples, sample: int, row: View) -> None:
 
 
 @step
-def assemble_fixed(pattern: Pattern, samples: Samples, equations: Equations, tiles: Tiles) -> None:
-    """M = A'WA in the columns of X and y. They do not depend on theta, so this is needed only once."""
+def assemble_fixed(pattern: Pattern, samples: Samples, equations: Equations, tiles: Tiles, out: View) -> None:
+    """The `products`, which are A'WA in the columns of X and y. They do not depend on theta."""
     block = fixed_block(pattern, equations.matrix, True)
-    clear(equations.matrix, block.start[0], len(equations.matrix))
+    clear_columns(
+        pattern, equations.matrix, pattern.first[n_components(pattern)], response_column(pattern) + 1
+    )
     for sample in range(len(samples.weights)):
         _load_fixed(samples, sample, room(tiles))
         gather_outer(tiles, block, samples.weights[sample], room(tiles))
     add_gathered(tiles, block, True)
+    for j in range(block.size):
+        for i in range(block.size - j):
+            out[i] = block.entries[block.start[j] + i]
+        out = after(out, block.size - j)
 
 
 @step
-def assemble_random(pattern: Pattern, samples: Samples, equations: Equations) -> None:
-    """M = A'WA in the columns of Z."""
+def assemble(pattern: Pattern, samples: Samples, equations: Equations) -> None:
+    """M = A'WA."""
     count, z, matrix = n_components(pattern), equations.vector, equations.matrix
-    clear(matrix, 0, pattern.start[pattern.first[count]])
+    block, products = fixed_block(pattern, matrix, True), samples.products
+    for j in range(block.size):
+        for i in range(block.size - j):
+            matrix[block.start[j] + i] = products[i]
+        products = after(products, block.size - j)
+    clear_columns(pattern, matrix, 0, pattern.first[count])
     for sample in range(len(samples.weights)):
         _load_random(samples, sample, z)
         clique, x = response_column(pattern) + 1 + sample, samples.fixed[sample]
@@ -209,7 +223,7 @@ def sample_residuals(pattern: Pattern, samples: Samples, equations: Equations, r
     z, of_fixed = equations.vector, after(equations.solution, pattern.first[n_components(pattern)])
     for sample in range(len(residuals)):
         _load_random(samples, sample, z)
-        rows = below(pattern, pattern.row, response_column(pattern) + 1 + sample)
+        rows = clique_rows(pattern.cliques, response_column(pattern) + 1 + sample)
         residual = samples.response[sample] + dot(of_fixed, samples.fixed[sample], len(of_fixed) - 1)
         for k in range(n_components(pattern)):
             residual += z[k] * equations.solution[rows[k]]
@@ -234,8 +248,8 @@ def sample_leverages(pattern: Pattern, samples: Samples, equations: Equations, h
 def copy_level_blocks(pattern: Pattern, matrix: View, blocks: View) -> None:
     """For each column of Z, its entries in the rows of the same level's next components, from its own on."""
     count = n_components(pattern)
-    for clique in range(response_column(pattern) + 1, len(pattern.size) if len(blocks) else 0):
-        rows = below(pattern, pattern.row, clique)
+    for clique in range(response_column(pattern) + 1, len(pattern.cliques.size) if len(blocks) else 0):
+        rows = clique_rows(pattern.cliques, clique)
         for k in range(count):
             source, place = member_column(pattern, matrix, clique, k)
             for j in range(min(len(blocks[0]), count - k)):

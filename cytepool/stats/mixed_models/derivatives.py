@@ -21,8 +21,15 @@ from cytepool.stats.mixed_models.cholesky import (
     invert_column,
     n_components,
 )
-from cytepool.stats.mixed_models.cliques import add_outer, below, clique_size, multiply, subtract_both_outers
-from cytepool.stats.mixed_models.sparsity import Pattern
+from cytepool.stats.mixed_models.cliques import (
+    add_outer,
+    below,
+    clear_columns,
+    clique_size,
+    multiply,
+    subtract_both_outers,
+)
+from cytepool.stats.mixed_models.sparsity import Pattern, clique_rows
 from cytepool.stats.numerics.lanes import View, flat
 from cytepool.stats.numerics.small_matrices import dot
 from cytepool.stats.numerics.tiles import Tiles, add_gathered, clear, gather_both_outers, gather_outer, room
@@ -76,7 +83,7 @@ def quadratic_derivatives(
                 equations.inverse_pivot[column],
                 equations.projection[column],
             )
-            a, rows = below(pattern, equations.matrix, column), below(pattern, pattern.row, column)
+            a, rows = below(pattern, equations.matrix, column), clique_rows(pattern.cliques, column)
             if is_random:
                 first[own] -= u * u
                 second[own, own] += e * equations.matrix[pattern.start[column]] * u * u
@@ -105,7 +112,7 @@ def carry_tangent(
 ) -> None:
     """Take tangent k through a component's columns: dM -= c (h a' + a h') + (e^2 dg + c^2 ds) a a'."""
     if component == k:
-        clear(tangent, pattern.start[pattern.first[max(k, 1)]], len(tangent))
+        clear_columns(pattern, tangent, pattern.first[max(k, 1)], len(pattern.supernode))
     elif has_zero_variance(pattern, equations, component):
         return
     for column in range(pattern.first[component], pattern.first[component + 1]):
@@ -173,7 +180,7 @@ def _score_fixed(pattern: Pattern, equations: Equations, tangents: Tangents) -> 
     scores = tangents.fixed_scores
     for own in range(n_components(pattern) - 1, -1, -1):
         for column in range(pattern.first[own + 1] - 1, pattern.first[own] - 1, -1):
-            size, rows = determinant_size(pattern, column, False), below(pattern, pattern.row, column)
+            size, rows = determinant_size(pattern, column, False), clique_rows(pattern.cliques, column)
             for slot in range(1 + _n_tangents(pattern, own)):
                 v = below(pattern, tangents.matrices[slot - 1] if slot else equations.matrix, column)
                 score = scores[slot, column]
@@ -197,7 +204,7 @@ def precision_hessian(
     scores, block = tangents.fixed_scores, fixed_block(pattern, equations.inverse, False)
     for i in range(len(hessian)):
         for k in range(i + 1):
-            clear(block.entries, block.start[0], len(block.entries))
+            clear_columns(pattern, block.entries, pattern.first[len(hessian)], len(pattern.supernode))
             for column in range(pattern.first[max(i, 1)], pattern.first[len(hessian)]):
                 e, c, left = equations.shrinkage[column], equations.inverse_pivot[column], room(tiles)
                 along = (column < pattern.first[i + 1]) * (2.0 if i == k else 1.0) * e * e

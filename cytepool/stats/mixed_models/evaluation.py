@@ -5,6 +5,7 @@ residuals, and a residual variance of 1.
 """
 
 import math
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -15,10 +16,10 @@ from cytepool.runtime.compiled import pasted
 from cytepool.stats.mixed_models import cholesky, derivatives
 from cytepool.stats.mixed_models.cholesky import Equations, Samples, n_components
 from cytepool.stats.mixed_models.derivatives import Tangents
-from cytepool.stats.mixed_models.sparsity import Pattern
+from cytepool.stats.mixed_models.sparsity import Pattern, lay_out
 from cytepool.stats.mixed_models.structure import Structure
-from cytepool.stats.numerics.lanes import WIDTH, View, after, allocate, flat, view_kernel
-from cytepool.stats.numerics.tiles import Tiles, allocate_tiles, copy
+from cytepool.stats.numerics.lanes import WIDTH, View, after, allocate, flat, view_kernel, width_of
+from cytepool.stats.numerics.tiles import Tiles, allocate_tiles
 from cytepool.stats.numerics.transposition import load_rows, store_rows
 
 Records = dict[str, Floats]
@@ -74,7 +75,10 @@ _AXES = {
     "hat_values": "n",
 }
 
-_NOTHING = Quantities(**{name: allocate(*(0,) * len(axes)) for name, axes in _AXES.items()})
+_NOTHING = {
+    width: {name: allocate(*(0,) * len(axes), width=width) for name, axes in _AXES.items()}
+    for width in (1, WIDTH)
+}
 
 DEVIANCE = ("log_determinant", "quadratic")
 QUADRATIC_DERIVATIVES = ("quadratic_gradient", "quadratic_hessian")
@@ -92,18 +96,21 @@ class Workspace(NamedTuple):
     tiles: Tiles
 
 
-def allocate_workspace(structure: Structure) -> Workspace:
-    """Memory is touched, and so taken, only as far as the quantities asked for need it."""
-    (n, p), (k, width), pattern = structure.basis.shape, structure.columns.shape[1:], structure.pattern
-    size, entries = structure.n_effects + 1, structure.n_entries
+def allocate_workspace(structure: Structure, width: int) -> Workspace:
+    """For `width` features at a time. Memory is taken only as far as the quantities asked for touch it."""
+    (n, p), (_, k, axes) = structure.basis.shape, structure.columns.shape
+    pattern, room = lay_out(structure.cliques, structure.first, width), partial(allocate, width=width)
+    size, entries, shared = (
+        structure.n_effects + 1,
+        pattern.start[-1],
+        map(View, (structure.columns, structure.basis)),
+    )
     return Workspace(
         pattern,
-        Samples(
-            View(structure.columns), View(structure.basis), allocate(k, 1 + width), allocate(n), allocate(n)
-        ),
-        Equations(*(allocate(entries if f in ("matrix", "inverse") else size) for f in Equations._fields)),
-        Tangents(allocate(k, entries), allocate(k, size), allocate(1 + k, size - p - 1, p | 1)),
-        allocate_tiles(pattern.size[:size].max()),
+        Samples(*shared, room(k, 1 + axes), room(n), room(n), room((p + 1) * (p + 2) // 2)),
+        Equations(*(room(entries if f in ("matrix", "inverse") else size) for f in Equations._fields)),
+        Tangents(room(k, entries), room(k, size), room(1 + k, size - p - 1, p | 1)),
+        allocate_tiles(pattern.cliques.size[:size].max(), width),
     )
 
 
@@ -160,7 +167,6 @@ def _compute(workspace: Workspace, restricted: bool, out: Quantities) -> None:
         derivatives.precision_hessian(pattern, equations, tiles, tangents, out.precision_hessian)
 
 
-@view_kernel
 def _evaluate(
     workspace: Workspace,
     out: Quantities,
@@ -173,22 +179,23 @@ def _evaluate(
     pattern, samples, equations, _, tiles = workspace
     responses, weights, products, thetas = data
     (record, bounds, results), count = records, len(thetas)
-    tail = after(equations.matrix, pattern.start[pattern.first[n_components(pattern)]])
-    for first in range(0, count, WIDTH):
+    for first in range(0, count, width_of(record)):
         features, numbers = after(items[0], first), after(items[1], first)
         load_rows(responses, features, samples.response)
         load_rows(weights, features, samples.weights)
         if len(out.products):
-            cholesky.assemble_fixed(pattern, samples, equations, tiles)
-            copy(tail, out.products)
+            cholesky.assemble_fixed(pattern, samples, equations, tiles, out.products)
         else:
             load_rows(thetas, numbers, flat(samples.theta))
-            load_rows(products, features, tail)
-            cholesky.assemble_random(pattern, samples, equations)
+            load_rows(products, features, samples.products)
+            cholesky.assemble(pattern, samples, equations)
             _compute(workspace, restricted, out)
         for field in range(len(bounds) - 1):
             low, high = bounds[field], bounds[field + 1]
             store_rows(after(record, low), high - low, numbers, after(results, low * count))
+
+
+_EVALUATE = {width: view_kernel(_evaluate) for width in (1, WIDTH)}
 
 
 class Evaluator:
@@ -211,23 +218,24 @@ class Evaluator:
         self._structure, self._workspace, self._restricted = structure, workspace, restricted
         self._shapes = {name: [lengths[axis] for axis in _AXES[name]] for name in names}
         self._bounds = np.cumsum([0, *map(math.prod, self._shapes.values())], dtype=np.int32)
-        self._data, self._record = tuple(map(View, data)), allocate(self._bounds[-1])
-        views = _NOTHING._asdict()
+        self._width = WIDTH if workspace.samples.response.lanes else 1
+        self._data, self._record = tuple(map(View, data)), allocate(self._bounds[-1], width=self._width)
+        views, lanes = dict(_NOTHING[self._width]), self._record.array.shape[1:]
         for (name, shape), (low, high) in zip(self._shapes.items(), pairwise(self._bounds), strict=True):
-            views[name] = View(self._record[low:high].reshape(*shape, WIDTH), lanes=True)
+            views[name] = View(self._record[low:high].reshape(*shape, *lanes), self._record.lanes)
         self._out = Quantities(**views)
 
     def __call__(self, features: Integers, thetas: Floats) -> Records:
         """The records of `features`, each at its theta. Derivatives are in the entries of the covariances."""
         count = len(features)
-        numbers = np.minimum(np.arange(count + -count % WIDTH, dtype=np.int32), count - 1)
+        numbers = np.minimum(np.arange(count + -count % self._width, dtype=np.int32), count - 1)
         items, results = (
             np.array([features[numbers], numbers], np.int32),
             np.empty((len(self._record), count)),
         )
         data = (*self._data, View(thetas.reshape(count, math.prod(thetas.shape[1:]))))
         outputs = (self._record, View(self._bounds), View(results.ravel()))
-        _evaluate(self._workspace, self._out, data, View(items), self._restricted, outputs)
+        _EVALUATE[self._width](self._workspace, self._out, data, View(items), self._restricted, outputs)
         records = {}
         for (name, shape), (low, high) in zip(self._shapes.items(), pairwise(self._bounds), strict=True):
             records[name] = results[low:high].reshape(count, *shape * (_AXES[name] != "1"))

@@ -28,6 +28,8 @@ class Features:
 
     structure: Structure
     restricted: bool
+    width: int
+    """How many the solver takes at a time: one, or a set of lanes."""
     responses: Floats
     """(features, n) least-squares residuals, over `unit`."""
     weights: Floats
@@ -51,7 +53,7 @@ class Features:
 
     @cached_property
     def workspace(self) -> Workspace:
-        return allocate_workspace(self.structure)
+        return allocate_workspace(self.structure, self.width)
 
     @cached_property
     def products(self) -> Floats:
@@ -78,7 +80,9 @@ def _largest_distance(values: Floats, centre: Floats | float) -> Floats:
     return np.asarray(np.maximum(values.max(axis=0) - centre, centre - values.min(axis=0)))
 
 
-def in_working_units(structure: Structure, restricted: bool, values: Floats, weights: Floats) -> Features:
+def in_working_units(
+    structure: Structure, restricted: bool, width: int, values: Floats, weights: Floats
+) -> Features:
     """The features of `values` (n, features). Least squares takes the mean for what is missing."""
     values, basis = np.array(values, order="C"), structure.basis
     mean, mean_weight = values.mean(axis=0), weights.mean(axis=0)
@@ -95,7 +99,7 @@ def in_working_units(structure: Structure, restricted: bool, values: Floats, wei
     unit = _largest_distance(values, 0.0)
     values /= unit
     summaries = np.broadcast_arrays(n_observed, mean, mean_weight, logarithms.sum(axis=0), spread, unit)
-    return Features(structure, restricted, *map(transposed, (values, weights, projection)), *summaries)
+    return Features(structure, restricted, width, *map(transposed, (values, weights, projection)), *summaries)
 
 
 def _too_few(design: Design, observed: Flags) -> Flags:

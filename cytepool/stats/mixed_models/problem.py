@@ -18,6 +18,10 @@ _BLOCK_NUMBERS = 2**20
 _BLOCK_OPERATIONS = 900_000_000
 _MAX_BLOCK = 10_240
 
+_SINGLY_FROM_OPERATIONS = 1_000_000
+_SINGLY_FROM_DENSE = 600
+_FEW = 6
+
 
 def _room_for(part: Any, count: int, made: dict[int, Any]) -> Any:
     if isinstance(part, dict):
@@ -46,11 +50,21 @@ class Problem:
     restricted: bool
     n_threads: int
 
+    @property
+    def width(self) -> int:
+        """How many features the solver takes at a time.
+
+        A few would leave most lanes empty, and a large dense block in lanes outgrows the cache. For a small
+        design, neither is worth compiling the solver a second time.
+        """
+        are_few = self.values.shape[1] <= _FEW and self.structure.operations >= _SINGLY_FROM_OPERATIONS
+        return 1 if are_few or self.structure.n_dense >= _SINGLY_FROM_DENSE else WIDTH
+
     def features(self, which: slice) -> Features:
         """Some of the features."""
         weights = np.ones((len(self.values), 1)) if self.weights is None else self.weights
         weights = weights[:, which] if weights.shape[1] > 1 else weights
-        return in_working_units(self.structure, self.restricted, self.values[:, which], weights)
+        return in_working_units(self.structure, self.restricted, self.width, self.values[:, which], weights)
 
     def for_blocks(self, work: Callable[[slice, Features], None], step: str | None = None) -> None:
         """Call `work` on each block of features. Those without a fit run along as NaN, so nothing warns.
@@ -62,8 +76,9 @@ class Problem:
             with np.errstate(all="ignore"):
                 work(block, self.features(block))
 
-        workspace = self.structure.n_entries * (self.structure.n_components + 2)
-        n_threads = min(self.n_threads, max(limits.DENSE_BLOCK_NUMBERS // (2 * workspace), 1))
+        entries = self.structure.cliques.size[: self.structure.n_effects].sum(dtype=int)
+        workspace = entries * (self.structure.n_components + 2) * (2 if self.width == 1 else WIDTH)
+        n_threads = min(self.n_threads, max(limits.DENSE_BLOCK_NUMBERS * WIDTH // 2 // workspace, 1))
         with serial_blas():
             for_blocks(run, self.values.shape[1], self._block_size(), n_threads, step)
 
@@ -88,6 +103,6 @@ class Problem:
     def _block_size(self) -> int:
         """Blocks are bounded in both memory and time."""
         structure, (n, p) = self.structure, self.structure.basis.shape
-        small = max(_BLOCK_NUMBERS // (n + (structure.n_components * p) ** 2 * 2 // 3), WIDTH)
-        affordable = max(_BLOCK_OPERATIONS // (structure.operations * structure.n_components), WIDTH)
-        return even_size(self.values.shape[1], min(small, affordable, _MAX_BLOCK), WIDTH)
+        small = max(_BLOCK_NUMBERS // (n + (structure.n_components * p) ** 2 * 2 // 3), self.width)
+        affordable = max(_BLOCK_OPERATIONS // (structure.operations * structure.n_components), self.width)
+        return even_size(self.values.shape[1], min(small, affordable, _MAX_BLOCK), self.width)

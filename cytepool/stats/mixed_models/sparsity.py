@@ -1,13 +1,12 @@
-"""Where the non-zeros of the mixed-model equations lie, in an order of elimination that keeps them few.
+"""Where the non-zeros of the mixed-model equations and their Cholesky factor lie.
 
 The matrix is A'WA for A = [Z | X | y]. Its lower triangle is stored column by column, diagonal first.
 The entries below a column's diagonal, and likewise the non-zeros of a sample's row of A, form a *clique*:
 every pair of its members has a stored entry. All the solver's work is done on cliques.
 
-The last columns are dense. A *supernode* is a run of columns whose cliques all end in the same dense columns.
+The last columns are dense. A *supernode* is a run of columns whose cliques all end in the same dense rows.
 """
 
-import heapq
 import math
 from itertools import pairwise
 from typing import NamedTuple
@@ -17,98 +16,109 @@ import numpy as np
 from cytepool import limits
 from cytepool.arrays import Integers
 from cytepool.errors import LimitError
-from cytepool.stats.numerics.lanes import View
-from cytepool.stats.numerics.tiles import DEPTH, TILE
-
-_DENSE_FROM_DEGREE = 100
-"""Once the sparsest column left has this many neighbours, all that remain are treated as dense."""
+from cytepool.runtime.compiled import inline
+from cytepool.stats.mixed_models.ordering import minimum_degree
+from cytepool.stats.numerics.lanes import View, after, view_kernel
+from cytepool.stats.numerics.tiles import BLAS_DEPTH, DEPTH, TILE
 
 _FEWEST_SHARED = TILE
 """Supernodes pay from this many shared rows on."""
-
-_FEWEST_DENSE = 12
-"""From this many neighbours on, it pays to treat a half-full remainder as dense."""
 
 _CLASHING_LENGTH = 8
 """Columns whose length is a multiple of this would share a few places in the cache, so a gap follows."""
 
 
-class Pattern(NamedTuple):
-    """Columns 0 to N - 1 of the matrix, then each sample as if it were column N + i."""
+class Cliques(NamedTuple):
+    """Those of columns 0 to N - 1 of the matrix, then of each sample as if it were column N + i."""
 
-    start: View
-    """Where each column's entries start. The clique follows the first entry, and perhaps a gap the clique."""
     size: View
-    """The size of each column's clique."""
+    begin: View
+    """Each clique's number of members, and the first of them in `row` and `route`."""
     row: View
-    """The row of each entry."""
+    """The row of each member. It starts with 0, 1 ... N - 1, which the dense columns share."""
     route: View
-    """For each entry, where its run of `offset` starts."""
     offset: View
-    """`offset[route[a] + k]` is the place of entry a + k's row within the column of entry a's row."""
+    """If member a's own column is sparse, `offset[route[a] + k]` is the place in it of member a + k."""
+    dense_from: int
+    """The first dense column."""
+
+
+class Pattern(NamedTuple):
+    """The `Cliques`, and how the columns are stored and grouped."""
+
+    cliques: Cliques
     first: View
     """The first column of each variance component, then of X, then of y."""
+    start: View
+    """Where each column's entries start. The clique follows the first entry, and perhaps a gap the clique."""
     supernode: View
     """For each column, the first of its supernode."""
     shared_from: View
     """For each column, the first of its entries in the rows that the whole supernode has."""
     tiled_from: View
-    """Likewise for its *strip*: a dense supernode is cut into those of `TILE` columns, from its end."""
+    """Likewise for its *strip*: in lanes, a dense supernode is cut into those of `TILE` columns."""
 
 
-def _sparse_order(graph: list[set[int]], first: list[int], most_dense: int) -> list[int]:
-    """Eliminate component by component, each by minimum degree, for as long as that stays sparse.
-
-    Leaves each eliminated vertex of `graph` with the neighbours that it had at its turn.
-    """
-    order: list[int] = []
-    for low, high in pairwise(first):
-        queue = [(len(graph[vertex]), vertex) for vertex in range(low, high)]
-        heapq.heapify(queue)
-        waiting = set(range(low, high))
-        while waiting:
-            degree, vertex = heapq.heappop(queue)
-            if vertex not in waiting or degree != len(graph[vertex]):
-                continue
-            half_full = max((len(graph) - len(order)) // 2, _FEWEST_DENSE)
-            if degree > (min(_DENSE_FROM_DEGREE, half_full) if low else most_dense):
-                return order
-            waiting.remove(vertex)
-            order.append(vertex)
-            for neighbour in graph[vertex]:
-                graph[neighbour] |= graph[vertex]
-                graph[neighbour] -= {vertex, neighbour}
-                if neighbour < high:
-                    heapq.heappush(queue, (len(graph[neighbour]), neighbour))
-    return order
+@inline
+def clique_rows(cliques: Cliques, column: int) -> View:
+    """The rows of a clique's members."""
+    return after(cliques.row, cliques.begin[column])
 
 
-def _cliques(levels: Integers, first: list[int], size: int) -> tuple[list[Integers], int]:
-    """The rows of each column and of each sample, in the order of elimination, and the first dense column."""
-    n_effects = first[-1]
-    graph: list[set[int]] = [set() for _ in range(n_effects)]
-    for sample in levels.tolist():
-        for vertex in sample:
-            graph[vertex].update(other for other in sample if other != vertex)
-    most_dense = min(limits.DENSE_RANDOM_EFFECTS, math.isqrt(limits.DENSE_BLOCK_NUMBERS // (len(first) + 1)))
-    sparse = _sparse_order(graph, first, most_dense)
-    if n_effects - len(sparse) > most_dense:
+@view_kernel
+def _find_routes(cliques: Cliques, used: View) -> None:
+    """Fill `route`, and `offset` from `used[0]` on if it has room. Runs of 0, 1, 2 ... share one copy."""
+    for column in range(len(cliques.size)):
+        rows, size, a = clique_rows(cliques, column), cliques.size[column], 0
+        while a < size and rows[a] < cliques.dense_from:
+            if cliques.size[rows[a]] != size - a - 1:
+                cliques.route[cliques.begin[column] + a] = used[0]
+                offset, its_rows, place = after(cliques.offset, used[0]), clique_rows(cliques, rows[a]), 0
+                used[0] += size - a
+                for b in range(a + 1, size if used[0] <= len(cliques.offset) else 0):
+                    while its_rows[place] != rows[b]:
+                        place += 1
+                    offset[b - a] = place + 1
+            a += 1
+
+
+def find_cliques(effects: Integers, first: Integers, n_coefficients: int) -> Cliques:
+    """For the arguments of `minimum_degree`."""
+    (n, k), count, size = effects.shape, int(first[-1]), int(first[-1]) + n_coefficients + 1
+    most_dense = min(limits.DENSE_RANDOM_EFFECTS, math.isqrt(limits.DENSE_BLOCK_NUMBERS // (k + 2)))
+    rank, neighbours, degrees = minimum_degree(effects, first, most_dense)
+    dense_from, fixed = len(degrees), np.arange(count, size)
+    if count - dense_from > most_dense:
         raise LimitError(
-            f"The crossed random terms tie {n_effects - len(sparse):,} random effects into one dense block, "
-            f"and with {len(first) - 1} variance parameters the limit is {most_dense:,}. Leave out one of "
+            f"The crossed random terms tie {count - dense_from:,} random effects into one dense block, "
+            f"and with {k} variance parameters the limit is {most_dense:,}. Leave out one of "
             "the terms with the most levels, or merge its levels."
         )
-    rank = np.argsort(sparse + sorted(set(range(n_effects)) - set(sparse)))
-    place, rows = rank.tolist(), np.arange(size)
-    random = [[place[v], *sorted(place[other] for other in graph[v])] for v in sparse]
-    random += [[0, *sample] for sample in rank[levels].tolist()]
-    cliques = [np.concatenate([members, rows[n_effects:]]) for members in random]
-    cliques[len(sparse) : len(sparse)] = [rows[column:] for column in range(len(sparse), size)]
-    return cliques, len(sparse)
+    bases = np.arange(dense_from) * size
+    keys = np.concatenate([bases.repeat(degrees) + rank[neighbours], (bases[:, None] + fixed).ravel()])
+    of_samples = np.empty((n, k + len(fixed)), np.int32)
+    of_samples[:, :k], of_samples[:, k:] = rank[effects], fixed
+    row = np.concatenate([np.arange(size), np.sort(keys) % size, of_samples.ravel()], dtype=np.int32)
+    sizes = np.concatenate(
+        [degrees + len(fixed), np.zeros(size - dense_from, int), np.full(n, k + len(fixed))]
+    )
+    begin = size + sizes.cumsum() - sizes
+    begin[dense_from:size] = np.arange(dense_from + 1, size + 1)
+    sizes[dense_from:size] = size - begin[dense_from:size]
+
+    tables = [View(table) for table in (sizes.astype(np.int32), begin, row, np.zeros(len(row), np.int32))]
+    length = size
+    for _ in "count", "fill":
+        offset, used = np.zeros(length, np.int32), np.array([size])
+        offset[:size] = row[:size]
+        cliques = Cliques(*tables, View(offset), dense_from)  # type: ignore[call-arg, arg-type]
+        _find_routes(cliques, View(used))
+        length = used[0]
+    return cliques
 
 
-def _supernodes(start: Integers, first: list[int], dense_from: int) -> tuple[Integers, Integers]:
-    """`Pattern.supernode` and `Pattern.shared_from`. Sparse columns share X and y, dense ones all later rows.
+def _supernodes(first: list[int], dense_from: int, depth: int) -> tuple[Integers, Integers]:
+    """`Pattern.supernode`, and the numbers of shared rows: X and y if sparse, and all later rows if dense.
 
     Work within a supernode is slow and a narrow one gains little, so a dense one is about sqrt(rows) wide.
     """
@@ -116,55 +126,26 @@ def _supernodes(start: Integers, first: list[int], dense_from: int) -> tuple[Int
     supernode, shared = np.arange(size), np.zeros(size, dtype=np.int64)
     for low, high in pairwise(sorted({*first, dense_from})):
         while low < high:
-            width = min(TILE * math.ceil(math.sqrt(size - low) / TILE), DEPTH) if low >= dense_from else DEPTH
+            width = min(TILE * math.ceil(math.sqrt(size - low) / TILE), depth) if low >= dense_from else depth
             stop = min(low + width, high)
             supernode[low:stop], shared[low:stop] = low, size - (stop if low >= dense_from else first[-2])
             low = stop
-    return supernode, start[1 : size + 1] - shared * (shared >= _FEWEST_SHARED)
+    return supernode, shared * (shared >= _FEWEST_SHARED)
 
 
-def _routes(start: Integers, row: Integers, size: int) -> tuple[Integers, Integers]:
-    """`Pattern.route` and `Pattern.offset`. Runs that are simply 0, 1, 2 ... share one copy."""
-    entry = np.arange(len(row))
-    column = np.repeat(np.arange(len(start) - 1), np.diff(start))
-    keys = (column * size + row)[: start[size]]
-    length = start[column + 1] - entry
-    listed = np.flatnonzero((entry != start[column]) & (length != np.diff(start)[row]))
-    ends = np.cumsum(length[listed])
-    route = np.zeros(len(row), dtype=np.int64)
-    route[listed] = size + ends - length[listed]
-    source = np.repeat(listed, length[listed])
-    partner = source + size + np.arange(len(source)) - route[source]
-    offset = np.searchsorted(keys, row[source] * size + row[partner]) - start[row[source]]
-    return route, np.concatenate([np.arange(size), offset])
-
-
-def build_pattern(codes: Integers, n_coefficients: int) -> Pattern:
-    """The pattern for `codes`, each sample's level of each variance component."""
-    first = [0, *np.cumsum(codes.max(axis=0) + 1).tolist()]
-    size = first[-1] + n_coefficients + 1
-    cliques, dense_from = _cliques(codes + np.array(first[:-1]), first, size)
-    start, row = np.cumsum([0, *map(len, cliques)]), np.concatenate(cliques)
-    first.append(size - 1)
-    (route, offset), (supernode, shared_from) = (
-        _routes(start, row, size),
-        _supernodes(start, first, dense_from),
-    )
-    lengths = np.diff(start)
-    in_dense_supernode = (np.arange(size) >= dense_from) & (shared_from < start[1 : size + 1])
-    tiled_from = shared_from - in_dense_supernode * ((shared_from - start[:size] - 1) // TILE * TILE)
-    gaps = np.flatnonzero(lengths[:dense_from] % _CLASHING_LENGTH == 0)
-    row, route = (np.insert(table, start[gaps + 1], 0) for table in (row, route))
-    shift = np.searchsorted(gaps, np.arange(len(start)))
-    tables = (
-        start + shift,
-        lengths - 1,
-        row,
-        route,
-        offset,
-        np.array(first),
-        supernode,
-        shared_from + shift[:size],
-        tiled_from + shift[:size],
-    )
-    return Pattern(*(View(table.astype(np.int32)) for table in tables))
+def lay_out(cliques: Cliques, first: list[int], width: int) -> Pattern:
+    """The pattern for `width` features at a time. For one, the dense columns lie in a full square matrix."""
+    size, dense_from = first[-1] + 1, cliques.dense_from
+    lengths = cliques.size[:size] + 1
+    steps = lengths.copy()
+    if width == 1:
+        steps[dense_from:-1] = (lengths[dense_from] | 1) + 1
+    else:
+        steps[:dense_from] += lengths[:dense_from] % _CLASHING_LENGTH == 0
+    start = np.concatenate([[0], steps.cumsum()])
+    supernode, shared = _supernodes(first, dense_from, BLAS_DEPTH if width == 1 else DEPTH)
+    shared_from = start[:-1] + lengths - shared
+    has_strips = (np.arange(size) >= dense_from) & (shared > 0) & (width > 1)
+    tiled_from = shared_from - has_strips * ((lengths - shared - 1) // TILE * TILE)
+    tables = np.array(first), start, supernode, shared_from, tiled_from
+    return Pattern(cliques, *(View(table.astype(np.int32)) for table in tables))

@@ -13,6 +13,7 @@ from cytepool.stats.mixed_models.deviance import profiled_deviance
 from cytepool.stats.mixed_models.evaluation import DERIVATIVES, DEVIANCE, QUADRATIC_DERIVATIVES
 from cytepool.stats.mixed_models.features import Features
 from cytepool.stats.mixed_models.newton import Minima, by_zero_variances, descend
+from cytepool.stats.mixed_models.quasi_newton import QuasiNewton
 from cytepool.stats.mixed_models.structure import Structure
 from cytepool.stats.mixed_models.uncertainty import bordered, pseudo_inverse
 from cytepool.stats.numerics.status import Status
@@ -42,8 +43,8 @@ def first_guess(features: Features, which: Integers) -> Floats:
         or (n_samples <= _FEW_SAMPLES and structure.n_components > 1)
     ):
         return thetas
-    if len(features.weights) > 1:
-        records = features.evaluator(DERIVATIVES)(which, thetas)
+    if len(features.weights) > 1 or features.width == 1 or len(which) == 1:
+        records = QuasiNewton(features, which)(np.arange(len(which)), thetas, np.full(len(which), np.inf))
     else:  # The traces depend on the weights alone.
         records = features.evaluator(DERIVATIVES)(which[:1], thetas[:1])
         records |= features.evaluator(DEVIANCE + QUADRATIC_DERIVATIVES)(which, thetas)

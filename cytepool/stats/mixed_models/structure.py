@@ -22,7 +22,7 @@ from cytepool import limits
 from cytepool.arrays import Flags, Floats, Integers
 from cytepool.errors import DesignError, LimitError
 from cytepool.formula import Design, RandomTerm, require_estimable
-from cytepool.stats.mixed_models.sparsity import Pattern, build_pattern
+from cytepool.stats.mixed_models.sparsity import Cliques, find_cliques
 from cytepool.stats.numerics.lanes import View
 
 
@@ -108,7 +108,9 @@ class Structure:
     basis: Floats
     triangle: Floats
     """X = basis @ triangle."""
-    pattern: Pattern
+    first: list[int]
+    """The first column of each component, then of X, then of y."""
+    cliques: Cliques
 
     @property
     def n_components(self) -> int:
@@ -117,12 +119,12 @@ class Structure:
     @property
     def n_effects(self) -> int:
         """The columns of Z and X."""
-        return int(self.pattern.first[-1])
+        return self.first[-1]
 
     @property
-    def n_entries(self) -> int:
-        """The stored entries of the matrix."""
-        return int(self.pattern.start[self.n_effects + 1])
+    def n_dense(self) -> int:
+        """The columns of Z in the dense block."""
+        return self.first[-2] - self.cliques.dense_from
 
     @property
     def correlated_terms(self) -> list[Term]:
@@ -156,7 +158,7 @@ class Structure:
     @cached_property
     def operations(self) -> int:
         """About how many multiplications one factorisation of one feature takes."""
-        lengths = self.pattern.size[: self.n_effects].astype(np.int64) + 1
+        lengths = self.cliques.size[: self.n_effects].astype(np.int64) + 1
         return int((lengths**2).sum()) // 2 + self.basis.size * self.n_components
 
     def thetas(self, ratios: Floats) -> Floats:
@@ -169,9 +171,9 @@ class Structure:
 
     def level_columns(self, component: int) -> Integers:
         """The column of the matrix that each of a component's levels has."""
-        columns = np.empty(np.diff(self.pattern.first[:])[component], np.int64)
-        samples = self.pattern.start[self.n_effects + 1 : -1]
-        columns[self.codes[:, component]] = self.pattern.row[samples + 1 + component]
+        columns = np.empty(self.first[component + 1] - self.first[component], np.int64)
+        samples = self.cliques.begin[self.n_effects + 1 :]
+        columns[self.codes[:, component]] = self.cliques.row[samples + component]
         return columns
 
     def to_covariance_entries(self, derivatives: Floats) -> None:
@@ -216,8 +218,10 @@ def _build(design: Design) -> Structure:
     pairs = np.array([pair for term in terms for pair in term.pairs], dtype=np.int64).reshape(-1, 3)
     basis, triangle = np.linalg.qr(design.matrix)
     codes = np.column_stack([random[index].codes for index in owners])
-    pattern = build_pattern(codes, basis.shape[1])
-    return Structure(terms, pairs, columns, codes, np.ascontiguousarray(basis), triangle, pattern)
+    first = np.cumsum([0, *(len(random[index].levels) for index in owners)])
+    cliques = find_cliques(codes + first[:-1], first, basis.shape[1])
+    bounds = [*first.tolist(), int(first[-1]) + basis.shape[1]]
+    return Structure(terms, pairs, columns, codes, np.ascontiguousarray(basis), triangle, bounds, cliques)
 
 
 def kenward_roger_is_within_limit(design: Design) -> bool:

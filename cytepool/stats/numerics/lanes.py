@@ -2,7 +2,8 @@
 
 Every feature of a study goes through the same operations in the same order, so the solver is written
 once, as scalar arithmetic, and each operation is one SIMD instruction over `WIDTH` features. Lanes never
-mix: a feature's result does not depend on its neighbours.
+mix: a feature's result does not depend on its neighbours. With plain floats in place of lanes, the same code
+compiles for one feature at a time.
 
 A `View` hands a numpy array to a kernel as a bare pointer and shape, without reference counts or index
 checks. `view[i]` on several dimensions is the view of row `i`.
@@ -25,6 +26,7 @@ from numba.extending import (
     lower_builtin,
     lower_cast,
     models,
+    overload,
     register_model,
     type_callable,
     unbox,
@@ -92,8 +94,10 @@ def view_kernel(function: Callable[..., None]) -> Callable[..., None]:
     return call
 
 
-def allocate(*shape: int) -> View:
-    """An uninitialised array of lanes, each element starting a cache line."""
+def allocate(*shape: int, width: int = WIDTH) -> View:
+    """An uninitialised array of lanes, each element starting a cache line. A `width` of 1 gives floats."""
+    if width == 1:
+        return View(np.empty(shape))
     size = math.prod(shape) * WIDTH
     memory = np.empty(size + WIDTH)
     skip = -(memory.ctypes.data // memory.itemsize) % WIDTH
@@ -103,6 +107,20 @@ def allocate(*shape: int) -> View:
 def in_kernels(definition: Callable[..., Any]) -> Callable[..., Any]:
     """An intrinsic: kernels call it without its first argument."""
     return cast(Callable[..., Any], intrinsic(definition))
+
+
+def by_width(for_lanes: Callable[..., None], for_floats: Callable[..., None]) -> Callable[..., None]:
+    """A step that is one of these two, as the last field of its first argument holds lanes or floats."""
+
+    def either(*arguments: Any) -> None:
+        raise NotImplementedError("only kernels call this")
+
+    @overload(either, jit_options={"forceinline": True, "no_cfunc_wrapper": True, "no_cpython_wrapper": True})
+    def choose(*arguments):  # type: ignore[no-untyped-def]
+        chosen = for_lanes if arguments[0][-1].element == _LANES else for_floats
+        return lambda *arguments: chosen(*arguments)
+
+    return either
 
 
 @register_model(_LanesType)
@@ -242,12 +260,22 @@ def flat(typing_context: Any, view: Any) -> Any:
     return _ViewType(view.element, 1)(view), lower
 
 
+def _width(kind: _ViewType) -> Any:
+    return cgutils.intp_t(WIDTH if kind.element == _LANES else 1)
+
+
+@in_kernels
+def width_of(typing_context: Any, view: Any) -> Any:
+    """In a kernel, how many features an element holds: `WIDTH` or 1."""
+    return types.intp(view), lambda context, builder, signature, values: _width(view)
+
+
 @in_kernels
 def by_lane(typing_context: Any, view: Any) -> Any:
     """In a kernel, an array of lanes as floats: a row for each element, a column for each lane."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return cgutils.pack_array(builder, [*_flattened(builder, view, values[0]), cgutils.intp_t(WIDTH)])
+        return cgutils.pack_array(builder, [*_flattened(builder, view, values[0]), _width(view)])
 
     return _ViewType(types.float64, 2)(view), lower
 
@@ -271,13 +299,13 @@ def address_of(typing_context: Any, view: Any) -> Any:
 
 
 @in_kernels
-def lanes_at(typing_context: Any, address: Any) -> Any:
-    """In a kernel, the vector of lanes at `address`. It does not know its length."""
+def vector_at(typing_context: Any, address: Any, like: Any) -> Any:
+    """In a kernel, the vector at `address`, with elements as in `like`. It does not know its length."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return cgutils.pack_array(builder, [values[0], cgutils.intp_t(0)])
 
-    return _ViewType(_LANES, 1)(types.intp), lower
+    return _ViewType(like.element, 1)(types.intp, like), lower
 
 
 @in_kernels
@@ -285,7 +313,7 @@ def is_zero(typing_context: Any, value: Any) -> Any:
     """In a kernel, whether every lane is zero."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        others = builder.bitcast(builder.fcmp_unordered("!=", values[0], _VECTOR(None)), ir.IntType(WIDTH))
-        return cgutils.is_null(builder, others)
+        others = builder.fcmp_unordered("!=", values[0], values[0].type(None))
+        return cgutils.is_null(builder, builder.bitcast(others, ir.IntType(WIDTH if value == _LANES else 1)))
 
-    return types.boolean(_LANES), lower
+    return types.boolean(value), lower

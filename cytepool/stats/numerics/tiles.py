@@ -1,12 +1,13 @@
 """Dense matrix products on `lanes`, a square tile at a time, with the running sums in registers.
 
-BLAS would take the features one by one, each first copied out of its lane. On blocks of some hundred columns
-that is slower, and on small ones far slower.
+On lanes BLAS would take the features one by one, each first copied out of its lane. On blocks of some hundred
+columns that is slower, and on small ones far slower. A single feature's products are left to it.
 
 Lanes make every matrix `WIDTH` times as large, so the cache is the limit. Only a strip of one factor is
 copied, small enough for the fastest cache. The other is read where it lies.
 """
 
+import math
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 
 from cytepool.runtime.compiled import inline, step
+from cytepool.stats.numerics.blas import LEFT, LOWER, PLAIN, TRANSPOSED, blas, link_blas
 from cytepool.stats.numerics.lanes import (
     WIDTH,
     Lanes,
@@ -22,15 +24,18 @@ from cytepool.stats.numerics.lanes import (
     address_of,
     after,
     allocate,
+    by_width,
     flat,
     in_kernels,
     is_zero,
-    lanes_at,
+    vector_at,
 )
 
 TILE = 4
 DEPTH = 32
 """How many outer products are gathered before they are added."""
+BLAS_DEPTH = 128
+"""The same for one feature."""
 
 _CACHED_COLUMNS = 128
 """So much of the right factor stays in the second cache."""
@@ -39,7 +44,10 @@ Places = tuple[int, int, int, int]
 
 
 class Triangle(NamedTuple):
-    """The lower triangle of a symmetric matrix, each column contiguous from its diagonal down."""
+    """The lower triangle of a symmetric matrix, each column contiguous from its diagonal down.
+
+    For one feature the diagonal entries are evenly spaced, as in a full matrix.
+    """
 
     entries: View
     start: View
@@ -57,15 +65,19 @@ class Tiles(NamedTuple):
     right: View
     """Each one's f, and the addresses at which its u and v end. The other products borrow `right`."""
     strip: View
-    """(DEPTH, TILE) the part of the left factor that is at work."""
+    """(DEPTH, TILE) the part of the left factor that is at work. For one feature, (DEPTH, size) all of it."""
     vectors: View
     """(DEPTH, size) the results of `multiply_several`, or vectors that wait."""
 
 
-def allocate_tiles(size: int) -> Tiles:
+def allocate_tiles(size: int, width: int = WIDTH) -> Tiles:
     """For vectors of up to `size` elements. With an odd length they do not compete for the cache."""
-    waiting, left, right = (View(np.zeros(length, np.int64)) for length in (1, DEPTH, DEPTH))
-    return Tiles(waiting, allocate(DEPTH), left, right, allocate(DEPTH, TILE), allocate(DEPTH, size | 1))
+    depth, columns = (BLAS_DEPTH, size | 1) if width == 1 else (DEPTH, TILE)
+    if width == 1:
+        link_blas()
+    waiting, left, right = (View(np.zeros(length, np.int64)) for length in (1, depth, depth))
+    strip, vectors = allocate(depth, columns, width=width), allocate(depth, size | 1, width=width)
+    return Tiles(waiting, allocate(depth, width=width), left, right, strip, vectors)
 
 
 def _registers(context: Any) -> tuple[int, int]:
@@ -87,7 +99,7 @@ def _add_tile(
     is_fresh: Any,
     is_upper: Any,
 ) -> Any:
-    """target[rows[i] + columns[j]] += sum over k < depth of strip[k, i] lanes_at(right[k])[picks[j]].
+    """target[rows[i] + columns[j]] += sum over k < depth of strip[k, i] vector_at(right[k])[picks[j]].
 
     That is for i, j < TILE, and if `is_upper` for i <= j. A target that `is_fresh` counts as zero.
     """
@@ -182,8 +194,7 @@ def copy(source: View, target: View) -> None:
 
 
 @step
-def add_gathered(tiles: Tiles, triangle: Triangle, whole: bool) -> None:
-    """Add the outer products that are waiting. Unless `whole`, they still wait for all but `TILE` columns."""
+def _add_by_tiles(tiles: Tiles, triangle: Triangle, whole: bool) -> None:
     entries, start, size = triangle
     depth, tiles.waiting[0] = tiles.waiting[0], 0 if whole else tiles.waiting[0]
     for low in range(0, size if depth else 0, _CACHED_COLUMNS):
@@ -191,7 +202,7 @@ def add_gathered(tiles: Tiles, triangle: Triangle, whole: bool) -> None:
         for i in range(0, high if whole else TILE, TILE):
             own, from_end = _tile_from(i, size), _tile_from(i - size, 0)
             for k in range(depth):
-                _fill_line(tiles.strip[k], tiles.factors[k], lanes_at(tiles.left[k]), from_end)
+                _fill_line(tiles.strip[k], tiles.factors[k], vector_at(tiles.left[k], entries), from_end)
             if _are_zeros(flat(tiles.strip), depth * TILE):
                 continue
             rows = _look_up(start, own, -1)
@@ -203,6 +214,46 @@ def add_gathered(tiles: Tiles, triangle: Triangle, whole: bool) -> None:
 
 
 @inline
+def _full_matrix(triangle: Triangle) -> tuple[View, int]:
+    """One feature's triangle as BLAS takes it: from its first entry on, and its leading dimension."""
+    entries, start, size = triangle
+    return after(entries, start[0]), start[1] - start[0] - 1 if size > 1 else 1
+
+
+@inline
+def _pack(row: View, factor: float, address: int, size: int) -> None:
+    """A multiple of the vector that ends at `address`."""
+    vector = vector_at(address, row)
+    for a in range(size):
+        row[a] = factor * vector[a - size]
+
+
+@step
+def _add_by_blas(tiles: Tiles, triangle: Triangle, whole: bool) -> None:
+    """A symmetric update for the products f v v' of each sign, and one for the pairs u v' + v u'."""
+    (matrix, leading), size, packed = _full_matrix(triangle), triangle.size, tiles.strip
+    depth, tiles.waiting[0], length = tiles.waiting[0], 0, len(packed[0])
+    for sign in -1.0, 1.0:
+        count = 0
+        for k in range(depth):
+            if tiles.left[k] == tiles.right[k] and (tiles.factors[k] < 0.0) == (sign < 0.0):
+                _pack(packed[count], math.sqrt(sign * tiles.factors[k]), tiles.left[k], size)
+                count += 1
+        blas("dsyrk", (LOWER, PLAIN, size, count, sign, packed, length, 1.0, matrix, leading))
+    count = 0
+    for k in range(depth):
+        if tiles.left[k] != tiles.right[k]:
+            _pack(packed[count], 1.0, tiles.left[k], size)
+            count += 1
+    u, v = packed[0], packed[1]
+    blas("dsyr2k", (LOWER, PLAIN, size, count // 2, -1.0, u, 2 * length, v, 2 * length, 1.0, matrix, leading))
+
+
+add_gathered = by_width(_add_by_tiles, _add_by_blas)
+"""Add the outer products that are waiting. Unless `whole`, lanes still wait for all but `TILE` columns."""
+
+
+@inline
 def _gather(tiles: Tiles, triangle: Triangle, factor: Lanes, u: View, v: View) -> None:
     slot = tiles.waiting[0]
     tiles.left[slot], tiles.right[slot] = (
@@ -211,7 +262,7 @@ def _gather(tiles: Tiles, triangle: Triangle, factor: Lanes, u: View, v: View) -
     )
     tiles.factors[slot] = factor
     tiles.waiting[0] = slot + 1
-    if slot + 1 == DEPTH:
+    if slot + 1 == len(tiles.factors):
         add_gathered(tiles, triangle, True)
 
 
@@ -235,13 +286,9 @@ def gather_both_outers(tiles: Tiles, triangle: Triangle, u: View, v: View) -> No
 
 
 @step
-def multiply_several(
+def _multiply_by_tiles(
     tiles: Tiles, triangle: Triangle, vectors: View, offsets: View, count: int, whole: bool
 ) -> None:
-    """The end of `tiles.vectors[k]` = M v, for each v that starts at `vectors[offsets[k]]`.
-
-    Unless `whole`, M gives way to its upper half H, for which M = H + H'.
-    """
     entries, start, size = triangle
     width = len(tiles.vectors[0])
     products = after(flat(tiles.vectors), width - size)
@@ -262,6 +309,34 @@ def multiply_several(
                 some, is_fresh = _tile_from(k, count), high == size
                 places, picks = _times(some, width), _look_up(offsets, some, 0)
                 _add_tile(products, own, places, tiles.strip, tiles.right, picks, high - low, is_fresh, False)
+
+
+@step
+def _multiply_by_blas(
+    tiles: Tiles, triangle: Triangle, vectors: View, offsets: View, count: int, whole: bool
+) -> None:
+    (matrix, leading), size, length = _full_matrix(triangle), triangle.size, len(tiles.vectors[0])
+    products = after(flat(tiles.vectors), length - size)
+    for k in range(count):
+        row = tiles.strip[k] if whole else after(products, k * length)
+        _pack(row, 1.0, address_of(after(vectors, offsets[k] + size)), size)
+    if whole:
+        blas(
+            "dsymm",
+            (LEFT, LOWER, size, count, 1.0, matrix, leading, tiles.strip, length, 0.0, products, length),
+        )
+        return
+    blas("dtrmm", (LEFT, LOWER, TRANSPOSED, PLAIN, size, count, 1.0, matrix, leading, products, length))
+    for a in range(size):
+        for k in range(count):
+            products[k * length + a] -= 0.5 * matrix[a * (leading + 1)] * vectors[offsets[k] + a]
+
+
+multiply_several = by_width(_multiply_by_tiles, _multiply_by_blas)
+"""The end of `tiles.vectors[k]` = M v, for each of `count` vectors v that start at `vectors[offsets[k]]`.
+
+Unless `whole`, M gives way to its upper half H, for which M = H + H'.
+"""
 
 
 @inline

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from cytepool.arrays import Floats
 from cytepool.runtime.compiled import step
 from cytepool.runtime.threads import for_feature_blocks
-from cytepool.stats.numerics.lanes import WIDTH, View, after, by_lane, flat, in_kernels
+from cytepool.stats.numerics.lanes import WIDTH, View, after, by_lane, flat, in_kernels, width_of
 
 
 @in_kernels
@@ -54,11 +54,11 @@ def load_rows(source: View, rows: View, lanes: View) -> None:
         for element in range(len(lanes)):
             lanes[element] = source[0, element]
         return
-    size = len(lanes)
-    for low in range(0, size if size >= WIDTH else 0, WIDTH):
+    size, by_squares = len(lanes), min(len(lanes), width_of(lanes)) == WIDTH
+    for low in range(0, size if by_squares else 0, WIDTH):
         first = min(low, size - WIDTH)
         _swap_square(after(flat(source), first), rows, size, after(lanes, first), True)
-    for lane in range(WIDTH if size < WIDTH else 0):
+    for lane in range(0 if by_squares else width_of(lanes)):
         row = source[rows[lane]]
         for element in range(size):
             by_lane(lanes)[element, lane] = row[element]
@@ -67,11 +67,12 @@ def load_rows(source: View, rows: View, lanes: View) -> None:
 @step
 def store_rows(lanes: View, size: int, rows: View, target: View) -> None:
     """Put the first `size` elements of each lane in its row of the flattened matrix `target`."""
-    for low in range(0, size if size >= WIDTH else 0, WIDTH):
+    by_squares = min(size, width_of(lanes)) == WIDTH
+    for low in range(0, size if by_squares else 0, WIDTH):
         first = min(low, size - WIDTH)
         _swap_square(after(target, first), rows, size, after(lanes, first), False)
-    for element in range(size if size < WIDTH else 0):
-        for lane in range(WIDTH):
+    for element in range(0 if by_squares else size):
+        for lane in range(width_of(lanes)):
             target[rows[lane] * size + element] = by_lane(lanes)[element, lane]
 
 

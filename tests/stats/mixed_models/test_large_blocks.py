@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from cytepool.errors import InputError
 from cytepool.stats import Design, fit_mixed_model, fit_mixed_model_means, fixed_effect_tests, mixed_model_at
-from cytepool.stats.mixed_models import fitting, quasi_newton
+from cytepool.stats.mixed_models import fitting, problem, quasi_newton
+from cytepool.stats.numerics.lanes import WIDTH
 from rparity.dense import DenseModel
 from tests.stats.mixed_models.studies import FORMULAS, responses, study
 
@@ -35,7 +36,9 @@ def everything(fit):
 
 @pytest.mark.parametrize("shape", LARGE)
 @pytest.mark.parametrize("method", ["reml", "ml"])
-def test_large_blocks_against_the_dense_model(shape, method):
+@pytest.mark.parametrize("width", [1, WIDTH])
+def test_large_blocks_against_the_dense_model(shape, method, width, monkeypatch):
+    monkeypatch.setattr(problem.Problem, "width", width)
     design = large_design(shape)
     values, weights = responses(np.random.default_rng(1), design, 8)
     values[3] = np.nan

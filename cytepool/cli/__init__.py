@@ -5,13 +5,13 @@ from typing import Annotated
 import typer
 
 from cytepool import __version__
-from cytepool.cli import cell_types, cohorts, commands, cubes, gene_sets, samples, saved
+from cytepool.cli import cell_types, cohorts, commands, cubes, gene_sets
 from cytepool.cli.application import add_command, new_app, run_app
 
 app = new_app("Differential expression with repeated measures: R's dream and limma, without R.")
 
 for _command in (
-    samples.inspect_samples,
+    commands.inspect_samples,
     commands.dream_voom,
     commands.dream,
     commands.limma_voom,
@@ -20,7 +20,7 @@ for _command in (
     commands.compare_formulas,
     cubes.pseudobulk,
     cubes.dreamlet,
-    saved.load,
+    commands.load,
     gene_sets.zenith,
     gene_sets.camera,
     gene_sets.fry,

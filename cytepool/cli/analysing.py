@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import cytepool
+from cytepool.cli.application import working
 from cytepool.cli.arguments import Files, Inputs, Model, Output, TestOutput
 from cytepool.cli.output import Report, require_usable, write_report
 from cytepool.cli.questions import Questions
-from cytepool.cli.waiting import working
 from cytepool.errors import listing
 from cytepool.options import SignificanceOptions, TableOptions, among, resolve
 

@@ -8,11 +8,10 @@ from typer import Argument, Option
 
 import cytepool
 from cytepool.cli.analysing import tests_report
+from cytepool.cli.application import working
 from cytepool.cli.arguments import Inputs, Output, TestOutput
-from cytepool.cli.output import Report, require_usable, write_report
-from cytepool.cli.plain_tables import count_found, write_plain_table
+from cytepool.cli.output import Report, count_found, require_usable, write_plain_table, write_report
 from cytepool.cli.questions import Questions
-from cytepool.cli.waiting import working
 from cytepool.errors import InputError
 from cytepool.options import DreamOptions, MarkerOptions, PartitionOptions, TableOptions, among, resolve
 

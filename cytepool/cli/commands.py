@@ -1,28 +1,32 @@
-"""The commands for bulk studies. Each also takes a saved cube, and then analyses every cell type."""
+"""The commands for bulk studies and saved results. Given a saved cube, each analyses every cell type."""
 
 import time
+from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 import cytepool
 from cytepool.cli.analysing import command_for_tests, run_analysis, tests_report
-from cytepool.cli.application import say
-from cytepool.cli.arguments import FitOutput, Inputs, Model, Output
+from cytepool.cli.application import say, working
+from cytepool.cli.arguments import FitOutput, Inputs, Model, Output, TableOutput
 from cytepool.cli.output import Report, require_usable, write_report
 from cytepool.cli.questions import Questions
-from cytepool.cli.waiting import working
 from cytepool.errors import InputError
 from cytepool.options import (
+    ContrastOptions,
     CountPartitionOptions,
     DataOptions,
     DreamOptions,
     DreamVoomOptions,
+    InspectionOptions,
     LimmaOptions,
     LimmaVoomOptions,
     PartitionOptions,
+    TableOptions,
     ThreadOptions,
     among,
+    resolve,
 )
 
 dream_voom = command_for_tests(
@@ -110,3 +114,30 @@ def demo(
     top = report.table.head(10).loc[:, "logFC":"z.std"].rename_axis(None)
     top.insert(0, "true.logFC", simulated.effects[simulated.coef])
     print(top.to_string(float_format="{:.3g}".format))
+
+
+def inspect_samples(inputs: Inputs, output: Output, options: InspectionOptions) -> None:
+    """Look at the samples: library sizes, principal components and outliers."""
+    require_usable(output, inputs.paths)
+    with working(quiet=output.quiet):
+        data, samples = inputs.load(options)
+        result = cytepool.inspect_samples(data, **options | {"samples": samples})
+    write_report(Report(result, result.table().rename_axis("sample"), {}, [], {}), output, inputs.paths)
+
+
+def load(
+    path: Annotated[Path, Argument(metavar="RESULT", help="The result.h5ad of an --out folder.")],
+    output: TableOutput,
+    contrasts: ContrastOptions,
+    questions: Questions,
+    table: TableOptions,
+    threads: ThreadOptions,
+) -> None:
+    """Make new tests, tables and a report from a saved result, without fitting again."""
+    require_usable(output, [path])
+    with working(quiet=output.quiet):
+        table_options, result = resolve(TableOptions, table), cytepool.load(path, **threads)
+        if not isinstance(result, cytepool.DifferentialExpression):
+            raise InputError(f"{path} holds a result without tests. Read it in Python, with cytepool.load")
+        report = tests_report(result.with_contrasts(contrasts.get("contrasts")), questions, table_options)
+    write_report(report, output, [path])

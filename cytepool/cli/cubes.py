@@ -9,10 +9,9 @@ from typer import Argument, Option
 
 import cytepool
 from cytepool.cli.analysing import command_for_tests
-from cytepool.cli.application import say
+from cytepool.cli.application import say, working
 from cytepool.cli.arguments import Files, Quiet
 from cytepool.cli.output import print_table
-from cytepool.cli.waiting import working
 from cytepool.errors import InputError
 from cytepool.options import DreamletOptions, ThreadOptions
 

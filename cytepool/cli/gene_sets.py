@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import cytepool
+from cytepool.cli.application import working
 from cytepool.cli.arguments import Output
-from cytepool.cli.plain_tables import count_found, require_own_folder, write_plain_table
-from cytepool.cli.waiting import working
+from cytepool.cli.output import count_found, require_own_folder, write_plain_table
 from cytepool.errors import InputError, listing, quoted
 from cytepool.options import CompetitiveSetOptions, RotationSetOptions
 

@@ -1,11 +1,16 @@
 """Plots of the labelled results. Each takes `ax` and returns the matplotlib axes that it drew on."""
 
+from cytepool.plots.cell_types import (
+    proportion_bars,
+    proportions_by_group,
+    specificity_bars,
+    specificity_violins,
+)
 from cytepool.plots.features import feature_by_group, forest, marginal_means
 from cytepool.plots.fractions import variance_bars, variance_violins, violins_by_cell_type
 from cytepool.plots.gene_sets import gene_set_heat_map, gene_set_ranking
 from cytepool.plots.heat_maps import heat_map, heat_map_by_cell_type
 from cytepool.plots.matrices import contrast_weights, covariate_correlation
-from cytepool.plots.proportions import proportion_bars, proportions_by_group
 from cytepool.plots.samples import component_associations, expression_densities, library_sizes, sample_map
 from cytepool.plots.significance import (
     mean_difference,
@@ -14,7 +19,6 @@ from cytepool.plots.significance import (
     volcano,
     volcano_by_cell_type,
 )
-from cytepool.plots.specificity import specificity_bars, specificity_violins
 from cytepool.plots.standard import write_standard_plots
 from cytepool.plots.studies import forest_of_studies
 from cytepool.plots.variances import variance_shrinkage, voom_trend, voom_trend_by_cell_type

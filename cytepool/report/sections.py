@@ -11,8 +11,8 @@ from cytepool.files import require_writable, write_files
 from cytepool.files.saving import AnyPath
 from cytepool.options import SignificanceOptions
 from cytepool.plots import standard
-from cytepool.report.feature_tables import packed_fractions, packed_tests
 from cytepool.report.methods import methods_text
+from cytepool.report.packing import packed_fractions, packed_tests
 from cytepool.report.page import Picture, Section, render
 from cytepool.results import DifferentialExpression, Result, SampleInspection, VariancePartition
 from cytepool.results.calls import LEVEL, Coef, overview

@@ -65,7 +65,12 @@ from cytepool.stats.numerics.multiple_testing import adjust_p_values
 from cytepool.stats.partition.covariate_correlation import canonical_correlations
 from cytepool.stats.partition.intervals import FractionIntervals, variance_fraction_intervals
 from cytepool.stats.partition.variance_partition import VarianceFractions, variance_fractions
-from cytepool.stats.samples.associations import component_associations
+from cytepool.stats.samples.diagnostics import (
+    OutlierScores,
+    component_associations,
+    outlier_scores,
+    small_libraries,
+)
 from cytepool.stats.samples.ordination import (
     Ordination,
     PrincipalCoordinates,
@@ -73,7 +78,6 @@ from cytepool.stats.samples.ordination import (
     principal_components,
     principal_coordinates,
 )
-from cytepool.stats.samples.outliers import OutlierScores, outlier_scores, small_libraries
 from cytepool.stats.sandwich.robust_tests import Sandwich
 from cytepool.stats.weights.precision_weights import (
     MeanVarianceTrend,

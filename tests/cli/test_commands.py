@@ -10,7 +10,7 @@ import pytest
 
 import cytepool
 from cytepool import cli
-from cytepool.cli.waiting import COMPILING
+from cytepool.cli.application import COMPILING
 from tests.analyses.studies import COEF, FIXED, MIXED, counts, log_values, samples
 
 COUNTS = ["counts.tsv", "--samples", "samples.csv", "--formula"]

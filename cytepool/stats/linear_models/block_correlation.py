@@ -16,8 +16,13 @@ from cytepool.errors import InputError
 from cytepool.formula import Design
 from cytepool.runtime.compiled import kernel, step
 from cytepool.runtime.threads import serial_blas
-from cytepool.stats.linear_models.blocks import block_sums, block_totals
-from cytepool.stats.linear_models.least_squares import LeastSquares, Normal, Solution
+from cytepool.stats.linear_models.least_squares import (
+    LeastSquares,
+    Normal,
+    Solution,
+    block_sums,
+    block_totals,
+)
 from cytepool.stats.numerics import constants
 from cytepool.stats.numerics.lanes import View
 from cytepool.stats.numerics.small_matrices import (

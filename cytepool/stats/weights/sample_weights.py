@@ -18,8 +18,7 @@ from cytepool.errors import InputError, LimitError
 from cytepool.formula import Design, independent_columns
 from cytepool.runtime.compiled import kernel, step
 from cytepool.runtime.threads import serial_blas
-from cytepool.stats.linear_models.blocks import block_totals
-from cytepool.stats.linear_models.least_squares import LeastSquares
+from cytepool.stats.linear_models.least_squares import LeastSquares, block_totals
 from cytepool.stats.numerics import constants
 from cytepool.stats.numerics.small_matrices import invert, vector_dot
 from cytepool.stats.numerics.validation import (

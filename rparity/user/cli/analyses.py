@@ -12,10 +12,9 @@ import typer
 from typer import Argument, Option
 
 import cytepool
-from cytepool.cli.application import say
+from cytepool.cli.application import say, working
 from cytepool.cli.arguments import Inputs, Model, Quiet
 from cytepool.cli.questions import Coef, with_coefs
-from cytepool.cli.waiting import working
 from cytepool.errors import InputError
 from cytepool.options import CountPartitionOptions, DreamletOptions, DreamVoomOptions, TableOptions, among
 from rparity.user import DEFAULT_GENES

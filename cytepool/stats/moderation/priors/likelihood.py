@@ -5,8 +5,7 @@ from scipy import special
 
 from cytepool.arrays import Floats
 from cytepool.errors import InputError
-from cytepool.stats.moderation.priors.outliers import shrunken_prior_df
-from cytepool.stats.moderation.priors.scaled_f import ScaledF, log_bias, log_variance
+from cytepool.stats.moderation.priors.scaled_f import ScaledF, log_bias, log_variance, shrunken_prior_df
 from cytepool.stats.numerics import constants
 from cytepool.stats.numerics.brent import minimize_bounded
 from cytepool.stats.numerics.distributions import elementwise, f_tail

@@ -8,9 +8,8 @@ from numpy.typing import ArrayLike
 from cytepool.arrays import Flags, Floats, Frozen
 from cytepool.errors import InputError
 from cytepool.stats.moderation.priors.likelihood import fit_likelihood
-from cytepool.stats.moderation.priors.moments import fit_moments
+from cytepool.stats.moderation.priors.moments import fit_moments, fit_winsorized
 from cytepool.stats.moderation.priors.scaled_f import ScaledF
-from cytepool.stats.moderation.priors.winsorized import fit_winsorized
 from cytepool.stats.numerics import constants
 from cytepool.stats.numerics.validation import choice, real_array, switch
 

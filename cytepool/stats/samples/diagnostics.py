@@ -1,13 +1,61 @@
-"""Which columns of a sample table each component follows."""
+"""Which samples stand apart, and which columns of the sample table each component follows."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cytepool.arrays import Floats
+from cytepool.arrays import Flags, Floats, Frozen
 from cytepool.formula.values import Numbers, from_column
-from cytepool.stats.numerics.validation import feature_matrix
+from cytepool.stats.numerics.distributions import log_f_tail, signed_z
+from cytepool.stats.numerics.validation import feature_matrix, real_array
+
+_SD_PER_MAD = 1.4826
+_SMALL_SDS, _SMALL_FOLD = 3, 3
+
+
+@dataclass(frozen=True, eq=False)
+class OutlierScores(Frozen):
+    """How far each sample lies from the centre.
+
+    Attributes:
+        chisq: (n_samples,) the sum of its squared scores, each scaled to unit variance.
+        p_value: (n_samples,) the upper tail of that, on as many df as there are components.
+        z: (n_samples,) the positive normal deviate with that two-sided p-value.
+    """
+
+    chisq: Floats
+    p_value: Floats
+    z: Floats
+
+
+def outlier_scores(scores: Any) -> OutlierScores:
+    """dreamlet's `outlierByAssay`, from (n_samples, k) principal components. dreamlet takes the first two.
+
+    `chisq` cannot pass (n - 1)^2 / n, so with two components no p-value is below 0.05 under 8 samples.
+
+    >>> outlier_scores([[-1.0], [-1.0], [-1.0], [3.0]]).chisq
+    array([0.25, 0.25, 0.25, 2.25])
+    """
+    scores = feature_matrix(scores, "scores")
+    df = scores.shape[1]
+    chisq = np.square((scores - scores.mean(axis=0)) / scores.std(axis=0, ddof=1)).sum(axis=1)
+    log_p = log_f_tail(chisq / df, df, np.inf)
+    return OutlierScores(chisq, np.exp(log_p), signed_z(chisq, log_p))
+
+
+def small_libraries(library_sizes: Any) -> Flags:
+    """Which libraries are far smaller than the rest.
+
+    Those are below a third of the median, and on a log scale three robust standard deviations below it.
+
+    >>> small_libraries([2.1e7, 1.8e7, 9e5, 2.4e7, 1.2e7])
+    array([False, False,  True, False, False])
+    """
+    logs = np.log1p(real_array(library_sizes, "library_sizes"))
+    below = np.median(logs) - logs
+    return below > max(np.log(_SMALL_FOLD), _SMALL_SDS * _SD_PER_MAD * np.median(np.abs(below)))
 
 
 def component_associations(scores: Any, samples: pd.DataFrame) -> tuple[tuple[str, ...], Floats]:

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from cytepool.analyses.differential_expression import dream, dream_voom, dreamlet, limma, limma_voom
     from cytepool.analyses.gene_sets import camera, fry, zenith
     from cytepool.analyses.inspect_samples import inspect_samples
+    from cytepool.analyses.lmer import lmer
     from cytepool.analyses.load import load
     from cytepool.analyses.markers import markers
     from cytepool.analyses.meta_analysis import meta_analysis
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from cytepool.errors import DesignError, FormulaError, InputError, LimitError
     from cytepool.results import (
         DifferentialExpression,
+        LinearMixedModel,
         SampleInspection,
         VariancePartition,
         WeightedExpression,
@@ -47,6 +49,7 @@ __all__ = [
     "FormulaError",
     "InputError",
     "LimitError",
+    "LinearMixedModel",
     "SampleInspection",
     "VariancePartition",
     "WeightedExpression",
@@ -62,6 +65,7 @@ __all__ = [
     "inspect_samples",
     "limma",
     "limma_voom",
+    "lmer",
     "load",
     "markers",
     "meta_analysis",
@@ -80,6 +84,7 @@ _NAMES_BY_MODULE = {
     "analyses.variance_partitioning": ("can_cor_pairs", "variance_partitioning"),
     "results": (
         "DifferentialExpression",
+        "LinearMixedModel",
         "SampleInspection",
         "VariancePartition",
         "WeightedExpression",
@@ -105,6 +110,8 @@ _MODULES = (
 def _load(name: str) -> Any:
     if name in _MODULES:
         return import_module(f"{__name__}.{name}")
+    if name == "glmer":
+        raise AttributeError(import_module(f"{__name__}.errors").NO_GLMER)
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     module = next((module for module, names in _NAMES_BY_MODULE.items() if name in names), f"analyses.{name}")

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+NO_GLMER = "cytepool has no glmer: for a binary outcome or small counts, use glmer in R's lme4"
+
 _LONGEST_NAME = 80
 
 

@@ -285,6 +285,34 @@ class InspectionOptions(ThreadOptions, total=False):
     normalization: Annotated[_Normalization, declared(LibraryOptions)["normalization"]]
 
 
+class LmerOptions(LikeROptions, ThreadOptions, total=False):
+    """The options of `lmer`."""
+
+    reml: Annotated[bool, Option(True, "Fit by REML, and not by maximum likelihood.", flags=("--reml/--ml",))]
+    weights: Annotated[
+        Any,
+        Option(
+            None,
+            "Precision weights, by which the errors' variance is divided: a column's name or, in Python, a "
+            "Series or an array.",
+            metavar="COLUMN",
+        ),
+    ]
+    offset: Annotated[
+        Any, Option(None, "Values to use as an offset(), given as the weights are.", flags=None)
+    ]
+    reference: Annotated[Mapping[str, Any] | None, declared(StudyOptions)["reference"]]
+    ddf: Annotated[
+        Literal["kenward-roger-weighted", "kenward-roger", "satterthwaite", "asymptotic"] | None,
+        Option(
+            None,
+            "The degrees of freedom. By default kenward-roger-weighted, or satterthwaite for a fit by ML or "
+            "past its size limit. kenward-roger is pbkrtest's, which ignores weights. R's defaults are "
+            "satterthwaite, and kenward-roger for means and pairs.",
+        ),
+    ]
+
+
 class AdjustmentOptions(TypedDict, total=False):
     """What a p-value tests, and how it is adjusted."""
 

@@ -165,3 +165,34 @@ def _negative_binomial(relative: Floats, rng: np.random.Generator) -> np.ndarray
     mean = 15 + rng.lognormal(5.6, 1.6, (len(relative), 1)).clip(max=1e6)
     dispersion = (0.03 + 1 / mean) * 12 / rng.chisquare(12, mean.shape)
     return rng.poisson(rng.gamma(1 / dispersion, dispersion * mean * relative))
+
+
+def simulate_measurements(n_donors: int = 12, seed: int = 0) -> pd.DataFrame:
+    """One cytokine, measured three times in each donor, as a table for `lmer`.
+
+    On the log scale it rises by 0.4 at each time in the treated donors, and not in the controls. Donors
+    differ with a standard deviation of 0.6, and the errors have one of 0.3.
+
+    Args:
+        n_donors: How many donors there are. Every second one is treated.
+        seed: The same number gives the same table.
+
+    Returns:
+        A row for each measurement, with the columns `donor`, `group`, `time`, `age` and `il6`.
+
+    >>> simulate_measurements().shape
+    (36, 5)
+    """
+    rng, (donor, time) = np.random.RandomState(seed), np.divmod(np.arange(3 * n_donors), 3)
+    log_values = (
+        2 + 0.4 * time * (donor % 2) + rng.normal(0, 0.6, n_donors)[donor] + rng.normal(0, 0.3, len(donor))
+    )
+    return pd.DataFrame(
+        {
+            "donor": [f"D{number + 1:02}" for number in donor],
+            "group": np.array(["control", "treated"], dtype=object)[donor % 2],
+            "time": [f"T{number + 1}" for number in time],
+            "age": rng.randint(25, 70, n_donors)[donor],
+            "il6": np.exp(log_values).round(2),
+        }
+    )

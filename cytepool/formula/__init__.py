@@ -1,5 +1,6 @@
 """From a formula and a sample table to a design and its contrasts, with R's coding and names."""
 
+from cytepool.formula.anova import anova_hypotheses
 from cytepool.formula.coding import INTERCEPT
 from cytepool.formula.contrasts import contrast_matrix
 from cytepool.formula.designs import Design, RandomTerm, Variable
@@ -9,6 +10,7 @@ from cytepool.formula.evaluation import require_columns
 from cytepool.formula.formulas import Formula, parse_formula
 from cytepool.formula.hypotheses import pairwise_contrasts, term_contrasts
 from cytepool.formula.reference_grid import ReferenceGrid
+from cytepool.formula.responses import ResponseFormula, parse_response_formula
 from cytepool.formula.spelling import make_name, sorted_levels
 from cytepool.formula.values import level_label
 
@@ -18,7 +20,9 @@ __all__ = [
     "Formula",
     "RandomTerm",
     "ReferenceGrid",
+    "ResponseFormula",
     "Variable",
+    "anova_hypotheses",
     "completion",
     "contrast_matrix",
     "effect_matrix",
@@ -29,6 +33,7 @@ __all__ = [
     "make_name",
     "pairwise_contrasts",
     "parse_formula",
+    "parse_response_formula",
     "require_columns",
     "require_estimable",
     "sorted_levels",

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -103,6 +103,14 @@ def products(blocks: Sequence[Floats]) -> Floats:
     for columns in blocks[1:]:
         with np.errstate(over="ignore", invalid="ignore"):
             result = (columns[:, :, None] * result[:, None, :]).reshape(len(result), -1)
+    return result
+
+
+def all_products(blocks: Sequence[Floats]) -> Floats:
+    """The Kronecker product: as `products`, but of each combination of the blocks' rows too."""
+    result: Any = blocks[0]
+    for block in blocks[1:]:
+        result = np.kron(block, result)
     return result
 
 

@@ -46,7 +46,8 @@ def contrast_matrix(design: Design, contrasts: Any = None) -> tuple[tuple[str, .
             raise FormulaError(f"The contrast {quoted(name)} is listed twice")
         if not (np.isfinite(weights).all() and weights.any()):
             raise FormulaError(f"The weights of the contrast {quoted(name)} must be finite and not all zero")
-        if name in coefficients and not np.array_equal(weights, _unit(design, name)):
+        is_numbered = given is None and not isinstance(contrast, str)  # A factor L may have a level 1.
+        if name in coefficients and not is_numbered and not np.array_equal(weights, _unit(design, name)):
             raise FormulaError(f"The contrast {quoted(name)} has the name of a coefficient: choose another")
         rows[name] = weights + 0.0  # Without negative zeros.
     if not rows:

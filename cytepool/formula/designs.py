@@ -79,6 +79,7 @@ class Design(Frozen):
         column_terms: (p,) each column's index into `term_names`, -1 for the intercept.
         variables: How each variable of the fixed effects was read.
         samples: The columns that the formula was evaluated on, or None for a design made from a matrix.
+        before_dropping: As given to `from_formula`.
 
     >>> samples = pd.DataFrame({"group": ["control", "Treated"] * 3, "donor": list("aabbcc")})
     >>> design = Design.from_formula("~ group + (1|donor)", samples)
@@ -95,6 +96,7 @@ class Design(Frozen):
     column_terms: Integers = field(repr=False)
     variables: tuple[Variable, ...] = field(repr=False)
     samples: pd.DataFrame | None = field(default=None, repr=False)
+    before_dropping: pd.DataFrame | None = field(default=None, repr=False)
 
     @property
     def n_samples(self) -> int:
@@ -103,7 +105,12 @@ class Design(Frozen):
 
     @classmethod
     def from_formula(
-        cls, formula: str | Formula, samples: pd.DataFrame, *, unused_levels: bool = False
+        cls,
+        formula: str | Formula,
+        samples: pd.DataFrame,
+        *,
+        unused_levels: bool = False,
+        before_dropping: pd.DataFrame | None = None,
     ) -> "Design":
         """The design of `formula` for the rows of `samples`.
 
@@ -114,6 +121,8 @@ class Design(Frozen):
             samples: The table of samples. A missing value in a column that the formula uses is an error.
             unused_levels: Whether a level of a fixed factor that no sample has keeps its column, as in R's
                 `model.matrix`.
+            before_dropping: The table before rows with missing values were dropped. Functions such as `scale`
+                and `ns` then take their centres and knots from all its rows, as in R's `lmer`.
 
         Returns:
             The design.
@@ -127,19 +136,20 @@ class Design(Frozen):
         if len(samples) == 0:
             raise DesignError("The sample table has no rows")
         require_columns(formula.variables, samples)
-        evaluator = Evaluator(samples)
+        evaluator = Evaluator(samples, before_dropping=before_dropping)
         values = {node: evaluator.covariate(node, unused_levels) for node in formula.fixed.variables}
         matrix, names, column_terms = model_matrix(formula.fixed, values, len(samples))
         return cls(
             matrix=matrix,
             coefficient_names=names,
-            random_terms=tuple(_random_term(part, evaluator) for part in formula.random),
+            random_terms=tuple(random_term(part, evaluator) for part in formula.random),
             formula=formula,
             sample_names=tuple(map(str, samples.index)),
             term_names=tuple(map(term_name, formula.fixed.terms)),
             column_terms=column_terms,
             variables=tuple(_describe(node, value, names) for node, value in values.items()),
             samples=evaluator.samples[list(formula.variables)],
+            before_dropping=before_dropping,
         )
 
     @classmethod
@@ -190,19 +200,18 @@ def _checked_matrix(matrix: Any) -> Floats:
     return values
 
 
-def _random_term(part: RandomPart, evaluator: Evaluator) -> RandomTerm:
-    factors = [evaluator.grouping(node) for node in part.factors]
-    combinations, codes = np.unique(
-        np.column_stack([factor.codes for factor in factors]), axis=0, return_inverse=True
-    )
-    levels = tuple(
-        ":".join(factor.levels[code] for factor, code in zip(factors, row, strict=True))
-        for row in combinations.tolist()
-    )
+def random_term(part: RandomPart, evaluator: Evaluator) -> RandomTerm:
+    """A random term of a formula at the evaluator's samples."""
+    first, *others = (evaluator.grouping(node) for node in part.factors)
+    codes, levels = first.codes, first.levels
+    for factor in others:
+        combinations, codes = np.unique(codes * len(factor.levels) + factor.codes, return_inverse=True)
+        pairs = zip(*(each.tolist() for each in divmod(combinations, len(factor.levels))), strict=True)
+        levels = tuple(f"{levels[outer]}:{factor.levels[inner]}" for outer, inner in pairs)
     values = {node: evaluator.covariate(node) for node in part.effects.variables}
     matrix, names, _ = model_matrix(part.effects, values, len(codes))
     require_few_effects(len(names))
-    return RandomTerm(part.group, levels, codes.ravel().astype(np.int64), matrix, names, str(part))
+    return RandomTerm(part.group, levels, codes.astype(np.int64, copy=False), matrix, names, str(part))
 
 
 def _describe(node: Node, value: Value, coefficients: tuple[str, ...]) -> Variable:

@@ -8,7 +8,7 @@ level.
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from functools import cache, reduce
+from functools import cache
 from itertools import combinations
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ import numpy as np
 from cytepool import limits
 from cytepool.arrays import Floats
 from cytepool.errors import LimitError, quoted
-from cytepool.formula.coding import products, variable_columns
+from cytepool.formula.coding import all_products, products, variable_columns
 from cytepool.formula.reference_grid import ReferenceGrid
 from cytepool.formula.syntax import Node
 from cytepool.formula.terms import Term, term_name
@@ -66,7 +66,7 @@ def effects(
     for source, varying, owner in _parts(grid):
         if terms is None or owner in terms:
             term, full = grid.formula.fixed.terms[source], grid.indicators[source]
-            part = reduce(np.kron, [sides(each, each in full)[each in varying] for each in reversed(term)])
+            part = all_products([sides(each, each in full)[each in varying] for each in term])
             weights = found.setdefault((varying, owner), np.zeros((len(part), grid.design.matrix.shape[1])))
             weights[:, grid.design.column_terms == source] = part
     return [Effect(*key, weights) for key, weights in found.items()]

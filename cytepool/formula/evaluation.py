@@ -18,10 +18,19 @@ from cytepool.errors import (
     quoted,
     suggestion,
 )
-from cytepool.formula.functions import FUNCTIONS, learning_from, numbers
+from cytepool.formula.functions import FUNCTIONS, LEARNERS, learning_from, numbers
 from cytepool.formula.spelling import is_number, make_name, spell_name
 from cytepool.formula.syntax import Node, names_in
-from cytepool.formula.values import Factor, Numbers, Value, as_factor, from_column, logical, text
+from cytepool.formula.values import (
+    Factor,
+    Numbers,
+    Value,
+    as_factor,
+    from_column,
+    logical,
+    stacked_column,
+    text,
+)
 
 _ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power}
 _TESTS = {
@@ -59,6 +68,11 @@ def _bind(call: Node, arguments: Iterable[object]) -> inspect.BoundArguments:
 def require_known_functions(node: Node) -> None:
     """Refuse a call of anything but the supported functions, with the arguments that they have."""
     if node.kind == "call":
+        if node.text == "offset":
+            raise FormulaError(
+                "offset() can only be added to the other terms in a formula of cytepool.lmer. For many "
+                "genes, subtract it from the log expression"
+            )
         if node.text not in FUNCTIONS:
             known = [name for name in FUNCTIONS if "::" not in name]
             raise FormulaError(
@@ -90,15 +104,23 @@ def require_columns(names: Iterable[str], samples: pd.DataFrame) -> None:
         )
 
 
+def with_text_names(samples: pd.DataFrame) -> pd.DataFrame:
+    """The table with the names of its columns as text, which is how a formula names them."""
+    return samples if all(isinstance(name, str) for name in samples.columns) else samples.rename(columns=str)
+
+
 class Evaluator:
     """Evaluates variables in one sample table, each once.
 
-    Rows past the first `n_fitted` are new points: they do not move a centre, a scale or a knot.
+    Rows past the first `n_fitted` are new points: they do not move a centre, a scale or a knot. If there is a
+    table `before_dropping`, those come from its rows instead, as R finds them before it drops any.
     """
 
-    def __init__(self, samples: pd.DataFrame, n_fitted: int | None = None) -> None:
-        self.functions = FUNCTIONS | learning_from(slice(n_fitted))
-        self.samples = samples.rename(columns=str)
+    def __init__(
+        self, samples: pd.DataFrame, n_fitted: int | None = None, before_dropping: pd.DataFrame | None = None
+    ) -> None:
+        self.functions = FUNCTIONS if n_fitted is None else FUNCTIONS | learning_from(slice(n_fitted))
+        self.samples, self.before_dropping = with_text_names(samples), before_dropping
         self.known: dict[Node, Value] = {}
 
     def grouping(self, node: Node) -> Factor:
@@ -181,6 +203,8 @@ class Evaluator:
                 return text([node.text])
             case "logical":
                 return logical([node.text.startswith("T")])
+        if self.before_dropping is not None and node.text in LEARNERS and names_in([node]):
+            return self._learned(node, self.before_dropping[list(names_in([node]))].dropna())
         parts = [self._value(part) for part in node.parts]
         if node.text not in _TAKE_LEVELS and not node.is_chain("==", "!=", "%in%"):
             for part, value in zip(node.parts, parts, strict=True):
@@ -189,6 +213,12 @@ class Evaluator:
             return _apply(node, parts, self.functions)
         except InputError as error:
             raise type(error)(f"In {quoted(node)}: {error}") from None
+
+    def _learned(self, node: Node, earlier: pd.DataFrame) -> Value:
+        """A function such as `scale` at the samples, with what it learns from the rows `earlier`."""
+        columns = {name: stacked_column(earlier[name], self.samples[name]) for name in names_in([node])}
+        whole = Evaluator(pd.DataFrame(columns), len(earlier))._value(node)
+        return Numbers(numbers(whole)[len(earlier) :])
 
     def _column(self, name: str) -> Value:
         column = self.samples[name]

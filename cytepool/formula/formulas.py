@@ -1,6 +1,6 @@
 """A formula: its fixed terms and lme4's random terms."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from cytepool import limits
@@ -17,10 +17,12 @@ class RandomPart:
     Attributes:
         effects: The intercept and slopes that vary between groups.
         factors: The variables whose combinations are the groups.
+        written: The effects as the formula spells them, such as "1 + time", unless `||` split them.
     """
 
     effects: Terms
     factors: tuple[Node, ...]
+    written: str = field(default="", compare=False)
 
     @property
     def group(self) -> str:
@@ -137,11 +139,16 @@ def parse_formula(text: "str | Formula") -> Formula:
     if not text.lstrip().startswith("~"):
         raise FormulaError(
             f"The formula {quoted(text)} must start with '~' and name no response, "
-            "as in '~ group + (1|donor)'"
+            "as in '~ group + (1|donor)'. For one response, use cytepool.lmer"
         )
-    tree = parse(text, "formula", text.index("~") + 1)
-    bars: list[Node] = []
-    fixed = _remove_bars(tree, bars) or Node("number", "1")
+    return formula_of(parse(text, "formula", text.index("~") + 1))
+
+
+def formula_of(tree: Node) -> Formula:
+    """The formula whose right side is `tree`."""
+    found: list[Node] = []
+    fixed = without_summands(tree, _is_random, found) or Node("number", "1")
+    bars = [node.parts[0] for node in found]
     random: list[RandomPart] = []
     for bar in bars:
         for part in _expand_bar(bar):
@@ -162,18 +169,22 @@ def require_few_effects(count: int) -> None:
         )
 
 
-def _remove_bars(node: Node, bars: list[Node]) -> Node | None:
-    """What is left of a sum once its random terms have moved to `bars`."""
+def _is_random(node: Node) -> bool:
+    return node.kind == "brackets" and node.parts[0].is_chain("|", "||")
+
+
+def without_summands(node: Node, is_taken: Callable[[Node], bool], taken: list[Node]) -> Node | None:
+    """What is left of a sum once some of the terms that it adds, such as the random ones, are in `taken`."""
+    if is_taken(node):
+        taken.append(node)
+        return None
     if node.kind == "brackets":
-        if node.parts[0].is_chain("|", "||"):
-            bars.append(node.parts[0])
-            return None
-        inner = _remove_bars(node.parts[0], bars)
+        inner = without_summands(node.parts[0], is_taken, taken)
         return inner and node._replace(parts=(inner,))
     if not node.is_chain("+", "-"):
         return node
     signed = [
-        (sign, _remove_bars(part, bars) if sign == "+" else part)
+        (sign, without_summands(part, is_taken, taken) if sign == "+" else part)
         for sign, part in [("+", node.parts[0]), *node.links()]
     ]
     signs = [sign for sign, part in signed if part]
@@ -196,7 +207,7 @@ def _expand_bar(bar: Node) -> Iterator[RandomPart]:
         blocks = [Terms(True, ())] * effects.intercept + [Terms(False, (term,)) for term in effects.terms]
     for block in blocks:
         for factors in _groups(bar.parts[1].unbracketed()):
-            yield RandomPart(block, factors)
+            yield RandomPart(block, factors, "" if bar.tags == ("||",) else str(bar.parts[0]))
 
 
 def _groups(node: Node) -> Iterator[tuple[Node, ...]]:

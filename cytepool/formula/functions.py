@@ -256,6 +256,8 @@ def learning_from(fitted: slice) -> dict[str, Callable[..., Value]]:
     return {name: partial(function, fitted) for name, function in learners.items()}
 
 
+LEARNERS = learning_from(slice(None))
+
 FUNCTIONS: dict[str, Callable[..., Value]] = {
     "I": lambda x: x,
     "log": _log,
@@ -265,7 +267,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "sqrt": _elementwise(np.sqrt),
     "exp": _elementwise(np.exp),
     "abs": _elementwise(np.abs),
-    **learning_from(slice(None)),
+    **LEARNERS,
     "factor": _factor,
     "as.factor": lambda x: as_factor(x),
     "ordered": _ordered,

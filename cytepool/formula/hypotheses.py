@@ -137,39 +137,40 @@ class Pairs(NamedTuple):
     """Differences of marginal means, or slopes.
 
     Attributes:
-        earlier: For each row the label of the earlier level, or None for a slope.
-        later: That of the later level, or the name of the slope.
-        within: For each row the values of the columns within which the levels are compared.
-        rows: Weights on the coefficients: the later mean less the earlier.
+        levels: The combinations of values that are compared.
+        places: For each row, the positions among those of the earlier and the later one. None for slopes.
+        within: For each row, the values of the columns within which the levels are compared.
+        rows: Weights on the coefficients: the later mean less the earlier, or the slope.
     """
 
-    earlier: list[str | None]
-    later: list[str]
+    levels: pd.DataFrame
+    places: list[tuple[int, int]] | None
     within: pd.DataFrame
     rows: Floats
 
 
 def pairs_of_levels(
-    grid: ReferenceGrid, column: str, by: Sequence[str] = (), at: Mapping[str, Any] | None = None
+    grid: ReferenceGrid, columns: Sequence[str], by: Sequence[str] = (), at: Mapping[str, Any] | None = None
 ) -> Pairs:
-    """What `pairwise_contrasts` gives names to, with the same arguments."""
-    points, means = grid.means([column, *by], at)
-    count = points[column].nunique()
+    """What `pairwise_contrasts` gives names to. Of several columns, the combinations are compared."""
+    points, means = grid.means([*columns, *by], at)
+    count = len(points[list(columns)].drop_duplicates())
     if count < 2:
-        raise InputError(f"A comparison needs two values of {quoted(column)}")
-    blocks, within = means.reshape(-1, count, means.shape[1]), points.iloc[::count, 1:]
-    if grid.is_numeric(column, at) and column not in (at or {}):
-        slopes = np.array([_slope(points[column].iloc[:count], block) for block in blocks])
-        return Pairs([None] * len(blocks), [f"{column} slope"] * len(blocks), within, slopes)
+        raise InputError(f"A comparison needs two values of {listing(columns)}")
+    blocks = means.reshape(-1, count, means.shape[1])
+    levels, within = points.iloc[:count, : len(columns)], points.iloc[::count, len(columns) :]
+    if grid.is_numeric(columns[0], at) and columns[0] not in (at or {}):
+        if len(columns) > 1:
+            raise InputError(f"{quoted(columns[0])} is numeric. Choose its values with `at`, or use `by`")
+        return Pairs(levels, None, within, np.array([_slope(levels[columns[0]], block) for block in blocks]))
     if len(points) * (count - 1) // 2 > limits.GRID_POINTS:
         raise LimitError(
-            f"{quoted(column)} has more than {limits.GRID_POINTS:,} pairs. Choose some levels with `at`"
+            f"{listing(columns)} has more than {limits.GRID_POINTS:,} pairs. Choose some levels with `at`"
         )
-    levels = np.array(_labels(grid, column, points[column].iloc[:count]), dtype=object)
     early, late = np.triu_indices(count, 1)
     return Pairs(
-        levels[early].tolist() * len(blocks),
-        levels[late].tolist() * len(blocks),
+        levels,
+        list(zip(early.tolist(), late.tolist(), strict=True)) * len(blocks),
         within.take(np.arange(len(blocks)).repeat(len(early))),
         (blocks[:, late] - blocks[:, early]).reshape(-1, means.shape[1]),
     )
@@ -194,15 +195,16 @@ def pairwise_contrasts(
     >>> pairwise_contrasts(ReferenceGrid(Design.from_formula("~ group * time", samples)), "time", ["group"])
     {'T2 - T1 | a': array([0., 0., 1., 0.]), 'T2 - T1 | b': array([0., 0., 1., 1.])}
     """
-    earlier, later, within, rows = pairs_of_levels(grid, column, by, at)
+    levels, places, within, rows = pairs_of_levels(grid, [column], by, at)
     held = "".join(
         f" | {name} {', '.join(map(level_label, np.ravel(values)))}"
         for name, values in (at or {}).items()
         if name not in (column, *by)
     )
-    names = [
-        late if early is None else f"{late} - {early}" for early, late in zip(earlier, later, strict=True)
-    ]
+    labels = _labels(grid, column, levels[column])
+    names = [f"{labels[late]} - {labels[early]}" for early, late in places or ()] or [
+        f"{column} slope"
+    ] * len(rows)
     groups = [_labels(grid, name, within[name]) for name in by]
     return {" | ".join(parts) + held: row for *parts, row in zip(names, *groups, rows, strict=True)}
 

@@ -62,7 +62,7 @@ class ReferenceGrid:
         self.design, self.formula, self.samples = design, formula, samples.reset_index(drop=True)
         self.all_rows = np.arange(len(samples))
         self.present = self.all_rows[present]
-        evaluator = Evaluator(samples)
+        evaluator = Evaluator(samples, before_dropping=design.before_dropping)
         self.variables = {node: evaluator.covariate(node) for node in formula.fixed.variables}
         self.factors = {node: value for node, value in self.variables.items() if isinstance(value, Factor)}
         self.indicators = indicator_factors(formula.fixed, self.variables)
@@ -121,6 +121,8 @@ class ReferenceGrid:
         if not isinstance(at, Mapping):
             raise TypeError(f"at must map columns to values, as in {{'age': 50}}, got {type(at).__name__}")
         shown, given = [self.axis(name, at) for name in columns], {self.axis(k, at): v for k, v in at.items()}
+        if not shown:
+            raise InputError("Name a column of the fixed effects to give the means of")
         if len(set(shown)) < len(shown):
             raise InputError(f"A column is named twice: {listing(columns)}")
         values = {name: self._values(name, given.get(name), shown) for name in (*shown, *given)}
@@ -192,7 +194,7 @@ class ReferenceGrid:
             else:
                 table[name] = self.samples[name].array.take(np.append(self.all_rows, each[places]))
         labels = [*range(n_fitted), *(f"new point {place + 1}" for place in range(math.prod(shape)))]
-        value = Evaluator(pd.DataFrame(table, index=labels), n_fitted).covariate(node)
+        value = Evaluator(pd.DataFrame(table, labels), n_fitted, self.design.before_dropping).covariate(node)
         return variable_columns(str(node), value, every_level)[0][n_fitted:]
 
     def _values(self, name: str, given: Any, shown: Sequence[str]) -> Any:

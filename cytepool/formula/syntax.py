@@ -95,23 +95,34 @@ def names_in(nodes: Iterable[Node]) -> tuple[str, ...]:
 
 def parse(text: str, what: str, start: int = 0, read_name: NameReader | None = None) -> Node:
     """The tree of the expression `text[start:]`. Errors call it a `what`."""
-    if len(text) > limits.FORMULA_LENGTH:
-        raise LimitError(
-            f"The {what} has {len(text):,} characters, and the limit is {limits.FORMULA_LENGTH:,}. "
-            "Shorten the names, or pass a matrix instead"
-        )
-    parser = _Parser(text, what, start, read_name)
-    tree = parser.expression(0, 0)
-    if parser.skip_space() < len(text):
-        parser.fail("an operator")
-    return tree
+    return _Parser(text, what, start, read_name).to_the_end()
+
+
+def parse_sides(text: str) -> tuple[Node, Node]:
+    """The trees of what stands left and right of a formula's tilde."""
+    parser = _Parser(text, "formula", 0, None)
+    left = parser.expression(0, 0)
+    if not parser.take_sign("~"):
+        parser.fail("an operator or '~'")
+    return left, parser.to_the_end()
 
 
 class _Parser:
     """Precedence climbing, straight on the text."""
 
     def __init__(self, text: str, what: str, position: int, read_name: NameReader | None) -> None:
+        if len(text) > limits.FORMULA_LENGTH:
+            raise LimitError(
+                f"The {what} has {len(text):,} characters, and the limit is {limits.FORMULA_LENGTH:,}. "
+                "Shorten the names, or pass a matrix instead"
+            )
         self.text, self.what, self.position, self.read_name = text, what, position, read_name
+
+    def to_the_end(self) -> Node:
+        tree = self.expression(0, 0)
+        if self.skip_space() < len(self.text):
+            self.fail("an operator")
+        return tree
 
     def fail(self, expected: str) -> NoReturn:
         rest = self.text[self.skip_space() :]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cytepool.arrays import Floats, Integers
-from cytepool.errors import FormulaError
+from cytepool.errors import FormulaError, InputError, listing, quoted
 from cytepool.formula.spelling import sorted_levels, spell_number
 
 
@@ -104,6 +104,24 @@ def from_column(column: pd.Series) -> Value:
     if kind == "complex":
         raise FormulaError(f"The column {column.name!r} holds complex numbers")
     return text(column.to_numpy(dtype=object) if kind == "string" else [level_label(v) for v in column])
+
+
+def stacked_column(fitted: pd.Series, new: pd.Series) -> Any:
+    """A column with new rows below it, typed as the column is. Its levels keep their order."""
+    old, added = from_column(fitted), from_column(new)
+    if isinstance(old, Numbers):
+        if not isinstance(added, Numbers):
+            raise InputError(
+                f"The column {quoted(fitted.name)} must hold numbers, got {listing(added.levels, 3)}"
+            )
+        is_whole = old.values.dtype.kind == "i" and not (added.values % 1).any()
+        values = np.append(old.values, added.values.astype(np.int64) if is_whole else added.values)
+        return pd.Timestamp(0) + pd.Index(values) * _DAY if old.kind == "date" else values
+    labels = np.append(old.labels, as_factor(added).labels)
+    levels = list(dict.fromkeys([*old.levels, *as_factor(added).levels]))
+    if old.kind == "logical" and len(levels) == 2:
+        return labels == "TRUE"
+    return pd.Categorical(labels, levels, ordered=old.kind == "ordered")
 
 
 def as_factor(value: Value) -> Factor:

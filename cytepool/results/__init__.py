@@ -1,6 +1,7 @@
 """What users get back: a class for each kind of result, with its tables, summary and saved form."""
 
 from cytepool.results.differential_expression import DifferentialExpression
+from cytepool.results.linear_mixed_model import LinearMixedModel
 from cytepool.results.model_choice import ComparedFits, FormulaComparison, PartitionFit, VariancePartition
 from cytepool.results.model_frames import ModelFrame
 from cytepool.results.moderated_fit import ModeratedFit
@@ -14,6 +15,7 @@ __all__ = [
     "ComparedFits",
     "DifferentialExpression",
     "FormulaComparison",
+    "LinearMixedModel",
     "ModelFrame",
     "ModeratedFit",
     "PartitionFit",

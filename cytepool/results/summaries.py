@@ -24,6 +24,11 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def untypeset(html: str) -> str:
+    """HTML for a notebook, which typesets text between dollar signs except under these classes."""
+    return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'
+
+
 def label_counts(labels: Labels) -> str:
     """How many features have each label, the commonest first."""
     return ", ".join(f"{label} ({number:,})" for label, number in pd.Series(labels).value_counts().items())

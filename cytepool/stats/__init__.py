@@ -17,10 +17,12 @@ from cytepool.stats.dream import (
 from cytepool.stats.gene_sets.competitive import CompetitiveTests, competitive_tests
 from cytepool.stats.gene_sets.rotation import RotationTests
 from cytepool.stats.gene_sets.set_tests import camera_tests, fry_tests, limma_fry_tests, zenith_tests
+from cytepool.stats.inference.anova import AnovaTest, anova_test
 from cytepool.stats.inference.combined_t import CombinedTTests, f_tests_from_t
 from cytepool.stats.inference.decisions import decide_tests, significant_tests
 from cytepool.stats.inference.effect_sizes import TreatTests, confidence_limits, treat_tests
-from cytepool.stats.inference.fitted_effects import term_effects
+from cytepool.stats.inference.fitted_effects import random_effects, term_effects
+from cytepool.stats.inference.intervals import mixed_model_intervals, simulate_responses
 from cytepool.stats.inference.joint_tests import FTests, f_tests
 from cytepool.stats.inference.meta_analysis import PooledEstimates, pool_estimates
 from cytepool.stats.inference.multivariate import (
@@ -62,6 +64,7 @@ from cytepool.stats.moderation.moderated_tests import (
 from cytepool.stats.moderation.priors.squeezing import VariancePrior, squeeze_variances
 from cytepool.stats.numerics.distributions import z_scores
 from cytepool.stats.numerics.multiple_testing import adjust_p_values
+from cytepool.stats.numerics.studentized_range import tukey_p_values
 from cytepool.stats.partition.covariate_correlation import canonical_correlations
 from cytepool.stats.partition.intervals import FractionIntervals, variance_fraction_intervals
 from cytepool.stats.partition.variance_partition import VarianceFractions, variance_fractions
@@ -93,6 +96,7 @@ from cytepool.stats.weights.vooma import VoomaResult, vooma
 __all__ = [
     "MODERATIONS",
     "MULTIVARIATE_METHODS",
+    "AnovaTest",
     "BlockCorrelation",
     "CenteredFactors",
     "CombinedTTests",
@@ -128,6 +132,7 @@ __all__ = [
     "VoomResult",
     "VoomaResult",
     "adjust_p_values",
+    "anova_test",
     "array_weights",
     "average_log_cpm",
     "average_replicates",
@@ -163,6 +168,7 @@ __all__ = [
     "linear_tests",
     "log_cpm",
     "mixed_model_at",
+    "mixed_model_intervals",
     "moderated_fixed_effect_tests",
     "moderated_statistics",
     "moderated_t_tests",
@@ -176,15 +182,18 @@ __all__ = [
     "principal_components",
     "principal_coordinates",
     "quantile_normalize",
+    "random_effects",
     "require_mixed_model_limits",
     "scale_normalize",
     "significant_tests",
+    "simulate_responses",
     "small_libraries",
     "squeeze_variances",
     "sum_replicates",
     "term_effects",
     "total_counts",
     "treat_tests",
+    "tukey_p_values",
     "variance_fraction_intervals",
     "variance_fractions",
     "variance_prior",

@@ -59,12 +59,13 @@ def term_effects(fit: Fit, terms: str | Sequence[str], grid: ReferenceGrid | Non
     coefficients, effects = np.zeros((fit.values.shape[1], matrix.shape[1])), np.zeros(fit.values.shape)
     for genes, own in _fits(fit):
         columns = [whole.coefficient_names.index(name) for name in own.design.coefficient_names]
+        own_places = np.array(genes)[:, None], columns
         coefficients[genes], effects[:, genes] = 0, 0
         if isinstance(own, LinearModelFit):
-            coefficients[np.ix_(genes, columns)] = (own.problem.to_coefficients @ own.coordinates).T
+            coefficients[own_places] = (own.problem.to_coefficients @ own.coordinates).T
         else:
-            coefficients[np.ix_(genes, columns)] = own.coefficients
-            effects[:, genes] = _random_effects(own, random)
+            coefficients[own_places] = own.coefficients
+            effects[:, genes] = _random_part(own, random)
     smallest = interactions(grid) if grid else []
     for genes, rows in _by_samples_used(fit):
         centred = wanted - wanted[rows].mean(axis=0)
@@ -104,7 +105,8 @@ def _fits(fit: Fit) -> Iterator[tuple[Integers | list[int], Fit]]:
     yield np.arange(len(fit.has_fit)), fit
     if isinstance(fit, LinearModelFit) or fit.has_fit.all():
         return
-    design, unfitted, by_columns = fit.design, ~fit.has_fit, defaultdict(list)
+    design, unfitted = fit.design, ~fit.has_fit
+    by_columns: dict[tuple[int, ...], list[int]] = defaultdict(list)
     weights = np.broadcast_to(1.0 if fit.weights is None else fit.weights, fit.values.shape)
     for genes, rows in _grouped(np.flatnonzero(unfitted), ~np.isnan(fit.values)):
         by_columns[tuple(independent_columns(design.matrix[rows]))] += genes
@@ -119,24 +121,40 @@ def _fits(fit: Fit) -> Iterator[tuple[Integers | list[int], Fit]]:
         yield rest, fit_linear_model(fit.values[:, rest], design.fixed_only(), weights[:, rest])
 
 
-def _random_effects(fit: MixedModelEstimates, names: set[str]) -> Floats | float:
+def _random_part(fit: MixedModelEstimates, names: set[str]) -> Floats | float:
     """The sum of Z u over the random terms of these names."""
-    if not names:
-        return 0.0
+    terms = zip(fit.design.random_terms, random_effects(fit), strict=True) if names else ()
+    parts = (
+        np.einsum("nj,gnj->ng", term.matrix, u[:, term.codes]) for term, u in terms if term.name in names
+    )
+    return sum(parts, 0.0)
+
+
+def random_effects(fit: MixedModelEstimates) -> tuple[Floats, ...]:
+    """The best linear unbiased predictions of the random effects: lme4's `ranef`.
+
+    They are u = Sigma Z' P y, where P y is the weighted residuals over their variance.
+
+    Args:
+        fit: From `fit_mixed_model`.
+
+    Returns:
+        For each random term, (n_features, n_levels, k) its effects. NaN for a feature without a fit.
+
+    >>> import pandas as pd
+    >>> design = Design.from_formula("~ (1|donor)", pd.DataFrame({"donor": list("aabb")}))
+    >>> random_effects(fit_mixed_model_means([[1.0], [2.0], [4.0], [7.0]], design))[0].ravel().round(4)
+    array([-1.6875,  1.6875])
+    """
     projected = np.nan_to_num(fit.residuals) * (1.0 if fit.weights is None else fit.weights)
     projected /= fit.residual_variance
-    terms = enumerate(fit.design.random_terms)
-    return sum(_predicted_effects(fit, index, projected) for index, term in terms if term.name in names)
-
-
-def _predicted_effects(fit: MixedModelEstimates, index: int, projected: Floats) -> Floats:
-    """Z u for u = Sigma Z' P y, where `projected` is P y = W e / sigma^2."""
-    term = fit.design.random_terms[index]
-    order = np.argsort(term.codes, kind="stable")
-    starts = np.searchsorted(term.codes[order], np.arange(len(term.levels)))
-    sums = [np.add.reduceat((column[:, None] * projected)[order], starts) for column in term.matrix.T]
-    by_level = np.einsum("gjk,klg->jlg", fit.random_covariances[index], np.array(sums))
-    return np.einsum("nj,jng->ng", term.matrix, by_level[:, term.codes])
+    found = []
+    for term, covariance in zip(fit.design.random_terms, fit.random_covariances, strict=True):
+        order = np.argsort(term.codes, kind="stable")
+        starts = np.searchsorted(term.codes[order], np.arange(len(term.levels)))
+        sums = [np.add.reduceat((column[:, None] * projected)[order], starts) for column in term.matrix.T]
+        found.append(np.einsum("gjk,klg->glj", covariance, np.array(sums)) + 0.0)
+    return tuple(found)
 
 
 def _find_terms(design: Design, names: Sequence[str]) -> tuple[list[int], set[str]]:

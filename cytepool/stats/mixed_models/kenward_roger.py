@@ -61,10 +61,14 @@ def weighted_form(
 
 
 def dream_form(
-    features: Features, thetas: Floats, plain: Uncertainty, score: Floats
+    features: Features, thetas: Floats, plain: Uncertainty, score: Floats, *, as_pbkrtest: bool = False
 ) -> tuple[Uncertainty, Flags]:
-    """As `weighted_form`. The scale of U is not that of Phi here, so it is one more parameter."""
-    unweighted = replace(features, weights=np.sign(features.weights), restricted=False)
+    """As `weighted_form`. The scale of U is not that of Phi here, so it is one more parameter.
+
+    pbkrtest gives each observation of its one feature the weight 1, and has no rule on the condition number.
+    """
+    weight = 1 / features.mean_weight[0] if as_pbkrtest else 1
+    unweighted = replace(features, weights=weight * np.sign(features.weights), restricted=False)
     records = unweighted.evaluator(_FOR_DREAM)(np.arange(len(thetas)), thetas)
     phi, gradient, precision = unpacked(plain.unscaled), records["precision_gradient"], records["precision"]
     p = np.concatenate([gradient, -precision[:, None]], axis=1)
@@ -75,8 +79,10 @@ def dream_form(
     c, step, bias = _adjustment(information, np.einsum("gkk->gk", traces), p, phi_p, twice_q, score)
     c, step = np.pad(c, [(0, 0), (0, 1), (0, 1)]), np.pad(step, [(0, 0), (0, 1)])  # For Phi's own scale.
     result = Uncertainty(plain.variance, plain.unscaled, packed(p), c, step, bias)
-    from_basis, largest = features.structure.from_basis, constants.KENWARD_ROGER_MAX_CONDITION
-    usable = _is_usable(result, slice(None), from_basis, largest)
+    dreams_rule = features.structure.from_basis, constants.KENWARD_ROGER_MAX_CONDITION
+    usable = _is_usable(
+        result, slice(None), *((np.eye(phi.shape[1]), np.inf) if as_pbkrtest else dreams_rule)
+    )
     return _or_else(result, usable, plain), usable
 
 

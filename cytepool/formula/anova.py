@@ -1,0 +1,110 @@
+"""The hypotheses of an ANOVA table of type I, II or III, spelt as lmerTest spells them.
+
+The spelling matters, because Satterthwaite's df of an F-test depend on the contrasts and not only on what
+they span (Kuznetsova, Brockhoff and Christensen 2017).
+"""
+
+import numpy as np
+
+from cytepool.arrays import Flags, Floats, Integers
+from cytepool.formula.coding import all_products
+from cytepool.formula.effects import completion, effects, interactions, level_columns
+from cytepool.formula.hypotheses import echelon_form, without_level
+from cytepool.formula.reference_grid import ReferenceGrid
+
+_ROUNDING = 1e-9
+
+
+def anova_hypotheses(
+    grid: ReferenceGrid, kept: Integers, kind: int, *, test_level: bool
+) -> dict[str, Floats]:
+    """The contrasts that each row of an ANOVA table tests.
+
+    Args:
+        grid: The reference grid of the model.
+        kept: The columns of its design that were fitted.
+        kind: 1 tests each term after those before it, 2 after all that do not contain it, and 3 by its
+            marginal means, with numbers at zero.
+        test_level: Whether a term that stands in for the intercept, as in `~ 0 + group`, has its means
+            tested against zero, as in R. Otherwise they are compared with each other.
+
+    Returns:
+        For each term, weights on the columns `kept`. A term that has none of them has no rows.
+
+    >>> import pandas as pd
+    >>> from cytepool.formula import Design
+    >>> design = Design.from_formula("~ a * b", pd.DataFrame({"a": list("xyxy"), "b": list("ppqq")}))
+    >>> anova_hypotheses(ReferenceGrid(design), np.arange(4), 3, test_level=False)["a"].tolist()
+    [[0.0, 1.0, 0.0, 0.5]]
+    """
+    design, found = grid.design, {}
+    matrix, terms = design.matrix[:, kept], design.column_terms[kept]
+    triangle = np.asarray(np.linalg.qr(matrix, mode="r"))
+    marginal = _marginal(grid, kept) if kind == 3 else []
+    for term, name in enumerate(design.term_names):
+        own = np.flatnonzero(terms == term)
+        if not len(own):
+            found[name] = np.empty((0, len(kept)))
+            continue
+        if kind == 3:
+            rows = _level_differences(grid, term, len(own)) @ _on_own(marginal[term], triangle, own)
+        elif kind == 1:
+            rows = _after(triangle, own, terms > term)
+        else:
+            containing = np.isin(terms, _containing(grid, term))
+            rows = _after(triangle, own, containing) if containing.any() else np.eye(len(kept))[own]
+        found[name] = rows if test_level else without_level(rows, matrix, own)
+    return found
+
+
+def _after(triangle: Floats, own: Integers, later: Flags) -> Floats:
+    """The rows of the forward Doolittle method for the columns `own`, after all that are not `later`."""
+    first = np.setdiff1d(np.flatnonzero(~later), own)
+    order = np.concatenate([first, own, np.flatnonzero(later)])
+    reordered = np.asarray(np.linalg.qr(triangle[:, order], mode="r"))
+    rows = (reordered / np.diag(reordered)[:, None])[len(first) : len(first) + len(own)]
+    return rows[:, np.argsort(order)]
+
+
+def _containing(grid: ReferenceGrid, position: int) -> list[int]:
+    """The terms that have the same numbers as this one, its factors, and more factors, as SAS defines it."""
+    terms = [set(term) for term in grid.formula.fixed.terms]
+    own = terms[position]
+    return [place for place, term in enumerate(terms) if term > own and term - own <= set(grid.factors)]
+
+
+def _marginal(grid: ReferenceGrid, kept: Integers) -> list[Floats]:
+    """Each term's effects, with any empty cell filled in from the effects of lower order."""
+    design, terms = grid.design, grid.formula.fixed.terms
+    found: list[list[Floats]] = [[] for _ in terms]
+    for effect in effects(grid, numbers_at_zero=True):
+        found[effect.term].append(effect.weights)
+    of_factors = [place for place, term in enumerate(terms) if set(term) <= set(grid.factors)]
+    if of_factors and not grid.formula.fixed.intercept:  # The first such term holds the overall mean too.
+        mean = np.zeros((1, design.matrix.shape[1]))
+        for place in of_factors:
+            averages = [grid.average(each, each in grid.indicators[place]) for each in terms[place]]
+            mean[0, design.column_terms == place] = all_products([each[None] for each in averages])[0]
+        found[of_factors[0]].append(mean)
+    if len(kept) == design.matrix.shape[1]:
+        return [np.vstack(each) for each in found]
+    filled = completion(design.matrix, interactions(grid))[:, kept]
+    lengths = np.linalg.norm(design.matrix[:, kept], axis=0)
+    rows = [np.vstack(each) @ filled for each in found]
+    return [each * (np.abs(each / lengths) > _ROUNDING * np.abs(each / lengths).max()) for each in rows]
+
+
+def _on_own(rows: Floats, triangle: Floats, own: Integers) -> Floats:
+    """The hypothesis with a contrast for each of the columns `own`."""
+    pivots, basis = echelon_form(rows, triangle, own)
+    return basis[np.isin(pivots, own)]
+
+
+def _level_differences(grid: ReferenceGrid, position: int, count: int) -> Floats:
+    """From a term's coefficients to differences from the first level, which an ordered factor's are not."""
+    blocks = []
+    for variable in grid.formula.fixed.terms[position]:
+        columns = level_columns(grid, variable, variable in grid.indicators[position])
+        blocks.append(columns if len(columns) == columns.shape[1] else columns[1:] - columns[0])
+    differences = all_products(blocks)
+    return differences if len(differences) == count else np.eye(count)

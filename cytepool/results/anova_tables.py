@@ -1,0 +1,173 @@
+"""F-tests of a mixed model's fixed terms, and likelihood-ratio tests of random terms and whole models."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from cytepool import stats
+from cytepool.arrays import Floats
+from cytepool.errors import InputError, quoted
+from cytepool.formula import Design, RandomTerm, anova_hypotheses, independent_columns
+from cytepool.formula.designs import random_term
+from cytepool.formula.evaluation import Evaluator
+from cytepool.formula.formulas import RandomPart
+from cytepool.formula.terms import Terms, term_name
+from cytepool.results.response_fit import ResponseFit, fit_response, n_parameters
+from cytepool.stats.mixed_models.one_response import Deviance
+
+_TYPES = {"1": 1, "2": 2, "3": 3, "I": 1, "II": 2, "III": 3}
+_COLUMNS = ["Sum Sq", "Mean Sq", "NumDF", "DenDF", "F value", "Pr(>F)"]
+
+
+def anova_table(model: ResponseFit, kind: int | str, ddf: str | None) -> pd.DataFrame:
+    """lmerTest's `anova` of one model."""
+    if str(kind) not in _TYPES:
+        raise InputError(f"type must be 1, 2 or 3, got {quoted(kind)}. To compare two models, use compare")
+    kept, method, rows = model.observations.coverage.kept, model.df_method(ddf), {}
+    hypotheses = anova_hypotheses(model.grid, kept, _TYPES[str(kind)], test_level=model.options["like_r"])
+    for term, contrasts in hypotheses.items():
+        rows[term] = [np.nan, np.nan, 0, np.nan, np.nan, np.nan]
+        if len(contrasts):
+            test = stats.anova_test(model.tests_of(contrasts, method))
+            mean_square = test.statistic * model.fit.residual_variance[0]
+            rows[term] = [
+                mean_square * test.df1,
+                mean_square,
+                test.df1,
+                test.df2,
+                test.statistic,
+                test.p_value,
+            ]
+    return pd.DataFrame(rows.values(), list(rows), _COLUMNS)
+
+
+def _chi_square_tail(statistic: Floats, df: Floats) -> Floats:
+    return special.chdtrc(np.where(df > 0, df, np.nan), np.maximum(statistic, 0))
+
+
+def ranova_table(model: ResponseFit) -> pd.DataFrame:
+    """lmerTest's `ranova`: the model beside each one that lacks a random term or slope."""
+    rows, fit = model.observations, model.fit
+    found = {"<none>": (n_parameters(fit.design), fit.log_likelihood[0])}
+    for label, terms in _reductions(fit.design):
+        smaller = replace(fit.design, random_terms=terms)
+        if terms:
+            likelihood = fit_response(rows, smaller, fit.method, model.options["n_threads"]).log_likelihood[0]
+        else:
+            likelihood = -Deviance(fit).without_random_terms() / 2
+        found[label] = n_parameters(smaller), likelihood
+    size, likelihoods = map(np.array, zip(*found.values(), strict=True))
+    statistic, df = (
+        np.append(np.nan, 2 * (likelihoods[0] - likelihoods[1:])),
+        np.append(np.nan, size[0] - size[1:]),
+    )
+    columns = {
+        "npar": size,
+        "logLik": likelihoods,
+        "AIC": 2 * (size - likelihoods),
+        "LRT": statistic,
+        "Df": df,
+    }
+    return pd.DataFrame(columns | {"Pr(>Chisq)": _chi_square_tail(statistic, df)}, list(found))
+
+
+def _reductions(design: Design) -> Iterator[tuple[str, tuple[RandomTerm, ...]]]:
+    """The random terms without each intercept that stands alone, and each slope that no other contains.
+
+    As in lmerTest, a slope that stands alone gives way to an intercept, unless its factor has one already.
+    """
+    assert design.formula is not None
+    assert design.samples is not None
+    evaluator = Evaluator(design.samples, before_dropping=design.before_dropping)
+    for part in design.formula.random:
+        others, slopes = (
+            tuple(each for each in design.random_terms if each.name != str(part)),
+            part.effects.terms,
+        )
+        spelt = f"({part.written or part.effects} | {term_name(part.factors)})"
+        if not slopes:
+            yield spelt, others
+        for slope in (each for each in slopes if not any(set(each) < set(other) for other in slopes)):
+            left = tuple(each for each in slopes if each != slope)
+            smaller = RandomPart(Terms(part.effects.intercept or not left, left), part.factors)
+            term = random_term(smaller, evaluator)
+            is_repeat = any(each.group == term.group and _spans(each.matrix, term.matrix) for each in others)
+            yield f"{term_name(slope)} in {spelt}", others if is_repeat else (*others, term)
+
+
+def _spans(matrix: Floats, columns: Floats) -> bool:
+    return bool(independent_columns(np.hstack([matrix, columns])).max() < matrix.shape[1])
+
+
+def comparison_table(models: Sequence[ResponseFit]) -> pd.DataFrame:
+    """lme4's `anova` of several models, each refitted by ML and tested against the next smaller one."""
+    models = sorted(models, key=lambda model: n_parameters(model.fit.design))
+    for smaller, larger in pairwise(models):
+        _require_same_rows(smaller, larger)
+    size = np.array([n_parameters(model.fit.design) for model in models])
+    deviance = np.array([-2 * model.fitted_by("ml").log_likelihood[0] for model in models])
+    statistic, df = np.append(np.nan, np.maximum(-np.diff(deviance), 0)), np.append(np.nan, np.diff(size))
+    columns = {
+        "npar": size,
+        "AIC": deviance + 2 * size,
+        "BIC": deviance + size * np.log(len(models[0].fit.values)),
+    }
+    columns |= {"logLik": -deviance / 2, "-2*log(L)": deviance, "Chisq": statistic, "Df": df}
+    columns["Pr(>Chisq)"] = _chi_square_tail(statistic, df)
+    if not all(model.options["like_r"] for model in models):
+        columns["Pr(>Chisq)"][[False, *(not _is_nested(*pair) for pair in pairwise(models))]] = np.nan
+        tests = np.array([[np.nan] * 3, *(_f_test(*pair) for pair in pairwise(models))])
+        columns |= dict(zip(["DenDF", "F value", "Pr(>F)"], tests.T, strict=True))
+    return pd.DataFrame(columns, [str(model.observations.formula) for model in models])
+
+
+def _require_same_rows(first: ResponseFit, second: ResponseFit) -> None:
+    one, other = first.observations, second.observations
+    if len(one.response) != len(other.response):
+        raise InputError(
+            f"The models were fitted to {len(one.response):,} and {len(other.response):,} rows, so their "
+            "likelihoods cannot be compared. Fit both to the rows that have every value: data.dropna()"
+        )
+    weights = [1.0 if each.weights is None else each.weights for each in (one, other)]
+    if not (np.array_equal(one.response, other.response) and np.all(weights[0] == weights[1])):
+        raise InputError(
+            f"The models of {quoted(one.formula.response)} and {quoted(other.formula.response)} differ in "
+            "their responses, weights or order of rows, so their likelihoods cannot be compared"
+        )
+
+
+def _is_nested(smaller: ResponseFit, larger: ResponseFit) -> bool:
+    """False if the larger model surely cannot do what the smaller does: it lacks a column or a grouping."""
+    inner, outer = smaller.fit.design, larger.fit.design
+    shift = smaller.observations.offset - larger.observations.offset
+    return _spans(outer.matrix, np.column_stack([inner.matrix, shift])) and all(
+        any(_is_within(term, other) for other in outer.random_terms) for term in inner.random_terms
+    )
+
+
+def _is_within(term: RandomTerm, other: RandomTerm) -> bool:
+    """Whether each level of `term` lies within one level of `other`."""
+    return len(np.unique(term.codes * len(other.levels) + other.codes)) == len(term.levels)
+
+
+def _f_test(smaller: ResponseFit, larger: ResponseFit) -> list[float]:
+    """The df, F and p-value of the fixed effects that the smaller model lacks, if it lacks nothing else."""
+    inner, outer = smaller.fit.design, larger.fit.design
+    lacking = outer.matrix.shape[1] - inner.matrix.shape[1]
+    same_rest = np.array_equal(smaller.observations.offset, larger.observations.offset) and (
+        n_parameters(outer) - n_parameters(inner) == lacking
+    )
+    if lacking < 1 or not (same_rest and _is_nested(smaller, larger)):
+        return [np.nan] * 3
+    triangle = np.asarray(np.linalg.qr(np.hstack([inner.matrix, outer.matrix]), mode="r"))
+    contrasts = triangle[inner.matrix.shape[1] :, inner.matrix.shape[1] :]  # What the smaller model leaves.
+    lengths = np.linalg.norm(outer.matrix, axis=0)
+    contrasts = np.linalg.svd(contrasts / lengths)[2][:lacking] * lengths
+    within_limit = stats.kenward_roger_is_within_limit(outer)
+    method = "kenward-roger-weighted" if within_limit else "satterthwaite"
+    test = stats.anova_test(stats.fixed_effect_tests(larger.fitted_by("reml"), contrasts, method))
+    return [test.df2, test.statistic, test.p_value]

@@ -1,0 +1,165 @@
+"""The rows of a table as a model of one response needs them: checked, complete and with their design."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cytepool.arrays import Floats, Frozen, Integers
+from cytepool.errors import DesignError, InputError, listing, quoted
+from cytepool.files.sample_tables import tidied
+from cytepool.formula import Design, RandomTerm, ResponseFormula, independent_columns, require_columns
+from cytepool.formula.evaluation import Evaluator, with_text_names
+from cytepool.formula.responses import numeric_values, offset_values
+from cytepool.formula.syntax import Node
+from cytepool.stats.numerics.validation import real_array
+from cytepool.study.coverage import Coverage
+from cytepool.study.cube_design import with_columns
+from cytepool.study.dataset import Dropped
+from cytepool.study.samples import _checked_table, _with_references
+
+GIVEN_COLUMNS = {"weights": "(weights)", "offset": "(offset)"}
+"""The columns that stand for the options that were given as values, named as in R's model frames."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Observations(Frozen):
+    """One response with its model.
+
+    Attributes:
+        formula: The model. Its offsets include any that was given as an option.
+        table: The complete rows, with the columns that the model uses.
+        response: Its value in each of those rows.
+        offset: The sum of the offsets.
+        weights: The precision weights, if there are any.
+        design: The design that is fitted, with its random terms in lme4's order.
+        coverage: How its columns stand for those of the whole design, which has more if a cell is empty.
+        dropped: The rows and the coefficients that were left out.
+    """
+
+    formula: ResponseFormula
+    table: pd.DataFrame
+    response: Floats
+    offset: Floats
+    weights: Floats | None
+    design: Design
+    coverage: Coverage
+    dropped: tuple[Dropped, ...]
+
+
+def observations_of(formula: ResponseFormula, data: Any, options: Mapping[str, Any]) -> Observations:
+    """The rows of `data` that have every value, as `lmer` fits them."""
+    if not isinstance(data, pd.DataFrame):
+        raise TypeError(
+            f"data must be a pandas DataFrame with a row for each value, got {type(data).__name__}"
+        )
+    if not formula.predictors.has_random_terms:
+        raise DesignError(
+            f"The formula {quoted(formula)} has no random term. Add one for what was measured repeatedly, as "
+            "in + (1|donor)"
+        )
+    table, named = _with_given_columns(with_text_names(data), options)
+    if "offset" in named:
+        formula = replace(formula, offsets=(*formula.offsets, Node("name", named["offset"])))
+    columns = list(dict.fromkeys([*formula.variables, *named.values()]))
+    require_columns(columns, table)
+    others = [name for name in columns if name not in formula.predictors.variables]
+    table = _checked_table(tidied(table, others), [formula.predictors], {})
+    complete, dropped = np.ones(len(table), dtype=bool), []
+    for name in columns:
+        if (missing := complete & pd.isna(table[name].array)).any():
+            dropped.append(Dropped("sample", table.index[missing], f"no value of {name}"))
+            complete &= ~missing
+    if not complete.any():
+        raise InputError(f"No row of the table has a value in each of {listing(columns, 20)}")
+    table = _with_references(table, options["reference"], complete)
+    before_dropping = table[columns] if dropped else None
+    table = table.loc[complete, columns] if dropped else table[columns]
+    evaluator = Evaluator(table, before_dropping=before_dropping)
+    response = numeric_values(formula.response, evaluator, "response")
+    weights = _weights(named["weights"], evaluator) if "weights" in named else None
+    whole = Design.from_formula(formula.predictors, table, before_dropping=before_dropping)
+    whole = replace(whole, random_terms=tuple(whole.random_terms[i] for i in lme4_order(whole.random_terms)))
+    design, coverage = _estimable(whole, options["like_r"])
+    names = np.delete(whole.coefficient_names, coverage.kept).tolist() if coverage.causes else []
+    dropped += [Dropped("term", [name], why) for name, why in zip(names, coverage.causes, strict=True)]
+    offset = offset_values(formula.offsets, evaluator)
+    return Observations(formula, table, response, offset, weights, design, coverage, tuple(dropped))
+
+
+def lme4_order(terms: tuple[RandomTerm, ...]) -> list[int]:
+    """The terms by falling number of levels. If they were not so already, lme4 also reverses any ties."""
+    sizes = [len(term.levels) for term in terms]
+    if sizes == sorted(sizes, reverse=True):
+        return list(range(len(terms)))
+    return sorted(range(len(terms)), key=sizes.__getitem__)[::-1]
+
+
+def _with_given_columns(
+    table: pd.DataFrame, options: Mapping[str, Any]
+) -> tuple[pd.DataFrame, dict[str, str]]:
+    """The table with any weights and offset that are not columns yet, and the names of both."""
+    named = {}
+    for option, column in GIVEN_COLUMNS.items():
+        given = options[option]
+        if given is None:
+            continue
+        named[option] = given if isinstance(given, str) else column
+        if isinstance(given, pd.Series) and not given.index.equals(table.index):
+            if not (given.index.is_unique and table.index.is_unique and table.index.isin(given.index).all()):
+                raise InputError(
+                    f"A Series of {option} is matched to the table by its index. Its labels "
+                    f"{listing(given.index, 3)} do not name each of the rows {listing(table.index, 3)} once. "
+                    "Give a column's name instead"
+                )
+            given = given.reindex(table.index)
+        if not isinstance(given, str):
+            values = real_array(given, option)
+            if values.shape != (len(table),):
+                raise InputError(
+                    f"{option} must have a value for each of the {len(table)} rows, got {values.shape}"
+                )
+            table = table.assign(**{column: values})
+    return table, named
+
+
+def _weights(name: str, evaluator: Evaluator) -> Floats:
+    weights = numeric_values(Node("name", name), evaluator, "column of weights")
+    if (weights <= 0).any():
+        raise InputError(
+            f"weights must be positive, got {weights.min():g} in row "
+            f"{quoted(evaluator.samples.index[weights.argmin()])}. A missing weight drops its row"
+        )
+    return weights
+
+
+def _estimable(whole: Design, like_r: bool) -> tuple[Design, Coverage]:
+    """The design without the columns that an empty cell leaves undetermined.
+
+    lme4 also drops a main effect that is confounded with earlier ones, which then silently stand for it.
+    That is refused later, unless `like_r`.
+    """
+    assert whole.formula is not None
+    terms, width = whole.formula.fixed.terms, whole.matrix.shape[1]
+    if width == 0 or not (like_r or any(len(term) > 1 for term in terms)):
+        return whole, Coverage.complete(whole)
+    independent = independent_columns(whole.matrix)
+    if len(independent) == width:
+        return whole, Coverage.complete(whole)
+    may_go = np.array([like_r or (term >= 0 and len(terms[term]) > 1) for term in whole.column_terms])
+    kept: Integers = np.union1d(independent, np.flatnonzero(~may_go))
+    scales = np.abs(whole.matrix).max(axis=0)
+    scales[scales == 0] = 1
+    scaled, left_out = whole.matrix / scales, np.delete(np.arange(width), kept)
+    aliases = (
+        np.linalg.lstsq(scaled[:, kept], scaled[:, left_out], rcond=None)[0]
+        * scales[left_out]
+        / scales[kept, None]
+    )
+    causes = tuple(
+        "confounded with earlier coefficients" if whole.matrix[:, j].any() else "no row has that combination"
+        for j in left_out
+    )
+    return with_columns(whole, whole.matrix, kept), Coverage(whole, kept, aliases, causes, scales)

@@ -1,0 +1,187 @@
+"""What `lmer` does with its input, and identities that need no R. rparity holds its numbers against R's."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal
+
+import cytepool
+from cytepool import DesignError, FormulaError, InputError, lmer
+from cytepool.simulate import simulate_measurements
+
+DATA = simulate_measurements().assign(
+    day=lambda table: table["time"].str[1].astype(int), w=1 + np.arange(36) % 4
+)
+FORMULA = "log(il6) ~ group * time + (1|donor)"
+UNEVEN = DATA.drop([1, 5, 9, 20])
+EMPTY_CELL = DATA.query("not (group == 'control' and time == 'T1')")
+
+
+def test_it_gives_dream_s_unmoderated_tests_of_the_same_values():
+    samples = UNEVEN.rename("s{}".format)
+    values = pd.DataFrame([np.log(samples["il6"]), np.log(samples["il6"]) ** 2], ["il6", "other"])
+    result = cytepool.dream(values, FORMULA[9:], samples=samples, weights="w", check_scale=False)
+    model = lmer(FORMULA, samples, weights="w")
+    row = result.top_table("timeT3", moderated=False).loc["il6", ["logFC", "SE", "df", "t", "P.Value"]]
+    assert_allclose(model.coefficients.loc["timeT3"], row.astype(float), rtol=1e-6)
+    assert_frame_equal(model.marginal_means("time"), result.marginal_means("il6", "time"), rtol=1e-6)
+
+
+def test_a_balanced_split_plot_gets_the_classical_f_tests():
+    y = np.log(DATA["il6"]).to_numpy().reshape(6, 2, 3)  # Donors within groups, groups, times.
+    donors, cells = y.mean(axis=2, keepdims=True), y.mean(axis=0, keepdims=True)
+    groups = cells.mean(axis=2, keepdims=True)
+    between, within = 3 * ((donors - groups) ** 2).sum() / 10, ((y - donors - cells + groups) ** 2).sum() / 20
+    expected = [18 * groups.var(ddof=1) / between, 12 * y.mean(axis=(0, 1)).var(ddof=1) / within]
+    for kind in (1, 2, "III"):
+        table = lmer(FORMULA, DATA).anova(kind)
+        assert_allclose(table["F value"][:2], expected, rtol=1e-6)
+        assert_allclose(table["DenDF"], [10, 20, 20], rtol=1e-6)
+
+
+@pytest.mark.parametrize("fixed", ["0 + group * time", "ordered(time) * group", "group / time"])
+def test_the_row_of_a_factor_is_the_test_of_its_pair_however_the_model_is_coded(fixed):
+    model = lmer(f"log(il6) ~ {fixed} + (1|donor)", UNEVEN)
+    assert_allclose(model.anova().loc["group", "Pr(>F)"], model.pairs("group")["p.value"].item())
+
+
+def test_the_f_test_of_a_comparison_is_that_of_the_term_that_it_drops():
+    model, smaller = lmer(FORMULA, UNEVEN), lmer("log(il6) ~ 0 + time + group + (1|donor)", UNEVEN)
+    columns = ["DenDF", "F value", "Pr(>F)"]
+    assert_allclose(model.compare(smaller)[columns].iloc[1], model.anova().loc["group:time", columns])
+    assert model.compare(lmer("log(il6) ~ age + (1|donor)", UNEVEN))["Pr(>Chisq)"].isna().all()
+    with pytest.raises(InputError, match="fitted to 36 and 32 rows"):
+        model.compare(lmer("log(il6) ~ 1 + (1|donor)", DATA))
+    with pytest.raises(InputError, match="differ in their responses"):
+        model.compare(lmer("il6 ~ 1 + (1|donor)", UNEVEN))
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1e12])
+def test_units_change_no_test_and_no_interval(unit):
+    formula = "y ~ group * day + (day|donor)"
+    table = UNEVEN.assign(y=np.log(UNEVEN["il6"]) + np.sin(UNEVEN.index // 3) * UNEVEN["day"])
+    plain, scaled = (
+        lmer(formula, table),
+        lmer(formula, table.assign(y=table["y"] * unit, day=table["day"] * 1e6)),
+    )
+    assert_allclose(scaled.anova()["Pr(>F)"], plain.anova()["Pr(>F)"], rtol=1e-5)
+    factors = np.array([1, 1 / unit, 1e-6, 1, 1, 1, 1e-6, 1e-6]) * unit
+    assert_allclose(scaled.confint().div(factors, axis=0), plain.confint(), rtol=1e-4)
+
+
+def test_rows_without_a_value_are_dropped_and_counted():
+    table = DATA.assign(il6=DATA["il6"].mask(DATA.index == 1), time=DATA["time"].mask(DATA.index == 5, "NA"))
+    model = lmer(FORMULA, table.assign(unused=np.nan), weights=DATA["w"].mask(DATA.index.isin([9, 20]))[::-1])
+    assert_frame_equal(model.coefficients, lmer(FORMULA, UNEVEN, weights=UNEVEN["w"].to_numpy()).coefficients)
+    assert model.dropped["name"].tolist() == [1, 5, 9, 20]
+    assert "2 samples ('9', '20'): no value of (weights)" in str(model)
+    assert model.residuals.index.equals(UNEVEN.index)
+
+
+def test_an_offset_is_taken_from_the_response_and_given_back():
+    shifted = lmer("I(log(il6) - log(age)) ~ time + (1|donor)", DATA)
+    in_formula = lmer("log(il6) ~ offset(log(age)) + time + (1|donor)", DATA)
+    for model in (in_formula, lmer("log(il6) ~ time + (1|donor)", DATA, offset=np.log(DATA["age"]))):
+        assert_frame_equal(model.coefficients, shifted.coefficients)
+        assert_allclose(model.fitted_values + model.residuals, np.log(DATA["il6"]))
+        assert_allclose(model.predict(), model.fitted_values)
+    at_50 = in_formula.marginal_means("time", at={"age": 50})["emmean"]
+    assert_allclose(at_50, shifted.marginal_means("time")["emmean"] + np.log(50))
+
+
+def test_new_rows_get_the_fitted_levels_centres_and_knots():
+    table = UNEVEN.assign(
+        day=pd.Timestamp("2020") + pd.to_timedelta(UNEVEN.index % 7, "D"), old=UNEVEN["age"] > 40
+    )
+    formula = "log(il6) ~ ordered(time) * group + ns(age, 2) + scale(day) + (1|old/donor)"
+    model = lmer(formula, table, reference={"group": "treated"})
+    new = table.iloc[[7, 2, 7]].assign(age=lambda rows: rows["age"].astype(float).mask([False, False, True]))
+    assert_allclose(model.predict(new), [*model.fitted_values.iloc[[7, 2]], np.nan])
+    stranger = new.assign(donor="D99").dropna()
+    with pytest.raises(InputError, match=r"not fitted to the level 'D99:TRUE'.*allow_new_levels"):
+        model.predict(stranger)
+    with pytest.raises(InputError, match="not fitted to the level 'T4'"):
+        model.predict(new.assign(time="T4"))
+    with pytest.raises(InputError, match="'age' must hold numbers"):
+        model.predict(new.assign(age="old"))
+    simple = lmer(FORMULA, DATA)
+    average = simple.predict(stranger[["group", "time"]], random_effects=False)
+    assert_allclose(simple.predict(stranger, allow_new_levels=True), average)
+
+
+def test_what_needs_an_empty_cell_is_nan():
+    model = lmer(FORMULA, EMPTY_CELL)
+    assert model.dropped["name"].tolist() == ["grouptreated:timeT3"]
+    assert model.marginal_means("time", by="group")["emmean"].isna().tolist() == [True] + [False] * 5
+    assert model.pairs("time", by="group")["p.value"].isna().tolist() == [True, True] + [False] * 4
+    assert model.predict(DATA).isna().tolist() == (~DATA.index.isin(EMPTY_CELL.index)).tolist()
+    other = lmer(FORMULA, EMPTY_CELL, reference={"group": "treated", "time": "T3"})
+    assert_frame_equal(model.anova(), other.anova(), rtol=1e-5)
+
+
+def test_a_confounded_main_effect_is_dropped_only_like_r():
+    table, formula = DATA.assign(batch=DATA["group"].str[0]), "log(il6) ~ group + batch + (1|donor)"
+    with pytest.raises(DesignError, match="'batcht' is confounded with 'grouptreated'"):
+        lmer(formula, table)
+    assert lmer(formula, table, like_r=True).anova().loc["batch", "NumDF"] == 0
+
+
+def test_a_singular_fit_says_why():
+    noise = np.tile([1.0, -2, 1], 12) * np.cos(np.arange(36) // 3)
+    flat = lmer("y ~ day + (1|donor)", DATA.assign(y=noise))
+    assert flat.is_singular
+    assert "in (1 | donor), the variance of '(Intercept)' is estimated as zero" in str(flat)
+    fan = lmer("y ~ day + (day|donor)", DATA.assign(y=noise + DATA["age"] * (1 + DATA["day"])))
+    assert "the correlation of '(Intercept)' and 'day' is estimated as 1." in str(fan)
+    assert "Singular" not in str(lmer(FORMULA, DATA))
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "error", "message"),
+    [
+        ("time ~ age + (1|donor)", {}, InputError, "response 'time' must be numeric"),
+        ("I(il6 > 9) ~ age + (1|donor)", {}, InputError, "no glmer"),
+        ("cbind(il6, age) ~ time + (1|donor)", {}, FormulaError, "no glmer"),
+        (FORMULA, {"family": "binomial"}, InputError, "no glmer"),
+        ("~ time + (1|donor)", {}, FormulaError, "must name the response"),
+        ("IL6 ~ time + (1|donor)", {}, FormulaError, "Did you mean 'il6'"),
+        ("il6 ~ il6 + (1|donor)", {}, FormulaError, "cannot be a term too"),
+        ("log(day - 1) ~ group + (1|donor)", {}, FormulaError, "infinite or undefined"),
+        ("il6 ~ time", {}, DesignError, "no random term"),
+        ("il6 ~ time + (1|site)", {}, DesignError, "at least two levels"),
+        ("il6 ~ time + (1|donor:time)", {}, DesignError, "a level for each"),
+        ("age ~ time + (1|donor)", {}, DesignError, "reproduced exactly"),
+        ("il6 ~ time:offset(age) + (1|donor)", {}, FormulaError, "can only be added"),
+        ("il6 ~ slip + (1|donor)", {}, InputError, "'Control'"),
+        (FORMULA, {"weights": np.arange(36)}, InputError, "must be positive, got 0 in row '0'"),
+        (FORMULA, {"weights": [1, 2]}, InputError, "each of the 36 rows"),
+        (FORMULA, {"weights": DATA["w"].rename(str)}, InputError, "matched to the table by its index"),
+        (FORMULA, {"reml": False, "ddf": "Kenward-Roger"}, InputError, "needs a fit by REML"),
+    ],
+)
+def test_bad_input_is_refused_with_its_cause(formula, options, error, message):
+    table = DATA.assign(site="north", slip=DATA["group"].mask(DATA.index == 0, "Control"))
+    with pytest.raises(error, match=message):
+        lmer(formula, table, **options)
+
+
+def test_glmer_is_said_to_be_out_of_scope():
+    with pytest.raises(AttributeError, match="use glmer in R"):
+        cytepool.glmer  # noqa: B018
+
+
+def test_a_model_survives_pickling_and_later_edits_of_its_table():
+    table = DATA.copy()
+    model = lmer("il6 ~ age + (1|donor)", table, weights="w")
+    table.loc[:, ["il6", "age", "w"]] = 1
+    assert str(pickle.loads(pickle.dumps(model))) == str(lmer("il6 ~ age + (1|donor)", DATA, weights="w"))
+
+
+def test_a_notebook_shows_tables_in_which_names_stay_text():
+    page = lmer(FORMULA, DATA.replace({"treated": "x<script>"}))._repr_html_()
+    assert page.count("<table") == 4
+    assert "<script>" not in page
+    assert "groupx&lt;script&gt;" in page

@@ -41,6 +41,3 @@ ANNDATA_VALUES = 400_000_000
 
 QUALITY_WEIGHT_SAMPLES = 2_000
 """Samples whose quality weights are estimated: their information is one dense matrix."""
-
-SANDWICH_OUTER_EFFECTS = 1_000
-"""Random effects that cross the donors, for the sandwich. A larger model is fitted, but not checked by it."""

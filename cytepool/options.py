@@ -112,11 +112,26 @@ class SampleOptions(ThreadOptions, total=False):
         str | None,
         Option(
             None,
-            "A column whose levels share one correlation, as in duplicateCorrelation. voom then runs twice.",
+            "A column, such as the donor, whose samples are correlated. See random_block.",
             metavar="COLUMN",
         ),
     ]
-    correlation: Annotated[float | None, Option(None, "That correlation, if it is known.", metavar="R")]
+    correlation: Annotated[
+        float | None,
+        Option(
+            None, "The correlation within blocks, if it is known and the same for every gene.", metavar="R"
+        ),
+    ]
+    random_block: Annotated[
+        bool,
+        Option(
+            True,
+            "Unless correlation is given, fit block as a random intercept, with its own variance in each "
+            "gene. Otherwise all genes share duplicateCorrelation's estimate, which gives too many false "
+            "calls between blocks.",
+            like_r=False,
+        ),
+    ]
 
 
 class LibraryOptions(TypedDict, total=False):
@@ -194,6 +209,24 @@ class TestingOptions(ContrastOptions, total=False):
     ]
     test_zero_counts: Annotated[
         bool, Option(False, "Test a feature even if it has no counts in the samples compared.", like_r=True)
+    ]
+    sandwich: Annotated[
+        bool,
+        Option(
+            True,
+            "Check each test's variance against the variation between donors, or between samples if there is "
+            "no random term, and use the cluster-robust variance if the model's is too small.",
+            like_r=False,
+        ),
+    ]
+    test_unreliable: Annotated[
+        bool,
+        Option(
+            False,
+            "Give a p-value even to a mixed model's test that cannot be trusted, such as one with less than "
+            "one residual degree of freedom.",
+            like_r=True,
+        ),
     ]
     prior_estimator: Annotated[
         Literal["moments", "likelihood"] | None,
@@ -409,8 +442,9 @@ class MarkerOptions(LikeROptions, ThreadOptions, total=False):
         str | None,
         Option(
             None,
-            "The column within whose levels cell types are summed and compared. By default the sample; name "
-            "the donor if donors have several.",
+            "The column of the donors, within which cell types are summed and compared. It is needed unless "
+            "one column is named like donor or patient, or no two samples share a label. Under like_r it is "
+            "the sample by default.",
             metavar="COLUMN",
         ),
     ]

@@ -8,8 +8,9 @@ import pytest
 
 from cytepool.simulate import simulate_study
 from validation import calibration
+from validation.calibration_studies import REAL, RIGHT_MODELS, WRONG_MODELS
 
-SETTINGS = {setting.name: setting for setting in calibration.SIMULATED}
+SETTINGS = {setting.name: setting for setting in (*RIGHT_MODELS, *WRONG_MODELS)}
 
 
 @pytest.mark.parametrize(
@@ -21,10 +22,25 @@ SETTINGS = {setting.name: setting for setting in calibration.SIMULATED}
     ],
 )
 def test_the_default_holds_its_false_discovery_rate_and_ranks_better(name, studies):
-    table = calibration.measure(SETTINGS[name], studies)
+    table = calibration.measure(SETTINGS[name], studies, ["default", "dream"])
     assert (table["FDR default"] <= calibration.SIMULATED_BOUND).all()
     assert (table["gain"] >= 0).all()
     assert table.loc["between", "FDR dream"] > 0.1
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "Slopes left out in 30% of genes",
+        "Serial correlation, 6 visits as levels",
+        "Smaller arm more variable, 10 + 30 donors",
+    ],
+)
+def test_the_default_holds_where_the_model_is_wrong(name):
+    table = calibration.measure(SETTINGS[name], 5, ["default", "plain"]).iloc[0]
+    assert table[["FDR default", "missed default", "treat default"]].max() <= calibration.SIMULATED_BOUND
+    assert table["FDR plain"] > 0.12
+    assert table["power default"] > 0.2
 
 
 def test_outcomes_of_a_known_table():
@@ -36,7 +52,7 @@ def test_outcomes_of_a_known_table():
 
 
 def test_thinning_plants_the_effects_that_it_reports(tmp_path):
-    study, setting = simulate_study("small", n_features=500), calibration.REAL[0]
+    study, setting = simulate_study("small", n_features=500), REAL[0]
     (tmp_path / setting.folder).mkdir()
     study.counts.to_csv(tmp_path / setting.folder / "counts.tsv.gz", sep="\t")
     study.samples.to_csv(tmp_path / setting.folder / "samples.tsv", sep="\t")

@@ -106,7 +106,8 @@ def limma_voom(
 def limma(data: Any, formula: str | Formula, **options: Unpack[LimmaOptions]) -> DifferentialExpression:
     """A linear model of each feature's log expression: `lmFit`, `contrasts.fit` and `eBayes` (Smyth 2004).
 
-    It takes no random terms. For repeated measures, `block` names the column for `duplicateCorrelation`.
+    It takes no random terms. For repeated measures, `block` names the donors' column. It is fitted as a
+    random intercept or, with `like_r` or `random_block=False`, by `duplicateCorrelation`.
 
     >>> from cytepool import simulate, voom
     >>> study = simulate.simulate_study("small", n_features=200)
@@ -130,12 +131,10 @@ def _from_log_values(
     analysis: str, data: Any, formula: str | Formula, options: LimmaOptions
 ) -> DifferentialExpression:
     """The blocks of voom's result carry over to a model without random terms."""
-    voom = next(iter(data.parts.values())).data.weighting if isinstance(data, WeightedExpression) else None
-    if voom is not None and options["block"] is None and not parse_formula(formula).has_random_terms:
-        correlation = (
-            voom.options["correlation"] if options["correlation"] is None else options["correlation"]
-        )
-        options = options | {"block": voom.options["block"], "correlation": correlation}
+    voom = data.options if isinstance(data, WeightedExpression) else {}
+    if voom.get("block") and options["block"] is None and not parse_formula(formula).has_random_terms:
+        correlation = voom["correlation"] if options["correlation"] is None else options["correlation"]
+        options = options | {"block": voom["block"], "correlation": correlation}
     steps = partial(run_pipeline, from_counts=False)
     return for_each_study(DifferentialExpression, analysis, steps, data, formula, options)
 

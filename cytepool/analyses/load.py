@@ -40,6 +40,9 @@ _RESULTS = {
     PartitionFit: VariancePartition,
 }
 
+_BEFORE_THE_OPTIONS = {"sandwich": False, "test_unreliable": True}
+"""What made the tests of a result that was saved by 0.2.0."""
+
 
 @takes_options
 def load(path: AnyPath, **options: Unpack[ThreadOptions]) -> Any:
@@ -94,6 +97,7 @@ def _fitted(part: ModelFrame, record: Record) -> ModelFrame:
         return PartitionFit(data, part.formula, part.design, options, partition.fit, partition)
     if not (tests := record.get("tests")):
         return part
+    options = _BEFORE_THE_OPTIONS | options
     block, coverage = block_codes(data, part.formula, options), restored_coverage(tests["coverage"])
     plan = Plan(part.formula, part.design, coverage, tests["contrasts"], block, tests["ddf"])
     unmoderated = fit_models(data, plan, tests["correlation"], options, fit)

@@ -12,7 +12,12 @@ from cytepool.cube import Cube
 from cytepool.errors import InputError
 from cytepool.options import MarkerOptions, takes_options
 from cytepool.stats.weights.pairs import approximate_errors, paired_voom
-from cytepool.study.cell_types.comparisons import Comparison, against_the_rest, require_cell_types
+from cytepool.study.cell_types.comparisons import (
+    Comparison,
+    against_the_rest,
+    independent_units,
+    require_cell_types,
+)
 
 _MIN_PAIRS = 2
 _DREAMLET_MIN_PROP = 0.4
@@ -20,7 +25,7 @@ _DREAMLET_MIN_PROP = 0.4
 
 @takes_options
 def markers(cube: Cube, **options: Unpack[MarkerOptions]) -> pd.DataFrame:
-    """Test each cell type against the sum of the others, within samples: `dreamletCompareClusters`.
+    """Test each cell type against the sum of the others, within donors: `dreamletCompareClusters`.
 
     A gene is kept if either side expresses it, so one that a single cell type expresses is never lost. The
     default asks that the smaller library of a pair could show it: there, the half count that voom adds would
@@ -38,8 +43,10 @@ def markers(cube: Cube, **options: Unpack[MarkerOptions]) -> pd.DataFrame:
     [True, True, True]
     """
     require_cell_types(cube, "markers")
+    if (pair_by := options["pair_by"]) is None:
+        pair_by = cube.sample_column if options["like_r"] else independent_units(cube)
     tables, skipped = [], {}
-    for each in against_the_rest(cube, options["pair_by"], options["min_cells"]):
+    for each in against_the_rest(cube, pair_by, options["min_cells"]):
         try:
             tables.append(_compare(each, cube.features, options))
         except InputError as error:
@@ -49,7 +56,7 @@ def markers(cube: Cube, **options: Unpack[MarkerOptions]) -> pd.DataFrame:
         raise InputError(f"No cell type can be compared with the rest. {reasons}")
     table = pd.concat(tables)
     table["adj.P.Val"] = stats.adjust_p_values(table["P.Value"].to_numpy())
-    table.attrs = {"options": dict(options), "skipped": skipped}
+    table.attrs = {"options": dict(options) | {"pair_by": pair_by}, "skipped": skipped}
     return table
 
 

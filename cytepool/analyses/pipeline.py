@@ -11,7 +11,7 @@ from cytepool import stats
 from cytepool.arrays import Floats, Integers
 from cytepool.errors import InputError
 from cytepool.formula import Design, Formula
-from cytepool.options import DreamOptions, DreamVoomOptions
+from cytepool.options import DreamOptions, DreamVoomOptions, MixedModelOptions, among, resolve
 from cytepool.results import ModeratedFit
 from cytepool.results.chosen_tests import named_contrasts
 from cytepool.results.summaries import label_counts
@@ -20,7 +20,13 @@ from cytepool.stats.mixed_models.fixed_effects import NO_CONTRASTS
 from cytepool.study import Dataset, usable_samples
 from cytepool.study.comparisons import require_comparisons
 from cytepool.study.coverage import Coverage
-from cytepool.study.designs import block_codes, block_correlation, design_for
+from cytepool.study.designs import (
+    block_codes,
+    block_correlation,
+    design_for,
+    median_correlation,
+    with_random_block,
+)
 from cytepool.study.libraries import filter_features, normalize_libraries
 from cytepool.study.scales import checked_log_values
 from cytepool.study.weighting import adjust_log_values, default_voom_options, voom_weights, weights_design
@@ -50,6 +56,10 @@ def run_pipeline(
     if not (from_counts or data.is_pseudobulk_counts):
         data = checked_log_values(data, check_scale=options["check_scale"])
     data = usable_samples(data, formula, options)  # Those that have every variable.
+    asked = formula
+    data, formula, options = with_random_block(data, formula, options)
+    if formula is not asked:  # limma's functions have no options for a mixed model.
+        options = among(MixedModelOptions, resolve(DreamOptions, {"like_r": options["like_r"]})) | options
     data, plan = plan_tests(data, formula, options)  # model.matrix and makeContrasts
     if from_counts or data.is_pseudobulk_counts:
         voom = options if from_counts else default_voom_options(options)
@@ -64,6 +74,10 @@ def run_pipeline(
         data, quality = adjust_log_values(data, plan.design, options)  # normalizeQuantiles and arrayWeights
     data, correlation = block_correlation(data, plan.design, plan.block, options)  # duplicateCorrelation
     tests = fit_models(data, plan, correlation, options)  # lmFit, or dream
+    if formula is not asked and isinstance(tests.fit, stats.MixedModelFit):
+        correlation = median_correlation(tests.fit)
+    if plan.design.random_terms and not options["test_unreliable"]:
+        min_residual_df = max(min_residual_df, 1)
     return moderate(data, plan, tests, options, min_residual_df, correlation, quality)  # eBayes
 
 

@@ -59,7 +59,7 @@ def result_set_table(
     for key, tests in result.tests_of(coef).items():
         part = result.parts[key]
         labels = feature_labels(part.data, options["feature_column"])
-        moderated = stats.moderated_t_tests(tests, part.prior, n_threads=part.options["n_threads"])
+        moderated = part.moderated(tests)
         run = partial(test, tests, moderated, options=options)
         rankings[key] = Ranking(labels, part.data.annotation, moderated.t[:, 0], run)
     table = set_table(rankings, gene_sets, options)

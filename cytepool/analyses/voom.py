@@ -7,8 +7,9 @@ from cytepool.formula import Design, Formula
 from cytepool.options import VoomOptions, takes_options
 from cytepool.results import ModelFrame, WeightedExpression
 from cytepool.study import Dataset, usable_samples
-from cytepool.study.designs import design_for
+from cytepool.study.designs import design_for, with_random_block
 from cytepool.study.libraries import filter_features, normalize_libraries
+from cytepool.study.samples import weights_formula
 from cytepool.study.weighting import voom_weights, weights_design
 
 
@@ -33,7 +34,9 @@ def voom(data: Any, formula: str | Formula, **options: Unpack[VoomOptions]) -> W
 
 def _steps(data: Dataset, formula: Formula, options: VoomOptions) -> ModelFrame:
     """voom on one study."""
-    data, design, _ = design_for(usable_samples(data, formula, options), formula)
+    data, formula, options = with_random_block(usable_samples(data, formula, options), formula, options)
+    formula = weights_formula(formula, options)
+    data, design, _ = design_for(data, formula)
     return ModelFrame(weighted_counts(data, formula, design, options), formula, design, options)
 
 

@@ -168,7 +168,7 @@ def _model(part: ModeratedFit | PartitionFit) -> Iterator[str]:
         yield f"Each feature was fitted with the linear model {formula}{limma}."
     if not isinstance(part, ModeratedFit):
         yield "Its variance was divided among the terms as in variancePartition (Hoffman and Schadt 2016)."
-    elif part.correlation is not None:
+    elif part.correlation is not None and not part.design.random_terms:
         source = "estimated from all features" if part.options["correlation"] is None else "that we set"
         value = f" of {part.correlation:.2f}" if part.data.cell_type is None else ""
         block = part.options["block"]
@@ -208,6 +208,13 @@ def _tests(part: ModeratedFit, options: SignificanceOptions) -> Iterator[str]:
         extras = ["a trend in average expression"] * _has_trend(part.prior)
         extras += ["a robust prior (Phipson et al. 2016)"] * part.options["robust"]
         yield f"{text}, with {_and(extras)}." if extras else f"{text}."
+        if part.sandwich is not None and part.sandwich.groups:
+            yield (
+                "The variance of each test was checked against a cluster-robust one "
+                "(Bell and McCaffrey 2002), which was moderated in its place if all features together "
+                "showed the model's to be too small."
+            )
+            yield from part.corrections
     else:
         yield "The tests were not moderated."
     if part.min_residual_df and options["moderated"]:

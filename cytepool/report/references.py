@@ -3,6 +3,8 @@
 REFERENCES = {
     "Anders and Huber 2010": "Anders S, Huber W (2010). Differential expression analysis for sequence count "
     "data. Genome Biology 11, R106.",
+    "Bell and McCaffrey 2002": "Bell RM, McCaffrey DF (2002). Bias reduction in standard errors for linear "
+    "regression with multi-stage samples. Survey Methodology 28, 169-181.",
     "Benjamini and Hochberg 1995": "Benjamini Y, Hochberg Y (1995). Controlling the false discovery rate: a "
     "practical and powerful approach to multiple testing. Journal of the Royal Statistical Society B 57, "
     "289-300.",

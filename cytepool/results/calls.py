@@ -63,9 +63,7 @@ def calls(
     arrays = {key: np.full((2, len(part.data.features), len(tests)), np.nan) for key, part in parts.items()}
     for column, by_part in enumerate(tests):
         for key, plain in by_part.items():
-            found = stats.moderated_t_tests(
-                plain, parts[key].prior, n_threads=parts[key].options["n_threads"]
-            )
+            found = parts[key].moderated(plain)
             p_value = found.p_value
             if threshold is not None:
                 p_value = stats.treat_tests(

@@ -265,7 +265,13 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
         if options["method"] in calls.NEED_F_TESTS:
             part = self.part
             (tests,) = self.tests_of(names).values()
-            joint = stats.f_tests(tests, part.prior, n_threads=part.options["n_threads"])
+            joint = part.joint(tests)
+            if (
+                options["method"] == "nestedF"
+                and part.sandwich
+                and any(part.sandwich.corrections(tests, part.prior))
+            ):
+                joint = replace(joint, t=part.moderated(tests).t)
         table = stacked({key: pd.DataFrame(index=part.data.features) for key, part in self.parts.items()})
         found = calls.calls(self.parts, [self.tests_of(name) for name in names], joint, options)
         return pd.concat([table, pd.DataFrame(found, table.index, names)], axis=1)
@@ -323,7 +329,7 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
     def tests_of(self, coef: str | Sequence[str]) -> dict[str | None, tables.Tests]:
         """The unmoderated tests of `coef` as arrays, in each part that can make them all.
 
-        `dropped` says why another cannot. `stats.moderated_t_tests` takes them with the part's `prior`.
+        `dropped` says why another cannot. The part's `moderated` and `joint` take them.
         """
         tests, reasons = {}, {}
         for key, part in self.parts.items():

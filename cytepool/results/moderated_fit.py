@@ -11,7 +11,9 @@ import numpy as np
 from cytepool import stats
 from cytepool.arrays import Flags, Floats, Labels
 from cytepool.errors import listing
+from cytepool.formula import INTERCEPT
 from cytepool.results.model_frames import ModelFit
+from cytepool.results.sandwich_notes import correction_note, suggestion
 from cytepool.results.summaries import Line, count, label_counts, weight_range
 from cytepool.stats.numerics.status import SHRUNKEN_ERROR
 from cytepool.study import Dropped
@@ -19,9 +21,15 @@ from cytepool.study.comparisons import samples_compared
 from cytepool.study.coverage import Coverage
 
 _NO_COUNTS = "no counts in the samples compared"
+_HALVED = "unreliable: Kenward-Roger halved the SE"
+_DREAMS_DF = ("adaptive", "kenward-roger")
+_TESTS_DESCRIBED = 10
+_PAST_SANDWICH = (
+    "The crossed random terms are past the size limit of the sandwich, so the model is not checked"
+)
 _UNEVEN_WEIGHTS = (
-    "The weights are too uneven for dream's Kenward-Roger adjustment, which ignores them. Its numbers are "
-    'R\'s, but some p-values are far too small: use ddf="kenward-roger-weighted" (--ddf)'
+    "The weights are too uneven for dream's Kenward-Roger adjustment, which ignores them. Some of its "
+    'p-values would be far too small: use ddf="kenward-roger-weighted" (--ddf)'
 )
 
 
@@ -33,9 +41,9 @@ class ModeratedFit(ModelFit):
         coverage: Which contrasts of the whole study's coefficients this part can test.
         contrasts: The user's contrasts, as weights on the whole study's coefficients.
         first_tests: Unmoderated tests of one contrast or none, from which any others are made.
-        prior: How the variances are moderated. Each contrast's prior is in `moderated_t_tests(...).priors`.
+        prior: How the variances are moderated. Each contrast's prior is in `moderated(...).priors`.
         min_residual_df: Mixed fits with fewer residual degrees of freedom are not moderated, as in dreamlet.
-        correlation: The correlation within blocks, if there are blocks.
+        correlation: The correlation within any blocks. If they are a random term, its median over the genes.
         sample_weights: The quality weights, if they were estimated at this step.
     """
 
@@ -66,14 +74,68 @@ class ModeratedFit(ModelFit):
         """The unmoderated tests of contrasts of the design's coefficients, which are taken together.
 
         Unless `test_zero_counts`, a feature without counts in the samples that they compare is NaN: its log
-        counts per million there follow the library sizes alone.
+        counts per million there follow the library sizes alone. Unless `test_unreliable`, a test that cannot
+        be trusted keeps only its estimate.
         """
         tests = self.first_tests.with_contrasts(contrasts)
-        if not (empty := self._without_counts(contrasts)).any():
+        empty = self._without_counts(contrasts)
+        if not (untested := empty | self._halved(contrasts) | (self.too_few_df & self._withholds)).any():
             return tests
-        names = ("estimate", "standard_error", "df", "t")
-        blank: Any = {name: np.where(empty[:, None], np.nan, getattr(tests, name)) for name in names}
+        rows = {"estimate": empty} | dict.fromkeys(("standard_error", "df", "t"), untested)
+        blank: Any = {
+            name: np.where(each[:, None], np.nan, getattr(tests, name)) for name, each in rows.items()
+        }
         return replace(tests, **blank)
+
+    @cached_property
+    def sandwich(self) -> stats.Sandwich | None:
+        """The check of the model's variances. None if it is off, or if blocks share one correlation."""
+        fit = self.first_tests.fit
+        has_blocks = isinstance(fit, stats.LinearModelFit) and self.correlation is not None
+        return (
+            stats.Sandwich(fit, self.options["n_threads"])
+            if self.options["sandwich"] and not has_blocks
+            else None
+        )
+
+    def moderated(self, tests: stats.LinearTests | stats.FixedEffectTests) -> stats.ModeratedTests:
+        """The moderated t-tests that the tables show, of some `tests_of`."""
+        if self.sandwich is None:
+            return stats.moderated_t_tests(tests, self.prior, n_threads=self.options["n_threads"])
+        return self.sandwich.t_tests(tests, self.prior)
+
+    def joint(self, tests: stats.LinearTests | stats.FixedEffectTests) -> stats.FTests:
+        """The moderated F-test that the tables show, of some `tests_of`."""
+        if self.sandwich is None:
+            return stats.f_tests(tests, self.prior, n_threads=self.options["n_threads"])
+        return self.sandwich.f_tests(tests, self.prior)
+
+    @cached_property
+    def corrections(self) -> tuple[str, ...]:
+        """A note on each of the first contrasts, or else coefficients, that got the sandwich variance."""
+        names = self.coverage.whole.coefficient_names
+        differences = dict(zip(names[1:], np.eye(len(names))[1:], strict=True)) if INTERCEPT in names else {}
+        notes = []
+        for name, contrast in list(self.coverage.estimable(self.contrasts or differences).items())[
+            :_TESTS_DESCRIBED
+        ]:
+            if (
+                found := self.sandwich
+                and self.sandwich.corrections(self.tests_of(contrast[None]), self.prior)[0]
+            ):
+                advice = suggestion(self.design, self.data.samples, contrast, found.group)
+                notes.append(f"{correction_note(name, found)} {advice}")
+        return tuple(notes)
+
+    @property
+    def _withholds(self) -> bool:
+        return not self.options["test_unreliable"]
+
+    def _halved(self, contrasts: Floats) -> Flags:
+        """The tests that are withheld because dream's form of Kenward-Roger halved a standard error."""
+        if not (self._withholds and self.design.random_terms and self.options["ddf"] in _DREAMS_DF):
+            return np.zeros(len(self.data.features), dtype=bool)
+        return np.asarray(self.first_tests.with_contrasts(contrasts).status == SHRUNKEN_ERROR)
 
     def _without_counts(self, contrasts: Floats) -> Flags:
         if self.options["test_zero_counts"] or self.data.detected is None:
@@ -84,6 +146,7 @@ class ModeratedFit(ModelFit):
         """The status of some tests of these fits or, if only that is missing, of their moderation."""
         status = self.data.qualified(tests.status)
         for flags, label in (
+            (self._halved(tests.contrasts), _HALVED),
             (self.too_few_df, self._df_rule),
             (self._without_counts(tests.contrasts), _NO_COUNTS),
         ):
@@ -105,9 +168,12 @@ class ModeratedFit(ModelFit):
         yield "Status", label_counts(self.status)
         if isinstance(self.first_tests, stats.FixedEffectTests):
             yield "Df method", label_counts(self.first_tests.ddf[self.fit.has_fit])
-            if (self.status == SHRUNKEN_ERROR).any():
+            if (self.tests.status == SHRUNKEN_ERROR).any():
                 yield "Hint", _UNEVEN_WEIGHTS
         yield "Test", self._test()
+        yield from (("Corrected", note) for note in self.corrections)
+        if self.sandwich is not None and not self.sandwich.groups:
+            yield "Note", _PAST_SANDWICH
         if isinstance(self.prior, stats.VariancePrior):
             yield "Moderation", f"prior df {np.nanmax(self.prior.prior_df):.3g}"
 
@@ -147,12 +213,18 @@ class ModeratedFit(ModelFit):
                 if is_dreams
                 else "moderates each contrast's own variance"
             )
-        return ", ".join([test, *(name for name in ("trend", "robust") if self.options[name])])
+        checked = ["checked against the sandwich variance"] * bool(self.sandwich and self.sandwich.groups)
+        return ", ".join([test, *(name for name in ("trend", "robust") if self.options[name]), *checked])
 
     def _method(self) -> str:
         if isinstance(self.fit, stats.MixedModelFit):
             zero = count(int(self.fit.boundary.sum()), "feature")
-            return f"mixed models by REML; {zero} with a variance on the boundary"
+            blocks = (
+                ""
+                if self.correlation is None
+                else f"; median correlation {self.correlation:.3f} within blocks"
+            )
+            return f"mixed models by REML; {zero} with a variance on the boundary{blocks}"
         if self.correlation is None:
             return "linear models"
         return f"linear models, correlation {self.correlation:.3f} within {self.options['block']}"

@@ -26,11 +26,7 @@ _T_COLUMNS = {"coef", "logFC", "CI.L", "CI.R", "t", "B", "z.std", "SE"}
 def t_table(part: ModeratedFit, tests: Tests, options: TableOptions) -> pd.DataFrame:
     """The t-tests of one contrast."""
     estimate = tests.estimate
-    t_tests: Any = (
-        stats.moderated_t_tests(tests, part.prior, n_threads=part.options["n_threads"])
-        if options["moderated"]
-        else tests
-    )
+    t_tests: Any = part.moderated(tests) if options["moderated"] else tests
     error, df = t_tests.standard_error, t_tests.df_total if options["moderated"] else tests.df
     if options["treat_lfc"] is not None:
         t_tests = stats.treat_tests(estimate, error, df, options["treat_lfc"])
@@ -51,8 +47,10 @@ def f_table(part: ModeratedFit, tests: Tests, names: Sequence[str], options: Tab
     """The F-tests of several contrasts."""
     if options["confint"] or options["treat_lfc"] is not None:
         raise InputError("confint and treat_lfc are for one coefficient, not for the F-test of a list")
-    joint = stats.f_tests(
-        tests, part.prior if options["moderated"] else None, n_threads=part.options["n_threads"]
+    joint = (
+        part.joint(tests)
+        if options["moderated"]
+        else stats.f_tests(tests, n_threads=part.options["n_threads"])
     )
     columns = dict(zip(estimate_columns(names), tests.estimate.T, strict=True))
     columns |= {"AveExpr": part.fit.mean_values, "F": joint.statistic}

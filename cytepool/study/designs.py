@@ -1,6 +1,7 @@
 """A study's model: the design of its formula, and any blocks of samples that share one correlation."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from cytepool.options import SampleOptions
 from cytepool.study.coverage import Coverage
 from cytepool.study.cube_design import cell_type_design
 from cytepool.study.dataset import Dataset, Dropped
+from cytepool.study.samples import block_formula
 
 
 def design_for(data: Dataset, formula: Formula) -> tuple[Dataset, Design, Coverage]:
@@ -32,6 +34,30 @@ def design_for(data: Dataset, formula: Formula) -> tuple[Dataset, Design, Covera
         data = replace(data, dropped=(*data.dropped, *new))
     require_estimable(design)
     return data, design, coverage
+
+
+def with_random_block(data: Dataset, formula: Formula, options: Any) -> tuple[Dataset, Formula, Any]:
+    """The data, model and options with a random intercept in place of `block`, if `random_block` applies.
+
+    voom's quality weights and quantile normalisation take no random term, so they keep the formula as given.
+    """
+    if (mixed := block_formula(formula, options)) is formula:
+        return data, formula, options
+    block, options = options["block"], options | {"block": None}
+    try:
+        design_for(data, mixed)
+    except DesignError:  # A fault of the fixed effects is raised again by the next step.
+        note = f"The blocks of {block} play no part: each has one sample, or the fixed effects fit them all"
+        return data.with_note(note), formula, options
+    if options["quality_weights"] or options["quantile_normalize"]:
+        options["voom_formula"] = str(options.get("voom_formula") or formula)
+    return data.with_note(f"The blocks of {block} are fitted as a random intercept"), mixed, options
+
+
+def median_correlation(fit: stats.MixedModelFit) -> float:
+    """The median over the features of the correlation within the levels of a fit's one random intercept."""
+    between = fit.variance_components[:, 0]
+    return float(np.nanmedian(between / (between + fit.residual_variance / fit.mean_weights)))
 
 
 def block_codes(data: Dataset, formula: Formula, options: SampleOptions) -> Integers | None:

@@ -11,6 +11,7 @@ from cytepool.arrays import Flags
 from cytepool.errors import FormulaError, InputError, listing, quoted, suggestion
 from cytepool.files.sample_tables import tidied
 from cytepool.formula import Formula, level_label, parse_formula, require_columns, sorted_levels
+from cytepool.formula.spelling import spell_name
 from cytepool.formula.syntax import Node
 from cytepool.study.cube_design import cube_design
 from cytepool.study.dataset import Dataset
@@ -64,8 +65,17 @@ def usable_samples(data: Dataset, formula: Formula, options: Mapping[str, Any]) 
 
 
 def model_formulas(formula: Formula, options: Mapping[str, Any]) -> list[Formula]:
-    """The formula, and any other that the options have for the filter and the weights."""
-    return list({str(each): each for each in (formula, weights_formula(formula, options))}.values())
+    """The formula, and any others that the options have for the weights or make of the blocks."""
+    formulas = (formula, weights_formula(formula, options), block_formula(formula, options))
+    return list({str(each): each for each in formulas}.values())
+
+
+def block_formula(formula: Formula, options: Mapping[str, Any]) -> Formula:
+    """The formula with a random intercept for the blocks, if they are to be fitted so."""
+    block = options.get("block")
+    if not (options.get("random_block") and isinstance(block, str)) or options["correlation"] is not None:
+        return formula
+    return formula if formula.has_random_terms else parse_formula(f"{formula} + (1 | {spell_name(block)})")
 
 
 def weights_formula(formula: Formula, options: Mapping[str, Any]) -> Formula:

@@ -52,6 +52,7 @@ def test_dream_voom_is_the_array_levels_steps_in_order():
         (MIXED, {}),
         (MIXED, {"weights": "rin", "span": "auto"}),
         (FIXED, {"block": "donor"}),
+        (FIXED, {"block": "donor", "quality_weights": True}),
         (FIXED, {"block": "donor", "correlation": 0.3}),
         (FIXED, {"quality_weights": True, "quantile_normalize": True}),
     ],
@@ -76,7 +77,7 @@ def test_blocks_take_two_passes():
     second = stats.voom(values, DESIGN, norm_factors=factors, block=DONORS, correlation=rho)
     rho = stats.duplicate_correlation(second.log_cpm, DESIGN, DONORS, second.weights).consensus
 
-    result = limma_voom(counts(), FIXED, samples=samples(), block="donor")
+    result = limma_voom(counts(), FIXED, samples=samples(), block="donor", random_block=False)
     assert result.part.correlation == pytest.approx(rho, rel=1e-9)
     expected = linear_t(second.log_cpm, second.weights, block=DONORS, correlation=rho)
     np.testing.assert_allclose(unsorted(result)["t"], expected, rtol=1e-9)

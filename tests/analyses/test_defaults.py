@@ -20,6 +20,9 @@ AS_IN_R = {
     "depth_correction": False,
     "exact_contrasts": False,
     "test_zero_counts": True,
+    "sandwich": False,
+    "random_block": False,
+    "test_unreliable": True,
 }
 
 

@@ -1,10 +1,13 @@
+from dataclasses import replace
+
 import anndata
 import numpy as np
 import pandas as pd
 import pytest
 
 import cytepool
-from cytepool import InputError, cell_type_specificity, markers, stats
+from cytepool import InputError, cell_type_specificity, markers, pseudobulk, stats
+from cytepool.cube.simulation import simulate_cells
 from cytepool.stats.weights.pairs import paired_voom
 
 CELLS = {"common": 3000, "other": 1000, "rare": 12, "scarce": 3}
@@ -80,3 +83,21 @@ def test_bad_pairs_are_refused(cube):
         markers(cube, pair_by="Donor")
     with pytest.raises(InputError, match="No cell type can be compared"):
         markers(cube, pair_by="type")
+
+
+def test_samples_are_paired_by_donor_unless_that_is_in_doubt():
+    def with_columns(**columns):
+        return replace(cube, profiles=cube.profiles[["sample", "cell_type", "n_cells"]].assign(**columns))
+
+    cube = pseudobulk(simulate_cells(), sample="sample", cell_type="cell_type")
+    donor, group = cube.profiles["donor"], cube.profiles["group"]
+    pd.testing.assert_frame_equal(markers(cube), markers(cube, pair_by="donor"))
+    for each, like_r, column in [
+        (with_columns(Patient_ID=donor, group=group), False, "Patient_ID"),
+        (with_columns(lab="one"), False, "sample"),
+        (cube, True, "sample"),
+    ]:
+        assert markers(each, like_r=like_r).attrs["options"]["pair_by"] == column
+    for each in with_columns(origin=donor), with_columns(group=group), with_columns(donor=donor, mouse=donor):
+        with pytest.raises(InputError, match=r"needs pair_by.*pair_by='sample'"):
+            markers(each)

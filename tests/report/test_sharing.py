@@ -27,7 +27,13 @@ from tests.results.test_storage import cube
         ),
         (
             lambda: cytepool.limma_voom(
-                counts(), FIXED, samples=samples(), block="donor", normalization="RLE", filter_features=False
+                counts(),
+                FIXED,
+                samples=samples(),
+                block="donor",
+                random_block=False,
+                normalization="RLE",
+                filter_features=False,
             ),
             {"moderated": False},
             ["relative log expression", "one donor shared a correlation of 0.", "not moderated"],

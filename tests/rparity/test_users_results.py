@@ -84,6 +84,10 @@ def with_genes_of_one_group():
             {"analysis": "limma"},
         ),
         (lambda: COUNTS, MIXED, {"analysis": "voom"}),
+        (lambda: COUNTS, "~ visit", {"analysis": "voom", "block": "donor"}),
+        (lambda: COUNTS, "~ visit", {"analysis": "limma_voom", "block": "donor", "quality_weights": True}),
+        (lambda: COUNTS, "~ visit", {"analysis": "limma_voom", "block": "donor", "random_block": False}),
+        (lambda: COUNTS, "~ visit + donor", {"analysis": "limma_voom", "block": "donor", "coef": "visitv2"}),
         (lambda: COUNTS, "~ 0 + visit + rin", {"coef": ["visitv1", "rin"], "f_test": ["visitv1", "visitv2"]}),
     ],
 )

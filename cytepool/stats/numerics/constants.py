@@ -124,6 +124,9 @@ SANDWICH_CLUSTERS = 6
 SANDWICH_OUTER_EFFECTS = 50
 """A second grouping factor forms clusters too only if the other terms have at most so many effects."""
 
+SANDWICH_MOST_EFFECTS = 1_000
+"""A model with more random effects than this outside the clusters is fitted, but not checked."""
+
 SANDWICH_TOLERANCE = 1.05
 """A model fails the check if the sandwich variance is on average over so many times its own."""
 

@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from cytepool import limits
 from cytepool.arrays import Floats, Integers
 from cytepool.formula import Design, RandomTerm
 from cytepool.stats.numerics import constants
@@ -96,7 +95,7 @@ def _by_levels_of(design: Design, top: int) -> Clusters:
 
 
 def clusterings(design: Design) -> list[Clusters]:
-    """The ways to cluster the samples against which a model is checked. None if it is past the limit.
+    """The ways to cluster the samples against which a model is checked. There are none past a size limit.
 
     A formula does not say which factor is the donor. So every grouping factor with enough levels is used,
     unless it lies within another such factor, or leaves many more effects outside than the best one does.
@@ -110,4 +109,4 @@ def clusterings(design: Design) -> list[Clusters]:
         if len(terms[top].levels) >= enough and not any(top in each.inner for each in found):
             found.append(_by_levels_of(design, top))
     most = max(min(each.n_outer_effects for each in found), constants.SANDWICH_OUTER_EFFECTS)
-    return [each for each in found if each.n_outer_effects <= min(most, limits.SANDWICH_OUTER_EFFECTS)]
+    return [each for each in found if each.n_outer_effects <= min(most, constants.SANDWICH_MOST_EFFECTS)]

@@ -1,5 +1,6 @@
 """Set each cell type of a cube beside the sum of the others, within samples or donors."""
 
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -11,6 +12,10 @@ from cytepool.cube import Cube
 from cytepool.cube.cubes import N_CELLS
 from cytepool.errors import InputError, listing, quoted
 from cytepool.formula import require_columns
+
+_DONOR = re.compile(
+    r"(donor|patient|subject|individual|participant|animal|mouse|rat)[ ._-]?(id|name)?", re.IGNORECASE
+)
 
 
 class Comparison(NamedTuple):
@@ -37,11 +42,39 @@ def require_cell_types(cube: Any, analysis: str) -> None:
         raise InputError(f"{analysis} compares cell types, and the cube has only {listing(cube.cell_types)}")
 
 
-def against_the_rest(cube: Cube, pair_by: str | None, min_cells: int) -> Iterator[Comparison]:
-    """Each comparison in turn. Profiles are summed within the levels of `pair_by`, by default the samples."""
+def independent_units(cube: Cube) -> str:
+    """The column whose levels are independent, if that is beyond doubt.
+
+    It is the one column that is named like a donor or, if no label is shared by two samples, the sample.
+    """
+    table, sample = cube.profiles, cube.sample_column
+    of_samples = table.columns[
+        table.groupby(sample, observed=True).nunique(dropna=False).max().reindex(table.columns) == 1
+    ]
+    samples = table.drop_duplicates(sample)
+    named = [
+        name for name in [sample, *of_samples] if _DONOR.fullmatch(str(name)) and samples[name].nunique() > 1
+    ]
+    if len(named) == 1:
+        return str(named[0])
+    shared = [
+        name
+        for name in of_samples.drop(N_CELLS, errors="ignore")
+        if 1 < samples[name].nunique() < samples[name].count()
+    ]
+    if shared:
+        raise InputError(
+            f"markers needs pair_by (--pair-by), because some samples share a value of {listing(shared)}. "
+            "Samples of one donor are not independent, and would give false markers. Name the column of the "
+            f"donors or, if every sample has a donor of its own, give pair_by={sample!r}"
+        )
+    return sample
+
+
+def against_the_rest(cube: Cube, column: str, min_cells: int) -> Iterator[Comparison]:
+    """Each comparison in turn. Profiles are summed within the levels of `column`."""
     from scipy.sparse import csr_array
 
-    column = cube.sample_column if pair_by is None else pair_by
     require_columns([column], cube.profiles)
     units, levels = pd.factorize(cube.profiles[column], sort=True)
     if (units < 0).any():

@@ -100,6 +100,17 @@ def dream_outlying_variances(name: str) -> Case:
 
 
 @CASES
+def dream_slopes_left_out(name: str) -> Case:
+    """Donors differ in their slopes, so the default test turns to the sandwich variance."""
+    samples = simulation.repeated_measures(7, 5, seed=21)
+    values = simulation.log_expression(
+        samples, 60, effects=["donor", "batch"], slopes=[("time", "donor")], seed=21, missing_share=0.03
+    )
+    options: dict[str, Any] = {"coef": "time", "f_test": ("groupTreated", "time"), "treat_lfc": 0.1}
+    return Dream.of(name, values, samples, "~ group + time + (1|donor) + (1|batch)", confint=True, **options)
+
+
+@CASES
 def dream_searched_span(name: str) -> Case:
     samples = simulation.repeated_measures(10, 2, seed=15)
     counts = simulation.counts(samples, 60, seed=15)

@@ -12,7 +12,7 @@ from cytepool import stats
 from cytepool.arrays import Floats
 from cytepool.formula import INTERCEPT
 from rparity.analyses.dream.fits import own_quantities
-from rparity.analyses.limma.steps import Moderation, squeezed, with_gaps
+from rparity.analyses.limma.steps import Moderation, combinations_of, squeezed
 from rparity.analyses.study.cases import StudyCase, StudyLedger
 from rparity.analyses.study.checking import asked_tests, users_result
 from rparity.analyses.study.optima import OurFit, Quantity
@@ -98,7 +98,7 @@ class ContrastModeration(Moderation):
         from scipy.linalg import eigh, orth
 
         lengths = np.linalg.norm(tests.fit.design.matrix, axis=0)
-        along = partial(with_gaps, tests)
+        along = partial(combinations_of, tests)
         basis = along(orth((tests.contrasts / lengths).T, 1e-8).T * lengths)
         tested = np.isfinite(tests.t.sum(axis=1)) & (
             tests.fit.residual_df >= self.case.options.min_residual_df

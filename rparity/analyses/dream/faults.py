@@ -24,7 +24,59 @@ def _unweighted(true: Any, fit: Any, contrasts: Any, ddf: str, **options: Any) -
     return replace(tests, ddf=np.full(len(tests.ddf), ddf, dtype=object))
 
 
+def _without_leverage(true: Any, rows: Any, columns: Any, matrix: Any, total: Any) -> None:
+    true(rows, columns, 0.9 * matrix, total)
+
+
+def _changed(name: str, change: Any) -> Any:
+    """A function whose named tuple, if it returns one, has this field changed."""
+
+    def wrapper(true: Any, *arguments: Any) -> Any:
+        found = true(*arguments)
+        return found and found._replace(**{name: change(getattr(found, name))})
+
+    return wrapper
+
+
+_SANDWICH_FAULTS = [
+    (
+        "the sandwich corrects too little for leverage",
+        "sandwich",
+        "scores._add_quadratic_forms",
+        _without_leverage,
+    ),
+    (
+        "the sandwich has too many df",
+        "sandwich",
+        "scores.WhitenedFit.variance",
+        _changed("df", lambda df: df + 1),
+    ),
+    ("the sandwich never acts", "your result", "screening.Screen.excess", lambda *_: None),
+    (
+        "uneven donors cost the sandwich no df",
+        "your result",
+        "screening.Screen.excess",
+        _changed("df_share", lambda _: 1),
+    ),
+    (
+        "the sandwich's prior ignores the model",
+        "your result",
+        "robust_tests._predicted",
+        lambda true, *arguments: 1 + 0 * true(*arguments),
+    ),
+    (
+        "a joint test is not checked",
+        "your result",
+        "robust_tests.Sandwich._failed_directions",
+        lambda *_: (None, []),
+    ),
+]
+
 FAULTS = [
+    *(
+        Fault(name, "dream_slopes_left_out", stage, f"cytepool.stats.sandwich.{target}", wrapper, _DEFAULTS)
+        for name, stage, target, wrapper in _SANDWICH_FAULTS
+    ),
     Fault("fits are by ML", _PAIRED, "fit", "cytepool.stats.fit_mixed_model", forcing(method="ml")),
     Fault("the df are too high", _SLOPES, "df", "cytepool.stats.fixed_effect_tests", scaling("df", 1.001)),
     Fault(

@@ -5,7 +5,6 @@ from functools import partial
 from rparity.analyses.limma.cases import Limma, LimmaVoom
 from rparity.analyses.limma.catalogue import CASES
 from rparity.analyses.limma.faults import FAULTS
-from rparity.analyses.study.checking import check_call
 from rparity.analyses.study.generation import random_tests
 from rparity.engine import Folder, Series
 
@@ -14,5 +13,4 @@ FOLDER = Folder(
     CASES,
     FAULTS,
     {"limma": Series(partial(random_tests, analysis=LimmaVoom, mixed=False), 40, 1000)},
-    {each.analysis: partial(check_call, each, LimmaVoom) for each in (Limma, LimmaVoom)},
 )

@@ -4,11 +4,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from cytepool import stats
 from rparity.analyses.limma.end_to_end import check_end_to_end
 from rparity.analyses.limma.fits import check_linear_fit
 from rparity.analyses.limma.joint_tests import check_linear_joint_test, has_joint_test
 from rparity.analyses.limma.priors import check_prior
 from rparity.analyses.limma.result_tables import R_TABLE_OPTIONS, check_shown_tables
+from rparity.analyses.limma.sandwich import SandwichModeration
 from rparity.analyses.limma.steps import (
     Moderation,
     Tables,
@@ -62,6 +64,10 @@ class Limma(StudyCase):
             self, weighted, own_correlation(self, self.design, weighted.values, weighted.weights)
         )
         moderation, means = self.moderation(ledger, weighted, tests), tests.fit.mean_values
+        if self.options.sandwich and self.block is None:
+            moderation = SandwichModeration(
+                moderation.prior, moderation, ledger, stats.Sandwich(tests.fit), weighted.genes
+            )
         own = tables_of(self, lambda names: columns_of(self, tests, names, detected), moderation, means)
         return tests, check_shown_tables(ledger, self, result, cell_type, weighted.genes, tests, own)
 

@@ -12,7 +12,7 @@ from scipy.special import chdtri
 from cytepool import stats
 from cytepool.arrays import Floats, Integers
 from cytepool.formula import Design
-from rparity.analyses.limma.steps import Moderation, Tests, with_gaps
+from rparity.analyses.limma.steps import Moderation, Tests, combinations_of
 from rparity.analyses.study.cases import StudyLedger
 from rparity.dense import z_matrix
 
@@ -115,7 +115,7 @@ class SandwichModeration(Moderation):
         lengths = np.linalg.norm(tests.fit.design.matrix, axis=0)
         basis = orth((tests.contrasts / lengths).T, 1e-8).T * lengths
         by_group = [self._directions(tests, basis, group) for group in self.sandwich.groups] or [basis]
-        firsts = [self._failure(with_gaps(tests, each[:1]), len(basis)) for each in by_group]
+        firsts = [self._failure(combinations_of(tests, each[:1]), len(basis)) for each in by_group]
         directions = by_group[int(np.argmax([each.ratio if each else 0 for each in firsts]))]
         joint, factors, rise = (
             self.model.f_test(tests),
@@ -126,7 +126,7 @@ class SandwichModeration(Moderation):
         to_contrasts = np.linalg.lstsq((directions / lengths).T, (tests.contrasts / lengths).T, rcond=None)[0]
         version = joint
         for k in range(len(basis)):
-            single = with_gaps(tests, directions[k : k + 1])
+            single = combinations_of(tests, directions[k : k + 1])
             if (failure := self._failure(single, len(basis) - k)) is None:
                 break
             if not failure.is_sure:
@@ -153,7 +153,7 @@ class SandwichModeration(Moderation):
 
     def _directions(self, tests: Tests, basis: Floats, group: str | None) -> Floats:
         """The generalised eigenvectors of the products of the scores, and of the model's covariance."""
-        singles, observed, model = [with_gaps(tests, row[None]) for row in basis], 0, 0
+        singles, observed, model = [combinations_of(tests, row[None]) for row in basis], 0, 0
         for block in self._blocks(tests):
             scores = np.transpose([self.sandwich.variances(each, group, block).scores for each in singles])
             covariance = _plain_covariance(tests, basis, block)

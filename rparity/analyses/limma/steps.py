@@ -42,22 +42,31 @@ def own_tests(case: StudyCase, weighted: Weighted, correlation: float | None) ->
 
 
 def columns_of(case: StudyCase, tests: Tests, names: Sequence[str], detected: Flags | None = None) -> Tests:
-    """Some of the case's tests. A gene that is not `detected` in the samples compared may have none."""
-    tests = tests.with_contrasts(case.contrasts.loc[list(names)])
-    if detected is None or case.options.test_zero_counts:
-        return tests
-    empty = ~detected[samples_compared(case.design, tests.contrasts)].any(axis=0, keepdims=True).T
+    """Some of the case's tests.
+
+    A gene that is not `detected` in the samples compared may have none. An unreliable one has an estimate.
+    """
+    tests, options = tests.with_contrasts(case.contrasts.loc[list(names)]), case.options
+    empty = untested = np.zeros((len(tests.t), 1), dtype=bool)
+    if detected is not None and not options.test_zero_counts:
+        empty = untested = (
+            ~detected[samples_compared(case.design, tests.contrasts)].any(axis=0, keepdims=True).T
+        )
+    if case.mixed and not options.test_unreliable:
+        is_halved = np.char.find(tests.status.astype(str), "halved") >= 0
+        untested = empty | (is_halved | (tests.fit.residual_df < 1))[:, None]
     blank: Any = {
-        name: np.where(empty, np.nan, getattr(tests, name))
-        for name in ("estimate", "standard_error", "df", "t")
+        name: np.where(untested, np.nan, getattr(tests, name)) for name in ("standard_error", "df", "t")
     }
-    return replace(tests, **blank)
+    return replace(tests, estimate=np.where(empty, np.nan, tests.estimate), **blank)
 
 
-def with_gaps(tests: Any, contrasts: Floats) -> Any:
-    """The tests of other contrasts, without a standard error for the genes that `tests` leave out."""
-    found = tests.with_contrasts(contrasts)
-    return replace(found, standard_error=found.standard_error + 0 * tests.t.sum(axis=1, keepdims=True))
+def combinations_of(tests: Any, contrasts: Floats) -> Any:
+    """The tests of contrasts that those of `tests` span, with their estimates and their gaps."""
+    found, lengths = tests.with_contrasts(contrasts), np.linalg.norm(tests.fit.design.matrix, axis=0)
+    weights = np.linalg.lstsq((tests.contrasts / lengths).T, (found.contrasts / lengths).T, rcond=None)[0]
+    estimate, error = tests.estimate @ weights, found.standard_error + 0 * tests.t.sum(axis=1, keepdims=True)
+    return replace(found, estimate=estimate, standard_error=error, t=estimate / error)
 
 
 def squeezed(

@@ -45,9 +45,13 @@ def _check_markers(call: Call) -> Verdict:
     table = cytepool.markers(cube, **call.options)
     options = {name: value for name, value in call.options.items() if name not in ("pair_by", "n_threads")}
     types = [name for name in cube.select(cell_types=call.cell_types) if name not in table.attrs["skipped"]]
-    pair_by = call.options.get("pair_by")
+    pair_by = table.attrs["options"]["pair_by"]
     case: Any = Markers.of(
-        call.name, _summed(cube, pair_by) if pair_by else cube, "~ 1", cell_types=types, **options
+        call.name,
+        cube if pair_by == cube.sample_column else _summed(cube, pair_by),
+        "~ 1",
+        cell_types=types,
+        **options,
     )
 
     def check_result(ledger: Ledger[Any]) -> None:

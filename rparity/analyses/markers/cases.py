@@ -38,6 +38,7 @@ class Markers(Dreamlet):
 
     def compare(self, ledger: Ledger[Any]) -> None:
         cube, options = self.arguments()
+        options |= {"pair_by": cube.sample_column}
         opened: dict[str, Any] = options | {"like_r": True, "min_count": 0}
         self.check_table(cytepool.markers(cube, **opened), "dreamlet", ledger)
         ledger.stage = "end to end"

@@ -21,6 +21,8 @@ from rparity.engine import Call, Verdict, compare
 RESULT = "your result"
 """The last stage of a check: the result of the user's very call, on every gene."""
 
+_OF_FIXED_EFFECTS = ("quality_weights", "quantile_normalize")
+
 
 def users_result(function: Any, call: Call, **changes: Any) -> Any:
     """What the call returns."""
@@ -28,12 +30,20 @@ def users_result(function: Any, call: Call, **changes: Any) -> Any:
     return function(call.data, call.formula, samples=call.samples, **options | changes)
 
 
-def check_call(analysis: type[StudyCase], on_counts: type[StudyCase], call: Call) -> Verdict:
-    """The verdict on a call of `analysis`. A cube's cell types are cases of `on_counts`."""
+def check_call(
+    analysis: type[StudyCase], on_counts: type[StudyCase], call: Call, mixed: type[StudyCase] | None = None
+) -> Verdict:
+    """The verdict on a call of `analysis`. A cube's cell types are cases of `on_counts`.
+
+    Blocks that are fitted as a random intercept make a case of `mixed`, or of its `on_values`.
+    """
     if not isinstance(call.data, cytepool.Cube) and (call.cell_types or has_cell_types(call.data)):
         raise InputError("cell types are checked from a cube, which pseudobulk makes")
     # cytepool goes first, so that what it refuses never costs a run of R.
     result = users_result(analysis.function(), call)
+    remarks, call = analysis.remarks(call, result), _without_random_block(call, result)
+    if mixed is not None and parse_formula(call.formula).has_random_terms:
+        on_counts, analysis = mixed, mixed if analysis.on_values else mixed.on_values or mixed
     cases: dict[Any, StudyCase]
     if result.cell_types:
         cases = {name: cell_type_case(on_counts, call, result, name) for name in chosen_types(call, result)}
@@ -45,14 +55,27 @@ def check_call(analysis: type[StudyCase], on_counts: type[StudyCase], call: Call
         compare(call.run(case.subset(call.genes, call.seed)), partial(_last_stage, case, call, result, name))
         for name, case in cases.items()
     ]
-    return Verdict(tuple(comparisons), (*notes(call, result), *analysis.remarks(call, result)))
+    return Verdict(tuple(comparisons), (*notes(call, result), *remarks))
+
+
+def _without_random_block(call: Call, result: Any) -> Call:
+    """The same call with a random intercept in place of a block that is fitted as one."""
+    block, formula = result.options.get("block"), parse_formula(call.formula)
+    if block is None or any(part.options["block"] for part in result.parts.values()):
+        return call
+    options = {**call.options, "block": None}
+    if not any(part.formula.has_random_terms for part in result.parts.values()):
+        return replace(call, options=options)
+    if result.analysis.endswith("voom") and any(map(options.get, _OF_FIXED_EFFECTS)):
+        options["voom_formula"] = options.get("voom_formula") or str(formula)
+    return replace(call, formula=f"{formula} + (1 | `{block}`)", options=options)
 
 
 def _last_stage(case: StudyCase, call: Call, result: Any, cell_type: str | None, ledger: StudyLedger) -> None:
     if case.model != parse_formula(call.formula):
         ledger.not_checked["design"] = f"R was given the formula that cytepool kept here, {case.formula}"
-    weights_twice = any(map(call.options.get, ("quality_weights", "quantile_normalize")))
-    if weights_twice and result.analysis != case.function().__name__:
+    weights_twice = any(map(call.options.get, _OF_FIXED_EFFECTS))
+    if weights_twice and case.from_counts and not result.analysis.endswith("voom"):
         ledger.not_checked[RESULT] = "it weights a cube twice. Check the analysis that starts from counts"
     else:
         check_users_result(case, call, result, cell_type, ledger)
@@ -65,6 +88,8 @@ def check_users_result(
     ledger.stage = stage
     case = case.with_options(**own_methods(call.options, case.mixed))
     if isinstance(result, cytepool.DifferentialExpression):
+        if case.mixed and not case.options.test_unreliable:
+            case = case.with_options(min_residual_df=1)
         if not (tests := asked_tests(call, result)):
             ledger.not_checked[stage] = "it has no test that is a comparison: name a contrast"
             return

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cytepool import InputError, limits, stats
+from cytepool import InputError, stats
+from cytepool.stats.numerics import constants
 from cytepool.stats.sandwich.screening import Screen
 from rparity.analyses.limma.sandwich import dense_sandwich
 
@@ -168,7 +169,7 @@ def test_each_contrast_is_checked_by_itself():
 
 
 def test_past_its_limit_a_model_is_not_checked(monkeypatch):
-    monkeypatch.setattr(limits, "SANDWICH_OUTER_EFFECTS", 4)
+    monkeypatch.setattr(constants, "SANDWICH_MOST_EFFECTS", 4)
     formula, samples, fault, contrasts = WRONG["slopes and batches"]
     tests, prior = fitted(null_values(samples, 100, **fault), formula, samples, contrasts)
     assert stats.Sandwich(tests.fit).groups == []

@@ -1,0 +1,49 @@
+"""What the summary and the methods say where a model failed the check against the sandwich variance."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from cytepool.arrays import Floats
+from cytepool.formula import Design, Variable
+from cytepool.stats.sandwich.robust_tests import Correction
+
+
+def correction_note(name: str, correction: Correction) -> str:
+    """That the standard errors of the test `name` were changed, and by how much."""
+    units = "samples" if correction.group is None else f"levels of {correction.group}"
+    return (
+        f"For {name}, the {units} varied more than the model allows, so cluster-robust standard errors were "
+        f"used. On average they are {correction.error_ratio:.2f} times the model's."
+    )
+
+
+def suggestion(design: Design, samples: pd.DataFrame, contrast: Floats, group: str | None) -> str:
+    """The likely cause of a correction, with a random term that would allow for it if one can be fitted."""
+    if group is None:
+        return "Some samples, such as those of the smaller group, may be more variable than the rest."
+    terms = [term for term in design.random_terms if term.group == group]
+    known = {term.group for term in design.random_terms} | {
+        name for term in terms for name in term.column_names
+    }
+    within = False
+    for variable in _variables_in(design, contrast):
+        values = samples[list(variable.columns)].astype(str).agg(" ".join, axis=1).to_numpy()
+        cells = len(set(zip(terms[0].codes, values, strict=True)))
+        within = within or cells > len(terms[0].levels)
+        if cells == len(terms[0].levels) or known & {variable.name, f"{group}:{variable.name}"}:
+            continue
+        if variable.levels and cells < len(samples):
+            return f"They may differ in their response: consider adding (1|{group}:{variable.name})."
+        if not variable.levels and 2 * len(terms[0].levels) < len(samples):
+            return f"They may differ in their response: consider (1 + {variable.name}|{group})."
+    if within:
+        return "They may differ in their response, or samples that are close in time may be more alike."
+    return "Some of them, such as those of the smaller group, may be more variable than the rest."
+
+
+def _variables_in(design: Design, contrast: Floats) -> Iterator[Variable]:
+    """The variables of the terms that a contrast gives any weight."""
+    terms = {design.term_names[term] for term in np.unique(design.column_terms[contrast != 0]) if term >= 0}
+    return (each for each in design.variables if any(f":{each.name}:" in f":{term}:" for term in terms))

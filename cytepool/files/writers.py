@@ -165,6 +165,7 @@ def workbook_content(sheets: Mapping[str, pd.DataFrame]) -> bytes:
                 f"{quoted(title)} has {len(table):,} rows and {table.shape[1]:,} columns, and a sheet of "
                 f"Excel holds {_MOST_ROWS - 1:,} and {_MOST_COLUMNS:,}. Write it as text, or in parts"
             )
+    # Its mode of constant memory writes inline text, which R's openxlsx garbles.
     book = Workbook(image := io.BytesIO(), {"in_memory": True, "use_zip64": True})
     text, heading = (book.add_format({"num_format": "@", "bold": bold}) for bold in (False, True))
     for name, table in zip(sheet_names(sheets), sheets.values(), strict=True):
@@ -185,6 +186,8 @@ def workbook_content(sheets: Mapping[str, pd.DataFrame]) -> bytes:
 
 class _ExactNumber(float):
     """XlsxWriter formats a number to 16 digits, and some need 17 to read back the same."""
+
+    __slots__ = ()
 
     def __format__(self, _: str) -> str:
         return repr(self)

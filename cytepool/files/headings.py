@@ -48,9 +48,9 @@ is_textual = _heading(
 )
 is_covariate = _heading(_COVARIATE)
 is_sample_property = _heading(f"{_COVARIATE}|label|numotus")
-is_unit = _heading(
+is_identifier = _heading(
     r"(?:donor|patient|subject|participant|person|ind(?:iv|ividual)?|mouse|animal|family|pair|batch|plate|site)"
-    r"(?:ids?|names?|no|number)?"
+    r"(?:ids?|names?|no|number)?|ids?"
 )
 """What heads identifiers, which are neither measurements nor misspellings of one another."""
 

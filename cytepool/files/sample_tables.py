@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cytepool.errors import InputError, listing, quoted
-from cytepool.files.headings import is_about_run, is_row_number, is_unit, sample_column_of
+from cytepool.files.headings import is_about_run, is_identifier, is_row_number, sample_column_of
 from cytepool.files.labels import MISSING, noted, tidy_labels
 from cytepool.files.numerals import ambiguous_numbers, decimal_mark, is_numeral, join_cells, to_numbers
 from cytepool.files.records import BREAK
@@ -50,7 +50,7 @@ def _measurements(column: pd.Series) -> pd.Series | None:
     Numbers are taken for labels if they are few, count up from 0 or 1, or have a heading such as "donor".
     """
     cells = column.astype(str).mask(column.isna(), "").tolist()
-    if is_unit(column.name) or "," in "".join(cells) or not holds_numbers(cells):
+    if is_identifier(column.name) or "," in "".join(cells) or not holds_numbers(cells):
         return None
     numbers = pd.Series(typed_column(cells, "."), index=column.index, name=column.name)
     if numbers.dtype.kind not in "if" or (size := numbers.nunique()) < 2:

@@ -10,7 +10,7 @@ from itertools import filterfalse
 import pandas as pd
 
 from cytepool.errors import InputError, listing, quoted
-from cytepool.files.headings import is_unit
+from cytepool.files.headings import is_identifier
 from cytepool.files.numerals import is_numeral
 
 _PLACEHOLDER = re.compile(
@@ -38,7 +38,7 @@ def refuse_placeholders(column: pd.Series) -> None:
 
 def refuse_slips(column: pd.Series) -> None:
     """Refuse two labels that seem to be one, spelt in two ways."""
-    for odd, usual in _slips(_labels(column), is_unit(column.name)):
+    for odd, usual in _slips(_labels(column), is_identifier(column.name)):
         others = int((column == usual).sum())
         raise InputError(
             f"In the column {quoted(column.name)}, {_who(column, odd)} {quoted(odd)} where {others} "
@@ -52,7 +52,7 @@ def refuse_measurements(column: pd.Series) -> None:
     sizes = _labels(column)
     numbers, words = list(filter(is_numeral, sizes)), list(filterfalse(is_numeral, sizes))
     few = 1 if words and column.dtype != "category" else _FEW_LEVELS
-    if is_unit(column.name) or len(numbers) <= max(few, len(words)):
+    if is_identifier(column.name) or len(numbers) <= max(few, len(words)):
         return
     are_lone = 3 * sum(sizes[number] == 1 for number in numbers) > len(numbers)
     if words or are_lone or (len(numbers) > 2 * _FEW_LEVELS and not all(map(str.isdigit, numbers))):

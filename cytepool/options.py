@@ -32,14 +32,23 @@ _SPAN = Option(
     metavar="SHARE|auto",
 )
 _MIN_COUNT = Option(
-    10,
-    "A feature passes for expressed from the counts per million of this count in the median library.",
+    None,
+    "A gene counts as expressed in a sample if it has this many reads there, after scaling to the median "
+    "library size. Unless this or min_prop is set, both are R's, and genes with low counts are kept too.",
+    like_r=10,
     within=_AT_LEAST_ZERO,
 )
 _MIN_PROP = Option(
-    0.7,
-    "It must be expressed in as many samples as a group has, of which only this share counts beyond large_n.",
+    None,
+    "A gene must be expressed in as many samples as a group has. Beyond large_n, only this share counts.",
+    like_r=0.7,
     within=(0, 1, "[]"),
+)
+_CENTERING = Option(
+    True,
+    "Keep unchanged genes at a log fold change of zero when libraries differ in depth, or when many genes "
+    "change in one direction.",
+    like_r=False,
 )
 
 
@@ -141,6 +150,7 @@ class LibraryOptions(TypedDict, total=False):
         _Normalization,
         Option("TMM", "How libraries are scaled. Factors that come with the data take the place of TMM's."),
     ]
+    centering: Annotated[bool, _CENTERING]
     min_total_count: Annotated[
         float, Option(15, "The filter's least count of a feature over all samples.", within=_AT_LEAST_ZERO)
     ]
@@ -159,8 +169,8 @@ class CountOptions(LibraryOptions, total=False):
         bool, Option(True, "Drop features with too few counts, and then count the libraries again.")
     ]
     span: Annotated[float | Literal["auto"] | None, _SPAN]
-    min_count: Annotated[float, _MIN_COUNT]
-    min_prop: Annotated[float, _MIN_PROP]
+    min_count: Annotated[float | None, _MIN_COUNT]
+    min_prop: Annotated[float | None, _MIN_PROP]
 
 
 class SecondFormulaOptions(TypedDict, total=False):
@@ -294,8 +304,8 @@ class DreamletOptions(
     min_samples: Annotated[
         int, Option(4, "A cell type with fewer samples after that is left out.", within=_AT_LEAST_ZERO)
     ]
-    min_count: Annotated[float, replace(_MIN_COUNT, default=5)]
-    min_prop: Annotated[float, replace(_MIN_PROP, default=0.4)]
+    min_count: Annotated[float | None, replace(_MIN_COUNT, like_r=5)]
+    min_prop: Annotated[float | None, replace(_MIN_PROP, like_r=0.4)]
 
 
 class PartitionOptions(DataOptions, total=False):
@@ -453,8 +463,9 @@ class MarkerOptions(LikeROptions, ThreadOptions, total=False):
     ]
     min_count: Annotated[
         float,
-        Option(3, "The count from which a feature is expressed.", like_r=10, within=_AT_LEAST_ZERO),
+        Option(2, "The count from which a feature is expressed.", like_r=10, within=_AT_LEAST_ZERO),
     ]
+    centering: Annotated[bool, _CENTERING]
 
 
 class MetaAnalysisOptions(LikeROptions, ThreadOptions, total=False):

@@ -107,6 +107,18 @@ _TABLE = (
         "numerically.",
     ),
     Tolerance(
+        "centred factors", 1e-4, "relative",
+        "Normalisation factors under `centering`",
+        "a dense calculation",
+        "Both climb to a mode in small steps, and stop at different places.",
+    ),
+    Tolerance(
+        "low counts", 5e-3, "absolute",
+        "Log2 expression of low counts under `centering`",
+        "sums over the negative binomial distribution",
+        "cytepool interpolates its prior counts in a table.",
+    ),
+    Tolerance(
         "statistic", 1e-3, "over 1 + size",
         "t, z.std, F and variance fractions end to end, and dream's own tests",
         "variancePartition as users run it, on the genes that it keeps; limma with estimated weights",

@@ -67,9 +67,10 @@ def dreamlet(
 ) -> DifferentialExpression:
     """Test every cell type of a cube, as R's `processAssays` and `dreamlet` do (Hoffman et al. 2026).
 
-    Unlike in `dream_voom`, libraries are normalised before the filter and not counted again, and a fit with
-    less than one residual degree of freedom is not tested. dreamlet's own filter takes all samples as one
-    group, and so loses what only one group expresses: see `design_filter`.
+    Unlike in `dream_voom`, libraries are not counted again after the filter, and a fit with less than one
+    residual degree of freedom is not tested. R normalises before it filters, which shifts every log fold
+    change if one group has fewer cells: see `centering`. Its filter takes all samples as one group, and so
+    loses what only one group expresses: see `design_filter`.
     `weights="n_cells"` weights samples by their numbers of cells.
 
     >>> from cytepool import pseudobulk

@@ -1,6 +1,5 @@
 """`markers`: the genes that set each cell type apart from the rest."""
 
-from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -68,9 +67,9 @@ def _compare(each: Comparison, features: pd.DataFrame, options: MarkerOptions) -
             f"it needs {_MIN_PAIRS} pairs with {options['min_cells']} cells on each side, and has {n_pairs}"
         )
     kept, sizes = _filter_and_normalize(each, options)
-    if kept.sum() < 2:
-        raise InputError("fewer than 2 features have enough counts")
-    weighted, fit = paired_voom(each.counts[:, kept], each.pairs, sizes, n_threads)
+    weighted, fit = paired_voom(
+        each.counts[:, kept], each.pairs, sizes, n_threads, correct_low_counts=options["centering"]
+    )
     errors = (
         approximate_errors(weighted, each.pairs, fit) if options["like_r"] else fit.unscaled_standard_errors
     )
@@ -102,19 +101,27 @@ def _filter_and_normalize(each: Comparison, options: MarkerOptions) -> tuple[Fla
     A feature is kept if, in half the pairs, its higher rate would give the smaller library `min_count`. TMM
     comes second, because it skips zeros, and so would overrate a small library from the features it lacks.
     """
-    totals, least, n_threads = (
-        each.counts.sum(axis=1, dtype=np.float64),
-        options["min_count"],
-        options["n_threads"],
-    )
-    normalize = partial(stats.normalization_factors, library_sizes=totals, n_threads=n_threads)
+    totals, least = each.counts.sum(axis=1, dtype=np.float64), options["min_count"]
+    libraries: dict[str, Any] = {"library_sizes": totals, "n_threads": options["n_threads"]}
     if options["like_r"]:
-        sizes = totals * normalize(each.counts)
+        sizes = totals * stats.normalization_factors(each.counts, **libraries)
         rule: dict[str, Any] = {"min_count": least, "min_prop": _DREAMLET_MIN_PROP, "group": each.is_rest}
-        return stats.filter_by_expression(
-            each.counts, library_sizes=sizes, n_threads=n_threads, **rule
-        ), sizes
-    smaller = totals[each.pairs].min(axis=0)
-    first, second = (each.counts[rows] * (smaller / totals[rows])[:, None] for rows in each.pairs)
-    kept = 2 * (np.maximum(first, second) >= max(least, 1e-9)).sum(axis=0) >= len(first)
-    return kept, totals * normalize(each.counts[:, kept]) if kept.any() else totals
+        kept = stats.filter_by_expression(each.counts, **libraries | {"library_sizes": sizes}, **rule)
+    else:
+        smaller = totals[each.pairs].min(axis=0)
+        first, second = (each.counts[rows] * (smaller / totals[rows])[:, None] for rows in each.pairs)
+        kept = 2 * (np.maximum(first, second) >= max(least, 1e-9)).sum(axis=0) >= len(first)
+    if kept.sum() < 2:
+        raise InputError("fewer than 2 features have enough counts")
+    if options["centering"]:
+        sizes = totals * stats.centered_factors(each.counts[:, kept], _design(each), **libraries).factors
+    elif not options["like_r"]:
+        sizes = totals * stats.normalization_factors(each.counts[:, kept], **libraries)
+    return kept, sizes
+
+
+def _design(each: Comparison) -> stats.Design:
+    """The sides of the profiles, with each pair as a cluster."""
+    pair = np.arange(len(each.counts))
+    pair[each.pairs[1]] = each.pairs[0]
+    return stats.Design.from_formula("~ rest + (1|pair)", pd.DataFrame({"rest": each.is_rest, "pair": pair}))

@@ -66,7 +66,7 @@ def run_pipeline(
         data, voom_design = weights_design(data, formula, plan.design, voom)
         data = filter_features(data, voom_design, voom)  # filterByExpr
         plan.require_limits(len(data.features))
-        data = normalize_libraries(data, voom)  # calcNormFactors
+        data = normalize_libraries(data, voom_design, voom)  # calcNormFactors
         data = voom_weights(data, formula, voom_design, voom)  # voom, or voomWithDreamWeights
     quality = None
     if not from_counts:

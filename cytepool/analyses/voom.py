@@ -43,5 +43,5 @@ def _steps(data: Dataset, formula: Formula, options: VoomOptions) -> ModelFrame:
 def weighted_counts(data: Dataset, formula: Formula, design: Design, options: VoomOptions) -> Dataset:
     """The pipeline's filter, normalisation and weights, for an analysis that tests nothing."""
     data, design = weights_design(data, formula, design, options)
-    data = normalize_libraries(filter_features(data, design, options), options)
+    data = normalize_libraries(filter_features(data, design, options), design, options)
     return voom_weights(data, formula, design, options)

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from cytepool import stats
-from cytepool.options import SignificanceOptions
+from cytepool.options import DreamletOptions, SignificanceOptions, VoomOptions
 from cytepool.report.references import REFERENCES
 from cytepool.results import ComparedFits, ModelFrame, ModeratedFit, PartitionFit, Result
-from cytepool.results.summaries import count
+from cytepool.results.summaries import centering_sentences, count
+from cytepool.stats.counts.filtering import LEAST_POOLED_COUNT, LEAST_POOLED_RATE
 from cytepool.stats.numerics.constants import CONTRAST_TREND_FEATURES
+from cytepool.study.libraries import centers_factors, keeps_low_counts, thresholds
 
 _NORMALIZATIONS = {
     "TMM": "Libraries were scaled by the trimmed mean of M-values (Robinson and Oshlack 2010).",
@@ -115,20 +117,28 @@ def _filter(result: Result[Any], part: ModelFrame) -> Iterator[str]:
     is_dreamlet = result.analysis == "dreamlet"
     options: Any = result.options if is_dreamlet else part.data.weighting and part.data.weighting.options
     if is_dreamlet or (options and options["filter_features"]):
-        names = ("min_count", "min_total_count", "large_n", "min_prop")
-        thresholds = ", ".join(f"{name.replace('_', '.')} {options[name]:g}" for name in names)
-        text = f"The features analysed had passed the rule of filterByExpr (Chen et al. 2016; {thresholds})"
+        limits = thresholds(options, DreamletOptions if is_dreamlet else VoomOptions)
+        stated = ", ".join(f"{name.replace('_', '.')} {value:g}" for name, value in limits.items())
+        text = f"The features analysed had passed the rule of filterByExpr (Chen et al. 2016; {stated})"
         if not is_dreamlet:
             yield f"{text} for the design."
         else:
             also = ", or that rule for the design at no less than its default thresholds"
             yield f"{text} with all samples as one group{also if options['design_filter'] else ''}."
+        if keeps_low_counts(options):
+            yield (
+                f"A gene was also kept if its rate over all samples was {1e6 * LEAST_POOLED_RATE:g} per "
+                f"million or more, and gave the median library at least {LEAST_POOLED_COUNT:g} counts."
+            )
 
 
 def _scaling(part: ModelFrame) -> Iterator[str]:
     voom = part.data.weighting
     if voom is not None:
         yield _NORMALIZATIONS[voom.normalization]
+        if centers_factors(voom.normalization, voom.options):
+            yield "The scale factors came from the genes with the most counts."
+    yield from centering_sentences(part.data)
     if part.options.get("quantile_normalize") or (voom and voom.options["quantile_normalize"]):
         yield "Log expression was quantile normalised (Bolstad et al. 2003)."
 

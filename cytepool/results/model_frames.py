@@ -6,7 +6,7 @@ from typing import Any
 
 from cytepool import stats
 from cytepool.formula import Design, Formula, ReferenceGrid
-from cytepool.results.summaries import Line, count, design_lines, weighting_lines
+from cytepool.results.summaries import Line, centering_sentences, count, design_lines, weighting_lines
 from cytepool.study import Dataset, Dropped
 from cytepool.study.cube_design import cube_design
 
@@ -44,6 +44,7 @@ class ModelFrame:
         yield from design_lines(self.design)
         if data.weighting is not None:
             yield from weighting_lines(data.weighting, self.design)
+        yield from (("Centring", sentence) for sentence in centering_sentences(data))
         yield from (("Note", note) for note in data.notes)
 
     def all_dropped(self) -> Iterator[Dropped]:

@@ -26,20 +26,12 @@ Record = dict[str, Any]
 COPIED: dict[type, tuple[str, ...]] = {
     Dataset: (
         *("values", "features", "annotation", "samples", "library_sizes", "norm_factors", "weights"),
-        *(
-            "detected",
-            "digests",
-            "is_log",
-            "are_cell_ratios",
-            "samples_in_rows",
-            "in_table_order",
-            "cell_type",
-            "notes",
-        ),
+        *("detected", "digests", "is_log", "are_cell_ratios", "samples_in_rows", "in_table_order"),
+        *("cell_type", "notes", "shifts"),
     ),
     Dropped: ("kind", "names", "rule", "cell_type"),
     Weighting: ("options", "normalization", "correlation"),
-    stats.VoomResult: ("library_sizes", "span", "sample_weights", "depth_shift"),
+    stats.VoomResult: ("library_sizes", "span", "sample_weights", "depth_shift", "n_corrected"),
     stats.MeanVarianceTrend: ("mean_log_count", "sqrt_sd", "used", "curve_x", "curve_y"),
     Design: ("matrix", "coefficient_names", "sample_names", "term_names", "column_terms"),
     RandomTerm: ("group", "levels", "codes", "matrix", "column_names", "name"),

@@ -8,7 +8,7 @@ import pandas as pd
 from cytepool.arrays import Floats, Labels
 from cytepool.errors import listing, quoted
 from cytepool.formula import Design, Variable
-from cytepool.study.dataset import Dropped, Weighting
+from cytepool.study.dataset import Dataset, Dropped, Weighting
 from cytepool.study.spellings import lookalike_levels
 
 Line = tuple[str, str]
@@ -46,6 +46,8 @@ def weighting_lines(weighting: Weighting, design: Design) -> Iterator[Line]:
         steps.append(f"formula {weighting.design.formula}")
     if weighting.result.depth_shift:
         steps.append("trend corrected for uneven libraries")
+    if weighting.result.n_corrected:
+        steps.append(f"low counts corrected in {count(weighting.result.n_corrected, 'gene')}")
     if weighting.options["quantile_normalize"]:
         steps.append("quantile normalised")
     if weighting.correlation is not None:
@@ -53,6 +55,20 @@ def weighting_lines(weighting: Weighting, design: Design) -> Iterator[Line]:
     yield "Weights", ", ".join(steps)
     if weighting.result.sample_weights is not None:
         yield "Weights", weight_range(weighting.result.sample_weights)
+
+
+def centering_sentences(data: Dataset) -> Iterator[str]:
+    """What `centering` did, for the summary and for a paper's methods."""
+    if data.weighting is not None and data.weighting.result.n_corrected:
+        yield (
+            "Libraries differed more than twofold in size, so the bias that this gives to the logarithm of "
+            "low counts was removed."
+        )
+    for term, shift in data.shifts.items():
+        yield (
+            f"More genes changed in one direction than in the other with {term}, so its log2 fold changes "
+            f"were centred on the unchanged genes, which moved them by up to {shift:.2f}."
+        )
 
 
 def design_lines(design: Design) -> Iterator[Line]:

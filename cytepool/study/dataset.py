@@ -66,6 +66,7 @@ class Dataset(Frozen):
         library_sizes: (n_samples,) library sizes, as they came with the counts or as voom counted them.
         norm_factors: (n_samples,) normalisation factors, likewise.
         normalization: The method behind those factors, or "given" if they came with the counts.
+        shifts: How far those factors moved the log2 fold changes of each term that they centred.
         weights: (n_samples,) or (n_samples, n_features) precision weights.
         detected: (n_samples, n_features) beside log expression, where the count was not zero, if known.
         digests: (n_samples,) numbers by which the samples' raw values are known in another study.
@@ -89,6 +90,7 @@ class Dataset(Frozen):
     library_sizes: Floats | None = None
     norm_factors: Floats | None = None
     normalization: str = "given"
+    shifts: Mapping[str, float] = field(default_factory=dict)
     weights: Floats | None = None
     detected: Flags | None = None
     digests: NDArray[np.uint64] | None = None

@@ -19,11 +19,11 @@ from cytepool.study.samples import usable_samples, weights_formula
 from cytepool.study.scales import require_counts
 
 _FILTER_RULE = "too few counts (filterByExpr)"
-_THRESHOLDS = ("min_count", "min_prop", "min_total_count", "large_n")
+_THRESHOLDS = ("min_count", "min_total_count", "large_n", "min_prop")
 
 
 def filter_features(data: Dataset, design: Design, options: VoomOptions) -> Dataset:
-    """The features that pass `filterByExpr`, with the size of each library.
+    """The features that pass the filter, with the size of each library.
 
     The libraries are counted again afterwards, unless there are normalisation factors already, which belong
     to the sizes that they were made for.
@@ -48,22 +48,43 @@ def filter_features(data: Dataset, design: Design, options: VoomOptions) -> Data
     return replace(data, library_sizes=sizes)
 
 
-def normalize_libraries(data: Dataset, options: Mapping[str, Any]) -> Dataset:
-    """The data with a normalisation factor for each library, unless it has them: `calcNormFactors`."""
+def normalize_libraries(data: Dataset, design: Design | None, options: Mapping[str, Any]) -> Dataset:
+    """The data with a normalisation factor for each library, unless it has them: `calcNormFactors`.
+
+    With `centering`, the factors also centre the terms of the design.
+    """
     if data.norm_factors is not None:
         return data
     method = options["normalization"]
-    factors = stats.normalization_factors(
-        data.values, method, library_sizes=data.library_sizes, n_threads=options["n_threads"]
-    )
-    return replace(data, norm_factors=factors, normalization=method)
+    arguments: Any = {
+        "method": method,
+        "library_sizes": data.library_sizes,
+        "n_threads": options["n_threads"],
+    }
+    if not centers_factors(method, options):
+        factors = stats.normalization_factors(data.values, **arguments)
+        return replace(data, norm_factors=factors, normalization=method)
+    found = stats.centered_factors(data.values, design, **arguments)
+    return replace(data, norm_factors=found.factors, normalization=method, shifts=found.shifts)
+
+
+def centers_factors(method: str, options: Mapping[str, Any]) -> bool:
+    """Whether `centering` has a say in factors of this method. It has none in a scale that the user chose."""
+    is_chosen = method in ("none", "given") or options.get("quantile_normalize")
+    return bool(options.get("centering")) and not is_chosen
 
 
 def dreamlet_libraries(data: Dataset, formula: Formula, options: DreamletOptions) -> Dataset:
-    """A cell type as in R's `processAssays`: normalised on every feature and sample, and then filtered."""
+    """The genes of a cell type that pass dreamlet's filter, with libraries that count every gene.
+
+    Without `centering` the libraries are normalised first, on every gene and sample, as in `processAssays`.
+    """
     sizes = data.values.sum(axis=1, dtype=np.float64)
-    data = normalize_libraries(replace(data, library_sizes=sizes), options)
-    keep = data.values.any(axis=0) & expressed(data, None, sizes * data.norm_factors, options)
+    data = replace(data, library_sizes=sizes)
+    if not options["centering"]:
+        data = normalize_libraries(data, None, options)
+        sizes = sizes * data.norm_factors
+    keep = data.values.any(axis=0) & expressed(data, None, sizes, options, DreamletOptions)
     if options["design_filter"]:
         keep |= _passes_design_filter(data, formula, options)
     if keep.sum() < 2:
@@ -72,25 +93,38 @@ def dreamlet_libraries(data: Dataset, formula: Formula, options: DreamletOptions
 
 
 def _passes_design_filter(data: Dataset, formula: Formula, options: DreamletOptions) -> Flags:
-    """The features that `dream_voom` would keep, at its thresholds or at any stricter ones given."""
+    """The features that pass `filterByExpr` for the design, at its own thresholds or any stricter given."""
     data = usable_samples(data, formula, {**options, "weights": None})
     data, design, _ = design_for(data, weights_formula(formula, options))
-    usual = resolve(VoomOptions, {})
-    strictest = {
-        "min_count": max(options["min_count"], usual["min_count"]),
-        "min_prop": max(options["min_prop"], usual["min_prop"]),
-    }
+    given, usual = thresholds(options, DreamletOptions), resolve(VoomOptions, {"like_r": True})
+    strictest = {name: max(given[name], usual[name]) for name in ("min_count", "min_prop")}
     assert data.library_sizes is not None
     return expressed(data, design, data.library_sizes, {**options, **strictest})
 
 
-def expressed(data: Dataset, design: Design | None, sizes: Floats, options: Mapping[str, Any]) -> Flags:
-    """Which features pass `filterByExpr` at the options' thresholds. No design means one group."""
-    thresholds = {name: options[name] for name in _THRESHOLDS}
-    matrix = None if design is None else design.matrix
-    return stats.filter_by_expression(
-        data.values, matrix, library_sizes=sizes, n_threads=options["n_threads"], **thresholds
-    )
+def expressed(
+    data: Dataset, design: Design | None, sizes: Floats, options: Mapping[str, Any], group: type = VoomOptions
+) -> Flags:
+    """Which features pass the filter under these options of `group`. No design means one group of samples."""
+    limits, matrix = thresholds(options, group), None if design is None else design.matrix
+    arguments: Any = {"library_sizes": sizes, "n_threads": options["n_threads"]}
+    keep = stats.filter_by_expression(data.values, matrix, **arguments, **limits)
+    if keeps_low_counts(options):
+        keep |= stats.filter_by_pooled_count(
+            data.values, **arguments, min_total_count=limits["min_total_count"]
+        )
+    return keep
+
+
+def thresholds(options: Mapping[str, Any], group: type) -> dict[str, float]:
+    """Those of `filterByExpr`: as given or, where they are not set, as R has them for `group`."""
+    in_r = resolve(group, {"like_r": True})
+    return {name: in_r[name] if options[name] is None else options[name] for name in _THRESHOLDS}
+
+
+def keeps_low_counts(options: Mapping[str, Any]) -> bool:
+    """Whether the filter also keeps genes by their pooled count. A threshold that the user sets wins."""
+    return options["min_count"] is None and options["min_prop"] is None
 
 
 def _library_sizes(data: Dataset, n_threads: int | None) -> Floats:

@@ -48,6 +48,7 @@ def voom_weights(data: Dataset, formula: Formula, design: Design, options: VoomO
         norm_factors=data.norm_factors,
         span=options["span"],
         weights=data.weights,
+        correct_low_counts=options["centering"],
         n_threads=options["n_threads"],
     )
     correlation = options["correlation"]

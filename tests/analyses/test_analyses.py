@@ -77,7 +77,9 @@ def test_blocks_take_two_passes():
     second = stats.voom(values, DESIGN, norm_factors=factors, block=DONORS, correlation=rho)
     rho = stats.duplicate_correlation(second.log_cpm, DESIGN, DONORS, second.weights).consensus
 
-    result = limma_voom(counts(), FIXED, samples=samples(), block="donor", random_block=False)
+    result = limma_voom(
+        counts(), FIXED, samples=samples(), block="donor", random_block=False, centering=False
+    )
     assert result.part.correlation == pytest.approx(rho, rel=1e-9)
     expected = linear_t(second.log_cpm, second.weights, block=DONORS, correlation=rho)
     np.testing.assert_allclose(unsorted(result)["t"], expected, rtol=1e-9)

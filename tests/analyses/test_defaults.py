@@ -17,6 +17,9 @@ AS_IN_R = {
     "trend": False,
     "robust": False,
     "span": 0.5,
+    "min_count": 10,
+    "min_prop": 0.7,
+    "centering": False,
     "depth_correction": False,
     "exact_contrasts": False,
     "test_zero_counts": True,
@@ -56,7 +59,10 @@ def test_like_r_is_a_set_of_defaults_that_options_overrule(formula):
 
 def test_without_random_terms_the_test_is_limmas_under_both():
     assert_same_tests(
-        *(limma_voom(counts(), FIXED, samples=samples(), span=0.5, like_r=flag) for flag in (False, True))
+        *(
+            limma_voom(counts(), FIXED, samples=samples(), span=0.5, centering=False, like_r=flag)
+            for flag in (False, True)
+        )
     )
 
 

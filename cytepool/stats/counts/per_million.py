@@ -9,7 +9,7 @@ from cytepool.errors import InputError
 from cytepool.runtime.compiled import kernel
 from cytepool.runtime.threads import for_feature_blocks, for_sample_blocks
 from cytepool.stats.counts.libraries import Counts, checked_counts
-from cytepool.stats.counts.low_counts import remove_bias
+from cytepool.stats.counts.low_counts import prior_count_correction
 from cytepool.stats.numerics import constants
 from cytepool.stats.numerics.validation import precision_weights, real_array, require_positive, switch
 
@@ -196,8 +196,8 @@ def log_cpm(
         library_sizes: By default, each sample's total.
         norm_factors: They multiply the library sizes.
         correct_low_counts: The half count makes a gene with few counts look higher in a small library. If
-            libraries differ more than twofold, subtract the bias that is expected of negative binomial
-            counts at the gene's rate and dispersion over all samples. Each gene keeps its mean.
+            libraries differ more than twofold, add in its place the prior count that leaves no such bias in
+            negative binomial counts with the gene's rate and dispersion over all samples.
         n_threads: The most threads to use. By default, one for each core.
 
     Returns:
@@ -218,14 +218,15 @@ def padded(library_sizes: Floats) -> Floats:
 def log_counts_per_million(data: Counts, n_threads: int | None, *, correct_low_counts: bool) -> Floats:
     """`log_cpm` of counts that have been checked."""
     values, sizes = np.empty(data.values.shape), padded(data.library_sizes)
+    correct = prior_count_correction(data) if switch(correct_low_counts, "correct_low_counts") else None
 
     def work(samples: slice) -> None:
         rows = np.add(data.values[samples], constants.VOOM_PRIOR_COUNT, out=values[samples], dtype=np.float64)
+        if correct is not None:
+            correct(rows, samples)
         rows /= sizes[samples, None]
         rows *= 1e6
         np.log2(rows, out=rows)
 
     for_sample_blocks(work, values.shape, n_threads)
-    if switch(correct_low_counts, "correct_low_counts"):
-        remove_bias(values, data, n_threads)
     return values

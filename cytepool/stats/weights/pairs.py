@@ -13,14 +13,24 @@ from cytepool.stats.weights.precision_weights import VoomResult, weights_from_fi
 
 
 def paired_voom(
-    counts: Integers, pairs: Integers, library_sizes: Floats, n_threads: int | None
+    counts: Integers,
+    pairs: Integers,
+    library_sizes: Floats,
+    n_threads: int | None,
+    *,
+    correct_low_counts: bool = False,
 ) -> tuple[VoomResult, LinearModelFit]:
     """voom with dreamlet's span, and the fit whose one coefficient is the first samples less the second.
 
     `pairs` is (2, n_pairs) rows of `counts`. A sample in no pair only adds to the trend's mean counts.
     """
     weighted = weights_from_fits(
-        counts, partial(_unweighted_fit, pairs), library_sizes=library_sizes, span="auto", n_threads=n_threads
+        counts,
+        partial(_unweighted_fit, pairs),
+        library_sizes=library_sizes,
+        span="auto",
+        correct_low_counts=correct_low_counts,
+        n_threads=n_threads,
     )
     first, second = pairs
     differences = weighted.log_cpm[first] - weighted.log_cpm[second]

@@ -13,6 +13,7 @@ from cytepool.runtime.compiled import kernel
 from cytepool.runtime.threads import for_feature_blocks, for_sample_blocks, serial_blas
 from cytepool.stats.counts import between_samples
 from cytepool.stats.counts.libraries import checked_counts
+from cytepool.stats.counts.low_counts import low_count_genes
 from cytepool.stats.counts.per_million import log_counts_per_million, padded
 from cytepool.stats.linear_models.least_squares import LeastSquares, is_saturated
 from cytepool.stats.mixed_models import MixedModelEstimates
@@ -57,6 +58,7 @@ class VoomResult(Frozen):
         sample_weights: (n_samples,) quality weights, if they were estimated.
         fit: The mixed models behind the trend, if there were any: a good start for the next fit.
         depth_shift: How far, in log2, `depth_correction` moved the trend.
+        n_corrected: The number of features that `correct_low_counts` changed.
     """
 
     log_cpm: Floats
@@ -67,6 +69,7 @@ class VoomResult(Frozen):
     sample_weights: Floats | None = None
     fit: MixedModelEstimates | None = field(default=None, repr=False)
     depth_shift: float = 0.0
+    n_corrected: int = 0
 
 
 @serial_blas()
@@ -222,7 +225,10 @@ def weights_from_fits(
     weights = fitted if overwrite_fitted else np.array(fitted, dtype=np.float64, order="C")
     weights_from_curve(curve, values, weights, log_sizes - np.log2(1e6), prior_weights, n_threads)
     trend = MeanVarianceTrend(x, y, used, *curve)
-    return VoomResult(values, weights, data.library_sizes, float(span), trend, depth_shift=shift)
+    n_corrected = len(low_count_genes(data)) if correct_low_counts else 0
+    return VoomResult(
+        values, weights, data.library_sizes, float(span), trend, depth_shift=shift, n_corrected=n_corrected
+    )
 
 
 def _checked_span(span: Span, n_features: int) -> float | None:

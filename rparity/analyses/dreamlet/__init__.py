@@ -28,6 +28,14 @@ FAULTS = [
     Fault("dreamlet keeps a cell type of 3 samples", _MIXED, "filter", _DREAMLET, forcing(min_samples=3)),
     Fault("dreamlet ignores min_count", _LINEAR, "filter", _DREAMLET, forcing(min_count=5)),
     Fault("dreamlet does not normalise", _MIXED, "filter", _DREAMLET, forcing(normalization="none")),
+    Fault(
+        "dreamlet normalises before its filter",
+        _LINEAR,
+        "your result",
+        "cytepool.analyses.differential_expression.dreamlet_libraries",
+        lambda true, data, formula, options: true(data, formula, options | {"centering": False}),
+        {"like_r": False, "span": "auto"},
+    ),
     Fault("dreamlet has a fixed span", _MIXED, "end to end", _DREAMLET, forcing(span=0.5)),
     Fault("dreamlet weights by cells", _LINEAR, "end to end", _DREAMLET, forcing(weights="n_cells")),
     Fault(

@@ -12,7 +12,7 @@ from cytepool.errors import InputError
 from cytepool.formula import parse_formula
 from rparity.analyses.dream.cases import DreamVoom
 from rparity.analyses.dreamlet.cases import N_CELLS, THRESHOLDS, Dreamlet
-from rparity.analyses.study.cases import StudyCase, seeded_choice
+from rparity.analyses.study.cases import StudyCase, has_pooled_count, seeded_choice
 from rparity.analyses.study.checking import (
     as_written,
     cell_type_case,
@@ -22,7 +22,7 @@ from rparity.analyses.study.checking import (
     users_result,
     with_references,
 )
-from rparity.analyses.study.options import FOR_TABLES, Options, r_methods
+from rparity.analyses.study.options import FOR_TABLES, Options, own_methods, r_methods
 from rparity.analyses.study.results import distinct_names
 from rparity.bridge import MissingPackage
 from rparity.engine import Call, Ledger, Verdict, compare
@@ -124,9 +124,13 @@ def _whole_case(call: Call, result: Any, types: list[str]) -> Dreamlet:
     return Dreamlet.of(call.name, cube, str(call.formula), features, **options)
 
 
-def _cell_type(call: Call, result: Any, name: str) -> tuple[StudyCase, dict[str, Any], np.ndarray]:
+def _cell_type(
+    call: Call, result: Any, name: str, *, centering: bool = False, low_counts: bool = False
+) -> tuple[StudyCase, dict[str, Any], np.ndarray]:
     """A cell type with all its genes, and the libraries and the genes that dreamlet's rules give it."""
-    limits = {key: call.options.get(key, value) for key, value in _FILTER.items()}
+    limits = {
+        key: value if call.options.get(key) is None else call.options[key] for key, value in _FILTER.items()
+    }
     own = dict.fromkeys(_FILTER) | {"filter_features": False}
     case, counts = cell_type_case(DreamVoom, call, result, name, **own), call.data[name]
     n_cells = call.data.profiles.iloc[call.data.rows(name)].get(N_CELLS, np.inf)
@@ -134,8 +138,11 @@ def _cell_type(call: Call, result: Any, name: str) -> tuple[StudyCase, dict[str,
     del limits["min_samples"]
     values, order = counts.to_numpy(dtype=float).T, counts.columns.map(str).get_indexer(case.samples.index)
     sizes, factors = values.sum(axis=1), stats.normalization_factors(values, case.options.normalization)
-    keep = values.any(axis=0) & stats.filter_by_expression(values, library_sizes=sizes * factors, **limits)
-    return case, {"library_sizes": sizes[order], "norm_factors": factors[order], **limits}, keep
+    effective = sizes if centering else sizes * factors
+    keep = stats.filter_by_expression(values, library_sizes=effective, **limits)
+    keep |= low_counts and has_pooled_count(values, effective, limits["min_total_count"])
+    libraries = {"library_sizes": sizes[order], "norm_factors": None if centering else factors[order]}
+    return case, libraries | limits, keep & values.any(axis=0)
 
 
 def _for_variance_partition(call: Call, result: Any, name: str) -> StudyCase:
@@ -146,11 +153,17 @@ def _for_variance_partition(call: Call, result: Any, name: str) -> StudyCase:
 
 def _as_called(call: Call, result: Any, name: str) -> StudyCase:
     """The case whose stages must give the user's result."""
-    (case, settings, keep), like_r = _cell_type(call, result, name), call.options.get("like_r")
-    if call.options.get("design_filter", not like_r):
+    own = own_methods(call.options, mixed=False)
+    case, settings, keep = _cell_type(
+        call, result, name, centering=own["centering"], low_counts=own["low_counts"]
+    )
+    if own["design_filter"]:
         strictest = {key: max(settings[key], getattr(Options(), key)) for key in ("min_count", "min_prop")}
         keep |= case.with_options(
             **settings | strictest | {"norm_factors": None, "filter_features": True}
         ).passing_filter()
     span = _span(call) or min(1, 0.3 + 0.7 * (50 / keep.sum()) ** (1 / 3))
-    return case.with_options(**settings, features=case.data.index[keep], span=span, min_residual_df=1)
+    case = replace(
+        case, data=case.data[keep], weights=case.weights[keep] if np.ndim(case.weights) == 2 else case.weights
+    )
+    return case.with_options(**settings, span=span, min_residual_df=1)

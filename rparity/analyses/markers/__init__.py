@@ -10,11 +10,14 @@ import cytepool
 from rparity.analyses.dreamlet.cases import N_CELLS
 from rparity.analyses.dreamlet.catalogue import simulated_cube
 from rparity.analyses.markers.cases import Markers, Specificity
+from rparity.analyses.markers.default_table import check_default_table
 from rparity.analyses.study.checking import RESULT
 from rparity.analyses.study.results import distinct_names
 from rparity.engine import Call, Case, Fault, Folder, Ledger, Series, Shelf, Verdict, compare
 from rparity.engine.choices import chance, some
 from rparity.engine.faults import forcing, scaling
+
+_NOT_IN_R = ("pair_by", "n_threads", "centering")
 
 
 def _for_r(cube: "cytepool.Cube") -> "cytepool.Cube":
@@ -43,7 +46,7 @@ def _check_markers(call: Call) -> Verdict:
     cytepool.markers(call.data, **call.options)  # First, so that what cytepool refuses costs no run of R.
     cube = _for_r(call.data)
     table = cytepool.markers(cube, **call.options)
-    options = {name: value for name, value in call.options.items() if name not in ("pair_by", "n_threads")}
+    options = {name: value for name, value in call.options.items() if name not in _NOT_IN_R}
     types = [name for name in cube.select(cell_types=call.cell_types) if name not in table.attrs["skipped"]]
     pair_by = table.attrs["options"]["pair_by"]
     case: Any = Markers.of(
@@ -56,7 +59,12 @@ def _check_markers(call: Call) -> Verdict:
 
     def check_result(ledger: Ledger[Any]) -> None:
         ledger.stage = RESULT
-        case.check_table(table, "by_side", ledger)
+        if not call.options.get("like_r"):
+            check_default_table(case, call.options, table, ledger)
+        elif call.options.get("centering"):
+            ledger.not_checked[RESULT] = "it combines like_r with centering"
+        else:
+            case.check_table(table, "by_side", ledger)
 
     return Verdict((compare(call.run(case), check_result),))
 
@@ -96,6 +104,14 @@ FAULTS = [
     Fault("markers keep samples of 4 cells", "markers_like_r", "test", _MARKERS, forcing(min_cells=4)),
     Fault("markers are adjusted too little", "markers_like_r", "test", _MARKERS, scaling("adj.P.Val", 0.9)),
     Fault("markers always have R's filter", "markers_default", "end to end", _MARKERS, forcing(like_r=True)),
+    Fault(
+        "markers leave low counts biased",
+        "markers_default",
+        RESULT,
+        "cytepool.analyses.markers.paired_voom",
+        forcing(correct_low_counts=False),
+        {"centering": True},
+    ),
     Fault(
         "shares are too small",
         "specificity",

@@ -28,13 +28,19 @@ class Markers(Dreamlet):
     analysis, stages = "markers", ("test", "end to end")  # type: ignore[assignment]
 
     def arguments(self) -> tuple[Any, dict[str, Any]]:
-        return self.cube(), {name: value for name, value in self.options.items() if name != "cell_types"}
+        return self.cube(), {name: value for name, value in self.resolved.items() if name != "cell_types"}
+
+    @property
+    def resolved(self) -> dict[str, Any]:
+        """The options, with what a case means by those that it leaves out. Recordings rely on it."""
+        like_r = self.options.get("like_r", False)
+        defaults = {"like_r": like_r, "min_cells": 10, "min_count": 10 if like_r else 3, "centering": False}
+        return {**defaults, **self.options}
 
     def r_call(self, installed: Mapping[str, str | None]) -> tuple[str, dict[str, Any]]:
-        like_r, inputs = self.options.get("like_r", False), self.cube_for_r()
+        inputs = self.cube_for_r()
         inputs["labels"]["place"] = self.profiles[self.labels[0]].cat.codes.astype(int)
-        defaults = {"like_r": like_r, "min_cells": 10, "min_count": 10 if like_r else 3}
-        return "run_markers", inputs | {"options": {**defaults, **self.options}}
+        return "run_markers", inputs | {"options": self.resolved}
 
     def compare(self, ledger: Ledger[Any]) -> None:
         cube, options = self.arguments()
@@ -67,10 +73,15 @@ class Markers(Dreamlet):
                     scale=own_size(expected),
                     genes=name + ": " + genes,
                 )
-        adjusted, labels = stats.adjust_p_values(table["P.Value"]), table["cell_type"] + ": " + table.index
-        ledger.compare(
-            "adjustment across cell types", "closed form", table["adj.P.Val"], adjusted, labels=list(labels)
-        )
+        check_adjustment(table, ledger)
+
+
+def check_adjustment(table: pd.DataFrame, ledger: Ledger[Any]) -> None:
+    """`adj.P.Val` is over the rows of all cell types."""
+    adjusted, labels = stats.adjust_p_values(table["P.Value"]), table["cell_type"] + ": " + table.index
+    ledger.compare(
+        "adjustment across cell types", "closed form", table["adj.P.Val"], adjusted, labels=list(labels)
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -164,7 +164,8 @@ class StudyCase(Case):
             name: getattr(self.options, name)
             for name in ("min_count", "min_prop", "min_total_count", "large_n")
         }
-        return stats.filter_by_expression(counts, self.voom_design.matrix, library_sizes=sizes, **limits)
+        keep = stats.filter_by_expression(counts, self.voom_design.matrix, library_sizes=sizes, **limits)
+        return keep | (self.options.low_counts and has_pooled_count(counts, sizes, limits["min_total_count"]))
 
     def fitted_genes(self) -> pd.Index:
         """Those of them that are to be fitted."""
@@ -296,6 +297,13 @@ StudyLedger = Ledger[StudyCase]
 def r_model(formula: str) -> dict[str, Any]:
     """A formula for R to parse, with cytepool's reading of it, which says what it may call."""
     return {"text": formula, "checked": parse_formula(formula)}
+
+
+def has_pooled_count(counts: Floats, sizes: Floats, min_total_count: float) -> Flags:
+    """The genes that cytepool's default filter keeps beside `filterByExpr`'s. R does not have this rule."""
+    totals = counts.sum(axis=0)
+    rates = totals / sizes.sum()
+    return (rates >= 2 / np.median(sizes)) & (rates >= 1e-6) & (totals >= min_total_count)
 
 
 def seeded_choice(features: pd.Index, n_features: int | None, seed: int) -> pd.Index:

@@ -20,8 +20,13 @@ R_PREPARATION = {"span": 0.5, "exact_contrasts": False}
 FOR_TABLES = {"coef": (), "f_test": (), "confint": False, "treat_lfc": None}
 """The tests that get a table (by default the contrasts, or else every coefficient), and a joint test."""
 
-_OF_A_CASE = {"library_sizes": None, "norm_factors": None, "features": None, "min_residual_df": 0}
-"""Libraries that came with the counts, the features to fit, and dreamlet's least residual df."""
+_OF_A_CASE: dict[str, Any] = dict.fromkeys(("library_sizes", "norm_factors", "features"))
+_OF_A_CASE |= {"min_residual_df": 0, "low_counts": False}
+"""Libraries that came with the counts, the features to fit, dreamlet's least residual df, and whether the
+filter also keeps low counts."""
+
+_THRESHOLDS = ("min_count", "min_prop")
+"""R gets its own unless the user sets them. If the user sets neither, cytepool keeps low counts too."""
 
 _DECLARED = declared(DreamletOptions) | declared(DreamVoomOptions) | declared(PartitionOptions)
 _DEFAULTS = {name: each.default_for(True) for name, each in _DECLARED.items() if name not in NOT_OF_THE_MODEL}
@@ -31,7 +36,7 @@ _DEFAULTS |= R_TEST | FOR_TABLES | _OF_A_CASE | {"contrasts": {}, "span": None, 
 _NOT_IN_R = [
     name
     for name, each in _DECLARED.items()
-    if each.default != each.default_for(True) and name not in R_TEST | R_PREPARATION
+    if each.default != each.default_for(True) and name not in (*R_TEST, *R_PREPARATION, *_THRESHOLDS)
 ]
 """cytepool's other departures from R. R never hears of them, and the user's result is checked with them."""
 
@@ -87,4 +92,6 @@ def own_methods(given: Mapping[str, Any], mixed: bool) -> dict[str, Any]:
     like_r = bool(given.get("like_r"))
     defaults = {name: _DECLARED[name].default_for(like_r) for name in _NOT_IN_R}
     defaults |= OWN_TEST if mixed and not like_r else R_TEST
-    return {name: value if given.get(name) is None else given[name] for name, value in defaults.items()}
+    options = {name: value if given.get(name) is None else given[name] for name, value in defaults.items()}
+    thresholds = (given.get(name, _DECLARED[name].default_for(like_r)) for name in _THRESHOLDS)
+    return options | {"low_counts": all(each is None for each in thresholds)}

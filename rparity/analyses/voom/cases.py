@@ -5,7 +5,7 @@ from typing import Any
 from rparity.analyses.study.cases import StudyCase, StudyLedger
 from rparity.analyses.study.results import check_columns, check_rows
 from rparity.analyses.voom.stages import PREPARATION, as_r_ran, check_preparation
-from rparity.analyses.voom.steps import own_libraries, own_weights
+from rparity.analyses.voom.steps import own_weights
 
 
 class Voom(StudyCase):
@@ -25,11 +25,10 @@ class Voom(StudyCase):
             return
         tables = {"log_cpm": result.log_cpm, "weights": result.weights}
         check_columns(ledger, "voom", tables, {"log_cpm": own.values.T, "weights": own.weights.T}, own.genes)  # type: ignore[union-attr]
-        libraries = own_libraries(self, self.passing_filter())
         expected = dict(
             zip(
                 ("library_size", "norm_factor", "quality_weight"),
-                (*libraries.values(), own.quality),
+                (*own.libraries.values(), own.quality),
                 strict=True,
             )
         )

@@ -36,7 +36,7 @@ def check_preparation(ledger: StudyLedger) -> Weighted:
             "kept", "identical", case.passing_filter(), ledger["filter/keep"], genes=case.data.index
         )
         ledger.stage = "normalisation"
-        libraries, samples = own_libraries(case, ledger["filter/keep"]), ledger["design/samples"]
+        libraries, samples = own_libraries(case, ledger["filter/keep"], ledger), ledger["design/samples"]
         for name, reference in r_libraries(ledger).items():
             ledger.compare(name.replace("_", " "), "closed form", libraries[name], reference, labels=samples)
     ledger.stage = "weights"

@@ -1,6 +1,6 @@
 """From a case's data to weighted log expression, by the array functions that the stages hold against R."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from cytepool import stats
 from cytepool.arrays import Flags, Floats
 from cytepool.formula import Design
 from rparity.analyses.study.cases import StudyCase, StudyLedger
+from rparity.analyses.voom.centering import check_low_counts, checked_factors
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +21,7 @@ class Weighted:
         kept: The genes that have weights. The others hold ones.
         start: The fits behind a mixed model's weights, from which cytepool starts its next.
         quality: Each sample's quality weight, if it was estimated.
+        libraries: The library sizes and the factors, if the values were made from counts.
     """
 
     genes: pd.Index
@@ -28,9 +30,10 @@ class Weighted:
     kept: Flags
     start: stats.MixedModelEstimates | None = None
     quality: Floats | None = None
+    libraries: dict[str, Floats] = field(default_factory=dict)
 
 
-def own_libraries(case: StudyCase, keep: Flags) -> dict[str, Any]:
+def own_libraries(case: StudyCase, keep: Flags, ledger: StudyLedger) -> dict[str, Any]:
     """The library sizes and factors, as arguments of voom, once the filter has kept these genes."""
     sizes, factors = case.given("library_sizes"), case.given("norm_factors")
     if factors is not None:
@@ -38,8 +41,16 @@ def own_libraries(case: StudyCase, keep: Flags) -> dict[str, Any]:
     counts = case.values_of(case.data.index[keep])
     if sizes is None or (factors is None and case.options.filter_features):
         sizes = counts.sum(axis=1)
-    if factors is None:
-        factors = stats.normalization_factors(counts, case.options.normalization, library_sizes=sizes)
+    method = case.options.normalization
+    if (
+        factors is None
+        and case.options.centering
+        and method != "none"
+        and not case.options.quantile_normalize
+    ):
+        factors = checked_factors(ledger, counts, sizes, case.voom_design, method)
+    elif factors is None:
+        factors = stats.normalization_factors(counts, method, library_sizes=sizes)
     return {"library_sizes": sizes, "norm_factors": factors}
 
 
@@ -49,6 +60,7 @@ def voom_pass(
     """One run of the voom that the case asks for. `settings` has the libraries, and may have a span."""
     options, design = case.options, case.voom_design
     settings = {"span": options.span, "weights": case.weights_of(genes)} | settings
+    settings["correct_low_counts"] = options.centering
     if design.random_terms:
         return stats.voom_with_dream_weights(
             case.values_of(genes), design, depth_correction=options.depth_correction, **settings
@@ -72,14 +84,19 @@ def own_weights(case: StudyCase, ledger: StudyLedger) -> Weighted:
     genes, options = case.fitted_genes(), case.options
     everyone = np.ones(len(genes), dtype=bool)
     if case.from_counts:
-        libraries = own_libraries(case, case.passing_filter())
+        libraries = own_libraries(case, case.passing_filter(), ledger)
+        if options.centering:
+            sizes = libraries["library_sizes"] * libraries["norm_factors"]
+            check_low_counts(ledger, case.values_of(genes), sizes, genes)
         found = voom_pass(case, genes, None, **libraries)
         if case.voom_design.random_terms and options.depth_correction:
             _check_depth_correction(ledger, case, genes, found, libraries)
         if case.block is not None:
             correlation = own_correlation(case, case.voom_design, found.log_cpm, found.weights)
             found = voom_pass(case, genes, correlation, **libraries)
-        return Weighted(genes, found.log_cpm, found.weights, everyone, found.fit, found.sample_weights)
+        return Weighted(
+            genes, found.log_cpm, found.weights, everyone, found.fit, found.sample_weights, libraries
+        )
     values = case.values_of(genes)
     values = stats.quantile_normalize(values) if options.quantile_normalize else values
     weighted = Weighted(genes, values, case.weights_of(genes), everyone)

@@ -30,6 +30,21 @@ difference_depth_correction <- function() {
   toy_case(s, r_weights = toy_voom(s$counts, s$samples)$weights)
 }
 
+difference_low_counts <- function() {
+  s <- toy_study(12, 200)
+  s$counts[] <- rbinom(length(s$counts), s$counts, 0.02)
+  toy_case(s, genes = rownames(s$counts)[edgeR::filterByExpr(s$counts, model.matrix(~group, s$samples))])
+}
+
+difference_centering <- function() {
+  s <- toy_study(24, 300)
+  doubled <- outer(seq_len(300) <= 120, s$samples$group == "b")
+  s$counts[] <- rnbinom(length(s$counts), mu = rowMeans(s$counts) * (1 + doubled), size = 12)
+  design <- model.matrix(~group, s$samples)
+  weighted <- limma::voom(edgeR::calcNormFactors(edgeR::DGEList(s$counts)), design, span = 0.5, adaptive.span = FALSE)
+  toy_case(s, effects = limma::lmFit(weighted, design)$coefficients[, "groupb"])
+}
+
 difference_exact_contrasts <- function() {
   s <- toy_study(12, 20)
   fit <- limma::lmFit(s$values, model.matrix(~ batch + age, s$samples), weights = s$weights)

@@ -69,7 +69,7 @@ def trend_and_robust(case: Example) -> Sizes:
 )
 def default_span(case: Example) -> Sizes:
     case.agree(case.voom().weights, case["r_weights"], "mixed weights")
-    return case.gaps(case.voom(like_r=False).weights, case["r_weights"])
+    return case.gaps(case.voom(**_only(cytepool.voom, "span")).weights, case["r_weights"])
 
 
 @default(
@@ -82,6 +82,38 @@ def depth_correction(case: Example) -> Sizes:
     case.agree(case.voom().weights, case["r_weights"], "mixed weights")
     ours = case.voom(**_only(cytepool.voom, "depth_correction")).weights
     return {"median": case.gaps(ours, case["r_weights"])["median"]}
+
+
+@default(
+    r="filterByExpr asks for 10 counts, which few genes have in shallow libraries.",
+    cytepool="Also keeps genes with 2 counts in the median library, unless `min_count` or `min_prop` is set.",
+    size="Of 200 genes in libraries of about {reads:,.0f} reads, R keeps {r:.0f} and cytepool {ours:.0f}.",
+)
+def low_counts(case: Example) -> Sizes:
+    like_r, ours = (
+        case.voom("~ group", filter_features=True, like_r=each).log_cpm.index for each in (True, False)
+    )
+    case.require(list(like_r) == list(case["genes"]), "`like_r` keeps R's genes")
+    case.require(set(like_r) < set(ours), "the default keeps those and more")
+    return {"reads": round(case["counts"].sum(axis=0).mean(), -2), "r": len(like_r), "ours": len(ours)}
+
+
+@default(
+    r="TMM is biased by zeros and by many genes that change in one direction, and voom's half count by "
+    "small libraries.",
+    cytepool="Keeps unchanged genes at a log fold change of zero (`centering`).",
+    size="With 40% of the genes doubled in one group, the others have a mean logFC of {r:.2f} in R and "
+    "{ours:.2f} in cytepool.",
+)
+def centering(case: Example) -> Sizes:
+    def effects(**options: Any) -> Any:
+        weighted = case.voom("~ group", normalization="TMM", **options)
+        return case.rows(case.dream("~ group", weighted))["logFC"].to_numpy()
+
+    case.agree(effects(), case["effects"])
+    r, ours = case["effects"][120:].mean(), effects(**_only(cytepool.voom, "centering"))[120:].mean()
+    case.require(abs(ours) < abs(r) / 2, "the default is less biased")
+    return {"r": r, "ours": ours}
 
 
 @default(

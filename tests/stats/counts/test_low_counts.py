@@ -24,13 +24,19 @@ def test_an_unchanged_gene_does_not_rise_in_small_libraries(rate, dispersion):
     assert abs(_difference(counts, correct_low_counts=True)) < 0.06
 
 
-def test_each_gene_keeps_its_mean_and_only_low_counts_move():
+def test_only_low_counts_move():
     counts = np.hstack([_counts(1e-5, 0.1, 5), _counts(1e-2, 0.1, 5), np.zeros((12, 1))])
     plain, corrected = (
         stats.log_cpm(counts, library_sizes=SIZES, correct_low_counts=on) for on in (False, True)
     )
-    np.testing.assert_allclose(corrected.mean(axis=0), plain.mean(axis=0))
     assert (corrected != plain).any(axis=0).tolist() == [True] * 5 + [False] * 6
+
+
+def test_a_gene_that_only_the_small_libraries_express_keeps_its_level():
+    counts = np.where(SIZES < 1e5, 30, 0)[:, None]
+    plain = stats.log_cpm(counts, library_sizes=SIZES)
+    corrected = stats.log_cpm(counts, library_sizes=SIZES, correct_low_counts=True)
+    np.testing.assert_allclose(corrected[6:], plain[6:], atol=0.03)
 
 
 def test_libraries_within_twofold_are_left_alone():

@@ -1,0 +1,70 @@
+"""`markers` without `like_r`, which has steps that R does not, from the array functions that are checked."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cytepool import stats
+from cytepool.arrays import Floats
+from rparity.analyses.dreamlet.cases import N_CELLS
+from rparity.analyses.markers.cases import Markers, check_adjustment
+from rparity.analyses.study.results import comparable
+from rparity.analyses.voom.centering import check_low_counts, checked_factors
+from rparity.engine import Ledger, own_size
+
+_DEFAULTS = {"min_cells": 10, "min_count": 2, "centering": True}
+"""Stated apart from cytepool's, so that they check them."""
+
+
+def check_default_table(
+    case: Markers, given: Mapping[str, Any], table: pd.DataFrame, ledger: Ledger[Any]
+) -> None:
+    """Each cell type's rows of the table that the options `given` made."""
+    for name in case.options["cell_types"]:
+        rows, expected = table[table["cell_type"] == name], _table(case, name, {**_DEFAULTS, **given}, ledger)
+        if ledger.compare_names(f"genes of {name}", sorted(rows.index), sorted(expected.index)):
+            for column in expected:
+                ours, theirs = (comparable(column, each.loc[rows.index, column]) for each in (rows, expected))
+                labels, scale = name + ": " + rows.index, own_size(theirs)
+                ledger.compare(f"{column} of {name}", "closed form", ours, theirs, scale=scale, genes=labels)
+    check_adjustment(table, ledger)
+
+
+def _table(case: Markers, name: str, options: Mapping[str, Any], ledger: Ledger[Any]) -> pd.DataFrame:
+    """One cell type against the rest: the filter, the normalisation, voom, and the test of the pairs."""
+    sample, cell_type = (case.profiles[column].astype(str) for column in case.labels)
+    keys = [(cell_type != name).rename("rest"), sample.rename("pair")]
+    sums, cells = case.counts.T.groupby(keys).sum(), case.profiles[N_CELLS].groupby(keys).sum()
+    sums = sums[(cells >= options["min_cells"]) & sums.any(axis=1)]
+    sides, sizes = sums.index.to_frame(index=False), sums.sum(axis=1).to_numpy()
+    own, rest = (np.flatnonzero(sides["pair"].duplicated(keep=keep)) for keep in ("last", "first"))
+    smaller = np.minimum(sizes[own], sizes[rest])
+    higher = np.maximum(*(sums.to_numpy()[rows] * (smaller / sizes[rows])[:, None] for rows in (own, rest)))
+    genes = sums.columns[(higher >= max(options["min_count"], 1e-9)).mean(axis=0) >= 0.5]
+    counts = sums[genes].to_numpy()
+    if options["centering"]:
+        design = stats.Design.from_formula("~ rest + (1|pair)", sides)
+        sizes = sizes * checked_factors(ledger, counts, sizes, design, "TMM")
+        check_low_counts(ledger, counts, sizes, name + ": " + genes)
+    else:
+        sizes = sizes * stats.normalization_factors(counts, library_sizes=sizes)
+    matrix = stats.Design.from_formula("~ rest + pair", sides).matrix
+
+    def least_squares(values: Floats) -> tuple[Floats, Floats]:
+        fitted = matrix @ np.linalg.lstsq(matrix, values, rcond=None)[0]
+        return np.sqrt(np.square(values - fitted).sum(axis=0) / (len(own) - 1)), fitted
+
+    voom = stats.weights_from_fits(
+        counts, least_squares, library_sizes=sizes, span="auto", correct_low_counts=options["centering"]
+    )
+    weights = 1 / (1 / voom.weights[own] + 1 / voom.weights[rest])
+    fit = stats.fit_linear_model(voom.log_cpm[own] - voom.log_cpm[rest], np.ones((len(own), 1)), weights)
+    tests = stats.moderated_t_tests(stats.linear_tests(fit, "(Intercept)"), stats.variance_prior(fit))
+    columns = {"logFC": tests.estimate, "t": tests.t, "P.Value": tests.p_value, "B": tests.lods}
+    table = pd.DataFrame({column: values[:, 0] for column, values in columns.items()}, genes)
+    return table.assign(
+        AveExpr=voom.log_cpm[np.append(own, rest)].mean(axis=0),
+        **{"adj.P.Val.within": stats.adjust_p_values(tests.p_value[:, 0])},
+    )

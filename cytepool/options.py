@@ -462,8 +462,14 @@ class MarkerOptions(LikeROptions, ThreadOptions, total=False):
         int, Option(10, "A side of a pair with fewer cells is left out.", within=_AT_LEAST_ZERO)
     ]
     min_count: Annotated[
-        float,
-        Option(2, "The count from which a feature is expressed.", like_r=10, within=_AT_LEAST_ZERO),
+        float | None,
+        Option(
+            None,
+            "The count from which a gene is expressed. Unless it is set, it is 3, and genes with low counts "
+            "are kept too.",
+            like_r=10,
+            within=_AT_LEAST_ZERO,
+        ),
     ]
     centering: Annotated[bool, _CENTERING]
 

@@ -20,6 +20,7 @@ from cytepool.study.cell_types.comparisons import (
 
 _MIN_PAIRS = 2
 _DREAMLET_MIN_PROP = 0.4
+_MIN_COUNT, _MIN_POOLED_COUNT = 3, 1
 
 
 @takes_options
@@ -98,10 +99,12 @@ def _compare(each: Comparison, features: pd.DataFrame, options: MarkerOptions) -
 def _filter_and_normalize(each: Comparison, options: MarkerOptions) -> tuple[Flags, Floats]:
     """The features to test, and the effective library sizes.
 
-    A feature is kept if, in half the pairs, its higher rate would give the smaller library `min_count`. TMM
-    comes second, because it skips zeros, and so would overrate a small library from the features it lacks.
+    A feature is kept if, in half the pairs, its higher rate would give the smaller library `min_count`. That
+    alone would favour low counts that are high by chance, so by default a gene is also kept by its pooled
+    rate. TMM comes second, because it skips zeros, and so would overrate a small library.
     """
-    totals, least = each.counts.sum(axis=1, dtype=np.float64), options["min_count"]
+    totals = each.counts.sum(axis=1, dtype=np.float64)
+    least = _MIN_COUNT if options["min_count"] is None else options["min_count"]
     libraries: dict[str, Any] = {"library_sizes": totals, "n_threads": options["n_threads"]}
     if options["like_r"]:
         sizes = totals * stats.normalization_factors(each.counts, **libraries)
@@ -111,6 +114,8 @@ def _filter_and_normalize(each: Comparison, options: MarkerOptions) -> tuple[Fla
         smaller = totals[each.pairs].min(axis=0)
         first, second = (each.counts[rows] * (smaller / totals[rows])[:, None] for rows in each.pairs)
         kept = 2 * (np.maximum(first, second) >= max(least, 1e-9)).sum(axis=0) >= len(first)
+        if options["min_count"] is None:
+            kept |= each.counts.sum(axis=0) / totals.sum() >= _MIN_POOLED_COUNT / np.median(smaller)
     if kept.sum() < 2:
         raise InputError("fewer than 2 features have enough counts")
     if options["centering"]:

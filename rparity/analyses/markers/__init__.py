@@ -46,7 +46,9 @@ def _check_markers(call: Call) -> Verdict:
     cytepool.markers(call.data, **call.options)  # First, so that what cytepool refuses costs no run of R.
     cube = _for_r(call.data)
     table = cytepool.markers(cube, **call.options)
-    options = {name: value for name, value in call.options.items() if name not in _NOT_IN_R}
+    options = {
+        name: value for name, value in call.options.items() if name not in _NOT_IN_R and value is not None
+    }
     types = [name for name in cube.select(cell_types=call.cell_types) if name not in table.attrs["skipped"]]
     pair_by = table.attrs["options"]["pair_by"]
     case: Any = Markers.of(
@@ -110,7 +112,7 @@ FAULTS = [
         RESULT,
         "cytepool.analyses.markers.paired_voom",
         forcing(correct_low_counts=False),
-        {"centering": True},
+        {"centering": True, "min_count": None},
     ),
     Fault(
         "shares are too small",

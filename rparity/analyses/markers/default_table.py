@@ -14,7 +14,7 @@ from rparity.analyses.study.results import comparable
 from rparity.analyses.voom.centering import check_low_counts, checked_factors
 from rparity.engine import Ledger, own_size
 
-_DEFAULTS = {"min_cells": 10, "min_count": 2, "centering": True}
+_DEFAULTS = {"min_cells": 10, "min_count": None, "centering": True}
 """Stated apart from cytepool's, so that they check them."""
 
 
@@ -42,7 +42,11 @@ def _table(case: Markers, name: str, options: Mapping[str, Any], ledger: Ledger[
     own, rest = (np.flatnonzero(sides["pair"].duplicated(keep=keep)) for keep in ("last", "first"))
     smaller = np.minimum(sizes[own], sizes[rest])
     higher = np.maximum(*(sums.to_numpy()[rows] * (smaller / sizes[rows])[:, None] for rows in (own, rest)))
-    genes = sums.columns[(higher >= max(options["min_count"], 1e-9)).mean(axis=0) >= 0.5]
+    if options["min_count"] is None:
+        pooled_rates = sums.sum().to_numpy() / sizes.sum()
+        genes = sums.columns[((higher >= 3).mean(axis=0) >= 0.5) | (pooled_rates >= 1 / np.median(smaller))]
+    else:
+        genes = sums.columns[(higher >= max(options["min_count"], 1e-9)).mean(axis=0) >= 0.5]
     counts = sums[genes].to_numpy()
     if options["centering"]:
         design = stats.Design.from_formula("~ rest + (1|pair)", sides)

@@ -41,3 +41,6 @@ ANNDATA_VALUES = 400_000_000
 
 QUALITY_WEIGHT_SAMPLES = 2_000
 """Samples whose quality weights are estimated: their information is one dense matrix."""
+
+JOINT_COVARIANCE_ROWS = 10_000
+"""Estimates of several genes whose covariance is formed, by `vcov` or for one set of `mvTest`."""

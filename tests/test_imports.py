@@ -14,13 +14,13 @@ LAYERS = [
     ["formula"],
     ["storage"],
     ["stats", "files", "simulate"],
-    ["cube", "compat"],
+    ["cube"],
     ["study"],
     ["results"],
     ["plots"],
     ["report"],
     ["analyses"],
-    ["cli"],
+    ["cli", "compat"],
 ]
 HEIGHTS = {name: height for height, layer in enumerate(LAYERS, start=1) for name in layer}
 WRITING = ("report", "to_excel", "methods", "save")

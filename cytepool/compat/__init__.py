@@ -1,7 +1,19 @@
 """R's functions by R's names, to port a script line by line. Every calculation is `cytepool.stats`'s."""
 
-from cytepool.compat import edgeR, limma
+from cytepool.compat import edgeR, limma, variancePartition
 from cytepool.compat.base import model_matrix, p_adjust
+from cytepool.compat.mixed_fits import MArrayLM2
 from cytepool.compat.objects import DGEList, EList, Fields, MArrayLM
 
-__all__ = ["DGEList", "EList", "Fields", "MArrayLM", "edgeR", "limma", "model_matrix", "p_adjust"]
+__all__ = [
+    "DGEList",
+    "EList",
+    "Fields",
+    "MArrayLM",
+    "MArrayLM2",
+    "edgeR",
+    "limma",
+    "model_matrix",
+    "p_adjust",
+    "variancePartition",
+]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cytepool import stats
-from cytepool.arrays import Integers
+from cytepool.arrays import Floats, Integers
 from cytepool.compat.arguments import as_factor, as_table, per_label, table_of
 from cytepool.compat.labels import is_labelled, named_positions, positions, require_order
 from cytepool.errors import InputError
@@ -19,6 +19,16 @@ GENES, BOTH, PER_COLUMN = (ROWS,), (ROWS, COLUMNS), (COLUMNS,)
 
 class Deferred(partial[Any]):
     """A field that costs time and is seldom read: a call that makes it then, from frozen results."""
+
+    @classmethod
+    def table(cls, result: Any, name: str, *labels: pd.Index, transposed: bool = False) -> Self:
+        """An array of a result, as a Series or DataFrame with these labels."""
+        return cls(_labelled, result, name, labels, transposed)
+
+
+def _labelled(result: Any, name: str, labels: tuple[pd.Index, ...], transposed: bool) -> Any:
+    values = getattr(result, name)
+    return (pd.Series, pd.DataFrame)[len(labels) - 1](values.T if transposed else values, *labels, copy=True)
 
 
 class Fields:
@@ -368,7 +378,7 @@ class MArrayLM(GeneTables):
     AXES: ClassVar = {
         **dict.fromkeys(["coefficients", "stdev_unscaled", "t", "p_value", "lods", "df_residual"], BOTH),
         **dict.fromkeys(["df_total", "sigma", "Amean", "genes", "s2_post", "s2_prior", "df_prior"], GENES),
-        **dict.fromkeys(["F", "F_p_value"], GENES),
+        **dict.fromkeys(["F", "F_p_value", "logLik", "BIC", "residuals", "hatvalues"], GENES),
         "var_prior": PER_COLUMN,
     }
     COLUMNS_ARE: ClassVar = "coefficients"
@@ -399,6 +409,12 @@ class MArrayLM(GeneTables):
     treat_lfc: Any = None
     targets: Any = None
     EList: Any = None
+    residuals: Any = None
+    hatvalues: Any = None
+    logLik: Any = None
+    BIC: Any = None
+    formula: Any = None
+    data: Any = None
 
     def _take(self, rows: Integers | None, columns: Integers | None) -> Self:
         result = super()._take(rows, columns)
@@ -425,6 +441,11 @@ class MArrayLM(GeneTables):
         return (
             np.arange(count) if count == self.shape[1] else np.asarray(self.pivot, dtype=np.int64)[:count] - 1
         )
+
+    def _errors_and_df(self, column: int) -> tuple[Floats, Floats]:
+        """The standard errors and degrees of freedom of one column's tests."""
+        unscaled = np.asarray(self.stdev_unscaled)[:, column]
+        return unscaled * np.sqrt(np.asarray(self.s2_post)), np.asarray(self.df_total)
 
     def _f_tests(self) -> stats.CombinedTTests:
         """The moderated test that all the columns are zero."""

@@ -34,7 +34,12 @@ from cytepool.stats.inference.multivariate import (
 from cytepool.stats.inference.residuals import deviations, pearson_residuals
 from cytepool.stats.linear_models.batch_effects import batch_effects
 from cytepool.stats.linear_models.block_correlation import BlockCorrelation, duplicate_correlation
-from cytepool.stats.linear_models.contrasts import LinearTests, contrast_estimates, linear_tests
+from cytepool.stats.linear_models.contrasts import (
+    LinearTests,
+    contrast_estimates,
+    linear_tests,
+    unweighted_covariance,
+)
 from cytepool.stats.linear_models.fits import LinearModelFit, fit_linear_model, linear_predictions
 from cytepool.stats.linear_models.reweighting import RobustFit, fit_robust_model
 from cytepool.stats.mixed_models import (
@@ -65,7 +70,7 @@ from cytepool.stats.moderation.priors.squeezing import VariancePrior, squeeze_va
 from cytepool.stats.numerics.distributions import z_scores
 from cytepool.stats.numerics.multiple_testing import adjust_p_values
 from cytepool.stats.numerics.studentized_range import tukey_p_values
-from cytepool.stats.partition.covariate_correlation import canonical_correlations
+from cytepool.stats.partition.covariate_correlation import canonical_correlations, largest_correlation
 from cytepool.stats.partition.intervals import FractionIntervals, variance_fraction_intervals
 from cytepool.stats.partition.variance_partition import VarianceFractions, variance_fractions
 from cytepool.stats.samples.diagnostics import (
@@ -163,6 +168,7 @@ __all__ = [
     "fixed_effect_tests",
     "fry_tests",
     "kenward_roger_is_within_limit",
+    "largest_correlation",
     "limma_fry_tests",
     "linear_predictions",
     "linear_tests",
@@ -194,6 +200,7 @@ __all__ = [
     "total_counts",
     "treat_tests",
     "tukey_p_values",
+    "unweighted_covariance",
     "variance_fraction_intervals",
     "variance_fractions",
     "variance_prior",

@@ -24,6 +24,7 @@ Where this differs from variancePartition on purpose:
 - The fallback from Kenward and Roger's method looks at the exact condition number, not at R's estimate.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -36,7 +37,7 @@ from cytepool.stats.inference.joint_tests import f_tests
 from cytepool.stats.mixed_models import FixedEffectTests, fit_mixed_model_means
 from cytepool.stats.moderation.fit_priors import variance_prior
 from cytepool.stats.moderation.moderated_tests import moderated_t_tests
-from cytepool.stats.numerics import validation
+from cytepool.stats.numerics import constants, validation
 from cytepool.stats.weights.precision_weights import Span, VoomResult, weights_from_fits
 
 
@@ -60,6 +61,8 @@ def voom_with_dream_weights(
     method: str = "ml",
     depth_correction: bool = False,
     correct_low_counts: bool = False,
+    prior_counts: ArrayLike = constants.VOOM_PRIOR_COUNT,
+    normalize: Callable[[Floats], Floats] | None = None,
     n_threads: int | None = None,
 ) -> VoomResult:
     """voom's precision weights, with a mixed model of every feature behind the trend.
@@ -81,6 +84,8 @@ def voom_with_dream_weights(
         depth_correction: Whether to place each feature on the trend nearer its harmonic mean count, if the
             libraries are very uneven. voom's weights then fall too steeply, and p-values are too small.
         correct_low_counts: Whether to remove the bias of the logarithm at low counts, as `log_cpm` can.
+        normalize: A function that normalises the log counts per million, as for `voom`.
+        prior_counts: What is added to a count before its logarithm is taken: one number, or one per sample.
         n_threads: The most threads to use. By default, one for each core.
 
     Raises:
@@ -118,6 +123,8 @@ def voom_with_dream_weights(
         prior_weights=prior_weights,
         depth_correction=depth_correction,
         correct_low_counts=correct_low_counts,
+        prior_counts=prior_counts,
+        normalize=normalize,
         overwrite_fitted=True,
         n_threads=n_threads,
     )

@@ -10,7 +10,7 @@ from cytepool.arrays import Floats
 from cytepool.compat.arguments import as_table, option, per_label, per_value, refuse
 from cytepool.compat.labels import labels_of
 from cytepool.compat.limma.fitting import require_fit
-from cytepool.compat.objects import Fields, MArrayLM
+from cytepool.compat.objects import Deferred, Fields, MArrayLM
 from cytepool.errors import InputError
 
 
@@ -42,16 +42,10 @@ def eBayes(
     >>> eBayes(lmFit(np.random.default_rng(0).normal(size=(100, 4)))).p_value.shape
     (100, 1)
     """
-    tests = _moderated(
-        fit, trend, robust, winsor_tail_p, legacy, proportion=proportion, stdev_coef_lim=stdev_coef_lim
-    )
-    estimated = pd.Series(tests.coefficient_prior_variance, fit.columns)
-    result = fit.copy(
-        **_test_fields(fit, tests, tests.t, tests.p_value, robust),
-        var_prior=estimated.fillna(1 / np.ravel(tests.prior.prior_variance)[0]),
-        proportion=proportion,
-        lods=pd.DataFrame(tests.lods, fit.index, fit.columns, copy=True),
-    )
+    require_fit(fit)
+    odds = {"proportion": proportion, "stdev_coef_lim": stdev_coef_lim}
+    tests = moderated(fit, fit.df_residual, trend, robust, winsor_tail_p, legacy, **odds)
+    result = fit.copy(**_test_fields(fit, tests, tests.t, tests.p_value, robust), **odds_fields(fit, tests))
     if fit.design is not None and fit.rank in (None, np.shape(fit.design)[1]):
         result._set_f_tests()
     return result
@@ -84,10 +78,9 @@ def treat(
     >>> treat(lmFit(np.random.default_rng(0).normal(size=(100, 4))), fc=2).treat_lfc
     1.0
     """
-    tests, lfc = (
-        _moderated(fit, trend, robust, winsor_tail_p, legacy),
-        abs(float(np.log2(fc) if lfc is None else lfc)),
-    )
+    require_fit(fit)
+    tests = moderated(fit, fit.df_residual, trend, robust, winsor_tail_p, legacy)
+    lfc = abs(float(np.log2(fc) if lfc is None else lfc))
     beyond = stats.treat_tests(tests.estimate, tests.standard_error, tests.df_total, lfc)
     return fit.copy(**_test_fields(fit, tests, beyond.t, beyond.p_value, robust), treat_lfc=lfc, lods=None)
 
@@ -97,7 +90,7 @@ def prior_estimator(legacy: bool | None) -> str | None:
     return None if legacy is None else "moments" if legacy else "likelihood"
 
 
-def trend_covariate(fit: MArrayLM, trend: Any) -> Floats | None:
+def _trend_covariate(fit: MArrayLM, trend: Any) -> Floats | None:
     """What the prior follows, for R's argument `trend`."""
     if np.ndim(trend):
         return per_label(trend, fit.index, "trend", "genes")
@@ -106,21 +99,36 @@ def trend_covariate(fit: MArrayLM, trend: Any) -> Floats | None:
     return per_label(fit.Amean, fit.index, "Amean", "genes") if trend else None
 
 
-def _moderated(
-    fit: MArrayLM, trend: Any, robust: bool, winsor_tail_p: Any, legacy: bool | None, **odds: Any
+def moderated(
+    fit: MArrayLM, df: Any, trend: Any, robust: bool, winsor_tail_p: Any, legacy: bool | None, **others: Any
 ) -> stats.ModeratedTests:
-    require_fit(fit)
+    """The moderated tests of a fit whose `sigma` has `df`. `others` go to `stats.moderated_statistics`."""
     table = as_table(fit.coefficients, "coefficients")
     return stats.moderated_statistics(
         table,
         np.transpose(per_value(fit.stdev_unscaled, table, "stdev_unscaled")),
         per_label(fit.sigma, fit.index, "sigma", "genes") ** 2,
-        per_label(fit.df_residual, fit.index, "df_residual", "genes"),
-        covariate=trend_covariate(fit, trend),
+        per_label(df, fit.index, "df_residual", "genes"),
+        covariate=_trend_covariate(fit, trend),
         robust=robust,
         winsor_tail_p=winsor_tail_p,
         prior_estimator=prior_estimator(legacy),
-        **odds,
+        **others,
+    )
+
+
+def odds_fields(fit: MArrayLM, tests: stats.ModeratedTests) -> dict[str, Any]:
+    """The fields of the B-statistic."""
+    return {
+        "var_prior": Deferred(_coefficient_prior, tests, fit.columns),
+        "proportion": tests.proportion,
+        "lods": Deferred.table(tests, "lods", fit.index, fit.columns),
+    }
+
+
+def _coefficient_prior(tests: stats.ModeratedTests, names: pd.Index) -> pd.Series:
+    return pd.Series(tests.coefficient_prior_variance, names).fillna(
+        1 / np.ravel(tests.prior.prior_variance)[0]
     )
 
 

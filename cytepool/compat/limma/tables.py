@@ -85,32 +85,51 @@ def topTable(
         raise InputError(f"fc must be at least 1, got {fc}")
     least = float(np.log2(fc)) if fc is not None else lfc or 0.0
     if len(chosen) == 1:
-        columns = _t_columns(fit, int(chosen[0]), confint)
-        is_large = np.abs(columns["logFC"]) >= least
-    else:
-        if fit.treat_lfc is not None or fit.F is None:
-            raise InputError(
-                "Name one coefficient in coef. An F-test needs a fit from eBayes, without treat, of a design "
-                "whose coefficients can all be estimated"
-            )
-        joint = fit if len(set(chosen)) == fit.shape[1] else fit._take(None, pd.unique(chosen))
-        estimates = np.asarray(joint.coefficients)
-        tests = _vectors(fit, AveExpr=fit.Amean, F=joint.F, **{"P.Value": joint.F_p_value})
-        names = _r_names([*tests, *joint.columns])[len(tests) :]
-        columns = dict(zip(names, estimates.T, strict=True)) | tests
-        is_large = (np.abs(estimates) > least).any(axis=1)
-        sort_by = (
-            "none" if option("F" if sort_by == "B" else sort_by, "sort_by", ("F", "none")) == "none" else "p"
+        columns = t_columns(fit, int(chosen[0]), confint)
+    elif fit.treat_lfc is not None or fit.F is None:
+        raise InputError(
+            "Name one coefficient in coef. An F-test needs a fit from eBayes, without treat, of a design "
+            "whose coefficients can all be estimated"
         )
-        resort_by = None
-    columns["adj.P.Val"] = p_adjust(columns["P.Value"], adjust_method or "BH")
-    if len(chosen) == 1 and fit.lods is not None:
-        columns["B"] = np.asarray(fit.lods)[:, chosen[0]]
+    else:
+        chosen = np.arange(fit.shape[1]) if len(set(chosen)) == fit.shape[1] else pd.unique(chosen)
+        joint = fit if len(chosen) == fit.shape[1] else fit._take(None, chosen)
+        columns = _vectors(fit, F=joint.F, **{"P.Value": joint.F_p_value})
+    return listed_genes(
+        fit, chosen, columns, number, genelist, adjust_method, sort_by, resort_by, p_value, least
+    )
+
+
+def listed_genes(
+    fit: MArrayLM,
+    chosen: Integers,
+    tests: dict[str, Floats],
+    number: float,
+    genelist: Any,
+    adjust_method: str | None,
+    sort_by: str,
+    resort_by: str | None,
+    p_value: float,
+    least: float,
+) -> pd.DataFrame:
+    """The table of a test of the `chosen` coefficients, whose columns are `tests`. See `topTable`."""
+    is_joint, estimates, columns = "F" in tests, np.asarray(fit.coefficients)[:, chosen], {}
+    if is_joint:
+        tests = _vectors(fit, AveExpr=fit.Amean) | tests
+        names = _r_names([*tests, *fit.columns[chosen]])[len(tests) :]
+        columns = dict(zip(names, estimates.T, strict=True))
+        by = option("F" if sort_by == "B" else sort_by, "sort_by", ("F", "none"))
+        sort_by, resort_by = "none" if by == "none" else "p", None
+    for name, values in tests.items():
+        columns[name] = values
+        if name == "P.Value":
+            columns["adj.P.Val"] = p_adjust(values, adjust_method or "BH")
+    is_large = (np.abs(estimates) > least if is_joint else np.abs(estimates) >= least).any(axis=1)
     is_listed = (
         None if p_value >= 1 and least <= 0 else (columns["adj.P.Val"] <= p_value) & (is_large | (least <= 0))
     )
-    rows = top_rows(columns, is_listed, number, sort_by, resort_by)
-    return gene_table(fit, genelist, columns, rows, "ID" if len(chosen) == 1 else "ProbeID")
+    rows = _top_rows(columns, is_listed, number, sort_by, resort_by)
+    return _gene_table(fit, genelist, columns, rows, "ProbeID" if is_joint else "ID")
 
 
 def topTreat(
@@ -157,18 +176,20 @@ def _vectors(fit: MArrayLM, **fields: Any) -> dict[str, Floats]:
     }
 
 
-def _t_columns(fit: MArrayLM, column: int, confint: bool | float) -> dict[str, Floats]:
-    estimate, unscaled, t, p = (
-        np.asarray(each)[:, column] for each in (fit.coefficients, fit.stdev_unscaled, fit.t, fit.p_value)
-    )
+def t_columns(fit: MArrayLM, column: int, confint: bool | float) -> dict[str, Floats]:
+    """The columns of one coefficient's table, but for the adjusted p-values."""
+    estimate, t, p = (np.asarray(each)[:, column] for each in (fit.coefficients, fit.t, fit.p_value))
     columns = {"logFC": estimate}
     if confint:
-        errors, level = unscaled * np.sqrt(np.asarray(fit.s2_post)), 0.95 if confint is True else confint
-        columns["CI.L"], columns["CI.R"] = stats.confidence_limits(estimate, errors, fit.df_total, level)
-    return columns | _vectors(fit, AveExpr=fit.Amean) | {"t": t, "P.Value": p}
+        level = 0.95 if confint is True else confint
+        columns["CI.L"], columns["CI.R"] = stats.confidence_limits(
+            estimate, *fit._errors_and_df(column), level
+        )
+    columns |= _vectors(fit, AveExpr=fit.Amean) | {"t": t, "P.Value": p}
+    return columns if fit.lods is None else columns | {"B": np.asarray(fit.lods)[:, column]}
 
 
-def top_rows(
+def _top_rows(
     columns: Mapping[str, Floats], is_listed: Flags | None, number: float, sort_by: str, resort_by: str | None
 ) -> Integers:
     """The positions of the genes to show, in order. `is_listed` marks those that pass the filters."""
@@ -188,7 +209,7 @@ def top_rows(
     return rows if resort_by is None else ordered(rows, resort_by, "resort_by", by_size=False)
 
 
-def gene_table(
+def _gene_table(
     fit: MArrayLM, genelist: Any, columns: Mapping[str, Floats], rows: Integers, vector_name: str = "ID"
 ) -> pd.DataFrame:
     """The annotation and then the columns, for these rows. A vector of annotation is named `vector_name`."""

@@ -215,13 +215,21 @@ def padded(library_sizes: Floats) -> Floats:
     return library_sizes + 2 * constants.VOOM_PRIOR_COUNT
 
 
-def log_counts_per_million(data: Counts, n_threads: int | None, *, correct_low_counts: bool) -> Floats:
+def log_counts_per_million(
+    data: Counts,
+    n_threads: int | None,
+    *,
+    correct_low_counts: bool,
+    prior_counts: Any = constants.VOOM_PRIOR_COUNT,
+) -> Floats:
     """`log_cpm` of counts that have been checked."""
     values, sizes = np.empty(data.values.shape), padded(data.library_sizes)
+    added = np.broadcast_to(real_array(prior_counts, "prior_counts"), len(values))[:, None]
+    require_positive(added, "prior_counts")
     correct = prior_count_correction(data) if switch(correct_low_counts, "correct_low_counts") else None
 
     def work(samples: slice) -> None:
-        rows = np.add(data.values[samples], constants.VOOM_PRIOR_COUNT, out=values[samples], dtype=np.float64)
+        rows = np.add(data.values[samples], added[samples], out=values[samples], dtype=np.float64)
         if correct is not None:
             correct(rows, samples)
         rows /= sizes[samples, None]

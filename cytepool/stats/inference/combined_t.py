@@ -10,7 +10,7 @@ from cytepool.arrays import Flags, Floats, Frozen, read_only
 from cytepool.errors import InputError
 from cytepool.runtime.threads import serial_blas
 from cytepool.stats.inference.denominator_df import combined_df
-from cytepool.stats.inference.joint_tests import mean_square, nested_calls
+from cytepool.stats.inference.joint_tests import mean_square, nested_calls, standardized_f
 from cytepool.stats.numerics import constants
 from cytepool.stats.numerics.distributions import f_quantile, f_tail
 from cytepool.stats.numerics.validation import real_array
@@ -35,6 +35,11 @@ class CombinedTTests(Frozen):
     df2: Floats
     eigenvalues: Floats = field(repr=False)
     vectors: Floats = field(repr=False)
+
+    @cached_property
+    def standardized(self) -> Floats:
+        """(n_features,) the F-statistics on infinite denominator df with the same p-values: F.std."""
+        return read_only(standardized_f(self.statistic, self.df1, self.df2, self.p_value))
 
     @cached_property
     def p_value(self) -> Floats:

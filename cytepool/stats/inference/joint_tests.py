@@ -67,9 +67,12 @@ class FTests(Frozen):
     @cached_property
     def standardized(self) -> Floats:
         """(n_features,) the F-statistics on infinite denominator df with the same p-values: F.std."""
-        return read_only(
-            f_quantile(log_f_tail(self.statistic, self.df1, self.df2, self.p_value), self.df1, np.inf)
-        )
+        return read_only(standardized_f(self.statistic, self.df1, self.df2, self.p_value))
+
+
+def standardized_f(statistic: Floats, df1: int, df2: Floats, p_value: Floats) -> Floats:
+    """The F-statistics on infinite denominator df that have these tests' p-values."""
+    return f_quantile(log_f_tail(statistic, df1, df2, p_value), df1, np.inf)
 
 
 class _Basis(NamedTuple):

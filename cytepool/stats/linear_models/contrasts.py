@@ -8,9 +8,10 @@ import numpy as np
 
 from cytepool.arrays import Floats, Frozen, Labels, read_only
 from cytepool.errors import InputError
-from cytepool.formula import contrast_matrix
+from cytepool.formula import Design, contrast_matrix
 from cytepool.runtime.threads import serial_blas
 from cytepool.stats.linear_models.fits import LinearModelFit
+from cytepool.stats.linear_models.least_squares import LeastSquares
 from cytepool.stats.numerics.distributions import t_tail
 from cytepool.stats.numerics.validation import real_array, switch
 
@@ -153,3 +154,19 @@ def _approximate_variances(errors: Floats, covariance: Floats, contrasts: Floats
 def _correlations(covariance: Floats) -> Floats:
     errors = np.sqrt(np.einsum("gcc->gc", covariance))
     return covariance / (errors[:, :, None] * errors[:, None, :])
+
+
+def unweighted_covariance(design: Design, contrasts: Floats) -> Floats:
+    """L (X'X)^-1 L': the unscaled covariance of some contrasts, without weights or random terms.
+
+    Args:
+        design: Gives X.
+        contrasts: (n_contrasts, p) the weights of its coefficients, L.
+
+    Returns:
+        (n_contrasts, n_contrasts) what dream reports as `cov.coefficients`.
+
+    >>> unweighted_covariance(Design.from_matrix(np.ones((4, 1))), np.eye(1))
+    array([[0.25]])
+    """
+    return LeastSquares.of(design, np.ones((design.n_samples, 1)), None, True).covariances(contrasts, 1)[0]

@@ -86,3 +86,20 @@ def canonical_correlations(formula: str | Formula, samples: pd.DataFrame) -> tup
         pair = (bases[name, rows.tobytes()] for name in (first, second))
         correlations[i, j] = correlations[j, i] = _correlation(*pair)
     return tuple(terms), correlations
+
+
+def largest_correlation(covariance: Any) -> float:
+    """The largest absolute correlation of two different estimates: `colinearityScore`.
+
+    Args:
+        covariance: (p, p) the covariance of the estimates.
+
+    Returns:
+        That correlation, or 0 for a single estimate.
+
+    >>> largest_correlation([[1, -1], [-1, 4]])
+    0.5
+    """
+    matrix = np.asarray(covariance, dtype=np.float64)
+    errors = np.sqrt(np.diagonal(matrix))
+    return float(np.abs(np.triu(matrix / np.outer(errors, errors), 1)).max())

@@ -86,6 +86,7 @@ def voom(
     quantile_normalize: bool = False,
     normalize: Callable[[Floats], Floats] | None = None,
     correct_low_counts: bool = False,
+    prior_counts: Any = constants.VOOM_PRIOR_COUNT,
     n_threads: int | None = None,
 ) -> VoomResult:
     """Precision weights from the mean-variance trend of linear models, as limma's `voom` gives them.
@@ -108,6 +109,7 @@ def voom(
         quantile_normalize: Whether to quantile-normalise the log counts per million.
         normalize: Any other function that normalises them, such as `cyclic_loess_normalize`.
         correct_low_counts: Whether to remove the bias of the logarithm at low counts, as `log_cpm` can.
+        prior_counts: What is added to a count before its logarithm is taken: one number, or one per sample.
         n_threads: The most threads to use. By default, one for each core.
 
     >>> counts = np.random.default_rng(0).poisson(np.arange(5, 405), size=(6, 400))
@@ -137,6 +139,7 @@ def voom(
         quantile_normalize=quantile_normalize,
         normalize=normalize,
         correct_low_counts=correct_low_counts,
+        prior_counts=prior_counts,
         prior_weights=weights,
         overwrite_fitted=not saturated,
         n_threads=n_threads,
@@ -172,6 +175,7 @@ def weights_from_fits(
     quantile_normalize: bool = False,
     normalize: Callable[[Floats], Floats] | None = None,
     correct_low_counts: bool = False,
+    prior_counts: Any = constants.VOOM_PRIOR_COUNT,
     prior_weights: Any = None,
     depth_correction: bool = False,
     overwrite_fitted: bool = False,
@@ -197,7 +201,9 @@ def weights_from_fits(
     if isinstance(prior_weights, np.ndarray) and prior_weights.shape == (shape[0], 1):
         prior_weights = prior_weights[:, 0]
     prior_weights = validation.precision_weights(prior_weights, shape)
-    values = log_counts_per_million(data, n_threads, correct_low_counts=correct_low_counts)
+    values = log_counts_per_million(
+        data, n_threads, correct_low_counts=correct_low_counts, prior_counts=prior_counts
+    )
     if validation.switch(quantile_normalize, "quantile_normalize"):
         values = between_samples.quantile_normalize(values, n_threads=n_threads)
     values = values if normalize is None else normalize(values)

@@ -15,7 +15,8 @@ def correction_note(name: str, correction: Correction) -> str:
     units = "samples" if correction.group is None else f"levels of {correction.group}"
     return (
         f"For {name}, the {units} varied more than the model allows, so cluster-robust standard errors were "
-        f"used. On average they are {correction.error_ratio:.2f} times the model's."
+        f"used. On average they are {correction.error_ratio:.2f} times the model's, on about "
+        f"{correction.df:.0f} degrees of freedom in place of {correction.model_df:.0f}."
     )
 
 

@@ -121,7 +121,7 @@ MULTIVARIATE_NULL_DRAWS = 10_000
 SANDWICH_CLUSTERS = 6
 """A grouping factor with fewer levels forms the sandwich's clusters only if no factor has more."""
 
-SANDWICH_OUTER_EFFECTS = 50
+SANDWICH_OUTER_EFFECTS = 30
 """A second grouping factor forms clusters too only if the other terms have at most so many effects."""
 
 SANDWICH_MOST_EFFECTS = 1_000

@@ -29,10 +29,14 @@ class Correction(NamedTuple):
     Attributes:
         group: The factor whose levels were the clusters, or None if those were the samples.
         error_ratio: The new standard errors over the model's, as a mean over the features.
+        df: The median degrees of freedom of the tests.
+        model_df: The same for the model's own tests.
     """
 
     group: str | None
     error_ratio: float
+    df: float
+    model_df: float
 
 
 def _column(tests: Tests, k: int) -> Tests:
@@ -222,19 +226,24 @@ class Sandwich:
         self._require_own(tests)
         changes: list[Correction | None] = []
         for single in (_column(tests, k) for k in range(len(tests.contrasts))):
-            excess = self._excess(single)
+            if (excess := self._excess(single)) is None:
+                changes.append(None)
+                continue
+            ratio, *df = self._change(single, prior, excess)
             changes.append(
-                excess and Correction(excess.group, float(np.nanmean(self._change(single, prior, excess)[0])))
+                Correction(excess.group, float(np.nanmean(ratio)), *np.nanmedian(df, axis=1).tolist())
             )
         return changes
 
-    def _change(self, tests: Tests, prior: Prior, excess: Excess) -> tuple[Floats, Floats]:
-        """For one contrast, the ratio of the new standard errors to the model's, and the rise in 1 / df."""
+    def _change(self, tests: Tests, prior: Prior, excess: Excess) -> tuple[Floats, Floats, Floats]:
+        """For one contrast, the new standard errors over the model's, the new df, and the model's."""
         before = moderated_t_tests(tests, prior, n_threads=self.n_threads)
         after = self._corrected(tests, before, [excess])
-        return (after.standard_error / before.standard_error)[:, 0], (
-            1 / after.df_total - 1 / before.df_total
-        )[:, 0]
+        return (
+            (after.standard_error / before.standard_error)[:, 0],
+            after.df_total[:, 0],
+            before.df_total[:, 0],
+        )
 
     def _failed_directions(self, tests: Tests, rank: int) -> tuple[Floats, list[tuple[Tests, Excess]]]:
         """Directions that span the hypothesis, and the tests and excess of the first few, which fail."""
@@ -280,9 +289,9 @@ class Sandwich:
         loadings = (tests.contrasts / scale) @ np.linalg.pinv(directions / scale)
         estimate, inverse_df = tests.estimate.copy(), 1 / joint.df2
         for loading, (single, excess) in zip(loadings.T, failed, strict=False):
-            ratio, rise = self._change(single, prior, excess)
+            ratio, df, model_df = self._change(single, prior, excess)
             estimate += np.outer(single.estimate[:, 0] * (1 / ratio - 1), loading)
-            inverse_df += rise / joint.df1
+            inverse_df += (1 / df - 1 / model_df) / joint.df1
         # Dividing a direction's estimate is the same as multiplying its standard error.
         scaled = replace(tests, estimate=estimate, t=estimate / tests.standard_error)
         return replace(

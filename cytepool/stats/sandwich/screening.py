@@ -31,7 +31,7 @@ _FIRST_OPERATIONS = 10**8
 """But no more than so many multiplications allow. A large study's ratios are precise, so few will do."""
 _GROWTH = 4
 _CLEAR = 2
-"""Some features clear the model if they are so many standard errors within the tolerances."""
+"""A look settles the matter if it is so many standard errors within the tolerances, or beyond one."""
 
 
 class Excess(NamedTuple):
@@ -141,8 +141,9 @@ class Screen:
             mean, error = _evidence(variance[known] / model[known], df[known])
             if (mean + _CLEAR * error < tolerances).all():
                 return None
-            if fails := bool(((mean > tolerances) & (mean - needed * error > 1)).any()):
+            if (mean - _CLEAR * error > tolerances).any():
                 looks = looks[-1:]
+            fails = bool(((mean > tolerances) & (mean - needed * error > 1)).any())
         if not fails:
             return None
         share = min(_effective_number(parts[1]) / _effective_number(parts[0]), 1)

@@ -164,8 +164,9 @@ def test_each_contrast_is_checked_by_itself():
     )
     assert level is None
     assert (change[:, 1] == 1).all()
-    assert slope == ("donor", pytest.approx(change[:, 0].mean()))
+    assert slope[:2] == ("donor", pytest.approx(change[:, 0].mean()))
     assert slope.error_ratio > 1.4
+    assert 6 <= slope.df < slope.model_df
 
 
 def test_past_its_limit_a_model_is_not_checked(monkeypatch):

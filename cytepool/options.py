@@ -150,6 +150,24 @@ class LibraryOptions(TypedDict, total=False):
         _Normalization,
         Option("TMM", "How libraries are scaled. Factors that come with the data take the place of TMM's."),
     ]
+    library_sizes: Annotated[
+        Any,
+        Option(
+            None,
+            "Each library's number of reads: a column's name or, in Python, a Series. By default the column "
+            "lib.size of the sample table, or else the total counts.",
+            metavar="COLUMN",
+        ),
+    ]
+    norm_factors: Annotated[
+        Any,
+        Option(
+            None,
+            "Factors that multiply the library sizes, as edgeR's do, given in the same way. By default the "
+            "column norm.factors, or else those of normalization.",
+            metavar="COLUMN",
+        ),
+    ]
     centering: Annotated[bool, _CENTERING]
     min_total_count: Annotated[
         float, Option(15, "The filter's least count of a feature over all samples.", within=_AT_LEAST_ZERO)
@@ -165,6 +183,24 @@ class LibraryOptions(TypedDict, total=False):
 class CountOptions(LibraryOptions, total=False):
     """From counts to weights."""
 
+    lengths: Annotated[
+        Any,
+        Option(
+            None,
+            "A table of each gene's length in each sample, as from tximport. Counts are corrected for it, "
+            "and then normalised.",
+            flags=None,
+        ),
+    ]
+    offsets: Annotated[
+        Any,
+        Option(
+            None,
+            "A table with the natural logarithm of a library size for each count, as in edgeR. It takes the "
+            "place of all other normalisation.",
+            flags=None,
+        ),
+    ]
     filter_features: Annotated[
         bool, Option(True, "Drop features with too few counts, and then count the libraries again.")
     ]

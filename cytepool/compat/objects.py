@@ -1,6 +1,7 @@
 """R's lists, with their fields as attributes: `DGEList`, `EList` and `MArrayLM`."""
 
 from copy import deepcopy
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -9,9 +10,10 @@ import pandas as pd
 
 from cytepool import stats
 from cytepool.arrays import Floats, Integers
-from cytepool.compat.arguments import as_factor, as_table, per_label, table_of
+from cytepool.compat.arguments import as_factor, as_table, per_label, per_value, table_of
 from cytepool.compat.labels import is_labelled, named_positions, positions, require_order
 from cytepool.errors import InputError
+from cytepool.files import Expression
 
 ROWS, COLUMNS = 0, 1
 GENES, BOTH, PER_COLUMN = (ROWS,), (ROWS, COLUMNS), (COLUMNS,)
@@ -192,6 +194,22 @@ class GeneTables(Fields):
                 changes[name] = value
         return self.copy(**changes)
 
+    def _expression(self, samples: Any, name: str) -> Expression:
+        values = self._main
+        genes = table_of(self.genes, values.index, "genes", "genes")
+        return Expression(
+            values,
+            genes,
+            table_of(samples, values.columns, name, "samples"),
+            weights=self._by_value("weights"),
+        )
+
+    def _by_value(self, name: str) -> pd.DataFrame | None:
+        """Weights or offsets with the labels of the values."""
+        if (numbers := per_value(getattr(self, name), self._main, name)) is None:
+            return None
+        return pd.DataFrame(np.broadcast_to(numbers.T, self.shape), *self._main.axes)
+
 
 def _taken(value: Any, axis: int, chosen: Integers, labels: pd.Index, name: str, what: str) -> Any:
     if not isinstance(value, pd.DataFrame | pd.Series):
@@ -301,6 +319,20 @@ class DGEList(GeneTables):
             result.samples["lib.size"] = stats.total_counts(result._main.to_numpy().T)
         return result
 
+    def to_expression(self) -> Expression:
+        """The counts as `cytepool.dream_voom` and the other analyses read them when given this object.
+
+        Returns:
+            The counts, with their annotation, samples, library sizes, factors, offsets and weights.
+
+        >>> DGEList([[5, 7], [0, 1]]).to_expression().library_sizes.tolist()
+        [5.0, 8.0]
+        """
+        data = self._expression(self.samples, "samples")
+        assert data.samples is not None
+        sizes, factors = (data.samples.get(name) for name in ("lib.size", "norm.factors"))
+        return replace(data, library_sizes=sizes, norm_factors=factors, offsets=self._by_value("offset"))
+
     def _take(self, rows: Integers | None, columns: Integers | None) -> Self:
         result = super()._take(rows, columns)
         if columns is not None and isinstance(result.samples["group"].dtype, pd.CategoricalDtype):
@@ -352,6 +384,17 @@ class EList(GeneTables):
     span: Any = None
     voom_xy: Any = None
     voom_line: Any = None
+
+    def to_expression(self) -> Expression:
+        """The values as `cytepool.dream` and the other analyses read them when given this object.
+
+        Returns:
+            The log expression, with its annotation, its `targets` as the sample table, and its weights.
+
+        >>> EList(E=pd.DataFrame(np.ones((5, 3)))).to_expression()
+        <Expression of 5 features by 3 samples>
+        """
+        return replace(self._expression(self.targets, "targets"), is_log=True)
 
 
 class MArrayLM(GeneTables):

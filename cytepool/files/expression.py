@@ -18,7 +18,15 @@ from cytepool.files.numerals import decimal_mark, is_mostly_numeric, join_cells,
 from cytepool.files.sample_tables import one_row_each, require_table
 
 _ROWS_INSPECTED, _FIRST_COLUMNS = 200, 20
-_SAMPLE_AXES = {"values": 1, "weights": 1, "samples": 0, "library_sizes": 0, "norm_factors": 0}
+_SAMPLE_AXES = {
+    "values": 1,
+    "weights": 1,
+    "offsets": 1,
+    "lengths": 1,
+    "samples": 0,
+    "library_sizes": 0,
+    "norm_factors": 0,
+}
 _HTSEQ = ["no_feature", "ambiguous", "too_low_aQual", "not_aligned", "alignment_not_unique"]
 _STAR = ["N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous"]
 _UNASSIGNED = [*_HTSEQ, *(f"__{name}" for name in _HTSEQ), *_STAR]
@@ -51,6 +59,8 @@ class Expression:
         layer: The assay that the values are, if the file had assays.
         dropped: The samples and features that were left out: their kind, their names and the rule.
         source: The file that it was read from, which a result will not replace.
+        offsets: The natural logarithm of a library size for each count, labelled as `values` is, or None.
+        lengths: Each gene's length in each sample, or any factor that acts as one, likewise.
     """
 
     values: pd.DataFrame
@@ -64,6 +74,8 @@ class Expression:
     layer: str | None = None
     dropped: tuple[LeftOut, ...] = ()
     source: Path | None = None
+    offsets: pd.DataFrame | None = None
+    lengths: pd.DataFrame | None = None
 
     def __repr__(self) -> str:
         size = "<Expression of {:,} features by {:,} samples>".format(*self.values.shape)

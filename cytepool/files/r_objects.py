@@ -16,6 +16,7 @@ from cytepool.files.labels import position_of
 from cytepool.files.r_values import data_frame, dimnames, read_object, reals, slot
 
 _SUPPORTED = "a matrix, a data.frame, a DGEList, an EList, a SummarizedExperiment or an ExpressionSet"
+_OFFSETS = ("offset", "offset.prior")
 _ADJUSTMENTS = re.compile(r"offset.*|normalizationFactors|avgTxLength|length|weights")
 """The assays that R's packages would apply to the counts."""
 
@@ -121,18 +122,17 @@ def _study(values: pd.DataFrame, features: Any, samples: Any, **parts: Any) -> E
 
 def _from_list(parts: Mapping[str, Any]) -> Expression:
     """A DGEList, an EList, or what tximport returns."""
-    offsets = [name for name in parts if name.startswith("offset") and parts[name] is not None]
-    if offsets or ("length" in parts and list(parts.get("countsFromAbundance", ["no"])) == ["no"]):
-        raise InputError(
-            f"it has offsets ({listing(offsets or ['length'])}), which cannot be used. In R, save voom's "
-            'result, or import the counts with countsFromAbundance = "lengthScaledTPM", which needs none'
-        )
+    if unknown := [name for name in parts if name.startswith("offset") and name not in _OFFSETS]:
+        raise InputError(f"it has offsets under {listing(unknown)}. Only {listing(_OFFSETS)} are known")
     is_log, samples, weights = "counts" not in parts, _own_samples(parts), parts.get("weights")
     values = _matrix(parts["E" if is_log else "counts"])
     own = {} if samples is None else samples.set_axis(values.columns)
     sizes, factors = (
         own[name].astype(float) if name in own else None for name in ("lib.size", "norm.factors")
     )
+    offsets, prior, lengths = (_by_count(parts.get(name), values) for name in (*_OFFSETS, "length"))
+    if list(parts.get("countsFromAbundance", ["no"])) != ["no"]:  # tximport has corrected such counts.
+        lengths = None
     return _study(
         values,
         data_frame(parts.get("genes")),
@@ -141,7 +141,15 @@ def _from_list(parts: Mapping[str, Any]) -> Expression:
         norm_factors=None if is_log else factors,
         weights=None if weights is None else _matrix(weights, values.index, values.columns),
         is_log=is_log,
+        offsets=offsets,
+        lengths=lengths if prior is None else prior.apply(np.exp),
     )
+
+
+def _by_count(content: Any, values: pd.DataFrame) -> pd.DataFrame | None:
+    """A matrix, or the one row or column to which edgeR has compressed it."""
+    numbers = None if content is None else reals(getattr(content, "values", content))
+    return None if numbers is None else pd.DataFrame(np.broadcast_to(numbers, values.shape), *values.axes)
 
 
 def _from_assays(content: SimpleNamespace, layer: str | None) -> Expression:
@@ -155,8 +163,8 @@ def _from_assays(content: SimpleNamespace, layer: str | None) -> Expression:
     adjustments, names = list(filter(_ADJUSTMENTS.fullmatch, assays)), list(assays)
     if layer is None and adjustments:
         raise InputError(
-            f"it has offsets or weights ({listing(adjustments)}), which cannot be used. In R, save voom's "
-            f"result. To go without them, choose one of {listing(names)} with layer= (--layer)"
+            f"it has offsets or weights ({listing(adjustments)}). Read each of {listing(names)} that you "
+            "need with layer= (--layer), and give their values as offsets=, lengths= or weights="
         )
     if layer is None and "counts" not in assays and len(assays) != 1:
         raise InputError(f"it has the assays {listing(names)}. Choose one with layer= (--layer)")

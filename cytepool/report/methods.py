@@ -21,7 +21,7 @@ _NORMALIZATIONS = {
     "RLE": "Libraries were scaled by relative log expression (Anders and Huber 2010).",
     "upperquartile": "Libraries were scaled by their upper quartiles (Bullard et al. 2010).",
     "none": "Libraries were scaled by their sizes alone.",
-    "given": "Libraries were scaled by the factors that came with the data.",
+    "given": "Libraries were scaled by factors that had been calculated beforehand.",
 }
 _DEGREES_OF_FREEDOM = {
     "satterthwaite": "Satterthwaite's method (Satterthwaite 1946)",
@@ -139,6 +139,8 @@ def _scaling(part: ModelFrame) -> Iterator[str]:
         if centers_factors(voom.normalization, voom.options):
             yield "The scale factors came from the genes with the most counts."
     yield from centering_sentences(part.data)
+    if voom is not None and voom.has_offsets:
+        yield "Each count was also scaled by an offset for its gene and sample."
     if part.options.get("quantile_normalize") or (voom and voom.options["quantile_normalize"]):
         yield "Log expression was quantile normalised (Bolstad et al. 2003)."
 

@@ -30,7 +30,7 @@ COPIED: dict[type, tuple[str, ...]] = {
         *("cell_type", "notes", "shifts"),
     ),
     Dropped: ("kind", "names", "rule", "cell_type"),
-    Weighting: ("options", "normalization", "correlation"),
+    Weighting: ("options", "normalization", "correlation", "has_offsets"),
     stats.VoomResult: ("library_sizes", "span", "sample_weights", "depth_shift", "n_corrected"),
     stats.MeanVarianceTrend: ("mean_log_count", "sqrt_sd", "used", "curve_x", "curve_y"),
     Design: ("matrix", "coefficient_names", "sample_names", "term_names", "column_terms"),

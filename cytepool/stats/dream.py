@@ -56,6 +56,7 @@ def voom_with_dream_weights(
     *,
     library_sizes: ArrayLike | None = None,
     norm_factors: ArrayLike | None = None,
+    offsets: ArrayLike | None = None,
     span: Span = None,
     weights: ArrayLike | None = None,
     method: str = "ml",
@@ -75,6 +76,7 @@ def voom_with_dream_weights(
         design: A `Design` with random terms. For one without, use `voom`.
         library_sizes: By default, each sample's total count.
         norm_factors: Multiply the library sizes; by default ones.
+        offsets: In place of both, the natural logarithm of a library size for each of the counts.
         span: The LOWESS span, in (0, 1]. By default it is chosen as in `voom`; variancePartition uses 0.5,
             and dreamlet "auto".
         weights: Finite, positive prior weights, (n_samples,) or (n_samples, n_features). Each feature's are
@@ -119,6 +121,7 @@ def voom_with_dream_weights(
         fit,
         library_sizes=library_sizes,
         norm_factors=norm_factors,
+        offsets=offsets,
         span=span,
         prior_weights=prior_weights,
         depth_correction=depth_correction,

@@ -45,6 +45,7 @@ class Weighting:
         normalization: The dataset's `normalization`.
         correlation: The correlation within blocks that the second pass used, if there are blocks.
         result: The arrays, the span, the trend and any quality weights.
+        has_offsets: Whether each count had a library size of its own.
     """
 
     design: Design
@@ -52,6 +53,7 @@ class Weighting:
     normalization: str
     correlation: float | None
     result: stats.VoomResult
+    has_offsets: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +66,9 @@ class Dataset(Frozen):
         annotation: A row for each feature.
         samples: A row for each row of `values`.
         library_sizes: (n_samples,) library sizes, as they came with the counts or as voom counted them.
-        norm_factors: (n_samples,) normalisation factors, likewise.
+        keeps_library_sizes: Whether they were given on purpose, and are not counted again after the filter.
+        offsets: (n_samples, n_features) beside counts, the natural logarithm of a factor for each count.
+        norm_factors: (n_samples,) normalisation factors, as they came or as they were calculated.
         normalization: The method behind those factors, or "given" if they came with the counts.
         shifts: How far those factors moved the log2 fold changes of each term that they centred.
         weights: (n_samples,) or (n_samples, n_features) precision weights.
@@ -88,6 +92,8 @@ class Dataset(Frozen):
     annotation: pd.DataFrame
     samples: pd.DataFrame
     library_sizes: Floats | None = None
+    keeps_library_sizes: bool = False
+    offsets: Floats | None = None
     norm_factors: Floats | None = None
     normalization: str = "given"
     shifts: Mapping[str, float] = field(default_factory=dict)
@@ -115,7 +121,7 @@ class Dataset(Frozen):
         """These samples alone. The others are recorded as dropped by `rule`."""
         if keep.all():
             return self
-        names = ("values", "library_sizes", "norm_factors", "weights", "detected", "digests")
+        names = ("values", "library_sizes", "norm_factors", "offsets", "weights", "detected", "digests")
         kept = {name: getattr(self, name)[keep] for name in names if getattr(self, name) is not None}
         dropped = self._dropping("sample", self.samples.index[~keep], rule)
         return replace(self, samples=self.samples.loc[keep], dropped=dropped, **kept)
@@ -124,7 +130,7 @@ class Dataset(Frozen):
         """These features alone. The others are recorded as dropped by `rule`."""
         if keep.all():
             return self
-        arrays = {name: getattr(self, name) for name in ("values", "weights", "detected")}
+        arrays = {name: getattr(self, name) for name in ("values", "offsets", "weights", "detected")}
         kept: Any = {
             name: np.compress(keep, array, axis=1) for name, array in arrays.items() if np.ndim(array) == 2
         }

@@ -18,6 +18,7 @@ from cytepool.files.labels import NOTES
 from cytepool.files.matching import refuse_rival_names
 from cytepool.files.sample_tables import numeric_without_rows, one_row_each
 from cytepool.study.dataset import Dataset, Dropped
+from cytepool.study.supplied_libraries import with_lengths, with_offsets
 
 _NO_SAMPLE_TABLE = "The data has no sample table: give one with samples= (--samples)"
 
@@ -26,6 +27,7 @@ def as_dataset(data: Any, samples: pd.DataFrame | None = None, layer: str | None
     """A DataFrame, an `Expression` or an AnnData, with the sample table's rows in the data's order."""
     if not isinstance(samples, pd.DataFrame | None):
         raise TypeError(f"samples must be a pandas DataFrame indexed by sample, got {type(samples).__name__}")
+    data = data.to_expression() if hasattr(type(data), "to_expression") else data  # A DGEList or an EList.
     if isinstance(data, pd.DataFrame):
         refuse_layer(layer)
         return _from_table(data, samples)
@@ -41,8 +43,9 @@ def as_dataset(data: Any, samples: pd.DataFrame | None = None, layer: str | None
         dataset = _from_expression(data)
     else:
         raise TypeError(
-            f"data must be a DataFrame, an AnnData, a Cube, or what voom or files.read_data returns, got "
-            f"{type(data).__name__}. Samples are matched by name: for plain arrays use cytepool.stats"
+            f"data must be a DataFrame, an AnnData, a Cube, a DGEList, an EList, or what voom or "
+            f"files.read_data returns, got {type(data).__name__}. Samples are matched by name: "
+            "for plain arrays use cytepool.stats"
         )
     if dataset.library_sizes is None:
         dataset = dataset.keep_features(~summary_rows(dataset.features, dataset.values.T), SUMMARY_ROW)
@@ -131,7 +134,7 @@ def _from_expression(expression: Expression) -> Dataset:
     names, weights = values.columns, expression.weights
     own = expression.samples
     table = pd.DataFrame(index=names) if own is None else own.iloc[match_samples(names, own.index)]
-    return Dataset(
+    data = Dataset(
         values=matrix.T,
         features=values.index,
         annotation=expression.annotation,
@@ -143,6 +146,9 @@ def _from_expression(expression: Expression) -> Dataset:
         dropped=tuple(Dropped(*each) for each in expression.dropped),
         notes=expression.notes,
     )
+    if expression.offsets is not None:
+        return with_offsets(data, expression.offsets)
+    return data if expression.lengths is None else with_lengths(data, expression.lengths)
 
 
 def _by_sample(column: pd.Series | None, expression: Expression) -> Floats | None:

@@ -25,14 +25,12 @@ _THRESHOLDS = ("min_count", "min_total_count", "large_n", "min_prop")
 def filter_features(data: Dataset, design: Design, options: VoomOptions) -> Dataset:
     """The features that pass the filter, with the size of each library.
 
-    The libraries are counted again afterwards, unless there are normalisation factors already, which belong
-    to the sizes that they were made for.
+    The libraries are counted again afterwards, unless their sizes were given, or there are normalisation
+    factors already, which belong to the sizes that they were made for.
     """
     n_threads = options["n_threads"]
     require_counts(data, check_scale=options["check_scale"])
     data = replace(data, values=c_ordered(data.values, n_threads))
-    if data.normalization == "given" and options["normalization"] != "TMM":
-        data = replace(data, norm_factors=None)
     sizes = _library_sizes(data, n_threads) if data.library_sizes is None else data.library_sizes
     if options["filter_features"]:
         keep = expressed(
@@ -44,7 +42,8 @@ def filter_features(data: Dataset, design: Design, options: VoomOptions) -> Data
                 "Lower min_count or, to keep them all, pass filter_features=False (--no-filter-features)"
             )
         data = data.keep_features(keep, _FILTER_RULE)
-        sizes = _library_sizes(data, n_threads) if data.norm_factors is None else sizes
+        if data.norm_factors is None and not data.keeps_library_sizes:
+            sizes = _library_sizes(data, n_threads)
     return replace(data, library_sizes=sizes)
 
 
@@ -55,16 +54,19 @@ def normalize_libraries(data: Dataset, design: Design | None, options: Mapping[s
     """
     if data.norm_factors is not None:
         return data
-    method = options["normalization"]
+    method, counts = options["normalization"], data.values
+    if data.offsets is not None:  # What is normalised is the corrected counts, as tximport advises.
+        counts = counts * np.exp(-data.offsets)
+        data = data if data.keeps_library_sizes else replace(data, library_sizes=counts.sum(axis=1))
     arguments: Any = {
         "method": method,
         "library_sizes": data.library_sizes,
         "n_threads": options["n_threads"],
     }
     if not centers_factors(method, options):
-        factors = stats.normalization_factors(data.values, **arguments)
+        factors = stats.normalization_factors(counts, **arguments)
         return replace(data, norm_factors=factors, normalization=method)
-    found = stats.centered_factors(data.values, design, **arguments)
+    found = stats.centered_factors(counts, design, **arguments)
     return replace(data, norm_factors=found.factors, normalization=method, shifts=found.shifts)
 
 
@@ -79,7 +81,7 @@ def dreamlet_libraries(data: Dataset, formula: Formula, options: DreamletOptions
 
     Without `centering` the libraries are normalised first, on every gene and sample, as in `processAssays`.
     """
-    sizes = data.values.sum(axis=1, dtype=np.float64)
+    sizes = data.values.sum(axis=1, dtype=np.float64) if data.library_sizes is None else data.library_sizes
     data = replace(data, library_sizes=sizes)
     if not options["centering"]:
         data = normalize_libraries(data, None, options)

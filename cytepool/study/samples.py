@@ -17,6 +17,7 @@ from cytepool.study.cube_design import cube_design
 from cytepool.study.dataset import Dataset
 from cytepool.study.pooling import sample_digests
 from cytepool.study.spellings import refuse_measurements, refuse_placeholders, refuse_slips
+from cytepool.study.supplied_libraries import with_libraries
 from cytepool.study.supplied_weights import with_weights
 
 Key = TypeVar("Key", bound=str | None)
@@ -28,6 +29,7 @@ def for_models(
     """A bulk study, or the cell types of a cube, with what is the same for all of them done once.
 
     The sample table is checked and gets its reference levels, and a cube gets the design of each formula.
+    Counts get any library sizes, factors and offsets that were given.
     """
     first = next(iter(datasets.values()))
     # A sample table given beside voom's result knows nothing of voom's reference levels.
@@ -45,6 +47,8 @@ def for_models(
         key: data if data.digests is not None else replace(data, digests=sample_digests(data.values))
         for key, data in datasets.items()
     }
+    if "library_sizes" in options:
+        datasets = {key: with_libraries(data, options) for key, data in datasets.items()}
     if first.all_samples is None:
         return {key: replace(data, samples=table) for key, data in datasets.items()}
     designs = {str(formula): cube_design(formula, table) for formula in formulas}

@@ -1,4 +1,4 @@
-"""The weights that users give, in any form, matched to the samples and features."""
+"""Numbers that users give beside the data, in any form, matched to the samples and features; and weights."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cytepool.arrays import Floats, Integers
+from cytepool.arrays import Flags, Floats, Integers
 from cytepool.errors import InputError, listing
 from cytepool.files.matching import find_samples, match_samples
+from cytepool.formula import require_columns
 from cytepool.stats.numerics.validation import real_array
 from cytepool.study.dataset import Dataset
 
@@ -17,19 +18,10 @@ def with_weights(data: Dataset, weights: Any) -> Dataset:
     """The data with `weights`. Sample weights multiply any that it has; a whole matrix replaces them."""
     if weights is None:
         return data
-    if isinstance(weights, pd.DataFrame) and weights.shape[1] == 1:
-        weights = weights.iloc[:, 0]
-    if isinstance(weights, str):
-        array, source = _numbers(data.samples[weights]), f"the column {weights}"
-    elif isinstance(weights, pd.Series):
-        array, source = _numbers(weights)[_positions(data, weights.index)], "a series"
-    elif isinstance(weights, pd.DataFrame):
-        array, source = _from_table(weights, data), "a table"
-    else:
-        array, source = _from_array(real_array(weights, "weights"), data), "an array"
+    array, source = matched(data, weights, "weights")
     if array.ndim == 2:
         array = _without_shared_gaps(array, data)
-    _require_positive(array, data, allow_missing=isinstance(weights, str))
+    require_positive(array, data, "weights", isinstance(weights, str) & np.isnan(array))
     own = data.weights if array.ndim == 1 else None
     use = "are used" if data.weights is None else f"{'replace' if own is None else 'multiply'} the data's own"
     combined = np.array(multiply_weights(own, array), order="C")
@@ -45,59 +37,73 @@ def multiply_weights(first: Floats | None, second: Floats) -> Floats:
     return first.reshape(len(first), -1) * second.reshape(len(second), -1)
 
 
-def _positions(data: Dataset, labels: pd.Index) -> Integers:
+def matched(data: Dataset, given: Any, name: str) -> tuple[Floats, str]:
+    """The option `name` as (n_samples,) or (n_samples, n_features) numbers, and the form that it had."""
+    if isinstance(given, pd.DataFrame) and given.shape[1] == 1:
+        given = given.iloc[:, 0]
+    if isinstance(given, str):
+        require_columns([given], data.samples)
+        return _numbers(data.samples[given], name), f"the column {given}"
+    if isinstance(given, pd.Series):
+        return _numbers(given, name)[_positions(data, given.index, name)], "a series"
+    if isinstance(given, pd.DataFrame):
+        return _from_table(given, data, name), "a table"
+    return _from_array(real_array(given, name), data, name), "an array"
+
+
+def _positions(data: Dataset, labels: pd.Index, name: str) -> Integers:
     absent = find_samples(data.samples.index, labels) < 0
     if absent.any():
         raise InputError(
-            f"The weights have no value for {listing(data.samples.index[absent], 5)}. They are matched by "
+            f"The {name} have no value for {listing(data.samples.index[absent], 5)}. They are matched by "
             f"name, and theirs are {listing(labels, 5)}"
         )
     return match_samples(data.samples.index, labels)
 
 
-def _numbers(column: pd.Series) -> Floats:
+def _numbers(column: pd.Series, name: str) -> Floats:
     if column.dtype.kind not in "iuf":
-        raise InputError(f"weights must be numbers, but '{column.name}' holds {column.dtype}")
+        raise InputError(f"{name} must be numbers, but '{column.name}' holds {column.dtype}")
     return column.to_numpy(dtype=np.float64, na_value=np.nan)
 
 
-def _from_table(weights: pd.DataFrame, data: Dataset) -> Floats:
-    by_sample = data.samples.index.isin(weights.index).sum() > data.samples.index.isin(weights.columns).sum()
-    table = weights.T if by_sample else weights
-    table = table.iloc[:, _positions(data, table.columns)]
+def _from_table(given: pd.DataFrame, data: Dataset, name: str) -> Floats:
+    by_sample = data.samples.index.isin(given.index).sum() > data.samples.index.isin(given.columns).sum()
+    table = given.T if by_sample else given
+    table = table.iloc[:, _positions(data, table.columns, name)]
     if not table.index.equals(data.features):
         if not (table.index.is_unique and data.features.is_unique):
             raise InputError(
-                "Feature names repeat, so the weights must list the data's features in its order"
+                f"Feature names repeat, so the {name} must list the data's features in its order"
             )
         rows = table.index.get_indexer(data.features)
         if (rows < 0).any():
-            raise InputError(f"The weights have no row for feature '{data.features[rows < 0][0]}'")
+            raise InputError(f"The {name} have no row for feature '{data.features[rows < 0][0]}'")
         table = table.iloc[rows]
-    return real_array(table, "weights").T
+    return real_array(table, name).T
 
 
-def _from_array(weights: Floats, data: Dataset) -> Floats:
+def _from_array(array: Floats, data: Dataset, name: str) -> Floats:
     """An array has no names, so it must lie as the data did, and that must leave no doubt."""
     if data.cell_type is not None:
         raise InputError(
-            "For a cube, weights must be a column's name, or a series or table with sample names"
+            f"For a cube, {name} must be a column's name, or a series or table with sample names"
         )
     n_samples, n_features = data.values.shape
-    if weights.shape == (n_samples,):
+    if array.shape == (n_samples,):
         if not data.in_table_order:
             raise InputError(
-                "The data and the sample table list the samples differently, so weights without names could "
+                f"The data and the sample table list the samples differently, so {name} without names could "
                 "follow either. Give a column's name, or a pandas Series indexed by sample"
             )
-        return weights
-    layouts = (weights, weights.T) if data.samples_in_rows else (weights.T, weights)
+        return array
+    layouts = (array, array.T) if data.samples_in_rows else (array.T, array)
     for layout in layouts:
         if layout.shape == data.values.shape:
             return layout
     raise InputError(
-        f"weights must have one value for each of the {n_samples} samples, or one for each of those and "
-        f"each of the {n_features} features, got shape {weights.shape}"
+        f"{name} must have one value for each of the {n_samples} samples, or one for each of those and "
+        f"each of the {n_features} features, got shape {array.shape}"
     )
 
 
@@ -111,14 +117,13 @@ def _without_shared_gaps(weights: Floats, data: Dataset) -> Floats:
     return np.where(missing & np.isnan(data.values), means, weights)
 
 
-def _require_positive(weights: Floats, data: Dataset, *, allow_missing: bool) -> None:
-    bad = ~((weights > 0) & (weights < np.inf))
-    if allow_missing:
-        bad &= ~np.isnan(weights)
+def require_positive(array: Floats, data: Dataset, name: str, exempt: Flags | bool = False) -> None:
+    """Refuse `matched` numbers that are not finite and positive, with the place of the first."""
+    bad = ~((array > 0) & (array < np.inf) | exempt)
     if bad.any():
         where = np.unravel_index(bad.argmax(), bad.shape)
-        feature = f", feature '{data.features[where[1]]}'" if weights.ndim == 2 else ""
+        feature = f", feature '{data.features[where[1]]}'" if array.ndim == 2 else ""
         raise InputError(
-            f"weights must be finite and positive, got {weights[where]} for sample "
+            f"{name} must be finite and positive, got {array[where]} for sample "
             f"'{data.samples.index[where[0]]}'{feature}"
         )

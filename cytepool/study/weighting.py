@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from cytepool import stats
 from cytepool.arrays import Floats
 from cytepool.errors import InputError
@@ -44,8 +46,7 @@ def voom_weights(data: Dataset, formula: Formula, design: Design, options: VoomO
         function,
         data.values,
         design,
-        library_sizes=data.library_sizes,
-        norm_factors=data.norm_factors,
+        **_libraries(data),
         span=options["span"],
         weights=data.weights,
         correct_low_counts=options["centering"],
@@ -59,11 +60,12 @@ def voom_weights(data: Dataset, formula: Formula, design: Design, options: VoomO
         )
         del first
     result = voom() if block is None else voom(block=block, correlation=correlation)
-    weighting = Weighting(design, options, data.normalization, correlation, result)
+    weighting = Weighting(design, options, data.normalization, correlation, result, data.offsets is not None)
     detected = None if data.values.all() else data.values > 0
     return replace(
         data,
         detected=detected,
+        offsets=None,
         values=result.log_cpm,
         weights=result.weights,
         is_log=True,
@@ -81,6 +83,14 @@ def adjust_log_values(data: Dataset, design: Design, options: SampleOptions) -> 
         return data, None
     quality = stats.array_weights(data.values, design.fixed_only(), data.weights, n_threads=n_threads)
     return replace(data, weights=multiply_weights(data.weights, quality)), quality
+
+
+def _libraries(data: Dataset) -> dict[str, Any]:
+    """The arguments of voom that say how large the libraries are."""
+    if data.offsets is None:
+        return {"library_sizes": data.library_sizes, "norm_factors": data.norm_factors}
+    assert data.library_sizes is not None
+    return {"offsets": data.offsets + np.log(data.library_sizes * data.norm_factors)[:, None]}
 
 
 def _voom_function(design: Design, options: VoomOptions) -> Any:

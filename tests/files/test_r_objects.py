@@ -131,7 +131,6 @@ def test_the_row_numbers_of_a_sorted_data_frame_name_no_sample():
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("offsets.rds", "has offsets .'offset.prior'"),
         ("ranged.rds", "has offsets or weights .'avgTxLength'.*layer="),
         ("sum_contrasts.rds", "'x', 'y', 'z' has contrasts of its own"),
         ("two.RData", "holds 'counts', 'samples'. Choose one with sheet="),

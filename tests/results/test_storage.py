@@ -122,7 +122,16 @@ def test_a_file_of_format_1_gives_the_tables_that_it_gave_when_it_was_saved(kind
 
 def test_every_field_of_a_stored_class_is_saved_or_known_to_be_rebuilt():
     rebuilt = {
-        "Dataset": {"dropped", "weighting", "all_samples", "cube_designs", "layers", "normalization"},
+        "Dataset": {
+            "dropped",
+            "weighting",
+            "all_samples",
+            "cube_designs",
+            "layers",
+            "normalization",
+            "offsets",
+            "keeps_library_sizes",
+        },
         "Weighting": {"design", "result"},
         "VoomResult": {"log_cpm", "weights", "trend", "fit"},
         "Design": {"formula", "random_terms", "variables", "samples"},

@@ -89,9 +89,8 @@ def test_library_sizes_and_factors_that_come_with_the_data_are_kept():
     np.testing.assert_array_equal(result.libraries, np.column_stack([sizes, factors]))
     assert "normalisation given" in result.summary()
     chosen = voom(data, FIXED, normalization="rle").libraries
-    pd.testing.assert_frame_equal(
-        chosen, voom(counts(), FIXED, samples=samples(), normalization="RLE").libraries
-    )
+    expected = voom(counts(), FIXED, samples=samples(), normalization="RLE", library_sizes=sizes).libraries
+    pd.testing.assert_frame_equal(chosen, expected)
 
 
 def test_factors_of_one_mean_not_yet_normalised(expected):

@@ -45,7 +45,7 @@ def cpm(
     >>> cpm([[1, 3], [0, 8]]).tolist()
     [[250000.0, 750000.0], [0.0, 1000000.0]]
     """
-    values, sizes = _with_library_sizes(counts, library_sizes, norm_factors, offsets, n_threads)
+    values, sizes = with_library_sizes(counts, library_sizes, norm_factors, offsets, n_threads)
     share = (
         _per_feature(prior_count, "prior_count", values.shape[1]) / sizes.mean(axis=0) * switch(log, "log")
     )
@@ -97,7 +97,7 @@ def average_log_cpm(
     >>> average_log_cpm([[1], [7]], library_sizes=[1e6, 1e6], prior_count=0)
     array([2.])
     """
-    values, sizes = _with_library_sizes(counts, library_sizes, None, offsets, n_threads)
+    values, sizes = with_library_sizes(counts, library_sizes, None, offsets, n_threads)
     shape = values.shape
     share = _per_feature(prior_count, "prior_count", shape[1]) / sizes.mean(axis=0) + np.zeros(shape[1])
     dispersion = _per_feature(dispersion, "dispersion", shape[1]) + np.zeros(shape[1])
@@ -150,7 +150,7 @@ def _solve_rates(
             return
 
 
-def _with_library_sizes(
+def with_library_sizes(
     counts: Any, library_sizes: Any, norm_factors: Any, offsets: Any, n_threads: int | None
 ) -> tuple[Any, Floats]:
     """The checked counts, and their library sizes as (n_samples, 1) or (n_samples, n_features)."""

@@ -12,9 +12,9 @@ from cytepool.formula import Design
 from cytepool.runtime.compiled import kernel
 from cytepool.runtime.threads import for_feature_blocks, for_sample_blocks, serial_blas
 from cytepool.stats.counts import between_samples
-from cytepool.stats.counts.libraries import checked_counts
+from cytepool.stats.counts.libraries import Counts, checked_counts
 from cytepool.stats.counts.low_counts import low_count_genes
-from cytepool.stats.counts.per_million import log_counts_per_million, padded
+from cytepool.stats.counts.per_million import log_counts_per_million, padded, with_library_sizes
 from cytepool.stats.linear_models.least_squares import LeastSquares, is_saturated
 from cytepool.stats.mixed_models import MixedModelEstimates
 from cytepool.stats.numerics import constants, validation
@@ -79,6 +79,7 @@ def voom(
     *,
     library_sizes: Any = None,
     norm_factors: Any = None,
+    offsets: Any = None,
     span: Span = None,
     weights: Any = None,
     block: Any = None,
@@ -100,6 +101,7 @@ def voom(
         design: A `Design` without random terms, or an (n_samples, p) matrix.
         library_sizes: By default, the total counts.
         norm_factors: Multiply the library sizes, as from `normalization_factors`.
+        offsets: In place of both, the natural logarithm of a library size for each of the counts.
         span: The LOWESS span, in (0, 1]. By default it shrinks with the number of features; limma 3.62
             uses 0.5. "auto" fits a loess curve instead, with the span that dreamlet would choose.
         weights: Positive prior weights, (n_samples,) or (n_samples, n_features). They weight the fits
@@ -135,6 +137,7 @@ def voom(
         fit,
         library_sizes=library_sizes,
         norm_factors=norm_factors,
+        offsets=offsets,
         span=span,
         quantile_normalize=quantile_normalize,
         normalize=normalize,
@@ -171,6 +174,7 @@ def weights_from_fits(
     *,
     library_sizes: Any = None,
     norm_factors: Any = None,
+    offsets: Any = None,
     span: Span = None,
     quantile_normalize: bool = False,
     normalize: Callable[[Floats], Floats] | None = None,
@@ -193,7 +197,7 @@ def weights_from_fits(
     >>> np.allclose(weights_from_fits(counts, by_means).weights, voom(counts, np.ones((6, 1))).weights)
     True
     """
-    data = checked_counts(counts, library_sizes, norm_factors, n_threads)
+    data, offsets = _with_offsets(counts, library_sizes, norm_factors, offsets, n_threads)
     shape = data.values.shape
     if shape[1] < 2:
         raise InputError(f"a mean-variance trend needs counts of at least two features, got {shape[1]}")
@@ -204,6 +208,8 @@ def weights_from_fits(
     values = log_counts_per_million(
         data, n_threads, correct_low_counts=correct_low_counts, prior_counts=prior_counts
     )
+    if offsets is not None:
+        values -= offsets
     if validation.switch(quantile_normalize, "quantile_normalize"):
         values = between_samples.quantile_normalize(values, n_threads=n_threads)
     values = values if normalize is None else normalize(values)
@@ -219,6 +225,9 @@ def weights_from_fits(
     for_feature_blocks(place, shape, n_threads)
     shift = _depth_shift(log_sizes, prior_weights) * validation.switch(depth_correction, "depth_correction")
     x -= shift
+    if offsets is not None:  # The trend is one of counts.
+        x += offsets.mean(axis=0)
+        fitted = np.where(np.isnan(fitted), values, fitted) + offsets
     used = np.isfinite(y) & has_counts
     if used.sum() < 2:
         raise InputError(
@@ -235,6 +244,17 @@ def weights_from_fits(
     return VoomResult(
         values, weights, data.library_sizes, float(span), trend, depth_shift=shift, n_corrected=n_corrected
     )
+
+
+def _with_offsets(
+    counts: Any, library_sizes: Any, norm_factors: Any, offsets: Any, n_threads: int | None
+) -> tuple[Counts, Floats | None]:
+    """The counts with one size for each library, and the log2 of each count's own size over that."""
+    if offsets is None:
+        return checked_counts(counts, library_sizes, norm_factors, n_threads), None
+    values, sizes = with_library_sizes(counts, library_sizes, norm_factors, offsets, n_threads)
+    data = Counts(values, np.exp(np.log(sizes).mean(axis=1)))
+    return data, np.log2(padded(sizes) / padded(data.library_sizes)[:, None], order="C")
 
 
 def _checked_span(span: Span, n_features: int) -> float | None:

@@ -131,6 +131,7 @@ def voom_with_quality_weights(
     *,
     library_sizes: Any = None,
     norm_factors: Any = None,
+    offsets: Any = None,
     span: Span = None,
     weights: Any = None,
     block: Any = None,
@@ -163,6 +164,7 @@ def voom_with_quality_weights(
     options = {
         "library_sizes": library_sizes,
         "norm_factors": norm_factors,
+        "offsets": offsets,
         "span": span,
         "block": block,
         "correlation": correlation,

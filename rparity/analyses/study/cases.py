@@ -12,7 +12,6 @@ import pandas as pd
 from cytepool import stats
 from cytepool.arrays import Flags, Floats
 from cytepool.errors import InputError
-from cytepool.files import Expression
 from cytepool.formula import (
     Design,
     Formula,
@@ -151,6 +150,12 @@ class StudyCase(Case):
         values = getattr(self.options, name)
         return None if values is None else np.array(values)[self.complete]
 
+    @property
+    def counts_again(self) -> bool:
+        """Whether the libraries are counted again after the filter."""
+        options = self.options
+        return options.filter_features and options.norm_factors is None and not options.keep_library_sizes
+
     def passing_filter(self) -> Flags:
         """Which features cytepool's filter keeps."""
         if not (self.from_counts and self.options.filter_features):
@@ -208,10 +213,11 @@ class StudyCase(Case):
             weights = (
                 pd.Series(weights, data.columns) if weights.ndim == 1 else pd.DataFrame(weights, *data.axes)
             )
-        libraries = {name: getattr(self.options, name) for name in ("library_sizes", "norm_factors")}
-        if given := {name: pd.Series(each, data.columns) for name, each in libraries.items() if each}:
-            data = Expression(data, data[[]], **given)
         inputs = {"samples": self.samples, "weights": weights, "check_scale": False, "like_r": True}
+        sizes, factors = self.options.library_sizes, self.options.norm_factors
+        inputs["library_sizes"] = pd.Series(sizes, data.columns) if sizes and not self.counts_again else None
+        if factors:
+            inputs |= {"norm_factors": pd.Series(factors, data.columns), "normalization": "TMM"}
         given = {name: getattr(self.options, name) for name in R_PREPARATION} | self.options.changed()
         return data, among(self.function(), given | inputs) | {
             name: given[name] for name in FOR_TABLES if name in given

@@ -130,13 +130,20 @@ def study_case(
     """The case of a call on one study. Samples are matched, and weights read, as cytepool does it."""
     dataset = single_dataset(data, samples, given.get("layer"))
     choices: Any = dict.fromkeys(("reference", "weights")) | dict(given)
+    if analysis.on_values is not None:
+        choices = {"library_sizes": None, "normalization": "TMM"} | choices
     model = parse_formula(formula)
     dataset = for_models({None: dataset}, model_formulas(model, choices), choices)[None]
     dataset, options = usable_samples(dataset, model, choices), r_methods(given)
+    if dataset.offsets is not None:
+        raise InputError("R's voom takes no offsets or lengths, so this analysis has no equal in R")
     if analysis.on_values is not None:
-        options.setdefault("library_sizes", dataset.library_sizes)
-        if options.get("normalization", "TMM").upper() == "TMM":
-            options.setdefault("norm_factors", dataset.norm_factors)
+        options |= {
+            "library_sizes": dataset.library_sizes,
+            "norm_factors": dataset.norm_factors,
+            "offsets": None,
+        }
+        options["keep_library_sizes"] = dataset.keeps_library_sizes and dataset.norm_factors is None
     table = with_references(dataset.samples.rename(index=str), given.get("reference"))
     values = pd.DataFrame(dataset.values.T, index=distinct_names(dataset.features), columns=table.index)
     weights = None if dataset.weights is None else dataset.weights.T

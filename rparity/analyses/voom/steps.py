@@ -39,7 +39,7 @@ def own_libraries(case: StudyCase, keep: Flags, ledger: StudyLedger) -> dict[str
     if factors is not None:
         keep = np.ones(len(keep), dtype=bool)
     counts = case.values_of(case.data.index[keep])
-    if sizes is None or (factors is None and case.options.filter_features):
+    if sizes is None or case.counts_again:
         sizes = counts.sum(axis=1)
     method = case.options.normalization
     if (

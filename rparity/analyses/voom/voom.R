@@ -32,7 +32,7 @@ count_stages <- function(study) {
       dge, study$design, min.count = options$min_count, min.total.count = options$min_total_count,
       large.n = options$large_n, min.prop = options$min_prop
     ))
-    dge <- logged(dge[keep, , keep.lib.sizes = !is.null(options$norm_factors)])
+    dge <- logged(dge[keep, , keep.lib.sizes = options$keep_library_sizes || !is.null(options$norm_factors)])
   }
   if (is.null(options$norm_factors)) {
     dge <- logged(edgeR::calcNormFactors(

@@ -38,7 +38,7 @@ def _changed(name: str, change: Any) -> Any:
     return wrapper
 
 
-_SANDWICH_FAULTS = [
+_SANDWICH_FAULTS: list[tuple[str, str, str, Any]] = [
     (
         "the sandwich corrects too little for leverage",
         "sandwich",

@@ -27,7 +27,8 @@ _DENSE_OPERATIONS, _BLOCK_NUMBERS = 2e9, 2**21
 
 def _clusters(design: Design, group: str | None) -> tuple[Integers, list[int]]:
     """Each sample's cluster, and a chain of random terms within the clusters, from the coarsest."""
-    terms, inner = design.random_terms, []
+    terms = design.random_terms
+    inner: list[int] = []
     if group is None:
         return np.arange(design.n_samples), []
     codes = coarser = next(term.codes for term in terms if term.group == group)

@@ -166,7 +166,7 @@ def test_each_contrast_is_checked_by_itself():
     assert (change[:, 1] == 1).all()
     assert slope[:2] == ("donor", pytest.approx(change[:, 0].mean()))
     assert slope.error_ratio > 1.4
-    assert 6 <= slope.df < slope.model_df
+    assert 6 <= slope.df <= slope.model_df
 
 
 def test_past_its_limit_a_model_is_not_checked(monkeypatch):

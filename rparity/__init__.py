@@ -9,15 +9,17 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rparity.engine import Verdict
     from rparity.user.checking import check_study
+    from rparity.user.port import require_r_tables
     from rparity.user.tables import TableDiff, diff_tables
 
-__all__ = ["TableDiff", "Verdict", "check_study", "diff_tables"]
+__all__ = ["TableDiff", "Verdict", "check_study", "diff_tables", "require_r_tables"]
 
 _MODULES = {
     "TableDiff": "user.tables",
     "Verdict": "engine",
     "check_study": "user.checking",
     "diff_tables": "user.tables",
+    "require_r_tables": "user.port",
 }
 
 

@@ -1,18 +1,20 @@
 """The deliberate differences that can explain a row of a call's result, each with its evidence."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from cytepool import stats
 from cytepool.arrays import Flags, Floats
-from rparity.analyses.calls.results import r_tables, tables_of_result
+from rparity.analyses.calls.results import covariances, r_tables, tables_of_result
 from rparity.analyses.calls.runs import RCall
 from rparity.analyses.calls.tables import Comparer, Difference
 from rparity.analyses.calls.translation import PythonCall
+from rparity.analyses.calls.values import Described
 from rparity.analyses.limma.priors import WEIGHTLESS_DF
 from rparity.analyses.study.explanations import Explanation
 from rparity.engine import Finding, agrees
@@ -20,11 +22,12 @@ from rparity.engine import Finding, agrees
 
 @dataclass(eq=False)
 class Replayed:
-    """A call on both sides. Each method named after a function of R's gives the findings for a difference."""
+    """A call on both sides, and Python's model for each of R's."""
 
     call: RCall
     python: PythonCall
     ours: Any
+    models: Mapping[int, Any]
 
     @cached_property
     def given(self) -> dict[str, Any]:
@@ -38,7 +41,8 @@ class Replayed:
     def gives_r(self, other: Any, difference: Difference) -> Flags:
         """The rows in which another result has R's values of a quantity."""
         table = {difference.table: r_tables(self.call)[difference.table]}
-        comparer = Comparer("", lambda _: self.python.tolerance).compare(tables_of_result(other), table)
+        comparer = Comparer("", self.python.tolerance)
+        comparer.compare(tables_of_result(self.call.name, other), table)
         if not all(check.per_gene for check in comparer.checks):
             return np.zeros(len(difference.rows), dtype=bool)
         return ~difference.rows.isin([row[0] for check in comparer.checks for row in check.differing])
@@ -96,6 +100,39 @@ def _moderation(replayed: Replayed, difference: Difference) -> list[Finding]:
     return [*findings, Finding(Explanation.EXACT_FIT, holds, lambda _: evidence)]
 
 
+def _other_optimum(replayed: Replayed, difference: Difference) -> list[Finding]:
+    """lme4 stopped elsewhere, and no better, and at its variances Python gives its values."""
+    is_fit = replayed.call.name == "lmer"
+    theirs = (
+        [replayed.call.result]
+        if is_fit
+        else [each for name, each in replayed.python.arguments if name == "model"]
+    )
+    moved, gaps = {}, []
+    for described in theirs:
+        model = replayed.models[id(described)]
+        moved[id(described)] = at_r = _at_variances_of(described, model)
+        if not agrees("criterion", abs(described["criterion"] + 2 * at_r.log_likelihood), 0):
+            return []
+        gaps.append(2 * (model.log_likelihood - at_r.log_likelihood))
+    if not agrees("criterion", -min(gaps), 0):
+        return []
+    values = [moved.get(id(each.value), each.value) for each in replayed.python.arguments]
+    holds = replayed.gives_r(moved[id(theirs[0])] if is_fit else replayed.python.run(values), difference)
+    evidence = (
+        f"at lme4's variances Python gives R's value, and the criterion there is {max(gaps):.2g} above ours"
+    )
+    name = Explanation.TRUE_OPTIMUM if max(gaps) > 1e-10 else Explanation.UNIDENTIFIED_VARIANCES
+    return [Finding(name, holds, lambda _: evidence)]
+
+
+def _at_variances_of(described: Described, model: Any) -> Any:
+    fit = model.part.fit
+    variances = [each[None] for each in covariances(described)], np.array([described["sigma"] ** 2])
+    at = stats.mixed_model_at(fit.values, fit.design, fit.weights, *variances, fit.status, method=fit.method)
+    return replace(model, part=replace(model.part, fit=at))
+
+
 _EXPLAINERS: dict[str, Callable[[Replayed, Difference], list[Finding]]] = {
     "lmFit": _linear_fit,
     "eBayes": _moderation,
@@ -104,7 +141,8 @@ _EXPLAINERS: dict[str, Callable[[Replayed, Difference], list[Finding]]] = {
 """By the name of R's function."""
 
 
-def explainer(call: RCall, python: PythonCall, ours: Any) -> Callable[[Difference], Sequence[Finding]]:
+def explainer(replayed: Replayed) -> Callable[[Difference], Sequence[Finding]]:
     """What gives the findings for each difference in a call's result."""
-    replayed, explain = Replayed(call, python, ours), _EXPLAINERS.get(call.name)
+    has_model = replayed.call.name == "lmer" or "model" in replayed.given
+    explain = _other_optimum if has_model else _EXPLAINERS.get(replayed.call.name)
     return lambda difference: explain(replayed, difference) if explain else []

@@ -11,11 +11,14 @@ import pandas as pd
 
 from cytepool import progress
 from cytepool.errors import InputError
-from rparity.analyses.calls.explanations import explainer
+from rparity.analyses.calls.explanations import Replayed, explainer
+from rparity.analyses.calls.functions import METHODS
+from rparity.analyses.calls.models import Models
 from rparity.analyses.calls.results import r_tables, tables_of_result
 from rparity.analyses.calls.runs import RCall, recorded
 from rparity.analyses.calls.tables import Comparer
 from rparity.analyses.calls.translation import NoEqual, PythonCall, compat_call
+from rparity.analyses.calls.values import Described
 from rparity.engine import Check
 from rparity.engine.checks import UNCHECKED
 from rparity.engine.comparisons import failure_lines
@@ -74,35 +77,38 @@ class Outcome:
 
 def replay(calls: Sequence[RCall]) -> list[Outcome]:
     """The outcome of each call. An error in one does not affect the others."""
-    outcomes = []
+    outcomes, models = [], Models()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Advice on the analysis, which is not about parity.
         for number, call in enumerate(calls):
             progress.report("Checking each call", number, len(calls))
             try:
                 with progress.silent():
-                    outcomes.append(_outcome(call))
+                    outcomes.append(_outcome(call, models))
             except (NoEqual, InputError) as error:
                 outcomes.append(Outcome(call, missing=str(error)))
     return outcomes
 
 
-def _outcome(call: RCall) -> Outcome:
+def _outcome(call: RCall, models: Models) -> Outcome:
     if "problem" in call.record:
         raise NoEqual(f"its arguments could not be recorded: {call.record['problem']}")
     if "arguments" not in call.record:
         raise NoEqual(f"cytepool has no equal of {call.package}'s {call.name}")
-    python = compat_call(call)
-    comparer = Comparer(call.name, lambda _: python.tolerance)
+    is_of_model = call.package in METHODS or call.name in ("AIC", "BIC")
+    python = models.python_call(call) if is_of_model else compat_call(call)
+    comparer = Comparer(call.name, python.tolerance)
     try:
-        ours = python.run([each.value for each in python.arguments])
-    except InputError:
+        ours = python.run([models.ours(each.value) for each in python.arguments])
+    except (InputError, NoEqual):
         raise
     except Exception as error:
         comparer.differ("outcome", f"{type(error).__name__}: {error}", "a result")
     else:
-        comparer.explain = explainer(call, python, ours)
-        comparer.compare(tables_of_result(ours), r_tables(call))
+        if isinstance(call.result, Described) and call.name in ("lmer", "fitVarPartModel"):
+            models.fitted[id(call.result)] = ours
+        comparer.explain = explainer(Replayed(call, python, ours, models.fitted))
+        comparer.compare(tables_of_result(call.name, ours), r_tables(call))
     outcome = Outcome(call, python, "", comparer.checks, comparer.largest_error, comparer.n_values)
     if python.left_out and outcome.verdict == DIFFERS:
         raise NoEqual(f"cytepool's {call.name} does not take {', '.join(python.left_out)}")

@@ -3,45 +3,140 @@
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import numpy as np
 import pandas as pd
 
+from cytepool import compat
+from rparity.analyses.calls.functions import COMPAT
 from rparity.analyses.calls.runs import RCall
 from rparity.analyses.calls.tables import tables_of
-from rparity.analyses.calls.values import fields_of, python_name
+from rparity.analyses.calls.translation import zero_based
+from rparity.analyses.calls.values import Described, as_fields, fields_of, python_name
 
-_INTERNAL = ("qr", "assign")
-"""R's working notes, which no function of `cytepool.compat` needs or gives."""
+_INTERNAL = ("qr", "assign", "formula", "data", "eigen_vectors")
+"""R's working notes, its copies of the arguments, and what rounding decides."""
+
+_COLUMNS = {
+    "lsmean": "emmean",
+    "asymp.LCL": "lower.CL",
+    "asymp.UCL": "upper.CL",
+    "z.ratio": "t.ratio",
+    "deviance": "-2*log(L)",
+}
+"""Other names that R has for Python's columns."""
 
 _results: "WeakKeyDictionary[RCall, Any]" = WeakKeyDictionary()
 
 
 def r_result(call: RCall) -> Any:
-    """R's result in the form of Python's."""
+    """R's result in the form of Python's. A model stays R's description of it."""
     if call not in _results:
         _results[call] = _in_pythons_terms(call, call.result)
     return _results[call]
 
 
 def _in_pythons_terms(call: RCall, result: Any) -> Any:
-    if call.name == "model.matrix" and (renamed := dict(call.arguments).get("renamed")):
-        return result.rename(columns=lambda name: with_plain_variables(name, renamed))
-    return result
+    if call.name == "model.matrix":
+        renamed = dict(call.arguments).get("renamed")
+        return result.rename(columns=_plain(renamed)) if renamed else result
+    if call.name == "ids2indices":
+        return zero_based(result)
+    if call.package in COMPAT or call.name in ("lmer", "p.adjust") or "arguments" not in call.record:
+        return result if getattr(result, "r_class", "") in ("lmerMod", "VarParFitList") else as_fields(result)
+    model = call.arguments[0][1]
+    return _of_model(call.name, result, _plain(model.get("renamed")) if isinstance(model, dict) else str)
 
 
-def with_plain_variables(name: str, renamed: dict[str, str]) -> str:
-    """A coefficient's name once each part such as `y$samples$group` has become a variable of its own."""
-    for code in sorted(renamed, key=len, reverse=True):
-        name = name.replace(code, renamed[code])
-    return name
+def _of_model(function: str, result: Any, plain: Any) -> Any:
+    if isinstance(result, Described):
+        if result.r_class == "emm_list":
+            return dict(
+                zip(
+                    ("emmeans", "contrasts"),
+                    (_of_model("", each, str) for each in result.values()),
+                    strict=False,
+                )
+            )
+        return _of_model(function, result.get("table", result.get("coefficients")), plain)
+    if not isinstance(result, pd.DataFrame | pd.Series):
+        return result
+    if function in ("AIC", "BIC"):
+        return result[function].tolist()
+    if function in ("fitted", "residuals", "predict"):
+        return result.dropna().to_numpy() if function != "predict" else result.to_numpy()
+    if isinstance(result, pd.Series):
+        return result.rename(plain)
+    result = result.rename(columns=_COLUMNS)
+    if function == "anova" and "Chisq" in result:  # R's rows have the names of the variables.
+        return result.reset_index(drop=True)
+    if function == "anova":
+        result = result.rename(columns={"npar": "NumDF"})
+    return result.rename(plain) if result.index.dtype == object else result
+
+
+def _plain(renamed: dict[str, str] | None) -> Any:
+    """Gives a coefficient's name once each part such as `y$samples$group` has become a variable."""
+
+    def rename(name: str) -> str:
+        for code in sorted(renamed or (), key=len, reverse=True):
+            name = name.replace(code, renamed[code])  # type: ignore[index]
+        return name
+
+    return rename
 
 
 def r_tables(call: RCall) -> dict[str, pd.DataFrame]:
     """The tables of R's result."""
-    return tables_of_result(r_result(call))
+    return tables_of_result(call.name, r_result(call))
 
 
-def tables_of_result(result: Any) -> dict[str, pd.DataFrame]:
+def tables_of_result(function: str, result: Any) -> dict[str, pd.DataFrame]:
     """Each table of a result, of R's or of Python's, by its name."""
+    if function == "lmer":
+        return _model_tables(result)
+    if function == "fitVarPartModel" and not isinstance(result, dict):
+        result = {"fractions": compat.variancePartition.extractVarPart(result)}
     if (fields := fields_of(result)) is not None:
         result = {name: value for name, value in fields.items() if name not in _INTERNAL}
+    if function == "plotMDS":
+        result |= {name: _pointing_up(result[name]) for name in "xy"}
     return {python_name(name): table for name, table in tables_of(result)}
+
+
+def _pointing_up(coordinates: Any) -> Any:
+    """The sign of a dimension means nothing."""
+    return coordinates * np.sign(np.asarray(coordinates) @ np.sqrt(np.arange(len(coordinates))))
+
+
+def _model_tables(model: Any) -> dict[str, pd.DataFrame]:
+    """The coefficients, the standard deviation of each random effect and of the errors, and the criterion."""
+    if isinstance(model, Described):
+        names = map(_plain(model["renamed"]), model["estimates"].index)
+        columns = model["estimates"], np.atleast_1d(model["standard_errors"])
+        variances, sigma, criterion = (
+            [np.diag(each) for each in covariances(model)],
+            model["sigma"],
+            model["criterion"],
+        )
+    else:
+        fit = model.part.fit
+        names, columns = (
+            fit.design.coefficient_names,
+            (fit.coefficients[0], np.sqrt(np.diag(fit.covariance[0]))),
+        )
+        variances, sigma, criterion = [fit.variance_components[0]], model.sigma, -2 * model.log_likelihood
+    return {
+        "coefficients": pd.DataFrame(np.column_stack(columns), list(names), ["Estimate", "Std. Error"]),
+        "standard deviations": pd.DataFrame(np.sqrt(np.concatenate([*variances, [sigma**2]]))),
+        "criterion": pd.DataFrame([[criterion]]),
+    }
+
+
+def covariances(model: Described) -> list[np.ndarray]:
+    """That of each random term of R's model, in lme4's order. Theta has their lower factors by columns."""
+    entries, found = iter(np.atleast_1d(model["theta"])), []
+    for size in np.atleast_1d(model["sizes"]):
+        factor = np.zeros((size, size))
+        factor[np.triu_indices(size)] = [next(entries) for _ in range(size * (size + 1) // 2)]
+        found.append(model["sigma"] ** 2 * factor.T @ factor)
+    return found

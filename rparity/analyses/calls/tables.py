@@ -17,6 +17,9 @@ from rparity.tolerances import TOLERANCES, Tolerance
 
 P_VALUES = ("P.Value", "adj.P.Val", "p_value", "F_p_value", "p.value", "PValue", "FDR", "pvalue")
 _DF = ("df_prior", "df_total", "df", "DenDF")
+_ROUNDING = 1e-13
+"""A column of smaller numbers is taken for zeros, such as the means of centred data."""
+
 _MOST_COLUMNS = 12
 """In a wider table the columns are samples, and a gene gets one verdict for all of them."""
 
@@ -64,7 +67,7 @@ class Comparer:
 
     Attributes:
         stage: What the checks are entered under.
-        tolerance: Gives the name of a table's tolerance.
+        tolerance: The name of the tolerance. A model's criterion has its own.
         explain: Gives the findings that may explain a difference.
         checks: The quantities in which some row does not agree, with those rows.
         largest_error: The largest error of any number that agrees, or that is unexplained.
@@ -72,7 +75,7 @@ class Comparer:
     """
 
     stage: str
-    tolerance: Callable[[str], str] = lambda _: "closed form"
+    tolerance: str = "closed form"
     explain: Callable[[Difference], Sequence[Finding]] = lambda _: ()
     checks: list[Check] = field(default_factory=list)
     largest_error: float = 0.0
@@ -94,7 +97,7 @@ class Comparer:
         self.checks.append(Check(self.stage, quantity, TOLERANCES["identical"], False, table))
 
     def _compare_table(self, name: str, ours: pd.DataFrame, theirs: pd.DataFrame) -> None:
-        limit = TOLERANCES[self.tolerance(name)]
+        limit = TOLERANCES["criterion" if name == "criterion" else self.tolerance]
         if not _same_labels(ours.columns, theirs.columns):
             self.differ(
                 _title(name, "columns"), *(", ".join(map(str, each.columns)) for each in (ours, theirs))
@@ -212,11 +215,11 @@ def _as_compared(
             np.column_stack([comparable(kind, values) for kind, values in zip(kinds, side.T, strict=True)])
             for side in (found, reference)
         )
-    if limit.measure != "relative":
+    if limit.measure in ("absolute", "excess"):
         return found, reference, None
     sample = np.abs(reference[:: len(reference) // 100 + 1])
     sample = np.where(np.isfinite(sample), sample, 0)
-    typical = np.where(sample.max(axis=0) > 1e-10, sample.mean(axis=0), sample.mean() or 1)
+    typical = np.where(sample.max(axis=0) > _ROUNDING, sample.mean(axis=0), 1)
     typical = np.where([kind == "P.Value" for kind in kinds], 1, np.minimum(typical, 1))
     return found, reference, np.abs(reference) + typical
 

@@ -150,7 +150,11 @@ def _sorted_arguments(
         elif call.name != "plotMDS" or r_name == "x":
             python.left_out.append(r_name or "...")
     first = call.arguments[0][1] if call.arguments else None
-    if isinstance(first, Opaque | Described) and first.r_class != "ExpressionSet":
+    if isinstance(first, Opaque | Described) and first.r_class not in (
+        "ExpressionSet",
+        "VarParFitList",
+        "lmerMod",
+    ):
         raise NoEqual(f"{call.name} has no equal for an object of the class {first.r_class}")
     return named, dots, labelled
 
@@ -189,7 +193,7 @@ def _in_pythons_terms(call: RCall, name: str, value: Any, named: dict[str, Any])
         design = named.get("design", getattr(first, "design", None))
         return by_name(value, design.columns)
     if name == "index":
-        return _sets(value, first)
+        return zero_based(value)
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
@@ -207,12 +211,14 @@ def by_name(numbers: Any, labels: pd.Index) -> Any:
     return chosen[0] if len(chosen) == 1 else chosen.tolist()
 
 
-def _sets(index: Any, data: Any) -> Any:
+def zero_based(index: Any) -> Any:
     """Gene sets count from 0 in Python."""
     if isinstance(index, dict):
-        return {name: _sets(each, data) for name, each in index.items()}
+        return {name: zero_based(each) for name, each in index.items()}
     if isinstance(index, list):
-        return [_sets(each, data) for each in index]
+        return [zero_based(each) for each in index]
+    if isinstance(index, pd.DataFrame):
+        return index.assign(**{index.columns[0]: zero_based(index.iloc[:, 0])})
     members = np.atleast_1d(index)
     return members.astype(int) - 1 if members.dtype.kind in "if" else members
 
@@ -225,8 +231,8 @@ def _tolerance(call: RCall) -> str:
         return "sample weights"
     if call.name == "voomLmFit" and any(given.get(name) is not None for name in _ESTIMATED_BY_VOOMLMFIT):
         return "statistic"
-    if call.package == "variancePartition" and "|" in str(given.get("formula")):
-        return "mixed weights" if call.name == "voomWithDreamWeights" else "statistic"
+    if call.name in ("extractVarPart", "colinearityScore") or "|" in str(given.get("formula")):
+        return "statistic"
     return "closed form"
 
 

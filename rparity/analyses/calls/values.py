@@ -66,7 +66,7 @@ def _convert(value: RValue) -> Any:
 
 
 def _vector(value: RValue) -> Any:
-    if "levels" not in value.attributes:
+    if "factor" not in value.attribute("class"):
         is_gappy = value.type == "logical" and value.content.dtype != bool and "dim" not in value.attributes
         return pd.array(value.content, dtype="boolean") if is_gappy else value.content
     levels = ["NA" if level is None else level for level in value.attribute("levels")]
@@ -101,7 +101,7 @@ def _table(value: RValue) -> pd.DataFrame:
 def _list(value: RValue, classes: list[str]) -> Any:
     items = [(name, to_python(item)) for name, item in value.items()]
     if kind := next((name for name in _LISTS_OF_FIELDS if name in classes and hasattr(compat, name)), None):
-        fields = {python_name(name): item for name, item in items}
+        fields = {python_name(name): as_fields(item) for name, item in items}
         if "errors" in value.attributes:
             fields["_errors"] = to_python(value.attributes["errors"])
         return getattr(compat, kind).from_fields(**fields)
@@ -110,6 +110,13 @@ def _list(value: RValue, classes: list[str]) -> Any:
         described.r_class = classes[0]
         return described
     return dict(items) if items and all(name for name, _ in items) else [item for _, item in items]
+
+
+def as_fields(value: Any) -> Any:
+    """A list that a function of R's returned, as `cytepool.compat` returns it."""
+    if not isinstance(value, dict):
+        return value
+    return compat.Fields(**{python_name(name): item for name, item in value.items()})
 
 
 def fields_of(value: Any) -> dict[str, Any] | None:

@@ -11,8 +11,8 @@ described <- function(x) {
   if (has_class(x, "lmerMod")) return(described_model(x))
   if (has_class(x, "emmGrid")) return(described_means(x))
   if (has_class(x, "summary.merMod")) return(tagged("summary.merMod", coefficients = x$coefficients))
-  if (has_class(x, c("VarCorr.merMod", "ranef.mer"))) return(as.data.frame(x))
-  if (has_class(x, c("Matrix", "DelayedMatrix", "CompressedMatrix"))) return(as.matrix(x))
+  if (has_class(x, c("VarCorr.merMod", "ranef.mer"))) return(`rownames<-`(as.data.frame(x), NULL))
+  if (has_class(x, c("Matrix", "dpoMatrix", "DelayedMatrix", "CompressedMatrix"))) return(as.matrix(x))
   if (has_class(x, "DataFrame")) return(as.data.frame(x))
   if (has_class(x, "ExpressionSet")) {
     genes <- Biobase::fData(x)
@@ -20,7 +20,7 @@ described <- function(x) {
   }
   if (has_class(x, "varPartResults")) return(data.frame(x, check.names = FALSE))
   if (has_class(x, "VarParFitList")) {
-    return(structure(list(criterion = vapply(x, function(fit) -2 * as.numeric(stats::logLik(fit)), 0)), class = class(x)[1]))
+    return(tagged("VarParFitList", fractions = data.frame(variancePartition::extractVarPart(x), check.names = FALSE)))
   }
   x
 }
@@ -37,7 +37,8 @@ described_model <- function(fit) {
     standard_errors = sigma * sqrt(diag(fit@pp$unsc())),
     sigma = sigma,
     theta = fit@theta,
-    terms = fit@cnms
+    sizes = unname(lengths(fit@cnms)),
+    renamed = plain_formula(stats::formula(fit))$renamed
   )
 }
 
@@ -48,42 +49,51 @@ described_means <- function(grid) {
 # emmeans keeps what a table shows in its attributes.
 described_table <- function(table) {
   about <- attributes(table)
-  tagged("summary_emm", table = data.frame(table, check.names = FALSE), factors = about$pri.vars, by = about$by.vars, adjust = about$adjust)
+  tagged("summary_emm", table = `rownames<-`(data.frame(table, check.names = FALSE), NULL), factors = about$pri.vars, by = about$by.vars, adjust = about$adjust)
 }
 
-# A formula and the table of its variables, wherever R finds them. A part that reaches into an object, such as
-# y$samples$group, becomes a variable. Text becomes a factor, since the order of its levels depends on R's locale.
-model_variables <- function(formula, data) {
-  home <- environment(formula)
-  if (is.null(home)) home <- globalenv()
-  data <- described(data)
-  if (is.data.frame(data) && "." %in% all.vars(formula)) formula <- stats::formula(stats::terms(formula, data = data))
-  found <- list()
-  names <- character()
-  simplified <- function(code) {
-    if (is.call(code) && !reaches_in(code)) return(as.call(c(code[[1]], lapply(as.list(code)[-1], simplified))))
+FORMULA_FUNCTIONS <- c(
+  "~", "+", "-", "*", "/", ":", "^", "(", "|", "||", "%in%", "I", "offset", "log", "log2", "log10", "log1p", "sqrt", "exp",
+  "abs", "scale", "poly", "ns", "bs", "splines::ns", "splines::bs", "factor", "as.factor", "ordered", "relevel", "c"
+)
+
+# A formula in which each part that cytepool cannot evaluate, such as y$samples$group, has become a variable. `parts` has
+# the code of every variable, and `renamed` the new names by their code.
+plain_formula <- function(formula) {
+  parts <- list()
+  plain <- function(code) {
+    if (is.call(code) && one_line(code[[1]]) %in% FORMULA_FUNCTIONS) return(as.call(c(code[[1]], lapply(as.list(code)[-1], plain))))
     if (!is.language(code)) return(code)
-    value <- eval(code, data, home)
-    if (is.symbol(code) && is.atomic(value) && length(value) == 1 && !(as.character(code) %in% names(data))) return(value)
-    label <- one_line(code)
-    if (is.na(names[label])) names[label] <<- variable_name(code, names)
-    name <- names[[label]]
-    found[[name]] <<- if (is.character(value)) factor(value) else value
-    as.name(name)
+    if (!any(is_known <- vapply(parts, identical, NA, code))) parts[[variable_name(code, names(parts))]] <<- code
+    as.name(names(parts)[c(which(is_known), length(parts))[1]])
   }
-  simple <- simplified(formula)
-  rows <- if (is.data.frame(data)) .row_names_info(data, 0L) else .set_row_names(max(0L, vapply(found, NROW, 0L)))
-  list(formula = one_line(simple), data = structure(found, class = "data.frame", row.names = rows),
-    renamed = as.list(names[names != names(names) & grepl("[$@[]", names(names))]))
+  formula <- plain(formula)
+  calls <- Filter(is.call, parts)
+  list(formula = formula, parts = parts, renamed = as.list(`names<-`(names(calls), vapply(calls, one_line, ""))))
 }
-
-reaches_in <- function(code) one_line(code[[1]]) %in% c("$", "@", "[", "[[")
 
 variable_name <- function(code, taken) {
-  last <- if (is.symbol(code)) list(code) else as.list(code)[length(code)]
-  is_named <- is.symbol(code) || is.character(last[[1]]) || one_line(code[[1]]) %in% c("$", "@")
-  name <- if (is_named) as.character(last[[1]]) else all.vars(code)[1]
-  make.unique(c(taken, name), sep = "_")[length(taken) + 1]
+  if (is.symbol(code)) return(make.unique(c(taken, as.character(code)), sep = "_")[length(taken) + 1])
+  last <- code[[length(code)]]
+  name <- if (is.character(last) || one_line(code[[1]]) %in% c("$", "@")) as.character(last) else c(all.vars(code), "x")[1]
+  make.unique(c(taken, make.names(name)), sep = "_")[length(taken) + 1]
+}
+
+# The plain formula and the table of its variables, wherever R finds them. A single number, such as a degree, goes into
+# the formula. Text becomes a factor, since the order of its levels depends on R's locale.
+model_variables <- function(formula, data) {
+  home <- if (is.null(environment(formula))) globalenv() else environment(formula)
+  data <- described(data)
+  if (is.data.frame(data) && "." %in% all.vars(formula)) formula <- stats::formula(stats::terms(formula, data = data))
+  plain <- plain_formula(formula)
+  found <- lapply(plain$parts, function(code) if (is.character(value <- eval(code, data, home))) factor(value) else value)
+  is_constant <- lengths(found) == 1 & !names(found) %in% names(data)
+  rows <- if (is.data.frame(data)) .row_names_info(data, 0L) else .set_row_names(max(0L, vapply(found, NROW, 0L)))
+  list(
+    formula = one_line(do.call(substitute, list(plain$formula, found[is_constant]))),
+    data = structure(found[!is_constant], class = "data.frame", row.names = rows),
+    renamed = plain$renamed
+  )
 }
 
 # lmer looks for its weights, offset and subset among the data. They are read from the fit, which has what it used.

@@ -128,6 +128,7 @@ enter_call <- function(about, frame) {
   seed <- globalenv()$.Random.seed
   # Arguments are evaluated first, so that the calls inside them are recorded before this one.
   arguments <- given_arguments(about, definition, frame)
+  if (about$role == "lmer method" && !has_class(arguments[[1]], "lmerMod")) return()
   step <- list(about = about, call = call, written = sys.call(number), within = within, arguments = arguments, definition = definition, seed = seed)
   session$is_busy <- TRUE
   leave <- function(result) leave_call(step, result, frame)

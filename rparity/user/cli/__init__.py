@@ -1,13 +1,14 @@
 """The command line. Nothing here imports pandas or starts R until a command needs it."""
 
 from cytepool.cli.application import add_command, new_app, run_app
-from rparity.user.cli import analyses, downstream, installation, look_up
+from rparity.user.cli import analyses, downstream, installation, look_up, porting
 
 app = new_app("Check cytepool against R, and learn where and why the two differ.")
 
 for _command in (
     analyses.check,
     analyses.diff,
+    porting.port,
     installation.doctor,
     installation.probe,
     look_up.conventions,

@@ -1,0 +1,200 @@
+"""analysis.py: a line for each of R's calls, under R's own line."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cytepool import compat, progress
+from rparity.analyses.calls import Outcome, Run
+from rparity.analyses.calls.results import r_result
+from rparity.analyses.calls.translation import NoEqual, PythonCall
+from rparity.user.port import edits
+from rparity.user.port.derivation import Deriver, Need
+from rparity.user.port.edits import SELF
+from rparity.user.port.layout import comment
+from rparity.user.port.loops import gather_loops, shared_data
+from rparity.user.port.program import Program, Step, Variable, name_variables, source_of, substituted
+from rparity.user.port.proof import is_result_table
+from rparity.user.port.r_code import Script, Site, head, name_of
+
+_NOT_COMPUTING = (
+    "DGEList readDGE sumTechReps filterByExpr makeContrasts makeContrastsDream getContrast ids2indices"
+)
+"""Their results are the study or its design, which a script's data handling may go on to change."""
+
+_USUAL_NAMES = {"DGEList": "y", "EList": "v", "MArrayLM": "fit", "MArrayLM2": "fit", "lmer": "model"}
+_USUAL_NAMES |= {
+    "model.matrix": "design",
+    "makeContrasts": "contrasts",
+    "filterByExpr": "keep",
+    "plotMDS": "mds",
+    "p.adjust": "adjusted",
+}
+
+
+@dataclass(eq=False)
+class Ported:
+    """One of R's calls in analysis.py.
+
+    Attributes:
+        variable: Holds its result, unless Python has no line for it.
+        gaps: Why analysis.py does not compute it, or one of its arguments.
+    """
+
+    outcome: Outcome
+    site: Site
+    variable: Variable | None = None
+    gaps: list[str] = field(default_factory=list)
+
+
+def write_analysis(run: Run, outcomes: Sequence[Outcome], script: Path, folder: Path) -> list[Ported]:
+    """Write analysis.py and inputs/ into an empty folder, beside the one that they are meant for."""
+    code, program = Script.of(run.statements), Program(script.resolve())
+    ported = [Ported(outcome, code.site(outcome.call)) for outcome in outcomes]
+    writer = _Writer(Deriver(program, code, run.files, folder), ported)
+    for number, each in enumerate(ported):
+        progress.report("Writing analysis.py", number, len(ported))
+        writer.add(each)
+    used = program.prune()
+    for variable, path in writer.deriver.written.items():
+        if variable.key not in used and not variable.is_kept:
+            path.unlink()
+    for each in ported:
+        if each.variable and each.outcome.python:
+            each.variable.is_tested = each.variable.key not in used or is_result_table(each.outcome.call.name)
+    gather_loops(program)
+    steps = [*program.inputs, *program.steps]
+    name_variables(steps, program.variables)
+    body = re.sub(r"\n{4,}", "\n\n\n", "\n".join(source_of(steps))).strip("\n")
+    (folder / "analysis.py").write_text(
+        _heading(script, program.names_used()) + body + "\n", encoding="utf-8"
+    )
+    return ported
+
+
+class _Writer:
+    def __init__(self, deriver: Deriver, ported: Sequence[Ported]) -> None:
+        self.deriver, self.program = deriver, deriver.program
+        uses = [
+            ((each.site.line, each.outcome.call.name), name_of(_r_code(each, name)), value)
+            for each in ported
+            for name, value in (each.outcome.python.arguments if each.outcome.python else ())
+            if name == "data"
+        ]
+        self.shared = shared_data(uses)
+
+    def add(self, ported: Ported) -> None:
+        """Its line, or else a mark and R's value."""
+        outcome, (line, name), deriver = ported.outcome, ported.site, self.deriver
+        call, value = outcome.call, r_result(outcome.call)
+        wanted = (
+            name
+            or _USUAL_NAMES.get(call.name)
+            or _USUAL_NAMES.get(type(value).__name__)
+            or _snake_case(call.name)
+        )
+        self.program.site, deriver.gaps = (line, call.name), ported.gaps
+        if within := call.record.get("within"):
+            ported.gaps.append(
+                f"{head(within) or 'a function'} has no equal, though its call of {call.name} has"
+            )
+        try:
+            if outcome.python is None:
+                raise NoEqual(outcome.missing)
+            code = self._code(outcome.python, ported)
+        except NoEqual as missing:
+            self._mark(ported, wanted, value, str(missing))
+            return
+        ported.variable = variable = self.program.define(wanted, value, [f"{SELF} = {code}"], [line])
+        variable.is_named_by_r = bool(name)
+        variable.differences |= outcome.differences.keys()
+        variable.is_iterated |= outcome.python.tolerance != "closed form"
+        deriver.know(variable)
+        if (
+            call.package != "stats"
+            and call.name not in _NOT_COMPUTING.split()
+            and call.name == call.record["name"]
+        ):
+            deriver.computing.add(call.name)
+
+    def _code(self, python: PythonCall, ported: Ported, data: Any = None) -> str:
+        slots = {}
+        for place, (name, value) in enumerate(python.arguments):
+            r_code = _r_code(ported, name) if data is None or name == "data" else None
+            if name == "data" and data is None and (code := self._shared_code(value, ported)):
+                slots[f"_{place}"] = code
+            else:
+                name = "samples" if name == "data" and not name_of(r_code) else name
+                need = Need(
+                    name, value, r_code, ported.site.line, is_data=python.arguments[place].name == "data"
+                )
+                slots[f"_{place}"] = self.deriver.code_of(need)
+        return substituted(python.code, slots)
+
+    def _shared_code(self, data: pd.DataFrame, ported: Ported) -> str | None:
+        shared = self.shared.get(id(data))
+        if shared is None or not edits.serves_as_data(
+            shared.run([each.value for each in shared.arguments]), data
+        ):
+            return None
+        return self._code(shared, ported, data)
+
+    def _mark(self, ported: Ported, wanted: str, value: Any, missing: str) -> None:
+        """A design matrix that Python cannot make is an input like any other."""
+        line, name = ported.site.line, ported.outcome.call.name
+        if name == "model.matrix":
+            return
+        ported.gaps.append(missing if name in missing else f"{name} was not ported, because {missing}")
+        note = f"NOT PORTED: {ported.gaps[-1]}."
+        self.program.steps.append(Step([*self.program.comments([line]), note], [], self.program.site, line))
+        if isinstance(value, pd.DataFrame | pd.Series | np.ndarray) and np.ndim(value) < 3 and value.size:
+            try:
+                loaded = self.deriver.load(
+                    Need(wanted, value, None, line),
+                    f"NOT PORTED: R's value of {name}, from line {line.first}.",
+                )
+                loaded.is_kept = True
+            except NoEqual:
+                pass
+
+
+def _r_code(ported: Ported, name: str) -> Any:
+    """R's code for the argument that has this name in Python."""
+    call = ported.outcome.call.record["expressions"]
+    found = (
+        code
+        for key, code in zip(call["names"], call["arguments"], strict=True)
+        if key.replace(".", "_") == name
+    )
+    code = next(found, None)
+    return code if code != "." else None
+
+
+def _snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
+
+
+def _heading(script: Path, used: set[str]) -> str:
+    """The docstring, the imports and the folders."""
+    names = sorted(used & set(compat.__all__), key=lambda name: (not name[0].isupper(), name.lower()))
+    imported = f"from cytepool.compat import {', '.join(names)}"
+    if len(imported) > 88:
+        imported = "from cytepool.compat import (\n" + "".join(f"    {name},\n" for name in names) + ")"
+    title = re.sub(r"[^\w .+-]", "_", script.name)
+    has_paths = bool(used & {"HERE", "INPUTS"})
+    blocks = [
+        [f'"""{title} in Python. test_analysis.py compares its tables with R\'s."""'],
+        ["from pathlib import Path"] * has_paths,
+        ["import cytepool"] * ("cytepool" in used)
+        + ["import numpy as np"] * ("np" in used)
+        + ["import pandas as pd"] * ("pd" in used)
+        + [imported] * bool(names),
+        ["HERE = Path(__file__).resolve().parent"] * has_paths
+        + [*comment("This folder holds the study's data."), 'INPUTS = HERE / "inputs"'] * ("INPUTS" in used),
+    ]
+    return "".join("\n".join(block) + "\n\n" for block in blocks if block)

@@ -74,6 +74,8 @@ def _is_ill_conditioned(features: Features, unscaled: Floats) -> Flags:
     smallest = np.linalg.norm(from_basis / np.linalg.norm(from_basis, axis=1, keepdims=True), -2)
     bound = len(from_basis) * np.einsum("gkk->g", unscaled) * np.nanmax(features.weights) / smallest**2
     suspect = np.isfinite(bound) & (bound > constants.MAX_COEFFICIENT_CONDITION)
+    if not suspect.any():
+        return suspect
     covariance = from_basis @ unscaled[suspect] @ from_basis.T
     deviations = np.sqrt(np.einsum("gkk->gk", covariance))
     values = np.linalg.eigvalsh(np.nan_to_num(covariance / deviations[:, None] / deviations[:, :, None]))
@@ -84,10 +86,10 @@ def _is_ill_conditioned(features: Features, unscaled: Floats) -> Flags:
 def _unscaled_variances(features: Features) -> Floats:
     """The diagonal of (X'WX)^-1, from the products that the fit has needed anyway."""
     from_basis = features.structure.from_basis
-    places = np.empty((len(from_basis) + 1,) * 2, dtype=np.int64)
-    rows, columns = np.triu_indices(len(places))
-    places[rows, columns] = places[columns, rows] = np.arange(len(rows))
-    half = np.tensordot(from_basis, inverses(transposed(features.products)[places[:-1, :-1]]), axes=1)
+    index = np.arange(len(from_basis))
+    row, column = np.maximum.outer(index, index), np.minimum.outer(index, index)
+    places = row + column * (2 * len(index) + 1 - column) // 2
+    half = np.tensordot(from_basis, inverses(transposed(features.products)[places]), axes=1)
     return np.einsum("cpg,cp->gc", half, from_basis) / features.mean_weight[:, None]
 
 

@@ -55,7 +55,8 @@ def weighted_form(
     sizes[:, :-1] += np.einsum("gab,gkkab->gk", phi, twice_q) - np.einsum("gkab,gkba->gk", phi_p, phi_p)
     result = Uncertainty(*plain[:3], *_adjustment(information, sizes, p, phi_p, twice_q, score))
     usable = np.ones(len(thetas), dtype=bool)
-    large = np.flatnonzero(thetas[:, :, 0].max(axis=1) > _SAFE_RATIO)
+    if not len(large := np.flatnonzero(thetas[:, :, 0].max(axis=1) > _SAFE_RATIO)):
+        return result, usable
     usable[large] = _is_usable(result, large, np.eye(phi.shape[1]), np.inf)
     return _or_else(result, usable, plain), usable
 

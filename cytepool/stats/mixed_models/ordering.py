@@ -28,9 +28,9 @@ class _Graph(NamedTuple):
     """Element e has `members[ends[e] : ends[e + 1]]`."""
     parent: View
     """The element into which each was merged, or itself."""
-    last_entry: View
-    earlier_entry: View
-    """For each effect, a linked list of its places among the samples' members, which ends in -1."""
+    samples: View
+    samples_from: View
+    """Effect v is in `samples[samples_from[v] : samples_from[v + 1]]`."""
     effect_mark: View
     element_mark: View
     """The latest search to have met each."""
@@ -41,9 +41,9 @@ class _Graph(NamedTuple):
 
 
 @inline
-def _element_of(graph: _Graph, entry: int) -> int:
-    """The element that now holds a sample's member."""
-    element = entry // graph.ends[1]
+def _element_of(graph: _Graph, at: int) -> int:
+    """The element that now holds `samples[at]`."""
+    element = graph.samples[at]
     while graph.parent[element] != element:
         graph.parent[element] = graph.parent[graph.parent[element]]
         element = graph.parent[element]
@@ -53,10 +53,12 @@ def _element_of(graph: _Graph, entry: int) -> int:
 @inline
 def _list_neighbours(graph: _Graph, effect: int, search: int, new: int, most: int) -> int:
     """Make them the members of element `new`, and count them, but give up at well over `most`."""
-    count, entry, graph.effect_mark[effect] = 0, graph.last_entry[effect], search
-    while entry >= 0 and count <= 2 * most + _DENSE_FROM_DEGREE:
-        element, entry = _element_of(graph, entry), graph.earlier_entry[entry]
-        for at in range(graph.ends[element], graph.ends[element + (graph.element_mark[element] != search)]):
+    count, graph.effect_mark[effect] = 0, search
+    for place in range(graph.samples_from[effect], graph.samples_from[effect + 1]):
+        element = _element_of(graph, place)
+        if graph.element_mark[element] == search or count > most + _DENSE_FROM_DEGREE:
+            continue
+        for at in range(graph.ends[element], graph.ends[element + 1]):
             if graph.effect_mark[graph.members[at]] != search:
                 graph.effect_mark[graph.members[at]] = search
                 graph.members[graph.ends[new] + count] = graph.members[at]
@@ -68,9 +70,9 @@ def _list_neighbours(graph: _Graph, effect: int, search: int, new: int, most: in
 @inline
 def _merge(graph: _Graph, effect: int, new: int, degree: int) -> None:
     """Eliminate an effect whose neighbours have just been listed."""
-    graph.ends[new + 1], entry = graph.ends[new] + degree, graph.last_entry[effect]
-    while entry >= 0:
-        graph.parent[_element_of(graph, entry)], entry = new, graph.earlier_entry[entry]
+    graph.ends[new + 1] = graph.ends[new] + degree
+    for place in range(graph.samples_from[effect], graph.samples_from[effect + 1]):
+        graph.parent[_element_of(graph, place)] = new
     for at in range(graph.ends[new], graph.ends[new + 1]):
         graph.least_degree[graph.members[at]] = max(graph.least_degree[graph.members[at]], degree) - 1
 
@@ -78,9 +80,9 @@ def _merge(graph: _Graph, effect: int, new: int, degree: int) -> None:
 @view_kernel
 def _eliminate(graph: _Graph, first: View, n_samples: int, first_degree: int, last_degree: int) -> None:
     """Each pass over a component takes the effects of up to one more neighbour than the last."""
-    for entry in range(len(graph.earlier_entry)):
-        effect = graph.members[entry]
-        graph.earlier_entry[entry], graph.last_entry[effect] = graph.last_entry[effect], entry
+    for entry in range(len(graph.samples)):  # A counting sort, which fills each effect's run from its end.
+        graph.samples_from[graph.members[entry]] -= 1
+        graph.samples[graph.samples_from[graph.members[entry]]] = entry // graph.ends[1]
     done = search = 0
     for component in range(len(first) - 1):
         degree = 0 if component else first_degree  # The first component's effects are not neighbours.
@@ -114,15 +116,15 @@ def minimum_degree(
         Each effect's rank; the neighbours of those that were eliminated, one after another; and their counts.
     """
     (n, k), count = effects.shape, first[-1]
-    members = np.empty(2 * effects.size + (_DENSE_FROM_DEGREE + 1) * count, np.int64)
-    members[: effects.size], parent = effects.ravel(), np.arange(n + count)
-    ends, element_mark, earlier = (
-        np.arange(n + count + 1) * k,
-        np.zeros_like(parent),
-        np.empty(n * k, np.int64),
+    members = np.empty(2 * effects.size + (_DENSE_FROM_DEGREE + 1) * count, np.int32)
+    members[: effects.size], parent = effects.ravel(), np.arange(n + count, dtype=np.int32)
+    ends, samples = np.arange(n + count + 1) * k, np.empty(n * k, np.int32)
+    run_ends, (mark, least, rank) = (
+        np.bincount(effects.ravel(), minlength=count + 1).cumsum(),
+        np.full((3, count), -1),
     )
-    last, mark, least, rank = np.full((4, count), -1)
-    graph = _Graph(*map(View, (members, ends, parent, last, earlier, mark, element_mark, least, rank)))
+    tables = members, ends, parent, samples, run_ends, mark, np.zeros_like(parent), least, rank
+    graph = _Graph(*map(View, tables))
     _eliminate(graph, View(first), n, most_dense, _DENSE_FROM_DEGREE)
     remaining = np.flatnonzero(rank < 0)
     done = count - len(remaining)

@@ -101,6 +101,8 @@ def _restart(features: Features, which: Integers, best: Minima, unsettled: Integ
     deviances = profiled_deviance(records, features.df[repeated]).reshape(len(candidates), -1)
     promising = np.nonzero(deviances < best.deviance[unsettled] + _margin(len(features.structure.basis)))
     owner = unsettled[promising[1]]
+    if not len(owner):
+        return owner
     found = descend(features, which[owner], candidates[promising], best.thetas.take(owner, axis=0))
     lower = np.flatnonzero(
         (found.status == Status.OK) & (found.deviance < best.deviance[owner] - _IMPROVEMENT)

@@ -68,7 +68,7 @@ class Term:
 
     def set_covariance(self, thetas: Floats, covariance: Floats) -> None:
         """Give `thetas` the nearest valid matrices to `covariance`, that of the whitened columns."""
-        variances, axes = np.linalg.eigh(-np.nan_to_num(covariance, nan=0, posinf=0, neginf=0))
+        variances, axes = np.linalg.eigh(-np.where(np.isfinite(covariance), covariance, 0))
         thetas[:, self.axes, 0] = -variances * (variances < 1e-14 * variances[:, :1]) + 0.0
         self.set_axes(thetas, axes.swapaxes(1, 2))
 
@@ -147,7 +147,7 @@ class Structure:
     @cached_property
     def is_variance(self) -> Flags:
         """(K,) False for the components that stand for covariances."""
-        return ~np.isin(np.arange(self.n_components), self.pairs[:, 0])
+        return np.bincount(self.pairs[:, 0], minlength=self.n_components) == 0
 
     @cached_property
     def level_sizes(self) -> list[tuple[Floats, Integers]]:
@@ -178,7 +178,7 @@ class Structure:
 
     def to_covariance_entries(self, derivatives: Floats) -> None:
         """In place along axis 0, by z_a z_b' + z_b z_a' = (z_a + z_b)(z_a + z_b)' - z_a z_a' - z_b z_b'."""
-        for pair, a, b in self.pairs:
+        for pair, a, b in self.pairs.tolist():
             derivatives[pair] -= derivatives[a] + derivatives[b]
 
 

@@ -125,7 +125,14 @@ def for_feature_blocks(work: Work, shape: tuple[int, ...], n_threads: int | None
     for_blocks(work, shape[1], even_size(shape[1], max(256, _CACHED_VALUES // shape[0])), n_threads)
 
 
-_blas_controller = cache(ThreadpoolController)
+@cache
+def _blas_controller() -> ThreadpoolController:
+    """It knows only the libraries that are loaded, and SciPy brings a BLAS of its own."""
+    import scipy.linalg  # noqa: F401
+
+    return ThreadpoolController()
+
+
 _blas_lock = Lock()
 _blas_limit = ExitStack()
 _blas_users = 0

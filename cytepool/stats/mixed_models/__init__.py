@@ -5,7 +5,7 @@ From the outside in:
 - `fitting` and `fixed_effects` check the arguments, and run the `problem` a block of `features` at a time.
 - `estimates` makes the fields of the `fits`, with their `uncertainty` by Satterthwaite or `kenward_roger`.
 - From each of the `starts`, `newton` minimises the `deviance` by `newton_step`s. In a large design, most of
-  these use a `quasi_newton` estimate of the Hessian.
+  these use a `quasi_newton` estimate of the Hessian, or an `interpolation`.
 - `structure`, `sparsity` and its `ordering` hold what all features share.
 - `evaluation` is the compiled core: the `cholesky` factorisation and its `derivatives`, on `cliques`.
 

@@ -36,7 +36,9 @@ def _problem(values: ArrayLike, design: Design, weights: Any, method: str, n_thr
     return Problem(structure, kept_values, kept_weights, restricted, thread_count(n_threads))
 
 
-def _minimize(design: Design, features: Features, hint: Floats | None) -> tuple[Floats, Integers]:
+def _minimize(
+    design: Design, problem: Problem, features: Features, hint: Floats | None
+) -> tuple[Floats, Integers]:
     """The theta of each feature's minimum, NaN if it has none, and its status."""
     structure, codes = features.structure, screen(design, features)
     thetas = (
@@ -44,10 +46,11 @@ def _minimize(design: Design, features: Features, hint: Floats | None) -> tuple[
         if hint is None
         else hint.copy()
     )
+    shared = problem.log_determinant if len(features.weights) == 1 else None
     unknown = np.flatnonzero((codes == Status.OK) & np.isnan(thetas[:, 0, 0]))
-    thetas[unknown] = first_guess(features, unknown)
+    thetas[unknown] = first_guess(features, unknown, shared)
     which = np.flatnonzero(codes == Status.OK)
-    thetas[which], _, codes[which], _ = lowest_minima(features, which, thetas[which])
+    thetas[which], _, codes[which], _ = lowest_minima(features, which, thetas[which], shared)
     thetas[codes != Status.OK] = np.nan
     return thetas, codes
 
@@ -94,7 +97,7 @@ def fit_mixed_model_means(
     names = (*DEVIANCE, "coefficients") + ("residuals",) * (fitted is not None)
 
     def solve_block(block: slice, features: Features) -> Columns:
-        thetas, codes = _minimize(design, features, None)
+        thetas, codes = _minimize(design, problem, features, None)
         records = features.evaluator(names)(np.arange(len(thetas)), thetas)
         if fitted is not None:
             fitted[:, block] = fitted_values(problem.values[:, block], features, records, codes)
@@ -147,7 +150,7 @@ def fit_mixed_model(
     return _with_uncertainty(
         design,
         problem,
-        lambda block, features: _minimize(design, features, start._thetas[block] if start else None),
+        lambda block, features: _minimize(design, problem, features, start._thetas[block] if start else None),
     )
 
 

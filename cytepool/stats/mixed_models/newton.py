@@ -9,6 +9,7 @@ from cytepool.arrays import Floats, Integers
 from cytepool.runtime.compiled import inline, pasted
 from cytepool.stats.mixed_models.deviance import deviance_derivatives, profiled_deviance
 from cytepool.stats.mixed_models.features import Features
+from cytepool.stats.mixed_models.interpolation import LogDeterminant
 from cytepool.stats.mixed_models.newton_step import Scratch, Step, allocate_scratch, move, propose
 from cytepool.stats.mixed_models.quasi_newton import QuasiNewton
 from cytepool.stats.mixed_models.structure import Layout, Structure
@@ -219,12 +220,18 @@ def by_zero_variances(thetas: Floats) -> Integers:
     return np.lexsort(thetas[:, :, 0].T > 0)
 
 
-def descend(features: Features, which: Integers, start: Floats, known: Floats | None = None) -> Minima:
+def descend(
+    features: Features,
+    which: Integers,
+    start: Floats,
+    shared: LogDeterminant | None,
+    known: Floats | None = None,
+) -> Minima:
     """Go downhill from `start`, for the features `which`, in which one may occur several times.
 
     A descent that is about to reach its `known` minimum is given up, as not converged.
     """
-    structure, evaluate, count = features.structure, QuasiNewton(features, which), len(start)
+    structure, evaluate, count = features.structure, QuasiNewton(features, which, shared), len(start)
     n_observed = features.n_observed[which]
     state: dict[str, Any] = {name: np.zeros(start.shape[:2]) for name in Step._fields} | {
         "theta": start.copy(),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from threading import Lock
 from typing import Any
 
@@ -11,6 +12,7 @@ from cytepool import limits
 from cytepool.arrays import Floats
 from cytepool.runtime.threads import even_size, for_blocks, serial_blas
 from cytepool.stats.mixed_models.features import Features, in_working_units
+from cytepool.stats.mixed_models.interpolation import LogDeterminant, is_worth_interpolating
 from cytepool.stats.mixed_models.structure import Structure
 from cytepool.stats.numerics.lanes import WIDTH
 
@@ -60,11 +62,22 @@ class Problem:
         are_few = self.values.shape[1] <= _FEW and self.structure.operations >= _SINGLY_FROM_OPERATIONS
         return 1 if are_few or self.structure.n_dense >= _SINGLY_FROM_DENSE else WIDTH
 
+    @property
+    def _weights(self) -> Floats:
+        return np.ones((len(self.values), 1)) if self.weights is None else self.weights
+
     def features(self, which: slice) -> Features:
         """Some of the features."""
-        weights = np.ones((len(self.values), 1)) if self.weights is None else self.weights
-        weights = weights[:, which] if weights.shape[1] > 1 else weights
+        weights = self._weights[:, which] if self._weights.shape[1] > 1 else self._weights
         return in_working_units(self.structure, self.restricted, self.width, self.values[:, which], weights)
+
+    @cached_property
+    def log_determinant(self) -> LogDeterminant | None:
+        """The interpolant that serves all features without a missing value, if there is one."""
+        weights = self._weights
+        if weights.shape[1] > 1 or not is_worth_interpolating(self.structure, self.values.shape[1]):
+            return None
+        return LogDeterminant(in_working_units(self.structure, self.restricted, self.width, weights, weights))
 
     def for_blocks(self, work: Callable[[slice, Features], None], step: str | None = None) -> None:
         """Call `work` on each block of features. Those without a fit run along as NaN, so nothing warns.

@@ -15,6 +15,7 @@ import numpy as np
 from cytepool.arrays import Flags, Floats, Integers
 from cytepool.stats.mixed_models.evaluation import DERIVATIVES, DEVIANCE, QUADRATIC_DERIVATIVES, Records
 from cytepool.stats.mixed_models.features import Features
+from cytepool.stats.mixed_models.interpolation import LogDeterminant
 from cytepool.stats.mixed_models.structure import Structure
 from cytepool.stats.numerics.lanes import View, view_kernel
 from cytepool.stats.numerics.small_matrices import dot
@@ -99,11 +100,15 @@ class QuasiNewton:
     """Gives the `DERIVATIVES` of the features `which`, with T estimated where that is safe.
 
     The records also have a "hessian_error": about the relative error of T, and zero if that is exact.
+    Where a `shared` interpolant of the determinants reaches, t and T come from that instead.
     """
 
-    def __init__(self, features: Features, which: Integers) -> None:
+    def __init__(self, features: Features, which: Integers, shared: LogDeterminant | None) -> None:
         self._structure = structure = features.structure
         self.which, self._exact = which, features.evaluator(DERIVATIVES)
+        self._shared = shared
+        if shared:
+            self._quadratic = features.evaluator(DEVIANCE + QUADRATIC_DERIVATIVES)
         would_save = (features.restricted or structure.n_components > 1) and not structure.correlated_terms
         self._estimates_left = _MOST_ESTIMATES * (would_save and structure.operations >= _FROM_OPERATIONS)
         if self._estimates_left:
@@ -120,16 +125,23 @@ class QuasiNewton:
         self._estimates_left -= 1
         memory, is_fresh, records = self._memory, ~(lengths < _SHORT_STEP), Records()
         memory.error[some[is_fresh]] = _sampling_error(self._structure, thetas[is_fresh, :, 0])
-        for evaluate, wants_exact in (self._estimated, False), (self._in_full, True):
-            part = (memory.error[some] > _LARGEST_ERROR) == wants_exact
-            for name, values in (
-                evaluate(some[part], thetas[part], is_fresh[part]).items() if part.any() else ()
-            ):
+
+        def keep(part: Flags, found: Records) -> None:
+            for name, values in found.items():
                 records.setdefault(name, np.empty((len(some), *values.shape[1:])))[part] = values
+
+        is_covered = self._shared.covers(thetas[:, :, 0]) if self._shared else np.zeros(len(some), bool)
+        if self._shared and (part := is_covered).any():
+            found = self._quadratic(self.which[some[part]], thetas[part])
+            keep(part, self._remember(some[part], found | self._shared.traces(thetas[part, :, 0])))
+        if (part := ~is_covered & (memory.error[some] <= _LARGEST_ERROR)).any():
+            keep(part, self._estimate(some[part], thetas[part], is_fresh[part]))
+        if (part := ~(memory.error[some] <= _LARGEST_ERROR)).any():
+            keep(part, self._remember(some[part], self._exact(self.which[some[part]], thetas[part])))
         memory.ratios[some], memory.traces[some] = thetas[:, :, 0], records["traces"]
         return records | {"hessian_error": memory.error[some]}
 
-    def _estimated(self, some: Integers, thetas: Floats, is_fresh: Flags) -> Records:
+    def _estimate(self, some: Integers, thetas: Floats, is_fresh: Flags) -> Records:
         """Where the estimate turns out to be poor, its error says so."""
         memory, records = self._memory, self._gradient(self.which.take(some), thetas)
         traces, squares = records["traces"], _squares(records["traces"])
@@ -142,8 +154,8 @@ class QuasiNewton:
         ] = 1
         return records | {"trace_products": products}
 
-    def _in_full(self, some: Integers, thetas: Floats, _: Flags) -> Records:
-        records = self._exact(self.which.take(some), thetas)
+    def _remember(self, some: Integers, records: Records) -> Records:
+        """These `records` have the true T."""
         self._memory.relative[some] = records["trace_products"] / _squares(records["traces"])
         self._memory.error[some] = 0
         return records

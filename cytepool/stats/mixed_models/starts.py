@@ -12,6 +12,7 @@ from cytepool.arrays import Floats, Integers
 from cytepool.stats.mixed_models.deviance import profiled_deviance
 from cytepool.stats.mixed_models.evaluation import DERIVATIVES, DEVIANCE, QUADRATIC_DERIVATIVES
 from cytepool.stats.mixed_models.features import Features
+from cytepool.stats.mixed_models.interpolation import LogDeterminant
 from cytepool.stats.mixed_models.newton import Minima, by_zero_variances, descend
 from cytepool.stats.mixed_models.quasi_newton import QuasiNewton
 from cytepool.stats.mixed_models.structure import Structure
@@ -27,7 +28,7 @@ _ROUNDS = 3
 _IMPROVEMENT = 1e-7
 
 
-def first_guess(features: Features, which: Integers) -> Floats:
+def first_guess(features: Features, which: Integers, shared: LogDeterminant | None) -> Floats:
     """A theta for each of the features `which`: one step of Fisher's scoring from ratios of one.
 
     That is MINQUE (Rao 1971). In a balanced design it is the minimum itself, and otherwise it is close.
@@ -43,8 +44,10 @@ def first_guess(features: Features, which: Integers) -> Floats:
         or (n_samples <= _FEW_SAMPLES and structure.n_components > 1)
     ):
         return thetas
-    if len(features.weights) > 1 or features.width == 1 or len(which) == 1:
-        records = QuasiNewton(features, which)(np.arange(len(which)), thetas, np.full(len(which), np.inf))
+    if len(features.weights) > 1 or shared or features.width == 1 or len(which) == 1:
+        records = QuasiNewton(features, which, shared)(
+            np.arange(len(which)), thetas, np.full(len(which), np.inf)
+        )
     else:  # The traces depend on the weights alone.
         records = features.evaluator(DERIVATIVES)(which[:1], thetas[:1])
         records |= features.evaluator(DEVIANCE + QUADRATIC_DERIVATIVES)(which, thetas)
@@ -92,7 +95,9 @@ def _candidates(structure: Structure, thetas: Floats, scale: Floats) -> Floats:
     return candidates.reshape(len(choices), len(thetas), *thetas.shape[1:])
 
 
-def _restart(features: Features, which: Integers, best: Minima, unsettled: Integers) -> Integers:
+def _restart(
+    features: Features, which: Integers, best: Minima, unsettled: Integers, shared: LogDeterminant | None
+) -> Integers:
     """Replace those of `best[unsettled]` that a candidate leads below. Returns them."""
     unsettled = unsettled[by_zero_variances(best.thetas[unsettled])]
     candidates = _candidates(features.structure, best.thetas[unsettled], best.scale[unsettled])
@@ -103,7 +108,7 @@ def _restart(features: Features, which: Integers, best: Minima, unsettled: Integ
     owner = unsettled[promising[1]]
     if not len(owner):
         return owner
-    found = descend(features, which[owner], candidates[promising], best.thetas.take(owner, axis=0))
+    found = descend(features, which[owner], candidates[promising], shared, best.thetas.take(owner, axis=0))
     lower = np.flatnonzero(
         (found.status == Status.OK) & (found.deviance < best.deviance[owner] - _IMPROVEMENT)
     )
@@ -114,11 +119,13 @@ def _restart(features: Features, which: Integers, best: Minima, unsettled: Integ
     return improved
 
 
-def lowest_minima(features: Features, which: Integers, start: Floats) -> Minima:
+def lowest_minima(
+    features: Features, which: Integers, start: Floats, shared: LogDeterminant | None
+) -> Minima:
     """Descend from `start` for the features `which`, then from the candidates of each minimum."""
-    best = descend(features, which, start)
+    best = descend(features, which, start, shared)
     unsettled = np.flatnonzero(best.status == Status.OK)
     for _ in range(_ROUNDS):
         if len(unsettled):
-            unsettled = _restart(features, which, best, unsettled)
+            unsettled = _restart(features, which, best, unsettled, shared)
     return best

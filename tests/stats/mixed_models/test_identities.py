@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from cytepool.stats import Design, fit_mixed_model, fit_mixed_model_means, fixed_effect_tests
 from cytepool.stats.mixed_models import problem
+from cytepool.stats.numerics.lanes import WIDTH
 from tests.stats.mixed_models.studies import FORMULAS, study
 
 examples = settings(max_examples=20, deadline=None, derandomize=True)
@@ -71,7 +72,9 @@ def test_reference_level(ddf):
 
 
 @pytest.mark.parametrize("shape", ["crossed", "slope"])
-def test_threads_give_identical_numbers(shape, monkeypatch):
+@pytest.mark.parametrize("width", [1, WIDTH])
+def test_threads_give_identical_numbers(shape, width, monkeypatch):
+    monkeypatch.setattr(problem.Problem, "width", width)
     monkeypatch.setattr(problem, "_MAX_BLOCK", 32)
     _, design, values, weights = study(shape, n_features=200, missing=0.02)
     one, three = (run(values, design, weights, "kenward-roger", n_threads=count) for count in (1, 3))

@@ -81,7 +81,7 @@ def test_the_first_guess_only_saves_time(shape, is_weighted, monkeypatch):
     weights = weights if is_weighted else None
     guessed = fit_mixed_model_means(values, design, weights, "ml")
 
-    def ones(features, which):
+    def ones(features, which, _):
         return features.structure.thetas(np.ones((len(which), features.structure.n_components)))
 
     monkeypatch.setattr(fitting, "first_guess", ones)
@@ -151,3 +151,20 @@ def test_a_factor_whose_levels_have_exactly_equal_means(monkeypatch):
     fit = fit_mixed_model(values, Design.from_formula("~ (1|donor) + (1|batch)", samples))
     assert_array_equal(fit.variance_components, 0)
     assert_allclose(fit.residual_variance, 8 / 15)
+
+
+@pytest.mark.parametrize("method", ["reml", "ml"])
+def test_shared_weights_give_what_each_features_own_give(method):
+    """With a large dense block, shared weights have their traces interpolated, up to some ratio."""
+    rng = np.random.default_rng(0)
+    samples = pd.DataFrame(
+        {"donor": (200 * rng.random(1000) ** 1.5).astype(int), "pool": np.arange(1000) % 140}
+    )
+    design = Design.from_formula("~ (1|donor) + (1|pool)", samples)
+    values, weights = responses(rng, design, 400)
+    values[:, 0] = 1.0
+    shared = fit_mixed_model_means(values, design, weights[:, 0], method)
+    own = fit_mixed_model_means(values[:, :60], design, np.tile(weights[:, :1], 60), method)
+    assert own.has_fit.sum() == 59
+    assert_allclose(shared.log_likelihood[:60], own.log_likelihood, rtol=0, atol=1e-8)
+    assert_allclose(shared.variance_components[:60], own.variance_components, rtol=2e-6, atol=1e-7)

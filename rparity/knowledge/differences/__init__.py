@@ -1,6 +1,15 @@
 """Where cytepool departs from R on purpose. Each topic is a Python file, and an R file of small cases."""
 
-from rparity.knowledge.differences import cell_types, defaults, downstream, fits, inputs, tables, weights
+from rparity.knowledge.differences import (
+    cell_types,
+    defaults,
+    downstream,
+    fits,
+    inputs,
+    several_genes,
+    tables,
+    weights,
+)
 from rparity.knowledge.differences.declaration import Difference, recorded_sizes
 
 _FILES = {
@@ -9,6 +18,7 @@ _FILES = {
     "Precision weights": weights,
     "Fits": fits,
     "Moderation and tables": tables,
+    "Tests of several genes, and random draws": several_genes,
     "Cell types": cell_types,
     "Gene sets, markers, proportions and meta-analysis": downstream,
 }

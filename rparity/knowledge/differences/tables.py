@@ -118,7 +118,7 @@ def confidence_interval_df(case: Example) -> Sizes:
 
 @difference(
     r="getTreat's table keeps the B of the ordinary test, which says nothing about the threshold.",
-    cytepool="Leaves B out when `treat_lfc` is given.",
+    cytepool="Leaves B out when `treat_lfc` is given. `compat`'s getTreat keeps R's columns.",
     to_match="Take B from the table without `treat_lfc`.",
     size="R's B is the same with and without a threshold, for all {genes:.0f} genes.",
 )

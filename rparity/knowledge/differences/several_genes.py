@@ -1,0 +1,71 @@
+"""Differences in variancePartition's tests of several genes, and in what draws random numbers."""
+
+from typing import Any
+
+import numpy as np
+
+from cytepool.compat import EList, variancePartition
+from rparity.knowledge.differences.declaration import Sizes, difference
+from rparity.knowledge.differences.examples import Example
+
+
+def _multivariate(case: Example, count: int, **options: Any) -> Any:
+    values = case.table("values")
+    fit = variancePartition.eBayes(variancePartition.dream(values, "~ group", case.samples))
+    return variancePartition.mvTest(fit, values, values.index[:count], "groupb", **options).iloc[0]
+
+
+@difference(
+    r="For a set of one gene, the `se` of mvTest is the variance of the estimate.",
+    cytepool="Gives the standard error, as for larger sets.",
+    to_match='Square `table["se"]` where `n_features` is 1.',
+    size="R gives {r:.3f} for a standard error of {ours:.3f}.",
+)
+def single_gene_error(case: Example) -> Sizes:
+    error = _multivariate(case, 1, method="FE")["se"]
+    case.agree(error**2, case["se"], "closed form")
+    case.gaps(error, case["se"])
+    return {"r": case["se"][0], "ours": error}
+
+
+@difference(
+    r="mvTest's default gives a p-value to a set with as many genes as residual df, or more. The covariance "
+    "of such a set cannot be estimated, and its p-value is large whatever the data.",
+    cytepool="Gives it no p-value.",
+    to_match='Do not match it. `method="sidak"` tests a set of any size.',
+    size="For 12 genes on 6 df, R's p-value is {r:.1f}.",
+)
+def large_set_test(case: Example) -> Sizes:
+    case.require(np.isnan(_multivariate(case, 12)["pvalue"]), "cytepool gives no p-value")
+    case.require(case["p"][0] > 0.2, "R's is large")
+    return {"r": case["p"][0]}
+
+
+@difference(
+    r="A bootstrap, and mvTest's default p-value, depend on R's random numbers.",
+    cytepool="Draws other random numbers. mvTest and varPartConfInf draw the same ones in every run.",
+    to_match="The results agree within their Monte Carlo error.",
+    size="With twelve seeds, R gives p-values from {least:.3f} to {most:.3f}, and cytepool {ours:.3f}.",
+)
+def random_draws(case: Example) -> Sizes:
+    ours, least, most = _multivariate(case, 3)["pvalue"], case["p"].min(), case["p"].max()
+    case.gaps(least, most)
+    case.require(least < ours < most, "cytepool's p-value lies among R's")
+    return {"least": least, "most": most, "ours": ours}
+
+
+@difference(
+    r="lme4's bootstrap, and so varPartConfInf, draws every error with the same variance, and then fits the "
+    "draws with the weights.",
+    cytepool="Draws each error with the variance that its weight gives.",
+    to_match="Do not match it. Without weights, the intervals agree within their Monte Carlo error.",
+    size="With uneven weights, a residual fraction of {estimate:.2f} has the interval {r_lower:.2f} to "
+    "{r_upper:.2f} in R, and {lower:.2f} to {upper:.2f} in cytepool.",
+)
+def bootstrap_weights(case: Example) -> Sizes:
+    inputs = EList(E=case.table("values"), weights=case.table("weights")), "~ (1|donor)", case.samples
+    estimate = variancePartition.fitExtractVarPartModel(*inputs)["Residuals"].iloc[0]
+    lower, upper = variancePartition.varPartConfInf(*inputs)["g001"]["Residuals"]
+    r_lower, r_upper = case["limits"]
+    case.require(r_upper < estimate < upper and lower < estimate, "only R's interval misses the estimate")
+    return {"estimate": estimate, "lower": lower, "upper": upper, "r_lower": r_lower, "r_upper": r_upper}

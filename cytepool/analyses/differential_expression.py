@@ -24,6 +24,9 @@ from cytepool.study.libraries import dreamlet_libraries
 if TYPE_CHECKING:
     from cytepool.cube import Cube
 
+_FROM_COUNTS = partial(run_pipeline, from_counts=True)
+_FROM_LOG_VALUES = partial(run_pipeline, from_counts=False)
+
 
 @takes_options
 def dream_voom(
@@ -37,7 +40,7 @@ def dream_voom(
     >>> list(result.top_table("grouptreated"))[:7]
     ['logFC', 'AveExpr', 't', 'P.Value', 'adj.P.Val', 'B', 'z.std']
     """
-    return _from_counts("dream_voom", data, formula, options)
+    return for_each_study(DifferentialExpression, "dream_voom", _FROM_COUNTS, data, formula, options)
 
 
 @takes_options
@@ -58,7 +61,8 @@ def dream(data: Any, formula: str | Formula, **options: Unpack[DreamOptions]) ->
     >>> dream(weighted, study.formula).top_table("grouptreated").df_method.iloc[0]
     'kenward-roger-weighted'
     """
-    return _from_log_values("dream", data, formula, options)
+    options = _with_blocks_of_voom(data, formula, options)
+    return for_each_study(DifferentialExpression, "dream", _FROM_LOG_VALUES, data, formula, options)
 
 
 @takes_options
@@ -100,7 +104,7 @@ def limma_voom(
     True
     """
     formula = _fixed_formula(formula, "limma_voom", "dream_voom")
-    return _from_counts("limma_voom", data, formula, options)
+    return for_each_study(DifferentialExpression, "limma_voom", _FROM_COUNTS, data, formula, options)
 
 
 @takes_options
@@ -118,26 +122,17 @@ def limma(data: Any, formula: str | Formula, **options: Unpack[LimmaOptions]) ->
     200
     """
     formula = _fixed_formula(formula, "limma", "dream")
-    return _from_log_values("limma", data, formula, options)
+    options = _with_blocks_of_voom(data, formula, options)
+    return for_each_study(DifferentialExpression, "limma", _FROM_LOG_VALUES, data, formula, options)
 
 
-def _from_counts(
-    analysis: str, data: Any, formula: str | Formula, options: LimmaVoomOptions
-) -> DifferentialExpression:
-    steps = partial(run_pipeline, from_counts=True)
-    return for_each_study(DifferentialExpression, analysis, steps, data, formula, options)
-
-
-def _from_log_values(
-    analysis: str, data: Any, formula: str | Formula, options: LimmaOptions
-) -> DifferentialExpression:
+def _with_blocks_of_voom(data: Any, formula: str | Formula, options: Any) -> Any:
     """The blocks of voom's result carry over to a model without random terms."""
     voom = data.options if isinstance(data, WeightedExpression) else {}
     if voom.get("block") and options["block"] is None and not parse_formula(formula).has_random_terms:
         correlation = voom["correlation"] if options["correlation"] is None else options["correlation"]
         options = options | {"block": voom["block"], "correlation": correlation}
-    steps = partial(run_pipeline, from_counts=False)
-    return for_each_study(DifferentialExpression, analysis, steps, data, formula, options)
+    return options
 
 
 def _dreamlet_steps(data: Dataset, formula: Formula, options: DreamletOptions) -> ModeratedFit:

@@ -99,7 +99,17 @@ def _fitted(part: ModelFrame, record: Record) -> ModelFrame:
         return part
     options = _BEFORE_THE_OPTIONS | options
     block, coverage = block_codes(data, part.formula, options), restored_coverage(tests["coverage"])
-    plan = Plan(part.formula, part.design, coverage, tests["contrasts"], block, tests["ddf"])
-    unmoderated = fit_models(data, plan, tests["correlation"], options, fit)
-    rest = (tests[name] for name in ("min_residual_df", "correlation", "sample_weights"))
-    return moderate(data, plan, unmoderated, options, *rest)
+    plan = Plan(
+        part.formula,
+        part.design,
+        coverage,
+        tests["contrasts"],
+        options,
+        block,
+        tests["ddf"],
+        tests["min_residual_df"],
+    )
+    correlation = tests["correlation"]
+    return moderate(
+        data, plan, fit_models(data, plan, correlation, fit), correlation, tests["sample_weights"]
+    )

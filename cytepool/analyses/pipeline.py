@@ -53,44 +53,52 @@ def run_pipeline(
         from_counts: Whether to filter, normalise and weight. A cube's counts always are.
         min_residual_df: Fits with fewer residual degrees of freedom are not tested, as in dreamlet.
     """
-    if not (from_counts or data.is_pseudobulk_counts):
+    has_counts = from_counts or data.is_pseudobulk_counts
+    if not has_counts:
         data = checked_log_values(data, check_scale=options["check_scale"])
     data = usable_samples(data, formula, options)  # Those that have every variable.
-    asked = formula
-    data, formula, options = with_random_block(data, formula, options)
-    if formula is not asked:  # limma's functions have no options for a mixed model.
-        options = among(MixedModelOptions, resolve(DreamOptions, {"like_r": options["like_r"]})) | options
-    data, plan = plan_tests(data, formula, options)  # model.matrix and makeContrasts
-    if from_counts or data.is_pseudobulk_counts:
-        voom = options if from_counts else default_voom_options(options)
-        data, voom_design = weights_design(data, formula, plan.design, voom)
+    data, plan = plan_tests(data, formula, options, min_residual_df)  # model.matrix and makeContrasts
+    if has_counts:
+        voom = plan.options if from_counts else default_voom_options(plan.options)
+        data, voom_design = weights_design(data, plan.formula, plan.design, voom)
         data = filter_features(data, voom_design, voom)  # filterByExpr
         plan.require_limits(len(data.features))
         data = normalize_libraries(data, voom_design, voom)  # calcNormFactors
-        data = voom_weights(data, formula, voom_design, voom)  # voom, or voomWithDreamWeights
+        data = voom_weights(data, plan.formula, voom_design, voom)  # voom, or voomWithDreamWeights
     quality = None
     if not from_counts:
         plan.require_limits(len(data.features))
         data, quality = adjust_log_values(data, plan.design, options)  # normalizeQuantiles and arrayWeights
-    data, correlation = block_correlation(data, plan.design, plan.block, options)  # duplicateCorrelation
-    tests = fit_models(data, plan, correlation, options)  # lmFit, or dream
-    if formula is not asked and isinstance(tests.fit, stats.MixedModelFit):
-        correlation = median_correlation(tests.fit)
-    if plan.design.random_terms and not options["test_unreliable"]:
-        min_residual_df = max(min_residual_df, 1)
-    return moderate(data, plan, tests, options, min_residual_df, correlation, quality)  # eBayes
+    data, correlation = block_correlation(data, plan.design, plan.block, plan.options)  # duplicateCorrelation
+    tests = fit_models(data, plan, correlation)  # lmFit, or dream
+    return moderate(data, plan, tests, correlation, quality)  # eBayes
 
 
 @dataclass(frozen=True)
 class Plan:
-    """A model and its contrasts, known to be usable before anything is fitted."""
+    """A model with its contrasts and methods, known to be usable before anything is fitted.
+
+    Attributes:
+        formula: The model, with any `block` that is fitted as a random intercept.
+        design: What these samples can fit of it.
+        coverage: Which contrasts of the whole study's coefficients that can test.
+        contrasts: The user's contrasts, as weights on those coefficients.
+        options: The options, with the defaults that depend on the model filled in.
+        block: Each sample's block, if the blocks share one correlation.
+        ddf: The method for a mixed model's degrees of freedom.
+        min_residual_df: Fits with fewer residual degrees of freedom are not tested.
+        has_random_block: Whether the formula's random term stands for `block`.
+    """
 
     formula: Formula
     design: Design
     coverage: Coverage
     contrasts: Mapping[str, Floats]
+    options: DreamVoomOptions
     block: Integers | None
     ddf: str
+    min_residual_df: float
+    has_random_block: bool = False
 
     def require_limits(self, n_features: int) -> None:
         """Refuse a fit of this many features if it is past a limit."""
@@ -100,27 +108,36 @@ class Plan:
             )
 
 
-def plan_tests(data: Dataset, formula: Formula, options: DreamOptions) -> tuple[Dataset, Plan]:
+def plan_tests(
+    data: Dataset, asked: Formula, options: DreamVoomOptions, min_residual_df: float
+) -> tuple[Dataset, Plan]:
     """The data with any dropped terms on record, and the plan."""
+    data, formula, options = with_random_block(data, asked, options)
     data, design, coverage = design_for(data, formula)
     contrasts = named_contrasts(coverage.whole, options["contrasts"])
     if options["check_scale"]:
         require_comparisons(data, design, coverage.estimable(contrasts))
-    ddf = options["ddf"] if design.random_terms else "residual"
+    is_mixed, ddf = bool(design.random_terms), "residual"
+    options = options | {
+        "trend": is_mixed if options["trend"] is None else options["trend"],
+        "robust": is_mixed if options["robust"] is None else options["robust"],
+    }
+    if is_mixed:  # limma's functions have no options for a mixed model, which their `block` may make.
+        options = among(MixedModelOptions, resolve(DreamOptions, {"like_r": options["like_r"]})) | options
+        ddf, min_residual_df = options["ddf"], max(min_residual_df, 0 if options["test_unreliable"] else 1)
     if ddf == "kenward-roger-weighted" and not stats.kenward_roger_is_within_limit(design):
         ddf, data = "satterthwaite", data.with_note(_PAST_KENWARD_ROGER)
-    return data, Plan(formula, design, coverage, contrasts, block_codes(data, formula, options), ddf)
+    block = block_codes(data, formula, options)
+    return data, Plan(
+        formula, design, coverage, contrasts, options, block, ddf, min_residual_df, formula is not asked
+    )
 
 
 def fit_models(
-    data: Dataset,
-    plan: Plan,
-    correlation: float | None,
-    options: DreamOptions,
-    saved: stats.MixedModelFit | None = None,
+    data: Dataset, plan: Plan, correlation: float | None, saved: stats.MixedModelFit | None = None
 ) -> Tests:
     """Fit every feature, unless its fit was `saved`. Any other tests are made from the ones returned."""
-    design, n_threads = plan.design, options["n_threads"]
+    design, options, n_threads = plan.design, plan.options, plan.options["n_threads"]
     tests: Tests
     if design.random_terms:
         fit = saved or stats.fit_mixed_model(
@@ -138,26 +155,18 @@ def fit_models(
 
 
 def moderate(
-    data: Dataset,
-    plan: Plan,
-    tests: Tests,
-    options: DreamOptions,
-    min_residual_df: float,
-    correlation: float | None,
-    sample_weights: Floats | None,
+    data: Dataset, plan: Plan, tests: Tests, correlation: float | None, sample_weights: Floats | None
 ) -> ModeratedFit:
     """The fits with the prior of their variances. `top_table` then moderates whichever test is asked for."""
-    is_mixed = bool(plan.design.random_terms)
-    options = options | {
-        "trend": is_mixed if options["trend"] is None else options["trend"],
-        "robust": is_mixed if options["robust"] is None else options["robust"],
-    }
-    prior = stats.MODERATIONS[options["moderation"] if is_mixed else "residual"](
+    options = plan.options
+    if plan.has_random_block and isinstance(tests.fit, stats.MixedModelFit):
+        correlation = median_correlation(tests.fit)
+    prior = stats.MODERATIONS[options["moderation"] if plan.design.random_terms else "residual"](
         tests.fit,
         trend=options["trend"],
         robust=options["robust"],
         prior_estimator=options["prior_estimator"],
-        min_residual_df=min_residual_df,
+        min_residual_df=plan.min_residual_df,
     )
     return ModeratedFit(
         data=data,
@@ -169,7 +178,7 @@ def moderate(
         contrasts=plan.contrasts,
         first_tests=tests,
         prior=prior,
-        min_residual_df=min_residual_df,
+        min_residual_df=plan.min_residual_df,
         correlation=correlation,
         sample_weights=sample_weights,
     )

@@ -134,7 +134,7 @@ def test_every_field_of_a_stored_class_is_saved_or_known_to_be_rebuilt():
         },
         "Weighting": {"design", "result"},
         "VoomResult": {"log_cpm", "weights", "trend", "fit"},
-        "Design": {"formula", "random_terms", "variables", "samples"},
+        "Design": {"formula", "random_terms", "variables", "samples", "before_dropping"},
         "Coverage": {"whole"},
         "ModeratedFit": {"data", "formula", "design", "options", "fit", "coverage", "first_tests", "prior"},
         "VarianceFractions": {"fit"},

@@ -29,6 +29,9 @@ def crumblr(counts: Any, *, samples: pd.DataFrame | None = None) -> CellProporti
             either way round.
         samples: The sample table, indexed by sample. A cube brings its own.
 
+    Returns:
+        The log-ratios as `log_cpm`, with their `weights` and the `proportions`.
+
     >>> from cytepool import dream, pseudobulk
     >>> from cytepool.cube.simulation import simulate_cells
     >>> cube = pseudobulk(simulate_cells(), sample="sample", cell_type="cell_type")
@@ -49,6 +52,9 @@ def cell_type_specificity(cube: Cube) -> pd.DataFrame:
     """Each gene's share of expression by cell type, as dreamlet's `cellTypeSpecificity`.
 
     Each cell type is summed over all samples, and the sums are normalised by TMM.
+
+    Args:
+        cube: The counts of each sample and cell type, from `pseudobulk`.
 
     Returns:
         A row for each gene with any count: `totalCPM`, the sum of the cell types' counts per million, and

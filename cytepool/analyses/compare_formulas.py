@@ -33,6 +33,9 @@ def compare_formulas(
         formula: One model.
         alternative: The other.
 
+    Returns:
+        A result whose `table()` has each feature's BIC under both models, and which it prefers.
+
     >>> from cytepool import simulate, voom
     >>> study = simulate.simulate_study("small", n_features=200)
     >>> weighted = voom(study.counts, "~ group", samples=study.samples)

@@ -34,6 +34,13 @@ def dream_voom(
 ) -> DifferentialExpression:
     """From counts to tests: `voom` and then `dream`.
 
+    Args:
+        data: Counts, in any form that `voom` takes.
+        formula: As in R, such as "~ group + age + (1|donor)".
+
+    Returns:
+        The fitted models. Print the result for a summary, and call its `top_table` for the tests.
+
     >>> from cytepool.simulate import simulate_study
     >>> study = simulate_study("paired", n_features=200)
     >>> result = dream_voom(study.counts, "~ group + (1|donor)", samples=study.samples)
@@ -54,6 +61,9 @@ def dream(data: Any, formula: str | Formula, **options: Unpack[DreamOptions]) ->
         data: Log expression, in any form that `voom` takes, or the result of `voom`. A cube holds
             counts, so it first goes through `voom`.
         formula: As in R, such as "~ group + age + (1|donor)".
+
+    Returns:
+        The fitted models. Print the result for a summary, and call its `top_table` for the tests.
 
     >>> from cytepool import simulate, voom
     >>> study = simulate.simulate_study("small", n_features=200)
@@ -77,6 +87,13 @@ def dreamlet(
     loses what only one group expresses: see `design_filter`.
     `weights="n_cells"` weights samples by their numbers of cells.
 
+    Args:
+        data: The counts of each sample and cell type, from `pseudobulk`.
+        formula: As in R, such as "~ group + age + (1|donor)".
+
+    Returns:
+        The fitted models of all cell types. `top_table` gives their tests, and `result[name]` one of them.
+
     >>> from cytepool import pseudobulk
     >>> from cytepool.cube.simulation import simulate_cells
     >>> cube = pseudobulk(simulate_cells(), sample="sample", cell_type="cell_type")
@@ -97,6 +114,13 @@ def limma_voom(
 ) -> DifferentialExpression:
     """From counts to tests: `voom` and then `limma`.
 
+    Args:
+        data: Counts, in any form that `voom` takes.
+        formula: As in R, such as "~ group + age".
+
+    Returns:
+        The fitted models. Print the result for a summary, and call its `top_table` for the tests.
+
     >>> from cytepool.simulate import simulate_study
     >>> study = simulate_study("small", n_features=200)
     >>> result = limma_voom(study.counts, "~ group", samples=study.samples, block="donor")
@@ -113,6 +137,13 @@ def limma(data: Any, formula: str | Formula, **options: Unpack[LimmaOptions]) ->
 
     It takes no random terms. For repeated measures, `block` names the donors' column. It is fitted as a
     random intercept or, with `like_r` or `random_block=False`, by `duplicateCorrelation`.
+
+    Args:
+        data: Log expression, in any form that `dream` takes.
+        formula: As in R, such as "~ group + age".
+
+    Returns:
+        The fitted models. Print the result for a summary, and call its `top_table` for the tests.
 
     >>> from cytepool import simulate, voom
     >>> study = simulate.simulate_study("small", n_features=200)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from cytepool import stats
 from cytepool.analyses.each_study import for_each_study
-from cytepool.errors import InputError
+from cytepool.errors import InputError, listing
 from cytepool.files import Expression, split_table
 from cytepool.formula import Design, Formula
 from cytepool.options import InspectionOptions, takes_options
@@ -31,6 +31,9 @@ def inspect_samples(data: Any, **options: Unpack[InspectionOptions]) -> SampleIn
         data: Counts or log expression in any form that `voom` takes, a `Cube`, or the result of an analysis,
             whose own values are then used.
 
+    Returns:
+        A result with the tables `libraries`, `components`, `outliers` and `associations`.
+
     >>> from cytepool.simulate import simulate_study
     >>> study = simulate_study("small", n_features=200)
     >>> study.counts.iloc[:, 3] //= 50
@@ -39,8 +42,9 @@ def inspect_samples(data: Any, **options: Unpack[InspectionOptions]) -> SampleIn
     (array([3]),)
     """
     if isinstance(data, Result):
-        if options["samples"] is not None or options["layer"] is not None:
-            raise InputError("A result brings its own values and sample table: leave out samples and layer")
+        unused = [name for name in ("samples", "layer", "client") if options[name] is not None]
+        if unused := unused + ["normalization"] * (options["normalization"] != "TMM"):
+            raise InputError(f"A result brings its own values and sample table: leave out {listing(unused)}")
         return SampleInspection.of(data)
     if options["samples"] is None and isinstance(data, pd.DataFrame | Expression):
         data = split_table(data) if isinstance(data, pd.DataFrame) else data

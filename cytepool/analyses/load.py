@@ -49,7 +49,13 @@ def load(path: AnyPath, **options: Unpack[ThreadOptions]) -> Any:
     """The result that `result.save` wrote, of the same class. It gives the same tables, tests and plots.
 
     The file holds each feature's fitted variances, so no model is searched for again. A file of a later
-    format is refused.
+    format is refused, and so is one whose values another tool has sorted or changed.
+
+    Args:
+        path: The .h5ad file.
+
+    Returns:
+        The result, of whichever analysis made it.
 
     >>> import tempfile
     >>> from cytepool import dream_voom, simulate

@@ -32,10 +32,15 @@ def variance_partitioning(
 ) -> VariancePartition:
     """Share each feature's variance among the terms: `fitExtractVarPartModel` (Hoffman and Schadt 2016).
 
-    `data` is log expression or the result of `voom`, and a cube is weighted by `voom` first. The result of a
-    test, such as `dreamlet`'s, brings its own samples, features and weights. If the formula has random terms,
-    every categorical variable must be one. `(0 + tissue|donor) + (1|tissue)` gives the donors a share within
-    each tissue.
+    If the formula has random terms, every categorical variable must be one.
+
+    Args:
+        data: Log expression or the result of `voom`. A cube is weighted by `voom` first. The result of a
+            test, such as `dreamlet`'s, brings its own samples, features and weights.
+        formula: As in R, such as "~ age + (1|donor) + (1|tissue)".
+
+    Returns:
+        A result whose `fractions` are features by terms.
 
     >>> from cytepool import simulate, voom
     >>> study = simulate.simulate_study("small", n_features=50)
@@ -78,6 +83,13 @@ def can_cor_pairs(formula: str | Formula, samples: pd.DataFrame) -> pd.DataFrame
     """The canonical correlation of each pair of a formula's terms, as variancePartition's `canCorPairs`.
 
     A value near 1 means that two terms are nearly confounded. A random term counts as its grouping factor.
+
+    Args:
+        formula: Its terms are compared.
+        samples: The sample table.
+
+    Returns:
+        Terms by terms, from 0 to 1.
 
     >>> samples = pd.DataFrame({"group": list("aaabbb"), "batch": list("xxyxyy")})
     >>> can_cor_pairs("~ group + batch", samples).round(2)

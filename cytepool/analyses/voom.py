@@ -21,8 +21,13 @@ def voom(data: Any, formula: str | Formula, **options: Unpack[VoomOptions]) -> W
     has random terms. Samples that lack a variable of the formula are dropped and listed.
 
     Args:
-        data: A DataFrame either way round, an AnnData, what `files.read_data` returns, or a `Cube`.
+        data: Counts: a DataFrame either way round, an AnnData, what `files.read_data` returns, a `Cube`, or
+            a `DGEList` of `cytepool.compat`.
         formula: As in R, such as "~ group + age + (1|donor)".
+
+    Returns:
+        `log_cpm`, `weights` and `libraries`, in a result that `limma`, `dream` and `variance_partitioning`
+        take.
 
     >>> from cytepool.simulate import simulate_study
     >>> study = simulate_study("small", n_features=200)

@@ -94,7 +94,20 @@ class Cube(Frozen):
         return [self.sample_column, self.cell_type_column]
 
     def rows(self, cell_type: str | int) -> slice:
-        """Where one cell type is in `counts` and `profiles`. A cluster's number is the same as its text."""
+        """Where one cell type is in `counts` and `profiles`. A cluster's number is the same as its text.
+
+        Args:
+            cell_type: Its name.
+
+        Returns:
+            The slice of its profiles.
+
+        >>> import cytepool
+        >>> from cytepool.cube.simulation import simulate_cells
+        >>> cube = cytepool.pseudobulk(simulate_cells(), sample="sample", cell_type="cell_type")
+        >>> cube.rows("type1").start
+        0
+        """
         labels, cell_type = self.profiles[self.cell_type_column].cat, level_label(cell_type)
         if cell_type not in labels.categories:
             raise InputError(
@@ -171,7 +184,17 @@ class Cube(Frozen):
         return AnnData(self.counts.copy(), self.profiles.copy(), self.features.copy())
 
     def to_anndata(self) -> "AnnData":
-        """A row for each profile, with a record in `uns` from which `from_anndata` restores the cube."""
+        """A row for each profile, with a record in `uns` from which `from_anndata` restores the cube.
+
+        Returns:
+            The counts in `X`, `profiles` in `obs` and `features` in `var`.
+
+        >>> import cytepool
+        >>> from cytepool.cube.simulation import simulate_cells
+        >>> cube = cytepool.pseudobulk(simulate_cells(), sample="sample", cell_type="cell_type")
+        >>> cube.to_anndata().shape == cube.counts.shape
+        True
+        """
         return as_anndata(vars(self), self._known_n_cells, for_file=False)
 
     @staticmethod
@@ -192,6 +215,15 @@ class Cube(Frozen):
             cell_type: As for `pseudobulk`.
             layer: Where the sums are. By default in X or, without an X, in scanpy's layer "sum".
             n_cells: The column with the numbers of cells, if it has none of those libraries' names.
+
+        Returns:
+            The cube of those profiles.
+
+        >>> import cytepool
+        >>> from cytepool.cube.simulation import simulate_cells
+        >>> cube = cytepool.pseudobulk(simulate_cells(), sample="sample", cell_type="cell_type")
+        >>> Cube.from_anndata(cube.stack(), sample="sample", cell_type="cell_type").cell_types
+        ('type1', 'type2', 'type3')
         """
         fields, present = from_profiles(data, sample, cell_type, layer, n_cells)
         cube = Cube(**fields)
@@ -266,6 +298,9 @@ def pseudobulk(
         average: Columns to average although they look like labels, such as a flag for doublets.
         n_threads: The most threads that add at once. By default, one for each core. If that is more than
             one, another reads ahead from disk.
+
+    Returns:
+        The cube of the sums, which every analysis takes as its data.
 
     >>> import anndata, numpy as np, pandas as pd
     >>> labels = pd.DataFrame({"donor": list("aabb"), "type": ["B", "B", "T", None]}, index=list("1234"))

@@ -68,7 +68,20 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
         return default_tests(self._whole, self._contrasts)
 
     def with_contrasts(self, contrasts: Any) -> Self:
-        """This result with more named contrasts, given as to `dream`. Nothing is fitted again."""
+        """This result with more named contrasts, given as to `dream`. Nothing is fitted again.
+
+        Args:
+            contrasts: Expressions over the coefficients, by name.
+
+        Returns:
+            A new result, whose `top_table` takes those names.
+
+        >>> from cytepool import limma_voom, simulate
+        >>> study = simulate.simulate_study("small", n_features=200)
+        >>> result = limma_voom(study.counts, "~ group + sex", samples=study.samples)
+        >>> result.with_contrasts({"gap": "grouptreated - sexmale"}).default_tests
+        ('gap',)
+        """
         return _extended(self, dict.fromkeys(self.parts, named_contrasts(self._whole, contrasts)))
 
     @takes_options
@@ -238,7 +251,11 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
     ) -> pd.DataFrame:
         """The `top_table` of each of `coef` in turn, after a `coef` column. Each is adjusted on its own.
 
-        `coef` defaults to the `default_tests` that some cell type can make.
+        Args:
+            coef: One test or a list of them. By default, the `default_tests` that some cell type can make.
+
+        Returns:
+            One long table, with `coef` and then the columns of `top_table`.
 
         >>> from cytepool import limma_voom, simulate
         >>> study = simulate.simulate_study("small", n_features=200)
@@ -259,7 +276,18 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
     ) -> pd.DataFrame:
         """1 for up, -1 for down and 0 for not significant, features by tests, as limma's `decideTests`.
 
-        `coef` is as for `all_tables`. A feature without a test is NaN.
+
+        Args:
+            coef: As for `all_tables`.
+
+        Returns:
+            A row for each feature and a column for each test. A feature without a test is NaN.
+
+        >>> from cytepool import limma_voom, simulate
+        >>> study = simulate.simulate_study("small", n_features=200)
+        >>> result = limma_voom(study.counts, "~ group + sex", samples=study.samples)
+        >>> list(result.decide_tests())
+        ['grouptreated', 'sexmale']
         """
         names, joint = names_to_test(self, coef), None
         if options["method"] in calls.NEED_F_TESTS:
@@ -282,7 +310,11 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
     ) -> pd.DataFrame:
         """How many features `decide_tests` calls `Down`, `NotSig` and `Up`, and how many are `NotTested`.
 
-        There is a row for each test or, with a `cell_type` column, for each test in each cell type.
+        Args:
+            coef: As for `all_tables`.
+
+        Returns:
+            A row for each test or, with a `cell_type` column, for each test in each cell type.
 
         >>> from cytepool import limma_voom, simulate
         >>> study = simulate.simulate_study("small", n_features=200)
@@ -330,6 +362,18 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
         """The unmoderated tests of `coef` as arrays, in each part that can make them all.
 
         `dropped` says why another cannot. The part's `moderated` and `joint` take them.
+
+        Args:
+            coef: As for `top_table`.
+
+        Returns:
+            The tests by cell type. A bulk study's are under None.
+
+        >>> from cytepool import limma_voom, simulate
+        >>> study = simulate.simulate_study("small", n_features=200)
+        >>> result = limma_voom(study.counts, "~ group + sex", samples=study.samples)
+        >>> result.tests_of("grouptreated")[None].estimate.shape
+        (200, 1)
         """
         tests, reasons = {}, {}
         for key, part in self.parts.items():

@@ -142,6 +142,9 @@ class Result(Generic[AnyFrame]):
 
         Give it the options that you gave `top_table`.
 
+        Returns:
+            The paragraph, an empty line, and a line for each work.
+
         >>> from cytepool import limma_voom, simulate
         >>> study = simulate.simulate_study("paired", n_features=50)
         >>> limma_voom(study.counts, "~ group", samples=study.samples).methods()[:38]

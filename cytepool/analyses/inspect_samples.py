@@ -8,7 +8,7 @@ import pandas as pd
 
 from cytepool import stats
 from cytepool.analyses.each_study import for_each_study
-from cytepool.errors import InputError, listing
+from cytepool.errors import InputError
 from cytepool.files import Expression, split_table
 from cytepool.formula import Design, Formula
 from cytepool.options import InspectionOptions, takes_options
@@ -44,7 +44,9 @@ def inspect_samples(data: Any, **options: Unpack[InspectionOptions]) -> SampleIn
     if isinstance(data, Result):
         unused = [name for name in ("samples", "layer", "client") if options[name] is not None]
         if unused := unused + ["normalization"] * (options["normalization"] != "TMM"):
-            raise InputError(f"A result brings its own values and sample table: leave out {listing(unused)}")
+            raise InputError(
+                f"A result brings its own values and sample table: leave out {' and '.join(unused)}"
+            )
         return SampleInspection.of(data)
     if options["samples"] is None and isinstance(data, pd.DataFrame | Expression):
         data = split_table(data) if isinstance(data, pd.DataFrame) else data

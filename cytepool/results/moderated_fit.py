@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -90,13 +91,9 @@ class ModeratedFit(ModelFit):
     @cached_property
     def sandwich(self) -> stats.Sandwich | None:
         """The check of the model's variances. None if it is off, or if blocks share one correlation."""
-        fit = self.first_tests.fit
-        has_blocks = isinstance(fit, stats.LinearModelFit) and self.correlation is not None
-        return (
-            stats.Sandwich(fit, self.options["n_threads"])
-            if self.options["sandwich"] and not has_blocks
-            else None
-        )
+        if not self.options["sandwich"] or (self.correlation is not None and not self.design.random_terms):
+            return None
+        return stats.Sandwich(self.first_tests.fit, self.options["n_threads"])
 
     def moderated(self, tests: stats.LinearTests | stats.FixedEffectTests) -> stats.ModeratedTests:
         """The moderated t-tests that the tables show, of some `tests_of`."""
@@ -113,16 +110,13 @@ class ModeratedFit(ModelFit):
     @cached_property
     def corrections(self) -> tuple[str, ...]:
         """A note on each of the first contrasts, or else coefficients, that got the sandwich variance."""
-        names = self.coverage.whole.coefficient_names
+        if self.sandwich is None:
+            return ()
+        names, notes = self.coverage.whole.coefficient_names, []
         differences = dict(zip(names[1:], np.eye(len(names))[1:], strict=True)) if INTERCEPT in names else {}
-        notes = []
-        for name, contrast in list(self.coverage.estimable(self.contrasts or differences).items())[
-            :_TESTS_DESCRIBED
-        ]:
-            if (
-                found := self.sandwich
-                and self.sandwich.corrections(self.tests_of(contrast[None]), self.prior)[0]
-            ):
+        described = self.coverage.estimable(self.contrasts or differences)
+        for name, contrast in islice(described.items(), _TESTS_DESCRIBED):
+            if found := self.sandwich.corrections(self.tests_of(contrast[None]), self.prior)[0]:
                 advice = suggestion(self.design, self.data.samples, contrast, found.group)
                 notes.append(f"{correction_note(name, found)} {advice}")
         return tuple(notes)

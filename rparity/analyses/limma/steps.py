@@ -47,14 +47,14 @@ def columns_of(case: StudyCase, tests: Tests, names: Sequence[str], detected: Fl
     A gene that is not `detected` in the samples compared may have none. An unreliable one has an estimate.
     """
     tests, options = tests.with_contrasts(case.contrasts.loc[list(names)]), case.options
-    empty = untested = np.zeros((len(tests.t), 1), dtype=bool)
+    empty = np.zeros((len(tests.t), 1), dtype=bool)
     if detected is not None and not options.test_zero_counts:
-        empty = untested = (
-            ~detected[samples_compared(case.design, tests.contrasts)].any(axis=0, keepdims=True).T
-        )
+        empty[:, 0] = ~detected[samples_compared(case.design, tests.contrasts)].any(axis=0)
+    untested = empty.copy()
     if case.mixed and not options.test_unreliable:
-        is_halved = np.char.find(tests.status.astype(str), "halved") >= 0
-        untested = empty | (is_halved | (tests.fit.residual_df < 1))[:, None]
+        untested[:, 0] |= (np.char.find(tests.status.astype(str), "halved") >= 0) | (
+            tests.fit.residual_df < 1
+        )
     blank: Any = {
         name: np.where(untested, np.nan, getattr(tests, name)) for name in ("standard_error", "df", "t")
     }

@@ -20,6 +20,7 @@ _NAMES = (
     "crumblr",
     "markers",
     "meta_analysis",
+    "sequences",
 )
 """The folders of `rparity.analyses`. Each has a `FOLDER`."""
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from validation.benchmarks import (
     around_the_fit,
     commands,
+    compat,
     downstream,
     dream,
     linear,
@@ -24,6 +25,8 @@ SECTIONS: dict[str, Callable[[], Iterator[Row]]] = {
     "shapes": dream.shapes,
     "fits": python_peers.fits,
     "limma": linear.workflow,
+    "compat-chain": compat.chain,
+    "compat-functions": compat.functions,
     "atlas": single_cells.atlas,
     "single-cells": single_cells.single_cells,
     "downstream": downstream.downstream,
@@ -37,7 +40,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; by default all")
     parser.add_argument(
-        "--only", nargs="+", default=(), help="of the studies and shapes, those with this in their name"
+        "--only",
+        nargs="+",
+        default=(),
+        help="of the studies, shapes and compat's functions, those with this in their name",
     )
     parser.add_argument(
         "--cpu-time", action="store_true", help="for a busy machine: one thread's CPU time, in R too"

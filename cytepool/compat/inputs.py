@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from cytepool.arrays import Floats
+from cytepool import stats
+from cytepool.arrays import Floats, read_only
 from cytepool.compat.arguments import as_design, as_table, by_sample, per_label, per_value, table_of
 from cytepool.compat.labels import is_labelled
 from cytepool.compat.objects import DGEList, EList
@@ -89,6 +90,11 @@ class Expression(NamedTuple):
     weights: Floats | None
     model: Model
     genes: pd.DataFrame | None
+
+    def fit(self, **options: Any) -> stats.LinearModelFit:
+        """The linear models. They share the user's tables, which saves a copy, so do not keep them."""
+        weights = None if self.weights is None else read_only(self.weights)
+        return stats.fit_linear_model(read_only(self.values), self.model.matrix, weights, **options)
 
 
 def expression_table(data: Any, name: str) -> pd.DataFrame:

@@ -485,6 +485,13 @@ class MArrayLM(GeneTables):
             np.arange(count) if count == self.shape[1] else np.asarray(self.pivot, dtype=np.int64)[:count] - 1
         )
 
+    def _column(self, name: str, column: int) -> Any:
+        """One column of a field, or None. The others are not computed if they have not been read yet."""
+        field = vars(self).get(name)
+        if isinstance(field, Deferred) and isinstance(tests := field.args[0], stats.ModeratedTests):
+            return getattr(tests.of_contrast(column), field.args[1])[:, 0]
+        return None if field is None else np.asarray(getattr(self, name))[:, column]
+
     def _errors_and_df(self, column: int) -> tuple[Floats, Floats]:
         """The standard errors and degrees of freedom of one column's tests."""
         unscaled = np.asarray(self.stdev_unscaled)[:, column]
@@ -499,4 +506,4 @@ class MArrayLM(GeneTables):
     def _set_f_tests(self) -> None:
         tests = self._f_tests()
         self.F = pd.Series(tests.statistic, self.index, copy=True)
-        self.F_p_value = pd.Series(tests.p_value, self.index, copy=True)
+        self.F_p_value = Deferred.table(tests, "p_value", self.index)

@@ -3,7 +3,7 @@
 import json
 import os
 import subprocess
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -132,8 +132,8 @@ def run_script(
     return status, records
 
 
-def read_records(folder: Path) -> list[dict[str, Any]]:
-    """The records of every process, with an `RValue` for each of R's objects."""
+def value_reader(folder: Path = Path()) -> Callable[[dict[str, Any]], Any]:
+    """An `object_hook` for the recorder's JSON, which makes an `RValue` of each of R's objects."""
     known: dict[Any, RValue] = {}
 
     def value(fields: dict[str, Any]) -> Any:
@@ -144,7 +144,12 @@ def read_records(folder: Path) -> list[dict[str, Any]]:
         key = fields["type"], stored, *attributes.items()
         return known.setdefault(key, RValue(fields["type"], stored, attributes))
 
-    records = []
+    return value
+
+
+def read_records(folder: Path) -> list[dict[str, Any]]:
+    """The records of every process, with an `RValue` for each of R's objects."""
+    records, value = [], value_reader(folder)
     for path in folder.glob("records-*"):
         own = _json(path, value)
         is_first = any(record["kind"] == "end" for record in own)

@@ -1,10 +1,5 @@
 """Gene sets, markers and meta-analysis beside limma, zenith and dreamlet."""
 
-import os
-import shutil
-import subprocess
-import sys
-import tempfile
 import tracemalloc
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -17,6 +12,7 @@ import pandas as pd
 import cytepool
 from cytepool.runtime.threads import serial_blas
 from cytepool.simulate import simulate_counts
+from validation.benchmarks.r_peer import r_jobs
 from validation.benchmarks.timing import Row, duration, ratio, seconds
 
 FORMULA, COEF = "~ group + sex + age", "grouptreated"
@@ -33,7 +29,7 @@ def _samples(rng: np.random.Generator) -> pd.DataFrame:
     return pd.DataFrame(columns, index=[f"s{each}" for each in number])
 
 
-def _sets(genes: pd.Index, count: int, rng: np.random.Generator) -> dict[str, list[str]]:
+def gene_sets(genes: pd.Index, count: int, rng: np.random.Generator) -> dict[str, list[str]]:
     """Sets of 10 to 1,000 genes, about 70 on average, as in Reactome."""
     sizes, names = (
         np.clip(rng.lognormal(3.7, 1.1, count), 10, 1_000).astype(int),
@@ -54,18 +50,7 @@ def _tables(genes: pd.Index, rng: np.random.Generator) -> dict[str, pd.DataFrame
 
 
 def _r_seconds(files: dict[str, pd.DataFrame]) -> dict[str, float]:
-    """R's time for each job that it can run."""
-    if shutil.which("Rscript") is None:
-        return {}
-    with tempfile.TemporaryDirectory() as folder:
-        for name, table in files.items():
-            table.to_csv(Path(folder, f"{name}.csv"), index_label="ID")
-        command = ["Rscript", str(Path(__file__).with_suffix(".R")), folder, FORMULA, COEF]
-        one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-        done = subprocess.run(command, capture_output=True, text=True, env=one_thread, check=False)
-    if done.returncode:
-        print(f"R stopped: {done.stderr.strip()}", file=sys.stderr)
-    return {name: float(time) for name, time in (line.split("\t") for line in done.stdout.splitlines())}
+    return r_jobs(Path(__file__).with_suffix(".R"), files, FORMULA, COEF)
 
 
 def _row(name: str, job: Callable[[], object], theirs: float | None) -> Row:
@@ -85,7 +70,7 @@ def downstream() -> Iterator[Row]:
     rng = np.random.default_rng(7)
     samples = _samples(rng)
     counts = simulate_counts(samples, FORMULA, n_features=GENES, seed=7)[0]
-    sets, tables = _sets(counts.index, 1_500, rng), _tables(counts.index, rng)
+    sets, tables = gene_sets(counts.index, 1_500, rng), _tables(counts.index, rng)
     few = pd.concat(
         each[each["cell_type"] == "type0"].loc[counts.index[:R_TESTS]] for each in tables.values()
     )
@@ -123,7 +108,7 @@ def downstream() -> Iterator[Row]:
         sums, profiles.assign(n_cells=100).reset_index(drop=True).rename(index=str), counts[[]]
     )
     cube = cytepool.Cube.from_anndata(data, sample="sample", cell_type="cell_type")
-    result, sets = cytepool.dreamlet(cube, FORMULA, n_threads=1), _sets(counts.index, 20_000, rng)
+    result, sets = cytepool.dreamlet(cube, FORMULA, n_threads=1), gene_sets(counts.index, 20_000, rng)
     for name, test in tests.items():
         yield _row(f"{name}: 20,000 sets, {CELL_TYPES} cell types", partial(test, result, sets, COEF), None)
     yield _row(f"markers: {CELL_TYPES} cell types", partial(cytepool.markers, cube, n_threads=1), None)

@@ -47,3 +47,18 @@ def r_seconds(
         return None
     cpu, wall = map(float, done.stdout.split()[-2:])
     return (cpu if SETTINGS.cpu_time else wall) * (1 if genes is None else len(study.counts) / genes)
+
+
+def r_jobs(script: Path, files: dict[str, pd.DataFrame], *arguments: str) -> dict[str, float]:
+    """R's time for each job that a script can run. It gets the folder of these tables, then the arguments."""
+    if shutil.which("Rscript") is None:
+        return {}
+    with tempfile.TemporaryDirectory() as folder:
+        for name, table in files.items():
+            table.to_csv(Path(folder, f"{name}.csv"), index_label="ID")
+        command = ["Rscript", str(script), folder, *arguments]
+        one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+        done = subprocess.run(command, capture_output=True, text=True, env=one_thread, check=False)
+    if done.returncode:
+        print(f"R stopped: {done.stderr.strip()}", file=sys.stderr)
+    return {name: float(time) for name, time in (line.split("\t") for line in done.stdout.splitlines())}

@@ -155,9 +155,8 @@ def sumTechReps(x: Any, ID: Any = None) -> Any:
     if not isinstance(x, DGEList):
         return counts
     result = x._take(None, first)
-    result.columns = names
     samples = table_of(x.samples, columns, "samples", "samples")
-    result.counts = counts
+    result.counts, result.samples.index = counts, names
     result.samples["lib.size"] = stats.sum_replicates(samples[["lib.size"]], labels)
     result.samples["norm.factors"] = stats.average_replicates(samples[["norm.factors"]].T, labels)[0]
     return result

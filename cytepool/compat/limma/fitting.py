@@ -35,7 +35,10 @@ def lmFit(
     correlation: float | None = None,
     weights: Any = None,
     method: str = "ls",
-    **robust: Any,
+    *,
+    maxit: int | None = None,
+    acc: float | None = None,
+    k: float | None = None,
 ) -> MArrayLM:
     """Fit a linear model to each gene.
 
@@ -50,7 +53,9 @@ def lmFit(
         correlation: The correlation within a block, or between a gene's rows, from `duplicateCorrelation`.
         weights: Precision weights, for each value, sample or gene. A value of weight 0 is left out.
         method: "ls" for least squares, or "robust" for Huber's regression, which takes no correlation.
-        robust: For that method, `maxit`, `acc` and `k`, as R's `rlm` takes them.
+        maxit: The most steps that a robust fit takes, 20 by default.
+        acc: It stops once the residuals change by less than this share, 1e-4 by default.
+        k: It gives less weight to a residual beyond this many standard deviations, 1.345 by default.
 
     Returns:
         The fits, as an MArrayLM.
@@ -70,11 +75,13 @@ def lmFit(
         related = {"block": spots, "correlation": correlation}
     if method == "robust":
         refuse("has no effect on method='robust', in R either. Leave it out", block=block)
-        return _robust_fit(data, **robust).copy(method=method, design=given_design)
-    refuse("is not an argument of lmFit", **robust)
+        return _robust_fit(data, max_steps=maxit, tolerance=acc, cutoff=k).copy(
+            method=method, design=given_design
+        )
+    refuse("is only for method='robust'", maxit=maxit, acc=acc, k=k)
     if related and correlation is None:
         raise InputError("correlation must be given with block or ndups. duplicateCorrelation estimates it")
-    fit = stats.fit_linear_model(data.values, data.model.matrix, data.weights, keep_estimates=True, **related)
+    fit = data.fit(keep_estimates=True, **related)
     result = least_squares_object(data, fit, fit.residual_variance, fit.residual_df)
     result.design = given_design
     if related:
@@ -83,13 +90,12 @@ def lmFit(
     return result
 
 
-def _robust_fit(data: Expression, maxit: int = 20, acc: float = 1e-4, k: float = 1.345) -> MArrayLM:
-    fit = stats.fit_robust_model(
-        data.values, data.model.matrix, data.weights, cutoff=k, max_steps=maxit, tolerance=acc
-    )
+def _robust_fit(data: Expression, **options: Any) -> MArrayLM:
+    given = {name: value for name, value in options.items() if value is not None}
+    fit = stats.fit_robust_model(data.values, data.model.matrix, data.weights, **given)
     if not fit.converged.all():
         warnings.warn(
-            f"The fits of {(~fit.converged).sum()} genes did not converge in {maxit} steps", stacklevel=3
+            f"The fits of {(~fit.converged).sum()} genes did not converge. Raise maxit", stacklevel=3
         )
     return least_squares_object(data, fit, fit.residual_variance, fit.residual_df)
 

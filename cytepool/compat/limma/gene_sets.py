@@ -1,5 +1,6 @@
 """Tests of gene sets: `ids2indices`, `camera`, `cameraPR` and `fry`."""
 
+import math
 from collections.abc import Mapping
 from itertools import chain, pairwise
 from typing import Any, NamedTuple
@@ -9,8 +10,8 @@ import pandas as pd
 
 from cytepool import stats
 from cytepool.arrays import Floats, Integers
-from cytepool.compat.arguments import blocks, option, per_label, per_sample_labels, refuse
-from cytepool.compat.inputs import Expression, expression
+from cytepool.compat.arguments import blocks, option, per_label, per_sample_labels, per_value
+from cytepool.compat.inputs import Expression, expression, expression_table
 from cytepool.compat.labels import labels_of, named_positions, positions
 from cytepool.compat.limma.fitting import contrast_table
 from cytepool.compat.objects import EList
@@ -139,7 +140,7 @@ def _fit(
             "contrast must be the name of one coefficient, or one vector of weights that are not all zero"
         )
     related = blocks(related.get("block"), related.get("correlation"), data.table.columns)
-    return data, stats.fit_linear_model(data.values, data.model.matrix, data.weights, **related), vector[0]
+    return data, data.fit(**related), vector[0]
 
 
 def camera(
@@ -282,8 +283,8 @@ def fry(
         gene_weights: A weight for each gene. A negative one expects a change in the other direction.
         standardize: What each gene is divided by: "posterior.sd", "residual.sd", "p2" or "none".
         sort: "directional" sorts by `PValue`, "mixed" by `PValue.Mixed`, and "none" not at all.
-        weights: As for `lmFit`.
-        array_weights: A weight for each sample, in place of `weights`.
+        weights: As for `lmFit`, but as in R a vector multiplies an EList's own weights.
+        array_weights: A weight for each sample, which multiplies the others.
         block: As for `lmFit`.
         correlation: As for `lmFit`.
         trend: As for `eBayes`.
@@ -300,16 +301,9 @@ def fry(
     >>> fry(values, np.arange(20), np.c_[np.ones(6), np.arange(6) > 2])["PValue"].item() < 0.01
     True
     """
-    if weights is not None or (isinstance(y, EList) and y.weights is not None):
-        refuse("cannot be combined with other weights. Multiply them", array_weights=array_weights)
-    data, fit, vector = _fit(
-        y,
-        design,
-        contrast,
-        array_weights if weights is None else weights,
-        block=block,
-        correlation=correlation,
-    )
+    own = [y.weights] if isinstance(y, EList) and np.ndim(weights) < 2 else []
+    weights = _product(expression_table(y, "y"), [*own, weights, array_weights])
+    data, fit, vector = _fit(y, design, contrast, weights, block=block, correlation=correlation)
     genes = data.table.index
     if isinstance(geneid, str):
         if data.genes is None or geneid not in data.genes:
@@ -345,3 +339,11 @@ def fry(
     )
     first, last = (tests.p_mixed, tests.p_value) if by == "mixed" else (tests.p_value, tests.p_mixed)
     return table if by == "none" else table.iloc[np.lexsort((last, -tests.size, first))]
+
+
+def _product(table: pd.DataFrame, weights: list[Any]) -> Any:
+    """Several kinds of weights as one. Some may be None."""
+    given = [each for each in weights if each is not None]
+    if len(given) < 2:
+        return given[0] if given else None
+    return math.prod(np.transpose(per_value(each, table, "weights")) for each in given) * np.ones(table.shape)

@@ -45,7 +45,7 @@ def eBayes(
     require_fit(fit)
     odds = {"proportion": proportion, "stdev_coef_lim": stdev_coef_lim}
     tests = moderated(fit, fit.df_residual, trend, robust, winsor_tail_p, legacy, **odds)
-    result = fit.copy(**_test_fields(fit, tests, tests.t, tests.p_value, robust), **odds_fields(fit, tests))
+    result = fit.copy(**_test_fields(fit, tests, tests, robust), **odds_fields(fit, tests))
     if fit.design is not None and fit.rank in (None, np.shape(fit.design)[1]):
         result._set_f_tests()
     return result
@@ -82,7 +82,7 @@ def treat(
     tests = moderated(fit, fit.df_residual, trend, robust, winsor_tail_p, legacy)
     lfc = abs(float(np.log2(fc) if lfc is None else lfc))
     beyond = stats.treat_tests(tests.estimate, tests.standard_error, tests.df_total, lfc)
-    return fit.copy(**_test_fields(fit, tests, beyond.t, beyond.p_value, robust), treat_lfc=lfc, lods=None)
+    return fit.copy(**_test_fields(fit, tests, beyond, robust), treat_lfc=lfc, lods=None)
 
 
 def prior_estimator(legacy: bool | None) -> str | None:
@@ -146,13 +146,13 @@ def prior_fields(prior: stats.VariancePrior, genes: pd.Index, robust: bool) -> d
 
 
 def _test_fields(
-    fit: MArrayLM, tests: stats.ModeratedTests, t: Floats, p: Floats, robust: bool
+    fit: MArrayLM, tests: stats.ModeratedTests, results: stats.ModeratedTests | stats.TreatTests, robust: bool
 ) -> dict[str, Any]:
     return {
         **prior_fields(tests.prior, fit.index, robust),
-        "t": pd.DataFrame(t, fit.index, fit.columns, copy=True),
+        "t": pd.DataFrame(results.t, fit.index, fit.columns, copy=True),
         "df_total": pd.Series(stats.pooled_df(tests.prior), fit.index),
-        "p_value": pd.DataFrame(p, fit.index, fit.columns, copy=True),
+        "p_value": Deferred.table(results, "p_value", fit.index, fit.columns),
     }
 
 

@@ -116,8 +116,6 @@ def listed_genes(
     is_joint, estimates, columns = "F" in tests, np.asarray(fit.coefficients)[:, chosen], {}
     if is_joint:
         tests = _vectors(fit, AveExpr=fit.Amean) | tests
-        names = _r_names([*tests, *fit.columns[chosen]])[len(tests) :]
-        columns = dict(zip(names, estimates.T, strict=True))
         by = option("F" if sort_by == "B" else sort_by, "sort_by", ("F", "none"))
         sort_by, resort_by = "none" if by == "none" else "p", None
     for name, values in tests.items():
@@ -129,7 +127,8 @@ def listed_genes(
         None if p_value >= 1 and least <= 0 else (columns["adj.P.Val"] <= p_value) & (is_large | (least <= 0))
     )
     rows = _top_rows(columns, is_listed, number, sort_by, resort_by)
-    return _gene_table(fit, genelist, columns, rows, "ProbeID" if is_joint else "ID")
+    shown = [*(zip(fit.columns[chosen], estimates.T, strict=True) if is_joint else ()), *columns.items()]
+    return _gene_table(fit, genelist, shown, rows, "ProbeID" if is_joint else "ID")
 
 
 def topTreat(
@@ -141,7 +140,7 @@ def topTreat(
         fit: From `treat`.
         coef: The name of one coefficient. By default the first, as in R.
         sort_by: As for `topTable`, but not "B".
-        resort_by: Likewise.
+        resort_by: Has no effect, as in R. `topTable` takes it.
         arguments: Other arguments of `topTable`, such as `number`.
 
     Returns:
@@ -155,7 +154,7 @@ def topTreat(
     if np.ndim(coef) and len(coef) != 1:
         raise InputError("coef must name one coefficient: treat has no F-test")
     coef = fit.columns[0] if coef is None else coef
-    return topTable(fit, coef, sort_by=sort_by, resort_by=resort_by, **arguments)
+    return topTable(fit, coef, sort_by=sort_by, **arguments)
 
 
 def tested_columns(fit: MArrayLM, coef: Any) -> Integers:
@@ -178,7 +177,7 @@ def _vectors(fit: MArrayLM, **fields: Any) -> dict[str, Floats]:
 
 def t_columns(fit: MArrayLM, column: int, confint: bool | float) -> dict[str, Floats]:
     """The columns of one coefficient's table, but for the adjusted p-values."""
-    estimate, t, p = (np.asarray(each)[:, column] for each in (fit.coefficients, fit.t, fit.p_value))
+    estimate, t, p, odds = (fit._column(name, column) for name in ("coefficients", "t", "p_value", "lods"))
     columns = {"logFC": estimate}
     if confint:
         level = 0.95 if confint is True else confint
@@ -186,7 +185,7 @@ def t_columns(fit: MArrayLM, column: int, confint: bool | float) -> dict[str, Fl
             estimate, *fit._errors_and_df(column), level
         )
     columns |= _vectors(fit, AveExpr=fit.Amean) | {"t": t, "P.Value": p}
-    return columns if fit.lods is None else columns | {"B": np.asarray(fit.lods)[:, column]}
+    return columns if odds is None else columns | {"B": odds}
 
 
 def _top_rows(
@@ -210,7 +209,7 @@ def _top_rows(
 
 
 def _gene_table(
-    fit: MArrayLM, genelist: Any, columns: Mapping[str, Floats], rows: Integers, vector_name: str = "ID"
+    fit: MArrayLM, genelist: Any, columns: list[tuple[Any, Floats]], rows: Integers, vector_name: str
 ) -> pd.DataFrame:
     """The annotation and then the columns, for these rows. A vector of annotation is named `vector_name`."""
     genes, genelist = fit.index, fit.genes if genelist is Default.FIT_GENES else genelist
@@ -219,9 +218,9 @@ def _gene_table(
         annotation = annotation.reset_index(drop=True)
         annotation["ID0" if "ID" in annotation else "ID"] = genes
     annotation = annotation.iloc[rows]
-    numbers = pd.DataFrame({name: values[rows] for name, values in columns.items()}, annotation.index)
+    numbers = pd.DataFrame(np.array([values[rows] for _, values in columns]).T, annotation.index, copy=False)
     table = pd.concat([annotation, numbers], axis=1) if annotation.shape[1] else numbers
-    table.columns = pd.Index(_r_names(list(table.columns)))
+    table.columns = pd.Index(_r_names([*annotation.columns, *(name for name, _ in columns)]))
     return table
 
 

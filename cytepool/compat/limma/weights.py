@@ -1,5 +1,6 @@
 """Precision weights: `voom` and its relatives, and the quality weights of samples."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -68,6 +69,7 @@ def voom(
         span=None if adaptive_span else span,
         weights=prior,
         normalize=normalizer(normalize_method),
+        check_trend=False,
         **blocks(block, correlation, data.table.columns),
     )
     v = voom_list(counts, result, model.design, adaptive_span, save_plot)
@@ -132,6 +134,7 @@ def voomWithQualityWeights(
         library_sizes=data.library_sizes,
         span=None if adaptive_span else span,
         normalize=normalizer(normalize_method),
+        check_trend=False,
         quality_weights=quality_estimator(
             Model.of(design, samples), samples, var_design, var_group, 10, method, maxiter, tol
         ),
@@ -265,6 +268,12 @@ def voom_model(counts: Any, design: Any, data: CountData) -> Model:
 
 def voom_list(counts: Any, result: stats.VoomResult, design: Any, keep_span: bool, save_plot: bool) -> EList:
     """The EList of a result that nothing else holds, with the annotation of the counts that it is from."""
+    if not result.trend.curve_y.min() > 0:
+        warnings.warn(
+            "The mean-variance trend falls to zero or below. The weights there are R's, and mean nothing: "
+            "filter out the genes with few counts first",
+            stacklevel=3,
+        )
     table = count_data(counts).table
     targets = table_of(
         counts.samples if isinstance(counts, DGEList) else None, table.columns, "samples", "samples"

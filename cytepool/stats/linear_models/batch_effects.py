@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from cytepool.arrays import Floats
+from cytepool.arrays import Floats, read_only
 from cytepool.formula import Design, independent_columns
 from cytepool.runtime.threads import serial_blas
 from cytepool.stats.linear_models.fits import fit_linear_model, linear_predictions
@@ -59,7 +59,7 @@ def batch_effects(
                 else given[samples][:, features]
             )
             effects[np.ix_(np.arange(len(effects))[features], columns)] = fit_linear_model(
-                values[:, features][samples],
+                read_only(values[:, features][samples]),
                 matrix[samples][:, columns],
                 own,
                 block=None if blocks is None else blocks[samples],

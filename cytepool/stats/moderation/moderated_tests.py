@@ -1,7 +1,7 @@
 """Moderated t-tests of linear and mixed models: `eBayes`."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -67,6 +67,22 @@ class ModeratedTests(Frozen):
     def z(self) -> Floats:
         """Normal statistics with the same signs and p-values: topTable's z.std."""
         return read_only(signed_z(self.t, log_f_tail(self.t**2, 1, self.df_total, self.p_value)))
+
+    def of_contrast(self, position: int) -> "ModeratedTests":
+        """The tests of one contrast, whose p-values and log-odds then cost nothing for the others.
+
+        Args:
+            position: The number of its column, from 0.
+
+        Returns:
+            Tests with one column.
+
+        >>> moderated_statistics(np.eye(3), np.ones(3), [0.2, 1.0, 5.0], 4).of_contrast(1).t.shape
+        (3, 1)
+        """
+        names = ("estimate", "standard_error", "df_total", "t")
+        columns = {name: getattr(self, name)[:, [position]] for name in names}
+        return replace(self, priors=(self.priors[position],), **columns)
 
     def _columns(self) -> Iterator[tuple[VariancePrior, Floats, Floats]]:
         """Each contrast's prior, t-statistics and unscaled variances."""

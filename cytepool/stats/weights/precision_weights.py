@@ -86,6 +86,7 @@ def voom(
     correlation: float | None = None,
     quantile_normalize: bool = False,
     normalize: Callable[[Floats], Floats] | None = None,
+    check_trend: bool = True,
     correct_low_counts: bool = False,
     prior_counts: Any = constants.VOOM_PRIOR_COUNT,
     n_threads: int | None = None,
@@ -110,6 +111,8 @@ def voom(
         correlation: That correlation, as `duplicate_correlation` estimates it.
         quantile_normalize: Whether to quantile-normalise the log counts per million.
         normalize: Any other function that normalises them, such as `cyclic_loess_normalize`.
+        check_trend: Whether to refuse a trend that falls to zero or below, as that of unfiltered counts can.
+            limma does not, and its weights there mean nothing.
         correct_low_counts: Whether to remove the bias of the logarithm at low counts, as `log_cpm` can.
         prior_counts: What is added to a count before its logarithm is taken: one number, or one per sample.
         n_threads: The most threads to use. By default, one for each core.
@@ -141,6 +144,7 @@ def voom(
         span=span,
         quantile_normalize=quantile_normalize,
         normalize=normalize,
+        check_trend=check_trend,
         correct_low_counts=correct_low_counts,
         prior_counts=prior_counts,
         prior_weights=weights,
@@ -178,6 +182,7 @@ def weights_from_fits(
     span: Span = None,
     quantile_normalize: bool = False,
     normalize: Callable[[Floats], Floats] | None = None,
+    check_trend: bool = True,
     correct_low_counts: bool = False,
     prior_counts: Any = constants.VOOM_PRIOR_COUNT,
     prior_weights: Any = None,
@@ -238,7 +243,9 @@ def weights_from_fits(
     else:
         curve = lowess_curve(x[used], y[used], span)
     weights = fitted if overwrite_fitted else np.array(fitted, dtype=np.float64, order="C")
-    weights_from_curve(curve, values, weights, log_sizes - np.log2(1e6), prior_weights, n_threads)
+    weights_from_curve(
+        curve, values, weights, log_sizes - np.log2(1e6), prior_weights, n_threads, check_trend
+    )
     trend = MeanVarianceTrend(x, y, used, *curve)
     n_corrected = len(low_count_genes(data)) if correct_low_counts else 0
     return VoomResult(
@@ -289,7 +296,13 @@ def _depth_shift(log_sizes: Floats, prior_weights: Floats | None) -> float:
 
 
 def weights_from_curve(
-    curve: Curve, values: Floats, fitted: Floats, shifts: Floats, prior: Floats | None, n_threads: int | None
+    curve: Curve,
+    values: Floats,
+    fitted: Floats,
+    shifts: Floats,
+    prior: Floats | None,
+    n_threads: int | None,
+    check: bool = True,
 ) -> None:
     """Replace each fitted value by the curve to the power -4 at its log count, times the prior weight."""
     pieces = np.column_stack([*curve, np.append(np.diff(curve.y) / np.diff(curve.x), 0)])
@@ -304,7 +317,7 @@ def weights_from_curve(
             fitted[samples] *= prior[samples]
 
     for_sample_blocks(work, values.shape, n_threads)
-    if not lowest.min() > 1e-12 * curve.y.max():
+    if check and not lowest.min() > 1e-12 * curve.y.max():
         raise InputError(
             f"the mean-variance trend is not positive where weights are read from it: it falls to "
             f"{lowest.min():.3g}. Filter out features with few or constant counts, or use a larger span"

@@ -138,6 +138,7 @@ def voom_with_quality_weights(
     correlation: float | None = None,
     quantile_normalize: bool = False,
     normalize: Callable[[Floats], Floats] | None = None,
+    check_trend: bool = True,
     correct_low_counts: bool = False,
     group: Any = None,
     quality_weights: QualityWeights | None = None,
@@ -170,6 +171,7 @@ def voom_with_quality_weights(
         "correlation": correlation,
         "quantile_normalize": quantile_normalize,
         "normalize": normalize,
+        "check_trend": check_trend,
         "correct_low_counts": correct_low_counts,
         "n_threads": n_threads,
     }

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cytepool.arrays import Floats, Frozen
+from cytepool.arrays import Floats, Frozen, read_only
 from cytepool.errors import InputError
 from cytepool.formula import Design
 from cytepool.runtime.threads import serial_blas
@@ -136,9 +136,9 @@ def voom_linear_model(
             ).consensus
 
     fit = fit_linear_model(
-        values,
+        read_only(values),
         design,
-        precision,
+        read_only(precision),
         block=block,
         correlation=correlation,
         keep_estimates=True,

@@ -11,9 +11,10 @@ import pandas as pd
 
 from cytepool import progress
 from cytepool.errors import InputError
-from rparity.analyses.calls.explanations import Replayed, explainer
+from rparity.analyses.calls.explanations import explainer
 from rparity.analyses.calls.functions import METHODS
 from rparity.analyses.calls.models import Models
+from rparity.analyses.calls.replayed import Replayed
 from rparity.analyses.calls.results import r_tables, tables_of_result
 from rparity.analyses.calls.runs import RCall, recorded
 from rparity.analyses.calls.tables import Comparer

@@ -16,6 +16,9 @@ from rparity.analyses.calls.values import Described, as_fields, fields_of, pytho
 _INTERNAL = ("qr", "assign", "formula", "data", "eigen_vectors")
 """R's working notes, its copies of the arguments, and what rounding decides."""
 
+_STYLES = (".xlab", ".ylab", ".pch", ".cex", ".col", ".lty")
+"""How R would draw voom's plot."""
+
 _COLUMNS = {
     "lsmean": "emmean",
     "asymp.LCL": "lower.CL",
@@ -39,6 +42,8 @@ def _in_pythons_terms(call: RCall, result: Any) -> Any:
     if call.name == "model.matrix":
         renamed = dict(call.arguments).get("renamed")
         return result.rename(columns=_plain(renamed)) if renamed else result
+    if call.name == "arrayWeights":  # R's names may be the row numbers of `var.design`.
+        return np.asarray(result)
     if call.name == "ids2indices":
         return zero_based(result)
     if call.package in COMPAT or call.name in ("lmer", "p.adjust") or "arguments" not in call.record:
@@ -100,7 +105,7 @@ def tables_of_result(function: str, result: Any) -> dict[str, pd.DataFrame]:
         result = {name: value for name, value in fields.items() if name not in _INTERNAL}
     if function == "plotMDS":
         result |= {name: _pointing_up(result[name]) for name in "xy"}
-    return {python_name(name): table for name, table in tables_of(result)}
+    return {python_name(name): table for name, table in tables_of(result) if not name.endswith(_STYLES)}
 
 
 def _pointing_up(coordinates: Any) -> Any:

@@ -25,6 +25,11 @@ class Explanation(StrEnum):
     SLOPE_VARIANCE_FRACTION = "slope-variance-fraction"
     OLDER_LIMMA = "older-limma"
     NO_RESIDUAL_DF = "no-residual-df"
+    FILTERED_CONFIDENCE_LIMITS = "filtered-confidence-limits"
+    QUANTILE_TIE_ORDER = "quantile-tie-order"
+    FIRST_GENE_AVERAGE = "first-gene-average"
+    RANK_P_VALUE_CAP = "rank-p-value-cap"
+    SMALL_SET_MIXED_TEST = "small-set-mixed-test"
 
 
 DROPS = (Explanation.WARNING_DROPS_GENE, Explanation.SMALL_VARIANCE, Explanation.PARTITION_MISSING_VALUES)

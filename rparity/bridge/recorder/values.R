@@ -26,6 +26,7 @@ stored_vector <- function(x) {
   json_texts(checksum)
 }
 
+MOST_IN_LINE <- 200
 KEPT_ATTRIBUTES <- c("names", "dim", "dimnames", "levels", "class", "errors")
 
 # {"type", "values" or "file", "attributes"}. What is no data, such as a function, keeps only its class.
@@ -40,7 +41,7 @@ json_value <- function(x, depth = 0) {
   } else if (type %in% c("logical", "integer", "double", "character")) {
     attributes(x) <- NULL
     x <- asS4(x, FALSE, FALSE)
-    content <- if (length(x) > 200) c(file = stored_vector(x)) else {
+    content <- if (length(x) > MOST_IN_LINE) c(file = stored_vector(x)) else {
       c(values = json_array(if (type == "character") json_texts(x) else json_numbers(x)))
     }
   } else {

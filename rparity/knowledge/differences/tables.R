@@ -74,3 +74,10 @@ difference_every_row <- function() {
   fit <- limma::eBayes(limma::lmFit(s$values, model.matrix(~group, s$samples)))
   toy_case(s, genes = rownames(limma::topTable(fit, "groupb")))
 }
+
+difference_filtered_confidence_limits <- function() {
+  s <- toy_unlike_genes(12)
+  fit <- limma::eBayes(limma::lmFit(s$values, model.matrix(~group, s$samples)))
+  table <- function(...) limma::topTable(fit, "groupb", Inf, sort.by = "none", confint = TRUE, ...)
+  toy_case(s, whole = table()$CI.R, filtered = table(lfc = 0.5)$CI.R)
+}

@@ -4,6 +4,7 @@ from functools import partial
 
 from scipy.special import chdtri, fdtrc
 
+from cytepool.compat import limma, model_matrix
 from rparity.knowledge.differences.declaration import Sizes, difference
 from rparity.knowledge.differences.examples import Example
 
@@ -142,3 +143,20 @@ def every_row(case: Example) -> Sizes:
     top = result.top_table("groupb", number=10, sort_by="B")
     case.require(list(top.index) == list(case["genes"]), "the top genes are R's")
     return {"r": len(case["genes"]), "ours": len(result.top_table("groupb"))}
+
+
+@difference(
+    r="With `confint` and a filter such as `p.value` or `lfc`, limma's topTable computes each gene's "
+    "confidence limits from the variance of another gene.",
+    cytepool="Gives the limits that the gene has without the filter.",
+    to_match="In R, make the whole table, and filter it afterwards.",
+    size="With `lfc = 0.5`, R's intervals are {narrowest:.2f} to {widest:.2f} times as wide as without it.",
+    needs=(),
+)
+def filtered_confidence_limits(case: Example) -> Sizes:
+    fit = limma.eBayes(limma.lmFit(case.table("values"), model_matrix("~ group", case.samples)))
+    table = limma.topTable(fit, "groupb", number=len(fit.t), sort_by="none", lfc=0.5, confint=True)
+    case.agree(table["CI.R"], case["whole"][fit.index.isin(table.index)], "closed form")
+    case.gaps(table["CI.R"], case["filtered"])
+    ratios = (case["filtered"] - table["logFC"]) / (table["CI.R"] - table["logFC"])
+    return {"narrowest": ratios.min(), "widest": ratios.max()}

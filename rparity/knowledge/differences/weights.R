@@ -38,3 +38,15 @@ difference_library_sizes_in_step <- function() {
   found <- toy_voom(s$counts, s$samples, ~ group + age + (1 | donor), lib.size = colSums(s$counts))
   toy_case(s, log_cpm = found$E)
 }
+
+difference_quantile_tie_order <- function() {
+  s <- toy_study(4, 60)
+  s$values <- round(s$values)
+  toy_case(s, untied = limma::normalizeQuantiles(s$values, ties = FALSE), tied = limma::normalizeQuantiles(s$values))
+}
+
+difference_first_gene_average <- function() {
+  s <- toy_study(8)
+  average <- function(rows) edgeR::aveLogCPM(s$counts[rows, ], offset = log(1e4 * s$weights[rows, ]))
+  toy_case(s, first = average(1:6), repeated = average(c(1, 1:6))[-1])
+}

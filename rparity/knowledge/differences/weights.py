@@ -1,7 +1,9 @@
 """Differences in the precision weights."""
 
+import numpy as np
 import pandas as pd
 
+from cytepool.compat import edgeR, limma
 from cytepool.files import Expression
 from rparity.knowledge.differences.declaration import Sizes, difference
 from rparity.knowledge.differences.examples import WITH_AGE, Example
@@ -88,3 +90,33 @@ def library_sizes_in_step(case: Example) -> Sizes:
     case.agree(ours, case.voom().log_cpm.iloc[:, 1:], "closed form")
     case.gaps(ours, case["log_cpm"])
     return {"largest": abs(ours - case["log_cpm"]).max()}
+
+
+@difference(
+    r="With `ties = FALSE`, normalizeQuantiles ranks the equal values of a sample in an unpredictable order.",
+    cytepool="Ranks them in the order of the genes.",
+    to_match="Leave `ties` at its default on both sides.",
+    size="Of values rounded to whole numbers, {moved:.0%} get another of their ties' quantiles.",
+    needs=(),
+)
+def quantile_tie_order(case: Example) -> Sizes:
+    case.agree(limma.normalizeQuantiles(case.table("values")), case["tied"], "closed form")
+    ours = limma.normalizeQuantiles(case.table("values"), ties=False).to_numpy()
+    case.agree(np.sort(ours, axis=0), np.sort(case["untied"], axis=0), "closed form")
+    case.gaps(ours, case["untied"])
+    return {"moved": 1 - np.isclose(ours, case["untied"]).mean()}
+
+
+@difference(
+    r="With a matrix of offsets, edgeR 4.4's aveLogCPM gives the first gene a value that is not its average.",
+    cytepool="Treats the first gene like the others, as edgeR 3.40 does.",
+    to_match="In R, repeat the first row, and drop the first result.",
+    size="R's value for the first gene is not its average, {ours:.1f}. The other {others:.0f} genes agree.",
+    needs=("edgeR",),
+)
+def first_gene_average(case: Example) -> Sizes:
+    ours = edgeR.aveLogCPM(case.table("counts"), offset=np.log(1e4 * case.table("weights"))).to_numpy()
+    case.agree(ours, case["repeated"], "closed form")
+    case.agree(ours[1:], case["first"][1:], "closed form")
+    case.require(not np.isclose(ours[0], case["first"][0]), "R's first gene is wrong")
+    return {"ours": ours[0], "others": len(ours) - 1}

@@ -1,0 +1,158 @@
+"""The deliberate differences that can explain a result of limma's or edgeR's, each with its evidence."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cytepool import compat
+from cytepool.arrays import Flags, Floats
+from rparity.analyses.calls.replayed import Replayed
+from rparity.analyses.calls.tables import Difference
+from rparity.analyses.limma.priors import WEIGHTLESS_DF
+from rparity.analyses.study.explanations import Explanation
+from rparity.engine import Finding, agrees
+
+
+def _is_missing(values: np.ndarray) -> Flags:
+    return pd.isna(values).reshape(len(values), -1).all(axis=1)
+
+
+def _values(data: Any) -> Floats:
+    return np.asarray(getattr(data, "E", data), dtype=float)
+
+
+def _linear_fit(replayed: Replayed, difference: Difference) -> list[Finding]:
+    """A gene without residuals has no sigma, and one whose gaps confound columns cannot estimate them."""
+    if difference.table not in ("sigma", "coefficients", "stdev_unscaled") or "object" not in replayed.given:
+        return []
+    values, theirs = _values(replayed.given["object"]), replayed.call.result
+    if len(values) != len(difference.rows):
+        return []
+    design, is_missing = np.asarray(theirs.design, dtype=float), _is_missing(difference.ours)
+    if difference.table == "sigma":
+        is_zero = agrees(
+            "closed form", np.asarray(theirs.sigma), 0, np.nanmax(np.abs(values), axis=1, initial=1)
+        )
+        return [Finding(Explanation.EXACT_FIT, is_missing & is_zero, lambda _: "the design reproduces it")]
+    weights = replayed.given.get("weights", getattr(replayed.given["object"], "weights", None))
+    is_seen = np.isfinite(values) & (np.asarray(weights) > 0 if np.shape(weights) == values.shape else True)
+
+    def is_confounded(gene: int) -> bool:
+        x = design[is_seen[gene]]
+        is_lost = np.abs(np.eye(x.shape[1]) - np.linalg.pinv(x, rcond=1e-10) @ x).max(axis=1) > 1e-8
+        ours, reference = (
+            np.asarray(getattr(each, difference.table))[gene] for each in (replayed.ours, theirs)
+        )
+        return (np.isnan(ours) == is_lost).all() and agrees("closed form", ours, reference, 1)[~is_lost].all()
+
+    evidence = "its missing values confound some coefficients, and R drops columns instead"
+    return [Finding(Explanation.ESTIMABLE_CONTRASTS, is_confounded, lambda _: evidence)]
+
+
+def _moderation(replayed: Replayed, difference: Difference) -> list[Finding]:
+    """R tests a gene without residual df on the prior alone, and may count it there as a variance of 0."""
+    fit = replayed.given.get("fit")
+    df = np.asarray(replayed.given["df"] if fit is None else fit.df_residual)
+    if df.ndim != 1 or not (df == 0).any():
+        return []
+    findings = []
+    if len(df) == len(difference.rows):
+        is_untested = (df == 0) & _is_missing(difference.ours)
+        findings.append(Finding(Explanation.NO_RESIDUAL_DF, is_untested, lambda _: "it has no residual df"))
+    spread, weightless = (
+        np.where(df == 0, 0, replayed.given["var"] if fit is None else fit.sigma),
+        np.where(df == 0, WEIGHTLESS_DF, df),
+    )
+    kept = (
+        {"var": spread, "df": weightless}
+        if fit is None
+        else {"fit": fit.copy(sigma=spread, df_residual=weightless)}
+    )
+    evidence = f"the value is R's if {(df == 0).sum()} genes without residual df stay in the prior"
+    holds = replayed.gives_r(replayed.rerun(**kept), difference)
+    return [*findings, Finding(Explanation.NO_RESIDUAL_DF, holds, lambda _: evidence)]
+
+
+def _confidence_limits(replayed: Replayed, difference: Difference) -> list[Finding]:
+    """After a filter, R reads the k-th gene's variance and df for the k-th gene that is left."""
+    fit = replayed.given["fit"]
+    if difference.column not in ("CI.L", "CI.R") or np.ndim(fit.df_residual) != 1:
+        return []
+    filters = {
+        name: replayed.given[name]
+        for name in ("adjust_method", "p_value", "fc", "lfc")
+        if name in replayed.given
+    }
+    coef = replayed.given.get("coef", fit.columns[0] if replayed.call.name == "topTreat" else None)
+    numbers = pd.DataFrame({"number": np.arange(fit.shape[0])})
+    left = compat.limma.topTable(fit, coef, np.inf, numbers, sort_by="none", **filters)["number"].to_numpy()
+    shifted = {name: np.array(getattr(fit, name), dtype=float) for name in ("s2_post", "df_total")}
+    for values in shifted.values():
+        values[left] = values[: len(left)].copy()
+    holds = replayed.gives_r(replayed.rerun(fit=fit.copy(**shifted)), difference)
+    evidence = "the limit is R's with the variance of the gene whose place it has after the filter"
+    return [Finding(Explanation.FILTERED_CONFIDENCE_LIMITS, holds, lambda _: evidence)]
+
+
+def _tie_order(replayed: Replayed, difference: Difference) -> list[Finding]:
+    """Without `ties`, equal values of a sample share their quantiles out in an order that R leaves open."""
+    if replayed.given.get("ties", True):
+        return []
+    given = _values(replayed.python.arguments[0].value).T
+    ours, theirs = (
+        [each[np.lexsort((each, before))] for each, before in zip(_values(result).T, given, strict=True)]
+        for result in (replayed.ours, replayed.call.result)
+    )
+    holds = np.full(len(difference.rows), agrees("closed form", np.ravel(ours), np.ravel(theirs), 1).all())
+    return [
+        Finding(Explanation.QUANTILE_TIE_ORDER, holds, lambda _: "the same values are shared among its ties")
+    ]
+
+
+def _first_average(replayed: Replayed, difference: Difference) -> list[Finding]:
+    """With an offset for each count, R's average of the first gene is not among that gene's values."""
+    given = {name: value for name, value in replayed.given.items() if name in ("y", "offset", "prior_count")}
+    if np.ndim(given.get("offset")) != 2:
+        return []
+    own = compat.edgeR.cpm(**given, log=True).iloc[0]
+    holds = (np.arange(len(difference.rows)) == 0) & (
+        not own.min() <= difference.reference[0, 0] <= own.max()
+    )
+    evidence = f"R's average is outside the gene's own values, {own.min():.3g} to {own.max():.3g}"
+    return [Finding(Explanation.FIRST_GENE_AVERAGE, holds, lambda _: evidence)]
+
+
+def _ranks(replayed: Replayed, difference: Difference) -> list[Finding]:
+    """Twice the smaller tail of a rank sum can exceed 1."""
+    if difference.column != "PValue":
+        return []
+    holds = (replayed.call.result["PValue"].to_numpy() > 1) & (difference.ours[:, 0] == 0)
+    return [Finding(Explanation.RANK_P_VALUE_CAP, holds, lambda _: "R's p-value is above 1")]
+
+
+def _small_sets(replayed: Replayed, difference: Difference) -> list[Finding]:
+    """Only a set of 2 to d genes has zero eigenvalues, for d residual df. Its other test must agree."""
+    ours, theirs, given = replayed.ours.loc[replayed.call.result.index], replayed.call.result, replayed.given
+    df = np.subtract(*np.shape(given["design"] if "design" in given else given["y"].design))
+    is_small = theirs["NGenes"].between(2, df).to_numpy() & agrees(
+        "closed form", ours["PValue"], theirs["PValue"], 1
+    )
+    others_agree = (is_small | agrees("closed form", ours["PValue.Mixed"], theirs["PValue.Mixed"], 1)).all()
+    follows = is_small.any() and others_agree and difference.column in ("FDR.Mixed", "order")
+    holds = is_small if difference.column == "PValue.Mixed" else np.full(len(difference.rows), follows)
+    evidence = f"a set has no more genes than the {df} residual df, and the directional tests agree"
+    return [Finding(Explanation.SMALL_SET_MIXED_TEST, holds, lambda _: evidence)]
+
+
+LINEAR_RULES: dict[str, Callable[[Replayed, Difference], list[Finding]]] = {
+    "lmFit": _linear_fit,
+    **dict.fromkeys(["eBayes", "treat", "squeezeVar"], _moderation),
+    **dict.fromkeys(["topTable", "topTreat"], _confidence_limits),
+    **dict.fromkeys(["normalizeQuantiles", "normalizeBetweenArrays"], _tie_order),
+    **dict.fromkeys(["camera", "cameraPR"], _ranks),
+    "aveLogCPM": _first_average,
+    "fry": _small_sets,
+}
+"""By the name of R's function."""

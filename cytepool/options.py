@@ -508,6 +508,8 @@ class MarkerOptions(LikeROptions, ThreadOptions, total=False):
         ),
     ]
     centering: Annotated[bool, _CENTERING]
+    trend: Annotated[bool, Option(True, "Let the prior variance follow expression.", like_r=False)]
+    robust: Annotated[bool, Option(True, "Moderate outlying variances less.", like_r=False)]
 
 
 class MetaAnalysisOptions(LikeROptions, ThreadOptions, total=False):

@@ -74,11 +74,15 @@ def _compare(each: Comparison, features: pd.DataFrame, options: MarkerOptions) -
     errors = (
         approximate_errors(weighted, each.pairs, fit) if options["like_r"] else fit.unscaled_standard_errors
     )
-    tests = stats.moderated_statistics(fit.coefficients, errors, fit.residual_variance, fit.residual_df)
+    means = weighted.log_cpm[each.pairs.ravel()].mean(axis=0)
+    prior: dict[str, Any] = {"covariate": means if options["trend"] else None, "robust": options["robust"]}
+    tests = stats.moderated_statistics(
+        fit.coefficients, errors, fit.residual_variance, fit.residual_df, **prior
+    )
     adjusted = stats.adjust_p_values(tests.p_value)
     columns = {
         "logFC": tests.estimate,
-        "AveExpr": weighted.log_cpm[each.pairs.ravel()].mean(axis=0),
+        "AveExpr": means,
         "t": tests.t,
         "P.Value": tests.p_value,
         "adj.P.Val": adjusted,

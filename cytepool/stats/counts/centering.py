@@ -60,8 +60,8 @@ def centered_factors(
 ) -> CenteredFactors:
     """Normalisation factors that are misled neither by zeros nor by many genes changing in one direction.
 
-    `method` is run on the genes that are well counted even in the smallest library. Then each term of the
-    design is centred: its effects are moved so that their mode over the genes is zero. That is done only
+    `method` is run on the genes that are well counted even in the smaller libraries. Then each term of
+    the design is centred: its effects are moved so that their mode over the genes is zero. That is done only
     where the mode is clearly not zero, many genes lie about it, and disjoint parts of the genes agree on it.
 
     Args:
@@ -84,7 +84,7 @@ def centered_factors(
     """
     data = checked_counts(counts, library_sizes, n_threads=n_threads)
     design, sizes = as_design(design, len(data.values)), data.library_sizes
-    well = _well_counted(data, sizes.min())
+    well = _well_counted(data, float(np.quantile(sizes, 0.25)))
     chosen = data.values if well.all() else data.values.compress(well, axis=1)
     factors = normalization_factors(chosen, method, library_sizes=sizes, n_threads=n_threads)
     genes, shifts = _spread_over_abundance(data, sizes * factors), {}

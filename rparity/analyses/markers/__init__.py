@@ -9,7 +9,7 @@ import pandas as pd
 import cytepool
 from rparity.analyses.dreamlet.cases import N_CELLS
 from rparity.analyses.dreamlet.catalogue import simulated_cube
-from rparity.analyses.markers.cases import Markers, Specificity
+from rparity.analyses.markers.cases import OWN_STEPS, Markers, Specificity
 from rparity.analyses.markers.default_table import check_default_table
 from rparity.analyses.study.checking import RESULT
 from rparity.analyses.study.results import distinct_names
@@ -17,7 +17,7 @@ from rparity.engine import Call, Case, Fault, Folder, Ledger, Series, Shelf, Ver
 from rparity.engine.choices import chance, some
 from rparity.engine.faults import forcing, scaling
 
-_NOT_IN_R = ("pair_by", "n_threads", "centering")
+_NOT_IN_R = ("pair_by", "n_threads", *OWN_STEPS)
 
 
 def _for_r(cube: "cytepool.Cube") -> "cytepool.Cube":
@@ -63,8 +63,8 @@ def _check_markers(call: Call) -> Verdict:
         ledger.stage = RESULT
         if not call.options.get("like_r"):
             check_default_table(case, call.options, table, ledger)
-        elif call.options.get("centering"):
-            ledger.not_checked[RESULT] = "it combines like_r with centering"
+        elif any(map(call.options.get, OWN_STEPS)):
+            ledger.not_checked[RESULT] = "it combines like_r with a step that R does not have"
         else:
             case.check_table(table, "by_side", ledger)
 
@@ -112,7 +112,7 @@ FAULTS = [
         RESULT,
         "cytepool.analyses.markers.paired_voom",
         forcing(correct_low_counts=False),
-        {"centering": True, "min_count": None},
+        dict.fromkeys(OWN_STEPS, True) | {"min_count": None},
     ),
     Fault(
         "shares are too small",

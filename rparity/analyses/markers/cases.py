@@ -12,6 +12,9 @@ from rparity.analyses.dreamlet.cases import Dreamlet
 from rparity.analyses.study.results import comparable
 from rparity.engine import Ledger, NothingLeft, own_size
 
+OWN_STEPS = ("centering", "trend", "robust")
+"""The options that dreamlet does not have."""
+
 _COLUMNS = {name: name for name in ("logFC", "AveExpr", "t", "P.Value", "B")} | {
     "adj.P.Val.within": "adj.P.Val"
 }
@@ -34,8 +37,8 @@ class Markers(Dreamlet):
     def resolved(self) -> dict[str, Any]:
         """The options, with what a case means by those that it leaves out. Recordings rely on it."""
         like_r = self.options.get("like_r", False)
-        defaults = {"like_r": like_r, "min_cells": 10, "min_count": 10 if like_r else 3, "centering": False}
-        return {**defaults, **self.options}
+        defaults = {"like_r": like_r, "min_cells": 10, "min_count": 10 if like_r else 3}
+        return {**defaults, **dict.fromkeys(OWN_STEPS, False), **self.options}
 
     def r_call(self, installed: Mapping[str, str | None]) -> tuple[str, dict[str, Any]]:
         inputs = self.cube_for_r()

@@ -14,7 +14,7 @@ from rparity.analyses.study.results import comparable
 from rparity.analyses.voom.centering import check_low_counts, checked_factors
 from rparity.engine import Ledger, own_size
 
-_DEFAULTS = {"min_cells": 10, "min_count": None, "centering": True}
+_DEFAULTS = {"min_cells": 10, "min_count": None, "centering": True, "trend": True, "robust": True}
 """Stated apart from cytepool's, so that they check them."""
 
 
@@ -65,10 +65,14 @@ def _table(case: Markers, name: str, options: Mapping[str, Any], ledger: Ledger[
     )
     weights = 1 / (1 / voom.weights[own] + 1 / voom.weights[rest])
     fit = stats.fit_linear_model(voom.log_cpm[own] - voom.log_cpm[rest], np.ones((len(own), 1)), weights)
-    tests = stats.moderated_t_tests(stats.linear_tests(fit, "(Intercept)"), stats.variance_prior(fit))
+    means = voom.log_cpm[np.append(own, rest)].mean(axis=0)
+    prior = stats.squeeze_variances(
+        fit.residual_variance,
+        fit.residual_df,
+        covariate=means if options["trend"] else None,
+        robust=options["robust"],
+    )
+    tests = stats.moderated_t_tests(stats.linear_tests(fit, "(Intercept)"), prior)
     columns = {"logFC": tests.estimate, "t": tests.t, "P.Value": tests.p_value, "B": tests.lods}
     table = pd.DataFrame({column: values[:, 0] for column, values in columns.items()}, genes)
-    return table.assign(
-        AveExpr=voom.log_cpm[np.append(own, rest)].mean(axis=0),
-        **{"adj.P.Val.within": stats.adjust_p_values(tests.p_value[:, 0])},
-    )
+    return table.assign(AveExpr=means, **{"adj.P.Val.within": stats.adjust_p_values(tests.p_value[:, 0])})

@@ -27,7 +27,7 @@ def checked_factors(
     stage, ledger.stage = ledger.stage, STAGE
     rates = counts.sum(axis=0) / sizes.sum()
     is_abundant = rates >= np.sort(rates)[::-1][:500][-1]
-    well_counted = counts[:, is_abundant | (rates >= 5 / sizes.min())]
+    well_counted = counts[:, is_abundant | (rates >= 5 / np.quantile(sizes, 0.25))]
     factors = stats.normalization_factors(well_counted, method, library_sizes=sizes)
     typical = counts[:, (is_abundant | (rates >= 5 / np.median(sizes))) & (rates > 0)]
     ranked = np.argsort(-(typical / (sizes * factors)[:, None]).sum(axis=0))

@@ -170,16 +170,17 @@ def _run(case: "Case", *, quiet: bool) -> "Recording":
 
 def diff(
     r_table: Annotated[
-        Path, Argument(metavar="R_TABLE", help="A topTable saved as CSV, TSV, Excel or .rds.")
+        Path, Argument(metavar="R_TABLE", help="A table from R, saved as CSV, TSV, Excel or .rds.")
     ],
-    our_table: Annotated[Path, Argument(metavar="OUR_TABLE", help="cytepool's table for the same test.")],
+    our_table: Annotated[Path, Argument(metavar="OUR_TABLE", help="cytepool's table of the same results.")],
     coef: Annotated[
         str | None, Option(metavar="NAME", help="The test to compare, if a table has several.")
     ] = None,
 ) -> None:
-    """Compare a saved topTable with cytepool's table, without R.
+    """Compare a table that R saved with cytepool's, without R.
 
-    Exits with 0 if they match. Otherwise it names the likely cause, and exits with 1.
+    It takes a topTable, variance fractions, or a table of one mixed model from lmerTest or emmeans, and lists
+    the columns that it did not compare. Exits with 0 if the tables match, and with 1 if not.
     """
     from rparity.user.tables import diff_tables
 

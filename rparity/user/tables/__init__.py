@@ -1,4 +1,4 @@
-"""Compare a table saved from R's topTable with one of cytepool's, without R."""
+"""Compare a table saved from R with one of cytepool's, without R."""
 
 from rparity.user.tables.causes import Cause
 from rparity.user.tables.diffs import TableDiff, diff_tables

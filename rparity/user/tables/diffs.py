@@ -1,32 +1,40 @@
 """The verdict on two saved tables."""
 
 import textwrap
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from os import PathLike
 
 import pandas as pd
 
 from cytepool.errors import listing
-from rparity.user.tables.causes import Cause, likely_causes
-from rparity.user.tables.pairing import TOLERANCE, pair_tables
-from rparity.user.tables.reading import read_saved_table
+from rparity.user.tables.causes import Cause, proven_causes
+from rparity.user.tables.pairing import pair_tables
+from rparity.user.tables.pairs import ALLOWED_ERROR, TOLERANCE
+from rparity.user.tables.reading import FRACTIONS, TOP_TABLE, Source, read_saved_table
+
+_NEXT_STEP = (
+    "Two tables cannot show most causes, such as another filter, formula, span or prior. `rparity port "
+    "SCRIPT.R` runs your R script, and finds the first call at which cytepool differs."
+)
 
 
 @dataclass(frozen=True, eq=False)
 class TableDiff:
-    """How a table saved from R compares with one of cytepool's.
+    """How a table saved from R compares with one of cytepool's. It is true if they match.
 
     Attributes:
-        matches: Whether both tested the same genes and values, and at most `allowance` genes differ.
-        columns: For each column compared: how many genes are `beyond` the tolerance, the `worst` gene,
+        matches: Whether both have the same rows, and every column that was compared agrees.
+        columns: For each column compared: how many rows are `beyond` the tolerance, the `worst` row,
             its `error`, and its value in `R` and in `cytepool`.
-        differing: The genes that are beyond the tolerance in some column.
-        allowance: The genes that may differ: 1% for a mixed model, and otherwise none.
-        n_shared: The genes that both tested.
-        only_r: The genes that only R tested.
-        only_ours: The genes that only cytepool tested.
+        differing: The rows that are beyond the tolerance in some column.
+        allowance: The genes that may be beyond it, by an error of up to 0.1: 1% of them for mixed models.
+        n_shared: The rows that both have.
+        only_r: The rows that only R's table has results for.
+        only_ours: The same of cytepool's.
         excerpt: Whether R's table seems to hold only some of its genes. `only_ours` is then empty.
-        causes: The likely causes of a mismatch, in the order of the analysis.
+        causes: The causes of a mismatch that the tables prove, in the order of the analysis.
+        not_compared: Every column that was not compared, with the reason.
     """
 
     matches: bool
@@ -38,56 +46,77 @@ class TableDiff:
     only_ours: pd.Index
     excerpt: bool
     causes: tuple[Cause, ...]
+    not_compared: Mapping[str, str]
+
+    def __bool__(self) -> bool:
+        return self.matches
 
     def summary(self) -> str:
-        """The verdict, each column's worst gene, and the likely causes with what to do about them."""
+        """The verdict, each column's worst row, any proven cause, and last what was not compared.
+
+        Returns:
+            The text that `rparity diff` prints.
+
+        >>> table = pd.DataFrame({"logFC": [1.53, -0.21], "P.Value": [0.0012, 0.61]}, index=["A", "B"])
+        >>> diff_tables(table, table.assign(t=[4.1, -0.5])).summary().splitlines()[-1]
+        "Not compared: 't' (only in cytepool's table)."
+        """
+        allowed = (
+            f"{self.allowance:,} may be, by up to {ALLOWED_ERROR:g}" if self.allowance else "none may be"
+        )
         lines = [
             f"The tables {'match' if self.matches else 'differ'}.",
-            f"Of {self.n_shared:,} shared genes, {len(self.differing):,} are beyond the tolerance of "
-            f"{TOLERANCE}, and {self.allowance:,} may be.",
+            f"Of {self.n_shared:,} shared rows, {len(self.differing):,} are beyond the tolerance of "
+            f"{TOLERANCE.limit:g}, and {allowed}.",
         ]
-        if self.excerpt:
-            lines.append("R's table is not the whole of its results, so only its rows were compared.")
         for side, genes in (("R's", self.only_r), ("cytepool's", self.only_ours)):
             if len(genes):
                 lines.append(f"Only {side} table has results for {listing(genes, 3)}.")
         errors = self.columns.assign(worst=self.columns["worst"].map(repr))
         lines += ["", errors.to_string(formatters={"error": "{:.1e}".format}, float_format="{:.6g}".format)]
         for cause in self.causes:
-            lines += [
-                "",
-                f"Likely cause: {cause.name}. {cause.evidence}",
-                textwrap.fill(cause.advice, 100, break_on_hyphens=False),
-            ]
-        if not self.matches and not self.causes:
-            lines += [
-                "",
-                "The tables point to no cause. `rparity check` finds the first stage that diverges.",
-            ]
-        return "\n".join(lines)
+            lines += ["", f"Cause: {cause.name}. {cause.evidence}", _wrapped(cause.advice)]
+        if not self.matches:
+            lines += ["", _wrapped(_NEXT_STEP)]
+        return "\n".join([*lines, "", _wrapped(f"Not compared: {'; '.join(self._left_out()) or 'nothing'}.")])
+
+    def _left_out(self) -> Iterator[str]:
+        if self.excerpt:
+            yield "the genes that R's table lacks, since it seems to be an excerpt"
+        by_reason = defaultdict(list)
+        for column, reason in self.not_compared.items():
+            by_reason[reason].append(column)
+        yield from (f"{listing(columns, len(columns))} ({reason})" for reason, columns in by_reason.items())
 
 
-def diff_tables(
-    r_table: str | PathLike[str], our_table: str | PathLike[str], *, coef: str | None = None
-) -> TableDiff:
-    """Compare a saved topTable with a table that cytepool wrote, for one coefficient or one F-test.
+def _wrapped(text: str) -> str:
+    return textwrap.fill(text, 100, break_on_hyphens=False)
 
-    Either may be CSV, TSV, Excel or `.rds`, rounded or not, with or without annotation. `coef`
-    chooses among the tests of a table that has a `coef` column.
+
+def diff_tables(r_table: Source, our_table: Source, *, coef: str | None = None) -> TableDiff:
+    """Compare a table from R with cytepool's, without R.
+
+    The tables may be topTables of one coefficient or one F-test, variance fractions, or tables of one
+    mixed model: its coefficients, analysis of variance, variances, random effects, intervals, means or pairs.
+
+    Args:
+        r_table: A DataFrame, or a CSV, TSV, Excel or `.rds` file. It may be rounded or annotated.
+        our_table: cytepool's table, in any of those forms.
+        coef: Chooses among the tests of a table that has a `coef` column.
+
+    Returns:
+        The verdict. A test can end with `assert outcome, outcome.summary()`.
 
     Raises:
-        InputError: If a file is not such a table, or the two share no genes.
+        InputError: If one is no such table, they are of different kinds, or they share no rows.
 
-    >>> import pathlib, tempfile
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     r, ours = pathlib.Path(folder, "r.csv"), pathlib.Path(folder, "ours.csv")
-    ...     table = pd.DataFrame({"logFC": [1.53, -0.21], "P.Value": [0.0012, 0.61]}, index=["A", "B"])
-    ...     table.to_csv(r)
-    ...     table.assign(logFC=-table["logFC"]).to_csv(ours)
-    ...     diff_tables(r, ours).causes[0].name
+    >>> table = pd.DataFrame({"logFC": [1.53, -0.21], "P.Value": [0.0012, 0.61]}, index=["A", "B"])
+    >>> diff_tables(table, table.assign(logFC=-table["logFC"])).causes[0].name
     'reference level'
     """
-    pair = pair_tables(read_saved_table(r_table, coef), read_saved_table(our_table, coef))
+    pair = pair_tables(
+        read_saved_table(r_table, "R's table", coef), read_saved_table(our_table, "cytepool's table", coef)
+    )
     beyond = pair.errors > TOLERANCE.limit
     columns = pd.DataFrame(
         [
@@ -105,7 +134,8 @@ def diff_tables(
     )
     differing = beyond.index[beyond.any(axis=1)]
     same_input = pair.only_r.empty and pair.only_ours.empty and not any(pair.expression_change)
-    matches = same_input and len(differing) <= pair.allowance
+    same_terms = pair.kind != FRACTIONS or set(pair.r) == set(pair.ours)
+    matches = same_input and same_terms and not pair.is_beyond(pair.errors.max(axis=1))
     return TableDiff(
         matches=matches,
         columns=columns,
@@ -115,5 +145,6 @@ def diff_tables(
         only_r=pair.only_r,
         only_ours=pair.only_ours,
         excerpt=pair.excerpt,
-        causes=() if matches else likely_causes(pair),
+        causes=() if matches or pair.kind != TOP_TABLE else proven_causes(pair),
+        not_compared=pair.not_compared,
     )

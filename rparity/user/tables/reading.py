@@ -1,4 +1,4 @@
-"""Read a table of test results, as R users and cytepool save them."""
+"""Read a table of results, as R users and cytepool save them."""
 
 import re
 from dataclasses import dataclass
@@ -9,7 +9,30 @@ import pandas as pd
 from cytepool.errors import InputError, listing, quoted
 from cytepool.files import read_table
 
-_STATISTICS = ("logFC", "AveExpr", "t", "F", "P.Value", "adj.P.Val", "B", "z.std", "F.std", "SE")
+Source = str | PathLike[str] | pd.DataFrame
+TOP_TABLE, FRACTIONS, MODEL = "a topTable", "a table of variance fractions", "a table of one mixed model"
+
+STATISTICS = (
+    "AveExpr",
+    "logFC",
+    "SE",
+    "CI.L",
+    "CI.R",
+    "t",
+    "F",
+    "z.std",
+    "F.std",
+    "P.Value",
+    "adj.P.Val",
+    "B",
+)
+"""The columns of a topTable."""
+
+_OTHER_NAMES = {"fdr": "adj.P.Val", "padj": "adj.P.Val", "adjp": "adj.P.Val", "pval": "P.Value"}
+_LABELS = ("grp", "var1", "var2")
+"""Columns of lme4's tables that name the rows, though they may be empty or hold numbers."""
+
+_NUMBER = r"[-+]?([\d.,]+([eE][-+]?\d+)?|Inf|inf)|NA|NaN|nan|"
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,40 +41,86 @@ class SavedTable:
 
     Attributes:
         name: What to call it in a message.
-        numbers: The statistics, under topTable's names.
-        labels: The other columns, as text. One of them names the genes.
+        kind: What it is a table of.
+        numbers: The results. A topTable's are under its usual names.
+        labels: The other columns, as text. Some of them name the rows. Row names are the column "".
     """
 
     name: str
+    kind: str
     numbers: pd.DataFrame
     labels: pd.DataFrame
 
 
+def letters(column: str) -> str:
+    """A column's name without its case and punctuation, which R and spreadsheets change."""
+    return re.sub(r"^x(?=\d)", "", re.sub(r"[\W_]", "", column).lower())
+
+
 def _statistic(column: str) -> str | None:
-    """topTable's name for a column, whatever became of its case and its dots."""
-    letters = re.sub(r"[\W_]", "", column).lower()
-    return next((name for name in _STATISTICS if name.replace(".", "").lower() == letters), None)
+    """topTable's name for a column."""
+    return ({letters(name): name for name in STATISTICS} | _OTHER_NAMES).get(letters(column))
 
 
-def read_saved_table(path: str | PathLike[str], coef: str | None = None) -> SavedTable:
-    """The results in a file. If its `coef` column shows that it has several tests, those of `coef`."""
-    table = read_table(path, numeric=lambda column: _statistic(column) is not None)
-    table = table.rename(columns=lambda column: _statistic(column) or column)
-    if not table.columns.is_unique:
-        raise InputError(
-            f"{path} has more than one column {quoted(table.columns[table.columns.duplicated()][0])}"
-        )
+def read_saved_table(source: Source, name: str, coef: str | None = None) -> SavedTable:
+    """The results in a file or a DataFrame. If a column `coef` shows several tests, those of `coef`."""
+    if isinstance(source, pd.DataFrame):
+        table = _with_row_names(source)
+        text = table.astype(object).map(lambda value: "" if pd.isna(value) else str(value))
+    else:
+        name, text = str(source), read_table(source, numeric=lambda _: False)
+    kind, numeric = _kind(text)
+    if not isinstance(source, pd.DataFrame):
+        table = read_table(source, numeric=numeric.__contains__)
+    names = [(kind == TOP_TABLE and _statistic(column)) or column for column in text.columns]
+    if repeated := [column for place, column in enumerate(names) if column in names[:place]]:
+        raise InputError(f"{name} has more than one column {quoted(repeated[0])}")
+    try:
+        table = text.assign(**{column: table[column].astype(float) for column in numeric})
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} has a result that is not a number: {error}") from None
+    is_numeric, table = text.columns.isin(numeric), table.set_axis(names, axis=1)
+    if kind == TOP_TABLE:
+        _require_p_values(table, name)
+    if "coef" in table and kind == TOP_TABLE:
+        table, is_numeric = _one_test(table, coef, name), is_numeric[table.columns != "coef"]
+    return SavedTable(name, kind, table.loc[:, is_numeric], table.loc[:, ~is_numeric])
+
+
+def _with_row_names(frame: pd.DataFrame) -> pd.DataFrame:
+    """The table as a file would give it: its index comes first, unless it only numbers the rows."""
+    frame = frame.rename(columns=str)
+    if isinstance(frame.index, pd.RangeIndex) and frame.index.name is None:
+        return frame.reset_index(drop=True)
+    return frame.reset_index(names=[*frame.index.names[:-1], ""], allow_duplicates=True)
+
+
+def _kind(text: pd.DataFrame) -> tuple[str, list[str]]:
+    """What a table is of, and its columns of results."""
+    names = [letters(column) for column in text.columns]
+    first_estimate = next((place for place, each in enumerate(names) if each in ("emmean", "estimate")), 0)
+    if not first_estimate and {"logFC", "AveExpr", "P.Value"} & set(map(_statistic, text.columns)):
+        return TOP_TABLE, [column for column in text.columns if _statistic(column)]
+    # The columns before emmeans' estimates name its rows, even if they hold numbers.
+    columns = text.iloc[:, first_estimate:].items()
+    numeric = {
+        str(column): values
+        for column, values in columns
+        if column and values.astype(str).str.fullmatch(_NUMBER).all() and letters(str(column)) not in _LABELS
+    }
+    if "residuals" in names:  # Whole numbers beyond 1 are the genes' ids.
+        return FRACTIONS, [name for name, each in numeric.items() if not each.str.fullmatch(r"\d\d+").any()]
+    return MODEL, list(numeric)
+
+
+def _require_p_values(table: pd.DataFrame, name: str) -> None:
     if "P.Value" not in table:
         raise InputError(
-            f"{path} is no topTable: it has no P.Value among its columns {listing(table.columns)}"
+            f"{name} is no topTable: it has no P.Value among its columns {listing(table.columns)}"
         )
-    for name in table.columns.intersection(["P.Value", "adj.P.Val"]):
-        if (outside := table[name][(table[name] < 0) | (table[name] > 1)]).size:
-            raise InputError(f"{path} has {outside.iloc[0]:g} in its column {name}, which is no p-value")
-    if "coef" in table:
-        table = _one_test(table, coef, str(path))
-    is_statistic = table.columns.isin(_STATISTICS)
-    return SavedTable(str(path), table.loc[:, is_statistic], table.loc[:, ~is_statistic])
+    for column in table.columns.intersection(["P.Value", "adj.P.Val"]):
+        if (outside := table[column][(table[column] < 0) | (table[column] > 1)]).size:
+            raise InputError(f"{name} has {outside.iloc[0]:g} in its column {column}, which is no p-value")
 
 
 def _one_test(table: pd.DataFrame, coef: str | None, name: str) -> pd.DataFrame:

@@ -14,11 +14,12 @@ saved_tables <- function(folder) {
   tables <- c(saved_limma_tables(s$samples, all, keep, filtered), saved_dream_tables(s$samples, filtered))
   for (name in names(tables)) write.csv(tables[[name]], path(paste0(name, ".csv")))
   saved_forms(tables$limma, path)
+  saved_model_tables(s, path)
 }
 
 saved_limma_tables <- function(samples, all, keep, filtered) {
-  fit <- function(counts = filtered, method = "TMM", formula = ~group, data = samples, adaptive = TRUE) {
-    design <- model.matrix(formula, data)
+  fit <- function(counts = filtered, method = "TMM", data = samples, adaptive = TRUE) {
+    design <- model.matrix(~group, data)
     counts <- edgeR::calcNormFactors(counts[, rownames(data)], method = method)
     limma::lmFit(limma::voom(counts, design, adaptive.span = adaptive), design)
   }
@@ -29,11 +30,9 @@ saved_limma_tables <- function(samples, all, keep, filtered) {
     limma = table(fit()),
     limma_span = table(fit(adaptive = FALSE)),
     limma_no_filter = table(fit(all)),
-    limma_strict_filter = table(fit(filtered[rowMeans(filtered$counts) > 40, , keep.lib.sizes = FALSE])),
     limma_library_sizes = table(fit(all[keep, ])),
     limma_no_normalisation = table(fit(method = "none")),
     limma_reference = table(fit(data = transform(samples, group = relevel(group, "b")))),
-    limma_batch_reference = table(fit(formula = ~batch, data = transform(samples, batch = relevel(batch, "y"))), "batchz"),
     limma_fewer_samples = table(fit(data = samples[-(1:2), ])),
     limma_trend = table(fit(), trend = TRUE),
     limma_holm = table(fit(), adjust = "holm"),
@@ -54,9 +53,24 @@ saved_dream_tables <- function(samples, filtered) {
     dream_trend = table(variancePartition::eBayes(fit, trend = TRUE)),
     dream_satterthwaite = moderated(adaptive, samples, ddf = "Satterthwaite"),
     dream_span = moderated(half_span, samples),
-    dream_lost_genes = moderated(adaptive[-c(20, 50, 80), ], samples),
-    dream_span_reference_no_ebayes = table(toy_dream(half_span, transform(samples, group = relevel(group, "b"))))
+    dream_lost_genes = moderated(adaptive[-c(20, 50, 80), ], samples)
   )
+}
+
+# Variance fractions, and the tables of one gene's model.
+saved_model_tables <- function(s, path) {
+  need("lmerTest", "emmeans")
+  values <- log2(s$counts[46:65, ] + 0.5)
+  write.csv(as.data.frame(variancePartition::fitExtractVarPartModel(values, ~ age + (1 | donor), s$samples)), path("fractions.csv"))
+  data <- cbind(s$samples, y = s$counts[50, ] / 1e6)
+  fit <- lmerTest::lmer(y ~ group + age + (1 | donor), data)
+  means <- emmeans::emmeans(fit, ~group, lmer.df = "satterthwaite")
+  tables <- list(
+    coefficients = coef(summary(fit)), anova = anova(fit), variances = as.data.frame(lme4::VarCorr(fit)),
+    random_effects = as.data.frame(lme4::ranef(fit)), intervals = confint(fit, method = "Wald"), means = means, pairs = pairs(means),
+    models = suppressMessages(anova(fit, lmerTest::lmer(y ~ age + (1 | donor), data)))
+  )
+  for (name in names(tables)) write.csv(tables[[name]], path(paste0("lmer_", name, ".csv")))
 }
 
 saved_forms <- function(table, path) {

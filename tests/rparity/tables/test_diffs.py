@@ -11,7 +11,7 @@ from cytepool import files
 from cytepool.cube.simulation import simulate_cells
 from cytepool.errors import InputError
 from rparity import diff_tables
-from rparity.user.tables.pairing import rounding
+from rparity.user.tables.pairs import rounding
 from tests.fixtures import FIXTURES
 from tests.rparity.commands import run, without_r
 
@@ -51,6 +51,7 @@ def diff(tmp_path):
 def causes(outcome):
     assert not outcome.matches
     assert all(cause.advice.split()[0] in outcome.summary() for cause in outcome.causes)
+    assert "rparity port" in " ".join(outcome.summary().split())
     return [cause.name for cause in outcome.causes]
 
 
@@ -58,7 +59,7 @@ def causes(outcome):
 def test_the_same_analysis_matches(diff, kind):
     outcome = diff(f"{kind}.csv", ours(kind))
     assert (outcome.matches, outcome.n_shared, outcome.causes) == (True, 128, ())
-    assert list(outcome.columns.index) == ["AveExpr", "logFC", "t", "P.Value", "adj.P.Val"]
+    assert set(outcome.columns.index) == set(from_r(kind)) - {"B"}
 
 
 @pytest.mark.parametrize("form", sorted(path.name for path in TABLES.glob("form_*")))
@@ -77,87 +78,42 @@ def test_a_spreadsheet_with_cleaned_column_names(diff, tmp_path):
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
-        ("limma_span", ["span or formula"]),
-        ("limma_no_filter", ["filter"]),
-        ("limma_strict_filter", ["filter"]),
         ("limma_library_sizes", ["library sizes"]),
-        ("limma_no_normalisation", ["normalisation"]),
+        ("limma_no_filter", ["library sizes"]),
         ("limma_reference", ["reference level"]),
         ("limma_fewer_samples", ["data"]),
-        ("limma_trend", ["prior"]),
         ("limma_holm", ["adjustment"]),
         ("limma_treat", ["treat"]),
-        ("dream_span", ["span or formula"]),
-        ("dream_no_ebayes", ["no eBayes"]),
-        ("dream_trend", ["prior"]),
-        ("dream_satterthwaite", ["df method"]),
-        ("dream_lost_genes", ["lost genes"]),
-        ("dream_span_reference_no_ebayes", ["reference level", "span or formula", "no eBayes"]),
+        *((f"limma_{name}", []) for name in ("span", "no_normalisation", "trend")),
+        *((f"dream_{name}", []) for name in ("span", "no_ebayes", "trend", "satterthwaite", "lost_genes")),
     ],
 )
-def test_the_cause_is_named(diff, name, expected):
+def test_only_a_proven_cause_is_named(diff, name, expected):
     assert causes(diff(f"{name}.csv", ours(name.partition("_")[0]))) == expected
 
 
-@pytest.mark.parametrize(
-    ("name", "expected"),
-    [
-        ("dream_span", "span or formula"),
-        ("limma_no_filter", "filter"),
-        ("limma_reference", "reference level"),
-        ("dream_no_ebayes", "no eBayes"),
-    ],
-)
 @pytest.mark.parametrize("saved", ["ten rows", "four digits"])
-def test_the_main_causes_show_in_less_of_a_table(diff, name, expected, saved):
-    table = from_r(name).head(10) if saved == "ten rows" else from_r(name).map(lambda x: float(f"{x:.4g}"))
-    assert causes(diff(table, ours(name.partition("_")[0]))) == [expected]
+def test_a_cause_shows_in_less_of_a_table(diff, saved):
+    table = from_r("limma_reference")
+    table = table.head(10) if saved == "ten rows" else table.map(lambda x: float(f"{x:.4g}"))
+    assert causes(diff(table, ours())) == ["reference level"]
 
 
-@pytest.mark.parametrize(
-    ("name", "expected"),
-    [
-        ("dream", ["default test"]),
-        ("dream_span", ["default test"]),
-        ("dream_span_reference_no_ebayes", ["reference level", "default test"]),
-        ("dream_lost_genes", ["lost genes", "default test"]),
-    ],
-)
-def test_the_default_test_is_recognised(diff, name, expected):
-    outcome = diff(f"{name}.csv", result(FORMULAS["dream"], like_r=False).top_table("groupb"))
-    assert causes(outcome) == expected
+def test_the_default_test_is_recognised(diff):
+    outcome = diff("dream.csv", result(FORMULAS["dream"], like_r=False).top_table("groupb"))
+    assert causes(outcome)[-1] == "default test"
     assert "--like-r" in outcome.causes[-1].advice
 
 
-def test_like_r_alone_matches_rs_defaults_and_is_advised_past_the_limit_too(diff):
+def test_like_r_alone_matches_rs_defaults(diff):
     samples = files.read_samples(TABLES / "samples.csv")
     counts = files.read_data(TABLES / "counts.csv", samples)
     like_r = cytepool.dream_voom(counts, FORMULAS["dream"], samples=samples, like_r=True)
     assert diff("dream_span.csv", like_r.top_table("groupb")).matches
-    large = result(FORMULAS["dream"], like_r=False, ddf="satterthwaite").top_table("groupb")
-    assert "--like-r" in diff("dream_satterthwaite.csv", large).causes[0].advice
 
 
-def test_a_changed_formula_is_not_blamed_on_the_span(diff):
-    outcome = diff("limma.csv", ours("dream"))
-    assert causes(outcome) == ["span or formula"]
-    assert "cannot tell" in outcome.causes[0].advice
-
-
-def test_another_reference_among_three_levels(diff):
-    outcome = diff("limma_batch_reference.csv", result("~ batch").top_table("batchz"))
-    assert "reference level or model" in causes(outcome)
-
-
-@pytest.mark.parametrize("kind", FORMULAS)
-def test_our_side_unmoderated(diff, kind):
-    outcome = diff(f"{kind}.csv", ours(kind, moderated=False))
-    assert causes(outcome) == ["no eBayes"]
-    assert outcome.causes[0].evidence.startswith("cytepool's")
-
-
-def test_a_table_saved_without_b_is_not_taken_for_unmoderated(diff):
-    assert causes(diff(from_r("limma_trend").drop(columns="B"), ours())) == ["prior"]
+def test_another_model_gets_no_cause(diff):
+    assert causes(diff("limma.csv", ours("dream"))) == []
 
 
 @pytest.mark.parametrize(
@@ -169,19 +125,86 @@ def test_a_table_saved_without_b_is_not_taken_for_unmoderated(diff):
         ("limma_treat", {}, {"treat_lfc": 0.5}),
     ],
 )
-def test_following_the_advice_gives_a_match(diff, name, options, table):
+def test_rs_option_gives_a_match(diff, name, options, table):
     mended = result(FORMULAS[name.partition("_")[0]], **options).top_table("groupb", **table)
     assert diff(f"{name}.csv", mended).matches
 
 
-def test_approximate_contrasts_and_f_test_df(diff):
-    exact, approximate = (result("~ batch + age", exact_contrasts=each) for each in (True, False))
-    contrast = "batchz - batchy"
-    assert causes(diff(approximate.top_table(contrast), exact.top_table(contrast))) == [
-        "contrast standard errors"
-    ]
-    joint = result("~ batch + (1|donor)").top_table(["batchy", "batchz"])
-    assert causes(diff(joint.assign(**{"P.Value": joint["P.Value"] ** 1.1}), joint)) == ["F-test df"]
+@pytest.mark.parametrize("column", ["t", "logFC", "P.Value", "z.std"])
+def test_not_even_one_gene_may_be_far_off(diff, column):
+    table = from_r("dream")
+    table.loc[table.index[0], column] = 0.5 if column == "P.Value" else -table[column].iloc[0]
+    outcome = diff(table, ours("dream"))
+    assert (outcome.matches, outcome.allowance, len(outcome.differing)) == (False, 1, 1)
+
+
+@pytest.mark.parametrize("name", ["adj.P.Val", "FDR", "padj"])
+def test_adjusted_p_values_are_compared_under_their_usual_names(diff, name):
+    table = from_r("dream").rename(columns={"adj.P.Val": name})
+    assert diff(table, ours("dream"))
+    assert not diff(table.assign(**{name: 1}), ours("dream"))
+
+
+def test_every_column_is_compared_or_listed(diff):
+    table = from_r("dream").rename(columns={"adj.P.Val": "corrected"}).drop(columns="t")
+    outcome = diff(table, ours("dream"))
+    assert {*outcome.columns.index, *outcome.not_compared} == {*table, *ours("dream")}
+    ending = outcome.summary().rpartition("Not compared: ")[2]
+    assert all(repr(column) in ending for column in ("corrected", "adj.P.Val", "t", "B"))
+
+
+def test_tables_in_memory():
+    assert diff_tables(from_r("dream"), ours("dream"))
+    assert diff_tables(from_r("limma").rename_axis("gene").reset_index(), ours())
+    assert not diff_tables(TABLES / "limma_span.csv", ours())
+    with pytest.raises(InputError, match="not a number"):
+        diff_tables(from_r("limma").assign(t="large"), ours())
+
+
+@cache
+def partition(formula="~ age + (1|donor)"):
+    values, samples = np.log2(from_r("counts").iloc[45:65] + 0.5), from_r("samples")
+    return cytepool.variance_partitioning(values, formula, samples=samples, like_r=True).table()
+
+
+def test_variance_fractions(diff):
+    outcome = diff("fractions.csv", partition())
+    assert outcome, outcome.summary()
+    assert set(outcome.columns.index) == {"age", "donor", "Residuals"}
+    assert not diff("fractions.csv", partition().rename(columns={"age": "donor", "donor": "age"}))
+    assert not diff("fractions.csv", partition().assign(batch=0.0))
+    with pytest.raises(InputError, match=r"variance fractions, and .* is a topTable"):
+        diff("fractions.csv", ours())
+
+
+MODEL_TABLES = {
+    "coefficients": lambda fit: fit().coefficients,
+    "anova": lambda fit: fit().anova(),
+    "variances": lambda fit: fit().variance_components,
+    "random_effects": lambda fit: fit().random_effects,
+    "intervals": lambda fit: fit().confint(method="Wald"),
+    "means": lambda fit: fit().marginal_means("group"),
+    "pairs": lambda fit: fit().pairs("group"),
+    "models": lambda fit: fit().compare(fit("y ~ age + (1|donor)")),
+}
+
+
+@pytest.mark.parametrize("name", MODEL_TABLES)
+def test_the_tables_of_one_model_in_small_units(name, tmp_path):
+    def table(change):
+        y = from_r("counts").iloc[49] / 1e6 * np.append(change, np.ones(11))
+        data = from_r("samples").assign(y=y)
+        return MODEL_TABLES[name](
+            lambda formula="y ~ group + age + (1|donor)": cytepool.lmer(
+                formula, data, like_r=True, ddf="satterthwaite"
+            )
+        )
+
+    table(1).to_csv(tmp_path / "ours.csv")
+    for our_table in (table(1), tmp_path / "ours.csv"):
+        outcome = diff_tables(TABLES / f"lmer_{name}.csv", our_table)
+        assert outcome, outcome.summary()
+    assert not diff_tables(TABLES / f"lmer_{name}.csv", table(1.05))
 
 
 def test_one_wrong_gene_fails_a_linear_model_but_not_one_in_a_hundred_of_a_mixed_model(diff):
@@ -249,5 +272,5 @@ def test_the_command_needs_no_r(tmp_path, monkeypatch, capsys):
     files.write_table(ours("dream"), tmp_path / "ours.tsv")
     assert "The tables match" in run("diff", TABLES / "dream.csv", tmp_path / "ours.tsv", capsys=capsys).out
     printed = run("diff", TABLES / "dream_span.csv", tmp_path / "ours.tsv", status=1, capsys=capsys)
-    assert "Likely cause: span" in printed.out
+    assert "The tables differ" in printed.out
     assert "absent.csv" in run("diff", "absent.csv", tmp_path / "ours.tsv", status=2, capsys=capsys).err

@@ -14,6 +14,7 @@ from validation.benchmarks import (
     downstream,
     dream,
     linear,
+    one_response,
     python_peers,
     single_cells,
 )
@@ -24,6 +25,8 @@ SECTIONS: dict[str, Callable[[], Iterator[Row]]] = {
     "partitions": dream.partitions,
     "shapes": dream.shapes,
     "fits": python_peers.fits,
+    "lmer": one_response.jobs,
+    "dense-limit": one_response.dense_limit,
     "limma": linear.workflow,
     "compat-chain": compat.chain,
     "compat-functions": compat.functions,

@@ -17,20 +17,27 @@ from validation.benchmarks.single_cells import write_cells
 from validation.benchmarks.timing import Row, duration, logged
 
 _MEASURE = (
-    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, capture_output=True); "
+    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
     "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
 )
 """A child's peak memory starts from its parent's, so a small process stands in between."""
 
 
+def measured(command: list[str], **environment: str) -> tuple[list[str], str]:
+    """The lines that a process prints, and its peak memory."""
+    command = [sys.executable, "-S", "-c", _MEASURE, *command]
+    done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, check=True)
+    *lines, peak = done.stdout.splitlines()
+    return lines, f"{int(peak) * (1 if sys.platform == 'darwin' else 1024) / 1e9:.2f} GB"
+
+
 def _row(name: str, arguments: list[str], repeats: int = 2, **environment: str) -> Row:
-    times, command = [], [sys.executable, "-S", "-c", _MEASURE, sys.executable, *arguments]
+    times = []
     for _ in range(repeats):
         start = time.perf_counter()
-        peak = int(subprocess.check_output(command, env=os.environ | environment))
+        _, memory = measured([sys.executable, *arguments], **environment)
         times.append(time.perf_counter() - start)
-    gigabytes = peak * (1 if sys.platform == "darwin" else 1024) / 1e9
-    return {"Process": name, "Time": duration(min(times)), "Peak memory": f"{gigabytes:.2f} GB"}
+    return {"Process": name, "Time": duration(min(times)), "Peak memory": memory}
 
 
 def _analysis(command: str, study: Study, folder: str, formula: str | None = None) -> list[str]:

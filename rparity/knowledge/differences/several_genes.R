@@ -23,9 +23,10 @@ difference_random_draws <- function() {
 }
 
 difference_bootstrap_weights <- function() {
-  s <- toy_study(24, 2)
-  s$weights[] <- exp(rnorm(48, sd = 1.5))
-  s$values[] <- rep(rnorm(12), each = 4) + rnorm(48) / sqrt(s$weights)
+  s <- toy_study(60, 2)
+  s$samples$donor <- gl(6, 10, labels = letters[1:6])
+  s$weights[] <- exp(rnorm(120, sd = 1.5))
+  s$values[] <- rep(rnorm(6), each = 20) + rnorm(120) / sqrt(s$weights)
   data <- methods::new("EList", list(E = s$values, weights = s$weights))
   limits <- variancePartition::varPartConfInf(data, ~ (1 | donor), s$samples, nsim = 100, useInitialFit = FALSE)
   toy_case(s, limits = unname(limits[[1]][, "Residuals"]))

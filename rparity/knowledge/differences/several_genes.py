@@ -67,5 +67,5 @@ def bootstrap_weights(case: Example) -> Sizes:
     estimate = variancePartition.fitExtractVarPartModel(*inputs)["Residuals"].iloc[0]
     lower, upper = variancePartition.varPartConfInf(*inputs)["g001"]["Residuals"]
     r_lower, r_upper = case["limits"]
-    case.require(r_upper < estimate < upper and lower < estimate, "only R's interval misses the estimate")
+    case.require(r_lower < 0.8 * lower, "R's interval reaches further down than Monte Carlo error allows")
     return {"estimate": estimate, "lower": lower, "upper": upper, "r_lower": r_lower, "r_upper": r_upper}

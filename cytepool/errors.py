@@ -45,6 +45,14 @@ def listing(names: Iterable[object], most: int = 8) -> str:
     return first if len(items) <= most else f"{first} and {len(items) - most} more"
 
 
+def joined(words: Iterable[object], most: int | None = None) -> str:
+    """Words as in a sentence, such as "a, b and c". Those beyond the first `most` are counted."""
+    items = list(map(str, words))
+    if most is not None and len(items) > most:
+        items[most:] = [f"{len(items) - most:,} more"]
+    return " and ".join([", ".join(items[:-1]), items[-1]] if len(items) > 1 else items)
+
+
 def near_matches(name: object, known: Iterable[object]) -> list[str]:
     """The names among `known` that `name` may be a misspelling of, the closest first."""
     folded: dict[str, list[str]] = {}

@@ -165,7 +165,7 @@ class ReferenceGrid:
             columns = variable_columns("", replace(value, codes=value.codes[rows]), every_level)[0]
         else:
             others = {name: self._usual(name, pool) for name in names_in([node]) if name not in own}
-            columns = self._evaluated(node, every_level, own | others)
+            columns = self.evaluated(node, every_level, own | others)
         sizes = [len(each) if name in own else 1 for name, each in values.items()]
         average = columns.reshape(*sizes, -1, columns.shape[1]).mean(axis=-2)
         whole = np.broadcast_to(average, (*map(len, values.values()), columns.shape[1]))
@@ -182,8 +182,8 @@ class ReferenceGrid:
             return self.numbers[name].values[self.present].mean(keepdims=True)
         return self._levels(name, None, pool)
 
-    def _evaluated(self, node: Node, every_level: bool, values: Mapping[str, Any]) -> Floats:
-        """As `_on_grid`, for values of all the variable's columns. The samples fix its knots and levels."""
+    def evaluated(self, node: Node, every_level: bool, values: Mapping[str, Any]) -> Floats:
+        """A variable at each combination of values of its columns. The samples fix its knots and levels."""
         shape, n_fitted = [len(each) for each in values.values()], len(self.samples)
         table = {}
         for (name, each), places in zip(

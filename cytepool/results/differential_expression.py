@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self, TypeVar, Unpack
 
 import numpy as np
@@ -9,10 +10,11 @@ import pandas as pd
 
 from cytepool import stats
 from cytepool.arrays import Floats
-from cytepool.errors import InputError, listing
+from cytepool.errors import InputError, listing, quoted
 from cytepool.files import require_writable, write_workbook
 from cytepool.files.saving import AnyPath
 from cytepool.formula import Design, pairwise_contrasts, term_contrasts
+from cytepool.formula.descriptions import Describer, Description
 from cytepool.options import DecisionOptions, TableOptions, takes_options
 from cytepool.results import calls, tables
 from cytepool.results.calls import Coef, title_of
@@ -20,10 +22,13 @@ from cytepool.results.chosen_tests import as_matrix, chosen_tests, default_tests
 from cytepool.results.marginal_means import listed, means_table
 from cytepool.results.moderated_fit import ModeratedFit
 from cytepool.results.result import PREVIEW_ROWS, FittedResult, stacked
+from cytepool.results.summaries import Line
 from cytepool.stats.numerics.validation import number_between
 from cytepool.study.comparisons import require_comparisons
 from cytepool.study.dataset import position
 from cytepool.study.pooling import origin
+
+MOST_DESCRIBED = 10
 
 AnyTested = TypeVar("AnyTested", bound="DifferentialExpression")
 Contrasts = Mapping[str | None, Mapping[str, Floats]]
@@ -130,6 +135,29 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
         if isinstance(coef, str):
             rows.attrs["origin"] = _origin(self, names)
         return rows
+
+    def describe(self, coef: str | Sequence[str] | None = None) -> Description:
+        """What a test compares and which way is up, in words that are worked out from the design.
+
+        Args:
+            coef: As for `top_table`.
+
+        Returns:
+            The description. Print it for its sentences, or take its short `title`.
+
+        >>> from cytepool import limma_voom, simulate
+        >>> study = simulate.simulate_study("small", n_features=100)
+        >>> result = limma_voom(study.counts, "~ group * sex", samples=study.samples)
+        >>> print(result.describe("grouptreated"))
+        treated against control, among samples with sex female. Positive means higher in treated.
+        """
+        coef = default_coef(self) if coef is None else coef
+        chosen = self._chosen(coef)
+        return (
+            self._describer.contrast(coef, chosen[coef])
+            if isinstance(coef, str)
+            else self._describer.joint(chosen)
+        )
 
     def term_contrasts(self, term: str | Sequence[str]) -> dict[str, Floats]:
         """The contrasts that `test_term` tests jointly.
@@ -390,6 +418,16 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
             raise InputError(f"No cell type can test {listing(chosen)}. {why}")
         return tests
 
+    def _own_lines(self) -> list[Line]:
+        names = usual_tests(self)
+        lines = [f"{quoted(name)}: {self.describe(name)}" for name in names[:MOST_DESCRIBED]]
+        lines += ["result.describe(name) tells what the others compare"] * (len(names) > MOST_DESCRIBED)
+        return [("Compares", line) for line in lines]
+
+    @cached_property
+    def _describer(self) -> Describer:
+        return Describer(next(iter(self.parts.values())).reference_grid())
+
     def _preview(self) -> tuple[str, pd.DataFrame] | None:
         try:
             name = names_to_test(self, None)[0]
@@ -436,6 +474,14 @@ def names_to_test(result: DifferentialExpression, coef: str | Sequence[str] | No
     for part in result.parts.values():
         able.update(part.coverage.estimable(chosen_tests(result._whole, part.contrasts, names)))
     return [name for name in names if name in able or not able]
+
+
+def usual_tests(result: DifferentialExpression) -> list[str]:
+    """The tests that are made if none is named. A model without an intercept has none."""
+    try:
+        return names_to_test(result, None)
+    except InputError:
+        return []
 
 
 def titled_tests(

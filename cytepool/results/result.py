@@ -180,6 +180,10 @@ class Result(Generic[AnyFrame]):
         # Notebooks typeset text between dollar signs, except under these classes.
         return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'
 
+    def _own_lines(self) -> list[Line]:
+        """The lines of the summary that belong to no one cell type."""
+        return []
+
     def _preview(self) -> tuple[str, pd.DataFrame] | None:
         """A heading and a few rows, for a notebook."""
         return None
@@ -237,7 +241,7 @@ def dropped_records(result: Result[Any]) -> list[Dropped]:
 def summary_lines(result: Result[Any]) -> list[Line]:
     """The labels and texts of the summary."""
     lines = merge_lines({name: list(part.lines()) for name, part in result.parts.items()})
-    return lines + dropped_lines(dropped_records(result))
+    return lines + result._own_lines() + dropped_lines(dropped_records(result))
 
 
 def stacked(tables: Mapping[str | None, pd.DataFrame]) -> pd.DataFrame:

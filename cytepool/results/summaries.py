@@ -1,6 +1,6 @@
 """The lines of a result's summary."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 import pandas as pd
@@ -125,16 +125,25 @@ def once_each(lines: Sequence[Line]) -> list[Line]:
 
 
 def dropped_lines(records: Sequence[Dropped]) -> list[Line]:
-    """A line for each kind and rule, with the first few names unless they are features or cells."""
+    """A line for each kind and rule, with the first few names unless they are features or cells.
+
+    What several cell types left out is never added up, since they leave out much the same.
+    """
     grouped: dict[tuple[str, str], list[Dropped]] = defaultdict(list)
     for record in records:
         grouped[record.kind, record.rule].append(record)
     lines = []
     for (kind, rule), group in grouped.items():
-        text = count(sum(len(record.names) for record in group), kind)
-        if kind not in ("feature", "cell"):
-            text += f" ({listing(dict.fromkeys(name for record in group for name in record.names), 5)})"
         cell_types = [record.cell_type for record in group if record.cell_type and kind != "cell type"]
+        sizes = Counter[str | None]()
+        for record in group:
+            sizes[record.cell_type] += len(record.names)
+        if kind in ("feature", "cell"):
+            least, most = min(sizes.values()), max(sizes.values())
+            text = f"{least:,} to " * (least < most) + count(most, kind) + " per cell type" * (len(sizes) > 1)
+        else:
+            names = dict.fromkeys(name for record in group for name in record.names)
+            text = f"{count(len(names), kind)} ({listing(names, 5)})"
         lines.append(("Dropped", f"{text}: {rule}" + (f" [{_cell_types(cell_types)}]" if cell_types else "")))
     return lines
 

@@ -1,6 +1,5 @@
 """Set each cell type of a cube beside the sum of the others, within samples or donors."""
 
-import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -12,10 +11,7 @@ from cytepool.cube import Cube
 from cytepool.cube.cubes import N_CELLS
 from cytepool.errors import InputError, listing, quoted
 from cytepool.formula import require_columns
-
-_DONOR = re.compile(
-    r"(donor|patient|subject|individual|participant|animal|mouse|rat)[ ._-]?(id|name)?", re.IGNORECASE
-)
+from cytepool.formula.descriptions import DONOR_COLUMN
 
 
 class Comparison(NamedTuple):
@@ -53,7 +49,9 @@ def independent_units(cube: Cube) -> str:
     ]
     samples = table.drop_duplicates(sample)
     named = [
-        name for name in [sample, *of_samples] if _DONOR.fullmatch(str(name)) and samples[name].nunique() > 1
+        name
+        for name in [sample, *of_samples]
+        if DONOR_COLUMN.fullmatch(str(name)) and samples[name].nunique() > 1
     ]
     if len(named) == 1:
         return str(named[0])

@@ -32,6 +32,10 @@ class ContrastWarning(UserWarning):
     """The weights of a contrast do not sum to zero, which is sometimes meant and often a slip."""
 
 
+class SharingWarning(UserWarning):
+    """A report holds the values of individual samples, which may not be yours to pass on."""
+
+
 def quoted(name: object) -> str:
     """`name` in quotes, cut short if it is long, with control characters escaped."""
     text = str(name)

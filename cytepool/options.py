@@ -429,22 +429,32 @@ class SignificanceOptions(AdjustmentOptions, total=False):
     moderated: Annotated[bool, Option(True, "Moderate the variances, as eBayes does.")]
 
 
-class TableOptions(SignificanceOptions, total=False):
-    """The options of `top_table` and `all_tables`."""
+class ThresholdOptions(SignificanceOptions, total=False):
+    """What counts as a finding. A table keeps only those rows, and a report marks them as significant."""
 
     confint: Annotated[
         bool | float,
         Option(False, "Add CI.L and CI.R: at 95% or, in Python, at the level given.", within=(0, 1, "()")),
     ]
-    sort_by: Annotated[
-        Literal["p", "t", "B", "F", "logFC", "AveExpr", "none"], Option("p", "The order of the rows.")
-    ]
     p_value: Annotated[
-        float | None, Option(None, "Keep the rows whose adj.P.Val is at most this.", within=(0, 1, "(]"))
+        float | None,
+        Option(
+            None,
+            "Keep the rows whose adj.P.Val is at most this. A report shows all, and calls these significant.",
+            within=(0, 1, "(]"),
+        ),
     ]
     lfc: Annotated[
         float | None,
         Option(None, "Keep the rows whose log2 fold change is at least this in size.", within=_AT_LEAST_ZERO),
+    ]
+
+
+class TableOptions(ThresholdOptions, total=False):
+    """The options of `top_table` and `all_tables`."""
+
+    sort_by: Annotated[
+        Literal["p", "t", "B", "F", "logFC", "AveExpr", "none"], Option("p", "The order of the rows.")
     ]
     number: Annotated[int | None, Option(None, "Keep the first rows.", within=(0, inf, "[]"))]
 

@@ -64,7 +64,11 @@ def result_set_table(
         rankings[key] = Ranking(labels, part.data.annotation, moderated.t[:, 0], run)
     table = set_table(rankings, gene_sets, options)
     untested = {name: "it cannot test this: see result.dropped" for name in result if name not in rankings}
-    table.attrs |= {"coef": coef, "skipped": untested | table.attrs["skipped"]}
+    table.attrs |= {
+        "coef": coef,
+        "comparison": result.describe(coef).title,
+        "skipped": untested | table.attrs["skipped"],
+    }
     return table
 
 

@@ -5,20 +5,22 @@ from typing import TYPE_CHECKING, Any
 
 import cytepool
 from cytepool.cli.application import working
-from cytepool.cli.arguments import Files, Inputs, Model, Output, TestOutput
+from cytepool.cli.arguments import Files, Inputs, Model, PageOutput, TestOutput
 from cytepool.cli.output import Report, require_usable, write_report
 from cytepool.cli.questions import Questions
-from cytepool.errors import listing
+from cytepool.errors import listing, quoted
 from cytepool.options import SignificanceOptions, TableOptions, among, resolve
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from cytepool.results import DifferentialExpression
 
 
 def run_analysis(
-    inputs: Files, output: Output, model: Model, options: Mapping[str, Any], analyse: Callable[..., Report]
+    inputs: Files,
+    output: PageOutput,
+    model: Model,
+    options: Mapping[str, Any],
+    analyse: Callable[..., Report],
 ) -> None:
     """Call `analyse(data, **options)` on the files, and write what it reports."""
     require_usable(output, inputs.paths)
@@ -55,26 +57,35 @@ def command_for_tests(
 
 def tests_report(result: "DifferentialExpression", questions: Questions, table: TableOptions) -> Report:
     """The table that is asked for, or else each default test after a `coef` column."""
-    from cytepool.results.differential_expression import default_coef
+    from cytepool.results.calls import Threshold
+    from cytepool.results.differential_expression import default_coef, names_to_test
 
     result, asked = questions.put_to(result)
+    coefs: list[Any]
     if asked is None and len(result.default_tests) > 1:
-        rows = result.all_tables(**table)
-        tables: list[Any] = list(rows.groupby("coef", sort=False))
+        rows, coefs = result.all_tables(**table), names_to_test(result, None)
     else:
-        rows = result.top_table(asked, **table)
-        tables = [(asked or default_coef(result), rows)]
-    coefs, findings = [each for each, _ in tables], [_finding(each, part, table) for each, part in tables]
-    plotted = among(SignificanceOptions, table)
-    return Report(
-        result, rows.rename_axis("feature"), {"coef": coefs, **table}, findings, {"coefs": coefs, **plotted}
-    )
+        rows, coefs = result.top_table(asked, **table), [asked or default_coef(result)]
+    threshold = Threshold.of(table)
+    findings = [line for coef in coefs for line in _finding(result, coef, table)]
+    plotted = {
+        "coefs": coefs,
+        "level": threshold.level,
+        "lfc": threshold.lfc,
+        **among(SignificanceOptions, table),
+    }
+    return Report(result, rows.rename_axis("feature"), {"coef": coefs, **table}, findings, plotted)
 
 
-def _finding(coef: str | list[str], rows: "pd.DataFrame", table: TableOptions) -> str:
-    from cytepool.results.calls import LEVEL
+def _finding(result: "DifferentialExpression", coef: str | list[str], options: TableOptions) -> list[str]:
+    """What a test compares, and how many of all its rows are significant."""
+    from cytepool.results.calls import Threshold, findings
+    from cytepool.results.display import change_of
 
-    test = f"Test of {listing([coef])}" if isinstance(coef, str) else f"F-test of {listing(coef)}"
-    filtered = any(table.get(name) is not None for name in ("p_value", "lfc", "number"))
-    total = f"the {len(rows):,} rows kept" if filtered else f"{rows['P.Value'].notna().sum():,}"
-    return f"{test}: {(rows['adj.P.Val'] < LEVEL).sum():,} of {total} have adj.P.Val < {LEVEL}"
+    threshold, data = Threshold.of(options), next(iter(result.parts.values())).data
+    table = result.top_table(coef, sort_by="none", **among(SignificanceOptions, options))
+    counts = {name: flags.sum() for name, flags in findings(table, threshold).items()}
+    test = f"Test of {quoted(coef)}" if isinstance(coef, str) else f"F-test of {listing(coef)}"
+    sides = f": {counts['up']:,} up and {counts['down']:,} down" if "up" in counts else ""
+    found = f"{counts['significant']:,} of {counts['tested']:,} have {threshold.in_words(change_of(data))}"
+    return [f"{test}: {result.describe(coef)}", f"  {found}{sides}"]

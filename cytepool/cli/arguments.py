@@ -149,14 +149,29 @@ class Output:
 
 
 @dataclass(frozen=True, kw_only=True)
-class FitOutput(Output):
+class PageOutput(Output):
+    """Where results go, for a command that writes report.html."""
+
+    title: Annotated[str | None, Option(metavar="TEXT", help="The heading of report.html.")] = None
+    show_column: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="A column of the samples for it to show, beside those of the model."),
+    ] = None
+    sample_values: Annotated[
+        bool,
+        Option(help="Let it hold each sample's name, columns and values, which are data on individuals."),
+    ] = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitOutput(PageOutput):
     """Where results go, for a command that fits models."""
 
     save: Annotated[bool, Option(help="Keep the fit in the --out folder, as result.h5ad.")] = True
 
 
 @dataclass(frozen=True, kw_only=True)
-class TableOutput(Output):
+class TableOutput(PageOutput):
     """Where results go, for a command that shows tests."""
 
     excel: Annotated[bool, Option("--excel", help="Also write results.xlsx in the --out folder.")] = False

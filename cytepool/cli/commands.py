@@ -1,6 +1,7 @@
 """The commands for bulk studies and saved results. Given a saved cube, each analyses every cell type."""
 
 import time
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,7 +10,8 @@ from typer import Argument, Option
 import cytepool
 from cytepool.cli.analysing import command_for_tests, run_analysis, tests_report
 from cytepool.cli.application import say, working
-from cytepool.cli.arguments import FitOutput, Inputs, Model, Output, TableOutput
+from cytepool.cli.arguments import FitOutput, Inputs, Model, PageOutput, TableOutput
+from cytepool.cli.gene_sets import read_sets
 from cytepool.cli.output import Report, require_usable, write_report
 from cytepool.cli.questions import Questions
 from cytepool.errors import InputError
@@ -70,7 +72,7 @@ def compare_formulas(
     inputs: Inputs,
     model: Model,
     alternative: Annotated[str, Option(metavar="FORMULA", help="The other model.")],
-    output: Output,
+    output: PageOutput,
     options: DataOptions,
 ) -> None:
     """Compare two models feature by feature, by BIC. Counts go through voom first."""
@@ -88,7 +90,7 @@ def compare_formulas(
 
 
 def demo(
-    output: Output,
+    output: PageOutput,
     threads: ThreadOptions,
     study: Annotated[
         str, Option(metavar="NAME", help="A study of the benchmark, such as paired or atlas.")
@@ -116,13 +118,49 @@ def demo(
     print(top.to_string(float_format="{:.3g}".format))
 
 
-def inspect_samples(inputs: Inputs, output: Output, options: InspectionOptions) -> None:
+def inspect_samples(inputs: Inputs, output: PageOutput, options: InspectionOptions) -> None:
     """Look at the samples: library sizes, principal components and outliers."""
     require_usable(output, inputs.paths)
     with working(quiet=output.quiet):
         data, samples = inputs.load(options)
         result = cytepool.inspect_samples(data, **options | {"samples": samples})
     write_report(Report(result, result.table().rename_axis("sample"), {}, [], {}), output, inputs.paths)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Additions:
+    """Other analyses to show in report.html."""
+
+    gene_sets: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="Gene sets to test with zenith, for report.html.")
+    ] = None
+    gene_column: Annotated[
+        str | None, Option(metavar="COLUMN", help="The annotation's column with the names that they use.")
+    ] = None
+    variance: Annotated[
+        Path | None, Option(metavar="RESULT", help="The result.h5ad of variance-partitioning, to add to it.")
+    ] = None
+    proportions: Annotated[
+        Path | None, Option(metavar="RESULT", help="The result.h5ad of crumblr, to add to it.")
+    ] = None
+
+    @property
+    def paths(self) -> list[Path]:
+        """The files, which no output may replace."""
+        return list(filter(None, [*(self.gene_sets or ()), self.variance, self.proportions]))
+
+    def load(self, report: Report, threads: ThreadOptions) -> dict[str, Any]:
+        """The keywords of `result.report` that they stand for."""
+        saved = {"variance": self.variance, "proportions": self.proportions}
+        found: dict[str, Any] = {name: cytepool.load(path, **threads) for name, path in saved.items() if path}
+        if self.gene_sets:
+            result: Any = report.result
+            sets = read_sets(self.gene_sets)
+            found["gene_sets"] = [
+                cytepool.zenith(result, sets, coef, feature_column=self.gene_column)
+                for coef in report.options["coef"]
+            ]
+        return found
 
 
 def load(
@@ -132,12 +170,17 @@ def load(
     questions: Questions,
     table: TableOptions,
     threads: ThreadOptions,
+    additions: Additions,
 ) -> None:
     """Make new tests, tables and a report from a saved result, without fitting again."""
-    require_usable(output, [path])
+    paths = [path, *additions.paths]
+    if additions.paths and not (output.out and output.plots):
+        raise InputError("--gene-sets, --variance and --proportions add to report.html, so they need --out")
+    require_usable(output, paths)
     with working(quiet=output.quiet):
         table_options, result = resolve(TableOptions, table), cytepool.load(path, **threads)
         if not isinstance(result, cytepool.DifferentialExpression):
             raise InputError(f"{path} holds a result without tests. Read it in Python, with cytepool.load")
         report = tests_report(result.with_contrasts(contrasts.get("contrasts")), questions, table_options)
-    write_report(report, output, [path])
+        report = replace(report, additions=additions.load(report, threads))
+    write_report(report, output, paths)

@@ -36,19 +36,6 @@ class SetInputs:
         str | None, Option(metavar="NAME", help="The coefficient or contrast, if the result has several.")
     ] = None
 
-    def sets(self) -> dict[str, list[str]]:
-        """The sets of all the files."""
-        from cytepool.files.gene_sets import GmtSets, read_gene_sets
-
-        sets = GmtSets()
-        for path in self.gene_sets:
-            more = read_gene_sets(path)
-            if shared := [name for name in more if set(sets.get(name, more[name])) != set(more[name])]:
-                raise InputError(f"{path} and an earlier file give {listing(shared, 4)} different genes")
-            sets |= more
-            sets.descriptions += getattr(more, "descriptions", ())
-        return sets
-
     def load(self, statistic: str | None) -> "cytepool.DifferentialExpression | pd.Series":
         """The saved result, or one column of a table."""
         if statistic is not None:
@@ -62,6 +49,20 @@ class SetInputs:
         if not isinstance(result, cytepool.DifferentialExpression):
             raise InputError(f"{self.result} holds a result without tests")
         return result
+
+
+def read_sets(paths: list[Path]) -> dict[str, list[str]]:
+    """The sets of all the files."""
+    from cytepool.files.gene_sets import GmtSets, read_gene_sets
+
+    sets = GmtSets()
+    for path in paths:
+        more = read_gene_sets(path)
+        if shared := [name for name in more if set(sets.get(name, more[name])) != set(more[name])]:
+            raise InputError(f"{path} and an earlier file give {listing(shared, 4)} different genes")
+        sets |= more
+        sets.descriptions += getattr(more, "descriptions", ())
+    return sets
 
 
 def zenith(inputs: SetInputs, output: Output, options: CompetitiveSetOptions) -> None:
@@ -90,7 +91,7 @@ def _run(
     paths = [inputs.result, *inputs.gene_sets]
     require_own_folder(output, paths)
     with working(quiet=output.quiet):
-        sets = inputs.sets()
+        sets = read_sets(inputs.gene_sets)
         table = getattr(cytepool, function)(inputs.load(statistic), sets, inputs.coef, **options)
     used = table.attrs["options"]
     used["coef"] = table.attrs.get("coef", statistic)

@@ -4,16 +4,16 @@ import io
 import json
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from cytepool.cli.application import reader_may_leave, say
-from cytepool.cli.arguments import FitOutput, Output, TableOutput
+from cytepool.cli.arguments import FitOutput, Output, PageOutput, TableOutput
 from cytepool.errors import InputError
-from cytepool.options import SignificanceOptions, TableOptions, among, resolve
+from cytepool.options import TableOptions, among, resolve
 from cytepool.release import installed_versions
 
 if TYPE_CHECKING:
@@ -36,6 +36,7 @@ class Report:
         options: What the command was told beside the result's options, for the record.
         findings: Lines that follow the result's summary.
         plot_options: Keywords of `plots.write_standard_plots`.
+        additions: Other analyses for the page, as keywords of `result.report`.
     """
 
     result: "Result[Any]"
@@ -43,6 +44,7 @@ class Report:
     options: Mapping[str, Any]
     findings: Sequence[str]
     plot_options: Mapping[str, Any]
+    additions: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def summary(self) -> str:
@@ -59,7 +61,7 @@ class Findings:
         record: What run.json says beside the command, the versions and the files.
         dropped: What was left out, indexed by kind.
         draw: Writes plots into a folder, and returns their paths.
-        others: Gives any further files by name, from the plots that were drawn.
+        others: Gives any further files by name.
     """
 
     table: "pd.DataFrame"
@@ -67,7 +69,7 @@ class Findings:
     record: Mapping[str, Any]
     dropped: "pd.DataFrame"
     draw: Callable[[str], list[Path]]
-    others: "Callable[[Mapping[str, bytes]], Mapping[str, Content]]" = lambda _: {}
+    others: "Callable[[], Mapping[str, Content]]" = dict
 
 
 def require_usable(output: Output, inputs: Sequence[Path]) -> None:
@@ -86,7 +88,7 @@ def require_usable(output: Output, inputs: Sequence[Path]) -> None:
             raise InputError(f"{saved} is not a saved result, and would be lost. Move it, or pass --no-save")
 
 
-def write_report(report: Report, output: Output, inputs: Sequence[Path]) -> None:
+def write_report(report: Report, output: PageOutput, inputs: Sequence[Path]) -> None:
     """`write_findings`, for a result."""
     result = report.result
 
@@ -102,9 +104,13 @@ def write_report(report: Report, output: Output, inputs: Sequence[Path]) -> None
     dropped = result.dropped.set_index("kind")
     others = partial(_other_files, report, output)
     write_findings(Findings(report.table, report.summary, record, dropped, draw, others), output, inputs)
+    if output.out is not None and output.plots and output.sample_values and not output.quiet:
+        from cytepool.report.contents import sharing_notice
+
+        say(sharing_notice(_REPORT, "--no-sample-values"))
 
 
-def _other_files(report: Report, output: Output, drawn: Mapping[str, bytes]) -> "dict[str, Content]":
+def _other_files(report: Report, output: PageOutput) -> "dict[str, Content]":
     """The page, the saved result and the workbook, as far as they are wanted."""
     from cytepool.results import DifferentialExpression
     from cytepool.results.calls import title_of
@@ -113,11 +119,10 @@ def _other_files(report: Report, output: Output, drawn: Mapping[str, bytes]) -> 
     tests = {title_of(coef): coef for coef in report.plot_options.get("coefs", ())}
     table = resolve(TableOptions, among(TableOptions, report.options))
     if output.plots:
-        from cytepool.report.sections import report_html
+        from cytepool.report.contents import Contents, report_html
 
-        files[_REPORT] = report_html(
-            result, tests, resolve(SignificanceOptions, among(SignificanceOptions, table)), drawn=drawn
-        )
+        contents = Contents(output.title, output.show_column or (), output.sample_values, **report.additions)
+        files[_REPORT] = report_html(result, tests, contents, table)
     if isinstance(output, FitOutput) and output.save:
         from cytepool.files.h5ad import h5ad_content
         from cytepool.results.storage import as_anndata
@@ -166,7 +171,7 @@ def _write_folder(report: Findings, folder: Path, inputs: Sequence[Path], *, plo
     }
     with TemporaryDirectory() as staging:
         drawn = {plot.name: plot.read_bytes() for plot in (report.draw(staging) if plots else ())}
-    contents |= {folder / name: content for name, content in {**drawn, **report.others(drawn)}.items()}
+    contents |= {folder / name: content for name, content in {**drawn, **report.others()}.items()}
     names, earlier = (
         list(dict.fromkeys([*_FILES, *(path.name for path in contents)])),
         _earlier_files(folder, inputs),

@@ -308,15 +308,15 @@ class Describer:
 
 def _against(high: str, low: str, where: str) -> _Effect:
     ends = f"{where} {high}", f"{where} {low}"
-    higher = f"higher {ends[0]}", f"higher {ends[1]}"
+    signs = f"higher {ends[0]}", f"lower {ends[0]}"
     return _Effect(
-        f"{high} vs {low}", f"{high} against {low}", *higher, f"the change from {low} to {high}", ends
+        f"{high} vs {low}", f"{high} against {low}", *signs, f"the change from {low} to {high}", ends
     )
 
 
 def _interaction(effect: _Effect, across: _Effect, column: str, order: int) -> _Effect:
     """How an effect changes along another axis. With an `order` above zero it is an interaction already."""
-    title = f"({effect.title}) by ({across.title})"
+    title = f"{'interaction: ' * (not order)}{effect.title}, by {across.title}"
     if across.ends is None:
         noun = f"how {effect.noun} depends on {column} ({across.title})"
         signs = [

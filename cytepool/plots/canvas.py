@@ -1,6 +1,7 @@
 """What the plots share: axes, colours, points, and text that is never read as mathematics."""
 
 import math
+import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -14,7 +15,7 @@ from matplotlib.lines import Line2D
 
 from cytepool.arrays import Floats
 from cytepool.errors import InputError
-from cytepool.study import Dataset
+from cytepool.formula.descriptions import Description
 
 GREY, DARK, RED, BLUE = "#b0b0b0", "#333333", "#d1495b", "#2b6cb0"
 
@@ -22,9 +23,9 @@ PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 """Text properties under which a name with dollar signs or backslashes is drawn as it is."""
 
 _PALETTE = [colormaps["tab20"](index) for index in (*range(0, 20, 2), *range(1, 20, 2)) if index // 2 != 7]
-_LONGEST_NAME = 40
+_LONGEST_NAME, _LONGEST_LINE = 40, 48
 _ONE_PANEL, _PANEL = (6.0, 4.4), (4.0, 3.3)
-_MARGINS = np.array([0.85, 0.2, 0.6, 0.4])
+_MARGINS = np.array([0.9, 0.2, 0.7, 0.45])
 """Inches left of, right of, below and above a panel whose ticks are numbers."""
 
 
@@ -49,18 +50,6 @@ def color(place: int) -> Any:
 def short_number(value: float, _: object = None) -> str:
     """A tick such as 2.5M."""
     return f"{value / 1e6:g}M" if value >= 1e6 else f"{value / 1e3:g}k" if value >= 1e3 else f"{value:g}"
-
-
-def unit_of(data: Dataset) -> str:
-    """What the values of a dataset are."""
-    if data.are_cell_ratios:
-        return "log-ratio"
-    return "log2 expression" if data.library_sizes is None else "log2 counts per million"
-
-
-def change_of(data: Dataset) -> str:
-    """What a `logFC` of them is."""
-    return "change in log-ratio" if data.are_cell_ratios else "log2 fold change"
 
 
 def density(values: Floats, limits: tuple[float, float]) -> tuple[Floats, Floats]:
@@ -120,10 +109,20 @@ def finish(ax: Axes, x: str, y: str, *title: object) -> Axes:
     """Name the axes, and title them with the parts that are not None."""
     ax.set_xlabel(x, **PLAIN)
     ax.set_ylabel(y, **PLAIN)
-    text = ": ".join(short_name(part) for part in title if part is not None)
+    parts = (
+        part.title if isinstance(part, Description) else short_name(part)
+        for part in title
+        if part is not None
+    )
+    text = textwrap.fill(": ".join(parts), _LONGEST_LINE, max_lines=2, placeholder="…")
     ax.set_title(text, fontsize="large" if len(text) < 36 else "small", y=1, **PLAIN)  # y saves a search.
     ax.spines[["top", "right"]].set_visible(False)
     return ax
+
+
+def signed(change: str, test: Description) -> str:
+    """The label of an axis of estimates, with what a positive one means if that can be said briefly."""
+    return f"{change}\n(positive: {test.positive})" if 0 < len(test.positive) <= _LONGEST_NAME else change
 
 
 def name_ticks(axis: Axis, names: Iterable[object]) -> None:

@@ -8,7 +8,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from cytepool.errors import InputError, quoted
-from cytepool.plots import canvas, columns, shares
+from cytepool.plots import canvas, shares
+from cytepool.results.display import coded
 from cytepool.results.weighted_expression import CellProportions
 from cytepool.study.dataset import positions
 
@@ -28,7 +29,7 @@ def proportions_by_group(result: CellProportions, group: str, *, ax: Axes | None
     ['control', 'treated']
     """
     canvas.require_type(result, "result", CellProportions)
-    _, codes, levels, _ = columns.coded(result.samples, group, as_levels=True)
+    _, codes, levels, _ = coded(result.samples, group, as_levels=True)
     if not levels:
         raise InputError(f"No sample has a value of {quoted(group)}")
     percent = 100 * result.proportions

@@ -9,20 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 
 from cytepool.arrays import Floats
-from cytepool.formula import level_label, require_columns
-from cytepool.formula.values import Numbers, as_factor, from_column
+from cytepool.formula import level_label
 from cytepool.plots import canvas
+from cytepool.results.display import Coded
 
 _MOST_KEYS = 16
-
-
-class Coded(NamedTuple):
-    """Each sample's number, or its level's place among `levels`. NaN where it has no value."""
-
-    name: str
-    places: Floats
-    levels: tuple[str, ...] | None
-    is_date: bool = False
 
 
 class Colors(NamedTuple):
@@ -30,21 +21,6 @@ class Colors(NamedTuple):
 
     of_samples: Floats
     keys: dict[str, Any]
-
-
-def coded(samples: pd.DataFrame, name: str, *, as_levels: bool = False) -> Coded:
-    """A column as a formula reads it: numbers stay numbers, and levels keep their order."""
-    require_columns([name], samples)
-    places, present = np.full(len(samples), np.nan), samples[name].notna().to_numpy()
-    if not present.any():
-        return Coded(name, places, ())
-    value = from_column(samples[name][present])
-    if isinstance(value, Numbers) and not as_levels:
-        places[present] = value.values
-        return Coded(name, places, None, value.kind == "date")
-    factor = as_factor(value).observed()
-    places[present] = factor.codes
-    return Coded(name, places, factor.levels)
 
 
 def mark_axis(ax: Axes, column: Coded) -> None:

@@ -10,8 +10,9 @@ from matplotlib.axes import Axes
 from cytepool.arrays import Floats
 from cytepool.errors import InputError
 from cytepool.plots import canvas, columns
-from cytepool.plots.lookups import require_cell_types, table_of
+from cytepool.plots.lookups import require_cell_types, table_of, threshold_of
 from cytepool.results import DifferentialExpression, VariancePartition, WeightedExpression
+from cytepool.results.display import Coded, coded, repeated_unit, unit_of
 from cytepool.stats.numerics.validation import number_between
 from cytepool.study import Dataset
 from cytepool.study.dataset import position, positions
@@ -19,12 +20,10 @@ from cytepool.study.dataset import position, positions
 
 def _samples(
     data: Dataset, feature: Hashable, column: str, connect: str | None
-) -> tuple[columns.Coded, Floats, Floats]:
+) -> tuple[Coded, Floats, Floats]:
     """Each sample's place, its value of the feature, and its unit. All are NaN where one is missing."""
-    x, y = columns.coded(data.samples, column), data.values[:, position(data.features, feature)]
-    units = (
-        np.arange(len(y)) if connect is None else columns.coded(data.samples, connect, as_levels=True).places
-    )
+    x, y = coded(data.samples, column), data.values[:, position(data.features, feature)]
+    units = np.arange(len(y)) if connect is None else coded(data.samples, connect, as_levels=True).places
     blank = 0 * (x.places + y + units)
     if np.isnan(blank).all():
         raise InputError(f"No sample has values of both the feature and {column}")
@@ -87,7 +86,7 @@ def feature_by_group(
         _join(ax, x, y, units)
     ax.plot(x, y, "o", color=canvas.BLUE, markersize=4.5, markeredgewidth=0, alpha=0.8)
     columns.mark_axis(ax, column)
-    return canvas.finish(ax, canvas.short_name(group), canvas.unit_of(data), data.cell_type, feature)
+    return canvas.finish(ax, canvas.short_name(group), unit_of(data), data.cell_type, feature)
 
 
 def marginal_means(
@@ -123,10 +122,10 @@ def marginal_means(
         raise TypeError(f"by must name one column, got {type(by).__name__}")
     data = result.part.data
     table = result.marginal_means(feature, column, by=by, **options).iloc[:, 1 if result.cell_types else 0 :]
-    unit = _repeated_unit(result) if connect is True else connect or None
+    unit = repeated_unit(result.part) if connect is True else connect or None
     _, y, units = _samples(data, feature, column, unit)
-    grid = columns.coded(table, table.columns[0])
-    groups = columns.coded(table, table.columns[1], as_levels=True) if by else None
+    grid = coded(table, table.columns[0])
+    groups = coded(table, table.columns[1], as_levels=True) if by else None
     names = (groups and groups.levels) or ("",)
     x, member = _on_grid(data, column, grid), np.zeros(len(y))
     if groups is not None:
@@ -146,20 +145,12 @@ def marginal_means(
     columns.mark_axis(ax, grid)
     if by is not None:
         columns.color_legend(ax, by, {name: canvas.color(place) for place, name in enumerate(names)})
-    return canvas.finish(ax, canvas.short_name(column), canvas.unit_of(data), data.cell_type, feature)
+    return canvas.finish(ax, canvas.short_name(column), unit_of(data), data.cell_type, feature)
 
 
-def _repeated_unit(result: DifferentialExpression) -> str | None:
-    part = result.part
-    sizes = {
-        term.group: len(term.levels) for term in part.design.random_terms if term.group in part.data.samples
-    }
-    return max(sizes, key=sizes.__getitem__) if sizes else part.options["block"]
-
-
-def _on_grid(data: Dataset, name: str, grid: columns.Coded) -> Floats:
+def _on_grid(data: Dataset, name: str, grid: Coded) -> Floats:
     """The samples' places among the levels that the means have. NaN for a level that they lack."""
-    own = columns.coded(data.samples, name, as_levels=grid.levels is not None)
+    own = coded(data.samples, name, as_levels=grid.levels is not None)
     if grid.levels is None:
         return own.places
     places = [grid.levels.index(level) if level in grid.levels else np.nan for level in own.levels or ()]
@@ -189,7 +180,7 @@ def forest(
 ) -> Axes:
     """One feature's log fold change and confidence interval in every cell type: dreamlet's `plotForest`.
 
-    Those with `adj.P.Val` below `level` are coloured. The other options are `volcano`'s.
+    Those with `adj.P.Val` up to `level` are coloured. The other options are `volcano`'s.
 
     >>> from cytepool import dreamlet, pseudobulk
     >>> from cytepool.cube.simulation import simulate_cells
@@ -197,9 +188,9 @@ def forest(
     >>> [label.get_text() for label in forest(result, result.top_table().index[0]).get_yticklabels()]
     ['type1', 'type2', 'type3']
     """
-    confidence, level = (
+    confidence, threshold = (
         number_between(confidence, "confidence", 0, 1),
-        number_between(level, "level", 0, 1, ends="(]"),
+        threshold_of(level, None, table_options),
     )
     table, name = table_of(result, coef, confint=confidence, **table_options)
     require_cell_types(result)
@@ -219,11 +210,11 @@ def forest(
             )
             continue
         row = rows.iloc[position(rows.index, feature)]
-        color = "#777777" if row["adj.P.Val"] >= level else canvas.RED if row["logFC"] > 0 else canvas.BLUE
+        color = "#777777" if row["adj.P.Val"] > level else canvas.RED if row["logFC"] > 0 else canvas.BLUE
         ax.plot([row["CI.L"], row["CI.R"]], [place, place], color=color)
         ax.plot(row["logFC"], place, "o", color=color)
     ax.axvline(0, color=canvas.DARK, linewidth=0.7)
     canvas.name_ticks(ax.yaxis, result.cell_types)
     ax.set_ylim(len(result.cell_types) - 0.5, -0.5)
-    caption = f"log2 fold change, {100 * confidence:g}% interval\n(coloured: adj. p < {level:g})"
+    caption = canvas.signed(f"log2 fold change, {100 * confidence:g}% interval; coloured: {threshold}", name)
     return canvas.finish(ax, caption, "", feature, name)

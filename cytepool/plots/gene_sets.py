@@ -62,7 +62,7 @@ def gene_set_heat_map(
     canvas.name_ticks(ax.xaxis, cell_types)
     canvas.name_ticks(ax.yaxis, names)
     ax.tick_params(length=0, labelsize="small")
-    return canvas.finish(ax, f"stars: FDR < {level:g}", "", table.attrs.get("coef", "Gene sets"))
+    return canvas.finish(ax, f"stars: FDR < {level:g}", "", table.attrs.get("comparison", "Gene sets"))
 
 
 def gene_set_ranking(

@@ -12,10 +12,11 @@ from cytepool.arrays import Floats, Integers
 from cytepool.errors import InputError
 from cytepool.formula.syntax import names_in
 from cytepool.plots import canvas, columns
-from cytepool.plots.lookups import feature_labels, require_cell_types, table_of
+from cytepool.plots.lookups import feature_labels, require_cell_types, table_of, threshold_of
 from cytepool.results import DifferentialExpression
 from cytepool.results.calls import is_joint
 from cytepool.results.chosen_tests import as_matrix, chosen_tests
+from cytepool.results.display import Coded, coded
 from cytepool.stats.numerics.validation import number_between, switch
 from cytepool.study.dataset import positions
 
@@ -64,7 +65,7 @@ def heat_map(
         rows = positions(data.features, features)
     scaled = _scaled(data.values[:, rows])
     names = _concerned(result, coef) if by is None else [by] if isinstance(by, str) else by
-    bars = [columns.coded(data.samples, each) for each in names]
+    bars = [coded(data.samples, each) for each in names]
     if switch(cluster_samples, "cluster_samples") or not bars:
         samples = _similar_together(scaled.T)
     else:
@@ -89,7 +90,7 @@ def heat_map_by_cell_type(
 ) -> Axes:
     """The log fold changes of the top features in every cell type: dreamlet's `plotGeneHeatmap`.
 
-    The cell types take turns to choose their best feature. A dot marks an `adj.P.Val` below `level`, and
+    The cell types take turns to choose their best feature. A dot marks an `adj.P.Val` up to `level`, and
     grey means not tested. The other options are `heat_map`'s.
 
     >>> from cytepool import dreamlet, pseudobulk
@@ -100,7 +101,7 @@ def heat_map_by_cell_type(
     """
     table, name = table_of(result, coef, **table_options)
     require_cell_types(result)
-    level, table = number_between(level, "level", 0, 1, ends="(]"), table.take(_ranked(table))
+    threshold, table = threshold_of(level, None, table_options), table.take(_ranked(table))
     if features is None:
         turns = table.groupby("cell_type", observed=True).cumcount().to_numpy()
         chosen = table.index[np.argsort(turns, kind="stable")].unique()[: _count(number)]
@@ -116,11 +117,16 @@ def heat_map_by_cell_type(
     labels = feature_labels(table[~table.index.duplicated()].loc[chosen[order]], label)
     ax = canvas.axes(ax, (3 + 0.3 * len(result.cell_types), min(16, 2.5 + 0.15 * len(chosen))))
     reach = float(np.nanquantile(np.abs(changes), 0.95))
-    _draw(ax, changes[order], labels, result.cell_types, reach, "log2 fold change")
+    _draw(ax, changes[order], labels, result.cell_types, reach, canvas.signed("log2 fold change", name))
     ax.plot(
-        *np.nonzero(adjusted[order] < level)[::-1], "o", color="white", mec="black", mew=0.5, markersize=3
+        *np.nonzero(adjusted[order] <= threshold.level)[::-1],
+        "o",
+        color="white",
+        mec="black",
+        mew=0.5,
+        markersize=3,
     )
-    return canvas.finish(ax, f"dots: adj. p < {level:g}; grey: not tested", "", name)
+    return canvas.finish(ax, f"dots: {threshold}; grey: not tested", "", name)
 
 
 def _scaled(values: Floats) -> Floats:
@@ -178,7 +184,7 @@ def _draw(ax: Axes, values: Floats, rows: Any, names: Any, reach: float, unit: s
     scale.ax.tick_params(labelsize="small")
 
 
-def _draw_bars(ax: Axes, bars: Sequence[columns.Coded], samples: Integers) -> None:
+def _draw_bars(ax: Axes, bars: Sequence[Coded], samples: Integers) -> None:
     """A strip of colours above the map for each column."""
     n_rows, n_samples = ax.images[0].get_size()
     height, keys = max(0.3, n_rows / 30), dict[str, Any]()

@@ -1,23 +1,25 @@
 """What a plot takes from a result: a test's table, its cell types, chosen features."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cytepool.errors import InputError, listing, quoted, suggestion
+from cytepool.formula.descriptions import Description
 from cytepool.plots.canvas import require_type
 from cytepool.results import DifferentialExpression
-from cytepool.results.calls import title_of
+from cytepool.results.calls import Threshold
 from cytepool.results.differential_expression import default_coef
 from cytepool.results.result import Result
+from cytepool.stats.numerics.validation import number_between
 
 
 def table_of(
     result: DifferentialExpression, coef: str | Sequence[str] | None, *, joint: bool = False, **options: Any
-) -> tuple[pd.DataFrame, str]:
-    """The unsorted table of a test, and the test's name. Only with `joint` may it be an F-test."""
+) -> tuple[pd.DataFrame, Description]:
+    """The unsorted table of a test, and its description. Only with `joint` may it be an F-test."""
     require_type(result, "result", DifferentialExpression)
     if not (joint or isinstance(coef, str | None)):
         raise TypeError(f"coef must name one coefficient or contrast, got {type(coef).__name__}")
@@ -25,7 +27,14 @@ def table_of(
     if not (joint or isinstance(coef, str)):
         raise InputError(f"Name one of {listing(coef, 20)} to plot")
     table = result.top_table(coef, sort_by="none", **options)
-    return table, title_of(coef)
+    return table, result.describe(coef)
+
+
+def threshold_of(level: float, lfc: float | None, table_options: Mapping[str, Any]) -> Threshold:
+    """Which genes a plot colours."""
+    size = None if lfc is None else number_between(lfc, "lfc", 0, np.inf, ends="[)")
+    level = number_between(level, "level", 0, 1, ends="(]")
+    return Threshold.of({**table_options, "p_value": level, "lfc": size})
 
 
 def require_cell_types(result: Result[Any]) -> None:

@@ -12,6 +12,7 @@ from cytepool.errors import InputError
 from cytepool.plots import canvas, columns
 from cytepool.plots.labels import name_points
 from cytepool.plots.matrices import numbered_heat_map
+from cytepool.results.display import coded, unit_of
 from cytepool.results.sample_inspection import SampleInspection, SampleOrdination
 from cytepool.stats.numerics.validation import choice
 
@@ -28,7 +29,7 @@ def _colored(ax: Axes, part: SampleOrdination, color: str | None, **legend: Any)
     """The samples' colours by a column, whose legend is drawn."""
     if color is None:
         return [canvas.BLUE] * len(part.data.samples)
-    colors = columns.colors_of(columns.coded(_everyone(part), color))
+    colors = columns.colors_of(coded(_everyone(part), color))
     columns.color_legend(ax, color, colors.keys, **legend)
     if (everyone := part.data.all_samples) is None:
         return colors.of_samples
@@ -99,7 +100,7 @@ def sample_map(
     ax.autoscale_view()
     names = part.data.samples.index
     if isinstance(label, str):
-        columns.coded(part.data.samples, label)
+        coded(part.data.samples, label)
         names = pd.Index(part.data.samples[label])
     named = np.flatnonzero(part.flagged)[:_MOST_LABELS] if label is None else np.arange(len(x) * bool(label))
     name_points(ax, x[named], y[named], names[named])
@@ -156,7 +157,7 @@ def expression_densities(
     opacity = float(np.interp(len(curves), [12, 300], [0.9, 0.2]))
     ax.add_collection(LineCollection(curves, colors=_colored(ax, part, color), linewidths=1, alpha=opacity))
     ax.set(xlim=limits, ylim=(0, 1.05 * max(curve[:, 1].max() for curve in curves)))
-    return canvas.finish(ax, canvas.unit_of(part.data), "density", part.data.cell_type or "Distributions")
+    return canvas.finish(ax, unit_of(part.data), "density", part.data.cell_type or "Distributions")
 
 
 def _density(values: Floats, limits: tuple[float, float]) -> Floats:

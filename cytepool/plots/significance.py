@@ -8,48 +8,54 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from cytepool.arrays import Floats
+from cytepool.formula.descriptions import Description
 from cytepool.plots import canvas
 from cytepool.plots.labels import name_points
-from cytepool.plots.lookups import feature_labels, require_cell_types, table_of
+from cytepool.plots.lookups import feature_labels, require_cell_types, table_of, threshold_of
 from cytepool.results import DifferentialExpression
-from cytepool.results.calls import is_joint
+from cytepool.results.calls import Threshold, findings
 from cytepool.results.differential_expression import names_to_test
-from cytepool.stats.numerics.distributions import log_f_tail
+from cytepool.results.display import change_of, minus_log10_p, unit_of
 from cytepool.stats.numerics.validation import number_between
 from cytepool.study import Dataset
 
 _MOST_SETS = 20
 
 
-def _points_by_call(ax: Axes, table: pd.DataFrame, x: Floats, y: Floats, level: float, where: str) -> None:
+def _points_by_call(
+    ax: Axes, table: pd.DataFrame, x: Floats, y: Floats, threshold: Threshold, where: str
+) -> None:
     """Grey dots, under blue and red ones for the significant features, whose numbers the legend gives."""
-    level = number_between(level, "level", 0, 1, ends="(]")
-    call = np.sign(table["logFC"].to_numpy()) * (table["adj.P.Val"].to_numpy() < level)
-    for sign, color in ((0, canvas.GREY), (-1, canvas.BLUE), (1, canvas.RED)):
-        canvas.points(ax, x[call == sign], y[call == sign], color)
-    names = [f"{(call > 0).sum():,} up", f"{(call < 0).sum():,} down"]
+    flags = findings(table, threshold)
+    for rows, color in (
+        (~flags["significant"], canvas.GREY),
+        (flags["down"], canvas.BLUE),
+        (flags["up"], canvas.RED),
+    ):
+        canvas.points(ax, x[rows], y[rows], color)
+    names = [f"{flags[side].sum():,} {side}" for side in ("up", "down")]
     keys = [canvas.key(canvas.RED), canvas.key(canvas.BLUE)]
-    canvas.legend(ax, keys, names, f"adj. p < {level:g}", loc=where, handletextpad=0, alignment="left")
-
-
-def minus_log10_p(table: pd.DataFrame) -> Floats:
-    """Of a `top_table`'s p-values, also of those that are too small for a float."""
-    f, df1 = (table["F"], table["df1"]) if is_joint(table) else (table["t"] ** 2, 1)
-    return -log_f_tail(f, df1, table["df"], table["P.Value"].to_numpy()) / np.log(10)
+    canvas.legend(ax, keys, names, str(threshold), loc=where, handletextpad=0, alignment="left")
 
 
 def _draw_volcano(
-    ax: Axes, table: pd.DataFrame, level: float, n_labels: int, names: Any, data: Dataset, test: str
+    ax: Axes,
+    table: pd.DataFrame,
+    threshold: Threshold,
+    n_labels: int,
+    names: Any,
+    data: Dataset,
+    test: Description,
 ) -> Axes:
     x, y = table["logFC"].to_numpy(), minus_log10_p(table)
-    _points_by_call(ax, table, x, y, level, "lower right")
+    _points_by_call(ax, table, x, y, threshold, "lower right")
     reach = np.abs(x[np.isfinite(x)]).max(initial=0.1) * 1.08
     ax.set_xlim(-reach, reach)
     ax.set_ylim(0, 1.1 * y[np.isfinite(y)].max(initial=1))
     count = min(int(number_between(n_labels, "n_labels", 0, np.inf, ends="[)")), np.isfinite(y).sum())
     top = np.argsort(-y)[:count]
     name_points(ax, x[top], y[top], names[top])
-    return canvas.finish(ax, canvas.change_of(data), "-log10 p-value", data.cell_type, test)
+    return canvas.finish(ax, canvas.signed(change_of(data), test), "-log10 p-value", data.cell_type, test)
 
 
 def _only_dataset(result: DifferentialExpression) -> Dataset:
@@ -62,6 +68,7 @@ def volcano(
     coef: str | None = None,
     *,
     level: float = 0.05,
+    lfc: float | None = None,
     n_labels: int = 10,
     label: str | None = None,
     ax: Axes | None = None,
@@ -72,7 +79,8 @@ def volcano(
     Args:
         result: Of a bulk study, or of one cell type.
         coef: The coefficient, contrast or expression, as for `top_table`.
-        level: Features with a smaller `adj.P.Val` are coloured.
+        level: Features whose `adj.P.Val` is at most this are coloured.
+        lfc: The least size of change that they must also have.
         n_labels: The most significant features are named, up to this many.
         label: An annotation column to take those names from, such as the gene symbols.
         ax: Where to draw. By default, on a new figure.
@@ -81,12 +89,14 @@ def volcano(
     >>> from cytepool import limma_voom, simulate
     >>> study = simulate.simulate_study("small", n_features=200)
     >>> volcano(limma_voom(study.counts, "~ group", samples=study.samples)).get_title()
-    'grouptreated'
+    'treated vs control'
     """
     data = _only_dataset(result)
     table, name = table_of(result, coef, **table_options)
     names = feature_labels(table, label)
-    return _draw_volcano(canvas.axes(ax), table, level, n_labels, names, data, name)
+    return _draw_volcano(
+        canvas.axes(ax), table, threshold_of(level, lfc, table_options), n_labels, names, data, name
+    )
 
 
 def volcano_by_cell_type(
@@ -94,6 +104,7 @@ def volcano_by_cell_type(
     coef: str | None = None,
     *,
     level: float = 0.05,
+    lfc: float | None = None,
     n_labels: int = 5,
     label: str | None = None,
     ax: Any = None,
@@ -111,10 +122,11 @@ def volcano_by_cell_type(
     """
     table, name = table_of(result, coef, **table_options)
     require_cell_types(result)
+    threshold = threshold_of(level, lfc, table_options)
     tables = dict(iter(table.groupby("cell_type", sort=False, observed=True)))
     return [
         _draw_volcano(
-            panel, rows, level, n_labels, feature_labels(rows, label), result.parts[cell_type].data, name
+            panel, rows, threshold, n_labels, feature_labels(rows, label), result.parts[cell_type].data, name
         )
         for panel, (cell_type, rows) in zip(canvas.panels(ax, len(tables)), tables.items(), strict=True)
     ]
@@ -125,6 +137,7 @@ def mean_difference(
     coef: str | None = None,
     *,
     level: float = 0.05,
+    lfc: float | None = None,
     ax: Axes | None = None,
     **table_options: Any,
 ) -> Axes:
@@ -133,14 +146,23 @@ def mean_difference(
     >>> from cytepool import limma_voom, simulate
     >>> study = simulate.simulate_study("small", n_features=200)
     >>> mean_difference(limma_voom(study.counts, "~ group", samples=study.samples)).get_ylabel()
-    'log2 fold change'
+    'log2 fold change\\n(positive: higher in treated)'
     """
     data = _only_dataset(result)
     table, name = table_of(result, coef, **table_options)
     ax = canvas.axes(ax)
-    _points_by_call(ax, table, table["AveExpr"].to_numpy(), table["logFC"].to_numpy(), level, "upper right")
+    _points_by_call(
+        ax,
+        table,
+        table["AveExpr"].to_numpy(),
+        table["logFC"].to_numpy(),
+        threshold_of(level, lfc, table_options),
+        "upper right",
+    )
     ax.axhline(0, color=canvas.DARK, linewidth=0.7)
-    return canvas.finish(ax, f"mean {canvas.unit_of(data)}", canvas.change_of(data), data.cell_type, name)
+    return canvas.finish(
+        ax, f"mean {unit_of(data)}", canvas.signed(change_of(data), name), data.cell_type, name
+    )
 
 
 def p_value_histogram(
@@ -197,7 +219,11 @@ def overlaps(
         rows, columns = np.nonzero(members == is_member)
         ax.plot(places[columns], rows, "o", color=color)
     ax.set_xticks(
-        places, [canvas.short_name(name) for name in names], rotation=90, size="small", **canvas.PLAIN
+        places,
+        [canvas.short_name(result.describe(name).title) for name in names],
+        rotation=90,
+        size="small",
+        **canvas.PLAIN,
     )
     ax.set(yticks=[], ylim=(max(len(sizes), 1) - 0.4, -0.6))
     ax.spines["left"].set_visible(False)

@@ -2,7 +2,6 @@
 
 import io
 import os
-import re
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -16,17 +15,15 @@ from matplotlib.figure import Figure
 from cytepool.files import write_files
 from cytepool.plots import canvas, samples
 from cytepool.plots.fractions import variance_violins, violins_by_cell_type
-from cytepool.plots.heat_maps import heat_map, heat_map_by_cell_type
 from cytepool.plots.matrices import contrast_weights
 from cytepool.plots.significance import mean_difference, p_value_histogram, volcano, volcano_by_cell_type
 from cytepool.plots.variances import variance_shrinkage, voom_trend
 from cytepool.results import DifferentialExpression, SampleInspection, VariancePartition
-from cytepool.results.calls import Coef
+from cytepool.results.calls import LEVEL, Coef
 from cytepool.results.differential_expression import names_to_test
 from cytepool.results.result import Result
 
 _MOST_TESTS, _MANY_PANELS = 6, 9
-_SYMBOLS = re.compile(r".*symbols?|.*gene.?names?|feature.?name", re.IGNORECASE)
 
 Drawing = tuple[str, Figure]
 Drawings = dict[str, Callable[[], Figure]]
@@ -70,10 +67,17 @@ def _shrinkage(result: DifferentialExpression, coef: Coef) -> Figure:
     return _panel_each(variance_shrinkage, able)
 
 
-def _test_drawings(result: DifferentialExpression, coefs: Sequence[Coef], **options: Any) -> Drawings:
+def _test_drawings(
+    result: DifferentialExpression,
+    coefs: Sequence[Coef],
+    level: float = LEVEL,
+    lfc: float | None = None,
+    **options: Any,
+) -> Drawings:
     tests = [(result, coef) for coef in (coefs or names_to_test(result, None))[:_MOST_TESTS]]
     singles = [test for test in tests if isinstance(test[1], str)]
     found: Drawings = {"p-values": partial(_panel_each, p_value_histogram, tests, **options)}
+    options |= {"level": level, "lfc": lfc}
     if singles and result.cell_types:
         found["volcano"] = partial(
             _panel_per_cell_type, volcano_by_cell_type, result, coef=singles[0][1], **options
@@ -129,19 +133,6 @@ def drawings(result: Result[Any], coefs: Sequence[Coef] = (), **options: Any) ->
     return found
 
 
-def top_features(result: DifferentialExpression, coef: Coef, **options: Any) -> Figure | None:
-    """A test's heat map, under the features' symbols if they have some. An F-test has none by cell type."""
-    annotation = next(iter(result.parts.values())).data.annotation
-    label = next((name for name in annotation if _SYMBOLS.fullmatch(str(name))), None)
-    if len(result.parts) == 1:
-        return _own_size(heat_map, result, coef, label=label, **options)
-    return (
-        _own_size(heat_map_by_cell_type, result, coef, label=label, **options)
-        if isinstance(coef, str)
-        else None
-    )
-
-
 def png(figure: Figure) -> bytes:
     """A figure as a PNG image."""
     with io.BytesIO() as image, warnings.catch_warnings():
@@ -171,7 +162,8 @@ def write_standard_plots(
         coefs: The tests to show, each as for `top_table`; by default `result.default_tests`. The first six
             get a panel each. A cube's volcanoes are those of the first.
         inputs: Files that must not be replaced.
-        **table_options: `moderated`, `treat_lfc` and `adjust`, as for `top_table`.
+        **table_options: `moderated`, `treat_lfc` and `adjust`, as for `top_table`, and `level` and
+            `lfc`, as for `volcano`.
 
     >>> import tempfile
     >>> from cytepool import simulate, voom

@@ -10,6 +10,7 @@ from cytepool.errors import InputError
 from cytepool.plots import canvas
 from cytepool.plots.lookups import require_cell_types
 from cytepool.results import DifferentialExpression, VariancePartition, WeightedExpression
+from cytepool.results.display import unit_of
 
 
 def voom_trend(
@@ -73,7 +74,10 @@ def variance_shrinkage(
     if not isinstance(prior, stats.VariancePrior):
         coef = coef or result.default_tests[0]
         (tests,) = result.tests_of(coef).values()
-        prior, moderated = stats.moderated_t_tests(tests, prior).prior, f"SD of {coef}"
+        prior, moderated = (
+            stats.moderated_t_tests(tests, prior).prior,
+            f"SD of {canvas.short_name(result.describe(coef).title)}",
+        )
     typical_df = np.nanmax(prior.prior_df)
     outlier = np.broadcast_to(prior.prior_df, x.shape) < 0.5 * typical_df
     layers = [
@@ -89,5 +93,5 @@ def variance_shrinkage(
     handles = [canvas.key(layer[1]) for layer in layers]
     names = [*(layer[0] for layer in layers), f"prior, {typical_df:.3g} df"]
     canvas.legend(ax, [*handles, *curve], names, loc="upper right")
-    mean = f"mean {canvas.unit_of(part.data)}"
+    mean = f"mean {unit_of(part.data)}"
     return canvas.finish(ax, mean, f"√ {moderated}", part.data.cell_type or "Variance shrinkage")

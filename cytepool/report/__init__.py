@@ -1,1 +1,5 @@
-"""A result as one HTML page."""
+"""A result as one HTML page, as a workbook, and as a paragraph of methods."""
+
+from cytepool.report.page import stylesheet
+
+__all__ = ["stylesheet"]

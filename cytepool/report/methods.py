@@ -1,15 +1,26 @@
 """A paragraph for a paper, made from what a result records of itself."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from cytepool import stats
-from cytepool.options import DreamletOptions, SignificanceOptions, VoomOptions
+from cytepool.errors import joined
+from cytepool.options import DreamletOptions, ThresholdOptions, VoomOptions
 from cytepool.report.references import REFERENCES
-from cytepool.results import ComparedFits, ModelFrame, ModeratedFit, PartitionFit, Result
+from cytepool.results import (
+    ComparedFits,
+    DifferentialExpression,
+    ModelFrame,
+    ModeratedFit,
+    PartitionFit,
+    Result,
+)
+from cytepool.results.calls import Coef, Threshold
+from cytepool.results.differential_expression import MOST_DESCRIBED, why_untested
+from cytepool.results.display import change_of
 from cytepool.results.summaries import centering_sentences, count
 from cytepool.stats.counts.filtering import LEAST_POOLED_COUNT, LEAST_POOLED_RATE
 from cytepool.stats.numerics.constants import CONTRAST_TREND_FEATURES
@@ -38,14 +49,14 @@ _ADJUSTMENTS = {
 }
 
 
-def methods_text(result: Result[Any], options: SignificanceOptions) -> str:
+def methods_text(result: Result[Any], tests: Mapping[str, Coef], options: ThresholdOptions) -> str:
     """The paragraph, an empty line, and a line for each work that it cites."""
-    paragraph = " ".join(_sentences(result, options))
+    paragraph = " ".join(_sentences(result, tests, options))
     cited = sorted(work for name, work in REFERENCES.items() if name in paragraph)
     return "\n".join([paragraph, "", *cited]).strip()
 
 
-def _sentences(result: Result[Any], options: SignificanceOptions) -> Iterator[str]:
+def _sentences(result: Result[Any], tests: Mapping[str, Coef], options: ThresholdOptions) -> Iterator[str]:
     parts = list(result.parts.values())
     yield _data(result)
     yield from _shared(result, lambda part: _filter(result, part))
@@ -56,15 +67,14 @@ def _sentences(result: Result[Any], options: SignificanceOptions) -> Iterator[st
             "Counts became log2 counts per million with precision weights by voom (Law et al. 2014), "
             f"with a span of {spans}."
         )
-        if any(each.result.depth_shift for each in voom):
-            yield "As the libraries were very uneven, its trend was shifted towards harmonic mean counts."
     yield from _shared(result, lambda part: _weights(result, part))
     if isinstance(parts[0], ModeratedFit | PartitionFit):
         yield from _shared(result, _model)
     if isinstance(parts[0], ComparedFits):
         yield from _shared(result, _comparison)
-    if isinstance(parts[0], ModeratedFit):
-        yield from _degrees_of_freedom(parts)
+    if isinstance(result, DifferentialExpression):
+        yield from _comparisons(result, tests)
+        yield from _degrees_of_freedom(result)
         yield from _shared(result, lambda part: _tests(part, options))
         scope = "all features and cell types" if len(parts) > 1 else "the features"
         adjusted = _ADJUSTMENTS.get(options["adjust"])
@@ -73,6 +83,8 @@ def _sentences(result: Result[Any], options: SignificanceOptions) -> Iterator[st
             if adjusted
             else "P-values were not adjusted."
         )
+        rule = Threshold.of(options).in_words(change_of(parts[0].data))
+        yield f"A feature was called significant if it had {rule}."
     versions = dict(result.versions)
     release = f"cytepool {versions.pop('cytepool')}" + (
         " with like_r=True" if result.options.get("like_r") else ""
@@ -88,8 +100,31 @@ def _shared(result: Result[Any], sentences: Callable[[Any], Iterable[str]]) -> I
         for sentence in sentences(part):
             owners[sentence].append(str(name))
     for sentence, names in owners.items():
-        is_general = len(names) == len(result.parts)
-        yield sentence if is_general else f"In {_and(names)}, {sentence[0].lower()}{sentence[1:]}"
+        if len(names) == len(result.parts):
+            yield sentence
+        else:
+            yield f"In {_some(result, names)}, {sentence[0].lower()}{sentence[1:]}"
+
+
+def _some(result: Result[Any], names: list[str]) -> str:
+    """Some of the cell types, by their names or, if that is far shorter, by those of the others."""
+    others = [name for name in result.cell_types if name not in names]
+    return f"all cell types but {joined(others)}" if len(names) > len(others) + 2 else joined(names)
+
+
+def _comparisons(result: DifferentialExpression, tests: Mapping[str, Coef]) -> Iterator[str]:
+    for coef in list(tests.values())[:MOST_DESCRIBED]:
+        text = str(result.describe(coef))
+        if text.startswith(("The ", "An ", "Any ", "Part ", "Minus ")):  # A level's name keeps its case.
+            text = text[0].lower() + text[1:]
+        yield f"We tested {text}"
+        unable = defaultdict(list)
+        for cell_type, reason in why_untested(result, coef).items():
+            unable[reason].append(str(cell_type))
+        for reason, names in unable.items():
+            yield f"That test could not be made in {_some(result, names)}, where {reason}."
+    if len(tests) > MOST_DESCRIBED:
+        yield f"We made {count(len(tests) - MOST_DESCRIBED, 'further test')}."
 
 
 def _data(result: Result[Any]) -> str:
@@ -107,7 +142,7 @@ def _data(result: Result[Any]) -> str:
     if result.analysis != "dreamlet":
         return f"{text}."
     return (
-        f"{text}, as in dreamlet (Hoffman et al. 2023). A sample needed "
+        f"{text}, as in dreamlet (Hoffman et al. 2026). A sample needed "
         f"{result.options['min_cells']:g} cells of a type, and a cell type "
         f"{result.options['min_samples']:g} such samples."
     )
@@ -149,6 +184,8 @@ def _weights(result: Result[Any], part: ModelFrame) -> Iterator[str]:
     voom = part.data.weighting
     given: Any = result.options.get("weights")
     if voom is not None:
+        if voom.result.depth_shift:
+            yield "The libraries were very uneven, so voom's trend was shifted towards harmonic mean counts."
         if voom.design.formula != part.design.formula or not isinstance(part, ModeratedFit | PartitionFit):
             yield f"The model behind the weights was {voom.design.formula}."
         if voom.correlation is not None:
@@ -194,9 +231,9 @@ def _comparison(part: ComparedFits) -> Iterator[str]:
     )
 
 
-def _degrees_of_freedom(parts: Iterable[ModeratedFit]) -> Iterator[str]:
+def _degrees_of_freedom(result: DifferentialExpression) -> Iterator[str]:
     used: Counter[str] = Counter()
-    for part in parts:
+    for part in result.parts.values():
         if isinstance(part.first_tests, stats.FixedEffectTests):
             used.update(part.first_tests.ddf[part.fit.has_fit].tolist())
     methods = [
@@ -204,10 +241,10 @@ def _degrees_of_freedom(parts: Iterable[ModeratedFit]) -> Iterator[str]:
         for name, number in used.most_common()
     ]
     if methods:
-        yield f"The mixed models' degrees of freedom came from {_and(methods)}."
+        yield f"The mixed models' degrees of freedom came from {joined(methods)}."
 
 
-def _tests(part: ModeratedFit, options: SignificanceOptions) -> Iterator[str]:
+def _tests(part: ModeratedFit, options: ThresholdOptions) -> Iterator[str]:
     if isinstance(part.first_tests, stats.LinearTests) and not part.first_tests.exact:
         yield "Contrasts had the approximate standard errors of limma's contrasts.fit."
     if options["moderated"]:
@@ -219,7 +256,7 @@ def _tests(part: ModeratedFit, options: SignificanceOptions) -> Iterator[str]:
             )
         extras = ["a trend in average expression"] * _has_trend(part.prior)
         extras += ["a robust prior (Phipson et al. 2016)"] * part.options["robust"]
-        yield f"{text}, with {_and(extras)}." if extras else f"{text}."
+        yield f"{text}, with {joined(extras)}." if extras else f"{text}."
         if part.sandwich is not None and part.sandwich.groups:
             yield (
                 "The variance of each test was checked against a cluster-robust one "
@@ -246,7 +283,3 @@ def _has_trend(prior: stats.Prior) -> bool:
 def _range(values: Iterable[float], form: str = ",") -> str:
     ordered = sorted(values)
     return " to ".join(dict.fromkeys(format(value, form) for value in (ordered[0], ordered[-1])))
-
-
-def _and(items: list[str]) -> str:
-    return " and ".join([", ".join(items[:-1]), items[-1]] if len(items) > 1 else items)

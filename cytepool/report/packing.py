@@ -1,158 +1,90 @@
-"""The report's table of features, with headings for a reader who does not code.
+"""The data of a page as one run of compressed bytes, which web/data.js reads.
 
-It is packed as compressed whole numbers, which explorer.js unpacks when the table is first opened.
+The description is JSON. In place of each long array it has the array's place among the bytes.
 """
 
+import json
 import zlib
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cytepool.arrays import Floats
-from cytepool.plots import canvas
-from cytepool.plots.significance import minus_log10_p
-from cytepool.results import DifferentialExpression, Result, VariancePartition
-from cytepool.results.calls import is_joint, verdicts
-from cytepool.study import Dataset
 
-_MISSING = -(2**31)
-_DIGITS = 4
+Json = dict[str, Any]
+
+_LARGEST = 2**30
 
 
-@dataclass(frozen=True)
-class Column:
-    """A column of a table.
+class Packer:
+    """Collects arrays. Each method returns what stands for its array in the description."""
 
-    Attributes:
-        title: Its heading.
-        values: Numbers or labels. For the kind "p", -log10 of the probabilities.
-        kind: "number", "p" or "text".
-        role: What the charts take it for: "effect", "mean", "p" or "call".
-    """
+    def __init__(self) -> None:
+        self._bytes = bytearray()
 
-    title: str
-    values: Any
-    kind: str = "number"
-    role: str | None = None
+    @property
+    def size(self) -> int:
+        """The bytes so far, as the page spells them."""
+        return len(self._bytes) * 4 // 3
 
+    def codes(self, codes: Any, strategy: int = zlib.Z_DEFAULT_STRATEGY) -> Json:
+        """Whole numbers from zero up. Bytes of one rank go together, as the high ones are much alike."""
+        codes, start = np.ravel(codes), len(self._bytes)
+        width = max(1, (int(codes.max(initial=0)).bit_length() + 7) // 8)
+        ranks = codes.astype("u1" if width == 1 else "<u4").reshape(-1, 1).view(np.uint8)
+        stream = zlib.compressobj(4, strategy=strategy)
+        for rank in range(width):
+            self._bytes += stream.compress(ranks[:, rank].tobytes())
+        self._bytes += stream.flush()
+        return {"packed": [start, len(self._bytes)], "width": width}
 
-@dataclass(frozen=True)
-class PackedTables:
-    """A description that can be written as JSON, and the blocks of numbers that it describes."""
+    def numbers(self, values: Any, decimals: int | None = None) -> Json:
+        """Real numbers, cut off towards zero so that they pass just the thresholds that they did."""
+        values = np.asarray(values, dtype=np.float64).ravel()
+        decimals = decimals_for(values) if decimals is None else decimals
+        whole = np.trunc(np.clip(values * (10.0**decimals * (1 + 1e-14)), -_LARGEST, _LARGEST))
+        offset = int(np.fmin.reduce(whole, initial=0)) - 1
+        codes = np.nan_to_num(whole - offset, copy=False)
+        return self.codes(codes, zlib.Z_RLE) | {"offset": offset, "decimals": decimals}
 
-    description: dict[str, Any]
-    blocks: list[bytes]
+    def probabilities(self, values: Any) -> Json:
+        """P-values, as minus their log10."""
+        return self.numbers(-np.log10(np.maximum(np.asarray(values, dtype=np.float64), 1e-301)), 3)
 
+    def labels(self, values: Any) -> Json:
+        """Texts that repeat."""
+        codes, labels = pd.factorize(np.asarray(values, dtype=object), use_na_sentinel=False)
+        return {"labels": texts(labels), "codes": self.codes(codes)}
 
-def pack(
-    features: Mapping[str | None, pd.DataFrame],
-    tables: Mapping[str, tuple[Sequence[str | None], Sequence[Column]]],
-) -> PackedTables:
-    """Tables that share their features. The names of a feature are stored once.
+    def described(self, description: Json) -> Json:
+        """A long part of the description, such as the genes' names, so that it counts towards the `size`."""
+        start = len(self._bytes)
+        self._bytes += zlib.compress(json.dumps(description).encode(), 4)
+        return {"packed": [start, len(self._bytes)]}
 
-    Args:
-        features: For each cell type, or under None, the text that identifies each of its features.
-        tables: By title, the cell types whose rows a table stacks, and its columns.
-    """
-    stacked = pd.concat(features.values(), ignore_index=True)
-    codes = [pd.factorize(column)[0] for _, column in stacked.items()]
-    rows = pd.DataFrame(np.column_stack(codes)).groupby(list(range(len(codes))), sort=False).ngroup()
-    distinct = stacked[~rows.duplicated()]
-    description: dict[str, Any] = {
-        "missing": _MISSING,
-        "names": [{"title": str(title), "labels": _labels(column)} for title, column in distinct.items()],
-        "parts": [{"name": name, "size": len(table)} for name, table in features.items()],
-        "tables": [],
-    }
-    blocks = [_compressed([rows.to_numpy()])]
-    for title, (parts, columns) in tables.items():
-        described, numbers = zip(*map(_encoded, columns), strict=True)
-        places = [list(features).index(part) for part in parts]
-        description["tables"].append({"title": title, "parts": places, "columns": described})
-        blocks.append(_compressed(numbers))
-    return PackedTables(description, blocks)
-
-
-def _labels(values: Any) -> list[str]:
-    return ["" if missing else str(value) for value, missing in zip(values, pd.isna(values), strict=True)]
+    def finished(self, description: Json) -> tuple[bytes, int]:
+        """All the bytes, and where the description starts. It gets an `id` that tells it from other pages."""
+        identity = zlib.crc32(json.dumps(description).encode(), zlib.crc32(self._bytes))
+        text = json.dumps(description | {"id": identity}, allow_nan=False).encode()
+        return bytes(self._bytes) + zlib.compress(text, 4), len(self._bytes)
 
 
-def _encoded(column: Column) -> tuple[dict[str, Any], Any]:
-    described = {"title": column.title, "kind": column.kind, "role": column.role}
-    if column.kind == "text":
-        codes, labels = pd.factorize(column.values, use_na_sentinel=False)
-        return described | {"labels": _labels(labels)}, codes
-    values = np.asarray(column.values, dtype=np.float64)
-    decimals = 3 if column.kind == "p" else _decimals(values)
-    whole = np.clip(np.rint(values * 10.0**decimals), _MISSING + 1, -_MISSING - 1)
-    return described | {"decimals": decimals}, np.where(np.isnan(values), _MISSING, whole)
+def texts(values: Any) -> list[str]:
+    """Values as text, with missing ones empty."""
+    values = np.asarray(values, dtype=object)
+    return list(map(str, np.where(pd.isna(values), "", values)))
 
 
-def _decimals(values: Floats) -> int:
-    """As many as give the larger values four digits, and let the largest fit in 32 bits."""
+def decimals_for(values: Floats) -> int:
+    """Three for ordinary log values. Else enough for four digits in the larger ones, if the largest fits."""
     sizes = np.abs(values[np.isfinite(values) & (values != 0)])
     if not len(sizes):
-        return 0
-    large, largest = np.floor(np.log10(np.quantile(sizes, [0.99, 1])))
-    return int(min(max(0, _DIGITS - 1 - large), 8 - largest, 99))
+        return 3
+    large, largest = np.floor(np.log10([np.quantile(sizes[:: 1 + len(sizes) // 10_000], 0.99), sizes.max()]))
+    return int(min(3 if abs(large) <= 1 else max(0, 3 - large), 8 - largest, 30))
 
 
-def _compressed(columns: Sequence[Any]) -> bytes:
-    """32-bit numbers, with the bytes of one rank together: the high ones are nearly all alike."""
-    numbers = np.concatenate(columns).astype("<i4")
-    return zlib.compress(numbers.view(np.uint8).reshape(-1, 4).T.tobytes(), level=1)
-
-
-_MOST_ANNOTATIONS = 5
-
-
-def packed_tests(result: DifferentialExpression, tables: Mapping[str, pd.DataFrame]) -> PackedTables:
-    """From unsorted `top_table`s."""
-    data = next(iter(result.parts.values())).data
-    described = {
-        title: (
-            list(table["cell_type"].unique()) if result.cell_types else [None],
-            _test_columns(table, data),
-        )
-        for title, table in tables.items()
-    }
-    return pack(_names(result), described)
-
-
-def packed_fractions(result: VariancePartition) -> PackedTables:
-    """Each term's percentage."""
-    table = result.table().iloc[:, 1 if result.cell_types else 0 :]
-    columns = [Column(f"{name} (%)", 100 * shares) for name, shares in table.iloc[:, :-1].items()]
-    columns.append(Column("status", table.iloc[:, -1], "text"))
-    return pack(_names(result), {"Variance explained": (list(result.parts), columns)})
-
-
-def _test_columns(table: pd.DataFrame, data: Dataset) -> list[Column]:
-    log_p, adjusted = minus_log10_p(table), table["adj.P.Val"].to_numpy()
-    with np.errstate(divide="ignore"):
-        log_adjusted = -np.log10(adjusted)
-    size = (
-        Column("F", table["F"])
-        if is_joint(table)
-        else Column(canvas.change_of(data), table["logFC"], role="effect")
-    )
-    return [
-        size,
-        Column(f"mean {canvas.unit_of(data)}", table["AveExpr"], role="mean"),
-        Column("p-value", log_p, "p", "p"),
-        Column("adjusted p", log_adjusted, "p"),
-        Column("significant", verdicts(table), "text", "call"),
-        Column("status", table["status"], "text"),
-    ]
-
-
-def _names(result: Result[Any]) -> dict[str | None, pd.DataFrame]:
-    """Each feature's name, and the first annotations that are text."""
-    names = {}
-    for key, part in result.parts.items():
-        text = part.data.annotation.select_dtypes(exclude=["number", "bool"]).iloc[:, :_MOST_ANNOTATIONS]
-        names[key] = text.rename_axis("feature").reset_index(allow_duplicates=True)
-    return names
+def short_list(values: Any) -> list[Any]:
+    """A few numbers for the description itself, in which NaN is null."""
+    return [None if np.isnan(value) else float(f"{value:.4g}") for value in np.ravel(values)]

@@ -2,75 +2,46 @@
 
 import base64
 import hashlib
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from functools import cache
 from importlib.resources import files
+from typing import Any
 
-import pandas as pd
-
-from cytepool.report.packing import PackedTables
-
-
-@dataclass(frozen=True)
-class Picture:
-    """A PNG image, and what a reader should look for in it."""
-
-    png: bytes
-    caption: str
+_SCRIPTS = ("data", "charts", "tables", "export", "search", "explorer", "gene", "sections", "main")
 
 
-@dataclass(frozen=True, eq=False)
-class Section:
-    """A part of the page, in the order shown.
+def stylesheet() -> str:
+    """The style that the report and rparity's pages share, for light and dark screens, phones and print.
 
-    Attributes:
-        title: Its heading.
-        paragraphs: Plain text.
-        lines: Labels with their text.
-        table: A small table, shown without its index.
-        explorer: Large tables, to search and sort. One section at most has them.
-        pictures: Figures.
-        folded: Further tables by title, closed at first.
+    Returns:
+        The text of a CSS file.
+
+    >>> "prefers-color-scheme: dark" in stylesheet()
+    True
     """
-
-    title: str
-    paragraphs: Sequence[str] = ()
-    lines: Sequence[tuple[str, str]] = ()
-    table: pd.DataFrame | None = None
-    explorer: PackedTables | None = None
-    pictures: Sequence[Picture] = ()
-    folded: Mapping[str, pd.DataFrame] | None = None
+    return _read("style.css")
 
 
-def render(title: str, subtitle: str, sections: Sequence[Section]) -> str:
+def render(payload: bytes, **values: Any) -> bytes:
     """The page. All text is escaped, and the browser is told to run no script but the page's own."""
+    script = '"use strict";\n' + "\n".join(_read(f"{name}.js") for name in _SCRIPTS)
+    page = _template().render(
+        values,
+        payload=base64.b64encode(payload).decode(),
+        style=stylesheet() + _read("page.css"),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+    return page.encode(errors="replace")
+
+
+@cache
+def _template() -> Any:
     from jinja2 import Environment, StrictUndefined
 
-    folder = files("cytepool.report")
-    template, style, *scripts = (
-        (folder / name).read_text(encoding="utf-8")
-        for name in ("page.html", "page.css", "charts.js", "explorer.js")
-    )
-    script = "\n".join(scripts)
-    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    environment.filters |= {"base64": _base64, "cell": _cell}
-    return environment.from_string(template).render(
-        title=title,
-        subtitle=subtitle,
-        sections=sections,
-        style=style,
-        script=script,
-        script_hash=hashlib.sha256(script.encode()).digest(),
+    return Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True).from_string(
+        _read("page.html")
     )
 
 
-def _base64(data: bytes) -> str:
-    return base64.b64encode(data).decode("ascii")
-
-
-def _cell(value: object) -> str:
-    if pd.isna(value) is True:
-        return ""
-    if isinstance(value, float):
-        return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.4g}"
-    return str(value)
+def _read(name: str) -> str:
+    return (files("cytepool.report") / "web" / name).read_text(encoding="utf-8")

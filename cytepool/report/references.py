@@ -23,8 +23,8 @@ REFERENCES = {
     "analysis for repeated measures designs. Bioinformatics 37, 192-201.",
     "Hoffman and Schadt 2016": "Hoffman GE, Schadt EE (2016). variancePartition: interpreting drivers of "
     "variation in complex gene expression studies. BMC Bioinformatics 17, 483.",
-    "Hoffman et al. 2023": "Hoffman GE et al. (2023). Efficient differential expression analysis of "
-    "large-scale single cell transcriptomics data using dreamlet. bioRxiv, doi:10.1101/2023.03.17.533005.",
+    "Hoffman et al. 2026": "Hoffman GE et al. (2026). Efficient differential expression analysis of "
+    "large-scale single cell transcriptomics data using dreamlet. Nature Communications 17, 9597.",
     "Hoffman and Roussos 2025": "Hoffman GE, Roussos P (2025). Fast, flexible analysis of differences in "
     "cellular composition with crumblr. bioRxiv, doi:10.1101/2025.01.29.635498.",
     "Holm 1979": "Holm S (1979). A simple sequentially rejective multiple test procedure. Scandinavian "

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import pandas as pd
 
 from cytepool.files import sheet_names
-from cytepool.options import TableOptions
+from cytepool.options import SignificanceOptions, TableOptions, among
 from cytepool.report.methods import methods_text
 from cytepool.results import DifferentialExpression
-from cytepool.results.calls import Coef, overview
+from cytepool.results.calls import Coef, Threshold, overview
 from cytepool.results.result import summary_lines
 
 
@@ -18,9 +18,12 @@ def sheets(
     """An overview that names each test's sheet, those sheets, and how the analysis was made."""
     tables = {title: result.top_table(coef, **options) for title, coef in tests.items()}
     first, last, *names = sheet_names(["Overview", "Analysis", *tables])
-    counts = overview(tables).rename(columns={"tested": "rows tested", "significant": "adj.P.Val < 0.05"})
+    threshold, every_row = Threshold.of(options), among(SignificanceOptions, options)
+    whole = {title: result.top_table(coef, sort_by="none", **every_row) for title, coef in tests.items()}
+    counts = overview(whole, threshold).rename(columns={"significant": f"significant ({threshold})"})
+    counts["what it compares"] = counts["test"].map({key: str(result.describe(tests[key])) for key in tests})
     counts.insert(0, "sheet", counts["test"].map(dict(zip(tables, names, strict=True))))
-    methods = [("Methods", line) for line in methods_text(result, options).splitlines() if line]
+    methods = [("Methods", line) for line in methods_text(result, tests, options).splitlines() if line]
     features = (table.rename_axis("feature").reset_index(allow_duplicates=True) for table in tables.values())
     return {
         first: counts,

@@ -13,7 +13,7 @@ from cytepool.arrays import Floats
 from cytepool.errors import InputError, listing, quoted
 from cytepool.files import require_writable, write_workbook
 from cytepool.files.saving import AnyPath
-from cytepool.formula import Design, pairwise_contrasts, term_contrasts
+from cytepool.formula import INTERCEPT, Design, pairwise_contrasts, term_contrasts
 from cytepool.formula.descriptions import Describer, Description
 from cytepool.options import DecisionOptions, TableOptions, takes_options
 from cytepool.results import calls, tables
@@ -403,13 +403,11 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
         >>> result.tests_of("grouptreated")[None].estimate.shape
         (200, 1)
         """
-        tests, reasons = {}, {}
+        tests, reasons = {}, why_untested(self, coef)
         for key, part in self.parts.items():
             chosen = chosen_tests(self._whole, part.contrasts, coef)
-            weights, why_not = part.coverage.restrict(as_matrix(chosen))
-            if any(why_not):
-                reasons[key] = next(filter(None, why_not))
-            else:
+            if key not in reasons:
+                weights, _ = part.coverage.restrict(as_matrix(chosen))
                 if part.options["check_scale"]:
                     require_comparisons(part.data, part.design, dict(zip(chosen, weights, strict=True)))
                 tests[key] = part.tests_of(weights)
@@ -418,8 +416,16 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
             raise InputError(f"No cell type can test {listing(chosen)}. {why}")
         return tests
 
+    def _with_tests(
+        self, coefs: str | Sequence[Coef], terms: str | Sequence[Coef]
+    ) -> "tuple[DifferentialExpression, dict[str, Coef]]":
+        return titled_tests(self, coefs, terms) if coefs or terms or usual_tests(self) else (self, {})
+
     def _own_lines(self) -> list[Line]:
-        names = usual_tests(self)
+        coefficients = self.coefficient_names
+        names = [name for name in self._contrasts if name not in coefficients]
+        if not names and INTERCEPT in coefficients:
+            names = [name for name in coefficients if name != INTERCEPT]
         lines = [f"{quoted(name)}: {self.describe(name)}" for name in names[:MOST_DESCRIBED]]
         lines += ["result.describe(name) tells what the others compare"] * (len(names) > MOST_DESCRIBED)
         return [("Compares", line) for line in lines]
@@ -474,6 +480,16 @@ def names_to_test(result: DifferentialExpression, coef: str | Sequence[str] | No
     for part in result.parts.values():
         able.update(part.coverage.estimable(chosen_tests(result._whole, part.contrasts, names)))
     return [name for name in names if name in able or not able]
+
+
+def why_untested(result: DifferentialExpression, coef: Coef) -> dict[str | None, str]:
+    """The cell types that cannot make a test, each with the reason."""
+    reasons = {}
+    for key, part in result.parts.items():
+        _, why_not = part.coverage.restrict(as_matrix(chosen_tests(result._whole, part.contrasts, coef)))
+        if any(why_not):
+            reasons[key] = next(filter(None, why_not))
+    return reasons
 
 
 def usual_tests(result: DifferentialExpression) -> list[str]:

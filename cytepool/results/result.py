@@ -12,7 +12,7 @@ from cytepool.errors import InputError, listing
 from cytepool.files import write_h5ad
 from cytepool.files.saving import AnyPath
 from cytepool.formula import level_label
-from cytepool.options import SignificanceOptions, takes_options
+from cytepool.options import ThresholdOptions, takes_options
 from cytepool.release import installed_versions
 from cytepool.results.calls import Coef
 from cytepool.results.model_frames import ModelFit, ModelFrame
@@ -91,28 +91,42 @@ class Result(Generic[AnyFrame]):
         *,
         terms: str | Sequence[Coef] = (),
         title: str | None = None,
-        **options: Unpack[SignificanceOptions],
+        columns: str | Sequence[str] = (),
+        sample_values: bool | None = None,
+        gene_sets: pd.DataFrame | Sequence[pd.DataFrame] = (),
+        variance: "Result[Any] | None" = None,
+        proportions: "Result[Any] | None" = None,
+        **options: Unpack[ThresholdOptions],
     ) -> None:
         """Write one HTML page that loads nothing from elsewhere, for a reader who does not code.
 
-        It has each test's plots, a table to search and sort, the design, what was left out, the samples,
-        the diagnostics and the methods.
+        It says what each test compares and what it found. The reader can search, filter and download the
+        genes, and see each one's values. A gene is significant if it passes `p_value`, which is 0.05 unless
+        you give it, and `lfc`.
 
         Args:
             path: Its name must end in .html.
             coefs: The tests to show, each as for `top_table`. By default, those of `all_tables`.
             terms: Terms to test, each as for `test_term`.
             title: The heading of the page.
+            columns: Columns of the sample table to show beside those of the model. No other is in the file.
+            sample_values: Whether the page holds the name, columns and expression of each sample. Those are
+                data on individuals, so by default it does with a `SharingWarning`, which True silences.
+            gene_sets: A table from `zenith`, `camera` or `fry` on this result, or several.
+            variance: The result of `variance_partitioning`.
+            proportions: The result of `crumblr`, or of a test of that.
 
         >>> import tempfile
         >>> from cytepool import limma_voom, simulate
         >>> study = simulate.simulate_study("paired", n_features=50)
         >>> with tempfile.TemporaryDirectory() as folder:
-        ...     limma_voom(study.counts, "~ group", samples=study.samples).report(f"{folder}/report.html")
+        ...     result = limma_voom(study.counts, "~ group", samples=study.samples)
+        ...     result.report(f"{folder}/report.html", title="A first look", sample_values=False)
         """
-        from cytepool.report.sections import write_report
+        from cytepool.report.contents import Contents, write_report
 
-        write_report(self, path, coefs, terms, title, options)
+        contents = Contents(title, columns, sample_values, gene_sets, variance, proportions)
+        write_report(self, path, coefs, terms, contents, options)
 
     def save(self, path: AnyPath) -> None:
         """Write an .h5ad file that `cytepool.load` reads, in this release and in every later one.
@@ -137,10 +151,23 @@ class Result(Generic[AnyFrame]):
         write_h5ad(as_anndata(self), path, inputs=self._sources)
 
     @takes_options
-    def methods(self, **options: Unpack[SignificanceOptions]) -> str:
+    def methods(
+        self,
+        coefs: str | Sequence[Coef] = (),
+        *,
+        terms: str | Sequence[Coef] = (),
+        **options: Unpack[ThresholdOptions],
+    ) -> str:
         """A paragraph for a paper on what ran, with its options and versions, and then the works it cites.
 
-        Give it the options that you gave `top_table`.
+        It names the comparisons and the threshold, so give it the options that you gave `top_table`.
+
+        Args:
+            coefs: The tests to name, each as for `top_table`. By default, those of `all_tables`.
+            terms: Terms that were tested, each as for `test_term`.
+
+        Returns:
+            The paragraph, an empty line, and a line for each work.
 
         Returns:
             The paragraph, an empty line, and a line for each work.
@@ -152,7 +179,7 @@ class Result(Generic[AnyFrame]):
         """
         from cytepool.report.methods import methods_text
 
-        return methods_text(self, options)
+        return methods_text(*self._with_tests(coefs, terms), options)
 
     def __getitem__(self, cell_types: str | Sequence[str]) -> Self:
         given: Any = cell_types if pd.api.types.is_list_like(cell_types) else [cell_types]
@@ -179,6 +206,14 @@ class Result(Generic[AnyFrame]):
             html += f"<p>{escape(preview[0])}</p>{preview[1].to_html(float_format='{:.3g}'.format, border=0)}"
         # Notebooks typeset text between dollar signs, except under these classes.
         return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'
+
+    def _with_tests(
+        self, coefs: str | Sequence[Coef], terms: str | Sequence[Coef]
+    ) -> "tuple[Result[Any], dict[str, Coef]]":
+        """The result with any contrasts that the tests need, and those tests by their names."""
+        if coefs or terms:
+            raise InputError("This result has no tests, so it takes neither coefs nor terms")
+        return self, {}
 
     def _own_lines(self) -> list[Line]:
         """The lines of the summary that belong to no one cell type."""

@@ -29,7 +29,7 @@ COPIED: dict[type, tuple[str, ...]] = {
         *("detected", "digests", "is_log", "are_cell_ratios", "samples_in_rows", "in_table_order"),
         *("cell_type", "notes", "shifts"),
     ),
-    Dropped: ("kind", "names", "rule", "cell_type"),
+    Dropped: ("kind", "names", "rule", "cell_type", "symbols"),
     Weighting: ("options", "normalization", "correlation", "has_offsets"),
     stats.VoomResult: ("library_sizes", "span", "sample_weights", "depth_shift", "n_corrected"),
     stats.MeanVarianceTrend: ("mean_log_count", "sqrt_sd", "used", "curve_x", "curve_y"),

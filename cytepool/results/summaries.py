@@ -124,8 +124,8 @@ def once_each(lines: Sequence[Line]) -> list[Line]:
     return [("" if label == last else label, text) for (label, text), last in zip(lines, above, strict=False)]
 
 
-def dropped_lines(records: Sequence[Dropped]) -> list[Line]:
-    """A line for each kind and rule, with the first few names unless they are features or cells.
+def dropped_lines(records: Sequence[Dropped], unnamed: Sequence[str] = ()) -> list[Line]:
+    """A line for each kind and rule, with the first few names unless they are features, cells or `unnamed`.
 
     What several cell types left out is never added up, since they leave out much the same.
     """
@@ -143,7 +143,7 @@ def dropped_lines(records: Sequence[Dropped]) -> list[Line]:
             text = f"{least:,} to " * (least < most) + count(most, kind) + " per cell type" * (len(sizes) > 1)
         else:
             names = dict.fromkeys(name for record in group for name in record.names)
-            text = f"{count(len(names), kind)} ({listing(names, 5)})"
+            text = count(len(names), kind) + f" ({listing(names, 5)})" * (kind not in unnamed)
         lines.append(("Dropped", f"{text}: {rule}" + (f" [{_cell_types(cell_types)}]" if cell_types else "")))
     return lines
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cytepool import stats
-from cytepool.arrays import Floats, Integers
+from cytepool.arrays import Flags, Floats, Integers
 from cytepool.errors import InputError
 from cytepool.options import TableOptions
 from cytepool.results.moderated_fit import ModeratedFit
@@ -93,14 +93,20 @@ def _table(part: ModeratedFit, tests: Tests, statistics: Mapping[str, Floats]) -
     return pd.DataFrame(columns, index=part.data.features)
 
 
+def passing(table: pd.DataFrame, estimates: Sequence[str], p_value: float | None, lfc: float | None) -> Flags:
+    """The rows within the thresholds on the adjusted p-value and on the size of any estimate."""
+    keep = np.ones(len(table), dtype=bool)
+    if p_value is not None:
+        keep &= table["adj.P.Val"].to_numpy() <= p_value
+    if lfc is not None:
+        size = np.abs(table[list(estimates)].to_numpy()).max(axis=1)
+        keep &= size >= lfc if len(estimates) == 1 else size > lfc
+    return keep
+
+
 def chosen_rows(table: pd.DataFrame, estimates: Sequence[str], options: TableOptions) -> Integers:
     """The positions of the rows that pass the filters, in order. Untested features come last."""
-    keep = np.ones(len(table), dtype=bool)
-    if options["p_value"] is not None:
-        keep &= table["adj.P.Val"].to_numpy() <= options["p_value"]
-    if options["lfc"] is not None:
-        size = np.abs(table[list(estimates)].to_numpy()).max(axis=1)
-        keep &= size >= options["lfc"] if len(estimates) == 1 else size > options["lfc"]
+    keep = passing(table, estimates, options["p_value"], options["lfc"])
     order = _order(table, options["sort_by"], "t" if "df1" not in table else "F")
     rows = order[keep[order]]
     return rows if options["number"] is None else rows[: int(min(options["number"], len(rows)))]

@@ -1,5 +1,6 @@
 """One study's values with their labels and what was left out, in the form that every analysis works on."""
 
+import re
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
@@ -18,15 +19,26 @@ from cytepool.study.cube_design import CubeDesign
 
 Kind = Literal["sample", "feature", "cell type", "term", "test", "cell"]
 
+_SYMBOLS = re.compile(r".*symbols?|.*gene.?names?|feature.?name", re.IGNORECASE)
+
 
 @dataclass(frozen=True, eq=False)
 class Dropped:
-    """The `names` of one `kind` that one `rule` left out, in one cell type or in all."""
+    """The `names` of one `kind` that one `rule` left out, in one cell type or in all.
+
+    Genes keep their `symbols`, if the annotation has them, so that a reader can still find them.
+    """
 
     kind: Kind
     names: Sequence[object] | pd.Index
     rule: str
     cell_type: str | None = None
+    symbols: pd.Index | None = None
+
+
+def symbol_column(annotation: pd.DataFrame) -> int | None:
+    """The place of the annotation's column of gene symbols, which is known by its name."""
+    return next((place for place, name in enumerate(annotation) if _SYMBOLS.fullmatch(str(name))), None)
 
 
 def dropped_table(records: Sequence[Dropped]) -> pd.DataFrame:
@@ -123,7 +135,7 @@ class Dataset(Frozen):
             return self
         names = ("values", "library_sizes", "norm_factors", "offsets", "weights", "detected", "digests")
         kept = {name: getattr(self, name)[keep] for name in names if getattr(self, name) is not None}
-        dropped = self._dropping("sample", self.samples.index[~keep], rule)
+        dropped = (*self.dropped, Dropped("sample", self.samples.index[~keep], rule, self.cell_type))
         return replace(self, samples=self.samples.loc[keep], dropped=dropped, **kept)
 
     def keep_features(self, keep: Flags, rule: str) -> Self:
@@ -134,7 +146,9 @@ class Dataset(Frozen):
         kept: Any = {
             name: np.compress(keep, array, axis=1) for name, array in arrays.items() if np.ndim(array) == 2
         }
-        dropped = self._dropping("feature", self.features[~keep], rule)
+        column = symbol_column(self.annotation)
+        symbols = None if column is None else pd.Index(self.annotation.iloc[:, column].array[~keep])
+        dropped = (*self.dropped, Dropped("feature", self.features[~keep], rule, self.cell_type, symbols))
         return replace(
             self, features=self.features[keep], annotation=self.annotation.loc[keep], dropped=dropped, **kept
         )
@@ -157,9 +171,6 @@ class Dataset(Frozen):
     def labelled(self, array: NDArray[Any]) -> pd.DataFrame:
         """An (n_samples, n_features) array as a table of features by samples, without a copy."""
         return pd.DataFrame(array.T, index=self.features, columns=self.samples.index, copy=False)
-
-    def _dropping(self, kind: Kind, names: pd.Index, rule: str) -> tuple[Dropped, ...]:
-        return (*self.dropped, Dropped(kind, names, rule, self.cell_type))
 
 
 def positions(index: pd.Index, features: Any) -> Integers:

@@ -96,7 +96,10 @@ def test_a_feature_stands_over_its_groups(weighted, ax):
 def test_cell_types_that_lack_a_test_or_a_term_are_shown_as_such(cube_result, cube_partition, ax):
     table = cube_result.top_table("grouptreated", confint=True)
     volcanoes = plots.volcano_by_cell_type(cube_result, "grouptreated", ax=Figure().subplots(2, 2))
-    assert [each.get_title() for each in volcanoes] == ["type1: grouptreated", "type2: grouptreated"]
+    assert [each.get_title() for each in volcanoes] == [
+        "type1: treated vs control",
+        "type2: treated vs control",
+    ]
     up = (table["adj.P.Val"] < 0.05) & (table.logFC > 0)
     assert sum(len(drawn(each, canvas.RED)) for each in volcanoes) == up.sum()
 

@@ -1,132 +1,298 @@
-"""The report in Chromium. `make browser` runs this file, whose name keeps it out of `make test`."""
+"""The report in Chromium and Firefox. `make browser` runs this file, and `make test` does not."""
 
-import os
-import shutil
+import time
+from pathlib import Path
 
 import numpy as np
+import openpyxl
+import pandas as pd
 import pytest
-from selenium import webdriver
-from selenium.webdriver.support.select import Select
-from selenium.webdriver.support.wait import WebDriverWait
 
-from tests.report.studies import MARKUP, marked_up_result
+import cytepool
+from tests.report import browsers
+from tests.report.studies import MARKUP, RISKY_NAMES, bulk_result, marked_up_cube, marked_up_result
 
-FLAGS = (
-    "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-    "--disable-component-update --disable-sync --window-size=1400,1600"
-)
-
-
-def chromium():
-    """The browser and its driver come from the PATH, so that Selenium downloads neither."""
-    browser, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (browser and driver):
-        raise RuntimeError("chromium and chromedriver must be on the PATH")
-    options = webdriver.ChromeOptions()
-    options.binary_location = browser
-    is_root = hasattr(os, "geteuid") and os.geteuid() == 0
-    for flag in FLAGS.split() + ["--no-sandbox"] * is_root:
-        options.add_argument(flag)
-    return webdriver.Chrome(options, webdriver.ChromeService(driver))
-
-
-def wait(page):
-    explorer = page.find_element("id", "explorer")
-    WebDriverWait(page, 60, 0.02).until(lambda _: explorer.get_attribute("aria-busy") == "false")
-
-
-def column(page, title):
-    script = """return [...document.querySelectorAll("#features tr")]
-        .map((row) => [...row.cells].map((cell) => cell.textContent))"""
-    headings, *rows = page.execute_script(script)
-    return [row[headings.index(title)] for row in rows]
-
-
-def sort(page, title):
-    page.find_element("xpath", f"//table[@id='features']//button[text()='{title}']").click()
-
-
-def position(page):
-    return page.find_element("id", "position").text
+COEF, BOTH = "grouptreated", ["grouptreated", "grouptreated:sexmale"]
+CHANGE = "log2 fold change"
 
 
 @pytest.fixture(scope="module")
-def result():
+def bulk():
+    return bulk_result()
+
+
+@pytest.fixture(scope="module")
+def cube():
     return marked_up_result()
 
 
 @pytest.fixture(scope="module")
-def opened(result, tmp_path_factory):
-    path = tmp_path_factory.mktemp("report") / "report.html"
-    result.report(path, [MARKUP, "age", [MARKUP, "age"]], title="Study")
-    with chromium() as browser:
-        yield browser, path.as_uri()
+def folder(bulk, cube, tmp_path_factory):
+    folder, cells = tmp_path_factory.mktemp("reports"), marked_up_cube()
+
+    def write(result, name, *tests, **options):
+        result.report(folder / f"{name}.html", *tests, title="Study", **{"sample_values": True} | options)
+
+    write(bulk, "bulk", [COEF, "sexmale", BOTH], p_value=0.2, lfc=0.5, confint=True)
+    write(bulk, "private", COEF, sample_values=False, adjust="none")
+    genes = cube[cube.cell_types[0]].part.data.features
+    write(
+        cube,
+        "cube",
+        [MARKUP, "age", [MARKUP, "age"]],
+        gene_sets=cytepool.zenith(cube, {MARKUP: genes[:20], "second": genes[20:50]}, "age"),
+        variance=cytepool.variance_partitioning(cytepool.voom(cells, "~ age"), "~ age + (1|donor)"),
+        proportions=cytepool.limma(cytepool.crumblr(cells), "~ age"),
+    )
+    write(cytepool.inspect_samples(cells), "samples")
+    write(cytepool.limma(cytepool.crumblr(cells), "~ group"), "proportions")
+    (folder / "other.html").write_text(
+        "<!DOCTYPE html><link rel=icon href=data:,><title>Another page</title>"
+    )
+    return folder
+
+
+@pytest.fixture(scope="module", params=["chromium", "firefox"])
+def browser(request):
+    with getattr(browsers, request.param)() as started:
+        yield started
 
 
 @pytest.fixture
-def page(opened):
-    browser, address = opened
-    browser.get(address)
-    wait(browser)
-    yield browser
-    assert browser.get_log("browser") == []
-    assert browser.title == "Study"
-    assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
+def opened(browser, folder):
+    def open_report(name, width=1400):
+        browser.resize(width, 900)
+        browser.open(folder / f"{name}.html")
+        return browser
+
+    browser.errors.clear()
+    yield open_report
+    assert browser.run("document.title") == "Study"
+    assert browser.errors == []
+    assert [
+        url for url in browser.requests if not url.startswith((folder.as_uri(), "data:", "blob:", "about:"))
+    ] == []
 
 
-def test_the_table_is_the_top_table(page, result):
-    table = result.top_table(MARKUP)
-    assert position(page) == f"1 to 25 of {len(table)}"
-    assert column(page, "feature") == list(table.index[:25])
-    assert column(page, "cell type") == list(table["cell_type"][:25])
-    for title, name in (("p-value", "P.Value"), ("adjusted p", "adj.P.Val")):
-        np.testing.assert_allclose(np.float64(column(page, title)), table[name][:25], rtol=0.05)
-    np.testing.assert_allclose(np.float64(column(page, "log2 fold change")), table["logFC"][:25], atol=5e-4)
-    page.find_element("id", "significant").click()
-    assert position(page).endswith(f"of {(table['adj.P.Val'] < 0.05).sum()}")
+def column(page, title, table="gene-table"):
+    headings, cells = page.texts(f"#{table} thead th"), page.texts(f"#{table} tbody td:not(.tally)")
+    return cells[headings.index(title) :: len(headings)]
 
 
-def test_sorting_paging_and_choosing_a_test_and_cell_type(page, result):
-    assert not page.find_element("css selector", "#part option[value='1']").is_enabled()
-    Select(page.find_element("id", "test")).select_by_index(1)
-    wait(page)
-    Select(page.find_element("id", "part")).select_by_index(2)
-    means = result[result.cell_types[1]].top_table("age")["AveExpr"].sort_values()
-    for expected in (means[::-1], means):
-        sort(page, "mean log2 counts per million")
-        page.find_element("id", "next").click()
-        np.testing.assert_allclose(
-            np.float64(column(page, "mean log2 counts per million")), expected[25:50], atol=5e-3
-        )
-    Select(page.find_element("id", "test")).select_by_index(2)
-    wait(page)
-    assert column(page, "feature")[0] == result.top_table([MARKUP, "age"]).index[0]
-    assert not page.find_element("id", "volcano").is_displayed()
+def n_rows(page):
+    return int(page.texts("#gene-table .position")[0].split()[-2].replace(",", ""))
 
 
-def test_search_finds_names_and_annotations_and_shows_markup_as_text(page, result):
-    search = page.find_element("id", "search")
-    search.send_keys("onerror")
-    assert column(page, "feature") == [MARKUP] * 2
-    search.clear()
-    symbols = result.top_table(MARKUP)["symbol" + MARKUP]
-    search.send_keys(f"sym1, {symbols.iloc[0]}")
-    assert sorted(column(page, "symbol" + MARKUP)) == sorted(symbols[symbols.isin(["SYM1", symbols.iloc[0]])])
-    search.clear()
-    search.send_keys("no such gene")
-    assert position(page).startswith("No feature matches")
+def assert_shows(page, table, names=None):
+    """The first page of the table of genes is that of a `top_table`."""
+    top = table.head(15)
+    assert column(page, "gene") == list(top.index if names is None else top[names])
+    np.testing.assert_allclose(np.float64(column(page, "p-value")), top["P.Value"], rtol=0.05)
+    if "logFC" in table:
+        assert column(page, CHANGE) == [f"{value:z.2f}" for value in top["logFC"]]
 
 
-def test_the_highest_dot_of_the_volcano_is_the_top_feature(page, result):
-    canvas = page.find_element("css selector", "#volcano canvas")
-    x, y = page.execute_script(
-        """const { width, height } = arguments[0];
-        const { data } = arguments[0].getContext("2d").getImageData(0, 0, width, height);
-        const isColored = (_, i) => i % 4 === 0 && data[i + 3] > 250 && Math.abs(data[i] - data[i + 2]) > 99;
-        const at = data.findIndex(isColored) / 4;
-        return [((at % width) - width / 2) / 2, (at / width - height / 2) / 2];""",
-        canvas,
+def test_the_table_is_the_top_table_and_its_filters_are_exact(opened, bulk):
+    page, table = opened("bulk"), bulk.top_table(COEF, confint=True)
+    assert_shows(page, table, "symbol")
+    np.testing.assert_allclose(np.float64(column(page, "adjusted p")), table["adj.P.Val"][:15], rtol=0.05)
+    np.testing.assert_allclose(np.float64(column(page, "95% lower limit")), table["CI.L"][:15], atol=0.007)
+    page.set("level", "called")
+    assert n_rows(page) == len(bulk.top_table(COEF, p_value=0.2, lfc=0.5))
+    page.set("level", 2)
+    assert n_rows(page) == len(bulk.top_table(COEF, p_value=0.05))
+    page.set("level", "")
+    page.set("direction", -1)
+    page.set("size", 0.25)
+    assert n_rows(page) == (table["logFC"] <= -0.25).sum()
+    assert_shows(page, table[table["logFC"] <= -0.25], "symbol")
+
+
+def test_sorting_and_paging(opened, bulk):
+    page, table = opened("bulk"), bulk.top_table(COEF).dropna(subset="logFC")
+    for ascending in (False, True):
+        page.click("#gene-table th button", CHANGE)
+        page.click("#gene-table .pager button", "Next")
+        expected = table["logFC"].sort_values(ascending=ascending)[15:30]
+        np.testing.assert_allclose(np.float64(column(page, CHANGE)), expected, atol=0.0061)
+
+
+@pytest.mark.parametrize("way", ["back", "reload", "link"])
+def test_the_menu_and_the_table_agree_on_coming_back(opened, folder, bulk, way):
+    page = opened("bulk")
+    page.set("test", 1)
+    page.set("query", "SYM*")
+    if way == "reload":
+        page.reload()
+    elif way == "link":
+        page.click("nav a", "Methods")
+        page.set("test", 0)
+        page.back()
+        page.until("location.hash === '' && document.querySelector('[data-state=test]').value === '1'")
+    else:
+        page.visit((folder / "other.html").as_uri())
+        page.run("history.back()")
+        page.ready()
+    assert page.run("[...document.querySelectorAll('[data-state=test]')].map((each) => each.value)") == [
+        "1",
+        "1",
+    ]
+    assert page.texts(".comparison") == [str(bulk.describe("sexmale"))]
+    assert_shows(page, bulk.top_table("sexmale").query("symbol.str.startswith('SYM')"), "symbol")
+
+
+def test_a_report_written_again_forgets_the_choices_made_in_the_old_one(opened, folder, bulk):
+    bulk.report(folder / "again.html", [COEF, "sexmale"], title="Study", sample_values=True)
+    page = opened("again")
+    page.set("test", 1)
+    bulk.report(folder / "again.html", COEF, title="Study", sample_values=True)
+    page.reload()
+    assert_shows(page, bulk.top_table(COEF), "symbol")
+
+
+def test_each_name_of_a_pasted_column_is_accounted_for(opened, bulk):
+    page, table = opened("bulk"), bulk.top_table(COEF).set_index("symbol")
+    up, down = table["logFC"].filter(like="SYM").idxmax(), table["logFC"].filter(like="SYM").idxmin()
+    page.set("direction", 1)
+    page.set("query", f"{up.lower()}\r\n{down}\r\nRARE\r\nNOSUCH\r\n2-Sep\r\n")
+    assert column(page, "gene") == [up]
+    assert page.texts("#fates li") == [
+        f"Tested: {up.lower()}",
+        f"Tested, but hidden by the filters: {down} Clear the filters",
+        "Left out, too few counts (filterByExpr): RARE",
+        "Not in the study: NOSUCH",
+        "Not in the study, and perhaps turned into a date by a spreadsheet: 2-Sep",
+    ]
+    page.click("#fates button")
+    assert sorted(column(page, "gene")) == sorted([up, down])
+    for query, found in [("a, b", ["a, b"]), ("SYM10, SYM11 SYM12", ["SYM10", "SYM11", "SYM12"])]:
+        page.set("query", query)
+        assert sorted(column(page, "gene")) == found
+    page.set("query", "ENSG00000000000.7")
+    assert column(page, "gene") == ["SEPT2"]
+
+
+def test_a_click_on_the_volcano_shows_that_genes_samples_joined_by_donor(opened, bulk):
+    page, row = opened("bulk"), bulk.top_table(COEF).sort_values("logFC").iloc[0]
+    assert page.texts("#gene-name") != [row["symbol"]]
+    x, y = page.run("""(() => {
+        const svg = document.querySelector("#cloud svg");
+        svg.scrollIntoView({ block: "center" });
+        const paths = [...svg.querySelectorAll(".dots")].map((path) => path.getAttribute("d")).join("");
+        const [[, x, y]] = [...paths.matchAll(/M(\\S+) ([^h]+)/g)].sort((a, b) => a[1] - b[1]);
+        const at = new DOMPoint(+x, +y).matrixTransform(svg.getScreenCTM());
+        return [at.x, at.y];
+    })()""")
+    page.click_at(x, y)
+    assert page.texts("#gene-name") == [row["symbol"]]
+    effects = [f"{bulk.top_table(coef).loc[row.name, 'logFC']:z.2f}" for coef in (COEF, "sexmale")]
+    assert page.texts("#gene-effects td:nth-child(3)")[:2] == effects
+    lines = page.run("document.querySelector('#gene-values .joins').getAttribute('d')").split("M")[1:]
+    heights = [[float(point.split()[1]) for point in line.split("L")] for line in lines]
+    values = bulk.expression.loc[row.name].groupby([bulk.samples["donor"], bulk.samples["group"]]).mean()
+    assert np.corrcoef(np.ravel(heights), values)[0, 1] < -0.999
+
+
+def test_the_keyboard_chooses_genes(opened):
+    page = opened("bulk")
+    page.run("document.querySelector('#gene-table th:last-child button').focus()")
+    for key in ("Tab", "Down", "Down"):
+        page.press(key)
+    assert (
+        page.texts("#gene-name")
+        == page.texts("#gene-table [aria-current=true] button")
+        == [column(page, "gene")[2]]
     )
-    page.execute_script("arguments[0].scrollIntoView()", canvas)
-    webdriver.ActionChains(page).move_to_element_with_offset(canvas, round(x), round(y)).click().perform()
-    assert set(column(page, "feature")) == {result.top_table(MARKUP).index[0]}
+
+
+def test_a_joint_test_has_its_estimates_and_every_test_a_heat_map(opened, bulk):
+    page, table = opened("bulk"), bulk.top_table(BOTH)
+    page.set("test", 2)
+    assert_shows(page, table, "symbol")
+    for name in BOTH:
+        assert column(page, bulk.describe(name).title) == [f"{value:z.2f}" for value in table[name][:15]]
+    assert set(page.texts("#heat-map .name title")) == set(table["symbol"][:30])
+
+
+def downloaded(page, name):
+    path = Path(page.downloads, name)
+    for _ in range(600):
+        if path.exists() and path.stat().st_size:
+            return path
+        time.sleep(0.05)
+    raise TimeoutError(name)
+
+
+def test_downloads_and_copies_hold_every_row_with_names_as_text(opened, bulk):
+    page, table = opened("bulk"), bulk.top_table(COEF)
+    page.click("#gene-table button", "Excel")
+    headings, *rows = openpyxl.load_workbook(downloaded(page, "gene-table.xlsx")).active.iter_rows()
+    cells = dict(zip([each.value for each in headings], zip(*rows, strict=True), strict=True))
+    assert {each.value for each in cells["id"]} == set(table.index)
+    assert {(each.data_type, each.number_format) for each in cells["gene"]} == {("s", "@")}
+    assert {each.value for each in cells["gene"]} >= set(RISKY_NAMES)
+    assert [each.value for each in cells[CHANGE][:15]] == list(table["logFC"][:15].round(2))
+    page.click("#gene-table button", "TSV")
+    text = pd.read_csv(downloaded(page, "gene-table.tsv"), sep="\t", dtype=str)
+    assert set(text["gene"]) == set(table["symbol"].replace("=1+1", "'=1+1"))
+    page.run(
+        "addEventListener('copy', (event) => (window.copied = event.clipboardData.getData('text/html')))"
+    )
+    page.click("#gene-table button", "Copy names")
+    assert page.run("window.copied").count("mso-number-format") == len(table)
+
+
+def test_a_cube_opens_on_its_cell_types(opened, cube):
+    page = opened("cube")
+    assert page.run(
+        "document.querySelector('#overview-table tbody').getBoundingClientRect().top < innerHeight"
+    )
+    assert "Not tested: group is the same in every sample" in column(page, "note", "overview-table")
+    assert_shows(page, cube.top_table(MARKUP))
+    page.set("test", 1)
+    page.click("#overview-table tbody button", cube.cell_types[2])
+    assert_shows(page, cube.top_table("age").query("cell_type == @cube.cell_types[2]"))
+    page.set("query", "onerror")
+    assert page.texts("#gene-name") == [f"{MARKUP} in {cube.cell_types[2]}"]
+    assert len(page.texts("#gene-effects tbody tr")) == 9
+    page.set("test", 0)
+    page.set("part", 1)
+    assert "Not tested in type2" in page.texts("#fates")[0]
+
+
+def test_gene_sets_variance_and_proportions(opened, cube):
+    page = opened("cube")
+    assert len(column(page, "FDR", "set-table")) == 6
+    assert len(page.texts("#proportion-plots svg")) == 3
+    assert len(column(page, "donor (%)", "variance-table")) == 10
+    leading = column(page, "leading genes", "set-table")[0].split(", ")
+    page.click("#set-table tbody button")
+    assert sorted(column(page, "gene")) == sorted(leading)
+    assert page.texts(".comparison") == [str(cube.describe("age"))]
+
+
+def test_a_page_without_samples_or_adjustment_says_so(opened):
+    page = opened("private")
+    assert "without the values" in page.texts("#gene-values")[0]
+    assert "adjusted" not in " ".join(page.texts("th, option, .legend"))
+
+
+CLIPPED = """[...document.querySelectorAll("td, th, select, svg")].filter((cell) => {
+    const box = cell.getBoundingClientRect(), room = cell.closest("section").getBoundingClientRect();
+    const isCut = cell.matches("td") && cell.scrollWidth > cell.clientWidth + 1;
+    return box.width && (isCut || box.right > Math.min(room.right, innerWidth) + 1);
+}).map((cell) => cell.textContent)"""
+
+AS_PRINTED = """[...document.styleSheets[0].cssRules].filter((rule) => rule.media).forEach(({ media }) => {
+    media.mediaText = media.mediaText.replace("screen", "speech").replace("print", "all");
+})"""
+
+
+@pytest.mark.parametrize("name", ["bulk", "cube", "samples", "proportions"])
+def test_no_number_is_cut_off_on_a_phone_or_on_paper(opened, name):
+    page = opened(name, width=360)
+    assert page.run(CLIPPED) == []
+    page = opened(name)
+    page.run(AS_PRINTED)
+    page.run("void (document.querySelector('main').style.width = '700px')")
+    assert page.run(CLIPPED) == []

@@ -7,6 +7,7 @@ import cytepool
 from cytepool.report import methods
 from cytepool.report.references import REFERENCES
 from tests.analyses.studies import COEF, FIXED, MIXED, counts, log_values, samples
+from tests.report.studies import MARKUP, marked_up_result
 from tests.results.test_storage import cube
 
 
@@ -89,3 +90,27 @@ def test_a_notebook_shows_the_top_features_as_text():
     assert f"&lt;b&gt;{top}" in html
     assert "<b>" not in html
     assert "top features" not in cytepool.limma(values, "~ 0 + group", samples=samples())._repr_html_()
+
+
+def test_one_description_stands_in_the_summary_the_workbook_and_the_methods(tmp_path):
+    result = cytepool.limma_voom(counts(), "~ group * sex", samples=samples())
+    words = "treated against control, among samples with sex female. Positive means higher in treated."
+    assert f"'{COEF}': {words}" in result.summary()
+    result.to_excel(tmp_path / "tests.xlsx", COEF, p_value=0.3, lfc=0.5, number=1)
+    (row,) = pd.read_excel(tmp_path / "tests.xlsx").to_dict("records")
+    assert row["what it compares"] == words
+    assert row["tested"] == len(result.top_table(COEF))
+    assert (
+        row["significant (adj. p ≤ 0.3, size ≥ 0.5)"] == len(result.top_table(COEF, p_value=0.3, lfc=0.5)) > 1
+    )
+    text = result.methods(COEF, terms="sex", p_value=0.01, lfc=1)
+    assert f"We tested {words} We tested any difference between the levels of sex" in text
+    assert "an adjusted p-value of at most 0.01 and a log2 fold change of at least 1 in size" in text
+    assert "interaction" not in text
+
+
+def test_the_methods_name_the_cell_types_that_could_not_make_a_test():
+    text = marked_up_result().methods()
+    assert text.count("could not be made") == 1
+    assert f"could not be made in type2{MARKUP}, where group is the same in every sample." in text
+    assert "dreamlet. Nature Communications 17, 9597." in text

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from cytepool import __version__
-from cytepool.cli import cell_types, cohorts, commands, cubes, gene_sets
+from cytepool.cli import cell_types, cohorts, commands, cubes, gene_sets, one_response
 from cytepool.cli.application import add_command, new_app, run_app
 
 app = new_app("Differential expression with repeated measures: R's dream and limma, without R.")
@@ -28,9 +28,13 @@ for _command in (
     cell_types.markers,
     cell_types.cell_type_specificity,
     cohorts.meta_analysis,
+    one_response.lmer,
     commands.demo,
 ):
     add_command(app, _command)
+app.command(hidden=True, context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(
+    one_response.glmer
+)
 
 
 def _print_version(wanted: bool) -> None:

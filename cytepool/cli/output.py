@@ -189,7 +189,11 @@ def _earlier_files(folder: Path, inputs: Sequence[Path]) -> list[Path]:
         listed = set(json.loads((folder / "run.json").read_bytes())["files"])
     except (OSError, ValueError, LookupError, TypeError):
         return []
-    optional = [*folder.glob("*.png"), *(folder / name for name in (_REPORT, _SAVED, _WORKBOOK))]
+    optional = [
+        *folder.glob("*.png"),
+        *folder.glob("*.tsv"),
+        *(folder / name for name in (_REPORT, _SAVED, _WORKBOOK)),
+    ]
     present = (path for path in optional if path.name in listed and path.exists())
     return [path for path in present if not any(each.exists() and each.samefile(path) for each in inputs)]
 
@@ -224,6 +228,18 @@ def count_found(table: "pd.DataFrame", column: str, kind: str) -> str:
     return f"{(table[column] < LEVEL).sum():,} of {table[column].count():,} {kind} have {column} < {LEVEL}"
 
 
+def draw_plots(plots: Plots, folder: str) -> list[Path]:
+    """Write each plot into a folder, and return their paths."""
+    from matplotlib.figure import Figure
+
+    from cytepool.plots.standard import write_figures
+
+    figures = {name: Figure((9, 6), layout="constrained") for name in plots}
+    for name, figure in figures.items():
+        plots[name](ax=figure.add_subplot())
+    return write_figures(figures.items(), folder)
+
+
 def write_plain_table(
     function: str,
     table: "pd.DataFrame",
@@ -235,18 +251,12 @@ def write_plain_table(
     """Write the table, with the options and the skipped cell types that its `attrs` hold."""
     from cytepool.study.dataset import Dropped, dropped_table
 
-    def draw(folder: str) -> list[Path]:
-        from matplotlib.figure import Figure
-
-        from cytepool.plots.standard import write_figures
-
-        figures = {name: Figure((9, 6), layout="constrained") for name in plots}
-        for name, figure in figures.items():
-            plots[name](ax=figure.add_subplot())
-        return write_figures(figures.items(), folder)
-
     skipped, options = table.attrs.get("skipped", {}), table.attrs.get("options", {})
     dropped = dropped_table([Dropped("cell type", [name], why, name) for name, why in skipped.items()])
     summary = "\n".join([*lines, *(f"Left out {name}: {why}" for name, why in skipped.items())])
     record = {"options": {"function": function, **options}}
-    write_findings(Findings(table, summary, record, dropped.set_index("kind"), draw), output, inputs)
+    write_findings(
+        Findings(table, summary, record, dropped.set_index("kind"), partial(draw_plots, plots)),
+        output,
+        inputs,
+    )

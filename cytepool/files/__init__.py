@@ -5,7 +5,7 @@ from cytepool.files.gene_sets import read_gene_sets
 from cytepool.files.h5ad import write_h5ad
 from cytepool.files.labels import MISSING, tidy_labels
 from cytepool.files.matching import match_samples
-from cytepool.files.readers import read_data, read_samples, read_table
+from cytepool.files.readers import read_data, read_measurements, read_samples, read_table
 from cytepool.files.saving import atomic_path, require_writable, write_files
 from cytepool.files.writers import sheet_names, write_table, write_workbook
 
@@ -16,6 +16,7 @@ __all__ = [
     "match_samples",
     "read_data",
     "read_gene_sets",
+    "read_measurements",
     "read_samples",
     "read_table",
     "require_writable",

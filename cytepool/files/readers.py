@@ -1,6 +1,6 @@
 """Read a data file or a sample table, in any supported format."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +16,7 @@ from cytepool.files.matching import listed_samples
 from cytepool.files.measurements import measurement_table, plain_table
 from cytepool.files.r_objects import read_r_data, read_r_samples
 from cytepool.files.records import FOREIGN, R_SUFFIXES, read_records, table_suffix
-from cytepool.files.sample_tables import indexed, one_row_each, sample_table
+from cytepool.files.sample_tables import indexed, one_row_each, sample_table, typed_table
 from cytepool.files.saving import AnyPath
 from cytepool.files.text_tables import find_table
 from cytepool.storage.h5ad_tables import RESULT_RECORD
@@ -92,6 +92,39 @@ def read_samples(
         is_guess = sample_column is None and not is_row_name(table.index.name or "id")
         table.attrs[SOURCE] = str(file.absolute())
         return one_row_each(table, is_guess=is_guess)
+
+
+def read_measurements(
+    path: AnyPath,
+    *,
+    numbers: Collection[str] = (),
+    sheet: str | None = None,
+    decimal: Decimal | None = None,
+    row_names: bool | None = None,
+) -> pd.DataFrame:
+    """Read a table with a row for each measurement, as `lmer` takes it. No column has to name the rows.
+
+    Args:
+        path: Delimited text, .xlsx or R's files.
+        numbers: Columns in which 7.5 and 7.50 are one number, and not two labels.
+        sheet: As for `read_samples`.
+        decimal: As for `read_samples`.
+        row_names: As for `read_samples`.
+
+    Returns:
+        All its columns, typed as by `read_samples`. A row is named by its line, or by R's name for it.
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = (path := Path(folder, "il6.csv")).write_text("donor;il6\\nA;7,5\\nA;8\\n")
+    ...     read_measurements(path)["il6"].to_dict()
+    {'line 2': 7.5, 'line 3': 8.0}
+    """
+    with reading(path, decimal) as file:
+        if table_suffix(file) in R_SUFFIXES:
+            return read_r_samples(file, sheet)
+        cells = sample_cells(*read_records(file, sheet, unmerge=True), row_names)
+        return typed_table(cells, dict(enumerate(cells.columns())), decimal, numbers)
 
 
 def read_data(

@@ -1,7 +1,7 @@
 """Turn a table of text, or a data.frame, into typed columns with one row for each sample."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -95,10 +95,21 @@ def sample_table(source: TextTable, sample_column: str | None, decimal: str | No
             "it in, or remove the line if it holds units or totals"
         )
     kept = [index for index in range(len(columns)) if index not in naming]
-    mark = decimal or _mark(source, [columns[index] for index in kept])
     index = pd.Index(names, name=None if sample_column is None and is_row_number(name) else name)
-    table = pd.DataFrame({position: typed_column(columns[position], mark) for position in kept}, index=index)
-    table.columns = [source.header[position] or f"column {position + 1}" for position in kept]
+    return typed_table(source, {position: columns[position] for position in kept}, decimal).set_axis(index)
+
+
+def typed_table(
+    source: TextTable, columns: dict[int, list[str]], decimal: str | None, numbers: Collection[str] = ()
+) -> pd.DataFrame:
+    """The columns at some positions, typed and indexed by line. Those named in `numbers` hold no labels."""
+    mark = decimal or _mark(source, list(columns.values()))
+    typed = {
+        position: typed_column(cells, mark, are_labels=source.header[position] not in numbers)
+        for position, cells in columns.items()
+    }
+    table = pd.DataFrame(typed, index=[f"line {row.line}" for row in source.rows])
+    table.columns = [source.header[position] or f"column {position + 1}" for position in columns]
     return noted(table, source.notes)
 
 

@@ -7,8 +7,9 @@ they span (Kuznetsova, Brockhoff and Christensen 2017).
 import numpy as np
 
 from cytepool.arrays import Flags, Floats, Integers
-from cytepool.formula.coding import all_products
-from cytepool.formula.effects import completion, effects, interactions, level_columns
+from cytepool.formula.coding import all_products, products, variable_columns
+from cytepool.formula.effects import effects, level_columns
+from cytepool.formula.estimability import independent_columns
 from cytepool.formula.hypotheses import echelon_form, without_level
 from cytepool.formula.reference_grid import ReferenceGrid
 
@@ -40,14 +41,16 @@ def anova_hypotheses(
     design, found = grid.design, {}
     matrix, terms = design.matrix[:, kept], design.column_terms[kept]
     triangle = np.asarray(np.linalg.qr(matrix, mode="r"))
-    marginal = _marginal(grid, kept) if kind == 3 else []
+    marginal = []
+    if kind == 3:
+        marginal = _marginal(grid) if len(kept) == design.matrix.shape[1] else _with_empty_cells(grid, kept)
     for term, name in enumerate(design.term_names):
         own = np.flatnonzero(terms == term)
         if not len(own):
             found[name] = np.empty((0, len(kept)))
             continue
         if kind == 3:
-            rows = _level_differences(grid, term, len(own)) @ _on_own(marginal[term], triangle, own)
+            rows = _as_level_differences(grid, term, _on_own(marginal[term], triangle, own))
         elif kind == 1:
             rows = _after(triangle, own, terms > term)
         else:
@@ -73,8 +76,8 @@ def _containing(grid: ReferenceGrid, position: int) -> list[int]:
     return [place for place, term in enumerate(terms) if term > own and term - own <= set(grid.factors)]
 
 
-def _marginal(grid: ReferenceGrid, kept: Integers) -> list[Floats]:
-    """Each term's effects, with any empty cell filled in from the effects of lower order."""
+def _marginal(grid: ReferenceGrid) -> list[Floats]:
+    """Each term's effects on the reference grid."""
     design, terms = grid.design, grid.formula.fixed.terms
     found: list[list[Floats]] = [[] for _ in terms]
     for effect in effects(grid, numbers_at_zero=True):
@@ -86,12 +89,33 @@ def _marginal(grid: ReferenceGrid, kept: Integers) -> list[Floats]:
             averages = [grid.average(each, each in grid.indicators[place]) for each in terms[place]]
             mean[0, design.column_terms == place] = all_products([each[None] for each in averages])[0]
         found[of_factors[0]].append(mean)
-    if len(kept) == design.matrix.shape[1]:
-        return [np.vstack(each) for each in found]
-    filled = completion(design.matrix, interactions(grid))[:, kept]
-    lengths = np.linalg.norm(design.matrix[:, kept], axis=0)
-    rows = [np.vstack(each) @ filled for each in found]
-    return [each * (np.abs(each / lengths) > _ROUNDING * np.abs(each / lengths).max()) for each in rows]
+    return [np.vstack(each) for each in found]
+
+
+def _with_empty_cells(grid: ReferenceGrid, kept: Integers) -> list[Floats]:
+    """Some marginal means do not exist then, so these are SAS's estimable functions of type III.
+
+    With a column for every level, they are those that weigh only a term and the terms that contain it, and
+    are orthogonal to those that weigh only the latter. Where no cell is empty, they span `_marginal`.
+    """
+    basis, triangle = np.linalg.qr(grid.design.matrix[:, kept])
+    columns = {node: variable_columns("", value, True)[0] for node, value in grid.variables.items()}
+    blocks = [basis.T @ products([columns[each] for each in term]) for term in grid.formula.fixed.terms]
+    constant, found = basis.sum(axis=0)[:, None] * grid.formula.fixed.intercept, []
+    for position, own in enumerate(blocks):
+        related = [position, *_containing(grid, position)]
+        others = [constant, *(block for place, block in enumerate(blocks) if place not in related)]
+        allowed, without_own = (_orthogonal_to(np.hstack(each)) for each in (others, [*others, own]))
+        functions = np.hstack([blocks[place] for place in related])
+        rows = _orthogonal_to(allowed @ functions @ (without_own @ functions).T) @ allowed
+        found.append(np.where(np.abs(rows) > _ROUNDING**1.5, rows, 0) @ triangle)
+    return found
+
+
+def _orthogonal_to(matrix: Floats) -> Floats:
+    """Orthonormal rows that span all that the columns of `matrix` do not."""
+    independent = matrix[:, independent_columns(matrix)] if matrix.size else matrix
+    return np.linalg.qr(independent, mode="complete")[0][:, independent.shape[1] :].T
 
 
 def _on_own(rows: Floats, triangle: Floats, own: Integers) -> Floats:
@@ -100,11 +124,11 @@ def _on_own(rows: Floats, triangle: Floats, own: Integers) -> Floats:
     return basis[np.isin(pivots, own)]
 
 
-def _level_differences(grid: ReferenceGrid, position: int, count: int) -> Floats:
+def _as_level_differences(grid: ReferenceGrid, position: int, rows: Floats) -> Floats:
     """From a term's coefficients to differences from the first level, which an ordered factor's are not."""
     blocks = []
     for variable in grid.formula.fixed.terms[position]:
         columns = level_columns(grid, variable, variable in grid.indicators[position])
         blocks.append(columns if len(columns) == columns.shape[1] else columns[1:] - columns[0])
     differences = all_products(blocks)
-    return differences if len(differences) == count else np.eye(count)
+    return differences @ rows if len(differences) == len(rows) else rows

@@ -11,6 +11,7 @@ from cytepool.plots.fractions import variance_bars, variance_violins, violins_by
 from cytepool.plots.gene_sets import gene_set_heat_map, gene_set_ranking
 from cytepool.plots.heat_maps import heat_map, heat_map_by_cell_type
 from cytepool.plots.matrices import contrast_weights, covariate_correlation
+from cytepool.plots.one_response import random_effects, residual_quantiles, residuals
 from cytepool.plots.samples import component_associations, expression_densities, library_sizes, sample_map
 from cytepool.plots.significance import (
     mean_difference,
@@ -42,6 +43,9 @@ __all__ = [
     "p_value_histogram",
     "proportion_bars",
     "proportions_by_group",
+    "random_effects",
+    "residual_quantiles",
+    "residuals",
     "sample_map",
     "specificity_bars",
     "specificity_violins",

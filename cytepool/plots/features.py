@@ -9,21 +9,27 @@ from matplotlib.axes import Axes
 
 from cytepool.arrays import Floats
 from cytepool.errors import InputError
+from cytepool.formula import ReferenceGrid
+from cytepool.formula.values import as_factor
 from cytepool.plots import canvas, columns
 from cytepool.plots.lookups import require_cell_types, table_of, threshold_of
-from cytepool.results import DifferentialExpression, VariancePartition, WeightedExpression
+from cytepool.results import DifferentialExpression, LinearMixedModel, VariancePartition, WeightedExpression
 from cytepool.results.display import Coded, coded, repeated_unit, unit_of
 from cytepool.stats.numerics.validation import number_between
 from cytepool.study import Dataset
 from cytepool.study.dataset import position, positions
 
 
+def _values(data: Dataset, feature: Hashable) -> Floats:
+    return data.values[:, position(data.features, feature)]
+
+
 def _samples(
-    data: Dataset, feature: Hashable, column: str, connect: str | None
+    samples: pd.DataFrame, y: Floats, column: str, connect: str | None
 ) -> tuple[Coded, Floats, Floats]:
-    """Each sample's place, its value of the feature, and its unit. All are NaN where one is missing."""
-    x, y = coded(data.samples, column), data.values[:, position(data.features, feature)]
-    units = np.arange(len(y)) if connect is None else coded(data.samples, connect, as_levels=True).places
+    """Each sample's place, its value `y`, and its unit. All are NaN where one is missing."""
+    x = coded(samples, column)
+    units = np.arange(len(y)) if connect is None else coded(samples, connect, as_levels=True).places
     blank = 0 * (x.places + y + units)
     if np.isnan(blank).all():
         raise InputError(f"No sample has values of both the feature and {column}")
@@ -68,7 +74,7 @@ def feature_by_group(
     """
     canvas.require_type(result, "result", WeightedExpression, DifferentialExpression, VariancePartition)
     data = result.part.data
-    column, y, units = _samples(data, feature, group, connect)
+    column, y, units = _samples(data.samples, _values(data, feature), group, connect)
     ax, x = canvas.axes(ax, (0.3 * len(column.levels or ()), 0)), column.places
     if column.levels is not None:
         line = {"color": canvas.DARK, "linewidth": 0.8}
@@ -90,20 +96,20 @@ def feature_by_group(
 
 
 def marginal_means(
-    result: DifferentialExpression,
-    feature: Hashable,
-    column: str,
+    result: DifferentialExpression | LinearMixedModel,
+    feature: Hashable = None,
+    column: str | None = None,
     *,
     by: str | None = None,
     connect: str | bool = True,
     ax: Axes | None = None,
     **options: Any,
 ) -> Axes:
-    """One feature's adjusted means or fitted curve, with intervals, over the samples behind them.
+    """The adjusted means or fitted curve of a feature or a response, with intervals, over the samples.
 
     Args:
-        result: Of a bulk study, or of one cell type.
-        feature: The feature's name.
+        result: Of a bulk study, of one cell type, or of `lmer`.
+        feature: The feature's name. A model of one response has none: `marginal_means(model, "time")`.
         column: A column of the fixed effects.
         by: Another, whose levels get a colour each.
         connect: A column whose samples are joined by lines. By default the model's block, or its random
@@ -111,25 +117,39 @@ def marginal_means(
         ax: Where to draw. By default, on a new figure.
         **options: `at` and `confidence`, as for `result.marginal_means`.
 
+    Returns:
+        The axes.
+
     >>> from cytepool import dream_voom, simulate
     >>> study = simulate.simulate_study("slopes", n_features=50)
     >>> result = dream_voom(study.counts, "~ group * time + (1|donor)", samples=study.samples)
     >>> marginal_means(result, result.residuals.index[0], "time", by="group").get_xlabel()
     'time'
     """
-    canvas.require_type(result, "result", DifferentialExpression)
-    if not isinstance(by, str | None):
-        raise TypeError(f"by must name one column, got {type(by).__name__}")
-    data = result.part.data
-    table = result.marginal_means(feature, column, by=by, **options).iloc[:, 1 if result.cell_types else 0 :]
-    unit = repeated_unit(result.part) if connect is True else connect or None
-    _, y, units = _samples(data, feature, column, unit)
+    canvas.require_type(result, "result", DifferentialExpression, LinearMixedModel)
+    if isinstance(result, LinearMixedModel) and column is None:
+        feature, column = None, feature  # type: ignore[assignment]
+    if not (isinstance(column, str) and isinstance(by, str | None)):
+        raise TypeError(f"column and by must each name one column, got {column!r} and {by!r}")
+    if isinstance(result, LinearMixedModel):
+        rows, table = result.part.observations, result.marginal_means(column, by=by, **options)
+        samples, y, reference = rows.table, rows.response, result.part.grid
+        usual = next((term.group for term in rows.design.random_terms if term.group in samples), None)
+        labels: list[Any] = [canvas.short_name(rows.formula.response)]
+    else:
+        data, table = result.part.data, result.marginal_means(feature, column, by=by, **options)
+        table, reference = table.iloc[:, 1 if result.cell_types else 0 :], result.part.reference_grid()
+        samples, y = data.samples, _values(data, feature)
+        usual, labels = repeated_unit(result.part), [unit_of(data), data.cell_type, feature]
+    samples = _with_computed_factors(samples, reference, [column, by or column], options.get("at"))
+    unit = usual if connect is True else connect or None
+    _, y, units = _samples(samples, y, column, unit)
     grid = coded(table, table.columns[0])
     groups = coded(table, table.columns[1], as_levels=True) if by else None
     names = (groups and groups.levels) or ("",)
-    x, member = _on_grid(data, column, grid), np.zeros(len(y))
+    x, member = _on_grid(samples, column, grid), np.zeros(len(y))
     if groups is not None:
-        member = _on_grid(data, str(by), groups)
+        member = _on_grid(samples, str(by), groups)
     shifts = (np.arange(len(names)) - (len(names) - 1) / 2) * 0.5 / len(names) * (grid.levels is not None)
     if grid.levels is not None:
         x = x + shifts[np.nan_to_num(member).astype(int)] + 0.3 / len(names) * _spread(units)
@@ -145,12 +165,22 @@ def marginal_means(
     columns.mark_axis(ax, grid)
     if by is not None:
         columns.color_legend(ax, by, {name: canvas.color(place) for place, name in enumerate(names)})
-    return canvas.finish(ax, canvas.short_name(column), unit_of(data), data.cell_type, feature)
+    return canvas.finish(ax, canvas.short_name(column), *labels)
 
 
-def _on_grid(data: Dataset, name: str, grid: Coded) -> Floats:
+def _with_computed_factors(
+    samples: pd.DataFrame, grid: ReferenceGrid, names: list[str], at: Any
+) -> pd.DataFrame:
+    """The samples with the levels of a factor such as `I(age > 50)`, under the name that stands for it."""
+    axes = {name: axis for name in names if (axis := grid.axis(name, at)) not in grid.samples}
+    return samples.assign(
+        **{name: as_factor(grid.columns[axis]).labels[grid.present] for name, axis in axes.items()}
+    )
+
+
+def _on_grid(samples: pd.DataFrame, name: str, grid: Coded) -> Floats:
     """The samples' places among the levels that the means have. NaN for a level that they lack."""
-    own = coded(data.samples, name, as_levels=grid.levels is not None)
+    own = coded(samples, name, as_levels=grid.levels is not None)
     if grid.levels is None:
         return own.places
     places = [grid.levels.index(level) if level in grid.levels else np.nan for level in own.levels or ()]

@@ -33,7 +33,7 @@ def anova_table(model: ResponseFit, kind: int | str, ddf: str | None) -> pd.Data
         rows[term] = [np.nan, np.nan, 0, np.nan, np.nan, np.nan]
         if len(contrasts):
             test = stats.anova_test(model.tests_of(contrasts, method))
-            mean_square = test.statistic * model.fit.residual_variance[0]
+            mean_square = test.unscaled * model.fit.residual_variance[0]
             rows[term] = [
                 mean_square * test.df1,
                 mean_square,

@@ -129,8 +129,8 @@ class LinearMixedModel:
             ddf: Another method for the degrees of freedom than the model's, as for `lmer`.
 
         Returns:
-            A row for each term: `Sum Sq` and `Mean Sq` (F times the residual variance), the degrees of
-            freedom `NumDF` and `DenDF`, `F value`, and the p-value `Pr(>F)`.
+            A row for each term: `Sum Sq` and `Mean Sq` (about F times the residual variance), the degrees
+            of freedom `NumDF` and `DenDF`, `F value`, and the p-value `Pr(>F)`.
 
         >>> from cytepool import lmer, simulate
         >>> model = lmer("log(il6) ~ group * time + (1|donor)", simulate.simulate_measurements())
@@ -314,6 +314,7 @@ class LinearMixedModel:
         at: Mapping[str, Any] | None = None,
         adjust: str = "tukey",
         reverse: bool = False,
+        confidence: float | None = None,
         ddf: str | None = None,
     ) -> pd.DataFrame:
         """The difference of each two `marginal_means`, with p-values adjusted for their number: `pairs`.
@@ -325,6 +326,8 @@ class LinearMixedModel:
             at: Values of any of the columns, as for `marginal_means`.
             adjust: "tukey", "none", or a method of `stats.adjust_p_values`, such as "holm" or "BH".
             reverse: Whether to give "T2 - T1". By default a pair is "T1 - T2", as in emmeans.
+            confidence: A level such as 0.95 adds `lower.CL` and `upper.CL`, adjusted by Tukey's method, by
+                none, or for any other `adjust` by Bonferroni's.
             ddf: Another method for the degrees of freedom than the model's, as for `lmer`.
 
         Returns:
@@ -336,8 +339,11 @@ class LinearMixedModel:
         >>> model.pairs("time")["contrast"].tolist()
         ['T1 - T2', 'T1 - T3', 'T2 - T3']
         """
-        reverse = switch(reverse, "reverse")
-        return response_means.response_pairs(self.part, listed(column), listed(by), at, adjust, reverse, ddf)
+        level = None if confidence is None else number_between(confidence, "confidence", 0, 1)
+        columns = listed(column), listed(by)
+        return response_means.response_pairs(
+            self.part, *columns, at, adjust, switch(reverse, "reverse"), level, ddf
+        )
 
     def summary(self) -> str:
         """The fit, its variances and its coefficients, what was dropped, and why any fit is singular.

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from cytepool import stats
 from cytepool.arrays import Floats
@@ -87,6 +88,7 @@ def response_pairs(
     at: At,
     adjust: str,
     reverse: bool,
+    confidence: float | None,
     ddf: str | None,
 ) -> pd.DataFrame:
     """emmeans' table of pairs. Each combination of `by` is a family: the pairs there that are estimable."""
@@ -103,14 +105,19 @@ def response_pairs(
             places, rows = [places[row][::-1] for row in order], -rows[order]
         names, rows = [f"{labels[first]} - {labels[second]}" for first, second in places], -rows
     estimate, error, df = _estimates(model, rows, offset, ddf)
-    t = estimate / error
-    if adjust == "tukey":
-        n_pairs = np.isfinite(t).reshape(-1, size).sum(axis=1).repeat(size)
-        p = stats.tukey_p_values(t, (1 + np.sqrt(1 + 8 * n_pairs)) / 2, df)
-    else:
-        families = stats.tukey_p_values(t, 2, df).reshape(-1, size)
-        p = np.ravel([stats.adjust_p_values(family, adjust) for family in families])
-    statistics = {"contrast": names, "estimate": estimate, "SE": error, "df": df, "t.ratio": t, "p.value": p}
+    t, statistics = estimate / error, {"contrast": names, "estimate": estimate, "SE": error, "df": df}
+    n_pairs = np.maximum(np.isfinite(t).reshape(-1, size).sum(axis=1).repeat(size), 1)
+    n_means = (1 + np.sqrt(1 + 8 * n_pairs)) / 2 if adjust == "tukey" else 2
+    p = stats.tukey_p_values(t, n_means, df)
+    if adjust != "tukey":
+        p = np.ravel([stats.adjust_p_values(family, adjust) for family in p.reshape(-1, size)])
+    if confidence is not None:
+        if adjust in ("tukey", "none"):
+            margin = error * stats.tukey_multipliers(confidence, n_means, df)
+        else:  # The other adjustments have no intervals of their own, and get Bonferroni's.
+            margin = -error * special.stdtrit(df, (1 - confidence) / (2 * n_pairs))
+        statistics |= {"lower.CL": estimate - margin, "upper.CL": estimate + margin}
+    statistics |= {"t.ratio": t, "p.value": p}
     table = labelled(within, statistics)
     return table[["contrast", *table.columns.drop("contrast")]]
 

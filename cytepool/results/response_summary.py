@@ -1,6 +1,6 @@
 """The summary of a model of one response, as lmerTest lays it out: as text, and as tables in a notebook."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from html import escape
 
 import numpy as np
@@ -137,7 +137,7 @@ def _why_singular(term: RandomTerm, ratios: Floats) -> str | None:
     )
 
 
-def summary_text(parts: Iterator[Section]) -> str:
+def summary_text(parts: Iterable[Section]) -> str:
     """Sections as text, with an empty line around each table."""
     lines = [text if table is None else f"\n{text}\n{table.to_string()}\n" for text, table in parts]
     return "\n".join(
@@ -145,7 +145,7 @@ def summary_text(parts: Iterator[Section]) -> str:
     ).strip()
 
 
-def summary_html(parts: Iterator[Section]) -> str:
+def summary_html(parts: Iterable[Section]) -> str:
     """Sections as HTML, in which the user's names stay text."""
     blocks = (
         f"<p>{escape(text)}</p>" + ("" if table is None else table.to_html(border=0)) for text, table in parts

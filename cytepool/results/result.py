@@ -16,7 +16,8 @@ from cytepool.options import ThresholdOptions, takes_options
 from cytepool.release import installed_versions
 from cytepool.results.calls import Coef
 from cytepool.results.model_frames import ModelFit, ModelFrame
-from cytepool.results.summaries import Line, dropped_lines, merge_lines, once_each
+from cytepool.results.random_effects import effects_table, variance_table
+from cytepool.results.summaries import Line, dropped_lines, merge_lines, once_each, untypeset
 from cytepool.storage.h5ad_tables import RESULT_RECORD, refuse_other_data
 from cytepool.study.dataset import Dropped, dropped_table
 
@@ -204,8 +205,7 @@ class Result(Generic[AnyFrame]):
         html = f"<table><caption>{self._title}</caption>{rows}</table>"
         if preview := self._preview():
             html += f"<p>{escape(preview[0])}</p>{preview[1].to_html(float_format='{:.3g}'.format, border=0)}"
-        # Notebooks typeset text between dollar signs, except under these classes.
-        return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'
+        return untypeset(html)
 
     def _with_tests(
         self, coefs: str | Sequence[Coef], terms: str | Sequence[Coef]
@@ -242,6 +242,41 @@ class FittedResult(Result[AnyFit]):
     def fitted_values(self) -> pd.DataFrame:
         """The fixed effects plus the predicted random effects, features by samples."""
         return self.part.data.labelled(self.part.fit.fitted_values)
+
+    @property
+    def variance_components(self) -> pd.DataFrame:
+        """Each feature's variances, as `lmer` gives them for one: `as.data.frame(VarCorr(m))`.
+
+        The index is the feature, and a cube's table has a `cell_type` column first. A row has the grouping
+        factor `grp`, the effect `var1`, its variance `vcov` and its standard deviation `sdcor`. With a second
+        effect in `var2`, those are their covariance and their correlation. The row "Residual" is for a value
+        of weight 1, and is not moderated. A feature without a fit has NaN.
+
+        >>> from cytepool import dream_voom, simulate
+        >>> study = simulate.simulate_study("paired", n_features=50)
+        >>> table = dream_voom(study.counts, "~ group + (1|donor)", samples=study.samples).variance_components
+        >>> table.loc[table.index[0], "grp"].tolist()
+        ['donor', 'Residual']
+        """
+        return stacked(
+            {key: variance_table(each.fit, each.data.features) for key, each in self.parts.items()}
+        )
+
+    @property
+    def random_effects(self) -> pd.DataFrame:
+        """Each feature's predicted random effects, as `lmer` gives them for one: `as.data.frame(ranef(m))`.
+
+        The index is the feature, and a cube's table has a `cell_type` column first. A row has the grouping
+        factor `grpvar`, the effect `term`, the level `grp`, the prediction `condval` and its standard
+        deviation `condsd`. A model without random terms has no rows.
+
+        >>> from cytepool import dream_voom, simulate
+        >>> study = simulate.simulate_study("paired", n_features=50)
+        >>> result = dream_voom(study.counts, "~ group + (1|donor)", samples=study.samples)
+        >>> result.random_effects.pivot(columns="grp", values="condval").shape
+        (50, 6)
+        """
+        return stacked({key: effects_table(each.fit, each.data.features) for key, each in self.parts.items()})
 
     def remove_terms(self, terms: str | Sequence[str]) -> pd.DataFrame:
         """The log expression without the fitted effects of some terms, for plots and clustering.

@@ -69,7 +69,7 @@ from cytepool.stats.moderation.moderated_tests import (
 from cytepool.stats.moderation.priors.squeezing import VariancePrior, squeeze_variances
 from cytepool.stats.numerics.distributions import z_scores
 from cytepool.stats.numerics.multiple_testing import adjust_p_values
-from cytepool.stats.numerics.studentized_range import tukey_p_values
+from cytepool.stats.numerics.studentized_range import tukey_multipliers, tukey_p_values
 from cytepool.stats.partition.covariate_correlation import canonical_correlations, largest_correlation
 from cytepool.stats.partition.intervals import FractionIntervals, variance_fraction_intervals
 from cytepool.stats.partition.variance_partition import VarianceFractions, variance_fractions
@@ -199,6 +199,7 @@ __all__ = [
     "term_effects",
     "total_counts",
     "treat_tests",
+    "tukey_multipliers",
     "tukey_p_values",
     "unweighted_covariance",
     "variance_fraction_intervals",

@@ -18,7 +18,7 @@ from cytepool.stats.numerics.validation import real_array
 from cytepool.study.coverage import Coverage
 from cytepool.study.cube_design import with_columns
 from cytepool.study.dataset import Dropped
-from cytepool.study.samples import _checked_table, _with_references
+from cytepool.study.samples import checked_table, with_references
 
 GIVEN_COLUMNS = {"weights": "(weights)", "offset": "(offset)"}
 """The columns that stand for the options that were given as values, named as in R's model frames."""
@@ -66,7 +66,7 @@ def observations_of(formula: ResponseFormula, data: Any, options: Mapping[str, A
     columns = list(dict.fromkeys([*formula.variables, *named.values()]))
     require_columns(columns, table)
     others = [name for name in columns if name not in formula.predictors.variables]
-    table = _checked_table(tidied(table, others), [formula.predictors], {})
+    table = checked_table(tidied(table, others), [formula.predictors], {})
     complete, dropped = np.ones(len(table), dtype=bool), []
     for name in columns:
         if (missing := complete & pd.isna(table[name].array)).any():
@@ -74,7 +74,7 @@ def observations_of(formula: ResponseFormula, data: Any, options: Mapping[str, A
             complete &= ~missing
     if not complete.any():
         raise InputError(f"No row of the table has a value in each of {listing(columns, 20)}")
-    table = _with_references(table, options["reference"], complete)
+    table = with_references(table, options["reference"], complete)
     before_dropping = table[columns] if dropped else None
     table = table.loc[complete, columns] if dropped else table[columns]
     evaluator = Evaluator(table, before_dropping=before_dropping)

@@ -39,10 +39,10 @@ def for_models(
         require_columns(_columns(formulas, options), table)
     except FormulaError as error:  # A note may say why a column was not kept.
         raise FormulaError("\n".join([str(error), *first.notes])) from None
-    table = _checked_table(table, formulas, options)
+    table = checked_table(table, formulas, options)
     complete = _complete_rows(table, _columns(formulas, options))
     for reference in references:
-        table = _with_references(table, reference, complete)
+        table = with_references(table, reference, complete)
     datasets = {
         key: data if data.digests is not None else replace(data, digests=sample_digests(data.values))
         for key, data in datasets.items()
@@ -96,7 +96,7 @@ def _columns(formulas: Sequence[Formula], options: Mapping[str, Any]) -> list[st
     return list(dict.fromkeys([*(name for formula in formulas for name in formula.variables), *named]))
 
 
-def _checked_table(
+def checked_table(
     table: pd.DataFrame, formulas: Sequence[Formula], options: Mapping[str, Any]
 ) -> pd.DataFrame:
     """The table with tidy labels, unless one only looks like a level. A random term's are identifiers."""
@@ -144,7 +144,7 @@ def _outside_factor(nodes: Sequence[Node]) -> Iterator[str]:
             yield from _outside_factor(node.parts)
 
 
-def _with_references(
+def with_references(
     table: pd.DataFrame, reference: Mapping[str, Any] | None, analysed: Flags
 ) -> pd.DataFrame:
     """The table with each column of `reference` made a factor whose first level is the one given."""

@@ -10,6 +10,7 @@ from pandas.testing import assert_frame_equal
 
 import cytepool
 from cytepool import DesignError, FormulaError, InputError, lmer
+from cytepool.cube.simulation import simulate_cells
 from cytepool.simulate import simulate_measurements
 
 DATA = simulate_measurements().assign(
@@ -185,3 +186,48 @@ def test_a_notebook_shows_tables_in_which_names_stay_text():
     assert page.count("<table") == 4
     assert "<script>" not in page
     assert "groupx&lt;script&gt;" in page
+
+
+@pytest.mark.parametrize("analysis", [cytepool.dream, cytepool.variance_partitioning])
+def test_each_feature_of_many_has_the_tables_of_its_own_model(analysis):
+    samples, right = UNEVEN.rename("s{}".format), "~ day + (1|time) + (1 + day|donor)"
+    noise = np.random.default_rng(1).normal(size=(3, len(samples)))
+    values = pd.DataFrame(noise + np.log(samples["il6"]).to_numpy(), list("abc"), samples.index)
+    values.loc["b", "s3"], values.loc["c"] = np.nan, 4
+    result = analysis(values, right, samples=samples, weights="w", check_scale=False)
+    model = lmer(f"b {right}", samples.join(values.T), weights="w", reml=analysis is cytepool.dream)
+    scale = 1 if analysis is cytepool.dream else result.part.fit.mean_weights[1] / samples["w"].mean()
+    expected = model.variance_components
+    expected.iloc[-1, 3:] *= [scale, scale**0.5]
+    for found, own in ((result.variance_components, expected), (result.random_effects, model.random_effects)):
+        assert_frame_equal(found.loc["b"].reset_index(drop=True), own, rtol=1e-4, atol=1e-7)
+        assert found.loc["c"].iloc[:, -2:].isna().all(axis=None)
+
+
+def test_a_cube_s_random_effects_say_whose_they_are():
+    cube = cytepool.pseudobulk(simulate_cells(n_features=30), sample="sample", cell_type="cell_type")
+    result = cytepool.dreamlet(cube, "~ group + (1|donor)")
+    for name in ("variance_components", "random_effects"):
+        assert_frame_equal(
+            getattr(result, name).query("cell_type == 'type2'"), getattr(result["type2"], name)
+        )
+    linear = cytepool.dreamlet(cube, "~ group")
+    assert linear.random_effects.empty
+    assert set(linear.variance_components["grp"]) == {"Residual"}
+
+
+@pytest.mark.parametrize("adjust", ["tukey", "none", "bonferroni"])
+def test_a_pair_s_interval_reaches_zero_at_its_adjusted_p_value(adjust):
+    model = lmer(FORMULA, UNEVEN)
+    p = (
+        model.pairs(["time", "group"], adjust=adjust)
+        .set_index("contrast")
+        .loc["T1 treated - T3 treated", "p.value"]
+    )
+    table = model.pairs(["time", "group"], adjust=adjust, reverse=True, confidence=1 - p).set_index(
+        "contrast"
+    )
+    assert table.loc["T3 treated - T1 treated", "lower.CL"] == pytest.approx(0, abs=1e-7)
+    assert list(table.index[:3]) == [
+        f"T{late} control - T{early} control" for late, early in ("21", "31", "32")
+    ]

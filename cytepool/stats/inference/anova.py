@@ -14,12 +14,13 @@ _BALANCED = 1e-6
 
 
 class AnovaTest(NamedTuple):
-    """F, its numerator and denominator degrees of freedom, and its p-value."""
+    """F, its numerator and denominator df, its p-value, and F before Kenward and Roger's scaling."""
 
     statistic: float
     df1: int
     df2: float
     p_value: float
+    unscaled: float
 
 
 @serial_blas()
@@ -48,20 +49,17 @@ def anova_test(tests: FixedEffectTests) -> AnovaTest:
     estimate, rank, df = tests.estimate[0], len(tests.contrasts), float(tests.df[0, 0])
     covariance, unadjusted, gradient, parameters, _ = tests.covariances(slice(0, 1))
     errors = np.sqrt(np.diag(covariance[0]))
-    statistic = (estimate / errors) @ np.linalg.solve(
-        covariance[0] / np.outer(errors, errors), estimate / errors
-    )
-    statistic /= rank
+    t, scaling = estimate / errors, 1.0
+    unscaled = float(t @ np.linalg.solve(covariance[0] / np.outer(errors, errors), t)) / rank
     if rank > 1 and np.isfinite(df):
-        scaling = np.nan
+        df = np.nan
         if tests.ddf[0] != "satterthwaite":
             scaling, df = _kenward_roger(np.linalg.solve(unadjusted[0], gradient[0]), parameters[0])
-        if scaling > 0 and df > 0:
-            statistic *= scaling
-        else:
+        if not (scaling > 0 and df > 0):
             values, vectors = np.linalg.eigh(covariance)
-            df = float(combined_df(component_df(vectors, values, unadjusted, gradient, parameters))[0])
-    return AnovaTest(float(statistic), rank, df, float(f_tail(statistic, rank, df)))
+            components = component_df(vectors, values, unadjusted, gradient, parameters)
+            scaling, df = 1.0, float(combined_df(components)[0])
+    return AnovaTest(scaling * unscaled, rank, df, float(f_tail(scaling * unscaled, rank, df)), unscaled)
 
 
 def _kenward_roger(slopes: Floats, parameters: Floats) -> tuple[float, float]:

@@ -1,5 +1,7 @@
 """Tukey's adjustment of the pairs of several means, from the distribution of the studentized range."""
 
+from functools import cache
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
@@ -59,6 +61,36 @@ def tukey_p_values(t: ArrayLike, n_means: ArrayLike, df: ArrayLike) -> Floats:
     """
     size, count, dfs = np.broadcast_arrays(np.abs(t), n_means, df)
     p = np.array(2 * t_tail(size, dfs), dtype=np.float64)
-    for place in map(tuple, np.argwhere((count > 2) & (p > 0))):
-        p[place] = min(_studentized_tail(np.sqrt(2) * size[place], count[place], dfs[place]), 1)
+    for place in np.flatnonzero((count > 2) & (p > 0)):
+        q = np.sqrt(2) * size.flat[place]
+        p.flat[place] = min(_studentized_tail(q, count.flat[place], dfs.flat[place]), 1)
     return p
+
+
+def tukey_multipliers(level: float, n_means: ArrayLike, df: ArrayLike) -> Floats:
+    """How many standard errors wide each side of a pair's interval is, if all its family's hold together.
+
+    Args:
+        level: The chance that every interval of a family holds its truth.
+        n_means: How many means each pair's family has.
+        df: Their degrees of freedom. NaN stays NaN.
+
+    Returns:
+        The t-statistics whose `tukey_p_values` are 1 - `level`.
+
+    >>> tukey_multipliers(0.95, [2, 4], 12).round(3)
+    array([2.179, 2.969])
+    """
+    from scipy.optimize import brentq
+
+    @cache
+    def solved(count: float, freedom: float) -> float:
+        alone, by_bonferroni = -special.stdtrit(
+            freedom, (1 - level) / np.array([2, max(count * (count - 1), 2)])
+        )
+        if not (count > 2 and np.isfinite(by_bonferroni)):
+            return float(alone)
+        return brentq(lambda t: tukey_p_values(t, count, freedom) - (1 - level), alone, by_bonferroni)
+
+    with np.errstate(invalid="ignore"):
+        return np.vectorize(solved, otypes=[float])(n_means, df)

@@ -14,6 +14,7 @@ _NAMES = (
     "voom",
     "limma",
     "dream",
+    "lmer",
     "partition",
     "dreamlet",
     "gene_sets",

@@ -119,6 +119,12 @@ _TABLE = (
         "cytepool interpolates its prior counts in a table.",
     ),
     Tolerance(
+        "profile", 1e-3, "relative",
+        "Profile-likelihood limits, over the width of their interval",
+        "lme4",
+        "lme4 interpolates between a few points of the profile.",
+    ),
+    Tolerance(
         "statistic", 1e-3, "over 1 + size",
         "t, z.std, F and variance fractions end to end, and dream's own tests",
         "variancePartition as users run it, on the genes that it keeps; limma with estimated weights",

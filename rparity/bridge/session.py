@@ -19,6 +19,7 @@ PINNED = {
     "lme4": "1.1.38",
     "lmerTest": "3.2.1",
     "pbkrtest": "0.5.5",
+    "emmeans": "2.0.3",
     "variancePartition": "1.36.2",
     "fANCOVA": "0.6.1",
     "dreamlet": "1.4.1",

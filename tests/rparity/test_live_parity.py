@@ -9,6 +9,7 @@ from hypothesis import given, settings
 
 from rparity import bridge
 from rparity.analyses.dream.cases import Dream
+from rparity.analyses.lmer.cases import Lmer, lme4_example
 from rparity.analyses.study.cases import StudyCase
 from rparity.catalogue import CASES, read_recording
 from rparity.engine import compare, run_reference
@@ -21,6 +22,7 @@ FAILURES = Path("build") / "failures"
 
 live = pytest.mark.live
 with_dream = live(needs=["variancePartition"], recording="cases/dream_*.npz")
+with_lmer = live(needs=Lmer.needs, recording="cases/lmer_*.npz")
 
 ONLY_IN_VARIANCE_PARTITION = (
     *("canonical_correlations", "partition_fixed", "partition_fixed_weighted"),
@@ -119,6 +121,32 @@ def test_generated_linear_studies(case):
 @given(cases("lme4"))
 def test_generated_mixed_studies_against_lme4(case):
     require_live_parity(case, save_to=FAILURES / "lme4.npz", without=["variancePartition"])
+
+
+@with_lmer
+@settings(max_examples=8)
+@given(cases("lmer"))
+def test_generated_models_of_one_response(case):
+    require_live_parity(case, save_to=FAILURES / "lmer.npz")
+
+
+@with_lmer
+@pytest.mark.parametrize(
+    ("name", "formula", "questions"),
+    [
+        ("sleepstudy", "Reaction ~ Days + (Days|Subject)", {"smaller": "Reaction ~ Days + (Days||Subject)"}),
+        ("Penicillin", "diameter ~ 1 + (1|plate) + (1|sample)", {}),
+        ("Pastes", "strength ~ 1 + (1|batch/cask)", {}),
+        ("Dyestuff", "Yield ~ 1 + (1|Batch)", {}),
+        ("Dyestuff2", "Yield ~ 1 + (1|Batch)", {}),
+        ("cake", "angle ~ recipe * temperature + (1|recipe:replicate)", {"means": ["temperature", "recipe"]}),
+    ],
+)
+def test_lme4_s_own_examples(name, formula, questions):
+    case = Lmer(name, lme4_example(name), formula, profile=name != "cake", **questions)
+    comparison = compare(run_reference(case))
+    comparison.require_parity()
+    assert not comparison.not_checked
 
 
 @with_dream

@@ -6,6 +6,7 @@ from rparity.knowledge.differences import (
     downstream,
     fits,
     inputs,
+    one_response,
     several_genes,
     tables,
     weights,
@@ -19,6 +20,7 @@ _FILES = {
     "Fits": fits,
     "Moderation and tables": tables,
     "Tests of several genes, and random draws": several_genes,
+    "One response": one_response,
     "Cell types": cell_types,
     "Gene sets, markers, proportions and meta-analysis": downstream,
 }

@@ -1,0 +1,152 @@
+"""The calculations that show why a row of one response's tables is not R's."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from cytepool import LinearMixedModel, stats
+from cytepool.arrays import Floats
+from rparity.analyses.lmer.dense_profile import profile_rise
+from rparity.analyses.study.explanations import Explanation
+from rparity.dense import DenseModel, Point, Uncertainty
+from rparity.engine import UNCHECKED, Finding, Ledger, agrees, own_size
+from rparity.tolerances import TOLERANCES
+
+_ROUNDING = 1e-11
+_AT_THE_THRESHOLD = 1e-3
+
+
+def _is_close(ours: float, theirs: float, tolerance: str = "mixed fit", scale: float | None = None) -> bool:
+    return bool(agrees(tolerance, [ours], [theirs], scale)[0])
+
+
+def _f_test_df(found: Uncertainty, rows: Floats) -> float:
+    """lmerTest's df of a hypothesis, from a dense model's uncertainty."""
+    df = found.df(np.linalg.eigh(rows @ found.covariance @ rows.T)[1].T @ rows)
+    if np.ptp(df) < 1e-8:
+        return float(df.mean())
+    expectation = (df / (df - 2)).sum()
+    return 2.0 if (df <= 2).any() else float(2 * expectation / (expectation - len(df)))
+
+
+class Findings:
+    """The findings on cytepool's `model` beside R's answers in the `ledger`."""
+
+    def __init__(self, ledger: Ledger[Any], model: LinearMixedModel) -> None:
+        self.ledger, self.model, self.fit = ledger, model, model.part.fit
+
+    @cached_property
+    def dense(self) -> DenseModel:
+        """The same model by the textbook formulas."""
+        return DenseModel.of(self.fit, 0)
+
+    @cached_property
+    def our_point(self) -> Point:
+        """Our variance parameters."""
+        return self.dense.parameters_of(self.fit, 0)
+
+    @cached_property
+    def r_point(self) -> Point:
+        """R's variance parameters."""
+        weight = self.fit.mean_weights[0]
+        return Point(self.ledger["sigma"][0] ** 2 / weight, self.ledger["theta"] * np.sqrt(weight))
+
+    @cached_property
+    def shortfall(self) -> float:
+        """How much higher the dense criterion is at R's estimates than at ours."""
+        return self.dense.deviance(self.r_point) - self.dense.deviance(self.our_point)
+
+    @cached_property
+    def at_rs_estimates(self) -> LinearMixedModel:
+        """Our model with R's variances in place of its own."""
+        fit, part = self.fit, self.model.part
+        variances = [each[None] for each in self.dense.covariances(self.r_point)], self.ledger["sigma"] ** 2
+        moved = stats.mixed_model_at(
+            fit.values, fit.design, part.observations.weights, *variances, ["ok"], method=fit.method
+        )
+        return LinearMixedModel(replace(part, fit=moved))
+
+    def other_optimum(self, follows: Callable[[int], Any]) -> Finding:
+        """R's variances are no better than ours, and the row `follows` from them."""
+        is_arbitrary = "cannot be told apart" in self.fit.status[0]
+        return Finding(
+            Explanation.UNIDENTIFIED_VARIANCES if is_arbitrary else Explanation.TRUE_OPTIMUM,
+            lambda row: self.shortfall > -_ROUNDING and follows(row),
+            lambda _: f"R's criterion is higher by {self.shortfall:.2g}, and its variances give its value",
+        )
+
+    def derivatives(self, hypotheses: Sequence[Floats], ours: pd.Series, theirs: pd.Series) -> list[Finding]:
+        """Exact derivatives give our df. lmerTest's differences give R's, unless rounding decides them."""
+
+        def df(point: Point, method: str, row: int) -> float:
+            return _f_test_df(self.dense.uncertainty(point, method), hypotheses[row])
+
+        def holds(row: int, spreads: float) -> bool:
+            if _is_close(ours.iloc[row], theirs.iloc[row], "iterated") or self.shortfall < -_ROUNDING:
+                return False
+            point, steps = self.r_point, np.arange(12) * 1e-13
+            nudged = (Point(point.variance * (1 + step), point.entries * (1 - step)) for step in steps)
+            errors = np.array([df(each, "lmerTest", row) for each in nudged]) / theirs.iloc[row] - 1
+            is_rs = abs(errors.mean()) <= TOLERANCES["mixed fit"].limit + spreads * errors.std()
+            return bool(is_rs) and _is_close(ours.iloc[row], df(self.our_point, "satterthwaite", row))
+
+        shown = "exact derivatives give our df, and {} lmerTest's".format
+        return [
+            Finding(
+                Explanation.EXACT_DERIVATIVES, lambda row: holds(row, 0), lambda _: shown("differences give")
+            ),
+            Finding(UNCHECKED, lambda row: holds(row, 10), lambda _: shown("rounding decides")),
+        ]
+
+    def other_hypothesis(self, key: str, method: str, theirs: pd.Series) -> Finding:
+        """Where an interaction lacks a margin or the intercept, lmerTest's contrasts give its F."""
+        fixed = self.model.part.observations.formula.predictors.fixed
+        terms = {frozenset(term) for term in fixed.terms} | ({frozenset()} if fixed.intercept else set())
+        lacks_margin = any(term - {each} not in terms for term in terms for each in term)
+
+        def holds(row: int) -> bool:
+            contrasts = self.ledger[f"{key}/hypotheses/{theirs.index[row]}"]
+            test = stats.anova_test(self.at_rs_estimates.part.tests_of(contrasts, method))
+            return _is_close(test.statistic, theirs.iloc[row], scale=1 + theirs.iloc[row])
+
+        return Finding(
+            Explanation.ANOVA_HYPOTHESES,
+            lambda row: lacks_margin and max(map(len, terms)) > 1 and holds(row),
+            lambda _: "lmerTest tests other contrasts, and with those we get its F",
+        )
+
+    def exact_profile(self, limits: Floats) -> Finding:
+        """The rise at our limit is the threshold, or less at the end of the parameter's range."""
+
+        def holds(row: int) -> bool:
+            excess = profile_rise(self.model.part.fitted_by("ml"), row, limits[row]) - special.chdtri(1, 0.05)
+            return bool(abs(excess) < _AT_THE_THRESHOLD or (excess < 0 and limits[row] in (-1, 0, 1)))
+
+        return Finding(Explanation.EXACT_PROFILE, holds, lambda _: "a dense profile confirms our limit")
+
+
+def rounded_tukey_df(ours: pd.DataFrame, theirs: pd.DataFrame, size: int) -> Finding:
+    """Beside a pair that is NaN, emmeans rounds the df. Older versions also count it among the `size`."""
+    from scipy.stats import studentized_range
+
+    def gives(table: pd.DataFrame, row: int, n_pairs: int, df: float) -> bool:
+        q, n_means = 2**0.5 * abs(table["t.ratio"].iloc[row]), (1 + np.sqrt(1 + 8 * n_pairs)) / 2
+        found, given = np.log([studentized_range.sf(q, n_means, df), table["p.value"].iloc[row]])
+        return _is_close(found, given, scale=own_size(given).item())
+
+    def holds(row: int) -> bool:
+        estimable, df = (
+            ours["df"].notna().to_numpy().reshape(-1, size)[row // size].sum(),
+            ours["df"].iloc[row],
+        )
+        is_rs = any(gives(theirs, row, count, round(theirs["df"].iloc[row])) for count in (estimable, size))
+        return bool(ours["df"].isna().any()) and is_rs and gives(ours, row, estimable, df)
+
+    return Finding(
+        Explanation.ROUNDED_TUKEY_DF, holds, lambda _: "SciPy gives our p-value, and on whole df R's"
+    )

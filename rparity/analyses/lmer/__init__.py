@@ -98,8 +98,8 @@ CASES = Shelf()
 @CASES
 def lmer_unbalanced(name: str) -> Lmer:
     formula, smaller = (
-        "log(level) ~ group * time + scale(age) + (1|donor)",
-        "log(level) ~ group + time + (1|donor)",
+        "y ~ group * time + scale(age) + (1|donor)",
+        "y ~ group + time + (1|donor)",
     )
     table = _with_gaps(simulated_table(12, 1))
     return Lmer(name, table, formula, smaller=smaller, means=["time", "group"], profile=True)

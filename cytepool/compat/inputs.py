@@ -7,11 +7,22 @@ import pandas as pd
 
 from cytepool import stats
 from cytepool.arrays import Floats, read_only
-from cytepool.compat.arguments import as_design, as_table, by_sample, per_label, per_value, table_of
+from cytepool.compat.arguments import (
+    as_design,
+    as_table,
+    by_sample,
+    like,
+    per_label,
+    per_value,
+    refuse,
+    table_of,
+)
 from cytepool.compat.labels import is_labelled
 from cytepool.compat.objects import DGEList, EList
 from cytepool.errors import DesignError, InputError, quoted
 from cytepool.formula import independent_columns
+
+OF_MATRIX = "is for a matrix of counts. A DGEList has its own: change that instead"
 
 
 class CountData(NamedTuple):
@@ -39,6 +50,34 @@ def count_data(counts: Any, lib_size: Any = None, *, normalized: bool = True) ->
             f"The sample {quoted(table.columns[sizes == 0][0])} has a library size of 0. Leave it out"
         )
     return CountData(table, sizes * counts.samples["norm.factors"].to_numpy(float) if normalized else sizes)
+
+
+def per_million(
+    y: Any,
+    lib_size: Any = None,
+    offset: Any = None,
+    log: bool = False,
+    prior_count: Any = 2,
+    normalized: bool = True,
+    lengths: Any = None,
+) -> pd.DataFrame:
+    """edgeR's `cpm` of a matrix or a DGEList or, with the genes' lengths, its `rpkm`."""
+    if isinstance(y, DGEList):
+        refuse(OF_MATRIX, lib_size=lib_size, offset=offset)
+        offset = y.offset
+    data = count_data(y, lib_size, normalized=normalized)
+    genes = data.table.index
+    values = stats.cpm(
+        data.values,
+        library_sizes=data.library_sizes if offset is None else None,
+        offsets=per_value(offset, data.table, "offset"),
+        log=log,
+        prior_count=per_label(prior_count, genes, "prior_count", "genes")
+        if np.ndim(prior_count)
+        else prior_count,
+        lengths=None if lengths is None else per_label(lengths, genes, "gene_length", "genes"),
+    )
+    return like(data.table, values)
 
 
 def genes_of(data: Any, labels: pd.Index) -> pd.DataFrame | None:

@@ -117,6 +117,20 @@ def test_generated_linear_studies(case):
 
 
 @live
+@settings(max_examples=25)
+@given(cases("sequence_for_any_r"))
+def test_generated_sequences_of_calls(case):
+    require_live_parity(case, save_to=FAILURES / "sequence.npz")
+
+
+@live(needs=["limma", "edgeR"], pinned=True, recording="generated/sequence_*.npz")
+@settings(max_examples=40)
+@given(cases("sequence"))
+def test_generated_sequences_with_every_argument(case):
+    require_live_parity(case, save_to=FAILURES / "sequence.npz")
+
+
+@live
 @settings(max_examples=20)
 @given(cases("lme4"))
 def test_generated_mixed_studies_against_lme4(case):

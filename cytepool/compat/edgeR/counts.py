@@ -3,13 +3,11 @@
 import warnings
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from cytepool import stats
 from cytepool.compat.arguments import (
     as_design,
-    like,
     option,
     other_order,
     per_label,
@@ -17,12 +15,10 @@ from cytepool.compat.arguments import (
     per_value,
     refuse,
 )
-from cytepool.compat.inputs import count_data
+from cytepool.compat.inputs import OF_MATRIX, count_data, per_million
 from cytepool.compat.labels import named_positions
 from cytepool.compat.objects import DGEList
 from cytepool.errors import InputError, listing
-
-_OF_MATRIX = "is for a matrix of counts. A DGEList has its own: change that instead"
 
 
 def filterByExpr(
@@ -104,7 +100,7 @@ def calcNormFactors(
     [2.0, 0.5]
     """
     if isinstance(object, DGEList):
-        refuse(_OF_MATRIX, lib_size=lib_size)
+        refuse(OF_MATRIX, lib_size=lib_size)
     data = count_data(object, lib_size, normalized=False)
     samples = data.table.columns
     factors = stats.normalization_factors(
@@ -130,27 +126,6 @@ def calcNormFactors(
 
 
 normLibSizes = calcNormFactors
-
-
-def _per_million(
-    y: Any, lengths: Any, lib_size: Any, offset: Any, log: bool, prior_count: Any, normalized: bool | None
-) -> pd.DataFrame:
-    if isinstance(y, DGEList):
-        refuse(_OF_MATRIX, lib_size=lib_size, offset=offset)
-        offset = y.offset
-    data = count_data(y, lib_size, normalized=normalized is not False)
-    genes = data.table.index
-    values = stats.cpm(
-        data.values,
-        library_sizes=data.library_sizes if offset is None else None,
-        offsets=per_value(offset, data.table, "offset"),
-        log=log,
-        prior_count=per_label(prior_count, genes, "prior_count", "genes")
-        if np.ndim(prior_count)
-        else prior_count,
-        lengths=None if lengths is None else per_label(lengths, genes, "gene_length", "genes"),
-    )
-    return like(data.table, values)
 
 
 @other_order(DGEList, "normalized_lib_sizes", "log", "prior_count")
@@ -179,7 +154,7 @@ def cpm(
     >>> cpm([[1, 0], [3, 8]]).to_numpy().tolist()
     [[250000.0, 0.0], [750000.0, 1000000.0]]
     """
-    return _per_million(y, None, lib_size, offset, log, prior_count, normalized_lib_sizes)
+    return per_million(y, lib_size, offset, log, prior_count, normalized_lib_sizes)
 
 
 @other_order(DGEList, "gene_length", "normalized_lib_sizes", "log", "prior_count")
@@ -224,7 +199,7 @@ def rpkm(
                 f"{listing(genes) or 'none'}"
             )
         gene_length = genes[found[0]]
-    return _per_million(y, gene_length, lib_size, offset, log, prior_count, normalized_lib_sizes)
+    return per_million(y, lib_size, offset, log, prior_count, normalized_lib_sizes, gene_length)
 
 
 @other_order(DGEList, "normalized_lib_sizes", "prior_count", "dispersion")
@@ -257,7 +232,7 @@ def aveLogCPM(
     [2.0]
     """
     if isinstance(y, DGEList):
-        refuse(_OF_MATRIX, lib_size=lib_size, offset=offset, weights=weights)
+        refuse(OF_MATRIX, lib_size=lib_size, offset=offset, weights=weights)
         weights = y.weights
         dispersion = getattr(y, "common_dispersion", None) if dispersion is None else dispersion
     data = count_data(y, lib_size, normalized=normalized_lib_sizes)

@@ -1,7 +1,9 @@
 """From counts to linear models in one call: `voomLmFit`."""
 
+import warnings
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from cytepool import stats
@@ -41,7 +43,7 @@ def voomLmFit(
         var_design: As for `arrayWeights`. It implies `sample_weights`.
         var_group: Likewise.
         prior_n: As for `arrayWeights`.
-        lib_size: As for `voom`.
+        lib_size: As for `voom`, but a DGEList's offsets give the default: as in R, those of its first gene.
         normalize_method: As for `voom`.
         span: As for `voom`.
         adaptive_span: As for `voom`.
@@ -52,12 +54,20 @@ def voomLmFit(
     Returns:
         The fits, with `targets`. Quality weights are its column `sample.weight`.
 
-    >>> import numpy as np
     >>> counts = np.random.default_rng(0).poisson(np.arange(5, 405)[:, None], size=(400, 6))
     >>> counts[0, :3] = 0
     >>> voomLmFit(DGEList(counts, group=list("aaabbb"))).df_residual[:2].tolist()
     [2.0, 4.0]
     """
+    if isinstance(counts, DGEList) and counts.offset is not None and lib_size is None:
+        offsets = np.asarray(per_value(counts.offset, count_data(counts).table, "offset"))
+        lib_size = np.exp(offsets if offsets.ndim == 1 else offsets[:, 0])
+        if offsets.ndim > 1 and np.ptp(offsets, axis=1).any():
+            warnings.warn(
+                "As in R, the first gene's offsets are taken for the library sizes of all genes. Pass "
+                "lib_size, or use cytepool.limma_voom, which gives each gene its own",
+                stacklevel=2,
+            )
     data = count_data(counts, lib_size)
     table, samples, model = data.table, data.table.columns, voom_model(counts, design, data)
     block = None if block is None else per_sample_labels(block, samples, "block")

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cytepool import stats
-from cytepool.arrays import Floats
+from cytepool.arrays import Floats, Integers
 from cytepool.compat.arguments import (
     as_table,
     blocks,
@@ -66,42 +66,42 @@ def lmFit(
     0   2.0      5.0
     """
     data, method = expression(object, "object", design, weights), option(method, "method", ("ls", "robust"))
-    given_design, samples = data.model.design, data.table.columns
+    shown: dict[str, Any] = {"method": method, "design": data.model.design}
     ndups, spacing = ndups or 1, spacing or 1
-    related = blocks(block, correlation, samples)
+    related = blocks(block, correlation, data.table.columns)
     if ndups > 1:
         refuse("cannot be combined with ndups above 1", block=block)
-        data, spots = _side_by_side(data, ndups, spacing)
+        row_means, (data, spots) = data.table.mean(axis=1), _side_by_side(data, ndups, spacing)
+        shown["Amean"] = pd.DataFrame(
+            row_means.to_numpy()[_duplicate_rows(len(row_means), ndups, spacing)]
+        ).mean(axis=1)
         related = {"block": spots, "correlation": correlation}
     if method == "robust":
         refuse("has no effect on method='robust', in R either. Leave it out", block=block)
-        return _robust_fit(data, max_steps=maxit, tolerance=acc, cutoff=k).copy(
-            method=method, design=given_design
-        )
+        robust = _robust_fit(data, max_steps=maxit, tolerance=acc, cutoff=k)
+        return least_squares_object(data, robust, robust.residual_variance, robust.residual_df, **shown)
     refuse("is only for method='robust'", maxit=maxit, acc=acc, k=k)
     if related and correlation is None:
         raise InputError("correlation must be given with block or ndups. duplicateCorrelation estimates it")
     fit = data.fit(keep_estimates=True, **related)
-    result = least_squares_object(data, fit, fit.residual_variance, fit.residual_df)
-    result.design = given_design
     if related:
-        result.ndups, result.spacing, result.correlation = ndups, spacing, correlation
-        result.block = None if block is None else related["block"]
-    return result
+        shown |= {"ndups": ndups, "spacing": spacing, "correlation": correlation}
+        shown["block"] = None if block is None else related["block"]
+    return least_squares_object(data, fit, fit.residual_variance, fit.residual_df, **shown)
 
 
-def _robust_fit(data: Expression, **options: Any) -> MArrayLM:
+def _robust_fit(data: Expression, **options: Any) -> stats.RobustFit:
     given = {name: value for name, value in options.items() if value is not None}
     fit = stats.fit_robust_model(data.values, data.model.matrix, data.weights, **given)
     if not fit.converged.all():
         warnings.warn(
             f"The fits of {(~fit.converged).sum()} genes did not converge. Raise maxit", stacklevel=3
         )
-    return least_squares_object(data, fit, fit.residual_variance, fit.residual_df)
+    return fit
 
 
 def least_squares_object(
-    data: Expression, fit: stats.LinearModelFit | stats.RobustFit, variance: Floats, df: Floats
+    data: Expression, fit: stats.LinearModelFit | stats.RobustFit, variance: Floats, df: Floats, **fields: Any
 ) -> MArrayLM:
     """The MArrayLM of the fits of the design's estimable columns, with these residual variances and df."""
     genes, names, kept = data.table.index, data.model.names, data.model.estimable
@@ -120,7 +120,10 @@ def least_squares_object(
         table[:, kept] = values
         return pd.DataFrame(table, genes, names)
 
-    has_all = isinstance(fit, stats.LinearModelFit) and fit.n_observed.min() == len(data.values)
+    if isinstance(fit, stats.LinearModelFit) and fit.n_observed.min() == len(data.values):
+        means = pd.Series(fit.mean_values, genes, copy=True)
+    else:  # A value of weight 0 still counts in the mean.
+        means = data.table.mean(axis=1)
     return MArrayLM(
         coefficients=all_columns(fit.coefficients),
         stdev_unscaled=all_columns(fit.unscaled_standard_errors),
@@ -130,32 +133,34 @@ def least_squares_object(
         pivot=np.array(kept + dropped) + 1,
         rank=len(kept),
         genes=data.genes,
-        Amean=pd.Series(fit.mean_values, genes, copy=True) if has_all else data.table.mean(axis=1),
-        method="ls",
-        design=data.model.design,
+        **{"Amean": means, "method": "ls", "design": data.model.design} | fields,
     )
 
 
-def _side_by_side(data: Expression, ndups: int, spacing: int) -> tuple[Expression, Any]:
+def _duplicate_rows(n_rows: int, ndups: int, spacing: int) -> Integers:
+    """(n_genes, ndups) the rows of each gene."""
+    if min(ndups, spacing) < 1 or n_rows % (ndups * spacing):
+        raise InputError(f"The {n_rows} rows are not a multiple of ndups times spacing, {ndups * spacing}")
+    return np.arange(n_rows).reshape(-1, ndups, spacing).swapaxes(1, 2).reshape(-1, ndups)
+
+
+def _side_by_side(data: Expression, ndups: int, spacing: int) -> tuple[Expression, Integers]:
     """The data with each gene's duplicate rows as further samples, and the sample that each is from."""
     n_samples, n_rows = data.values.shape
-    if n_rows % (ndups * spacing):
-        raise InputError(f"The {n_rows} rows are not a multiple of ndups times spacing, {ndups * spacing}")
+    rows, spots = _duplicate_rows(n_rows, ndups, spacing), np.arange(n_samples).repeat(ndups)
 
     def unwrapped(values: Floats) -> Floats:
-        rows = np.broadcast_to(values.reshape(n_samples, -1), data.values.shape)
-        return rows.reshape(n_samples, -1, ndups, spacing).swapaxes(1, 2).reshape(n_samples * ndups, -1)
+        return np.broadcast_to(values.reshape(n_samples, -1), data.values.shape)[:, rows.T].reshape(
+            len(spots), -1
+        )
 
-    first, spots = (
-        np.arange(n_rows).reshape(-1, ndups, spacing)[:, 0].ravel(),
-        np.arange(n_samples).repeat(ndups),
-    )
+    values = unwrapped(data.values)
     return Expression(
-        pd.DataFrame(unwrapped(data.table.to_numpy().T).T),
-        unwrapped(data.values),
+        pd.DataFrame(values.T),
+        values,
         None if data.weights is None else unwrapped(data.weights),
         Model(data.model.design.iloc[spots], data.model.estimable),
-        None if data.genes is None else data.genes.iloc[first].reset_index(drop=True),
+        None if data.genes is None else data.genes.iloc[rows[:, 0]].copy(),
     ), spots
 
 

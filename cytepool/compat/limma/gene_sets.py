@@ -181,8 +181,11 @@ def camera(
     """
     data, fit, vector = _fit(y, design, contrast, weights)
     sets, tests = _unweighted(index, data.table.index), stats.linear_tests(fit, vector)
+    means = fit.mean_values
+    if data.weights is not None and data.weights.ndim == 1:  # R's trend then follows the scaled values.
+        means = np.sqrt(data.weights) @ data.values / len(data.values)
     prior = stats.squeeze_variances(
-        fit.residual_variance, fit.residual_df, covariate=fit.mean_values if trend_var else None
+        fit.residual_variance, fit.residual_df, covariate=means if trend_var else None
     )
     is_estimated = inter_gene_cor is None or bool(pd.isna(inter_gene_cor))
     result = stats.camera_tests(

@@ -7,7 +7,7 @@ import pandas as pd
 
 from cytepool import stats
 from cytepool.compat.arguments import option, refuse
-from cytepool.compat.inputs import count_data, expression
+from cytepool.compat.inputs import expression, expression_table, per_million
 from cytepool.compat.objects import DGEList, Fields
 from cytepool.errors import InputError
 
@@ -58,10 +58,8 @@ def plotMDS(
         method=None if method.lower() == "logfc" else method,
     )
     if isinstance(x, DGEList):
-        counts = count_data(x)
-        logs = stats.cpm(counts.values, library_sizes=counts.library_sizes, log=True, prior_count=prior_count)
-        x = pd.DataFrame(logs.T, columns=counts.table.columns)
-    data = expression(x.E if hasattr(x, "fields") else x, "x")
+        x = per_million(x, log=True, prior_count=prior_count)
+    data = expression(expression_table(x, "x"), "x")
     samples, dimensions = data.table.columns, np.asarray(dim_plot)
     if len(samples) < 3 or dimensions.shape != (2,) or not np.isin(dimensions - 1, range(len(samples))).all():
         raise InputError(

@@ -128,6 +128,7 @@ def voomWithQualityWeights(
     """
     data = count_data(counts, lib_size)
     model, samples = voom_model(counts, design, data), data.table.columns
+    _warn_of_unused(model.design if design is None else None)
     result = stats.voom_with_quality_weights(
         data.values,
         model.matrix,
@@ -160,8 +161,8 @@ def arrayWeights(
     """Quality weights, which are low for samples with large residuals.
 
     Args:
-        object: Log expression, or an EList, which brings its design and weights.
-        design: The design matrix.
+        object: Log expression, or an EList, which brings its weights.
+        design: The design matrix. By default one mean, even if an EList has a design, as in R.
         weights: Prior weights, as for `lmFit`. The result does not include them.
         var_design: A matrix, with a row for each sample, of which the log weights are a linear function.
         var_group: A label for each sample. Samples of one group share a weight. It wins over `var_design`.
@@ -179,10 +180,22 @@ def arrayWeights(
     >>> int(arrayWeights(values).argmin())
     4
     """
+    if design is None and isinstance(object, EList):
+        _warn_of_unused(object.design)
+        design = np.ones(object.shape[1])
     data = expression(object, "object", design, weights)
     samples = data.table.columns
     estimate = quality_estimator(data.model, samples, var_design, var_group, prior_n, method, maxiter, tol)
     return pd.Series(estimate(data.values, data.weights), samples)
+
+
+def _warn_of_unused(design: Any) -> None:
+    if np.ndim(design) == 2 and np.shape(design)[1] > 1:
+        warnings.warn(
+            "As in R, the quality weights take the samples for one group, and so their real differences for "
+            "noise. Pass the design",
+            stacklevel=3,
+        )
 
 
 def quality_estimator(

@@ -45,6 +45,16 @@ def batch_effects(
     kept, batches = (fixed_design(each, len(values)).matrix for each in (design, batches))
     matrix, given = np.hstack([kept, batches]), precision_weights(weights, values.shape)
     blocks = None if block is None else group_codes(block, "block", len(values))
+    if (
+        values.shape[1] > len(values)
+        and (given is None or given.shape[1] == 1)
+        and not np.isnan(values.min())
+    ):
+        # Every feature has the same linear map from its values to its effects, which unit vectors reveal.
+        shared = batch_effects(
+            np.eye(len(values)), kept, batches, weights, block=block, correlation=correlation
+        )
+        return batches @ (np.linalg.lstsq(batches, shared, rcond=None)[0] @ values)
     effects = np.zeros((values.shape[1], matrix.shape[1]))
 
     def fit(samples: Any, features: Any) -> None:

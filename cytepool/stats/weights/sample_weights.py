@@ -278,6 +278,8 @@ def _feature_by_feature(problem: LeastSquares, model: _VarianceModel) -> Floats:
     """One scoring step for each feature in turn, with the information of all so far."""
     sizes = np.bincount(model.groups).astype(np.float64)
     gamma, information = np.zeros(len(sizes)), np.diag(model.prior * sizes)
+    if len(model.directions):
+        information = model.prior * np.eye(len(model.directions))
 
     def work(features: slice) -> None:
         solution = problem.solve(features)
@@ -330,7 +332,7 @@ def _update(
     """
     p, n = fits.basis.shape
     rows, inverse, leverages = np.empty((p + 1, n)), np.empty((p, p)), np.empty(n)
-    work = np.empty((5, len(gamma)))
+    work = np.empty((7, len(gamma)))
     score, spare = work[0], work[1]
     for g in range(len(fits.df)):
         df, roots = fits.df[g], fits.roots[g]
@@ -350,29 +352,50 @@ def _update(
             free = (roots[i] > 0) - leverages[i]
             spare[groups[i]] += free
             score[groups[i]] += rows[p, i] * rows[p, i] / variance - free
+        if len(directions):
+            _step_along(directions, spare, df, score, information, gamma, work[2:])
+            continue
         for j in range(len(gamma)):
             row, removed, added = information[j], spare[j] / df, sizes[j] * df / (n * n)
             for k in range(len(row)):
                 row[k] += added * sizes[k] - removed * spare[k]
             row[j] += spare[j]
-        _add_solution(information, directions, score, gamma, work[2], work[3], work[4])
+        _add_solution(information, score, gamma, work[2], work[3], work[4])
 
 
 @step
-def _project(vector: Floats, directions: Floats, work: Floats) -> None:
-    """Keep only the part of `vector` along the orthonormal `directions`, if there are any."""
-    for k in range(len(directions)):
-        work[k] = vector_dot(directions[k], vector)
-    for j in range(len(vector) if len(directions) else 0):
-        vector[j] = 0.0
-        for k in range(len(directions)):
-            vector[j] += work[k] * directions[k, j]
+def _step_along(
+    directions: Floats,
+    spare: Floats,
+    df: float,
+    score: Floats,
+    information: Floats,
+    gamma: Floats,
+    work: Floats,
+) -> None:
+    """The same step in the coordinates of the (q, n) `directions`, whose information is (q, q)."""
+    q = len(directions)
+    residual, change, sums = work[0, :q], work[1, :q], work[2, :q]
+    for j in range(q):
+        residual[j], change[j], sums[j] = (
+            vector_dot(directions[j], score),
+            0.0,
+            vector_dot(directions[j], spare),
+        )
+    for j in range(q):
+        for i in range(len(spare)):
+            work[3, i] = directions[j, i] * spare[i]
+        for k in range(q):
+            information[j, k] += vector_dot(directions[k], work[3]) - sums[j] * sums[k] / df
+    _add_solution(information, residual, change, work[2, :q], work[3, :q], work[4, :q])
+    for j in range(q):
+        for i in range(len(gamma)):
+            gamma[i] += change[j] * directions[j, i]
 
 
 @step
 def _add_solution(
     matrix: Floats,
-    directions: Floats,
     residual: Floats,
     solution: Floats,
     scaled: Floats,
@@ -381,16 +404,13 @@ def _add_solution(
 ) -> None:
     """Add matrix^-1 residual to `solution`, by conjugate gradients with the diagonal as preconditioner.
 
-    The matrix is nearly diagonal, so a few steps of n^2 operations do what costs LAPACK n^3. With
-    `directions`, the equations are solved within their span.
+    The matrix is nearly diagonal, so a few steps of n^2 operations do what costs LAPACK n^3.
     """
     size = len(residual)
     first = previous = 0.0
     for taken in range(2 * size + 10):
-        _project(residual, directions, image)
         for j in range(size):
             scaled[j] = residual[j] / matrix[j, j]
-        _project(scaled, directions, image)
         energy = vector_dot(residual, scaled)
         first = first if taken else energy
         if energy <= 1e-22 * first:

@@ -1,18 +1,24 @@
 """The deliberate differences that can explain a result of limma's or edgeR's, each with its evidence."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cytepool import compat
+from cytepool import compat, stats
 from cytepool.arrays import Flags, Floats
 from rparity.analyses.calls.replayed import Replayed
 from rparity.analyses.calls.tables import Difference
 from rparity.analyses.limma.priors import WEIGHTLESS_DF
 from rparity.analyses.study.explanations import Explanation
-from rparity.engine import Finding, agrees
+from rparity.engine import UNCHECKED, Finding, agrees
+
+_FIELDS_OF_TESTS = "sigma df_residual s2_prior df_prior s2_post coefficients stdev_unscaled df_total t"
+
+_ROOT_OF_ROUNDING = 1e-5
+"""More than a square root makes of a rounding error, and what follows from that in a trend."""
 
 
 def _is_missing(values: np.ndarray) -> Flags:
@@ -31,6 +37,9 @@ def _linear_fit(replayed: Replayed, difference: Difference) -> list[Finding]:
     if len(values) != len(difference.rows):
         return []
     design, is_missing = np.asarray(theirs.design, dtype=float), _is_missing(difference.ours)
+    if theirs.method == "robust":  # Its scale shrinks towards zero with each step, and the weights with it.
+        is_zero = np.asarray(theirs.sigma) < _ROOT_OF_ROUNDING
+        return [Finding(Explanation.EXACT_FIT, is_zero, lambda _: "the design reproduces half of its values")]
     if difference.table == "sigma":
         is_zero = agrees(
             "closed form", np.asarray(theirs.sigma), 0, np.nanmax(np.abs(values), axis=1, initial=1)
@@ -61,6 +70,10 @@ def _moderation(replayed: Replayed, difference: Difference) -> list[Finding]:
     if len(df) == len(difference.rows):
         is_untested = (df == 0) & _is_missing(difference.ours)
         findings.append(Finding(Explanation.NO_RESIDUAL_DF, is_untested, lambda _: "it has no residual df"))
+    if difference.table in ("var_prior", "lods") and fit is not None:
+        holds = replayed.gives_r(_odds_of_all(replayed.call.result, replayed.given), difference)
+        evidence = f"the value is R's if {(df == 0).sum()} genes without residual df are ranked with the rest"
+        return [*findings, Finding(Explanation.NO_RESIDUAL_DF, holds, lambda _: evidence)]
     spread, weightless = (
         np.where(df == 0, 0, replayed.given["var"] if fit is None else fit.sigma),
         np.where(df == 0, WEIGHTLESS_DF, df),
@@ -75,8 +88,103 @@ def _moderation(replayed: Replayed, difference: Difference) -> list[Finding]:
     return [*findings, Finding(Explanation.NO_RESIDUAL_DF, holds, lambda _: evidence)]
 
 
+def _odds_of_all(theirs: Any, given: dict[str, Any]) -> dict[str, Any]:
+    """cytepool's log-odds of R's own tests, those of the genes without residual df among them."""
+    sigma, df, scale, prior_df, posterior, estimate, unscaled, total, t = (
+        np.asarray(getattr(theirs, name), dtype=float)
+        for name in [
+            "sigma",
+            "df_residual",
+            "s2_prior",
+            "df_prior",
+            "s2_post",
+            "coefficients",
+            "stdev_unscaled",
+            "df_total",
+            "t",
+        ]
+    )
+    priors = (stats.VariancePrior(sigma**2, df, None, scale, prior_df, posterior, ""),) * t.shape[1]
+    limits = np.asarray(given.get("stdev_coef_lim", (0.1, 4)), dtype=float)
+    errors = unscaled * np.sqrt(posterior)[:, None]
+    tests = stats.ModeratedTests(priors, estimate, errors, total[:, None], t, theirs.proportion, limits)
+    return {"var_prior": tests.coefficient_prior_variance, "lods": pd.DataFrame(tests.lods, *theirs.t.axes)}
+
+
+def _exact_genes(replayed: Replayed) -> tuple[str, Any, Flags]:
+    """The name and the value of a call's log expression, and the genes that its design reproduces."""
+    name, data = replayed.python.arguments[0]
+    if replayed.call.name == "voomLmFit":
+        return name, data, (replayed.ours.sigma.isna() & (replayed.ours.df_residual > 0)).to_numpy()
+    is_own = replayed.call.name.startswith("voom")
+    fit = compat.limma.lmFit(replayed.ours if is_own else data, replayed.given.get("design"))
+    return name, data, (fit.sigma.isna() & (fit.df_residual > 0)).to_numpy()
+
+
+def _trend(replayed: Replayed, difference: Difference) -> list[Finding]:
+    """A gene without residuals enters R's trend at the square root of a rounding error, and ours at zero."""
+    count = _exact_genes(replayed)[2].sum()
+    is_near = np.isclose(difference.ours, difference.reference, _ROOT_OF_ROUNDING, _ROOT_OF_ROUNDING).all(
+        axis=1
+    )
+    evidence = f"{count} genes are reproduced exactly, and the value is within {_ROOT_OF_ROUNDING:g} of R's"
+    return [Finding(Explanation.EXACT_FIT, is_near & (count > 0), lambda _: evidence)]
+
+
+def _voom_fit(replayed: Replayed, difference: Difference) -> list[Finding]:
+    return [*_trend(replayed, difference), *_block_correlation(replayed, difference)]
+
+
+def _set_test(replayed: Replayed, difference: Difference) -> list[Finding]:
+    """R counts a gene without residuals, as cytepool does once that gene has the least noise."""
+    findings = (
+        _small_sets(replayed, difference) if replayed.call.name == "fry" else _ranks(replayed, difference)
+    )
+    name, data, is_exact = _exact_genes(replayed)
+    if not is_exact.any():
+        return findings
+    if replayed.given.get("standardize") == "residual.sd":
+        evidence = f"R divides {is_exact.sum()} genes without residuals by their rounding errors"
+        return [Finding(UNCHECKED, np.ones(len(difference.rows), dtype=bool), lambda _: evidence)]
+    values = getattr(data, "E", data)
+    values = values * (1 + 1e-10 * np.outer(is_exact, np.random.default_rng(0).normal(size=values.shape[1])))
+    noisy = replayed.rerun(**{name: data.copy(E=values) if hasattr(data, "E") else values})
+    evidence = f"{is_exact.sum()} genes are reproduced exactly, and with a trace of noise in them"
+    if replayed.call.name == "fry" and any(
+        each.holds.any() for each in _small_sets(replace(replayed, ours=noisy), difference)
+    ):
+        return [
+            Finding(
+                Explanation.EXACT_FIT,
+                np.ones(len(difference.rows), bool),
+                lambda _: f"{evidence} only small sets differ",
+            )
+        ]
+    return [
+        *findings,
+        Finding(
+            Explanation.EXACT_FIT,
+            replayed.gives_r(noisy, difference),
+            lambda _: f"{evidence} the value is R's",
+        ),
+    ]
+
+
+def _block_correlation(replayed: Replayed, difference: Difference) -> list[Finding]:
+    """R takes a correlation from the rounding errors of a gene without residuals, and averages that in."""
+    if "block" not in replayed.given and difference.table != "sigma":
+        return []
+    is_exact = _exact_genes(replayed)[2]
+    if difference.table == "atanh_correlations" or (
+        difference.table == "sigma" and "block" not in replayed.given
+    ):
+        return [Finding(Explanation.EXACT_FIT, is_exact, lambda _: "the design reproduces it")]
+    evidence = f"R's correlation includes the rounding errors of {is_exact.sum()} genes without residuals"
+    return [Finding(UNCHECKED, np.full(len(difference.rows), is_exact.any()), lambda _: evidence)]
+
+
 def _confidence_limits(replayed: Replayed, difference: Difference) -> list[Finding]:
-    """After a filter, R reads the k-th gene's variance and df for the k-th gene that is left."""
+    """After a filter, R reads the k-th gene's standard error and df for the k-th gene that is left."""
     fit = replayed.given["fit"]
     if difference.column not in ("CI.L", "CI.R") or np.ndim(fit.df_residual) != 1:
         return []
@@ -88,11 +196,13 @@ def _confidence_limits(replayed: Replayed, difference: Difference) -> list[Findi
     coef = replayed.given.get("coef", fit.columns[0] if replayed.call.name == "topTreat" else None)
     numbers = pd.DataFrame({"number": np.arange(fit.shape[0])})
     left = compat.limma.topTable(fit, coef, np.inf, numbers, sort_by="none", **filters)["number"].to_numpy()
-    shifted = {name: np.array(getattr(fit, name), dtype=float) for name in ("s2_post", "df_total")}
+    shifted = {
+        name: np.array(getattr(fit, name), dtype=float) for name in ("s2_post", "df_total", "stdev_unscaled")
+    }
     for values in shifted.values():
         values[left] = values[: len(left)].copy()
     holds = replayed.gives_r(replayed.rerun(fit=fit.copy(**shifted)), difference)
-    evidence = "the limit is R's with the variance of the gene whose place it has after the filter"
+    evidence = "the limit is R's with the standard error of the gene whose place it has after the filter"
     return [Finding(Explanation.FILTERED_CONFIDENCE_LIMITS, holds, lambda _: evidence)]
 
 
@@ -133,10 +243,10 @@ def _ranks(replayed: Replayed, difference: Difference) -> list[Finding]:
 
 
 def _small_sets(replayed: Replayed, difference: Difference) -> list[Finding]:
-    """Only a set of 2 to d genes has zero eigenvalues, for d residual df. Its other test must agree."""
+    """With d residual df, only a set of 0 or of 2 to d genes has zero eigenvalues. `PValue` must agree."""
     ours, theirs, given = replayed.ours.loc[replayed.call.result.index], replayed.call.result, replayed.given
     df = np.subtract(*np.shape(given["design"] if "design" in given else given["y"].design))
-    is_small = theirs["NGenes"].between(2, df).to_numpy() & agrees(
+    is_small = (theirs["NGenes"].le(df) & theirs["NGenes"].ne(1)).to_numpy() & agrees(
         "closed form", ours["PValue"], theirs["PValue"], 1
     )
     others_agree = (is_small | agrees("closed form", ours["PValue.Mixed"], theirs["PValue.Mixed"], 1)).all()
@@ -151,8 +261,11 @@ LINEAR_RULES: dict[str, Callable[[Replayed, Difference], list[Finding]]] = {
     **dict.fromkeys(["eBayes", "treat", "squeezeVar"], _moderation),
     **dict.fromkeys(["topTable", "topTreat"], _confidence_limits),
     **dict.fromkeys(["normalizeQuantiles", "normalizeBetweenArrays"], _tie_order),
-    **dict.fromkeys(["camera", "cameraPR"], _ranks),
+    **dict.fromkeys(["voom", "vooma", "voomWithQualityWeights"], _trend),
+    "voomLmFit": _voom_fit,
+    "duplicateCorrelation": _block_correlation,
+    **dict.fromkeys(["camera", "fry"], _set_test),
+    "cameraPR": _ranks,
     "aveLogCPM": _first_average,
-    "fry": _small_sets,
 }
 """By the name of R's function."""

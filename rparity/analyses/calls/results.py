@@ -16,7 +16,7 @@ from rparity.analyses.calls.values import Described, as_fields, fields_of, pytho
 _INTERNAL = ("qr", "assign", "formula", "data", "eigen_vectors")
 """R's working notes, its copies of the arguments, and what rounding decides."""
 
-_STYLES = (".xlab", ".ylab", ".pch", ".cex", ".col", ".lty")
+_STYLES = (".xlab", ".ylab", ".pch", ".cex", ".col", ".lty", ".delta")
 """How R would draw voom's plot."""
 
 _COLUMNS = {
@@ -103,6 +103,8 @@ def tables_of_result(function: str, result: Any) -> dict[str, pd.DataFrame]:
         result = {"fractions": compat.variancePartition.extractVarPart(result)}
     if (fields := fields_of(result)) is not None:
         result = {name: value for name, value in fields.items() if name not in _INTERNAL}
+        if isinstance(result.get("genes"), pd.DataFrame):  # R's row names there may be out of date.
+            result["genes"] = result["genes"].reset_index(drop=True)
     if function == "plotMDS":
         result |= {name: _pointing_up(result[name]) for name in "xy"}
     return {python_name(name): table for name, table in tables_of(result) if not name.endswith(_STYLES)}

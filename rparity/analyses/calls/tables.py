@@ -98,6 +98,8 @@ class Comparer:
 
     def _compare_table(self, name: str, ours: pd.DataFrame, theirs: pd.DataFrame) -> None:
         limit = TOLERANCES["criterion" if name == "criterion" else self.tolerance]
+        if theirs.shape == (0, 0) and not len(ours):  # R's table without rows has no columns either.
+            return
         if not _same_labels(ours.columns, theirs.columns):
             self.differ(
                 _title(name, "columns"), *(", ".join(map(str, each.columns)) for each in (ours, theirs))

@@ -13,8 +13,10 @@ _ALL = slice(None)
 
 def _like(x: Any, other: Any) -> Any:
     """The rows of the other's genes and, of a matrix, the columns of its samples."""
-    is_matrix = x.ndim == 2 and other.columns.isin(x.columns).all()
-    return x.loc[other.index, other.columns] if is_matrix else x.loc[other.index]
+    if x.ndim == 1:
+        return x.loc[other.index]
+    is_matrix = other.columns.isin(x.columns).all()
+    return x.loc[other.index, other.columns] if is_matrix else x.loc[other.index].reset_index(drop=True)
 
 
 def _subset(x: Any, rows: Any = _ALL, columns: Any = _ALL, first: Any = None, **options: Any) -> Any:
@@ -56,5 +58,5 @@ EDITS: dict[str, Callable[..., Any]] = {
     "subset": _subset,
     "assign": _assign,
     "rename": _rename,
-    "times": lambda x, factor: x * factor,
+    "times": lambda x, factor: factor * np.asarray(x) if np.ndim(factor) else x * factor,
 }

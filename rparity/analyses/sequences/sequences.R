@@ -4,12 +4,16 @@ SEQUENCE_EDITS <- list(
   matrix = function(x) as.matrix(x),
   vector = function(x, column) structure(x[[column]], names = rownames(x)),
   like = function(x, other) {
-    if (is.null(dim(x))) x[rownames(other)] else x[rownames(other), if (is.matrix(x)) colnames(other) else TRUE, drop = FALSE]
+    if (is.null(dim(x))) return(x[rownames(other)])
+    if (is.matrix(x)) x[rownames(other), colnames(other)] else `rownames<-`(x[rownames(other), ], NULL)
   },
   of_samples = function(x, other) x[colnames(other), , drop = FALSE],
   subset = function(x, rows = TRUE, columns = TRUE, first = NULL, ...) {
     if (!is.null(first)) rows <- seq_len(min(first, nrow(x)))
     if (is.matrix(x)) return(x[rows, columns, drop = FALSE])
+    if (methods::is(x, "MArrayLM") && length(x$s2.prior) > 1) { # R forgets to subset a prior with a trend.
+      x$s2.prior <- structure(x$s2.prior, names = rownames(x))[rows]
+    }
     if (is.character(columns)) columns <- match(columns, colnames(x)) # By name, a fit loses its var.prior.
     if (isTRUE(rows)) x[, columns, ...] else if (isTRUE(columns)) x[rows, , ...] else x[rows, columns, ...]
   },

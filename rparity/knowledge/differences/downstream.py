@@ -86,8 +86,8 @@ def mixed_set_test(case: Example) -> Sizes:
 
 @from_limma(
     r="fry's mixed test of a set with no more genes than residual df leaves out its zero eigenvalues, and "
-    "hardly ever rejects.",
-    cytepool="Counts them.",
+    "hardly ever rejects. An empty set gets a p-value of 0.",
+    cytepool="Counts them, and does not test an empty set.",
     to_match="Not offered: R's test is wrong there.",
     size="Of 150 unchanged sets of 4 genes, R gives p < 0.1 to {r:.0f} and cytepool to {ours:.0f}.",
 )

@@ -74,8 +74,9 @@ def lookalike_levels(levels: Iterable[str]) -> list[list[str]]:
 
 def _labels(column: pd.Series) -> dict[str, int]:
     """How many samples have each text of a column, the commonest first."""
-    texts = (each for each in column.tolist() if isinstance(each, str))
-    return dict(Counter(texts).most_common())
+    if pd.api.types.is_numeric_dtype(column.dtype):
+        return {}
+    return dict(Counter([each for each in column.tolist() if isinstance(each, str)]).most_common())
 
 
 def _who(column: pd.Series, label: str) -> str:

@@ -113,13 +113,13 @@ class Table:
     @property
     def columns(self) -> dict[str, str]:
         """By its heading, the outcomes in a cell."""
-        own = {"FDR": "{FDR default:.1f}±{FDR default SE:.1f}", "Power": "{power default:.0f}"}
+        own = {"FDR": "{FDR default:.1f}±{FDR default SE:.1f}", "Power": "{power default:.2g}"}
         own |= {"Intervals miss": "{missed default:.1f}", "FDR, treat": "{treat default:.1f}"}
         others = {"Plain": "plain"} | (
             {"dream": "dream"} if self.is_right else {name: name for name in PEERS}
         )
         cells = own | {
-            heading: f"{{FDR {name}:.1f}} / {{power {name}:.0f}}" for heading, name in others.items()
+            heading: f"{{FDR {name}:.1f}} / {{power {name}:.2g}}" for heading, name in others.items()
         }
         return cells | ({"Recall gained": "{change:+.1f} / {gain:+.1f}"} if self.is_right else {})
 

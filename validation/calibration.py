@@ -168,7 +168,7 @@ def main() -> int:
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES), help="by default, all")
     parser.add_argument("--only", default="", help="run the settings whose names hold this text")
     parser.add_argument("--share", type=float, default=1.0, help="multiplies the number of repeats")
-    parser.add_argument("--peers", type=int, default=10, help="the repeats that edgeR and limma-voom get")
+    parser.add_argument("--peers", type=int, default=5, help="the repeats that edgeR and limma-voom get")
     options, holds = parser.parse_args(), True
     for table in map(TABLES.__getitem__, options.tables):
         available = [each for each in table.settings if options.folder or isinstance(each, Simulated)]

@@ -66,3 +66,29 @@ difference_zero_counts <- function() {
   weighted <- limma::voom(s$counts, design, span = 0.5, adaptive.span = FALSE)
   toy_case(s, p = limma::eBayes(limma::lmFit(weighted, design))$p.value[, "batchy"])
 }
+
+difference_sandwich <- function() {
+  s <- toy_study(16, 400)
+  s$samples$arm <- as.integer(seq_len(16) <= 4) # It has no effect, but twice the standard deviation.
+  s$values[] <- 5 + rnorm(length(s$values)) * outer(exp(rnorm(400, sd = 0.3)), 1 + s$samples$arm)
+  toy_case(s, p = limma::eBayes(limma::lmFit(s$values, model.matrix(~arm, s$samples)))$p.value[, "arm"])
+}
+
+difference_random_block <- function() {
+  s <- toy_study(24, 400, donor_sd = 0)
+  s$samples$donor <- factor(sprintf("d%02d", (seq_len(24) + 3) %/% 4))
+  s$samples$arm <- as.integer(s$samples$donor) %% 2 # It has no effect.
+  s$values <- s$values + (matrix(rnorm(400 * 6), 400) * exp(rnorm(400, -1.2, 0.8)))[, s$samples$donor]
+  design <- model.matrix(~ arm + group, s$samples)
+  correlation <- limma::duplicateCorrelation(s$values, design, block = s$samples$donor)$consensus.correlation
+  fit <- limma::lmFit(s$values, design, block = s$samples$donor, correlation = correlation)
+  toy_case(s, p = limma::eBayes(fit)$p.value[, "arm"])
+}
+
+difference_unreliable_tests <- function() {
+  s <- toy_study(6, 20)
+  s$samples$batch <- factor(c("x", "y", "y", "z", "z", "x"))
+  s$values <- s$values + matrix(rnorm(20 * 3), 20)[, s$samples$batch]
+  fit <- toy_dream(s$values, s$samples, ~ group + (1 | donor) + (1 | batch), ddf = "Satterthwaite")
+  toy_case(s, genes = rownames(fit$p.value), p = fit$p.value[, "groupb"])
+}

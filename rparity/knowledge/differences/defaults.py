@@ -158,3 +158,50 @@ def zero_counts(case: Example) -> Sizes:
     case.agree(p(True), case["p"], "closed form")
     case.require(p(False).isna().iloc[0] and case["p"][0] < 0.05, "only R calls the gene")
     return {"p": case["p"][0]}
+
+
+def _false_calls(case: Example, formula: str, names: list[str], **options: Any) -> Sizes:
+    """How many unchanged genes have p < 0.01 in R, and with the options `names` at their defaults."""
+    case.agree(case.rows(case.dream(formula, **options), "arm")["P.Value"], case["p"])
+    defaults = _only(cytepool.dream, *names)
+    p = case.rows(case.dream(formula, **options, **defaults), "arm")["P.Value"]
+    r, ours = (case["p"] < 0.01).sum(), (p < 0.01).sum()
+    case.require(ours < r / 2, "the default makes fewer false calls")
+    return {"r": r, "ours": ours}
+
+
+@default(
+    r="limma and dream trust the model's variance, even if donors differ in their response or the smaller "
+    "group is the more variable.",
+    cytepool="Checks it against a cluster-robust variance, and uses that if it is too small (`sandwich`).",
+    size="Among 400 unchanged genes, with 4 variable samples against 12, R gives p < 0.01 to {r:.0f} and "
+    "cytepool to {ours:.0f}.",
+)
+def sandwich(case: Example) -> Sizes:
+    return _false_calls(case, "~ arm", ["sandwich"])
+
+
+@default(
+    r="duplicateCorrelation gives all genes one correlation within blocks, which is too low for many.",
+    cytepool="Fits a block as a random intercept, with each gene's own variance (`random_block`).",
+    size="Among 400 unchanged genes, with 3 donors against 3, R gives p < 0.01 to {r:.0f} and cytepool to "
+    "{ours:.0f}.",
+)
+def random_block(case: Example) -> Sizes:
+    return _false_calls(case, "~ arm + group", ["random_block", "moderation", "ddf"], block="donor")
+
+
+@default(
+    r="dream tests a gene whose random effects leave less than one residual degree of freedom, or whose "
+    "standard error Kenward-Roger has halved.",
+    cytepool="Gives it no p-value, and says why in `status` (`test_unreliable`).",
+    size="With 6 samples in crossed donors and batches, {withheld:.0f} of R's {r:.0f} tests are withheld.",
+)
+def unreliable_tests(case: Example) -> Sizes:
+    def tested(**options: Any) -> Any:
+        result = case.dream("~ group + (1|donor) + (1|batch)", **options | {"ddf": "satterthwaite"})
+        return case.rows(result).loc[list(case["genes"]), "P.Value"].notna()
+
+    withheld = tested() & ~tested(**_only(cytepool.dream, "test_unreliable"))
+    case.require(withheld.any(), "only R and `like_r` test some genes")
+    return {"r": len(case["p"]), "withheld": withheld.sum()}

@@ -38,9 +38,7 @@ matched_arguments <- function(step, result, frame) {
   }
   if (about$name %in% names(UNEVALUATED) && about$role != "model") values <- contrast_texts(values, definition, result)
   if (about$role == "model") {
-    # lmer evaluates the code of `data` itself. The same random numbers give the same table.
-    values["data"] <- list(quietly(frame$data, seed = step$seed))
-    values <- lmer_arguments(values, result)
+    values <- lmer_arguments(values, result, frame$data)
   } else if (about$role == "design" && inherits(values$object, "formula")) {
     values[c("object", "data", "renamed")] <- model_variables(values$object, values$data)
     values$coding <- attr(result, "contrasts")
@@ -53,7 +51,7 @@ matched_arguments <- function(step, result, frame) {
 
 # The S3 method that a generic chose, whose arguments are the ones that count.
 dispatched <- function(step) {
-  if (length(step$arguments) == 0 || step$about$role == "design") return(step$definition)
+  if (length(step$arguments) == 0) return(step$definition)
   names <- paste(step$about$name, c(.class2(step$arguments[[1]]), "default"), sep = ".")
   methods <- mget(names, asNamespace(step$about$package), mode = "function", ifnotfound = list(NULL))
   c(Filter(is.function, methods), step$definition)[[1]]

@@ -68,6 +68,8 @@ plain_formula <- function(formula) {
     as.name(names(parts)[c(which(is_known), length(parts))[1]])
   }
   formula <- plain(formula)
+  last <- length(formula)
+  if (is.call(formula[[last]]) && identical(formula[[last]][[1]], quote(`|`))) formula[[last]] <- call("(", formula[[last]])
   calls <- Filter(is.call, parts)
   list(formula = formula, parts = parts, renamed = as.list(`names<-`(names(calls), vapply(calls, one_line, ""))))
 }
@@ -96,20 +98,22 @@ model_variables <- function(formula, data) {
   )
 }
 
-# lmer looks for its weights, offset and subset among the data. They are read from the fit, which has what it used.
-lmer_arguments <- function(arguments, fit) {
-  variables <- model_variables(stats::formula(fit), arguments$data)
+# lmer looks for its weights, offset and subset among the data, and evaluates the code of the data itself, perhaps twice.
+# So all that the fit has is read from it. `data` is evaluated only if it is a name, or if the fit lacks some variable.
+lmer_arguments <- function(arguments, fit, data) {
+  formula <- stats::formula(fit)
+  is_whole <- is.null(arguments$data) || is.symbol(arguments$data) || !all(all.vars(formula) %in% names(fit@frame))
+  variables <- model_variables(formula, if (is_whole) data else fit@frame)
   used <- match(rownames(fit@frame), rownames(variables$data))
   if (!is.null(arguments$subset)) {
     variables$data <- variables$data[used, , drop = FALSE]
     used <- seq_along(used)
   }
-  for (name in c("weights", "offset")) {
-    if (is.null(values <- fit@frame[[sprintf("(%s)", name)]])) {
-      arguments[[name]] <- NULL
-    } else {
-      arguments[[name]] <- replace(rep(1, nrow(variables$data)), used, values)
-    }
+  for (option in c("weights", "offset")) {
+    values <- fit@frame[[sprintf("(%s)", option)]]
+    name <- variable_name(if (is.symbol(arguments[[option]])) arguments[[option]] else as.name(option), names(variables$data))
+    arguments[[option]] <- if (!is.null(values)) name
+    if (!is.null(values)) variables$data[[name]] <- replace(rep(NA_real_, nrow(variables$data)), used, values)
   }
   arguments$subset <- NULL
   arguments$coding <- attr(lme4::getME(fit, "X"), "contrasts")

@@ -100,17 +100,12 @@ calling_package <- function(number) {
 }
 
 # Our own work is not recorded, shows no message, and leaves the random numbers as they were.
-quietly <- function(work, otherwise = NULL, seed = globalenv()$.Random.seed) {
-  set_seed <- function(seed) {
-    if (!is.null(seed)) assign(".Random.seed", seed, globalenv())
-    else if (exists(".Random.seed", globalenv(), inherits = FALSE)) rm(".Random.seed", envir = globalenv())
-  }
+quietly <- function(work, otherwise = NULL) {
   before <- list(seed = globalenv()$.Random.seed, is_busy = session$is_busy)
   on.exit({
-    set_seed(before$seed)
+    if (!is.null(before$seed)) assign(".Random.seed", before$seed, globalenv())
     session$is_busy <- before$is_busy
   })
-  set_seed(seed)
   session$is_busy <- TRUE
   tryCatch(suppressWarnings(suppressMessages(work)), error = function(error) {
     if (is.function(otherwise)) otherwise(conditionMessage(error))
@@ -125,11 +120,10 @@ enter_call <- function(about, frame) {
   if (!is.null(within) && !is_wanted_within(about, within)) return()
   definition <- sys.function(number)
   call <- match.call(definition, sys.call(number), envir = sys.frame(sys.parents()[number]))
-  seed <- globalenv()$.Random.seed
   # Arguments are evaluated first, so that the calls inside them are recorded before this one.
   arguments <- given_arguments(about, definition, frame)
   if (about$role == "lmer method" && !has_class(arguments[[1]], "lmerMod")) return()
-  step <- list(about = about, call = call, written = sys.call(number), within = within, arguments = arguments, definition = definition, seed = seed)
+  step <- list(about = about, call = call, written = sys.call(number), within = within, arguments = arguments, definition = definition)
   session$is_busy <- TRUE
   leave <- function(result) leave_call(step, result, frame)
   do.call(on.exit, list(as.call(list(leave, quote(base::returnValue(base::quote(.failed))))), TRUE), envir = frame)

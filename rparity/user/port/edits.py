@@ -9,10 +9,12 @@ import pandas as pd
 
 from cytepool.arrays import Integers
 from cytepool.formula import sorted_levels
+from rparity.analyses.calls.runs import Code
 from rparity.analyses.calls.tables import texts
 from rparity.analyses.calls.values import is_labelled, r_labels
 from rparity.user.port.layout import literal
 from rparity.user.port.matching import Selection, is_numeric, is_whole, levels_of, same_values
+from rparity.user.port.r_code import Line, name_of
 
 SELF = "_self"
 MOST_SPELLED_OUT = 40
@@ -20,6 +22,33 @@ MOST_SPELLED_OUT = 40
 
 CodeOf = Callable[[str, Any], str]
 """Gives the code for a vector that is needed along the way, such as a mask, which has the given name."""
+
+
+@dataclass(frozen=True, eq=False)
+class Need:
+    """A value that analysis.py needs.
+
+    Attributes:
+        name: What to call it if R does not.
+        code: R's code for it, if there is any.
+        line: Where that code stands.
+        is_data: Whether it is a model's data, which may have other columns too.
+        is_changed: Whether R code put it in the place of a result.
+        is_part: Whether it is only a column or a field of what the code gives.
+    """
+
+    name: str
+    value: Any
+    code: Code
+    line: Line
+    is_data: bool = False
+    is_changed: bool = False
+    is_part: bool = False
+
+    @property
+    def r_name(self) -> str:
+        """What R's code calls it, or else `name`."""
+        return self.name if self.is_part else name_of(self.code) or self.name
 
 
 @dataclass(eq=False)
@@ -43,8 +72,8 @@ def chosen(places: Integers, labels: pd.Index, name: str, code_of: CodeOf, *, sp
     """What chooses these places on an axis: a slice, a list of names, or a mask."""
     if is_whole(places, len(labels)):
         return ":"
-    is_named = is_labelled(labels) and labels.is_unique and labels.dtype == object
-    if is_named and spelled and len(places) <= MOST_SPELLED_OUT:
+    is_named = has_names(labels)
+    if is_named and (spelled or len(labels) <= MOST_SPELLED_OUT) and len(places) <= MOST_SPELLED_OUT:
         return literal(labels[places])
     if (np.diff(places) > 0).all():
         mask = np.isin(np.arange(len(labels)), places)
@@ -52,15 +81,23 @@ def chosen(places: Integers, labels: pd.Index, name: str, code_of: CodeOf, *, sp
     return code_of(name, labels[places].to_numpy()) if is_named else f"np.asarray({code_of(name, places)})"
 
 
+def has_names(labels: pd.Index) -> bool:
+    """Whether rows can be chosen by name. R's own numbers for them will not do: pandas has others."""
+    return (
+        labels.dtype == object
+        and labels.is_unique
+        and not labels.equals(r_labels(pd.RangeIndex(len(labels))))
+    )
+
+
 def is_start(places: Integers, labels: pd.Index) -> bool:
     """Whether the places are the first few, which a slice chooses."""
     return len(places) < len(labels) and is_whole(places, len(places)) and len(places) < len(labels) * 0.9
 
 
-def table_draft(
-    source: Draft, found: pd.DataFrame, places: Selection, table: pd.DataFrame, code_of: CodeOf, is_data: bool
-) -> Draft:
+def table_draft(source: Draft, found: pd.DataFrame, places: Selection, need: Need, code_of: CodeOf) -> Draft:
     """From the table `found` to a part of it. A model's data may keep other columns, and any row names."""
+    table, is_data = need.value, need.is_data
     keeps_columns = is_data and not found.columns.delete(places.columns).isin(table.columns).any()
     columns = np.arange(found.shape[1]) if keeps_columns else places.columns
     draft = _part(source, found, Selection(places.rows, columns), code_of)
@@ -90,9 +127,7 @@ def _part(source: Draft, found: pd.DataFrame, places: Selection, code_of: CodeOf
     if is_start(places.rows, found.index):
         code += f".iloc[:{len(places.rows)}]"
     elif not is_whole(places.rows, len(found)):
-        by_place = not (np.diff(places.rows) > 0).all() and not (
-            is_labelled(found.index) and found.index.is_unique
-        )
+        by_place = not (np.diff(places.rows) > 0).all() and not has_names(found.index)
         code += f".{'iloc' if by_place else 'loc'}[{chosen(places.rows, found.index, 'keep', code_of)}]"
     others = found.columns.delete(places.columns)
     if is_whole(places.columns, count):
@@ -113,13 +148,18 @@ def relabelling(axis: str, found: pd.Index, wanted: pd.Index, code_of: CodeOf) -
         return []
     if wanted.equals(r_labels(pd.RangeIndex(len(wanted)))):
         return [f"{SELF}.{axis} = pd.RangeIndex(1, {len(wanted) + 1}).map(str)"]
+    if found.dtype == object and found.str.replace("[^A-Za-z0-9_]", ".", regex=True).equals(
+        wanted
+    ):  # As read.table does.
+        return [f'{SELF}.{axis} = {SELF}.{axis}.str.replace("[^A-Za-z0-9_]", ".", regex=True)']
     is_short = len(wanted) <= MOST_SPELLED_OUT and axis == "columns"
     return [f"{SELF}.{axis} = {literal(wanted) if is_short else code_of('names', wanted.to_numpy())}"]
 
 
-def vector_draft(source: str, found: Any, places: Selection, vector: Any, code_of: CodeOf) -> Draft:
+def vector_draft(source: Draft, found: Any, places: Selection, need: Need, code_of: CodeOf) -> Draft:
     """From a vector, or from a column of a table, to a part of it."""
-    code, column = source, pd.Series(found) if np.ndim(found) == 1 else found.iloc[:, places.columns[0]]
+    code, vector = source.code, need.value
+    column = pd.Series(found) if np.ndim(found) == 1 else found.iloc[:, places.columns[0]]
     if np.ndim(found) == 2:
         is_named = is_labelled(found.columns) and found.columns.is_unique
         code += f"[{literal(column.name)}]" if is_named else f".iloc[:, {places.columns[0]}]"
@@ -130,7 +170,24 @@ def vector_draft(source: str, found: Any, places: Selection, vector: Any, code_o
         code = f"pd.Series(np.asarray({code}), {code_of('names', vector.index.to_numpy())})"
     if not is_numeric(vector) and is_numeric(column) and levels_of(vector) is None:
         code += ".astype(str)"
+    if (
+        isinstance(vector, np.ndarray)
+        and vector.dtype == bool
+        and isinstance(found, pd.DataFrame | pd.Series)
+    ):
+        code += ".to_numpy()"  # pandas would match a mask by its labels.
     return Draft(as_factor(code, column, vector, False))
+
+
+def vector_of(column: pd.Series) -> Any:
+    """A column without the names of the rows."""
+    return column.array if levels_of(column) else column.to_numpy()
+
+
+def column_assignment(table: str, name: Any, code: str, value: Any, found: pd.DataFrame) -> str:
+    """The edit that sets a column by position, as R does. pandas would match a Series by its labels."""
+    has_other_labels = isinstance(value, pd.Series) and not value.index.equals(found.index)
+    return f"{table}[{literal(name)}] = {code}" + ".array" * has_other_labels
 
 
 def as_factor(code: str, found: pd.Series, wanted: Any, may_be_text: bool) -> str:
@@ -144,6 +201,13 @@ def as_factor(code: str, found: pd.Series, wanted: Any, may_be_text: bool) -> st
             return code
         if texts(np.sort(present)).tolist() == levels:
             return f'{code}.astype("category")'
+        if (
+            texts(present).tolist() == levels
+            and len(levels) > 4
+            and not found.hasnans
+            and code.startswith(SELF)
+        ):
+            return f"pd.Categorical({code}, {code}.unique())"
     if is_numeric(found):
         levels = [dict(zip(texts(present), present, strict=True)).get(level, level) for level in levels]
     return f"pd.Categorical({code}, {literal(levels)}{', ordered=True' * is_ordered})"

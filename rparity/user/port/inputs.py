@@ -72,7 +72,7 @@ class InputFolder:
         if any(map(_has_word_for_missing, words.values())):
             options["keep_default_na"] = False
             if len(gaps := table.columns[table.isna().any()]):
-                options["na_values"] = literal({key: [""] for key in [label] * has_names + [*gaps]})
+                options["na_values"] = literal({key: [""] for key in gaps})
         return self.path / name, _call("read_csv", f"INPUTS / {literal(name)}", options)
 
 

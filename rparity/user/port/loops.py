@@ -158,7 +158,7 @@ def _function(turns: Sequence[_Turn], program: Program) -> Step:
     parameters: dict[tuple[str, ...], Any] = {}
     for (node, name), column in zip(first.holes, columns, strict=True):
         if len(set(column)) > 1:
-            name = name or ("formula" if "~" in column[0] else "turn" if column[0].isdigit() else "value")
+            name = "turn" if column[0].isdigit() else name or ("formula" if "~" in column[0] else "value")
             name = variables[column[0]].wanted if column[0] in variables else name
             parameter = parameters.setdefault(
                 tuple(column), program.variable(name, None, is_named_by_r=False)

@@ -93,7 +93,7 @@ def _row_choices(source: pd.DataFrame, table: pd.DataFrame) -> Any:
     if len(table) == len(source):
         yield np.arange(len(table))
         return
-    is_alike = table.shape[1] == source.shape[1] and all(map(is_numeric, (source.iloc[0], table.iloc[0])))
+    is_alike = 1 < table.shape[1] == source.shape[1] and all(map(is_numeric, (source.iloc[0], table.iloc[0])))
     if is_alike and np.isin(table.iloc[0, 0], source.iloc[:, 0]):
         rows = _row_keys(source).get_indexer(_row_keys(table))
         yield from [rows] if rows.min() >= 0 else []

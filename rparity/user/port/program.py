@@ -216,15 +216,13 @@ def name_variables(steps: Sequence[Step], variables: dict[str, Variable]) -> Non
     for key in sorted(first_use.keys() & variables.keys(), key=lambda key: (first_use[key], int(key[2:]))):
         variable = variables[key]
         name = stem = identifier(variable.wanted)
-        lasts = variable.is_tested and not variable.is_named_by_r
+        lasts = variable.is_tested and not (variable.is_named_by_r or variable.path)
         number = numbers[stem]
         while free_from.get(name, 0) > first_use[key] or (name in r_names and (name != stem or lasts)):
-            if free_from.get(name) == float("inf") and number == numbers[stem] and name != stem:
-                numbers[stem] = number  # So that a thousand tables do not each try a thousand names.
             number += 1
             name = f"{stem.rstrip('_')}_{number}"
-        numbers[stem] = number if variable.is_tested else numbers[stem]
-        free_from[name] = float("inf") if variable.is_tested else last_use[key]
+        numbers[stem] = number if variable.is_tested and not variable.path else numbers[stem]
+        free_from[name] = float("inf") if variable.is_tested and not variable.path else last_use[key]
         names[key] = name
     for variable in variables.values():
         variable.path = tuple(names.get(str(part), part) for part in variable.path or (variable.key,))
@@ -243,7 +241,7 @@ def source_of(steps: Sequence[Step], indent: str = "") -> list[str]:
         if step.function:
             name, parameters = step.function[0].path[0], (str(each.path[0]) for each in step.function[1])
             lines += ["", "", f"def {name}({', '.join(parameters)}):", *source_of(step.body, "    "), "", ""]
-        elif step.comments and step.comments != previous and lines:
+        elif step.comments != previous and lines:
             lines.append("")
         if step.comments != previous:
             lines += [line for text in step.comments for line in comment(text, indent, "    ")]

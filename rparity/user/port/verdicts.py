@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cytepool.errors import listing
-from rparity.analyses.calls import DIFFERS, NO_EQUAL
+from rparity.analyses.calls import DIFFERS
 from rparity.analyses.calls.tables import Comparer
 from rparity.engine.comparisons import failure_lines
 from rparity.user.port.writing import Ported
@@ -107,7 +107,7 @@ class Port:
         return "\n".join(self._lines())
 
     def _lines(self) -> Iterator[str]:
-        calls = Counter(NO_EQUAL if each.variable is None else each.outcome.verdict for each in self.calls)
+        calls = Counter(each.verdict for each in self.calls)
         for title, tally in (
             ("R's calls", calls),
             ("Tables of analysis.py", Counter(each.verdict for each in self.tables)),

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from cytepool import compat, progress
-from rparity.analyses.calls import Outcome, Run
+from rparity.analyses.calls import DIFFERS, NO_EQUAL, Outcome, Run
 from rparity.analyses.calls.results import r_result
 from rparity.analyses.calls.translation import NoEqual, PythonCall
 from rparity.user.port import edits
-from rparity.user.port.derivation import Deriver, Need
-from rparity.user.port.edits import SELF
+from rparity.user.port.derivation import Deriver
+from rparity.user.port.edits import SELF, Need
 from rparity.user.port.layout import comment
 from rparity.user.port.loops import gather_loops, shared_data
 from rparity.user.port.program import Program, Step, Variable, name_variables, source_of, substituted
@@ -50,6 +50,13 @@ class Ported:
     site: Site
     variable: Variable | None = None
     gaps: list[str] = field(default_factory=list)
+
+    @property
+    def verdict(self) -> str:
+        """The outcome's, if analysis.py makes the call."""
+        if self.variable is not None or self.outcome.verdict == DIFFERS:
+            return self.outcome.verdict
+        return NO_EQUAL if self.gaps else "an input"
 
 
 def write_analysis(run: Run, outcomes: Sequence[Outcome], script: Path, folder: Path) -> list[Ported]:

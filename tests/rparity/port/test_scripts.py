@@ -1,0 +1,231 @@
+"""Scripts are ported with a live R, from the command to the test that it writes."""
+
+import os
+import runpy
+import shutil
+import subprocess
+import sys
+from contextlib import chdir
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from rparity import require_r_tables
+from rparity.bridge.installation import find_r
+from rparity.engine import Fault
+from rparity.user.port import port_script
+from tests.rparity.commands import run
+
+pytestmark = pytest.mark.live
+
+SMALL = """\
+library(limma)
+set.seed(1)
+x <- matrix(rnorm(600), 100, dimnames = list(paste0("g", 1:100), NULL))
+design <- cbind(mean = 1, effect = rep(0:1, 3))
+fit <- lmFit(x, design)
+fit <- eBayes(fit)
+top <- topTable(fit, coef = 2)
+"""
+
+
+class Ported(NamedTuple):
+    folder: Path
+    port: object
+    source: str
+
+
+def ported(name, folder, *arguments):
+    shutil.copy(Path(__file__).with_name(name), folder)
+    with chdir(folder):
+        port = port_script(Path(name), Path("ported"), arguments)
+    return Ported(folder, port, (folder / "ported/analysis.py").read_text())
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    return ported("study.R", tmp_path_factory.mktemp("study"), "1")
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    return ported("models.R", tmp_path_factory.mktemp("models"))
+
+
+@pytest.fixture
+def port(tmp_path, monkeypatch, capfd):
+    """Runs the command on some R code, and gives what it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def port(code, status, name="script.R"):
+        Path(name).write_text(code)
+        return "".join(run("port", name, status=status, capsys=capfd))
+
+    return port
+
+
+@pytest.mark.parametrize("name", ["study", "models"])
+def test_a_script_is_ported_whole_and_passes_ruff(name, request):
+    folder, port, _ = request.getfixturevalue(name)
+    assert port.status == 0, port.summary()
+    assert {each.verdict for each in port.tables} == {"agrees"}
+    for command in (["check", "--select", "E4,E7,E9,F,B,W"], ["format", "--diff"]):
+        subprocess.run([sys.executable, "-m", "ruff", *command, "--isolated", folder / "ported"], check=True)
+
+
+@pytest.mark.parametrize(("name", "arguments"), [("study", ["1"]), ("models", [])])
+def test_recording_changes_no_output(name, arguments, request, tmp_path):
+    folder = request.getfixturevalue(name).folder
+    subprocess.run(
+        [Path(find_r()).with_name("Rscript"), folder / f"{name}.R", *arguments], cwd=tmp_path, check=True
+    )
+    assert (tmp_path / "tables.rds").exists()
+    for path in tmp_path.iterdir():
+        assert path.read_bytes() == (folder / path.name).read_bytes(), path.name
+
+
+def test_objects_are_subset_and_edited_and_the_scripts_files_are_read(study):
+    for line in (
+        'raw = pd.read_csv(HERE / "../counts.tsv", sep="\\t", index_col=0)',
+        "# Line 16: y <- y[keep, ]\ny = y[keep, :]",
+        'in_.columns = ["late", "start", "early"]',
+        "lambda_ = limma.voom(y, in_)",
+        "correlation=corfit.consensus_correlation",
+        'coef="for"',
+    ):
+        assert line in study.source
+    inputs = {path.stem for path in (study.folder / "ported/inputs").glob("*.csv")}
+    assert inputs == {"keep", "my_fit_genes", "counts", "design"}
+
+
+def test_it_runs_from_any_folder_without_rparity_and_runs_no_text_of_rs(study, tmp_path):
+    code = "import runpy, sys; sys.modules['rparity'] = None; "
+    code += "print(runpy.run_path(sys.argv[1])['cm'].columns[0])"
+    command = [sys.executable, "-c", code, study.folder / "ported/analysis.py"]
+    found = subprocess.run(
+        command, cwd=tmp_path, capture_output=True, text=True, env=os.environ | {"PATH": ""}
+    )
+    assert found.stdout == '"); open("made", "w")\n#\n', found.stderr
+    assert not [*tmp_path.iterdir(), *study.folder.rglob("made")]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("y = y[keep, :]", "y = edgeR.calcNormFactors(y[keep, :])"),
+        ("y = y[keep, :]", "y = y.subset(keep, keep_lib_sizes=False)"),
+        ('["late", "start", "early"]', '["start", "early", "late"]'),
+        ("correlation=corfit.consensus_correlation", "correlation=0.2"),
+        ("unnamed =", "other ="),
+    ],
+)
+def test_the_written_test_catches_a_wrong_edit(study, before, after, tmp_path):
+    shutil.copytree(study.folder, tmp_path, dirs_exist_ok=True)
+    test = runpy.run_path(str(tmp_path / "ported/test_analysis.py"))[
+        "test_analysis_gives_the_tables_of_the_r_script"
+    ]
+    test()
+    assert before in study.source
+    (tmp_path / "ported/analysis.py").write_text(study.source.replace(before, after))
+    with pytest.raises(AssertionError, match="does not give R's tables"):
+        test()
+
+
+def test_the_recording_holds_no_value_of_a_sample(study):
+    with np.load(study.folder / "ported/rparity_recordings/analysis.npz") as stored:
+        numbers, header = stored["outputs/numbers"], stored["header.json"]
+    variables = runpy.run_path(str(study.folder / "ported/analysis.py"))
+    for table in (variables["cpm"], variables["lambda_"].E, variables["raw"].iloc[:, 1:]):
+        values = table.to_numpy(float).ravel()
+        assert not np.isin(values[values > 400 * (values % 1 == 0)].round(6), numbers.round(6)).mean() > 0.001
+    assert b"s.1" not in header
+
+
+def test_loops_become_functions_on_one_table(models):
+    assert models.source.count("cytepool.lmer(") == 6
+    assert pd.read_csv(models.folder / "ported/inputs/y.csv").shape == (30, 5)
+    assert len(models.port.tables) > 30
+    folder = models.folder / "ported"
+    require_r_tables(folder / "analysis.py", folder / "rparity_recordings/analysis.npz")
+
+
+@pytest.mark.parametrize(
+    ("target", "change", "where"),
+    [
+        ("limma.eBayes", lambda fit: fit.copy(t=fit.t * 1.00001), "eBayes, in script.R, line 6"),
+        ("limma.topTable", lambda table: table.iloc[::-1], "topTable, in script.R, line 7"),
+    ],
+)
+def test_a_fault_in_compat_is_a_mismatch_at_its_call(port, target, change, where):
+    with Fault(
+        "", "", "", f"cytepool.compat.{target}", lambda true, *a, **k: change(true(*a, **k))
+    ).planted():
+        assert f"first diverge at {where}" in port(SMALL, 1)
+    assert "differs" in Path("ported/report.html").read_text()
+
+
+def test_a_fault_in_lmer_is_not_taken_for_another_optimum(port):
+    def by_ml(true, *arguments, **options):
+        return true(*arguments, **options, reml=False)
+
+    with Fault("", "", "", "cytepool.lmer", by_ml).planted():
+        code = "m <- lme4::lmer(Reaction ~ Days + (1 | Subject), lme4::sleepstudy)"
+        assert "first diverge at lmer" in port(code, 1)
+
+
+def test_what_has_no_equal_is_marked_and_the_rest_is_checked(port):
+    code = """\
+        scaled <- function(values) values / 2
+        more <- lmFit(scaled(normalizeQuantiles(x))[1:50, ], design)
+        fit$t <- fit$t * 2
+        doubled <- topTable(fit, coef = 2)
+        refused <- lmFit(new("MAList", list(M = x, A = x)), design)
+        gst <- geneSetTest(1:10, fit$t[, 2])
+        kept <- lmFit(x[topTable(fit, 2, 100, sort.by = "none")$t > 0, ], design)
+    """
+    printed = port(SMALL + code, 3)
+    gaps = [line.partition("script.R, ")[2] for line in printed.splitlines() if line.startswith("Not ported")]
+    assert [gap[:7] for gap in gaps] == ["line 9:", "line 11", "line 12", "line 13"]
+    for gap, word in zip(gaps, ["normalizeQuantiles", "fit$t", "MAList", "geneSetTest"], strict=True):
+        assert word in gap
+    assert Path("ported/analysis.py").read_text().count("NOT PORTED") >= 4
+    require_r_tables("ported/analysis.py", "ported/rparity_recordings/analysis.npz")
+
+
+def test_a_document_is_run_in_its_own_folder(port):
+    Path("docs").mkdir()
+    pd.DataFrame(np.random.default_rng(0).normal(size=(50, 4))).add_prefix("s").to_csv("docs/x.csv")
+    fit = "fit <- limma::lmFit(x)"
+    text = (
+        f"""Text.\n```{{r}}\nx <- read.csv("x.csv")[, -1]\n{fit}\n```\n```{{r, eval = FALSE}}\n?? (\n```\n"""
+    )
+    text += f"```{{r}}\n#| cache: true\nplot(1)\n{fit}\n```\n"
+    assert "PASS" in port(text, 0, "docs/report.qmd")
+    source = Path("ported/analysis.py").read_text()
+    assert all(part in source for part in ('"../docs/x.csv"', f"# Line 4: {fit}", f"# Line 12: {fit}"))
+    assert sorted(os.listdir("docs")) == ["report.qmd", "x.csv"]
+    assert "report.Rmd, line 16: stop(" in port(text + '```{r}\n1\nstop("no")\n```\n', 2, "docs/report.Rmd")
+
+
+def test_earlier_work_is_never_lost(port):
+    def files():
+        return {
+            path: path.read_bytes() for path in Path().rglob("*") if path.is_file() and path.suffix != ".R"
+        }
+
+    assert "holds the study's data" in port(SMALL, 0)
+    port(SMALL.replace("x <-", "z <-").replace("(x,", "(z,"), 0)
+    assert sorted(path.name for path in Path("ported/inputs").glob("*.csv")) == ["design.csv", "z.csv"]
+    before = files()
+    assert "script.R, line 8: stop(" in port(SMALL + 'stop("no")', 2)
+    assert "nothing to port" in port("x <- 1", 2)
+    port(SMALL + "tools::pskill(Sys.getpid(), tools::SIGKILL)", 2)
+    assert files() == before
+    with Path("ported/analysis.py").open("a") as stream:
+        stream.write("# mine\n")
+    assert "did not write what is there now" in port(SMALL + 'file.create("ran")', 2)
+    assert Path("ported/analysis.py").read_text().endswith("# mine\n")
+    assert not Path("ran").exists()

@@ -45,6 +45,7 @@ nav:
       - Speed: speed.md
   - Against R:
       - Parity: parity.md
+      - Port your own R script: port.md
       - Check your own analysis: parity-in-ci.md
       - Deliberate differences: differences.md
       - R's conventions: conventions.md

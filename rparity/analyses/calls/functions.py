@@ -24,7 +24,10 @@ METHODS = {
         "fitted.merMod residuals.merMod logLik.merMod sigma.merMod vcov.merMod isSingular"
     ),
     "lmerTest": "summary.lmerModLmerTest anova.lmerModLmerTest ranova rand",
-    "emmeans": "emmeans lsmeans pairs.emmGrid contrast.emmGrid summary.emmGrid confint.emmGrid test.emmGrid",
+    "emmeans": (
+        "emmeans lsmeans pairs.emmGrid contrast.emmGrid summary.emmGrid confint.emmGrid test.emmGrid "
+        "pairs.emm_list contrast.emm_list summary.emm_list confint.emm_list test.emm_list"
+    ),
 }
 """What is asked of a fitted `lmer` model."""
 
@@ -40,7 +43,7 @@ UNPORTED = {
 """Steps that have no equal. "*" is every other function of a package, unless it is harmless."""
 
 HARMLESS = (
-    "[Pp]lot|[Vv]enn|[Hh]eatmap|^coolmap|^emmip|^pwpp|^gg|^read|^write|^as[._]|^is[._]|^get|Control$|"
+    "[Pp]lot|[Vv]enn|[Hh]eatmap|^coolmap|^qq|^emmip|^pwpp|^gg|^read|^write|^as[._]|^is[._]|^get|Control$|"
     "^strsplit2$|^removeExt$|^alias2Symbol|^nonEstimable$|^makeUnique$|^trimWhiteSpace$|^printHead$|"
     "^modelMatrix$|Guide$|_options?$|^changeLog$|bars$|^ngrps$|^sigma$|^show$|^summary$|^dummy$|"
     "^(fixef|ranef|VarCorr|contrast|test|step|counts|design)$"

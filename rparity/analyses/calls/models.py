@@ -122,8 +122,17 @@ class Models:
         if call.name in ("emmeans", "lsmeans"):
             self._slot(PythonCall(), first)
             return self._emmeans(first, result, python, given)
-        if isinstance(first, Described) and first.r_class == "emm_list":
-            first = first["emmeans"]
+        if getattr(result, "r_class", "") == "summary_eml" and len(result) == len(first) == 2:
+            pairs = zip(first.values(), result.values(), strict=True)
+            codes = [self._of_grid(call, python, dict(given), *pair) for pair in pairs]
+            return '{{"emmeans": {}, "contrasts": {}}}'.format(*codes)
+        if getattr(result, "r_class", "") not in ("emmGrid", "summary_emm"):
+            raise NoEqual(f"cytepool has no equal of {call.name} for a list of means")
+        return self._of_grid(call, python, given, first.get("emmeans", first), result)
+
+    def _of_grid(
+        self, call: RCall, python: PythonCall, given: dict[str, Any], first: Any, result: Any
+    ) -> str:
         if (means := self.means.get(id(first))) is None:
             raise NoEqual("the means that it starts from were not ported")
         if call.name in ("pairs", "contrast"):

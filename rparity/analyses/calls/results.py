@@ -54,7 +54,7 @@ def _in_pythons_terms(call: RCall, result: Any) -> Any:
 
 def _of_model(function: str, result: Any, plain: Any) -> Any:
     if isinstance(result, Described):
-        if result.r_class == "emm_list":
+        if result.r_class in ("emm_list", "summary_eml"):
             return dict(
                 zip(
                     ("emmeans", "contrasts"),

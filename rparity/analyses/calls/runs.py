@@ -17,7 +17,7 @@ Code = Any
 """R's code as a tree. A symbol is a str, and a constant a list of its text. A call is a dict of its "head",
 its "arguments" and their "names", and for braces also the first and last of each statement's "lines"."""
 
-_CLASSES = (".merMod", ".lmerModLmerTest", ".emmGrid", ".MArrayLM2", ".MArrayLM")
+_CLASSES = (".merMod", ".lmerModLmerTest", ".emmGrid", ".emm_list", ".MArrayLM2", ".MArrayLM")
 
 
 class Statement(NamedTuple):

@@ -10,6 +10,7 @@ described <- function(x) {
   if (has_class(x, "formula")) return(one_line(x))
   if (has_class(x, "lmerMod")) return(described_model(x))
   if (has_class(x, "emmGrid")) return(described_means(x))
+  if (has_class(x, "summary_emm")) return(described_table(x))
   if (has_class(x, "summary.merMod")) return(tagged("summary.merMod", coefficients = x$coefficients))
   if (has_class(x, c("VarCorr.merMod", "ranef.mer"))) return(`rownames<-`(as.data.frame(x), NULL))
   if (has_class(x, c("Matrix", "dpoMatrix", "DelayedMatrix", "CompressedMatrix"))) return(as.matrix(x))

@@ -123,6 +123,7 @@ enter_call <- function(about, frame) {
   # Arguments are evaluated first, so that the calls inside them are recorded before this one.
   arguments <- given_arguments(about, definition, frame)
   if (about$role == "lmer method" && !has_class(arguments[[1]], "lmerMod")) return()
+  if (about$name == "plotMDS" && has_class(arguments[[1]], "MDS")) return() # It only draws again.
   step <- list(about = about, call = call, written = sys.call(number), within = within, arguments = arguments, definition = definition)
   session$is_busy <- TRUE
   leave <- function(result) leave_call(step, result, frame)
@@ -165,7 +166,7 @@ leave_call <- function(step, result, frame) {
       matched <- matched_arguments(step, result, frame)
       record(
         arguments = json_value(matched$values), expressions = json_code(matched$call), defaults = json_value(matched$defaults),
-        result = json_value(if (has_class(result, "summary_emm")) described_table(result) else result)
+        result = json_value(result)
       )
     }
   })

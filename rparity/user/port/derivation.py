@@ -79,6 +79,8 @@ class Deriver:
     def code_of(self, need: Need) -> str:
         """An expression for a value. Statements that it needs are added to the program."""
         value, known = need.value, self._by_identity.get(id(need.value))
+        if value is pd.NA:
+            return literal(np.nan)
         if np.isscalar(value) or value is None:
             is_computed = isinstance(value, float) and len(repr(value)) > 12
             if is_computed and known is None:

@@ -172,10 +172,10 @@ def vector_draft(source: Draft, found: Any, places: Selection, need: Need, code_
         code += ".astype(str)"
     if (
         isinstance(vector, np.ndarray)
-        and vector.dtype == bool
+        and vector.dtype.kind in "bi"
         and isinstance(found, pd.DataFrame | pd.Series)
     ):
-        code += ".to_numpy()"  # pandas would match a mask by its labels.
+        code += ".to_numpy()"  # A Series is no set of positions, and pandas would match a mask by its labels.
     return Draft(as_factor(code, column, vector, False))
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from rparity.analyses.calls.translation import PythonCall
+from rparity.user.port.edits import serves_as_data
 from rparity.user.port.layout import literal
 from rparity.user.port.matching import levels_of, same
 from rparity.user.port.program import Program, Step, names_in, parsed
@@ -25,9 +26,11 @@ def shared_data(uses: Sequence[tuple[Any, str, pd.DataFrame]]) -> dict[int, Pyth
     for site, _, table in uses:
         by_site[site][id(table)] = table
     found: dict[int, PythonCall] = {}
-    for tables in by_site.values():
+    for (_, function), tables in by_site.items():
         if len(tables) >= FEWEST and len(_merged(list(tables.values()))) > 1:
-            found |= dict(zip(tables, _from_one_table(list(tables.values())), strict=False))
+            found |= dict(
+                zip(tables, _from_one_table(list(tables.values()), function != "model.matrix"), strict=False)
+            )
     by_name: dict[str, dict[int, pd.DataFrame]] = defaultdict(dict)
     for _, name, table in uses:
         if id(table) not in found:
@@ -60,7 +63,7 @@ def _merged(tables: Sequence[pd.DataFrame]) -> list[tuple[pd.DataFrame, list[pd.
     ]
 
 
-def _from_one_table(tables: Sequence[pd.DataFrame]) -> Iterator[PythonCall]:
+def _from_one_table(tables: Sequence[pd.DataFrame], drops_levels: bool) -> Iterator[PythonCall]:
     """Either the turns differ in some columns, such as the response, or each has rows of its own."""
     first = tables[0]
     if not all(table.columns.equals(first.columns) for table in tables):
@@ -92,6 +95,12 @@ def _from_one_table(tables: Sequence[pd.DataFrame]) -> Iterator[PythonCall]:
         stacked[name] = pd.api.types.union_categoricals(
             [each[name].astype("category") for each in tables], ignore_order=not first[name].cat.ordered
         )
+    is_coded_alike = all(levels_of(each[name]) == levels_of(first[name]) for each in tables for name in first)
+    turns = zip(stacked.groupby(label), tables, strict=True)
+    if not (
+        is_coded_alike or (drops_levels and all(serves_as_data(rows, each) for (_, rows), each in turns))
+    ):
+        return
     for turn in range(1, len(tables) + 1):
         python = PythonCall()
         rows = python.slot("data", stacked)

@@ -13,7 +13,6 @@ from cytepool import compat, progress
 from rparity.analyses.calls import DIFFERS, NO_EQUAL, Outcome, Run
 from rparity.analyses.calls.results import r_result
 from rparity.analyses.calls.translation import NoEqual, PythonCall
-from rparity.user.port import edits
 from rparity.user.port.derivation import Deriver
 from rparity.user.port.edits import SELF, Need
 from rparity.user.port.layout import comment
@@ -145,11 +144,7 @@ class _Writer:
 
     def _shared_code(self, data: pd.DataFrame, ported: Ported) -> str | None:
         shared = self.shared.get(id(data))
-        if shared is None or not edits.serves_as_data(
-            shared.run([each.value for each in shared.arguments]), data
-        ):
-            return None
-        return self._code(shared, ported, data)
+        return None if shared is None else self._code(shared, ported, data)
 
     def _mark(self, ported: Ported, wanted: str, value: Any, missing: str) -> None:
         """A design matrix that Python cannot make is an input like any other."""

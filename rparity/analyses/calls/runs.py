@@ -97,6 +97,8 @@ def recorded(script: Path, arguments: Sequence[str] = (), *, quiet: bool = False
         run, end = run_of(records)
         if status != 0:
             raise RError(_failure(script, status, end, run.statements))
+        if end["is_busy"]:
+            raise RError(f"{script.name} ended inside a recorded call, so later calls may have gone unseen")
         yield run
 
 

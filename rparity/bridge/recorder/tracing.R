@@ -34,7 +34,7 @@ finish_recording <- function(...) {
   packages <- intersect(c("base", session$traced$package), loadedNamespaces())
   versions <- vapply(packages, function(package) as.character(getNamespaceVersion(package)), "")
   write_record("end",
-    statement = json_numbers(session$statement), error = json_texts(geterrmessage()),
+    is_busy = json_numbers(session$is_busy), statement = json_numbers(session$statement), error = json_texts(geterrmessage()),
     versions = json_object(stats::setNames(json_texts(versions), sub("^base$", "R", packages)))
   )
 }
@@ -124,7 +124,9 @@ enter_call <- function(about, frame) {
   arguments <- given_arguments(about, definition, frame)
   if (about$role == "lmer method" && !has_class(arguments[[1]], "lmerMod")) return()
   if (about$name == "plotMDS" && has_class(arguments[[1]], "MDS")) return() # It only draws again.
-  step <- list(about = about, call = call, written = sys.call(number), within = within, arguments = arguments, definition = definition)
+  step <- list(
+    about = about, definition = definition, call = call, written = sys.call(number), arguments = arguments, within = within
+  )
   session$is_busy <- TRUE
   leave <- function(result) leave_call(step, result, frame)
   do.call(on.exit, list(as.call(list(leave, quote(base::returnValue(base::quote(.failed))))), TRUE), envir = frame)
@@ -133,7 +135,7 @@ enter_call <- function(about, frame) {
 # Another package's fits are recorded, as the script's results depend on them. Its plots and summaries are not.
 is_wanted_within <- function(about, within) {
   is_reference <- any(within$packages %in% session$traced$package[session$traced$role != "reader"])
-  !is_reference && about$role %in% c("function", "model") && !grepl(session$harmless, one_line(within$call[[1]]))
+  !is_reference && about$role %in% c("function", "model") && !grepl("[Pp]lot", one_line(within$call[[1]]))
 }
 
 note_file <- function(role, frame, number) {

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rparity.analyses.calls.results import has_nothing
 from rparity.analyses.calls.runs import RCall
 from rparity.analyses.calls.translation import NoEqual, PythonCall, require_default_coding
 from rparity.analyses.calls.values import Described
@@ -159,6 +160,11 @@ class Models:
             if "at" in given
             else {}
         )
+        shown = grid["table"]
+        for name in (name for name in shown["table"].iloc[:, :-5].select_dtypes("number")):
+            options.setdefault("at", {})[name] = (
+                shown["table"][name].unique().tolist()
+            )  # By default, the mean.
         default = "kenward-roger" if len(self.fitted[id(model)].fitted_values) <= 3000 else "asymptotic"
         options |= {"ddf": grid["df_method"]} if grid["df_method"] != default else {}
         specs, method = given.pop("specs", ""), given.pop("contr", None)
@@ -168,6 +174,8 @@ class Models:
         code = self._table_code(means, grid["table"], python)
         if grid is result:
             return code
+        if has_nothing(result["contrasts"]):
+            return f'{{"emmeans": {code}}}'
         method = method or re.sub(r"\s*~.*", "", str(specs))
         if not (isinstance(method, str) and method in _PAIRWISE):
             raise NoEqual("cytepool has no equal of emmeans' contrasts, except for all pairs of means")

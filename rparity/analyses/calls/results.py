@@ -28,6 +28,10 @@ _COLUMNS = {
 }
 """Other names that R has for Python's columns."""
 
+_OF_MEANS = ("emmeans", "lsmeans", "pairs", "contrast", "summary", "test")
+_TUKEY_FLOOR = 1e-6
+"""R takes Tukey's p-value as 1 less an integral with about 8 correct decimals."""
+
 _results: "WeakKeyDictionary[RCall, Any]" = WeakKeyDictionary()
 
 
@@ -55,13 +59,8 @@ def _in_pythons_terms(call: RCall, result: Any) -> Any:
 def _of_model(function: str, result: Any, plain: Any) -> Any:
     if isinstance(result, Described):
         if result.r_class in ("emm_list", "summary_eml"):
-            return dict(
-                zip(
-                    ("emmeans", "contrasts"),
-                    (_of_model("", each, str) for each in result.values()),
-                    strict=False,
-                )
-            )
+            pairs = zip(("emmeans", "contrasts"), result.values(), strict=False)
+            return {name: _of_model("", each, str) for name, each in pairs if not has_nothing(each)}
         return _of_model(function, result.get("table", result.get("coefficients")), plain)
     if not isinstance(result, pd.DataFrame | pd.Series):
         return result
@@ -77,6 +76,11 @@ def _of_model(function: str, result: Any, plain: Any) -> Any:
     if function == "anova":
         result = result.rename(columns={"npar": "NumDF"})
     return result.rename(plain) if result.index.dtype == object else result
+
+
+def has_nothing(means: Described) -> bool:
+    """Whether emmeans found nothing to contrast, as in the single mean of a number."""
+    return "(nothing)" in _of_model("", means, str).iloc[:1, 0].tolist()
 
 
 def _plain(renamed: dict[str, str] | None) -> Any:
@@ -105,9 +109,19 @@ def tables_of_result(function: str, result: Any) -> dict[str, pd.DataFrame]:
         result = {name: value for name, value in fields.items() if name not in _INTERNAL}
         if isinstance(result.get("genes"), pd.DataFrame):  # R's row names there may be out of date.
             result["genes"] = result["genes"].reset_index(drop=True)
+    if function in _OF_MEANS:
+        return {name: _above_floor(table) for name, table in tables_of(result)}
     if function == "plotMDS":
         result |= {name: _pointing_up(result[name]) for name in "xy"}
     return {python_name(name): table for name, table in tables_of(result) if not name.endswith(_STYLES)}
+
+
+def _above_floor(table: pd.DataFrame) -> pd.DataFrame:
+    return (
+        table.assign(**{"p.value": table["p.value"].clip(lower=_TUKEY_FLOOR)})
+        if "p.value" in table
+        else table
+    )
 
 
 def _pointing_up(coordinates: Any) -> Any:

@@ -10,7 +10,7 @@ described <- function(x) {
   if (has_class(x, "formula")) return(one_line(x))
   if (has_class(x, "lmerMod")) return(described_model(x))
   if (has_class(x, "emmGrid")) return(described_means(x))
-  if (has_class(x, "summary_emm")) return(described_table(x))
+  if (is.data.frame(x) && has_class(x, "summary_emm")) return(described_table(x))
   if (has_class(x, "summary.merMod")) return(tagged("summary.merMod", coefficients = x$coefficients))
   if (has_class(x, c("VarCorr.merMod", "ranef.mer"))) return(`rownames<-`(as.data.frame(x), NULL))
   if (has_class(x, c("Matrix", "dpoMatrix", "DelayedMatrix", "CompressedMatrix"))) return(as.matrix(x))
@@ -50,7 +50,8 @@ described_means <- function(grid) {
 # emmeans keeps what a table shows in its attributes.
 described_table <- function(table) {
   about <- attributes(table)
-  tagged("summary_emm", table = `rownames<-`(data.frame(table, check.names = FALSE), NULL), factors = about$pri.vars, by = about$by.vars, adjust = about$adjust)
+  table <- `rownames<-`(data.frame(table, check.names = FALSE), NULL)
+  tagged("summary_emm", table = table, factors = about$pri.vars, by = about$by.vars, adjust = about$adjust)
 }
 
 FORMULA_FUNCTIONS <- c(
@@ -63,7 +64,9 @@ FORMULA_FUNCTIONS <- c(
 plain_formula <- function(formula) {
   parts <- list()
   plain <- function(code) {
-    if (is.call(code) && one_line(code[[1]]) %in% FORMULA_FUNCTIONS) return(as.call(c(code[[1]], lapply(as.list(code)[-1], plain))))
+    if (is.call(code) && one_line(code[[1]]) %in% FORMULA_FUNCTIONS) {
+      return(as.call(c(code[[1]], lapply(as.list(code)[-1], plain))))
+    }
     if (!is.language(code)) return(code)
     if (!any(is_known <- vapply(parts, identical, NA, code))) parts[[variable_name(code, names(parts))]] <<- code
     as.name(names(parts)[c(which(is_known), length(parts))[1]])

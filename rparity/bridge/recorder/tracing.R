@@ -66,7 +66,8 @@ with_hook <- function(original, about) {
   hooked <- original
   attributes(hooked) <- NULL
   hook <- function(frame) enter_call(about, frame)
-  body(hooked) <- call("{", as.call(list(hook, quote(base::environment()))), if (about$role %in% c("reader", "source")) body(original) else adding(body(original)))
+  own <- if (about$role %in% c("reader", "source")) body(original) else adding(body(original))
+  body(hooked) <- call("{", as.call(list(hook, quote(base::environment()))), own)
   attributes(hooked) <- attributes(original)[names(attributes(original)) != "srcref"]
   asS4(hooked, isS4(original), FALSE)
 }

@@ -64,14 +64,23 @@ class _SealedFiles:
 
 @cache
 def _source_digest(path: Path) -> bytes:
-    """A hash of all the source that a kernel in this file can see: the file, and what it imports in turn."""
-    source = path.read_bytes()
-    digest = sha256(source)
+    """A hash of all the source that a kernel in this file can see: the file, and what it imports in turn.
+
+    A file that imports from its own package leads back to itself, so each file counts once.
+    """
+    files = [path]
+    for file in files:
+        files += [each for each in _digest_and_imports(file)[1] if each not in files]
+    return sha256(b"".join(_digest_and_imports(file)[0] for file in files)).digest()
+
+
+@cache
+def _digest_and_imports(path: Path) -> tuple[bytes, list[Path]]:
+    source, files = path.read_bytes(), []
     for module, names in _IMPORT.findall(source):  # Parsing the files would slow every start.
         base = _ROOT.joinpath(*module.decode().split("."))
         if base.is_dir():
-            files = [base / f"{name}.py" for name in ("__init__", *re.findall(r"\w+", names.decode()))]
+            files += [base / f"{name}.py" for name in ("__init__", *re.findall(r"\w+", names.decode()))]
         else:
-            files = [base.with_suffix(".py")]
-        digest.update(b"".join(_source_digest(file) for file in files if file.exists()))
-    return digest.digest()
+            files.append(base.with_suffix(".py"))
+    return sha256(source).digest(), [file for file in dict.fromkeys(files) if file.exists()]

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import cytepool
+from cytepool.runtime import kernel_cache
 
 STEP = """from cytepool import (
     constants,
@@ -57,3 +58,9 @@ def test_files_with_kernels_import_in_the_one_way_that_the_cache_follows():
     with_kernels = [source for source in sources if "from cytepool.runtime.compiled import" in source]
     assert with_kernels
     assert not any("\nimport cytepool" in source for source in with_kernels)
+
+
+def test_the_source_of_every_file_can_be_hashed():
+    """An error here would be taken for a folder that is not writable, and every process would compile."""
+    files = list(Path(cytepool.__file__).parent.glob("stats/**/*.py"))
+    assert len({kernel_cache._source_digest(file) for file in files}) > len(files) / 2

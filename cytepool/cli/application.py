@@ -3,6 +3,7 @@
 import atexit
 import gc
 import inspect
+import io
 import os
 import signal
 import sys
@@ -68,6 +69,8 @@ def run_app(app: typer.Typer, name: str) -> None:
     # Searching the objects of pandas and numba for cycles, on import and at exit, takes a quarter of a run.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name that the output's encoding lacks is no error.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning

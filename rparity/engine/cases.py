@@ -74,6 +74,10 @@ class Case(ABC):
         stored = {key: value for key, value in parts.description.items() if key != "analysis"}
         return cls(name, **{key: _restored(value, parts.arrays) for key, value in stored.items()})
 
+    def as_recorded(self, recorded: Parts) -> Self:
+        """The case with a recording's choice of genes in place of its own, if either would have done."""
+        return self
+
     def changes(self, recorded: Parts) -> list[str]:
         """What differs from the case that was recorded."""
         ours = self.to_parts()

@@ -12,6 +12,10 @@ from rparity.engine.checks import AGREEING, UNEXPLAINED, VERDICTS, Check
 from rparity.engine.recordings import Recording
 
 _WORST_ROWS = 3
+_NEVER_CHECKED = (
+    "the reading of your files, since both sides get the tables that cytepool read",
+    "whether this is the analysis that your own R script makes. `rparity port` checks that",
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -136,7 +140,9 @@ class Verdict:
 
     Attributes:
         comparisons: One for a bulk study, or for each cell type. dreamlet has one more, for the whole cube.
-        notes: How the check was made, and what cytepool's defaults change on this study.
+        notes: What cytepool's defaults change on this study, and what it left out.
+        limits: What this check leaves out, beside the stages that a comparison names.
+        own_methods: The options with which the user's analysis departs from R's methods.
 
     >>> from cytepool.simulate import simulate_study
     >>> from rparity import check_study
@@ -147,23 +153,63 @@ class Verdict:
 
     comparisons: tuple[Comparison, ...]
     notes: tuple[str, ...] = ()
+    limits: tuple[str, ...] = ()
+    own_methods: tuple[str, ...] = ()
 
     @property
     def passed(self) -> bool:
         """Whether nothing in any comparison is unexplained."""
         return all(comparison.passed for comparison in self.comparisons)
 
+    def __bool__(self) -> bool:
+        return self.passed
+
     @property
     def headline(self) -> str:
-        """The verdict, and any stage that was not checked in full."""
+        """The verdict, whether it is on R's methods alone, and any stage that was not checked in full."""
         failed = [each.first_divergence for each in reversed(self.comparisons) if not each.passed]
         verdict = "PASS: every gene checked agrees with R, or differs for a reason that was confirmed for it."
         if failed:
             verdict = f"FAIL: cytepool and R first diverge at the stage '{failed[0]}'."
+        elif self.own_methods:
+            verdict = (
+                "PASS, but your results are not R's: your analysis uses cytepool's own defaults. It follows "
+                "from their formulas, and with R's methods cytepool gives R's answers for the genes checked."
+            )
         stages = dict.fromkeys(stage for each in self.comparisons for stage in each.not_checked)
         return f"{verdict} Not checked in full: {', '.join(stages)}." if stages else verdict
 
+    @property
+    def opening(self) -> tuple[str, ...]:
+        """What follows the headline: which defaults differ from R's, what they change, and other notes."""
+        differing = (
+            f"These options differ from R's methods: {', '.join(self.own_methods)}. For R's results, pass "
+            "--like-r (like_r=True) and leave them unset."
+        )
+        return (differing, *self.notes) if self.own_methods else self.notes
+
+    @property
+    def not_checked(self) -> tuple[str, ...]:
+        """Everything that the verdict does not cover."""
+        stages = (
+            f"all of the stage '{stage}' of {each.recording.case.name}, because {reason}"
+            for each in self.comparisons
+            for stage, reason in each.not_checked.items()
+        )
+        return (*stages, *self.limits, *_NEVER_CHECKED)
+
     def summary(self) -> str:
-        """Each comparison's summary, the notes, and then the headline."""
+        """The headline and the notes, each comparison's summary, and last what was not checked.
+
+        Returns:
+            The text that `rparity check` prints.
+
+        >>> print(Verdict(()).summary().splitlines()[0][:4])
+        PASS
+        """
         parts = [comparison.summary() for comparison in self.comparisons]
-        return "\n\n".join([*parts, "\n".join([*(f"Note: {note}" for note in self.notes), self.headline])])
+        if self.own_methods and parts:
+            parts[0] = f"cytepool against R, with R's methods on both sides:\n{parts[0]}"
+        opening = "\n".join([self.headline, *(f"Note: {note}" for note in self.opening)])
+        ending = "\n".join(["Not checked:", *(f"- {each}." for each in self.not_checked)])
+        return "\n\n".join([opening, *parts, ending])

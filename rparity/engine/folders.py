@@ -7,11 +7,15 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from cytepool.options import declared
 from rparity.engine.cases import Case
 from rparity.engine.comparisons import Verdict
 from rparity.engine.faults import Fault
 from rparity.engine.recordings import Recording
 from rparity.engine.reference import run_reference
+
+_OF_MIXED_MODELS = ("ddf", "moderation", "trend", "robust", "depth_correction", "test_unreliable")
+"""Options whose two defaults are the same without random terms."""
 
 
 class Shelf(dict[str, Callable[[], Any]]):
@@ -48,6 +52,19 @@ class Call:
     cell_types: Sequence[str] | None = None
     name: str = "study"
     run: Callable[[Case], Recording] = run_reference
+
+    def own_methods(self, function: Any) -> list[str]:
+        """The options with which this call of a function of cytepool's departs from R's methods."""
+        like_r, block = bool(self.options.get("like_r")), self.options.get("block")
+        idle = set() if "|" in str(self.formula) or block or not self.formula else {*_OF_MIXED_MODELS}
+        idle |= set() if block else {"random_block"}
+        return [
+            name
+            for name, option in declared(function).items()
+            if name not in idle
+            and option.default != option.default_for(True)
+            and self.options.get(name, option.default_for(like_r)) == option.default
+        ]
 
 
 @dataclass(frozen=True, eq=False)

@@ -82,6 +82,7 @@ def load_recording(path: str | PathLike[str], case: Case) -> Recording:
         RecordingError: If the file is no recording, has another format version, or was not made for `case`.
     """
     _, parts, recording = _read(path)
+    case = case.as_recorded(parts)
     if changed := case.changes(parts):
         is_without = not all(recording.versions.get(package) for package in case.needs)
         raise (RecordedWithout if is_without else RecordingError)(

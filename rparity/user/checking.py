@@ -1,11 +1,14 @@
 """Check a user's own analysis."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
+import cytepool
 from cytepool.errors import InputError, listing
+from cytepool.options import CountPartitionOptions
 from rparity.catalogue import CHECKS
 from rparity.engine import Call, Case, Recording, Verdict, run_reference
 from rparity.user import DEFAULT_GENES
@@ -40,6 +43,9 @@ def check_study(
         run: Gives R's answers to a case. By default it runs R.
         options: Those of cytepool's function, and `coef`, `f_test`, `confint` and `treat_lfc` for the tables.
 
+    Returns:
+        The verdict, with what was proved and what was not checked.
+
     >>> from cytepool.simulate import simulate_study
     >>> study = simulate_study("small", n_features=50)
     >>> check_study(study.counts, study.formula, samples=study.samples).passed  # needs R
@@ -47,4 +53,7 @@ def check_study(
     """
     if analysis not in CHECKS:
         raise InputError(f"analysis must be one of {listing(CHECKS, 20)}, got {analysis!r}")
-    return CHECKS[analysis](Call(data, formula, samples, options, genes, seed, cell_types, name, run))
+    call = Call(data, formula, samples, options, genes, seed, cell_types, name, run)
+    verdict, function = CHECKS[analysis](call), getattr(cytepool, analysis, CountPartitionOptions)
+    has_options = hasattr(function, "option_group") or function is CountPartitionOptions
+    return replace(verdict, own_methods=tuple(call.own_methods(function)) if has_options else ())

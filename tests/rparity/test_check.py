@@ -1,5 +1,6 @@
 """`rparity check`. Without R, a recording's answers stand in for R's, so a mangled option still fails."""
 
+import io
 import json
 import subprocess
 import sys
@@ -8,13 +9,15 @@ from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import cytepool
 from cytepool.cube.simulation import simulate_cells
 from cytepool.simulate import simulate_study
 from rparity import bridge, check_study, engine
-from rparity.user.report import write_html, write_json
+from rparity.user.cli import main
+from rparity.user.report import plots, write_html, write_json
 from tests.fixtures import recorded
 from tests.rparity.commands import answering, run, without_r
 
@@ -270,3 +273,33 @@ def test_a_cube_against_live_r(capsys, analysis):
     arguments = "cube.h5ad --formula ~group+sex+(1|donor) --coef grouptreated --genes 25 --json r.json"
     run("check", *arguments.split(), "--analysis", analysis, capsys=capsys)
     assert [each["name"] for each in read_json("r.json")["comparisons"]][:2] == ["type1", "type2"]
+
+
+def test_a_reader_that_matches_samples_by_position_fails_the_check(capsys):
+    def by_position(true, labels, names):
+        return np.arange(len(true(labels, names)))
+
+    with engine.Fault("", "", "", "cytepool.files.match_samples", by_position).planted():
+        assert "by their order" in run(*TUTORIAL, status=1, capsys=capsys).out
+
+
+def test_a_name_that_the_outputs_encoding_lacks_is_escaped(monkeypatch):
+    table = pd.DataFrame({"logFC": [1.5], "P.Value": [0.01]}, ["IFN\N{GREEK SMALL LETTER BETA}"])
+    table.to_csv("table.csv")
+    monkeypatch.setattr(
+        sys, "stdout", io.TextIOWrapper(printed := io.BytesIO(), "cp1252", write_through=True)
+    )
+    monkeypatch.setattr(sys, "argv", ["rparity", "diff", "table.csv", "table.csv"])
+    with pytest.raises(SystemExit, match="0"):
+        main()
+    assert rb"IFN\u03b2" in printed.getvalue()
+
+
+def test_the_page_plots_what_users_know(monkeypatch):
+    figures = []
+    monkeypatch.setattr(plots, "_png", figures.append)
+    recording = recorded("dream_20_samples")
+    plots.value_plot(engine.compare(recording))
+    assert [axes.get_title() for axes in figures[0].axes] == ["logFC", "t", "P.Value"]
+    drawn = np.concatenate([line.get_xdata() for line in figures[0].axes[2].lines[:-1]])
+    assert np.isclose(drawn[:, None], recording.outputs["table/t/P.Value"].ravel()).any(axis=1).all()

@@ -193,3 +193,15 @@ def test_the_manual_has_the_tolerances_and_the_pinned_versions():
     for each in TOLERANCES.values():
         assert f"| {each.quantities} | {each.against} | {each} | {each.reason} |" in page
     assert " | ".join(bridge.PINNED.values()) in page.replace("-", ".")
+
+
+def test_a_recording_keeps_its_genes_when_others_have_become_telling(tmp_path):
+    recording = recorded("tutorial_voom")
+    case, genes = recording.case, recording.case.fitted_genes()
+    replace(recording, case=case.subset(20)).save(path := tmp_path / "recording.npz")
+    asked = case.subset(20, telling=genes[::-1])
+    assert asked.options.features != case.subset(20).options.features
+    assert load_recording(path, asked).case.options.features == case.subset(20).options.features
+    for other in (case.subset(21), case.subset(20, seed=1)):
+        with pytest.raises(RecordingError, match="options changed"):
+            load_recording(path, other)

@@ -2,6 +2,7 @@
 
 from random import Random
 
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
@@ -18,7 +19,7 @@ from rparity.analyses.study.checking import RESULT
 from rparity.analyses.voom.cases import Voom
 from rparity.bridge import MissingPackage
 from rparity.catalogue import SERIES
-from rparity.engine import Recording
+from rparity.engine import Fault, Recording
 from tests.fixtures import recorded
 
 SAMPLES = simulation.repeated_measures(8, 3, seed=5)
@@ -37,9 +38,9 @@ def check(monkeypatch):
             raise MissingPackage(case.needs[0])
         return Recording(case, {"genes": np.array(case.fitted_genes()[:5])}, "", {})
 
-    def run(data, formula, **options):
+    def run(data, formula, passes=True, **options):
         verdict = check_study(data, formula, run=unanswered, **options)
-        assert verdict.passed, verdict.summary()
+        assert verdict.passed == passes, verdict.summary()
         return verdict
 
     return run
@@ -135,6 +136,92 @@ def test_the_notes_count_what_the_defaults_change(check):
     assert f"gains {len(called - r_called)} and loses {len(r_called - called)}" in note
     assert f"{rho:.3f}" in note
     assert not check(COUNTS, MIXED, samples=SAMPLES, like_r=True).notes
+
+
+@pytest.mark.parametrize(("formula", "analysis"), [(MIXED, "dream_voom"), ("~ visit", "limma_voom")])
+def test_the_summary_opens_with_the_defaults_and_ends_with_its_limits(check, formula, analysis):
+    options = {"samples": SAMPLES, "analysis": analysis, "coef": "visitv2", "genes": 10}
+    first, second, third, *rest = check(COUNTS, formula, **options).summary().splitlines()
+    assert "your results are not R's" in first
+    assert "centering" in second
+    assert ("ddf" in second) == (formula == MIXED)
+    assert "R's methods call" in third
+    ending = "\n".join(rest[rest.index("Not checked:") :])
+    assert all(text in ending for text in ("more than 10 genes", "'visitv3'", "rparity port"))
+    assert check(COUNTS, formula, like_r=True, **options).headline.startswith("PASS: every gene")
+    assert check(COUNTS, formula, like_r=True, centering=True, **options).own_methods == ("centering",)
+
+
+def failing_quantities(check, target, wrapper, data, formula, **options):
+    check(data, formula, **options)
+    with Fault("", "", "", target, wrapper).planted():
+        verdict = check(data, formula, passes=False, **options)
+    return {each.quantity for comparison in verdict.comparisons for each in comparison.failures}
+
+
+def test_a_gene_that_is_off_in_one_group_must_be_tested(check):
+    counts = COUNTS.copy()
+    counts.iloc[:3, (SAMPLES["visit"] == "v2").to_numpy()] = 0
+
+    def one_side(true, design, contrasts):
+        return true(design, contrasts) & (design.matrix @ contrasts[0] > 0)
+
+    options = {"samples": SAMPLES, "analysis": "limma_voom", "coef": "visitv2"}
+    assert failing_quantities(
+        check, "cytepool.study.samples_compared", one_side, counts, "~ visit", **options
+    )
+
+
+@pytest.mark.parametrize("is_cube", [False, True])
+def test_a_reference_level_among_numbers_must_be_the_one_named(check, is_cube):
+    data = simulated_cube((12,), 60) if is_cube else COUNTS
+    options = {"samples": None if is_cube else SAMPLES, "analysis": "limma_voom", "reference": {"time": "1"}}
+
+    def ignored(true, column, first):
+        return sorted(true(column, first))
+
+    assert failing_quantities(check, "cytepool.study.samples._levels", ignored, data, "~ time", **options)
+
+
+@pytest.mark.parametrize("form", ["table", "AnnData", "cube"])
+def test_samples_must_be_matched_by_name(check, form):
+    data, table = COUNTS, SAMPLES
+    if form == "AnnData":
+        data = anndata.AnnData(COUNTS.T)
+    elif form == "cube":
+        data = simulated_cube((23,), 60)
+        table = pd.DataFrame({"dose": np.arange(24)}, data.profiles["sample"].astype(str).to_numpy())
+
+    def by_position(true, labels, names):
+        return np.arange(len(true(labels, names)))
+
+    def joined_by_position(true, cube, table, **options):
+        return true(cube, table.set_axis(table.index.sort_values()), **options)
+
+    fault = (
+        ("cytepool.Cube.join", joined_by_position)
+        if form == "cube"
+        else ("cytepool.files.match_samples", by_position)
+    )
+    options = {"samples": table.sample(frac=1, random_state=0), "analysis": "limma_voom"}
+    formula = "~ dose" if form == "cube" else "~ visit"
+    failed = failing_quantities(check, *fault, data, formula, **options)
+    assert any(quantity.endswith("of each sample") for quantity in failed)
+
+
+def test_r_is_given_genes_of_every_kind(check):
+    counts = simulation.counts(SAMPLES, 400, seed=6)
+    counts.iloc[0] *= np.where(SAMPLES["visit"] == "v2", 30, 1)
+    counts.iloc[1] *= np.resize([1, 200, 40, 1, 300], 24)
+    counts.iloc[2, (SAMPLES["visit"] != "v3").to_numpy()] = 0
+    counts.iloc[2] *= 20
+    options = {"samples": SAMPLES, "coef": "visitv2", "genes": 60}
+    chosen = check(counts, MIXED, **options).comparisons[0].recording.case.options.features
+    table = cytepool.dream_voom(counts, MIXED, samples=SAMPLES).top_table("visitv2")
+    assert len(chosen) == 60
+    assert set(counts.index[:3]) <= set(chosen)
+    for column in ("status", "boundary"):
+        assert set(table.loc[list(chosen), column]) == set(table[column])
 
 
 def test_without_dreamlet_the_headline_names_its_filter(check):

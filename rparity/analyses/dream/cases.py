@@ -15,7 +15,7 @@ from rparity.analyses.study.cases import StudyLedger
 from rparity.analyses.study.options import OWN_TEST
 from rparity.analyses.voom.stages import check_preparation
 from rparity.analyses.voom.steps import Weighted
-from rparity.engine import Call, NothingLeft
+from rparity.engine import NothingLeft
 
 
 class Dream(Limma):
@@ -38,10 +38,6 @@ class Dream(Limma):
         if has_joint_test(ledger):
             tables["f"] = check_mixed_joint_test(ledger, fitted, optima)
         check_end_to_end(ledger, fitted, squeezed, tables, confirmation)
-
-    @classmethod
-    def remarks(cls, call: Call, result: Any) -> list[str]:
-        return default_test.what_defaults_change(call, result)
 
     def moderation(self, ledger: StudyLedger, weighted: Weighted, tests: Any) -> Moderation:
         """What R cannot check of it is checked here."""

@@ -7,26 +7,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-import cytepool
 from cytepool import stats
 from cytepool.arrays import Floats
-from cytepool.formula import INTERCEPT
 from rparity.analyses.dream.fits import own_quantities
-from rparity.analyses.limma.steps import Moderation, combinations_of, squeezed
+from rparity.analyses.limma.steps import Moderation, combinations_of, is_past_kenward_roger, squeezed
 from rparity.analyses.study.cases import StudyCase, StudyLedger
-from rparity.analyses.study.checking import asked_tests, users_result
 from rparity.analyses.study.optima import OurFit, Quantity
-from rparity.analyses.study.options import OWN_TEST, R_TEST
-from rparity.engine import UNCHECKED, Call, Finding
+from rparity.analyses.study.options import OWN_TEST
+from rparity.engine import UNCHECKED, Finding
 
 STAGE = "default test"
 
 _PRIOR_FROM_GENES, _TREND_FROM_GENES, _PRIOR_DF_PER_GENE = 3, 50, 0.25
-_FDR = 0.05
+_SAFE_RATIO = 1e3
+"""Below this ratio of the random variances to the residual one, weighted Kenward-Roger cannot fail."""
 
 
 def check_against_dense(ledger: StudyLedger, tests: stats.FixedEffectTests, genes: pd.Index) -> None:
     """Weighted Kenward-Roger, in the genes that R fitted too."""
+    _check_methods(ledger, tests, genes)
     chosen = genes.isin(ledger.genes) & tests.fit.has_fit
     ours, quantities = OurFit(tests.fit), own_quantities(tests)
     quantities["boundary bias"] = Quantity(
@@ -57,6 +56,28 @@ def check_against_dense(ledger: StudyLedger, tests: stats.FixedEffectTests, gene
             findings=[undefined],
             genes=genes,
         )
+
+
+def _check_methods(ledger: StudyLedger, tests: stats.FixedEffectTests, genes: pd.Index) -> None:
+    """Every gene must get Kenward and Roger's method, unless its variances are too far apart for that."""
+    fit, is_adjusted = tests.fit, tests.ddf == OWN_TEST["ddf"]
+    scales = np.concatenate([np.square(term.matrix).mean(axis=0) for term in fit.design.random_terms])
+    ratios = fit.variance_components @ scales * fit.mean_weights / fit.residual_variance
+    expected = np.full(len(genes), not is_past_kenward_roger(fit.design))
+    may_fail = Finding(
+        UNCHECKED,
+        expected & (ratios > _SAFE_RATIO),
+        lambda gene: f"its variances are {ratios[gene]:.2g} times apart",
+    )
+    ledger.compare(
+        "uses Kenward-Roger",
+        "identical",
+        is_adjusted,
+        expected,
+        where=fit.has_fit,
+        findings=[may_fail],
+        genes=genes,
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,31 +153,3 @@ def _unscaled(tests: stats.FixedEffectTests) -> Floats:
     for gene in np.flatnonzero(fit.has_fit):
         found[gene] = rows @ np.linalg.solve(basis.T * weights[:, gene] @ basis, rows.T)
     return found
-
-
-def what_defaults_change(call: Call, result: Any) -> list[str]:
-    """For each test, the calls that cytepool's defaults gain and lose, and how well the rankings agree."""
-    r_test = {
-        name: R_TEST[name] for name in ("ddf", "moderation") if call.options.get(name) == OWN_TEST[name]
-    }
-    if not any(part.design.random_terms for part in result.parts.values()) or (
-        call.options.get("like_r") and not r_test
-    ):
-        return []
-    like_r, notes = users_result(getattr(cytepool, result.analysis), call, like_r=True, **r_test), []
-    for coef in (name for name in asked_tests(call, result) if name != INTERCEPT):
-        ours, theirs = (_by_gene(each.top_table(coef, sort_by="none")) for each in (result, like_r))
-        called, r_called = (set(each.index[each["adj.P.Val"] <= _FDR]) for each in (ours, theirs))
-        ranks = pd.concat([ours["P.Value"], theirs["P.Value"]], axis=1).dropna().rank()
-        notes.append(
-            f"For {coef!r} at a {_FDR:.0%} false discovery rate, R's methods call {len(r_called):,} genes "
-            f"and your analysis {len(called):,}: it gains {len(called - r_called):,} and loses "
-            f"{len(r_called - called):,}. The rankings correlate at {ranks.corr().iloc[0, 1]:.3f} (Spearman)."
-        )
-    return notes
-
-
-def _by_gene(table: pd.DataFrame) -> pd.DataFrame:
-    """The table under labels that are distinct, even for genes that share a name."""
-    keys = [table.index.map(str), np.asarray(table.get("cell_type", np.zeros(len(table))))]
-    return table.set_axis(pd.MultiIndex.from_arrays([*keys, table.groupby(keys).cumcount()]))

@@ -72,7 +72,29 @@ _SANDWICH_FAULTS: list[tuple[str, str, str, Any]] = [
     ),
 ]
 
+
+def _satterthwaite_at_bounds(true: Any, fit: Any, contrasts: Any, ddf: str, **options: Any) -> Any:
+    """It says so in `ddf`, so that a check which believes `ddf` is deceived."""
+    tests = true(fit, contrasts, ddf, **options)
+    if ddf != "kenward-roger-weighted":
+        return tests
+    plain, at_bound = true(fit, contrasts, "satterthwaite", **options), fit.boundary
+    columns = {
+        name: np.where(at_bound[:, None], getattr(plain, name), getattr(tests, name))
+        for name in ("standard_error", "df", "t", "boundary_bias")
+    }
+    return replace(tests, ddf=np.where(at_bound, plain.ddf, tests.ddf), **columns)
+
+
 FAULTS = [
+    Fault(
+        "fits at a boundary get Satterthwaite's df",
+        "dream_zero_components_kenward_roger",
+        "default test",
+        "cytepool.stats.fixed_effect_tests",
+        _satterthwaite_at_bounds,
+        _DEFAULTS,
+    ),
     *(
         Fault(name, "dream_slopes_left_out", stage, f"cytepool.stats.sandwich.{target}", wrapper, _DEFAULTS)
         for name, stage, target, wrapper in _SANDWICH_FAULTS

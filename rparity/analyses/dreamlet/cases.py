@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -14,10 +14,11 @@ from rparity import bridge
 from rparity.analyses.dream.cases import DreamVoom
 from rparity.analyses.dreamlet.whole_table import check_whole_table
 from rparity.analyses.limma.result_tables import R_TABLE_OPTIONS
-from rparity.analyses.study.cases import r_model
+from rparity.analyses.study.cases import is_same_choice, r_model
 from rparity.analyses.study.checking import check_users_result, users_result
 from rparity.analyses.study.options import Options
 from rparity.engine import Call, Case, Ledger, NothingLeft
+from rparity.engine.cases import Parts
 
 THRESHOLDS = {"min_cells": 5, "min_samples": 4, "min_count": 5, "min_prop": 0.4}
 """dreamlet's, stated apart from cytepool's so that they check them."""
@@ -61,6 +62,11 @@ class Dreamlet(Case):
         profiles = cube.profiles[list(columns)].reset_index(drop=True).rename(index=str)
         counts = pd.DataFrame(cube.counts.T.astype(float), cube.features.index, profiles.index)
         return cls(name, counts, profiles, labels, formula, dict(sorted(options.items())), features)
+
+    def as_recorded(self, recorded: Parts) -> Self:
+        features = recorded.description.get("features")
+        features = features.get("value") if isinstance(features, Mapping) else None
+        return replace(self, features=features) if is_same_choice(self.features, features) else self
 
     def cube(self, genes: Sequence[str] | None = None) -> "cytepool.Cube":
         """Of these genes, or of all."""

@@ -15,13 +15,18 @@ from rparity.analyses.dreamlet.cases import N_CELLS, THRESHOLDS, Dreamlet
 from rparity.analyses.study.cases import StudyCase, has_pooled_count, seeded_choice
 from rparity.analyses.study.checking import (
     as_written,
+    asked_tests,
     cell_type_case,
     check_users_result,
+    chosen_genes,
     chosen_types,
+    limits,
     notes,
     users_result,
     with_references,
 )
+from rparity.analyses.study.choice import telling_genes
+from rparity.analyses.study.inputs import check_inputs
 from rparity.analyses.study.options import FOR_TABLES, Options, own_methods, r_methods
 from rparity.analyses.study.results import distinct_names
 from rparity.bridge import MissingPackage
@@ -54,7 +59,9 @@ def check_dreamlet(call: Call) -> Verdict:
     types = chosen_types(call, result)
 
     def check_result(ledger: Ledger[Any]) -> None:
-        check_users_result(_as_called(call, result, ledger.case.name), call, result, ledger.case.name, ledger)
+        case = _as_called(call, result, name := ledger.case.name)
+        check_inputs(ledger, case, call, result, name)
+        check_users_result(case, call, result, name, ledger)
 
     def check_results(ledger: Ledger[Any]) -> None:
         for part in ledger.parts:
@@ -68,7 +75,9 @@ def check_dreamlet(call: Call) -> Verdict:
             if isinstance(cause, _NotInDreamlet)
             else "R's answers are not dreamlet's, which it lacked"
         )
-        cases = (_for_variance_partition(call, result, name).subset(call.genes, call.seed) for name in types)
+        cases = (
+            chosen_genes(_for_variance_partition(call, result, name), call, result, name) for name in types
+        )
         comparisons = [compare(call.run(case), check_result) for case in cases]
         reasons = {"filter": reason}
         if "span" not in call.options and _span(call) is None:
@@ -77,7 +86,11 @@ def check_dreamlet(call: Call) -> Verdict:
     else:
         whole = compare(recording, check_results)
         comparisons = [*whole.parts, whole]
-    return Verdict(tuple(comparisons), (*notes(call, result), *DreamVoom.remarks(call, result)))
+    return Verdict(
+        tuple(comparisons),
+        (*DreamVoom.remarks(call, result), *notes(call, result)),
+        limits=limits(call, result, types),
+    )
 
 
 def _span(call: Call) -> float | str | None:
@@ -120,7 +133,8 @@ def _whole_case(call: Call, result: Any, types: list[str]) -> Dreamlet:
     features = None
     if call.genes is not None and call.genes < len(names):
         n_types = sum(call.data.features.index.isin(result.parts[name].data.features) for name in types)
-        features = list(seeded_choice(names[n_types > len(types) / 2], call.genes, call.seed))
+        telling = telling_genes(result, asked_tests(call, result), types)
+        features = list(seeded_choice(names[n_types > len(types) / 2], call.genes, call.seed, telling))
     return Dreamlet.of(call.name, cube, str(call.formula), features, **options)
 
 

@@ -4,7 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from cytepool import stats
+from cytepool.arrays import Flags, Floats
 from rparity.analyses.limma.end_to_end import check_end_to_end
 from rparity.analyses.limma.fits import check_linear_fit
 from rparity.analyses.limma.joint_tests import check_linear_joint_test, has_joint_test
@@ -22,8 +25,10 @@ from rparity.analyses.limma.steps import (
 )
 from rparity.analyses.limma.tables import check_tables
 from rparity.analyses.study.cases import StudyCase, StudyLedger
+from rparity.analyses.study.defaults import what_defaults_change
 from rparity.analyses.voom.stages import PREPARATION, check_preparation
 from rparity.analyses.voom.steps import Weighted, own_correlation, own_weights
+from rparity.engine import Call
 
 
 class Limma(StudyCase):
@@ -49,6 +54,10 @@ class Limma(StudyCase):
             check_linear_joint_test(ledger, fitted)
         check_end_to_end(ledger, fitted, squeezed, tables)
 
+    @classmethod
+    def remarks(cls, call: Call, result: Any) -> list[str]:
+        return what_defaults_change(call, result)
+
     def moderation(self, ledger: StudyLedger, weighted: Weighted, tests: Tests) -> Moderation:
         """That of these tests."""
         return Moderation(own_prior(self, tests.fit))
@@ -57,9 +66,10 @@ class Limma(StudyCase):
         self, ledger: StudyLedger, result: Any, cell_type: str | None = None
     ) -> tuple[Tests, Tables]:
         weighted, data = own_weights(self, ledger), result.parts[cell_type].data
-        detected = self.values_of(weighted.genes) > 0 if self.from_counts else data.detected
+        values = self.values_of(weighted.genes)
+        detected = values > 0 if self.from_counts else _above_floor(values)
         if not self.from_counts and data.weighting is not None:  # The data are voom's result.
-            weighted = replace(weighted, start=data.weighting.result.fit)
+            weighted, detected = replace(weighted, start=data.weighting.result.fit), data.detected
         tests = own_tests(
             self, weighted, own_correlation(self, self.design, weighted.values, weighted.weights)
         )
@@ -76,3 +86,10 @@ class LimmaVoom(Limma):
     """The same, after `voom`."""
 
     analysis, function_name, on_values = "limma_voom", "cytepool.limma_voom", Limma
+
+
+def _above_floor(values: Floats) -> Flags | None:
+    """In a table of log values, a sample's least value counts as zero if several genes share it."""
+    is_least = values == np.where(np.isnan(values), np.inf, values).min(axis=1, keepdims=True)
+    is_zero = is_least & (is_least.sum(axis=1, keepdims=True) > 1)
+    return ~(is_zero | np.isnan(values)) if is_zero.any() else None

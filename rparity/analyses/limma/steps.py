@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtr
 
-from cytepool import stats
+from cytepool import limits, stats
 from cytepool.arrays import Flags, Floats
-from cytepool.study import samples_compared
+from cytepool.formula import Design
 from rparity.analyses.study.cases import StudyCase
 from rparity.analyses.study.options import OWN_TEST
 from rparity.analyses.voom.steps import Weighted
@@ -35,10 +35,37 @@ def own_tests(case: StudyCase, weighted: Weighted, correlation: float | None) ->
     mixed = stats.fit_mixed_model(
         weighted.values, design, weighted.weights, start=start if terms[0] == terms[1] else None
     )
-    is_too_large = case.options.ddf == OWN_TEST["ddf"] and not stats.kenward_roger_is_within_limit(design)
+    is_too_large = case.options.ddf == OWN_TEST["ddf"] and is_past_kenward_roger(design)
     return stats.fixed_effect_tests(
         mixed, case.contrasts, "satterthwaite" if is_too_large else case.options.ddf
     )
+
+
+def is_past_kenward_roger(design: Design) -> bool:
+    """Whether the coefficients times the variance parameters are more than the manual's limit."""
+    sizes = [term.matrix.shape[1] for term in design.random_terms]
+    return (1 + sum(size * (size + 1) // 2 for size in sizes)) * design.matrix.shape[
+        1
+    ] > limits.KENWARD_ROGER_SIZE
+
+
+def _samples_compared(design: Design, contrasts: Floats) -> Flags:
+    """Those with a say in an estimate, in the model of its own terms and of those that they interact with."""
+    terms = [set(map(str, term)) for term in design.formula.fixed.terms] if design.formula else []
+    of_columns = [terms[term] if term >= 0 else set() for term in design.column_terms]
+    lengths, compared = np.linalg.norm(design.matrix, axis=0), np.zeros(design.n_samples, dtype=bool)
+    for weights in contrasts / lengths:
+        own = set().union(*(names for names, weight in zip(of_columns, weights, strict=True) if weight))
+        linked = own.union(*(names for names in terms if names & own))
+        kept = np.array([names <= linked for names in of_columns])
+        # What the estimate would be if every value were 1. It is zero for a comparison.
+        level = weights @ np.linalg.pinv(design.matrix / lengths) @ np.ones(design.n_samples)
+        matrix, wanted = (design.matrix / lengths)[:, kept], weights[kept]
+        if abs(level) <= 1e-7 * np.abs(weights).sum() * np.sqrt(design.n_samples):
+            matrix, wanted = np.column_stack([matrix, np.ones(len(matrix))]), np.append(wanted, 0)
+        influence = np.abs(wanted @ np.linalg.pinv(matrix, 1e-10))
+        compared |= influence > 1e-7 * influence.max()
+    return compared
 
 
 def columns_of(case: StudyCase, tests: Tests, names: Sequence[str], detected: Flags | None = None) -> Tests:
@@ -49,16 +76,20 @@ def columns_of(case: StudyCase, tests: Tests, names: Sequence[str], detected: Fl
     tests, options = tests.with_contrasts(case.contrasts.loc[list(names)]), case.options
     empty = np.zeros((len(tests.t), 1), dtype=bool)
     if detected is not None and not options.test_zero_counts:
-        empty[:, 0] = ~detected[samples_compared(case.design, tests.contrasts)].any(axis=0)
+        empty[:, 0] = ~detected[_samples_compared(case.design, tests.contrasts)].any(axis=0)
     untested = empty.copy()
     if case.mixed and not options.test_unreliable:
-        untested[:, 0] |= (np.char.find(tests.status.astype(str), "halved") >= 0) | (
-            tests.fit.residual_df < 1
-        )
+        untested[:, 0] |= (_is_halved(tests)) | (tests.fit.residual_df < 1)
     blank: Any = {
         name: np.where(untested, np.nan, getattr(tests, name)) for name in ("standard_error", "df", "t")
     }
     return replace(tests, estimate=np.where(empty, np.nan, tests.estimate), **blank)
+
+
+def _is_halved(tests: Any) -> Flags:
+    """Where Kenward and Roger's adjustment leaves less than half of a standard error."""
+    plain = stats.fixed_effect_tests(tests.fit, tests.contrasts, "satterthwaite")
+    return (2 * tests.standard_error < plain.standard_error).any(axis=1)
 
 
 def combinations_of(tests: Any, contrasts: Floats) -> Any:

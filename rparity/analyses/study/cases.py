@@ -1,6 +1,6 @@
 """A case that is one study, one formula and its options."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pkgutil import resolve_name
@@ -26,6 +26,8 @@ from rparity.analyses.study.options import FOR_TABLES, R_PREPARATION, Options
 from rparity.engine import Call, Case, Ledger
 from rparity.engine.cases import Parts
 from rparity.engine.stored_tables import table_from_json, table_to_json
+
+_TELLING_SHARE = 0.4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -199,10 +201,10 @@ class StudyCase(Case):
         """The same case with some options changed."""
         return replace(self, options=Options(**self.options.changed() | options))
 
-    def subset(self, n_features: int | None, seed: int = 0) -> Self:
-        """The case with a seeded choice of the features that pass the filter, since R is slow."""
+    def subset(self, n_features: int | None, seed: int = 0, telling: Sequence[str] = ()) -> Self:
+        """The case with a `seeded_choice` of the features that pass the filter, since R is slow."""
         features = self.fitted_genes()
-        chosen = seeded_choice(features, n_features, seed)
+        chosen = seeded_choice(features, n_features, seed, telling)
         return self if len(chosen) == len(features) else self.with_options(features=chosen)
 
     def arguments(self) -> tuple[Any, dict[str, Any]]:
@@ -257,7 +259,7 @@ class StudyCase(Case):
         return self.r_function, {
             "values": bridge.Matrix(self.data) if has_data else None,
             "weights": weights,
-            "samples": self.samples[self.columns],
+            "samples": self.samples[self.columns].sort_index() if has_data else self.samples[self.columns],
             "model": r_model(self.formula),
             "options": options,
             "variance_partition": self.needs_variance_partition()
@@ -283,6 +285,12 @@ class StudyCase(Case):
         data = pd.DataFrame(arrays.get("data"), index=description["features"], columns=samples.index)
         return cls.of(
             name, data, samples, description["formula"], arrays.get("weights"), **description["options"]
+        )
+
+    def as_recorded(self, recorded: Parts) -> Self:
+        features = recorded.description.get("options", {}).get("features")
+        return (
+            self.with_options(features=features) if is_same_choice(self.options.features, features) else self
         )
 
     def changes(self, recorded: Parts) -> list[str]:
@@ -312,8 +320,22 @@ def has_pooled_count(counts: Floats, sizes: Floats, min_total_count: float) -> F
     return (rates >= 2 / np.median(sizes)) & (rates >= 1e-6) & (totals >= min_total_count)
 
 
-def seeded_choice(features: pd.Index, n_features: int | None, seed: int) -> pd.Index:
-    """At most `n_features` of them, in their order."""
+def seeded_choice(
+    features: pd.Index, n_features: int | None, seed: int, telling: Sequence[str] = ()
+) -> pd.Index:
+    """At most `n_features` of them, in their order. Up to two fifths are the first that are `telling`."""
     if n_features is not None and n_features < 1:
         raise InputError(f"a subset needs at least one feature, got {n_features}")
-    return features[np.sort(np.random.RandomState(seed).permutation(len(features))[:n_features])]
+    first = np.empty(0, dtype=int)
+    if n_features and len(telling):
+        first = features.get_indexer(pd.Index(telling))
+        first = first[first >= 0][: int(_TELLING_SHARE * n_features)]
+    order = pd.unique(np.append(first, np.random.RandomState(seed).permutation(len(features))))
+    return features[np.sort(order[:n_features])]
+
+
+def is_same_choice(features: Sequence[str] | None, recorded: Sequence[str] | None) -> bool:
+    """Whether two choices may have one size and seed. Which genes are telling changes with cytepool."""
+    if not (features and recorded) or len(features) != len(recorded):
+        return False
+    return len(set(features) - set(recorded)) <= _TELLING_SHARE * len(features)

@@ -1,6 +1,6 @@
 """Check a user's own call: compare its cases with R, and hold its result against the stages."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,9 +11,11 @@ import pandas as pd
 import cytepool
 from cytepool.analyses import has_cell_types, single_dataset
 from cytepool.errors import InputError, listing
-from cytepool.formula import Design, contrast_matrix, parse_formula
+from cytepool.formula import INTERCEPT, Design, contrast_matrix, parse_formula
 from cytepool.study import for_models, model_formulas, usable_samples
 from rparity.analyses.study.cases import StudyCase, StudyLedger
+from rparity.analyses.study.choice import telling_genes
+from rparity.analyses.study.inputs import as_text, check_inputs
 from rparity.analyses.study.options import FOR_TABLES, own_methods, r_methods
 from rparity.analyses.study.results import distinct_names
 from rparity.engine import Call, Verdict, compare
@@ -52,10 +54,20 @@ def check_call(
         options = {**call.options, **carried}
         cases = {None: study_case(analysis, call.name, call.data, call.formula, call.samples, options)}
     comparisons = [
-        compare(call.run(case.subset(call.genes, call.seed)), partial(_last_stage, case, call, result, name))
+        compare(
+            call.run(chosen_genes(case, call, result, name)), partial(_last_stage, case, call, result, name)
+        )
         for name, case in cases.items()
     ]
-    return Verdict(tuple(comparisons), (*notes(call, result), *remarks))
+    return Verdict(tuple(comparisons), (*remarks, *notes(call, result)), limits(call, result, list(cases)))
+
+
+def chosen_genes(case: StudyCase, call: Call, result: Any, cell_type: str | None) -> StudyCase:
+    """The case with the genes that R is to fit."""
+    if call.genes is None:
+        return case
+    tests = asked_tests(call, result) if isinstance(result, cytepool.DifferentialExpression) else []
+    return case.subset(call.genes, call.seed, telling_genes(result, tests, [cell_type]))
 
 
 def _without_random_block(call: Call, result: Any) -> Call:
@@ -72,6 +84,7 @@ def _without_random_block(call: Call, result: Any) -> Call:
 
 
 def _last_stage(case: StudyCase, call: Call, result: Any, cell_type: str | None, ledger: StudyLedger) -> None:
+    check_inputs(ledger, case, call, result, cell_type)
     if case.model != parse_formula(call.formula):
         ledger.not_checked["design"] = f"R was given the formula that cytepool kept here, {case.formula}"
     weights_twice = any(map(call.options.get, _OF_FIXED_EFFECTS))
@@ -113,14 +126,28 @@ def _makes(result: Any, coef: Any) -> bool:
 
 
 def notes(call: Call, result: Any) -> tuple[str, ...]:
-    """What cytepool left out, and whether R fitted only some genes."""
+    """What cytepool left out."""
     failed = result.dropped.query("kind == 'cell type'")
-    found = [f"cytepool leaves out {row.name!r}: {row.rule}" for row in failed.itertuples()]
+    return tuple(f"cytepool leaves out {row.name!r}: {row.rule}" for row in failed.itertuples())
+
+
+def limits(call: Call, result: Any, cell_types: Sequence[str | None]) -> tuple[str, ...]:
+    """What a check of these cell types leaves out, whatever R answers."""
+    found = []
     if call.genes and any(len(part.data.features) > call.genes for part in result.parts.values()):
         found.append(
-            f"R fitted at most {call.genes:,} genes, chosen with seed {call.seed}. Your result was held, "
-            "on every gene, against the functions that were compared with R on those."
+            f"R's fits of more than {call.genes:,} genes. Those include top hits, outliers, zeros and each "
+            f"status, and the rest were chosen with seed {call.seed}. On the other genes, your result was "
+            "held against the functions that were compared with R"
         )
+    if others := [name for name in result.cell_types if name not in cell_types]:
+        found.append(f"the cell types {listing(others)}")
+    if isinstance(result, cytepool.DifferentialExpression):
+        tests = asked_tests(call, result)
+        if others := [name for name in result.coefficient_names if name not in (*tests, INTERCEPT)]:
+            found.append(f"the tests of {listing(others)}")
+    if isinstance(call.data, cytepool.WeightedExpression):
+        found.append("voom's steps, which made your data. Check the analysis 'voom' for those")
     return tuple(found)
 
 
@@ -156,7 +183,9 @@ def with_references(samples: pd.DataFrame, reference: Mapping[str, Any] | None) 
     """The table with each of these levels first, whether or not cytepool has put it there."""
     for column, level in (reference or {}).items():
         values = samples[column].astype("category")
-        levels = sorted(values.cat.categories, key=lambda each: each != level)
+        levels = sorted(
+            values.cat.categories, key=lambda each: (each != level, as_text(each) != as_text(level))
+        )
         samples = samples.assign(**{column: values.cat.reorder_categories(levels)})
     return samples
 

@@ -4,9 +4,10 @@
 # contrasts (coefficients by tested columns), options, and the flags mixed and variance_partition (whether
 # that package is to be used).
 
-# `model` is the user's text, with cytepool's reading of it.
+# `model` is the user's text, with cytepool's reading of it. The rows of `samples` are matched by name.
 new_study <- function(values, weights, samples, model, options, variance_partition) {
   if (variance_partition) need("variancePartition")
+  if (!is.null(values)) samples <- samples[match(colnames(values), rownames(samples)), , drop = FALSE]
   samples <- as_factors(samples)
   complete <- !Reduce(`|`, lapply(samples, is.na), logical(nrow(samples)))
   for (name in c("library_sizes", "norm_factors")) options[[name]] <- options[[name]][complete]

@@ -90,11 +90,23 @@ def check(
 
     def arguments() -> dict[str, Any]:
         data, samples = inputs.load(options)
+        _require_matching_by_name(inputs, data, samples, options)
         analysis = _analysis(scope, data, samples, options.get("layer"))
         chosen = _options_for(analysis, with_coefs(options, coef), coef or [], table)
         return {"data": data, "formula": model.formula, "samples": samples, "analysis": analysis, **chosen}
 
     run_check(arguments, inputs.paths, scope, reports)
+
+
+def _require_matching_by_name(inputs: Inputs, data: Any, samples: Any, options: AnyOptions) -> None:
+    """The reader gives the samples the table's names, so the order of its rows must make no difference."""
+    from cytepool.files import Expression
+
+    if samples is not None and isinstance(data, Expression):
+        again = inputs.load_data(samples.iloc[::-1], options)
+        if not data.values.columns.equals(again.values.columns):
+            print("FAIL: cytepool's reader matches the samples by their order, and not by their names.")
+            raise typer.Exit(MISMATCH)
 
 
 def run_check(

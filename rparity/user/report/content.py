@@ -25,7 +25,9 @@ def content(verdict: Verdict) -> dict[str, Any]:
         "cytepool": cytepool.__version__,
         "passed": verdict.passed,
         "headline": verdict.headline,
-        "notes": list(verdict.notes),
+        "notes": list(verdict.opening),
+        "own_methods": list(verdict.own_methods),
+        "not_checked": list(verdict.not_checked),
         "comparisons": [_comparison(each) for each in verdict.comparisons],
     }
 

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,7 +20,10 @@ _STYLES: dict[str, dict[str, Any]] = {
     )
 }
 _LEAST, _MOST = 1e-10, 1e6
-_PANELS = 4
+_PANELS = 3
+_KNOWN = ("logFC", "t", "log P.Value")
+_TRANSFORMED = re.compile(r"\bdf\b|d0|adj\.P|^B\b|against the stages")
+"""Quantities that are compared on another scale than a table has, or several columns at once."""
 
 
 def error_plot(comparison: Comparison) -> str | None:
@@ -44,23 +48,27 @@ def error_plot(comparison: Comparison) -> str | None:
 
 
 def value_plot(comparison: Comparison) -> str | None:
-    """cytepool's values against R's, for what failed first and for the last stage."""
-    numeric = [check for check in comparison.checks if check.tolerance.limit > 0 and len(check.table) > 1]
-    failed = [check for check in numeric if check in comparison.failures]
-    last = [check for check in numeric if check.stage == comparison.recording.case.stages[-1]][::-1]
-    checks = list(dict.fromkeys([*failed[:2], *last]))[:_PANELS]
+    """cytepool's results against R's, as the user knows them: logFC, t and p, if the analysis has those."""
+    checks = [check for check in comparison.checks if check.tolerance.limit > 0 and len(check.table) > 1]
+    checks = [check for check in checks if not _TRANSFORMED.search(check.quantity)]
+    last = [check for check in checks if check.stage == comparison.recording.case.stages[-1]]
+    known = [next((each for each in last if each.quantity.split(" of ")[0] == name), None) for name in _KNOWN]
+    checks = [each for each in known if each] or (last or checks)[::-1][:_PANELS]
     if not checks:
         return None
-    figure = _figure(2.6)
-    for position, check in enumerate(checks, 1):
-        axes = figure.add_subplot(1, _PANELS, position)
+    figure = _figure(3.2)
+    for position, check in enumerate(checks[:_PANELS], 1):
+        axes, title = figure.add_subplot(1, _PANELS, position), _title(check).partition(": ")[2]
         reference, ours = (check.table[name].to_numpy(dtype=float) for name in ("reference", "ours"))
+        if check.quantity.startswith("log P.Value"):
+            reference, ours, title = np.exp(reference), np.exp(ours), title.removeprefix("log ")
+            axes.set(xscale="log", yscale="log")
         _points(axes, check, reference, ours)
-        axes.set_title(_title(check), fontsize=9, parse_math=False)
+        axes.set_title(title, fontsize=10, parse_math=False)
         axes.set(xlabel="R", ylabel="cytepool" if position == 1 else "")
         axes.autoscale_view()
         axes.autoscale(False)
-        axes.axline((0, 0), slope=1, color="grey", linewidth=0.6, zorder=0)
+        axes.plot(axes.get_xlim(), axes.get_xlim(), color="grey", linewidth=0.6, zorder=0)
     return _png(figure)
 
 

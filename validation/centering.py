@@ -108,7 +108,7 @@ def fewer_reads(root: Path, rng: np.random.Generator) -> None:
 
 def few_cells(root: Path, rng: np.random.Generator) -> bool:
     """`markers` of a made-up type of random real cells. A tenth of the genes change fourfold."""
-    print("\n|Cells a sample|Pairs|FDR, no centring|FDR|Power, no centring|Power|\n" + "|---" * 6 + "|")
+    print("\n|Cells a sample|Pairs|FDR, plain|FDR|Power, plain|Power|\n" + "|---" * 6 + "|")
     cells, holds = anndata.read_h5ad(root / "kang_8x2/cells.h5ad"), True
     for n_cells, n_pairs in ((10, 16), (15, 16), (20, 16), (10, 8), (15, 4)):
         outcomes = []

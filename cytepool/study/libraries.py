@@ -58,15 +58,11 @@ def normalize_libraries(data: Dataset, design: Design | None, options: Mapping[s
     if data.offsets is not None:  # What is normalised is the corrected counts, as tximport advises.
         counts = counts * np.exp(-data.offsets)
         data = data if data.keeps_library_sizes else replace(data, library_sizes=counts.sum(axis=1))
-    arguments: Any = {
-        "method": method,
-        "library_sizes": data.library_sizes,
-        "n_threads": options["n_threads"],
-    }
+    arguments: Any = {"library_sizes": data.library_sizes, "n_threads": options["n_threads"]}
     if not centers_factors(method, options):
-        factors = stats.normalization_factors(counts, **arguments)
+        factors = stats.normalization_factors(counts, method, **arguments)
         return replace(data, norm_factors=factors, normalization=method)
-    found = stats.centered_factors(counts, design, **arguments)
+    found = stats.centered_factors(counts, design, method, **arguments)
     return replace(data, norm_factors=found.factors, normalization=method, shifts=found.shifts)
 
 

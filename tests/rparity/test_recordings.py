@@ -4,6 +4,7 @@ import io
 import json
 import zipfile
 from dataclasses import dataclass, replace
+from functools import partial
 
 import anndata
 import numpy as np
@@ -11,7 +12,7 @@ import pandas as pd
 import pytest
 
 from cytepool.errors import InputError
-from rparity import bridge, record
+from rparity import bridge, check_study, record
 from rparity.analyses.designs.cases import ModelMatrix
 from rparity.analyses.dream.cases import DreamVoom
 from rparity.analyses.study.checking import study_case
@@ -205,3 +206,13 @@ def test_a_recording_keeps_its_genes_when_others_have_become_telling(tmp_path):
     for other in (case.subset(21), case.subset(20, seed=1)):
         with pytest.raises(RecordingError, match="options changed"):
             load_recording(path, other)
+
+
+def test_a_recording_of_duplicate_correlation_still_guards_a_call_with_a_block(tmp_path):
+    recording = recorded("limma_block")
+    recording.save(path := tmp_path / "recording.npz")
+    data, options = recording.case.arguments()
+    options |= {"like_r": False, "analysis": recording.case.analysis, "run": partial(load_recording, path)}
+    verdict = check_study(data, recording.case.formula, **options)
+    assert verdict.passed, verdict.summary()
+    assert "duplicateCorrelation's" in verdict.not_checked[0]

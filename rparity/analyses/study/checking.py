@@ -18,7 +18,7 @@ from rparity.analyses.study.choice import telling_genes
 from rparity.analyses.study.inputs import as_text, check_inputs
 from rparity.analyses.study.options import FOR_TABLES, own_methods, r_methods
 from rparity.analyses.study.results import distinct_names
-from rparity.engine import Call, Verdict, compare
+from rparity.engine import Call, RecordingError, Verdict, compare
 
 RESULT = "your result"
 """The last stage of a check: the result of the user's very call, on every gene."""
@@ -43,7 +43,12 @@ def check_call(
         raise InputError("cell types are checked from a cube, which pseudobulk makes")
     # cytepool goes first, so that what it refuses never costs a run of R.
     result = users_result(analysis.function(), call)
-    remarks, call = analysis.remarks(call, result), _without_random_block(call, result)
+    remarks, given, linear = (
+        analysis.remarks(call, result),
+        call,
+        on_counts if result.cell_types else analysis,
+    )
+    call = _without_random_block(call, result)
     if mixed is not None and parse_formula(call.formula).has_random_terms:
         on_counts, analysis = mixed, mixed if analysis.on_values else mixed.on_values or mixed
     cases: dict[Any, StudyCase]
@@ -53,12 +58,18 @@ def check_call(
         carried = {name: result.part.options.get(name) for name in ("block", "correlation")}  # From voom.
         options = {**call.options, **carried}
         cases = {None: study_case(analysis, call.name, call.data, call.formula, call.samples, options)}
-    comparisons = [
-        compare(
-            call.run(chosen_genes(case, call, result, name)), partial(_last_stage, case, call, result, name)
-        )
-        for name, case in cases.items()
-    ]
+    comparisons, reasons = [], {}
+    for name, case in cases.items():
+        try:
+            recording = call.run(chosen_genes(case, call, result, name))
+        except RecordingError:
+            if call.formula == given.formula:
+                raise
+            # A recording of this call may hold R's answers for duplicateCorrelation.
+            recording = call.run(chosen_genes(_with_block(linear, case, given, name), call, result, name))
+            reasons = {"fit": "R's recorded answers are duplicateCorrelation's, and not a mixed model's"}
+        comparison = compare(recording, partial(_last_stage, case, call, result, name))
+        comparisons.append(replace(comparison, not_checked=reasons | dict(comparison.not_checked)))
     return Verdict(tuple(comparisons), (*remarks, *notes(call, result)), limits(call, result, list(cases)))
 
 
@@ -81,6 +92,13 @@ def _without_random_block(call: Call, result: Any) -> Call:
     if result.analysis.endswith("voom") and any(map(options.get, _OF_FIXED_EFFECTS)):
         options["voom_formula"] = options.get("voom_formula") or str(formula)
     return replace(call, formula=f"{formula} + (1 | `{block}`)", options=options)
+
+
+def _with_block(linear: type[StudyCase], case: StudyCase, call: Call, cell_type: str | None) -> StudyCase:
+    """The case of a call's linear model with its block, from that with a random intercept for the block."""
+    options = case.options.changed() | {name: call.options.get(name) for name in ("block", "voom_formula")}
+    formula = call.formula if cell_type is None else case.model.fixed_only()
+    return linear.of(case.name, case.data, case.samples, str(formula), case.weights, **options)
 
 
 def _last_stage(case: StudyCase, call: Call, result: Any, cell_type: str | None, ledger: StudyLedger) -> None:

@@ -182,6 +182,8 @@ def _same_labels(ours: pd.Index, theirs: pd.Index) -> bool:
 
 
 def _are_numbers(table: pd.DataFrame) -> Flags:
+    if table.size < 1000 and table.values.dtype.kind == "f":  # A loop has thousands of small tables.
+        return np.ones(table.shape[1], dtype=bool)
     return np.array([dtype.kind in "biuf" for dtype in table.dtypes.tolist()], dtype=bool)
 
 
@@ -190,8 +192,10 @@ def _chosen(table: pd.DataFrame, columns: Flags) -> pd.DataFrame:
 
 
 def _numbers(table: pd.DataFrame) -> Floats:
-    is_plain = all(isinstance(dtype, np.dtype) for dtype in table.dtypes.tolist())
-    return table.to_numpy(dtype=float) if is_plain else table.to_numpy(dtype=float, na_value=np.nan)
+    values = table.to_numpy()
+    return (np.where(pd.isna(values), np.nan, values) if values.dtype == object else values).astype(
+        float, copy=False
+    )
 
 
 def texts(vector: Any) -> np.ndarray:

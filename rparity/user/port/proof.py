@@ -150,7 +150,7 @@ def recording_of(expected: Sequence[Expected], versions: Mapping[str, str]) -> R
     for each in expected:
         layouts = {}
         for name, table in each.tables.items():
-            columns = [table.iloc[:, place] for place in range(table.shape[1])]
+            columns = [column for _, column in table.items()]
             numbers += [
                 column.to_numpy(float, na_value=np.nan) for column in columns if column.dtype.kind in "biuf"
             ]

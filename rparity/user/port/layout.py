@@ -61,7 +61,15 @@ def lines_of(statement: ast.stmt, indent: str = "") -> Iterator[str]:
 
 def _wrapped(start: str, node: ast.AST, end: str, indent: str) -> Iterator[str]:
     line = f"{indent}{start}{_flat(node)}{end}"
-    if len(line) <= WIDTH or (parts := _bracketed(node)) is None:
+    parts = _bracketed(node)
+    if (
+        len(line) > WIDTH
+        and (parts is None or len(indent + start + parts[0]) > WIDTH)
+        and (inner := _inner_call(node))
+    ):
+        yield from _wrapped(start, inner, _flat(node).removeprefix(_flat(inner)) + end, indent)
+        return
+    if len(line) <= WIDTH or parts is None:
         yield line
         return
     opening, items, closing = parts
@@ -70,6 +78,15 @@ def _wrapped(start: str, node: ast.AST, end: str, indent: str) -> Iterator[str]:
     for before, item in items:
         yield from _wrapped(before, item, "," * is_list, f"{indent}    ")
     yield f"{indent}{closing}{end}"
+
+
+def _inner_call(node: ast.AST) -> ast.Call | None:
+    """The call before the last link of a chain such as `f(x).g(y)`."""
+    while isinstance(node, ast.Call | ast.Attribute | ast.Subscript):
+        node = node.func if isinstance(node, ast.Call) else node.value
+        if isinstance(node, ast.Call) and (node.args or node.keywords):
+            return node
+    return None
 
 
 def _bracketed(node: ast.AST) -> tuple[str, list[tuple[str, ast.AST]], str] | None:

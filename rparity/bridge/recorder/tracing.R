@@ -166,6 +166,7 @@ leave_call <- function(step, result, frame) {
       if (has_class(result, "TopTags")) result <- result$table
       record(result = json_value(if (is.atomic(result) || is.data.frame(result)) result))
     } else {
+      if (about$name == "ranef.merMod") result <- lme4::ranef(step$arguments$object) # In its usual shape.
       matched <- matched_arguments(step, result, frame)
       record(
         arguments = json_value(matched$values), expressions = json_code(matched$call), defaults = json_value(matched$defaults),

@@ -13,7 +13,7 @@ DENSE_RANDOM_EFFECTS = 5_000
 """Random effects that crossed terms tie into one dense block: at most those outside the largest factor."""
 
 DENSE_BLOCK_NUMBERS = 125_000_000
-"""That block's effects squared, times the variance parameters plus two: 8 GB of workspace for a thread."""
+"""That block's effects squared, times the variance parameters plus two: 1 to 8 GB of workspace."""
 
 VARIANCE_PARAMETERS = 100
 """Variances and covariances of the random effects."""

@@ -21,12 +21,13 @@ def _cytepool(formula: str, data: pd.DataFrame, job: str) -> Callable[[], object
 
     fit = partial(cytepool.lmer, formula, data, n_threads=1)
     model = fit()
-    return {
+    jobs: dict[str, Callable[[], object]] = {
         "fit": fit,
         "coefficients": lambda: fit().coefficients,
         "boot": partial(model.confint, method="boot", nsim=1000, seed=0),
         "profile": lambda: fit().confint(method="profile"),
-    }[job]
+    }
+    return jobs[job]
 
 
 def _lme_python(formula: str, data: pd.DataFrame, job: str) -> Callable[[], object]:

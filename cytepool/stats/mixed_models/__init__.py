@@ -6,7 +6,7 @@ From the outside in:
 - `estimates` makes the fields of the `fits`, with their `uncertainty` by Satterthwaite or `kenward_roger`.
 - From each of the `starts`, `newton` minimises the `deviance` by `newton_step`s. In a large design, most of
   these use a `quasi_newton` estimate of the Hessian, or an `interpolation`.
-- `structure`, `sparsity` and its `ordering` hold what all features share.
+- `structure`, `sparsity` and its `minimum_degree` order hold what all features share.
 - `evaluation` is the compiled core: the `cholesky` factorisation and its `derivatives`, on `cliques`.
 
 docs/methods/mixed-models.md gives the formulas under the same names.

@@ -100,11 +100,8 @@ def allocate_workspace(structure: Structure, width: int) -> Workspace:
     """For `width` features at a time. Memory is taken only as far as the quantities asked for touch it."""
     (n, p), (_, k, axes) = structure.basis.shape, structure.columns.shape
     pattern, room = lay_out(structure.cliques, structure.first, width), partial(allocate, width=width)
-    size, entries, shared = (
-        structure.n_effects + 1,
-        pattern.start[-1],
-        map(View, (structure.columns, structure.basis)),
-    )
+    size, entries = structure.n_effects + 1, pattern.start[-1]
+    shared = View(structure.columns), View(structure.basis)
     return Workspace(
         pattern,
         Samples(*shared, room(k, 1 + axes), room(n), room(n), room((p + 1) * (p + 2) // 2)),

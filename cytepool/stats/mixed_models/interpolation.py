@@ -3,7 +3,7 @@
 The deviance's determinants do not depend on y. With equal weights they are one function of the ratios for
 all features, whose gradient t and Hessian -T cost several factorisations each. In x = log(1 + g m), for the
 largest weight m of a level, that function is analytic within pi of the real axis. So on a grid of
-28 nodes in each x, the interpolant's error is about 1e-11 for each random effect.
+28 nodes in each x, the interpolant gives t to about nine digits.
 """
 
 import numpy as np

@@ -23,6 +23,7 @@ _MAX_BLOCK = 10_240
 _SINGLY_FROM_OPERATIONS = 1_000_000
 _SINGLY_FROM_DENSE = 600
 _FEW = 6
+"""Features are taken singly from about where that was measured to be faster: see `Problem.width`."""
 
 
 def _room_for(part: Any, count: int, made: dict[int, Any]) -> Any:

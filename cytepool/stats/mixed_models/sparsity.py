@@ -17,7 +17,7 @@ from cytepool import limits
 from cytepool.arrays import Integers
 from cytepool.errors import LimitError
 from cytepool.runtime.compiled import inline
-from cytepool.stats.mixed_models.ordering import minimum_degree
+from cytepool.stats.mixed_models.minimum_degree import minimum_degree
 from cytepool.stats.numerics.lanes import View, after, view_kernel
 from cytepool.stats.numerics.tiles import BLAS_DEPTH, DEPTH, TILE
 
@@ -106,12 +106,12 @@ def find_cliques(effects: Integers, first: Integers, n_coefficients: int) -> Cli
     begin[dense_from:size] = np.arange(dense_from + 1, size + 1)
     sizes[dense_from:size] = size - begin[dense_from:size]
 
-    tables = [View(table) for table in (sizes.astype(np.int32), begin, row, np.zeros(len(row), np.int32))]
+    tables = View(sizes.astype(np.int32)), View(begin), View(row), View(np.zeros(len(row), np.int32))
     length = size
     for _ in "count", "fill":
         offset, used = np.zeros(length, np.int32), np.array([size])
         offset[:size] = row[:size]
-        cliques = Cliques(*tables, View(offset), dense_from)  # type: ignore[call-arg, arg-type]
+        cliques = Cliques(*tables, View(offset), dense_from)
         _find_routes(cliques, View(used))
         length = used[0]
     return cliques

@@ -115,7 +115,9 @@ def by_width(for_lanes: Callable[..., None], for_floats: Callable[..., None]) ->
     def either(*arguments: Any) -> None:
         raise NotImplementedError("only kernels call this")
 
-    @overload(either, jit_options={"forceinline": True, "no_cfunc_wrapper": True, "no_cpython_wrapper": True})
+    options: Any = {"forceinline": True, "no_cfunc_wrapper": True, "no_cpython_wrapper": True}
+
+    @overload(either, jit_options=options)
     def choose(*arguments):  # type: ignore[no-untyped-def]
         chosen = for_lanes if arguments[0][-1].element == _LANES else for_floats
         return lambda *arguments: chosen(*arguments)

@@ -14,7 +14,7 @@ from cytepool.stats import (
     kenward_roger_is_within_limit,
     require_mixed_model_limits,
 )
-from cytepool.stats.mixed_models import ordering, starts
+from cytepool.stats.mixed_models import minimum_degree, starts
 from rparity.dense import DenseModel
 from tests.stats.mixed_models.studies import responses, study
 
@@ -87,7 +87,7 @@ def test_second_minima_are_found(shape, monkeypatch):
 def test_dense_remainder_equals_sparse_elimination(monkeypatch):
     _, design, values, weights = study("crossed")
     sparse = fixed_effect_tests(fit_mixed_model(values, design, weights), None)
-    monkeypatch.setattr(ordering, "_DENSE_FROM_DEGREE", 0)
+    monkeypatch.setattr(minimum_degree, "_DENSE_FROM_DEGREE", 0)
     _, design, _, _ = study("crossed")  # A design keeps its order of elimination.
     dense = fixed_effect_tests(fit_mixed_model(values, design, weights), None)
     assert_allclose(dense.p_value, sparse.p_value, rtol=1e-8)

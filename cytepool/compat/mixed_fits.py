@@ -27,7 +27,7 @@ class MArrayLM2(MArrayLM):
         logLik: The log-likelihood, restricted under REML.
         cov_coefficients_list: An array with each gene's covariance of its coefficients.
         contrasts: The columns as combinations of the design's.
-        F: The test of all columns but the intercept. `F_p_value` is on each gene's own df.
+        F: The test of all coefficients but the intercept. `F_p_value` is on each gene's own df.
 
     >>> MArrayLM2(coefficients=pd.DataFrame({"a": [1.0], "b": [2.0]}))[:, "b"].shape
     (1, 1)
@@ -100,7 +100,10 @@ class MArrayLM2(MArrayLM):
         )
 
     def _set_f_tests(self) -> None:
-        is_tested = (self.columns != INTERCEPT) | (self.shape[1] == 1)
+        names = self.columns
+        if self.design is not None and self.design.columns.isin(names).all():
+            names = self.design.columns
+        is_tested = self.columns.isin(names.drop(INTERCEPT, errors="ignore") if len(names) > 1 else names)
         needed = ("coefficients", "t", "df_residual", "df_prior", "contrasts", "cov_coefficients_list")
         now = self.copy(**{name: None for name in vars(self) if name[0] != "_" and name not in needed})
         self.F, self.F_p_value = (

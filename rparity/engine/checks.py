@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cytepool.arrays import Flags, Floats
+from cytepool.arrays import Flags, Floats, Integers
 from rparity.tolerances import TOLERANCES, Tolerance
 
 AGREEING, EXPLAINED, UNCHECKED, UNEXPLAINED = VERDICTS = ("agreeing", "explained", "unchecked", "unexplained")
@@ -44,6 +44,10 @@ class Finding:
     def only(self, test: Test) -> "Finding":
         """The same finding, for no more than the rows that pass `test`."""
         return replace(self, holds=lambda row: _passes(test, row) and self.holds_for(row))
+
+    def at(self, rows: Integers) -> "Finding":
+        """The same finding, for a table that has these of the rows."""
+        return Finding(self.name, lambda row: self.holds_for(rows[row]), lambda row: self.evidence(rows[row]))
 
 
 @dataclass(frozen=True, eq=False)

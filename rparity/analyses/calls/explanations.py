@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from cytepool import stats
+from cytepool import compat, stats
+from rparity.analyses.calls.dream_rules import DREAM_RULES
 from rparity.analyses.calls.linear_rules import LINEAR_RULES
 from rparity.analyses.calls.replayed import Replayed
 from rparity.analyses.calls.results import covariances
@@ -52,5 +54,8 @@ def _at_variances_of(described: Described, model: Any) -> Any:
 def explainer(replayed: Replayed) -> Callable[[Difference], Sequence[Finding]]:
     """What gives the findings for each difference in a call's result."""
     has_model = replayed.call.name == "lmer" or "model" in replayed.given
-    explain = _other_optimum if has_model else LINEAR_RULES.get(replayed.call.name)
-    return lambda difference: explain(replayed, difference) if explain else []
+    if has_model:
+        return partial(_other_optimum, replayed)
+    is_mixed = isinstance(replayed.given.get("fit"), compat.MArrayLM2)
+    rules = LINEAR_RULES | DREAM_RULES if is_mixed else DREAM_RULES | LINEAR_RULES
+    return partial(rules[replayed.call.name], replayed) if replayed.call.name in rules else lambda _: []

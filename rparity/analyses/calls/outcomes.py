@@ -11,6 +11,7 @@ import pandas as pd
 
 from cytepool import progress
 from cytepool.errors import InputError
+from rparity.analyses.calls.dream_rules import put_in_rs_form
 from rparity.analyses.calls.explanations import explainer
 from rparity.analyses.calls.functions import METHODS
 from rparity.analyses.calls.models import Models
@@ -108,8 +109,11 @@ def _outcome(call: RCall, models: Models) -> Outcome:
     else:
         if isinstance(call.result, Described) and call.name in ("lmer", "fitVarPartModel"):
             models.fitted[id(call.result)] = ours
-        comparer.explain = explainer(Replayed(call, python, ours, models.fitted))
-        comparer.compare(tables_of_result(call.name, ours), r_tables(call))
+        replayed = Replayed(call, python, ours, models.fitted)
+        if call.package == "variancePartition":
+            put_in_rs_form(replayed, comparer)
+        comparer.explain = explainer(replayed)
+        comparer.compare(tables_of_result(call.name, replayed.ours), r_tables(call))
     outcome = Outcome(call, python, "", comparer.checks, comparer.largest_error, comparer.n_values)
     if python.left_out and outcome.verdict == DIFFERS:
         raise NoEqual(f"cytepool's {call.name} does not take {', '.join(python.left_out)}")

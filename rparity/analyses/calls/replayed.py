@@ -1,9 +1,9 @@
 """A call on both sides, from which an explanation takes its evidence."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,15 +13,35 @@ from rparity.analyses.calls.runs import RCall
 from rparity.analyses.calls.tables import Comparer, Difference
 from rparity.analyses.calls.translation import PythonCall
 
+Result = TypeVar("Result")
+
 
 @dataclass(eq=False)
 class Replayed:
-    """A call on both sides, and Python's model for each of R's."""
+    """A call on both sides, and Python's model for each of R's.
+
+    Attributes:
+        ours: What is compared of Python's result. For variancePartition, it lacks the genes that R dropped.
+        whole: There, the result with every gene.
+    """
 
     call: RCall
     python: PythonCall
     ours: Any
     models: Mapping[int, Any]
+    whole: Any = None
+    _done: dict[Any, Any] = field(default_factory=dict)
+
+    def once(self, calculate: Callable[["Replayed"], Result]) -> Result:
+        """A calculation that serves several of the result's fields."""
+        if calculate not in self._done:
+            self._done[calculate] = calculate(self)
+        return self._done[calculate]
+
+    @property
+    def source(self) -> "Replayed":
+        """The call that has the data: this one, or the `fitVarPartModel` whose models it was given."""
+        return getattr(self.call.arguments[0][1], "source", None) or self
 
     @cached_property
     def given(self) -> dict[str, Any]:

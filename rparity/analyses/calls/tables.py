@@ -96,6 +96,12 @@ class Comparer:
         table = judged([quantity], pairs, 0, findings)
         self.checks.append(Check(self.stage, quantity, TOLERANCES["identical"], False, table))
 
+    def lacking(self, rows: pd.Index, findings: Sequence[Finding]) -> None:
+        """Enter rows that R's result does not have."""
+        ours, theirs = (np.full(len(rows), each, dtype=object) for each in ("present", "absent"))
+        table = judged(r_labels(rows), (ours, theirs, np.ones(len(rows))), 0, findings)
+        self.checks.append(Check(self.stage, "rows", TOLERANCES["identical"], True, table))
+
     def _compare_table(self, name: str, ours: pd.DataFrame, theirs: pd.DataFrame) -> None:
         limit = TOLERANCES["criterion" if name == "criterion" else self.tolerance]
         if theirs.shape == (0, 0) and not len(ours):  # R's table without rows has no columns either.

@@ -136,6 +136,8 @@ def _sorted_arguments(
     takes_contrasts = call.name.startswith("makeContrasts")
     for r_name, value in call.arguments:
         name = python_name(r_name)
+        if not name and call.name in ("vcov", "residuals"):  # Their generics hand on all else among the dots.
+            name = next((each for each in parameters if each not in named), "")
         starts = [
             each for each in parameters if name and each.startswith(name) and r_name not in call.defaults
         ]
@@ -192,6 +194,8 @@ def _in_pythons_terms(call: RCall, name: str, value: Any, named: dict[str, Any])
     if is_numbers and name == "contrast" and np.ndim(value) == 0:
         design = named.get("design", getattr(first, "design", None))
         return by_name(value, design.columns)
+    if name == "features":
+        return _genes(value, first.index)
     if name == "index":
         return zero_based(value)
     return int(value) if isinstance(value, float) and value.is_integer() else value
@@ -209,6 +213,14 @@ def by_name(numbers: Any, labels: pd.Index) -> Any:
     if not is_labelled(labels) or "" in chosen or labels[labels.duplicated()].isin(chosen).any():
         return np.isin(np.arange(len(labels)), places).tolist()
     return chosen[0] if len(chosen) == 1 else chosen.tolist()
+
+
+def _genes(chosen: Any, labels: pd.Index) -> Any:
+    """The names of some genes, or of each set of them."""
+    if isinstance(chosen, dict):
+        return {name: _genes(each, labels) for name, each in chosen.items()}
+    is_numbers = np.asarray(chosen).dtype.kind in "if"
+    return np.atleast_1d(by_name(chosen, labels) if is_numbers else chosen).tolist()
 
 
 def zero_based(index: Any) -> Any:
@@ -231,9 +243,17 @@ def _tolerance(call: RCall) -> str:
         return "sample weights"
     if call.name == "voomLmFit" and any(given.get(name) is not None for name in _ESTIMATED_BY_VOOMLMFIT):
         return "statistic"
-    if call.name in ("extractVarPart", "colinearityScore") or "|" in str(given.get("formula")):
+    if call.arguments and isinstance(call.arguments[0][1], compat.MArrayLM2):
+        return _OF_MIXED_FITS.get(call.name, "closed form")
+    if call.name in ("extractVarPart", "colinearityScore") or isinstance(given.get("object"), Described):
         return "statistic"
+    if "|" in str(given.get("formula")) and "Contrast" not in call.name:
+        return "mixed weights" if call.name == "voomWithDreamWeights" else "statistic"
     return "closed form"
 
+
+_OF_MIXED_FITS = {"diffVar": "statistic", **dict.fromkeys(["vcov", "mvTest", "residuals"], "mixed fit")}
+"""diffVar fits again. The root of a singular covariance has half the digits, and R adds 1.5e-8 to one less
+each leverage of a mixed model."""
 
 _ESTIMATED_BY_VOOMLMFIT = ("block", "sample.weights", "var.design", "var.group")

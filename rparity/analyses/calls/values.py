@@ -24,6 +24,8 @@ class Described(dict[str, Any]):
     """The items of a list of R's that has a class, or of the recorder's description of an object."""
 
     r_class = ""
+    source: Any = None
+    """For a list of models, the replay of the call that made it."""
 
 
 _converted: "WeakKeyDictionary[RValue, Any]" = WeakKeyDictionary()
@@ -102,8 +104,9 @@ def _list(value: RValue, classes: list[str]) -> Any:
     items = [(name, to_python(item)) for name, item in value.items()]
     if kind := next((name for name in _LISTS_OF_FIELDS if name in classes and hasattr(compat, name)), None):
         fields = {python_name(name): as_fields(item) for name, item in items}
-        if "errors" in value.attributes:
-            fields["_errors"] = to_python(value.attributes["errors"])
+        if (covariances := dict(items).get("cov.coefficients.list")) is not None:
+            listed = covariances.values() if isinstance(covariances, dict) else covariances
+            fields["cov_coefficients_list"] = np.array([np.atleast_2d(each) for each in listed])
         return getattr(compat, kind).from_fields(**fields)
     if classes:
         described = Described(items)

@@ -19,10 +19,22 @@ from rparity.analyses.study.results import comparable
 from rparity.dense import DenseModel, Point
 from rparity.engine import Finding, agrees, own_size
 
-_FLOOR = 1e-300
+P_VALUE_FLOOR = 1e-300
 """variancePartition's topTable raises smaller p-values to this."""
 
-_AT_FLOOR = {"P.Value": -np.log(_FLOOR), "z.std": -float(ndtri(_FLOOR / 2))}
+_AT_FLOOR = {"P.Value": -np.log(P_VALUE_FLOOR), "z.std": -float(ndtri(P_VALUE_FLOOR / 2))}
+
+
+def floor_finding(column: str, ours: Floats, reference: Floats) -> list[Finding]:
+    """That a column of a table, as it is compared, is R's once it stops where R's does."""
+    if column not in _AT_FLOOR:
+        return []
+    holds = agrees(
+        "closed form", ours.clip(-_AT_FLOOR[column], _AT_FLOOR[column]), reference, own_size(reference)
+    )
+    return [
+        Finding(Explanation.Z_BEYOND_FLOOR, holds, lambda _: "its p-value is below 1e-300, where R's stops")
+    ]
 
 
 def dreams_rules(ledger: StudyLedger, fitted: Fitted) -> Rules:
@@ -30,22 +42,8 @@ def dreams_rules(ledger: StudyLedger, fitted: Fitted) -> Rules:
     case, df = ledger.case, ledger["dream/first_column_df"] + ledger["prior/df"]
 
     def rules(column: str, ours: Floats, reference: Floats) -> list[Finding]:
-        if column in _AT_FLOOR:
-            holds = agrees(
-                "closed form",
-                ours.clip(-_AT_FLOOR[column], _AT_FLOOR[column]),
-                reference,
-                own_size(reference),
-            )
-            return [
-                Finding(
-                    Explanation.Z_BEYOND_FLOOR,
-                    holds,
-                    lambda _: "its p-value is below 1e-300, where R's stops",
-                )
-            ]
         if column not in ("CI.L", "CI.R"):
-            return []
+            return floor_finding(column, ours, reference)
         tests = stats.moderated_t_tests(
             on_r_fit(ledger, fitted, case.tabulated, fitted.kept), r_prior(ledger, fitted)
         )
@@ -90,7 +88,7 @@ def check_mixed_joint_test(ledger: StudyLedger, fitted: Fitted, optima: Optima) 
 
     first = np.flatnonzero(fitted.kept)[0]
     df = by_r_rule.tests.df[first, 0] + ledger["prior/df"][first]
-    r_p = np.maximum(fdtrc(by_r_rule.df1, min(df, 1e15), statistic), _FLOOR)
+    r_p = np.maximum(fdtrc(by_r_rule.df1, min(df, 1e15), statistic), P_VALUE_FLOOR)
     from_r_f = {"P.Value": r_p, "F.std": chdtri(len(listed), r_p) / len(listed)}
     own_p = fdtrc(ours.df1, np.minimum(ours.df2, 1e15), ours.statistic)
     from_our_f = {"P.Value": own_p, "F.std": chdtri(ours.df1, own_p) / ours.df1}
@@ -105,7 +103,7 @@ def check_mixed_joint_test(ledger: StudyLedger, fitted: Fitted, optima: Optima) 
             for each, side in ((from_r_f, reference), (from_our_f, found))
         )
         as_r, as_ours = (agrees("statistic", values, side, own_size(side)) for values, side in pairs)
-        rule = Finding(Explanation.F_TEST_DF, as_r & (as_ours | (own_p < _FLOOR)), evidence)
+        rule = Finding(Explanation.F_TEST_DF, as_r & (as_ours | (own_p < P_VALUE_FLOOR)), evidence)
         return [rule.only(lambda gene: optima.ours.follows(own_df, gene))]
 
     columns = f_columns(ours)

@@ -84,23 +84,31 @@ def _check_mixed(ledger: StudyLedger, ours: stats.VarianceFractions, among: Flag
 def _findings(
     optima: Optima, ours: stats.VarianceFractions, reference: Floats, tolerance: str
 ) -> list[Finding]:
-    """Our fractions share out the mean diagonal of Z Sigma Z', and R's take each variance as it is."""
-    own, terms = _own_fractions(ours), ours.fit.design.random_terms
-
-    def by_r_rule(model: DenseModel, point: Point, gene: int) -> Floats:
-        return _fractions(model, point, np.concatenate([np.diag(each) for each in model.covariances(point)]))
-
-    theirs = own._replace(values=_random_first_by_size(reference, ours), calculate=by_r_rule)
+    own, theirs = fractions_of_both(ours, reference)
     slopes = Finding(
         Explanation.SLOPE_VARIANCE_FRACTION,
         lambda gene: optima.each_follows(own, theirs, gene, tolerance),
         lambda _: "the dense model gives our fractions, and R's without the spread of the slopes' covariates",
     )
-    has_slopes = not all(_is_indicator_matrix(term.matrix) for term in terms)
-    return [slopes] * has_slopes + [
+    return [slopes] * has_slopes(ours.fit.design) + [
         *optima.findings(own, theirs, tolerance),
         optima.undetermined(own, tolerance),
     ]
+
+
+def fractions_of_both(ours: stats.VarianceFractions, reference: Floats) -> tuple[Quantity, Quantity]:
+    """Our fractions share out the mean diagonal of Z Sigma Z', and R's take each variance as it is."""
+    own = _own_fractions(ours)
+
+    def by_r_rule(model: DenseModel, point: Point, gene: int) -> Floats:
+        return _fractions(model, point, np.concatenate([np.diag(each) for each in model.covariances(point)]))
+
+    return own, own._replace(values=_random_first_by_size(reference, ours), calculate=by_r_rule)
+
+
+def has_slopes(design: stats.Design) -> bool:
+    """Whether the two sides' rules differ for this design."""
+    return not all(_is_indicator_matrix(term.matrix) for term in design.random_terms)
 
 
 def _is_indicator_matrix(matrix: Floats) -> bool:

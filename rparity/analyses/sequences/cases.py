@@ -22,6 +22,7 @@ from rparity.engine import Case, Ledger
 
 PACKAGES = {
     **{name: package for package in ("edgeR", "limma") for name in COMPAT[package].split()},
+    **{f"variancePartition::{name}": "variancePartition" for name in COMPAT["variancePartition"].split()},
     **dict.fromkeys(["model.matrix", "p.adjust"], "stats"),
     **dict.fromkeys(EDITS, ""),
 }
@@ -55,6 +56,10 @@ class Script(list[dict[str, Any]]):
         }
         self.append({"variable": f"v{len(self) + 1}", "name": name, "arguments": given})
         return Variable((self[-1]["variable"],))
+
+    def of_variance_partition(self, name: str, /, **arguments: Any) -> Variable:
+        """Add a call of that package's, some of whose functions have limma's names."""
+        return self(f"variancePartition::{name}", **arguments)
 
     def text(self) -> str:
         """The steps for people to read."""
@@ -103,7 +108,7 @@ class CallSequence(Case):
     steps: list[dict[str, Any]]
 
     def r_call(self, installed: Mapping[str, str | None]) -> tuple[str, dict[str, Any]]:
-        steps = {step["variable"]: step | {"package": PACKAGES[step["name"]]} for step in self.steps}
+        steps = {step["variable"]: step | _function(step) for step in self.steps}
         files = [str(path) for path in RECORDER_FILES]
         return "run_sequence", {"variables": self.inputs, "steps": steps, "recorder_files": files}
 
@@ -112,7 +117,7 @@ class CallSequence(Case):
         for step, text in zip(self.steps, ledger["results"], strict=False):
             record = json.loads(text, object_hook=read, strict=False)
             given = {name: _resolved(value, variables) for name, value in step["arguments"].items()}
-            ledger.stage = step["name"].removesuffix(".MArrayLM")
+            ledger.stage = _function(step)["name"].removesuffix(".MArrayLM")
             with warnings.catch_warnings(action="ignore"):  # Advice on the analysis, and not about parity.
                 run = _call if PACKAGES[step["name"]] else _edit
                 variables[step["variable"]] = run(ledger, step, given, record)
@@ -122,6 +127,18 @@ class CallSequence(Case):
 
     def _up_to(self, step: dict[str, Any]) -> str:
         return Script(self.steps[: self.steps.index(step) + 1]).text()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DreamSequence(CallSequence):
+    """A sequence that calls variancePartition too."""
+
+    analysis: ClassVar = "dream sequence"
+    needs: ClassVar = ("variancePartition",)
+
+
+def _function(step: Mapping[str, Any]) -> dict[str, str]:
+    return {"package": PACKAGES[step["name"]], "name": step["name"].rpartition("::")[2]}
 
 
 def _resolved(value: Any, variables: Mapping[str, Any]) -> Any:
@@ -143,8 +160,7 @@ def _resolved(value: Any, variables: Mapping[str, Any]) -> Any:
 
 
 def _call(ledger: Ledger[Any], step: Mapping[str, Any], given: dict[str, Any], record: Any) -> Any:
-    about = {"package": PACKAGES[step["name"]], "name": step["name"], "arguments": None}
-    call = _OwnCall(record | about, {}, list(given.items()))
+    call = _OwnCall(record | _function(step) | {"arguments": None}, {}, list(given.items()))
     (outcome,) = replay([call])
     ledger.checks += outcome.checks
     if outcome.python is None or outcome.python.left_out:

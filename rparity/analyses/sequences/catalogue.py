@@ -1,6 +1,6 @@
-"""Sequences that are written out, for what the generator does not draw. Any supported R can run them."""
+"""Sequences that are written out, for what the generator does not draw."""
 
-from rparity.analyses.sequences.cases import CallSequence, Script, Variable
+from rparity.analyses.sequences.cases import CallSequence, DreamSequence, Script, Variable
 from rparity.analyses.sequences.drawing import ANNOTATION, SAMPLES
 from rparity.analyses.sequences.studies import study_tables
 from rparity.engine import Shelf
@@ -58,3 +58,52 @@ def sequence_of_odd_designs(name: str) -> CallSequence:
     )
     add("lmFit", object=add("voom", counts=single))
     return CallSequence(name, tables, list(add))
+
+
+@CASES
+def sequence_of_dream(name: str) -> CallSequence:
+    """Each of variancePartition's functions that takes a mixed model's fit, and the partition."""
+    add = Script()
+    call = add.of_variance_partition
+    model = {"formula": "~ time + rin + (1|donor) + (1|batch)", "data": SAMPLES}
+    y = add("calcNormFactors", object=add("DGEList", counts=_COUNTS, genes=ANNOTATION))
+    v = call(
+        "voomWithDreamWeights", counts=add("subset", x=y, first=14), **model, prior_count=2, scaledByLib=True
+    )
+    contrasts = call("makeContrastsDream", **model, contrasts="timeT3 - timeT2")
+    fit = call("eBayes", fit=call("dream", exprObj=v, **model, L=contrasts), trend=True)
+    call("topTable", fit=fit, coef=1, number=100, confint=True)
+    call("topTable", fit=fit, coef=["rin", "timeT3"], number=100)
+    call("getTreat", fit=fit, lfc=0.1, coef="timeT3")
+    call("residuals", object=fit, y=v, type="pearson")
+    call("vcov", object=add("subset", x=fit, first=3), vobj=add("subset", x=v, first=3), coef="rin")
+    call("diffVar", fit=fit)
+    for method in ("FE.empirical", "FE", "tstat", "hotelling", "sidak", "fisher"):
+        call(
+            "mvTest", fit=fit, vobj=v, features={"one": [2], "some": [1, 3, 4]}, coef="timeT2", method=method
+        )
+    partition = {"formula": "~ rin + (1|donor) + (1|time)", "data": SAMPLES}
+    call("sortCols", x=call("fitExtractVarPartModel", exprObj=v, **partition))
+    call("varPartConfInf", exprObj=add("subset", x=v, first=2), **partition, nsim=60)
+    return DreamSequence(name, study_tables(3, 20, 7), list(add))
+
+
+@CASES
+def sequence_of_dream_without_random_terms(name: str) -> CallSequence:
+    """The same functions on linear models, with prior weights."""
+    add = Script()
+    call = add.of_variance_partition
+    model = {"formula": "~ time + rin", "data": SAMPLES}
+    counts = add("subset", x=add("matrix", x=_COUNTS), first=14)
+    v = call(
+        "voomWithDreamWeights", counts=counts, **model, priorWeightsAsCounts=True, rescaleWeightsAfter=True
+    )
+    contrast = call("getContrast", exprObj=v, **model, coefficient=["timeT3", "timeT2"])
+    fit = call("eBayes", fit=call("dream", exprObj=v, **model, L=contrast))
+    call("getTreat", fit=fit, coef=1)
+    call("vcov", object=add("subset", x=fit, first=3), vobj=add("subset", x=v, first=3))
+    call("diffVar", fit=fit, method="SQ")
+    call("mvTest", fit=fit, vobj=v, features=[1, 3, 4], coef="rin", method="FE")
+    call("fitExtractVarPartModel", exprObj=v, **model)
+    call("canCorPairs", formula="~ donor + time + rin", data=SAMPLES)
+    return DreamSequence(name, study_tables(4, 20), list(add))

@@ -40,6 +40,8 @@ run_sequence <- function(variables, steps, recorder_files) {
   for (step in steps) {
     arguments <- lapply(step$arguments, resolved)
     if (step$name == "model.matrix") arguments$object <- stats::as.formula(arguments$object)
+    if (step$package == "variancePartition") need("variancePartition")
+    if (!is.null(arguments[["formula"]])) arguments$formula <- formula_from_text(arguments$formula)
     f <- if (step$package == "") SEQUENCE_EDITS[[step$name]] else get(step$name, asNamespace(step$package))
     result <- tryCatch(suppressMessages({ utils::capture.output(value <- do.call(f, arguments)); value }), error = identity)
     if (inherits(result, "error")) return(list(results = results, error = conditionMessage(result)))

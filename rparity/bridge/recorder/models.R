@@ -21,6 +21,7 @@ described <- function(x) {
   }
   if (has_class(x, "varPartResults")) return(data.frame(x, check.names = FALSE))
   if (has_class(x, "VarParFitList")) {
+    if (!inherits(x[[1]], c("lm", "merMod"))) return(unname(x@.Data)) # The values of a function of each model.
     return(tagged("VarParFitList", fractions = data.frame(variancePartition::extractVarPart(x), check.names = FALSE)))
   }
   x

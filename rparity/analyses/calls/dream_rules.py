@@ -1,0 +1,283 @@
+"""Where variancePartition's functions follow a rule of their own, drop genes, or draw random numbers."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from cytepool import compat, stats
+from cytepool.arrays import Flags, Floats
+from cytepool.formula import INTERCEPT
+from rparity.analyses.calls.mixed_fits import (
+    fields_of_fit,
+    method_of,
+    model_inputs,
+    own_tests,
+    partition,
+    rs_table,
+    voom,
+)
+from rparity.analyses.calls.replayed import Replayed
+from rparity.analyses.calls.tables import Comparer, Difference
+from rparity.analyses.dream.tables import P_VALUE_FLOOR, floor_finding
+from rparity.analyses.study.explanations import Explanation
+from rparity.analyses.study.optima import OurFit
+from rparity.engine import Finding, agrees, own_size
+from rparity.tolerances import TOLERANCES
+
+_RARE = 1e-5
+"""A Monte Carlo estimate that is further out than this, in either tail, is not down to chance."""
+
+_FITTING = ("voomWithDreamWeights", "dream", "fitExtractVarPartModel", "extractVarPart", "fitVarPartModel")
+
+
+def put_in_rs_form(replayed: Replayed, comparer: Comparer) -> None:
+    """Give our result the form that is recorded of R's. The genes that R dropped are judged on their own."""
+    ours, name = replayed.ours, replayed.call.name
+    replayed.whole = ours
+    if name == "varPartConfInf":
+        replayed.ours = list(ours.values())
+    if name not in _FITTING or replayed.python.left_out:
+        return
+    if name == "fitVarPartModel":
+        replayed.call.result.source, ours = replayed, compat.variancePartition.extractVarPart(ours)
+    genes, kept = ours.index, rs_table(replayed).index
+    if len(kept) < len(genes):
+        is_kept = genes.isin(kept)
+        comparer.lacking(genes[~is_kept], _dropped(replayed, genes[~is_kept]))
+        ours = ours[is_kept] if isinstance(ours, pd.DataFrame) else ours[is_kept, :]
+        if getattr(ours, "voom_xy", None) is not None:
+            x, y = (each[each.index.isin(kept)] for each in (ours.voom_xy.x, ours.voom_xy.y))
+            ours.voom_xy, line = compat.Fields(x=x, y=y), ours.voom_line
+            ours.voom_line = compat.Fields(x=np.sort(x), y=np.interp(np.sort(x), line.x, line.y))
+    replayed.ours = {"fractions": ours} if name == "fitVarPartModel" else ours
+
+
+def _dropped(replayed: Replayed, genes: pd.Index) -> list[Finding]:
+    """Why R has no row for these genes."""
+    source = replayed.source
+    is_voom = source.call.name == "voomWithDreamWeights"
+    data = compat.EList(E=source.whole.E) if is_voom else source.given["exprObj"]
+    values, design, weights = model_inputs(source, data, genes)
+    variance = np.ma.masked_invalid(values).var(axis=0, ddof=1).filled(0)
+    small = Finding(
+        Explanation.SMALL_VARIANCE,
+        variance < 1e-5,
+        lambda gene: f"its variance is {variance[gene]:.2g}, and R removes genes below 1e-5",
+    )
+    if not design.random_terms:
+        has_gaps, evidence = np.isnan(values).any(axis=0), "it has missing values"
+        return [small, Finding(Explanation.PARTITION_MISSING_VALUES, has_gaps, lambda _: evidence)]
+    ours = OurFit(stats.fit_mixed_model_means(values, design, weights, method_of(source)))
+
+    def is_lowest(gene: int) -> bool:
+        floor = ours.criterion[gene] - TOLERANCES["criterion"].limit
+        return ours.is_sound(gene) and ours.model(gene).lowest_deviance(np.random.default_rng(0), 3) >= floor
+
+    return [
+        small,
+        Finding(
+            Explanation.EXACT_FIT, ~ours.fit.has_fit, lambda gene: f"for us too: {ours.fit.status[gene]}"
+        ),
+        Finding(
+            Explanation.WARNING_DROPS_GENE,
+            is_lowest,
+            lambda _: "R has no fit of it, and a general-purpose minimiser finds none better than ours",
+        ),
+    ]
+
+
+def _test_df(fit: compat.MArrayLM2, tested: list[str]) -> Floats:
+    df = np.asarray(fit.df_residual if fit.df_total is None else fit.df_total)
+    return np.minimum(df[:, fit.columns.get_indexer(tested)], 1e15)
+
+
+def _f_test(fit: compat.MArrayLM2, tested: list[str], df: Any = None) -> tuple[Floats, int, Floats]:
+    """From a fit's fields: F, its rank, and its p-value on `df`, or else on its columns' df combined."""
+    columns, own = fit.columns.get_indexer(tested), _test_df(fit, tested)
+    t, covariance = np.asarray(fit.t)[:, columns], fit.cov_coefficients_list[:, columns[:, None], columns]
+    errors = np.sqrt(np.einsum("gcc->gc", covariance))
+    correlation = np.nan_to_num(covariance / errors[:, :, None] / errors[:, None, :])
+    rank = int(np.linalg.matrix_rank(np.asarray(fit.contrasts)[:, columns]))
+    statistic = (
+        np.einsum("ga,gab,gb->g", t, np.linalg.pinv(correlation, rcond=1e-8, hermitian=True), t) / rank
+    )
+    combined = np.where(own.min(axis=1) <= 2, 2, 2 + 1 / (1 / (own - 2)).mean(axis=1))
+    combined = np.where(np.ptp(own, axis=1) < 1e-8, own[:, 0], combined)
+    return statistic, rank, special.fdtrc(rank, combined if df is None else df, statistic)
+
+
+def _same_p(first: Any, second: Any) -> Flags:
+    logs = [np.log(np.maximum(np.asarray(each), P_VALUE_FLOOR)) for each in (first, second)]
+    return agrees("mixed fit", *logs, own_size(logs[1]))
+
+
+def fit_fields(replayed: Replayed, difference: Difference) -> list[Finding]:
+    """dream, eBayes and diffVar. The F-test of R's fit is on the first gene's mean df."""
+    ours, theirs, name = replayed.ours, replayed.call.result, replayed.call.name
+    if not isinstance(theirs, compat.MArrayLM2):
+        return []
+    if difference.table != "F_p_value":
+        rule = floor_finding(difference.table.replace("p_value", "P.Value"), *difference[3:])
+        return rule + ([] if name == "eBayes" else fields_of_fit(replayed, difference))
+    names = theirs.design.columns if theirs.design.columns.isin(theirs.columns).all() else theirs.columns
+    tested = [each for each in names if each != INTERCEPT] or [INTERCEPT]
+    df = _test_df(theirs, tested)[0].mean()
+    if name == "eBayes":
+        expected = _f_test(ours, tested)[2]
+    else:
+        tests = replayed.once(own_tests).with_contrasts(theirs.contrasts[tested].to_numpy().T)
+        expected = stats.f_tests(
+            tests, stats.variance_prior(tests.fit) if name == "diffVar" else None
+        ).p_value
+    holds = _same_p(_f_test(theirs, tested, df)[2], theirs.F_p_value) & _same_p(expected, ours.F_p_value)
+    evidence = f"R's p-value is on the first gene's {df:.4g} df, and ours on each gene's own"
+    return [Finding(Explanation.F_TEST_DF, holds, lambda _: evidence)]
+
+
+def table(replayed: Replayed, difference: Difference) -> list[Finding]:
+    """topTable and getTreat of a mixed model."""
+    fit = replayed.given["fit"]
+    if not isinstance(fit, compat.MArrayLM2):
+        return []
+    if "F.std" in replayed.call.result:
+        return replayed.once(_f_table_findings).get(difference.column, [])
+    if difference.column not in ("CI.L", "CI.R"):
+        return floor_finding(difference.column, difference.ours, difference.reference)
+    name = "df_residual" if fit.df_total is None else "df_total"
+    first = fit.copy(**{name: np.tile(np.asarray(getattr(fit, name))[:, :1], fit.shape[1])})
+    limits = replayed.rerun(fit=first)[["CI.L", "CI.R"]]
+    holds = replayed.gives_r(replayed.ours.assign(**limits), difference)
+    evidence = "our interval is R's on the df of the fit's first column"
+    return [Finding(Explanation.CONFIDENCE_INTERVAL_DF, holds, lambda _: evidence)]
+
+
+def _f_table_findings(replayed: Replayed) -> dict[str, list[Finding]]:
+    """Each side's whole table must follow its own rule. Its p-values then decide its rows and their order."""
+    fit, coef = replayed.given["fit"], replayed.given.get("coef")
+    listed = [name for name in fit.columns if name != INTERCEPT] if coef is None else list(coef)
+    tested = [name for name in listed if name != INTERCEPT]
+    df = _test_df(fit, tested)[0]
+    df = df.mean() if len(listed) == fit.shape[1] or fit.df_total is None else df[0]
+
+    def follows(
+        found: pd.DataFrame, test: tuple[Floats, int, Floats], rank: int | None, floor: float
+    ) -> bool:
+        rows, rank, p = fit.index.get_indexer(found.index), rank or test[1], np.maximum(test[2], floor)
+        adjusted = compat.p_adjust(p, replayed.given.get("adjust_method", "BH"))
+        return bool(
+            agrees("mixed fit", found["F"], test[0][rows]).all()
+            and (_same_p(found["P.Value"], p[rows]) & _same_p(found["adj.P.Val"], adjusted[rows])).all()
+            and _same_p(special.chdtrc(rank, rank * found["F.std"]), p[rows]).all()
+        )
+
+    if not (
+        follows(replayed.ours, _f_test(fit, listed), None, 0)
+        and follows(replayed.call.result, _f_test(fit, tested, df), len(listed), P_VALUE_FLOOR)
+    ):
+        return {}
+    evidence = f"R's table is on the first gene's {df:.4g} df, and ours on each gene's own"
+    rule = Finding(Explanation.F_TEST_DF, lambda _: True, lambda _: evidence)
+    findings = {name: [rule] for name in ("P.Value", "adj.P.Val", "F.std", "rows", "order")}
+    left_out = Finding(
+        Explanation.F_TEST_INTERCEPT, lambda _: True, lambda _: "R's F leaves out the intercept"
+    )
+    return findings | {"F": [left_out] * (tested != listed)}
+
+
+def several_genes(replayed: Replayed, difference: Difference) -> list[Finding]:
+    """mvTest."""
+    ours, theirs, fit = replayed.ours, replayed.call.result, replayed.given["fit"]
+    if len(difference.rows) != len(ours) or len(ours) != len(theirs):
+        return []
+    sizes = ours["n_features"].to_numpy()
+    if difference.column == "se":
+        holds = (sizes == 1) & agrees("closed form", ours["se"] ** 2, theirs["se"])
+        return [Finding(Explanation.SINGLE_GENE_ERROR, holds, lambda _: "R's se is the square of ours")]
+    if difference.column != "pvalue" or ours["method"].iloc[0] != "FE.empirical":
+        return []
+    features = replayed.given.get("features", slice(None))
+    sets = list(features.values()) if isinstance(features, dict) else [features]
+    rows = (fit[np.atleast_1d(each) if isinstance(each, str) else each, :] for each in sets)
+    df = np.array(
+        [int(np.min(each.rdf if isinstance(each, compat.MArrayLM2) else each.df_residual)) for each in rows]
+    )
+
+    def are_within_error(row: int) -> bool:
+        draws = _empirical_log_p(ours["stat"].iloc[row], sizes[row], df[row])
+        low, middle, high = np.quantile(draws, [0.05, 0.5, 0.95])
+        logs = np.log([ours["pvalue"].iloc[row], theirs["pvalue"].iloc[row]])
+        return bool(((logs >= middle - 4 * (middle - low)) & (logs <= middle + 4 * (high - middle))).all())
+
+    return [
+        Finding(
+            Explanation.LARGE_SET_TEST,
+            ours["pvalue"].isna().to_numpy() & (sizes >= df),
+            lambda row: f"it has {sizes[row]} genes and {df[row]} residual df",
+        ),
+        Finding(
+            Explanation.RANDOM_DRAWS, are_within_error, lambda _: "both are within Monte Carlo error"
+        ).only((sizes > 1) & (sizes < df)),
+    ]
+
+
+def _empirical_log_p(z: float, size: int, df: int) -> Floats:
+    """Forty repeats of R's procedure: a gamma distribution, fitted to 10,000 null draws of z^2."""
+    from scipy.stats import gamma
+
+    degrees = np.array([1, df, size - 1, df - size + 2, df - size + 1])[:, None, None]
+    one, first, spread, within, second = np.random.default_rng(1).chisquare(degrees, (5, 40, 10_000))
+    fits = (gamma.fit(each, floc=0) for each in one * first * (1 + spread / within) / second)
+    return np.array([gamma.logsf(z**2, *fit) for fit in fits])
+
+
+def intervals(replayed: Replayed, difference: Difference) -> list[Finding]:
+    """varPartConfInf: each side's limits must cut off 2.5% of our own draws by that side's rule."""
+    return replayed.once(_interval_findings) if len(difference.rows) == len(replayed.ours) else []
+
+
+def _interval_findings(replayed: Replayed) -> list[Finding]:
+    values, design, weights = model_inputs(replayed, replayed.given["exprObj"], pd.Index(replayed.whole))
+    fit, n_sim = (
+        stats.fit_mixed_model_means(values, design, weights, method_of(replayed)),
+        replayed.given.get("nsim", 1000),
+    )
+    place = 1 + 0.025 * (n_sim - 1)  # The share below an order statistic has a beta distribution.
+    least, most = (
+        special.betaincinv(k, n_sim + 1 - k, p) for k, p in ((int(place), _RARE), (int(place) + 1, 1 - _RARE))
+    )
+    n_draws = 20 * n_sim
+    noise = np.random.default_rng(1).normal(size=(len(values), n_draws))
+
+    def holds(gene: int) -> bool:
+        own = None if weights is None else weights[:, gene]
+        scale = np.sqrt(fit.residual_variance[gene] / fit.mean_weights[gene])
+        spreads = scale * (1 if own is None else np.sqrt(own.mean() / own)[:, None]), scale
+        for spread, limits in zip(spreads, (replayed.ours[gene], replayed.call.result[gene]), strict=True):
+            draws = (fit.fitted_values[:, gene] + 0 * values[:, gene])[:, None] + spread * noise
+            fractions = stats.variance_fractions(draws, design, own, method=fit.method).fractions
+            (lower, upper), close = np.asarray(limits), TOLERANCES["statistic"].limit
+            for beyond in (lower - fractions, fractions - upper):
+                if ((beyond > close).mean(axis=0) > most).any() or (
+                    (beyond > -close).mean(axis=0) < least / 2
+                ).any():
+                    return False
+        return True
+
+    if weights is None:
+        return [Finding(Explanation.RANDOM_DRAWS, holds, lambda _: "both are within Monte Carlo error")]
+    evidence = "ours is within Monte Carlo error of errors drawn with the weights, and R's of errors without"
+    return [Finding(Explanation.BOOTSTRAP_WEIGHTS, holds, lambda _: evidence)]
+
+
+DREAM_RULES: dict[str, Callable[[Replayed, Difference], list[Finding]]] = {
+    "voomWithDreamWeights": voom,
+    **dict.fromkeys(["dream", "eBayes", "diffVar"], fit_fields),
+    **dict.fromkeys(["topTable", "getTreat"], table),
+    **dict.fromkeys(["fitExtractVarPartModel", "fitVarPartModel", "extractVarPart"], partition),
+    "mvTest": several_genes,
+    "varPartConfInf": intervals,
+}
+"""By the name of R's function."""

@@ -90,13 +90,14 @@ class MArrayLM2(MArrayLM):
         """The test that these columns are zero. Without its fit, each column's df stand for a component's."""
         columns = np.arange(self.shape[1]) if columns is None else columns
         df = np.asarray(self.df_residual)[:, columns]
+        prior_df = 0 if self.df_total is None else np.asarray(self.df_total)[:, columns[:1]] - df[:, :1]
         if self._tests is not None and len(columns) > 1:
             listed = self._tests.with_contrasts(np.asarray(self.contrasts).T[columns])
             df = stats.f_tests(listed).component_df[self._genes]  # type: ignore[index]
         return stats.f_tests_from_t(
             np.asarray(self.t)[:, columns],
             np.asarray(self.cov_coefficients_list)[:, columns[:, None], columns],
-            df + np.reshape(np.asarray(0 if self.df_prior is None else self.df_prior), (-1, 1)),
+            df + prior_df,
         )
 
     def _set_f_tests(self) -> None:
@@ -104,7 +105,7 @@ class MArrayLM2(MArrayLM):
         if self.design is not None and self.design.columns.isin(names).all():
             names = self.design.columns
         is_tested = self.columns.isin(names.drop(INTERCEPT, errors="ignore") if len(names) > 1 else names)
-        needed = ("coefficients", "t", "df_residual", "df_prior", "contrasts", "cov_coefficients_list")
+        needed = ("coefficients", "t", "df_residual", "df_total", "contrasts", "cov_coefficients_list")
         now = self.copy(**{name: None for name in vars(self) if name[0] != "_" and name not in needed})
         self.F, self.F_p_value = (
             Deferred(_f_field, now, np.flatnonzero(is_tested), name) for name in ("statistic", "p_value")

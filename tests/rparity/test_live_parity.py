@@ -170,6 +170,13 @@ def test_generated_mixed_studies_end_to_end(case):
     require_live_parity(case, save_to=FAILURES / "dream.npz")
 
 
+@live(needs=["variancePartition", "fANCOVA"], recording="cases/sequence_of_dream*.npz")
+@settings(max_examples=6)
+@given(cases("dream_sequence"))
+def test_generated_sequences_of_variance_partitions_calls(case):
+    require_live_parity(case, save_to=FAILURES / "dream_sequence.npz")
+
+
 @live
 def test_a_failure_shrinks_and_is_saved_as_a_recording(monkeypatch, tmp_path):
     @given(cases("formula"))

@@ -96,6 +96,8 @@ def voomWithDreamWeights(
     v = voom_list(counts, result, matrix, False, save_plot)
     if prior is not None and not rescaleWeightsAfter:
         v.weights /= prior.T
+    elif rescaleWeightsAfter:
+        v.targets["sample.weights"] = 1.0 if prior is None else prior.reshape(len(sizes), -1).mean(axis=1)
     v._fit = result.fit
     return v
 

@@ -1,6 +1,7 @@
 """Where variancePartition's functions follow a rule of their own, drop genes, or draw random numbers."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy import special
 from cytepool import compat, stats
 from cytepool.arrays import Flags, Floats
 from cytepool.formula import INTERCEPT
+from rparity.analyses.calls.linear_rules import as_after_filter
 from rparity.analyses.calls.mixed_fits import (
     fields_of_fit,
     method_of,
@@ -114,11 +116,11 @@ def _same_p(first: Any, second: Any) -> Flags:
     return agrees("mixed fit", *logs, own_size(logs[1]))
 
 
-def fit_fields(replayed: Replayed, difference: Difference) -> list[Finding]:
+def _fit_fields(replayed: Replayed, difference: Difference) -> list[Finding]:
     """dream, eBayes and diffVar. The F-test of R's fit is on the first gene's mean df."""
     ours, theirs, name = replayed.ours, replayed.call.result, replayed.call.name
     if not isinstance(theirs, compat.MArrayLM2):
-        return []
+        return _with_missing_values(replayed, difference)
     if difference.table != "F_p_value":
         rule = floor_finding(difference.table.replace("p_value", "P.Value"), *difference[3:])
         return rule + ([] if name == "eBayes" else fields_of_fit(replayed, difference))
@@ -137,7 +139,29 @@ def fit_fields(replayed: Replayed, difference: Difference) -> list[Finding]:
     return [Finding(Explanation.F_TEST_DF, holds, lambda _: evidence)]
 
 
-def table(replayed: Replayed, difference: Difference) -> list[Finding]:
+def _with_missing_values(replayed: Replayed, difference: Difference) -> list[Finding]:
+    """Without random terms, R's leverages count the samples that a gene lacks, and it has no likelihood."""
+    ours, theirs = replayed.ours, replayed.call.result
+    if difference.table not in ("hatvalues", "logLik", "BIC") or len(difference.rows) != len(ours.index):
+        return []
+    is_seen, design = theirs.residuals.notna().to_numpy(), np.asarray(theirs.design)
+    data = replayed.given.get("exprObj")
+    weights = model_inputs(replayed, data, theirs.index)[2] if data is not None else None
+
+    def leverages(gene: int, rows: Flags) -> Floats:
+        scaled = design * (1 if weights is None else np.sqrt(weights[:, gene, None]))
+        return np.square(np.linalg.qr(scaled[rows])[0]).sum(axis=1)
+
+    def holds(gene: int) -> bool:
+        seen, own, other = is_seen[gene], ours.hatvalues.to_numpy()[gene], theirs.hatvalues.to_numpy()[gene]
+        pairs = (own[seen], leverages(gene, seen)), (other, leverages(gene, seen | True))
+        return not seen.all() and all(agrees("closed form", *pair).all() for pair in pairs)
+
+    evidence = "our leverages are those of its observed samples, and R's those of all samples"
+    return [Finding(Explanation.LEVERAGE_MISSING_VALUES, holds, lambda _: evidence)]
+
+
+def _table(replayed: Replayed, difference: Difference) -> list[Finding]:
     """topTable and getTreat of a mixed model."""
     fit = replayed.given["fit"]
     if not isinstance(fit, compat.MArrayLM2):
@@ -148,10 +172,19 @@ def table(replayed: Replayed, difference: Difference) -> list[Finding]:
         return floor_finding(difference.column, difference.ours, difference.reference)
     name = "df_residual" if fit.df_total is None else "df_total"
     first = fit.copy(**{name: np.tile(np.asarray(getattr(fit, name))[:, :1], fit.shape[1])})
-    limits = replayed.rerun(fit=first)[["CI.L", "CI.R"]]
-    holds = replayed.gives_r(replayed.ours.assign(**limits), difference)
-    evidence = "our interval is R's on the df of the fit's first column"
-    return [Finding(Explanation.CONFIDENCE_INTERVAL_DF, holds, lambda _: evidence)]
+    rules = {
+        Explanation.CONFIDENCE_INTERVAL_DF: (first, "on the df of the fit's first column"),
+        Explanation.FILTERED_CONFIDENCE_LIMITS: (
+            as_after_filter(replayed, first, compat.variancePartition.topTable),
+            "with the standard error and df of the gene whose place it has after the filter",
+        ),
+    }
+    findings = []
+    for rule, (changed, how) in rules.items():
+        limits = replayed.rerun(fit=changed)[["CI.L", "CI.R"]]
+        holds = replayed.gives_r(replayed.ours.assign(**limits), difference)
+        findings.append(Finding(rule, holds, partial(lambda how, _: f"our interval is R's {how}", how)))
+    return findings
 
 
 def _f_table_findings(replayed: Replayed) -> dict[str, list[Finding]]:
@@ -187,7 +220,25 @@ def _f_table_findings(replayed: Replayed) -> dict[str, list[Finding]]:
     return findings | {"F": [left_out] * (tested != listed)}
 
 
-def several_genes(replayed: Replayed, difference: Difference) -> list[Finding]:
+def _covariance(replayed: Replayed, difference: Difference) -> list[Finding]:
+    """vcov: each block of R's, for two genes, is ours or its transpose."""
+    ours, theirs, count = replayed.ours, replayed.call.result, replayed.given["object"].shape[0]
+    if ours.shape != theirs.shape or not ours.index.equals(difference.rows):
+        return []
+    size = len(ours) // count
+    own, other = (each.to_numpy().reshape(count, size, count, size).swapaxes(1, 2) for each in (ours, theirs))
+    unit = np.abs(ours.to_numpy()).max()
+    same, turned = (
+        agrees(replayed.python.tolerance, each.reshape(count**2, -1), other.reshape(count**2, -1), unit)
+        for each in (own, own.swapaxes(2, 3))
+    )
+    holds = np.full(len(ours), (same | turned).all())
+    return [
+        Finding(Explanation.SYMMETRIC_COVARIANCE, holds, lambda _: f"R has {(~same).sum()} blocks transposed")
+    ]
+
+
+def _several_genes(replayed: Replayed, difference: Difference) -> list[Finding]:
     """mvTest."""
     ours, theirs, fit = replayed.ours, replayed.call.result, replayed.given["fit"]
     if len(difference.rows) != len(ours) or len(ours) != len(theirs):
@@ -233,7 +284,7 @@ def _empirical_log_p(z: float, size: int, df: int) -> Floats:
     return np.array([gamma.logsf(z**2, *fit) for fit in fits])
 
 
-def intervals(replayed: Replayed, difference: Difference) -> list[Finding]:
+def _intervals(replayed: Replayed, difference: Difference) -> list[Finding]:
     """varPartConfInf: each side's limits must cut off 2.5% of our own draws by that side's rule."""
     return replayed.once(_interval_findings) if len(difference.rows) == len(replayed.ours) else []
 
@@ -274,10 +325,11 @@ def _interval_findings(replayed: Replayed) -> list[Finding]:
 
 DREAM_RULES: dict[str, Callable[[Replayed, Difference], list[Finding]]] = {
     "voomWithDreamWeights": voom,
-    **dict.fromkeys(["dream", "eBayes", "diffVar"], fit_fields),
-    **dict.fromkeys(["topTable", "getTreat"], table),
+    **dict.fromkeys(["dream", "eBayes", "diffVar"], _fit_fields),
+    **dict.fromkeys(["topTable", "getTreat"], _table),
     **dict.fromkeys(["fitExtractVarPartModel", "fitVarPartModel", "extractVarPart"], partition),
-    "mvTest": several_genes,
-    "varPartConfInf": intervals,
+    "vcov": _covariance,
+    "mvTest": _several_genes,
+    "varPartConfInf": _intervals,
 }
 """By the name of R's function."""

@@ -183,11 +183,8 @@ def _block_correlation(replayed: Replayed, difference: Difference) -> list[Findi
     return [Finding(UNCHECKED, np.full(len(difference.rows), is_exact.any()), lambda _: evidence)]
 
 
-def _confidence_limits(replayed: Replayed, difference: Difference) -> list[Finding]:
+def as_after_filter(replayed: Replayed, fit: Any, top_table: Callable[..., pd.DataFrame]) -> Any:
     """After a filter, R reads the k-th gene's standard error and df for the k-th gene that is left."""
-    fit = replayed.given["fit"]
-    if difference.column not in ("CI.L", "CI.R") or np.ndim(fit.df_residual) != 1:
-        return []
     filters = {
         name: replayed.given[name]
         for name in ("adjust_method", "p_value", "fc", "lfc")
@@ -195,13 +192,22 @@ def _confidence_limits(replayed: Replayed, difference: Difference) -> list[Findi
     }
     coef = replayed.given.get("coef", fit.columns[0] if replayed.call.name == "topTreat" else None)
     numbers = pd.DataFrame({"number": np.arange(fit.shape[0])})
-    left = compat.limma.topTable(fit, coef, np.inf, numbers, sort_by="none", **filters)["number"].to_numpy()
+    left = top_table(fit, coef, np.inf, numbers, sort_by="none", **filters)["number"].to_numpy()
     shifted = {
-        name: np.array(getattr(fit, name), dtype=float) for name in ("s2_post", "df_total", "stdev_unscaled")
+        name: np.array(getattr(fit, name), dtype=float)
+        for name in ("s2_post", "df_total", "stdev_unscaled")
+        if getattr(fit, name) is not None
     }
     for values in shifted.values():
         values[left] = values[: len(left)].copy()
-    holds = replayed.gives_r(replayed.rerun(fit=fit.copy(**shifted)), difference)
+    return fit.copy(**shifted)
+
+
+def _confidence_limits(replayed: Replayed, difference: Difference) -> list[Finding]:
+    if difference.column not in ("CI.L", "CI.R"):
+        return []
+    shifted = as_after_filter(replayed, replayed.given["fit"], compat.limma.topTable)
+    holds = replayed.gives_r(replayed.rerun(fit=shifted), difference)
     evidence = "the limit is R's with the standard error of the gene whose place it has after the filter"
     return [Finding(Explanation.FILTERED_CONFIDENCE_LIMITS, holds, lambda _: evidence)]
 

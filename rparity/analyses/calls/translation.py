@@ -20,7 +20,7 @@ NAMES = {name: getattr(compat, name) for name in compat.__all__} | {"cytepool": 
 
 _WITHOUT_EFFECT = (
     "plot trace BPPARAM control quiet verbose showWarnings suppressWarnings hideErrorsInBackend col "
-    "coding renamed"
+    "useInitialFit computeResiduals coding renamed"
 )
 """Arguments that choose what R draws or prints, or how it shares out or optimises its work, and last the
 recorder's notes on a formula."""
@@ -145,6 +145,8 @@ def _sorted_arguments(
             dots += np.atleast_1d(value).tolist()
         elif r_name in _WITHOUT_EFFECT.split():
             continue
+        elif call.package == "variancePartition" and name in ("REML", "ddf"):  # Some take them as dots.
+            named[name] = value
         elif takes_contrasts and name not in parameters:
             labelled[r_name] = value
         elif not isinstance(value, Opaque) and (name in parameters or len(starts) == 1):

@@ -107,12 +107,22 @@ def _list(value: RValue, classes: list[str]) -> Any:
         if (covariances := dict(items).get("cov.coefficients.list")) is not None:
             listed = covariances.values() if isinstance(covariances, dict) else covariances
             fields["cov_coefficients_list"] = np.array([np.atleast_2d(each) for each in listed])
+        if "hatvalues" in fields:
+            _finish_subset(fields)
         return getattr(compat, kind).from_fields(**fields)
     if classes:
         described = Described(items)
         described.r_class = classes[0]
         return described
     return dict(items) if items and all(name for name, _ in items) else [item for _, item in items]
+
+
+def _finish_subset(fields: dict[str, Any]) -> None:
+    """A subset of a fit from dream keeps some fields for every gene. R's functions look those up by name."""
+    genes = fields["coefficients"].index
+    for name in ("residuals", "hatvalues", "logLik", "BIC", "s2_prior", "df_prior"):
+        if np.ndim(value := fields.get(name)) and len(value) != len(genes):
+            fields[name] = value.loc[genes] if isinstance(value, pd.DataFrame | pd.Series) else None
 
 
 def as_fields(value: Any) -> Any:

@@ -28,6 +28,8 @@ class Explanation(StrEnum):
     SLOPE_VARIANCE_FRACTION = "slope-variance-fraction"
     ANNOTATION_SHIFT = "annotation-shift"
     SINGLE_GENE_ERROR = "single-gene-error"
+    LEVERAGE_MISSING_VALUES = "leverage-missing-values"
+    SYMMETRIC_COVARIANCE = "symmetric-covariance"
     LARGE_SET_TEST = "large-set-test"
     RANDOM_DRAWS = "random-draws"
     BOOTSTRAP_WEIGHTS = "bootstrap-weights"

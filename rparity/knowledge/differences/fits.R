@@ -96,3 +96,10 @@ difference_exact_derivatives <- function() {
   })
   toy_case(s, df = df)
 }
+
+difference_leverage_missing_values <- function() {
+  s <- toy_study(8, 3)
+  s$values[1, 2] <- NA
+  fit <- toy_dream(s$values, s$samples, ~group)
+  toy_case(s, leverage = fit$hatvalues[1, 4], has_likelihood = !is.na(fit$logLik[1]))
+}

@@ -1,5 +1,6 @@
 """Differences in the fits and their degrees of freedom."""
 
+from cytepool.compat import variancePartition
 from cytepool.stats import Design, fit_mixed_model, fixed_effect_tests
 from rparity.knowledge.differences.declaration import Sizes, difference
 from rparity.knowledge.differences.examples import PAIRED, WITH_AGE, Example
@@ -172,3 +173,17 @@ def exact_derivatives(case: Example) -> Sizes:
     largest = abs(case["df"] - 11).max()
     case.require(largest > 1e-4, "R's df are off")
     return {"largest": largest}
+
+
+@difference(
+    r="Without random terms, dream's leverages count the samples that a gene has no value in, and such a "
+    "gene has no likelihood. Pearson residuals and diffVar use those leverages.",
+    cytepool="Computes both from the values that were observed.",
+    to_match="Do not match it. Genes without missing values agree.",
+    size="In a group with three of its four values, R's leverage is {r:.2f} and cytepool's {ours:.2f}.",
+)
+def leverage_missing_values(case: Example) -> Sizes:
+    fit = variancePartition.dream(case.table("values"), "~ group", case.samples)
+    case.require(not case["has_likelihood"][0] and fit.logLik.notna().all(), "only R lacks the likelihood")
+    case.gaps(fit.hatvalues.iloc[0, 3], case["leverage"])
+    return {"r": case["leverage"][0], "ours": fit.hatvalues.iloc[0, 3]}

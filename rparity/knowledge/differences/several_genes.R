@@ -31,3 +31,9 @@ difference_bootstrap_weights <- function() {
   limits <- variancePartition::varPartConfInf(data, ~ (1 | donor), s$samples, nsim = 100, useInitialFit = FALSE)
   toy_case(s, limits = unname(limits[[1]][, "Residuals"]))
 }
+
+difference_symmetric_covariance <- function() {
+  s <- toy_study(12, 3)
+  data <- methods::new("EList", list(E = s$values, weights = s$weights))
+  toy_case(s, covariance = unname(variancePartition::vcov(variancePartition::dream(data, ~group, s$samples), data)))
+}

@@ -69,3 +69,19 @@ def bootstrap_weights(case: Example) -> Sizes:
     r_lower, r_upper = case["limits"]
     case.require(r_lower < 0.8 * lower, "R's interval reaches further down than Monte Carlo error allows")
     return {"estimate": estimate, "lower": lower, "upper": upper, "r_lower": r_lower, "r_upper": r_upper}
+
+
+@difference(
+    r="With several coefficients, vcov transposes some of the blocks that belong to two genes, so that its "
+    "matrix is not symmetric.",
+    cytepool="Gives the symmetric matrix.",
+    to_match="Name one coefficient in `coef`.",
+    size="For three genes, two entries of R's that should be equal are {largest:.0%} apart.",
+)
+def symmetric_covariance(case: Example) -> Sizes:
+    data, theirs = EList(E=case.table("values"), weights=case.table("weights")), case["covariance"]
+    fit = variancePartition.dream(data, "~ group", case.samples)
+    ours = variancePartition.vcov(fit, data)
+    case.agree(ours, ours.T, "closed form")
+    case.agree(variancePartition.vcov(fit, data, "groupb"), theirs[1::2, 1::2], "closed form")
+    return {"largest": case.gaps(theirs, theirs.T)["largest"]}

@@ -72,7 +72,7 @@ def bootstrap_weights(case: Example) -> Sizes:
 
 
 @difference(
-    r="With several coefficients, vcov transposes some of the blocks that belong to two genes, so that its "
+    r="For a fit with contrasts and no random terms, vcov transposes some blocks of two genes, so that its "
     "matrix is not symmetric.",
     cytepool="Gives the symmetric matrix.",
     to_match="Name one coefficient in `coef`.",
@@ -80,8 +80,8 @@ def bootstrap_weights(case: Example) -> Sizes:
 )
 def symmetric_covariance(case: Example) -> Sizes:
     data, theirs = EList(E=case.table("values"), weights=case.table("weights")), case["covariance"]
-    fit = variancePartition.dream(data, "~ group", case.samples)
+    fit = variancePartition.dream(data, "~ group", case.samples, [1, 1])
     ours = variancePartition.vcov(fit, data)
     case.agree(ours, ours.T, "closed form")
-    case.agree(variancePartition.vcov(fit, data, "groupb"), theirs[1::2, 1::2], "closed form")
+    case.agree(variancePartition.vcov(fit, data, "groupb"), theirs[2::3, 2::3], "closed form")
     return {"largest": case.gaps(theirs, theirs.T)["largest"]}

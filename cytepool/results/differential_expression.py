@@ -131,6 +131,7 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
             "coef": coef if isinstance(coef, str) else names,
             "treat_lfc": options["treat_lfc"],
             "filtered": len(rows) < len(table),
+            "rows": len(table),
         }
         if isinstance(coef, str):
             rows.attrs["origin"] = _origin(self, names)

@@ -122,7 +122,7 @@ def _require_whole_tables(tables: Mapping[Any, pd.DataFrame], cohorts: Cohorts) 
         else [numbers]
     )
     for study, (name, table) in enumerate(tables.items()):
-        is_cut = table.attrs.get("test", {}).get("filtered") or _are_only_the_top(table)
+        is_cut = _is_cut_by_record(table) or _are_only_the_top(table)
         if is_cut or any(_is_cut(*each[:, [study]]) for each in by_type):
             raise _cut_down(f"{quoted(name)} seems to be")
     if any(_is_cut(*each) for each in by_type):  # To the rows that some study found.
@@ -134,6 +134,13 @@ def _cut_down(which: str) -> InputError:
         f"{which} cut down by p-value, fold change or direction. Rows that were chosen by their results "
         f"bias a meta-analysis: pass whole tables, and choose among the pooled rows. {_OVERRIDE}"
     )
+
+
+def _is_cut_by_record(table: pd.DataFrame) -> bool:
+    """Whether `top_table` left rows out, or many are left of more and all go one way."""
+    record, signs = table.attrs.get("test", {}), np.sign(table["logFC"].dropna())
+    has_one_sign = len(signs) >= _FEWEST_ROWS and len(table) < record.get("rows", 0) and signs.nunique() == 1
+    return bool(record.get("filtered")) or has_one_sign
 
 
 def _are_only_the_top(table: pd.DataFrame) -> bool:

@@ -136,9 +136,16 @@ def test_tables_cut_down_by_their_results_are_refused_without_a_record(cut):
     "genes", [slice(0, 200), slice(0, 30), slice(150, 400), slice(200, None), slice(0, None, 7)]
 )
 def test_genes_chosen_beforehand_are_pooled_even_if_all_of_them_changed(genes):
-    columns = ["logFC", "SE", "df"]
-    tables = {seed: cohort(seed).top_table(sort_by="none").iloc[genes][columns] for seed in (1, 2, 3)}
+    tables = {seed: cohort(seed).top_table(sort_by="none").iloc[genes] for seed in (1, 2, 3)}
+    tables = {seed: from_file(each[["logFC", "SE", "df"]]) for seed, each in tables.items()}
     assert (meta_analysis(tables)["n.studies"] == 3).all()
+
+
+def test_a_few_rows_of_one_direction_are_refused_by_their_record():
+    tables = {seed: cohort(seed).top_table(sort_by="none").tail(60) for seed in (1, 2)}
+    assert len(meta_analysis(tables)) == 60
+    with pytest.raises(InputError, match="cut down"):
+        meta_analysis({seed: each.query("logFC > 0") for seed, each in tables.items()})
 
 
 def test_tables_must_compare_the_same_levels_under_any_coding():

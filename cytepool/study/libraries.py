@@ -81,6 +81,7 @@ def dreamlet_libraries(data: Dataset, formula: Formula, options: DreamletOptions
     data = replace(data, library_sizes=sizes)
     if not options["centering"]:
         data = normalize_libraries(data, None, options)
+        assert data.norm_factors is not None
         sizes = sizes * data.norm_factors
     keep = data.values.any(axis=0) & expressed(data, None, sizes, options, DreamletOptions)
     if options["design_filter"]:
@@ -114,7 +115,7 @@ def expressed(
     return keep
 
 
-def thresholds(options: Mapping[str, Any], group: type) -> dict[str, float]:
+def thresholds(options: Mapping[str, Any], group: type) -> dict[str, Any]:
     """Those of `filterByExpr`: as given or, where they are not set, as R has them for `group`."""
     in_r = resolve(group, {"like_r": True})
     return {name: in_r[name] if options[name] is None else options[name] for name in _THRESHOLDS}

@@ -198,6 +198,6 @@ def _are_too_close(estimates: Floats, errors: Floats) -> bool:
     estimates, errors = estimates[:, both], errors[:, both]
     if both.sum() < _FEWEST_ROWS or not np.ptp(z := estimates / errors, axis=1).all():
         return False
-    correlation = np.corrcoef(z).item(1)
+    correlation = np.ravel(np.corrcoef(z))[1]
     gaps = (estimates[0] - np.sign(correlation) * estimates[1]) / np.hypot(*errors)
     return bool(abs(correlation) > _TOO_ALIKE and np.median(np.abs(gaps)) < _TOO_CLOSE)

@@ -90,6 +90,7 @@ def _libraries(data: Dataset) -> dict[str, Any]:
     if data.offsets is None:
         return {"library_sizes": data.library_sizes, "norm_factors": data.norm_factors}
     assert data.library_sizes is not None
+    assert data.norm_factors is not None
     return {"offsets": data.offsets + np.log(data.library_sizes * data.norm_factors)[:, None]}
 
 

@@ -35,6 +35,6 @@ difference_bootstrap_weights <- function() {
 difference_symmetric_covariance <- function() {
   s <- toy_study(12, 3)
   data <- methods::new("EList", list(E = s$values, weights = s$weights))
-  fit <- variancePartition::dream(data, ~group, s$samples, c(`(Intercept)` = 1, groupb = 1))
+  fit <- variancePartition::dream(data, ~ group + age, s$samples, c(`(Intercept)` = 0, groupb = 1, age = -1))
   toy_case(s, covariance = unname(variancePartition::vcov(fit, data)))
 }

@@ -76,12 +76,13 @@ def bootstrap_weights(case: Example) -> Sizes:
     "matrix is not symmetric.",
     cytepool="Gives the symmetric matrix.",
     to_match="Name one coefficient in `coef`.",
-    size="For three genes, two entries of R's that should be equal are {largest:.0%} apart.",
+    size="For three genes, the entries of R's that are transposed differ by {median:.0%} (median).",
 )
 def symmetric_covariance(case: Example) -> Sizes:
     data, theirs = EList(E=case.table("values"), weights=case.table("weights")), case["covariance"]
-    fit = variancePartition.dream(data, "~ group", case.samples, [1, 1])
+    fit = variancePartition.dream(data, "~ group + age", case.samples, [0, 1, -1])
     ours = variancePartition.vcov(fit, data)
     case.agree(ours, ours.T, "closed form")
-    case.agree(variancePartition.vcov(fit, data, "groupb"), theirs[2::3, 2::3], "closed form")
-    return {"largest": case.gaps(theirs, theirs.T)["largest"]}
+    case.agree(variancePartition.vcov(fit, data, "groupb"), theirs[2::4, 2::4], "closed form")
+    is_turned = ~np.isclose(theirs, theirs.T, rtol=1e-8, atol=0)
+    return {"median": case.gaps(theirs[is_turned], theirs.T[is_turned])["median"]}

@@ -98,7 +98,7 @@ def test_objects_are_subset_and_edited_and_the_scripts_files_are_read(study):
     ):
         assert line in study.source
     inputs = {path.stem for path in (study.folder / "ported/inputs").glob("*.csv")}
-    assert inputs == {"keep", "my_fit_genes", "counts", "design"}
+    assert inputs == {"keep", "my_fit_genes", "counts", "design", "use", "use_2", "use_3"}
 
 
 def test_it_runs_from_any_folder_without_rparity_and_runs_no_text_of_rs(study, tmp_path):

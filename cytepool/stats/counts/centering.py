@@ -8,6 +8,7 @@ import numpy as np
 
 from cytepool.arrays import Flags, Floats, Frozen, Integers
 from cytepool.formula import Design
+from cytepool.runtime.compiled import kernel
 from cytepool.runtime.threads import serial_blas
 from cytepool.stats.counts.libraries import Counts, checked_counts
 from cytepool.stats.counts.normalization import normalization_factors
@@ -173,8 +174,22 @@ class _Clusters:
     def _squared_scores(self, directions: Floats, values: Floats) -> Floats:
         if len(self.starts) == len(values):
             return np.square(directions).sum(axis=0) @ np.square(values)
-        scores = (np.add.reduceat(each[:, None] * values, self.starts) for each in directions)
-        return np.sum([np.einsum("cg,cg->g", each, each) for each in scores], axis=0)
+        return _squared_sums(np.ascontiguousarray(directions), values, np.append(self.starts, len(values)))
+
+
+@kernel
+def _squared_sums(directions: Floats, values: Floats, bounds: Integers) -> Floats:
+    """For each column, the squares of each direction's weighted sum over each run of rows, added up."""
+    total, score = np.zeros(values.shape[1]), np.empty(values.shape[1])
+    for run in range(len(bounds) - 1):
+        for d in range(len(directions)):
+            score[:] = 0
+            for i in range(bounds[run], bounds[run + 1]):
+                for g in range(len(score)):
+                    score[g] += directions[d, i] * values[i, g]
+            for g in range(len(score)):
+                total[g] += score[g] ** 2
+    return total
 
 
 def _agreed_mode(effects: Floats, variances: Floats) -> Floats | None:

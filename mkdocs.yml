@@ -31,6 +31,7 @@ validation:
 nav:
   - Home: index.md
   - Porting from R: porting.md
+  - R's functions in Python: compat.md
   - Using it:
       - Looking at the samples: samples.md
       - Analyses and results: results.md
@@ -56,6 +57,7 @@ nav:
       - Moderation: methods/moderation.md
   - API:
       - cytepool: api.md
+      - cytepool.compat: api/compat.md
       - cytepool.stats: api/stats.md
       - cytepool.formula: api/formula.md
       - cytepool.files: api/files.md

@@ -41,7 +41,16 @@ def normalizer(method: str) -> Callable[[Floats], Floats] | None:
 
 
 def normalizeBetweenArrays(
-    object: Any, method: str | None = None, targets: Any = None, cyclic_method: str = "fast", **arguments: Any
+    object: Any,
+    method: str | None = None,
+    targets: Any = None,
+    cyclic_method: str = "fast",
+    *,
+    ties: bool | None = None,
+    weights: Any = None,
+    span: float | None = None,
+    adaptive_span: bool | None = None,
+    iterations: int | None = None,
 ) -> pd.DataFrame:
     """Give the samples similar distributions of log expression.
 
@@ -50,7 +59,11 @@ def normalizeBetweenArrays(
         method: "quantile" (the default), "scale", "cyclicloess" or "none".
         targets: Not supported: it is for two-colour arrays.
         cyclic_method: The `method` of `normalizeCyclicLoess`.
-        arguments: Other arguments of `normalizeQuantiles` or `normalizeCyclicLoess`.
+        ties: For "quantile", as for `normalizeQuantiles`.
+        weights: For "cyclicloess", as for `normalizeCyclicLoess`.
+        span: Likewise.
+        adaptive_span: Likewise.
+        iterations: Likewise.
 
     Returns:
         The normalised table.
@@ -60,11 +73,14 @@ def normalizeBetweenArrays(
     """
     refuse("is for two-colour arrays, which are not supported", targets=targets)
     table, method = as_table(object, "object"), option(method or "quantile", "method", _METHODS)
+    loess = {"weights": weights, "span": span, "adaptive_span": adaptive_span, "iterations": iterations}
+    unused = ({} if method == "cyclicloess" else loess) | ({} if method == "quantile" else {"ties": ties})
+    refuse(f"is not an argument of the method {method!r}", **unused)
     if method == "quantile":
-        return normalizeQuantiles(table, **arguments)
+        return normalizeQuantiles(table, ties is not False)
     if method == "cyclicloess":
-        return normalizeCyclicLoess(table, method=cyclic_method, **arguments)
-    refuse(f"is not an argument of the method {method!r}", **arguments)
+        given = {name: value for name, value in loess.items() if value is not None}
+        return normalizeCyclicLoess(table, method=cyclic_method, **given)
     return like(table, stats.scale_normalize(by_sample(table))) if method == "scale" else table.copy()
 
 

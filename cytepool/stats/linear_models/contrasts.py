@@ -135,7 +135,7 @@ def contrast_estimates(
     estimate[missing @ np.abs(contrasts.T) > 0] = np.nan
     return (
         estimate,
-        np.sqrt(_approximate_variances(errors, covariance, contrasts)),
+        np.sqrt(_approximate_variances(errors, covariance, contrasts)) + 0 * estimate,
         contrasts @ covariance @ contrasts.T,
     )
 

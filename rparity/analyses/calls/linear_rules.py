@@ -228,9 +228,13 @@ def _tie_order(replayed: Replayed, difference: Difference) -> list[Finding]:
 
 
 def _first_average(replayed: Replayed, difference: Difference) -> list[Finding]:
-    """With an offset for each count, R's average of the first gene is not among that gene's values."""
-    given = {name: value for name, value in replayed.given.items() if name in ("y", "offset", "prior_count")}
-    if np.ndim(given.get("offset")) != 2:
+    """With offsets or prior counts for each gene, R's average of the first is not among its values."""
+    given = {
+        name: value
+        for name, value in replayed.given.items()
+        if name in ("y", "offset", "lib_size", "prior_count")
+    }
+    if np.ndim(given.get("offset")) != 2 and not np.ndim(given.get("prior_count")):
         return []
     own = compat.edgeR.cpm(**given, log=True).iloc[0]
     holds = (np.arange(len(difference.rows)) == 0) & (

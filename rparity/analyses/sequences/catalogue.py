@@ -29,6 +29,9 @@ def sequence_of_a_tutorial(name: str) -> CallSequence:
     add("topTable", fit=fit, coef=2, number=float("inf"))
     add("topTable", fit=fit)
     add("rpkm", y=y)
+    add("normalizeBetweenArrays", object=v / "E", ties=True)
+    loess = {"cyclic_method": "pairs", "span": 0.9, "iterations": 1, "weights": v / "genes" / "weight"}
+    add("normalizeBetweenArrays", object=v / "E", method="cyclicloess", **loess)
     return CallSequence(name, study_tables(1, 40), list(add))
 
 

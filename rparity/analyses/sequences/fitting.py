@@ -288,4 +288,4 @@ def _ranked_sets(draw: Drawing, fit: Variable) -> None:
         "inter_gene_cor": draw.maybe(0.1, -0.02),
         "sort": draw.maybe(False),
     }
-    draw.add("cameraPR", statistic=fit / "Amean", index=_sets(draw, None), **options)
+    draw.add("cameraPR", statistic=draw.per_gene("sign", fit)(), index=_sets(draw, None), **options)

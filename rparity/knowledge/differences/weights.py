@@ -108,7 +108,8 @@ def quantile_tie_order(case: Example) -> Sizes:
 
 
 @difference(
-    r="With a matrix of offsets, edgeR 4.4's aveLogCPM gives the first gene a value that is not its average.",
+    r="With a matrix of offsets, or a prior count for each gene, edgeR 4.4's aveLogCPM gives the first "
+    "gene a value that is not its average.",
     cytepool="Treats the first gene like the others, as edgeR 3.40 does.",
     to_match="In R, repeat the first row, and drop the first result.",
     size="R's value for the first gene is not its average, {ours:.1f}. The other {others:.0f} genes agree.",

@@ -37,3 +37,12 @@ def test_nothing_to_adjust(p):
 def test_refusals(p, method, message):
     with pytest.raises(InputError, match=message):
         adjust_p_values(p, method)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_hommels_method_is_the_closed_testing_of_simes(seed):
+    p = (np.random.default_rng(seed).random(7) ** 3).round(2)
+    families = [np.flatnonzero(each) for each in np.ndindex((2,) * 7) if any(each)]
+    simes = [(len(each) * np.sort(p[each]) / np.arange(1, len(each) + 1)).min() for each in families]
+    closed = [max(value for value, each in zip(simes, families, strict=True) if k in each) for k in range(7)]
+    np.testing.assert_allclose(adjust_p_values([*p, np.nan], "hommel"), [*closed, np.nan])

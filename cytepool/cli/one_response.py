@@ -137,7 +137,7 @@ def _findings(
         {"options": {"function": "lmer", "formula": model.formula, **model.options}},
         model.dropped.set_index("kind"),
         lambda folder: draw_plots(_plots(model, questions), folder),
-        lambda _: contents,
+        lambda: contents,
     )
 
 

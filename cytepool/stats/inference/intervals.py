@@ -106,9 +106,9 @@ def _t_threshold(size: Any, df: Any, level: float) -> Any:
     return size * np.log1p(special.stdtrit(df, (1 + level) / 2) ** 2 / df)
 
 
-def _variance_thresholds(fit: MixedModelFit, level: float) -> Floats:
+def _variance_thresholds(fit: MixedModelFit, levels_left: list[Floats], level: float) -> Floats:
     """Those of balanced data on v df: Bartlett's 1 + 1 / 3v for a variance, and t's for a correlation."""
-    left, thresholds = [*_levels_left(fit.design), np.maximum(fit.residual_df, 1)], []
+    left, thresholds = [*levels_left, np.maximum(fit.residual_df, 1)], []
     for term, row, column in variance_parameters(fit.design):
         df = min(left[term][row], left[term][column])
         bartlett = special.chdtri(1, 1 - level) * (1 + 1 / (3 * df))
@@ -127,9 +127,12 @@ def _profile(tests: FixedEffectTests, level: float, wanted: Flags, few_groups: b
         if not by_ml.has_fit[0]:
             raise InputError(f"The model has no profile, because its fit by ML failed: {by_ml.status[0]}")
     if few_groups:
-        df = np.minimum(tests.df[0], 1e9)
+        df, left = np.minimum(tests.df[0], 1e9), _levels_left(fit.design)
         size = df * tests.standard_error[0] ** 2 / np.diag(by_ml.covariance[0])
-        thresholds = np.append(_variance_thresholds(fit, level), _t_threshold(size, df, level))
+        if by_ml.boundary[0]:  # A variance that is held at zero hides how much ML shrinks it.
+            terms = zip(fit.design.random_terms, left, strict=True)
+            size = np.maximum(size, df + max(len(term.levels) - counts.max() for term, counts in terms))
+        thresholds = np.append(_variance_thresholds(fit, left, level), _t_threshold(size, df, level))
     if wanted[:count].any():
         limits[:count] = variance_profile_limits(
             fit if few_groups else by_ml, thresholds[:count], wanted[:count]

@@ -11,7 +11,7 @@ from cytepool import limits
 from cytepool.arrays import Floats, Frozen, Integers
 from cytepool.errors import DesignError, InputError, LimitError, quoted
 from cytepool.formula.coding import INTERCEPT, model_matrix
-from cytepool.formula.evaluation import Evaluator, require_columns
+from cytepool.formula.evaluation import Evaluator, columns_of, require_columns
 from cytepool.formula.formulas import Formula, RandomPart, parse_formula, require_few_effects
 from cytepool.formula.functions import numbers
 from cytepool.formula.spelling import is_number
@@ -144,11 +144,11 @@ class Design(Frozen):
             coefficient_names=names,
             random_terms=tuple(random_term(part, evaluator) for part in formula.random),
             formula=formula,
-            sample_names=tuple(map(str, samples.index)),
+            sample_names=tuple(map(str, samples.index.tolist())),
             term_names=tuple(map(term_name, formula.fixed.terms)),
             column_terms=column_terms,
             variables=tuple(_describe(node, value, names) for node, value in values.items()),
-            samples=evaluator.samples[list(formula.variables)],
+            samples=columns_of(evaluator.samples, formula.variables),
             before_dropping=before_dropping,
         )
 
@@ -240,5 +240,5 @@ def _looks_like_numbers(factor: Factor) -> bool:
 
 def _looks_like_codes(values: Floats) -> bool:
     """Whether the numbers are a few whole ones that repeat. With two, a factor is the same model."""
-    distinct = np.unique(values)
+    distinct = pd.unique(values)
     return 2 < len(distinct) <= min(_MOST_CODES, len(values) / 2) and bool((distinct % 1 == 0).all())

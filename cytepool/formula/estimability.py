@@ -1,5 +1,6 @@
 """Refuse, before any fitting, a design whose parameters the samples cannot tell apart."""
 
+from collections import Counter
 from itertools import combinations
 
 import numpy as np
@@ -25,17 +26,19 @@ def require_estimable(design: Design) -> None:
     """
     if not isinstance(design, Design):
         raise TypeError(f"design must be a Design, got {type(design).__name__}")
-    basis = _fixed_basis(design)
+    _check_fixed(design)
     for term in design.random_terms:
         _check_size(term)
-        _check_effects(term, basis)
+        _check_effects(term, design.matrix)
     _check_distinct(design.random_terms)
 
 
 def _unit_columns(matrix: Floats) -> Floats:
-    peaks = np.abs(matrix).max(axis=0)
-    scaled = matrix / np.where(peaks > 0, peaks, 1)
-    return scaled / np.maximum(np.sqrt(np.square(scaled).sum(axis=0)), 1)
+    scaled = np.array(matrix, dtype=np.float64, order="F")  # Sums down the columns are then quick.
+    peaks = np.abs(scaled).max(axis=0)
+    scaled /= np.where(peaks > 0, peaks, 1)
+    scaled /= np.maximum(np.sqrt(np.einsum("ij,ij->j", scaled, scaled)), 1)
+    return scaled
 
 
 @serial_blas()
@@ -80,8 +83,7 @@ def independent_columns(matrix: Floats) -> Integers:
     return np.array(kept, dtype=np.int64)
 
 
-def _fixed_basis(design: Design) -> Floats:
-    """An orthonormal basis of the fixed effects, once they have passed their checks."""
+def _check_fixed(design: Design) -> None:
     (n_samples, width), names = design.matrix.shape, design.coefficient_names
     if width == 0:
         raise DesignError("The model has no fixed effect. Keep the intercept, or add a term")
@@ -96,9 +98,8 @@ def _fixed_basis(design: Design) -> Floats:
         )
     if redundant := first_redundant_column(design.matrix):
         raise DesignError(_confounding(design, *redundant))
-    if repeated := list(pd.Index(names)[pd.Index(names).duplicated()]):
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise DesignError(f"Two coefficients are both named {listing(repeated)}. Rename a column or a level")
-    return np.linalg.qr(_unit_columns(design.matrix))[0] if design.random_terms else design.matrix
 
 
 def _confounding(design: Design, column: int, partners: list[int]) -> str:
@@ -142,16 +143,17 @@ def _check_size(term: RandomTerm) -> None:
         )
 
 
-def _check_effects(term: RandomTerm, basis: Floats) -> None:
+def _check_effects(term: RandomTerm, fixed: Floats) -> None:
     """Each effect must differ from the term's others, and reach outside the fixed effects."""
     if redundant := first_redundant_column(term.matrix):
         raise DesignError(
             f"In the random term {_label(term)}, {quoted(term.column_names[redundant[0]])} is constant "
             "or confounded with the other effects. Remove that slope"
         )
-    for name, column in zip(term.column_names, _unit_columns(term.matrix).T, strict=True):
-        if len(np.unique(term.codes[column != 0])) > basis.shape[1]:
+    for name, values in zip(term.column_names, term.matrix.T, strict=True):
+        if np.count_nonzero(np.bincount(term.codes, values != 0)) > fixed.shape[1]:
             continue
+        column, basis = _unit_columns(values[:, None])[:, 0], np.linalg.qr(_unit_columns(fixed))[0]
         # The term's columns Z have |Z| = 1, so |Q'Z| = 1 only if all lie in the span of Q.
         inside = sum(np.square(np.bincount(term.codes, column * vector)).sum() for vector in basis.T)
         if inside > 1 - 1e-11:
@@ -164,9 +166,11 @@ def _check_effects(term: RandomTerm, basis: Floats) -> None:
 
 def _check_distinct(terms: tuple[RandomTerm, ...]) -> None:
     """Two terms that split the samples alike, under whatever names, must not share an effect."""
-    splits = [pd.factorize(term.codes)[0] for term in terms]
-    for (first, split), (second, other) in combinations(zip(terms, splits, strict=True), 2):
-        if np.array_equal(split, other) and first_redundant_column(np.hstack([first.matrix, second.matrix])):
+    for first, second in combinations(terms, 2):
+        if len(first.levels) != len(second.levels):
+            continue
+        is_alike = np.array_equal(pd.factorize(first.codes)[0], pd.factorize(second.codes)[0])
+        if is_alike and first_redundant_column(np.hstack([first.matrix, second.matrix])):
             raise DesignError(
                 f"The random terms {_label(first)} and {_label(second)} are duplicates: they group the "
                 "samples in the same way and share an effect. Remove one"

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from cytepool import limits
 from cytepool.errors import FormulaError, LimitError, quoted
@@ -52,7 +53,7 @@ class Formula:
     def __str__(self) -> str:
         return self.text
 
-    @property
+    @cached_property
     def variables(self) -> tuple[str, ...]:
         """The columns of the sample table that the model uses."""
         random = (node for part in self.random for node in part.effects.variables + part.factors)

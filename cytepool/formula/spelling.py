@@ -100,6 +100,7 @@ def _weights(original: str) -> tuple[list[tuple[int, int]], list[int], list[int]
     return bases, accents, cases
 
 
+@lru_cache(maxsize=4096)
 def _collation_key(text: str) -> tuple[object, ...]:
     """Compare letters first, then accents, then case, lower before upper."""
     bases, accents, cases = [], [], []
@@ -108,6 +109,12 @@ def _collation_key(text: str) -> tuple[object, ...]:
         accents += own_accents
         cases += own_cases
     return bases, accents, cases, text
+
+
+def collation_order(texts: Iterable[object]) -> list[int]:
+    """The positions of some texts, in the order of R's levels."""
+    keys = [_collation_key(str(each)) for each in texts]
+    return sorted(range(len(keys)), key=keys.__getitem__)
 
 
 def sorted_levels(values: Iterable[Any]) -> list[Any]:
@@ -124,5 +131,5 @@ def sorted_levels(values: Iterable[Any]) -> list[Any]:
         return list(column.cat.remove_unused_categories().cat.categories)
     distinct = column.drop_duplicates().tolist()
     if any(isinstance(value, str) for value in distinct):
-        return sorted(distinct, key=lambda value: _collation_key(str(value)))
+        return [distinct[place] for place in collation_order(distinct)]
     return sorted(distinct)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from operator import or_
 
 from cytepool import limits
@@ -27,7 +27,7 @@ class Terms:
     intercept: bool
     terms: tuple[Term, ...]
 
-    @property
+    @cached_property
     def variables(self) -> tuple[Node, ...]:
         """The distinct variables of the terms."""
         return tuple(dict.fromkeys(variable for term in self.terms for variable in term))

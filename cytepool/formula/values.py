@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import compress
 from typing import Any, Literal
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 
 from cytepool.arrays import Floats, Integers
 from cytepool.errors import FormulaError, InputError, listing, quoted
-from cytepool.formula.spelling import sorted_levels, spell_number
+from cytepool.formula.spelling import collation_order, spell_number
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +39,10 @@ class Factor:
 
     def observed(self) -> "Factor":
         """The factor without its unused levels."""
-        used, codes = np.unique(self.codes, return_inverse=True)
-        return Factor(codes.astype(np.int64), tuple(self.levels[code] for code in used), self.kind)
+        is_used = np.bincount(self.codes, minlength=len(self.levels)) > 0
+        if is_used.all():
+            return self
+        return Factor((np.cumsum(is_used) - 1)[self.codes], tuple(compress(self.levels, is_used)), self.kind)
 
 
 Value = Numbers | Factor
@@ -56,8 +59,9 @@ def logical(flags: Any) -> Factor:
 
 def text(labels: Any) -> Factor:
     """Strings, with their levels in R's order."""
-    levels = sorted_levels(labels)
-    return Factor(pd.Index(levels).get_indexer(labels).astype(np.int64), tuple(levels), "text")
+    codes, distinct = pd.factorize(np.asarray(labels, dtype=object))
+    order = collation_order(distinct)
+    return Factor(np.argsort(order).astype(np.int64)[codes], tuple(distinct[order]), "text")
 
 
 def level_label(value: object) -> str:
@@ -66,6 +70,8 @@ def level_label(value: object) -> str:
     >>> level_label(2.0), level_label(True)
     ('2', 'TRUE')
     """
+    if type(value) is str:
+        return value
     if isinstance(value, bool | np.bool_):
         return "TRUE" if value else "FALSE"
     if isinstance(value, float | np.floating):
@@ -86,13 +92,13 @@ def merged_levels(codes: Integers, labels: list[str]) -> tuple[Integers, tuple[s
 def from_column(column: pd.Series) -> Value:
     """A column without missing values, typed as R would type it."""
     if isinstance(column.dtype, pd.CategoricalDtype):
-        labels = [level_label(category) for category in column.cat.categories]
-        codes, levels = merged_levels(column.cat.codes.to_numpy(), labels)
-        return Factor(codes, levels, "ordered" if column.cat.ordered else "factor")
+        labels = [level_label(category) for category in column.dtype.categories]
+        codes, levels = merged_levels(pd.Categorical(column.array).codes, labels)
+        return Factor(codes, levels, "ordered" if column.dtype.ordered else "factor")
     kind = pd.api.types.infer_dtype(column)
     if kind == "boolean":
         return logical(column.to_numpy(dtype=bool))
-    if kind == "integer" and column.between(-(2**63), 2**63 - 1).all():
+    if kind == "integer" and (column.dtype.kind == "i" or column.between(-(2**63), 2**63 - 1).all()):
         return Numbers(column.to_numpy(dtype=np.int64))
     if kind in _REALS:
         return Numbers(column.to_numpy(dtype=np.float64))
@@ -131,6 +137,8 @@ def as_factor(value: Value) -> Factor:
     if value.values.size != len(value.values) or not np.isfinite(value.values).all():
         raise FormulaError("only one column of finite numbers can be made a factor")
     distinct, codes = np.unique(value.values.ravel(), return_inverse=True)
+    if distinct.dtype.kind == "i":
+        return Factor(codes.astype(np.int64, copy=False), tuple(map(str, distinct.tolist())))
     if value.kind == "date":
         distinct = pd.to_datetime(np.round(distinct * _DAY.total_seconds()).astype(np.int64), unit="s")
     return Factor(*merged_levels(codes, [level_label(level) for level in distinct]))

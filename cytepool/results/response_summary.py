@@ -24,6 +24,7 @@ DF_NAMES = {
     "kenward-roger-weighted": "Kenward-Roger's method",
     "asymptotic": "the normal distribution",
 }
+_COEFFICIENT_COLUMNS = pd.Index(["Estimate", "Std. Error", "df", "t value", "Pr(>|t|)"])
 _MOST_CORRELATIONS = 12
 
 
@@ -43,9 +44,7 @@ def coefficient_table(model: ResponseFit) -> pd.DataFrame:
     """`coef(summary(m))`."""
     tests = model.tests
     columns = np.vstack([tests.estimate, tests.standard_error, tests.df, tests.t, tests.p_value])
-    return pd.DataFrame(
-        columns.T, list(tests.contrast_names), ["Estimate", "Std. Error", "df", "t value", "Pr(>|t|)"]
-    )
+    return pd.DataFrame(columns.T, list(tests.contrast_names), _COEFFICIENT_COLUMNS.copy())
 
 
 def scaled_residuals(model: ResponseFit) -> Floats:

@@ -11,7 +11,7 @@ from cytepool.arrays import Floats, Frozen, Integers
 from cytepool.errors import DesignError, InputError, listing, quoted
 from cytepool.files.sample_tables import tidied
 from cytepool.formula import Design, RandomTerm, ResponseFormula, independent_columns, require_columns
-from cytepool.formula.evaluation import Evaluator, with_text_names
+from cytepool.formula.evaluation import Evaluator, columns_of, with_text_names
 from cytepool.formula.responses import numeric_values, offset_values
 from cytepool.formula.syntax import Node
 from cytepool.stats.numerics.validation import real_array
@@ -75,13 +75,15 @@ def observations_of(formula: ResponseFormula, data: Any, options: Mapping[str, A
     if not complete.any():
         raise InputError(f"No row of the table has a value in each of {listing(columns, 20)}")
     table = with_references(table, options["reference"], complete)
-    before_dropping = table[columns] if dropped else None
-    table = table.loc[complete, columns] if dropped else table[columns]
+    table, before_dropping = columns_of(table, columns), None
+    if dropped:
+        table, before_dropping = table.loc[complete], table
     evaluator = Evaluator(table, before_dropping=before_dropping)
     response = numeric_values(formula.response, evaluator, "response")
     weights = _weights(named["weights"], evaluator) if "weights" in named else None
     whole = Design.from_formula(formula.predictors, table, before_dropping=before_dropping)
-    whole = replace(whole, random_terms=tuple(whole.random_terms[i] for i in lme4_order(whole.random_terms)))
+    if len(terms := whole.random_terms) > 1:
+        whole = replace(whole, random_terms=tuple(terms[position] for position in lme4_order(terms)))
     design, coverage = _estimable(whole, options["like_r"])
     names = np.delete(whole.coefficient_names, coverage.kept).tolist() if coverage.causes else []
     dropped += [Dropped("term", [name], why) for name, why in zip(names, coverage.causes, strict=True)]

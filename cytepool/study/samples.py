@@ -108,8 +108,8 @@ def checked_table(
     terms += [node for formula in formulas for part in formula.random for node in part.effects.variables]
     groups = [node for formula in formulas for part in formula.random for node in part.factors]
     unconfirmed = {*_outside_factor([*terms, *groups]), options.get("block")}
-    for name in columns:
-        labels = table[name].set_axis(names)
+    for name in (name for name in columns if table[name].dtype.kind == "O"):
+        labels = table[name] if names is table.index else table[name].set_axis(names)
         if not names.is_unique:
             labels = labels[~pd.MultiIndex.from_arrays([names, labels.astype(str)]).duplicated()]
         if name in unconfirmed:

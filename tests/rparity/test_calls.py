@@ -1,11 +1,14 @@
 """R's calls are recorded without a change to what they do, and each is held against Python's."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from rparity.analyses.calls import compare_code
 from rparity.analyses.calls.tables import Comparer
+from rparity.analyses.calls.translation import compat_call
 from rparity.bridge import RError
 from rparity.engine import Fault
 
@@ -83,3 +86,12 @@ def test_a_planted_fault_shows_at_its_call_alone():
 def test_an_error_is_given_with_its_line():
     with pytest.raises(RError, match=r"line 4: y <- nothing\n.*not found"):
         compare_code("x <- c(1,\n2)\n\ny <- nothing\nz <- 1")
+
+
+@pytest.mark.parametrize(
+    ("default", "code"), [(False, "limma.voom(_0)"), (True, "limma.voom(_0, adaptive_span=_1)")]
+)
+def test_a_default_that_a_newer_r_changed_is_spelled_out(default, code):
+    defaults = {"span": 0.5, "adaptive.span": default, "plot": True}
+    call = SimpleNamespace(package="limma", name="voom", arguments=[("counts", TABLE)], defaults=defaults)
+    assert compat_call(call).code == code

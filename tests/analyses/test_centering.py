@@ -35,9 +35,11 @@ def calls(result):
 
 def test_an_arm_with_fewer_cells_gives_no_false_calls():
     sums = cube(counts(6, depth_of_b=0.1))
-    result = cytepool.dreamlet(sums, "~ arm")
-    assert len(calls(result)) <= 2 < 30 < len(calls(cytepool.dreamlet(sums, "~ arm", centering=False)))
-    assert abs(result.top_table("armb")["logFC"].mean()) < 0.1
+    result, like_r = (cytepool.dreamlet(sums, "~ arm", like_r=each) for each in (False, True))
+    ours, theirs = result.top_table("armb"), like_r.top_table("armb")
+    assert calls(result).empty
+    assert (ours["P.Value"] < 0.05).mean() < 0.06 < 0.2 < (theirs["P.Value"] < 0.05).mean()
+    assert abs(ours["logFC"].mean()) < 0.05 < 0.3 < abs(theirs["logFC"].mean())
     assert all("more than twofold" in " ".join(text.split()) for text in (str(result), result.methods()))
 
 

@@ -103,7 +103,7 @@ def run_script(
         MissingR: If there is no R.
         RError: If R ended before it could say how far it came.
     """
-    lists = dict(zip(("packages", "names", "roles"), zip(*traced, strict=True), strict=True))
+    lists: dict[str, Any] = dict(zip(("packages", "names", "roles"), zip(*traced, strict=True), strict=True))
     for name, lines in (lists | {"recorder": RECORDER_FILES, "harmless": [harmless]}).items():
         (folder / name).write_bytes(b"".join(os.fsencode(line) + b"\n" for line in lines))
     (folder / "profile").write_text(_PROFILE)

@@ -103,8 +103,8 @@ class Models:
         ddf = str(given.pop("ddf", "Satterthwaite" if first["has_tests"] else "lme4")).lower()
         if call.name == "summary":
             if ddf[0] == "k":
-                options = f'**{model}.options | {{"ddf": "kenward-roger"}}'
-                return f"cytepool.lmer({model}.formula, {model}.data, {options}).coefficients"
+                changed = f'**{model}.options | {{"ddf": "kenward-roger"}}'
+                return f"cytepool.lmer({model}.formula, {model}.data, {changed}).coefficients"
             return f"{model}.coefficients" + '[["Estimate", "Std. Error", "t value"]]' * (ddf[0] == "l")
         if call.name == "anova":
             if ddf[0] == "l":

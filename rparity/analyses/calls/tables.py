@@ -107,9 +107,8 @@ class Comparer:
         if theirs.shape == (0, 0) and not len(ours):  # R's table without rows has no columns either.
             return
         if not _same_labels(ours.columns, theirs.columns):
-            self.differ(
-                _title(name, "columns"), *(", ".join(map(str, each.columns)) for each in (ours, theirs))
-            )
+            own, others = (", ".join(map(str, each.columns)) for each in (ours, theirs))
+            self.differ(_title(name, "columns"), own, others)
             return
         if not _same_labels(ours.index, theirs.index):
             if (aligned := self._aligned(name, ours, theirs, limit)) is None:
@@ -123,7 +122,7 @@ class Comparer:
             difference = Difference(name, str(theirs.columns[place]), rows, *pair)
             self._enter(difference, TOLERANCES["identical"], (*pair, (pair[0] != pair[1]).astype(float)))
         if is_number.any() and len(rows):
-            self._compare_numbers(name, rows, *(_chosen(each, is_number) for each in (ours, theirs)), limit)
+            self._compare_numbers(name, rows, _chosen(ours, is_number), _chosen(theirs, is_number), limit)
 
     def _compare_numbers(
         self, name: str, rows: pd.Index, ours: pd.DataFrame, theirs: pd.DataFrame, limit: Tolerance
@@ -155,9 +154,8 @@ class Comparer:
         """The rows that both have, in R's order. Rows may change places only where R's sorting has ties."""
         own, others = r_labels(ours.index), r_labels(theirs.index)
         if not (is_labelled(theirs.index) and own.is_unique and others.is_unique):
-            self.differ(
-                _title(name, "rows"), *(f"{len(each)} rows from {list(each[:3])}" for each in (own, others))
-            )
+            found, wanted = (f"{len(each)} rows from {list(each[:3])}" for each in (own, others))
+            self.differ(_title(name, "rows"), found, wanted)
             return None
         is_shared, has = own.isin(others), others.isin(own)
         if not _only_ties_differ(

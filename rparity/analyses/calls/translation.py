@@ -92,7 +92,7 @@ def compat_call(call: RCall) -> PythonCall:
     named, dots, labelled = _sorted_arguments(call, parameters, python)
     named |= _other_defaults(call, parameters, named)
     named = {key: _in_pythons_terms(call, key, value, named) for key, value in named.items()}
-    parts = []
+    parts: list[str] = []
     for key, parameter in parameters.items():
         is_data = key in named and (not parts or key in ("formula", "data") or np.ndim(named[key]) == 2)
         is_data |= key in named and key == "index"
@@ -165,7 +165,7 @@ def _sorted_arguments(
 
 def _other_defaults(call: RCall, parameters: Any, named: dict[str, Any]) -> dict[str, Any]:
     """The defaults in which this R differs from the pinned one, which are `cytepool.compat`'s."""
-    other = {}
+    other: dict[str, Any] = {}
     for r_name, value in call.defaults.items():
         parameter = parameters.get(name := python_name(r_name))
         if parameter is None or name in named or r_name in _WITHOUT_EFFECT.split():
@@ -194,7 +194,7 @@ def _in_pythons_terms(call: RCall, name: str, value: Any, named: dict[str, Any])
     if is_numbers and name in (*_COEFFICIENTS, "refColumn") and hasattr(first, "columns"):
         return by_name(value, first.columns)
     if is_numbers and name == "contrast" and np.ndim(value) == 0:
-        design = named.get("design", getattr(first, "design", None))
+        design: Any = named.get("design", getattr(first, "design", None))
         return by_name(value, design.columns)
     if name == "features":
         return _genes(value, first.index)

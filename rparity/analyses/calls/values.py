@@ -121,7 +121,8 @@ def _finish_subset(fields: dict[str, Any]) -> None:
     """A subset of a fit from dream keeps some fields for every gene. R's functions look those up by name."""
     genes = fields["coefficients"].index
     for name in ("residuals", "hatvalues", "logLik", "BIC", "s2_prior", "df_prior"):
-        if np.ndim(value := fields.get(name)) and len(value) != len(genes):
+        value: Any = fields.get(name)
+        if np.ndim(value) and len(value) != len(genes):
             fields[name] = value.loc[genes] if isinstance(value, pd.DataFrame | pd.Series) else None
 
 

@@ -143,7 +143,9 @@ class ScriptFile:
         """The code that reads the file, and its table: with `labels` among its row names, and without."""
         path = f"HERE / {literal(Path(os.path.relpath(self.path, folder)).as_posix())}"
         if is_labelled(self.table.index):  # Its header is one name short, as write.table leaves it.
-            as_text = {} if self.table.index.dtype == object else {"index_col": 0, "dtype": None}
+            as_text: dict[str, Any] = (
+                {} if self.table.index.dtype == object else {"index_col": 0, "dtype": None}
+            )
             yield (
                 _call(self.function, path, self.options | as_text),
                 self.table.set_axis(texts(self.table.index)),

@@ -43,7 +43,8 @@ class ObjectDrafts:
 
     def of(self, earlier: Sequence[tuple[str, Any]]) -> Iterator[Draft]:
         """The part of an earlier object that needs the fewest assignments. Then a new object."""
-        value, parts = self.need.value, []
+        value = self.need.value
+        parts: list[tuple[list[str], Draft, Any]] = []
         for code, source in earlier:
             if len(parts) < _MOST_TRIED and (places := _shared_part(source, value)):
                 with suppress(ValueError):

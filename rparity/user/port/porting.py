@@ -4,8 +4,10 @@ import hashlib
 import json
 import shutil
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any, BinaryIO
 
 from cytepool import progress
 from cytepool.errors import InputError, listing
@@ -24,6 +26,7 @@ _RECORDING = "rparity_recordings/analysis.npz"
 _TEST = f'''\
 """Runs analysis.py, and compares its tables with R's by their names. It needs no R."""
 
+from functools import partial
 from pathlib import Path
 
 from rparity import require_r_tables
@@ -93,7 +96,9 @@ def _end_to_end(calls: Sequence[Ported], analysis: Path) -> tuple[list[Expected]
             theirs = Expected(variable.path, call.name, tolerance, recorded_tables(call.name, r_result(call)))
             ours = theirs.found_in(variables)
             tables.append(Table(theirs.compared(ours), sorted(variable.differences) if ours else ()))
-            expected.append(theirs._replace(tables=ours) if tables[-1].verdict == "explained" else theirs)
+            expected.append(
+                theirs._replace(tables=ours) if ours and tables[-1].verdict == "explained" else theirs
+            )
     return expected, tables, error
 
 
@@ -129,14 +134,11 @@ def _put_in_place(draft: Path, folder: Path) -> None:
     names = [path.relative_to(draft) for path in sorted(draft.rglob("*")) if path.is_file()]
     checksums = json.dumps({name.as_posix(): _checksum(draft / name) for name in names}, indent=1).encode()
 
-    def copier(name: Path) -> Callable[..., None]:
-        def copy(target: object) -> None:
-            with (draft / name).open("rb") as source:
-                shutil.copyfileobj(source, target)  # type: ignore[misc]
+    def copy(name: Path, target: BinaryIO) -> None:
+        with (draft / name).open("rb") as source:
+            shutil.copyfileobj(source, target)
 
-        return copy
-
-    contents = {folder / name: copier(name) for name in names}
+    contents: dict[Path, Any] = {folder / name: partial(copy, name) for name in names}
     write_files(
         contents | {folder / _CHECKSUMS: checksums}, stale=set(_earlier_files(folder)) - set(contents)
     )

@@ -198,14 +198,15 @@ def statements_of(steps: Sequence[Step]) -> Iterator[ast.stmt]:
 
 def name_variables(steps: Sequence[Step], variables: dict[str, Variable]) -> None:
     """Give each variable the name that it wants, with a number if another that is still needed has it."""
-    last_use, first_use, moment = {}, {}, 0
+    first_use: dict[str, int] = {}
+    last_use, moment = {}, 0
     for step in steps:
         statements = list(statements_of([step]))
         for place, statement in enumerate(statements, start=moment):
-            for name in names_in(statement):
-                first_use.setdefault(name.id, place)
+            for node in names_in(statement):
+                first_use.setdefault(node.id, place)
                 # A function's own variables must not hide any that it uses, or each other.
-                last_use[name.id] = moment + len(statements) if step.function else place
+                last_use[node.id] = moment + len(statements) if step.function else place
         if step.function:
             first_use |= {each.key: moment for each in (step.function[0], *step.function[1])}
         moment += len(statements)

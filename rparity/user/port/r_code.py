@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rparity.analyses.calls.runs import Code, RCall, Statement, source_lines
 
@@ -142,13 +142,14 @@ class Script:
     def _bind(self, call: Code, line: Line) -> None:
         """The script's function is called, or is handed to one such as lapply after the values."""
         given = list(zip(call["names"], call["arguments"], strict=True))
-        uses = [
+        uses: list[tuple[Code, Any]] = [
             (head(call), given),
             *((function, given[:place]) for place, (_, function) in enumerate(given) if place),
         ]
         for function, arguments in uses:
             defined = self.assignments.get(function, ()) if isinstance(function, str) else ()
-            for definition in [function, *(each.value for each in defined)]:
+            definitions: list[Code] = [function, *(each.value for each in defined)]
+            for definition in definitions:
                 if head(definition) == "function" and head(formals := definition["arguments"][0]):
                     free = iter(name for name in formals["names"] if name not in call["names"])
                     for name, value in arguments:

@@ -1,14 +1,14 @@
 """Write a table in the format that its name asks for, so that it reads back the same."""
 
 import io
-import math
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext
-from itertools import compress
+from functools import cache
 from pathlib import Path
-from typing import BinaryIO, TextIO
+from tempfile import TemporaryDirectory
+from typing import Any, BinaryIO, TextIO
 
 import numpy as np
 import pandas as pd
@@ -158,6 +158,7 @@ def write_workbook(
 def workbook_content(sheets: Mapping[str, pd.DataFrame]) -> bytes:
     """What `write_workbook` puts in the file, for `write_files` to write among other files."""
     from xlsxwriter import Workbook
+    from xlsxwriter.exceptions import FileCreateError
 
     for title, table in sheets.items():
         if len(table) >= _MOST_ROWS or table.shape[1] > _MOST_COLUMNS:
@@ -165,32 +166,63 @@ def workbook_content(sheets: Mapping[str, pd.DataFrame]) -> bytes:
                 f"{quoted(title)} has {len(table):,} rows and {table.shape[1]:,} columns, and a sheet of "
                 f"Excel holds {_MOST_ROWS - 1:,} and {_MOST_COLUMNS:,}. Write it as text, or in parts"
             )
-    # Its mode of constant memory writes inline text, which R's openxlsx garbles.
-    book = Workbook(image := io.BytesIO(), {"in_memory": True, "use_zip64": True})
-    text, heading = (book.add_format({"num_format": "@", "bold": bold}) for bold in (False, True))
-    for name, table in zip(sheet_names(sheets), sheets.values(), strict=True):
-        sheet = book.add_worksheet(name)
-        sheet.freeze_panes(1, 0)
-        sheet.set_column(0, table.shape[1] - 1, _COLUMN_WIDTH)
-        for position, (label, column) in enumerate(table.items()):
-            sheet.write_string(0, position, _cell_text(label), heading)
-            is_numeric, present = column.dtype.kind in "iuf", column.notna().to_numpy()
-            for row, value in compress(enumerate(column.tolist(), 1), present):
-                if is_numeric and math.isfinite(value):
-                    sheet.write_number(row, position, _ExactNumber(value))
-                else:
-                    sheet.write_string(row, position, _cell_text(value), text)
-    book.close()
+    with TemporaryDirectory() as folder:
+        book = Workbook(image := io.BytesIO(), {"tmpdir": folder, "use_zip64": True})
+        text, heading = (book.add_format({"num_format": "@", "bold": bold}) for bold in (False, True))
+        for name, table in zip(sheet_names(sheets), sheets.values(), strict=True):
+            sheet = book.add_worksheet(name)
+            sheet.freeze_panes(1, 0)
+            sheet.set_column(0, table.shape[1] - 1, _COLUMN_WIDTH)
+            for position, label in enumerate(table.columns):
+                sheet.write_string(0, position, _cell_text(label), heading)
+            _add_rows(sheet, table, text._get_xf_index())
+        try:
+            book.close()
+        except FileCreateError as error:  # It wraps the OSError of a full disk.
+            raise error.args[0] from None
     return image.getvalue()
 
 
-class _ExactNumber(float):
-    """XlsxWriter formats a number to 16 digits, and some need 17 to read back the same."""
+def _add_rows(sheet: Any, table: pd.DataFrame, text_style: int) -> None:
+    """Have XlsxWriter write these rows after the heading, a block at a time.
 
-    __slots__ = ()
+    Its own `write` keeps an object for every cell and rounds to 16 digits, and its mode of constant memory
+    writes inline text, which R's openxlsx garbles. So this uses its private names.
+    """
+    from xlsxwriter.utility import xl_col_to_name
 
-    def __format__(self, _: str) -> str:
-        return repr(self)
+    @cache
+    def shared(text: str) -> str:
+        index = sheet.str_table._get_shared_string_index(_cell_text(text))
+        return f' s="{text_style}" t="s"><v>{index}</v></c>'
+
+    columns = [column for _, column in table.items()]
+    texts = np.full((len(columns), len(table)), None)  # None stands for a number.
+    for column, own in zip(columns, texts, strict=True):
+        rows = column.notna().to_numpy(copy=True)
+        own[~rows] = ""
+        if column.dtype.kind in "iuf":
+            rows &= np.isinf(column.to_numpy(float, na_value=np.nan))
+        own[rows] = [shared(level_label(value)) for value in column[rows].tolist()]
+    write_heading, step = sheet._write_rows, max(1, _CELLS_PER_BLOCK // max(1, len(columns)))
+
+    def write_rows() -> None:
+        sheet.dim_rowmax = 0
+        write_heading()
+        for start in range(0, len(table), step):
+            rows, cells = slice(start, start + step), []
+            lines = list(map(str, range(start + 2, min(start + step, len(table)) + 2)))
+            for place, column in enumerate(columns):
+                at = f'<c r="{xl_col_to_name(place)}'
+                each = zip(lines, column.iloc[rows].tolist(), texts[place, rows], strict=True)
+                cells.append(
+                    [f'{at}{n}"><v>{x!r}</v></c>' if t is None else t and f'{at}{n}"{t}' for n, x, t in each]
+                )
+            sheet.fh.writelines(
+                f'<row r="{n}">{"".join(row)}</row>' for n, *row in zip(lines, *cells, strict=True)
+            )
+
+    sheet._write_rows, sheet.dim_rowmax = write_rows, len(table)
 
 
 def _cell_text(value: object) -> str:

@@ -39,3 +39,14 @@ def test_what_excel_cannot_hold_is_refused_and_leaves_no_file(tmp_path):
     with pytest.raises(InputError, match="must end in"):
         write_workbook({"t": table}, tmp_path / "t.xls")
     assert not list(tmp_path.iterdir())
+
+
+def test_rows_are_whole_across_blocks_and_sheets(tmp_path, monkeypatch):
+    monkeypatch.setattr("cytepool.files.writers._CELLS_PER_BLOCK", 7)
+    table = pd.DataFrame(
+        {"gene": list("abcde"), "n": pd.array([1, None, 3, 4, 5]), "t": [0.1, 2, None, -4, 5e-9]}
+    )
+    sheets = {"all": table, "none": table[:0], "turned": table[::-1].reset_index(drop=True)}
+    write_workbook(sheets, tmp_path / "book.xlsx")
+    for name, found in pd.read_excel(tmp_path / "book.xlsx", sheet_name=None).items():
+        pd.testing.assert_frame_equal(found, sheets[name].astype({"n": float}), check_dtype=False)

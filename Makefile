@@ -11,7 +11,7 @@ demo: $(VENV)/.base  ## Analyse a simulated study and print its top genes.
 test: $(VENV)/.test  ## Everything that runs without R, recorded parity included.
 	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4
 
-browser: $(VENV)/.dev  ## The HTML report in a browser. Needs chromium and chromedriver.
+browser: $(VENV)/.dev  ## The HTML report in two browsers. Needs chromium, chromedriver and firefox.
 	$(BIN)/python -m pytest tests/report/in_browser.py
 
 lint: $(VENV)/.dev

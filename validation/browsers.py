@@ -123,15 +123,14 @@ class Browser:
         steps = [{"type": kind, "value": key} for kind in ("keyDown", "keyUp") for key in keys]
         self._tab("input.performActions", actions=[{"type": "key", "id": "keys", "actions": steps}])
 
+    def drawn(self, expression="null"):
+        """Run an expression, and wait for the frame after it."""
+        self.run(f"({expression}, new Promise((done) => requestAnimationFrame(() => setTimeout(done))))")
+
     def set(self, key, value):
-        """Fill in the control of this key of the page's state. Returns the seconds until it is drawn."""
-        return self.run(f"""(async () => {{
-            const control = document.querySelector('[data-state="{key}"]'), start = performance.now();
-            control.value = {json.dumps(str(value))};
-            control.dispatchEvent(new Event("input"));
-            await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
-            return (performance.now() - start) / 1000;
-        }})()""")
+        """Fill in the control of this key of the page's state."""
+        control = f"document.querySelector('[data-state={key}]')"
+        self.drawn(f"{control}.value = {json.dumps(str(value))}, {control}.dispatchEvent(new Event('input'))")
 
     def texts(self, selector):
         return self.run(

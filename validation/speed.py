@@ -16,6 +16,7 @@ from validation.benchmarks import (
     linear,
     one_response,
     python_peers,
+    report,
     single_cells,
 )
 from validation.benchmarks.timing import SETTINGS, Row
@@ -34,6 +35,7 @@ SECTIONS: dict[str, Callable[[], Iterator[Row]]] = {
     "single-cells": single_cells.single_cells,
     "downstream": downstream.downstream,
     "around-the-fit": around_the_fit.steps,
+    "report": report.reports,
     "commands": commands.commands,
     "growth": commands.growth,
 }

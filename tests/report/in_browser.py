@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 import cytepool
-from tests.report import browsers
 from tests.report.studies import MARKUP, RISKY_NAMES, bulk_result, marked_up_cube, marked_up_result
+from validation import browsers
 
 COEF, BOTH = "grouptreated", ["grouptreated", "grouptreated:sexmale"]
 CHANGE = "log2 fold change"

@@ -20,9 +20,10 @@ from validation.benchmarks.timing import Row, duration
 COEF = "grouptreated"
 
 
-def cube(n_features: int, n_types: int = 25) -> tuple[cytepool.Cube, str]:
-    """60 donors seen twice, in every cell type."""
-    samples, formula = simulate_study("cohort", n_features=2).samples[:120], "~ group + sex + age + (1|donor)"
+def cube(n_features: int, n_types: int = 25, n_samples: int = 120) -> tuple[cytepool.Cube, str]:
+    """Donors seen twice, in every cell type."""
+    study = simulate_study("cohort" if n_samples <= 200 else "atlas", n_features=2)
+    samples, formula = study.samples[:n_samples], "~ group + sex + age + (1|donor)"
     counts = [
         simulate_counts(samples, formula, n_features=n_features, seed=seed)[0].T for seed in range(n_types)
     ]
@@ -62,7 +63,7 @@ def _steps(data: Any, formula: str, folder: Path, **given: Any) -> Iterator[tupl
     yield "`load`", lambda: cytepool.load(folder / "result.h5ad", n_threads=1)
     yield "`methods`", result.methods
     yield "`to_excel`, one test", lambda: result.to_excel(folder / "tests.xlsx", COEF)
-    yield "`report`, one test", lambda: result.report(folder / "report.html", COEF)
+    yield "`report`, one test", lambda: result.report(folder / "report.html", COEF, sample_values=True)
 
 
 def _times(n_features: int, n_types: int, folder: Path) -> list[dict[str, float]]:

@@ -4,6 +4,7 @@ from os import PathLike
 from typing import Any
 
 from cytepool.files import atomic_path
+from cytepool.report import stylesheet
 from rparity.engine import Verdict
 from rparity.knowledge.differences import DIFFERENCES
 from rparity.user.report.content import content
@@ -29,7 +30,7 @@ def rendered(template: str, **values: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters["number"] = _number
-    return environment.get_template(template).render(values, known=DIFFERENCES)
+    return environment.get_template(template).render(values, known=DIFFERENCES, stylesheet=stylesheet())
 
 
 def _number(value: float | str | None, digits: int) -> str:

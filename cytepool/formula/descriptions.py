@@ -26,6 +26,7 @@ DONOR_COLUMN = re.compile(
 _MOST_NAMED = 6
 _RECODINGS = {"factor", "as.factor", "ordered", "as.ordered", "relevel", "as.character"}
 _NO_NAMES = {"no", "yes", "true", "false", "none", "low", "high", "pos", "neg", "positive", "negative"}
+_MOMENT = re.compile(r"^(time|visit|day|week|month|hour|dose|stage)", re.IGNORECASE)
 _NUMBER = re.compile(r"(?<![\w.])-?\d+\.?\d*(?:e[-+]?\d+)?")
 
 
@@ -190,7 +191,7 @@ class Describer:
             words = (f"that {one} is {side} {other}" for side in ("above", "below"))
             return _Effect(f"({one}) vs ({other})", f"{one}, against {other}", *words, f"{one} less {other}")
         high, low = (_mean(list(labels), np.maximum(sign * weights, 0)) for sign in (1, -1))
-        return _against(high, low, "in")._replace(scale=_times(size))
+        return _against(high, low, "at" if _MOMENT.search(self._name(axis)) else "in")._replace(scale=_times(size))
 
     def _trend(self, axis: Axis, weights: Floats) -> _Effect | None:
         """The polynomial contrasts of an ordered factor."""

@@ -99,7 +99,7 @@ INTERACTION = (
         (
             "~ time",
             "(timeT2 + timeT3) / 2",
-            "the mean of time T2 and time T3 against time T1. Positive means higher in the mean of time T2 "
+            "the mean of time T2 and time T3 against time T1. Positive means higher at the mean of time T2 "
             "and time T3.",
         ),
         (

@@ -19,11 +19,12 @@ function canvas(width, height, title) {
   return shape("svg", { viewBox: `0 0 ${width} ${height}`, width, height, role: "img", "aria-label": title });
 }
 
-function extent(values, rows = values.keys(), margin = 0.05) {
+function extent(values, rows, margin = 0.05) {
   let low = Infinity, high = -Infinity;
-  for (const row of rows) {
-    if (values[row] < low) low = values[row];
-    if (values[row] > high) high = values[row];
+  for (let i = 0; i < (rows ?? values).length; i++) {
+    const value = values[rows ? rows[i] : i];
+    if (value < low) low = value;
+    if (value > high) high = value;
   }
   const pad = margin * (high - low) || (high > low ? 0 : Math.abs(high) / 10 || 1);
   return low <= high ? [low - pad, high + pad] : [0, 1];
@@ -104,19 +105,22 @@ function pointAt(svg, points, tell, choose) {
   };
 }
 
-// A dot for each of `rows`, of which the first in a small square stands for the rest: so half a million are quick.
-function scatter(plot, x, y, rows, styleOf, size) {
-  const { across, up, svg } = plot, grain = rows.length > 50000 ? 2 : 1, columns = Math.ceil(plot.right / grain) + 1;
-  const seen = new Uint8Array(columns * (plot.bottom + 1)), points = [], paths = new Map([["none", ""]]);
-  for (let i = 0; i < rows.length; i++) {
-    const row = rows[i], left = across(x[row]), top = up(y[row]);
-    const square = Math.floor(top / grain) * columns + Math.floor(left / grain);
-    if (seen[square] !== 0) continue;
-    seen[square] = 1;
-    points.push({ x: left, y: top, row });
-    paths.set(styleOf(row), (paths.get(styleOf(row)) ?? "") + dot(left, top));
+// Of the rows from `start` to `end` in each small square, the one with the most `weight`: so half a million are quick.
+function thinned({ across, up, right, bottom }, x, y, start, end, weight) {
+  const grain = end - start > 50000 ? 2.5 : 1.5, columns = Math.ceil(right / grain) + 1;
+  const owners = new Int32Array(columns * Math.ceil(bottom / grain + 1)).fill(-1);
+  const line = (map) => [map(0) / grain, (map(1) - map(0)) / grain], [left, wide] = line(across), [top, high] = line(up);
+  for (let row = start; row < end; row++) {
+    const square = Math.floor(top + high * y[row]) * columns + Math.floor(left + wide * x[row]);
+    if (square >= 0 && (owners[square] < 0 || weight[row] > weight[owners[square]])) owners[square] = row;
   }
-  for (const [style, d] of paths) svg.append(dots(d, style, size ?? (rows.length > 2000 ? 3 : rows.length > 200 ? 5 : 8)));
+  return owners.filter((row) => row >= 0);
+}
+
+function scatter({ across, up, svg }, x, y, rows, styleOf, size) {
+  const points = Array.from(rows, (row) => ({ x: across(x[row]), y: up(y[row]), row })), paths = new Map([["none", ""]]);
+  for (const point of points) paths.set(styleOf(point.row), (paths.get(styleOf(point.row)) ?? "") + dot(point.x, point.y));
+  for (const [style, d] of paths) svg.append(dots(d, style, size ?? (rows.length > 800 ? 3.5 : rows.length > 200 ? 5 : 8)));
   return points;
 }
 
@@ -164,7 +168,7 @@ function heatMap(width, { rows, columns, valueAt, reach, unit, isMarked, strips 
     svg.append(label(x, bottom + 11, fitted(name, Math.min(SLANTED, 1.4 * x)), "end", { transform: `rotate(-45 ${x} ${bottom + 11})` }));
   });
   const end = Number(reach.toPrecision(2)), shades = upTo(2 * SHADES + 1, -SHADES).map((shade) => make("i", { class: `shade${shade}` }));
-  const scale = make("span", { class: "scale" }, `${unit}: ${-end} `, shades, ` ${end}`);
+  const scale = [make("span", {}, `${unit}:`), make("span", { class: "scale" }, `${-end} `, shades, ` ${end}`)];
   return [svg, make("div", { class: "legend" }, scale, gaps && make("span", { class: "note" }, "A dash: no value"))];
 }
 

@@ -85,7 +85,7 @@ function startExplorer(data) {
     const { top, bottom } = byId("gene").getBoundingClientRect();
     if (top > innerHeight - 100 || bottom < 100) byId("gene").scrollIntoView();
   };
-  let found = [], keep, plot;
+  let found = [], keep, plot, toName;
 
   view(["query"], () => {
     found = findGenes(genes, state.query);
@@ -103,20 +103,23 @@ function startExplorer(data) {
     const clear = () => update({ direction: "", level: "", size: "" });
     show(byId("fates"), searchReport(data, found, { part, shown, whyUntested: test.whyUntested, clear }));
     byId("skipped").textContent = test.skipped[part] ? `${rows.parts[part].name} has no such test: ${test.skipped[part]}.` : "";
-    data.top = topRows(ordered(test.byP), (row) => keep(row) && !Number.isNaN(test.p[row]), rows.gene, TOP_MAPPED);
   });
-  view([...FILTERS, "width"], () => drawTopGenes(data, choose));
-  view(["test", "part", "plot", "width"], () => (plot = drawCloud(data, kept(ordered(tests[state.test].byP), inPart), choose)));
+  view([...FILTERS, "width"], () => {
+    const { effect, p, byP } = tests[state.test], top = (passes, most) => topRows(ordered(byP), (row) => passes(row) && keep(row) && p[row] >= 0, rows.gene, most);
+    data.top = top(() => true, TOP_MAPPED);
+    toName = found.length ? data.top : [1, -1].flatMap((sign) => (sign === -state.direction ? [] : top((row) => sign * effect[row] > 0, TOP_NAMED / 2)));
+    drawTopGenes(data, choose);
+  });
+  view(["test", "part", "plot", "width"], () => (plot = drawCloud(data, choose)));
   view([...FILTERS, "plot", "gene", "genePart", "partThen", "chosenIn", "gene-table", "width"], () => {
     const { row } = chosenGene(data), at = (each) => ({ x: plot.across(plot.x[each]), y: plot.up(plot.y[each]) });
     const isDrawn = (each) => each !== undefined && inPart(each) && !Number.isNaN(plot.x[each] + plot.y[each]);
-    const { effect, byP } = tests[state.test], side = (sign) => topRows(ordered(byP), (each) => sign * effect[each] > 0 && keep(each), rows.gene, TOP_NAMED / 2);
-    const named = [...new Set([row, ...(found.length ? data.top : [...side(1), ...side(-1)])])].filter(isDrawn);
+    const named = [...new Set([row, ...toName])].filter(isDrawn);
     show(plot.marks, named.map((each) => shape("circle", { cx: at(each).x, cy: at(each).y, r: each === row ? 6 : 2.5, class: each === row ? "ring chosen" : "ring" })));
     nameDots({ ...plot, svg: plot.marks }, named.map((each) => ({ ...at(each), name: geneName(genes, rows.gene[each]) })));
     for (const line of byId("gene-table").querySelectorAll("tbody tr")) line.setAttribute("aria-current", Number(line.dataset.row) === row);
   });
-  view(["test", "part", "width"], () => drawPValues(data, inPart));
+  view(["test", "part", "width"], () => drawPValues(data));
 }
 
 // The first rows that pass, one for each gene.
@@ -128,35 +131,35 @@ function topRows(order, passes, geneOf, most) {
   return [...top.values()];
 }
 
-// The volcano, or the change against the mean. The most significant of `shown` come first, and so are never hidden.
-function drawCloud({ tests, rows, genes, words }, shown, choose) {
-  const test = tests[state.test], root = byId("cloud"), isVolcano = state.plot === "volcano";
-  const reach = Math.max(...extent(test.effect, shown).map(Math.abs));
+// Where the rows of the chosen cell type, or of all, start and end.
+function chosenRange({ parts, gene }) {
+  return state.part < 0 ? [0, gene.length] : [parts[state.part].start, parts[state.part].start + parts[state.part].size];
+}
+
+// The volcano, or the change against the mean.
+function drawCloud({ tests, rows, genes, words }, choose) {
+  const test = tests[state.test], root = byId("cloud"), isVolcano = state.plot === "volcano", [start, end] = chosenRange(rows);
+  const range = (values) => extent(values.subarray(start, end)), reach = Math.max(...range(test.effect).map(Math.abs));
   const change = { values: test.effect, range: [-reach, reach], title: (test.isJoint ? "largest " : "") + words.change };
-  const height = { values: test.p, range: [0, 1.02 * extent(test.p, shown)[1]], title: "-log10 p-value" };
-  const [x, y] = isVolcano ? [change, height] : [{ values: rows.mean, range: extent(rows.mean, shown), title: words.mean }, change];
-  const plot = frame(roomIn(root), 340, x, y), tally = [0, 0, 0, 0];
+  const [x, y] = isVolcano ? [change, { values: test.p, range: [0, 1.02 * range(test.p)[1]], title: "-log10 p-value" }]
+    : [{ values: rows.mean, range: range(rows.mean), title: words.mean }, change];
+  const plot = frame(roomIn(root), 340, x, y);
   plot.svg.append(stroke(isVolcano ? `M${plot.across(0)} ${plot.top}V${plot.bottom}` : `M${plot.left} ${plot.up(0)}H${plot.right}`, "axis dashed"));
-  const points = scatter(plot, x.values, y.values, shown, (row) => callStyle(test, row));
-  for (let i = 0; i < shown.length; i++) tally[test.call[shown[i]]] += !Number.isNaN(test.p[shown[i]]);
+  const points = scatter(plot, x.values, y.values, thinned(plot, x.values, y.values, start, end, test.p), (row) => callStyle(test, row));
   const tell = (row) => [geneName(genes, rows.gene[row]), rows.parts[rows.part[row]].name,
     `${change.title} ${numberText(test.effect[row], test.effect.decimals)}`, `${test.byAdjusted.title} ${test.byAdjusted.text(row)}`].filter(Boolean).join("\n");
   pointAt(plot.svg, points, tell, choose);
-  const side = (call, words) => [CALLS[call], `${spell(tally[call])} ${CALLS[call]}${words ? `: ${words}` : ""}`];
-  const sides = test.isJoint ? [side(3)] : [side(1, test.negative), side(2, test.positive)];
-  show(root, plot.svg, legend([...sides, ["none", `${spell(tally[0])} not significant`]]));
+  const tally = (name) => test.counts[name].reduce((sum, each, part) => sum + (state.part < 0 || part === state.part ? each : 0), 0);
+  const side = (name, meaning) => [name, `${spell(tally(name))} ${name}${meaning ? `: ${meaning}` : ""}`];
+  const sides = test.isJoint ? [["changed", `${spell(tally("significant"))} changed`]] : [side("down", test.negative), side("up", test.positive)];
+  show(root, plot.svg, legend([...sides, ["none", `${spell(tally("tested") - tally("significant"))} not significant`]]));
   return { ...plot, x: x.values, y: y.values, marks: plot.svg.appendChild(shape("g")) };
 }
 
-function drawPValues({ tests, noun }, inPart) {
-  const { p, title } = tests[state.test], counts = new Array(20).fill(0);
-  const edges = Float32Array.from(upTo(19), (bin) => -Math.log10((bin + 1) / 20));
-  for (let row = 0; row < p.length; row++) {
-    let bin = 0;
-    if (Number.isNaN(p[row]) || !inPart(row)) continue;
-    while (p[row] < edges[bin]) bin++;
-    counts[bin]++;
-  }
+function drawPValues({ tests, rows, noun }) {
+  const { p, title } = tests[state.test], counts = new Array(20).fill(0), [start, end] = chosenRange(rows);
+  const bins = Uint8Array.from(upTo(1400), (thousandths) => 20 * 10 ** (-(thousandths + 0.5) / 1000));
+  for (let row = start; row < end; row++) if (p[row] >= 0) counts[bins[Math.min(1399, Math.round(1000 * p[row]))]]++;
   const level = counts.reduce((sum, each) => sum + each) / counts.length;
   show(byId("p-values"), bars(roomIn(byId("p-values")), counts, () => "c0", { title: `p-value of ${title}` }, `${noun}s`, level).svg);
 }

@@ -29,13 +29,15 @@ function startGeneSets(data) {
 
 // The top sets: in a bulk study as bars, and else as a heat map by cell type.
 function drawSets(width, sets, top, choose) {
-  const signed = (row) => (sets.direction.codes[row] === 1 ? -1 : 1) * sets.p[row], names = top.map(sets.columns[0].text);
+  const signed = (row) => (sets.direction.codes[row] === 1 ? -1 : 1) * sets.p[row], whole = top.map(sets.columns[0].text);
+  const prefix = whole[0].match(/^[^_]+_(?=.)/)?.[0], isShared = prefix && whole.every((name) => name.startsWith(prefix));
+  const names = whole.map((name) => (isShared ? name.slice(prefix.length) : name));
   const reach = Math.max(2, ...top.map((row) => sets.p[row])), unit = "-log10 p-value, negative if down";
   if (!sets.cellTypes) {
     const line = (row, place) => make("tr", {}, make("th", { scope: "row" }, link(names[place], () => choose(place))),
-      make("td", { class: "tally" }, make("i", { class: sets.style(row), style: `width:${(100 * sets.p[row]) / reach}%` })));
+      make("td", { class: "tally" }, make("i", { class: sets.style(row), style: `width:${(100 * sets.p[row]) / reach}%` })), make("td", { class: "n note" }, sets.byP.text(row)));
     return [make("table", { class: "bars" }, make("tbody", {}, top.slice(0, 12).map(line))),
-      legend([["", "Length: -log10 p-value"], ["down", "down"], ["up", "up"], ["none", "not significant"]])];
+      legend([["", "The smaller the p-value, the longer the bar."], ["down", "down"], ["up", "up"], ["none", "not significant"]])];
   }
   const cells = new Map(top.map((row) => [sets.names.codes[row], []]));
   sets.names.codes.forEach((set, row) => cells.has(set) && (cells.get(set)[sets.cellTypes.codes[row]] = row));

@@ -9,6 +9,8 @@ const pColumn = (title, values, spare, limit) => ({ title, values, spare, isP: t
 // Counts have commas on the page, and none in a download.
 const readable = ({ values, text }, row) => (values?.decimals === 0 && text(row) ? spell(values[row]) : text(row));
 
+const breakable = (name) => name.split(/(?<=_)/).flatMap((piece) => [piece, piece.endsWith("_") && make("wbr")]);
+
 function sortKeys({ labels, codes, values, isP }) {
   if (values) return isP ? values.map((value) => -value) : values;
   const { compare } = new Intl.Collator("en", { numeric: true }), ranks = new Float32Array(labels.length);
@@ -55,10 +57,10 @@ function drawTable(id, { columns, keep = () => true, sortBy, subject, noun, choo
   const change = (changes) => update({ [id]: { ...saved, subject, page: 0, ...changes } });
   const style = (column) => (column.values ? "n" : undefined);
   const heading = (column) => make("th",
-    { scope: "col", class: style(column), "aria-sort": column === sorted && (descending ? "descending" : "ascending") },
+    { scope: "col", class: column.isP ? "n p" : style(column), "aria-sort": column === sorted && (descending ? "descending" : "ascending") },
     make("button", { onclick: () => change({ sort: column.title, descending: column === sorted ? !descending : Boolean(column.values && !column.isP) }) }, column.title));
   const cell = (row, column, place) => make("td", { class: column.style?.(row) ?? style(column), "data-title": column.title },
-    choose && !place ? make("button", { class: "link" }, column.text(row)) : readable(column, row));
+    choose && !place ? make("button", { class: "link" }, breakable(column.text(row))) : readable(column, row));
   const line = (row) => make("tr", { "data-row": row, onclick: choose && (() => choose(row)) }, columns.map((column, place) => cell(row, column, place)));
   const table = make("table", { class: choose && "choices" }, make("thead", {}, make("tr", {}, columns.map(heading))), make("tbody", {}, shown.map(line)));
   const position = (rows.length > pageRows ? `${spell(first + 1)} to ${spell(first + shown.length)} of ` : "") + count(rows.length, noun);

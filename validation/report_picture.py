@@ -23,10 +23,10 @@ def main() -> None:
         result.report(
             page := Path(folder, "report.html"), study.coef, title="A simulated study", sample_values=True
         )
-        browser.resize(1200, 1130)
+        browser.resize(1320, 1195)
         browser.open(page)
         image = Image.open(io.BytesIO(browser.screenshot())).convert("RGB")
-    image.quantize(128, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(PICTURE, optimize=True)
+    image.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(PICTURE, optimize=True)
 
 
 if __name__ == "__main__":

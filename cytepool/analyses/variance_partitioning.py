@@ -1,5 +1,6 @@
 """The share of each feature's variance that each term explains, and how much the terms overlap."""
 
+from dataclasses import fields
 from typing import Any, Unpack
 
 import numpy as np
@@ -49,7 +50,7 @@ def variance_partitioning(
     ['donor', 'group', 'rin', 'Residuals']
     """
     if isinstance(data, DifferentialExpression):
-        data = WeightedExpression(**vars(data))
+        data = WeightedExpression(**{each.name: getattr(data, each.name) for each in fields(data)})
     return for_each_study(VariancePartition, "variance_partitioning", _steps, data, formula, options)
 
 

@@ -191,7 +191,9 @@ class Describer:
             words = (f"that {one} is {side} {other}" for side in ("above", "below"))
             return _Effect(f"({one}) vs ({other})", f"{one}, against {other}", *words, f"{one} less {other}")
         high, low = (_mean(list(labels), np.maximum(sign * weights, 0)) for sign in (1, -1))
-        return _against(high, low, "at" if _MOMENT.search(self._name(axis)) else "in")._replace(scale=_times(size))
+        return _against(high, low, "at" if _MOMENT.search(self._name(axis)) else "in")._replace(
+            scale=_times(size)
+        )
 
     def _trend(self, axis: Axis, weights: Floats) -> _Effect | None:
         """The polynomial contrasts of an ordered factor."""

@@ -115,7 +115,7 @@ def finish(ax: Axes, x: str, y: str, *title: object) -> Axes:
         if part is not None
     )
     text = textwrap.fill(": ".join(parts), _LONGEST_LINE, max_lines=2, placeholder="…")
-    ax.set_title(text, fontsize="large" if len(text) < 36 else "small", y=1, **PLAIN)  # y saves a search.
+    ax.set_title(text, fontsize="medium" if len(text) < 40 else "small", y=1, **PLAIN)  # y saves a search.
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 

@@ -10,7 +10,7 @@ from cytepool import stats
 from cytepool.arrays import Floats, Integers
 from cytepool.options import SignificanceOptions, ThresholdOptions, among
 from cytepool.report.genes import Rows
-from cytepool.report.packing import Json, Packer, decimals_for
+from cytepool.report.packing import Json, Packer, cut_off, decimals_for
 from cytepool.results import DifferentialExpression
 from cytepool.results.calls import Coef, Threshold, estimates_of, findings, is_joint
 from cytepool.results.differential_expression import why_untested
@@ -98,7 +98,7 @@ def _comparison(
         "effect": packer.numbers(laid_out(effect), decimals),
         "estimates": [],
         "p": packer.numbers(log_p, 3),
-        "adjusted": packer.probabilities(laid_out(adjusted)) if threshold.is_adjusted else None,
+        "adjusted": _adjustment(log_p, laid_out(adjusted), packer) if threshold.is_adjusted else None,
         "passed": packer.codes(laid_out(sum(adjusted <= level for level in LEVELS), 0)),
         "call": packer.codes(laid_out(threshold.verdicts(table), 0)),
         "status": notes(status, packer),
@@ -106,7 +106,7 @@ def _comparison(
     if not is_joint(table):
         error, df = table["SE"].to_numpy(), table["df"].to_numpy()
         margin = stats.confidence_limits(np.zeros(len(table)), error, df, confidence_of(options))[1]
-        description["margin"] = packer.numbers(laid_out(margin), decimals)
+        description["margin"] = packer.numbers(laid_out(margin), decimals - (not options["confint"]))
     elif 1 < estimates.shape[1] <= _MOST_ESTIMATES:
         description["estimates"] = [
             {"title": result.describe(each).title, "values": packer.numbers(laid_out(values), decimals)}
@@ -116,6 +116,13 @@ def _comparison(
     ranks[np.argsort(-log_p)] = np.arange(len(log_p))
     totals = {key: np.count_nonzero(np.bincount(rows.genes[each])) for key, each in flags.items()}
     return Comparison(description, totals, np.where(np.isnan(log_p), np.inf, ranks))
+
+
+def _adjustment(log_p: Floats, adjusted: Floats, packer: Packer) -> Json:
+    """The adjusted p-value at each p-value that the page can tell apart, which is far less than one a row."""
+    order = np.argsort(-log_p)[: np.count_nonzero(~np.isnan(log_p))]
+    rows = order[np.unique(cut_off(log_p[order], 3), return_index=True)[1]]
+    return {"p": packer.numbers(log_p[rows], 3), "values": packer.probabilities(adjusted[rows])}
 
 
 def _places(result: DifferentialExpression, skipped: Mapping[str | None, str], rows: Rows) -> Integers:

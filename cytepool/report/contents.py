@@ -21,7 +21,7 @@ from cytepool.report.packing import Json, Packer
 from cytepool.report.page import render
 from cytepool.results import DifferentialExpression, Result, SampleInspection, VariancePartition
 from cytepool.results.calls import Coef, Threshold
-from cytepool.results.differential_expression import titled_tests
+from cytepool.results.differential_expression import main_tests, titled_tests
 from cytepool.results.display import change_of, repeated_unit, unit_of
 from cytepool.results.marginal_means import listed
 from cytepool.results.result import dropped_records, summary_lines
@@ -98,12 +98,12 @@ def report_html(
     result: Result[Any], tests: Mapping[str, Coef], contents: Contents, options: ThresholdOptions
 ) -> bytes:
     """The page of a result and of these tests."""
-    tests = {**tests, **{name: name for name in additions.tests_of_sets(result, contents.set_tables)}}
+    of_sets = {name: name for name in additions.tests_of_sets(result, contents.set_tables)}
     page = _Page(result, contents, options)
     page.add_samples()
     page.add_others()
     if isinstance(result, DifferentialExpression):
-        page.add_tests(result, tests)
+        page.add_tests(result, tests := main_tests(result, tests) | of_sets)
     payload, start = page.packer.finished(page.data)
     return render(payload, start=start, **page.words(tests))
 

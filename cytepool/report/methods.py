@@ -19,7 +19,7 @@ from cytepool.results import (
     Result,
 )
 from cytepool.results.calls import Coef, Threshold
-from cytepool.results.differential_expression import MOST_DESCRIBED, why_untested
+from cytepool.results.differential_expression import MOST_DESCRIBED, main_tests, why_untested
 from cytepool.results.display import change_of
 from cytepool.results.summaries import centering_sentences, count
 from cytepool.stats.counts.filtering import LEAST_POOLED_COUNT, LEAST_POOLED_RATE
@@ -113,6 +113,7 @@ def _some(result: Result[Any], names: list[str]) -> str:
 
 
 def _comparisons(result: DifferentialExpression, tests: Mapping[str, Coef]) -> Iterator[str]:
+    tests = main_tests(result, tests)
     for coef in list(tests.values())[:MOST_DESCRIBED]:
         text = str(result.describe(coef))
         if text.startswith(("The ", "An ", "Any ", "Part ", "Minus ")):  # A level's name keeps its case.

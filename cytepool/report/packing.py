@@ -43,7 +43,7 @@ class Packer:
         """Real numbers, cut off towards zero so that they pass just the thresholds that they did."""
         values = np.asarray(values, dtype=np.float64).ravel()
         decimals = decimals_for(values) if decimals is None else decimals
-        whole = np.trunc(np.clip(values * (10.0**decimals * (1 + 1e-14)), -_LARGEST, _LARGEST))
+        whole = cut_off(values, decimals)
         offset = int(np.fmin.reduce(whole, initial=0)) - 1
         codes = np.nan_to_num(whole - offset, copy=False)
         return self.codes(codes, zlib.Z_RLE) | {"offset": offset, "decimals": decimals}
@@ -68,6 +68,11 @@ class Packer:
         identity = zlib.crc32(json.dumps(description).encode(), zlib.crc32(self._bytes))
         text = json.dumps(description | {"id": identity}, allow_nan=False).encode()
         return bytes(self._bytes) + zlib.compress(text, 4), len(self._bytes)
+
+
+def cut_off(values: Floats, decimals: int) -> Floats:
+    """The values in whole units of their last decimal. A hair short, as 0.29 is, counts in full."""
+    return np.trunc(np.clip(values * (10.0**decimals * (1 + 1e-14)), -_LARGEST, _LARGEST))
 
 
 def texts(values: Any) -> list[str]:

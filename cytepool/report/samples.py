@@ -83,11 +83,10 @@ def packed_inspection(
 
 
 def _facts(part: SampleOrdination, each_sample: bool) -> Json:
-    labels = ("Libraries", "Small library", "Outliers") if each_sample else ()
     shares = part.components.variance_explained[:_COMPONENTS]
     table = part.associations.iloc[:, :_COMPONENTS]
     return {
-        "lines": [line for line in part.lines() if line[0] in labels],
+        "lines": list(part.sample_lines()) if each_sample else [],
         "components": [f"PC{place} ({share:.0%})" for place, share in enumerate(shares, 1)],
         "associations": [
             [str(name), short_list(row)] for name, row in zip(table.index, table.to_numpy(), strict=True)

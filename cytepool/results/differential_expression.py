@@ -14,7 +14,7 @@ from cytepool.errors import InputError, listing, quoted
 from cytepool.files import require_writable, write_workbook
 from cytepool.files.saving import AnyPath
 from cytepool.formula import INTERCEPT, Design, pairwise_contrasts, term_contrasts
-from cytepool.formula.descriptions import Describer, Description
+from cytepool.formula.descriptions import DONOR_COLUMN, Describer, Description
 from cytepool.options import DecisionOptions, TableOptions, takes_options
 from cytepool.results import calls, tables
 from cytepool.results.calls import Coef, title_of
@@ -427,8 +427,9 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
         names = [name for name in self._contrasts if name not in coefficients]
         if not names and INTERCEPT in coefficients:
             names = [name for name in coefficients if name != INTERCEPT]
-        lines = [f"{quoted(name)}: {self.describe(name)}" for name in names[:MOST_DESCRIBED]]
-        lines += ["result.describe(name) tells what the others compare"] * (len(names) > MOST_DESCRIBED)
+        shown = list(main_tests(self, {name: name for name in names}))[:MOST_DESCRIBED]
+        lines = [f"{quoted(name)}: {self.describe(name)}" for name in shown]
+        lines += ["result.describe(name) tells what the others compare"] * (len(names) > len(shown))
         return [("Compares", line) for line in lines]
 
     @cached_property
@@ -491,6 +492,16 @@ def why_untested(result: DifferentialExpression, coef: Coef) -> dict[str | None,
         if any(why_not):
             reasons[key] = next(filter(None, why_not))
     return reasons
+
+
+def main_tests(result: DifferentialExpression, tests: Mapping[str, Coef]) -> dict[str, Coef]:
+    """The tests but for the donors' own coefficients, as of `~ donor + group`, unless there are no others."""
+    design = result._whole
+    terms = [place for place, name in enumerate(design.term_names) if DONOR_COLUMN.fullmatch(name)]
+    own = set(np.array(design.coefficient_names)[np.isin(design.column_terms, terms)])
+    return {
+        name: coef for name, coef in tests.items() if not (isinstance(coef, str) and coef in own)
+    } or dict(tests)
 
 
 def usual_tests(result: DifferentialExpression) -> list[str]:

@@ -76,15 +76,20 @@ class SampleOrdination(ModelFrame):
     def lines(self) -> Iterator[Line]:
         data = self.data
         yield "Data", f"{count(len(data.samples), 'sample')}, {count(len(data.features), 'feature')}"
+        yield from self.sample_lines()
+        shares = self.components.variance_explained[:_COMPONENTS_DESCRIBED]
+        yield "Components", "; ".join(map(self._described, self.scores, shares))
+        yield from (("Note", note) for note in data.notes)
+
+    def sample_lines(self) -> Iterator[Line]:
+        """The lines of the summary that tell of single samples."""
+        data = self.data
         if (sizes := data.library_sizes) is not None:
             yield "Libraries", f"{sizes.min():,.0f} to {sizes.max():,.0f} counts"
             if len(small := data.samples.index[self.libraries["small_library"]]):
                 yield "Small library", f"{listing(small)}: far below the median of {np.median(sizes):,.0f}"
         if len(outliers := data.samples.index[self.outliers["outlier"]]):
             yield "Outliers", listing(outliers)
-        shares = self.components.variance_explained[:_COMPONENTS_DESCRIBED]
-        yield "Components", "; ".join(map(self._described, self.scores, shares))
-        yield from (("Note", note) for note in data.notes)
 
     def _described(self, component: str, share: float) -> str:
         best = self.associations[component].nlargest(2)

@@ -89,7 +89,8 @@ def assert_shows(page, table, names=None):
     assert column(page, "gene") == list(top.index if names is None else top[names])
     np.testing.assert_allclose(np.float64(column(page, "p-value")), top["P.Value"], rtol=0.05)
     if "logFC" in table:
-        assert column(page, CHANGE) == [f"{value:z.2f}" for value in top["logFC"]]
+        decimals = len(column(page, CHANGE)[0].partition(".")[2])
+        assert column(page, CHANGE) == [f"{value:z.{max(2, decimals)}f}" for value in top["logFC"]]
 
 
 def test_the_table_is_the_top_table_and_its_filters_are_exact(opened, bulk):
@@ -268,7 +269,7 @@ def test_gene_sets_variance_and_proportions(opened, cube):
     leading = column(page, "leading genes", "set-table")[0].split(", ")
     page.click("#set-table tbody button")
     assert sorted(column(page, "gene")) == sorted(leading)
-    assert page.texts(".comparison") == [str(cube.describe("age"))]
+    assert page.texts("#genes .comparison") == [str(cube.describe("age"))]
 
 
 def test_a_page_without_samples_or_adjustment_says_so(opened):

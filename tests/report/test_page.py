@@ -60,7 +60,7 @@ def test_the_page_loads_nothing_and_keeps_text_as_text(cube, path):
 
 
 def test_each_row_has_its_own_genes_numbers_in_every_cell_type(cube, path):
-    data = Page(cube, path).data
+    data = Page(cube, path, confint=True).data
     rows, names = data["rows"], np.array(data["genes"]["columns"][0]["labels"])
     types = np.repeat([part["name"] for part in rows["parts"]], [part["size"] for part in rows["parts"]])
     for test in data["tests"]:
@@ -68,7 +68,8 @@ def test_each_row_has_its_own_genes_numbers_in_every_cell_type(cube, path):
         table = table.reindex(list(zip(names[rows["gene"]], types, strict=True)))
         np.testing.assert_allclose(test["effect"], table["logFC"], atol=1e-3)
         np.testing.assert_allclose(test["margin"], table["CI.R"] - table["logFC"], atol=1e-3)
-        np.testing.assert_allclose(10 ** -test["adjusted"], table["adj.P.Val"], rtol=3e-3)
+        adjusted = pd.Series(test["adjusted"]["values"], test["adjusted"]["p"]).reindex(test["p"])
+        np.testing.assert_allclose(10**-adjusted, table["adj.P.Val"], rtol=3e-3)
     assert list(data["tests"][0]["skipped"]) == ["1"]
 
 
@@ -130,6 +131,14 @@ def test_a_saved_result_keeps_the_symbols_of_the_genes_left_out(bulk, path):
     genes = Page(cytepool.load(path.with_suffix(".h5ad")), path).data["genes"]
     assert "RARE" in genes["columns"][0]["labels"]
     assert genes["unknown"] == "Not in the study"
+
+
+def test_the_donors_own_coefficients_do_not_crowd_out_the_comparison(path):
+    result = cytepool.limma_voom(counts(), "~ donor + group", samples=samples())
+    assert [test["name"] for test in Page(result, path).data["tests"]] == [COEF]
+    assert result.methods().count("We tested") == result.summary().count("Positive means") == 1
+    assert "treated against control" in result.summary()
+    assert Page(result, path, "donordonor02").data["tests"][0]["title"] == "donor02 vs donor01"
 
 
 def test_features_of_one_name_stay_apart(path):

@@ -1,6 +1,6 @@
 // The tests: the overview of cell types, and the plots, the filters and the table of genes.
 
-const CALLS = ["", "down", "up", "changed"], TOP_LISTED = 5, TOP_NAMED = 10, TOP_MAPPED = 30, SMALLEST_ADJUSTED = 300;
+const CALLS = ["", "down", "up", "changed"], TOP_LISTED = 5, TOP_NAMED = 10, TOP_MAPPED = 30;
 const geneName = ({ columns }, gene) => columns[0].labels[gene] || columns[1]?.labels[gene] || "";
 const callStyle = (test, row) => CALLS[test.call[row]] || "none";
 
@@ -21,7 +21,7 @@ function prepareTests(data) {
     const limit = (sign) => Object.assign(effect.map((value, row) => value + sign * margin[row]), { decimals: effect.decimals });
     const verdicts = textColumn("significant", { labels: CALLS, codes: test.call }, 1);
     test.byP = pColumn("p-value", test.p, data.words.adjusted && 3);
-    test.byAdjusted = data.words.adjusted ? pColumn(data.words.adjusted, test.adjusted, 0, SMALLEST_ADJUSTED) : test.byP;
+    test.byAdjusted = data.words.adjusted ? adjustedColumn(data.words.adjusted, test) : test.byP;
     test.table = [...new Set([
       ...names,
       { ...numberColumn(title, effect), style: (row) => `n ${callStyle(test, row)}` },
@@ -87,6 +87,10 @@ function startExplorer(data) {
   };
   let found = [], keep, plot, toName;
 
+  view(["part"], () => { // The parts that show one cell type at a time follow the one that is chosen here.
+    const name = rows.parts[state.part]?.name, place = data.variance?.rows.parts.findIndex((each) => each.name === name);
+    if (name) Object.assign(state, { samplePart: state.part, trendPart: state.part }, place >= 0 && { variancePart: place });
+  });
   view(["query"], () => {
     found = findGenes(genes, state.query);
     data.wanted = geneMask(genes, found);

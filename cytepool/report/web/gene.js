@@ -87,7 +87,7 @@ function effectTable({ words, confidence }, kind, lines) {
     const heading = make("th", { scope: "row" }, name), reason = why || test.whyUntested(row);
     if (reason) return make("tr", { "aria-current": `${isCurrent}` }, heading, make("td", { colspan: 3, class: "note" }, why || `not tested: ${reason}`));
     const effect = test.effect[row], margin = test.margin?.[row] || 0, style = callStyle(test, row), text = (value) => numberText(value, test.effect.decimals);
-    const picture = canvas(90, 16, margin ? `${confidence} interval from ${text(effect - margin)} to ${text(effect + margin)}` : "The largest estimate of a joint test");
+    const picture = canvas(90, 16, test.margin ? `${confidence} interval from about ${text(effect - margin)} to ${text(effect + margin)}` : "The largest estimate of a joint test");
     picture.append(shape("title", {}, picture.getAttribute("aria-label")), stroke(`M${across(0)} 0v16`, "axis"),
       stroke(`M${across(effect - margin)} 8H${across(effect + margin)}`, `interval ${style}`), dots(dot(across(effect), 8), style, 7));
     return make("tr", { "aria-current": `${isCurrent}` }, heading, make("td", { class: "interval" }, picture),

@@ -5,10 +5,10 @@ const partMenu = (key, parts) => menu(key, parts.map(({ name }, place) => [place
 
 function startGeneSets(data) {
   const tables = data.geneSets.map((sets) => {
-    const p = pColumn("p-value", sets.p, 2, SMALLEST_ADJUSTED), style = (row) => (sets.isSignificant[row] ? CALLS[sets.direction.codes[row]] : "none");
+    const p = pColumn("p-value", sets.p, 2, SMALLEST_P), style = (row) => (sets.isSignificant[row] ? CALLS[sets.direction.codes[row]] : "none");
     const columns = [textColumn("gene set", sets.names), ...(sets.cellTypes ? [textColumn("cell type", sets.cellTypes)] : []),
       numberColumn("genes", sets.sizes, 3), { ...textColumn("direction", sets.direction), style }, p,
-      pColumn("FDR", sets.adjusted, 0, SMALLEST_ADJUSTED), textColumn("leading genes", sets.genes, 4)];
+      pColumn("FDR", sets.adjusted, 0, SMALLEST_P), textColumn("leading genes", sets.genes, 4)];
     return { ...sets, byP: p, columns, style };
   });
   Object.assign(state, { setQuery: "" });
@@ -55,7 +55,7 @@ function startProportions({ names, shares, samples, percentages, columns, tests,
     const test = tests[state.shareTest], own = [];
     if (test) {
       own.push({ ...numberColumn(`${test.isJoint ? "largest " : ""}change in log-ratio`, test.effect), style: (row) => `n ${callStyle(test, row)}` },
-        pColumn("p-value", test.p, adjustedTitle && 2), ...(adjustedTitle ? [pColumn(adjustedTitle, test.adjusted, 0, SMALLEST_ADJUSTED)] : []),
+        pColumn("p-value", test.p, adjustedTitle && 2), ...(adjustedTitle ? [adjustedColumn(adjustedTitle, test)] : []),
         { ...textColumn("significant", { labels: CALLS, codes: test.call }, 1), style: (row) => callStyle(test, row) });
     }
     byId("share-text").textContent = test?.text ?? "";

@@ -2,9 +2,16 @@
 // A column has a `title`, a `text` for each row, and `values` or else `labels` and `codes` to sort by.
 // Where room is short, those with the highest `spare` go first: a number is shown whole or not at all.
 
+const SMALLEST_P = 300;
 const textColumn = (title, { labels, codes }, spare) => ({ title, labels, codes, spare, text: (row) => labels[codes[row]] });
 const numberColumn = (title, values, spare) => ({ title, values, spare, text: (row) => numberText(values[row], values.decimals) });
 const pColumn = (title, values, spare, limit) => ({ title, values, spare, isP: true, text: (row) => pText(values[row], limit) });
+
+// Adjusted p-values rise with the p-values, so a test has them as a table to look up, and sorts them as those.
+function adjustedColumn(title, { p, adjusted }) {
+  const at = new Map(Array.from(adjusted.p, (value, place) => [value, adjusted.values[place]]));
+  return { ...pColumn(title, p), text: (row) => pText(at.get(p[row]) ?? NaN, SMALLEST_P) };
+}
 
 // Counts have commas on the page, and none in a download.
 const readable = ({ values, text }, row) => (values?.decimals === 0 && text(row) ? spell(values[row]) : text(row));

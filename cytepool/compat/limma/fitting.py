@@ -322,7 +322,7 @@ def contrasts_fit(fit: MArrayLM, contrasts: Any = None, coefficients: Any = None
     )
     return fit.copy(
         coefficients=pd.DataFrame(estimate, fit.index, table.columns),
-        stdev_unscaled=pd.DataFrame(errors, fit.index, table.columns),
+        stdev_unscaled=pd.DataFrame(np.where(np.isnan(estimate), np.nan, errors), fit.index, table.columns),
         cov_coefficients=pd.DataFrame(covariance, table.columns, table.columns),
         contrasts=table,
         **dict.fromkeys(["t", "p_value", "lods", "F", "F_p_value"]),

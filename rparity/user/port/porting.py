@@ -26,7 +26,6 @@ _RECORDING = "rparity_recordings/analysis.npz"
 _TEST = f'''\
 """Runs analysis.py, and compares its tables with R's by their names. It needs no R."""
 
-from functools import partial
 from pathlib import Path
 
 from rparity import require_r_tables

@@ -2,8 +2,9 @@
 
 from cytepool.compat import edgeR, limma, variancePartition
 from cytepool.compat.base import model_matrix, p_adjust
+from cytepool.compat.fields import Fields
 from cytepool.compat.mixed_fits import MArrayLM2
-from cytepool.compat.objects import DGEList, EList, Fields, MArrayLM
+from cytepool.compat.objects import DGEList, EList, MArrayLM
 
 __all__ = [
     "DGEList",

@@ -67,8 +67,8 @@ def per_label(value: Any, labels: pd.Index, name: str, what: str) -> Floats:
     return table.to_numpy(dtype=np.float64, copy=True)[:, 0]
 
 
-def per_value(value: Any, table: pd.DataFrame, name: str) -> Floats | None:
-    """Weights or offsets as (n_samples,) or (n_samples, n_genes).
+def per_value(value: Any, table: pd.DataFrame, name: str) -> Any:
+    """Weights or offsets as (n_samples,) or (n_samples, n_genes), or None for None.
 
     As in R, a vector that could be either the genes' or the samples' is the genes', unless its labels decide.
     """

@@ -115,7 +115,7 @@ def named_positions(key: Any, labels: pd.Index, name: str, what: str = "coeffici
     numbers = [each for each in chosen if isinstance(each, Integral | float) and not isinstance(each, bool)]
     if numbers:
         error = number_error(int(numbers[0]), labels, name)
-        if len(numbers) > 1 and all(0 < number <= len(labels) for number in numbers):
+        if len(numbers) > 1 and all(0 < int(number) <= len(labels) for number in numbers):
             meant = listing((labels[int(number) - 1] for number in numbers), 20)
             error = InputError(f"{error}, and together its numbers mean {meant}")
         raise error

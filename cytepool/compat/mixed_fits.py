@@ -7,8 +7,9 @@ import pandas as pd
 
 from cytepool import stats
 from cytepool.arrays import Floats, Integers
+from cytepool.compat.fields import BOTH, GENES, Deferred
 from cytepool.compat.inputs import Expression
-from cytepool.compat.objects import BOTH, GENES, Deferred, MArrayLM
+from cytepool.compat.objects import MArrayLM
 from cytepool.formula import INTERCEPT
 
 

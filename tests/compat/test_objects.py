@@ -12,7 +12,7 @@ from cytepool.errors import InputError
 from rparity.analyses.calls.results import tables_of_result
 from tests.compat.studies import analysed
 
-pytestmark = pytest.mark.filterwarnings("ignore:The fits of")
+pytestmark = pytest.mark.filterwarnings("ignore:The fits of", "error::FutureWarning")
 
 
 @pytest.fixture

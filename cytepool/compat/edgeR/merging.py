@@ -154,7 +154,7 @@ def sumTechReps(x: Any, ID: Any = None) -> Any:
     counts = pd.DataFrame(stats.sum_replicates(data.values, labels).T, data.table.index, names, copy=False)
     if not isinstance(x, DGEList):
         return counts
-    result = x._take(None, first)
+    result = x.copy(counts=data.table[:0])._take(None, first)
     samples = table_of(x.samples, columns, "samples", "samples")
     result.counts, result.samples.index = counts, names
     result.samples["lib.size"] = stats.sum_replicates(samples[["lib.size"]], labels)

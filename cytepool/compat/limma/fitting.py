@@ -19,9 +19,10 @@ from cytepool.compat.arguments import (
     per_value,
     refuse,
 )
+from cytepool.compat.fields import Fields
 from cytepool.compat.inputs import Expression, Model, expression, expression_table
 from cytepool.compat.labels import is_labelled, named_positions, require_order
-from cytepool.compat.objects import Fields, MArrayLM
+from cytepool.compat.objects import MArrayLM
 from cytepool.errors import ContrastWarning, InputError, listing, quoted
 from cytepool.formula import INTERCEPT, contrast_matrix, level_label
 
@@ -129,7 +130,7 @@ def least_squares_object(
         stdev_unscaled=all_columns(fit.unscaled_standard_errors),
         sigma=pd.Series(np.sqrt(variance), genes),
         df_residual=pd.Series(df, genes, copy=True),
-        cov_coefficients=pd.DataFrame(fit.shared_covariance, names[kept], names[kept]),
+        cov_coefficients=pd.DataFrame(fit.shared_covariance, names[kept], names[kept], copy=True),
         pivot=np.array(kept + dropped) + 1,
         rank=len(kept),
         genes=data.genes,

@@ -338,7 +338,9 @@ def fry(
         columns |= {f"PValue{suffix}": p} | ({f"FDR{suffix}": stats.adjust_p_values(p)} if len(p) > 1 else {})
     table = pd.DataFrame(columns, sets.names)
     by = option(
-        {True: "directional", False: "none"}.get(sort, sort), "sort", ("directional", "mixed", "none")
+        sort if isinstance(sort, str) else "directional" if sort else "none",
+        "sort",
+        ("directional", "mixed", "none"),
     )
     first, last = (tests.p_mixed, tests.p_value) if by == "mixed" else (tests.p_value, tests.p_mixed)
     return table if by == "none" else table.iloc[np.lexsort((last, -tests.size, first))]
@@ -349,4 +351,4 @@ def _product(table: pd.DataFrame, weights: list[Any]) -> Any:
     given = [each for each in weights if each is not None]
     if len(given) < 2:
         return given[0] if given else None
-    return math.prod(np.transpose(per_value(each, table, "weights")) for each in given) * np.ones(table.shape)
+    return math.prod((per_value(each, table, "weights").T for each in given), start=np.ones(table.shape))

@@ -8,9 +8,10 @@ import pandas as pd
 from cytepool import stats
 from cytepool.arrays import Floats
 from cytepool.compat.arguments import as_table, option, per_label, per_value, refuse
+from cytepool.compat.fields import Deferred, Fields
 from cytepool.compat.labels import labels_of
 from cytepool.compat.limma.fitting import require_fit
-from cytepool.compat.objects import Deferred, Fields, MArrayLM
+from cytepool.compat.objects import MArrayLM
 from cytepool.errors import InputError
 
 

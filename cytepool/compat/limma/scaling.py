@@ -7,8 +7,9 @@ import pandas as pd
 
 from cytepool import stats
 from cytepool.compat.arguments import option, refuse
+from cytepool.compat.fields import Fields
 from cytepool.compat.inputs import expression, expression_table, per_million
-from cytepool.compat.objects import DGEList, Fields
+from cytepool.compat.objects import DGEList
 from cytepool.errors import InputError
 
 

@@ -20,9 +20,10 @@ from cytepool.compat.arguments import (
     table_of,
 )
 from cytepool.compat.base import model_matrix
+from cytepool.compat.fields import Fields
 from cytepool.compat.inputs import CountData, Model, count_data, expression, expression_table, genes_of
 from cytepool.compat.limma.normalizing import normalizer
-from cytepool.compat.objects import DGEList, EList, Fields
+from cytepool.compat.objects import DGEList, EList
 
 
 def voom(

@@ -11,13 +11,14 @@ import pandas as pd
 from cytepool import stats
 from cytepool.compat import limma
 from cytepool.compat.arguments import as_table, option, per_value
+from cytepool.compat.fields import Deferred
 from cytepool.compat.inputs import Expression, count_data
 from cytepool.compat.labels import is_labelled, named_positions
 from cytepool.compat.limma.fitting import contrast_table, least_squares_object
 from cytepool.compat.limma.normalizing import normalizer
 from cytepool.compat.limma.weights import voom_list
 from cytepool.compat.mixed_fits import MArrayLM2
-from cytepool.compat.objects import Deferred, DGEList, EList, MArrayLM
+from cytepool.compat.objects import DGEList, EList, MArrayLM
 from cytepool.compat.variancePartition.inputs import complete_samples, design_table, modelled, refuse_others
 from cytepool.errors import ContrastWarning, FormulaError, InputError, listing
 from cytepool.formula import Design, contrast_matrix, require_estimable

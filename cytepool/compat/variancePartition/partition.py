@@ -11,9 +11,9 @@ import pandas as pd
 from cytepool import stats
 from cytepool.analyses.lmer import lmer
 from cytepool.compat.arguments import as_table, like
+from cytepool.compat.fields import Fields
 from cytepool.compat.inputs import Expression
 from cytepool.compat.labels import positions
-from cytepool.compat.objects import Fields
 from cytepool.compat.variancePartition.fitting import warn_of_unfitted
 from cytepool.compat.variancePartition.inputs import modelled, refuse_others
 from cytepool.errors import InputError, listing

@@ -7,11 +7,12 @@ import pandas as pd
 
 from cytepool import stats
 from cytepool.compat import limma
+from cytepool.compat.fields import Deferred
 from cytepool.compat.labels import named_positions
 from cytepool.compat.limma.moderation import moderated, odds_fields, prior_fields
 from cytepool.compat.limma.tables import Default, listed_genes, t_columns, tested_columns
 from cytepool.compat.mixed_fits import MArrayLM2
-from cytepool.compat.objects import Deferred, MArrayLM
+from cytepool.compat.objects import MArrayLM
 from cytepool.errors import InputError
 
 

@@ -109,10 +109,10 @@ def average_log_cpm(
     rates = np.empty(shape[1])
 
     def work(features: slice) -> None:
-        given = (
+        y, own_sizes, own_weights = (
             np.array(each[:, features], dtype=np.float64, order="C") for each in (values, sizes, weights)
         )
-        _solve_rates(*given, share[features], dispersion[features], rates[features])
+        _solve_rates(y, own_sizes, own_weights, share[features], dispersion[features], rates[features])
 
     for_feature_blocks(work, shape, n_threads)
     with np.errstate(divide="ignore"):

@@ -89,6 +89,8 @@ def combined_nested_calls(joint: CombinedTTests, selected: Flags, level: float) 
         np.unique(joint.df2[selected], return_inverse=True),
     )
     critical = f_quantile(np.log(level), joint.df1, df)[which]
-    components = (each[selected] if len(each) > 1 else each for each in (joint.eigenvalues, joint.vectors))
-    calls[selected] = nested_calls(joint.t[selected], *components, critical)
+    eigenvalues, vectors = (
+        each[selected] if len(each) > 1 else each for each in (joint.eigenvalues, joint.vectors)
+    )
+    calls[selected] = nested_calls(joint.t[selected], eigenvalues, vectors, critical)
     return calls

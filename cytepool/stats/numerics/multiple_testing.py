@@ -83,7 +83,7 @@ def adjust_p_values(p: ArrayLike, method: str = "BH", *, n_tests: int | None = N
     values = probabilities(p, "p")
     method, family = choice(method, "method", ADJUST_METHODS + STEP_UP_METHODS), values.ravel()
     if n_tests is not None:
-        given = np.count_nonzero(~np.isnan(values))
+        given = int((~np.isnan(values)).sum())
         total = number_between(n_tests, "The number of tests", given, np.inf, ends="[)")
         family = np.append(family, np.ones(int(total) - given))
     return adjust_last_axis(family, method)[: values.size].reshape(values.shape)

@@ -45,7 +45,7 @@ def _linear_fit(replayed: Replayed, difference: Difference) -> list[Finding]:
             "closed form", np.asarray(theirs.sigma), 0, np.nanmax(np.abs(values), axis=1, initial=1)
         )
         return [Finding(Explanation.EXACT_FIT, is_missing & is_zero, lambda _: "the design reproduces it")]
-    weights = replayed.given.get("weights", getattr(replayed.given["object"], "weights", None))
+    weights: Any = replayed.given.get("weights", getattr(replayed.given["object"], "weights", None))
     is_seen = np.isfinite(values) & (np.asarray(weights) > 0 if np.shape(weights) == values.shape else True)
 
     def is_confounded(gene: int) -> bool:
@@ -151,7 +151,7 @@ def _set_test(replayed: Replayed, difference: Difference) -> list[Finding]:
     noisy = replayed.rerun(**{name: data.copy(E=values) if hasattr(data, "E") else values})
     evidence = f"{is_exact.sum()} genes are reproduced exactly, and with a trace of noise in them"
     if replayed.call.name == "fry" and any(
-        each.holds.any() for each in _small_sets(replace(replayed, ours=noisy), difference)
+        np.asarray(each.holds).any() for each in _small_sets(replace(replayed, ours=noisy), difference)
     ):
         return [
             Finding(
@@ -234,7 +234,7 @@ def _first_average(replayed: Replayed, difference: Difference) -> list[Finding]:
         for name, value in replayed.given.items()
         if name in ("y", "offset", "lib_size", "prior_count")
     }
-    if np.ndim(given.get("offset")) != 2 and not np.ndim(given.get("prior_count")):
+    if np.ndim(given.get("offset", 0)) != 2 and not np.ndim(given.get("prior_count", 0)):
         return []
     own = compat.edgeR.cpm(**given, log=True).iloc[0]
     holds = (np.arange(len(difference.rows)) == 0) & (

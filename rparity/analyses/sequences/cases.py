@@ -85,7 +85,7 @@ class _OwnCall(RCall):
     given: list[tuple[str, Any]] = field(default_factory=list)
 
     @property
-    def arguments(self) -> list[tuple[str, Any]]:  # type: ignore[override]
+    def arguments(self) -> list[tuple[str, Any]]:
         return self.given
 
 

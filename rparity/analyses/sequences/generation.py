@@ -34,14 +34,14 @@ def random_sequence(rng: Random, n_genes: int = 40, is_new: bool = True) -> Call
         fitting.analyse(draw, draw.through(v, [_edit_weights, _average], 1), design, is_list=True)
     else:
         values = draw.add("cpm", y=y, log=True, prior_count=draw.maybe(0.5, 3))
-        moves = [_between_arrays, _cyclic_loess, _quantiles, _remove_batches, _average, _shared_names]
-        values = draw.through(values, moves, 2)
+        changes = [_between_arrays, _cyclic_loess, _quantiles, _remove_batches, _average, _shared_names]
+        values = draw.through(values, changes, 2)
         is_weighted, has_gaps = draw.is_new and draw.chance(25), draw.chance(35)
         if is_weighted:
             values = _vooma(draw, values, design)
         elif has_gaps:
             values = draw.add("times", x=values, factor=draw.per_value("gaps", values)())
-            values = draw.through(values, moves[:5], 1)
+            values = draw.through(values, changes[:5], 1)
         fitting.analyse(draw, values, design, is_list=is_weighted, has_gaps=has_gaps and not is_weighted)
     if is_list and draw.chance(10):
         draw.add("plotMDS", x=y, plot=False, prior_count=draw.maybe(5))

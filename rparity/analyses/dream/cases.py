@@ -61,17 +61,11 @@ class DreamVoom(Dream):
 
 
 def _check_robust_prior(ledger: StudyLedger) -> None:
-    """limma's robust prior with a trend, for lme4's variances."""
-    if "robust_prior/posterior" not in ledger:
-        ledger.not_checked[ledger.stage] = "R's answers have no robust prior with a trend"
-        return
-    inputs = ledger["lme4/sigma"] ** 2, ledger["robust_prior/residual_df"], ledger["robust_prior/mean"]
-    check_squeezing(
-        ledger,
-        "robust_prior",
-        *inputs,
-        ledger["lme4/error"] == "",
-        trend=True,
-        robust=True,
-        prior_estimator=None,
-    )
+    """limma's robust prior with a trend, for lme4's variances: as they are, and with some made outliers."""
+    for name, sigma in (("robust_prior", "lme4/sigma"), ("outlying_prior", "outlying_sigma")):
+        if f"{name}/posterior" not in ledger:
+            ledger.not_checked[ledger.stage] = f"R's answers have no {name.replace('_', ' ')} with a trend"
+            return
+        inputs = ledger[sigma] ** 2, ledger[f"{name}/residual_df"], ledger[f"{name}/mean"]
+        fitted = ledger["lme4/error"] == ""
+        check_squeezing(ledger, name, *inputs, fitted, trend=True, robust=True, prior_estimator=None)

@@ -11,6 +11,9 @@ mixed_stages <- function(study, values, weights, by_dream = dream_stages) {
   need("lmerTest", if (study$kenward_roger) "pbkrtest")
   fits <- lme4_fits(study, values, weights, reml = TRUE, function(fit) lme4_tests(study, fit))
   out <- list(lme4 = fits, robust_prior = robust_prior(fits, values))
+  # The genes at hand may have no outlier, so every twentieth is made one.
+  out$outlying_sigma <- fits$sigma * ifelse(seq_along(fits$sigma) %% 20 == 1, 10, 1)
+  out$outlying_prior <- robust_prior(modifyList(fits, list(sigma = out$outlying_sigma)), values)
   c(out, if (study$variance_partition) by_dream(study, values, weights) else list(prior = lme4_prior(study, fits, values)))
 }
 

@@ -86,7 +86,21 @@ def _satterthwaite_at_bounds(true: Any, fit: Any, contrasts: Any, ddf: str, **op
     return replace(tests, ddf=np.where(at_bound, plain.ddf, tests.ddf), **columns)
 
 
+def _outliers_trusted(true: Any, *arguments: Any, **options: Any) -> Any:
+    """The outliers get the prior df of typical genes, and those get the outliers'."""
+    prior = true(*arguments, **options)
+    return replace(prior, prior_df=np.nanmax(prior.prior_df) + np.nanmin(prior.prior_df) - prior.prior_df)
+
+
 FAULTS = [
+    Fault(
+        "the robust prior swaps the df of outliers and typical genes",
+        "dream_19_samples",
+        "default test",
+        "cytepool.stats.squeeze_variances",
+        _outliers_trusted,
+        _DEFAULTS,
+    ),
     Fault(
         "fits at a boundary get Satterthwaite's df",
         "dream_zero_components_kenward_roger",

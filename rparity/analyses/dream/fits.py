@@ -226,4 +226,11 @@ def _numerical_derivatives(
         Finding(
             UNCHECKED, is_rounding, lambda _: "exact derivatives give our df, and rounding decides lmerTest's"
         ),
+        Finding(
+            UNCHECKED,
+            lambda gene: optima.brackets(theirs, gene) and optima.ours.follows(ours, gene, tolerance),
+            lambda _: (
+                "exact derivatives give our df, and R's depend on just where it stopped near a boundary"
+            ),
+        ),
     ]

@@ -236,6 +236,21 @@ class Optima:
             return False
         return theirs is None or theirs.follows(self.ours.model(gene), self.r_point(gene), gene, tolerance)
 
+    def brackets(self, theirs: Quantity, gene: int) -> bool:
+        """Whether R's values lie between the dense model's at two points that both give R's fit.
+
+        Next to a boundary, a tenth more or less of a tiny parameter changes nothing but the df.
+        """
+        if f"{self.source}/theta" in self.ledger or not self.is_no_worse(gene):
+            return False
+        model = self.ours.model(gene)
+        points = [model.profile(factor * self.r_point(gene).entries)[0] for factor in (0.9, 1.1)]
+        below, above = (theirs.errors(model, point, gene) for point in points)
+        is_near = np.minimum(np.abs(below), np.abs(above)) <= TOLERANCES["statistic"].limit
+        return bool(((below * above <= 0) | is_near).all()) and all(
+            _reproduces(model, point, gene, self.criterion, self.marks) for point in points
+        )
+
     def _moved(self, gene: int, ours: Quantity | None, tolerance: str) -> bool:
         """Whether it takes our parameters, and not R's, to give our values."""
         return ours is None or not ours.follows(self.ours.model(gene), self.r_point(gene), gene, tolerance)

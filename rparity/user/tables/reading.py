@@ -3,13 +3,14 @@
 import re
 from dataclasses import dataclass
 from os import PathLike
+from typing import TypeAlias
 
 import pandas as pd
 
 from cytepool.errors import InputError, listing, quoted
 from cytepool.files import read_table
 
-Source = str | PathLike[str] | pd.DataFrame
+Source: TypeAlias = str | PathLike[str] | pd.DataFrame
 TOP_TABLE, FRACTIONS, MODEL = "a topTable", "a table of variance fractions", "a table of one mixed model"
 
 STATISTICS = (

@@ -8,7 +8,7 @@ The parts are read from those sums, and count only if they multiply back to the 
 from collections.abc import Iterator, Sequence
 from functools import cached_property, reduce
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -105,9 +105,10 @@ class ContrastReader:
         sums = self._sums(weights, compared)
         if not sums.any():
             return None
-        peak = np.unravel_index(np.abs(sums).argmax(), sums.shape)
+        peak: Any = np.unravel_index(np.abs(sums).argmax(), sums.shape)
         sides = {
-            axis: sums[(*peak[:place], slice(None), *peak[place + 1 :])] / (sums[peak] if place else 1)
+            axis: np.moveaxis(sums, place, -1)[peak[:place] + peak[place + 1 :]]
+            / (sums[peak] if place else 1)
             for place, axis in enumerate(compared)
         }
         factors = (side for axis, side in sides.items() if self.is_factor(axis))

@@ -188,8 +188,10 @@ class Describer:
         highs, lows = labels[weights > 0], labels[weights < 0]
         if len(highs) == len(lows) == 2 and _close(np.abs(weights[weights != 0]), np.ones(4)):
             one, other = f"{highs[1]} minus {lows[1]}", f"{lows[0]} minus {highs[0]}"
-            words = (f"that {one} is {side} {other}" for side in ("above", "below"))
-            return _Effect(f"({one}) vs ({other})", f"{one}, against {other}", *words, f"{one} less {other}")
+            up, down = (f"that {one} is {side} {other}" for side in ("above", "below"))
+            return _Effect(
+                f"({one}) vs ({other})", f"{one}, against {other}", up, down, f"{one} less {other}"
+            )
         high, low = (_mean(list(labels), np.maximum(sign * weights, 0)) for sign in (1, -1))
         return _against(high, low, "at" if _MOMENT.search(self._name(axis)) else "in")._replace(
             scale=_times(size)
@@ -345,7 +347,7 @@ def _interaction(effect: _Effect, across: _Effect, column: str, order: int) -> _
 def _mean(labels: Sequence[str], weights: Floats) -> str:
     """One level, or the mean of several."""
     used = np.flatnonzero(weights)
-    names, shares = [labels[place] for place in used], weights[used] / weights.sum()
+    names, shares = [labels[place] for place in used.tolist()], weights[used] / weights.sum()
     if len(names) == 1:
         return names[0]
     if not _close(shares, np.full(len(shares), shares[0])):

@@ -114,7 +114,7 @@ def packed_proportions(
             options | {"lfc": None, "treat_lfc": None},
         )
         rule = Threshold.of(own).in_words()
-        for each in comparisons(result, names, rows, columns, own, packer):  # type: ignore[arg-type]
+        for each in comparisons(result, names, rows, columns, own, packer):
             tests.append(each.description | {"text": f"{each.description['text']} Significant means {rule}."})
     described = {
         "names": texts(data.features),

@@ -114,7 +114,7 @@ def _comparison(
         ]
     ranks = np.empty(len(log_p))
     ranks[np.argsort(-log_p)] = np.arange(len(log_p))
-    totals = {key: np.count_nonzero(np.bincount(rows.genes[each])) for key, each in flags.items()}
+    totals = {key: int(np.count_nonzero(np.bincount(rows.genes[each]))) for key, each in flags.items()}
     return Comparison(description, totals, np.where(np.isnan(log_p), np.inf, ranks))
 
 

@@ -116,7 +116,7 @@ class _Page:
         self.noun = "cell type" if _first_data(result).are_cell_ratios else "gene"
         self.columns = samples.shown_columns(result, listed(contents.columns))
         self.variance: Any = contents.variance or (result if isinstance(result, VariancePartition) else None)
-        self.genes = Genes([result] + [self.variance] * (contents.variance is not None), self.noun)
+        self.genes = Genes([result] if contents.variance is None else [result, contents.variance], self.noun)
         self.data: Json = {"noun": self.noun}
         self.findings: list[Json] = []
         self.no_inspection = ""

@@ -118,7 +118,7 @@ def packed_trends(result: Result[Any], packer: Packer) -> Json | None:
         trend, most = weighting.result.trend, min(_TREND_POINTS, _ALL_TREND_POINTS // len(weightings))
         own = np.column_stack([trend.mean_log_count, trend.sqrt_sd])[trend.used]
         points.append(own[:: 1 + len(own) // most])
-        x = np.linspace(*np.quantile(points[-1][:, 0], [0, 1]), _CURVE_POINTS)
+        x = np.linspace(points[-1][:, 0].min(), points[-1][:, 0].max(), _CURVE_POINTS)
         curve = list(zip(short_list(x), short_list(np.interp(x, trend.curve_x, trend.curve_y)), strict=True))
         parts.append({"name": name, "start": start, "size": len(points[-1]), "curve": curve})
         start += len(points[-1])

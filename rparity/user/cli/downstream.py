@@ -10,7 +10,7 @@ import cytepool
 from cytepool.cli.arguments import Inputs
 from cytepool.cli.cell_types import SavedCube, cell_numbers
 from cytepool.cli.cohorts import Studies
-from cytepool.cli.gene_sets import SetInputs, Statistic
+from cytepool.cli.gene_sets import SetInputs, Statistic, read_sets
 from cytepool.options import CompetitiveSetOptions, MarkerOptions, MetaAnalysisOptions, RotationSetOptions
 from rparity.user.cli.analyses import Extent, Reports, run_check
 
@@ -56,7 +56,11 @@ def _check_sets(
     statistic: str | None = None,
 ) -> None:
     def load() -> tuple[Any, Mapping[str, Any]]:
-        return inputs.load(statistic), {"gene_sets": inputs.sets(), "coef": inputs.coef, **options}
+        return inputs.load(statistic), {
+            "gene_sets": read_sets(inputs.gene_sets),
+            "coef": inputs.coef,
+            **options,
+        }
 
     _check(analysis, [inputs.result, *inputs.gene_sets], load, extent, reports)
 

@@ -54,7 +54,7 @@ _JOBS: dict[str, Callable[..., object]] = {
 """For each line of R, the same in Python, on the variables of compat.R."""
 
 
-def _one_thread(job: Callable[[], object]) -> float:
+def on_one_thread(job: Callable[[], object]) -> float:
     with (
         mock.patch.dict(os.environ, OMP_NUM_THREADS="1"),
         serial_blas(),
@@ -98,7 +98,7 @@ def _peers(study: Study, X: pd.DataFrame) -> Iterator[tuple[str, float | None]]:
         "pylimma": partial(with_pylimma, counts[edgeR.filterByExpr(counts, design)]),
     }
     for name, job in jobs.items():
-        yield name, None if find_spec(name) is None else _one_thread(job)
+        yield name, None if find_spec(name) is None else on_one_thread(job)
 
 
 def chain() -> Iterator[Row]:
@@ -109,7 +109,7 @@ def chain() -> Iterator[Row]:
             model_matrix(study.formula, study.samples),
             f"{n_genes:,} genes, {len(study.samples)} samples",
         )
-        ours = _one_thread(partial(_chain, study, X))
+        ours = on_one_thread(partial(_chain, study, X))
         yield versus(job, ours, r_seconds("limma_voom", study))
         yield from (versus(job, ours, theirs, peer) for peer, theirs in _peers(study, X))
 
@@ -147,7 +147,7 @@ def _times(study: Study, lines: list[str]) -> Iterator[tuple[float, float | None
             Path(__file__).with_suffix(".R"), tables | {"jobs": pd.DataFrame({"code": lines})}, study.formula
         )
         for number, line in enumerate(lines):
-            yield _one_thread(partial(_JOBS[line], **variables)), theirs.get(str(number))
+            yield on_one_thread(partial(_JOBS[line], **variables)), theirs.get(str(number))
 
 
 def functions() -> Iterator[Row]:

@@ -11,7 +11,7 @@ from cytepool.arrays import Floats, Integers
 from cytepool.compat import limma
 from cytepool.compat.arguments import as_table, by_sample, like, option, per_value
 from cytepool.compat.inputs import expression_table
-from cytepool.compat.labels import named_positions, positions, require_order
+from cytepool.compat.labels import is_labelled, named_positions, positions, require_order
 from cytepool.compat.mixed_fits import MArrayLM2
 from cytepool.compat.objects import EList, MArrayLM
 from cytepool.compat.variancePartition.fitting import dream
@@ -58,7 +58,10 @@ def _residuals(fit: Any) -> pd.DataFrame:
 
 
 def _weights(table: pd.DataFrame, data: Any, name: str) -> Floats:
-    """The weights of the data behind some residuals, as samples by genes."""
+    """The weights of the data behind some residuals, as samples by genes. The data may have more genes."""
+    genes = expression_table(data, name).index
+    if len(genes) > len(table) and genes.is_unique and is_labelled(genes):
+        data = data[table.index, :] if isinstance(data, EList) else data.loc[table.index]
     for given, own, what in zip(
         expression_table(data, name).axes, table.axes, ("genes", "samples"), strict=True
     ):

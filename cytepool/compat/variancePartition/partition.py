@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import pandas as pd
 
 from cytepool import stats
 from cytepool.analyses.lmer import lmer
+from cytepool.arrays import Floats
 from cytepool.compat.arguments import as_table, like
 from cytepool.compat.fields import Fields
 from cytepool.compat.inputs import Expression
@@ -18,6 +19,8 @@ from cytepool.compat.variancePartition.fitting import warn_of_unfitted
 from cytepool.compat.variancePartition.inputs import modelled, refuse_others
 from cytepool.errors import InputError, listing
 from cytepool.formula import Design, require_estimable
+from cytepool.results.linear_mixed_model import LinearMixedModel
+from cytepool.results.response_fit import fit_response
 
 _COLLINEAR = 0.999
 
@@ -38,6 +41,7 @@ class VarParFitList(Mapping[Any, Any]):
     _data: Expression
     _design: Design
     _method: str
+    _shared: list[LinearMixedModel] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self._data.table)
@@ -59,7 +63,7 @@ class VarParFitList(Mapping[Any, Any]):
         weights = weights[:, place] if weights.ndim == 2 else weights
         weights, samples, names = weights / weights.mean(), data.table.columns, design.coefficient_names
         if design.random_terms:
-            return _mixed_model(design, values, weights, self._method, samples)
+            return self._mixed_model(values, weights)
         fit = stats.fit_linear_model(values[:, None], design, weights)
         return Fields(
             coefficients=pd.Series(fit.coefficients[0], names, copy=True),
@@ -69,6 +73,25 @@ class VarParFitList(Mapping[Any, Any]):
             fitted_values=pd.Series(fit.fitted_values[:, 0], samples, copy=True),
             residuals=pd.Series(fit.residuals[:, 0], samples, copy=True),
         )
+
+    def _mixed_model(self, values: Floats, weights: Floats) -> LinearMixedModel:
+        """Genes without missing values share their rows and design, which are prepared once."""
+        is_complete = not np.isnan(values).any()
+        if is_complete and self._shared:
+            earlier = self._shared[0].part
+            table = earlier.observations.table.assign(**{str(earlier.observations.formula.response): values})
+            rows = replace(earlier.observations, table=table, response=values, weights=weights)
+            fit = fit_response(rows, rows.design, self._method, 1)
+            return LinearMixedModel(replace(earlier, observations=rows, fit=fit))
+        samples, response = self._design.samples, "expression"
+        assert samples is not None
+        while response in samples:
+            response += "_"
+        table = samples.set_axis(self._data.table.columns).assign(**{response: values})
+        formula, reml = f"{response} {self._design.formula}", self._method == "reml"
+        model = lmer(formula, table, reml=reml, weights=weights, like_r=True)
+        self._shared.extend([model] * is_complete)
+        return model
 
     def _residuals(self) -> pd.DataFrame:
         inputs = self._data.values, self._design, self._data.weights
@@ -82,15 +105,6 @@ class VarParFitList(Mapping[Any, Any]):
         if warn and not (has_fit := np.isfinite(result.fractions[:, 0])).all():
             warn_of_unfitted(data.table.index, has_fit, result.status)
         return pd.DataFrame(result.fractions, data.table.index, result.names, copy=True)
-
-
-def _mixed_model(design: Design, values: Any, weights: Any, method: str, samples: pd.Index) -> Any:
-    assert design.samples is not None
-    response = "expression"
-    while response in design.samples:
-        response += "_"
-    table = design.samples.set_axis(samples).assign(**{response: values})
-    return lmer(f"{response} {design.formula}", table, reml=method == "reml", weights=weights, like_r=True)
 
 
 def _models(data: Any, formula: str, samples: pd.DataFrame, reml: bool, use_weights: bool) -> VarParFitList:

@@ -184,8 +184,8 @@ def multivariate_tests(
         shrinkage: The share by which all correlations are drawn towards zero.
 
     Returns:
-        The tests. "hotelling" and "FE.empirical" give no p-value to a set with as many features as degrees
-        of freedom, whose covariance cannot be estimated.
+        The tests. "hotelling" gives a p-value only to a set with fewer features than degrees of freedom.
+        "FE.empirical" needs two fewer, or its null distribution has no mean.
 
     >>> independent = JointCovariance(np.eye(2), np.ones((2, 1, 1)))
     >>> multivariate_tests([1, 3], [1, 3], [0.3, 0.01], 20, independent, [[0, 1]], "FE").estimate
@@ -242,7 +242,7 @@ def _test_sets(
     z = shared * np.sqrt(precision)
     if method == "FE":
         return shared, precision**-0.5, z, 2 * special.ndtr(-np.abs(z))
-    gammas = [_null_gamma(size, int(each)) if each >= size + 1 else (np.nan, np.nan) for each in least_df]
+    gammas = [_null_gamma(size, int(each)) if each >= size + 2 else (np.nan, np.nan) for each in least_df]
     shape, scale = np.transpose(gammas)
     return shared, precision**-0.5, z, special.gammaincc(shape, z**2 / scale)
 

@@ -26,7 +26,7 @@ from rparity.analyses.calls.tables import Comparer, Difference
 from rparity.analyses.dream.tables import P_VALUE_FLOOR, floor_finding
 from rparity.analyses.study.explanations import Explanation
 from rparity.analyses.study.optima import OurFit
-from rparity.engine import Finding, agrees, own_size
+from rparity.engine import UNCHECKED, Finding, agrees, own_size
 from rparity.tolerances import TOLERANCES
 
 _RARE = 1e-5
@@ -116,6 +116,11 @@ def _same_p(first: Any, second: Any) -> Flags:
     return agrees("mixed fit", *logs, own_size(logs[1]))
 
 
+def _of_the_fits_own_test(fit: compat.MArrayLM2) -> list[str]:
+    names = fit.design.columns if fit.design.columns.isin(fit.columns).all() else fit.columns
+    return [each for each in names if each != INTERCEPT] or [INTERCEPT]
+
+
 def _fit_fields(replayed: Replayed, difference: Difference) -> list[Finding]:
     """dream, eBayes and diffVar. The F-test of R's fit is on the first gene's mean df."""
     ours, theirs, name = replayed.ours, replayed.call.result, replayed.call.name
@@ -124,8 +129,7 @@ def _fit_fields(replayed: Replayed, difference: Difference) -> list[Finding]:
     if difference.table != "F_p_value":
         rule = floor_finding(difference.table.replace("p_value", "P.Value"), *difference[3:])
         return rule + ([] if name == "eBayes" else fields_of_fit(replayed, difference))
-    names = theirs.design.columns if theirs.design.columns.isin(theirs.columns).all() else theirs.columns
-    tested = [each for each in names if each != INTERCEPT] or [INTERCEPT]
+    tested = _of_the_fits_own_test(theirs)
     df = _test_df(theirs, tested)[0].mean()
     if name == "eBayes":
         expected = _f_test(ours, tested)[2]
@@ -168,7 +172,7 @@ def _table(replayed: Replayed, difference: Difference) -> list[Finding]:
         return []
     if "F.std" in replayed.call.result:
         return replayed.once(_f_table_findings).get(difference.column, [])
-    if difference.column not in ("CI.L", "CI.R"):
+    if difference.column not in ("CI.L", "CI.R", "") or "CI.L" not in replayed.ours:
         return floor_finding(difference.column, difference.ours, difference.reference)
     name = "df_residual" if fit.df_total is None else "df_total"
     first = fit.copy(**{name: np.tile(np.asarray(getattr(fit, name))[:, :1], fit.shape[1])})
@@ -192,14 +196,14 @@ def _f_table_findings(replayed: Replayed) -> dict[str, list[Finding]]:
     fit, coef = replayed.given["fit"], replayed.given.get("coef")
     listed = [name for name in fit.columns if name != INTERCEPT] if coef is None else list(coef)
     tested = [name for name in listed if name != INTERCEPT]
-    df = _test_df(fit, tested)[0]
+    df = _test_df(fit, _of_the_fits_own_test(fit) if len(listed) == fit.shape[1] else tested)[0]
     df = df.mean() if len(listed) == fit.shape[1] or fit.df_total is None else df[0]
 
     def follows(
         found: pd.DataFrame, test: tuple[Floats, int, Floats], rank: int | None, floor: float
     ) -> bool:
         rows, rank, p = fit.index.get_indexer(found.index), rank or test[1], np.maximum(test[2], floor)
-        adjusted = compat.p_adjust(p, replayed.given.get("adjust_method", "BH"))
+        adjusted = compat.p_adjust(test[2], replayed.given.get("adjust_method", "BH"))
         return bool(
             agrees("mixed fit", found["F"], test[0][rows]).all()
             and (_same_p(found["P.Value"], p[rows]) & _same_p(found["adj.P.Val"], adjusted[rows])).all()
@@ -214,6 +218,13 @@ def _f_table_findings(replayed: Replayed) -> dict[str, list[Finding]]:
     evidence = f"R's table is on the first gene's {df:.4g} df, and ours on each gene's own"
     rule = Finding(Explanation.F_TEST_DF, lambda _: True, lambda _: evidence)
     findings = {name: [rule] for name in ("P.Value", "adj.P.Val", "F.std", "rows", "order")}
+    first, second = (  # The columns of a wide table are judged together.
+        each.loc[replayed.ours.index.intersection(replayed.call.result.index)]
+        .select_dtypes("number")
+        .iloc[:, :-4]
+        for each in (replayed.ours, replayed.call.result)
+    )
+    findings[""] = [rule] * bool(agrees("closed form", first, second, 1).all())
     left_out = Finding(
         Explanation.F_TEST_INTERCEPT, lambda _: True, lambda _: "R's F leaves out the intercept"
     )
@@ -247,6 +258,9 @@ def _several_genes(replayed: Replayed, difference: Difference) -> list[Finding]:
     if difference.column == "se":
         holds = (sizes == 1) & agrees("closed form", ours["se"] ** 2, theirs["se"])
         return [Finding(Explanation.SINGLE_GENE_ERROR, holds, lambda _: "R's se is the square of ours")]
+    if difference.column == "pvalue" and ours["method"].iloc[0] == "sidak":
+        holds = np.abs(ours["pvalue"] - theirs["pvalue"]).to_numpy() <= sizes * np.finfo(float).eps
+        return [Finding(Explanation.SMALL_SIDAK, holds, lambda _: "the two differ by the rounding of 1 - p")]
     if difference.column != "pvalue" or ours["method"].iloc[0] != "FE.empirical":
         return []
     features = replayed.given.get("features", slice(None))
@@ -265,12 +279,12 @@ def _several_genes(replayed: Replayed, difference: Difference) -> list[Finding]:
     return [
         Finding(
             Explanation.LARGE_SET_TEST,
-            ours["pvalue"].isna().to_numpy() & (sizes >= df),
+            ours["pvalue"].isna().to_numpy() & (sizes + 1 >= df),
             lambda row: f"it has {sizes[row]} genes and {df[row]} residual df",
         ),
         Finding(
             Explanation.RANDOM_DRAWS, are_within_error, lambda _: "both are within Monte Carlo error"
-        ).only((sizes > 1) & (sizes < df)),
+        ).only((sizes > 1) & (sizes + 1 < df)),
     ]
 
 
@@ -302,25 +316,33 @@ def _interval_findings(replayed: Replayed) -> list[Finding]:
     n_draws = 20 * n_sim
     noise = np.random.default_rng(1).normal(size=(len(values), n_draws))
 
-    def holds(gene: int) -> bool:
+    def cuts_off(gene: int, limits: pd.DataFrame, is_ours: bool) -> bool:
+        """R draws every error with one variance."""
         own = None if weights is None else weights[:, gene]
-        scale = np.sqrt(fit.residual_variance[gene] / fit.mean_weights[gene])
-        spreads = scale * (1 if own is None else np.sqrt(own.mean() / own)[:, None]), scale
-        for spread, limits in zip(spreads, (replayed.ours[gene], replayed.call.result[gene]), strict=True):
-            draws = (fit.fitted_values[:, gene] + 0 * values[:, gene])[:, None] + spread * noise
-            fractions = stats.variance_fractions(draws, design, own, method=fit.method).fractions
-            (lower, upper), close = np.asarray(limits), TOLERANCES["statistic"].limit
-            for beyond in (lower - fractions, fractions - upper):
-                if ((beyond > close).mean(axis=0) > most).any() or (
-                    (beyond > -close).mean(axis=0) < least / 2
-                ).any():
-                    return False
-        return True
+        spread = np.sqrt(fit.residual_variance[gene] / fit.mean_weights[gene])
+        spread = spread * np.sqrt(own.mean() / own)[:, None] if is_ours and own is not None else spread
+        draws = (fit.fitted_values[:, gene] + 0 * values[:, gene])[:, None] + spread * noise
+        refits = stats.variance_fractions(draws, design, own, method=fit.method)
+        (lower, upper), close = limits[list(refits.names)].to_numpy(), TOLERANCES["statistic"].limit
+        return all(
+            ((beyond > close).mean(axis=0) <= most).all()
+            and ((beyond > -close).mean(axis=0) >= least / 2).all()
+            for beyond in (lower - refits.fractions, refits.fractions - upper)
+        )
 
-    if weights is None:
-        return [Finding(Explanation.RANDOM_DRAWS, holds, lambda _: "both are within Monte Carlo error")]
-    evidence = "ours is within Monte Carlo error of errors drawn with the weights, and R's of errors without"
-    return [Finding(Explanation.BOOTSTRAP_WEIGHTS, holds, lambda _: evidence)]
+    name, evidence = Explanation.RANDOM_DRAWS, "both are within Monte Carlo error"
+    if weights is not None:
+        name, evidence = Explanation.BOOTSTRAP_WEIGHTS, "only our errors are drawn with the weights"
+    ours, theirs = replayed.ours, replayed.call.result
+    findings = [
+        Finding(name, lambda gene: cuts_off(gene, theirs[gene], False), lambda _: evidence),
+        Finding(
+            UNCHECKED,
+            lambda gene: theirs[gene].iloc[1].between(0, 1e-8, "neither").any(),
+            lambda _: "R's refits stall, since they start from a variance that is tiny but not zero",
+        ),
+    ]
+    return [each.only(lambda gene: cuts_off(gene, ours[gene], True)) for each in findings]
 
 
 DREAM_RULES: dict[str, Callable[[Replayed, Difference], list[Finding]]] = {

@@ -45,7 +45,8 @@ class RsParameters:
                 [mark.errors(model, model.profile(entries)[0], gene) for mark in self.marks]
             )
 
-        for entries in (start, start + 0.05, np.ones(len(start)), start[::-1] + 0.05):
+        stuck = [(start + 0.3) * (1 - row) for row in np.eye(len(start))]  # R's warm start can hold one at 0.
+        for entries in (start, start + 0.05, *stuck, np.ones(len(start)), start * 0):
             found = least_squares(errors, entries, gtol=None, xtol=1e-12, ftol=1e-12, max_nfev=60)
             if np.abs(found.fun).max() <= TOLERANCES["mixed fit"].limit:
                 return model.profile(found.x)[0]
@@ -230,7 +231,7 @@ def voom(replayed: Replayed, difference: Difference) -> list[Finding]:
             Finding(Explanation.ANNOTATION_SHIFT, lambda _: True, lambda _: "R kept a dropped gene's row")
         ]
     findings, moved, of_points = replayed.once(_voom_findings)
-    return {"weights": findings, "voom_line.y": moved, "voom_xy.y": of_points}.get(difference.table, [])
+    return {"weights": findings, "voom_line_y": moved, "voom_xy_y": of_points}.get(difference.table, [])
 
 
 def _voom_findings(replayed: Replayed) -> tuple[list[Finding], ...]:
@@ -274,14 +275,19 @@ def _voom_findings(replayed: Replayed) -> tuple[list[Finding], ...]:
 
 
 def _prior_weights(replayed: Replayed) -> Floats | None:
-    """Each gene's over their mean, for R's genes and samples: what `rescaleWeightsAfter` multiplies in."""
-    if replayed.given.get("weights") is None and not replayed.given.get("priorWeightsAsCounts"):
+    """Each gene's over their mean, for R's genes and samples."""
+    given, theirs = replayed.given, replayed.call.result
+    counts = pd.DataFrame(getattr(given["counts"], "counts", given["counts"]))
+    if given.get("weights") is not None:
+        table = pd.DataFrame(np.broadcast_to(given["weights"], counts.shape), counts.index, counts.columns)
+    elif given.get("priorWeightsAsCounts"):
+        sizes, prior = theirs.targets["lib.size"], given.get("prior_count", 0.5)
+        added = prior * (sizes / sizes.mean() if given.get("scaledByLib") else 1)
+        table = counts + added + given.get("prior_count_for_weights", prior)
+    else:
         return None
-    kept, plain = (
-        replayed.rerun(rescaleWeightsAfter=each).weights.loc[replayed.call.result.index]
-        for each in (True, False)
-    )
-    return (kept / plain).to_numpy().T
+    weights = table.loc[theirs.index, theirs.columns].to_numpy(dtype=float).T
+    return weights / weights.mean(axis=0)
 
 
 def _is_our_trend(replayed: Replayed, r_sigma: Floats) -> bool:
@@ -320,4 +326,9 @@ def _partition_findings(replayed: Replayed) -> list[Finding]:
         lambda gene: is_ours(gene) and r.is_no_better(gene),
         lambda _: "the dense model gives our fractions, and R's without the spread of the slopes' covariates",
     )
-    return [slopes] * has_slopes(result.fit.design) + r.findings(is_ours)
+    rounded = Finding(
+        Explanation.TRUE_OPTIMUM,
+        agrees("mixed fit", ours, reference, 1),
+        lambda _: "R leaves a fraction that is zero slightly above it",
+    )
+    return [rounded, *[slopes] * has_slopes(result.fit.design), *r.findings(is_ours)]

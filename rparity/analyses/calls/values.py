@@ -124,6 +124,8 @@ def _finish_subset(fields: dict[str, Any]) -> None:
         value: Any = fields.get(name)
         if np.ndim(value) and len(value) != len(genes):
             fields[name] = value.loc[genes] if isinstance(value, pd.DataFrame | pd.Series) else None
+        if name.endswith("_prior") and isinstance(fields.get(name), pd.Series):
+            fields[name] = fields[name].to_numpy()  # Only a subset gives them names.
 
 
 def as_fields(value: Any) -> Any:

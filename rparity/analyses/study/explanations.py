@@ -30,6 +30,7 @@ class Explanation(StrEnum):
     SINGLE_GENE_ERROR = "single-gene-error"
     LEVERAGE_MISSING_VALUES = "leverage-missing-values"
     SYMMETRIC_COVARIANCE = "symmetric-covariance"
+    SMALL_SIDAK = "small-sidak"
     LARGE_SET_TEST = "large-set-test"
     RANDOM_DRAWS = "random-draws"
     BOOTSTRAP_WEIGHTS = "bootstrap-weights"

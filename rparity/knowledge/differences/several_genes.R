@@ -38,3 +38,9 @@ difference_symmetric_covariance <- function() {
   fit <- variancePartition::dream(data, ~ group + age, s$samples, c(`(Intercept)` = 0, groupb = 1, age = -1))
   toy_case(s, covariance = unname(variancePartition::vcov(fit, data)))
 }
+
+difference_small_sidak <- function() {
+  s <- toy_study(24, 6)
+  s$values[1, ] <- s$values[1, ] + 20 * (s$samples$group == "b")
+  toy_case(s, p = toy_multivariate(s, 1:3, method = "sidak")$pvalue)
+}

@@ -29,8 +29,8 @@ def single_gene_error(case: Example) -> Sizes:
 
 
 @difference(
-    r="mvTest's default gives a p-value to a set with as many genes as residual df, or more. The covariance "
-    "of such a set cannot be estimated, and its p-value is large whatever the data.",
+    r="mvTest's default gives a p-value to a set without two more residual df than genes. Its null "
+    "distribution then has no mean, and the largest random draw decides the p-value.",
     cytepool="Gives it no p-value.",
     to_match='Do not match it. `method="sidak"` tests a set of any size.',
     size="For 12 genes on 6 df, R's p-value is {r:.1f}.",
@@ -86,3 +86,15 @@ def symmetric_covariance(case: Example) -> Sizes:
     case.agree(variancePartition.vcov(fit, data, "groupb"), theirs[2::4, 2::4], "closed form")
     is_turned = ~np.isclose(theirs, theirs.T, rtol=1e-8, atol=0)
     return {"median": case.gaps(theirs[is_turned], theirs.T[is_turned])["median"]}
+
+
+@difference(
+    r='mvTest\'s method "sidak" rounds a p-value below 1e-16 to zero.',
+    cytepool="Keeps its digits.",
+    to_match="Treat a p-value below 1e-16 as zero.",
+    size="R gives 0 for a p-value of {ours:.0e}.",
+)
+def small_sidak(case: Example) -> Sizes:
+    ours = _multivariate(case, 3, method="sidak")["pvalue"]
+    case.require(case["p"][0] == 0 < ours < 1e-16, "only R's p-value is zero")
+    return {"ours": ours}

@@ -31,10 +31,10 @@ def test_the_others_do_not_hold_it_with_few_samples(method):
     assert (set_tests(method).p_value < 0.05).mean() > 0.09
 
 
-@pytest.mark.parametrize("method", ["FE.empirical", "hotelling"])
-def test_a_set_with_as_many_genes_as_df_has_no_p_value(method):
-    assert np.isfinite(set_tests(method, size=13, n_sets=2).p_value).all()
-    assert np.isnan(set_tests(method, size=14, n_sets=2).p_value).all()
+@pytest.mark.parametrize(("method", "most"), [("FE.empirical", 12), ("hotelling", 13)])
+def test_a_set_that_is_too_large_for_its_df_has_no_p_value(method, most):
+    assert np.isfinite(set_tests(method, size=most, n_sets=2).p_value).all()
+    assert np.isnan(set_tests(method, size=most + 1, n_sets=2).p_value).all()
 
 
 def test_the_empirical_null_is_that_of_wishart_draws():

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -128,23 +128,32 @@ class _Writer:
         ):
             deriver.computing.add(call.name)
 
-    def _code(self, python: PythonCall, ported: Ported, data: Any = None) -> str:
+    def _code(self, python: PythonCall, ported: Ported) -> str:
         slots = {}
         for place, (name, value) in enumerate(python.arguments):
-            r_code = _r_code(ported, name) if data is None or name == "data" else None
-            if name == "data" and data is None and (code := self._shared_code(value, ported)):
-                slots[f"_{place}"] = code
-            else:
-                name = "samples" if name == "data" and not name_of(r_code) else name
-                need = Need(
-                    name, value, r_code, ported.site.line, is_data=python.arguments[place].name == "data"
-                )
-                slots[f"_{place}"] = self.deriver.code_of(need)
+            need = Need(name, value, _r_code(ported, name), ported.site.line)
+            slots[f"_{place}"] = (
+                self._data_code(need, ported) if name == "data" else self.deriver.code_of(need)
+            )
         return substituted(python.code, slots)
 
-    def _shared_code(self, data: pd.DataFrame, ported: Ported) -> str | None:
-        shared = self.shared.get(id(data))
-        return None if shared is None else self._code(shared, ported, data)
+    def _data_code(self, need: Need, ported: Ported) -> str:
+        """Without a table, R took the variables from wherever the formula's code found them."""
+        if not name_of(need.code):
+            formula = _r_code(ported, "formula") or _r_code(ported, "object")
+            need = replace(need, name="samples", code=need.code or formula, is_part=True)
+        need = replace(need, is_data=True)
+        if (shared := self.shared.get(id(need.value))) is None:
+            return self.deriver.code_of(need)
+        needs = (
+            replace(need, value=value)
+            if name == "data"
+            else Need(name, value, need.code, need.line, is_part=True)
+            for name, value in shared.arguments
+        )
+        return substituted(
+            shared.code, {f"_{place}": self.deriver.code_of(each) for place, each in enumerate(needs)}
+        )
 
     def _mark(self, ported: Ported, wanted: str, value: Any, missing: str) -> None:
         """A design matrix that Python cannot make is an input like any other."""

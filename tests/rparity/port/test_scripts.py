@@ -195,6 +195,22 @@ def test_what_has_no_equal_is_marked_and_the_rest_is_checked(port):
     require_r_tables("ported/analysis.py", "ported/rparity_recordings/analysis.npz")
 
 
+def test_a_results_numbers_in_a_models_data_are_no_input(port):
+    code = """\
+        centred <- scale(normalizeQuantiles(x))
+        d <- data.frame(donor = rep(c("a", "b", "c"), 2))
+        for (i in 1:4) {
+          d$value <- centred[i, ]
+          lme4::lmer(value ~ (1 | donor), d)
+        }
+        first <- centred[9, ]
+        model.matrix(~ first)
+    """
+    printed = port(SMALL + code, 3)
+    assert "line 12: R code made value from a result of normalizeQuantiles" in printed
+    assert "line 15: R code made samples from a result of normalizeQuantiles" in printed
+
+
 def test_a_document_is_run_in_its_own_folder(port):
     Path("docs").mkdir()
     pd.DataFrame(np.random.default_rng(0).normal(size=(50, 4))).add_prefix("s").to_csv("docs/x.csv")

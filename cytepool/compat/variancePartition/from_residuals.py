@@ -193,8 +193,11 @@ def mvTest(
     if (size := max(map(len, sets), default=0)) > limits.JOINT_COVARIANCE_ROWS:
         raise LimitError(f"A set has {size:,} genes, and the limit is {limits.JOINT_COVARIANCE_ROWS:,}")
     shrinkage = constants.MULTIVARIATE_SHRINKAGE if shrink_cov else 0.0
+    estimate, t, p = (np.asarray(each)[:, column[0]] for each in (fit.coefficients, fit.t, fit.p_value))
     tests = stats.multivariate_tests(
-        *(np.asarray(each)[:, column[0]] for each in (fit.coefficients, fit.t, fit.p_value)),  # type: ignore[call-arg]
+        estimate,
+        t,
+        p,
         fit.rdf if isinstance(fit, MArrayLM2) else fit.df_residual,
         _joint_covariance(fit, vobj, column, exact=False),
         sets,

@@ -199,7 +199,7 @@ def multivariate_tests(
     results = np.full((4, len(sets)), np.nan)
     for size in np.unique(sizes):
         chosen = np.flatnonzero(sizes == size)
-        members = np.array([sets[place] for place in chosen], dtype=np.int64)
+        members = np.array([sets[place] for place in chosen.tolist()], dtype=np.int64)
         ordered = np.sort(members, axis=1)
         if not size or ordered.min() < 0 or ordered.max() >= count or not np.diff(ordered, axis=1).all():
             raise InputError(f"Each set must list at least one of the {count} features, and none twice")
@@ -225,8 +225,8 @@ def _test_sets(
             statistic = -2 * np.log(p).sum(axis=1)
         return none, none, statistic, special.chdtrc(2 * size, statistic)
     if size == 1 and method != "hotelling":
-        own = (none, none) if method == "tstat" else (estimate[:, 0], errors[:, 0])
-        return *own, t[:, 0], p[:, 0]
+        shared, error = (none, none) if method == "tstat" else (estimate[:, 0], errors[:, 0])
+        return shared, error, t[:, 0], p[:, 0]
 
     whitening = _whitening(covariance / (errors[:, :, None] * errors[:, None, :]))
     if method == "tstat":

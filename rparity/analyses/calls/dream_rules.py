@@ -70,7 +70,7 @@ def _dropped(replayed: Replayed, genes: pd.Index) -> list[Finding]:
         lambda gene: f"its variance is {variance[gene]:.2g}, and R removes genes below 1e-5",
     )
     if not design.random_terms:
-        has_gaps, evidence = np.isnan(values).any(axis=0), "it has missing values"
+        has_gaps, evidence = np.asarray(np.isnan(values).any(axis=0)), "it has missing values"
         return [small, Finding(Explanation.PARTITION_MISSING_VALUES, has_gaps, lambda _: evidence)]
     ours = OurFit(stats.fit_mixed_model_means(values, design, weights, method_of(source)))
 
@@ -112,8 +112,8 @@ def _f_test(fit: compat.MArrayLM2, tested: list[str], df: Any = None) -> tuple[F
 
 
 def _same_p(first: Any, second: Any) -> Flags:
-    logs = [np.log(np.maximum(np.asarray(each), P_VALUE_FLOOR)) for each in (first, second)]
-    return agrees("mixed fit", *logs, own_size(logs[1]))
+    ours, other = (np.log(np.maximum(np.asarray(each), P_VALUE_FLOOR)) for each in (first, second))
+    return agrees("mixed fit", ours, other, own_size(other))
 
 
 def _of_the_fits_own_test(fit: compat.MArrayLM2) -> list[str]:

@@ -33,7 +33,8 @@ class RsParameters:
     def __init__(self, fit: stats.MixedModelEstimates, marks: Sequence[Quantity]) -> None:
         self.ours, self.marks, self.point = OurFit(fit), marks, cache(self._point)
 
-    def _point(self, gene: int) -> Point | None:
+    def _point(self, gene: int) -> Any:
+        """A `Point`, or None if there is none."""
         from scipy.optimize import least_squares
 
         if not self.ours.is_sound(gene):
@@ -187,7 +188,8 @@ def _fit_findings(replayed: Replayed) -> list[Finding]:
         return follows(gene, tests.ddf[gene].replace("satterthwaite", "lmerTest"), r.point(gene))
 
     def adjusted(gene: int) -> Floats:
-        return np.linalg.eigvalsh(r.ours.model(gene).uncertainty(r.point(gene), "kenward-roger").covariance)
+        covariance: Any = r.ours.model(gene).uncertainty(r.point(gene), "kenward-roger").covariance
+        return np.linalg.eigvalsh(covariance)
 
     def by_the_other(gene: int) -> bool:
         other = "lmerTest" if tests.ddf[gene] == "kenward-roger" else "kenward-roger"

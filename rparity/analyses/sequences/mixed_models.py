@@ -84,7 +84,9 @@ def _tests(draw: Drawing, v: Variable, formula: str) -> None:
         contrasts = draw.add.of_variance_partition(
             "getContrast", exprObj=v, **model, coefficient=["timeT3", "timeT2"]
         )
-    options = draw.one({}, {"ddf": "Satterthwaite"}, {"ddf": "Kenward-Roger"}, {"ddf": "Satt", "REML": False})
+    options: Any = draw.one(
+        {}, {"ddf": "Satterthwaite"}, {"ddf": "Kenward-Roger"}, {"ddf": "Satt", "REML": False}
+    )
     fit = draw.add.of_variance_partition(
         "dream", exprObj=v, **model, L=contrasts, useWeights=draw.maybe(False), **options
     )

@@ -1,5 +1,6 @@
 """The genes of a page: their names, their rows in each cell type, and their values in each sample."""
 
+import re
 import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from cytepool.study import Dataset
 from cytepool.study.dataset import symbol_column
 
 _MOST_ANNOTATIONS = 5
+_IDENTIFIERS = re.compile(r"entrez|id$", re.IGNORECASE)
 _STEPS = 254
 _ALWAYS_HELD = 20
 
@@ -58,8 +60,11 @@ class Genes:
         """The columns that name them, with any symbols first, and what to say of a name that is in none."""
         annotation = self._datasets[0].annotation
         symbol = symbol_column(annotation)
-        is_text = [not pd.api.types.is_numeric_dtype(kind) for kind in annotation.dtypes]
-        others = [place for place in np.flatnonzero(is_text) if place != symbol][:_MOST_ANNOTATIONS]
+        is_name = [
+            not pd.api.types.is_numeric_dtype(kind) or bool(_IDENTIFIERS.search(str(name)))
+            for name, kind in annotation.dtypes.items()
+        ]
+        others = [place for place in np.flatnonzero(is_name) if place != symbol][:_MOST_ANNOTATIONS]
         names, symbols, *rest = np.full((2 + len(others), self.size), None, dtype=object)
         is_annotated = np.zeros(self.size, dtype=bool)
         for place, (data, groups, codes) in enumerate(

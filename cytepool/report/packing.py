@@ -76,9 +76,10 @@ def cut_off(values: Floats, decimals: int) -> Floats:
 
 
 def texts(values: Any) -> list[str]:
-    """Values as text, with missing ones empty."""
+    """Values as text, with missing ones empty, and whole numbers as such even beside those."""
     values = np.asarray(values, dtype=object)
-    return list(map(str, np.where(pd.isna(values), "", values)))
+    present = np.where(pd.isna(values), "", values)
+    return [str(each).removesuffix(".0") if isinstance(each, float) else str(each) for each in present]
 
 
 def decimals_for(values: Floats) -> int:

@@ -4,6 +4,7 @@ import json
 import re
 from html.parser import HTMLParser
 
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
@@ -139,6 +140,13 @@ def test_the_donors_own_coefficients_do_not_crowd_out_the_comparison(path):
     assert result.methods().count("We tested") == result.summary().count("Positive means") == 1
     assert "treated against control" in result.summary()
     assert Page(result, path, "donordonor02").data["tests"][0]["title"] == "donor02 vs donor01"
+
+
+def test_numeric_identifiers_can_be_searched_for(path):
+    genes = pd.DataFrame({"length": 1000.5, "entrez": [np.nan, 100000, *range(2, 120)]}, log_values().index)
+    result = cytepool.limma(anndata.AnnData(log_values().T.to_numpy(), samples(), genes), "~ group")
+    _, entrez = Page(result, path).data["genes"]["columns"]
+    assert entrez["labels"][:3] == ["", "100000", "2"]
 
 
 def test_features_of_one_name_stay_apart(path):

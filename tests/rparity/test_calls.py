@@ -45,6 +45,11 @@ def test_only_ties_may_change_places(ours, failed):
     assert failures(ours) == failed
 
 
+def test_a_failure_counts_among_all_rows():
+    (check,) = Comparer("").compare({"": TABLE.replace(0.5, 0.6)}, {"": TABLE}).checks
+    assert (len(check.unexplained), len(check.table)) == (1, 4)
+
+
 def test_a_missing_field_fails():
     assert Comparer("").compare({}, {"weights": TABLE}).checks[0].failed
 

@@ -69,7 +69,7 @@ class Comparer:
         stage: What the checks are entered under.
         tolerance: The name of the tolerance. A model's criterion has its own.
         explain: Gives the findings that may explain a difference.
-        checks: The quantities in which some row does not agree, with those rows.
+        checks: The quantities in which some row does not agree.
         largest_error: The largest error of any number that agrees, or that is unexplained.
         n_values: How many values were compared.
     """
@@ -142,8 +142,8 @@ class Comparer:
             self._enter(Difference(name, column, rows, *pair), limit, (*shown, errors[:, places][worst]))
 
     def _enter(self, difference: Difference, limit: Tolerance, pairs: Any) -> None:
-        if (beyond := pairs[2] > limit.limit).any():
-            table = judged(difference.rows, pairs, limit.limit, self.explain(difference), beyond)
+        if (pairs[2] > limit.limit).any():
+            table = judged(difference.rows, pairs, limit.limit, self.explain(difference))
             self.checks.append(check := Check(self.stage, _title(*difference[:2]), limit, True, table))
             if check.failed and limit.limit:
                 self.largest_error = max(self.largest_error, check.unexplained["error"].max())

@@ -1,7 +1,7 @@
 """What a port proved, as its exit status, as text and as a page."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +20,14 @@ NOT_CHECKED = (
     "including any test outside limma, edgeR, variancePartition, lme4 and emmeans."
 )
 _MOST_LINES = 12
+_WORDS = {
+    "agrees": ("agrees", "agree"),
+    "explained": ("differs for a named reason", "differ for a named reason"),
+    "differs": ("differs", "differ"),
+    "no equal": ("has no equal", "have no equal"),
+    "an input": ("became an input", "became inputs"),
+}
+"""Each verdict, said of one and of several."""
 
 
 class Table(NamedTuple):
@@ -107,14 +115,8 @@ class Port:
         return "\n".join(self._lines())
 
     def _lines(self) -> Iterator[str]:
-        calls = Counter(each.verdict for each in self.calls)
-        for title, tally in (
-            ("R's calls", calls),
-            ("Tables of analysis.py", Counter(each.verdict for each in self.tables)),
-        ):
-            yield f"{title}: " + (
-                ", ".join(f"{count:,} {verdict}" for verdict, count in tally.items()) or "none"
-            )
+        yield f"R's calls: {_tally(each.verdict for each in self.calls)}"
+        yield f"Tables of analysis.py: {_tally(each.verdict for each in self.tables)}"
         yield from (f"  {name}: {evidence}" for name, evidence in self.differences.items())
         if moved := [each.comparer.stage for each in self.tables if each.verdict == "explained"]:
             yield f"  Because of that, the test holds {listing(moved)} to Python's values, not to R's."
@@ -131,3 +133,8 @@ class Port:
         yield NOT_CHECKED
         yield self.headline
         yield from self.mismatch[1 : _MOST_LINES + 1]
+
+
+def _tally(verdicts: Iterable[str]) -> str:
+    counts = Counter(verdicts).items()
+    return ", ".join(f"{count:,} {_WORDS[verdict][count > 1]}" for verdict, count in counts) or "none"

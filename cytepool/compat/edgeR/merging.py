@@ -89,7 +89,7 @@ def readDGE(
     if group is not None or "group" not in samples:
         samples["group"] = as_factor(["1"] * len(samples) if group is None else group, samples.index, "group")
     samples["lib.size"], samples["norm.factors"] = stats.total_counts(counts), 1.0
-    if len(tallies := genes[genes.str.startswith("_")]):
+    if len(tallies := genes[genes.str.match("_|total$", case=False)]):
         warnings.warn(
             f"The rows {listing(tallies)} look like summaries, and count as genes, as in R", stacklevel=2
         )

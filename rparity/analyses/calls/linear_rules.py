@@ -11,11 +11,13 @@ from cytepool import compat, stats
 from cytepool.arrays import Flags, Floats
 from rparity.analyses.calls.replayed import Replayed
 from rparity.analyses.calls.tables import Difference
-from rparity.analyses.limma.priors import WEIGHTLESS_DF
 from rparity.analyses.study.explanations import Explanation
 from rparity.engine import UNCHECKED, Finding, agrees
 
 _FIELDS_OF_TESTS = "sigma df_residual s2_prior df_prior s2_post coefficients stdev_unscaled df_total t"
+
+_NEXT_TO_NO_DF = 1e-13
+"""It keeps a gene in the prior without weight, and adds nothing to the sum of all df."""
 
 _ROOT_OF_ROUNDING = 1e-5
 """More than a square root makes of a rounding error, and what follows from that in a trend."""
@@ -76,7 +78,7 @@ def _moderation(replayed: Replayed, difference: Difference) -> list[Finding]:
         return [*findings, Finding(Explanation.NO_RESIDUAL_DF, holds, lambda _: evidence)]
     spread, weightless = (
         np.where(df == 0, 0, replayed.given["var"] if fit is None else fit.sigma),
-        np.where(df == 0, WEIGHTLESS_DF, df),
+        np.where(df == 0, _NEXT_TO_NO_DF, df),
     )
     kept = (
         {"var": spread, "df": weightless}
@@ -212,6 +214,23 @@ def _confidence_limits(replayed: Replayed, difference: Difference) -> list[Findi
     return [Finding(Explanation.FILTERED_CONFIDENCE_LIMITS, holds, lambda _: evidence)]
 
 
+def with_first_genes_df(fit: Any) -> Any:
+    """The fit as R takes it for the F-test of some of its columns, or None if that changes nothing.
+
+    If the first gene's prior df are as good as infinite, R takes every gene's to be.
+    """
+    is_infinite = np.atleast_1d(0 if getattr(fit, "df_prior", None) is None else fit.df_prior) > 1e6
+    return fit.copy(df_prior=np.inf) if is_infinite[0] and not is_infinite.all() else None
+
+
+def _table(replayed: Replayed, difference: Difference) -> list[Finding]:
+    findings = _confidence_limits(replayed, difference)
+    if "F" in replayed.ours and (fit := with_first_genes_df(replayed.given["fit"])) is not None:
+        holds = replayed.gives_r(replayed.rerun(fit=fit), difference)
+        findings.append(Finding(Explanation.F_TEST_DF, holds, lambda _: "it is R's on the first gene's df"))
+    return findings
+
+
 def _tie_order(replayed: Replayed, difference: Difference) -> list[Finding]:
     """Without `ties`, equal values of a sample share their quantiles out in an order that R leaves open."""
     if replayed.given.get("ties", True):
@@ -269,7 +288,7 @@ def _small_sets(replayed: Replayed, difference: Difference) -> list[Finding]:
 LINEAR_RULES: dict[str, Callable[[Replayed, Difference], list[Finding]]] = {
     "lmFit": _linear_fit,
     **dict.fromkeys(["eBayes", "treat", "squeezeVar"], _moderation),
-    **dict.fromkeys(["topTable", "topTreat"], _confidence_limits),
+    **dict.fromkeys(["topTable", "topTreat"], _table),
     **dict.fromkeys(["normalizeQuantiles", "normalizeBetweenArrays"], _tie_order),
     **dict.fromkeys(["voom", "vooma", "voomWithQualityWeights"], _trend),
     "voomLmFit": _voom_fit,

@@ -13,12 +13,15 @@ from cytepool.compat import Fields
 from cytepool.errors import InputError
 from rparity.analyses.calls import AGREES, RCall, replay
 from rparity.analyses.calls.functions import COMPAT
+from rparity.analyses.calls.linear_rules import with_first_genes_df
 from rparity.analyses.calls.results import tables_of_result
-from rparity.analyses.calls.tables import Comparer
+from rparity.analyses.calls.tables import Comparer, Difference
 from rparity.analyses.calls.values import python_name, to_python
 from rparity.analyses.sequences.edits import EDITS
+from rparity.analyses.study.explanations import Explanation
 from rparity.bridge.scripts import RECORDER_FILES, value_reader
-from rparity.engine import Case, Ledger
+from rparity.engine import Case, Finding, Ledger
+from rparity.tolerances import TOLERANCES
 
 PACKAGES = {
     **{name: package for package in ("edgeR", "limma") for name in COMPAT[package].split()},
@@ -179,6 +182,16 @@ def _edit(ledger: Ledger[Any], step: Mapping[str, Any], given: dict[str, Any], r
     except InputError as error:
         ledger.compare_names("outcome", [f"refused: {error}"], ["a result"])
         return theirs
-    comparer = Comparer(step["name"]).compare(tables_of_result("", ours), tables_of_result("", theirs))
+
+    def explain(difference: Difference) -> list[Finding]:
+        if difference.table != "F_p_value" or (fit := with_first_genes_df(given["x"])) is None:
+            return []
+        other = EDITS[step["name"]](**given | {"x": fit}).F_p_value
+        holds = np.isclose(other, theirs.F_p_value, rtol=TOLERANCES["closed form"].limit, atol=0)
+        return [Finding(Explanation.F_TEST_DF, holds, lambda _: "it is R's on the first gene's df")]
+
+    comparer = Comparer(step["name"], explain=explain).compare(
+        tables_of_result("", ours), tables_of_result("", theirs)
+    )
     ledger.checks += comparer.checks
     return ours

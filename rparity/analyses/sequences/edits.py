@@ -20,7 +20,7 @@ def _like(x: Any, other: Any) -> Any:
 
 
 def _subset(x: Any, rows: Any = _ALL, columns: Any = _ALL, first: Any = None, **options: Any) -> Any:
-    """R recycles a mask that is too short."""
+    """R recycles a mask that is too short, and a name chooses the first row that has it."""
     if np.asarray(rows).dtype == bool and not isinstance(rows, pd.Series):
         rows = np.resize(rows, x.shape[0])
     rows, columns = (
@@ -28,6 +28,11 @@ def _subset(x: Any, rows: Any = _ALL, columns: Any = _ALL, first: Any = None, **
         [columns] if isinstance(columns, str) else columns,
     )
     if isinstance(x, pd.DataFrame):
+        x = (
+            x[~x.index.duplicated()]
+            if np.asarray(rows).dtype == object and not isinstance(rows, slice)
+            else x
+        )
         return (x[rows] if isinstance(rows, slice) else x.loc[rows]).loc[:, columns]
     return x.subset(rows, columns, options["keep.lib.sizes"]) if options else x[rows, columns]
 

@@ -56,7 +56,8 @@ def z_beyond_floor(case: Example) -> Sizes:
 @difference(
     r="topTable's F-tests of a mixed model use one denominator df for all genes: the first gene's, for "
     "the first coefficient listed (before eBayes, its mean over those listed). The p-values change with "
-    "the order of the genes and of the coefficients.",
+    "the order of the genes and of the coefficients. limma does the same for some columns of a linear fit, "
+    "if a robust prior gives the first gene infinite df.",
     cytepool="Gives each feature its own df, combined over the contrasts as lmerTest combines them.",
     to_match="F is the same. R's p-value is its upper tail on the first gene's `df` for the first "
     "coefficient.",

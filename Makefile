@@ -19,7 +19,8 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-docs: $(VENV)/.dev  ## The manual as a site, in site/.
+docs: $(VENV)/.dev  ## Run the manual's examples for their output and pictures, and build it as a site in site/.
+	$(BIN)/python -m tests.docs.render
 	$(BIN)/mkdocs build --strict
 
 wheel: $(VENV)/.dev  ## Build the wheel, and run it from a clean, read-only environment.

@@ -30,32 +30,40 @@ validation:
   anchors: warn
 nav:
   - Home: index.md
-  - Porting from R: porting.md
-  - R's functions in Python: compat.md
+  - Tutorials:
+      - A bulk study: tutorials/bulk.md
+      - Single cells: tutorials/single-cells.md
+      - An R script: tutorials/porting-a-script.md
+      - One response: tutorials/one-response.md
   - Using it:
+      - Choosing a model: choosing-a-model.md
+      - Formulas and contrasts: formulas.md
+      - Input files and limits: input-files.md
       - Looking at the samples: samples.md
       - Analyses and results: results.md
       - Terms, pairs and means: questions.md
-      - Keeping and sharing: sharing.md
-      - Command line: command-line.md
-      - Formulas and contrasts: formulas.md
-      - Input files and limits: input-files.md
       - Single cells: single-cells.md
       - From cells to pathways: pathways.md
+      - Gallery: gallery.md
       - Plots: plots.md
-      - Speed: speed.md
-  - Against R:
-      - Parity: parity.md
+      - Keeping and sharing: sharing.md
+      - Command line: command-line.md
+  - From R:
+      - Porting from R: porting.md
       - Port your own R script: port.md
+      - R's functions in Python: compat.md
       - Check your own analysis: parity-in-ci.md
       - Deliberate differences: differences.md
       - R's conventions: conventions.md
+  - Evidence:
       - Calibration: calibration.md
+      - Parity: parity.md
+      - Speed: speed.md
   - Methods:
       - Normalisation, weights and linear models: methods/weights.md
       - Mixed models: methods/mixed-models.md
       - Moderation: methods/moderation.md
-  - API:
+  - Reference:
       - cytepool: api.md
       - cytepool.compat: api/compat.md
       - cytepool.stats: api/stats.md

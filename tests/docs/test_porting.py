@@ -15,7 +15,7 @@ from rparity.tolerances import TOLERANCES
 from tests.docs.pages import blocks, column, read, run_python, section, whole_calls
 
 GUIDE = "docs/porting.md"
-CALLS = section(GUIDE, "## Call by call")
+CALLS = section(GUIDE, "## Move on to cytepool's own functions")
 DREAM = section(GUIDE, "### Repeated measures with dream")
 BLOCKS = section(GUIDE, "### limma-voom with duplicateCorrelation")
 DREAMLET = section(GUIDE, "### dreamlet from an .h5ad")
@@ -98,7 +98,7 @@ def test_dream_agrees():
 def test_limma_voom_with_blocks_agrees():
     ours, theirs = run_python(BLOCKS), run_r(BLOCKS, table="table", rho="rho")
     assert_same_table(ours["table"], theirs["table"])
-    assert_close(ours["rho"], theirs["rho"], "correlation")
+    assert_close(ours["fit"].part.correlation, theirs["rho"], "correlation")
 
 
 @pytest.mark.live(needs=["dreamlet", "zellkonverter"], recording="cases/dreamlet_*.npz")

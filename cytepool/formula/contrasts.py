@@ -11,6 +11,7 @@ import pandas as pd
 
 from cytepool.arrays import Floats
 from cytepool.errors import ContrastWarning, FormulaError, InputError, listing, quoted, suggestion
+from cytepool.formula.coding import INTERCEPT
 from cytepool.formula.designs import Design
 from cytepool.formula.spelling import enclose
 from cytepool.formula.syntax import Node, parse
@@ -157,10 +158,25 @@ def _from_text(design: Design, text: str) -> tuple[str, Floats]:
                 f"The contrast {quoted(text)} can be read in two ways. Put each coefficient in backticks, "
                 f"as in {enclose(contested, '`')}"
             )
-    if np.count_nonzero(weights) > 1 and abs(weights.sum()) > _SUM_TOLERANCE * np.abs(weights).max():
-        message = f"The weights of the contrast {quoted(text)} sum to {weights.sum():g}, not to zero"
+    if not (_is_average_of_differences(design, weights) or _is_balanced(weights)):
+        message = (
+            f"The weights of the contrast {quoted(text)} sum to {weights.sum():g}, not to zero. "
+            "Check its signs and brackets"
+        )
         warnings.warn(message, ContrastWarning, stacklevel=3)
     return tree.text if tree.kind == "name" else str(tree), weights
+
+
+def _is_balanced(weights: Floats) -> bool:
+    return np.count_nonzero(weights) <= 1 or abs(weights.sum()) <= _SUM_TOLERANCE * np.abs(weights).max()
+
+
+def _is_average_of_differences(design: Design, weights: Floats) -> bool:
+    """Beside an intercept each coefficient is a difference already, as in "(timeT2 + timeT3) / 2"."""
+    has_intercept = design.coefficient_names[0] == INTERCEPT
+    return (
+        has_intercept and weights[0] == 0 and weights.min() >= 0 and abs(weights.sum() - 1) <= _SUM_TOLERANCE
+    )
 
 
 class _BareNames:

@@ -107,3 +107,14 @@ def test_bad_forms(means, contrasts, error, message):
 def test_weights_that_do_not_sum_to_zero_warn(means):
     with pytest.warns(ContrastWarning, match="sum to 1"):
         contrast_matrix(means, "by + bz - bx")
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_average_of_differences_is_no_slip():
+    samples = pd.DataFrame({"time": ["T1", "T2", "T3"] * 2})
+    design = Design.from_formula("~ time", samples)
+    assert contrast_matrix(design, "(timeT2 + timeT3) / 2")[1].tolist() == [[0, 0.5, 0.5]]
+    with pytest.warns(ContrastWarning, match="sum to 1.5"):
+        contrast_matrix(design, "timeT2 + timeT3 / 2")
+    with pytest.warns(ContrastWarning, match="sum to 1"):
+        contrast_matrix(Design.from_formula("~ 0 + time", samples), "(timeT2 + timeT3) / 2")

@@ -348,6 +348,15 @@ class PartitionOptions(DataOptions, total=False):
     """The options of `variance_partitioning`."""
 
     method: Annotated[Literal["ml", "reml"], Option("ml", "How a model with random terms is fitted.")]
+    average_levels: Annotated[
+        bool,
+        Option(
+            True,
+            "In a term such as (0 + tissue|donor), weight each tissue's variance by its share of the "
+            "samples. Otherwise the total counts them all in full, which understates every other term.",
+            like_r=False,
+        ),
+    ]
 
 
 class CountPartitionOptions(PartitionOptions, CountOptions, SecondFormulaOptions):

@@ -73,7 +73,12 @@ def _steps(data: Dataset, formula: Formula, options: PartitionOptions) -> Partit
             data, formula, design, resolve(DreamVoomOptions, among(DreamVoomOptions, options))
         )
     found = stats.variance_fractions(
-        data.values, design, data.weights, method=options["method"], n_threads=options["n_threads"]
+        data.values,
+        design,
+        data.weights,
+        method=options["method"],
+        average_levels=options["average_levels"],
+        n_threads=options["n_threads"],
     )
     if np.isnan(found.fractions).all():
         raise InputError(f"No feature could be fitted: {label_counts(found.status)}")

@@ -101,7 +101,9 @@ class VarParFitList(Mapping[Any, Any]):
 
     def _fractions(self, warn: bool) -> pd.DataFrame:
         data = self._data
-        result = stats.variance_fractions(data.values, self._design, data.weights, method=self._method)
+        result = stats.variance_fractions(
+            data.values, self._design, data.weights, method=self._method, average_levels=False
+        )
         if warn and not (has_fit := np.isfinite(result.fractions[:, 0])).all():
             warn_of_unfitted(data.table.index, has_fit, result.status)
         return pd.DataFrame(result.fractions, data.table.index, result.names, copy=True)
@@ -262,7 +264,13 @@ def varPartConfInf(
     values, design = modelled(exprObj, formula, data, useWeights)
     _require_unique(values.table.index)
     result = stats.variance_fraction_intervals(
-        values.values, design, values.weights, method="reml" if REML else "ml", n_draws=nsim, seed=seed
+        values.values,
+        design,
+        values.weights,
+        method="reml" if REML else "ml",
+        average_levels=False,
+        n_draws=nsim,
+        seed=seed,
     )
     limits = zip(values.table.index, np.stack([result.lower, result.upper], axis=1), strict=True)
     return {gene: pd.DataFrame(each, ["2.5%", "97.5%"], result.names) for gene, each in limits}

@@ -1,6 +1,7 @@
 """Intervals for the fractions of a variance partition, by the parametric bootstrap: `varPartConfInf`."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -37,6 +38,7 @@ def variance_fraction_intervals(
     weights: ArrayLike | None = None,
     *,
     method: str = "ml",
+    average_levels: bool = True,
     n_draws: int = 1000,
     level: float = 0.95,
     seed: int | None = 0,
@@ -53,6 +55,7 @@ def variance_fraction_intervals(
         design: As for `variance_fractions`, with at least one random term.
         weights: Precision weights, (n_samples,) or (n_samples, n_features).
         method: "ml" or "reml".
+        average_levels: As for `variance_fractions`.
         n_draws: How many sets of values are drawn for each feature.
         level: The share of the draws between the limits.
         seed: For the random numbers. Every feature gets the same ones, so its interval does not depend on
@@ -70,7 +73,8 @@ def variance_fraction_intervals(
     """
     n_draws = int(number_between(n_draws, "n_draws", 1, np.inf))
     tail = (1 - number_between(level, "level", 0, 1)) / 2
-    partition = variance_fractions(values, design, weights, method=method, n_threads=n_threads)
+    divide = partial(variance_fractions, method=method, average_levels=average_levels, n_threads=n_threads)
+    partition = divide(values, design, weights)
     if not isinstance(fit := partition.fit, MixedModelEstimates):
         raise DesignError("Intervals for variance fractions need a formula with a random term")
     noise = np.random.default_rng(seed).standard_normal((design.n_samples, 1, n_draws))
@@ -83,7 +87,7 @@ def variance_fraction_intervals(
         draws = (means[:, block, None] + errors[:, block, None] * noise).reshape(len(noise), -1)
         repeated = None if fit.weights is None else all_weights[:, block].repeat(n_draws, axis=1)
         with progress.silent():
-            refits = variance_fractions(draws, design, repeated, method=method, n_threads=n_threads)
+            refits = divide(draws, design, repeated)
         fractions = refits.fractions.reshape(len(block), n_draws, -1)
         limits[:, block] = np.nanquantile(fractions, [tail, 1 - tail], axis=1)
         progress.report("Bootstrap", start + len(block), len(fitted))

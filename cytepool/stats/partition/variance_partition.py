@@ -100,15 +100,16 @@ def _shares(parts: Floats, total: Floats) -> Floats:
     return parts * total[:, None] / np.where(whole == 0, 1, whole)
 
 
-def _random_variances(term: RandomTerm, covariance: Floats) -> Floats:
+def _random_variances(term: RandomTerm, covariance: Floats, average_levels: bool) -> Floats:
     """The mean diagonal of Z Sigma Z', divided among the term's columns.
 
     The intercept gets the variance at the slopes' mean covariates, and the slopes share the rest. So neither
     the units nor the origin of a covariate matter, and for one that is standardised these are R's values.
 
-    The effects of (0 + tissue|donor) have no units, and each keeps its whole variance, as in R.
+    In (0 + tissue|donor), that is each tissue's variance times its share of the samples. Without
+    `average_levels` each keeps its whole variance, as in R.
     """
-    if _has_effect_for_each_level(term):
+    if not average_levels and _has_effect_for_each_level(term):
         return np.einsum("gkk->gk", covariance)
     is_intercept = np.array(term.column_names) == INTERCEPT
     centre = term.matrix.mean(axis=0) * is_intercept.any()
@@ -162,7 +163,9 @@ def _fixed_variances(
     return variances
 
 
-def _mixed_partition(fit: MixedModelEstimates, n_threads: int | None) -> tuple[list[str], list[Floats]]:
+def _mixed_partition(
+    fit: MixedModelEstimates, average_levels: bool, n_threads: int | None
+) -> tuple[list[str], list[Floats]]:
     """Each fixed column gets its share of the variance of the whole fixed part."""
     design, names, variances = fit.design, [], []
     labels = _random_labels(design.random_terms)
@@ -170,7 +173,7 @@ def _mixed_partition(fit: MixedModelEstimates, n_threads: int | None) -> tuple[l
         index = labels.index(label)
         term = design.random_terms[index]
         names += [label if name == INTERCEPT else f"{label}.{name}" for name in term.column_names]
-        variances.append(_random_variances(term, fit.random_covariances[index]))
+        variances.append(_random_variances(term, fit.random_covariances[index], average_levels))
     columns = np.flatnonzero(design.column_terms >= 0)
     if len(columns):
         fixed = _fixed_variances(fit, [*columns[:, None], columns], n_threads)
@@ -193,6 +196,7 @@ def variance_fractions(
     weights: ArrayLike | None = None,
     *,
     method: str = "ml",
+    average_levels: bool = True,
     n_threads: int | None = None,
 ) -> VarianceFractions:
     """Divide each feature's variance among the terms of a design, as `fitExtractVarPartModel`.
@@ -203,6 +207,8 @@ def variance_fractions(
             It may also have an effect for each of its levels, as in (0 + tissue|donor) + (1|tissue).
         weights: Precision weights, (n_samples,) or (n_samples, n_features). Their scale does not matter.
         method: "ml" or "reml", for a design with random terms.
+        average_levels: In (0 + tissue|donor), weight each tissue's variance by its share of the samples.
+            If False, the total counts every tissue's in full, as in R, and other terms' fractions shrink.
         n_threads: The most threads to use; None for every core.
 
     Returns:
@@ -219,7 +225,7 @@ def variance_fractions(
     fit: LinearModelFit | MixedModelEstimates
     if design.random_terms:
         fit = fit_mixed_model_means(values, design, weights, method, n_threads)
-        names, columns = _mixed_partition(fit, n_threads)
+        names, columns = _mixed_partition(fit, average_levels, n_threads)
     else:
         fit = fit_linear_model(values, design, weights, n_threads=n_threads)
         names, columns = _linear_partition(fit, n_threads)

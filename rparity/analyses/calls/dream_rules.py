@@ -322,7 +322,7 @@ def _interval_findings(replayed: Replayed) -> list[Finding]:
         spread = np.sqrt(fit.residual_variance[gene] / fit.mean_weights[gene])
         spread = spread * np.sqrt(own.mean() / own)[:, None] if is_ours and own is not None else spread
         draws = (fit.fitted_values[:, gene] + 0 * values[:, gene])[:, None] + spread * noise
-        refits = stats.variance_fractions(draws, design, own, method=fit.method)
+        refits = stats.variance_fractions(draws, design, own, method=fit.method, average_levels=False)
         (lower, upper), close = limits[list(refits.names)].to_numpy(), TOLERANCES["statistic"].limit
         return all(
             ((beyond > close).mean(axis=0) <= most).all()

@@ -317,7 +317,7 @@ def partition(replayed: Replayed, difference: Difference) -> list[Finding]:
 def _partition_findings(replayed: Replayed) -> list[Finding]:
     source, reference = replayed.source, rs_table(replayed)
     inputs = model_inputs(source, source.given["exprObj"], reference.index)
-    result = stats.variance_fractions(*inputs, method=method_of(source))
+    result = stats.variance_fractions(*inputs, method=method_of(source), average_levels=False)
     own, theirs = fractions_of_both(result, reference.to_numpy())
     ours = replayed.ours["fractions"] if isinstance(replayed.ours, dict) else replayed.ours
     reported = fractions_of_both(result, ours.to_numpy())[1].values

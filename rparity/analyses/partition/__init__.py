@@ -38,6 +38,13 @@ FAULTS = [
         scaling("fractions", 0.999),
     ),
     Fault(
+        "like_r averages the variances of a factor's levels",
+        "partition_within_levels",
+        "end to end",
+        "cytepool.variance_partitioning",
+        forcing(average_levels=True),
+    ),
+    Fault(
         "a partition ignores its weights",
         "partition_fixed_weighted",
         "end to end",

@@ -29,7 +29,11 @@ class Partition(StudyCase):
     ) -> tuple[stats.VarianceFractions, Floats]:
         weighted = own_weights(self, ledger)
         own = stats.variance_fractions(
-            weighted.values, self.design, weighted.weights, method=self.options.method
+            weighted.values,
+            self.design,
+            weighted.weights,
+            method=self.options.method,
+            average_levels=self.options.average_levels,
         )
         table = result.table().iloc[:, :-1]
         if cell_type is not None:  # A term that is dropped in a cell type is NaN there.

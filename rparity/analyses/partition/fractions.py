@@ -21,7 +21,7 @@ def check_partition(ledger: StudyLedger, weighted: Weighted) -> None:
     """The fits and fractions on R's weights, and then those of the public call."""
     ledger.stage, case = "fit", ledger.case
     ours = stats.variance_fractions(
-        weighted.values, case.design, weighted.weights, method=case.options.method
+        weighted.values, case.design, weighted.weights, method=case.options.method, average_levels=False
     )
     if "partition/terms" in ledger and not ledger.compare_names(
         "terms", ours.names, ledger["partition/terms"]
@@ -112,7 +112,7 @@ def has_slopes(design: stats.Design) -> bool:
 
 
 def _is_indicator_matrix(matrix: Floats) -> bool:
-    """An intercept, or a column for each level of a factor. Their variances are taken as they are."""
+    """An intercept, or a column for each level of a factor. `like_r` takes their variances as they are."""
     return np.array_equal(matrix, np.eye(matrix.shape[1])[matrix.argmax(axis=1)])
 
 

@@ -92,3 +92,14 @@ difference_unreliable_tests <- function() {
   fit <- toy_dream(s$values, s$samples, ~ group + (1 | donor) + (1 | batch), ddf = "Satterthwaite")
   toy_case(s, genes = rownames(fit$p.value), p = fit$p.value[, "groupb"])
 }
+
+difference_average_levels <- function() {
+  s <- toy_study(180, 6)
+  s$samples$donor <- factor(rep(sprintf("d%02d", 1:20), each = 9))
+  s$samples$tissue <- factor(rep_len(c("blood", "liver", "skin"), 180))
+  pair <- interaction(s$samples$donor, s$samples$tissue)
+  s$values[] <- matrix(rnorm(6 * 60), 6)[, pair] + rnorm(6 * 180) # Half of the variance is residual.
+  formula <- ~ (0 + tissue | donor) + (1 | tissue)
+  shares <- variancePartition::fitExtractVarPartModel(s$values, formula, s$samples, useInitialFit = FALSE)
+  toy_case(s, residual = shares$Residuals)
+}

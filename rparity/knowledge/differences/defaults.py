@@ -205,3 +205,20 @@ def unreliable_tests(case: Example) -> Sizes:
     withheld = tested() & ~tested(**_only(cytepool.dream, "test_unreliable"))
     case.require(withheld.any(), "only R and `like_r` test some genes")
     return {"r": len(case["p"]), "withheld": withheld.sum()}
+
+
+@default(
+    r="A variance partition with (0 + tissue|donor) counts every tissue's variance in the total, although a "
+    "sample has only one of them.",
+    cytepool="Weights each tissue's variance by its share of the samples (`average_levels`).",
+    size="With 3 tissues and a true residual share of 50%, R gives {r:.0%} and cytepool {ours:.0%} (means).",
+)
+def average_levels(case: Example) -> Sizes:
+    def residual(like_r: bool) -> Any:
+        formula = "~ (0 + tissue|donor) + (1|tissue)"
+        return case.fractions(formula, like_r=like_r, check_scale=False)["Residuals"]
+
+    case.agree(residual(True), case["residual"])
+    r, ours = case["residual"].mean(), residual(False).mean()
+    case.require(abs(ours - 0.5) < abs(r - 0.5) / 2, "the default is less biased")
+    return {"r": r, "ours": ours}

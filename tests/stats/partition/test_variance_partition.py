@@ -1,7 +1,10 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+from cytepool import variance_partitioning
+from cytepool.compat.variancePartition import fitExtractVarPartModel
 from cytepool.errors import DesignError
 from cytepool.stats import Design, fit_mixed_model, variance_fractions
 from tests.stats.mixed_models.studies import study
@@ -46,11 +49,29 @@ def test_a_slope_term_accounts_for_the_mean_variance_that_it_gives_a_sample(form
     assert (result.fractions >= 0).all()
 
 
-def test_an_effect_for_each_level_of_a_factor_keeps_its_whole_variance():
+def test_by_rs_rule_an_effect_for_each_level_of_a_factor_keeps_its_whole_variance():
     _, design, values, weights = study("~ (0 + group|donor) + age + (1|group)", n_samples=72)
-    result = variance_fractions(values, design, weights)
+    result = variance_fractions(values, design, weights, average_levels=False)
     assert result.names == ("donor.groupg0", "donor.groupg1", "donor.groupg2", "group", "age", "Residuals")
     assert_allclose(result.variances[:, :4], result.fit.variance_components)
+
+
+@pytest.mark.parametrize("formula", ["~ (0 + tissue|donor) + (1|tissue)", "~ (0 + is_skin|donor)"])
+def test_effects_for_each_level_give_the_true_shares_of_a_samples_variance(formula):
+    rng, donor, is_skin = np.random.default_rng(0), np.arange(480) // 8, np.arange(480) % 4 == 0
+    samples = pd.DataFrame({"donor": [f"d{each}" for each in donor], "is_skin": is_skin})
+    samples["tissue"] = np.where(is_skin, "skin", "blood")
+    effects = rng.normal(size=(60, 2, 40)) * np.sqrt([[2], [6]])
+    values = effects[donor, is_skin.astype(int)] + rng.normal(size=(480, 40))
+    truth = np.array([2 * 3 / 4, 6 / 4, 1]) / 4
+    found = variance_fractions(values, Design.from_formula(formula, samples)).fractions
+    assert_allclose(found.mean(axis=0)[[0, 1, -1]], truth, atol=0.03)
+    table = pd.DataFrame(values.T, columns=[f"s{each}" for each in samples.index])
+    options = {"samples": samples.set_axis(table.columns), "check_scale": False}
+    assert_allclose(variance_partitioning(table, formula, **options).fractions, found, atol=1e-6)
+    like_r = variance_partitioning(table, formula, like_r=True, **options).fractions
+    assert like_r["Residuals"].mean() == pytest.approx(1 / 9, abs=0.02)
+    assert_allclose(fitExtractVarPartModel(table, formula, options["samples"]), like_r, atol=1e-6)
 
 
 def test_units_origin_sample_order_and_the_scale_of_weights_do_not_matter():

@@ -142,7 +142,7 @@ def _cell_type(
     call: Call, result: Any, name: str, *, centering: bool = False, low_counts: bool = False
 ) -> tuple[StudyCase, dict[str, Any], np.ndarray]:
     """A cell type with all its genes, and the libraries and the genes that dreamlet's rules give it."""
-    limits = {
+    limits: dict[str, Any] = {
         key: value if call.options.get(key) is None else call.options[key] for key, value in _FILTER.items()
     }
     own = dict.fromkeys(_FILTER) | {"filter_features": False}
@@ -177,7 +177,6 @@ def _as_called(call: Call, result: Any, name: str) -> StudyCase:
             **settings | strictest | {"norm_factors": None, "filter_features": True}
         ).passing_filter()
     span = _span(call) or min(1, 0.3 + 0.7 * (50 / keep.sum()) ** (1 / 3))
-    case = replace(
-        case, data=case.data[keep], weights=case.weights[keep] if np.ndim(case.weights) == 2 else case.weights
-    )
+    weights = case.weights if case.weights is None or case.weights.ndim == 1 else case.weights[keep]
+    case = replace(case, data=case.data[keep], weights=weights)
     return case.with_options(**settings, span=span, min_residual_df=1)

@@ -63,7 +63,11 @@ def check_inputs(
         ("norm_factors", case.options.norm_factors),
     ):
         series = call.options.get(option)
-        if isinstance(series, pd.Series) and np.ndim(taken) == 1 and (rows := places(names, series.index)):
+        if (
+            isinstance(series, pd.Series)
+            and np.asarray(taken).ndim == 1
+            and (rows := places(names, series.index))
+        ):
             ledger.compare(f"{option} of each sample", "closed form", taken, series.iloc[rows], labels=names)
     for column, level in (call.options.get("reference") or {}).items():
         for variable in result.parts[cell_type].design.variables:

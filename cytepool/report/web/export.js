@@ -1,7 +1,7 @@
 // Copies and downloads of a table. A spreadsheet must make neither a date of SEPT2 nor a formula of =A1.
 
 const SHEET_ROWS = 1048575;
-const escapeMarkup = (text) => text.replace(/[&<>]/g, (letter) => `&#${letter.charCodeAt(0)};`);
+const escapeMarkup = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 const isNumber = (text) => text !== "" && Number.isFinite(Number(text));
 
 // The heading and every row, as cells of {text, isName}.

@@ -161,7 +161,6 @@ RIGHT_MODELS = [
     Simulated("4 + 4 donors, 8 features", (4, 4), features=8, missing=0, studies=1_500),
     Simulated("4 + 4 donors, 100 features", (4, 4), features=100, studies=500),
     Simulated("4 + 4 donors, 20,000 features", (4, 4), features=20_000, studies=10),
-    Simulated("4 + 4 donors, 4 visits, `block`", (4, 4), 4, block=True),
     Simulated("3 + 12 samples, no random term", (3, 12), 1, "~ arm", {"between": "armb"}),
 ]
 
@@ -201,6 +200,7 @@ WRONG_MODELS = [
     ),
     _UNEQUAL("Smaller arm more variable, 4 + 8 + 8", (4, 8, 8), tests={"joint, between": ["armb", "armc"]}),
     _UNEQUAL("Either arm more variable, 10 + 30 donors", (10, 30), left_out=either_arm),
+    Simulated("4 + 4 donors, 4 visits, `block`", (4, 4), 4, block=True),
 ]
 
 

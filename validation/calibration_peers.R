@@ -12,8 +12,6 @@ for (job in seq_along(arguments[-1])) {
   quasi <- edgeR::glmQLFTest(edgeR::glmQLFit(y, design, robust = TRUE), coef = tested)
   linear <- limma::eBayes(limma::lmFit(limma::voom(y, design), design))
   voom <- limma::topTable(linear, coef = tested, number = Inf, sort.by = "none")
-  write.csv(
-    data.frame(edgeR = quasi$table$PValue, `limma-voom` = voom$P.Value, row.names = rownames(y), check.names = FALSE),
-    path("p")
-  )
+  p_values <- data.frame(gene = rownames(y), edgeR = quasi$table$PValue, `limma-voom` = voom$P.Value, check.names = FALSE)
+  write.csv(p_values, path("p"), row.names = FALSE)
 }

@@ -56,7 +56,7 @@ def peer_tables(trials: Sequence[Trial], tests: Tests) -> Iterator[tuple[int, st
         subprocess.run(["Rscript", _SCRIPT, folder, *(str(job[2]) for job in jobs)], check=True)
         for number, (repeat, test, _) in enumerate(jobs):
             if (path := folder / f"{number}.p.csv").exists():
-                p_values = pd.read_csv(path, index_col=0)
+                p_values = pd.read_csv(path, converters={"gene": str}).set_index("gene")
                 for peer in PEERS:
                     p = p_values[peer].sort_values()
                     table = pd.DataFrame({"P.Value": p, "adj.P.Val": stats.adjust_p_values(p.to_numpy())})

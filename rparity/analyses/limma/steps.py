@@ -52,7 +52,7 @@ def is_past_kenward_roger(design: Design) -> bool:
 def _samples_compared(design: Design, contrasts: Floats) -> Flags:
     """Those with a say in an estimate, in the model of its own terms and of those that they interact with."""
     terms = [set(map(str, term)) for term in design.formula.fixed.terms] if design.formula else []
-    of_columns = [terms[term] if term >= 0 else set() for term in design.column_terms]
+    of_columns: list[set[str]] = [terms[term] if term >= 0 else set() for term in design.column_terms]
     lengths, compared = np.linalg.norm(design.matrix, axis=0), np.zeros(design.n_samples, dtype=bool)
     for weights in contrasts / lengths:
         own = set().union(*(names for names, weight in zip(of_columns, weights, strict=True) if weight))

@@ -199,7 +199,8 @@ def random_block(case: Example) -> Sizes:
 )
 def unreliable_tests(case: Example) -> Sizes:
     def tested(**options: Any) -> Any:
-        result = case.dream("~ group + (1|donor) + (1|batch)", **options | {"ddf": "satterthwaite"})
+        options["ddf"] = "satterthwaite"
+        result = case.dream("~ group + (1|donor) + (1|batch)", **options)
         return case.rows(result).loc[list(case["genes"]), "P.Value"].notna()
 
     withheld = tested() & ~tested(**_only(cytepool.dream, "test_unreliable"))

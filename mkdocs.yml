@@ -42,6 +42,7 @@ nav:
       - Looking at the samples: samples.md
       - Analyses and results: results.md
       - Terms, pairs and means: questions.md
+      - One response, with lmer: lmer.md
       - Single cells: single-cells.md
       - From cells to pathways: pathways.md
       - Gallery: gallery.md

@@ -83,7 +83,8 @@ def _reductions(design: Design) -> Iterator[tuple[str, tuple[RandomTerm, ...]]]:
     assert design.formula is not None
     assert design.samples is not None
     evaluator = Evaluator(design.samples, before_dropping=design.before_dropping)
-    for part in design.formula.random:
+    fitted = {term.name for term in design.random_terms}
+    for part in (part for part in design.formula.random if str(part) in fitted):
         others, slopes = (
             tuple(each for each in design.random_terms if each.name != str(part)),
             part.effects.terms,

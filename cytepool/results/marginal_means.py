@@ -17,7 +17,9 @@ from cytepool.study.designs import block_codes
 
 def listed(names: str | Sequence[str] | None) -> list[str]:
     """One name, several or none, as a list."""
-    return [names] if isinstance(names, str) else list(names or ())
+    if not (names is None or isinstance(names, str) or pd.api.types.is_list_like(names)):
+        raise TypeError(f"A name or a list of names is needed, got {names!r}")
+    return [names] if isinstance(names, str) else list(() if names is None else names)
 
 
 def estimates(rows: Floats, coverage: Coverage, test: Callable[[Floats], Tests]) -> Floats:

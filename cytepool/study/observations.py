@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,20 @@ import pandas as pd
 from cytepool.arrays import Floats, Frozen, Integers
 from cytepool.errors import DesignError, InputError, listing, quoted
 from cytepool.files.sample_tables import tidied
-from cytepool.formula import Design, RandomTerm, ResponseFormula, independent_columns, require_columns
+from cytepool.formula import (
+    INTERCEPT,
+    Design,
+    RandomTerm,
+    ResponseFormula,
+    independent_columns,
+    require_columns,
+)
 from cytepool.formula.evaluation import Evaluator, columns_of, with_text_names
 from cytepool.formula.responses import numeric_values, offset_values
 from cytepool.formula.syntax import Node
 from cytepool.stats.numerics.validation import real_array
 from cytepool.study.coverage import Coverage
-from cytepool.study.cube_design import with_columns
+from cytepool.study.cube_design import spans, with_columns
 from cytepool.study.dataset import Dropped
 from cytepool.study.samples import checked_table, with_references
 
@@ -82,13 +90,33 @@ def observations_of(formula: ResponseFormula, data: Any, options: Mapping[str, A
     response = numeric_values(formula.response, evaluator, "response")
     weights = _weights(named["weights"], evaluator) if "weights" in named else None
     whole = Design.from_formula(formula.predictors, table, before_dropping=before_dropping)
-    if len(terms := whole.random_terms) > 1:
+    if len(whole.random_terms) > 1:
+        repeats = _repeated_intercepts(whole)
+        dropped += [Dropped("term", [name], f"{other} contains it") for name, other in repeats.items()]
+        terms = tuple(term for term in whole.random_terms if term.name not in repeats)
         whole = replace(whole, random_terms=tuple(terms[position] for position in lme4_order(terms)))
     design, coverage = _estimable(whole, options["like_r"])
     names = np.delete(whole.coefficient_names, coverage.kept).tolist() if coverage.causes else []
     dropped += [Dropped("term", [name], why) for name, why in zip(names, coverage.causes, strict=True)]
     offset = offset_values(formula.offsets, evaluator)
     return Observations(formula, table, response, offset, weights, design, coverage, tuple(dropped))
+
+
+def _repeated_intercepts(design: Design) -> dict[str, str]:
+    """The intercept of each `(f || g)` for a factor f, with the term for f's levels, which contains it.
+
+    lme4 fits both. Its likelihood is the same, and how it divides the variance between them is arbitrary.
+    """
+    assert design.formula is not None
+    terms = zip(design.formula.random, design.random_terms, strict=True)
+    split = [term for part, term in terms if not part.written]
+    return {
+        term.name: other.name
+        for term, other in permutations(split, 2)
+        if term.group == other.group
+        and term.column_names == (INTERCEPT,)
+        and spans(other.matrix, term.matrix)
+    }
 
 
 def lme4_order(terms: tuple[RandomTerm, ...]) -> list[int]:

@@ -12,6 +12,7 @@ import cytepool
 from cytepool import DesignError, FormulaError, InputError, lmer
 from cytepool.cube.simulation import simulate_cells
 from cytepool.simulate import simulate_measurements
+from validation.lmer_calibration import SETTINGS, rates
 
 DATA = simulate_measurements().assign(
     day=lambda table: table["time"].str[1].astype(int), w=1 + np.arange(36) % 4
@@ -231,3 +232,19 @@ def test_a_pair_s_interval_reaches_zero_at_its_adjusted_p_value(adjust):
     assert list(table.index[:3]) == [
         f"T{late} control - T{early} control" for late, early in ("21", "31", "32")
     ]
+
+
+def test_double_bars_around_a_factor_give_the_model_of_its_levels():
+    table = DATA.assign(late=DATA["day"] > 1)
+    split, plain = (lmer(f"log(il6) ~ late + {term}", table) for term in ("(late||donor)", "(late|donor)"))
+    assert_frame_equal(split.coefficients, plain.coefficients, rtol=1e-5)
+    assert split.dropped["name"].tolist() == ["(1 | donor)"]
+    assert list(split.ranova().index) == ["<none>", "late in (0 + late | donor)"]
+
+
+def test_with_four_donors_the_default_intervals_hold_where_r_s_do_not():
+    ours, theirs = (rates(SETTINGS["4 donors"], 40, like_r) for like_r in (False, True))
+    between = [f"{method} armTRUE" for method in ("wald", "profile", "boot")]
+    assert ours.drop("power").max() <= 0.1
+    assert ours["power"] > 0.7
+    assert theirs[[*between, "boot .sig01"]].min() > 0.1

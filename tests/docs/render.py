@@ -18,7 +18,7 @@ from typer.testing import CliRunner
 
 from cytepool.cli import app
 from cytepool.cube.simulation import simulate_cells
-from cytepool.simulate import simulate_counts
+from cytepool.simulate import simulate_counts, simulate_measurements
 from tests.docs.pages import PAGES, ROOT, commands, read
 
 PICTURES = ROOT / "docs" / "pictures"
@@ -47,6 +47,7 @@ def write_example_files(folder):
     counts.iloc[:4] = rng.poisson(0.5, (4, 24)).astype(np.int32)  # For the filter to remove.
     samples.to_csv(folder / "samples.tsv", sep="\t")
     counts.to_csv(folder / "counts.tsv", sep="\t")
+    simulate_measurements().to_csv(folder / "il6.csv", index=False)
 
     cells = simulate_cells(n_features=60)
     cells.layers["counts"] = cells.X.copy()

@@ -59,7 +59,7 @@ def simulate_responses(fit: MixedModelEstimates, nsim: int = 1, seed: Any = None
     >>> simulate_responses(fit_mixed_model([[1.0], [2.0], [4.0], [7.0]], design), 3, seed=1).shape
     (4, 3)
     """
-    rng, design, nsim = np.random.default_rng(seed), fit.design, _count(nsim, 1)
+    rng, design, nsim = _generator(seed), fit.design, _count(nsim, 1)
     responses = rng.standard_normal((design.n_samples, nsim))
     responses *= np.sqrt(fit.residual_variance[0] / (1.0 if fit.weights is None else fit.weights[:, :1]))
     responses += (design.matrix @ fit.coefficients[0])[:, None]
@@ -72,6 +72,13 @@ def simulate_responses(fit: MixedModelEstimates, nsim: int = 1, seed: Any = None
     return responses
 
 
+def _generator(seed: Any) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise InputError(f"seed must be a whole number of at least 0, got {seed!r}") from None
+
+
 def _count(nsim: Any, least: int) -> int:
     if not isinstance(nsim, Integral) or isinstance(nsim, bool) or int(nsim) < least:
         raise InputError(f"nsim must be a whole number of at least {least}, got {nsim!r}")
@@ -80,7 +87,7 @@ def _count(nsim: Any, least: int) -> int:
 
 def bootstrap_parameters(fit: MixedModelEstimates, nsim: int, seed: Any, n_threads: int | None) -> Floats:
     """(nsim, n_parameters + p) the `parameter_values` of refits to simulated responses: lme4's `bootMer`."""
-    rng, size = np.random.default_rng(seed), max(_VALUES_AT_ONCE // fit.design.n_samples, 1)
+    rng, size = _generator(seed), max(_VALUES_AT_ONCE // fit.design.n_samples, 1)
     weights = None if fit.weights is None else fit.weights[:, 0]
     batches = (simulate_responses(fit, min(size, nsim - done), rng) for done in range(0, nsim, size))
     refits = (fit_mixed_model_means(values, fit.design, weights, fit.method, n_threads) for values in batches)

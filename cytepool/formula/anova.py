@@ -39,6 +39,7 @@ def anova_hypotheses(
     [[0.0, 1.0, 0.0, 0.5]]
     """
     design, found = grid.design, {}
+    kind = kind if len(design.term_names) > 1 else 1  # All types then agree, and lmerTest spells the first.
     matrix, terms = design.matrix[:, kept], design.column_terms[kept]
     triangle = np.asarray(np.linalg.qr(matrix, mode="r"))
     marginal = []

@@ -71,7 +71,7 @@ def outcomes(setting: Setting, table: pd.DataFrame, like_r: bool, seed: int) -> 
     truths |= {".sig02": _CORRELATION, ".sig03": setting.slope_sd} if setting.slope_sd else {}
     for method in _METHODS:
         limits = model.confint(list(truths), method=method, nsim=199, seed=seed)  # type: ignore[arg-type]
-        for name, lower, upper in limits.dropna(how="all").itertuples():
+        for name, lower, upper in limits.loc[list(truths)[: 2 if method == "wald" else None]].itertuples():
             yield f"{method} {name}", not lower <= truths[name] <= upper
 
 

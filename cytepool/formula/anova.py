@@ -84,12 +84,8 @@ def _marginal(grid: ReferenceGrid) -> list[Floats]:
     for effect in effects(grid, numbers_at_zero=True):
         found[effect.term].append(effect.weights)
     of_factors = [place for place, term in enumerate(terms) if set(term) <= set(grid.factors)]
-    if of_factors and not grid.formula.fixed.intercept:  # The first such term holds the overall mean too.
-        mean = np.zeros((1, design.matrix.shape[1]))
-        for place in of_factors:
-            averages = [grid.average(each, each in grid.indicators[place]) for each in terms[place]]
-            mean[0, design.column_terms == place] = all_products([each[None] for each in averages])[0]
-        found[of_factors[0]].append(mean)
+    if of_factors and not grid.formula.fixed.intercept:  # The first such term stands in for it.
+        found[of_factors[0]].append((design.column_terms == of_factors[0])[None].astype(float))
     return [np.vstack(each) for each in found]
 
 

@@ -104,9 +104,9 @@ class Findings:
         ]
 
     def other_hypothesis(self, key: str, method: str, theirs: pd.Series) -> Finding:
-        """Where an interaction lacks a margin or the intercept, lmerTest's contrasts give its F."""
+        """Where an interaction lacks a margin, lmerTest's contrasts give its F."""
         fixed = self.model.part.observations.formula.predictors.fixed
-        terms = {frozenset(term) for term in fixed.terms} | ({frozenset()} if fixed.intercept else set())
+        terms = {frozenset(term) for term in fixed.terms} | {frozenset()}
         lacks_margin = any(term - {each} not in terms for term in terms for each in term)
 
         def holds(row: int) -> bool:
@@ -116,7 +116,7 @@ class Findings:
 
         return Finding(
             Explanation.ANOVA_HYPOTHESES,
-            lambda row: lacks_margin and max(map(len, terms)) > 1 and holds(row),
+            lambda row: lacks_margin and holds(row),
             lambda _: "lmerTest tests other contrasts, and with those we get its F",
         )
 

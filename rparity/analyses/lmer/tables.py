@@ -248,9 +248,9 @@ class Tables:
             return
         (column, *by), at = self.ledger.case.means, self.ledger.case.at
         size = len(self.model.pairs(column, at=at))
-        in_offsets = set(at).difference(self.model.part.observations.formula.predictors.variables)
-        if in_offsets and str(self.ledger.recording.versions["emmeans"]).startswith("1."):
-            self.ledger.not_checked["means"] = "emmeans 1 may ignore `at` in an offset"
+        is_old = str(self.ledger.recording.versions["emmeans"]).startswith("1.")
+        if is_old and self.model.part.observations.formula.offsets:
+            self.ledger.not_checked["means"] = "emmeans 1 may not evaluate an offset on the grid"
         else:
             self._table("means", lambda m: labelled(m.marginal_means(column, by=by, at=at)))
         self._table(

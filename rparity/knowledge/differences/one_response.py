@@ -54,10 +54,10 @@ def exact_profile(case: Example) -> Sizes:
 
 
 @difference(
-    r="Where an interaction lacks a main effect or the intercept, as in `group / batch`, lmerTest's tests "
+    r="Where an interaction lacks a main effect, as in `group / batch`, lmerTest's tests "
     "of types II and III depend on the coding: `group` is tested in the reference batch alone.",
     cytepool="Tests the same hypothesis however the model is written.",
-    to_match="Write the model with its intercept and all main effects.",
+    to_match="Write the model with all its main effects.",
     size="R's F of `group` is {nested:.2f} under `group / batch`, and {crossed:.2f} under `group * batch`.",
     needs=_NEEDS,
 )

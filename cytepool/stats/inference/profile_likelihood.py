@@ -130,7 +130,7 @@ def _crossings(
         axes[on, :, 1:] = others / np.sqrt(np.maximum(firm, 0.25))[:, None]
         if not len(active := np.concatenate([back, on[~done]])):
             break
-    limits[active] = np.minimum(outside, bounds)[active]  # As on a fraction of one df, where it has no end.
+    limits[active] = np.minimum(outside, bounds)[active]  # Out of steps: err on the wide side.
     return start[:, 0] + limits * units[:, 0]
 
 

@@ -104,21 +104,23 @@ class Findings:
         ]
 
     def other_hypothesis(self, key: str, method: str, theirs: pd.Series) -> Finding:
-        """Where an interaction lacks a margin, lmerTest's contrasts give its F."""
-        fixed = self.model.part.observations.formula.predictors.fixed
-        terms = {frozenset(term) for term in fixed.terms} | {frozenset()}
-        lacks_margin = any(term - {each} not in terms for term in terms for each in term)
+        """lmerTest's contrasts give its F, and either lack a margin or mix a slope into a term without it."""
+        coverage, factors = self.model.part.observations.coverage, self.model.part.grid.factors
+        terms = [frozenset(term) for term in self.model.part.grid.formula.fixed.terms]
+        lacks_margin = any(term - {each} not in {frozenset(), *terms} for term in terms for each in term)
+        dropped = np.delete(coverage.whole.column_terms, coverage.kept)
 
         def holds(row: int) -> bool:
             contrasts = self.ledger[f"{key}/hypotheses/{theirs.index[row]}"]
+            weighed = dropped[np.abs(contrasts @ coverage.aliases).max(axis=0, initial=0) > 1e-7]
+            is_mixed = any((terms[each] ^ terms[row]).difference(factors) for each in weighed)
+            if not (lacks_margin or is_mixed):
+                return False
             test = stats.anova_test(self.at_rs_estimates.part.tests_of(contrasts, method))
             return _is_close(test.statistic, theirs.iloc[row], scale=1 + theirs.iloc[row])
 
-        return Finding(
-            Explanation.ANOVA_HYPOTHESES,
-            lambda row: lacks_margin and holds(row),
-            lambda _: "lmerTest tests other contrasts, and with those we get its F",
-        )
+        shown = "lmerTest tests other contrasts, and with those we get its F"
+        return Finding(Explanation.ANOVA_HYPOTHESES, holds, lambda _: shown)
 
     def exact_profile(self, limits: Floats) -> Finding:
         """The rise at our limit is the threshold, or less at the end of the parameter's range."""

@@ -55,7 +55,8 @@ def exact_profile(case: Example) -> Sizes:
 
 @difference(
     r="Where an interaction lacks a main effect, as in `group / batch`, lmerTest's tests "
-    "of types II and III depend on the coding: `group` is tested in the reference batch alone.",
+    "of types II and III depend on the coding: `group` is tested in the reference batch alone. "
+    "Where a cell has too few rows for its own slope, the tests of the factors include that slope.",
     cytepool="Tests the same hypothesis however the model is written.",
     to_match="Write the model with all its main effects.",
     size="R's F of `group` is {nested:.2f} under `group / batch`, and {crossed:.2f} under `group * batch`.",

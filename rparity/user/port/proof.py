@@ -171,7 +171,12 @@ def require_r_tables(analysis: str | PathLike[str], recording: str | PathLike[st
     Raises:
         AssertionError: If a variable is missing or differs from R's. The message has the worst rows of each.
 
-    >>> require_r_tables("ported/analysis.py", "ported/rparity_recordings/analysis.npz")  # doctest: +SKIP
+    >>> import pathlib, tempfile  # needs R
+    >>> from rparity.user.port import port_script
+    >>> folder = pathlib.Path(tempfile.mkdtemp())
+    >>> _ = (folder / "analysis.R").write_text("fit <- limma::lmFit(matrix(sqrt(1:40), 10))")
+    >>> _ = port_script(folder / "analysis.R", folder / "ported")  # What `rparity port` does.
+    >>> require_r_tables(folder / "ported/analysis.py", folder / "ported/rparity_recordings/analysis.npz")
     """
     __tracebackhide__ = True
     found = open_recording(recording, [PortedScript])

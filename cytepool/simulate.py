@@ -65,6 +65,14 @@ STUDIES = tuple(_LAYOUTS)
 def simulate_study(name: str, *, n_features: int = 20_000, seed: int = 0) -> Study:
     """Simulate one of the built-in `STUDIES`.
 
+    Args:
+        name: Which study, such as "paired" (12 samples), "small" (24), "cohort" (200) or "atlas" (1,000).
+        n_features: The number of genes.
+        seed: The same number gives the same counts.
+
+    Returns:
+        The counts, the sample table, the formula that made the counts, and the true effects.
+
     >>> study = simulate_study("paired", n_features=100)
     >>> study.counts.shape, study.formula, study.coef
     ((100, 12), '~ group + (1|donor)', 'grouptreated')
@@ -88,9 +96,20 @@ def simulate_counts(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Negative binomial counts for any sample table and formula, and the true log2 fold changes.
 
-    Each fixed effect acts on a share `changed` of the features. Each random effect has a variance of
-    its own in every feature, which is zero in about a sixth of them. Libraries vary about twofold
-    around 1,000 reads a feature, unless `library_sizes` gives their relative sizes.
+    Each fixed effect acts on a share `changed` of the genes. Each random effect has a variance of
+    its own in every gene, which is zero in about a sixth of them. Libraries vary about twofold
+    around 1,000 reads a gene, unless `library_sizes` gives their relative sizes.
+
+    Args:
+        samples: The sample table, indexed by sample.
+        formula: The terms that act on expression, such as "~ group + (1|donor)".
+        n_features: The number of genes.
+        seed: The same number gives the same counts.
+        changed: The share of the genes that each coefficient changes.
+        library_sizes: A relative size for each sample, in the table's order.
+
+    Returns:
+        The counts, genes by samples, and the true log2 fold changes, genes by coefficients.
 
     >>> samples = pd.DataFrame({"dose": [0, 1, 2] * 2, "mouse": list("aaabbb")}, index=list("uvwxyz"))
     >>> counts, effects = simulate_counts(samples, "~ dose + (1|mouse)", n_features=50)

@@ -22,7 +22,7 @@ from cytepool.study.scales import checked_log_values
 def compare_formulas(
     data: Any, formula: str | Formula, alternative: str | Formula, **options: Unpack[DataOptions]
 ) -> FormulaComparison:
-    """Compare two models feature by feature, by the BIC of their maximum likelihood fits (Schwarz 1978).
+    """Compare two models gene by gene, by the BIC of their maximum likelihood fits (Schwarz 1978).
 
     Both are fitted to the same samples with the same weights, and may differ in fixed and in random terms.
     The BIC is lme4's, which counts the coefficients, variances and covariances. A difference beyond 6 is
@@ -34,7 +34,7 @@ def compare_formulas(
         alternative: The other.
 
     Returns:
-        A result whose `table()` has each feature's BIC under both models, and which it prefers.
+        A result whose `table()` has each gene's BIC under both models, and which it prefers.
 
     >>> from cytepool import simulate, voom
     >>> study = simulate.simulate_study("small", n_features=200)

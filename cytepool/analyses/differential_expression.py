@@ -35,8 +35,10 @@ def dream_voom(
     """From counts to tests: `voom` and then `dream`.
 
     Args:
-        data: Counts, in any form that `voom` takes.
-        formula: As in R, such as "~ group + age + (1|donor)".
+        data: Raw counts: a DataFrame either way round, an AnnData, what `files.read_data` returns, a `Cube`,
+            or a `DGEList` of `cytepool.compat`. Give the sample table as `samples`, unless the data hold it.
+        formula: Columns of the sample table in R's notation, such as "~ group + age + (1|donor)". Plain terms
+            are estimated and can be tested. `(1|donor)` says that a donor's samples belong together.
 
     Returns:
         The fitted models. Print the result for a summary, and call its `top_table` for the tests.
@@ -52,15 +54,16 @@ def dream_voom(
 
 @takes_options
 def dream(data: Any, formula: str | Formula, **options: Unpack[DreamOptions]) -> DifferentialExpression:
-    """A mixed model of each feature's log expression, with moderated tests (Hoffman and Roussos 2021).
+    """A mixed model of each gene's log expression, with moderated tests (Hoffman and Roussos 2021).
 
     This is `dream` and then `eBayes`. Without random terms it is `limma`. A missing value is left out of
-    its feature's fit.
+    its gene's fit.
 
     Args:
         data: Log expression, in any form that `voom` takes, or the result of `voom`. A cube holds
             counts, so it first goes through `voom`.
-        formula: As in R, such as "~ group + age + (1|donor)".
+        formula: Columns of the sample table in R's notation, such as "~ group + age + (1|donor)". Plain terms
+            are estimated and can be tested. `(1|donor)` says that a donor's samples belong together.
 
     Returns:
         The fitted models. Print the result for a summary, and call its `top_table` for the tests.
@@ -89,7 +92,8 @@ def dreamlet(
 
     Args:
         data: The counts of each sample and cell type, from `pseudobulk`.
-        formula: As in R, such as "~ group + age + (1|donor)".
+        formula: Columns of the sample table in R's notation, such as "~ group + age + (1|donor)". Plain terms
+            are estimated and can be tested. `(1|donor)` says that a donor's samples belong together.
 
     Returns:
         The fitted models of all cell types. `top_table` gives their tests, and `result[name]` one of them.
@@ -115,8 +119,9 @@ def limma_voom(
     """From counts to tests: `voom` and then `limma`.
 
     Args:
-        data: Counts, in any form that `voom` takes.
-        formula: As in R, such as "~ group + age".
+        data: Raw counts: a DataFrame either way round, an AnnData, what `files.read_data` returns, a `Cube`,
+            or a `DGEList` of `cytepool.compat`. Give the sample table as `samples`, unless the data hold it.
+        formula: Columns of the sample table in R's notation, such as "~ group + age", with no random term.
 
     Returns:
         The fitted models. Print the result for a summary, and call its `top_table` for the tests.
@@ -133,14 +138,14 @@ def limma_voom(
 
 @takes_options
 def limma(data: Any, formula: str | Formula, **options: Unpack[LimmaOptions]) -> DifferentialExpression:
-    """A linear model of each feature's log expression: `lmFit`, `contrasts.fit` and `eBayes` (Smyth 2004).
+    """A linear model of each gene's log expression: `lmFit`, `contrasts.fit` and `eBayes` (Smyth 2004).
 
     It takes no random terms. For repeated measures, `block` names the donors' column. It is fitted as a
     random intercept or, with `like_r` or `random_block=False`, by `duplicateCorrelation`.
 
     Args:
         data: Log expression, in any form that `dream` takes.
-        formula: As in R, such as "~ group + age".
+        formula: Columns of the sample table in R's notation, such as "~ group + age", with no random term.
 
     Returns:
         The fitted models. Print the result for a summary, and call its `top_table` for the tests.

@@ -27,7 +27,7 @@ def zenith(
 
     Args:
         result: Of any test of expression, for a bulk study or a cube.
-        gene_sets: Each set's features by its name, or a file for `files.read_gene_sets`.
+        gene_sets: Each set's genes by its name, or a file for `files.read_gene_sets`.
         coef: One coefficient, contrast or expression, as in `top_table`.
 
     Returns:
@@ -74,10 +74,10 @@ def camera(
     one as known, at no cost in degrees of freedom.
 
     Args:
-        result: Of any test of expression. Or a Series with a statistic for every feature tested, which
+        result: Of any test of expression. Or a Series with a statistic for every gene tested, which
             needs `correlation`. Real sets are often far more correlated than R's 0.01, which then finds
             false ones: give the result if you have it.
-        gene_sets: Each set's features by its name, or a file for `files.read_gene_sets`.
+        gene_sets: Each set's genes by its name, or a file for `files.read_gene_sets`.
         coef: One coefficient, contrast or expression, as in `top_table`.
 
     Returns:
@@ -149,7 +149,7 @@ def fry(
 
     Args:
         result: Of any test of expression, for a bulk study or a cube.
-        gene_sets: Each set's features by its name, or a file for `files.read_gene_sets`.
+        gene_sets: Each set's genes by its name, or a file for `files.read_gene_sets`.
         coef: One coefficient, contrast or expression, as in `top_table`.
 
     Returns:

@@ -23,7 +23,7 @@ _EXPRESSED_SHARE = 0.25
 def inspect_samples(data: Any, **options: Unpack[InspectionOptions]) -> SampleInspection:
     """Library sizes, principal components, outliers, and the columns that each component follows.
 
-    Counts become log2 counts per million of the features that are expressed in a quarter of the samples.
+    Counts become log2 counts per million of the genes that are expressed in a quarter of the samples.
     Nothing is adjusted for, so the first components often show the treatment. Print the result to see what
     stands out, and draw it with `plots.sample_map` or `report`.
 

@@ -48,7 +48,7 @@ _BEFORE_THE_OPTIONS = {"sandwich": False, "test_unreliable": True}
 def load(path: AnyPath, **options: Unpack[ThreadOptions]) -> Any:
     """The result that `result.save` wrote, of the same class. It gives the same tables, tests and plots.
 
-    The file holds each feature's fitted variances, so no model is searched for again. A file of a later
+    The file holds each gene's fitted variances, so no model is searched for again. A file of a later
     format is refused, and so is one whose values another tool has sorted or changed.
 
     Args:

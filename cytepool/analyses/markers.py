@@ -32,6 +32,9 @@ def markers(cube: Cube, **options: Unpack[MarkerOptions]) -> pd.DataFrame:
     make a marker of a gene that was never seen. With `like_r` the filter is dreamlet's, but by side, and
     standard errors are `contrasts.fit`'s approximation.
 
+    Args:
+        cube: The counts of each sample and cell type, from `pseudobulk`.
+
     Returns:
         `top_table`'s columns for each cell type in turn, its best markers first. `adj.P.Val` is across all
         cell types. `attrs["skipped"]` has those that could not be compared, with the reason.

@@ -23,7 +23,7 @@ def meta_analysis(tables: Mapping[Any, pd.DataFrame], **options: Unpack[MetaAnal
             were cut down by their results, or that share samples, are refused.
 
     Returns:
-        A row for each feature, and cell type, the most significant first. Beside R's columns it has the `FDR`
+        A row for each gene, and cell type, the most significant first. Beside R's columns it has the `FDR`
         over all rows, the variance between studies `tau2`, Cochran's `Q` and its p-value, and `I2` in %.
 
     >>> first = pd.DataFrame({"logFC": [1.0, 0.1], "SE": [0.2, 0.3]}, index=["ISG15", "ACTB"])

@@ -31,17 +31,17 @@ from cytepool.study.scales import checked_log_values
 def variance_partitioning(
     data: Any, formula: str | Formula, **options: Unpack[PartitionOptions]
 ) -> VariancePartition:
-    """Share each feature's variance among the terms: `fitExtractVarPartModel` (Hoffman and Schadt 2016).
+    """Share each gene's variance among the terms: `fitExtractVarPartModel` (Hoffman and Schadt 2016).
 
     If the formula has random terms, every categorical variable must be one.
 
     Args:
         data: Log expression or the result of `voom`. A cube is weighted by `voom` first. The result of a
-            test, such as `dreamlet`'s, brings its own samples, features and weights.
+            test, such as `dreamlet`'s, brings its own samples, genes and weights.
         formula: As in R, such as "~ age + (1|donor) + (1|tissue)".
 
     Returns:
-        A result whose `fractions` are features by terms.
+        A result whose `fractions` are genes by terms.
 
     >>> from cytepool import simulate, voom
     >>> study = simulate.simulate_study("small", n_features=50)

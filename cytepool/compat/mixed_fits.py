@@ -49,7 +49,7 @@ class MArrayLM2(MArrayLM):
     """Each gene's row in `_tests`."""
 
     @classmethod
-    def of(cls, tests: stats.FixedEffectTests, data: Expression, contrasts: pd.DataFrame) -> Self:
+    def _of(cls, tests: stats.FixedEffectTests, data: Expression, contrasts: pd.DataFrame) -> Self:
         """The object of some tests, with the labels of the data and the contrasts that they are from."""
         fit, (genes, samples), names = tests.fit, data.table.axes, contrasts.columns
         sigma = np.sqrt(fit.residual_variance / fit.mean_weights)

@@ -167,6 +167,9 @@ class Cube(Frozen):
             table: A row for each donor or sample, which is named in the column `on` or else in the index.
             on: The column of `profiles` to match. By default, the one whose values name the table's rows.
 
+        Returns:
+            A new cube with the same counts.
+
         >>> import cytepool
         >>> from cytepool.cube.simulation import simulate_cells
         >>> cube = cytepool.pseudobulk(simulate_cells(n_donors=2), sample="sample", cell_type="cell_type")
@@ -178,7 +181,18 @@ class Cube(Frozen):
         return replace(self, profiles=joined_profiles(self.profiles, table, on, own, self.lost_columns))
 
     def stack(self) -> "AnnData":
-        """All profiles as the samples of one study, in which cell type can be a term of the model."""
+        """All profiles as the samples of one study, in which cell type can be a term of the model.
+
+        Returns:
+            A row for each profile, with the counts in `X` and `profiles` in `obs`. Any analysis takes it as
+            data.
+
+        >>> import cytepool
+        >>> from cytepool.cube.simulation import simulate_cells
+        >>> cube = cytepool.pseudobulk(simulate_cells(), sample="sample", cell_type="cell_type")
+        >>> cube.stack().shape
+        (36, 200)
+        """
         from anndata import AnnData
 
         return AnnData(self.counts.copy(), self.profiles.copy(), self.features.copy())
@@ -252,7 +266,22 @@ class Cube(Frozen):
 
     @staticmethod
     def load(path: str | PathLike[str]) -> "Cube":
-        """Read a cube that `save` wrote."""
+        """Read a cube that `save` wrote.
+
+        Args:
+            path: The .h5ad file.
+
+        Returns:
+            The cube as it was saved.
+
+        >>> import cytepool, tempfile
+        >>> from cytepool.cube.simulation import simulate_cells
+        >>> cube = cytepool.pseudobulk(simulate_cells(), sample="sample", cell_type="cell_type")
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     cube.save(f"{folder}/cube.h5ad")
+        ...     len(Cube.load(f"{folder}/cube.h5ad").cell_types)
+        3
+        """
         return Cube.from_anndata(path)
 
     def __repr__(self) -> str:

@@ -29,6 +29,9 @@ def contrast_matrix(design: Design, contrasts: Any = None) -> tuple[tuple[str, .
             mapping from names to expressions or vectors; a (p,) or (n_contrasts, p) array; or a DataFrame
             or Series labelled with coefficients. None stands for every coefficient.
 
+    Returns:
+        The contrasts' names, and a matrix with a row of weights for each.
+
     >>> design = Design.from_formula("~ 0 + time", pd.DataFrame({"time": ["T1", "T2", "T3"] * 2}))
     >>> contrast_matrix(design, {"late": "(timeT2 + timeT3)/2 - timeT1"})
     (('late',), array([[-1. ,  0.5,  0.5]]))

@@ -157,6 +157,16 @@ class Design(Frozen):
         """A design without random terms, from an (n_samples, p) array or DataFrame.
 
         Each column is a term. Without names, a column of ones is "(Intercept)", and column j is "xj".
+
+        Args:
+            matrix: The model matrix, with a row for each sample and a column for each coefficient.
+            names: The coefficients' names. By default, a DataFrame's columns.
+
+        Returns:
+            The design.
+
+        >>> Design.from_matrix([[1, 0], [1, 1], [1, 2]]).coefficient_names
+        ('(Intercept)', 'x2')
         """
         values = _checked_matrix(matrix)
         is_frame = isinstance(matrix, pd.DataFrame)
@@ -179,7 +189,15 @@ class Design(Frozen):
         )
 
     def fixed_only(self) -> "Design":
-        """The design without its random terms."""
+        """The design without its random terms.
+
+        Returns:
+            A design with the same fixed effects.
+
+        >>> samples = pd.DataFrame({"time": [0, 1] * 3, "donor": list("aabbcc")})
+        >>> Design.from_formula("~ time + (1|donor)", samples).fixed_only().random_terms
+        ()
+        """
         return replace(self, random_terms=(), formula=self.formula and self.formula.fixed_only())
 
 

@@ -118,7 +118,20 @@ def effect_matrix(grid: ReferenceGrid, terms: Collection[int]) -> Floats:
 
 
 def interactions(grid: ReferenceGrid) -> list[Floats]:
-    """The weights of the interactions of each order, from the highest down to that of two variables."""
+    """The weights of the interactions of each order, from the highest down to that of two variables.
+
+    Args:
+        grid: The reference grid of the design.
+
+    Returns:
+        For each order, a matrix whose rows are weights on the coefficients.
+
+    >>> import pandas as pd
+    >>> from cytepool.formula import Design
+    >>> samples = pd.DataFrame({"group": list("aabb"), "time": list("xyxy")})
+    >>> [each.shape for each in interactions(ReferenceGrid(Design.from_formula("~ group * time", samples)))]
+    [(1, 4)]
+    """
     found = effects(grid, numbers_at_zero=True)
     orders = sorted({len(each.variables) for each in found} - {1}, reverse=True)
     return [np.vstack([each.weights for each in found if len(each.variables) == order]) for order in orders]

@@ -19,6 +19,9 @@ _RANK_TOLERANCE = 1e-7
 def require_estimable(design: Design) -> None:
     """Raise a `DesignError` that names the columns or terms at fault. Units make no difference.
 
+    Args:
+        design: The design to check. Nothing happens if it can be fitted.
+
     >>> samples = pd.DataFrame({"group": list("aabb"), "batch": list("xxyy")})
     >>> require_estimable(Design.from_formula("~ group + batch", samples))  # doctest: +ELLIPSIS
     Traceback (most recent call last):
@@ -44,6 +47,12 @@ def _unit_columns(matrix: Floats) -> Floats:
 @serial_blas()
 def first_redundant_column(matrix: Floats) -> tuple[int, list[int]] | None:
     """The first column that earlier ones add up to, and those columns. None if the rank is full.
+
+    Args:
+        matrix: A model matrix, with a row for each sample.
+
+    Returns:
+        That column's position and the positions of the earlier ones, or None.
 
     >>> first_redundant_column(np.array([[1.0, 0, 5], [1, 1, 5], [1, 2, 5]]))
     (2, [0])

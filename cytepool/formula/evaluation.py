@@ -87,6 +87,10 @@ def require_known_functions(node: Node) -> None:
 def require_columns(names: Iterable[str], samples: pd.DataFrame) -> None:
     """Refuse names that are not exactly one column of the sample table, offering near matches.
 
+    Args:
+        names: The columns that are needed.
+        samples: The sample table.
+
     >>> require_columns(["sex"], pd.DataFrame({"sex": ["F", "M"]}))
     """
     columns = [str(column) for column in samples.columns]

@@ -75,7 +75,14 @@ class Formula:
         return bool(self.random)
 
     def fixed_only(self) -> "Formula":
-        """The formula without its random terms."""
+        """The formula without its random terms.
+
+        Returns:
+            A formula with the same fixed terms.
+
+        >>> print(parse_formula("~ group + (1|donor)").fixed_only())
+        ~ group
+        """
         return Formula(f"~ {self._fixed_text}", self.fixed, (), self._fixed_text)
 
     def without(self, names: str | Iterable[str]) -> "Formula":
@@ -83,6 +90,12 @@ class Formula:
 
         A column or variable takes with it its interactions, its slopes and the random terms that it
         groups. A fixed term takes the interactions that contain it. The other terms keep their names.
+
+        Args:
+            names: What to leave out: one name, or several.
+
+        Returns:
+            A new formula.
 
         >>> print(parse_formula("~ group * age + (1 + age|donor) + (1|site)").without(["age", "site"]))
         ~ group + (1 | donor)
@@ -126,6 +139,12 @@ def _remaining_parts(parts: Iterable[RandomPart], unwanted: set[str]) -> Iterato
 
 def parse_formula(text: "str | Formula") -> Formula:
     """Read a one-sided R formula, with lme4's random terms.
+
+    Args:
+        text: The formula, starting with "~". One that was read already is returned as it is.
+
+    Returns:
+        The formula, with its fixed and random terms.
 
     >>> formula = parse_formula("~group*log(age)+(1|donor)")
     >>> print(formula)

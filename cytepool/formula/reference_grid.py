@@ -81,7 +81,19 @@ class ReferenceGrid:
         return n_values > 2 and all(len(factor.levels) < n_values for factor in own)
 
     def axis(self, name: str, at: Mapping[str, Any] | None = None) -> str:
-        """Which of `columns` a name means. "age" means `I(age > 50)` if the model has it in no other form."""
+        """Which of `columns` a name means. "age" means `I(age > 50)` if the model has it in no other form.
+
+        Args:
+            name: A column or a variable of the fixed effects.
+            at: Values that were chosen for some columns, as for `means`.
+
+        Returns:
+            Its key in `columns`.
+
+        >>> grid = ReferenceGrid(Design.from_formula("~ I(age > 50)", pd.DataFrame({"age": [30, 40, 80]})))
+        >>> grid.axis("age")
+        'I(age > 50)'
+        """
         require_fixed(self.formula, name)
         uses = [node for node in self.variables if name in names_in([node])]
         if not uses:
@@ -96,7 +108,19 @@ class ReferenceGrid:
         return name
 
     def is_numeric(self, column: str, at: Mapping[str, Any] | None = None) -> bool:
-        """Whether a column has a curve, and not levels."""
+        """Whether a column has a curve, and not levels.
+
+        Args:
+            column: A column of the fixed effects.
+            at: Values that were chosen for some columns, as for `means`.
+
+        Returns:
+            True for a number with more than two values that the formula does not make a factor.
+
+        >>> grid = ReferenceGrid(Design.from_formula("~ age", pd.DataFrame({"age": [30, 40, 80]})))
+        >>> grid.is_numeric("age")
+        True
+        """
         return self.axis(column, at) in self.numbers
 
     def means(
@@ -147,7 +171,19 @@ class ReferenceGrid:
         return pd.DataFrame(dict(zip(columns, points, strict=True))), np.hstack(blocks)
 
     def average(self, variable: Node, every_level: bool) -> Floats:
-        """A variable's columns where it is not compared. `every_level` says how a factor is coded."""
+        """A variable's columns where it is not compared.
+
+        Args:
+            variable: One of the formula's fixed variables.
+            every_level: Whether a factor gets a column for every level, the reference level included.
+
+        Returns:
+            The average of each of its columns in the model matrix.
+
+        >>> grid = ReferenceGrid(Design.from_formula("~ age", pd.DataFrame({"age": [30, 40, 80]})))
+        >>> grid.average(grid.formula.fixed.variables[0], False).tolist()
+        [50.0]
+        """
         return self._on_grid(variable, every_level, {}, True)[0]
 
     def _axes(self, term: Term, names: Collection[str]) -> list[str]:
@@ -183,7 +219,21 @@ class ReferenceGrid:
         return self._levels(name, None, pool)
 
     def evaluated(self, node: Node, every_level: bool, values: Mapping[str, Any]) -> Floats:
-        """A variable at each combination of values of its columns. The samples fix its knots and levels."""
+        """A variable at each combination of values of its columns. The samples fix its knots and levels.
+
+        Args:
+            node: One of the formula's fixed variables.
+            every_level: Whether a factor gets a column for every level, the reference level included.
+            values: For each column that it uses: numbers or, for a factor, the positions of samples with the
+                levels wanted.
+
+        Returns:
+            Its columns of the model matrix, with a row for each combination.
+
+        >>> grid = ReferenceGrid(Design.from_formula("~ I(age/10)", pd.DataFrame({"age": [30, 40, 80]})))
+        >>> grid.evaluated(grid.formula.fixed.variables[0], False, {"age": np.array([20.0, 60.0])}).tolist()
+        [[2.0], [6.0]]
+        """
         shape, n_fitted = [len(each) for each in values.values()], len(self.samples)
         table = {}
         for (name, each), places in zip(

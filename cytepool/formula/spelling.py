@@ -39,7 +39,17 @@ def is_number(text: str) -> bool:
 
 
 def make_name(name: str) -> str:
-    """R's `make.names`: what `read.csv` turns a column's name into."""
+    """R's `make.names`: what `read.csv` turns a column's name into.
+
+    Args:
+        name: Any text.
+
+    Returns:
+        A name that R's syntax allows.
+
+    >>> make_name("1st visit")
+    'X1st.visit'
+    """
     if is_syntactic(name):
         return name
     text = re.sub(r"[^\w.]", ".", name if NAME.match(name) else "X" + name)
@@ -122,6 +132,12 @@ def sorted_levels(values: Iterable[Any]) -> list[Any]:
 
     Categories keep their order, numbers and dates ascend, and text sorts as in a dictionary, whatever
     the locale of this process.
+
+    Args:
+        values: The values of a column.
+
+    Returns:
+        The levels, with the reference level first.
 
     >>> sorted_levels(["Treated", "control", "t10", "t2", "control"])
     ['control', 't10', 't2', 'Treated']

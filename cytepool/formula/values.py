@@ -67,6 +67,12 @@ def text(labels: Any) -> Factor:
 def level_label(value: object) -> str:
     """A value as R spells it in the name of a coefficient.
 
+    Args:
+        value: One value of a column.
+
+    Returns:
+        Its text.
+
     >>> level_label(2.0), level_label(True)
     ('2', 'TRUE')
     """

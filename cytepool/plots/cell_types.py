@@ -22,6 +22,9 @@ def proportions_by_group(result: CellProportions, group: str, *, ax: Axes | None
         group: A column of the sample table. Samples without a value are left out.
         ax: Where to draw. By default, on a new figure.
 
+    Returns:
+        The matplotlib axes that it drew on.
+
     >>> from cytepool import crumblr, pseudobulk
     >>> from cytepool.cube.simulation import simulate_cells
     >>> cube = pseudobulk(simulate_cells(), sample="sample", cell_type="cell_type")
@@ -48,6 +51,13 @@ def proportions_by_group(result: CellProportions, group: str, *, ax: Axes | None
 def proportion_bars(result: CellProportions, *, ax: Axes | None = None) -> Axes:
     """A bar for each sample, divided among the cell types: dreamlet's `plotCellComposition`.
 
+    Args:
+        result: From `crumblr`.
+        ax: Where to draw. By default, on a new figure.
+
+    Returns:
+        The matplotlib axes that it drew on.
+
     >>> from cytepool import crumblr, pseudobulk
     >>> from cytepool.cube.simulation import simulate_cells
     >>> cube = pseudobulk(simulate_cells(), sample="sample", cell_type="cell_type")
@@ -73,6 +83,13 @@ def _colors(table: pd.DataFrame) -> dict[str, Any]:
 def specificity_violins(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """The distribution of each cell type's share over the genes: dreamlet's `plotViolin`.
 
+    Args:
+        table: From `cell_type_specificity`.
+        ax: Where to draw. By default, on a new figure.
+
+    Returns:
+        The matplotlib axes that it drew on.
+
     >>> table = pd.DataFrame({"totalCPM": [50, 80], "B": [0.9, 0.3], "T": [0.1, 0.7]}, index=["CD19", "CD3E"])
     >>> [label.get_text() for label in specificity_violins(table).get_xticklabels()]
     ['B', 'T']
@@ -85,6 +102,14 @@ def specificity_bars(
     table: pd.DataFrame, features: Hashable | Sequence[Hashable], *, ax: Axes | None = None
 ) -> Axes:
     """A bar for each named gene, divided among the cell types: dreamlet's `plotPercentBars`.
+
+    Args:
+        table: From `cell_type_specificity`.
+        features: The name of a gene, or a list of them.
+        ax: Where to draw. By default, on a new figure.
+
+    Returns:
+        The matplotlib axes that it drew on.
 
     >>> table = pd.DataFrame({"totalCPM": [50, 80], "B": [0.9, 0.3], "T": [0.1, 0.7]}, index=["CD19", "CD3E"])
     >>> [label.get_text() for label in specificity_bars(table, "CD19").get_yticklabels()]

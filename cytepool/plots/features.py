@@ -57,14 +57,17 @@ def feature_by_group(
     connect: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """One feature's log expression by a column: boxes for levels, or a scatter for numbers: `plotStratify`.
+    """One gene's log expression by a column: boxes for levels, or a scatter for numbers: `plotStratify`.
 
     Args:
         result: Of a bulk study, or of one cell type.
-        feature: The feature's name.
+        feature: The gene's name.
         group: A column of the sample table. Samples without a value are left out.
         connect: A column, such as the donor, whose samples are joined by lines.
         ax: Where to draw. By default, on a new figure.
+
+    Returns:
+        The matplotlib axes that it drew on.
 
     >>> from cytepool import simulate, voom
     >>> study = simulate.simulate_study("small", n_features=50)
@@ -105,11 +108,11 @@ def marginal_means(
     ax: Axes | None = None,
     **options: Any,
 ) -> Axes:
-    """The adjusted means or fitted curve of a feature or a response, with intervals, over the samples.
+    """The adjusted means or fitted curve of a gene or a response, with intervals, over the samples.
 
     Args:
         result: Of a bulk study, of one cell type, or of `lmer`.
-        feature: The feature's name. A model of one response has none: `marginal_means(model, "time")`.
+        feature: The gene's name. A model of one response has none: `marginal_means(model, "time")`.
         column: A column of the fixed effects.
         by: Another, whose levels get a colour each.
         connect: A column whose samples are joined by lines. By default the model's block, or its random
@@ -208,9 +211,19 @@ def forest(
     ax: Axes | None = None,
     **table_options: Any,
 ) -> Axes:
-    """One feature's log fold change and confidence interval in every cell type: dreamlet's `plotForest`.
+    """One gene's log fold change and confidence interval in every cell type: dreamlet's `plotForest`.
 
-    Those with `adj.P.Val` up to `level` are coloured. The other options are `volcano`'s.
+    Args:
+        result: The tests of several cell types, as from `dreamlet`.
+        feature: The gene's name.
+        coef: The coefficient, contrast or expression, as for `top_table`.
+        confidence: The level of the intervals.
+        level: Cell types whose `adj.P.Val` is at most this are coloured.
+        ax: Where to draw. By default, on a new figure.
+        **table_options: `moderated`, `treat_lfc` and `adjust`, as for `top_table`.
+
+    Returns:
+        The matplotlib axes that it drew on.
 
     >>> from cytepool import dreamlet, pseudobulk
     >>> from cytepool.cube.simulation import simulate_cells

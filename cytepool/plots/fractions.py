@@ -33,7 +33,14 @@ def _draw_violins(ax: Axes, part: PartitionFit, colors: Mapping[str, Any]) -> Ax
 
 
 def variance_violins(result: VariancePartition, *, ax: Axes | None = None) -> Axes:
-    """The distribution of each term's fraction over the features, with its quartiles: `plotVarPart`.
+    """The distribution of each term's fraction over the genes, with its quartiles: `plotVarPart`.
+
+    Args:
+        result: From `variance_partitioning`, for a bulk study or one cell type.
+        ax: Where to draw. By default, on a new figure.
+
+    Returns:
+        The matplotlib axes that it drew on.
 
     >>> from cytepool import simulate, variance_partitioning, voom
     >>> study = simulate.simulate_study("small", n_features=50)
@@ -46,7 +53,14 @@ def variance_violins(result: VariancePartition, *, ax: Axes | None = None) -> Ax
 
 
 def violins_by_cell_type(result: VariancePartition, *, ax: Any = None) -> list[Axes]:
-    """`variance_violins` for each cell type, with the terms in one order. `ax` holds axes for each.
+    """`variance_violins` for each cell type, with the terms in one order.
+
+    Args:
+        result: From `variance_partitioning` of a cube.
+        ax: A sequence or grid of axes, with at least one for each cell type. By default, a new figure's.
+
+    Returns:
+        The matplotlib axes of each cell type.
 
     >>> from cytepool import pseudobulk, variance_partitioning
     >>> from cytepool.cube.simulation import simulate_cells
@@ -66,9 +80,15 @@ def variance_bars(
     *,
     ax: Axes | None = None,
 ) -> Axes:
-    """A bar for each of the named features in each cell type, divided into its fractions: `plotPercentBars`.
+    """A bar for each of the named genes in each cell type, divided into its fractions: `plotPercentBars`.
 
-    By default the first 20 features are shown.
+    Args:
+        result: From `variance_partitioning`.
+        features: The name of a gene, or a list of them. By default, the first 20.
+        ax: Where to draw. By default, on a new figure.
+
+    Returns:
+        The matplotlib axes that it drew on.
 
     >>> from cytepool import simulate, variance_partitioning, voom
     >>> study = simulate.simulate_study("small", n_features=50)

@@ -27,6 +27,9 @@ def gene_set_heat_map(
         level: A star marks an `FDR` below this. A set that a cell type did not test is grey.
         ax: Where to draw. By default, on a new figure.
 
+    Returns:
+        The matplotlib axes that it drew on.
+
     >>> table = pd.DataFrame({"Direction": ["Up"], "PValue": [0.001], "FDR": [0.01]}, index=["Interferon"])
     >>> [label.get_text() for label in gene_set_heat_map(table).get_yticklabels()]
     ['Interferon']
@@ -83,6 +86,9 @@ def gene_set_ranking(
         coef: One coefficient or contrast.
         feature_column: The annotation's column with the names that the sets use.
         ax: Where to draw. By default, on a new figure.
+
+    Returns:
+        The matplotlib axes that it drew on.
 
     >>> from cytepool import limma_voom, simulate
     >>> study = simulate.simulate_study("small", n_features=200)

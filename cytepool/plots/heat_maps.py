@@ -36,18 +36,21 @@ def heat_map(
     ax: Axes | None = None,
     **table_options: Any,
 ) -> Axes:
-    """The log expression of the top features in every sample, each scaled to mean 0 and SD 1: `coolmap`.
+    """The log expression of the top genes in every sample, each scaled to mean 0 and SD 1: `coolmap`.
 
     Args:
         result: Of a bulk study, or of one cell type.
-        coef: The test that ranks the features, as for `top_table`.
-        number: How many features to show. Similar ones stand together.
-        features: Features to show instead, in this order.
+        coef: The test that ranks the genes, as for `top_table`.
+        number: How many genes to show. Similar ones stand together.
+        features: Genes to show instead, in this order.
         by: Columns that order the samples and are drawn above them. By default, those that `coef` concerns.
         cluster_samples: Put similar samples together instead.
-        label: An annotation column to take the features' names from, such as the gene symbols.
+        label: An annotation column to take the genes' names from, such as the gene symbols.
         ax: Where to draw. By default, on a new figure.
         **table_options: `moderated` and `treat_lfc`, as for `top_table`.
+
+    Returns:
+        The matplotlib axes that it drew on.
 
     >>> from cytepool import limma_voom, simulate
     >>> study = simulate.simulate_study("small", n_features=200)
@@ -88,10 +91,23 @@ def heat_map_by_cell_type(
     ax: Axes | None = None,
     **table_options: Any,
 ) -> Axes:
-    """The log fold changes of the top features in every cell type: dreamlet's `plotGeneHeatmap`.
+    """The log fold changes of the top genes in every cell type: dreamlet's `plotGeneHeatmap`.
 
-    The cell types take turns to choose their best feature. A dot marks an `adj.P.Val` up to `level`, and
-    grey means not tested. The other options are `heat_map`'s.
+    The cell types take turns to choose their best gene. A dot marks an `adj.P.Val` up to `level`, and
+    grey means not tested.
+
+    Args:
+        result: The tests of several cell types, as from `dreamlet`.
+        coef: The coefficient, contrast or expression, as for `top_table`.
+        number: How many genes to show.
+        features: Genes to show instead, in this order.
+        level: Genes whose `adj.P.Val` is at most this are marked as significant.
+        label: An annotation column to take the genes' names from, such as the gene symbols.
+        ax: Where to draw. By default, on a new figure.
+        **table_options: `moderated`, `treat_lfc` and `adjust`, as for `top_table`.
+
+    Returns:
+        The matplotlib axes that it drew on.
 
     >>> from cytepool import dreamlet, pseudobulk
     >>> from cytepool.cube.simulation import simulate_cells

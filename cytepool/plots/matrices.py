@@ -42,6 +42,13 @@ def numbered_heat_map(
 def covariate_correlation(correlations: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """The table of `can_cor_pairs` as a heat map, on which confounded terms are dark: `plotCorrMatrix`.
 
+    Args:
+        correlations: From `can_cor_pairs`.
+        ax: Where to draw. By default, on a new figure.
+
+    Returns:
+        The matplotlib axes that it drew on.
+
     >>> from cytepool import can_cor_pairs
     >>> samples = pd.DataFrame({"group": list("aaabbb"), "batch": list("xxyxyy")})
     >>> covariate_correlation(can_cor_pairs("~ group + batch", samples)).get_title()
@@ -58,6 +65,13 @@ def covariate_correlation(correlations: pd.DataFrame, *, ax: Axes | None = None)
 
 def contrast_weights(contrasts: DifferentialExpression | pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """The weight of each coefficient in each contrast of a result, or of such a table: `plotContrasts`.
+
+    Args:
+        contrasts: A result with named contrasts, or a table of contrasts by coefficients.
+        ax: Where to draw. By default, on a new figure.
+
+    Returns:
+        The matplotlib axes that it drew on.
 
     >>> table = pd.DataFrame({"timeT1": [-1.0], "timeT2": [0.5], "timeT3": [0.5]}, index=["late"])
     >>> [text.get_text() for text in contrast_weights(table).texts]

@@ -75,6 +75,9 @@ def sample_map(
         ax: Where to draw. By default, on a new figure.
         **mds_options: `top` and `selection`, as for `inspection.mds`.
 
+    Returns:
+        The matplotlib axes that it drew on.
+
     >>> from cytepool import inspect_samples, simulate
     >>> study = simulate.simulate_study("small", n_features=200)
     >>> sample_map(inspect_samples(study.counts, samples=study.samples), "group").get_xlabel()[:3]
@@ -111,6 +114,14 @@ def sample_map(
 def library_sizes(inspection: SampleInspection, color: str | None = None, *, ax: Axes | None = None) -> Axes:
     """A bar for each library, the smallest first. One far smaller than the rest is marked.
 
+    Args:
+        inspection: From `inspect_samples`, for a bulk study or one cell type.
+        color: A column of the sample table to colour the samples by.
+        ax: Where to draw. By default, on a new figure.
+
+    Returns:
+        The matplotlib axes that it drew on.
+
     >>> from cytepool import inspect_samples, simulate
     >>> study = simulate.simulate_study("small", n_features=200)
     >>> library_sizes(inspect_samples(study.counts, samples=study.samples)).get_ylabel()
@@ -143,6 +154,14 @@ def expression_densities(
 ) -> Axes:
     """The distribution of each sample's log expression, after any filter and scaling: `plotDensities`.
 
+    Args:
+        inspection: From `inspect_samples`, for a bulk study or one cell type.
+        color: A column of the sample table to colour the samples by.
+        ax: Where to draw. By default, on a new figure.
+
+    Returns:
+        The matplotlib axes that it drew on.
+
     >>> from cytepool import inspect_samples, simulate
     >>> study = simulate.simulate_study("small", n_features=200)
     >>> inspection = inspect_samples(study.counts, samples=study.samples)
@@ -169,6 +188,13 @@ def _density(values: Floats, limits: tuple[float, float]) -> Floats:
 
 def component_associations(inspection: SampleInspection, *, ax: Axes | None = None) -> Axes:
     """How much of each principal component each column explains. Of many columns, the 20 that explain most.
+
+    Args:
+        inspection: From `inspect_samples`, for a bulk study or one cell type.
+        ax: Where to draw. By default, on a new figure.
+
+    Returns:
+        The matplotlib axes that it drew on.
 
     >>> from cytepool import inspect_samples, simulate
     >>> study = simulate.simulate_study("small", n_features=200)

@@ -74,17 +74,20 @@ def volcano(
     ax: Axes | None = None,
     **table_options: Any,
 ) -> Axes:
-    """Each feature's p-value against its log fold change. p-values below 1e-300 keep their true height.
+    """Each gene's p-value against its log fold change. p-values below 1e-300 keep their true height.
 
     Args:
         result: Of a bulk study, or of one cell type.
         coef: The coefficient, contrast or expression, as for `top_table`.
-        level: Features whose `adj.P.Val` is at most this are coloured.
+        level: Genes whose `adj.P.Val` is at most this are coloured.
         lfc: The least size of change that they must also have.
-        n_labels: The most significant features are named, up to this many.
+        n_labels: The most significant genes are named, up to this many.
         label: An annotation column to take those names from, such as the gene symbols.
         ax: Where to draw. By default, on a new figure.
         **table_options: `moderated`, `treat_lfc` and `adjust`, as for `top_table`.
+
+    Returns:
+        The matplotlib axes that it drew on.
 
     >>> from cytepool import limma_voom, simulate
     >>> study = simulate.simulate_study("small", n_features=200)
@@ -112,7 +115,18 @@ def volcano_by_cell_type(
 ) -> list[Axes]:
     """A `volcano` for each cell type that can test `coef`, coloured by `adj.P.Val` across all of them.
 
-    `ax` is a sequence or grid of axes, with at least one for each.
+    Args:
+        result: The tests of several cell types, as from `dreamlet`.
+        coef: The coefficient, contrast or expression, as for `top_table`.
+        level: Genes whose `adj.P.Val` is at most this are marked as significant.
+        lfc: The least size of log2 fold change that they must also have.
+        n_labels: The most significant genes of each cell type are named, up to this many.
+        label: An annotation column to take the genes' names from, such as the gene symbols.
+        ax: A sequence or grid of axes, with at least one for each cell type. By default, a new figure's.
+        **table_options: `moderated`, `treat_lfc` and `adjust`, as for `top_table`.
+
+    Returns:
+        The matplotlib axes of each cell type.
 
     >>> from cytepool import dreamlet, pseudobulk
     >>> from cytepool.cube.simulation import simulate_cells
@@ -141,7 +155,18 @@ def mean_difference(
     ax: Axes | None = None,
     **table_options: Any,
 ) -> Axes:
-    """Each feature's log fold change against its mean: limma's `plotMD`. The options are `volcano`'s.
+    """Each gene's log fold change against its mean: limma's `plotMD`.
+
+    Args:
+        result: The tests of a bulk study, or of one cell type.
+        coef: The coefficient, contrast or expression, as for `top_table`.
+        level: Genes whose `adj.P.Val` is at most this are marked as significant.
+        lfc: The least size of log2 fold change that they must also have.
+        ax: Where to draw. By default, on a new figure.
+        **table_options: `moderated`, `treat_lfc` and `adjust`, as for `top_table`.
+
+    Returns:
+        The matplotlib axes that it drew on.
 
     >>> from cytepool import limma_voom, simulate
     >>> study = simulate.simulate_study("small", n_features=200)
@@ -174,6 +199,15 @@ def p_value_histogram(
 ) -> Axes:
     """The p-values of a t-test or an F-test, over all cell types, with the height that uniform ones have.
 
+    Args:
+        result: The tests of a bulk study or of a cube.
+        coef: As for `top_table`. A list gives the F-test.
+        ax: Where to draw. By default, on a new figure.
+        **table_options: `moderated`, `treat_lfc` and `adjust`, as for `top_table`.
+
+    Returns:
+        The matplotlib axes that it drew on.
+
     >>> from cytepool import limma_voom, simulate
     >>> study = simulate.simulate_study("small", n_features=200)
     >>> p_value_histogram(limma_voom(study.counts, "~ group", samples=study.samples)).get_xlabel()
@@ -198,9 +232,18 @@ def overlaps(
     ax: Axes | None = None,
     **decision_options: Any,
 ) -> Axes:
-    """How many features are significant in just these tests, for each set of tests: limma's `vennDiagram`.
+    """How many genes are significant in just these tests, for each set of tests: limma's `vennDiagram`.
 
-    The 20 largest sets get a bar. The other options are those of `decide_tests`.
+    The 20 largest sets get a bar.
+
+    Args:
+        result: The tests of a bulk study, or of one cell type.
+        coef: The tests to compare. By default, those of `all_tables`.
+        ax: Where to draw. By default, on a new figure.
+        **decision_options: Options of `decide_tests`, such as `p_value` and `lfc`.
+
+    Returns:
+        The matplotlib axes that it drew on.
 
     >>> from cytepool import limma_voom, simulate
     >>> study = simulate.simulate_study("small", n_features=200)

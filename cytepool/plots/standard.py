@@ -165,6 +165,9 @@ def write_standard_plots(
         **table_options: `moderated`, `treat_lfc` and `adjust`, as for `top_table`, and `level` and
             `lfc`, as for `volcano`.
 
+    Returns:
+        The paths of the files that were written.
+
     >>> import tempfile
     >>> from cytepool import simulate, voom
     >>> study = simulate.simulate_study("small", n_features=200)

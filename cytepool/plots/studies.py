@@ -25,16 +25,19 @@ def forest_of_studies(
     check_tests: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
-    """One feature's estimate in each study and, as a diamond, in all, with intervals on the tables' `df`.
+    """One gene's estimate in each study and, as a diamond, in all, with intervals on the tables' `df`.
 
     Args:
         tables: As for `meta_analysis`.
-        feature: The feature's name.
+        feature: The gene's name.
         cell_type: Its cell type, if the tables have several.
         method: As for `meta_analysis`.
         confidence: The level of the intervals.
         check_tests: As for `meta_analysis`.
         ax: Where to draw. By default, on a new figure.
+
+    Returns:
+        The matplotlib axes that it drew on.
 
     >>> tables = {name: pd.DataFrame({"logFC": [1.0], "SE": [0.2]}, index=["MX1"]) for name in "ab"}
     >>> [label.get_text() for label in forest_of_studies(tables, "MX1").get_yticklabels()]

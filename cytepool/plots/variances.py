@@ -20,6 +20,13 @@ def voom_trend(
 
     `result` is that of `voom` or of an analysis that used it, for a bulk study or one cell type.
 
+    Args:
+        result: From `voom` or any analysis of counts, for a bulk study or one cell type.
+        ax: Where to draw. By default, on a new figure.
+
+    Returns:
+        The matplotlib axes that it drew on.
+
     >>> from cytepool import simulate, voom
     >>> study = simulate.simulate_study("small", n_features=200)
     >>> voom_trend(voom(study.counts, "~ group", samples=study.samples)).get_title()
@@ -41,7 +48,14 @@ def voom_trend(
 def voom_trend_by_cell_type(
     result: WeightedExpression | DifferentialExpression | VariancePartition, *, ax: Any = None
 ) -> list[Axes]:
-    """`voom_trend` for each cell type: dreamlet's `plotVoom`. `ax` holds axes for each.
+    """`voom_trend` for each cell type: dreamlet's `plotVoom`.
+
+    Args:
+        result: From `voom`, `dreamlet` or another analysis of a cube.
+        ax: A sequence or grid of axes, with at least one for each cell type. By default, a new figure's.
+
+    Returns:
+        The matplotlib axes of each cell type.
 
     >>> from cytepool import dreamlet, pseudobulk
     >>> from cytepool.cube.simulation import simulate_cells
@@ -61,7 +75,15 @@ def variance_shrinkage(
     """The standard deviations before and after moderation, with the prior: limma's `plotSA`.
 
     Where each contrast is moderated on its own, they are those of `coef`, or of the first default test.
-    Features that a robust prior takes for outliers are marked.
+    Genes that a robust prior takes for outliers are marked.
+
+    Args:
+        result: The tests of a bulk study, or of one cell type.
+        coef: The coefficient, contrast or expression, as for `top_table`.
+        ax: Where to draw. By default, on a new figure.
+
+    Returns:
+        The matplotlib axes that it drew on.
 
     >>> from cytepool import limma_voom, simulate
     >>> study = simulate.simulate_study("small", n_features=200)

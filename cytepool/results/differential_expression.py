@@ -93,9 +93,9 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
     def top_table(
         self, coef: str | Sequence[str] | None = None, **options: Unpack[TableOptions]
     ) -> pd.DataFrame:
-        """The test of `coef` in every feature, under the column names of R's `topTable`.
+        """The test of `coef` in every gene, under the column names of R's `topTable`.
 
-        A feature that could not be fitted keeps its row, with NaN and the reason in `status`. For a cube,
+        A gene that could not be fitted keeps its row, with NaN and the reason in `status`. For a cube,
         `adj.P.Val` is adjusted across all cell types, and `adj.P.Val.within` within each.
 
         Args:
@@ -104,7 +104,7 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
                 coefficients of several variables, that would test covariates too, and needs `like_r`.
 
         Returns:
-            A row for each feature, the most significant first: its annotation, the estimate `logFC`, the
+            A row for each gene, the most significant first: its annotation, the estimate `logFC`, the
             mean `AveExpr`, `t`, `P.Value`, `adj.P.Val`, the log-odds `B`, `SE`, `df` and `status`. An F-test
             has `F`, `df1` and a column for each estimate.
 
@@ -214,7 +214,7 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
 
         The contrasts are differences of `marginal_means`, so they do not depend on the reference levels.
         A numeric column gives its slope, or the differences between the values that `at` lists. Each pair
-        is adjusted over the features alone: `decide_tests(method="global")` also counts the pairs.
+        is adjusted over the genes alone: `decide_tests(method="global")` also counts the pairs.
 
         Args:
             column: A column of the fixed effects.
@@ -243,14 +243,14 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
         at: Mapping[str, Any] | None = None,
         confidence: float = 0.95,
     ) -> pd.DataFrame:
-        """One feature's mean log expression at each level of a column, or along a numeric one: `emmeans`.
+        """One gene's mean log expression at each level of a column, or along a numeric one: `emmeans`.
 
         Each level of any other factor counts equally, and other numbers stand at their means. The intervals
-        are those of the feature's own model, without moderation. For a cube there are rows for each cell
-        type that analysed the feature, and a mean that its samples do not determine is NaN.
+        are those of the gene's own model, without moderation. For a cube there are rows for each cell
+        type that analysed the gene, and a mean that its samples do not determine is NaN.
 
         Args:
-            feature: The feature's name.
+            feature: The gene's name.
             column: A column of the fixed effects. A number gets 50 points over its range.
             by: Other columns to give means for. A number stands at its quartiles.
             at: The values to use instead, by column, such as {"age": [40, 60]}.
@@ -303,14 +303,14 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
     def decide_tests(
         self, coef: str | Sequence[str] | None = None, **options: Unpack[DecisionOptions]
     ) -> pd.DataFrame:
-        """1 for up, -1 for down and 0 for not significant, features by tests, as limma's `decideTests`.
+        """1 for up, -1 for down and 0 for not significant, genes by tests, as limma's `decideTests`.
 
 
         Args:
             coef: As for `all_tables`.
 
         Returns:
-            A row for each feature and a column for each test. A feature without a test is NaN.
+            A row for each gene and a column for each test. A gene without a test is NaN.
 
         >>> from cytepool import limma_voom, simulate
         >>> study = simulate.simulate_study("small", n_features=200)
@@ -337,7 +337,7 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
     def summary_table(
         self, coef: str | Sequence[str] | None = None, **options: Unpack[DecisionOptions]
     ) -> pd.DataFrame:
-        """How many features `decide_tests` calls `Down`, `NotSig` and `Up`, and how many are `NotTested`.
+        """How many genes `decide_tests` calls `Down`, `NotSig` and `Up`, and how many are `NotTested`.
 
         Args:
             coef: As for `all_tables`.

@@ -62,7 +62,18 @@ class VariancePartition(FittedResult[PartitionFit]):
         return table.iloc[:, np.argsort(table.columns == "Residuals", kind="stable")]
 
     def table(self) -> pd.DataFrame:
-        """`fractions`, and then each feature's `status`, or `fit_status` if a term has that name."""
+        """`fractions`, and then each gene's `status`, or `fit_status` if a term has that name.
+
+        Returns:
+            A row for each gene, and for a cube each `cell_type`, with a column for each term, `Residuals` and
+            `status`.
+
+        >>> from cytepool import simulate, variance_partitioning, voom
+        >>> study = simulate.simulate_study("small", n_features=100)
+        >>> weighted = voom(study.counts, "~ 1", samples=study.samples)
+        >>> list(variance_partitioning(weighted, "~ (1|donor)").table())
+        ['donor', 'Residuals', 'status']
+        """
         table = self.fractions
         status = np.concatenate([part.status for part in self.parts.values()])
         return table.assign(**{"fit_status" if "status" in table else "status": status})

@@ -79,7 +79,16 @@ class Result(Generic[AnyFrame]):
         return table if self.cell_types else table.drop(columns="cell_type")
 
     def summary(self) -> str:
-        """The model, each variable's type and reference level, the methods used and what was dropped."""
+        """The model, each variable's type and reference level, the methods used and what was dropped.
+
+        Returns:
+            The text that printing the result shows.
+
+        >>> from cytepool import limma_voom, simulate
+        >>> study = simulate.simulate_study("small", n_features=100)
+        >>> limma_voom(study.counts, "~ group", samples=study.samples).summary().splitlines()[0]
+        'Differential expression'
+        """
         lines = once_each(summary_lines(self))
         width = max(len(label) for label, _ in lines)
         return "\n".join([self._title, *(f"  {label:<{width}}  {text}" for label, text in lines)])
@@ -166,9 +175,6 @@ class Result(Generic[AnyFrame]):
         Args:
             coefs: The tests to name, each as for `top_table`. By default, those of `all_tables`.
             terms: Terms that were tested, each as for `test_term`.
-
-        Returns:
-            The paragraph, an empty line, and a line for each work.
 
         Returns:
             The paragraph, an empty line, and a line for each work.
@@ -282,14 +288,14 @@ class FittedResult(Result[AnyFit]):
         """The log expression without the fitted effects of some terms, for plots and clustering.
 
         A term's effect is averaged over the factors that it interacts with, so beside `group:batch`, "batch"
-        levels the batches' marginal means and leaves the interaction. Each feature keeps its average level,
+        levels the batches' marginal means and leaves the interaction. Each gene keeps its average level,
         and one that a batch lacks keeps its other values. Test with the terms in the model instead.
 
         Args:
             terms: Fixed terms, named as for `test_term`, or random ones such as "donor" or "(1|donor)".
 
         Returns:
-            A table of features by samples.
+            A table of genes by samples.
 
         >>> from cytepool import limma_voom, simulate
         >>> study = simulate.simulate_study("small", n_features=100)

@@ -111,7 +111,19 @@ class SampleInspection(Result[SampleOrdination]):
 
     @classmethod
     def of(cls, result: Result[Any]) -> Self:
-        """The samples of another result, on the values that it analysed."""
+        """The samples of another result, on the values that it analysed.
+
+        Args:
+            result: The result of any analysis of a study.
+
+        Returns:
+            What `inspect_samples(result)` gives.
+
+        >>> from cytepool import simulate, voom
+        >>> study = simulate.simulate_study("small", n_features=100)
+        >>> len(SampleInspection.of(voom(study.counts, "~ group", samples=study.samples)).components)
+        24
+        """
         parts = {
             key: SampleOrdination(
                 part.data,
@@ -162,7 +174,17 @@ class SampleInspection(Result[SampleOrdination]):
         return stacked({key: part.associations.copy() for key, part in self.parts.items()})
 
     def table(self) -> pd.DataFrame:
-        """`libraries`, `outliers` and `components`, side by side."""
+        """`libraries`, `outliers` and `components`, side by side.
+
+        Returns:
+            A row for each sample. It has `library_size`, `detected`, `norm_factor` and `small_library` if the
+            data are counts, the scores `chisq`, `z`, `pValue` and `outlier`, and `PC1`, `PC2` and so on.
+
+        >>> from cytepool import inspect_samples, simulate
+        >>> study = simulate.simulate_study("small", n_features=100)
+        >>> inspect_samples(study.counts, samples=study.samples).table()["outlier"].shape
+        (24,)
+        """
         return stacked(
             {
                 key: pd.concat([part.libraries, part.outliers, part.scores], axis=1)
@@ -176,9 +198,17 @@ class SampleInspection(Result[SampleOrdination]):
         For a single study, `attrs["variance_explained"]` has each dimension's share.
 
         Args:
-            top: How many features make a distance.
+            top: How many genes make a distance.
             selection: "pairwise" or "common", as limma's `gene.selection`. By default "pairwise" up to 100
                 samples. Its time grows with their square.
+
+        Returns:
+            A row for each sample, with the columns `MDS1`, `MDS2` and so on, after a cube's `cell_type`.
+
+        >>> from cytepool import inspect_samples, simulate
+        >>> study = simulate.simulate_study("small", n_features=100)
+        >>> list(inspect_samples(study.counts, samples=study.samples).mds())[:2]
+        ['MDS1', 'MDS2']
         """
         tables = {}
         for key, part in self.parts.items():

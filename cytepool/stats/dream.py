@@ -90,6 +90,9 @@ def voom_with_dream_weights(
         prior_counts: What is added to a count before its logarithm is taken: one number, or one per sample.
         n_threads: The most threads to use. By default, one for each core.
 
+    Returns:
+        The `log_cpm` and their `weights`, both (n_samples, n_features), and the trend behind the weights.
+
     Raises:
         TypeError: If an argument has the wrong type, or is or holds a masked array.
         ValueError: If a shape or value is not as described above, the design cannot be fitted, fewer than two
@@ -204,6 +207,9 @@ def moderated_fixed_effect_tests(
         robust: Whether to protect the prior from outlying variances.
         winsor_tail_p: The tail proportions that the robust moment estimator Winsorizes.
         prior_estimator: "moments", "likelihood", or None for limma's choice: see `squeeze_variances`.
+
+    Returns:
+        Each contrast's moderated t-statistic, degrees of freedom and p-value, the prior, and the F-test.
 
     Raises:
         TypeError: If `tests` is not a `FixedEffectTests`, or an option is masked or has the wrong type.

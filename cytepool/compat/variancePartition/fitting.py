@@ -227,7 +227,7 @@ def dream(
         fit = stats.fit_mixed_model(
             values.values, design, values.weights, "reml" if REML else "ml", start=start
         )
-        result: MArrayLM = MArrayLM2.of(stats.fixed_effect_tests(fit, contrasts.T, ddf), values, contrasts)
+        result: MArrayLM = MArrayLM2._of(stats.fixed_effect_tests(fit, contrasts.T, ddf), values, contrasts)
         if not (fit.has_fit.all() or hideErrorsInBackend):
             warn_of_unfitted(values.table.index, fit.has_fit, fit.status)
     else:

@@ -41,6 +41,9 @@ def filter_by_expression(
         min_prop: The share that counts of its samples beyond `large_n`.
         n_threads: The most threads to use. By default, one for each core.
 
+    Returns:
+        (n_features,) True for each feature to keep.
+
     >>> filter_by_expression([[900, 0, 40], [900, 3, 50], [900, 1, 0], [900, 0, 0]], group=list("aabb"))
     array([ True, False,  True])
     """

@@ -29,6 +29,9 @@ def expression_shares(counts: ArrayLike) -> ExpressionShares:
     Args:
         counts: (n_types, n_features) each cell type's counts, summed over its samples.
 
+    Returns:
+        Each feature's total counts per million, and the (n_types, n_features) shares of that total.
+
     >>> expression_shares([[10, 30, 0], [20, 60, 80]]).shares.round(2)
     array([[0.5, 0.5, 0. ],
            [0.5, 0.5, 1. ]])

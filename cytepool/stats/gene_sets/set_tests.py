@@ -51,6 +51,9 @@ def zenith_tests(
         like_r: Whether, as in R, an estimated correlation is always the samples' and inflates the whole
             variance of the z-scores, real effects included.
 
+    Returns:
+        For each set, its difference from the other features, its correlation and its p-value.
+
     >>> from cytepool.stats import fit_linear_model, variance_prior
     >>> values = np.random.default_rng(0).normal(size=(12, 200))
     >>> values[6:, :20] += 2
@@ -93,6 +96,7 @@ def camera_tests(
     missing values.
 
     Args:
+        tests, moderated, sets, correlation, ranks, like_r: As for `zenith_tests`.
         allow_negative: Whether a negative correlation, given or in limma's own effects, narrows the test.
 
     Returns:
@@ -138,6 +142,9 @@ def fry_tests(
         like_r: Whether a linear model without missing values has limma's residual effects, and its variance
             that leaves out the largest of them.
         n_threads: The most threads to use. By default, one for each core.
+
+    Returns:
+        For each set, `p_value` for a change in one direction and `p_mixed` for changes in any.
 
     >>> from cytepool.stats import fit_linear_model, variance_prior
     >>> values = np.random.default_rng(0).normal(size=(12, 200))

@@ -69,6 +69,9 @@ def decide_tests(
         lfc: Only estimates larger than this in size are called.
         f_tests: The F-tests of the same contrasts, for "hierarchical" and "nestedF".
 
+    Returns:
+        (n_features, n_contrasts) values of 1, -1, 0 or NaN.
+
     >>> decide_tests([[0.001, 0.5], [0.04, 0.01]], [[2.0, 0.1], [-1.0, -3.0]], method="global")
     array([[ 1.,  0.],
            [ 0., -1.]])

@@ -35,6 +35,15 @@ def treat_tests(estimate: ArrayLike, standard_error: ArrayLike, df: ArrayLike, l
 
     For R's results, pass the `estimate`, `standard_error` and `df_total` of moderated tests.
 
+    Args:
+        estimate: The estimates, in any shape.
+        standard_error: Their standard errors.
+        df: The degrees of freedom of those.
+        lfc: The size of log2 fold change that is to be exceeded.
+
+    Returns:
+        The t-statistics, their p-values and the z-scores with the same p-values.
+
     >>> treat_tests([2.0, -0.2], 0.5, 10, lfc=1).t
     array([2., 0.])
     """
@@ -54,6 +63,15 @@ def confidence_limits(
     estimate: ArrayLike, standard_error: ArrayLike, df: ArrayLike, level: float = 0.95
 ) -> tuple[Floats, Floats]:
     """The lower and upper limits of t intervals, each on its own degrees of freedom: CI.L and CI.R.
+
+    Args:
+        estimate: The estimates, in any shape.
+        standard_error: Their standard errors.
+        df: The degrees of freedom of those.
+        level: The chance that an interval holds the truth.
+
+    Returns:
+        The lower limits and the upper limits, each in the shape of the estimates.
 
     >>> [limit.round(2) for limit in confidence_limits([1.0], 0.5, 10)]
     [array([-0.11]), array([2.11])]

@@ -168,6 +168,9 @@ def f_tests(tests: Tests, prior: Prior | None = None, *, n_threads: int | None =
         prior: `variance_prior` or `contrast_prior` of their fit, or None for unmoderated tests.
         n_threads: The most threads to use; None for every core.
 
+    Returns:
+        Each feature's F `statistic`, its degrees of freedom `df1` and `df2`, and its `p_value`.
+
     >>> from cytepool.stats import Design, fit_linear_model, linear_tests
     >>> design = Design.from_matrix(np.repeat(np.eye(3), 4, axis=0))
     >>> fit = fit_linear_model(np.random.default_rng(0).normal(size=(12, 2)), design)

@@ -69,6 +69,9 @@ def pool_estimates(
             the studies' weights. The pooled sum of the df would ignore that the weights are estimates too.
         n_threads: The most threads to use. By default, one for each core.
 
+    Returns:
+        For each test, the pooled estimate, its standard error and p-value, and how much the studies disagree.
+
     >>> pooled = pool_estimates([[1.0], [3.0]], [[0.5], [0.5]], "random")
     >>> pooled.estimate.round(6), pooled.standard_error.round(6), pooled.between_variance.round(6)
     (array([2.]), array([1.]), array([1.75]))

@@ -84,6 +84,9 @@ def duplicate_correlation(
         trim: The share of features left out of each tail of the consensus, 0.15 by default.
         n_threads: The most threads to use. By default, one for each core.
 
+    Returns:
+        The `consensus` correlation, and each feature's own.
+
     >>> rng, donors = np.random.default_rng(0), np.arange(40) // 2
     >>> values = rng.normal(size=(40, 500)) + rng.normal(size=(20, 500))[donors]
     >>> round(duplicate_correlation(values, np.ones((40, 1)), donors).consensus, 1)

@@ -56,19 +56,57 @@ class LinearTests(Frozen):
         return read_only(self.covariance_of(slice(None), self.fit.n_threads))
 
     def covariance_of(self, features: slice, n_threads: int | None = 1) -> Floats:
-        """`covariance[features]`, without computing the rest."""
+        """`covariance[features]`, without computing the rest.
+
+        Args:
+            features: A slice of the features.
+            n_threads: The most threads to use. None is one for each core.
+
+        Returns:
+            (n_chosen, n_contrasts, n_contrasts) the covariance of each feature's estimates.
+
+        >>> from cytepool.stats import fit_linear_model
+        >>> fit = fit_linear_model([[1.0], [3], [6], [8]], [[1, 0], [1, 0], [0, 1], [0, 1]])
+        >>> linear_tests(fit, "x2 - x1").covariance_of(slice(1)).round(6)
+        array([[[2.]]])
+        """
         errors = self.standard_error[features]
         correlations = _correlations(self.unscaled_covariance_of(features, n_threads))
         return correlations * errors[:, :, None] * errors[:, None, :]
 
     def unscaled_covariance_of(self, features: slice, n_threads: int | None = 1) -> Floats:
-        """The covariances for a residual variance of 1 that give these features their correlations."""
+        """The covariances for a residual variance of 1 that give these features their correlations.
+
+        Args:
+            features: A slice of the features.
+            n_threads: The most threads to use. None is one for each core.
+
+        Returns:
+            (n_chosen, n_contrasts, n_contrasts) matrices, as a read-only array.
+
+        >>> from cytepool.stats import fit_linear_model
+        >>> fit = fit_linear_model([[1.0], [3], [6], [8]], [[1, 0], [1, 0], [0, 1], [0, 1]])
+        >>> linear_tests(fit, "x2 - x1").unscaled_covariance_of(slice(1)).round(6)
+        array([[[1.]]])
+        """
         problem = self.fit.problem.of_features(features) if self.exact else self.fit.problem.common
         shape = (len(self.t[features]), len(self.contrasts), len(self.contrasts))
         return np.broadcast_to(problem.covariances(self.contrasts, n_threads), shape)
 
     def with_contrasts(self, contrasts: Any) -> "LinearTests":
-        """Tests of other contrasts of the same fits."""
+        """Tests of other contrasts of the same fits.
+
+        Args:
+            contrasts: Names, expressions or a matrix, as `contrast_matrix` takes.
+
+        Returns:
+            The tests of those contrasts alone.
+
+        >>> from cytepool.stats import fit_linear_model
+        >>> fit = fit_linear_model([[1.0], [3], [6], [8]], [[1, 0], [1, 0], [0, 1], [0, 1]])
+        >>> linear_tests(fit).with_contrasts("x2 - x1").estimate.round(6)
+        array([[5.]])
+        """
         return linear_tests(self.fit, contrasts, exact=self.exact)
 
 
@@ -81,6 +119,9 @@ def linear_tests(fit: LinearModelFit, contrasts: Any = None, *, exact: bool = Tr
         contrasts: Names, expressions or a matrix, as `contrast_matrix` takes. By default, every coefficient.
         exact: With False, every feature's coefficients are taken to correlate as they would without
             observation weights or missing values, as in limma's `contrasts.fit` and F-tests.
+
+    Returns:
+        The `estimate`, `standard_error`, `df` and `t` of each feature and contrast, before moderation.
 
     >>> from cytepool.stats import fit_linear_model
     >>> fit = fit_linear_model([[1.0], [3], [6], [8]], [[1, 0], [1, 0], [0, 1], [0, 1]])

@@ -86,7 +86,13 @@ def fit_mixed_model_means(
 ) -> MixedModelEstimates:
     """`fit_mixed_model` without what only tests need, for precision weights and variance partitions.
 
-    An array given as `fitted` is filled with the fitted values, which is quicker than asking for them later.
+    Args:
+        values, design, weights, method, n_threads: As for `fit_mixed_model`.
+        fitted: An (n_samples, n_features) array to fill with the fitted values. That is quicker than asking
+            for them later.
+
+    Returns:
+        Each feature's coefficients, variances and `status`.
 
     >>> import pandas as pd
     >>> design = Design.from_formula("~ (1|donor)", pd.DataFrame({"donor": list("aabb")}))
@@ -125,6 +131,9 @@ def fit_mixed_model(
         n_threads: The most threads to use, by default one per core. The results do not depend on it.
         start: An earlier fit of the same features and random terms, such as the one behind voom's
             weights. Starting from it saves time.
+
+    Returns:
+        Each feature's coefficients, variances and `status`, with what `fixed_effect_tests` needs.
 
     Raises:
         TypeError: If an argument has the wrong type, or is a masked array.
@@ -166,6 +175,15 @@ def mixed_model_at(
     n_threads: int | None = None,
 ) -> MixedModelFit:
     """Make a `MixedModelFit` again from its fields of these names, without searching for any minimum.
+
+    Args:
+        values, design, weights, method, n_threads: As for `fit_mixed_model`.
+        random_covariances: For each random term, every feature's covariance matrix of its effects.
+        residual_variance: (n_features,) the residual variances.
+        status: Each feature's status in the earlier fit.
+
+    Returns:
+        The fit at those variances.
 
     Raises:
         ValueError: As `fit_mixed_model`, or if the estimates are not those of these features and terms.

@@ -80,12 +80,43 @@ class FixedEffectTests(Frozen):
         return read_only(self.covariances(slice(None)).covariance)
 
     def covariances(self, features: slice) -> Covariances:
-        """For some features, the covariance of the contrasts and what their degrees of freedom come from."""
+        """For some features, the covariance of the contrasts and what their degrees of freedom come from.
+
+        Args:
+            features: A slice of the features.
+
+        Returns:
+            The (n_chosen, n_contrasts, n_contrasts) `covariance`, and its derivatives by the variance
+            parameters.
+
+        >>> import pandas as pd
+        >>> from cytepool.stats import Design, fit_mixed_model
+        >>> samples = pd.DataFrame({"donor": list("aabbcc"), "time": [0, 1] * 3})
+        >>> design = Design.from_formula("~ time + (1|donor)", samples)
+        >>> fit = fit_mixed_model([[1.0], [2.0], [4.0], [6.0], [7.0], [10.0]], design)
+        >>> fixed_effect_tests(fit, "time").covariances(slice(1)).covariance.round(3)
+        array([[[0.333]]])
+        """
         rows = self.contrasts @ self.fit._problem.structure.from_basis
         return self._uncertainty.of(rows, features, diagonal=False)
 
     def with_contrasts(self, contrasts: Any) -> "FixedEffectTests":
-        """The tests of other contrasts, by the same method."""
+        """The tests of other contrasts, by the same method.
+
+        Args:
+            contrasts: Names, expressions or a matrix, as `contrast_matrix` takes.
+
+        Returns:
+            The tests of those contrasts alone.
+
+        >>> import pandas as pd
+        >>> from cytepool.stats import Design, fit_mixed_model
+        >>> samples = pd.DataFrame({"donor": list("aabbcc"), "time": [0, 1] * 3})
+        >>> design = Design.from_formula("~ time + (1|donor)", samples)
+        >>> fit = fit_mixed_model([[1.0], [2.0], [4.0], [6.0], [7.0], [10.0]], design)
+        >>> fixed_effect_tests(fit, "time").with_contrasts("2 * time").estimate.round(3)
+        array([[4.]])
+        """
         names, matrix = contrast_matrix(self.fit.design, contrasts)
         return _tests(self.fit, names, matrix, self._uncertainty, self.ddf, self._n_threads)
 
@@ -163,6 +194,9 @@ def fixed_effect_tests(
             "kenward-roger-weighted": with the weights throughout, and no rule on the condition number.
             "adaptive": "kenward-roger" for a REML fit of fewer than 20 samples, else "satterthwaite".
         n_threads: The most threads to use, by default as many as the fit could.
+
+    Returns:
+        The `estimate`, `standard_error`, `df` and `t` of each feature and contrast, before moderation.
 
     >>> import pandas as pd
     >>> from cytepool.stats import Design, fit_mixed_model

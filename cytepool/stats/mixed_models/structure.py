@@ -229,6 +229,12 @@ def kenward_roger_is_within_limit(design: Design) -> bool:
 
     The limit is on coefficients times variance parameters. Samples and features do not count.
 
+    Args:
+        design: A design with random terms.
+
+    Returns:
+        True if they can.
+
     >>> import pandas as pd
     >>> design = Design.from_formula("~ (1|donor)", pd.DataFrame({"donor": list("aabbcc")}))
     >>> kenward_roger_is_within_limit(design)

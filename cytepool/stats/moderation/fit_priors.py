@@ -51,6 +51,9 @@ def variance_prior(
         min_residual_df: Features with fewer residual degrees of freedom stay out of the prior, and their
             moderated tests are NaN. dreamlet uses 1.
 
+    Returns:
+        The `prior_variance`, the `prior_df` and each feature's `posterior_variance`.
+
     >>> from cytepool.stats import Design, fit_linear_model
     >>> values = np.random.default_rng(0).normal(size=(6, 100))
     >>> variance_prior(fit_linear_model(values, Design.from_matrix(np.ones((6, 1))))).prior_estimator
@@ -93,6 +96,22 @@ class ContrastPrior(Frozen):
         Holding a random effect's variance at zero makes the residual variance too small, and the prior would
         spread that to all features. So a variance is first raised by its `boundary_bias`. It is never
         lowered, which could take it below zero. Too few features for a prior stay as they are.
+
+        Args:
+            variance: The squared standard errors.
+            boundary_bias: How much too small each is, because a random effect's variance was held at zero.
+            unscaled: What each would be with a residual variance of 1 and no random effects.
+            df: The degrees of freedom of each.
+            n_threads: The most threads to use. None is one for each core.
+
+        Returns:
+            For each contrast, its prior and the posterior variances.
+
+        >>> variance = np.random.default_rng(0).chisquare(4, size=(60, 1)) / 4
+        >>> prior, ones = ContrastPrior(np.ones(60, bool), None, False, "likelihood"), np.ones((60, 1))
+        >>> (squeezed,) = prior.squeeze(variance, 0 * ones, ones, 4 * ones, 1)
+        >>> bool(squeezed.posterior_variance.std() < variance.std())
+        True
         """
         has_prior = (self.included[:, None] & (variance > 0)).sum(axis=0) >= constants.MIN_PRIOR_FEATURES
         scaled = (variance + np.maximum(boundary_bias, 0) * has_prior) / unscaled
@@ -139,6 +158,9 @@ def contrast_prior(
         trend: As for `variance_prior`. Fewer than 50 features get no trend.
         robust, min_residual_df: As for `variance_prior`.
         prior_estimator: "moments", or by default "likelihood".
+
+    Returns:
+        The settings with which each contrast's prior is estimated when it is tested.
 
     >>> import pandas as pd
     >>> from cytepool.stats import Design, fit_mixed_model, fixed_effect_tests, moderated_t_tests

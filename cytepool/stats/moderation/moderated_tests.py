@@ -23,7 +23,18 @@ Tests = LinearTests | FixedEffectTests
 
 
 def pooled_df(prior: VariancePrior) -> Floats:
-    """limma's total df: the residual plus the prior's, but no more than all features have together."""
+    """limma's total df: the residual plus the prior's, but no more than all features have together.
+
+    Args:
+        prior: From `variance_prior` or `squeeze_variances`.
+
+    Returns:
+        (n_features,) the degrees of freedom of a linear model's moderated tests.
+
+    >>> from cytepool.stats import squeeze_variances
+    >>> pooled_df(squeeze_variances([0.1, 0.5, 1.0, 2.0, 9.0], df=4)).round(1)
+    array([5.7, 5.7, 5.7, 5.7, 5.7])
+    """
     return np.minimum(prior.df + prior.prior_df, np.nansum(prior.df))
 
 
@@ -185,6 +196,10 @@ def moderated_t_tests(
         proportion, stdev_coef_lim: As for `moderated_statistics`.
         n_threads: The most threads to use; None for every core.
 
+    Returns:
+        The moderated `t`, `standard_error`, `df_total`, `p_value` and log-odds `lods` of each feature and
+        contrast.
+
     >>> from cytepool.stats import Design, fit_linear_model, linear_tests, variance_prior
     >>> values = np.random.default_rng(0).normal(size=(6, 100))
     >>> fit = fit_linear_model(values, Design.from_matrix(np.ones((6, 1))))
@@ -235,6 +250,10 @@ def moderated_statistics(
         stdev_coef_lim: Lower and upper limits for the standard deviation of a non-zero contrast.
         covariate, robust, winsor_tail_p, prior_estimator: As for `squeeze_variances`. limma's
             `trend = TRUE` takes the features' means as the covariate.
+
+    Returns:
+        The moderated `t`, `standard_error`, `df_total`, `p_value` and log-odds `lods` of each feature and
+        contrast.
 
     >>> tests = moderated_statistics([[2.0], [0.1], [-0.4]], [0.5], [0.2, 1.0, 5.0], 4)
     >>> tests.p_value.round(3).ravel()

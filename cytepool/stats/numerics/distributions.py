@@ -130,6 +130,13 @@ def z_scores(t: ArrayLike, df: ArrayLike) -> Floats:
 
     They come from the logarithm of the tail probability, so they stay exact where it underflows.
 
+    Args:
+        t: The t-statistics.
+        df: Their degrees of freedom: one number, or one for each.
+
+    Returns:
+        The z-scores, in the shape of `t`.
+
     >>> z_scores([-2.0, 1e4], [5, 200]).round(3)
     array([-1.636, 51.205])
     """

@@ -59,6 +59,13 @@ def canonical_correlations(formula: str | Formula, samples: pd.DataFrame) -> tup
     Cramer's V of two factors. A random term counts as its grouping factor and its slopes. Each pair uses the
     samples that have values for both.
 
+    Args:
+        formula: Its terms are compared.
+        samples: The sample table.
+
+    Returns:
+        The terms' names, and a square matrix of their correlations.
+
     >>> samples = pd.DataFrame({"group": list("aaabbb"), "batch": list("xxyxyy"), "age": [1, 2, 3, 4, 5, 6]})
     >>> names, correlations = canonical_correlations("~ group + age + (1|batch)", samples)
     >>> names, correlations[0].round(2)

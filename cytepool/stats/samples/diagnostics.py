@@ -35,6 +35,12 @@ def outlier_scores(scores: Any) -> OutlierScores:
 
     `chisq` cannot pass (n - 1)^2 / n, so with two components no p-value is below 0.05 under 8 samples.
 
+    Args:
+        scores: (n_samples, k) the samples' principal components.
+
+    Returns:
+        Each sample's squared distance from the centre, `chisq`, with its p-value and z-score.
+
     >>> outlier_scores([[-1.0], [-1.0], [-1.0], [3.0]]).chisq
     array([0.25, 0.25, 0.25, 2.25])
     """
@@ -49,6 +55,12 @@ def small_libraries(library_sizes: Any) -> Flags:
     """Which libraries are far smaller than the rest.
 
     Those are below a third of the median, and on a log scale three robust standard deviations below it.
+
+    Args:
+        library_sizes: (n_samples,) the total counts.
+
+    Returns:
+        (n_samples,) True for each such library.
 
     >>> small_libraries([2.1e7, 1.8e7, 9e5, 2.4e7, 1.2e7])
     array([False, False,  True, False, False])
@@ -65,6 +77,13 @@ def component_associations(scores: Any, samples: pd.DataFrame) -> tuple[tuple[st
     anything else. So a column with many levels gains nothing by chance. There are no p-values, because
     samples of one donor are not independent. A column counts where it has a value, and is left out if it
     is constant or has a level for every sample.
+
+    Args:
+        scores: (n_samples, k) the samples' principal components.
+        samples: The sample table, in the same order.
+
+    Returns:
+        The columns' names, and a row of shares for each.
 
     >>> samples = pd.DataFrame({"batch": list("aabb"), "name": list("wxyz")})
     >>> component_associations([[-1.0, 1], [-1, -1], [1, 1], [1, -1]], samples)

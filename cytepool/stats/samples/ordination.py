@@ -42,6 +42,9 @@ def principal_components(values: Any, n_components: int = 10) -> Ordination:
             constant features are left out.
         n_components: The most components to give.
 
+    Returns:
+        The samples' `scores`, (n_samples, k), and the `variance_explained` by each of the k dimensions.
+
     >>> principal_components([[1, 10], [2, 20], [6, 60]]).variance_explained.round(6)
     array([1.])
     """
@@ -106,6 +109,9 @@ def multidimensional_scaling(
         selection: "pairwise" takes the features that differ most in each pair, at a cost that grows with
             the square of the samples. "common" takes the most variable ones for all pairs.
         n_threads: The most threads to use. By default, one for each core.
+
+    Returns:
+        The samples' `scores`, (n_samples, k), and the `variance_explained` by each of the k dimensions.
 
     >>> multidimensional_scaling([[0, 0], [1, 1], [5, 5]]).scores.round(6).ravel()
     array([-2., -1.,  3.])

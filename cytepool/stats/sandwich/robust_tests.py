@@ -154,6 +154,13 @@ class Sandwich:
 
         Returns:
             The variances, their degrees of freedom, and what each level of `group` adds to them.
+
+        >>> from cytepool.stats import fit_linear_model, linear_tests
+        >>> small = np.arange(16) < 4  # The smaller group is the more variable.
+        >>> values = np.random.default_rng(0).normal(size=(16, 300)) * (1 + 2 * small[:, None])
+        >>> fit = fit_linear_model(values, np.c_[np.ones(16), small])
+        >>> Sandwich(fit).variances(linear_tests(fit, "x2"), None, [0, 1]).df.shape
+        (2,)
         """
         self._require_own(tests)
         if group not in self.groups:
@@ -206,6 +213,13 @@ class Sandwich:
 
         Returns:
             What `moderated_t_tests` does, with the sandwich variance in each contrast that failed the check.
+
+        >>> from cytepool.stats import fit_linear_model, linear_tests, variance_prior
+        >>> small = np.arange(16) < 4  # The smaller group is the more variable.
+        >>> values = np.random.default_rng(0).normal(size=(16, 300)) * (1 + 2 * small[:, None])
+        >>> fit = fit_linear_model(values, np.c_[np.ones(16), small])
+        >>> Sandwich(fit).t_tests(linear_tests(fit, "x2"), variance_prior(fit)).p_value.shape
+        (300, 1)
         """
         self._require_own(tests)
         moderated = moderated_t_tests(tests, prior, n_threads=self.n_threads)
@@ -222,6 +236,13 @@ class Sandwich:
 
         Returns:
             For each contrast, None if the model's variance stands, or else what was changed.
+
+        >>> from cytepool.stats import fit_linear_model, linear_tests, variance_prior
+        >>> small = np.arange(16) < 4  # The smaller group is the more variable.
+        >>> values = np.random.default_rng(0).normal(size=(16, 300)) * (1 + 2 * small[:, None])
+        >>> fit = fit_linear_model(values, np.c_[np.ones(16), small])
+        >>> Sandwich(fit).corrections(linear_tests(fit, "x2"), variance_prior(fit))[0] is None
+        False
         """
         self._require_own(tests)
         changes: list[Correction | None] = []
@@ -279,6 +300,13 @@ class Sandwich:
 
         Returns:
             What `f_tests` does. Its `t` are the model's own.
+
+        >>> from cytepool.stats import fit_linear_model, linear_tests, variance_prior
+        >>> small = np.arange(16) < 4  # The smaller group is the more variable.
+        >>> values = np.random.default_rng(0).normal(size=(16, 300)) * (1 + 2 * small[:, None])
+        >>> fit = fit_linear_model(values, np.c_[np.ones(16), small])
+        >>> Sandwich(fit).f_tests(linear_tests(fit), variance_prior(fit)).p_value.shape
+        (300,)
         """
         self._require_own(tests)
         joint = f_tests(tests, prior, n_threads=self.n_threads)

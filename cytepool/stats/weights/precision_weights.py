@@ -117,6 +117,9 @@ def voom(
         prior_counts: What is added to a count before its logarithm is taken: one number, or one per sample.
         n_threads: The most threads to use. By default, one for each core.
 
+    Returns:
+        The `log_cpm` and their `weights`, both (n_samples, n_features), and the trend behind the weights.
+
     >>> counts = np.random.default_rng(0).poisson(np.arange(5, 405), size=(6, 400))
     >>> result = voom(counts, [[1, 0]] * 3 + [[1, 1]] * 3)
     >>> result.weights.shape, round(result.span, 2)
@@ -190,11 +193,23 @@ def weights_from_fits(
     overwrite_fitted: bool = False,
     n_threads: int | None = None,
 ) -> VoomResult:
-    """voom with any model. The arguments are `voom`'s; `prior_weights` multiply the result as given.
+    """voom with any model.
 
     A feature whose standard deviation is NaN stays out of the trend. Where a fitted value is NaN, the
-    weight is read at the value itself. `depth_correction` is that of `voom_with_dream_weights`. With
-    `overwrite_fitted`, the weights take the memory of the fitted values, which must be C-ordered float64.
+    weight is read at the value itself.
+
+    Args:
+        counts, library_sizes, norm_factors, offsets, span, quantile_normalize, normalize: As for `voom`.
+        check_trend, correct_low_counts, prior_counts, n_threads: As for `voom`.
+        fit: A function from the log counts per million to each feature's residual standard deviation and the
+            fitted values.
+        prior_weights: Weights that multiply the result as they are given.
+        depth_correction: As for `voom_with_dream_weights`.
+        overwrite_fitted: Whether the weights take the memory of the fitted values, which must then be
+            C-ordered float64.
+
+    Returns:
+        The `log_cpm` and their `weights`, both (n_samples, n_features), and the trend behind the weights.
 
     >>> counts = np.random.default_rng(0).poisson(np.arange(5, 405), size=(6, 400))
     >>> def by_means(values):

@@ -34,6 +34,9 @@ def centred_log_ratios(counts: ArrayLike) -> LogRatios:
     Args:
         counts: (n_samples, n_types) numbers of cells, of at least two types.
 
+    Returns:
+        The log-ratios as `values`, and their `weights`, both (n_samples, n_types).
+
     >>> centred_log_ratios([[10, 10], [99, 9]]).values.round(2)
     array([[ 0.  ,  0.  ],
            [ 1.17, -1.17]])

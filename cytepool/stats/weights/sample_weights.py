@@ -144,10 +144,11 @@ def voom_with_quality_weights(
 ) -> VoomResult:
     """`voom`, with its weights multiplied by quality weights.
 
-    Quality weights are estimated after a first `voom`, and again after a second that uses them. The
-    arguments that are not listed are those of `voom`.
+    Quality weights are estimated after a first `voom`, and again after a second that uses them.
 
     Args:
+        counts, design, library_sizes, norm_factors, offsets, span, weights, block: As for `voom`.
+        correlation, quantile_normalize, normalize, check_trend, correct_low_counts, n_threads: As for `voom`.
         group: As for `array_weights`.
         quality_weights: In place of `array_weights` with `design` and `group`, any function from values and
             their weights to the samples' quality weights.

@@ -40,7 +40,17 @@ class VariancePrior(Frozen):
     prior_estimator: str
 
     def capped(self, most_df: Floats | float) -> "VariancePrior":
-        """The prior and posterior with no more than `most_df` prior degrees of freedom."""
+        """The prior and posterior with no more than `most_df` prior degrees of freedom.
+
+        Args:
+            most_df: The limit: one number, or one for each feature.
+
+        Returns:
+            A new prior, with the posterior variances that follow from it.
+
+        >>> print(squeeze_variances([0.1, 0.5, 1.0, 2.0, 9.0], df=4).capped(1.0).prior_df)
+        1.0
+        """
         prior_df = np.minimum(self.prior_df, most_df)
         posterior = _posterior(self.variance, self.df, ScaledF(self.prior_variance, prior_df))
         return replace(self, prior_df=prior_df, posterior_variance=posterior)
@@ -135,6 +145,9 @@ def squeeze_variances(
         prior_estimator: "moments" (limma's `legacy = TRUE`), "likelihood" (Chen et al. 2025), or None
             for moments if all the degrees of freedom are equal and the likelihood otherwise.
         n_threads: The most threads to use; None for every core.
+
+    Returns:
+        The `prior_variance`, the `prior_df` and each feature's `posterior_variance`.
 
     >>> prior = squeeze_variances([0.1, 0.5, 1.0, 2.0, 9.0], df=4)
     >>> prior.prior_estimator, round(prior.prior_df, 2)

@@ -14,8 +14,7 @@ from cytepool.formula import Design, parse_formula
 from cytepool.results import CellCountFrame, CellProportions
 from cytepool.study.cell_counts import cell_counts
 from cytepool.study.cell_types.comparisons import require_cell_types
-
-_UNITS = "The values are centred log-ratios of numbers of cells, so logFC is in natural logarithms"
+from cytepool.study.dataset import CELL_RATIO_UNITS
 
 
 def crumblr(counts: Any, *, samples: pd.DataFrame | None = None) -> CellProportions:
@@ -42,7 +41,7 @@ def crumblr(counts: Any, *, samples: pd.DataFrame | None = None) -> CellProporti
     ratios = stats.centred_log_ratios(cells.values)
     data = replace(
         cells, values=ratios.values, weights=ratios.weights, is_log=True, are_cell_ratios=True
-    ).with_note(_UNITS)
+    ).with_note(CELL_RATIO_UNITS)
     formula = parse_formula("~ 1")
     part = CellCountFrame(data, formula, Design.from_formula(formula, data.samples), {}, cells.values.copy())
     return CellProportions("crumblr", {}, {None: part}, _sources=source_files(counts, samples))

@@ -18,6 +18,7 @@ from cytepool.options import (
     takes_options,
 )
 from cytepool.results import DifferentialExpression, ModeratedFit, WeightedExpression
+from cytepool.results.storage import saved_record
 from cytepool.study import Dataset
 from cytepool.study.libraries import dreamlet_libraries
 
@@ -163,8 +164,10 @@ def limma(data: Any, formula: str | Formula, **options: Unpack[LimmaOptions]) ->
 
 
 def _with_blocks_of_voom(data: Any, formula: str | Formula, options: Any) -> Any:
-    """The blocks of voom's result carry over to a model without random terms."""
+    """The blocks of voom's result, saved or not, carry over to a model without random terms."""
     voom = data.options if isinstance(data, WeightedExpression) else {}
+    if (saved := saved_record(data)) and saved["analysis"] == "voom":
+        voom = saved["options"]
     if voom.get("block") and options["block"] is None and not parse_formula(formula).has_random_terms:
         correlation = voom["correlation"] if options["correlation"] is None else options["correlation"]
         options = options | {"block": voom["block"], "correlation": correlation}

@@ -14,8 +14,7 @@ from cytepool.files.readers import SOURCE
 from cytepool.files.saving import AnyPath
 from cytepool.formula import Formula, parse_formula
 from cytepool.results import ModelFrame, Result, WeightedExpression
-from cytepool.results.storage import saved_expression
-from cytepool.storage.h5ad_tables import RESULT_RECORD
+from cytepool.results.storage import saved_dataset, saved_record
 from cytepool.study import Dataset, Dropped, for_models, model_formulas
 from cytepool.study.cell_types.scheduling import run_cell_types
 from cytepool.study.inputs import as_dataset, is_anndata, refuse_layer, with_sample_table
@@ -87,12 +86,14 @@ def has_cell_types(data: Any) -> bool:
 
 def single_dataset(data: Any, samples: pd.DataFrame | None, layer: str | None) -> Dataset:
     """A study without cell types, as a `Dataset`."""
-    if is_anndata(data) and RESULT_RECORD in data.uns and layer is None:
-        data = saved_expression(data)
-    if not isinstance(data, WeightedExpression):
+    if layer is None and (record := saved_record(data)):
+        dataset = saved_dataset(data, record)
+    elif isinstance(data, WeightedExpression):
+        refuse_layer(layer)
+        dataset = data.part.data
+    else:
         return as_dataset(data, samples, layer)
-    refuse_layer(layer)
-    return data.part.data if samples is None else with_sample_table(data.part.data, samples)
+    return dataset if samples is None else with_sample_table(dataset, samples)
 
 
 def _cell_type_datasets(

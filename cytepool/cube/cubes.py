@@ -43,6 +43,7 @@ class Cube(Frozen):
         lost_columns: The labels, in words or numbers, that vary within a profile. They are not kept.
         source: The file that the cube was made from, which `save` will not replace.
         all_n_cells: The `n_cells` from before any profile was removed, as by `select`, or None.
+        removed_samples: The samples of which `select` left no profile.
 
     >>> import anndata, cytepool
     >>> labels = pd.DataFrame({"donor": list("aabb"), "type": list("BBBT")}, index=list("1234"))
@@ -62,6 +63,7 @@ class Cube(Frozen):
     lost_columns: tuple[str, ...] = ()
     source: Path | None = None
     all_n_cells: pd.DataFrame | None = None
+    removed_samples: tuple[str, ...] = ()
 
     @property
     def cell_types(self) -> tuple[str, ...]:
@@ -155,7 +157,9 @@ class Cube(Frozen):
         profiles = self.profiles.loc[chosen].copy()
         for name in self._labels:
             profiles[name] = profiles[name].cat.remove_unused_categories()
-        return replace(self, counts=self.counts[chosen], profiles=profiles, all_n_cells=self._known_n_cells)
+        cube = replace(self, counts=self.counts[chosen], profiles=profiles, all_n_cells=self._known_n_cells)
+        removed = pd.Index(self.sample_names).difference(cube.sample_names, sort=False)
+        return replace(cube, removed_samples=(*self.removed_samples, *removed))
 
     def join(self, table: pd.DataFrame, on: str | None = None) -> Self:
         """The cube with the columns of a table of donors or samples added to `profiles`.

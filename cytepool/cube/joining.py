@@ -42,6 +42,13 @@ def joined_profiles(
     return pd.DataFrame({**dict(profiles.items()), **kept})
 
 
+def unmatched_rows(profiles: pd.DataFrame, table: pd.DataFrame, own: Sequence[str]) -> pd.Index:
+    """The names of the rows of `table` that `joined_profiles` gives to no profile."""
+    on, keys = _keys(profiles, table.rename(columns=str), None, own)
+    rows = _rows(profiles[on], keys)
+    return pd.Index(keys[~keys.isin(keys.iloc[rows[rows >= 0]])].dropna().unique())
+
+
 def _keys(
     profiles: pd.DataFrame, table: pd.DataFrame, on: str | None, own: Sequence[str]
 ) -> tuple[str, pd.Series]:

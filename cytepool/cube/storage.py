@@ -39,6 +39,7 @@ def as_anndata(fields: Mapping[str, Any], n_cells: pd.DataFrame | None, *, for_f
 
     profiles, features = fields["profiles"], fields["features"]
     exact = {name: fields[name] for name in (*_LABELS, *_COLUMN_LISTS)} | {"all_n_cells": n_cells}
+    exact["removed_samples"] = fields["removed_samples"]
     obs, var = map(storable if for_file else pd.DataFrame.copy, (profiles, features))
     if for_file:
         exact |= {"profiles": table_record(profiles, obs), "features": table_record(features, var)}
@@ -72,4 +73,5 @@ def recorded_fields(record: Mapping[str, Any], fields: Mapping[str, Any]) -> dic
         return found
     found |= {name: restored(fields[name], exact[name]) for name in ("profiles", "features") if name in exact}
     labels = {name: exact[name] for name in _LABELS if exact[name] in found.get("profiles", ())}
+    found["removed_samples"] = tuple(exact.get("removed_samples", ()))
     return found | labels | {"all_n_cells": exact.get("all_n_cells")}

@@ -115,9 +115,9 @@ def split_table(
         raise InputError(f"The data have {len(frame)} rows and {frame.shape[1]} columns of values")
     samples = None if samples is None else one_row_each(samples)
     refuse_export([frame.columns], samples)
-    frame = _with_names(frame, samples, feature_column)
+    frame = with_names(frame, samples, feature_column)
     if feature_column is None:
-        _refuse_repeats(frame)
+        refuse_repeats(frame)
     if samples is not None and _has_samples_in_rows(frame, samples):
         expression = _split_rows(frame, samples)
     else:
@@ -152,6 +152,17 @@ def with_samples(expression: Expression, samples: pd.DataFrame, only_listed: boo
     return replace(expression, **parts, dropped=dropped)
 
 
+def with_features(expression: Expression, chosen: str | None) -> Expression:
+    """The expression with its features named by a column of its annotation, or else checked for repeats."""
+    if chosen is None:
+        refuse_repeats(expression.annotation, is_wide=True)
+        return expression
+    annotation = with_names(expression.annotation, None, chosen)
+    tables = {field: getattr(expression, field) for field, axis in _SAMPLE_AXES.items() if axis}
+    parts = {field: part.set_axis(annotation.index) for field, part in tables.items() if part is not None}
+    return replace(expression, **parts, annotation=annotation)
+
+
 def _is_numeric(dtype: object) -> bool:
     return getattr(dtype, "kind", "O") in "iuf"
 
@@ -165,7 +176,7 @@ def _holds_measurements(frame: pd.DataFrame) -> Flags:
     return flags
 
 
-def _with_names(frame: pd.DataFrame, samples: pd.DataFrame | None, chosen: str | None) -> pd.DataFrame:
+def with_names(frame: pd.DataFrame, samples: pd.DataFrame | None, chosen: str | None) -> pd.DataFrame:
     """A table whose rows are only numbered takes their names from its first column, or one of samples."""
     is_index = chosen == (frame.index.name or "") and chosen not in frame.columns
     if is_index or (chosen is None and not isinstance(frame.index, pd.RangeIndex)):
@@ -186,12 +197,12 @@ def _with_names(frame: pd.DataFrame, samples: pd.DataFrame | None, chosen: str |
     return frame.iloc[:, [i for i in range(frame.shape[1]) if i not in naming]].set_axis(pd.Index(names))
 
 
-def _refuse_repeats(frame: pd.DataFrame) -> None:
+def refuse_repeats(frame: pd.DataFrame, *, is_wide: bool = False) -> None:
     """Refuse rows whose names are mostly repeats, as in a long table or under a column of gene classes."""
     names = frame.index.unique()
     if len(frame) < 4 or 2 * len(names) > len(frame):
         return
-    if 2 * len(names) == len(frame) and _unannotated(frame).sum() > 2:  # Two probes for each gene.
+    if 2 * len(names) == len(frame) and (is_wide or _unannotated(frame).sum() > 2):  # Two probes a gene.
         return
     labels = frame.loc[:, ~_unannotated(frame)]
     distinct = labels.columns[2 * labels.astype(str).nunique() > len(frame)]

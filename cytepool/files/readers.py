@@ -1,5 +1,6 @@
 """Read a data file or a sample table, in any supported format."""
 
+import warnings
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -9,7 +10,14 @@ from typing import TYPE_CHECKING, Literal
 import pandas as pd
 
 from cytepool.errors import InputError, LimitError, quoted
-from cytepool.files.expression import UNLISTED, Expression, split_table, with_samples
+from cytepool.files.expression import (
+    UNLISTED,
+    Expression,
+    split_table,
+    with_features,
+    with_names,
+    with_samples,
+)
 from cytepool.files.headings import is_row_name
 from cytepool.files.layouts import data_parts, refuse_export, sample_cells
 from cytepool.files.matching import listed_samples
@@ -27,6 +35,7 @@ if TYPE_CHECKING:
 Decimal = Literal[".", ","]
 SOURCE = "cytepool_source"
 """The key in a sample table's `attrs`, or in an AnnData's `uns`, of the file that it was read from."""
+FEATURE_COLUMN = "cytepool_feature_column"  # In `uns`, it says that the user chose the features' names.
 
 
 @contextmanager
@@ -170,7 +179,7 @@ def read_data(
                 "read_data takes layer= for R's files alone. An AnnData's is given to the analysis"
             )
         elif file.suffix.lower() == ".h5ad":
-            return _read_anndata(file, samples if only_listed else None)
+            return _read_anndata(file, samples if only_listed else None, feature_column)
         else:
             records, separator = read_records(file, sheet)
             refuse_export([record.cells for record in records[:10]], samples)
@@ -181,24 +190,27 @@ def read_data(
                 own = sample_table(own_cells, "sample", None)
             notes, feature_column = cells.notes, None if feature_column is None else content.index.name or ""
     if isinstance(content, Expression):
-        content = replace(content, source=file.absolute())
+        content = replace(with_features(content, feature_column), source=file.absolute())
         return content if samples is None else with_samples(content, samples, only_listed)
     expression = split_table(content, samples, only_listed=only_listed, feature_column=feature_column)
     return replace(expression, samples=own, notes=(*notes, *expression.notes), source=file.absolute())
 
 
-def _read_anndata(path: Path, listed: pd.DataFrame | None) -> "AnnData":
+def _read_anndata(path: Path, listed: pd.DataFrame | None, names: str | None) -> "AnnData":
     import anndata
 
-    data = anndata.read_h5ad(path)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # Repeated names are checked later.
+        data = anndata.read_h5ad(path)
+        if names is not None:
+            data.var = with_names(data.var, None, names).rename(index=str)
+            data.uns[FEATURE_COLUMN] = names
+        if listed is not None:
+            keep = listed_samples(data.obs_names, listed.index)
+            data.uns[UNLISTED] = list(data.obs_names[~keep])
+            data = data[keep].copy()
     if RESULT_RECORD in data.uns:  # `save` replaces no other kind of .h5ad file.
         data.uns[SOURCE] = str(path.absolute())
-    if listed is None:
-        return data
-    keep = listed_samples(data.obs_names, listed.index)
-    kept = data[keep].copy()
-    kept.uns[UNLISTED] = list(data.obs_names[~keep])
-    return kept
+    return data
 
 
 def read_table(

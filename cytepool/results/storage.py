@@ -3,6 +3,7 @@
 import os
 import zlib
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,11 +11,14 @@ import pandas as pd
 
 from cytepool.errors import InputError
 from cytepool.files import Expression
+from cytepool.files.expression import UNLISTED
 from cytepool.files.saving import AnyPath
 from cytepool.results.result import Result
-from cytepool.results.stored_records import Record, part_record, stored_dropped
+from cytepool.results.stored_records import Record, part_record, restored_dropped, stored_dropped
 from cytepool.storage.h5ad_tables import RESULT_RECORD, holds_record, storable
 from cytepool.storage.json_values import from_json, to_json
+from cytepool.study.dataset import CELL_RATIO_UNITS, Dataset, Dropped
+from cytepool.study.inputs import as_dataset, is_anndata
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -120,18 +124,36 @@ def _agrees_with_labels(record: Record, samples: Any, features: Any) -> bool:
     return bool(np.allclose(data["values"].mean(axis=0), means, rtol=0, atol=1e-9))
 
 
-def saved_expression(data: "AnnData") -> Expression:
-    """The log expression and the weights of a saved result that is given as data, with any edits since."""
+def saved_record(data: Any) -> Record | None:
+    """The record of a saved result that is given as data, without its matrices. None for other data."""
+    if not (is_anndata(data) and RESULT_RECORD in data.uns):
+        return None
+    return _decoded(data.uns[RESULT_RECORD], dict.fromkeys(_PLACES))
+
+
+def saved_dataset(data: "AnnData", record: Record) -> Dataset:
+    """A saved result as data, with any edits since. It keeps its weights, its units and what it left out."""
     if data.X is None:
         raise InputError("This is the saved result of a cube. Read it with cytepool.load")
-    stored = _decoded(data.uns[RESULT_RECORD], dict.fromkeys(_PLACES))["parts"][0]["data"]
+    stored = record["parts"][0]["data"]
+    names = _plain(stored["samples"][[]]).index
     values, weights = data.to_df().T, data.to_df("weights").T if "weights" in data.layers else None
     if stored["weights"] is not None:  # One for each sample, so they are not among the layers.
-        by_sample = pd.Series(stored["weights"], _plain(stored["samples"][[]]).index).reindex(data.obs_names)
+        by_sample = pd.Series(stored["weights"], names).reindex(data.obs_names)
         if by_sample.hasnans:
             raise InputError(
                 "The samples of this saved result were renamed, so its weights cannot be matched"
             )
         weights = pd.DataFrame(np.tile(by_sample, (len(values), 1)), values.index, values.columns)
     notes = ("The data is a saved result" + ("" if weights is None else ", whose weights are used"),)
-    return Expression(values, data.var, data.obs, weights=weights, is_log=True, notes=notes)
+    dataset = as_dataset(Expression(values, data.var, data.obs, weights=weights, is_log=True, notes=notes))
+    dropped = [each for each in restored_dropped(stored["dropped"]) if each.kind not in ("term", "test")]
+    if unlisted := list(data.uns.get(UNLISTED, ())):
+        dropped.append(Dropped("sample", unlisted, UNLISTED))
+    rows, digests = names.get_indexer(data.obs_names), stored["digests"]
+    return replace(
+        dataset.with_note(CELL_RATIO_UNITS) if stored["are_cell_ratios"] else dataset,
+        are_cell_ratios=stored["are_cell_ratios"],
+        digests=None if digests is None or (rows < 0).any() else digests[rows],
+        dropped=(*dropped, *dataset.dropped),
+    )

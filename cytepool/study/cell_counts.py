@@ -9,15 +9,15 @@ from cytepool.cube import Cube
 from cytepool.cube.cubes import N_CELLS
 from cytepool.errors import InputError, listing, quoted
 from cytepool.files import Expression
-from cytepool.study.cell_types.splitting import column_notes, unlabelled_cells
-from cytepool.study.dataset import Dataset
+from cytepool.study.cell_types.splitting import column_notes, joined_cube
+from cytepool.study.dataset import Dataset, Dropped
 from cytepool.study.inputs import as_dataset
 
 
 def cell_counts(counts: Any, samples: pd.DataFrame | None) -> Dataset:
     """A study whose features are the cell types that have any cell. Anything but counts is refused."""
     if isinstance(counts, Cube):
-        data = _from_cube(counts if samples is None else counts.join(samples))
+        data = _from_cube(*joined_cube(counts, samples))
     elif isinstance(counts, pd.DataFrame) and samples is None:
         if text := list(counts.select_dtypes(exclude="number")):
             raise InputError(
@@ -35,7 +35,7 @@ def cell_counts(counts: Any, samples: pd.DataFrame | None) -> Dataset:
     return data.keep_features(data.values.sum(axis=0) > 0, "no cells in any sample")
 
 
-def _from_cube(cube: Cube) -> Dataset:
+def _from_cube(cube: Cube, dropped: tuple[Dropped, ...]) -> Dataset:
     """A sample keeps the columns that are the same for all its cell types."""
     cells, by_sample = cube.n_cells, cube.profiles.groupby(cube.sample_column, observed=True)
     others = cube.profiles.columns.difference(
@@ -54,7 +54,7 @@ def _from_cube(cube: Cube) -> Dataset:
         cells.columns,
         pd.DataFrame(index=cells.columns),
         table,
-        dropped=unlabelled_cells(cube),
+        dropped=dropped,
         notes=(*notes, *column_notes(cube)),
     )
 

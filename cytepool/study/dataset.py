@@ -19,6 +19,7 @@ from cytepool.study.cube_design import CubeDesign
 
 Kind = Literal["sample", "feature", "cell type", "term", "test", "cell"]
 
+CELL_RATIO_UNITS = "The values are centred log-ratios of numbers of cells, so logFC is in natural logarithms"
 _SYMBOLS = re.compile(r".*symbols?|.*gene.?names?|feature.?name", re.IGNORECASE)
 
 

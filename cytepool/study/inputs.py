@@ -1,6 +1,7 @@
 """Turn the forms that users' data comes in into a `Dataset`, with samples matched by name."""
 
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,9 +14,10 @@ from cytepool.arrays import Floats, Integers
 from cytepool.cube.joining import agree, as_texts, merged_column
 from cytepool.errors import InputError, LimitError, listing, quoted, suggestion
 from cytepool.files import Expression, match_samples, split_table
-from cytepool.files.expression import SUMMARY_ROW, UNLISTED, summary_rows
+from cytepool.files.expression import SUMMARY_ROW, UNLISTED, refuse_repeats, summary_rows
 from cytepool.files.labels import NOTES
 from cytepool.files.matching import refuse_rival_names
+from cytepool.files.readers import FEATURE_COLUMN
 from cytepool.files.sample_tables import numeric_without_rows, one_row_each
 from cytepool.study.dataset import Dataset, Dropped
 from cytepool.study.supplied_libraries import with_lengths, with_offsets
@@ -86,7 +88,7 @@ def _joined(data: Dataset, samples: pd.DataFrame, positions: Integers) -> Datase
     table = samples.iloc[positions].rename(columns=str)
     table.attrs = {}
     if len(unused):
-        data = _without_data(data, unused)
+        data = replace(data, dropped=(*data.dropped, *without_data(unused, data.dropped)))
         if numbers := numeric_without_rows(table, samples.rename(columns=str).drop(index=table.index)):
             table = table.assign(**numbers)
             notes.append(f"Taken as numbers, though those rows have words in them: {listing(numbers)}")
@@ -104,11 +106,11 @@ def _joined(data: Dataset, samples: pd.DataFrame, positions: Integers) -> Datase
     return replace(data, samples=table, in_table_order=_is_increasing(positions), notes=tuple(notes))
 
 
-def _without_data(data: Dataset, names: pd.Index) -> Dataset:
-    """Record the rows of a sample table that match no sample, unless an earlier step dropped that sample."""
-    known = [name for each in data.dropped if each.kind == "sample" for name in each.names]
+def without_data(names: pd.Index, earlier: Sequence[Dropped]) -> tuple[Dropped, ...]:
+    """The rows of a sample table that match no sample, unless an earlier step dropped that sample."""
+    known = [name for each in earlier if each.kind == "sample" for name in each.names]
     new = Dropped("sample", names[~names.isin(known)], "in the sample table, but not in the data")
-    return replace(data, dropped=(*data.dropped, new)) if len(new.names) else data
+    return (new,) if len(new.names) else ()
 
 
 def refuse_layer(layer: str | None) -> None:
@@ -174,6 +176,11 @@ def _from_anndata(data: Any, layer: str | None) -> Dataset:
             f"The AnnData has {data.n_obs:,} rows of {len(features):,} features, and the limit is "
             f"{limits.ANNDATA_VALUES:,} values. If the rows are cells, sum them with pseudobulk first"
         )
+    if FEATURE_COLUMN not in data.uns:
+        try:
+            refuse_repeats(features, is_wide=True)
+        except InputError as error:
+            raise InputError(f"{error}. In an AnnData, set var_names or call var_names_make_unique") from None
     notes = ["These are a cube's profiles, taken as one study. Cube.from_anndata keeps cell types apart"]
     unlisted = list(data.uns.get(UNLISTED, ()))
     return Dataset(

@@ -49,7 +49,8 @@ def sample_digests(values: NDArray[Any]) -> NDArray[np.uint64]:
     """For each row a number by which it is known in another study, under any name. 0 if it is too plain."""
     rows = np.array(values[:, :: 1 + values.shape[1] // _DIGEST_FEATURES], dtype=np.float64, order="C")
     digests = np.frombuffer(b"".join(hashlib.blake2b(row, digest_size=8).digest() for row in rows), "<u8")
-    return digests * ((np.diff(np.sort(rows)) > 0).sum(axis=1) + 1 >= _DIGEST_VALUES)
+    rows.sort()
+    return digests * ((rows[:, 1:] > rows[:, :-1]).sum(axis=1) + 1 >= _DIGEST_VALUES)
 
 
 def origin(

@@ -59,12 +59,15 @@ def for_models(
 
 
 def usable_samples(data: Dataset, formula: Formula, options: Mapping[str, Any]) -> Dataset:
-    """The samples that have a value of every variable, with the user's weights."""
+    """The samples that have some data and a value of every variable, with the user's weights."""
     columns = _columns(model_formulas(formula, options), options)
     data = with_weights(data, options.get("weights"))
     _complete_rows(data.samples, columns)
     for column in columns:
         data = data.keep_samples(data.samples[column].notna().to_numpy(), f"no value of {column}")
+    if data.values.dtype.kind == "f" and np.isnan(data.values[:, :1]).any():  # This rules out most data.
+        has_values = ~np.isnan(data.values).all(axis=1)
+        data = data.keep_samples(has_values | ~has_values.any(), "no values")
     return data
 
 

@@ -18,6 +18,7 @@ _PLACEHOLDER = re.compile(
     re.IGNORECASE,
 )
 _BETWEEN_LETTERS = re.compile(r"(?<=[^\W\d_])[\s_-]+(?=[^\W\d_])")
+_WITH_UNIT = re.compile(r"(-?[\d.,]+) ?(%|[^\W\d_][\w/]*)")
 _GENOTYPE = re.compile(r"(?:([a-z])/?\1)+", re.IGNORECASE)
 _USUAL, _FEW_LEVELS, _MOST_WORDS = 3, 4, 100
 """A spelling is the usual one if this many samples have it. Slips are sought among this many such."""
@@ -50,6 +51,9 @@ def refuse_slips(column: pd.Series) -> None:
 def refuse_measurements(column: pd.Series) -> None:
     """Refuse labels that are numbers but for a few words, or that are numbers and vary as measurements do."""
     sizes = _labels(column)
+    hits = {label: hit for label in sizes if (hit := _WITH_UNIT.fullmatch(label))}
+    if len(hits) > 3 * _FEW_LEVELS and len({hit[2] for hit in hits.values()}) == 1:  # Fewer may be doses.
+        sizes = {hits[label][1] if label in hits else label: size for label, size in sizes.items()}
     numbers, words = list(filter(is_numeral, sizes)), list(filterfalse(is_numeral, sizes))
     few = 1 if words and column.dtype != "category" else _FEW_LEVELS
     if is_identifier(column.name) or len(numbers) <= max(few, len(words)):

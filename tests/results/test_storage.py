@@ -236,3 +236,23 @@ def test_a_saved_result_that_is_given_as_data_keeps_its_weights(name, tmp_path):
     TESTS["cube"]().save(path)
     with pytest.raises(InputError, match=r"cytepool\.load"):
         cytepool.limma(files.read_data(path), FIXED)
+
+
+def test_saved_voom_as_data_keeps_its_blocks_its_samples_and_what_it_left_out(tmp_path):
+    weighted = cytepool.voom(counts().iloc[:, 1:], FIXED, samples=samples(), block="donor")
+    weighted.save(path := tmp_path / "voom.h5ad")
+    direct, saved = (cytepool.limma(data, FIXED) for data in (weighted, files.read_data(path)))
+    assert_same_tests(saved, direct)
+    assert len(direct.dropped)
+    assert saved.dropped.equals(direct.dropped)
+    assert list(saved.part.data.digests) == list(direct.part.data.digests)
+    fewer = cytepool.limma(files.read_data(path, samples()[2:], only_listed=True), FIXED)
+    assert samples().index[1] in set(fewer.dropped["name"])
+
+
+def test_saved_cell_proportions_as_data_keep_their_units(tmp_path):
+    (ratios := cytepool.crumblr(cube())).save(path := tmp_path / "ratios.h5ad")
+    direct, saved = (cytepool.dream(data, "~ group + (1|donor)") for data in (ratios, files.read_data(path)))
+    assert_same_tests(saved, direct)
+    assert saved.part.data.are_cell_ratios
+    assert "natural logarithms" in str(saved)

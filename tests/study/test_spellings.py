@@ -3,9 +3,11 @@
 from dataclasses import replace
 
 import anndata
+import pandas as pd
 import pytest
 
 from cytepool import InputError, dream_voom, files, limma_voom, voom
+from cytepool.study.spellings import refuse_measurements
 from tests.analyses.studies import counts, samples, unsorted
 from tests.study.cell_types.cubes import full_cube
 
@@ -148,3 +150,11 @@ def test_a_missing_label_does_not_turn_text_into_a_slope(name, labels):
     result = limma_voom(counts(), f"~ {name}", samples=table)
     assert len(result.coefficient_names) == len(labels)
     assert f"{name} is text" in str(result)
+
+
+@pytest.mark.parametrize("unit", [" kg", "%", " kg/m2"])
+def test_measurements_with_a_unit_are_no_factor_but_doses_are(unit):
+    table = pd.DataFrame({"x": [f"{20 + each // 2 * 0.7:.1f}{unit}" for each in range(40)]})
+    with pytest.raises(InputError, match=r"'x' holds numbers as text.*factor\(x\)"):
+        refuse_measurements(table["x"])
+    refuse_measurements(pd.Series(["placebo", *table["x"][:20]], name="dose"))

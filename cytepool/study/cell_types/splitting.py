@@ -8,9 +8,13 @@ import pandas as pd
 
 from cytepool.cube import Cube
 from cytepool.cube.cubes import N_CELLS
+from cytepool.cube.joining import unmatched_rows
 from cytepool.errors import InputError, listing
 from cytepool.stats.numerics import constants
 from cytepool.study.dataset import Dataset, Dropped
+from cytepool.study.inputs import without_data
+
+_REMOVED = "removed from the cube"
 
 
 def split_cube(
@@ -32,9 +36,9 @@ def split_cube(
         raise InputError(
             "This cube has no numbers of cells. Give Cube.from_anndata their column, or set min_cells=0"
         )
-    cube = cube if samples is None else cube.join(samples)
+    cube, left_out = joined_cube(cube, samples)
     table = cube.profiles.set_axis(pd.Index(np.asarray(cube.profiles[cube.sample_column])))
-    datasets, dropped = {}, list(unlabelled_cells(cube))
+    datasets, dropped = {}, list(left_out)
     for name in cube.cell_types:
         rows = cube.rows(name)
         data = Dataset(
@@ -62,19 +66,27 @@ def split_cube(
     return {name: replace(data, all_samples=all_samples) for name, data in datasets.items()}, tuple(dropped)
 
 
-def unlabelled_cells(cube: Cube) -> tuple[Dropped, ...]:
-    """The cells that `pseudobulk` left out, if there are any."""
-    cells = Dropped("cell", [f"{cube.unlabelled_cells:,} cells"], "no sample or no cell type")
-    return (cells,) if cube.unlabelled_cells else ()
+def joined_cube(cube: Cube, samples: pd.DataFrame | None) -> tuple[Cube, tuple[Dropped, ...]]:
+    """The cube with the columns of `samples`, and the cells, samples and rows that no cell type has."""
+    dropped: list[Dropped] = []
+    if cube.unlabelled_cells:
+        dropped.append(Dropped("cell", [f"{cube.unlabelled_cells:,} cells"], "no sample or no cell type"))
+    earlier = [*cube.removed_samples, *(() if cube.all_n_cells is None else cube.all_n_cells.index)]
+    if len(removed := pd.Index(earlier).difference(cube.sample_names, sort=False)):
+        dropped.append(Dropped("sample", list(removed), _REMOVED))
+    if samples is None:
+        return cube, tuple(dropped)
+    joined, own = cube.join(samples), [cube.sample_column, cube.cell_type_column, N_CELLS]
+    return joined, (*dropped, *without_data(unmatched_rows(cube.profiles, samples, own), dropped))
 
 
 def _without_profile(cube: Cube, cell_type: str, present: pd.Index) -> Iterator[Dropped]:
     """The samples that have no cells of a type, and those whose profile was removed."""
     before = pd.DataFrame() if cube.all_n_cells is None else cube.all_n_cells
     cells = before.get(cell_type, pd.Series())
-    removed = cells.index[cells > 0].difference(present, sort=False)
-    absent = pd.Index(cube.sample_names).difference(present.append(removed), sort=False)
-    for names, rule in ((absent, "no cells"), (removed, "removed from the cube")):
+    lacking = pd.Index(cube.sample_names).difference(present, sort=False)
+    had_cells = lacking.isin(cells.index[cells > 0])
+    for names, rule in ((lacking[~had_cells], "no cells"), (lacking[had_cells], _REMOVED)):
         if len(names):
             yield Dropped("sample", list(names), rule, cell_type)
 

@@ -106,6 +106,10 @@ class Comparer:
         limit = TOLERANCES["criterion" if name == "criterion" else self.tolerance]
         if theirs.shape == (0, 0) and not len(ours):  # R's table without rows has no columns either.
             return
+        if name == "df_prior" and min(len(ours), len(theirs)) == 1 < max(len(ours), len(theirs)):
+            # Without outliers it is one number for all genes.
+            shape, rows = max(ours.shape, theirs.shape), max(ours.index, theirs.index, key=len)
+            ours, theirs = (pd.DataFrame(np.broadcast_to(each, shape), rows) for each in (ours, theirs))
         if not _same_labels(ours.columns, theirs.columns):
             own, others = (", ".join(map(str, each.columns)) for each in (ours, theirs))
             self.differ(_title(name, "columns"), own, others)

@@ -23,6 +23,8 @@ from rparity.analyses.calls.mixed_fits import (
 )
 from rparity.analyses.calls.replayed import Replayed
 from rparity.analyses.calls.tables import Comparer, Difference
+from rparity.analyses.calls.translation import NoEqual
+from rparity.analyses.calls.values import Described
 from rparity.analyses.dream.tables import P_VALUE_FLOOR, floor_finding
 from rparity.analyses.study.explanations import Explanation
 from rparity.analyses.study.optima import OurFit
@@ -41,6 +43,8 @@ def put_in_rs_form(replayed: Replayed, comparer: Comparer) -> None:
     replayed.whole = ours
     if name == "varPartConfInf":
         replayed.ours = list(ours.values())
+    if name == "fitVarPartModel" and not isinstance(replayed.call.result, Described):
+        raise NoEqual("its fxn is a function of R's")
     if name not in _FITTING or replayed.python.left_out:
         return
     if name == "fitVarPartModel":

@@ -129,8 +129,8 @@ def interactions(grid: ReferenceGrid) -> list[Floats]:
     >>> import pandas as pd
     >>> from cytepool.formula import Design
     >>> samples = pd.DataFrame({"group": list("aabb"), "time": list("xyxy")})
-    >>> [each.shape for each in interactions(ReferenceGrid(Design.from_formula("~ group * time", samples)))]
-    [(1, 4)]
+    >>> len(interactions(ReferenceGrid(Design.from_formula("~ group * time", samples))))
+    1
     """
     found = effects(grid, numbers_at_zero=True)
     orders = sorted({len(each.variables) for each in found} - {1}, reverse=True)

@@ -56,7 +56,7 @@ def inspect_samples(data: Any, **options: Unpack[InspectionOptions]) -> SampleIn
 
 
 def _steps(data: Dataset, formula: Formula, options: InspectionOptions) -> SampleOrdination:
-    detected = None
+    detected, data = None, data.without_empty_samples()
     if data.is_pseudobulk_counts or (not data.is_log and are_counts(data.values)):
         require_counts(data, check_scale=options["check_scale"])
         data = data.keep_samples(data.values.max(axis=1) > 0, "no counts")

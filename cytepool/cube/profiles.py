@@ -8,7 +8,7 @@ import numpy as np
 from cytepool.arrays import Flags, Integers
 from cytepool.cube.columns import profile_columns
 from cytepool.cube.grouping import Grouping, group_cells
-from cytepool.cube.sources import Cells, layer_title, open_cells
+from cytepool.cube.sources import Cells, layer_title, open_cells, refuse_repeated_names
 from cytepool.cube.storage import recorded_fields, recorded_labels
 from cytepool.errors import InputError, quoted
 
@@ -82,12 +82,15 @@ def _summed(
 ) -> Fields:
     sample, cell_type = grouping.labels.columns
     others = [name for name in source.columns if name not in (sample, cell_type)]
+    features = source.layer(layer).features().copy()
+    if source.record is None:  # A saved cube always opens.
+        refuse_repeated_names(features)
     counts = _counts(source, grouping, layer, n_threads)
     columns, averaged, lost = profile_columns(source, grouping, others, average)
     return {
         "counts": counts,
         "profiles": grouping.labels.join(columns),
-        "features": source.layer(layer).features().copy(),
+        "features": features,
         "sample_column": sample,
         "cell_type_column": cell_type,
         "unlabelled_cells": int((grouping.groups == len(counts)).sum()),

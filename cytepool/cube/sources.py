@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 
 from cytepool.errors import InputError, listing, quoted, suggestion
+from cytepool.files.expression import refuse_repeats
 from cytepool.storage.h5ad_tables import CUBE_RECORD
 
 
@@ -172,3 +173,11 @@ def _from_store(root: Any, path: Path) -> Cells:
     has_record = "uns" in root and CUBE_RECORD in root["uns"]
     record: Any = read_elem(root["uns"][CUBE_RECORD]) if has_record else None
     return Cells(columns, layers, record, path)
+
+
+def refuse_repeated_names(features: pd.DataFrame) -> None:
+    """Refuse an AnnData's `var` if most of its names are repeats."""
+    try:
+        refuse_repeats(features, is_wide=True)
+    except InputError as error:
+        raise InputError(f"{error}. In an AnnData, set var_names or call var_names_make_unique") from None

@@ -139,6 +139,13 @@ class Dataset(Frozen):
         dropped = (*self.dropped, Dropped("sample", self.samples.index[~keep], rule, self.cell_type))
         return replace(self, samples=self.samples.loc[keep], dropped=dropped, **kept)
 
+    def without_empty_samples(self) -> Self:
+        """Without the samples whose values are all missing, unless that is every sample."""
+        if not np.isnan(self.values[:, :1]).any():  # This rules out most data.
+            return self
+        is_empty = np.isnan(self.values).all(axis=1)
+        return self.keep_samples(~is_empty | is_empty.all(), "no values")
+
     def keep_features(self, keep: Flags, rule: str) -> Self:
         """These features alone. The others are recorded as dropped by `rule`."""
         if keep.all():

@@ -14,7 +14,7 @@ from cytepool.arrays import Floats, Integers
 from cytepool.cube.joining import agree, as_texts, merged_column
 from cytepool.errors import InputError, LimitError, listing, quoted, suggestion
 from cytepool.files import Expression, match_samples, split_table
-from cytepool.files.expression import SUMMARY_ROW, UNLISTED, refuse_repeats, summary_rows
+from cytepool.files.expression import SUMMARY_ROW, UNLISTED, summary_rows
 from cytepool.files.labels import NOTES
 from cytepool.files.matching import refuse_rival_names
 from cytepool.files.readers import FEATURE_COLUMN
@@ -161,7 +161,7 @@ def _by_sample(column: pd.Series | None, expression: Expression) -> Floats | Non
 
 def _from_anndata(data: Any, layer: str | None) -> Dataset:
     from cytepool.cube import is_saved_cube
-    from cytepool.cube.sources import layers_of
+    from cytepool.cube.sources import layers_of, refuse_repeated_names
 
     layers = layers_of(data)
     names = [name for name in layers if name is not None]
@@ -177,10 +177,7 @@ def _from_anndata(data: Any, layer: str | None) -> Dataset:
             f"{limits.ANNDATA_VALUES:,} values. If the rows are cells, sum them with pseudobulk first"
         )
     if FEATURE_COLUMN not in data.uns:
-        try:
-            refuse_repeats(features, is_wide=True)
-        except InputError as error:
-            raise InputError(f"{error}. In an AnnData, set var_names or call var_names_make_unique") from None
+        refuse_repeated_names(features)
     notes = ["These are a cube's profiles, taken as one study. Cube.from_anndata keeps cell types apart"]
     unlisted = list(data.uns.get(UNLISTED, ()))
     return Dataset(

@@ -65,10 +65,7 @@ def usable_samples(data: Dataset, formula: Formula, options: Mapping[str, Any]) 
     _complete_rows(data.samples, columns)
     for column in columns:
         data = data.keep_samples(data.samples[column].notna().to_numpy(), f"no value of {column}")
-    if data.values.dtype.kind == "f" and np.isnan(data.values[:, :1]).any():  # This rules out most data.
-        has_values = ~np.isnan(data.values).all(axis=1)
-        data = data.keep_samples(has_values | ~has_values.any(), "no values")
-    return data
+    return data.without_empty_samples()
 
 
 def model_formulas(formula: Formula, options: Mapping[str, Any]) -> list[Formula]:

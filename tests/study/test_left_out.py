@@ -10,6 +10,7 @@ import pytest
 
 import cytepool
 from cytepool import InputError, files
+from cytepool.cube.simulation import simulate_cells
 from cytepool.files import readers
 from tests.analyses.studies import FIXED, assert_same_tests, counts, log_values, samples
 from tests.study.cell_types.cubes import full_cube
@@ -40,7 +41,9 @@ def test_a_cube_without_numbers_of_cells_remembers_its_removed_samples(tmp_path)
 
 def test_a_sample_without_values_is_dropped():
     first = samples().index[0]
-    result = cytepool.limma(log_values().assign(**{first: np.nan}), FIXED, samples=samples())
+    values = log_values().assign(**{first: np.nan})
+    result = cytepool.limma(values, FIXED, samples=samples())
+    assert samples_left_out(cytepool.inspect_samples(values)) == [[first, "no values"]]
     assert samples_left_out(result) == [[first, "no values"]]
     assert_same_tests(result, cytepool.limma(log_values().iloc[:, 1:], FIXED, samples=samples()))
 
@@ -71,3 +74,10 @@ def test_a_container_whose_names_are_mostly_repeats_needs_its_column_of_names(su
     assert names(feature_column="") == list(classes)
     with pytest.raises(InputError, match="no column 'symbol'"):
         names(feature_column="symbol")
+
+
+def test_cells_whose_features_are_mostly_repeats_are_not_summed():
+    cells = simulate_cells(n_features=30)
+    cells.var_names = ["Gene Expression", "Antibody Capture"] * 15
+    with pytest.raises(InputError, match=r"only 2 different names.*var_names"):
+        cytepool.pseudobulk(cells, sample="sample", cell_type="cell_type")

@@ -1,6 +1,7 @@
 """The command for a model of one response."""
 
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -144,15 +145,17 @@ def _findings(
 def _plots(model: "LinearMixedModel", questions: Questions) -> Plots:
     from cytepool import plots
 
-    found: dict[str, partial[object]] = {
+    found: dict[str, Callable[..., object]] = {
         "residuals": partial(plots.residuals, model),
         "residual-quantiles": partial(plots.residual_quantiles, model),
     }
     effects = model.random_effects[["grpvar", "term"]].drop_duplicates().itertuples(index=False)
     for number, (group, term) in enumerate(effects, 1):
         found[f"random-effects-{number}"] = partial(plots.random_effects, model, group, term)
-    if questions.pairs is not None and len(by := questions.by or [None]) == 1:
-        found["marginal-means"] = partial(plots.marginal_means, model, questions.pairs, by=by[0])
+    if questions.pairs is not None and len(by := questions.by or []) <= 1:
+        found["marginal-means"] = partial(
+            plots.marginal_means, model, questions.pairs, by=by[0] if by else None
+        )
     return found
 
 

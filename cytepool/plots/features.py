@@ -131,14 +131,14 @@ def marginal_means(
     """
     canvas.require_type(result, "result", DifferentialExpression, LinearMixedModel)
     if isinstance(result, LinearMixedModel) and column is None:
-        feature, column = None, feature  # type: ignore[assignment]
+        feature, column = None, feature
     if not (isinstance(column, str) and isinstance(by, str | None)):
         raise TypeError(f"column and by must each name one column, got {column!r} and {by!r}")
     if isinstance(result, LinearMixedModel):
-        rows, table = result.part.observations, result.marginal_means(column, by=by, **options)
-        samples, y, reference = rows.table, rows.response, result.part.grid
-        usual = next((term.group for term in rows.design.random_terms if term.group in samples), None)
-        labels: list[Any] = [canvas.short_name(rows.formula.response)]
+        fitted, table = result.part.observations, result.marginal_means(column, by=by, **options)
+        samples, y, reference = fitted.table, fitted.response, result.part.grid
+        usual = next((term.group for term in fitted.design.random_terms if term.group in samples), None)
+        labels: list[Any] = [canvas.short_name(fitted.formula.response)]
     else:
         data, table = result.part.data, result.marginal_means(feature, column, by=by, **options)
         table, reference = table.iloc[:, 1 if result.cell_types else 0 :], result.part.reference_grid()

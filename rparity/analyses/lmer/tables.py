@@ -152,7 +152,8 @@ class Tables:
 
     def _random_scales(self) -> dict[str, Floats]:
         """A random effect's variance can be zero, so its errors are measured with the residual's added."""
-        sigma, variances, deviations, by_effect = self.model.sigma, [], [], {}
+        sigma, variances, deviations = self.model.sigma, [], []
+        by_effect: dict[Any, float] = {}
         for term, covariance in zip(self.fit.design.random_terms, self.fit.random_covariances, strict=True):
             noise = sigma**2 / self.fit.mean_weights[0] / (term.matrix**2).mean(axis=0)
             sizes, (first, second) = np.sqrt(np.diag(covariance[0]) + noise), np.triu_indices(len(noise), 1)

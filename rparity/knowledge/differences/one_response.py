@@ -15,7 +15,8 @@ _CROSSED = "y ~ group * batch + (1|donor)"
 
 def _model(case: Example, formula: str, **options: Any) -> cytepool.LinearMixedModel:
     data = case.samples.assign(y=case["values"][0], w=case["weights"][0])
-    return cytepool.lmer(formula, data, **{"like_r": True} | options)
+    options.setdefault("like_r", True)
+    return cytepool.lmer(formula, data, **options)
 
 
 @difference(

@@ -5,7 +5,7 @@ run_partition <- function(...) study_stages(new_study(...), partition_stages)
 partition_stages <- function(study, values, weights) {
   reml <- study$options$method == "reml"
   # lme4 takes numbers as the labels of groups, and variancePartition refuses them.
-  groups <- unlist(lapply(if (study$mixed) lme4::findbars(study$formula), function(term) all.vars(term[[3]])))
+  groups <- unique(unlist(lapply(if (study$mixed) lme4::findbars(study$formula), function(term) all.vars(term[[3]]))))
   study$samples[groups] <- lapply(study$samples[groups], factor)
   if (!study$variance_partition) return(list(lme4 = lme4_fits(study, values, weights, reml)))
   weighted <- !is.na(rowSums(mean_one(weights, values)))

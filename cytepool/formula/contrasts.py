@@ -171,7 +171,9 @@ def _from_text(design: Design, text: str) -> tuple[str, Floats]:
 
 
 def _is_balanced(weights: Floats) -> bool:
-    return np.count_nonzero(weights) <= 1 or abs(weights.sum()) <= _SUM_TOLERANCE * np.abs(weights).max()
+    return bool(
+        np.count_nonzero(weights) <= 1 or abs(weights.sum()) <= _SUM_TOLERANCE * np.abs(weights).max()
+    )
 
 
 def _is_average_of_differences(design: Design, weights: Floats) -> bool:

@@ -25,22 +25,25 @@ _Normalization = Literal["TMM", "TMMwsp", "RLE", "upperquartile", "none"]
 _AT_LEAST_ZERO = (0, inf, "[)")
 _SPAN = Option(
     None,
-    "The share of the features behind each point of voom's trend. By default it is set by their number; "
-    "auto is dreamlet's search.",
+    "How smooth voom's mean-variance trend is: the share of the genes that each of its points is "
+    "fitted to. By default it depends on the number of genes. With auto it is chosen as dreamlet "
+    "does.",
     like_r=0.5,
     within=(0, 1, "(]"),
     metavar="SHARE|auto",
 )
 _MIN_COUNT = Option(
     None,
-    "A gene counts as expressed in a sample if it has this many reads there, after scaling to the median "
-    "library size. Unless this or min_prop is set, both are R's, and genes with low counts are kept too.",
+    "A gene counts as expressed in a sample if it has this many reads there, after scaling to the "
+    "median library size. If you set neither this nor min_prop, the filter keeps what R's would, "
+    "and also genes with low counts.",
     like_r=10,
     within=_AT_LEAST_ZERO,
 )
 _MIN_PROP = Option(
     None,
-    "A gene must be expressed in as many samples as a group has. Beyond large_n, only this share counts.",
+    "To pass the filter, a gene must be expressed in as many samples as the smallest group has. If "
+    "that group has more than large_n samples, only this share of the further ones is required.",
     like_r=0.7,
     within=(0, 1, "[]"),
 )
@@ -89,34 +92,52 @@ class StudyOptions(LikeROptions, ThreadOptions, total=False):
     ]
     reference: Annotated[
         Mapping[str, Any] | None,
-        Option(None, "The reference level of some columns, by column.", metavar="COLUMN=LEVEL"),
+        Option(
+            None,
+            "For each column that you name, the level that its other levels are compared with. By default "
+            "it is the first level.",
+            metavar="COLUMN=LEVEL",
+        ),
     ]
     weights: Annotated[
         Any,
         Option(
             None,
-            "Precision weights: a column's name or, in Python, a Series, a table or an array. Sample weights "
-            "multiply voom's. Beside voom's result, a weight for each value replaces its own.",
+            "Weights that say how precise each sample or value is: a column's name or, in Python, a "
+            "Series, a table or an array. They multiply voom's own weights. But if the data are a result "
+            "of voom, a table with a weight for each value replaces its weights.",
             metavar="COLUMN",
         ),
     ]
-    client: Annotated[Any, Option(None, "A Dask client that shares out a cube's cell types.", flags=None)]
+    client: Annotated[
+        Any, Option(None, "A Dask client, to analyse a cube's cell types on its workers.", flags=None)
+    ]
 
 
 class DataOptions(StudyOptions, total=False):
     """For data that may be a table or an AnnData."""
 
-    layer: Annotated[str | None, Option(None, "The layer of an AnnData to use for X.", metavar="NAME")]
-    check_scale: Annotated[bool, Option(True, "Refuse values that look as if they are on the wrong scale.")]
+    layer: Annotated[
+        str | None,
+        Option(None, "The layer of an AnnData that holds the values, if X does not.", metavar="NAME"),
+    ]
+    check_scale: Annotated[
+        bool, Option(True, "Refuse data that seem to be on the wrong scale, such as TPM in place of counts.")
+    ]
 
 
 class SampleOptions(ThreadOptions, total=False):
     """limma's ways with uneven and repeated samples."""
 
     quality_weights: Annotated[
-        bool, Option(False, "Estimate a weight for each sample from the fixed effects, as arrayWeights does.")
+        bool,
+        Option(
+            False, "Give less weight to samples that are noisier than the rest, as limma's arrayWeights does."
+        ),
     ]
-    quantile_normalize: Annotated[bool, Option(False, "Give every sample the same distribution.")]
+    quantile_normalize: Annotated[
+        bool, Option(False, "Give every sample the same distribution of log expression.")
+    ]
     block: Annotated[
         str | None,
         Option(
@@ -148,7 +169,11 @@ class LibraryOptions(TypedDict, total=False):
 
     normalization: Annotated[
         _Normalization,
-        Option("TMM", "How libraries are scaled. Factors that come with the data take the place of TMM's."),
+        Option(
+            "TMM",
+            "The method that makes the libraries comparable. If the data bring their own normalisation "
+            "factors, those are used in place of TMM.",
+        ),
     ]
     library_sizes: Annotated[
         Any,
@@ -163,20 +188,35 @@ class LibraryOptions(TypedDict, total=False):
         Any,
         Option(
             None,
-            "Factors that multiply the library sizes, as edgeR's do, given in the same way. By default the "
-            "column norm.factors, or else those of normalization.",
+            "Normalisation factors that multiply the library sizes, as edgeR's do: a column's name or, in "
+            "Python, a Series. By default they are the column norm.factors, if there is one, and otherwise "
+            "they are computed.",
             metavar="COLUMN",
         ),
     ]
     centering: Annotated[bool, _CENTERING]
     min_total_count: Annotated[
-        float, Option(15, "The filter's least count of a feature over all samples.", within=_AT_LEAST_ZERO)
+        float,
+        Option(
+            15, "To pass the filter, a gene needs this many reads over all samples.", within=_AT_LEAST_ZERO
+        ),
     ]
     large_n: Annotated[
-        float, Option(10, "The size up to which the filter counts a group in full.", within=(0, inf, "[]"))
+        float,
+        Option(
+            10,
+            "In groups up to this size, the filter requires a gene in as many samples as the group has. "
+            "See min_prop.",
+            within=(0, inf, "[]"),
+        ),
     ]
     depth_correction: Annotated[
-        bool, Option(True, "Correct a mixed model's voom trend for very uneven libraries.", like_r=False)
+        bool,
+        Option(
+            True,
+            "Correct voom's weights for a mixed model if the libraries differ widely in size.",
+            like_r=False,
+        ),
     ]
 
 
@@ -202,7 +242,7 @@ class CountOptions(LibraryOptions, total=False):
         ),
     ]
     filter_features: Annotated[
-        bool, Option(True, "Drop features with too few counts, and then count the libraries again.")
+        bool, Option(True, "Drop genes with too few counts, and then work out the library sizes again.")
     ]
     span: Annotated[float | Literal["auto"] | None, _SPAN]
     min_count: Annotated[float | None, _MIN_COUNT]
@@ -214,7 +254,11 @@ class SecondFormulaOptions(TypedDict, total=False):
 
     voom_formula: Annotated[
         str | Formula | None,
-        Option(None, "The model behind the filter and the weights, if it is another.", metavar="FORMULA"),
+        Option(
+            None,
+            "The formula for the filter and for voom's weights, if it is not the one that is tested.",
+            metavar="FORMULA",
+        ),
     ]
 
 
@@ -225,8 +269,8 @@ class ContrastOptions(TypedDict, total=False):
         Any,
         Option(
             None,
-            "Expressions over the coefficients, such as (timeT2 + timeT3)/2 - timeT1, by name. In Python a "
-            "list of them, a table or a matrix will also do.",
+            "Combinations of coefficients to test, each with a name, such as (timeT2 + timeT3)/2 - timeT1. "
+            "In Python, give a dict of them, a list, a table or a matrix.",
             flags=("--contrast",),
             metavar="[NAME=]EXPR",
         ),
@@ -240,21 +284,32 @@ class TestingOptions(ContrastOptions, total=False):
         bool,
         Option(
             True,
-            "Without random terms, give contrasts exact standard errors, not contrasts.fit's approximation.",
+            "In a model without random terms, give contrasts their exact standard errors. Otherwise they "
+            "are approximated, as in limma's contrasts.fit.",
             like_r=False,
             flags=("--exact-contrasts/--approximate-contrasts",),
         ),
     ]
     trend: Annotated[
         bool | None,
-        Option(None, "Let the prior variance follow expression. By default, in mixed models.", like_r=False),
+        Option(
+            None,
+            "Moderate each gene's variance towards those of genes with similar expression, and not towards "
+            "one value for all. By default this is on for mixed models.",
+            like_r=False,
+        ),
     ]
     robust: Annotated[
         bool | None,
-        Option(None, "Moderate outlying variances less. By default, in mixed models.", like_r=False),
+        Option(
+            None,
+            "Moderate a gene's variance less if it is far from those of the other genes. By default this "
+            "is on for mixed models.",
+            like_r=False,
+        ),
     ]
     test_zero_counts: Annotated[
-        bool, Option(False, "Test a feature even if it has no counts in the samples compared.", like_r=True)
+        bool, Option(False, "Test a gene even if it has no counts in the samples compared.", like_r=True)
     ]
     sandwich: Annotated[
         bool,
@@ -276,7 +331,12 @@ class TestingOptions(ContrastOptions, total=False):
     ]
     prior_estimator: Annotated[
         Literal["moments", "likelihood"] | None,
-        Option(None, "How the prior is estimated. By default limma's rule chooses."),
+        Option(
+            None,
+            "How to estimate the prior, which is the distribution of all genes' variances that moderation "
+            "uses. By default, by moments if all genes have the same degrees of freedom, and otherwise by "
+            "likelihood.",
+        ),
     ]
 
 
@@ -287,8 +347,9 @@ class MixedModelOptions(TypedDict, total=False):
         Literal["adaptive", "satterthwaite", "kenward-roger", "kenward-roger-weighted"],
         Option(
             "kenward-roger-weighted",
-            "A mixed model's degrees of freedom. Past its size limit, kenward-roger-weighted gives way to "
-            "satterthwaite. adaptive is kenward-roger below 20 samples, and satterthwaite from 20.",
+            "The method for a mixed model's degrees of freedom. If the model is too large for "
+            "kenward-roger-weighted, satterthwaite is used. With adaptive, it is kenward-roger below 20 "
+            "samples, and satterthwaite otherwise.",
             like_r="adaptive",
         ),
     ]
@@ -296,7 +357,9 @@ class MixedModelOptions(TypedDict, total=False):
         Literal["contrast", "residual"],
         Option(
             "contrast",
-            "Which variance of a mixed model is moderated: each contrast's own, or the residual's.",
+            "Which variance of a mixed model is moderated. That of each contrast includes the differences "
+            "between donors. dream moderates only the residual variance, which gives too many findings "
+            "with few donors.",
             like_r="residual",
         ),
     ]
@@ -331,14 +394,22 @@ class DreamletOptions(
     design_filter: Annotated[
         bool,
         Option(
-            True, "Also keep the features that voom's filter, which sees the design, keeps.", like_r=False
+            True,
+            "Also keep genes that only one group expresses, as voom's filter does. dreamlet's own loses "
+            "them.",
+            like_r=False,
         ),
     ]
     min_cells: Annotated[
         int, Option(5, "A sample with fewer cells of a type is left out of that type.", within=_AT_LEAST_ZERO)
     ]
     min_samples: Annotated[
-        int, Option(4, "A cell type with fewer samples after that is left out.", within=_AT_LEAST_ZERO)
+        int,
+        Option(
+            4,
+            "A cell type is left out if fewer samples than this have enough of its cells.",
+            within=_AT_LEAST_ZERO,
+        ),
     ]
     min_count: Annotated[float | None, replace(_MIN_COUNT, like_r=5)]
     min_prop: Annotated[float | None, replace(_MIN_PROP, like_r=0.4)]
@@ -347,7 +418,10 @@ class DreamletOptions(
 class PartitionOptions(DataOptions, total=False):
     """The options of `variance_partitioning`."""
 
-    method: Annotated[Literal["ml", "reml"], Option("ml", "How a model with random terms is fitted.")]
+    method: Annotated[
+        Literal["ml", "reml"],
+        Option("ml", "Whether a mixed model is fitted by maximum likelihood, or by its restricted form."),
+    ]
     average_levels: Annotated[
         bool,
         Option(
@@ -381,13 +455,18 @@ class LmerOptions(LikeROptions, ThreadOptions, total=False):
         Any,
         Option(
             None,
-            "Precision weights, by which the errors' variance is divided: a column's name or, in Python, a "
-            "Series or an array.",
+            "Weights that say how precise each row is, so that a weight of 2 halves its error variance: a "
+            "column's name or, in Python, a Series or an array.",
             metavar="COLUMN",
         ),
     ]
     offset: Annotated[
-        Any, Option(None, "Values to use as an offset(), given as the weights are.", flags=None)
+        Any,
+        Option(
+            None,
+            "Known values to add to the model, as offset() does: a column's name, a Series or an array.",
+            flags=None,
+        ),
     ]
     reference: Annotated[Mapping[str, Any] | None, declared(StudyOptions)["reference"]]
     ddf: Annotated[
@@ -419,14 +498,22 @@ class DecisionOptions(AdjustmentOptions, total=False):
 
     method: Annotated[
         Literal["separate", "global", "hierarchical", "nestedF"],
-        Option("separate", "How tests are adjusted together. The last two need one study or cell type."),
+        Option(
+            "separate",
+            "Whether each test's p-values are adjusted separately, or all together (global). The other two "
+            "first select genes by an F-test, and need one study or cell type.",
+        ),
     ]
-    p_value: Annotated[float, Option(0.05, "The adjusted p-value below which to call.", within=(0, 1, "(]"))]
+    p_value: Annotated[
+        float,
+        Option(0.05, "A gene is significant if its adjusted p-value is below this.", within=(0, 1, "(]")),
+    ]
     lfc: Annotated[
         float,
         Option(
             0.0,
-            "Call only estimates beyond this size. Unlike treat_lfc, it is no test.",
+            "A significant gene must also have a log2 fold change beyond this size. To test for such a "
+            "change, use treat_lfc.",
             within=_AT_LEAST_ZERO,
         ),
     ]
@@ -435,7 +522,10 @@ class DecisionOptions(AdjustmentOptions, total=False):
 class SignificanceOptions(AdjustmentOptions, total=False):
     """All that decides the p-values of a fitted model."""
 
-    moderated: Annotated[bool, Option(True, "Moderate the variances, as eBayes does.")]
+    moderated: Annotated[
+        bool,
+        Option(True, "Steady each gene's variance with those of the other genes, as limma's eBayes does."),
+    ]
 
 
 class ThresholdOptions(SignificanceOptions, total=False):
@@ -443,7 +533,12 @@ class ThresholdOptions(SignificanceOptions, total=False):
 
     confint: Annotated[
         bool | float,
-        Option(False, "Add CI.L and CI.R: at 95% or, in Python, at the level given.", within=(0, 1, "()")),
+        Option(
+            False,
+            "Add the 95% confidence limits CI.L and CI.R. In Python, you may give another level, such as "
+            "0.9.",
+            within=(0, 1, "()"),
+        ),
     ]
     p_value: Annotated[
         float | None,
@@ -465,18 +560,25 @@ class TableOptions(ThresholdOptions, total=False):
     sort_by: Annotated[
         Literal["p", "t", "B", "F", "logFC", "AveExpr", "none"], Option("p", "The order of the rows.")
     ]
-    number: Annotated[int | None, Option(None, "Keep the first rows.", within=(0, inf, "[]"))]
+    number: Annotated[
+        int | None, Option(None, "Keep only this many rows from the top.", within=(0, inf, "[]"))
+    ]
 
 
 class SetOptions(LikeROptions, total=False):
     """For any test of gene sets."""
 
     min_size: Annotated[
-        int, Option(10, "A set with fewer of the tested features is left out.", within=(1, inf, "[)"))
+        int,
+        Option(10, "A set is left out if fewer of its genes than this were tested.", within=(1, inf, "[)")),
     ]
     feature_column: Annotated[
         str | None,
-        Option(None, "The annotation's column with the names that the sets use.", metavar="COLUMN"),
+        Option(
+            None,
+            "The column of the genes' annotation that has the names that the sets use, such as the symbols.",
+            metavar="COLUMN",
+        ),
     ]
 
 
@@ -514,21 +616,35 @@ class MarkerOptions(LikeROptions, ThreadOptions, total=False):
         ),
     ]
     min_cells: Annotated[
-        int, Option(10, "A side of a pair with fewer cells is left out.", within=_AT_LEAST_ZERO)
+        int,
+        Option(
+            10,
+            "A donor is left out of a comparison if the cell type, or the rest, has fewer cells than this.",
+            within=_AT_LEAST_ZERO,
+        ),
     ]
     min_count: Annotated[
         float | None,
         Option(
             None,
-            "The count from which a gene is expressed. Unless it is set, it is 3, and genes with low counts "
-            "are kept too.",
+            "A gene counts as expressed if it has this many reads. If you do not set it, it is 3, and "
+            "genes with low counts are kept too.",
             like_r=10,
             within=_AT_LEAST_ZERO,
         ),
     ]
     centering: Annotated[bool, _CENTERING]
-    trend: Annotated[bool, Option(True, "Let the prior variance follow expression.", like_r=False)]
-    robust: Annotated[bool, Option(True, "Moderate outlying variances less.", like_r=False)]
+    trend: Annotated[
+        bool,
+        Option(
+            True,
+            "Moderate each gene's variance towards those of genes with similar expression.",
+            like_r=False,
+        ),
+    ]
+    robust: Annotated[
+        bool, Option(True, "Moderate a gene's variance less if it is far from the others'.", like_r=False)
+    ]
 
 
 class MetaAnalysisOptions(LikeROptions, ThreadOptions, total=False):
@@ -540,6 +656,17 @@ class MetaAnalysisOptions(LikeROptions, ThreadOptions, total=False):
     ]
     use_df: Annotated[
         bool,
-        Option(True, "Allow for the df of the studies' standard errors, by a t-test.", like_r=False),
+        Option(
+            True,
+            "Use a t-test, which allows for the uncertainty of small studies' standard errors.",
+            like_r=False,
+        ),
     ]
-    check_tests: Annotated[bool, Option(True, "Refuse tables that look as if they made different tests.")]
+    check_tests: Annotated[
+        bool,
+        Option(
+            True,
+            "Refuse tables that seem to make different comparisons, to share samples, or to hold only the "
+            "top genes.",
+        ),
+    ]

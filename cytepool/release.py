@@ -7,7 +7,7 @@ from typing import Any
 
 from cytepool.errors import InputError, listing, quoted
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 
 @cache

@@ -107,7 +107,9 @@ def _cell_type_datasets(
         sizes = {name: options[name] for name in ("min_cells", "min_samples") if name in options}
         return split_cube(data, samples, **sizes)
     if samples is not None:
-        raise InputError("For a cube, give samples= to voom: its result carries the sample table")
+        raise InputError(
+            "This result of voom already has its sample table. For a cube, give samples= to voom itself"
+        )
     return {name: data.parts[name].data for name in data.cell_types}, data._left_out
 
 

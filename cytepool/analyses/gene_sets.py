@@ -96,7 +96,7 @@ def camera(
             "sets. Pass the result of the fit instead or, if you know it, a number as correlation"
         )
     if coef is not None or options["feature_column"] is not None:
-        raise InputError("coef and feature_column are for a result. A Series is matched by its index")
+        raise InputError("Leave out coef and feature_column: a Series is matched to the sets by its index")
     values = _statistics(result)
 
     def test(sets: Any) -> Columns:

@@ -65,7 +65,7 @@ class Questions:
 
     def __post_init__(self) -> None:
         if self.by and self.pairs is None:
-            raise InputError("--by says within what to make the tests of --pairs, so it needs that")
+            raise InputError("--by needs --pairs: it names the groups within which the pairs are compared")
 
     def answers(self, model: "LinearMixedModel") -> "dict[str, tuple[str, pd.DataFrame]]":
         """Each table with its heading, by the name of its file."""

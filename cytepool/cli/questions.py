@@ -48,7 +48,7 @@ class Questions:
         if sum(each is not None for each in (self.coef, self.term, self.pairs)) > 1:
             raise InputError("Give only one of --coef, --term and --pairs")
         if self.by and self.pairs is None:
-            raise InputError("--by says within what to make the tests of --pairs, so it needs that")
+            raise InputError("--by needs --pairs: it names the groups within which the pairs are compared")
 
     def checked(self, formula: str, options: Mapping[str, Any]) -> dict[str, Any]:
         """`with_coefs`, once the formula is seen to have the terms and columns named."""

@@ -31,7 +31,7 @@ def write_h5ad(data: "AnnData", path: AnyPath, *, inputs: Iterable[AnyPath] = ()
     ['f', 'M']
     """
     if Path(path).suffix != ".h5ad":
-        raise InputError(f"This is saved as .h5ad, so its name must end in that, got '{path}'")
+        raise InputError(f"The file's name must end in .h5ad, got '{path}'")
     if nested := [name for name in (*data.obs, *data.var) if "/" in str(name)]:
         raise InputError(f"An .h5ad file cannot hold a column with '/' in its name: rename {listing(nested)}")
     require_writable(path, inputs)

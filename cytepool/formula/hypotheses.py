@@ -47,7 +47,7 @@ def term_contrasts(
     if not (pd.api.types.is_list_like(names) and len(names) and all(isinstance(n, str) for n in names)):
         raise TypeError(f"term must name a term of the formula, or list several, got {terms!r}")
     if design.formula is None:
-        raise InputError("Terms are named in a design that was made from a formula")
+        raise InputError("This design was made from a matrix, so it has no terms to name. Use a formula")
     found = [design.term_names.index(term) for name in names for term in find_terms(design.formula, name)]
     own = np.flatnonzero(np.isin(design.column_terms, found))
     weights = np.vstack([each.weights for each in effects(ReferenceGrid(design, present), found)])

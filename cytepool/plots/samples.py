@@ -203,7 +203,9 @@ def component_associations(inspection: SampleInspection, *, ax: Axes | None = No
     """
     part = _part(inspection)
     if part.associations.empty:
-        raise InputError("The sample table has no column that varies and repeats")
+        raise InputError(
+            "The sample table has no column to show: each is constant, or has a label for every sample"
+        )
     shares = part.components.variance_explained
     table = part.associations.iloc[np.argsort(-(part.associations @ shares), kind="stable")[:_MOST_COLUMNS]]
     table = table.round(2).set_axis(

@@ -141,7 +141,11 @@ def takes_options(function: Function) -> Function:
     ]
     entries = (
         textwrap.fill(
-            f"{each.name}: {each.described()}", 100, initial_indent=" " * 4, subsequent_indent=" " * 8
+            f"{each.name}: {each.described()}",
+            100,
+            initial_indent=" " * 4,
+            subsequent_indent=" " * 8,
+            break_on_hyphens=False,
         )
         for each in options
     )

@@ -20,6 +20,7 @@ from cytepool.stats.numerics.distributions import f_tail
 from cytepool.stats.numerics.validation import choice, feature_matrix, real_array
 
 MULTIVARIATE_METHODS = ("FE.empirical", "FE", "tstat", "hotelling", "sidak", "fisher")
+"""The methods of `multivariate_tests`."""
 
 _BLOCK_ENTRIES = 2**21
 

@@ -54,5 +54,5 @@ def test_a_folder_gets_every_table_and_loses_those_of_an_earlier_run(run):
 
 def test_refusals(run):
     assert "no glmer" in run("glmer", "il6.csv", "--family", "binomial", status=2).err
-    assert "needs that" in run(*COMMAND, "--by", "group", status=2).err
+    assert "needs --pairs" in run(*COMMAND, "--by", "group", status=2).err
     assert "must be numeric" in run(*COMMAND[:3], "time ~ (1|donor)", status=2).err

@@ -275,6 +275,13 @@ def test_a_cube_against_live_r(capsys, analysis):
     assert [each["name"] for each in read_json("r.json")["comparisons"]][:2] == ["type1", "type2"]
 
 
+@pytest.mark.live
+def test_a_sample_without_values_may_be_left_out():
+    study = simulate_study("small", n_features=30)
+    values = np.log2(study.counts + 0.5).assign(**{study.samples.index[0]: np.nan})
+    assert check_study(values, "~ group", samples=study.samples, analysis="limma").passed
+
+
 def test_a_reader_that_matches_samples_by_position_fails_the_check(capsys):
     def by_position(true, labels, names):
         return np.arange(len(true(labels, names)))

@@ -56,7 +56,8 @@ def check_inputs(
             "values of each sample", "identical", case.data.loc[values.index].T, given, labels=names
         )
     if isinstance(table, pd.DataFrame):
-        _check_labels(ledger, case, table, None if values is None or cell_type else values.columns)
+        in_data = None if values is None or cell_type else values.dropna(axis=1, how="all").columns
+        _check_labels(ledger, case, table, in_data)
     for option, taken in (
         ("weights", case.weights),
         ("library_sizes", case.options.library_sizes),

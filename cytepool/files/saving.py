@@ -2,7 +2,9 @@
 
 import os
 import shutil
+import signal
 import stat
+import threading
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -28,8 +30,8 @@ def write_files(
 ) -> None:
     """Write all the files, or leave the earlier ones as they were.
 
-    None takes its place until all are on the disk, and then they do so in order. Missing folders are made,
-    and a file that is replaced keeps its permissions.
+    None takes its place until all are on the disk, and then they do so in order, while Ctrl-C waits.
+    Missing folders are made, and a file that is replaced keeps its permissions.
 
     Args:
         contents: For each path, its bytes, or a function that writes them to a binary stream.
@@ -58,6 +60,7 @@ def write_files(
             return draft, target
 
         moves = [drafted(*each) for each in zip(targets, contents.values(), strict=True)]
+        stack.enter_context(_uninterrupted())
         if meanwhile is not None and targets[-1].exists():
             _replace(*drafted(targets[-1], meanwhile))
         for earlier in stale:
@@ -65,6 +68,22 @@ def write_files(
                 earlier.unlink(missing_ok=True)
         for move in moves:
             _replace(*move)
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Ctrl-C takes effect when the block has ended. Only the main thread is ever interrupted."""
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGINT) is None:
+        yield
+        return
+    received: list[int] = []
+    earlier = signal.signal(signal.SIGINT, lambda number, _: received.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, earlier)
+        if received:
+            signal.raise_signal(signal.SIGINT)
 
 
 @contextmanager

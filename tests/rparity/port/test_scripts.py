@@ -1,11 +1,14 @@
 """Scripts are ported with a live R, from the command to the test that it writes."""
 
 import os
+import re
 import runpy
 import shutil
+import signal
 import subprocess
 import sys
 from contextlib import chdir
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +16,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from cytepool import progress
 from rparity import require_r_tables
 from rparity.bridge.installation import find_r
 from rparity.engine import Fault
@@ -226,12 +230,50 @@ def test_a_document_is_run_in_its_own_folder(port):
     assert "report.Rmd, line 16: stop(" in port(text + '```{r}\n1\nstop("no")\n```\n', 2, "docs/report.Rmd")
 
 
-def test_earlier_work_is_never_lost(port):
-    def files():
-        return {
-            path: path.read_bytes() for path in Path().rglob("*") if path.is_file() and path.suffix != ".R"
-        }
+def files():
+    """All that is in the current folder but the scripts, hidden folders too."""
+    return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*") if path.suffix != ".R"}
 
+
+def test_ctrl_c_at_any_stage_leaves_one_whole_folder(port, request):
+    def ctrl_c(true, *arguments, **options):
+        result = true(*arguments, **options)
+        signal.raise_signal(signal.SIGINT)
+        return result
+
+    def once_in_place(true, draft, target):
+        return ctrl_c(true, draft, target) if "ported" in Path(target).parts else true(draft, target)
+
+    request.addfinalizer(
+        partial(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler))
+    )
+    port(SMALL, 0)
+    before, other = files(), SMALL.replace("x <-", "z <- 2 *").replace("(x,", "(z,")
+    port(other + f"tools::pskill(c({os.getpid()}, Sys.getpid()), tools::SIGINT); Sys.sleep(60)", 130)
+    assert files() == before
+    for target in ("cytepool.compat.limma.eBayes", "runpy.run_path", "shutil.copyfileobj"):
+        with Fault("", "", "", target, ctrl_c).planted():
+            port(other, 130)
+        assert files() == before, target
+    with Fault("", "", "", "os.replace", once_in_place).planted():  # The other files must follow the first.
+        port(other, 130)
+    assert sorted(path.name for path in Path("ported/inputs").glob("*.csv")) == ["design.csv", "z.csv"]
+    require_r_tables("ported/analysis.py", "ported/rparity_recordings/analysis.npz")
+
+
+def test_a_terminal_shows_each_stage_and_a_bar_for_the_long_ones(port, monkeypatch):
+    assert "Checking each call" not in port(SMALL, 0)
+    monkeypatch.setattr(progress, "_PATIENCE", 0)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setenv("TERM", "xterm")
+    printed = port(SMALL, 0)
+    for stage in ("Running script.R in R", "Checking its 3 calls", "Running analysis.py"):
+        assert stage in printed
+    assert re.search(r"Checking each call.*67%", printed)
+    assert re.search(r"Writing analysis.py.*67%", printed)
+
+
+def test_earlier_work_is_never_lost(port):
     assert "holds the study's data" in port(SMALL, 0)
     port(SMALL.replace("x <-", "z <-").replace("(x,", "(z,"), 0)
     assert sorted(path.name for path in Path("ported/inputs").glob("*.csv")) == ["design.csv", "z.csv"]

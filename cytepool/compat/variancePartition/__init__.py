@@ -9,6 +9,7 @@ from cytepool.compat.variancePartition.fitting import (
 from cytepool.compat.variancePartition.from_residuals import diffVar, mvTest, residuals, vcov
 from cytepool.compat.variancePartition.partition import (
     VarParFitList,
+    calcVarPart,
     canCorPairs,
     colinearityScore,
     extractVarPart,
@@ -21,6 +22,7 @@ from cytepool.compat.variancePartition.tables import eBayes, getTreat, topTable
 
 __all__ = [
     "VarParFitList",
+    "calcVarPart",
     "canCorPairs",
     "colinearityScore",
     "diffVar",

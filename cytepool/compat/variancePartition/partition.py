@@ -21,6 +21,7 @@ from cytepool.errors import InputError, listing
 from cytepool.formula import Design, require_estimable
 from cytepool.results.linear_mixed_model import LinearMixedModel
 from cytepool.results.response_fit import fit_response
+from cytepool.stats.partition.variance_partition import fractions_of_fit, require_partition
 
 _COLLINEAR = 0.999
 
@@ -223,6 +224,32 @@ def extractVarPart(modelList: VarParFitList, **arguments: Any) -> pd.DataFrame:
     if not isinstance(modelList, VarParFitList):
         raise TypeError(f"modelList must be the result of fitVarPartModel, got {type(modelList).__name__}")
     return modelList._fractions(warn=True)
+
+
+def calcVarPart(fit: LinearMixedModel, returnFractions: bool = True, **arguments: Any) -> pd.Series:
+    """The share of one response's variance that each term of its mixed model explains.
+
+    Args:
+        fit: A model from `cytepool.lmer`, or one gene's from `fitVarPartModel`. Any weights must have the
+            mean 1, because R's answer depends on their scale.
+        returnFractions: False gives the variances themselves.
+        arguments: Not supported.
+
+    Returns:
+        A value for each term, and last for "Residuals".
+
+    >>> data = pd.DataFrame({"y": [1.0, 2, 4, 6, 7, 10], "donor": list("aabbcc")})
+    >>> calcVarPart(lmer("y ~ (1|donor)", data, reml=False)).round(2).to_dict()
+    {'donor': 0.75, 'Residuals': 0.25}
+    """
+    refuse_others("calcVarPart", arguments)
+    if not isinstance(fit, LinearMixedModel):
+        raise TypeError(f"fit must be a model from cytepool.lmer, got {type(fit).__name__}")
+    require_partition(fit.part.fit.design)
+    if not np.allclose(fit.part.fit.mean_weights, 1):
+        raise InputError("calcVarPart needs weights with the mean 1. Divide them by their mean and fit again")
+    result = fractions_of_fit(fit.part.fit, average_levels=False)
+    return pd.Series((result.fractions if returnFractions else result.variances)[0], result.names, copy=True)
 
 
 def varPartConfInf(

@@ -222,12 +222,21 @@ def variance_fractions(
     """
     require_partition(design)
     method = validation.choice(method, "method", ("ml", "reml"))
-    fit: LinearModelFit | MixedModelEstimates
-    if design.random_terms:
-        fit = fit_mixed_model_means(values, design, weights, method, n_threads)
+    fit = (
+        fit_mixed_model_means(values, design, weights, method, n_threads)
+        if design.random_terms
+        else fit_linear_model(values, design, weights, n_threads=n_threads)
+    )
+    return fractions_of_fit(fit, average_levels, n_threads)
+
+
+def fractions_of_fit(
+    fit: LinearModelFit | MixedModelEstimates, average_levels: bool, n_threads: int | None = None
+) -> VarianceFractions:
+    """`variance_fractions` of a fit that is at hand, whose design has passed `require_partition`."""
+    if isinstance(fit, MixedModelEstimates):
         names, columns = _mixed_partition(fit, average_levels, n_threads)
     else:
-        fit = fit_linear_model(values, design, weights, n_threads=n_threads)
         names, columns = _linear_partition(fit, n_threads)
     variances = np.column_stack(columns)
     complete = fit.has_fit & ~np.isnan(variances).any(axis=1)

@@ -22,8 +22,8 @@ from rparity.analyses.calls.mixed_fits import (
     voom,
 )
 from rparity.analyses.calls.replayed import Replayed
+from rparity.analyses.calls.results import table_of_models
 from rparity.analyses.calls.tables import Comparer, Difference
-from rparity.analyses.calls.translation import NoEqual
 from rparity.analyses.calls.values import Described
 from rparity.analyses.dream.tables import P_VALUE_FLOOR, floor_finding
 from rparity.analyses.study.explanations import Explanation
@@ -34,7 +34,7 @@ from rparity.tolerances import TOLERANCES
 _RARE = 1e-5
 """A Monte Carlo estimate that is further out than this, in either tail, is not down to chance."""
 
-_FITTING = ("voomWithDreamWeights", "dream", "fitExtractVarPartModel", "extractVarPart", "fitVarPartModel")
+_FITTING = ("voomWithDreamWeights", "dream", "fitExtractVarPartModel", "fitVarPartModel")
 
 
 def put_in_rs_form(replayed: Replayed, comparer: Comparer) -> None:
@@ -43,12 +43,10 @@ def put_in_rs_form(replayed: Replayed, comparer: Comparer) -> None:
     replayed.whole = ours
     if name == "varPartConfInf":
         replayed.ours = list(ours.values())
-    if name == "fitVarPartModel" and not isinstance(replayed.call.result, Described):
-        raise NoEqual("its fxn is a function of R's")
-    if name not in _FITTING or replayed.python.left_out:
+    if (name not in _FITTING and replayed.source is replayed) or replayed.python.left_out:
         return
     if name == "fitVarPartModel":
-        replayed.call.result.source, ours = replayed, compat.variancePartition.extractVarPart(ours)
+        replayed.call.result.source, ((field, ours),) = replayed, table_of_models(ours).items()
     genes, kept = ours.index, rs_table(replayed).index
     if len(kept) < len(genes):
         is_kept = genes.isin(kept)
@@ -58,7 +56,7 @@ def put_in_rs_form(replayed: Replayed, comparer: Comparer) -> None:
             x, y = (each[each.index.isin(kept)] for each in (ours.voom_xy.x, ours.voom_xy.y))
             ours.voom_xy, line = compat.Fields(x=x, y=y), ours.voom_line
             ours.voom_line = compat.Fields(x=np.sort(x), y=np.interp(np.sort(x), line.x, line.y))
-    replayed.ours = {"fractions": ours} if name == "fitVarPartModel" else ours
+    replayed.ours = Described({field: ours}) if name == "fitVarPartModel" else ours
 
 
 def _dropped(replayed: Replayed, genes: pd.Index) -> list[Finding]:
@@ -353,7 +351,7 @@ DREAM_RULES: dict[str, Callable[[Replayed, Difference], list[Finding]]] = {
     "voomWithDreamWeights": voom,
     **dict.fromkeys(["dream", "eBayes", "diffVar"], _fit_fields),
     **dict.fromkeys(["topTable", "getTreat"], _table),
-    **dict.fromkeys(["fitExtractVarPartModel", "fitVarPartModel", "extractVarPart"], partition),
+    **dict.fromkeys(["fitExtractVarPartModel", "fitVarPartModel", "extractVarPart", "residuals"], partition),
     "vcov": _covariance,
     "mvTest": _several_genes,
     "varPartConfInf": _intervals,

@@ -18,14 +18,17 @@ from rparity.analyses.study.explanations import Explanation
 from rparity.engine import Finding, agrees
 
 
+def _models_of(replayed: Replayed) -> list[Described]:
+    """The models of lme4 that a call fitted or was given."""
+    if replayed.call.name == "lmer":
+        return [replayed.call.result]
+    return [each for _, each in replayed.python.arguments if getattr(each, "r_class", "") == "lmerMod"]
+
+
 def _other_optimum(replayed: Replayed, difference: Difference) -> list[Finding]:
     """lme4 stopped elsewhere, and no better, and at its variances Python gives its values."""
     is_fit = replayed.call.name == "lmer"
-    theirs = (
-        [replayed.call.result]
-        if is_fit
-        else [each for name, each in replayed.python.arguments if name == "model"]
-    )
+    theirs = _models_of(replayed)
     moved, gaps = {}, []
     for described in theirs:
         model = replayed.models[id(described)]
@@ -53,8 +56,7 @@ def _at_variances_of(described: Described, model: Any) -> Any:
 
 def explainer(replayed: Replayed) -> Callable[[Difference], Sequence[Finding]]:
     """What gives the findings for each difference in a call's result."""
-    has_model = replayed.call.name == "lmer" or "model" in replayed.given
-    if has_model:
+    if _models_of(replayed):
         return partial(_other_optimum, replayed)
     is_mixed = isinstance(replayed.given.get("fit"), compat.MArrayLM2)
     rules = LINEAR_RULES | DREAM_RULES if is_mixed else DREAM_RULES | LINEAR_RULES

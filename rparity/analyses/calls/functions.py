@@ -13,7 +13,7 @@ COMPAT = {
     "variancePartition": (
         "voomWithDreamWeights dream makeContrastsDream getContrast eBayes topTable getTreat "
         "fitExtractVarPartModel fitVarPartModel extractVarPart sortCols canCorPairs colinearityScore "
-        "residuals residuals.MArrayLM2 vcov diffVar mvTest varPartConfInf"
+        "calcVarPart residuals residuals.MArrayLM2 vcov diffVar mvTest varPartConfInf"
     ),
 }
 """The functions of `cytepool.compat`, by R's names."""

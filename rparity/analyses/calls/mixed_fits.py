@@ -16,7 +16,9 @@ from cytepool import compat, stats
 from cytepool.arrays import Floats
 from cytepool.formula import Design, parse_formula
 from rparity.analyses.calls.replayed import Replayed
+from rparity.analyses.calls.results import r_result, table_of_models
 from rparity.analyses.calls.tables import Difference
+from rparity.analyses.calls.values import Described
 from rparity.analyses.dream.fits import dense_tests, own_quantities
 from rparity.analyses.partition.fractions import fractions_of_both, has_slopes
 from rparity.analyses.study.exact_fits import exact_fit
@@ -98,9 +100,12 @@ def model_inputs(replayed: Replayed, data: Any, genes: pd.Index) -> tuple[Floats
 
 
 def rs_table(replayed: Replayed) -> Any:
-    """R's result, with a row for each gene. Of a list of models, the fractions were recorded."""
-    result = replayed.call.result
-    return result["fractions"] if replayed.call.name == "fitVarPartModel" else result
+    """R's result, with a row for each gene. See `table_of_models` for a list of models."""
+    return _gene_table(r_result(replayed.call))
+
+
+def _gene_table(result: Any) -> Any:
+    return next(iter(table_of_models(result).values())) if isinstance(result, Described) else result
 
 
 def method_of(replayed: Replayed) -> str:
@@ -308,10 +313,34 @@ def _is_our_trend(replayed: Replayed, r_sigma: Floats) -> bool:
 
 
 def partition(replayed: Replayed, difference: Difference) -> list[Finding]:
-    """For the table of fractions."""
-    if not parse_formula(replayed.source.given["formula"]).has_random_terms:
+    """For the table of fractions, and for the residuals and summaries of the same models."""
+    formula = replayed.source.given.get("formula")
+    if not (formula and parse_formula(formula).has_random_terms):
         return []
-    return replayed.once(_partition_findings) if len(difference.rows) == len(rs_table(replayed)) else []
+    is_of_fractions = replayed.call.name != "residuals" and difference.table != "values"
+    findings = _partition_findings if is_of_fractions else _value_findings
+    return replayed.once(findings) if len(difference.rows) == len(rs_table(replayed)) else []
+
+
+def _value_findings(replayed: Replayed) -> list[Finding]:
+    source, reference = replayed.source, rs_table(replayed)
+    inputs = model_inputs(source, source.given["exprObj"], reference.index)
+    fit = stats.fit_mixed_model(*inputs, method_of(source))
+    is_summary = dict(replayed.call.arguments).get("fxn") == "summary"
+
+    def calculate(model: DenseModel, point: Point, gene: int) -> Floats:
+        if not is_summary:
+            return inputs[0][:, gene] - dense_fitted(model, point, gene)
+        found = model.estimates(point)
+        estimates, errors = found["coefficients"], np.sqrt(np.diag(found["covariance"]))
+        return np.column_stack([estimates, errors, estimates / errors]).ravel()
+
+    own, theirs = (
+        Quantity(values, calculate, np.abs(values) + np.abs(values).mean(axis=1, keepdims=True))
+        for values in (_gene_table(replayed.ours).to_numpy(), reference.to_numpy())
+    )
+    r = RsParameters(fit, [theirs])
+    return r.findings(lambda gene: r.ours.follows(own, gene))
 
 
 def _partition_findings(replayed: Replayed) -> list[Finding]:
@@ -319,7 +348,7 @@ def _partition_findings(replayed: Replayed) -> list[Finding]:
     inputs = model_inputs(source, source.given["exprObj"], reference.index)
     result = stats.variance_fractions(*inputs, method=method_of(source), average_levels=False)
     own, theirs = fractions_of_both(result, reference.to_numpy())
-    ours = replayed.ours["fractions"] if isinstance(replayed.ours, dict) else replayed.ours
+    ours = _gene_table(replayed.ours)
     reported = fractions_of_both(result, ours.to_numpy())[1].values
     r = RsParameters(result.fit, [theirs])  # type: ignore[arg-type]
     is_ours = cache(lambda gene: r.ours.follows(own._replace(values=reported), gene))

@@ -49,10 +49,18 @@ class Models:
     Attributes:
         fitted: Python's model for each.
         means: What each object of emmeans stands for.
+        lists: R's results of `fitVarPartModel`.
     """
 
     fitted: dict[int, Any] = field(default_factory=dict)
     means: dict[int, Means] = field(default_factory=dict)
+    lists: list[Described] = field(default_factory=list)
+
+    def add(self, theirs: Described, ours: Any) -> None:
+        """Remember Python's equal of a model, or of a list of them."""
+        self.fitted[id(theirs)] = ours
+        if "fractions" in theirs:
+            self.lists.append(theirs)
 
     def python_call(self, call: RCall) -> PythonCall:
         """The expression that equals R's call. Its arguments hold R's descriptions of the models."""
@@ -76,8 +84,16 @@ class Models:
     def ours(self, value: Any) -> Any:
         """Python's model in the place of R's description of one. Any other value is itself."""
         if isinstance(value, Described) and id(value) not in self.fitted:
-            raise NoEqual("its model was not ported")
+            models, gene = value.place = self._place_of(value)
+            self.fitted[id(value)] = self.fitted[id(models)][gene]
         return self.fitted.get(id(value), value)
+
+    def _place_of(self, model: Described) -> tuple[Described, str]:
+        """A model that was taken out of a list is known by all the digits of its sigma."""
+        for models in reversed(self.lists) if model.r_class == "lmerMod" else ():
+            if (is_it := np.atleast_1d(models["sigma"]) == model["sigma"]).any():
+                return models, models["fractions"].index[is_it.argmax()]
+        raise NoEqual("its model was not ported")
 
     def _slot(self, python: PythonCall, model: Any) -> str:
         if (kind := getattr(model, "r_class", "")) != "lmerMod":

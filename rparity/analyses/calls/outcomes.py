@@ -108,7 +108,7 @@ def _outcome(call: RCall, models: Models) -> Outcome:
         comparer.differ("outcome", f"{type(error).__name__}: {error}", "a result")
     else:
         if isinstance(call.result, Described) and call.name in ("lmer", "fitVarPartModel"):
-            models.fitted[id(call.result)] = ours
+            models.add(call.result, ours)
         replayed = Replayed(call, python, ours, models.fitted)
         if call.package == "variancePartition":
             put_in_rs_form(replayed, comparer)

@@ -48,6 +48,10 @@ def _in_pythons_terms(call: RCall, result: Any) -> Any:
         return result.rename(columns=_plain(renamed)) if renamed else result
     if call.name == "arrayWeights":  # R's names may be the row numbers of `var.design`.
         return np.asarray(result)
+    if call.name == "residuals" and getattr(call.arguments[0][1], "r_class", "") == "VarParFitList":
+        return result.set_axis(call.arguments[0][1]["fractions"].index)  # R leaves out the genes' names.
+    if call.name == "calcVarPart" and getattr(call.arguments[0][1], "r_class", "") == "lmerMod":
+        return result.rename(_plain(call.arguments[0][1].get("renamed")))
     if call.name == "ids2indices":
         return zero_based(result)
     if call.package in COMPAT or call.name in ("lmer", "p.adjust") or "arguments" not in call.record:
@@ -103,8 +107,8 @@ def tables_of_result(function: str, result: Any) -> dict[str, pd.DataFrame]:
     """Each table of a result, of R's or of Python's, by its name."""
     if function == "lmer":
         return _model_tables(result)
-    if function == "fitVarPartModel" and not isinstance(result, dict):
-        result = {"fractions": compat.variancePartition.extractVarPart(result)}
+    if function == "fitVarPartModel":
+        return table_of_models(result)
     if (fields := fields_of(result)) is not None:
         result = {name: value for name, value in fields.items() if name not in _INTERNAL}
         if isinstance(result.get("genes"), pd.DataFrame):  # R's row names there may be out of date.
@@ -114,6 +118,15 @@ def tables_of_result(function: str, result: Any) -> dict[str, pd.DataFrame]:
     if function == "plotMDS":
         result |= {name: _pointing_up(result[name]) for name in "xy"}
     return {python_name(name): table for name, table in tables_of(result) if not name.endswith(_STYLES)}
+
+
+def table_of_models(result: Any) -> dict[str, pd.DataFrame]:
+    """The "fractions" of a list of models, or the "values" of a function of each, with a row for a gene."""
+    if isinstance(result, Described):
+        return {name: result[name] for name in ("fractions", "values") if name in result}
+    if isinstance(result, dict):
+        return {"values": pd.DataFrame([np.ravel(each) for each in result.values()], list(result))}
+    return {"fractions": compat.variancePartition.extractVarPart(result)}
 
 
 def _above_floor(table: pd.DataFrame) -> pd.DataFrame:

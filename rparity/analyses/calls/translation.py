@@ -2,6 +2,7 @@
 
 import inspect
 import keyword
+import re
 from dataclasses import dataclass, field
 from functools import cache
 from types import CodeType
@@ -27,6 +28,8 @@ recorder's notes on a formula."""
 
 _HANDING_ON = {"topTreat": "topTable", "voomWithQualityWeights": "voom"}
 _COEFFICIENTS = ("coef", "coefficients", "coefficient")
+_OF_EACH_MODEL = {"summary": 'coefficients[["Estimate", "Std. Error", "t value"]]', "residuals": "residuals"}
+"""For the functions that `fitVarPartModel` may apply to each model, the attribute of Python's model."""
 
 
 class NoEqual(Exception):
@@ -90,6 +93,8 @@ def compat_call(call: RCall) -> PythonCall:
     require_default_coding(call)
     parameters, python = _parameters(function), PythonCall(tolerance=_tolerance(call))
     named, dots, labelled = _sorted_arguments(call, parameters, python)
+    if call.name == "calcVarPart" and re.search(r"(?<!\(1 )\|", named["fit"]["formula"]):
+        raise NoEqual("calcVarPart of a model with random slopes is not compared")
     named |= _other_defaults(call, parameters, named)
     named = {key: _in_pythons_terms(call, key, value, named) for key, value in named.items()}
     parts: list[str] = []
@@ -100,8 +105,18 @@ def compat_call(call: RCall) -> PythonCall:
             break
         parts.append(python.slot(key, named.pop(key)))
     parts += [python.slot("contrast", each) for each in dots]
-    python.code = f"{path}({', '.join([*parts, *python.keywords(labelled | named)])})"
+    applied = _applied_to_models(call, named.pop("fxn", None)) if call.name == "fitVarPartModel" else []
+    python.code = f"{path}({', '.join([*parts, *python.keywords(labelled | named), *applied])})"
     return python
+
+
+def _applied_to_models(call: RCall, function: str | None) -> list[str]:
+    """The argument `fxn`, unless R kept the models themselves."""
+    if "fractions" in call.result:
+        return []
+    if function not in _OF_EACH_MODEL or call.result["values"] is None:
+        raise NoEqual("the fxn of fitVarPartModel is R code, which rparity cannot translate")
+    return [f"fxn=lambda model: model.{_OF_EACH_MODEL[function]}"]
 
 
 def require_default_coding(call: RCall) -> None:
@@ -247,7 +262,7 @@ def _tolerance(call: RCall) -> str:
         return "statistic"
     if call.arguments and isinstance(call.arguments[0][1], compat.MArrayLM2):
         return _OF_MIXED_FITS.get(call.name, "closed form")
-    if call.name in ("extractVarPart", "colinearityScore") or isinstance(given.get("object"), Described):
+    if any(getattr(each, "r_class", "") in ("VarParFitList", "lmerMod") for each in given.values()):
         return "statistic"
     if "|" in str(given.get("formula")) and "Contrast" not in call.name:
         return "mixed weights" if call.name == "voomWithDreamWeights" else "statistic"

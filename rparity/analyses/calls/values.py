@@ -26,6 +26,8 @@ class Described(dict[str, Any]):
     r_class = ""
     source: Any = None
     """For a list of models, the replay of the call that made it."""
+    place: "tuple[Described, str] | None" = None
+    """For a model that was taken out of such a list, the list and the gene."""
 
 
 _converted: "WeakKeyDictionary[RValue, Any]" = WeakKeyDictionary()

@@ -45,6 +45,7 @@ matched_arguments <- function(step, result, frame) {
   } else if (about$package == "variancePartition" && !is.null(values$formula)) {
     values[c("formula", "data", "renamed")] <- model_variables(stats::as.formula(values$formula), as.data.frame(values$data))
   }
+  if (about$name == "fitVarPartModel" && is.function(values$fxn)) values$fxn <- named_function(values$fxn)
   unset <- as.list(formals(definition))[setdiff(names(formals(definition)), c("...", names(values)))]
   list(values = values, call = call, defaults = lapply(unset, function(code) if (is.atomic(code)) code))
 }

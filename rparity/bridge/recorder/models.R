@@ -20,11 +20,26 @@ described <- function(x) {
     return(tagged("ExpressionSet", E = Biobase::exprs(x), genes = if (ncol(genes)) genes))
   }
   if (has_class(x, "varPartResults")) return(data.frame(x, check.names = FALSE))
-  if (has_class(x, "VarParFitList")) {
-    if (!inherits(x[[1]], c("lm", "merMod"))) return(unname(x@.Data)) # The values of a function of each model.
-    return(tagged("VarParFitList", fractions = data.frame(variancePartition::extractVarPart(x), check.names = FALSE)))
-  }
+  if (has_class(x, "VarParFitList")) return(described_fits(x))
   x
+}
+
+# Of each gene's model, the fractions, and the `sigma` by which it is known again. Of each value of `fxn`, a row of numbers.
+described_fits <- function(fits) {
+  if (inherits(fits[[1]], c("lm", "merMod"))) {
+    fractions <- data.frame(variancePartition::extractVarPart(fits), check.names = FALSE)
+    return(tagged("VarParFitList", fractions = fractions, sigma = vapply(fits@.Data, stats::sigma, 0)))
+  }
+  rows <- lapply(fits@.Data, function(each) if (has_class(each, "summary.merMod")) c(t(each$coefficients)) else each)
+  is_table <- all(vapply(rows, is.numeric, NA)) && length(unique(lengths(rows))) == 1
+  tagged("VarParFitList", values = if (is_table) matrix(unlist(rows), length(rows), byrow = TRUE, dimnames = list(names(fits), NULL)))
+}
+
+# The name of a function that cytepool can apply to each gene's model. Any other stays a function.
+named_function <- function(fxn) {
+  known <- list(summary = base::summary, residuals = stats::residuals, residuals = stats::resid)
+  name <- if (has_class(fxn, "genericFunction")) fxn@generic else names(known)[vapply(known, identical, NA, fxn)]
+  if (any(name %in% names(known))) name[[1]] else fxn
 }
 
 described_model <- function(fit) {
@@ -81,8 +96,8 @@ plain_formula <- function(formula) {
 
 variable_name <- function(code, taken) {
   if (is.symbol(code)) return(make.unique(c(taken, as.character(code)), sep = "_")[length(taken) + 1])
-  last <- code[[length(code)]]
-  name <- if (is.character(last) || one_line(code[[1]]) %in% c("$", "@")) as.character(last) else c(all.vars(code), "x")[1]
+  is_named <- is.character(code[[length(code)]]) || one_line(code[[1]]) %in% c("$", "@")
+  name <- if (is_named) as.character(code[[length(code)]]) else c(all.vars(code), "x")[1]
   make.unique(c(taken, make.names(name)), sep = "_")[length(taken) + 1]
 }
 

@@ -89,6 +89,9 @@ class Deriver:
         if known is not None:
             named = (each for group in self._named(need) for each in group if each.value is value)
             return next(named, known).code
+        if isinstance(value, Described) and value.place:
+            models, gene = value.place
+            return f"{self.code_of(replace(need, value=models))}[{literal(gene)}]"
         if isinstance(value, Described):
             raise NoEqual(f"its {value.r_class} was not made by a call that has an equal")
         is_option = need.name in _OPTIONS.split() and np.ndim(value) == 1

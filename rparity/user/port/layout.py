@@ -123,6 +123,8 @@ def _flat(node: ast.AST) -> str:
             return f"{_flat(left)} {'/' if isinstance(operator, ast.Div) else '|'} {_flat(right)}"
         case ast.Compare(left, [ast.Eq()], [right]):
             return f"{_flat(left)} == {_flat(right)}"
+        case ast.Lambda(arguments, body):
+            return f"lambda {ast.unparse(arguments)}: {_flat(body)}"
         case ast.Call(func, [], []):
             return f"{_flat(func)}()"
     if (parts := _bracketed(node)) is None:

@@ -18,10 +18,10 @@ from rparity.engine.comparisons import failure_lines
 
 _RESULT_TABLES = (
     "topTable topTreat getTreat decideTests camera cameraPR fry fitExtractVarPartModel extractVarPart "
-    "sortCols canCorPairs mvTest p.adjust lmer summary anova ranova rand fixef logLik AIC BIC sigma vcov "
-    "isSingular lsmeans VarCorr confint emmeans pairs contrast test"
+    "calcVarPart sortCols canCorPairs mvTest p.adjust lmer summary anova ranova rand fixef logLik AIC BIC "
+    "sigma vcov isSingular lsmeans VarCorr confint emmeans pairs contrast test"
 )
-_RESULT_FIELDS = "coefficients sigma t p_value lods F F_p_value consensus_correlation"
+_RESULT_FIELDS = "coefficients sigma t p_value lods F F_p_value consensus_correlation fractions"
 
 
 def is_result_table(function: str) -> bool:
@@ -46,7 +46,7 @@ def recorded_tables(function: str, result: Any) -> dict[str, pd.DataFrame]:
     }
 
 
-_SUMMARISED = ("", "counts", "samples", "E", "weights", "var_post", "var_explained")
+_SUMMARISED = ("", "counts", "samples", "E", "weights", "var_post", "var_explained", "values")
 
 
 def _summary(table: pd.DataFrame) -> pd.DataFrame:

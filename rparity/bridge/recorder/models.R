@@ -47,7 +47,7 @@ described_model <- function(fit) {
   sigma <- stats::sigma(fit)
   session$last_model <- fit
   session$last_description <- tagged("lmerMod",
-    formula = stats::formula(fit),
+    formula = one_line(stats::formula(fit)),
     has_tests = has_class(fit, "lmerModLmerTest"),
     criterion = -2 * as.numeric(stats::logLik(fit)),
     estimates = lme4::fixef(fit),
@@ -77,7 +77,9 @@ FORMULA_FUNCTIONS <- c(
 
 # A formula in which each part that cytepool cannot evaluate, such as y$samples$group, has become a variable. `parts` has
 # the code of every variable, and `renamed` the new names by their code.
-plain_formula <- function(formula) {
+plain_formula <- function(formula) remembered(with_plain_parts, `attributes<-`(formula, NULL), "formula")
+
+with_plain_parts <- function(formula) {
   parts <- list()
   plain <- function(code) {
     if (is.call(code) && one_line(code[[1]]) %in% FORMULA_FUNCTIONS) {

@@ -2,20 +2,31 @@
 # checksum, so it is stored once however many calls use it.
 
 json_texts <- function(x) {
-  escaped <- gsub('(["\\\\])', "\\\\\\1", enc2utf8(as.character(x)), useBytes = TRUE)
-  replace(sprintf('"%s"', escaped), is.na(x), "null")
+  texts <- gsub("\\", "\\\\", enc2utf8(as.character(x)), fixed = TRUE, useBytes = TRUE)
+  texts <- sprintf('"%s"', gsub('"', '\\"', texts, fixed = TRUE, useBytes = TRUE))
+  texts[is.na(x)] <- "null"
+  texts
 }
 
 json_array <- function(items) paste0("[", paste(items, collapse = ","), "]")
 
-json_object <- function(fields) {
-  paste0("{", paste(sprintf("%s:%s", json_texts(names(fields)), unlist(fields)), collapse = ","), "}")
+# The names are the recorder's own, and need no escapes.
+json_object <- function(fields) sprintf("{%s}", paste(sprintf('"%s":%s', names(fields), fields), collapse = ","))
+
+# What `work` gives for `x`, which a loop may ask for at each turn. The key is a copy, since data.table changes its
+# vectors in place.
+remembered <- function(work, x, kind) {
+  key <- serialize(list(kind, x), NULL, xdr = FALSE)
+  if (is.null(session$memory) || utils::numhash(session$memory) > MOST_REMEMBERED) session$memory <- utils::hashtab()
+  found <- utils::gethash(session$memory, key)
+  if (is.null(found)) utils::sethash(session$memory, key, found <- work(x))
+  found
 }
 
 json_numbers <- function(x) {
   texts <- sprintf("%.17g", as.double(x))
-  texts[is.infinite(x)] <- sub("Inf", "Infinity", texts[is.infinite(x)], fixed = TRUE)
-  replace(texts, is.na(x), "NaN")
+  if (all(is.finite(x))) return(texts)
+  replace(sub("Inf", "Infinity", texts, fixed = TRUE), is.na(x), "NaN")
 }
 
 stored_vector <- function(x) {
@@ -27,13 +38,26 @@ stored_vector <- function(x) {
 }
 
 MOST_IN_LINE <- 200
+MOST_REMEMBERED <- 2000
 KEPT_ATTRIBUTES <- c("names", "dim", "dimnames", "levels", "class", "errors")
 
 # {"type", "values" or "file", "attributes"}. What is no data, such as a function, keeps only its class.
 json_value <- function(x, depth = 0) {
   if (is.null(x)) return("null")
   x <- described(x)
-  kept <- attributes(x)[intersect(KEPT_ATTRIBUTES, names(attributes(x)))]
+  if (is_small_data(x)) remembered(function(x) json_of_data(x, depth), x, depth) else json_of_data(x, depth)
+}
+
+# A short vector, a plain list of them, or the description of a model.
+is_small_data <- function(x) {
+  is_vector <- function(x) (is.null(x) || is.atomic(x)) && length(x) <= MOST_IN_LINE
+  if (!is.list(x)) return(is_vector(x))
+  inherits(x, "lmerMod") || (!is.object(x) && length(x) <= MOST_IN_LINE && all(vapply(x, is_vector, NA)))
+}
+
+json_of_data <- function(x, depth) {
+  kept <- attributes(x)
+  kept <- kept[KEPT_ATTRIBUTES[KEPT_ATTRIBUTES %in% names(kept)]]
   if (is.data.frame(x) && .row_names_info(x) > 0) kept$row.names <- attr(x, "row.names")
   type <- typeof(x)
   if (type == "list" && depth < 6) {
@@ -47,11 +71,14 @@ json_value <- function(x, depth = 0) {
   } else {
     return(json_object(c(type = '"other"', values = json_array(json_texts(class(x))))))
   }
-  attributes <- json_object(lapply(kept, function(each) json_value(as.vector(each))))
+  attributes <- json_object(vapply(kept, function(each) json_value(as.vector(each)), ""))
   json_object(c(type = json_texts(type), content, attributes = attributes))
 }
 
-one_line <- function(code) paste(trimws(deparse(code, width.cutoff = 500, nlines = 20)), collapse = " ")
+one_line <- function(code) {
+  lines <- deparse(code, width.cutoff = 500, nlines = 20)
+  if (length(lines) == 1) lines else paste(trimws(lines), collapse = " ")
+}
 
 # A symbol is its name, a call is {"head", "names", "arguments"}, and a constant is a list of its text.
 # The statements in braces have "lines".

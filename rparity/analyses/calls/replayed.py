@@ -12,6 +12,7 @@ from rparity.analyses.calls.results import r_tables, tables_of_result
 from rparity.analyses.calls.runs import RCall
 from rparity.analyses.calls.tables import Comparer, Difference
 from rparity.analyses.calls.translation import PythonCall
+from rparity.analyses.calls.values import Described
 
 Result = TypeVar("Result")
 
@@ -41,7 +42,8 @@ class Replayed:
     @property
     def source(self) -> "Replayed":
         """The call that has the data: this one, or the `fitVarPartModel` whose models it was given."""
-        return getattr(self.call.arguments[0][1], "source", None) or self
+        lists = (each.source for _, each in self.call.arguments if isinstance(each, Described))
+        return next(lists, None) or self
 
     @cached_property
     def given(self) -> dict[str, Any]:

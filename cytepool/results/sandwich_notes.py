@@ -13,10 +13,11 @@ from cytepool.stats.sandwich.robust_tests import Correction
 def correction_note(name: str, correction: Correction) -> str:
     """That the standard errors of the test `name` were changed, and by how much."""
     units = "samples" if correction.group is None else f"levels of {correction.group}"
+    df, model_df = f"{correction.df:.0f}", f"{correction.model_df:.0f}"
     return (
         f"For {name}, the {units} varied more than the model allows, so cluster-robust standard errors were "
         f"used. On average they are {correction.error_ratio:.2f} times the model's, on about "
-        f"{correction.df:.0f} degrees of freedom in place of {correction.model_df:.0f}."
+        f"{df} degrees of freedom{'' if df == model_df else f' in place of {model_df}'}."
     )
 
 
@@ -36,12 +37,12 @@ def suggestion(design: Design, samples: pd.DataFrame, contrast: Floats, group: s
         if cells == len(terms[0].levels) or known & {variable.name, f"{group}:{variable.name}"}:
             continue
         if variable.levels and cells < len(samples):
-            return f"They may differ in their response: consider adding (1|{group}:{variable.name})."
+            return f"The levels may differ in their response: consider adding (1|{group}:{variable.name})."
         if not variable.levels and 2 * len(terms[0].levels) < len(samples):
-            return f"They may differ in their response: consider (1 + {variable.name}|{group})."
+            return f"The levels may differ in their response: consider (1 + {variable.name}|{group})."
     if within:
-        return "They may differ in their response, or samples that are close in time may be more alike."
-    return "Some of them, such as those of the smaller group, may be more variable than the rest."
+        return "The levels may differ in their response, or samples close in time may be more alike."
+    return "Some levels, such as those of the smaller group, may be more variable than the rest."
 
 
 def _variables_in(design: Design, contrast: Floats) -> Iterator[Variable]:

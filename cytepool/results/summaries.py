@@ -61,8 +61,8 @@ def centering_sentences(data: Dataset) -> Iterator[str]:
     """What `centering` did, for the summary and for a paper's methods."""
     if data.weighting is not None and data.weighting.result.n_corrected:
         yield (
-            "Libraries differed more than twofold in size, so the bias that this gives to the logarithm of "
-            "low counts was removed."
+            "Libraries differed more than twofold in size, which biases the logarithms of low counts. "
+            "That bias was removed."
         )
     for term, shift in data.shifts.items():
         yield (

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from cytepool import stats
 from cytepool.arrays import Flags, Floats, Frozen, Integers, Labels
-from cytepool.errors import InputError, quoted, suggestion
+from cytepool.errors import InputError, listing, quoted, suggestion
 from cytepool.formula import Design
 from cytepool.options import VoomOptions
 from cytepool.stats.numerics.status import LABELS, NO_COUNTS, Status
@@ -194,8 +194,8 @@ def positions(index: pd.Index, features: Any) -> Integers:
     for name in names:
         if name not in index:
             raise InputError(
-                f"{quoted(name)} is not among the features analysed: see result.dropped."
-                + suggestion(name, index.unique())
+                f"{quoted(name)} is not among the features analysed.{suggestion(name, index.unique())} "
+                f"They are named like {listing(index.unique()[:2])}, and result.dropped lists those left out"
             )
     return index.get_indexer_for(names).astype(np.int64)
 

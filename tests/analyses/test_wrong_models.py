@@ -58,7 +58,7 @@ def test_the_summary_and_the_methods_say_what_was_done(result):
     [
         ("~ late + (1|donor)", table().assign(late=table()["time"] > 2), {"slopes": 0.5}, "(1|donor:late)"),
         ("~ factor(time) + (1|donor)", table(), {"slopes": 0.5}, "close in time"),
-        ("~ arm + (1|donor)", table((4, 12), 2), {"first_arm": 2}, "Some of them, such as"),
+        ("~ arm + (1|donor)", table((4, 12), 2), {"first_arm": 2}, "Some levels, such as"),
         ("~ arm", table((4, 12), 1), {"first_arm": 2}, "Some samples, such as"),
     ],
 )

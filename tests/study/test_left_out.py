@@ -12,6 +12,7 @@ import cytepool
 from cytepool import InputError, files
 from cytepool.cube.simulation import simulate_cells
 from cytepool.files import readers
+from cytepool.study.dataset import positions
 from tests.analyses.studies import FIXED, assert_same_tests, counts, log_values, samples
 from tests.study.cell_types.cubes import full_cube
 
@@ -81,3 +82,8 @@ def test_cells_whose_features_are_mostly_repeats_are_not_summed():
     cells.var_names = ["Gene Expression", "Antibody Capture"] * 15
     with pytest.raises(InputError, match=r"only 2 different names.*var_names"):
         cytepool.pseudobulk(cells, sample="sample", cell_type="cell_type")
+
+
+def test_a_symbol_among_accessions_is_told_how_the_genes_are_named():
+    with pytest.raises(InputError, match="named like 'ENSG01', 'ENSG02', and"):
+        positions(pd.Index(["ENSG01", "ENSG02", "ENSG03"]), "IL1B")

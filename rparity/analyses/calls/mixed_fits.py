@@ -252,9 +252,13 @@ def _voom_findings(replayed: Replayed) -> tuple[list[Finding], ...]:
     def weights_on(line: Any, fitted: Floats, gene: Any) -> Floats:
         return np.interp(fitted + shift, line.x, line.y) ** -4 * kept[gene]
 
+    def line_of(side: Any) -> Any:
+        """Our weights rest on the trend of all genes, which may reach further than that of R's."""
+        return (replayed.whole if side is ours else side).voom_line
+
     def weights_of(side: Any) -> Quantity:
         def calculate(model: DenseModel, point: Point, gene: int) -> Floats:
-            return weights_on(side.voom_line, dense_fitted(model, point, gene), gene)
+            return weights_on(line_of(side), dense_fitted(model, point, gene), gene)
 
         return Quantity(np.asarray(side.weights), calculate)
 
@@ -275,7 +279,7 @@ def _voom_findings(replayed: Replayed) -> tuple[list[Finding], ...]:
     evidence = f"R's trend is ours once {len(apart)} genes have R's fits and {left_out} are left out"
     moved = Finding(name, lambda _: True, lambda _: evidence)
     follow = (
-        agrees("mixed weights", weights_on(side.voom_line, fit.fitted_values.T, slice(None)), side.weights)
+        agrees("mixed weights", weights_on(line_of(side), fit.fitted_values.T, slice(None)), side.weights)
         for side in (ours, theirs)
     )
     return [moved.only(np.logical_and(*follow)), *worse], [moved], of_points

@@ -57,6 +57,19 @@ def test_a_dropped_gene_and_the_f_tests_df_are_named_reasons(tmp_path):
     run_its_test(tmp_path)
 
 
+def test_the_weights_are_explained_if_a_worker_loses_the_gene_at_the_end_of_the_trend(tmp_path):
+    code = """\
+        counts <- matrix(rnbinom(960, mu = 2^seq(12, 3, length = 40), size = 5), 40)
+        dimnames(counts) <- list(paste0("g", 1:40), rownames(d))
+        v <- voomWithDreamWeights(counts, ~ time + (1 | donor), d, BPPARAM = BiocParallel::SnowParam(2))
+    """
+    port, _ = ported(code, tmp_path)
+    assert port.status == 0, port.summary()
+    if "warning-drops-gene" not in port.differences:
+        pytest.skip("this lme4 gives no warning about findbars in a fresh worker")
+    run_its_test(tmp_path)
+
+
 def test_a_list_of_models_is_ported_with_all_that_is_taken_from_it(tmp_path):
     port, source = ported(MODELS, tmp_path)
     assert port.status == 0, port.summary()

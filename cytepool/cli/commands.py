@@ -50,7 +50,7 @@ def variance_partitioning(
         bool | None, Option("--voom/--no-voom", help="Run voom first. By default, if DATA holds counts.")
     ] = None,
 ) -> None:
-    """Share each feature's variance among the terms."""
+    """Share each gene's variance among the terms."""
 
     def analyse(data: Any, **keywords: Any) -> Report:
         from cytepool.analyses import holds_counts, partition_counts
@@ -75,7 +75,7 @@ def compare_formulas(
     output: PageOutput,
     options: DataOptions,
 ) -> None:
-    """Compare two models feature by feature, by BIC. Counts go through voom first."""
+    """Compare two models gene by gene, by BIC. Counts go through voom first."""
 
     def analyse(data: Any, **keywords: Any) -> Report:
         from cytepool.analyses import holds_counts

@@ -60,6 +60,13 @@ def test_a_cube_saved_in_format_1_still_loads():
     assert (cube.unlabelled_cells, cube.averaged_columns, cube.lost_columns) == (1, ("depth",), ("phase",))
 
 
+def test_a_cube_saved_in_format_2_still_loads():
+    cube = Cube.load(Path(__file__).with_name("format-2.h5ad"))
+    assert cube.n_cells.sum().to_dict() == {"type1": 274, "type2": 240}
+    assert cube["type1"].shape == (25, 12)
+    assert cube["type1"].to_numpy().sum() == 19112
+
+
 def test_a_newer_format_is_refused(cube, tmp_path):
     cube.save(path := tmp_path / "cube.h5ad")
     with h5py.File(path, "r+") as file:

@@ -109,13 +109,14 @@ def test_inspections_and_comparisons_of_formulas_come_back(reloaded):
 
 
 @pytest.mark.parametrize("kind", ["bulk", "cube"])
-def test_a_file_of_format_1_gives_the_tables_that_it_gave_when_it_was_saved(kind):
+@pytest.mark.parametrize(("version", "release"), [(1, "0.2.0"), (2, "0.3.0")])
+def test_a_stored_file_gives_the_tables_that_it_gave_when_it_was_saved(kind, version, release):
     """These files stand for those that users keep. Never write them again."""
-    stem = Path(__file__).with_name(f"format-1-{kind}")
+    stem = Path(__file__).with_name(f"format-{version}-{kind}")
     result, expected = cytepool.load(f"{stem}.h5ad"), pd.read_csv(f"{stem}.tsv", sep="\t", index_col=0)
     table = result.all_tables(sort_by="none")[list(expected)]
     assert_frame_equal(table, expected, rtol=1e-6, check_dtype=False, check_names=False)
-    assert "cytepool 0.2.0" in result.methods()
+    assert f"cytepool {release}" in result.methods()
     assert "too few counts" in result.summary()
     assert len(result.with_pairs("group").marginal_means(expected.index[-1], "group")) >= 2
 

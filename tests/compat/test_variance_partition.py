@@ -94,6 +94,16 @@ def test_each_genes_model_is_the_one_behind_the_fractions(study, v):
         models[2]
 
 
+def test_one_models_fractions_are_those_of_its_variances():
+    data = pd.DataFrame({"y": [1.0, 2, 4, 6, 7, 10], "donor": list("aabbcc"), "w": [1.0, 2, 3, 1, 2, 3]})
+    model = cytepool.lmer("y ~ (1|donor)", data)
+    variances = model.variance_components["vcov"]
+    np.testing.assert_allclose(variancePartition.calcVarPart(model, returnFractions=False), variances)
+    np.testing.assert_allclose(variancePartition.calcVarPart(model), variances / variances.sum())
+    with pytest.raises(InputError, match="weights with the mean 1"):
+        variancePartition.calcVarPart(cytepool.lmer("y ~ (1|donor)", data, weights="w"))
+
+
 @pytest.mark.parametrize("formula", ["~ group", "~ group + (1|donor)"])
 def test_diff_var_holds_its_level_and_finds_a_wider_group(formula):
     rng, samples = (

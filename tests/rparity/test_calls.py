@@ -88,6 +88,13 @@ def test_a_planted_fault_shows_at_its_call_alone():
 
 
 @pytest.mark.live
+def test_values_that_a_loop_repeats_are_not_confused_with_nearly_equal_ones():
+    code = "for (turn in 1:2) for (p in list(c(a = 0.5), c(b = 0.5), c(a = 0.5 + 2^-53))) p.adjust(p)"
+    given = [each.call.arguments[0][1].to_dict() for each in compare_code(code)]
+    assert given == [{"a": 0.5}, {"b": 0.5}, {"a": 0.5 + 2**-53}] * 2
+
+
+@pytest.mark.live
 def test_an_error_is_given_with_its_line():
     with pytest.raises(RError, match=r"line 4: y <- nothing\n.*not found"):
         compare_code("x <- c(1,\n2)\n\ny <- nothing\nz <- 1")

@@ -18,15 +18,7 @@ from cytepool.files.numerals import decimal_mark, is_mostly_numeric, join_cells,
 from cytepool.files.sample_tables import one_row_each, require_table
 
 _ROWS_INSPECTED, _FIRST_COLUMNS = 200, 20
-_SAMPLE_AXES = {
-    "values": 1,
-    "weights": 1,
-    "offsets": 1,
-    "lengths": 1,
-    "samples": 0,
-    "library_sizes": 0,
-    "norm_factors": 0,
-}
+_MATRICES = ("values", "weights", "offsets", "lengths")
 _HTSEQ = ["no_feature", "ambiguous", "too_low_aQual", "not_aligned", "alignment_not_unique"]
 _STAR = ["N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous"]
 _UNASSIGNED = [*_HTSEQ, *(f"__{name}" for name in _HTSEQ), *_STAR]
@@ -145,8 +137,9 @@ def with_samples(expression: Expression, samples: pd.DataFrame, only_listed: boo
         dropped += (("sample", list(labels[~keep]), UNLISTED),)
     names = samples.index[match_samples(labels[keep], samples.index)]
     parts = {}
-    for field, axis in _SAMPLE_AXES.items():
+    for field in (*_MATRICES, "samples", "library_sizes", "norm_factors"):
         if (part := getattr(expression, field)) is not None:
+            axis = int(field in _MATRICES)
             parts[field] = part.copy(deep=False) if keep.all() else part.take(np.flatnonzero(keep), axis=axis)
             setattr(parts[field], ("index", "columns")[axis], names)
     return replace(expression, **parts, dropped=dropped)
@@ -158,7 +151,7 @@ def with_features(expression: Expression, chosen: str | None) -> Expression:
         refuse_repeats(expression.annotation, is_wide=True)
         return expression
     annotation = with_names(expression.annotation, None, chosen)
-    tables = {field: getattr(expression, field) for field, axis in _SAMPLE_AXES.items() if axis}
+    tables = {field: getattr(expression, field) for field in _MATRICES}
     parts = {field: part.set_axis(annotation.index) for field, part in tables.items() if part is not None}
     return replace(expression, **parts, annotation=annotation)
 
@@ -319,16 +312,13 @@ def summary_rows(names: pd.Index, values: np.ndarray) -> Flags:
                 if len(rows):
                     flags[rows] |= _is_half(values[rows], values[counted]) & values[rows].any(axis=1)
         for end in named:
-            flags[end] |= _fits_name(ends[end], values[end], values[is_plain & ~flags])
+            others = values[is_plain & ~flags]
+            if average := _AVERAGES.get(ends[end]):
+                flags[end] |= np.allclose(values[end], pd.DataFrame(others).agg(average), rtol=0.01, atol=0.5)
+            else:  # A total may date from before rows were taken out.
+                sums = np.nansum(others, axis=0, dtype=np.float64)
+                flags[end] |= ((values[end] >= sums / 2) & (sums > 0)).all()
     return flags
-
-
-def _fits_name(name: str, row: np.ndarray, others: np.ndarray) -> bool:
-    """Whether a row is what its name says. A total may date from before rows were taken out."""
-    if name in _AVERAGES:
-        return np.allclose(row, pd.DataFrame(others).agg(_AVERAGES[name]), rtol=0.01, atol=0.5)
-    sums = np.nansum(others, axis=0, dtype=np.float64)
-    return bool(((row >= sums / 2) & (sums > 0)).all())
 
 
 def _is_half(rows: np.ndarray, table: np.ndarray) -> Flags:

@@ -116,30 +116,13 @@ def _gmt_sets(path: Path) -> GmtSets:
     return sets
 
 
-def _table_sets(path: Path) -> dict[str, list[str]]:
-    sets: dict[str, list[str]] = {}
-    for line, name, feature in _pairs(path):
-        if not name:
-            raise InputError(f"line {line} has the feature {quoted(feature)} but no set")
-        sets.setdefault(name, []).append(feature)
-    if all(len(cells) == 1 for cells in sets.values()):  # A row for each set, whose cell lists the features.
-        sets = {name: re.split(r"[,;|/\s]", cell) for name, (cell,) in sets.items()}
-    if len(sets) > 2 and all(len(cells) == 1 for cells in sets.values()):
-        raise InputError(
-            f"as a table of sets and genes, it has only sets of one gene: {listing(sets, 3)}. Give each "
-            "row one set and one gene, under the headings 'set' and 'gene'"
-        )
-    return {name: _distinct(cells) for name, cells in sets.items()}
-
-
 def _headed_columns(header: Iterable[str]) -> list[int | None]:
     """The positions of the sets, the genes and the weights, as far as the headings name them."""
     keys = [re.sub(r"[^a-z0-9]", "", name.lower()) for name in header]
     return [next((keys.index(name) for name in names if name in keys), None) for names in _HEADINGS]
 
 
-def _pairs(path: Path) -> Iterator[tuple[int, str, str]]:
-    """The line, the set and the feature of each row."""
+def _table_sets(path: Path) -> dict[str, list[str]]:
     try:
         source = find_table(*read_records(path, unmerge=True), ragged=True)
     except InputError as error:
@@ -156,6 +139,7 @@ def _pairs(path: Path) -> Iterator[tuple[int, str, str]]:
         if of_set is None and of_feature is None:  # No header, or one that makes a set of no real feature.
             rows = chain([(1, source.header)], rows)
         of_set, of_feature = named[::-1] if of_set == named[1] or of_feature == named[0] else named
+    sets: dict[str, list[str]] = {}
     for line, cells in rows:
         if of_weight is not None and cells[of_weight].startswith(("-", "\u2212")):
             raise InputError(
@@ -163,4 +147,14 @@ def _pairs(path: Path) -> Iterator[tuple[int, str, str]]:
                 "sets of those that go up and those that go down"
             )
         if feature := cells[of_feature]:
-            yield line, _plain(cells[of_set]), feature
+            if not (name := _plain(cells[of_set])):
+                raise InputError(f"line {line} has the feature {quoted(feature)} but no set")
+            sets.setdefault(name, []).append(feature)
+    if all(len(cells) == 1 for cells in sets.values()):  # A row for each set, whose cell lists the features.
+        sets = {name: re.split(r"[,;|/\s]", cell) for name, (cell,) in sets.items()}
+    if len(sets) > 2 and all(len(cells) == 1 for cells in sets.values()):
+        raise InputError(
+            f"as a table of sets and genes, it has only sets of one gene: {listing(sets, 3)}. Give each "
+            "row one set and one gene, under the headings 'set' and 'gene'"
+        )
+    return {name: _distinct(cells) for name, cells in sets.items()}

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cytepool.errors import InputError, listing
-from cytepool.files.saving import AnyPath, Content, require_writable, write_files
+from cytepool.files.saving import AnyPath, Content, write_files
 from cytepool.storage.h5ad_tables import storable
 
 if TYPE_CHECKING:
@@ -34,8 +34,7 @@ def write_h5ad(data: "AnnData", path: AnyPath, *, inputs: Iterable[AnyPath] = ()
         raise InputError(f"The file's name must end in .h5ad, got '{path}'")
     if nested := [name for name in (*data.obs, *data.var) if "/" in str(name)]:
         raise InputError(f"An .h5ad file cannot hold a column with '/' in its name: rename {listing(nested)}")
-    require_writable(path, inputs)
-    write_files({Path(path): h5ad_content(data)})
+    write_files({Path(path): h5ad_content(data)}, inputs=inputs)
 
 
 def h5ad_content(data: "AnnData") -> Content:

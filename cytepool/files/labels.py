@@ -58,11 +58,6 @@ def escape_formula(text: str) -> str:
     return "'" + text if _FORMULA.match(text) and text not in ("+", "-") and not is_number(text) else text
 
 
-def unescape_formula(text: str) -> str:
-    """The reverse of `escape_formula`."""
-    return text[1:] if text.startswith("'") and escape_formula(text[1:]) == text else text
-
-
 def position_of(name: str, names: Sequence[object], kind: str = "column") -> int:
     """Where a name that the user gave is, in any letter case if only one fits."""
     texts = list(map(str, names))

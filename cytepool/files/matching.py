@@ -57,31 +57,25 @@ def match_samples(labels: Iterable[object], sample_index: Iterable[object]) -> I
     """
     wanted, names = list(map(str, labels)), list(map(str, sample_index))
     positions = find_samples(wanted, names)
-    if (positions < 0).any():
-        absent = [label for label, position in zip(wanted, positions, strict=True) if position < 0]
-        taken = set(positions.tolist())
-        raise InputError(_no_row(absent, [name for i, name in enumerate(names) if i not in taken]))
+    if absent := [label for label, position in zip(wanted, positions, strict=True) if position < 0]:
+        free, described = list(np.delete(np.array(names, object), positions[positions >= 0])), []
+        for label in absent[:_SHOWN]:
+            base = PurePosixPath(label).name
+            matches = near_matches(label, free) or [name for name in free if name and base.startswith(name)]
+            described.append(quoted(label) + (f" (it has {listing(matches[:2])})" if matches else ""))
+        more = f" and {len(absent) - _SHOWN} more" if len(absent) > _SHOWN else ""
+        unused = f" Its rows without data are {listing(free, _SHOWN)}." if free else ""
+        raise InputError(
+            f"The sample table has no row for {', '.join(described)}{more}.{unused} "
+            "Correct the names or add the rows. To leave out what it does not list, pass only_listed=True to "
+            "files.read_data or files.split_table (--only-listed)"
+        )
     in_table, in_data = Counter(names), Counter(names[position] for position in positions)
     if repeated := [name for name in in_data if in_table[name] > 1]:
         raise InputError(f"The sample table has more than one row for {listing(repeated)}")
     if repeated := [name for name, count in in_data.items() if count > 1]:
         raise InputError(f"The data have the samples {listing(repeated)} more than once")
     return positions
-
-
-def _no_row(absent: list[str], free: list[str]) -> str:
-    described = []
-    for label in absent[:_SHOWN]:
-        base = PurePosixPath(label).name
-        matches = near_matches(label, free) or [name for name in free if name and base.startswith(name)]
-        described.append(quoted(label) + (f" (it has {listing(matches[:2])})" if matches else ""))
-    more = f" and {len(absent) - _SHOWN} more" if len(absent) > _SHOWN else ""
-    unused = f" Its rows without data are {listing(free, _SHOWN)}." if free else ""
-    return (
-        f"The sample table has no row for {', '.join(described)}{more}.{unused} "
-        "Correct the names or add the rows. To leave out what it does not list, pass only_listed=True to "
-        "files.read_data or files.split_table (--only-listed)"
-    )
 
 
 def listed_samples(labels: Iterable[object], sample_index: Iterable[object]) -> Flags:

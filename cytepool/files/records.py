@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from cytepool.errors import InputError, listing
-from cytepool.files.labels import escape_formula, position_of, tidy_text, unescape_formula
+from cytepool.files.labels import escape_formula, position_of, tidy_text
 from cytepool.formula import level_label
 
 COMPRESSIONS: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
@@ -62,7 +62,8 @@ class Record(NamedTuple):
 
 def cell_text(cell: str) -> str:
     """What a cell says, without stray spaces or the apostrophe of `write_table`."""
-    return unescape_formula(tidy_text(cell))
+    text = tidy_text(cell)
+    return text[1:] if text.startswith("'") and escape_formula(text[1:]) == text else text
 
 
 def text_lines(path: Path) -> Iterator[str]:

@@ -45,7 +45,7 @@ class TextTable:
 
     def column(self, index: int) -> list[str]:
         """All the cells of one column."""
-        return [cell_text(row.text.split(BREAK, index + 1)[index]) for row in self.rows]
+        return [cell_text(row.text.rsplit(BREAK, len(self.header) - index)[index > 0]) for row in self.rows]
 
 
 def _first(records: list[Record]) -> list[list[str]]:
@@ -86,18 +86,12 @@ def find_table(
     names += [""] * (width - len(names))
     least = max(_filled(names)) + 1 if is_text and not ragged else 0
     table = TextTable(names, [_fitted(row, width, least) for row in rows], separator, notes)
-    used = [index for index, name in enumerate(names) if name or _has_values(table, index)]
+    used = [i for i, name in enumerate(names) if name or any(table.preview[i]) or any(table.column(i))]
     if len(used) == width:
         return table
     split = ((row.line, row.text.split(BREAK)) for row in table.rows)
     rows = [Record(line, BREAK.join([cells[index] for index in used])) for line, cells in split]
     return TextTable([names[index] for index in used], rows, separator, notes)
-
-
-def _has_values(table: TextTable, index: int) -> bool:
-    if any(table.preview[index]):
-        return True
-    return any(row.text.rsplit(BREAK, len(table.header) - index)[index > 0].strip() for row in table.rows)
 
 
 def _filled(cells: list[str]) -> list[int]:

@@ -39,11 +39,10 @@ def require_counts(data: Dataset, *, check_scale: bool) -> None:
     if is_checked:
         _refuse_cells(data)
     smallest, largest = data.values.min(), data.values.max()
-    if not (np.isfinite(smallest) and np.isfinite(largest)):
-        first = _first(data, ~np.isfinite(data.values))
-        raise InputError(f"Counts cannot be missing or infinite, but {first}. {advice}")
-    if smallest < 0:
-        raise InputError(f"Counts cannot be negative, but {_first(data, data.values < 0)}. {advice}")
+    if not 0 <= smallest <= largest < np.inf:
+        odd = ~np.isfinite(data.values)
+        fault, where = ("missing or infinite", odd) if odd.any() else ("negative", data.values < 0)
+        raise InputError(f"Counts cannot be {fault}, but {_first(data, where)}. {advice}")
     if not is_checked:
         return
     if largest <= 100 and (data.values % 1).any():
@@ -75,7 +74,9 @@ def checked_log_values(data: Dataset, *, check_scale: bool) -> Dataset:
         )
     if check_scale and not data.is_log:
         _refuse_other_than_logs(data)
-    return replace(data, is_log=True, detected=above_floor(data.values))
+    at_floor = data.values == np.fmin.reduce(data.values, axis=1, keepdims=True)
+    at_floor[at_floor.sum(axis=1) < 2] = False  # Zero counts are a least value that several features share.
+    return replace(data, is_log=True, detected=~at_floor & ~np.isnan(data.values) if at_floor.any() else None)
 
 
 def _refuse_other_than_logs(data: Dataset) -> None:
@@ -98,11 +99,18 @@ def _refuse_other_than_logs(data: Dataset) -> None:
 
 
 def _refuse_proportions(data: Dataset) -> None:
-    if _are_proportions(data.values):
+    """Refuse samples whose values add up to 1 or 100, or would if some features had not been left out."""
+    values = data.values
+    if values.shape[1] < 2 or np.nansum(values[0]) > 101 or not np.fmin.reduce(values, axis=None) >= 0:
+        return
+    totals = np.nansum(values, axis=1, dtype=np.float64)
+    whole = 1 if totals.max() < 1.01 else 100
+    is_part = values.shape[1] >= 10 and (whole == 1 or (totals.max() > 95 and _is_skewed(values)))
+    if 0 < totals.max() < 1.01 * whole and (is_part or totals.min() > 0.99 * whole):
         raise _wrong_scale(
             "look like proportions or percentages: no sample adds up to more than the whole. Give the counts "
             "behind them to voom, or to crumblr if they count cells. Without those, give "
-            f"log2(value + {data.values[data.values > 0].min() / 2:.2g}) to limma or dream"
+            f"log2(value + {values[values > 0].min() / 2:.2g}) to limma or dream"
         )
 
 
@@ -184,16 +192,6 @@ def _are_cells(values: NDArray[Any], has_cell_columns: bool) -> bool:
     return bool(is_sparse and have_nothing_in_common and np.median(detected.sum(axis=1)) > 1_000)
 
 
-def _are_proportions(values: NDArray[Any]) -> bool:
-    """Whether each sample's values add up to 1 or 100, or would if some features had not been left out."""
-    if values.shape[1] < 2 or np.nansum(values[0]) > 101 or not np.fmin.reduce(values, axis=None) >= 0:
-        return False
-    totals = np.nansum(values, axis=1, dtype=np.float64)
-    whole = 1 if totals.max() < 1.01 else 100
-    is_part = values.shape[1] >= 10 and (whole == 1 or (totals.max() > 95 and _is_skewed(values)))
-    return bool(0 < totals.max() < 1.01 * whole and (is_part or totals.min() > 0.99 * whole))
-
-
 def _spread_follows_mean(values: Floats) -> bool:
     """Whether the spread of the largest features is in proportion to their mean, as it is before logs."""
     some = _some_features(values)
@@ -217,13 +215,6 @@ def _zeros_stand_apart(values: Floats) -> bool:
 def are_ratios(values: Floats) -> bool:
     """Whether most features have values on both sides of zero, as log-ratios and differences do."""
     return bool(((values > 0).any(axis=0) & (values < 0).any(axis=0)).mean() >= 0.5)
-
-
-def above_floor(values: Floats) -> Flags | None:
-    """Which log values are above their sample's least, if several features share that, as zero counts do."""
-    at_floor = values == np.fmin.reduce(values, axis=1, keepdims=True)
-    at_floor[at_floor.sum(axis=1) < 2] = False
-    return ~at_floor & ~np.isnan(values) if at_floor.any() else None
 
 
 def _some_features(values: NDArray[Any]) -> Floats:

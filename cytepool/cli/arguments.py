@@ -112,6 +112,11 @@ class Inputs(Files):
             from cytepool.storage.h5ad_tables import CUBE_RECORD, holds_record
 
             if holds_record(self.data, CUBE_RECORD):
+                if self.feature_column is not None:
+                    raise InputError(
+                        "--feature-column cannot rename the genes of a saved cube. Leave it out: they keep "
+                        "the names that they had in the cells' file"
+                    )
                 return self.listed(cytepool.Cube.load(self.data), samples)
         return read_data(
             self.data,

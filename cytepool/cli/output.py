@@ -124,7 +124,7 @@ def _other_files(report: Report, output: PageOutput) -> "dict[str, Content]":
         contents = Contents(output.title, output.show_column or (), output.sample_values, **report.additions)
         files[_REPORT] = report_html(result, tests, contents, table)
     if isinstance(output, FitOutput) and output.save:
-        from cytepool.files.h5ad import h5ad_content
+        from cytepool.files.writers import h5ad_content
         from cytepool.results.storage import as_anndata
 
         files[_SAVED] = h5ad_content(as_anndata(result))

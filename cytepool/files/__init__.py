@@ -2,12 +2,11 @@
 
 from cytepool.files.expression import Expression, split_table
 from cytepool.files.gene_sets import read_gene_sets
-from cytepool.files.h5ad import write_h5ad
 from cytepool.files.labels import MISSING, tidy_labels
 from cytepool.files.matching import match_samples
 from cytepool.files.readers import read_data, read_measurements, read_samples, read_table
 from cytepool.files.saving import atomic_path, require_writable, write_files
-from cytepool.files.writers import sheet_names, write_table, write_workbook
+from cytepool.files.writers import sheet_names, write_h5ad, write_table, write_workbook
 
 __all__ = [
     "MISSING",

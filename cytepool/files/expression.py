@@ -113,7 +113,13 @@ def split_table(
     if samples is not None and _has_samples_in_rows(frame, samples):
         expression = _split_rows(frame, samples)
     else:
-        expression = _split_columns(frame, pd.DataFrame() if samples is None else samples)
+        names = () if samples is None else samples.index
+        if (first := frame.index.name) is not None and find_samples([first], names)[0] >= 0:
+            raise InputError(f"The first column, {quoted(first)}, is a sample. It must name the features")
+        if not (is_sample := find_samples(frame.columns, names) >= 0).all():
+            is_sample |= _unannotated(frame)
+        values = _real_values(frame if is_sample.all() else frame.loc[:, is_sample])
+        expression = Expression(values, frame.loc[:, ~is_sample])
     if expression.values.size == 0:
         raise InputError(f"The data have no column of measurements, only {listing(frame.columns)}")
     if samples is not None:
@@ -156,13 +162,9 @@ def with_features(expression: Expression, chosen: str | None) -> Expression:
     return replace(expression, **parts, annotation=annotation)
 
 
-def _is_numeric(dtype: object) -> bool:
-    return getattr(dtype, "kind", "O") in "iuf"
-
-
 def _holds_measurements(frame: pd.DataFrame) -> Flags:
     """Which columns are numbers, even as text, but not as categories."""
-    flags = np.array([_is_numeric(dtype) for dtype in frame.dtypes], dtype=bool)
+    flags = np.array([dtype.kind in "iuf" for dtype in frame.dtypes], dtype=bool)
     for index in np.flatnonzero(~flags):
         column = frame.iloc[:, index]
         flags[index] = column.dtype != "category" and is_mostly_numeric(map(str, column.dropna()))
@@ -246,18 +248,6 @@ def _unannotated(frame: pd.DataFrame) -> Flags:
     return _holds_measurements(frame) & ~np.array([is_annotation(name) for name in frame.columns], dtype=bool)
 
 
-def _split_columns(frame: pd.DataFrame, samples: pd.DataFrame) -> Expression:
-    is_sample = find_samples(frame.columns, samples.index) >= 0
-    if not is_sample.all():
-        is_sample |= _unannotated(frame)
-    if frame.index.name is not None and find_samples([frame.index.name], samples.index)[0] >= 0:
-        raise InputError(
-            f"The first column, {quoted(frame.index.name)}, is a sample. It must name the features"
-        )
-    values = _real_values(frame if is_sample.all() else frame.loc[:, is_sample])
-    return Expression(values, frame.loc[:, ~is_sample])
-
-
 def _split_rows(frame: pd.DataFrame, samples: pd.DataFrame) -> Expression:
     is_sample = find_samples(frame.index, samples.index) >= 0
     is_sample |= [not is_annotation(name) for name in frame.index]
@@ -279,9 +269,9 @@ def _split_rows(frame: pd.DataFrame, samples: pd.DataFrame) -> Expression:
 
 def _real_values(frame: pd.DataFrame) -> pd.DataFrame:
     """The table with numpy numbers in every column."""
-    if all(isinstance(dtype, np.dtype) and _is_numeric(dtype) for dtype in set(frame.dtypes)):
+    if all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in set(frame.dtypes)):
         return frame
-    is_text = np.array([not _is_numeric(dtype) for dtype in frame.dtypes])
+    is_text = np.array([dtype.kind not in "iuf" for dtype in frame.dtypes])
     values, texts = np.empty(frame.shape), frame.loc[:, is_text]
     values[:, ~is_text] = frame.loc[:, ~is_text].to_numpy(dtype=np.float64, na_value=np.nan)
     cells = list(map(str, texts.astype(object).mask(texts.isna(), "").to_numpy().ravel()))

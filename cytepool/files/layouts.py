@@ -34,8 +34,8 @@ def refuse_export(rows: Sequence[Iterable[object]], samples: pd.DataFrame | None
 
 def data_parts(records: list[Record], separator: str) -> tuple[TextTable, range, TextTable | None]:
     """A file's measurements, the columns that it declares to be annotation, and its own table of samples."""
-    if _is_gct(records):
-        return _gct_parts(records, separator)
+    if parts := _gct_parts(records, separator):
+        return parts
     samples, table = _geo_samples(records), find_table(records, separator, ragged=False)
     if samples is not None and not table.rows:
         raise InputError("this series matrix has no values. GEO keeps counts in its supplementary files")
@@ -44,10 +44,9 @@ def data_parts(records: list[Record], separator: str) -> tuple[TextTable, range,
 
 def sample_cells(records: list[Record], separator: str, row_names: bool | None) -> TextTable:
     """The sample table that a file is, or holds."""
-    if not _is_gct(records):
+    if (parts := _gct_parts(records, separator)) is None:
         return _geo_samples(records) or find_table(records, separator, ragged=True, row_names=row_names)
-    *_, samples = _gct_parts(records, separator)
-    if samples is None:
+    if (samples := parts[-1]) is None:
         raise InputError("this GCT file does not describe its samples")
     return samples
 
@@ -77,11 +76,9 @@ def _geo_samples(records: list[Record]) -> TextTable | None:
     return _described(names, fields, records[0].line) if names else None
 
 
-def _is_gct(records: list[Record]) -> bool:
-    return len(records) > 2 and records[0].cells[0] in ("#1.2", "#1.3")
-
-
-def _gct_parts(records: list[Record], separator: str) -> tuple[TextTable, range, TextTable | None]:
+def _gct_parts(records: list[Record], separator: str) -> tuple[TextTable, range, TextTable | None] | None:
+    if len(records) < 3 or records[0].cells[0] not in ("#1.2", "#1.3"):
+        return None
     sizes = " ".join(records[1].cells).split()
     if len(sizes) not in (2, 4) or not all(map(str.isdecimal, sizes)):
         raise InputError("the second line of a GCT file must give its numbers of rows and columns")

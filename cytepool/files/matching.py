@@ -1,7 +1,7 @@
 """Pair the samples of a data set with the rows of a sample table, by name."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -78,12 +78,11 @@ def match_samples(labels: Iterable[object], sample_index: Iterable[object]) -> I
     return positions
 
 
-def listed_samples(labels: Iterable[object], sample_index: Iterable[object]) -> Flags:
+def listed_samples(labels: Collection[object], sample_index: Collection[object]) -> Flags:
     """Which of `labels` are in `sample_index`, as at least one must be."""
-    wanted, names = list(labels), list(sample_index)
-    flags = find_samples(wanted, names) >= 0
+    flags = find_samples(labels, sample_index) >= 0
     if not flags.any():
-        match_samples(wanted, names)
+        match_samples(labels, sample_index)
     return flags
 
 

@@ -12,13 +12,7 @@ from cytepool.arrays import Floats
 from cytepool.errors import InputError, listing, quoted
 from cytepool.files.headings import is_annotation, is_gene_measure, naming_column
 from cytepool.files.matching import find_samples
-from cytepool.files.numerals import (
-    NO_NUMBER,
-    decimal_mark,
-    is_mostly_numeric,
-    join_cells,
-    to_numbers,
-)
+from cytepool.files.numerals import NO_NUMBER, decimal_mark, is_mostly_numeric, join_cells, to_numbers
 from cytepool.files.records import BREAK, cell_text
 from cytepool.files.sample_tables import typed_column
 from cytepool.files.text_tables import TextTable

@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from cytepool import limits
 from cytepool.errors import InputError, LimitError, listing
 from cytepool.files.expression import Expression
 from cytepool.files.labels import position_of
 from cytepool.files.r_values import data_frame, dimnames, read_object, reals, slot
+from cytepool.files.records import CHOOSE_SHEET
 
 _SUPPORTED = "a matrix, a data.frame, a DGEList, an EList, a SummarizedExperiment or an ExpressionSet"
 _OFFSETS = ("offset", "offset.prior")
@@ -41,10 +43,7 @@ def _load(path: Path, name: str | None, is_wanted: Any) -> Any:
         return list(content.values())[position_of(name, list(content), "object")]
     names = [name for name in content if is_wanted(content[name])]
     if len(names) > 1:
-        raise InputError(
-            f"it holds {listing(names)}. Choose one with sheet= (--sheet, or --samples-sheet for the sample "
-            "table)"
-        )
+        raise InputError(f"it holds {listing(names)}. {CHOOSE_SHEET}")
     return content[names[0]] if names else None
 
 
@@ -86,10 +85,16 @@ def _matrix(content: Any, rows: Any = None, columns: Any = None) -> pd.DataFrame
     if isinstance(content, pd.DataFrame):
         values, own = content.to_numpy(np.float64, na_value=np.nan), list(content.axes)
     elif slot(content, "p") is not None:
-        values, own = _dense(content), content.Dimnames
+        if slot(content, "class")[0] != "dgCMatrix":
+            raise InputError("its sparse matrix is no dgCMatrix. In R, save as.matrix() of it")
+        if np.prod(content.Dim, dtype=np.int64) > limits.ANNDATA_VALUES:
+            raise LimitError("its sparse matrix is too large for a bulk study. Save single cells as .h5ad")
+        stored = scipy.sparse.csc_array((content.x, content.i, content.p), shape=tuple(content.Dim))
+        stored.check_format()
+        values, own = stored.toarray(), content.Dimnames
         own = list(own.values()) if isinstance(own, Mapping) else own
     elif _is_matrix(content) and content.dtype.kind in "iuf":
-        values, own = reals(getattr(content, "values", content)), dimnames(content)
+        values, own = reals(content), dimnames(content)
     else:
         raise InputError(f"it does not hold {_SUPPORTED}, with numbers. In R, save as.matrix() of the values")
     names = [own[axis] if given is None else given for axis, given in enumerate((rows, columns))]
@@ -102,54 +107,35 @@ def _matrix(content: Any, rows: Any = None, columns: Any = None) -> pd.DataFrame
     return pd.DataFrame(values, index=index, columns=header, copy=False)
 
 
-def _dense(matrix: SimpleNamespace) -> np.ndarray:
-    from scipy import sparse
-
-    if slot(matrix, "class")[0] != "dgCMatrix":
-        raise InputError("its sparse matrix is no dgCMatrix. In R, save as.matrix() of it")
-    if np.prod(matrix.Dim, dtype=np.int64) > limits.ANNDATA_VALUES:
-        raise LimitError("its sparse matrix is too large for a bulk study. Save single cells as .h5ad")
-    stored = sparse.csc_array((matrix.x, matrix.i, matrix.p), shape=tuple(matrix.Dim))
-    stored.check_format()
-    return stored.toarray()
-
-
-def _study(values: pd.DataFrame, features: Any, samples: Any, **parts: Any) -> Expression:
-    annotation = values.iloc[:, :0] if features is None else features.set_axis(values.index)
-    samples = None if samples is None else samples.set_axis(values.columns)
-    return Expression(values, annotation, samples, **parts)
-
-
 def _from_list(parts: Mapping[str, Any]) -> Expression:
     """A DGEList, an EList, or what tximport returns."""
     if unknown := [name for name in parts if name.startswith("offset") and name not in _OFFSETS]:
         raise InputError(f"it has offsets under {listing(unknown)}. Only {listing(_OFFSETS)} are known")
     is_log, samples, weights = "counts" not in parts, _own_samples(parts), parts.get("weights")
     values = _matrix(parts["E" if is_log else "counts"])
-    own = {} if samples is None else samples.set_axis(values.columns)
-    sizes, factors = (
-        own[name].astype(float) if name in own else None for name in ("lib.size", "norm.factors")
-    )
-    offsets, prior, lengths = (_by_count(parts.get(name), values) for name in (*_OFFSETS, "length"))
+    own = {} if samples is None else (samples := samples.set_axis(values.columns))
+    found = {  # edgeR may have compressed a matrix to one row or column.
+        name: pd.DataFrame(np.broadcast_to(reals(parts[name]), values.shape), *values.axes)
+        for name in (*_OFFSETS, "length")
+        if parts.get(name) is not None
+    }
     if list(parts.get("countsFromAbundance", ["no"])) != ["no"]:  # tximport has corrected such counts.
-        lengths = None
-    return _study(
+        found.pop("length", None)
+    return Expression(
         values,
-        data_frame(parts.get("genes")),
+        _annotation(parts.get("genes"), values),
         samples,
-        library_sizes=sizes,
-        norm_factors=None if is_log else factors,
+        library_sizes=own["lib.size"].astype(float) if "lib.size" in own else None,
+        norm_factors=own["norm.factors"].astype(float) if "norm.factors" in own and not is_log else None,
         weights=None if weights is None else _matrix(weights, values.index, values.columns),
         is_log=is_log,
-        offsets=offsets,
-        lengths=lengths if prior is None else prior.apply(np.exp),
+        offsets=found.get("offset"),
+        lengths=found["offset.prior"].apply(np.exp) if "offset.prior" in found else found.get("length"),
     )
 
 
-def _by_count(content: Any, values: pd.DataFrame) -> pd.DataFrame | None:
-    """A matrix, or the one row or column to which edgeR has compressed it."""
-    numbers = None if content is None else reals(getattr(content, "values", content))
-    return None if numbers is None else pd.DataFrame(np.broadcast_to(numbers, values.shape), *values.axes)
+def _annotation(content: Any, values: pd.DataFrame) -> pd.DataFrame:
+    return values.iloc[:, :0] if (table := data_frame(content)) is None else table.set_axis(values.index)
 
 
 def _from_assays(content: SimpleNamespace, layer: str | None) -> Expression:
@@ -173,7 +159,8 @@ def _from_assays(content: SimpleNamespace, layer: str | None) -> Expression:
     rows = (slot(content, "NAMES"), slot(ranges, "ranges", "NAMES"), slot(ranges, "partitioning", "NAMES"))
     columns = slot(content, "colData", "rownames")
     values = _matrix(assays[chosen], next((each for each in rows if each is not None), None), columns)
-    features = data_frame(slot(ranges or content, "elementMetadata") or slot(content, "featureData", "data"))
+    features = slot(ranges or content, "elementMetadata") or slot(content, "featureData", "data")
     unused = [name for name in names if name != chosen]
     notes = (f"The assay {listing([chosen])} is used, and not {listing(unused)}",) if unused else ()
-    return _study(values, features, samples, notes=notes, layer=layer or chosen)
+    samples = None if samples is None else samples.set_axis(values.columns)
+    return Expression(values, _annotation(features, values), samples, notes=notes, layer=layer or chosen)

@@ -66,7 +66,7 @@ def slot(content: Any, *names: str) -> Any:
 
 def reals(array: Any) -> Floats:
     """Numbers, with NaN for NA. R's own NA is a NaN that makes numpy warn."""
-    values = np.ma.filled(np.ma.asarray(array).astype(np.float64), np.nan)
+    values = np.ma.filled(np.ma.asarray(getattr(array, "values", array)).astype(np.float64), np.nan)
     return np.where(np.isnan(values), np.nan, values)
 
 

@@ -30,6 +30,7 @@ FOREIGN = {
     **dict.fromkeys([".mtx", ".h5", ".loom", ".gctx"], "convert it to .h5ad"),
 }
 """Formats that are neither read nor written, and the way on from each."""
+CHOOSE_SHEET = "Choose one with sheet= (--sheet, or --samples-sheet for the sample table)"
 BREAK = "\x01"
 """What stands between the cells of a record, whatever the file's separator was."""
 
@@ -133,32 +134,28 @@ def _split(lines: Iterator[str], separator: str) -> Iterator[Record]:
 def _sheet_rows(path: Path, title: str | None, unmerge: bool) -> list[Any]:
     import openpyxl
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # About styles and the like, which are not read.
-        with closing(openpyxl.load_workbook(path, read_only=not unmerge, data_only=True)) as book:
-            sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-            if title is not None:
-                sheets = [book[book.sheetnames[position_of(title, book.sheetnames, "sheet")]]]
-            found = {sheet.title: _rows(sheet, unmerge) for sheet in sheets}
+    found = {}
+    with (
+        warnings.catch_warnings(action="ignore", category=UserWarning),  # About styles, which are not read.
+        closing(openpyxl.load_workbook(path, read_only=not unmerge, data_only=True)) as book,
+    ):
+        sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+        if title is not None:
+            sheets = [book[book.sheetnames[position_of(title, book.sheetnames, "sheet")]]]
+        for sheet in sheets:
+            if not unmerge:
+                sheet.reset_dimensions()  # Some programs record a wrong size.
+            for area in list(sheet.merged_cells.ranges) if unmerge else ():
+                sheet.unmerge_cells(area.coord)
+                for row, column in area.left:
+                    sheet.cell(row, column, sheet.cell(area.min_row, column).value)
+            found[sheet.title] = list(sheet.values)
     tables = {
         name: rows for name, rows in found.items() if sum(len(row) - row.count(None) > 1 for row in rows) > 1
     }
     if len(tables) > 1:
-        raise InputError(
-            f"the sheets {listing(tables)} each hold a table. Choose one with sheet= (--sheet, or "
-            "--samples-sheet for the sample table)"
-        )
+        raise InputError(f"the sheets {listing(tables)} each hold a table. {CHOOSE_SHEET}")
     return next(iter((tables or found).values()), [])
-
-
-def _rows(sheet: Any, unmerge: bool) -> list[Any]:
-    if not unmerge:
-        sheet.reset_dimensions()  # Some programs record a wrong size.
-    for area in list(sheet.merged_cells.ranges) if unmerge else ():
-        sheet.unmerge_cells(area.coord)
-        for row, column in area.left:
-            sheet.cell(row, column, sheet.cell(area.min_row, column).value)
-    return list(sheet.values)
 
 
 def _sheet_text(value: object) -> str:

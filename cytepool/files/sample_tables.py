@@ -16,10 +16,7 @@ from cytepool.files.records import BREAK
 from cytepool.files.text_tables import TextTable
 from cytepool.formula import level_label
 
-_TRUTH = {
-    **dict.fromkeys(["TRUE", "True", "true", "T"], True),
-    **dict.fromkeys(["FALSE", "False", "false", "F"], False),
-}
+_TRUTH = {text: text[0] in "Tt" for text in ("TRUE", "True", "true", "T", "FALSE", "False", "false", "F")}
 _FEW_LEVELS = 4
 _IDENTIFIER = re.compile(r"0[0-9]+|[0-9]{16,}")
 

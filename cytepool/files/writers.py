@@ -1,4 +1,4 @@
-"""Write a table in the format that its name asks for, so that it reads back the same."""
+"""Write tables as text or workbooks, and an AnnData as .h5ad, so that they read back the same."""
 
 import io
 import os
@@ -8,16 +8,20 @@ from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, BinaryIO, TextIO
+from typing import TYPE_CHECKING, Any, BinaryIO, TextIO
 
 import numpy as np
 import pandas as pd
 
-from cytepool.errors import InputError, LimitError, quoted
+from cytepool.errors import InputError, LimitError, listing, quoted
 from cytepool.files.labels import escape_formula
 from cytepool.files.records import COMPRESSIONS, FOREIGN, R_SUFFIXES, WORKBOOKS, table_suffix
 from cytepool.files.saving import AnyPath, Content, write_files
 from cytepool.formula import level_label
+from cytepool.storage.h5ad_tables import storable
+
+if TYPE_CHECKING:
+    from anndata import AnnData
 
 _CELLS_PER_BLOCK = 200_000
 _MOST_ROWS, _MOST_COLUMNS, _LONGEST_TEXT, _LONGEST_NAME = 1_048_576, 16_384, 32_767, 31
@@ -230,3 +234,44 @@ def _cell_text(value: object) -> str:
     if len(text.encode("utf-16-le")) > 2 * _LONGEST_TEXT:
         raise LimitError(f"A cell of Excel holds {_LONGEST_TEXT:,} characters, too few for {quoted(text)}")
     return text
+
+
+def write_h5ad(data: "AnnData", path: AnyPath, *, inputs: Iterable[AnyPath] = ()) -> None:
+    """Write an .h5ad file by `write_files`.
+
+    AnnData's own writer turns text into categories, in an order that is not R's, and crashes on a full disk.
+
+    Args:
+        data: What to write. Dates become numbers of days, and other values that the format lacks text.
+        path: Its name must end in .h5ad.
+        inputs: Files that must not be replaced.
+
+    >>> import anndata, tempfile
+    >>> from pathlib import Path
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     write_h5ad(anndata.AnnData(obs={"sex": ["f", "M"]}), path := Path(folder, "study.h5ad"))
+    ...     anndata.read_h5ad(path).obs["sex"].tolist()
+    ['f', 'M']
+    """
+    if Path(path).suffix != ".h5ad":
+        raise InputError(f"The file's name must end in .h5ad, got '{path}'")
+    if nested := [name for name in (*data.obs, *data.var) if "/" in str(name)]:
+        raise InputError(f"An .h5ad file cannot hold a column with '/' in its name: rename {listing(nested)}")
+    write_files({Path(path): h5ad_content(data)}, inputs=inputs)
+
+
+def h5ad_content(data: "AnnData") -> Content:
+    """What `write_h5ad` puts in the file, for `write_files` to write among other files."""
+    import h5py
+    from anndata import AnnData
+    from anndata.io import write_elem
+
+    parts: dict[str, Any] = {
+        name: dict(getattr(data, name)) for name in ("obsm", "varm", "obsp", "varp", "layers")
+    }
+    parts["layers"].pop(None, None)
+    stored = AnnData(data.X, storable(data.obs), storable(data.var), data.uns, raw=data.raw, **parts)
+    image = io.BytesIO()  # HDF5 does not survive a write that fails, so it never sees the disk.
+    with h5py.File(image, "w") as file:
+        write_elem(file, "/", stored)
+    return lambda stream: stream.write(image.getbuffer())

@@ -161,11 +161,15 @@ def _sign_of_normalization(counts: NDArray[Any], totals: Floats) -> str | None:
         return f"every sample adds up to about {np.median(totals):,.0f}"
     if fractional and np.ptp(steps := _steps(counts)) > 0.01 * steps.max():
         return "each sample's values are multiples of a number of its own"
-    if is_per_million and fractional > 0.95 and counts.shape[1] >= _GENOME_WIDE:
+    if not is_per_million:
+        return None
+    if fractional > 0.95 and counts.shape[1] >= _GENOME_WIDE:
         return "hardly any is a whole number, and no sample adds up to much more than a million"
-    if is_per_million and fractional > 0.95 and len(counts) >= 6 and totals.std() < 0.08 * totals.mean():
+    if fractional > 0.95 and len(counts) >= 6 and totals.std() < 0.08 * totals.mean():
         return "hardly any is a whole number, and the samples' totals are closer than libraries come"
-    if is_per_million and _vary_less_than_poisson(some):
+    means, variances, df = some.mean(axis=0), some.var(axis=0, ddof=1), len(some) - 1
+    too_even = (variances > 0) & (df * variances < chdtri(df, 0.999) * means)  # 1 in 1,000 Poisson features.
+    if too_even.sum() >= max(10, 0.05 * (means > 0).sum()):
         return "many features vary less than any count can"
     return None
 
@@ -242,10 +246,3 @@ def _steps(values: NDArray[Any]) -> Floats:
         is_lattice = np.abs(gaps / step - np.round(gaps / step)).max() < 0.05
         steps.append(step if is_lattice else np.nan)
     return np.array(steps)
-
-
-def _vary_less_than_poisson(values: Floats) -> bool:
-    """Whether a twentieth of the features have a variance that one Poisson feature in a thousand would."""
-    means, variances, df = values.mean(axis=0), values.var(axis=0, ddof=1), len(values) - 1
-    too_even = (variances > 0) & (df * variances < chdtri(df, 0.999) * means)
-    return bool(too_even.sum() >= max(10, 0.05 * (means > 0).sum()))

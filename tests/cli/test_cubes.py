@@ -42,6 +42,8 @@ def test_from_cells_to_a_cube_to_one_table(run, cube):
     assert_same_cube(cytepool.Cube.load("cube.h5ad"), cube)
     assert_same_table(run("dreamlet", "cube.h5ad", *MODEL).out, cytepool.dreamlet(cube, MODEL[1]))
     assert_same_table(run("dream-voom", "cube.h5ad", *MODEL).out, cytepool.dream_voom(cube, MODEL[1]))
+    refused = run("dream-voom", "cube.h5ad", *MODEL, "--feature-column", "symbol", status=2)
+    assert "--feature-column cannot rename the genes of a saved cube" in refused.err
 
 
 def test_dreamlet_takes_single_cells_and_its_options(run, cube, tmp_path):

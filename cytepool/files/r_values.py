@@ -43,7 +43,8 @@ def read_object(path: Path, extension: str) -> Any:
         return info, cells
 
     lazy = {b"compact_intseq": sequence, b"deferred_string": numbers_as_text, b"wrap_list": own[b"wrap_real"]}
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # About classes such as tibbles.
+    # rdata warns of classes that need no care, such as tibbles, and numpy of arithmetic on R's NA.
+    with warnings.catch_warnings(action="ignore", category=UserWarning), np.errstate(invalid="ignore"):
         parsed = parser.parse_file(path, extension=extension, altrep_constructor_dict={**own, **lazy})
         return Converter(_CONSTRUCTORS, default_encoding="utf-8").convert(parsed)
 

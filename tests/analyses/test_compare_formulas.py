@@ -47,7 +47,7 @@ def test_both_scores_are_those_of_the_normal_density_on_the_same_samples():
     mixed = minimize_scalar(deviance, bounds=(0, 50), args=(np.ones((88, 1)),), options={"xatol": 1e-9}).fun
     row = result.table().iloc[0]
     assert [row["BIC"], row["BIC.alternative"]] == pytest.approx(np.array([linear, mixed]) + 3 * np.log(88))
-    assert list(result.dropped["name"]) == ["s0"]
+    assert list(result.dropped["name"]) == ["s0", "s1"]  # One lacks its dose, and one every value.
 
 
 def test_a_feature_without_a_fit_prefers_neither_and_a_cube_has_cell_types():

@@ -104,7 +104,8 @@ def run_script(
         RError: If R ended before it could say how far it came.
     """
     lists: dict[str, Any] = dict(zip(("packages", "names", "roles"), zip(*traced, strict=True), strict=True))
-    for name, lines in (lists | {"recorder": RECORDER_FILES, "harmless": [harmless]}).items():
+    lists.update(recorder=RECORDER_FILES, harmless=[harmless])
+    for name, lines in lists.items():
         (folder / name).write_bytes(b"".join(os.fsencode(line) + b"\n" for line in lines))
     (folder / "profile").write_text(_PROFILE)
     is_document = script.suffix.lower() in DOCUMENTS

@@ -13,6 +13,7 @@ import cytepool
 from cytepool.cli.application import reader_may_leave, working
 from cytepool.cli.arguments import Decimal, Output
 from cytepool.cli.output import Findings, Plots, draw_plots, require_usable, write_findings
+from cytepool.cli.questions import require_pairs_for_by
 from cytepool.errors import NO_GLMER, InputError
 from cytepool.options import LmerOptions
 
@@ -64,8 +65,7 @@ class Questions:
     ] = None
 
     def __post_init__(self) -> None:
-        if self.by and self.pairs is None:
-            raise InputError("--by needs --pairs: it names the groups within which the pairs are compared")
+        require_pairs_for_by(self.pairs, self.by)
 
     def answers(self, model: "LinearMixedModel") -> "dict[str, tuple[str, pd.DataFrame]]":
         """Each table with its heading, by the name of its file."""

@@ -28,6 +28,12 @@ def with_coefs(options: Mapping[str, Any], coef: list[str] | None) -> dict[str, 
     return {**options, "contrasts": contrasts} if contrasts else dict(options)
 
 
+def require_pairs_for_by(pairs: str | None, by: list[str] | None) -> None:
+    """Refuse `--by` without `--pairs`."""
+    if by and pairs is None:
+        raise InputError("--by needs --pairs: it names the groups within which the pairs are compared")
+
+
 @dataclass(frozen=True, kw_only=True)
 class Questions:
     """Coefficients or contrasts, terms, or the pairs of a column's levels."""
@@ -47,8 +53,7 @@ class Questions:
     def __post_init__(self) -> None:
         if sum(each is not None for each in (self.coef, self.term, self.pairs)) > 1:
             raise InputError("Give only one of --coef, --term and --pairs")
-        if self.by and self.pairs is None:
-            raise InputError("--by needs --pairs: it names the groups within which the pairs are compared")
+        require_pairs_for_by(self.pairs, self.by)
 
     def checked(self, formula: str, options: Mapping[str, Any]) -> dict[str, Any]:
         """`with_coefs`, once the formula is seen to have the terms and columns named."""

@@ -16,7 +16,12 @@ from cytepool.formula.syntax import Node
 from cytepool.study.cube_design import cube_design
 from cytepool.study.dataset import Dataset
 from cytepool.study.pooling import sample_digests
-from cytepool.study.spellings import refuse_measurements, refuse_placeholders, refuse_slips
+from cytepool.study.spellings import (
+    refuse_measurements,
+    refuse_missing_category,
+    refuse_placeholders,
+    refuse_slips,
+)
 from cytepool.study.supplied_libraries import with_libraries
 from cytepool.study.supplied_weights import with_weights
 
@@ -102,7 +107,7 @@ def checked_table(
     """The table with tidy labels, unless one only looks like a level. A random term's are identifiers."""
     columns = _columns(formulas, options)
     require_columns(columns, table)
-    table = tidied(table, columns)
+    given, table = table, tidied(table, columns)
     names = table.index.get_level_values(-1)  # A cube's table has a row for each cell type of a sample.
     terms = [node for formula in formulas for node in formula.fixed.variables]
     terms += [node for formula in formulas for part in formula.random for node in part.effects.variables]
@@ -115,6 +120,7 @@ def checked_table(
         if name in unconfirmed:
             refuse_placeholders(labels)
         if any(node.kind == "name" and node.text == name for node in terms):
+            refuse_missing_category(given[name].set_axis(names))
             refuse_slips(labels)
             refuse_measurements(labels)
     return table

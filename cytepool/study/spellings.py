@@ -11,6 +11,7 @@ import pandas as pd
 
 from cytepool.errors import InputError, listing, quoted
 from cytepool.files.headings import is_identifier
+from cytepool.files.labels import MISSING
 from cytepool.files.numerals import is_numeral
 
 _PLACEHOLDER = re.compile(
@@ -34,6 +35,18 @@ def refuse_placeholders(column: pd.Series) -> None:
                 f"In the column {quoted(column.name)}, {_who(column, label)} {quoted(label)}, a "
                 "placeholder. If the value is unknown, leave it empty, and the sample is dropped. If it is "
                 f"a level, write factor({column.name})"
+            )
+
+
+def refuse_missing_category(column: pd.Series) -> None:
+    """Refuse a category "NA" of several samples. It may be a group, such as noradrenaline, and be lost."""
+    labels = _labels(column) if column.dtype == "category" and not column.hasnans else {}
+    for label in labels:
+        if label and label in MISSING and labels[label] >= _USUAL and not any(map(is_numeral, labels)):
+            raise InputError(
+                f"In the column {quoted(column.name)}, {_who(column, label)} the category {quoted(label)}. "
+                "If it is a group, rename it. If it means that the value is unknown, make it missing with "
+                f".cat.remove_categories({label!r}) or with empty cells in --samples, and they are dropped"
             )
 
 

@@ -59,6 +59,22 @@ def test_missing_text_drops_the_sample(analyse, column, text):
     assert list(result.dropped["name"]) == ["sample01"]
 
 
+@pytest.mark.parametrize("word", ["NA", "nan"])
+def test_a_whole_category_that_looks_missing_is_not_lost_unasked(word, tmp_path):
+    table = typed("group", *[word] * 3)
+    anndata.AnnData(counts().T.to_numpy(), table.copy(), counts()[[]]).write_h5ad(tmp_path / "study.h5ad")
+    data = files.read_data(tmp_path / "study.h5ad")
+    with pytest.raises(InputError, match=f"'group'.* the category '{word}'"):
+        limma_voom(data, "~ group")
+
+    expected = list(unsorted(limma_voom(counts().iloc[:, 3:], "~ group", samples=samples()[3:]))["t"])
+    blank = table[["group"]].replace(word, "")
+    for result in limma_voom(counts(), "~ group", samples=table), limma_voom(data, "~ group", samples=blank):
+        assert list(unsorted(result)["t"]) == pytest.approx(expected)
+    data.obs["group"] = data.obs["group"].cat.remove_categories(word)
+    assert list(unsorted(limma_voom(data, "~ group"))["t"]) == pytest.approx(expected)
+
+
 def test_a_stray_space_changes_nothing(analyse):
     assert list(unsorted(analyse(typed("group", "control ")))["t"]) == list(unsorted(analyse(samples()))["t"])
 

@@ -37,8 +37,9 @@ def model_matrix(model: Terms, values: Mapping[Node, Value], n_samples: int) -> 
     if model.intercept + sum(widths) > limits.FIXED_COLUMNS:
         widest = term_name(model.terms[widths.index(max(widths))])
         raise LimitError(
-            f"The model has more than {limits.FIXED_COLUMNS:,} columns, the most from {quoted(widest)}. "
-            "Make a factor with many levels a random effect, as in (1|donor)"
+            f"The model has more than {limits.FIXED_COLUMNS:,} columns (one for each coefficient), and "
+            f"{quoted(widest)} gives the most. If a factor has many levels, make it a random effect, as in "
+            "(1|donor)"
         )
     blocks, names = [np.ones((n_samples, int(model.intercept)))], [INTERCEPT] * model.intercept
     for term, full in zip(model.terms, indicators, strict=True):
@@ -93,7 +94,10 @@ def _term_columns(term: Term, full: set[Node], values: Mapping[Node, Value]) -> 
     )
     block = products(blocks)
     if len(term) > 1 and not np.isfinite(block).all():
-        raise DesignError(f"The products in {quoted(term_name(term))} overflow: scale the variables")
+        raise DesignError(
+            f"The products in {quoted(term_name(term))} overflow, because their values are too large. Divide "
+            "them by a constant, or put them in scale()"
+        )
     return block, [":".join(reversed(names)) for names in product(*reversed(labels))]
 
 
@@ -130,7 +134,7 @@ def variable_columns(name: str, value: Value, every_level: bool) -> tuple[Floats
         if count > limits.BASIS_COLUMNS + 1:
             raise LimitError(
                 f"The ordered factor {quoted(name)} has {count} levels, and the limit is "
-                f"{limits.BASIS_COLUMNS + 1}. Make it numeric or unordered"
+                f"{limits.BASIS_COLUMNS + 1}. Make the column numeric, or an unordered factor"
             )
         suffixes = [".L", ".Q", ".C", *(f"^{power}" for power in range(4, count))][: count - 1]
         scores = orthogonal_polynomials(np.arange(count, dtype=np.float64), count - 1)

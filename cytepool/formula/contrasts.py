@@ -47,12 +47,14 @@ def contrast_matrix(design: Design, contrasts: Any = None) -> tuple[tuple[str, .
             default, weights = f"L{position + 1}", _from_numbers(design, contrast)
         name = default if given is None else str(given)
         if name in rows:
-            raise FormulaError(f"The contrast {quoted(name)} is listed twice")
+            raise FormulaError(f"The contrast {quoted(name)} is listed twice. Remove one, or rename it")
         if not (np.isfinite(weights).all() and weights.any()):
             raise FormulaError(f"The weights of the contrast {quoted(name)} must be finite and not all zero")
         is_numbered = given is None and not isinstance(contrast, str)  # A factor L may have a level 1.
         if name in coefficients and not is_numbered and not np.array_equal(weights, _unit(design, name)):
-            raise FormulaError(f"The contrast {quoted(name)} has the name of a coefficient: choose another")
+            raise FormulaError(
+                f"The contrast {quoted(name)} has the name of a coefficient. Give it another name"
+            )
         rows[name] = weights + 0.0  # Without negative zeros.
     if not rows:
         raise InputError("contrasts is empty: name at least one coefficient or contrast")
@@ -105,13 +107,20 @@ def _why_absent(design: Design, name: str) -> str:
         if variable.reference is not None and plain + variable.reference in name.replace("`", "").split(":"):
             reason = (
                 f" {quoted(variable.reference)} is the reference level of {variable.name}, so the "
-                "coefficients of its other levels are already differences from it. Only the first factor "
-                f"of a formula without an intercept, as in ~ 0 + {variable.name}, has one for each level."
+                "coefficients of its other levels are already differences from it. To get a coefficient for "
+                "every level, put this factor first in a formula without an intercept, as in ~ 0 + "
+                f"{variable.name}."
             )
         elif variable.levels and name == plain:
-            reason = f" {variable.name} is a factor: add a level to its name, or list several for an F-test."
+            reason = (
+                f" {variable.name} is a factor, and has a coefficient for each level but the reference. Name "
+                "one of those, or list several for an F-test."
+            )
         elif name in variable.levels:
-            reason = f" A level follows the name of its factor, as in {quoted(variable.name + name)}."
+            reason = (
+                " A coefficient is named by its factor and then its level, as in "
+                f"{quoted(variable.name + name)}."
+            )
         elif name.startswith(plain) and (not reason or name[len(plain) :].isdigit()):
             found = f"has the levels {listing(variable.levels)}" if variable.levels else "is numeric"
             reason = f" In these samples {variable.name} {found}."
@@ -216,7 +225,10 @@ def _weights(design: Design, tree: Node) -> Floats:
     with np.errstate(all="ignore"):
         weights = _linear(design, tree)
     if np.ndim(weights) == 0 or not np.isfinite(weights).all():
-        raise FormulaError(f"The contrast {quoted(tree)} must name a coefficient and have finite weights")
+        raise FormulaError(
+            f"The contrast {quoted(tree)} must name a coefficient and have finite weights, as 'timeT3 - "
+            "timeT2' does"
+        )
     return weights
 
 

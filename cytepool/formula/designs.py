@@ -67,7 +67,7 @@ class RandomTerm(Frozen):
 
 @dataclass(frozen=True, eq=False)
 class Design(Frozen):
-    """The model of every feature, with R's columns, order and names.
+    """The model that every gene is fitted with. Its columns, their order and their names are R's.
 
     Attributes:
         matrix: (n_samples, p) the fixed effects.
@@ -114,7 +114,8 @@ class Design(Frozen):
     ) -> "Design":
         """The design of `formula` for the rows of `samples`.
 
-        Confounded columns are built as R builds them: `require_estimable` refuses them.
+        Columns that the samples cannot tell apart are built anyway, as in R. `require_estimable` checks for
+        them.
 
         Args:
             formula: The model, such as "~ group + (1|donor)".

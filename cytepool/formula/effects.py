@@ -84,8 +84,9 @@ def _parts(grid: ReferenceGrid) -> Iterator[tuple[int, Term, int]]:
     for source, term in enumerate(grid.formula.fixed.terms):
         if len(term) > limits.INTERACTION_VARIABLES:
             raise LimitError(
-                f"{quoted(term_name(term))} has {len(term)} variables, and terms are tested or removed in "
-                f"interactions of up to {limits.INTERACTION_VARIABLES}. Multiply some of them beforehand"
+                f"{quoted(term_name(term))} has {len(term)} variables, but terms can be tested or removed "
+                f"only if no interaction has more than {limits.INTERACTION_VARIABLES}. Combine some of the "
+                "variables into one column of the sample table"
             )
         for order in range(1, len(term) + 1):
             yield from ((source, each, owner(each, numbers[source])) for each in combinations(term, order))

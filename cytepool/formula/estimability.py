@@ -67,6 +67,16 @@ def first_redundant_column(matrix: Floats) -> tuple[int, list[int]] | None:
     return column, np.flatnonzero(shares > 10 * _RANK_TOLERANCE * shares.max(initial=0)).tolist()
 
 
+def spans(matrix: Floats, columns: Floats) -> bool:
+    """Whether the columns of `matrix` can add up to each of `columns`."""
+    return bool((independent_columns(np.column_stack([matrix, columns])) < matrix.shape[1]).all())
+
+
+def group_alike(first: RandomTerm, second: RandomTerm) -> bool:
+    """Whether two terms split the samples in the same way, under whatever names."""
+    return np.array_equal(pd.factorize(first.codes)[0], pd.factorize(second.codes)[0])
+
+
 @serial_blas()
 def independent_columns(matrix: Floats) -> Integers:
     """The columns that earlier ones do not add up to: those that R's `qr` keeps.
@@ -95,15 +105,18 @@ def independent_columns(matrix: Floats) -> Integers:
 def _check_fixed(design: Design) -> None:
     (n_samples, width), names = design.matrix.shape, design.coefficient_names
     if width == 0:
-        raise DesignError("The model has no fixed effect. Keep the intercept, or add a term")
+        raise DesignError(
+            "The model has no fixed effect. Keep the intercept (remove the 0 or -1), or add a term"
+        )
     if width >= n_samples:
         sizes = np.bincount(design.column_terms + 1, minlength=2)[1:]
         widest = (
             f", {sizes.max()} of them for {quoted(design.term_names[sizes.argmax()])}" if sizes.any() else ""
         )
         raise DesignError(
-            f"No residual degrees of freedom are left: {n_samples} samples for {width} coefficients"
-            f"{widest}. Remove terms, or add samples"
+            f"No residual degrees of freedom are left: {n_samples} samples for {width} coefficients{widest}. "
+            "The model needs more samples than coefficients to estimate the noise. Remove terms, or add "
+            "samples"
         )
     if redundant := first_redundant_column(design.matrix):
         raise DesignError(_confounding(design, *redundant))
@@ -120,7 +133,10 @@ def _confounding(design: Design, column: int, partners: list[int]) -> str:
         )
     others = listing(design.coefficient_names[partner] for partner in partners)
     if np.ptp(design.matrix[:, column]) == 0:
-        return f"{name} is the same in every sample, so it is confounded with {others}. Remove it"
+        return (
+            f"{name} is the same in every sample, so it is confounded with {others}: their effects cannot be "
+            "told apart. Remove it from the formula"
+        )
     indices = dict.fromkeys(design.column_terms[[*partners, column]].tolist())
     terms = listing(design.term_names[index] for index in indices if index >= 0)
     return (
@@ -142,13 +158,15 @@ def _check_size(term: RandomTerm) -> None:
         )
     if count >= n_samples:
         raise DesignError(
-            f"The random term {_label(term)} has a level for each of the {n_samples} samples, so it "
-            "cannot be told from the residual. Remove it, or group by something that repeats"
+            f"The random term {_label(term)} has a level for each of the {n_samples} samples, so it cannot "
+            "be told from the residual, which is each sample's own noise. Remove it, or group by a column "
+            "that several samples share, such as the donor"
         )
     if count * width >= n_samples:
         raise DesignError(
             f"The random term {_label(term)} has {count * width} random effects ({count} levels times "
-            f"{width}) for {n_samples} samples, so it cannot be told from the residual. Remove a slope"
+            f"{width}) for {n_samples} samples, so it cannot be told from the residual, which is each "
+            "sample's own noise. Remove a slope (a term left of the bar)"
         )
 
 
@@ -174,12 +192,11 @@ def _check_effects(term: RandomTerm, fixed: Floats) -> None:
 
 
 def _check_distinct(terms: tuple[RandomTerm, ...]) -> None:
-    """Two terms that split the samples alike, under whatever names, must not share an effect."""
+    """Two terms that group the samples alike must not share an effect."""
     for first, second in combinations(terms, 2):
         if len(first.levels) != len(second.levels):
             continue
-        is_alike = np.array_equal(pd.factorize(first.codes)[0], pd.factorize(second.codes)[0])
-        if is_alike and first_redundant_column(np.hstack([first.matrix, second.matrix])):
+        if group_alike(first, second) and first_redundant_column(np.hstack([first.matrix, second.matrix])):
             raise DesignError(
                 f"The random terms {_label(first)} and {_label(second)} are duplicates: they group the "
                 "samples in the same way and share an effect. Remove one"

@@ -96,13 +96,19 @@ def require_columns(names: Iterable[str], samples: pd.DataFrame) -> None:
     columns = [str(column) for column in samples.columns]
     for name in names:
         if columns.count(name) > 1:
-            raise FormulaError(f"The sample table has {columns.count(name)} columns named {quoted(name)}")
+            raise FormulaError(
+                f"The sample table has {columns.count(name)} columns named {quoted(name)}. Rename or remove "
+                "one"
+            )
         if name in columns:
             continue
         longer = [c for c in columns if make_name(c) == name or make_name(c).startswith(name + ".")]
         hint = f" Did you mean {spell_name(longer[0])}?" if longer else suggestion(name, columns)
         if name == samples.index.name:
-            hint = " That is its index: with a level for each sample, it cannot be told from the residual."
+            hint = (
+                " That is its index, which names the samples. A term with a level for each sample cannot be "
+                "told from the residual, which is each sample's own noise."
+            )
         raise FormulaError(
             f"The sample table has no column {quoted(name)}.{hint} Its columns are {listing(columns, 20)}"
         )
@@ -137,7 +143,10 @@ class Evaluator:
         """A variable right of a bar, which is a factor whatever it holds."""
         value = self._per_sample(node)
         if isinstance(value, Numbers) and value.values.size != len(self.samples):
-            raise FormulaError(f"Cannot group by {quoted(node)}, which has several columns")
+            raise FormulaError(
+                f"Cannot group by {quoted(node)}, which has several columns. Name one column after the bar, "
+                "as in (1|donor)"
+            )
         return as_factor(value).observed()
 
     def covariate(self, node: Node, unused_levels: bool = False) -> Value:
@@ -152,13 +161,17 @@ class Evaluator:
         with np.errstate(all="ignore"):
             value = self._value(node)
         if not names_in([node]) or len(_elements(value)) != len(self.samples):
-            raise FormulaError(f"{quoted(node)} does not have one value for each sample")
+            raise FormulaError(
+                f"{quoted(node)} does not have one value for each sample. A term must use a column of the "
+                "sample table"
+            )
         if isinstance(value, Numbers):
             bad = ~np.isfinite(value.values.reshape(len(self.samples), -1)).all(axis=1)
             if bad.any():
                 raise UndefinedValueError(
                     f"{quoted(node)} is infinite or undefined for the samples "
-                    f"{listing(self.samples.index[bad])}"
+                    f"{listing(self.samples.index[bad])}, as the logarithm of zero is. Correct their values, "
+                    "or change the term"
                 )
         return value
 
@@ -194,8 +207,9 @@ class Evaluator:
                 return
             if (other := spellings.setdefault(float(level), level)) != level:
                 raise InputError(
-                    f"The column {quoted(node)} has {quoted(other)} and {quoted(level)}: one number "
-                    f"but two labels. Spell them alike or, if they are categories, write factor({node})"
+                    f"The column {quoted(node)} has {quoted(other)} and {quoted(level)}, which are one "
+                    "number but two labels. Spell them alike or, if they are categories, write "
+                    f"factor({node})"
                 )
 
     def _value(self, node: Node) -> Value:
@@ -266,7 +280,10 @@ def _operate(left: Value, operator: str, right: Value) -> Value:
         return _sequence(numbers(left), numbers(right))
     lengths = {len(_elements(left)), len(_elements(right))}
     if len(lengths - {1}) > 1 or operator == "||":
-        raise FormulaError(f"'{operator}' cannot combine these values sample by sample")
+        raise FormulaError(
+            f"'{operator}' cannot combine these values sample by sample. Each side must be a column or a "
+            "single value, and 'or' is written |"
+        )
     has_levels = any(isinstance(side, Factor) and side.kind != "logical" for side in (left, right))
     if has_levels and operator in ("==", "!="):
         return logical(_TESTS[operator](as_factor(left).labels, as_factor(right).labels))
@@ -280,7 +297,7 @@ def _operate(left: Value, operator: str, right: Value) -> Value:
 
 def _tested(flags: Any, *operands: Any) -> Factor:
     if flags.size != len(flags) or any(np.isnan(operand).any() for operand in operands):
-        raise FormulaError("a test needs one column of values that are all defined")
+        raise FormulaError("a comparison needs one column of values that are all defined")
     return logical(flags.ravel())
 
 

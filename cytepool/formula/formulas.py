@@ -158,8 +158,9 @@ def parse_formula(text: "str | Formula") -> Formula:
         raise TypeError(f"formula must be text such as '~ group + (1|donor)', got {type(text).__name__}")
     if not text.lstrip().startswith("~"):
         raise FormulaError(
-            f"The formula {quoted(text)} must start with '~' and name no response, "
-            "as in '~ group + (1|donor)'. For one response, use cytepool.lmer"
+            f"The formula {quoted(text)} must start with '~' and name no response, as in '~ group + "
+            "(1|donor)', because each gene in turn is the response. To model a single column of a table, use "
+            "cytepool.lmer"
         )
     return formula_of(parse(text, "formula", text.index("~") + 1))
 
@@ -221,7 +222,10 @@ def _expand_bar(bar: Node) -> Iterator[RandomPart]:
         raise FormulaError(f"The random term {quoted(bar)} must have one bar, as in (1|donor)")
     effects = expand(bar.parts[0])
     if not (effects.intercept or effects.terms):
-        raise FormulaError(f"The random term {quoted(bar)} has neither an intercept nor a slope")
+        raise FormulaError(
+            f"The random term {quoted(bar)} has neither an intercept nor a slope. Put 1 or a column left of "
+            "the bar, as in (1|donor)"
+        )
     blocks = [effects]
     if bar.tags == ("||",):
         blocks = [Terms(True, ())] * effects.intercept + [Terms(False, (term,)) for term in effects.terms]
@@ -245,7 +249,7 @@ def _crossed_factors(node: Node) -> tuple[Node, ...]:
         return tuple(factor for part in node.parts for factor in _crossed_factors(part))
     if node.kind not in ("name", "call"):
         raise FormulaError(
-            f"Cannot group by {quoted(node)}. Right of a bar stands a column, a:b or a/b; "
-            "for crossed factors write (1|a) + (1|b)"
+            f"Cannot group by {quoted(node)}. After the bar, name one column, a combination of columns "
+            "(a:b), or b nested in a (a/b). To group by two separate columns, write (1|a) + (1|b)"
         )
     return (node,)

@@ -82,7 +82,10 @@ def orthogonal_polynomials(x: Floats, degree: int, fitted: slice = slice(None)) 
     """Degrees 1 to `degree`, orthonormal over `x[fitted]`, each with a positive leading coefficient."""
     distinct = len(np.unique(x[fitted]))
     if degree >= distinct:
-        raise FormulaError(f"the degree, {degree}, must be below the number of distinct values, {distinct}")
+        raise FormulaError(
+            f"the degree, {degree}, must be below the number of distinct values, {distinct}. Use a lower "
+            "degree"
+        )
     centred = x - x[fitted].mean()
     centred /= np.abs(centred[fitted]).max()
     basis = np.full((degree + 1, len(x)), len(x[fitted]) ** -0.5)
@@ -104,7 +107,10 @@ def quantile_knots(x: Floats, count: int, boundary: Floats) -> Floats:
         tied = knots == edge
         if tied.any():
             if tied.all():
-                raise FormulaError("too many values are tied to place the knots: give `knots`, or a lower df")
+                raise FormulaError(
+                    "too many values are tied to place the knots, where the spline's pieces join. Give "
+                    "`knots`, or a lower df"
+                )
             others = knots[~tied]
             knots[tied] += (others[np.abs(others - edge).argmin()] - edge) / 8
     return knots
@@ -218,7 +224,9 @@ def _ordered(x: Value, levels: Value | None = None, labels: Value | None = None)
 
 def _relevel(x: Value, ref: Value) -> Value:
     if isinstance(x, Numbers) or x.kind == "ordered":
-        raise FormulaError("only an unordered factor has a reference level: use factor(x, ordered = FALSE)")
+        raise FormulaError(
+            "only an unordered factor has a reference level. Make it one with factor(x, ordered = FALSE)"
+        )
     if isinstance(ref, Numbers):
         position = _scalar(ref, "ref")
         if position not in range(1, len(x.levels) + 1):
@@ -238,7 +246,10 @@ def _relevel(x: Value, ref: Value) -> Value:
 
 def _as_numeric(x: Value) -> Value:
     if isinstance(x, Factor) and x.kind != "logical":
-        raise FormulaError("R would give the positions of the levels: add a numeric column instead")
+        raise FormulaError(
+            "this is a factor, so R would give the positions of the levels (1, 2, 3) and not their values. "
+            "Add a numeric column to the sample table instead"
+        )
     return Numbers(_vector(x))
 
 

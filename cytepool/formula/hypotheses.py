@@ -25,7 +25,7 @@ _ROUNDING = 1e-9
 def term_contrasts(
     design: Design, terms: str | Sequence[str], present: Any = slice(None)
 ) -> dict[str, Floats]:
-    """Contrasts that are all zero if the terms have no effect on the marginal means.
+    """Contrasts that are all zero if the terms have no effect, averaged over the other factors.
 
     Beside `group:time`, those of "time" are averaged over the groups, as in an ANOVA of type III. Where the
     coefficients stand in for the intercept, as in `~ 0 + group`, they are compared with one of them.
@@ -34,7 +34,7 @@ def term_contrasts(
         design: As `Design.from_formula` made it.
         terms: A term, or several. One that is named by its columns stands for every term of those columns:
             "rin" for `rin` and `I(rin^2)`, and "group:time" for `group:ns(time, 3)`.
-        present: The samples at whose means the other numbers stand, as for `ReferenceGrid`.
+        present: The samples whose means the numeric columns are held at, as for `ReferenceGrid`.
 
     Returns:
         Weights on the coefficients, by the name of the contrast.
@@ -156,12 +156,17 @@ def pairs_of_levels(
     points, means = grid.means([*columns, *by], at)
     count = len(points[list(columns)].drop_duplicates())
     if count < 2:
-        raise InputError(f"A comparison needs two values of {listing(columns)}")
+        raise InputError(
+            f"A comparison needs two values of {listing(columns)}, but there is only one. List more in `at`"
+        )
     blocks = means.reshape(-1, count, means.shape[1])
     levels, within = points.iloc[:count, : len(columns)], points.iloc[::count, len(columns) :]
     if grid.is_numeric(columns[0], at) and columns[0] not in (at or {}):
         if len(columns) > 1:
-            raise InputError(f"{quoted(columns[0])} is numeric. Choose its values with `at`, or use `by`")
+            raise InputError(
+                f"{quoted(columns[0])} is numeric, so it has no levels to combine with the other columns. "
+                "Choose its values with `at`, or give the other columns as `by`"
+            )
         return Pairs(levels, None, within, np.array([_slope(levels[columns[0]], block) for block in blocks]))
     if len(points) * (count - 1) // 2 > limits.GRID_POINTS:
         raise LimitError(
@@ -183,8 +188,8 @@ def pairwise_contrasts(
 
     Args:
         grid: The reference grid of the model.
-        column: A column of the fixed effects. A number gives its slope instead or, if `at` lists its values,
-            the differences between those.
+        column: A column of the fixed effects. A numeric one gives its slope instead or, if `at` lists its
+            values, the differences between those.
         by: Other columns. The pairs are made within each combination of their values.
         at: Values of any columns, as for `ReferenceGrid.means`.
 
@@ -230,7 +235,7 @@ def _slope(values: pd.Series, rows: Floats) -> Floats:
     straight = np.linspace(rows[0], rows[-1], len(rows))
     if (np.abs(rows - straight) > _ROUNDING * np.abs(rows).max(axis=0)).any():
         raise InputError(
-            f"The effect of {quoted(values.name)} is a curve, so it has no one slope. Compare some of its "
+            f"The effect of {quoted(values.name)} is a curve, so it has no single slope. Compare some of its "
             f"values, as in at={{{values.name!r}: [{values.iloc[0]}, {values.iloc[-1]}]}}"
         )
     return (rows[-1] - rows[0]) / (distance / pd.Timedelta(days=1) if values.dtype.kind == "M" else distance)

@@ -40,14 +40,16 @@ def require_fixed(formula: Formula, name: str) -> None:
 class ReferenceGrid:
     """The fixed effects of a design at chosen values of some columns, averaged over the others.
 
-    As in emmeans, every level of another factor counts equally, and another number stands at its mean. A
-    number that takes only two values counts as a factor, and so does a computed one such as `I(age > 50)`.
+    As in emmeans, every level of another factor counts equally, and any other numeric column is held at its
+    mean. A numeric column that takes only two values counts as a factor, and so does a computed one such as
+    `I(age > 50)`.
 
     Args:
         design: As `Design.from_formula` made it.
         present: The positions of the samples that were fitted, such as one cell type's. By default, all.
-            Numbers stand at the means of those samples. A level that they lack is left out of an average,
-            unless its factor interacts with what is compared: the comparison would then be another one.
+            Numeric columns are held at the means of those samples. A level that they lack is left out of an
+            average, unless its factor interacts with what is compared, because that would change the
+            comparison.
 
     >>> samples = pd.DataFrame({"time": ["T1", "T2"] * 3, "sex": list("FFFFMM"), "age": [1, 1, 2, 2, 6, 6]})
     >>> points, rows = ReferenceGrid(Design.from_formula("~ time + sex + age", samples)).means(["time"])
@@ -99,7 +101,10 @@ class ReferenceGrid:
         if not uses:
             node = next(node for node in self.variables if squeezed(node) == squeezed(name))
             if node not in self.factors and node.kind != "name":
-                raise InputError(f"{quoted(name)} is computed. Name its column: {listing(names_in([node]))}")
+                raise InputError(
+                    f"{quoted(name)} is computed from the sample table. Name its column instead: "
+                    f"{listing(names_in([node]))}"
+                )
             return node.text if node.kind == "name" else str(node)
         if len(uses) == 1 and uses[0] in self.factors and name not in (at or {}):
             n_values = self.samples[name].nunique()
@@ -108,7 +113,7 @@ class ReferenceGrid:
         return name
 
     def is_numeric(self, column: str, at: Mapping[str, Any] | None = None) -> bool:
-        """Whether a column has a curve, and not levels.
+        """Whether a column is fitted as a slope or a curve, and not as levels.
 
         Args:
             column: A column of the fixed effects.
@@ -129,8 +134,8 @@ class ReferenceGrid:
         """The rows of the model matrix that give marginal means.
 
         Args:
-            columns: Columns of the fixed effects. A number in first place runs over its range, and a later
-                one stands at its quartiles.
+            columns: Columns of the fixed effects. A numeric column gets points over its whole range if it
+                comes first, and otherwise its quartiles.
             at: The values of a column to use instead or, for any other column, to average over.
 
         Returns:
@@ -146,9 +151,9 @@ class ReferenceGrid:
             raise TypeError(f"at must map columns to values, as in {{'age': 50}}, got {type(at).__name__}")
         shown, given = [self.axis(name, at) for name in columns], {self.axis(k, at): v for k, v in at.items()}
         if not shown:
-            raise InputError("Name a column of the fixed effects to give the means of")
+            raise InputError("Name a column of the fixed effects, such as the group, to give the means of")
         if len(set(shown)) < len(shown):
-            raise InputError(f"A column is named twice: {listing(columns)}")
+            raise InputError(f"A column is named twice: {listing(columns)}. Name each once")
         values = {name: self._values(name, given.get(name), shown) for name in (*shown, *given)}
         shape = [len(values[name]) for name in shown]
         if math.prod(shape) > limits.GRID_POINTS:
@@ -255,7 +260,7 @@ class ReferenceGrid:
         if given is not None:
             given = list(given) if pd.api.types.is_list_like(given) else [given]
             if not given:
-                raise InputError(f"at gives no value of {quoted(name)}")
+                raise InputError(f"at gives no value of {quoted(name)}. List at least one")
         if name not in self.numbers:
             return self._levels(name, given, self.all_rows)
         if given is not None:

@@ -80,7 +80,9 @@ def _parsed(text: str) -> ResponseFormula:
         require_known_functions(node)
     predictors = formula_of(rest or Node("number", "1"))
     if response in predictors.fixed.variables:
-        raise FormulaError(f"The response {quoted(response)} cannot be a term too: remove it from the right")
+        raise FormulaError(
+            f"The response {quoted(response)} cannot be a term too. Remove it from the right of '~'"
+        )
     return ResponseFormula(f"{response} ~ {right}", response, offsets, predictors)
 
 

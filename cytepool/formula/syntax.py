@@ -216,7 +216,9 @@ class _Parser:
 
     def unescape(self, match: re.Match[str]) -> str:
         if match[1] not in ESCAPES and match[1] not in "\\`'\" ":
-            raise FormulaError(f"The {self.what} has the unknown escape {match[0]}: double a backslash")
+            raise FormulaError(
+                f"The {self.what} has the unknown escape {match[0]}. To mean a backslash, write two"
+            )
         return ESCAPES.get(match[1], match[1])
 
     def call(self, function: str, depth: int) -> Node:

@@ -146,8 +146,11 @@ def _require_variable(node: Node) -> None:
             "as in ~ group + (1|donor)"
         )
     if node.kind == "name" and node.text == ".":
-        raise FormulaError("'.' is not supported in a formula: name each column")
+        raise FormulaError("'.' is not supported in a formula. Name each column, as in ~ group + age")
     if node.kind == "string":
-        raise FormulaError(f"{quoted(node)} is text, not a column. Put a column's name in `backticks`")
+        raise FormulaError(
+            f"{quoted(node)} is text, not a column. Remove the quotes, or put the name in `backticks` if it "
+            "has spaces or signs"
+        )
     if node.kind not in ("name", "call"):
         raise FormulaError(f"{quoted(node)} is not a model term. Put arithmetic and comparisons inside I()")

@@ -114,7 +114,7 @@ def from_column(column: pd.Series) -> Value:
     if kind in ("timedelta64", "timedelta"):
         return Numbers((pd.to_timedelta(column) / _DAY).to_numpy(dtype=np.float64))
     if kind == "complex":
-        raise FormulaError(f"The column {column.name!r} holds complex numbers")
+        raise FormulaError(f"The column {column.name!r} holds complex numbers, and a model needs real ones")
     return text(column.to_numpy(dtype=object) if kind == "string" else [level_label(v) for v in column])
 
 

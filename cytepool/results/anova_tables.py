@@ -11,8 +11,9 @@ from scipy import special
 from cytepool import stats
 from cytepool.arrays import Floats
 from cytepool.errors import InputError, quoted
-from cytepool.formula import Design, RandomTerm, anova_hypotheses, independent_columns
+from cytepool.formula import Design, RandomTerm, anova_hypotheses
 from cytepool.formula.designs import random_term
+from cytepool.formula.estimability import spans
 from cytepool.formula.evaluation import Evaluator
 from cytepool.formula.formulas import RandomPart
 from cytepool.formula.terms import Terms, term_name
@@ -96,12 +97,8 @@ def _reductions(design: Design) -> Iterator[tuple[str, tuple[RandomTerm, ...]]]:
             left = tuple(each for each in slopes if each != slope)
             smaller = RandomPart(Terms(part.effects.intercept or not left, left), part.factors)
             term = random_term(smaller, evaluator)
-            is_repeat = any(each.group == term.group and _spans(each.matrix, term.matrix) for each in others)
+            is_repeat = any(each.group == term.group and spans(each.matrix, term.matrix) for each in others)
             yield f"{term_name(slope)} in {spelt}", others if is_repeat else (*others, term)
-
-
-def _spans(matrix: Floats, columns: Floats) -> bool:
-    return bool(independent_columns(np.hstack([matrix, columns])).max() < matrix.shape[1])
 
 
 def comparison_table(models: Sequence[ResponseFit]) -> pd.DataFrame:
@@ -131,13 +128,15 @@ def _require_same_rows(first: ResponseFit, second: ResponseFit) -> None:
     if len(one.response) != len(other.response):
         raise InputError(
             f"The models were fitted to {len(one.response):,} and {len(other.response):,} rows, so their "
-            "likelihoods cannot be compared. Fit both to the rows that have every value: data.dropna()"
+            "likelihoods cannot be compared. Fit both to the rows that have every value, as data.dropna() "
+            "gives them"
         )
     weights = [1.0 if each.weights is None else each.weights for each in (one, other)]
     if not (np.array_equal(one.response, other.response) and np.all(weights[0] == weights[1])):
         raise InputError(
             f"The models of {quoted(one.formula.response)} and {quoted(other.formula.response)} differ in "
-            "their responses, weights or order of rows, so their likelihoods cannot be compared"
+            "their responses, weights or order of rows, so their likelihoods cannot be compared. Fit both to "
+            "the same response and table"
         )
 
 
@@ -145,7 +144,7 @@ def _is_nested(smaller: ResponseFit, larger: ResponseFit) -> bool:
     """False if the larger model surely cannot do what the smaller does: it lacks a column or a grouping."""
     inner, outer = smaller.fit.design, larger.fit.design
     shift = smaller.observations.offset - larger.observations.offset
-    return _spans(outer.matrix, np.column_stack([inner.matrix, shift])) and all(
+    return spans(outer.matrix, np.column_stack([inner.matrix, shift])) and all(
         any(_is_within(term, other) for other in outer.random_terms) for term in inner.random_terms
     )
 

@@ -78,7 +78,10 @@ class ResponseFit:
                 and self.fit.method == "ml"
                 and not (of_means and chosen == "kenward-roger")
             ):
-                raise InputError(f"ddf={chosen!r} needs a fit by REML. Leave out reml=False, or ddf")
+                raise InputError(
+                    f"ddf={chosen!r} needs a fit by REML, but this one is by maximum likelihood. Leave out "
+                    "either reml=False (--ml) or ddf"
+                )
             return chosen
         within_limit = stats.kenward_roger_is_within_limit(self.fit.design)
         if not self.options["like_r"]:

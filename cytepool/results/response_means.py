@@ -36,7 +36,10 @@ def predictions(model: ResponseFit, data: Any, random_effects: bool, allow_new_l
     formula, offsets = rows.formula.predictors, rows.formula.offsets
     columns = [*(formula if random_effects else formula.fixed_only()).variables, *names_in(offsets)]
     if GIVEN_COLUMNS["offset"] in columns and GIVEN_COLUMNS["offset"] not in data:
-        raise InputError("New rows need their own offset. Make it a column, and fit it as + offset(column)")
+        raise InputError(
+            "New rows need their own offset, but this model's was given as values. Make it a column of both "
+            "tables, and fit the model with + offset(column)"
+        )
     require_columns(columns, data)
     table = tidied(data[list(dict.fromkeys(columns))], columns)
     complete, predicted = table.notna().all(axis=1).to_numpy(), np.full(len(data), np.nan)

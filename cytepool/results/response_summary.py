@@ -111,8 +111,9 @@ def notes(model: ResponseFit) -> Iterator[str]:
         variance = fit.residual_variance[0] / fit.mean_weights[0]
         reasons = [why for term, covariance in terms if (why := _why_singular(term, covariance / variance))]
         yield (
-            f"Singular fit: {'; '.join(reasons)}. The data cannot tell that from a small variance or a "
-            "strong correlation. The fit is valid, but a simpler random term would fit as well"
+            f"Singular fit: {'; '.join(reasons)}. This is common with few groups, where a small variance "
+            "looks like zero and a strong correlation looks perfect. The fit is valid, but a simpler random "
+            "term would fit as well"
         )
     if fit.status[0] != "ok":
         yield f"Caution: the fit is {fit.status[0]}"

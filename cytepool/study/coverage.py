@@ -44,6 +44,15 @@ class Coverage(Frozen):
     scales: Floats
 
     @classmethod
+    def of(
+        cls, whole: Design, matrix: Floats, kept: Integers, causes: tuple[str, ...], scales: Floats
+    ) -> "Coverage":
+        """The coverage of the columns `kept` of `matrix`, which add up to its other columns."""
+        scaled, left_out = matrix / scales, np.delete(np.arange(len(scales)), kept)
+        aliases: Any = np.linalg.lstsq(scaled[:, kept], scaled[:, left_out], rcond=None)[0]
+        return cls(whole, kept, aliases * scales[left_out] / scales[kept, None], causes, scales)
+
+    @classmethod
     def complete(cls, design: Design) -> "Coverage":
         """The coverage of a design that is fitted as it is."""
         width = len(design.coefficient_names)
@@ -114,11 +123,9 @@ def fixed_coverage(
     partners = _dependent_columns(matrix)
     left_out = sorted(partners)
     kept = np.delete(np.arange(len(scales)), left_out)
-    scaled = matrix / scales
-    aliases: Any = np.linalg.lstsq(scaled[:, kept], scaled[:, left_out], rcond=None)[0]
-    aliases = aliases * scales[left_out] / scales[kept, None]
+
     reasons = tuple(causes.get(each) or _cause(whole, samples, each, partners[each]) for each in left_out)
-    return matrix, Coverage(whole, kept, aliases, reasons, scales)
+    return matrix, Coverage.of(whole, matrix, kept, reasons, scales)
 
 
 def term_variables(design: Design) -> list[set[str]]:

@@ -9,6 +9,7 @@ import pandas as pd
 from cytepool.arrays import Floats, Integers
 from cytepool.errors import DesignError, InputError, UndefinedValueError, listing, quoted
 from cytepool.formula import Design, Formula, RandomTerm, first_redundant_column, require_estimable
+from cytepool.formula.estimability import group_alike, spans
 from cytepool.runtime.threads import serial_blas
 from cytepool.study.coverage import CONSTANT, Coverage, fixed_coverage, redundant_covariates
 
@@ -59,8 +60,8 @@ def cube_design(formula: Formula, all_samples: pd.DataFrame) -> CubeDesign:
         design, row_of = _design(simplified, table)
     if simplified.fixed != formula.fixed and not spans(design.matrix, np.ones(design.n_samples)):
         raise DesignError(
-            f"Without {listing(sorted(constant))}, which is {CONSTANT}, the model has no intercept. "
-            "Remove that from the formula, and the 0 too"
+            f"{listing(sorted(constant))} is {CONSTANT}, and without it the model has no intercept. Remove "
+            "it from the formula, together with the 0 or -1"
         )
     unused = {column: cause for column, _, cause in redundant_covariates(design)}
     used = np.delete(np.arange(len(design.coefficient_names)), list(unused))
@@ -90,8 +91,9 @@ def cell_type_design(
     column = cube.row_of.index.names[0]
     if column in cube.formula.variables and not (design.term_names or design.random_terms):
         raise DesignError(
-            f"A cube is analysed one cell type at a time, which leaves no term of '{cube.formula}'. To make "
-            f"{quoted(column)} a term, analyse cube.stack(), or the file from pseudobulk --stack"
+            f"A cube is analysed one cell type at a time, so {quoted(column)} is constant, which leaves no "
+            f"term of '{cube.formula}'. To compare cell types in one model, analyse cube.stack(), or the "
+            "file from pseudobulk --stack"
         )
     causes = zip(np.delete(whole.column_terms, coverage.kept), coverage.causes, strict=True)
     lost = {whole.term_names[term]: why for term, why in causes if term >= 0}
@@ -139,11 +141,6 @@ def _failures(formula: Formula, table: pd.DataFrame) -> Iterator[tuple[str, Inpu
             yield str(cell_type), error
         except InputError:  # These rows alone may lack a level, which the whole design has.
             continue
-
-
-def spans(matrix: Floats, column: Floats) -> bool:
-    """Whether the independent columns of `matrix` can add up to `column`."""
-    return first_redundant_column(np.column_stack([matrix, column])) is not None
 
 
 def with_columns(design: Design, matrix: Floats, columns: Integers) -> Design:
@@ -204,5 +201,4 @@ def _at_rows(term: RandomTerm, rows: Integers) -> RandomTerm:
 
 def _contains(outer: RandomTerm, inner: RandomTerm) -> bool:
     """Whether two terms group the samples alike, and `outer` has every effect that `inner` has."""
-    alike = np.array_equal(pd.factorize(outer.codes)[0], pd.factorize(inner.codes)[0])
-    return alike and all(spans(outer.matrix, column) for column in inner.matrix.T)
+    return group_alike(outer, inner) and spans(outer.matrix, inner.matrix)

@@ -19,12 +19,13 @@ from cytepool.formula import (
     independent_columns,
     require_columns,
 )
+from cytepool.formula.estimability import spans
 from cytepool.formula.evaluation import Evaluator, columns_of, with_text_names
 from cytepool.formula.responses import numeric_values, offset_values
 from cytepool.formula.syntax import Node
 from cytepool.stats.numerics.validation import real_array
 from cytepool.study.coverage import Coverage
-from cytepool.study.cube_design import spans, with_columns
+from cytepool.study.cube_design import with_columns
 from cytepool.study.dataset import Dropped
 from cytepool.study.samples import checked_table, with_references
 
@@ -61,7 +62,7 @@ def observations_of(formula: ResponseFormula, data: Any, options: Mapping[str, A
     """The rows of `data` that have every value, as `lmer` fits them."""
     if not isinstance(data, pd.DataFrame):
         raise TypeError(
-            f"data must be a pandas DataFrame with a row for each value, got {type(data).__name__}"
+            f"data must be a pandas DataFrame with a row for each measurement, got {type(data).__name__}"
         )
     if not formula.predictors.has_random_terms:
         raise DesignError(
@@ -149,7 +150,7 @@ def _with_given_columns(
             values = real_array(given, option)
             if values.shape != (len(table),):
                 raise InputError(
-                    f"{option} must have a value for each of the {len(table)} rows, got {values.shape}"
+                    f"{option} must have a value for each of the {len(table)} rows, got shape {values.shape}"
                 )
             table = table.assign(**{column: values})
     return table, named
@@ -160,7 +161,8 @@ def _weights(name: str, evaluator: Evaluator) -> Floats:
     if (weights <= 0).any():
         raise InputError(
             f"weights must be positive, got {weights.min():g} in row "
-            f"{quoted(evaluator.samples.index[weights.argmin()])}. A missing weight drops its row"
+            f"{quoted(evaluator.samples.index[weights.argmin()])}. To leave a row out, make its weight "
+            "missing"
         )
     return weights
 
@@ -182,14 +184,9 @@ def _estimable(whole: Design, like_r: bool) -> tuple[Design, Coverage]:
     kept: Integers = np.union1d(independent, np.flatnonzero(~may_go))
     scales = np.abs(whole.matrix).max(axis=0)
     scales[scales == 0] = 1
-    scaled, left_out = whole.matrix / scales, np.delete(np.arange(width), kept)
-    aliases = (
-        np.linalg.lstsq(scaled[:, kept], scaled[:, left_out], rcond=None)[0]
-        * scales[left_out]
-        / scales[kept, None]
-    )
+
     causes = tuple(
         "confounded with earlier coefficients" if whole.matrix[:, j].any() else "no row has that combination"
-        for j in left_out
+        for j in np.delete(np.arange(width), kept)
     )
-    return with_columns(whole, whole.matrix, kept), Coverage(whole, kept, aliases, causes, scales)
+    return with_columns(whole, whole.matrix, kept), Coverage.of(whole, whole.matrix, kept, causes, scales)

@@ -10,7 +10,8 @@ import pandas as pd
 from cytepool.arrays import Floats
 from cytepool.compat.labels import is_labelled, labels_of, require_order
 from cytepool.errors import InputError, listing, quoted
-from cytepool.formula import level_label, sorted_levels
+from cytepool.formula import level_label
+from cytepool.formula.spelling import collation_order
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -24,7 +25,7 @@ def as_table(value: Any, name: str) -> pd.DataFrame:
     table = value if isinstance(value, pd.DataFrame) else pd.DataFrame(value)
     if table.empty:
         raise InputError(f"{name} has {len(table)} rows and {table.shape[1]} columns, so it holds no value")
-    if all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in set(table.dtypes)):
+    if holds_numbers(table):
         return table
     table = table.infer_objects()
     text = [label for label, dtype in table.dtypes.items() if not pd.api.types.is_numeric_dtype(dtype)]
@@ -34,6 +35,15 @@ def as_table(value: Any, name: str) -> pd.DataFrame:
             "to the index, with set_index"
         )
     return table.astype(np.float64)
+
+
+def holds_numbers(table: pd.DataFrame) -> bool:
+    """Whether every column has one of numpy's types of integers or floats."""
+    return all(map(_is_real, set(table.dtypes.to_numpy())))
+
+
+def _is_real(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "iuf"
 
 
 def by_sample(table: pd.DataFrame) -> Floats:
@@ -60,11 +70,13 @@ def per_label(value: Any, labels: pd.Index, name: str, what: str) -> Floats:
     """A number for each of the genes or samples. One number stands for all."""
     if np.ndim(value) == 0:
         value = np.full(len(labels), value)
-    table = as_table(value, name)
-    if table.shape[1] != 1:
-        raise InputError(f"{name} must have one number for each of the {what}, got shape {table.shape}")
-    require_order(table.index, labels, name, what)
-    return table.to_numpy(dtype=np.float64, copy=True)[:, 0]
+    if not (type(value) in (np.ndarray, pd.Series) and value.ndim == 1 and _is_real(value.dtype)):
+        table = as_table(value, name)
+        if table.shape[1] != 1:
+            raise InputError(f"{name} must have one number for each of the {what}, got shape {table.shape}")
+        value = table.iloc[:, 0]
+    require_order(labels_of(value), labels, name, what)
+    return (value.to_numpy() if isinstance(value, pd.Series) else value).astype(np.float64)
 
 
 def per_value(value: Any, table: pd.DataFrame, name: str) -> Any:
@@ -103,11 +115,13 @@ def table_of(value: Any, labels: pd.Index, name: str, what: str) -> pd.DataFrame
     return pd.DataFrame(value).set_axis(labels).copy()
 
 
-def per_sample_labels(value: Any, labels: pd.Index, name: str, what: str = "samples") -> pd.Series:
-    """A label, such as a donor, for each sample."""
+def per_sample_labels(value: Any, labels: pd.Index, name: str, what: str = "samples") -> Any:
+    """A label, such as a donor, for each sample: an array of numpy's or pandas's, which may be the user's."""
     if np.ndim(value) != 1:
         raise InputError(f"{name} must be a vector with a label for each of the {what}")
-    return table_of(value, labels, name, what)[name]
+    require_order(labels_of(value), labels, name, what)
+    column = value if isinstance(value, pd.Series | pd.Index) else pd.Series(value)
+    return column.to_numpy() if column.dtype == object or _is_real(column.dtype) else column.array
 
 
 def blocks(block: Any, correlation: float | None, samples: pd.Index) -> dict[str, Any]:
@@ -120,21 +134,23 @@ def blocks(block: Any, correlation: float | None, samples: pd.Index) -> dict[str
 def as_factor(value: Any, labels: pd.Index, name: str) -> pd.Categorical:
     """R's `factor` of a label for each sample: the levels that occur, in their own order or else in R's."""
     column = per_sample_labels(value, labels, name)
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return column.cat.remove_unused_categories().array
-    distinct = column.dropna().unique()
-    if pd.api.types.is_numeric_dtype(column):
-        return pd.Categorical(column, np.sort(distinct)).rename_categories(level_label)
-    return pd.Categorical(
-        column.map(level_label, na_action="ignore"), sorted_levels(map(level_label, distinct))
-    )
+    if isinstance(column, pd.Categorical):
+        return column.remove_unused_categories()
+    codes, distinct = pd.factorize(column)
+    names = [level_label(each) for each in distinct]
+    order = distinct.argsort() if pd.api.types.is_numeric_dtype(column) else collation_order(names)
+    levels = {name: code for code, name in enumerate(dict.fromkeys(names[place] for place in order))}
+    return pd.Categorical.from_codes(np.array([*map(levels.get, names), -1])[codes], list(levels))
 
 
 def as_design(design: Any, samples: pd.Index, name: str = "design") -> pd.DataFrame:
     """A copy of a design matrix, with a row for each sample. By default, one mean for all."""
     if isinstance(design, str):
         raise TypeError(f"{name} must be a matrix. Make it with model_matrix({design!r}, samples)")
-    table = as_table(np.ones(len(samples)) if design is None else design, name).astype(np.float64)
+    if design is None:
+        return pd.DataFrame(np.ones((len(samples), 1)), copy=False)
+    table = as_table(design, name)
+    table = pd.DataFrame(table.to_numpy(np.float64, copy=True), table.index, table.columns, copy=False)
     require_order(table.index, samples, name, "samples")
     if not np.isfinite(table.to_numpy()).all():
         row = table.index[~np.isfinite(table.to_numpy()).all(axis=1)][0]

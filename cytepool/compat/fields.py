@@ -178,18 +178,14 @@ class GeneTables(Fields):
         ]
         return self._take(*chosen)
 
-    def _take(self, rows: Integers | None, columns: Integers | None) -> Self:
-        """The rows and columns at these positions. None keeps all."""
-        chosen, labels, changes = (rows, columns), self._main.axes, {}
-        for name, axes in self.AXES.items():
-            original: Any = getattr(self, name, None)
-            value = original
-            for axis, follows in enumerate(axes[: np.ndim(value)]):
-                if (taken := chosen[follows]) is not None:
-                    what = ("genes", self.COLUMNS_ARE)[follows]
-                    value = _taken(value, axis, taken, labels[follows], name, what)
-            if value is not original:
-                changes[name] = value
+    def _take(self, rows: Integers | None, columns: Integers | None, **changes: Any) -> Self:
+        """The rows and columns at these positions, where None keeps all. `changes` replace whole fields."""
+        chosen, labels, whats = (rows, columns), self._main.axes, ("genes", self.COLUMNS_ARE)
+        for name in [name for name in vars(self) if name in self.AXES and name not in changes]:
+            for axis, follows in enumerate(self.AXES[name]):
+                value = None if (taken := chosen[follows]) is None else changes.get(name, getattr(self, name))
+                if taken is not None and axis < np.ndim(value):
+                    changes[name] = _taken(value, axis, taken, labels[follows], name, whats[follows])
         return self.copy(**changes)
 
     def _expression(self, samples: Any, name: str) -> Expression:
@@ -214,8 +210,7 @@ def _taken(value: Any, axis: int, chosen: Integers, labels: pd.Index, name: str,
         require_order(pd.RangeIndex(np.shape(value)[axis]), labels, name, what)
         return value.take(chosen) if isinstance(value, pd.Categorical) else np.take(value, chosen, axis=axis)
     require_order(value.axes[axis], labels, name, what)
-    result = value.iloc[chosen] if axis == 0 else value.iloc[:, chosen]
-    result = result.copy(deep=np.array_equal(chosen, np.arange(len(labels))))
+    result = value.take(chosen, axis=axis)  # type: ignore[arg-type]
     if not is_labelled(value.axes[axis]):
         setattr(result, ("index", "columns")[axis], pd.RangeIndex(len(chosen)))
     return result

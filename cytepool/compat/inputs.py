@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 
 from cytepool import stats
 from cytepool.arrays import Floats, read_only
@@ -21,6 +22,7 @@ from cytepool.compat.labels import is_labelled
 from cytepool.compat.objects import DGEList, EList
 from cytepool.errors import DesignError, InputError, quoted
 from cytepool.formula import independent_columns
+from cytepool.stats.numerics.validation import are_finite
 
 OF_MATRIX = "is for a matrix of counts. A DGEList has its own: change that instead"
 
@@ -148,11 +150,7 @@ def expression_table(data: Any, name: str) -> pd.DataFrame:
 def expression(data: Any, name: str, design: Any = None, weights: Any = None) -> Expression:
     """A matrix or an EList, whose own design and weights apply unless others are given."""
     genes = None
-    if (
-        isinstance(data, pd.DataFrame)
-        and data.shape[1] > 1
-        and not pd.api.types.is_numeric_dtype(data.iloc[:, 0])
-    ):
+    if isinstance(data, pd.DataFrame) and data.shape[1] > 1 and not is_numeric_dtype(data.dtypes.iloc[0]):
         genes, data = data.iloc[:, :1].copy(), data.iloc[:, 1:]
     table = expression_table(data, name)
     if isinstance(data, EList):
@@ -168,6 +166,6 @@ def expression(data: Any, name: str, design: Any = None, weights: Any = None) ->
         counted = weights > 0
         values = np.where(counted.reshape(len(values), -1), values, np.nan)
         weights = np.where(counted, weights, 1)
-    if not np.isfinite(values.sum()):
+    if not are_finite(values):
         values = np.where(np.isinf(values), np.nan, values)
     return Expression(table, values, weights, Model.of(design, table.columns), genes)

@@ -23,7 +23,7 @@ def require_order(given: pd.Index, expected: pd.Index, name: str, what: str) -> 
     """
     if len(given) != len(expected):
         raise InputError(f"{name} is for {len(given)} {what}, but the data has {len(expected)}")
-    if not (is_labelled(given) and is_labelled(expected)) or given.equals(expected):
+    if given is expected or not (is_labelled(given) and is_labelled(expected)) or given.equals(expected):
         return
     ours, theirs = given.map(str), expected.map(str)
     is_known = ours.isin(theirs)

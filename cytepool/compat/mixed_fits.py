@@ -79,9 +79,9 @@ class MArrayLM2(MArrayLM):
         result._set_f_tests()
         return result
 
-    def _take(self, rows: Integers | None, columns: Integers | None) -> Self:
+    def _take(self, rows: Integers | None, columns: Integers | None, **changes: Any) -> Self:
         covariances = self.cov_coefficients_list
-        result = super()._take(rows, columns)
+        result = super()._take(rows, columns, **changes)
         if columns is not None and covariances is not None:
             result.cov_coefficients_list = result.cov_coefficients_list[:, columns[:, None], columns]
             result._set_f_tests()

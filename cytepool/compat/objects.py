@@ -8,7 +8,7 @@ import pandas as pd
 
 from cytepool import stats
 from cytepool.arrays import Floats, Integers
-from cytepool.compat.arguments import as_factor, as_table, per_label, table_of
+from cytepool.compat.arguments import as_factor, as_table, holds_numbers, per_label, table_of
 from cytepool.compat.fields import BOTH, GENES, PER_COLUMN, Deferred, GeneTables
 from cytepool.compat.labels import is_labelled, named_positions
 from cytepool.errors import InputError
@@ -71,17 +71,16 @@ class DGEList(GeneTables):
         if not is_labelled(counts.columns):
             counts.columns = pd.Index([f"Sample{number + 1}" for number in range(counts.shape[1])])
         names = counts.columns
-        others = table_of(samples, names, "samples", "samples")
-        if group is None and "group" in others:
+        others = None if samples is None else table_of(samples, names, "samples", "samples")
+        if group is None and others is not None and "group" in others:
             group = others.pop("group")
         sizes = totals if lib_size is None else per_label(lib_size, names, "lib_size", "samples")
-        factors = 1.0 if norm_factors is None else per_label(norm_factors, names, "norm_factors", "samples")
+        factors = per_label(1 if norm_factors is None else norm_factors, names, "norm_factors", "samples")
         groups = as_factor(["1"] * len(names) if group is None else group, names, "group")
         table = pd.DataFrame({"group": groups, "lib.size": sizes, "norm.factors": factors}, index=names)
-        self.counts = counts
-        self.samples = (
-            table.join(others, rsuffix=".1") if names.is_unique else pd.concat([table, others], axis=1)
-        )
+        if others is not None:
+            others = others.rename(columns={name: f"{name}.1" for name in table})
+        self.counts, self.samples = counts, table if others is None else pd.concat([table, others], axis=1)
         parts = [
             table_of(part, counts.index, "genes", "genes") for part in (annotation, genes) if part is not None
         ]
@@ -125,16 +124,17 @@ class DGEList(GeneTables):
         sizes, factors = (data.samples.get(name) for name in ("lib.size", "norm.factors"))
         return replace(data, library_sizes=sizes, norm_factors=factors, offsets=self._by_value("offset"))
 
-    def _take(self, rows: Integers | None, columns: Integers | None) -> Self:
-        result = super()._take(rows, columns)
-        if columns is not None and isinstance(result.samples["group"].dtype, pd.CategoricalDtype):
-            result.samples["group"] = result.samples["group"].cat.remove_unused_categories()
+    def _take(self, rows: Integers | None, columns: Integers | None, **changes: Any) -> Self:
+        result = super()._take(rows, columns, **changes)
+        group = None if columns is None else result.samples["group"].array
+        if isinstance(group, pd.Categorical) and len({*group.codes.tolist(), -1}) <= len(group.categories):
+            result.samples["group"] = group.remove_unused_categories()
         return result
 
 
 def _without_annotation(counts: Any, names: Any) -> tuple[Any, pd.DataFrame | None]:
     """The counts, and the columns of annotation: those named, or all up to the last that holds text."""
-    if not isinstance(counts, pd.DataFrame):
+    if not isinstance(counts, pd.DataFrame) or (names is None and holds_numbers(counts)):
         return counts, None
     is_annotation = np.zeros(counts.shape[1], dtype=bool)
     if names is not None:
@@ -251,8 +251,8 @@ class MArrayLM(GeneTables):
     formula: Any = None
     data: Any = None
 
-    def _take(self, rows: Integers | None, columns: Integers | None) -> Self:
-        result = super()._take(rows, columns)
+    def _take(self, rows: Integers | None, columns: Integers | None, **changes: Any) -> Self:
+        result = super()._take(rows, columns, **changes)
         if columns is None:
             return result
         names = self.columns

@@ -78,6 +78,9 @@ def for_blocks(work: Work, total: int, size: int, n_threads: int | None, step: s
     """
     _keep_freed_memory()
     starts = range(0, total, size)
+    if len(starts) == 1 and step is None and n_threads is None:  # Counting the cores may take longer.
+        work(slice(0, total))
+        return
     waiting = deque(starts)
     errors: dict[int, Exception] = {}
 

@@ -40,7 +40,12 @@ from cytepool.stats.linear_models.contrasts import (
     linear_tests,
     unweighted_covariance,
 )
-from cytepool.stats.linear_models.fits import LinearModelFit, fit_linear_model, linear_predictions
+from cytepool.stats.linear_models.fits import (
+    LinearModelFit,
+    fit_linear_model,
+    linear_predictions,
+    linear_residuals,
+)
 from cytepool.stats.linear_models.reweighting import RobustFit, fit_robust_model
 from cytepool.stats.mixed_models import (
     FixedEffectTests,
@@ -171,6 +176,7 @@ __all__ = [
     "largest_correlation",
     "limma_fry_tests",
     "linear_predictions",
+    "linear_residuals",
     "linear_tests",
     "log_cpm",
     "mixed_model_at",

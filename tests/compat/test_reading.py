@@ -1,9 +1,13 @@
 """readDGE on files as people save them."""
 
+import csv
 import gzip
+import io
 
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from cytepool.compat import edgeR
 from cytepool.errors import InputError
@@ -38,8 +42,13 @@ def test_genes_stay_text_and_those_that_a_file_lacks_count_zero(text, columns, t
         (FIRST.replace("\t6", "\t"), "'' as the count of 'NA'"),
         (FIRST.replace("\t6", "\t-6"), "'-6' as the count"),
         (FIRST.replace("NA", "007"), "'007' more than once"),
-        (FIRST.replace("\t6", "\t6\t1"), "Expected 3 fields"),
+        (FIRST.replace("\t6", "\t6\t1"), "'NA' has 4 cells, not 3"),
         (FIRST.replace("\t5", "\t5\t").replace("\t6", "\t6\t"), "as the count"),
+        (FIRST.replace("\t6", "\t1_0"), "'1_0' as the count"),
+        (FIRST.replace("\t6", "\t1.2.3"), "'1.2.3' as the count"),
+        (FIRST.replace("\t6", "\tinf"), "'inf' as the count"),
+        (FIRST.replace("\t80\t6", ""), "'' as the count of 'NA'"),
+        (FIRST.replace("007", '"007'), "row 2 opens a quote"),
         (FIRST.encode("utf-16"), "utf-8"),
         ("id\tlength\tcount\n", "no row"),
         ("", "cannot be read"),
@@ -57,3 +66,35 @@ def test_a_file_without_a_header_and_with_summary_rows_is_pointed_out(tmp_path):
         edgeR.readDGE(table, tmp_path)
     with pytest.warns(UserWarning, match="__no_feature"):
         assert edgeR.readDGE(table, tmp_path, header=False).counts["first"].tolist() == [5, 6, 900]
+
+
+NAMES = st.text('aB1-. ,;"#é', min_size=1, max_size=5)
+COUNTS = st.integers(0, 10**17) | st.floats(0, 1e20) | st.decimals(0, 10**6, places=3)
+
+
+@given(
+    samples=st.lists(st.dictionaries(NAMES, COUNTS, min_size=1, max_size=5), min_size=1, max_size=3),
+    sep=st.sampled_from(["\t", ",", ";", " ", ""]),
+    ending=st.sampled_from(["\n", "\r\n", "\r", "\n\n", "\n# note\n", "#note\n"]),
+    quoting=st.sampled_from([csv.QUOTE_NONNUMERIC, csv.QUOTE_ALL]),
+    skip=st.integers(0, 2),
+)
+def test_what_the_csv_module_writes_is_read_back(samples, sep, ending, quoting, skip, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("counts")
+    for number, counts in enumerate(samples):
+        text = io.StringIO()
+        csv.writer(text, delimiter=sep or "\t", lineterminator="\n", quoting=quoting).writerows(
+            [("count", "other", "id"), *((count, "", gene) for gene, count in counts.items())]
+        )
+        cells = text.getvalue().replace("\t", sep or " \t ").replace("\n", ending)
+        (folder / f"{number}.txt").write_bytes(('a "title\r\n' * skip + cells).encode())
+    files = [f"{number}.txt" for number in range(len(samples))]
+    found = edgeR.readDGE(files, folder, (3, 1), sep=sep, skip=skip, comment_char="#").counts
+    genes = list(dict.fromkeys(gene for counts in samples for gene in counts))
+    assert found.index.tolist() == genes
+    assert found.to_numpy().T.tolist() == [[float(each.get(gene, 0)) for gene in genes] for each in samples]
+
+
+def test_a_column_of_row_names_without_a_heading_is_not_counted(tmp_path):
+    (tmp_path / "a.txt").write_text('"gene"\t"count"\n"1"\t"x"\t1e+05\n"2"\t"y"\t7')
+    assert edgeR.readDGE("a.txt", tmp_path).counts["a"].to_dict() == {"x": 100_000, "y": 7}

@@ -92,7 +92,8 @@ def voomLmFit(
         result.residual_df,
     )
     if block is not None:
-        fit.ndups, fit.spacing, fit.block, fit.correlation = 1, 1, block, result.correlation
+        fit.ndups, fit.spacing, fit.correlation = 1, 1, result.correlation
+        fit.block = pd.Series(block, samples, copy=True)
     if isinstance(counts, DGEList):
         fit.targets = table_of(counts.samples, samples, "samples", "samples")
     else:

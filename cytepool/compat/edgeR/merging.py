@@ -10,11 +10,13 @@ import numpy as np
 import pandas as pd
 
 from cytepool import stats
-from cytepool.compat.arguments import as_factor, per_sample_labels, table_of
+from cytepool.compat.arguments import as_factor, per_sample_labels
+from cytepool.compat.edgeR.count_files import Layout, read_counts
 from cytepool.compat.inputs import count_data
 from cytepool.compat.objects import DGEList
-from cytepool.errors import InputError, listing, quoted
+from cytepool.errors import InputError, listing
 from cytepool.formula import level_label
+from cytepool.stats.numerics.validation import group_codes
 
 
 def readDGE(
@@ -73,62 +75,19 @@ def readDGE(
         raise InputError(
             f"Give one or more files, with a different label for each. They are {listing(names)}"
         )
-    if len(columns) != 2:
-        raise InputError(f"columns must be two columns, for the genes and their counts, got {columns!r}")
-    options = {
-        "header": 0 if header else None,
-        "sep": sep or r"\s+",
-        "skiprows": skip,
-        "comment": comment_char or None,
-    }
-    read = [_read_counts(Path(path or "", file), columns, options) for file in samples["files"]]
-    genes = read[0].index
-    for each in read:
-        genes = genes if each.index.equals(genes) else genes.union(each.index, sort=False)
-    counts = np.array([each.reindex(genes, fill_value=0).to_numpy() for each in read])
+    genes, counts = read_counts(
+        (Path(path or "", file) for file in samples["files"]),
+        Layout(columns, header, sep, skip, comment_char),
+    )
     if group is not None or "group" not in samples:
         samples["group"] = as_factor(["1"] * len(samples) if group is None else group, samples.index, "group")
     samples["lib.size"], samples["norm.factors"] = stats.total_counts(counts), 1.0
-    if len(tallies := genes[genes.str.match("_|total$", case=False)]):
+    if tallies := [gene for gene in genes if gene[:1] == "_" or gene.lower() == "total"]:
         warnings.warn(
             f"The rows {listing(tallies)} look like summaries, and count as genes, as in R", stacklevel=2
         )
-    return DGEList.from_fields(counts=pd.DataFrame(counts.T, genes, samples.index), samples=samples)
-
-
-def _read_counts(file: Path, columns: Any, options: dict[str, Any]) -> pd.Series:
-    """One file's counts, by gene."""
-    try:
-        names = list(pd.read_csv(file, nrows=1, encoding="utf-8-sig", **options).columns)
-        places = [names.index(each) if each in names and isinstance(each, str) else each for each in columns]
-        places = [
-            place if isinstance(each, str) else place - 1 for place, each in zip(places, columns, strict=True)
-        ]
-        if any(place not in range(len(names)) for place in places):
-            raise InputError(f"it has no columns {listing(columns)}, only {listing(names)}. Is sep right?")
-        gene, count = (names[int(place)] for place in places)
-        table = pd.read_csv(
-            file, encoding="utf-8-sig", dtype={gene: object}, na_filter=False, low_memory=False, **options
-        )
-    except (OSError, ValueError, EOFError) as error:
-        raise InputError(f"{file} cannot be read: {error}") from None
-    genes, counts = (
-        pd.Index(table[gene]).rename(None),
-        pd.to_numeric(table[count], errors="coerce").to_numpy(),
-    )
-    if not len(genes):
-        raise InputError(f"{file} has no row of counts")
-    if not (is_count := np.isfinite(counts) & (counts >= 0)).all():
-        row = is_count.argmin()
-        raise InputError(f"{file} has {quoted(table[count].iloc[row])} as the count of {quoted(genes[row])}")
-    if genes.has_duplicates:
-        raise InputError(f"{file} lists {listing(genes[genes.duplicated()].unique())} more than once")
-    if options["header"] == 0 and count.isdecimal():
-        warnings.warn(
-            f"The first line of {file} was read as a header, but looks like a gene. Pass header=False",
-            stacklevel=3,
-        )
-    return pd.Series(counts, genes)
+    table = pd.DataFrame(counts.T, pd.Index(genes), samples.index, copy=False)
+    return DGEList.from_fields(counts=table, samples=samples)
 
 
 def sumTechReps(x: Any, ID: Any = None) -> Any:
@@ -146,17 +105,18 @@ def sumTechReps(x: Any, ID: Any = None) -> Any:
        b   a
     0  4  10
     """
-    data = count_data(x)
-    columns = data.table.columns
+    data = count_data(x, normalized=False)
+    genes, columns = data.table.axes
     labels = per_sample_labels(columns if ID is None else ID, columns, "ID")
-    first = np.flatnonzero(~labels.duplicated())
-    names = pd.Index([level_label(label) for label in labels.iloc[first]])
-    counts = pd.DataFrame(stats.sum_replicates(data.values, labels).T, data.table.index, names, copy=False)
+    codes = group_codes(labels, "ID", len(columns))
+    first = np.maximum.accumulate(codes).searchsorted(np.arange(codes.max() + 1))
+    names = pd.Index([level_label(label) for label in labels[first]])
+    counts = pd.DataFrame(stats.sum_replicates(data.values, codes).T, genes, names, copy=False)
     if not isinstance(x, DGEList):
         return counts
-    result = x.copy(counts=data.table[:0])._take(None, first)
-    samples = table_of(x.samples, columns, "samples", "samples")
-    result.counts, result.samples.index = counts, names
-    result.samples["lib.size"] = stats.sum_replicates(samples[["lib.size"]], labels)
-    result.samples["norm.factors"] = stats.average_replicates(samples[["norm.factors"]].T, labels)[0]
+    result = x._take(None, first, counts=counts)
+    samples = result.samples
+    samples.index = names
+    samples["lib.size"] = np.bincount(codes, data.library_sizes)
+    samples["norm.factors"] = np.bincount(codes, x.samples["norm.factors"].to_numpy()) / np.bincount(codes)
     return result

@@ -16,7 +16,6 @@ from cytepool.compat.arguments import (
     like,
     option,
     per_sample_labels,
-    per_value,
     refuse,
 )
 from cytepool.compat.fields import Fields
@@ -87,7 +86,7 @@ def lmFit(
     fit = data.fit(keep_estimates=True, **related)
     if related:
         shown |= {"ndups": ndups, "spacing": spacing, "correlation": correlation}
-        shown["block"] = None if block is None else related["block"]
+        shown["block"] = None if block is None else pd.Series(related["block"], data.table.columns, copy=True)
     return least_squares_object(data, fit, fit.residual_variance, fit.residual_df, **shown)
 
 
@@ -177,14 +176,18 @@ def fitted(object: MArrayLM) -> pd.DataFrame:
     >>> fitted(lmFit([[1.0, 3]])).round(6).to_numpy()
     array([[2., 2.]])
     """
-    require_fit(object, "object")
-    if object.contrasts is not None:
+    design = _fitted_design(object)
+    values = stats.linear_predictions(np.asarray(object.coefficients), design.to_numpy())
+    return pd.DataFrame(values.T, object.index, design.index, copy=False)
+
+
+def _fitted_design(fit: MArrayLM) -> pd.DataFrame:
+    require_fit(fit, "object")
+    if fit.contrasts is not None:
         raise InputError(
             "The fit has contrasts in place of its coefficients. Pass the result of lmFit itself"
         )
-    design = as_table(object.design, "design")
-    values = stats.linear_predictions(object.coefficients, design)
-    return pd.DataFrame(values.T, object.index, design.index, copy=False)
+    return as_table(fit.design, "design")
 
 
 def residuals(object: MArrayLM, y: Any) -> pd.DataFrame:
@@ -200,9 +203,10 @@ def residuals(object: MArrayLM, y: Any) -> pd.DataFrame:
     >>> residuals(lmFit([[1.0, 3]]), [[1.0, 3]]).round(6).to_numpy()
     array([[-1.,  1.]])
     """
-    table = expression_table(y, "y")
-    values = per_value(fitted(object), table, "The fit")
-    return like(table, np.subtract(by_sample(table), values, out=values))
+    table, design, coefficients = expression_table(y, "y"), _fitted_design(object), object._main
+    require_order(coefficients.index, table.index, "The fit", "genes")
+    require_order(design.index, table.columns, "The fit", "samples")
+    return like(table, stats.linear_residuals(by_sample(table), coefficients.to_numpy(), design.to_numpy()))
 
 
 def duplicateCorrelation(

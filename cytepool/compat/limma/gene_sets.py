@@ -74,11 +74,11 @@ def _rows_named(sets: list[Any], identifiers: Any) -> list[Integers]:
 
 
 class _Sets(NamedTuple):
-    """The names of the sets, the rows of each, and its members' weights where it has any."""
+    """The names of the sets, the rows of each, and by its position the weights of a set that has any."""
 
     names: list[Any]
     rows: list[Integers]
-    weights: list[Floats | None]
+    weights: dict[int, Floats]
 
 
 def _sets(index: Any, genes: pd.Index, identifiers: Any = None, unnamed: str = "{}") -> _Sets:
@@ -87,9 +87,11 @@ def _sets(index: Any, genes: pd.Index, identifiers: Any = None, unnamed: str = "
     sets = {"set1": index} if len(sets) == 1 and next(iter(sets.values())) is index else sets
     identifiers = genes if identifiers is None else identifiers
     rows: list[Any] = list(sets.values())
-    weights: list[Floats | None] = [None] * len(rows)
+    weights: dict[int, Floats] = {}
     by_name, row_numbers = [], pd.RangeIndex(len(genes))
     for place, members in enumerate(rows):
+        if isinstance(members, np.ndarray) and members.dtype.kind in "iu":
+            continue
         if isinstance(members, pd.DataFrame):
             first = members.iloc[:, 0].to_numpy()
             own = positions(first, row_numbers, "genes") if first.dtype.kind in "iu" else None
@@ -99,8 +101,8 @@ def _sets(index: Any, genes: pd.Index, identifiers: Any = None, unnamed: str = "
                     "A set with weights must list each gene once, and no two rows may share its name"
                 )
             rows[place], weights[place] = found[found >= 0], members.iloc[:, 1].to_numpy(float)[found >= 0]
-        elif isinstance(members, np.ndarray | range) and np.asarray(members).dtype.kind in "iu":
-            rows[place] = np.asarray(members)
+        elif isinstance(members, range):
+            rows[place] = np.asarray(members, dtype=np.int64)
         elif isinstance(members, str) or isinstance(next(iter(members), ""), str):
             by_name.append(place)
         else:
@@ -224,22 +226,22 @@ def cameraPR(
         raise InputError(
             f"statistic is missing for the genes {listing(genes[np.isnan(values)])}. Leave them out"
         )
-    correlation = per_label(
-        np.nan if inter_gene_cor is None else inter_gene_cor, pd.Index(sets.names), "inter_gene_cor", "sets"
-    )
+    correlation = np.nan if inter_gene_cor is None else inter_gene_cor
+    if np.ndim(correlation):
+        correlation = per_label(correlation, pd.Index(sets.names), "inter_gene_cor", "sets")
     result = stats.competitive_tests(values, sets.rows, correlation, ranks=use_ranks, allow_negative=True)
     return _camera_table(result, sets.names, np.size(inter_gene_cor) > 1, sort)
 
 
 def _unweighted(index: Any, genes: pd.Index) -> _Sets:
     sets = _sets(index, genes)
-    if any(each is not None for each in sets.weights):
+    if sets.weights:
         raise InputError("Only fry takes a set as a table of genes and their weights")
     return sets
 
 
 def _directions(statistics: Floats) -> Any:
-    return np.where(statistics < 0, "Down", "Up").astype(object)
+    return np.array(["Up", "Down"], dtype=object)[(statistics < 0).astype(np.int64)]
 
 
 def _camera_table(
@@ -252,8 +254,13 @@ def _camera_table(
         "PValue": tests.p_value,
         **({"FDR": stats.adjust_p_values(tests.p_value)} if len(names) > 1 else {}),
     }
-    table = pd.DataFrame(columns, names)
-    return table.sort_values("PValue", kind="stable") if sort else table
+    order = np.argsort(tests.p_value, kind="stable") if sort else np.arange(len(names))
+    return _set_table(columns, names, order)
+
+
+def _set_table(columns: dict[str, Any], names: list[Any], order: Integers) -> pd.DataFrame:
+    ordered = {name: values[order] for name, values in columns.items()}
+    return pd.DataFrame(ordered, pd.Index(names)[order], copy=False)
 
 
 def fry(
@@ -315,14 +322,12 @@ def fry(
     identifiers = None if geneid is None else per_sample_labels(geneid, genes, "geneid", "genes")
     sets = _sets(np.arange(len(genes)) if index is None else index, genes, identifiers, "set{}")
     member_weights = None
-    if gene_weights is not None or any(each is not None for each in sets.weights):
+    if gene_weights is not None or sets.weights:
         shared = per_label(1 if gene_weights is None else gene_weights, genes, "gene_weights", "genes")
         sets = sets._replace(
             rows=[positions(pd.unique(rows), pd.RangeIndex(len(genes)), "genes") for rows in sets.rows]
         )
-        member_weights = [
-            shared[rows] if own is None else own for rows, own in zip(sets.rows, sets.weights, strict=True)
-        ]
+        member_weights = [sets.weights.get(place, shared[rows]) for place, rows in enumerate(sets.rows)]
     tests = stats.limma_fry_tests(
         fit,
         vector,
@@ -336,14 +341,14 @@ def fry(
     columns = {"NGenes": tests.size, "Direction": _directions(tests.t)}
     for suffix, p in (("", tests.p_value), (".Mixed", tests.p_mixed)):
         columns |= {f"PValue{suffix}": p} | ({f"FDR{suffix}": stats.adjust_p_values(p)} if len(p) > 1 else {})
-    table = pd.DataFrame(columns, sets.names)
     by = option(
         sort if isinstance(sort, str) else "directional" if sort else "none",
         "sort",
         ("directional", "mixed", "none"),
     )
     first, last = (tests.p_mixed, tests.p_value) if by == "mixed" else (tests.p_value, tests.p_mixed)
-    return table if by == "none" else table.iloc[np.lexsort((last, -tests.size, first))]
+    order = np.arange(len(first)) if by == "none" else np.lexsort((last, -tests.size, first))
+    return _set_table(columns, sets.names, order)
 
 
 def _product(table: pd.DataFrame, weights: list[Any]) -> Any:

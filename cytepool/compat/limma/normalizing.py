@@ -175,18 +175,12 @@ def removeBatchEffect(
     if not columns:
         return table.copy()
     if group is not None:
-        design = np.column_stack(
-            [np.ones(len(samples)), _sum_coded(as_factor(group, samples, "group"), samples, "group")]
-        )
-    data = expression(table, "x", design, weights)
-    removed = stats.batch_effects(
-        data.values,
-        data.model.matrix,
-        np.hstack(columns),
-        data.weights,
-        **blocks(block, correlation, samples),
+        design = np.column_stack([np.ones(len(samples)), _sum_coded(group, samples, "group")])
+    data, batches = expression(table, "x", design, weights), np.hstack(columns)
+    effects = stats.batch_effects(
+        data.values, data.model.matrix, batches, data.weights, **blocks(block, correlation, samples)
     )
-    return like(table, np.subtract(by_sample(table), removed, out=removed))
+    return like(table, stats.linear_residuals(by_sample(table), effects, batches))
 
 
 def _sum_coded(labels: Any, samples: pd.Index, name: str) -> Floats:
@@ -217,13 +211,15 @@ def avereps(x: Any, ID: Any = None) -> Any:
         ID = x.genes["ID"]
     if ID is None and not is_labelled(table.index):
         raise InputError("avereps needs ID, because the rows have no names")
-    labels = table.index if ID is None else per_sample_labels(ID, table.index, "ID", "genes")
-    codes, names = pd.factorize(labels, use_na_sentinel=False)
+    labels = per_sample_labels(table.index if ID is None else ID, table.index, "ID", "genes")
+    codes, names = pd.factorize(labels)
+    if codes.min() < 0:  # As in R, the rows without a name are one gene.
+        codes, names = pd.factorize(labels, use_na_sentinel=False)
     genes = pd.Index(np.asarray(names))
     genes = genes.map(level_label, na_action="ignore") if genes.dtype.kind in "iuf" else genes
 
-    def averaged(values: Any) -> pd.DataFrame:
-        means = stats.average_replicates(by_sample(as_table(values, "x")), codes)
+    def averaged(values: pd.DataFrame) -> pd.DataFrame:
+        means = stats.average_replicates(by_sample(values), codes)
         return pd.DataFrame(means.T, genes, table.columns, copy=False)
 
     if not isinstance(x, EList):
@@ -231,7 +227,7 @@ def avereps(x: Any, ID: Any = None) -> Any:
     first = np.unique(codes, return_index=True)[1]
     return x.copy(
         E=averaged(table),
-        weights=None if x.weights is None else averaged(x.weights),
+        weights=None if x.weights is None else averaged(as_table(x.weights, "weights")),
         genes=None
         if x.genes is None
         else table_of(x.genes, table.index, "genes", "genes").iloc[first].set_axis(genes),

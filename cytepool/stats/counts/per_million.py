@@ -6,12 +6,19 @@ import numpy as np
 
 from cytepool.arrays import Floats
 from cytepool.errors import InputError
-from cytepool.runtime.compiled import kernel
+from cytepool.runtime.compiled import inline, kernel
 from cytepool.runtime.threads import for_feature_blocks, for_sample_blocks
-from cytepool.stats.counts.libraries import Counts, checked_counts
+from cytepool.stats.counts.libraries import Counts, checked_counts, effective_sizes, total_counts
 from cytepool.stats.counts.low_counts import prior_count_correction
 from cytepool.stats.numerics import constants
-from cytepool.stats.numerics.validation import precision_weights, real_array, require_positive, switch
+from cytepool.stats.numerics.validation import (
+    kernel_input,
+    precision_weights,
+    real_array,
+    require_positive,
+    stored_matrix,
+    switch,
+)
 
 
 def cpm(
@@ -45,28 +52,42 @@ def cpm(
     >>> cpm([[1, 3], [0, 8]]).tolist()
     [[250000.0, 750000.0], [0.0, 1000000.0]]
     """
-    values, sizes = with_library_sizes(counts, library_sizes, norm_factors, offsets, n_threads)
-    share = (
-        _per_feature(prior_count, "prior_count", values.shape[1]) / sizes.mean(axis=0) * switch(log, "log")
-    )
-    scale: Any = 1e6 / (1 + 2 * share)
+    values = stored_matrix(counts, "counts")
+    sizes = _sizes(values, library_sizes, norm_factors, offsets, n_threads)
+    prior = _per_feature(prior_count, "prior_count", values.shape[1])
+    share: Any = prior / sizes.mean(axis=0) if switch(log, "log") else 0.0
+    scale = 1e6 / (1 + 2 * share)
     if lengths is not None:
-        lengths = _per_feature(lengths, "lengths", values.shape[1], may_be_missing=True)
-        require_positive(np.atleast_1d(np.nan_to_num(lengths, nan=1)), "lengths")
-        scale = scale * 1000 / lengths
-    result = np.empty(values.shape)
+        scale = scale * 1000 / _lengths(lengths, values.shape[1])
+    result, terms = np.empty(values.shape), np.empty((2, values.shape[1]))
+    terms[0], terms[1] = share, scale
 
     def work(samples: slice) -> None:
-        rows = np.divide(values[samples], sizes[samples], out=result[samples])
-        if log:
-            rows += share
-        rows *= scale
+        if _rescale(kernel_input(values[samples]), kernel_input(sizes[samples]), terms, result[samples]):
+            total_counts(values)  # Its error says which value is no count.
         if log:
             with np.errstate(divide="ignore"):
-                np.log2(rows, out=rows)
+                np.log2(result[samples], out=result[samples])
 
     for_sample_blocks(work, values.shape, n_threads)
     return result
+
+
+@inline
+def _at(table: Floats, sample: int, gene: int) -> float:
+    """An entry of a table that has a column for each gene, or one column for all."""
+    return table[sample, 0] if table.shape[1] == 1 else table[sample, gene]
+
+
+@kernel
+def _rescale(counts: Floats, sizes: Floats, terms: Floats, result: Floats) -> int:
+    """(count / size + a) b for each gene's two `terms`. Returns how many of the values are not counts."""
+    n_wrong, added, factors = 0, terms[0], terms[1]
+    for i in range(len(counts)):
+        for g in range(counts.shape[1]):
+            n_wrong += not (counts[i, g] >= 0) & (counts[i, g] < np.inf)
+            result[i, g] = (counts[i, g] / _at(sizes, i, g) + added[g]) * factors[g]
+    return n_wrong
 
 
 def average_log_cpm(
@@ -102,15 +123,12 @@ def average_log_cpm(
     share = _per_feature(prior_count, "prior_count", shape[1]) / sizes.mean(axis=0) + np.zeros(shape[1])
     dispersion = _per_feature(dispersion, "dispersion", shape[1]) + np.zeros(shape[1])
     weights = precision_weights(weights, shape)
-    sizes, weights = (
-        np.broadcast_to(sizes, shape),
-        np.broadcast_to(1.0 if weights is None else weights, shape),
-    )
-    rates = np.empty(shape[1])
+    weights, rates = np.ones((shape[0], 1)) if weights is None else weights, np.empty(shape[1])
 
     def work(features: slice) -> None:
-        y, own_sizes, own_weights = (
-            np.array(each[:, features], dtype=np.float64, order="C") for each in (values, sizes, weights)
+        y = np.array(values[:, features], dtype=np.float64, order="C")
+        own_sizes, own_weights = (
+            kernel_input(each[:, features] if each.shape[1] > 1 else each) for each in (sizes, weights)
         )
         _solve_rates(y, own_sizes, own_weights, share[features], dispersion[features], rates[features])
 
@@ -136,16 +154,17 @@ def _solve_rates(
         slope[:] = 0.0
         for i in range(n):
             for g in range(count):
-                y, size = counts[i, g] + share[g] * sizes[i, g], sizes[i, g] * (1 + 2 * share[g])
+                y, size = counts[i, g] + share[g] * _at(sizes, i, g), _at(sizes, i, g) * (1 + 2 * share[g])
                 damping = 1 / (1 + dispersion[g] * rates[g] * size)
-                score[g] += weights[i, g] * (y - rates[g] * size) * damping
+                weight = _at(weights, i, g) * damping
+                score[g] += weight * (y - rates[g] * size)
                 # The first step goes to the Poisson rate, which may be past the root.
-                slope[g] += weights[i, g] * size * damping**2 * (1 + dispersion[g] * y * (taken > 0))
+                slope[g] += weight * size * damping * (1 + dispersion[g] * y * (taken > 0))
         moving = False
         for g in range(count):
             change = max(score[g] / slope[g], -rates[g] / 2)
             rates[g] += change
-            moving |= abs(change) > 1e-7 * rates[g]
+            moving |= abs(change) > 1e-5 * rates[g]  # The error that is left is below the square of this.
         if not moving:
             return
 
@@ -154,30 +173,45 @@ def with_library_sizes(
     counts: Any, library_sizes: Any, norm_factors: Any, offsets: Any, n_threads: int | None
 ) -> tuple[Any, Floats]:
     """The checked counts, and their library sizes as (n_samples, 1) or (n_samples, n_features)."""
+    values = stored_matrix(counts, "counts")
+    total_counts(values, n_threads=n_threads)
+    return values, _sizes(values, library_sizes, norm_factors, offsets, n_threads)
+
+
+def _sizes(values: Any, library_sizes: Any, norm_factors: Any, offsets: Any, n_threads: int | None) -> Floats:
     if offsets is None:
-        data = checked_counts(counts, library_sizes, norm_factors, n_threads)
-        return data.values, data.library_sizes[:, None]
+        return effective_sizes(values, library_sizes, norm_factors, n_threads)[:, None]
     if library_sizes is not None or norm_factors is not None:
         raise InputError("offsets take the place of library sizes and their factors: give one or the other")
-    values, logs = (
-        checked_counts(counts, np.ones(len(counts)), None, n_threads).values,
-        real_array(offsets, "offsets"),
-    )
+    logs = real_array(offsets, "offsets")
     if logs.shape not in (values.shape, values.shape[:1]) or not (np.abs(logs) < 700).all():
         raise InputError(
             f"offsets must be logarithms of library sizes, of shape {values.shape[:1]} or {values.shape}"
         )
-    return values, np.exp(logs).reshape(len(values), -1)
+    return np.exp(logs).reshape(len(values), -1)
 
 
-def _per_feature(value: Any, name: str, n_features: int, may_be_missing: bool = False) -> Floats:
+def _per_feature(value: Any, name: str, n_features: int) -> Floats:
+    array = _one_or_each(value, name, n_features)
+    lowest, highest = (array.min(), array.max()) if array.ndim else (float(array),) * 2
+    if not 0 <= lowest <= highest < np.inf:
+        raise InputError(f"{name} must be finite and not negative")
+    return array
+
+
+def _lengths(value: Any, n_features: int) -> Floats:
+    array = _one_or_each(value, "lengths", n_features)
+    if (is_wrong := (array <= 0) | (array == np.inf)).any():
+        raise InputError(f"lengths must be finite and positive, or NaN if unknown, got {array[is_wrong][0]}")
+    return array
+
+
+def _one_or_each(value: Any, name: str, n_features: int) -> Floats:
     array = real_array(value, name)
     if array.shape not in ((), (n_features,)):
         raise InputError(
-            f"{name} must be one number or one for each of {n_features} features, got {array.shape}"
+            f"{name} must be one number or one for each of {n_features} genes, got {array.shape}"
         )
-    if not (((array >= 0) & np.isfinite(array)) | (may_be_missing & np.isnan(array))).all():
-        raise InputError(f"{name} must be finite and not negative")
     return array
 
 

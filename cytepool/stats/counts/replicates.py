@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cytepool.arrays import Floats
-from cytepool.stats.numerics.validation import feature_matrix, group_codes, stored_matrix
+from cytepool.arrays import Floats, Integers
+from cytepool.runtime.compiled import kernel
+from cytepool.stats.numerics.validation import feature_matrix, group_codes, kernel_input, stored_matrix
 
 
 def sum_replicates(counts: Any, labels: Any) -> NDArray[Any]:
@@ -25,9 +26,15 @@ def sum_replicates(counts: Any, labels: Any) -> NDArray[Any]:
     values = stored_matrix(counts, "counts")
     codes = group_codes(labels, "labels", len(values))
     sums = np.zeros((codes.max() + 1, values.shape[1]), np.float64 if values.dtype.kind == "f" else np.int64)
-    for code, row in zip(codes, values, strict=True):
-        np.add(sums[code], row, out=sums[code], casting="unsafe")
+    _add_rows(kernel_input(values), codes, sums)
     return sums
+
+
+@kernel
+def _add_rows(values: NDArray[Any], codes: Integers, sums: NDArray[Any]) -> None:
+    for i, code in enumerate(codes):
+        for g in range(values.shape[1]):
+            sums[code, g] += values[i, g]
 
 
 def average_replicates(values: Any, labels: Any) -> Floats:
@@ -45,12 +52,27 @@ def average_replicates(values: Any, labels: Any) -> Floats:
     """
     values = feature_matrix(values, "values")
     codes = group_codes(labels, "labels", values.shape[1])
-    sizes = np.bincount(codes)
+    sizes = np.bincount(codes).astype(np.float64)
     means = np.empty((len(values), len(sizes)))
-    for row, mean in zip(values, means, strict=True):
-        np.divide(np.bincount(codes, row), sizes, out=mean)
-        if np.isnan(mean.sum()):
-            known = ~np.isnan(row)
-            with np.errstate(invalid="ignore"):
-                mean[:] = np.bincount(codes, np.where(known, row, 0)) / np.bincount(codes, known)
+    _average_columns(kernel_input(values), codes.astype(np.uint32), sizes, means)
     return means
+
+
+@kernel
+def _average_columns(values: Floats, codes: NDArray[np.uint32], sizes: Floats, means: Floats) -> None:
+    for i in range(len(values)):
+        row, mean, n_missing = values[i], means[i], 0
+        mean[:] = 0.0
+        for g in range(len(row)):
+            mean[codes[g]] += row[g]
+        for k in range(len(mean)):
+            mean[k] /= sizes[k]
+            n_missing += np.isnan(mean[k])
+        if n_missing:
+            mean[:], counts = 0.0, np.zeros(len(mean))
+            for g in range(len(row)):
+                if not np.isnan(row[g]):
+                    mean[codes[g]] += row[g]
+                    counts[codes[g]] += 1
+            for k in range(len(mean)):
+                mean[k] /= counts[k]

@@ -92,8 +92,11 @@ def competitive_tests(
     compare = _rank_sums if switch(ranks, "ranks") else _mean_differences
     delta, error = compare(values, members, m, rho, switch(noise_only, "noise_only"))
     with np.errstate(divide="ignore", invalid="ignore"):
-        continuity = 0.5 if ranks else 0.0
-        less, greater = t_tail(-(delta + continuity) / error, df), t_tail((delta - continuity) / error, df)
+        if ranks:  # Rank sums are discrete, so each tail takes in half a step more.
+            less, greater = t_tail(-(delta + 0.5) / error, df), t_tail((delta - 0.5) / error, df)
+        else:
+            tail = t_tail(np.abs(delta) / error, df)
+            less, greater = np.where(delta < 0, (tail, 1 - tail), (1 - tail, tail))
     p_value = np.minimum(1, 2 * np.minimum(less, greater))
     return CompetitiveTests(size, given + np.zeros(len(size)), delta, error, df, less, greater, p_value)
 

@@ -26,6 +26,8 @@ def from_runs(members: Integers, sizes: ArrayLike, n_features: int) -> Membershi
 
     starts = np.append(0, np.cumsum(sizes, dtype=np.int64))
     matrix = csr_array((np.ones(len(members)), members, starts), shape=(len(starts) - 1, n_features))
+    if matrix.has_canonical_format:
+        return matrix
     matrix = matrix.tocsc()  # Going there and back sorts in linear time.
     matrix.sum_duplicates()
     matrix.data[:] = 1
@@ -44,15 +46,15 @@ def among(sets: Sets, tested: Flags) -> Membership:
 
 
 def _listed(sets: Iterable[ArrayLike], n_features: int) -> Membership:
-    runs = [np.asarray(each) for each in sets]
+    runs = list(map(np.asarray, sets))
     for number, run in enumerate(runs):
-        if run.ndim != 1 or (run.size and run.dtype.kind not in "iu"):
+        if run.ndim != 1 or (run.dtype.kind not in "iu" and run.size):
             raise TypeError(f"Each set must be a list of its features' positions, but set {number} is not")
     members = np.concatenate([[], *runs], dtype=np.int64, casting="unsafe")
-    outside = members[(members < 0) | (members >= n_features)]
-    if len(outside):
+    if not 0 <= members.min(initial=0) <= members.max(initial=0) < max(n_features, 1):
+        outside = members[(members < 0) | (members >= n_features)]
         raise InputError(f"sets holds the position {outside[0]}, but there are {n_features} features")
-    return from_runs(members, [len(run) for run in runs], n_features)
+    return from_runs(members, np.fromiter(map(len, runs), np.int64, len(runs)), n_features)
 
 
 def sizes_of(sets: Membership) -> Integers:

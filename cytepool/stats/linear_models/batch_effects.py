@@ -1,4 +1,4 @@
-"""The part of log expression that is due to batches: what limma's `removeBatchEffect` subtracts."""
+"""The effects of batches on log expression: what limma's `removeBatchEffect` subtracts."""
 
 from typing import Any
 
@@ -7,8 +7,14 @@ import numpy as np
 from cytepool.arrays import Floats, read_only
 from cytepool.formula import Design, independent_columns
 from cytepool.runtime.threads import serial_blas
-from cytepool.stats.linear_models.fits import fit_linear_model, linear_predictions
-from cytepool.stats.numerics.validation import fixed_design, group_codes, precision_weights, responses
+from cytepool.stats.linear_models.fits import fit_linear_model
+from cytepool.stats.numerics.validation import (
+    are_finite,
+    feature_matrix,
+    fixed_design,
+    group_codes,
+    precision_weights,
+)
 
 
 @serial_blas()
@@ -22,7 +28,7 @@ def batch_effects(
     correlation: float | None = None,
     n_threads: int | None = None,
 ) -> Floats:
-    """Fit the design and the batches together, and give the batches' part.
+    """Fit the design and the batches together, and give the batches' coefficients.
 
     A column of `batches` that earlier columns add up to, on the samples that a feature has, is not used.
 
@@ -36,25 +42,22 @@ def batch_effects(
         n_threads: The most threads to use. By default, one for each core.
 
     Returns:
-        The (n_samples, n_features) effects. Subtract them from the values for a plot.
+        The (n_features, q) coefficients. `linear_residuals` takes their part out of the values.
 
-    >>> batch_effects([[1.0], [2], [11], [12]], np.ones((4, 1)), [[1], [1], [-1], [-1]]).round(6).ravel()
-    array([-5., -5.,  5.,  5.])
+    >>> batch_effects([[1.0], [2], [11], [12]], np.ones((4, 1)), [[1], [1], [-1], [-1]]).round(6)
+    array([[-5.]])
     """
-    values = responses(values, None)
+    values = feature_matrix(values, "values")
     kept, batches = (fixed_design(each, len(values)).matrix for each in (design, batches))
     matrix, given = np.hstack([kept, batches]), precision_weights(weights, values.shape)
     blocks = None if block is None else group_codes(block, "block", len(values))
-    if (
-        values.shape[1] > len(values)
-        and (given is None or given.shape[1] == 1)
-        and not np.isnan(values.min())
-    ):
-        # Every feature has the same linear map from its values to its effects, which unit vectors reveal.
-        shared = batch_effects(
-            np.eye(len(values)), kept, batches, weights, block=block, correlation=correlation
-        )
-        return batches @ (np.linalg.lstsq(batches, shared, rcond=None)[0] @ values)
+    if blocks is None and (given is None or given.shape[1] == 1) and are_finite(values):
+        # Every gene has the same linear map from its values to its coefficients.
+        columns, roots = independent_columns(matrix), 1.0 if given is None else np.sqrt(given)
+        basis, triangle = np.linalg.qr(matrix[:, columns] * roots)
+        to_coefficients = np.zeros(matrix.shape[::-1])
+        to_coefficients[columns] = np.linalg.solve(triangle, (basis * roots).T)
+        return (to_coefficients[kept.shape[1] :] @ values).T
     effects = np.zeros((values.shape[1], matrix.shape[1]))
 
     def fit(samples: Any, features: Any) -> None:
@@ -84,4 +87,4 @@ def batch_effects(
     for number, missing in enumerate(patterns):
         if not missing.all():
             fit(~missing, open_features[which.ravel() == number])
-    return linear_predictions(effects[:, kept.shape[1] :], batches)
+    return effects[:, kept.shape[1] :]

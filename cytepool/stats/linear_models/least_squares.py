@@ -266,7 +266,8 @@ class LeastSquares:
         scaled = self._precision_times(normal.weights, values)
         size = np.einsum("ng,ng->g", values, scaled)
         coordinates = self._coordinates(normal, scaled)
-        residuals = values - self.basis @ coordinates
+        residuals = self.basis @ coordinates
+        np.subtract(values, residuals, out=residuals)
         if (normal.inflation > 100).any():  # Iterative refinement wins back the digits lost.
             coordinates += self._coordinates(normal, self._precision_times(normal.weights, residuals))
             residuals = values - self.basis @ coordinates
@@ -285,9 +286,9 @@ class LeastSquares:
         return self.correlation / (1 + (sizes - 1) * self.correlation)
 
     def _precision_times(self, weights: Floats, values: Floats) -> Floats:
-        """V^-1 y."""
+        """V^-1 y, which may be `values` itself."""
         if self.blocks is None:
-            return weights * values
+            return values if weights.shape[1] == 1 and (weights == 1).all() else weights * values
         roots = np.sqrt(weights)
         scaled = roots * values
         scaled -= (block_totals(self.blocks, scaled) * self._pooling(self.blocks, weights))[self.blocks]

@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cytepool.arrays import Floats, Integers
+from cytepool.arrays import Floats, Integers, read_only
 from cytepool.errors import InputError
 from cytepool.formula import Design
 from cytepool.runtime.threads import for_sample_blocks
+
+_KERNEL_TYPES = frozenset(map(np.dtype, (np.int32, np.int64, np.float32)))
 
 
 def _holds_masked_array(value: object) -> bool:
@@ -25,7 +27,8 @@ def _refuse_masked(value: object, name: str) -> None:
 
 
 def _stored_array(value: Any, name: str) -> NDArray[Any]:
-    _refuse_masked(value, name)
+    if type(value) is not np.ndarray:
+        _refuse_masked(value, name)
     try:
         array = np.asarray(value)
     except ValueError as error:
@@ -55,8 +58,20 @@ def feature_matrix(value: Any, name: str, n_samples: int | None = None) -> Float
     return np.ascontiguousarray(stored_matrix(value, name, n_samples), dtype=np.float64)
 
 
+def kernel_input(array: NDArray[Any]) -> NDArray[Any]:
+    """Numbers as a read-only, C-ordered array of a common type. Kernels compile anew for each form."""
+    return read_only(np.ascontiguousarray(array, None if array.dtype in _KERNEL_TYPES else np.float64))
+
+
+def are_finite(values: Floats) -> bool:
+    """Whether no value is missing or infinite."""
+    return bool(np.isfinite(values).all())
+
+
 def _holds_throughout(test: Callable[[Floats], object], array: Floats, n_threads: int | None) -> bool:
     """Whether every run of rows passes `test`."""
+    if array.ndim == 1:
+        return bool(test(array))
     passed: list[object] = []
     for_sample_blocks(lambda rows: passed.append(test(array[rows])), array.shape, n_threads)
     return all(passed)
@@ -138,7 +153,8 @@ def number_between(value: Any, name: str, low: float, high: float, *, ends: str 
 def group_codes(value: Any, name: str, n_samples: int) -> Integers:
     """A label for each sample, as codes from zero in order of appearance."""
     _refuse_masked(value, name)
-    labels = np.asarray(value, dtype=object)
+    is_numbered = isinstance(value, np.ndarray) and value.dtype == np.int64
+    labels = value if is_numbered else np.asarray(value, dtype=object)
     if labels.shape != (n_samples,):
         raise InputError(
             f"{name} must have a label for each of {n_samples} samples, got shape {labels.shape}"

@@ -320,6 +320,14 @@ class TestingOptions(ContrastOptions, total=False):
             like_r=False,
         ),
     ]
+    fixed_clusters: Annotated[
+        bool,
+        Option(
+            True,
+            "In that check, also try the levels of a fixed factor as the donors, as in ~ donor + condition "
+            "with several samples for each donor and condition.",
+        ),
+    ]
     test_unreliable: Annotated[
         bool,
         Option(

@@ -75,6 +75,11 @@ def serial(samples: pd.DataFrame, n_features: int, rng: np.random.Generator) -> 
     return 1.6 * rng.normal(size=(n_features, len(time))) @ np.linalg.cholesky(correlations).T
 
 
+def responses(samples: pd.DataFrame, n_features: int, rng: np.random.Generator) -> np.ndarray:
+    """Each donor has its own response, which the samples of one visit share."""
+    return _by_level(samples["donor"] + samples["visit"], n_features, rng)
+
+
 def variable_arm(samples: pd.DataFrame, n_features: int, rng: np.random.Generator) -> np.ndarray:
     """The donors of the first arm have about twice the standard deviation of the others."""
     return 2 * _by_level(samples["donor"], n_features, rng) * (samples["arm"] == "a").to_numpy()
@@ -91,7 +96,8 @@ class Simulated:
     """Negative binomial counts of donors in arms. With `missing`, their logarithms with that share lost.
 
     `left_out` adds what the formula does not have, with a size of its own in each feature. With `block`, the
-    formula's random intercept for the donor is given to `limma_voom` as its block.
+    formula's random intercept for the donor is given to `limma_voom` as its block. Each visit has
+    `replicates` samples. `fitted` is the formula of the analysis, if that is not the counts' own.
     """
 
     name: str
@@ -105,9 +111,11 @@ class Simulated:
     studies: int = 40
     left_out: Deviations | None = None
     block: bool = False
+    replicates: int = 1
+    fitted: str | None = None
 
     def trial(self, rng: np.random.Generator) -> Trial:
-        donor, visit = np.divmod(np.arange(sum(self.arms) * self.visits), self.visits)
+        donor, visit = np.divmod(np.arange(sum(self.arms) * self.visits).repeat(self.replicates), self.visits)
         columns = {
             "donor": [f"d{each}" for each in donor],
             "arm": np.repeat(list("abc")[: len(self.arms)], self.arms)[donor],
@@ -125,9 +133,9 @@ class Simulated:
             means = counts * 2 ** (size * self.left_out(samples, self.features, rng))
             counts = pd.DataFrame(rng.poisson(means), counts.index, counts.columns)
         if self.missing is None:
-            return _of_counts(counts, samples, self.formula, effects, self.block)
+            return _of_counts(counts, samples, self.fitted or self.formula, effects, self.block)
         values = np.log2((counts + 0.5) / sizes).mask(rng.random(counts.shape) < self.missing)
-        return Trial(cytepool.dream, values, samples, self.formula, effects)
+        return Trial(cytepool.dream, values, samples, self.fitted or self.formula, effects)
 
 
 def _of_counts(
@@ -140,6 +148,7 @@ def _of_counts(
 
 
 _SLOPES = "~ arm * time + (1 + time|donor)"
+_FIXED = partial(Simulated, fitted="~ donor + visit", tests={"within": "visitv1"})
 
 RIGHT_MODELS = [
     Simulated("3 + 3 donors", (3, 3), studies=100),
@@ -162,6 +171,18 @@ RIGHT_MODELS = [
     Simulated("4 + 4 donors, 100 features", (4, 4), features=100, studies=500),
     Simulated("4 + 4 donors, 20,000 features", (4, 4), features=20_000, studies=10),
     Simulated("3 + 12 samples, no random term", (3, 12), 1, "~ arm", {"between": "armb"}),
+    _FIXED("8 fixed donors", (4, 4)),
+    _FIXED("6 fixed donors, 3 replicates", (3, 3), replicates=3),
+    _FIXED("3 fixed donors, 3 replicates", (1, 2), replicates=3),
+    Simulated(
+        "3 + 3 samples in each of 6 fixed batches",
+        (1, 1),
+        6,
+        "~ arm + visit",
+        {"between": "armb"},
+        replicates=3,
+    ),
+    Simulated("8 groups of 3 samples", (3,), 8, "~ visit", {"between": "visitv1"}),
 ]
 
 _COURSE = partial(
@@ -173,6 +194,13 @@ _COURSE = partial(
     left_out=slopes,
 )
 _VISITS = {"within": "visitv5", "joint, within": [f"visitv{each}" for each in range(1, 6)]}
+_REPLICATES = partial(_FIXED, replicates=4, left_out=responses)
+_FIXED_COURSE = partial(
+    _COURSE,
+    formula="~ time * arm + (1|donor)",
+    fitted="~ donor + time + time:arm",
+    tests={"slope": "time:armb"},
+)
 _UNEQUAL = partial(Simulated, tests={"between": "armb"}, left_out=variable_arm)
 
 WRONG_MODELS = [
@@ -201,6 +229,19 @@ WRONG_MODELS = [
     _UNEQUAL("Smaller arm more variable, 4 + 8 + 8", (4, 8, 8), tests={"joint, between": ["armb", "armc"]}),
     _UNEQUAL("Either arm more variable, 10 + 30 donors", (10, 30), left_out=either_arm),
     Simulated("4 + 4 donors, 4 visits, `block`", (4, 4), 4, block=True),
+    _REPLICATES("Responses differ, 8 fixed donors, 4 replicates", (4, 4)),
+    _REPLICATES("Responses differ, 3 fixed donors", (1, 2)),
+    _REPLICATES(
+        "Responses differ, 8 fixed donors, random batches", (4, 4), fitted="~ donor + visit + (1|batch)"
+    ),
+    _REPLICATES(
+        "Responses differ, 6 fixed donors, 3 visits",
+        (3, 3),
+        3,
+        tests={"joint, within": JOINT["joint, within"]},
+    ),
+    _FIXED_COURSE("Slopes left out, 4 + 4 fixed donors"),
+    _FIXED_COURSE("Serial correlation, 4 + 4 fixed donors", left_out=serial),
 ]
 
 
@@ -242,6 +283,7 @@ class Real:
         reads: The share of its reads that the first arm keeps.
         raised: If set, this share of the genes changes between the arms, all in one direction.
         least: Genes with a lower median count are left out beforehand.
+        fixed: Whether the donor is a fixed effect. The arms then do not differ.
     """
 
     name: str
@@ -258,6 +300,7 @@ class Real:
     reads: float = 1
     raised: float | None = None
     least: float = 5
+    fixed: bool = False
     block: bool = False
 
     def trial(self, rng: np.random.Generator, root: Path) -> Trial:
@@ -282,6 +325,8 @@ class Real:
         formula = f"~ arm + side + {self.within}{self.beside} + (1|donor)"
         if samples["donor"].is_unique:
             formula = "~ arm + side"
+        if self.fixed:
+            formula = f"~ donor + side + {self.within}"
         if self.cell_type is None:
             return _of_counts(counts, samples, formula, effects, self.block)
         return Trial(_dreamlet, counts, samples, formula, effects)
@@ -291,7 +336,7 @@ class Real:
         effects = pd.DataFrame(rng.normal(size=shape) * (rng.random(shape) < 0.1), genes, ["arm", "side"])
         if self.raised is not None:
             effects["arm"] = np.abs(rng.normal(size=len(genes))) * (rng.random(len(genes)) < self.raised)
-        return effects
+        return effects.assign(arm=0.0) if self.fixed else effects
 
     def _sides(self, samples: pd.DataFrame, rng: np.random.Generator) -> pd.Series:
         """Alternate along each donor's samples, and start half of the donors on each side."""
@@ -347,7 +392,12 @@ HARD = [
         tests={"between": "arm", "within": "side", "joint, mixed": ["arm", "side"]},
         studies=100,
     ),
+    _KIDNEY("Kidney, 7 fixed donors", replicates=6, fixed=True, tests={"within": "side"}, studies=100),
+    _KIDNEY(
+        "Kidney, 4 fixed donors", arms=(2, 2), replicates=6, fixed=True, tests={"within": "side"}, studies=100
+    ),
     _PIG("Pigs, 4 + 4, 4 times"),
+    _PIG("Pigs, 8 fixed donors", fixed=True, tests={"within": "side"}, studies=100),
     _CERVIX("Cervix, 14 + 15", arms=(14, 15)),
     _TB("`block`: dendritic cells, 3 + 3", arms=(3, 3), block=True, studies=100),
     _SHOCK("`block`: blood, 3 + 3", arms=(3, 3), block=True, studies=100),

@@ -40,8 +40,8 @@ _RESULTS = {
     PartitionFit: VariancePartition,
 }
 
-_BEFORE_THE_OPTIONS = {"sandwich": False, "test_unreliable": True}
-"""What made the tests of a result that was saved by 0.2.0."""
+_BEFORE_THE_OPTIONS = {"sandwich": False, "fixed_clusters": False, "test_unreliable": True}
+"""What made the tests of a result that was saved without these options."""
 
 
 @takes_options

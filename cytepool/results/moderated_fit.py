@@ -93,7 +93,7 @@ class ModeratedFit(ModelFit):
         """The check of the model's variances. None if it is off, or if blocks share one correlation."""
         if not self.options["sandwich"] or (self.correlation is not None and not self.design.random_terms):
             return None
-        return stats.Sandwich(self.first_tests.fit, self.options["n_threads"])
+        return stats.Sandwich(self.first_tests.fit, self.options["n_threads"], self.options["fixed_clusters"])
 
     def moderated(self, tests: stats.LinearTests | stats.FixedEffectTests) -> stats.ModeratedTests:
         """The moderated t-tests that the tables show, of some `tests_of`."""
@@ -109,11 +109,15 @@ class ModeratedFit(ModelFit):
 
     @cached_property
     def corrections(self) -> tuple[str, ...]:
-        """A note on each of the first contrasts, or else coefficients, that got the sandwich variance."""
+        """A note on each of the first contrasts, or else coefficients, that got the sandwich variance.
+
+        Terms with few coefficients come first, so that those of fixed donors do not crowd the others out.
+        """
         if self.sandwich is None:
             return ()
-        names, notes = self.coverage.whole.coefficient_names, []
-        differences = dict(zip(names[1:], np.eye(len(names))[1:], strict=True)) if INTERCEPT in names else {}
+        names, terms, notes = self.coverage.whole.coefficient_names, self.coverage.whole.column_terms, []
+        order = 1 + np.argsort(np.bincount(terms + 1)[terms[1:] + 1], kind="stable")
+        differences = {names[k]: 1.0 * (np.arange(len(names)) == k) for k in order if INTERCEPT in names}
         described = self.coverage.estimable(self.contrasts or differences)
         for name, contrast in islice(described.items(), _TESTS_DESCRIBED):
             if found := self.sandwich.corrections(self.tests_of(contrast[None]), self.prior)[0]:

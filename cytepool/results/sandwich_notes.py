@@ -7,6 +7,7 @@ import pandas as pd
 
 from cytepool.arrays import Floats
 from cytepool.formula import Design, Variable
+from cytepool.stats.sandwich.clusters import fixed_factors
 from cytepool.stats.sandwich.robust_tests import Correction
 
 
@@ -29,17 +30,19 @@ def suggestion(design: Design, samples: pd.DataFrame, contrast: Floats, group: s
     known = {term.group for term in design.random_terms} | {
         name for term in terms for name in term.column_names
     }
-    within = False
+    codes, within = terms[0].codes if terms else fixed_factors(design)[group], False
+    n_levels = len(np.unique(codes))
     for variable in _variables_in(design, contrast):
         values = samples[list(variable.columns)].astype(str).agg(" ".join, axis=1).to_numpy()
-        cells = len(set(zip(terms[0].codes, values, strict=True)))
-        within = within or cells > len(terms[0].levels)
-        if cells == len(terms[0].levels) or known & {variable.name, f"{group}:{variable.name}"}:
+        cells = len(set(zip(codes, values, strict=True)))
+        within = within or cells > n_levels
+        if cells == n_levels or known & {variable.name, f"{group}:{variable.name}"}:
             continue
         if variable.levels and cells < len(samples):
             return f"The levels may differ in their response: consider adding (1|{group}:{variable.name})."
-        if not variable.levels and 2 * len(terms[0].levels) < len(samples):
-            return f"The levels may differ in their response: consider (1 + {variable.name}|{group})."
+        if not variable.levels and 2 * n_levels < len(samples):
+            term = f"(1 + {variable.name}|{group})" if terms else f"adding (0 + {variable.name}|{group})"
+            return f"The levels may differ in their response: consider {term}."
     if within:
         return "The levels may differ in their response, or samples close in time may be more alike."
     return "Some levels, such as those of the smaller group, may be more variable than the rest."

@@ -58,6 +58,8 @@ def test_the_summary_and_the_methods_say_what_was_done(result):
     [
         ("~ late + (1|donor)", table().assign(late=table()["time"] > 2), {"slopes": 0.5}, "(1|donor:late)"),
         ("~ factor(time) + (1|donor)", table(), {"slopes": 0.5}, "close in time"),
+        ("~ donor + late", table().assign(late=table()["time"] > 2), {"slopes": 0.5}, "(1|donor:late)"),
+        ("~ donor + time", table((8, 8)), {"slopes": 0.5}, "(0 + time|donor)"),
         ("~ arm + (1|donor)", table((4, 12), 2), {"first_arm": 2}, "Some levels, such as"),
         ("~ arm", table((4, 12), 1), {"first_arm": 2}, "Some samples, such as"),
     ],
@@ -66,15 +68,23 @@ def test_the_advice_fits_the_design(formula, sheet, fault, advice):
     assert advice in analysed(formula, sheet, fault).summary()
 
 
-def test_a_saved_result_keeps_its_test_and_one_without_the_option_was_not_checked(result, tmp_path):
+@pytest.mark.parametrize(
+    ("formula", "later"),
+    [
+        (COURSE, ["sandwich", "fixed_clusters", "test_unreliable", "random_block"]),
+        ("~ donor + time", ["fixed_clusters"]),
+    ],
+)
+def test_a_saved_result_keeps_its_test_and_one_without_the_option_was_not_checked(formula, later, tmp_path):
+    result, old = analysed(formula), analysed(formula, **{later[0]: False})
     result.save(tmp_path / "new.h5ad")
-    assert_same_tests(cytepool.load(tmp_path / "new.h5ad"), result, SLOPE, 1e-6)
-    old = analysed(sandwich=False)
-    expected = unsorted(old, SLOPE)
-    for name in ("sandwich", "test_unreliable", "random_block"):
+    assert_same_tests(cytepool.load(tmp_path / "new.h5ad"), result, "time", 1e-6)
+    expected = unsorted(old, "time")
+    assert (unsorted(result, "time")["SE"] / expected["SE"]).mean() > 1.3
+    for name in later:
         del old.options[name], old.part.options[name]
     old.save(tmp_path / "old.h5ad")
-    pd.testing.assert_frame_equal(unsorted(cytepool.load(tmp_path / "old.h5ad"), SLOPE), expected)
+    pd.testing.assert_frame_equal(unsorted(cytepool.load(tmp_path / "old.h5ad"), "time"), expected)
 
 
 @pytest.mark.parametrize("unit", [1e-5, 1e5])

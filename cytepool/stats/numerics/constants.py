@@ -121,6 +121,9 @@ MULTIVARIATE_NULL_DRAWS = 10_000
 SANDWICH_CLUSTERS = 6
 """A grouping factor with fewer levels forms the sandwich's clusters only if no factor has more."""
 
+SANDWICH_LEAST_RESIDUAL = 0.25
+"""A fixed factor forms them only if its levels' residuals keep this share of the contrast's variance."""
+
 SANDWICH_OUTER_EFFECTS = 30
 """A second grouping factor forms clusters too only if the other terms have at most so many effects."""
 

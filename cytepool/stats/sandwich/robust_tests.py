@@ -18,7 +18,7 @@ from cytepool.stats.moderation.fit_priors import Prior
 from cytepool.stats.moderation.moderated_tests import ModeratedTests, Tests, moderated_t_tests, require_tests
 from cytepool.stats.moderation.priors.squeezing import VariancePrior, squeeze_variances
 from cytepool.stats.numerics import constants
-from cytepool.stats.sandwich.clusters import clusterings
+from cytepool.stats.sandwich.clusters import clusterings, fixed_clusterings
 from cytepool.stats.sandwich.scores import SandwichVariance, WhitenedFit
 from cytepool.stats.sandwich.screening import Excess, Screen
 
@@ -103,13 +103,15 @@ class Sandwich:
 
     A model is too sure of itself if donors differ in their response, if visits are serially correlated, or if
     the smaller group is the more variable. The sandwich variance of a contrast assumes only that the clusters
-    are independent. Those are the levels of a random term, such as the donors, or else the samples. If all
-    features together show that the model's variance is too small, the sandwich variance is moderated in its
-    place. Otherwise the tests are exactly those of `moderated_t_tests` and `f_tests`.
+    are independent. Those are the levels of a random term, such as the donors, or else the samples. A fixed
+    factor's levels are tried too, for a contrast within them. If all features together show that the model's
+    variance is too small, the sandwich variance is moderated in its place.
+    Otherwise the tests are exactly those of `moderated_t_tests` and `f_tests`.
 
     Args:
         fit: From `fit_mixed_model`, or from `fit_linear_model` without blocks.
         n_threads: The most threads to use; None for every core. The results do not depend on it.
+        fixed_clusters: Whether the levels of fixed factors are tried. A design from a matrix has none.
 
     >>> from cytepool.stats import fit_linear_model, linear_tests, variance_prior
     >>> small = np.arange(16) < 4  # The smaller group has three times the standard deviation.
@@ -124,6 +126,7 @@ class Sandwich:
 
     fit: LinearModelFit | MixedModelFit
     n_threads: int | None = None
+    fixed_clusters: bool = True
     _known: dict[tuple[bytes, int, int], Excess | None] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -136,12 +139,37 @@ class Sandwich:
 
     @cached_property
     def _screens(self) -> list[Screen]:
-        return [Screen(self.fit, clusters, self.n_threads) for clusters in clusterings(self.fit.design)]
+        found = clusterings(self.fit.design)
+        found += fixed_clusterings(self.fit.design, found) if self.fixed_clusters else []
+        return [Screen(self.fit, clusters, self.n_threads) for clusters in found]
+
+    def _screens_for(self, contrasts: Floats) -> list[Screen]:
+        return [screen for screen in self._screens if screen.clusters.can_check(contrasts)]
 
     @property
     def groups(self) -> list[str | None]:
-        """The factors whose levels are the clusters: [None] for the samples, and [] past the size limit."""
+        """The factors whose levels may be the clusters. None is the samples. [] is past the size limit."""
         return [screen.clusters.group for screen in self._screens]
+
+    def groups_for(self, tests: Tests) -> list[str | None]:
+        """Those of `groups` against which some contrasts are checked. A factor under test is never one.
+
+        Args:
+            tests: From `linear_tests` or `fixed_effect_tests` of the fit. Its contrasts are taken together.
+
+        Returns:
+            The factors' names, with None for the samples.
+
+        >>> import pandas as pd
+        >>> from cytepool.stats import Design, fit_linear_model, linear_tests
+        >>> samples = pd.DataFrame({"donor": list("abcdef") * 4, "time": np.repeat(range(4), 6)})
+        >>> design = Design.from_formula("~ donor + time", samples)
+        >>> fit = fit_linear_model(np.random.default_rng(0).normal(size=(24, 10)), design)
+        >>> [Sandwich(fit).groups_for(linear_tests(fit, name)) for name in ("time", "donorb")]
+        [[None, 'donor'], [None]]
+        """
+        self._require_own(tests)
+        return [screen.clusters.group for screen in self._screens_for(tests.contrasts)]
 
     @serial_blas()
     def variances(self, tests: Tests, group: str | None, features: ArrayLike) -> SandwichVariance:
@@ -149,7 +177,7 @@ class Sandwich:
 
         Args:
             tests: The tests of one contrast, from `linear_tests` or `fixed_effect_tests` of the fit.
-            group: One of `groups`.
+            group: One of `groups_for(tests)`.
             features: The positions of features that have a fit.
 
         Returns:
@@ -163,20 +191,21 @@ class Sandwich:
         (2,)
         """
         self._require_own(tests)
-        if group not in self.groups:
-            raise InputError(f"group must be one of {self.groups}, got {group!r}")
+        able = {each.clusters.group: each.clusters for each in self._screens_for(tests.contrasts)}
+        if group not in able:
+            raise InputError(f"group must be one of {list(able)}, got {group!r}")
         chosen = np.arange(len(tests.t))[np.asarray(features)]
         if len(tests.contrasts) != 1 or not self.fit.has_fit[chosen].all():
             raise InputError("tests must be those of one contrast, and all the features must have a fit")
-        whitened = WhitenedFit.of(self.fit, self._screens[self.groups.index(group)].clusters, chosen)
+        whitened = WhitenedFit.of(self.fit, able[group], chosen)
         return whitened.variance(tests.contrasts[0], tests.standard_error[chosen, 0] ** 2)
 
     def _excess(self, tests: Tests, n_directions: int = 1) -> Excess | None:
         """The largest excess of one contrast's variance, under any of the clusterings."""
         key = tests.contrasts.tobytes(), hash(tests.standard_error.tobytes()), n_directions
         if key not in self._known:
-            found = (screen.excess(tests, n_directions) for screen in self._screens)
-            self._known[key] = max(filter(None, found), key=lambda each: each.ratio, default=None)
+            found = (screen.excess(tests, n_directions) for screen in self._screens_for(tests.contrasts))
+            self._known[key] = max(filter(None, found), key=lambda each: each.severity, default=None)
         return self._known[key]
 
     def _require_own(self, tests: Tests) -> None:
@@ -271,11 +300,11 @@ class Sandwich:
         scale, tested = np.linalg.norm(self.fit.design.matrix, axis=0), tests.t.sum(axis=1)
         independent = independent_combinations(tests.contrasts / scale, rank) @ tests.contrasts
         candidates = []
-        for screen in self._screens:
+        for screen in self._screens_for(independent):
             looks = list(screen.looks())
             worst = screen.directions(independent, tested, looks[:2][-1])[0]
             if excess := screen.excess(_other(tests, worst, tested), rank):
-                candidates.append((excess.ratio, screen, looks[-1]))
+                candidates.append((excess.severity, screen, looks[-1]))
         if not candidates:
             return independent, []
         _, screen, everyone = max(candidates, key=lambda each: each[0])

@@ -106,6 +106,7 @@ def _whitened_rows(fit: LinearModelFit | MixedModelFit, clusters: Clusters, feat
     """(n, 1 + width, g) y and the stored columns of U. A missing value's row is zero.
 
     Each inner column z is taken out by (I + zz')^(-1/2) = I - zz' / (s (1 + s)), with s^2 = 1 + z'z.
+    A cluster's fixed effect is the limit of an infinite variance, I - zz' / z'z, and goes last.
     """
     order, (basis, _), (stored, places) = clusters.order, clusters.basis, clusters.columns
     chosen = np.ix_(order, features)
@@ -115,20 +116,22 @@ def _whitened_rows(fit: LinearModelFit | MixedModelFit, clusters: Clusters, feat
         [_loadings(fit, term, order, features) for term in terms if isinstance(fit, MixedModelFit)]
         for terms in (clusters.inner, clusters.outer)
     )
-    y = sum(each.shape[1] for each in inner)
+    runs = [clusters.runs(term) for term, each in zip(clusters.inner, inner, strict=True) for _ in each[0]]
+    y = len(runs) + (clusters.fixed_levels is not None)
     rows = np.zeros((len(order), y + 1 + stored.shape[1], len(features)))
     rows[:, y] = np.nan_to_num(values, nan=0.0)
     rows[:, y + 1 : y + 1 + basis.shape[1]] = basis[:, :, None]
     if inner:
-        rows[:, :y] = np.hstack(inner)
+        rows[:, : len(runs)] = np.hstack(inner)
+    rows[:, len(runs) : y] = 1
     if outer:
         rows[np.arange(len(order))[:, None], y + 1 + places] = np.hstack(outer)
     rows *= (np.sqrt(weights) * ~np.isnan(values))[:, None]
-    for column, term in enumerate(np.repeat(clusters.inner, [each.shape[1] for each in inner])):
-        runs, z = clusters.runs(term), rows[:, column, None]
-        sums = _run_sums(runs, z * rows[:, column:])
-        root = np.sqrt(1 + sums[:, :1])
-        rows[:, column + 1 :] -= z * (sums[:, 1:] / (root * (1 + root)))[runs]
+    for column, codes in enumerate([*runs, clusters.codes][:y]):
+        z = rows[:, column, None]
+        squares, products = np.split(_run_sums(codes, z * rows[:, column:]), [1], axis=1)
+        divisor = 1 + squares + np.sqrt(1 + squares) if column < len(runs) else squares + (squares == 0)
+        rows[:, column + 1 :] -= z * (products / divisor)[codes]
     return rows[:, y:]
 
 
@@ -153,7 +156,7 @@ class WhitenedFit:
     @classmethod
     def of(cls, fit: LinearModelFit | MixedModelFit, clusters: Clusters, features: Integers) -> "WhitenedFit":
         """Whiten these features, all of which have a fit."""
-        both, p = _whitened_rows(fit, clusters, features), fit.design.matrix.shape[1]
+        both, p = _whitened_rows(fit, clusters, features), clusters.basis[0].shape[1]
         columns, size = clusters.columns[0][clusters.codes], p + clusters.n_outer_effects
         products = _cross_products(both, np.pad(columns + 1, ((0, 0), (1, 0))), 1 + size)
         normal, diagonal = products[1:, 1:], np.arange(size)
@@ -166,7 +169,7 @@ class WhitenedFit:
 
     def _influence(self, contrast: Floats) -> tuple[Floats, Floats]:
         """(n, g) a, and (g,) the model's variance l'Ml."""
-        clusters, p = self.clusters, len(contrast)
+        clusters, p = self.clusters, self.clusters.basis[0].shape[1]
         in_basis = contrast @ clusters.basis[1]
         solved = np.tensordot(in_basis, self.inverse[:p], axes=1)
         return _times(self.rows, clusters.columns[0][clusters.codes], p, solved), in_basis @ solved[:p]
@@ -210,7 +213,7 @@ class WhitenedFit:
         """
         influences = (self._influence(contrast)[0] for contrast in contrasts)
         scores = np.transpose([_run_sums(self.clusters.codes, a * self.residuals) for a in influences])
-        in_basis, p = contrasts @ self.clusters.basis[1], contrasts.shape[1]
+        in_basis, p = contrasts @ self.clusters.basis[1], self.clusters.basis[0].shape[1]
         model = in_basis @ self.inverse[:p, :p].T @ in_basis.T
         return scores.swapaxes(1, 2) @ scores, model * self.residual_variance[:, None, None]
 

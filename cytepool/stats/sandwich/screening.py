@@ -39,14 +39,15 @@ class Excess(NamedTuple):
 
     Attributes:
         group: The factor whose levels were the clusters, or None if those were the samples.
-        ratio: The mean over the features of the sandwich variance over the model's.
+        severity: The mean over the features of the sandwich variance over the model's. A fixed factor's is
+            divided by the tolerance, so that it is not chosen over finer clusters that show the same fault.
         variance: (n_features,) the sandwich variances.
         df: (n_features,) their degrees of freedom if the model were right.
         df_share: The share of those that is left, because some clusters vary more than others do.
     """
 
     group: str | None
-    ratio: float
+    severity: float
     variance: Floats
     df: Floats
     df_share: float
@@ -85,7 +86,7 @@ class Screen:
     @cached_property
     def _shape(self) -> tuple[int, int, int]:
         """The samples, the columns that each one stores, and the columns in all."""
-        n, p = self.fit.design.matrix.shape
+        n, p = self.clusters.basis[0].shape
         return n, self.clusters.columns[0].shape[1], p + self.clusters.n_outer_effects
 
     def looks(self) -> Iterator[Integers]:
@@ -147,7 +148,8 @@ class Screen:
         if not fails:
             return None
         share = min(_effective_number(parts[1]) / _effective_number(parts[0]), 1)
-        return Excess(self.clusters.group, float(mean[0]), variance, df, share)
+        severity = mean[0] if self.clusters.fixed_levels is None else mean[0] / tolerances[0]
+        return Excess(self.clusters.group, float(severity), variance, df, share)
 
     def directions(self, contrasts: Floats, tested: Floats, features: Integers) -> Floats:
         """Combinations of independent contrasts, from that whose variance the model understates the most.

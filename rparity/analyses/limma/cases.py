@@ -75,9 +75,8 @@ class Limma(StudyCase):
         )
         moderation, means = self.moderation(ledger, weighted, tests), tests.fit.mean_values
         if self.options.sandwich and self.block is None:
-            moderation = SandwichModeration(
-                moderation.prior, moderation, ledger, stats.Sandwich(tests.fit), weighted.genes
-            )
+            sandwich = stats.Sandwich(tests.fit, fixed_clusters=self.options.fixed_clusters)
+            moderation = SandwichModeration(moderation.prior, moderation, ledger, sandwich, weighted.genes)
         own = tables_of(self, lambda names: columns_of(self, tests, names, detected), moderation, means)
         return tests, check_shown_tables(ledger, self, result, cell_type, weighted.genes, tests, own)
 

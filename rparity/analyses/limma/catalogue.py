@@ -51,6 +51,14 @@ def tutorial_paired(name: str) -> Case:
 
 
 @CASES
+def limma_fixed_donors(name: str) -> Case:
+    """Donors differ in their slopes, so the default test takes the fixed donors as clusters."""
+    samples = simulation.repeated_measures(7, 5, seed=22)
+    values = simulation.log_expression(samples, 60, slopes=[("time", "donor")], seed=22, missing_share=0.03)
+    return Limma.of(name, values, samples, "~ donor + time + rin", coef="time", f_test=("time", "rin"))
+
+
+@CASES
 def tutorial_group_means(name: str) -> Case:
     values = simulation.log_expression(_visits(), 200, effects=["visit"], zero_share=0.8, seed=84)
     options: dict[str, Any] = {

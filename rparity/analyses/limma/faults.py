@@ -13,6 +13,10 @@ def _halved_sums(true: Any, *arguments: Any) -> Any:
     return names, rows / (1 + ((rows != 0).sum(axis=1, keepdims=True) > 1))
 
 
+def _all_but_the_last_row(true: Any, rows: Any, codes: Any, sums: Any) -> Any:
+    return true(rows[:-1], codes, sums)
+
+
 def _filtered_by_raw_p(true: Any, *arguments: Any, p_value: float | None = None, **options: Any) -> Any:
     table = true(*arguments, **options)
     return table if p_value is None else table[table["P.Value"] <= p_value]
@@ -26,6 +30,20 @@ FAULTS = [
         "design",
         "cytepool.formula.contrast_matrix",
         _halved_sums,
+    ),
+    *(
+        Fault(
+            name,
+            "limma_fixed_donors",
+            "sandwich",
+            f"cytepool.stats.sandwich.{target}",
+            wrapper,
+            {"like_r": False},
+        )
+        for name, target, wrapper in (
+            ("fixed donors are never the clusters", "robust_tests.fixed_clusterings", lambda *_: []),
+            ("fixed donors' scores are summed wrongly", "scores._add_rows", _all_but_the_last_row),
+        )
     ),
     Fault("voom has another span", "tutorial_voom", "weights", "cytepool.stats.voom", forcing(span=0.45)),
     Fault(

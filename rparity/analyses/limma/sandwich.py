@@ -12,6 +12,7 @@ from scipy.special import chdtri
 from cytepool import stats
 from cytepool.arrays import Floats, Integers
 from cytepool.formula import Design
+from cytepool.formula.descriptions import DONOR_COLUMN
 from rparity.analyses.limma.steps import Moderation, Tests, combinations_of
 from rparity.analyses.study.cases import StudyLedger
 from rparity.dense import z_matrix
@@ -19,10 +20,48 @@ from rparity.dense import z_matrix
 STAGE = "sandwich"
 
 _TOLERANCE, _STANDARD_ERRORS, _TAIL, _LEAST_REST = 1.05, 2.5, 0.01, 0.2
+_LEVELS, _LEAST_RESIDUAL, _OUTER_EFFECTS, _MOST_EFFECTS = 6, 0.25, 30, 1_000
 _TREND_FROM_GENES, _PRIOR_DF_PER_GENE = 50, 0.25
 _SURE = 4
 """cytepool may clear a model from some of the genes, but not one that is so many times past a tolerance."""
 _DENSE_OPERATIONS, _BLOCK_NUMBERS = 2e9, 2**21
+
+
+def _fixed_factors(design: Design) -> dict[str, Integers]:
+    """The levels of the fixed terms that may be clusters, which cytepool reads from the model matrix."""
+    if design.formula is None or design.samples is None:
+        return {}
+    columns = {each.name: each.columns for each in design.variables if each.levels}
+    donors, found = set(filter(DONOR_COLUMN.fullmatch, design.formula.variables)), {}
+    for name, term in zip(design.term_names, design.formula.fixed.terms, strict=True):
+        if all(str(node) in columns for node in term):
+            used = sorted({column for node in term for column in columns[str(node)]})
+            codes = design.samples.groupby(used, sort=False, observed=True).ngroup().to_numpy()
+            if (donors & set(used) if donors else codes.max() + 1 >= _LEVELS) and np.bincount(
+                codes
+            ).max() > 2:
+                found[name] = codes
+    return {
+        name: codes
+        for name, codes in found.items()
+        if all(name != each.group for each in design.random_terms)
+    }
+
+
+def _lies_within(fine: Integers, coarse: Integers) -> bool:
+    return bool(pd.Series(coarse).groupby(fine).nunique().max() == 1)
+
+
+def _is_replicated(design: Design, codes: Integers, contrasts: Floats) -> bool:
+    """Whether least squares estimates the contrasts within the levels, and leaves those a residual."""
+    x = design.matrix / np.linalg.norm(design.matrix, axis=0)
+    weights = np.linalg.pinv(x).T @ (contrasts / np.linalg.norm(design.matrix, axis=0)).T
+    axes, levels = orth(weights / np.linalg.norm(weights, axis=0), 1e-6), np.eye(codes.max() + 1)[codes]
+    basis = orth(x)
+    if np.abs(levels.T @ axes).max() > 1e-6 or not np.allclose(basis @ (basis.T @ levels), levels):
+        return False
+    fitted = [np.square(basis.T @ (axis[:, None] * levels)).sum() for axis in axes.T]
+    return bool(1 - np.mean(fitted) >= _LEAST_RESIDUAL)
 
 
 def _clusters(design: Design, group: str | None) -> tuple[Integers, list[int]]:
@@ -31,9 +70,9 @@ def _clusters(design: Design, group: str | None) -> tuple[Integers, list[int]]:
     inner: list[int] = []
     if group is None:
         return np.arange(design.n_samples), []
-    codes = coarser = next(term.codes for term in terms if term.group == group)
+    codes = coarser = ({term.group: term.codes for term in terms} | _fixed_factors(design))[group]
     for index, term in sorted(enumerate(terms), key=lambda each: (len(each[1].levels), each[1].name)):
-        if pd.Series(coarser).groupby(term.codes).nunique().max() == 1:
+        if _lies_within(term.codes, coarser):
             inner, coarser = [*inner, index], term.codes
     return codes, inner
 
@@ -112,10 +151,34 @@ class SandwichModeration(Moderation):
         plain = self.model.f_test(tests).statistic
         return min(versions, key=lambda each: np.nanmean(np.abs(np.log(each.statistic / plain / ours))))
 
+    def _groups(self, tests: Tests) -> list[str | None]:
+        """The samples or cytepool's choice of random terms, and the fixed factors that can be clusters."""
+        design = tests.fit.design
+        groups = stats.Sandwich(tests.fit, fixed_clusters=False).groups
+        coarse = [term.codes for term in design.random_terms if term.group in groups]
+        for name, codes in _fixed_factors(design).items() if self.sandwich.fixed_clusters else ():
+            inner = _clusters(design, name)[1]
+            outer = sum(
+                len(term.levels) * len(term.column_names)
+                for k, term in enumerate(design.random_terms)
+                if k not in inner
+            )
+            if (
+                outer <= min(max(codes.max() + 1, _OUTER_EFFECTS), _MOST_EFFECTS)
+                and not any(_lies_within(codes, each) for each in coarse)
+                and _is_replicated(design, codes, tests.contrasts)
+            ):
+                groups.append(name)
+        if (ours := self.sandwich.groups_for(tests)) != groups:
+            stage, self.ledger.stage = self.ledger.stage, STAGE
+            self.ledger.compare_names("the sandwich's clusters", list(map(str, ours)), list(map(str, groups)))
+            self.ledger.stage = stage
+        return [each for each in groups if each in ours]
+
     def _joint_versions(self, tests: Tests) -> Iterator[stats.FTests]:
         lengths = np.linalg.norm(tests.fit.design.matrix, axis=0)
         basis = orth((tests.contrasts / lengths).T, 1e-8).T * lengths
-        by_group = [self._directions(tests, basis, group) for group in self.sandwich.groups] or [basis]
+        by_group = [self._directions(tests, basis, group) for group in self._groups(tests)] or [basis]
         firsts = [self._failure(combinations_of(tests, each[:1]), len(basis)) for each in by_group]
         directions = by_group[int(np.argmax([each.ratio if each else 0 for each in firsts]))]
         joint, factors, rise = (
@@ -168,7 +231,7 @@ class SandwichModeration(Moderation):
     def _failure(self, tests: Tests, n_directions: int = 1) -> _Failure | None:
         """The worst under any of the clusterings."""
         failures, errors_needed = [], _STANDARD_ERRORS + np.sqrt(n_directions - 1)
-        for group in self.sandwich.groups:
+        for group in self._groups(tests):
             (variance, df), parts = np.full((2, len(tests.t)), np.nan), np.zeros((2, 1))
             for block in self._blocks(tests):
                 found = self.sandwich.variances(tests, group, block)
@@ -186,8 +249,15 @@ class SandwichModeration(Moderation):
             ]
             if max(excesses, default=0) > 1:
                 expected, seen = parts.sum(axis=1) ** 2 / (parts**2).sum(axis=1)
+                is_fixed = group in _fixed_factors(tests.fit.design)
                 failures.append(
-                    _Failure(ratio.mean(), max(excesses) > _SURE, variance, df, min(seen / expected, 1))
+                    _Failure(
+                        ratio.mean() / _TOLERANCE**is_fixed,
+                        max(excesses) > _SURE,
+                        variance,
+                        df,
+                        min(seen / expected, 1),
+                    )
                 )
         return max(failures, key=lambda each: each.ratio, default=None)
 

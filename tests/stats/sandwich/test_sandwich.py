@@ -10,6 +10,7 @@ from cytepool.stats.sandwich.screening import Screen
 from rparity.analyses.limma.sandwich import dense_sandwich
 
 COURSE = "~ arm * time + (1|donor)"
+FIXED = "~ donor + time + time:arm"
 
 
 def table(arms=(4, 4), visits=6):
@@ -55,6 +56,10 @@ def fitted(values, formula, samples, contrasts, weights=None):
         (COURSE + " + (1|donor:visit) + (1|donor:batch)", ["donor"]),
         (COURSE + " + (1 + time|batch)", ["donor"]),
         ("~ time + arm:time + (1|donor) + (1|site) + (1|plate)", ["donor", "plate"]),
+        (FIXED, [None, "donor"]),
+        (FIXED + " + (1|batch)", ["batch", "donor"]),
+        (FIXED + " + (1|donor:visit) + (1|plate)", ["donor", "plate"]),
+        ("~ plate + time", [None, "plate"]),
     ],
 )
 @pytest.mark.parametrize("missing", [0, 0.2])
@@ -76,6 +81,39 @@ def test_the_variances_are_those_of_dense_matrices(formula, groups, missing):
             np.testing.assert_allclose(np.moveaxis(found, -1, 0), [each[name] for each in dense], 1e-6, 1e-8)
 
 
+@pytest.mark.parametrize(
+    ("formula", "contrast", "visits", "clusters"),
+    [
+        ("~ donor + time", "time", 6, ["donor"]),
+        ("~ factor(donor) + time", "time", 6, ["factor(donor)"]),
+        ("~ arm + arm:patient + time", "time", 6, ["arm:patient"]),
+        ("~ patient + time", "time", 6, ["patient"]),  # Four levels are enough with such a name.
+        ("~ plate + time", "time", 6, ["plate"]),
+        ("~ donor + plate + time", "time", 6, ["donor"]),
+        ("~ batch + time", "time", 6, []),
+        ("~ donor + time", "time", 2, []),
+        ("~ donor + time", "donor1", 6, []),
+        ("~ 0 + plate", "plate1 - plate0", 6, []),
+        ("~ 0 + plate + time", "plate1 - plate0", 6, []),
+        ("~ donor * time + lone", "time", 6, []),
+        ("~ time + donor:time", "time", 6, []),
+    ],
+)
+def test_which_fixed_factors_are_clusters(formula, contrast, visits, clusters):
+    samples = table(visits=visits).assign(patient=lambda each: (each["donor"].astype(int) % 4).astype(str))
+    tests, _ = fitted(null_values(samples, 5), formula, samples, contrast)
+    assert stats.Sandwich(tests.fit).groups_for(tests) == [None, *clusters]
+    assert stats.Sandwich(tests.fit, fixed_clusters=False).groups_for(tests) == [None]
+
+
+def test_a_fault_that_the_samples_show_as_well_keeps_their_degrees_of_freedom():
+    samples = table((36, 108), 1).assign(plate=list("abcdef") * 24)
+    tests, prior = fitted(null_values(samples, 2000, first_arm=2), "~ plate + arm", samples, "arm1")
+    sandwich = stats.Sandwich(tests.fit)
+    assert sandwich.groups_for(tests) == [None, "plate"]
+    assert sandwich.corrections(tests, prior)[0].group is None
+
+
 def test_two_groups_get_welchs_variance():
     samples = table((4, 12), 1)
     values = null_values(samples, 5)
@@ -89,6 +127,9 @@ def test_two_groups_get_welchs_variance():
 WRONG = {
     "slopes": (COURSE, table(), {"slopes": 0.4}, "arm1:time"),
     "slopes and batches": (COURSE + " + (1|batch)", table(), {"slopes": 0.4}, "arm1:time"),
+    "fixed donors": (FIXED, table(), {"slopes": 0.4}, "time:arm1"),
+    "fixed donors and batches": (FIXED + " + (1|batch)", table(), {"slopes": 0.4}, "time:arm1"),
+    "fixed donors, joint": (FIXED, table(), {"slopes": 0.4}, ["time", "time:arm1"]),
     "variable arm": ("~ arm + (1|donor)", table((4, 12), 2), {"first_arm": 2}, "arm1"),
     "variable arm, linear": ("~ arm", table((4, 12), 1), {"first_arm": 2}, "arm1"),
     "slopes, joint": (COURSE, table(), {"slopes": 0.4}, ["arm1", "arm1:time"]),

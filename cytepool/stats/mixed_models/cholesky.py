@@ -16,6 +16,7 @@ from typing import NamedTuple
 from cytepool.runtime.compiled import inline, step
 from cytepool.stats.mixed_models.cliques import (
     add_outer,
+    add_outer_rows,
     below,
     clear_columns,
     clique_size,
@@ -46,6 +47,19 @@ class Samples(NamedTuple):
     weights: View
     products: View
     """The lower triangle of [X | y]'W[X | y], column by column."""
+
+
+class EqualLevels(NamedTuple):
+    """The first component's levels, in groups of equal total weight s, if all features share their weights.
+
+    The levels of a group have one c, and the part of a that lies in X is the same for all features. So
+    their a a' are summed beforehand, and a feature pays for each group instead of each level.
+    """
+
+    columns: View
+    """The column of one level in each group. It is empty if the levels are to be taken one by one."""
+    products: View
+    """(groups, p, p) the sums of a a'."""
 
 
 class Equations(NamedTuple):
@@ -102,9 +116,12 @@ def has_zero_variance(pattern: Pattern, equations: Equations, component: int) ->
 
 @inline
 def _load_random(samples: Samples, sample: int, row: View) -> None:
-    """The non-zeros of the sample's row of Z."""
+    """The non-zeros of the sample's row of Z. They depend on theta only if some term has several columns."""
     random = samples.random[sample]
     for k in range(len(random)):
+        if len(random[k]) == 1:
+            row[k] = random[k, 0]
+            continue
         value = 0.0
         for r in range(len(random[k])):
             value += random[k, r] * samples.theta[k, 1 + r]
@@ -138,32 +155,59 @@ def assemble_fixed(pattern: Pattern, samples: Samples, equations: Equations, til
 
 
 @step
-def assemble(pattern: Pattern, samples: Samples, equations: Equations) -> None:
-    """M = A'WA."""
+def assemble(pattern: Pattern, samples: Samples, equations: Equations, has_design: bool) -> None:
+    """M = A'WA. With `has_design`, the columns of Z are already right but for the row of y."""
     count, z, matrix = n_components(pattern), equations.vector, equations.matrix
     block, products = fixed_block(pattern, matrix, True), samples.products
     for j in range(block.size):
         for i in range(block.size - j):
             matrix[block.start[j] + i] = products[i]
         products = after(products, block.size - j)
-    clear_columns(pattern, matrix, 0, pattern.first[count])
+    if has_design:
+        for column in range(pattern.first[count]):
+            matrix[pattern.start[column] + clique_size(pattern, column)] = 0.0
+    else:
+        clear_columns(pattern, matrix, 0, pattern.first[count])
     for sample in range(len(samples.weights)):
         _load_random(samples, sample, z)
         clique, x = response_column(pattern) + 1 + sample, samples.fixed[sample]
         for k in range(count):
             target, place = member_column(pattern, matrix, clique, k)
             scaled, tail = samples.weights[sample] * z[k], after(target, place[count])
+            tail[len(x)] += scaled * samples.response[sample]
+            if has_design:
+                continue
             for other in range(k, count):
                 target[place[other]] += scaled * z[other]
             for j in range(len(x)):
                 tail[j] += scaled * x[j]
-            tail[len(x)] += scaled * samples.response[sample]
+
+
+@inline
+def _update_by_groups(pattern: Pattern, equations: Equations, groups: EqualLevels) -> None:
+    """M -= c a a' for all the columns of the first component."""
+    matrix, block = equations.matrix, fixed_block(pattern, equations.matrix, False)
+    p = block.size
+    for column in range(pattern.first[1]):
+        c, a = equations.inverse_pivot[column], below(pattern, matrix, column)
+        in_z = determinant_size(pattern, column, False)
+        add_outer_rows(pattern, matrix, column, in_z + p + 1, in_z, -c, a)
+        scaled = c * a[in_z + p]
+        for j in range(p + 1):  # The row of y.
+            matrix[block.start[j] + p - j] -= scaled * a[in_z + j]
+    for group in range(len(groups.columns)):
+        c = equations.inverse_pivot[groups.columns[group]]
+        for j in range(p):
+            for i in range(j, p):
+                matrix[block.start[j] + i - j] -= c * groups.products[group, j, i]
 
 
 @step
-def eliminate(pattern: Pattern, equations: Equations, tiles: Tiles, component: int, ratio: Lanes) -> Lanes:
+def eliminate(
+    pattern: Pattern, equations: Equations, tiles: Tiles, groups: EqualLevels, component: int, ratio: Lanes
+) -> Lanes:
     """Eliminate a component's columns, with g = `ratio`, or those of X. Returns their log-determinant."""
-    is_random = component < n_components(pattern)
+    is_random, by_groups = component < n_components(pattern), component == 0 and len(groups.columns) > 0
     equations.inverse_pivot[pattern.first[component]] = ratio
     is_skipped, logarithm, product = has_zero_variance(pattern, equations, component), 0.0, 1.0
     for column in range(pattern.first[component], pattern.first[component + 1]):
@@ -175,12 +219,15 @@ def eliminate(pattern: Pattern, equations: Equations, tiles: Tiles, component: i
         equations.inverse_pivot[column] = inverse_pivot
         if is_skipped:
             continue
-        a = below(pattern, equations.matrix, column)
-        add_outer(pattern, tiles, equations.matrix, column, clique_size(pattern, column), -inverse_pivot, a)
+        if not by_groups:
+            a, size = below(pattern, equations.matrix, column), clique_size(pattern, column)
+            add_outer(pattern, tiles, equations.matrix, column, size, -inverse_pivot, a)
         product *= pivot
         if (column + 1) % _PIVOTS_PER_LOGARITHM == 0:
             logarithm += math.log(product)
             product = 1.0
+    if by_groups and not is_skipped:
+        _update_by_groups(pattern, equations, groups)
     return logarithm + math.log(product)
 
 

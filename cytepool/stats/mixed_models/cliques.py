@@ -96,12 +96,11 @@ def _update_trailing(pattern: Pattern, tiles: Tiles, shared: Triangle, column: i
 
 
 @inline
-def add_outer(
-    pattern: Pattern, tiles: Tiles, matrix: View, column: int, size: int, factor: Lanes, v: View
+def add_outer_rows(
+    pattern: Pattern, matrix: View, column: int, size: int, rows: int, factor: Lanes, v: View
 ) -> None:
-    """M += factor v v'."""
-    own, shared = _split(pattern, pattern.tiled_from, matrix, column, size)
-    for a in range(own):
+    """The part of `add_outer` that the columns of the first `rows` members take."""
+    for a in range(rows):
         if is_zero(v[a]):  # An earlier component of variance zero leaves many zeros.
             continue
         target, place = member_column(pattern, matrix, column, a)
@@ -111,6 +110,15 @@ def add_outer(
             continue
         for b in range(a, size):
             target[place[b]] += scaled * v[b]
+
+
+@inline
+def add_outer(
+    pattern: Pattern, tiles: Tiles, matrix: View, column: int, size: int, factor: Lanes, v: View
+) -> None:
+    """M += factor v v'."""
+    own, shared = _split(pattern, pattern.tiled_from, matrix, column, size)
+    add_outer_rows(pattern, matrix, column, size, own, factor, v)
     if shared.size:
         gather_outer(tiles, shared, factor, after(v, own))
     _update_trailing(pattern, tiles, shared, column, own)

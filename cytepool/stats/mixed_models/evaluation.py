@@ -14,12 +14,12 @@ import numpy as np
 from cytepool.arrays import Floats, Integers
 from cytepool.runtime.compiled import pasted
 from cytepool.stats.mixed_models import cholesky, derivatives
-from cytepool.stats.mixed_models.cholesky import Equations, Samples, n_components
+from cytepool.stats.mixed_models.cholesky import EqualLevels, Equations, Samples, n_components
 from cytepool.stats.mixed_models.derivatives import Tangents
 from cytepool.stats.mixed_models.sparsity import Pattern, lay_out
 from cytepool.stats.mixed_models.structure import Structure
 from cytepool.stats.numerics.lanes import WIDTH, View, after, allocate, flat, view_kernel, width_of
-from cytepool.stats.numerics.tiles import Tiles, allocate_tiles
+from cytepool.stats.numerics.tiles import Tiles, allocate_tiles, copy
 from cytepool.stats.numerics.transposition import load_rows, store_rows
 
 Records = dict[str, Floats]
@@ -94,34 +94,44 @@ class Workspace(NamedTuple):
     equations: Equations
     tangents: Tangents
     tiles: Tiles
+    groups: EqualLevels
+    assembled: View
+    """A copy of the end of A'WA that elimination overwrites, which is all after the first component.
+
+    It is empty where assembling again is quicker, or where Z depends on theta.
+    """
 
 
-def allocate_workspace(structure: Structure, width: int) -> Workspace:
+def allocate_workspace(structure: Structure, width: int, groups: EqualLevels) -> Workspace:
     """For `width` features at a time. Memory is taken only as far as the quantities asked for touch it."""
     (n, p), (_, k, axes) = structure.basis.shape, structure.columns.shape
     pattern, room = lay_out(structure.cliques, structure.first, width), partial(allocate, width=width)
     size, entries = structure.n_effects + 1, pattern.start[-1]
     shared = View(structure.columns), View(structure.basis)
+    overwritten = entries - pattern.start[structure.first[1]]
+    is_worth_keeping = not structure.correlated_terms and overwritten < n * k * (k + p)
     return Workspace(
         pattern,
         Samples(*shared, room(k, 1 + axes), room(n), room(n), room((p + 1) * (p + 2) // 2)),
         Equations(*(room(entries if f in ("matrix", "inverse") else size) for f in Equations._fields)),
         Tangents(room(k, entries), room(k, size), room(1 + k, size - p - 1, p | 1)),
         allocate_tiles(pattern.cliques.size[:size].max(), width),
+        groups,
+        room(overwritten * is_worth_keeping),
     )
 
 
 @pasted
 def _compute(workspace: Workspace, restricted: bool, out: Quantities) -> None:
     """Eliminate Z and X, solve for y, carry the tangents, and invert, each only if `out` needs it."""
-    pattern, samples, equations, tangents, tiles = workspace
+    pattern, samples, equations, tangents, tiles, groups, _ = workspace
     fixed = n_components(pattern)
     out.log_determinant[0] = 0.0
     for component in range(fixed + 1):
         if component == fixed:
             cholesky.copy_fixed_block(pattern, equations.matrix, out.precision)
         ratio = samples.theta[min(component, fixed - 1), 0]
-        logarithm = cholesky.eliminate(pattern, equations, tiles, component, ratio)
+        logarithm = cholesky.eliminate(pattern, equations, tiles, groups, component, ratio)
         if component < fixed or restricted:
             out.log_determinant[0] += logarithm
     out.quadratic[0] = equations.matrix[len(equations.matrix) - 1]
@@ -172,24 +182,39 @@ def _evaluate(
     restricted: bool,
     records: tuple[View, ...],
 ) -> None:
-    """Fill `results` a group of lanes at a time. `items` has each item's feature, and then its number."""
-    pattern, samples, equations, _, tiles = workspace
+    """Fill `results` a group of lanes at a time.
+
+    The first row of `items` has the features. Each further row has the number of one theta for each.
+    A'WA is assembled once for all of a feature's thetas, and but for y once for features that share weights.
+    """
+    pattern, samples, equations, _, tiles, _, assembled = workspace
     responses, weights, products, thetas = data
     (record, bounds, results), count = records, len(thetas)
-    for first in range(0, count, width_of(record)):
-        features, numbers = after(items[0], first), after(items[1], first)
+    overwritten = after(equations.matrix, len(equations.matrix) - len(assembled))
+    for first in range(0, len(items[0]), width_of(record)):
+        features, has_weights = after(items[0], first), first > 0 and len(weights) == 1
         load_rows(responses, features, samples.response)
-        load_rows(weights, features, samples.weights)
-        if len(out.products):
-            cholesky.assemble_fixed(pattern, samples, equations, tiles, out.products)
-        else:
-            load_rows(thetas, numbers, flat(samples.theta))
+        if not len(out.products):
             load_rows(products, features, samples.products)
-            cholesky.assemble(pattern, samples, equations)
-            _compute(workspace, restricted, out)
-        for field in range(len(bounds) - 1):
-            low, high = bounds[field], bounds[field + 1]
-            store_rows(after(record, low), high - low, numbers, after(results, low * count))
+        if not has_weights:
+            load_rows(weights, features, samples.weights)
+        for row in range(1, len(items)):
+            numbers = after(items[row], first)
+            if len(out.products):
+                cholesky.assemble_fixed(pattern, samples, equations, tiles, out.products)
+            else:
+                load_rows(thetas, numbers, flat(samples.theta))
+                has_design = len(assembled) > 0 and (has_weights or row > 1)
+                if has_design:
+                    copy(assembled, overwritten)
+                if row == 1 or not has_design:
+                    cholesky.assemble(pattern, samples, equations, has_design)
+                    if len(items) > 2 or (first == 0 and len(weights) == 1):
+                        copy(overwritten, assembled)
+                _compute(workspace, restricted, out)
+            for field in range(len(bounds) - 1):
+                low, high = bounds[field], bounds[field + 1]
+                store_rows(after(record, low), high - low, numbers, after(results, low * count))
 
 
 _EVALUATE = {width: view_kernel(_evaluate) for width in (1, WIDTH)}
@@ -223,13 +248,16 @@ class Evaluator:
         self._out = Quantities(**views)
 
     def __call__(self, features: Integers, thetas: Floats) -> Records:
-        """The records of `features`, each at its theta. Derivatives are in the entries of the covariances."""
-        count = len(features)
-        numbers = np.minimum(np.arange(count + -count % self._width, dtype=np.int32), count - 1)
-        items, results = (
-            np.array([features[numbers], numbers], np.int32),
-            np.empty((len(self._record), count)),
+        """The records of `features`, each at its theta. Derivatives are in the entries of the covariances.
+
+        With several times as many `thetas` as `features`, the features repeat in the same order.
+        """
+        count, distinct = len(thetas), len(features)
+        numbers = np.minimum(np.arange(distinct + -distinct % self._width), distinct - 1)
+        items = np.array(
+            [features[numbers], *(numbers + low for low in range(0, count, distinct or 1))], np.int32
         )
+        results = np.empty((len(self._record), count))
         data = (*self._data, View(thetas.reshape(count, math.prod(thetas.shape[1:]))))
         outputs = (self._record, View(self._bounds), View(results.ravel()))
         _EVALUATE[self._width](self._workspace, self._out, data, View(items), self._restricted, outputs)

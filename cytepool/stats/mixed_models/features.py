@@ -10,8 +10,10 @@ import numpy as np
 
 from cytepool.arrays import Flags, Floats, Integers
 from cytepool.formula import Design
+from cytepool.stats.mixed_models.cholesky import EqualLevels
 from cytepool.stats.mixed_models.evaluation import DEVIANCE, Evaluator, Workspace, allocate_workspace
 from cytepool.stats.mixed_models.structure import Structure
+from cytepool.stats.numerics.lanes import View
 from cytepool.stats.numerics.status import Status
 from cytepool.stats.numerics.transposition import transposed
 
@@ -20,6 +22,27 @@ _ROUNDING = 1e-12
 
 _SINGULAR = 1e-13
 """A pivot or a sum of squares this small, relative to what it was before elimination, is rounding."""
+
+_GROUPS_FROM_COLUMNS = 12
+_LEVELS_PER_GROUP = 4
+"""With fewer fixed effects, or fewer levels in the average group, `EqualLevels` save nothing."""
+
+_NO_GROUPS = EqualLevels(View(np.empty(0, np.int64)), View(np.empty((0, 0, 0))))
+
+
+def _equal_levels(structure: Structure, weights: Floats) -> EqualLevels:
+    """For the `weights` that all features share."""
+    if structure.basis.shape[1] < _GROUPS_FROM_COLUMNS or structure.correlated_terms:
+        return _NO_GROUPS
+    levels, z = structure.codes[:, 0], structure.columns[:, 0, 0]
+    _, examples, group = np.unique(
+        np.bincount(levels, weights * z * z), return_index=True, return_inverse=True
+    )
+    if len(examples) * _LEVELS_PER_GROUP > len(group):
+        return _NO_GROUPS
+    sums = np.column_stack([np.bincount(levels, weights * z * x) for x in structure.basis.T])
+    members = (sums[group == each] for each in range(len(examples)))
+    return EqualLevels(View(structure.level_columns(0)[examples]), View(np.array([a.T @ a for a in members])))
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +76,9 @@ class Features:
 
     @cached_property
     def workspace(self) -> Workspace:
-        return allocate_workspace(self.structure, self.width)
+        is_shared = len(self.weights) == 1 < len(self.responses)
+        groups = _equal_levels(self.structure, self.weights[0]) if is_shared else _NO_GROUPS
+        return allocate_workspace(self.structure, self.width, groups)
 
     @cached_property
     def products(self) -> Floats:

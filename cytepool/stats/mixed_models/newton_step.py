@@ -116,7 +116,7 @@ def propose(
     """Make `step` Newton's within the bounds, given its scale. The derivatives become those in x.
 
     Returns the fall in the deviance that it promises, and its length: its largest coordinate, where a
-    variance that a covariance rotates is measured adecreasest itself.
+    variance that a covariance rotates is measured against itself.
     """
     (x, scale, unit), pairs = step, layout.pairs
     for k in range(len(x)):

@@ -8,11 +8,13 @@ are still exact.
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from cytepool.arrays import Flags, Floats, Integers
+from cytepool.runtime.compiled import inline
 from cytepool.stats.mixed_models.evaluation import DERIVATIVES, DEVIANCE, QUADRATIC_DERIVATIVES, Records
 from cytepool.stats.mixed_models.features import Features
 from cytepool.stats.mixed_models.interpolation import LogDeterminant
@@ -45,42 +47,68 @@ class _Memory(NamedTuple):
     """About its relative error."""
 
 
-@view_kernel
-def _bfgs_update(memory: _Memory, some: View, thetas: View, traces: View, work: View) -> None:
-    """Update R by BFGS so that R (t dg) = -dt / t, for t halfway along the step, and note its error."""
-    step, expected, observed, size = work[0], work[1], work[2], len(work[0])
-    for item in range(len(some)):
-        g, t, matrix = memory.ratios[some[item]], memory.traces[some[item]], memory.relative[some[item]]
+@inline
+def _bfgs_update(
+    matrix: View, ratios: View, traces: View, theta: View, new_traces: View, work: View
+) -> float:
+    """Update R by BFGS so that R (t dg) = -dt / t, for t halfway along the step. Returns its error before."""
+    step, expected, observed, size = work[0], work[1], work[2], len(matrix)
+    for k in range(size):
+        halfway = math.sqrt(traces[k] * new_traces[k])
+        step[k], observed[k] = halfway * (theta[k, 0] - ratios[k]), (traces[k] - new_traces[k]) / halfway
+    promised = found = missed = 0.0
+    for i in range(size):
+        expected[i] = dot(matrix[i], step, size)
+        promised += expected[i] * step[i]
+        found += observed[i] * step[i]
+        missed += (observed[i] - expected[i]) * (observed[i] - expected[i]) / abs(matrix[i, i])
+    error = math.sqrt(missed / promised)
+    if not error < 0.5:  # The step may be only rounding.
+        return 0.5
+    for i in range(size):
         for k in range(size):
-            halfway = math.sqrt(t[k] * traces[item, k])
-            step[k], observed[k] = halfway * (thetas[item, k, 0] - g[k]), (t[k] - traces[item, k]) / halfway
-        promised = found = missed = 0.0
-        for i in range(size):
-            expected[i] = dot(matrix[i], step, size)
-            promised += expected[i] * step[i]
-            found += observed[i] * step[i]
-            missed += (observed[i] - expected[i]) * (observed[i] - expected[i]) / abs(matrix[i, i])
-        error = math.sqrt(missed / promised)
-        if not error < 0.5:  # The step may be only rounding.
-            memory.error[some[item]] = 0.5
-            continue
-        memory.error[some[item]] = max(error, _LASTING_ERROR * memory.error[some[item]])
-        for i in range(size):
-            for k in range(size):
-                matrix[i, k] += observed[i] * observed[k] / found - expected[i] * expected[k] / promised
+            matrix[i, k] += observed[i] * observed[k] / found - expected[i] * expected[k] / promised
+    return error
 
 
-def _squares(traces: Floats) -> Floats:
-    return traces[:, :, None] * traces[:, None]
-
-
-def _average_information(records: Records) -> Floats:
-    """An estimate of T from y'P G_i P G_k P y (Gilmour, Thompson and Cullis 1995).
+@inline
+def _average_information(matrix: View, traces: View, gradient: View, hessian: View) -> None:
+    """Estimate R from y'P G_i P G_k P y, which is half of y'Py's Hessian (Gilmour, Thompson and Cullis 1995).
 
     It is scaled as y'P G_k P y would have to be to give t_k, which takes out most of its sampling error.
     """
-    scale = np.sqrt(records["traces"] / -records["quadratic_gradient"])
-    return 0.5 * records["quadratic_hessian"] * _squares(scale)
+    for i in range(len(matrix)):
+        for k in range(len(matrix)):
+            matrix[i, k] = 0.5 * hessian[i, k] / math.sqrt(traces[i] * gradient[i] * traces[k] * gradient[k])
+
+
+@view_kernel
+def _estimate(
+    memory: _Memory,
+    some: View,
+    thetas: View,
+    lengths: View,
+    found: tuple[View, ...],
+    work: View,
+    products: View,
+) -> None:
+    """Fill `products` with T. Where the estimate turns out to be poor, its error in `memory` says so."""
+    traces, gradients, hessians = found
+    for item in range(len(some)):
+        at, t = some[item], traces[item]
+        matrix, error = memory.relative[at], _LARGEST_ERROR
+        if lengths[item] < _SHORT_STEP:
+            error = _bfgs_update(matrix, memory.ratios[at], memory.traces[at], thetas[item], t, work)
+            error = max(error, _LASTING_ERROR * memory.error[at])
+        else:
+            _average_information(matrix, t, gradients[item], hessians[item])
+        for i in range(len(t)):
+            memory.ratios[at, i], memory.traces[at, i] = thetas[item, i, 0], t[i]
+            for k in range(len(t)):
+                products[item, i, k] = matrix[i, k] * t[i] * t[k]
+                if t[i] < _SMALLEST_TRACE or not math.isfinite(products[item, i, k]):
+                    error = 1.0
+        memory.error[at] = error
 
 
 def _sampling_error(structure: Structure, ratios: Floats) -> Floats:
@@ -88,12 +116,13 @@ def _sampling_error(structure: Structure, ratios: Floats) -> Floats:
 
     That estimates a mean of the eigenvalues m / (1 + g m) of levels of size m. It is exact if they are equal.
     """
-    errors = []
+    variance = np.zeros(len(ratios))
     for (sizes, counts), g in zip(structure.level_sizes, ratios.T, strict=True):
-        values = sizes / (1 + g[:, None] * sizes)
-        shares = values / np.square(values).dot(counts)[:, None] - 1 / values.dot(counts)[:, None]
-        errors.append(np.sqrt(2 * np.square(shares * values).dot(counts)))
-    return np.max(errors, axis=0)
+        if len(sizes) > 1:
+            values = 1 / (1 / sizes[:, None] + g)
+            shares = values / (counts @ np.square(values)) - 1 / (counts @ values)
+            variance = np.maximum(variance, 2 * counts @ np.square(shares * values))
+    return np.sqrt(variance)
 
 
 class QuasiNewton:
@@ -126,36 +155,37 @@ class QuasiNewton:
         memory, is_fresh, records = self._memory, ~(lengths < _SHORT_STEP), Records()
         memory.error[some[is_fresh]] = _sampling_error(self._structure, thetas[is_fresh, :, 0])
 
-        def keep(part: Flags, found: Records) -> None:
-            for name, values in found.items():
-                records.setdefault(name, np.empty((len(some), *values.shape[1:])))[part] = values
+        def evaluate(method: Callable[[Integers, Floats, Floats], Records], is_chosen: Flags) -> None:
+            if is_chosen.all():
+                records.update(method(some, thetas, lengths))
+            elif len(part := np.flatnonzero(is_chosen)):
+                for name, values in method(some[part], thetas.take(part, axis=0), lengths[part]).items():
+                    records.setdefault(name, np.empty((len(some), *values.shape[1:])))[part] = values
 
         is_covered = self._shared.covers(thetas[:, :, 0]) if self._shared else np.zeros(len(some), bool)
-        if self._shared and (part := is_covered).any():
-            found = self._quadratic(self.which[some[part]], thetas[part])
-            keep(part, self._remember(some[part], found | self._shared.traces(thetas[part, :, 0])))
-        if (part := ~is_covered & (memory.error[some] <= _LARGEST_ERROR)).any():
-            keep(part, self._estimate(some[part], thetas[part], is_fresh[part]))
-        if (part := ~(memory.error[some] <= _LARGEST_ERROR)).any():
-            keep(part, self._remember(some[part], self._exact(self.which[some[part]], thetas[part])))
-        memory.ratios[some], memory.traces[some] = thetas[:, :, 0], records["traces"]
+        evaluate(self._interpolated, is_covered)
+        evaluate(self._estimated, ~is_covered & (memory.error[some] <= _LARGEST_ERROR))
+        evaluate(self._worked_out, ~(memory.error[some] <= _LARGEST_ERROR))
         return records | {"hessian_error": memory.error[some]}
 
-    def _estimate(self, some: Integers, thetas: Floats, is_fresh: Flags) -> Records:
-        """Where the estimate turns out to be poor, its error says so."""
-        memory, records = self._memory, self._gradient(self.which.take(some), thetas)
-        traces, squares = records["traces"], _squares(records["traces"])
-        _bfgs_update(memory, View(some), View(thetas), View(traces), View(np.empty((3, traces.shape[1]))))
-        memory.relative[some[is_fresh]] = (_average_information(records) / squares)[is_fresh]
-        memory.error[some[is_fresh]] = _LARGEST_ERROR
-        products = memory.relative[some] * squares
-        memory.error[
-            some[~np.isfinite(products.sum(axis=(1, 2))) | (traces.min(axis=1) < _SMALLEST_TRACE)]
-        ] = 1
+    def _interpolated(self, some: Integers, thetas: Floats, _: Floats) -> Records:
+        assert self._shared
+        records = self._quadratic(self.which.take(some), thetas) | self._shared.traces(thetas[:, :, 0])
+        return self._remember(some, thetas, records)
+
+    def _estimated(self, some: Integers, thetas: Floats, lengths: Floats) -> Records:
+        records, (count, k) = self._gradient(self.which.take(some), thetas), thetas.shape[:2]
+        found = tuple(View(records[name]) for name in ("traces", *QUADRATIC_DERIVATIVES))
+        work, products = np.empty((3, k)), np.empty((count, k, k))
+        _estimate(self._memory, View(some), View(thetas), View(lengths), found, View(work), View(products))
         return records | {"trace_products": products}
 
-    def _remember(self, some: Integers, records: Records) -> Records:
+    def _worked_out(self, some: Integers, thetas: Floats, _: Floats) -> Records:
+        return self._remember(some, thetas, self._exact(self.which.take(some), thetas))
+
+    def _remember(self, some: Integers, thetas: Floats, records: Records) -> Records:
         """These `records` have the true T."""
-        self._memory.relative[some] = records["trace_products"] / _squares(records["traces"])
-        self._memory.error[some] = 0
+        memory, traces = self._memory, records["traces"]
+        memory.ratios[some], memory.traces[some], memory.error[some] = thetas[:, :, 0], traces, 0
+        memory.relative[some] = records["trace_products"] / (traces[:, :, None] * traces[:, None])
         return records

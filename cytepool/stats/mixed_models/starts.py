@@ -101,9 +101,9 @@ def _restart(
     """Replace those of `best[unsettled]` that a candidate leads below. Returns them."""
     unsettled = unsettled[by_zero_variances(best.thetas[unsettled])]
     candidates = _candidates(features.structure, best.thetas[unsettled], best.scale[unsettled])
-    repeated = np.tile(which[unsettled], len(candidates))
-    records = features.evaluator(DEVIANCE)(repeated, np.concatenate(candidates))
-    deviances = profiled_deviance(records, features.df[repeated]).reshape(len(candidates), -1)
+    records = features.evaluator(DEVIANCE)(which[unsettled], np.concatenate(candidates))
+    df = np.tile(features.df[which[unsettled]], len(candidates))
+    deviances = profiled_deviance(records, df).reshape(len(candidates), -1)
     promising = np.nonzero(deviances < best.deviance[unsettled] + _margin(len(features.structure.basis)))
     owner = unsettled[promising[1]]
     if not len(owner):

@@ -10,6 +10,8 @@ from cytepool.stats.mixed_models.deviance import DevianceDerivatives
 from cytepool.stats.mixed_models.evaluation import Records
 from cytepool.stats.mixed_models.structure import Structure
 from cytepool.stats.numerics import constants
+from cytepool.stats.numerics.lanes import View, view_kernel
+from cytepool.stats.numerics.small_matrices import invert
 
 
 def packed(matrices: Floats) -> Floats:
@@ -108,6 +110,27 @@ def satterthwaite(
     return 2 * bordered(inverse, shared, own), rank < free.sum(axis=1)
 
 
+@view_kernel
+def _invert_definite(
+    matrices: View, scales: View, smallest: float, column: View, inverses: View, ranks: View
+) -> None:
+    """`pseudo_inverse` where the inverse's trace proves that all eigenvalues pass. Others get the rank -1."""
+    size = len(column)
+    for item in range(len(matrices)):
+        inverse, scale, rank, trace = inverses[item], scales[item], 0, 0.0
+        for i in range(size):
+            for j in range(i + 1):
+                inverse[i, j] = matrices[item, i, j] * scale[i] * scale[j]
+            inverse[i, i] += scale[i] == 0.0
+            rank += scale[i] != 0.0
+        n_positive = invert(inverse, column)
+        for i in range(size):
+            trace += inverse[i, i]
+            for j in range(size):
+                inverse[i, j] *= scale[i] * scale[j]
+        ranks[item] = rank if n_positive == size and 0.0 < trace * smallest < 1.0 else -1
+
+
 def pseudo_inverse(
     matrices: Floats, scale: Floats, smallest: float, *, signed: bool
 ) -> tuple[Floats, Integers]:
@@ -115,8 +138,19 @@ def pseudo_inverse(
 
     If `signed`, it is their size that must pass. An entry that is not finite counts as zero.
     """
-    scaled = matrices * scale[:, :, None] * scale[:, None]
+    inverses, ranks, column = (
+        np.empty(matrices.shape),
+        np.empty(len(scale), np.int64),
+        np.empty(scale.shape[1]),
+    )
+    _invert_definite(View(matrices), View(scale), smallest, View(column), View(inverses), View(ranks))
+    if not len(rest := np.flatnonzero(ranks < 0)):
+        return inverses, ranks
+    scale = scale[rest]
+    scaled = matrices[rest] * scale[:, :, None] * scale[:, None]
     values, vectors = np.linalg.eigh(np.where(np.isfinite(scaled), scaled, 0))
     kept = (np.abs(values) if signed else values) > smallest
     vectors *= scale[:, :, None]
-    return vectors / np.where(kept, values, np.inf)[:, None] @ vectors.swapaxes(1, 2), kept.sum(axis=1)
+    inverses[rest] = vectors / np.where(kept, values, np.inf)[:, None] @ vectors.swapaxes(1, 2)
+    ranks[rest] = kept.sum(axis=1)
+    return inverses, ranks

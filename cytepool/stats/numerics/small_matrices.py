@@ -13,6 +13,7 @@ from cytepool.arrays import Floats
 from cytepool.runtime.compiled import inline, summing_kernel
 from cytepool.stats.numerics.lanes import WIDTH, Lanes, View, allocate, by_lane, view_kernel
 from cytepool.stats.numerics.tiles import Tiles, allocate_tiles, cross_products
+from cytepool.stats.numerics.transposition import transposed
 
 _RIDGE = 1e-14
 """This share of its diagonal makes a semidefinite matrix definite in spite of rounding."""
@@ -70,13 +71,13 @@ def inverses(matrices: Floats) -> Floats:
         return from_lanes(lanes, matrices.shape[2])
     from scipy.linalg import lapack
 
-    result = np.full(matrices.shape[::-1], np.nan)
-    for g, matrix in enumerate(np.ascontiguousarray(matrices.T)):
-        factor, failed = lapack.dpotrf(matrix)
-        if not failed:
-            upper = lapack.dpotri(factor)[0]
-            result[g] = upper + np.triu(upper, 1).T
-    return np.ascontiguousarray(result.T)
+    size, stack = len(matrices), transposed(matrices.reshape(-1, matrices.shape[2]))
+    is_upper = ~np.tri(size, dtype=bool)
+    for matrix in stack.reshape(-1, size, size):
+        factor, failed = lapack.dpotrf(matrix.T)
+        lower = lapack.dpotri(factor, overwrite_c=True)[0].T
+        matrix[:] = np.nan if failed else np.where(is_upper, lower.T, lower)
+    return transposed(stack).reshape(matrices.shape)
 
 
 @view_kernel
@@ -86,14 +87,18 @@ def _invert_each(matrices: View, column: View) -> None:
 
 
 @inline
-def invert(matrix: View | Floats, column: View | Floats) -> None:
-    """Invert a positive definite matrix in place, by sweeping its lower triangle."""
-    size = len(matrix)
+def invert(matrix: View | Floats, column: View | Floats) -> Lanes:
+    """Invert a positive definite matrix in place, by sweeping its lower triangle.
+
+    Returns the number of positive pivots, which is less than its order if it was not positive definite.
+    """
+    size, n_positive = len(matrix), 0.0
     for k in range(size):
         for i in range(size):
             column[i] = matrix[max(i, k), min(i, k)]
             matrix[max(i, k), min(i, k)] = 0.0
         scale = 1.0 / column[k]
+        n_positive += 0.5 + math.copysign(0.5, scale)
         column[k] = -1.0  # With this entry, the one update below also sweeps row and column k.
         for i in range(size):
             share = column[i] * scale
@@ -102,6 +107,7 @@ def invert(matrix: View | Floats, column: View | Floats) -> None:
     for i in range(size):
         for j in range(i + 1):
             matrix[i, j] = matrix[j, i] = -matrix[i, j]
+    return n_positive
 
 
 @inline

@@ -143,6 +143,22 @@ def test_a_fit_is_made_again_from_its_estimates(shape):
         mixed_model_at(values, design, weights, *kept, fit.status[1:])
 
 
+@pytest.mark.parametrize("shape", ["crossed", "covariates"])
+@pytest.mark.parametrize("width", [1, WIDTH])
+def test_what_shared_weights_reuse_changes_no_result(shape, width, monkeypatch):
+    """The equations are assembled once, and with many covariates equal levels are eliminated together."""
+    monkeypatch.setattr(problem.Problem, "width", width)
+    design = large_design(shape)
+    values, _ = responses(np.random.default_rng(2), design, 2 * WIDTH + 3)
+    values[:, 0] = 1.0  # Its theta is NaN, which must not reach the features after it.
+    weights = 1.0 + np.arange(len(values)) % 2
+    shared = fit_mixed_model(values, design, weights)
+    own = fit_mixed_model(values, design, np.tile(weights[:, None], values.shape[1]))
+    assert own.has_fit[1:].all()
+    for ours, expected in zip(everything(shared), everything(own), strict=True):
+        assert_allclose(ours, expected, rtol=2e-6, atol=1e-7)
+
+
 def test_a_factor_whose_levels_have_exactly_equal_means(monkeypatch):
     """The average information is then zero over zero."""
     monkeypatch.setattr(quasi_newton, "_FROM_OPERATIONS", 0)

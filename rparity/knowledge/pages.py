@@ -1,5 +1,6 @@
 """The text of the conventions and the differences: the pages of the manual, and single entries."""
 
+import re
 from collections.abc import Iterable
 
 from rparity.knowledge import conventions, differences
@@ -21,10 +22,9 @@ def convention_entry(convention: Convention) -> dict[str, str]:
 def difference_entry(difference: Difference) -> dict[str, str]:
     """What there is to say of a difference, by label."""
     return {
-        "R": difference.r,
-        "cytepool": difference.cytepool,
-        "Size": difference.measured(),
-        "To match": difference.to_match,
+        "What differs": f"{difference.r} {difference.cytepool}",
+        "Example": difference.measured(),
+        "To get the same numbers": difference.to_match,
     }
 
 
@@ -35,13 +35,18 @@ def conventions_page() -> str:
     def row(each: Convention) -> tuple[str, ...]:
         found = newest.get(each.name)
         same = found is not None and Finding.of(each, found).status == "unchanged"
-        return each.name, each.statement, each.cytepool, "Same" if same else spelled(found or "Not probed")
+        ours = re.sub(r"see `(.*?)`", r"see [\1](differences.md#\1)", each.cytepool)
+        name = f'<a id="{each.name}"></a>{each.name}'
+        return name, each.statement, ours, "Same" if same else spelled(found or "Not probed")
 
     introduction = (
-        "R's documentation leaves these choices open, and each changes the results. They were found by "
-        "experiment on [the pinned versions](parity.md#pinned-versions). `rparity probe` repeats the "
-        "experiments on your R, and `rparity conventions NAME` describes one.\n\n"
-        f"The last column is what they found with {newest['versions']}, and the other packages as pinned."
+        "R's help pages and papers leave some details open, and each of them changes the results. To give "
+        "R's numbers, cytepool has to follow them, so they were found by experiment on "
+        "[the pinned versions](parity.md#pinned-versions) of R's packages. This page lists them. Terms such "
+        "as df and prior are [defined on the first page](index.md#words-that-the-manual-uses).\n\n"
+        "`rparity probe` repeats the experiments on your own R, which shows whether it still behaves so. "
+        "`rparity conventions NAME` describes one experiment. The last column says what they found with "
+        f"{newest['versions']}, and the other packages as pinned."
     )
     header = "Name", "R", "cytepool", "Newest R"
     tables = [_table(heading, header, map(row, topic)) for heading, topic in conventions.TOPICS.items()]
@@ -51,32 +56,42 @@ def conventions_page() -> str:
 def differences_page() -> str:
     """`docs/differences.md`."""
     introduction = (
-        f"cytepool departs from R on purpose in {len(differences.DIFFERENCES)} ways. `like_r=True`, or "
-        "`--like-r`, removes the Defaults. Of the rest, a port first meets [warm-start](#warm-start), "
-        "[warning-drops-gene](#warning-drops-gene) and [f-test-df](#f-test-df).\n\n"
-        "`rparity differences NAME` gives the size of one and how to match R, and `--script` its case in R. "
-        "Each case is simulated to show the difference on the pinned R, so its size says what can happen, "
-        "not how often."
+        "If a number is not R's, the reason should be on this page. cytepool departs from R on purpose in "
+        f"{len(differences.DIFFERENCES)} ways, and rparity's reports call each by the name that it has here. "
+        "Terms such as df and prior are [defined on the first page](index.md#words-that-the-manual-uses).\n\n"
+        "Those under [Defaults](#defaults) are choices of method, and `like_r=True` or `--like-r` removes "
+        "them all. The others remain with `like_r`, and most are bugs or numerical errors in R. A ported "
+        "script is most likely to meet [warm-start](#warm-start), [warning-drops-gene](#warning-drops-gene) "
+        "and [f-test-df](#f-test-df).\n\n"
+        "Each example was simulated to show its difference on [the pinned R](parity.md#pinned-versions), so "
+        "it says what can happen, and not how often. `rparity differences NAME` prints one entry, and with "
+        "`--script` it prints the example's R code."
     )
-    header = "Name", "R", "cytepool"
     defaults = [each for each in differences.DIFFERENCES.values() if each.to_match == LIKE_R]
-    sized = ((each.name, each.r, each.cytepool, each.measured()) for each in defaults)
-    tables = [_table("Defaults", (*header, "Size"), sized)]
-    for heading, topic in differences.TOPICS.items():
-        if rows := [(each.name, each.r, each.cytepool) for each in topic if each not in defaults]:
-            tables.append(_table(heading, header, rows))
-    return _page("Deliberate differences from R", "differences", introduction, tables)
+    topics = {"Defaults": defaults} | {
+        heading: [each for each in topic if each not in defaults]
+        for heading, topic in differences.TOPICS.items()
+    }
+    sections = [
+        "\n\n".join([f"## {heading}", *map(_paragraphs, topic)]) for heading, topic in topics.items() if topic
+    ]
+    return _page("Deliberate differences from R", "differences", introduction, sections)
+
+
+def _paragraphs(each: Difference) -> str:
+    (_, what), *details = difference_entry(each).items()
+    listed = "\n".join(f"- *{label}:* {text}" for label, text in details if text != LIKE_R)
+    return f"### {each.name}\n\n{what}\n\n{listed}"
 
 
 PAGES = {"conventions.md": conventions_page, "differences.md": differences_page}
 
 
-def _page(title: str, folder: str, introduction: str, tables: list[str]) -> str:
+def _page(title: str, folder: str, introduction: str, sections: list[str]) -> str:
     note = f"<!-- Written by `python -m rparity.knowledge`. Edit rparity/knowledge/{folder}. -->"
-    return "\n\n".join([f"# {title}", note, introduction, *tables]) + "\n"
+    return "\n\n".join([f"# {title}", note, introduction, *sections]) + "\n"
 
 
 def _table(heading: str, header: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
-    """A section with a table, whose rows can be linked to by their first cell."""
-    cells = [header, ["---"] * len(header), *((f'<a id="{name}"></a>{name}', *rest) for name, *rest in rows)]
+    cells = [header, ["---"] * len(header), *rows]
     return "\n".join([f"## {heading}", "", *(f"|{'|'.join(row)}|" for row in cells)])

@@ -105,6 +105,6 @@ def test_the_script_defines_what_it_uses(name):
 
 def test_looking_up(monkeypatch, capsys):
     without_r(monkeypatch)
-    assert "To match: `like_r=True`." in run("differences", "default-span", capsys=capsys).out
+    assert "To get the same numbers: `like_r=True`." in run("differences", "default-span", capsys=capsys).out
     assert "useInitialFit = FALSE" in run("differences", "warm-start", "--script", capsys=capsys).out
     assert "one difference" in run("differences", "--script", status=2, capsys=capsys).err

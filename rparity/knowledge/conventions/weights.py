@@ -8,7 +8,8 @@ CONVENTIONS = (
     Convention(
         "filter-group-size",
         "Samples of 30 in which a gene must be expressed",
-        "Past 10 samples in the smallest group, filterByExpr asks for 10 plus 70% of the rest.",
+        "filterByExpr asks that a gene be expressed in as many samples as the smallest group has. If that "
+        "is more than 10, it asks for 10 plus 70% of the rest.",
         "Gene k is expressed in k of 30 samples. The value is the first gene kept.",
         needs=("edgeR",),
     ),
@@ -22,22 +23,25 @@ CONVENTIONS = (
     Convention(
         "weights-criterion",
         "The fits behind the mixed-model weights",
-        "voomWithDreamWeights fits each gene by maximum likelihood, although dream then uses REML.",
+        "voomWithDreamWeights fits each gene by maximum likelihood, although dream then uses restricted "
+        "maximum likelihood (REML).",
         _REBUILT_VOOM,
         cytepool='The same. `voom_with_dream_weights(method="reml")` uses REML.',
     ),
     Convention(
         "weights-fitted-values",
         "The fitted values at which the trend is read",
-        "An observation's weight is read at its fitted value, predicted random effects included.",
+        "A value's weight is read from the mean-variance trend at its fitted value, which includes the "
+        "predicted random effects.",
         _REBUILT_VOOM,
     ),
     Convention(
         "voom-span",
         "The span of limma's mean-variance trend",
-        "voom's span is 0.5. From limma 3.66 on it is adaptive, even if `span` is given.",
+        "The span, or the share of the genes that shapes each point of voom's trend, is 0.5. From limma "
+        "3.66 on it is set by the number of genes, even if you give `span`.",
         "The default weights are compared with those for a span of 0.5 and for the adaptive span.",
-        cytepool="Takes either. rparity always gives R the span.",
+        cytepool="Either can be chosen. rparity always tells R which span to use.",
         needs=LIMMA,
     ),
     Convention(
@@ -50,7 +54,8 @@ CONVENTIONS = (
     Convention(
         "prior-weights-scale",
         "Prior weights in the fits behind the trend",
-        "voomWithDreamWeights divides each gene's prior weights by their mean.",
+        "voomWithDreamWeights divides the weights that you give, called prior weights, by their mean in "
+        "each gene.",
         _REBUILT_VOOM,
     ),
     Convention(
@@ -58,12 +63,13 @@ CONVENTIONS = (
         "The weights returned when there are prior weights",
         "By default the prior weights shape the trend, but are not part of the weights returned.",
         _REBUILT_VOOM,
-        cytepool="Multiplies them in: see `prior-weights-kept`.",
+        cytepool="voom's weights are multiplied by them: see `prior-weights-kept`.",
     ),
     Convention(
         "consensus-trim",
         "Share trimmed from each end for the consensus correlation",
-        "duplicateCorrelation's consensus is the 15% trimmed mean of the correlations, on the atanh scale.",
+        "duplicateCorrelation averages the genes' correlations on the atanh scale, without the highest and "
+        "the lowest 15%.",
         "Trimmed means from 0 to 0.5, in steps of 0.05, are compared with the consensus.",
         needs=("limma", "statmod"),
     ),

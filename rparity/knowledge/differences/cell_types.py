@@ -12,12 +12,12 @@ from_dreamlet = partial(difference, needs=("dreamlet",))
 
 
 @from_dreamlet(
-    r="dreamlet drops unused levels in each cell type. If the reference level is absent from one, a "
-    "coefficient keeps its name there but compares other groups.",
-    cytepool="Skips that test in that cell type, and lists it in `dropped`.",
+    r="In each cell type, dreamlet drops the levels that no sample has. If that includes the reference "
+    "level, a coefficient keeps its name there but compares other groups.",
+    cytepool="cytepool skips that test in that cell type, and lists it in `result.dropped`.",
     to_match="Ask for the contrast of the levels that are present.",
-    size="With the reference absent, dreamlet's `batchz` is `batchz - batchy`, and moves by {shift:.1f} "
-    "(median).",
+    size="With the reference absent, dreamlet's `batchz` is `batchz - batchy`, and moves by a median of "
+    "{shift:.1f}.",
 )
 def missing_reference_level(case: Example) -> Sizes:
     result = case.dreamlet("~ batch + group", case.samples["batch"] != "x")
@@ -29,9 +29,10 @@ def missing_reference_level(case: Example) -> Sizes:
 
 
 @from_dreamlet(
-    r="dreamlet removes constant variables by editing the formula's text. `~ PC1 * Dx` loses its "
-    "interaction, a constant `Age` spoils `StageAge`, and a redundant factor costs the cell type.",
-    cytepool="Removes terms from the parsed formula, and lists each in `dropped`.",
+    r="If a variable is constant in a cell type, dreamlet removes it by editing the text of the formula, "
+    "which can go wrong. `~ PC1 * Dx` loses its interaction, removing `Age` damages the name `StageAge`, "
+    "and a factor that repeats another makes the whole cell type fail.",
+    cytepool="cytepool removes exactly the terms concerned, and lists each in `result.dropped`.",
     to_match="Give dreamlet a formula that needs no simplifying, with no name that ends in 1.",
     size="dreamlet fits {r:.0f} coefficients for `~ PC1 * group`, and {ours:.0f} for `~ group * PC1`. "
     "cytepool fits {ours:.0f} for both.",
@@ -48,7 +49,7 @@ def formula_simplification(case: Example) -> Sizes:
 
 @from_dreamlet(
     r="The `p.value` filter of dreamlet's topTable applies to the raw p-value.",
-    cytepool="Filters on the adjusted p-value, as limma does.",
+    cytepool="cytepool filters on the adjusted p-value, as limma does.",
     to_match='`table[table["P.Value"] <= 0.05]`.',
     size="At 0.05, dreamlet keeps {r:.0f} rows, with adjusted p-values up to {largest:.2f}, and cytepool "
     "{ours:.0f}.",
@@ -62,8 +63,8 @@ def adjusted_p_filter(case: Example) -> Sizes:
 
 
 @from_dreamlet(
-    r="For a model without random terms, dreamlet's z.std is t.",
-    cytepool="Gives the z-statistic with the same p-value, for every model.",
+    r="For a model without random terms, dreamlet's column `z.std` just repeats t.",
+    cytepool="cytepool gives the z-statistic with the same p-value, for every model.",
     to_match="Use the column `t`.",
     size="With 8 samples, the top gene's z.std is {r:.2f} in dreamlet and {ours:.2f} in cytepool.",
 )
@@ -76,9 +77,9 @@ def standardized_linear_t(case: Example) -> Sizes:
 
 
 @from_dreamlet(
-    r="Where a cell type lacks some of the coefficients listed, dreamlet tests the others, and pools "
-    "those tests with the full ones.",
-    cytepool="Skips that cell type.",
+    r="If a cell type lacks some of the coefficients of an F-test, dreamlet tests the others there. It "
+    "adjusts those p-values together with the other cell types', although they answer another question.",
+    cytepool="cytepool skips that cell type.",
     to_match='Test the coefficients that it has, in `result["that cell type"]`.',
     size="Of the {rows:.0f} rows of dreamlet's test of two coefficients, {partial:.0f} test only one.",
 )

@@ -22,8 +22,8 @@ class Difference:
 
     Attributes:
         name: Its key in `DIFFERENCES`, and what a comparison calls it.
-        r: What R does.
-        cytepool: What cytepool does, and why.
+        r: What R does, in whole sentences.
+        cytepool: What cytepool does, in whole sentences that follow those.
         to_match: How to get the same number on both sides, or why not to.
         size: What the case shows, as a template for the numbers that `measure` gives.
         measure: Runs cytepool on the case, and raises AssertionError unless the difference shows and

@@ -23,9 +23,10 @@ def _only(function: Callable[..., Any], *names: str) -> dict[str, Any]:
 
 
 @default(
-    r="eBayes moderates a mixed model's residual variance, and adds the prior's df to every test, although "
-    "the donors' variance was not moderated.",
-    cytepool="Moderates each contrast's own variance (`moderation`).",
+    r="dream's eBayes moderates only the residual variance of a mixed model, but adds the prior's df to "
+    "every test. A comparison between donors rests mostly on the variance between donors, which was not "
+    "moderated, so its p-values are too small.",
+    cytepool="cytepool moderates the variance of each contrast itself. The option is `moderation`.",
     size="Among 150 unchanged genes, with 3 donors against 3, R gives p < 0.01 to {r:.0f} and cytepool to "
     "{ours:.0f}.",
 )
@@ -38,9 +39,11 @@ def contrast_moderation(case: Example) -> Sizes:
 
 
 @default(
-    r="dream uses Kenward-Roger without the weights below 20 samples, and Satterthwaite from 20.",
-    cytepool="Uses Kenward-Roger with the weights (`ddf`).",
-    size="With samples weighted up to 20-fold apart, unmoderated p-values differ by {median:.0%} (median).",
+    r="With fewer than 20 samples, dream finds a test's df by Kenward and Roger's method, in a form that "
+    "ignores the weights. From 20 samples on, it uses Satterthwaite's method.",
+    cytepool="cytepool uses Kenward and Roger's method with the weights. The option is `ddf`.",
+    size="When some samples have 20 times the weight of others, the p-values before moderation differ by a "
+    "median of {median:.0%}.",
 )
 def weighted_kenward_roger(case: Example) -> Sizes:
     def p(**options: Any) -> Any:
@@ -51,9 +54,11 @@ def weighted_kenward_roger(case: Example) -> Sizes:
 
 
 @default(
-    r="eBayes gives all genes one prior, which outlying variances weaken.",
-    cytepool="In a mixed model, lets the prior follow expression (`trend`) and resist outliers (`robust`).",
-    size="On 60 genes, p-values differ by {median:.0%} (median).",
+    r="eBayes gives all genes the same prior variance, and a few genes with outlying variances make that "
+    "prior weaker for all.",
+    cytepool="In a mixed model, cytepool lets the prior follow a gene's mean expression, and protects it "
+    "from outliers. The options are `trend` and `robust`.",
+    size="On 60 genes, p-values differ by a median of {median:.0%}.",
 )
 def trend_and_robust(case: Example) -> Sizes:
     case.agree(case.rows(case.dream(weighted=True))["P.Value"], case["p"])
@@ -62,10 +67,11 @@ def trend_and_robust(case: Example) -> Sizes:
 
 
 @default(
-    r="voomWithDreamWeights smooths the trend with a span of 0.5, as voom does before limma 3.66. dreamlet "
-    "searches for a span.",
-    cytepool="Sets `span` to min(1, 0.3 + 0.7 (50/G)^(1/3)) for G features, as later voom does.",
-    size="On 200 genes the weights differ by {median:.1%} (median) and up to {largest:.0%}.",
+    r="The span is the share of the genes that shapes each point of voom's mean-variance trend. "
+    "voomWithDreamWeights uses 0.5, as voom did before limma 3.66. dreamlet searches for the best span.",
+    cytepool="With G genes, cytepool sets `span` to min(1, 0.3 + 0.7 (50/G)^(1/3)), as later versions of "
+    "voom do.",
+    size="On 200 genes the weights differ by a median of {median:.1%}, and by up to {largest:.0%}.",
 )
 def default_span(case: Example) -> Sizes:
     case.agree(case.voom().weights, case["r_weights"], "mixed weights")
@@ -73,10 +79,11 @@ def default_span(case: Example) -> Sizes:
 
 
 @default(
-    r="voom places a gene on the trend by its geometric mean count, although its noise is that of the "
-    "harmonic mean.",
-    cytepool="In a mixed model, corrects for libraries over about 8-fold apart (`depth_correction`).",
-    size="With libraries 100-fold apart, the weights differ by {median:.0%} (median).",
+    r="voom places a gene on its trend by the geometric mean of its counts. The gene's counting noise is "
+    "that of the harmonic mean, which is much lower if the libraries are very unequal.",
+    cytepool="In a mixed model, cytepool corrects the trend if the libraries differ more than about 8-fold. "
+    "The option is `depth_correction`.",
+    size="With libraries 100-fold apart, the weights differ by a median of {median:.0%}.",
 )
 def depth_correction(case: Example) -> Sizes:
     case.agree(case.voom().weights, case["r_weights"], "mixed weights")
@@ -85,8 +92,10 @@ def depth_correction(case: Example) -> Sizes:
 
 
 @default(
-    r="filterByExpr asks for 10 counts, which few genes have in shallow libraries.",
-    cytepool="Also keeps genes with 2 counts in the median library, unless `min_count` or `min_prop` is set.",
+    r="filterByExpr asks for about 10 reads in each of several samples, which few genes have in shallow "
+    "libraries.",
+    cytepool="cytepool also keeps the genes that have about 2 reads in the median library, unless you set "
+    "`min_count` or `min_prop`.",
     size="Of 200 genes in libraries of about {reads:,.0f} reads, R keeps {r:.0f} and cytepool {ours:.0f}.",
 )
 def low_counts(case: Example) -> Sizes:
@@ -99,9 +108,11 @@ def low_counts(case: Example) -> Sizes:
 
 
 @default(
-    r="TMM is biased by zeros and by many genes that change in one direction, and voom's half count by "
-    "small libraries.",
-    cytepool="Keeps unchanged genes at a log fold change of zero (`centering`).",
+    r="TMM normalisation is biased by zero counts, and by many genes changing in one direction. The half "
+    "count that voom adds makes genes look higher in small libraries. All three give unchanged genes a fold "
+    "change.",
+    cytepool="cytepool normalises so that unchanged genes have a log fold change of zero. The option is "
+    "`centering`.",
     size="With 40% of the genes doubled in one group, the others have a mean logFC of {r:.2f} in R and "
     "{ours:.2f} in cytepool.",
 )
@@ -117,10 +128,11 @@ def centering(case: Example) -> Sizes:
 
 
 @default(
-    r="With weights or missing values, contrasts.fit and limma's F-test take the correlations of the "
-    "coefficients from the unweighted design.",
-    cytepool="Uses each feature's own covariance (`exact_contrasts`).",
-    size="With uneven weights, the standard errors differ by {median:.1%} (median) and up to {largest:.0%}.",
+    r="With weights or missing values, each gene's coefficients have their own correlations. contrasts.fit "
+    "and limma's F-test use those of the unweighted design for all genes, which is an approximation.",
+    cytepool="cytepool uses each gene's own correlations. The option is `exact_contrasts`.",
+    size="With uneven weights, the standard errors differ by a median of {median:.1%}, and by up to "
+    "{largest:.0%}.",
 )
 def exact_contrasts(case: Example) -> Sizes:
     def errors(like_r: bool) -> Any:
@@ -132,8 +144,9 @@ def exact_contrasts(case: Example) -> Sizes:
 
 
 @default(
-    r="dreamlet's filter ignores the design, so it loses genes that one group does not express.",
-    cytepool="Also keeps what the design-aware filter keeps (`design_filter`).",
+    r="dreamlet's filter ignores the groups, so it loses genes that one group does not express.",
+    cytepool="cytepool also keeps the genes that filterByExpr would keep for the design. The option is "
+    "`design_filter`.",
     size="Of 5 genes that are off in one group, dreamlet tests {r:.0f} and cytepool {ours:.0f}.",
     needs=("dreamlet",),
 )
@@ -146,8 +159,10 @@ def design_filter(case: Example) -> Sizes:
 
 
 @default(
-    r="A gene with no counts in the samples compared is tested on their library sizes alone.",
-    cytepool="Does not test it, and says so in `status` (`test_zero_counts`).",
+    r="R tests a gene even if it has no reads in any of the samples compared. Its log counts per million "
+    "then differ only because the library sizes do.",
+    cytepool="cytepool does not test it, and says so in the column `status`. The option is "
+    "`test_zero_counts`.",
     size="With libraries 10-fold apart, R gives such a gene p = {p:.1g}.",
 )
 def zero_counts(case: Example) -> Sizes:
@@ -171,9 +186,10 @@ def _false_calls(case: Example, formula: str, names: list[str], **options: Any) 
 
 
 @default(
-    r="limma and dream trust the model's variance, even if donors differ in their response or the smaller "
-    "group is the more variable.",
-    cytepool="Checks it against a cluster-robust variance, and uses that if it is too small (`sandwich`).",
+    r="limma and dream trust the standard errors of the model. These are too small if donors differ in "
+    "their response, or if the smaller group is the more variable one.",
+    cytepool="cytepool checks them against cluster-robust (sandwich) standard errors, which assume only "
+    "that donors are independent. It uses those if the model's are too small. The option is `sandwich`.",
     size="Among 400 unchanged genes, with 4 variable samples against 12, R gives p < 0.01 to {r:.0f} and "
     "cytepool to {ours:.0f}.",
 )
@@ -182,8 +198,10 @@ def sandwich(case: Example) -> Sizes:
 
 
 @default(
-    r="duplicateCorrelation gives all genes one correlation within blocks, which is too low for many.",
-    cytepool="Fits a block as a random intercept, with each gene's own variance (`random_block`).",
+    r="duplicateCorrelation gives all genes the same correlation between the samples of a block, such as a "
+    "donor. For many genes that is too low.",
+    cytepool="cytepool fits the block as a random intercept, so that each gene has its own correlation. The "
+    "option is `random_block`.",
     size="Among 400 unchanged genes, with 3 donors against 3, R gives p < 0.01 to {r:.0f} and cytepool to "
     "{ours:.0f}.",
 )
@@ -192,10 +210,12 @@ def random_block(case: Example) -> Sizes:
 
 
 @default(
-    r="dream tests a gene whose random effects leave less than one residual degree of freedom, or whose "
-    "standard error Kenward-Roger has halved.",
-    cytepool="Gives it no p-value, and says why in `status` (`test_unreliable`).",
-    size="With 6 samples in crossed donors and batches, {withheld:.0f} of R's {r:.0f} tests are withheld.",
+    r="dream tests a gene even if its random effects leave less than one residual df, or if Kenward and "
+    "Roger's adjustment has halved its standard error in place of widening it.",
+    cytepool="cytepool gives such a gene no p-value, and says why in the column `status`. The option is "
+    "`test_unreliable`.",
+    size="With 6 samples in crossed donors and batches, cytepool withholds {withheld:.0f} of R's {r:.0f} "
+    "tests.",
 )
 def unreliable_tests(case: Example) -> Sizes:
     def tested(**options: Any) -> Any:
@@ -209,10 +229,12 @@ def unreliable_tests(case: Example) -> Sizes:
 
 
 @default(
-    r="A variance partition with (0 + tissue|donor) counts every tissue's variance in the total, although a "
-    "sample has only one of them.",
-    cytepool="Weights each tissue's variance by its share of the samples (`average_levels`).",
-    size="With 3 tissues and a true residual share of 50%, R gives {r:.0%} and cytepool {ours:.0%} (means).",
+    r="In a variance partition with `(0 + tissue|donor)`, R adds every tissue's variance to the total in "
+    "full, although a sample comes from only one tissue.",
+    cytepool="cytepool counts each tissue's variance by that tissue's share of the samples. The option is "
+    "`average_levels`.",
+    size="With 3 tissues and a true residual share of 50%, the mean estimate is {r:.0%} in R and {ours:.0%} "
+    "in cytepool.",
 )
 def average_levels(case: Example) -> Sizes:
     def residual(like_r: bool) -> Any:

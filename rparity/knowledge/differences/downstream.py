@@ -24,9 +24,11 @@ def _sets(test: Any, result: Any, size: int, coef: str = "groupb", **options: An
 
 
 @from_limma(
-    r="camera and zenith take every set's genes to correlate by 0.01. An estimated correlation multiplies "
-    "the variance of all z-scores, real effects included.",
-    cytepool="Estimates each set's `correlation`, and applies it to the noise alone.",
+    r="camera and zenith assume that the genes of every set have a correlation of 0.01. If they are asked "
+    "to estimate it, they inflate the whole variance of the genes' z-scores by it, including the part that "
+    "real effects cause.",
+    cytepool="cytepool estimates each set's correlation, and applies it to the noise alone. The option is "
+    "`correlation`.",
     to_match=LIKE_R,
     size="Of 20 unchanged sets whose genes correlate by 0.5, R finds {r:.0f} at p < 0.05 and cytepool "
     "{ours:.0f}.",
@@ -38,8 +40,10 @@ def set_correlation(case: Example) -> Sizes:
 
 
 @difference(
-    r="zenith estimates the correlation after taking off the random effects, even to compare donors.",
-    cytepool="For a comparison between the levels of a random term, estimates it from those levels.",
+    r="zenith estimates the correlation among a set's genes from residuals without the random effects. That "
+    "leaves out the differences between donors, even when the test compares donors.",
+    cytepool="For a comparison between donors, or between the levels of any random term, cytepool estimates "
+    "the correlation from those levels.",
     to_match='`like_r=True, correlation="estimate"`.',
     size="Where donors' means correlate by 0.4 and nothing else does, R estimates {r:.2f} and cytepool "
     "{ours:.2f}.",
@@ -54,10 +58,12 @@ def donor_correlation(case: Example) -> Sizes:
 
 
 @from_limma(
-    r="fry, and camera with an estimated correlation, work in a basis that depends on the samples' order.",
-    cytepool="Uses weighted residuals, and a variance that no rotation changes.",
+    r="fry's results depend on the order of the samples, and so do camera's if it estimates the "
+    "correlation. Both work on a rotation of the residuals that this order decides.",
+    cytepool="cytepool uses the weighted residuals themselves, and a variance that no rotation changes.",
     to_match=LIKE_R,
-    size="Reversing 8 samples changes fry's p-values by {median:.0%} (median), and by up to {largest:.0%}.",
+    size="Reversing 8 samples changes fry's p-values by a median of {median:.0%}, and by up to "
+    "{largest:.0%}.",
 )
 def set_sample_order(case: Example) -> Sizes:
     values = case.table("values")
@@ -70,11 +76,12 @@ def set_sample_order(case: Example) -> Sizes:
 
 
 @from_limma(
-    r="fry's mixed p-value comes from a beta distribution that ends at the set's largest eigenvalue. On real "
-    "samples, made-up comparisons often come near that.",
-    cytepool="Keeps the mean and variance, with a longer tail.",
+    r="fry's mixed p-value tests for changes in either direction. It comes from a beta distribution with a "
+    "hard upper end, at the set's largest eigenvalue. In real data, even random comparisons often come near "
+    "that end, and so get tiny p-values.",
+    cytepool="cytepool uses a distribution with the same mean and variance, but a longer tail.",
     to_match=LIKE_R,
-    size="With 3 residual df, the smallest of ten is {r:.2g} in R and {ours:.2g} in cytepool.",
+    size="With 3 residual df, the smallest of ten such p-values is {r:.2g} in R and {ours:.2g} in cytepool.",
 )
 def mixed_set_test(case: Example) -> Sizes:
     test = partial(_sets, cytepool.fry, case.dream("~ group + donor"), 10)
@@ -85,10 +92,10 @@ def mixed_set_test(case: Example) -> Sizes:
 
 
 @from_limma(
-    r="fry's mixed test of a set with no more genes than residual df leaves out its zero eigenvalues, and "
-    "hardly ever rejects. An empty set gets a p-value of 0.",
-    cytepool="Counts them, and does not test an empty set.",
-    to_match="Not offered: R's test is wrong there.",
+    r="If a set has no more genes than residual df, fry's mixed test leaves the set's zero eigenvalues out "
+    "of its null distribution, and is then hardly ever significant. An empty set gets a p-value of 0.",
+    cytepool="cytepool counts those eigenvalues, and does not test an empty set.",
+    to_match="There is no option for it, because R's test is wrong there.",
     size="Of 150 unchanged sets of 4 genes, R gives p < 0.1 to {r:.0f} and cytepool to {ours:.0f}.",
 )
 def small_set_mixed_test(case: Example) -> Sizes:
@@ -99,8 +106,9 @@ def small_set_mixed_test(case: Example) -> Sizes:
 
 
 @from_limma(
-    r="With ranks, the two-sided p-value of a set in the very middle exceeds 1.",
-    cytepool="Caps it.",
+    r="In a gene set test by ranks, a set in the very middle of the ranking gets a two-sided p-value above "
+    "1.",
+    cytepool="cytepool gives it a p-value of 1.",
     to_match="`pmin(PValue, 1)` in R.",
     size="For the middle one of five genes, R gives {r:.2f}.",
 )
@@ -116,10 +124,10 @@ def _markers(case: Example, **options: Any) -> pd.DataFrame:
 
 
 @from_dreamlet(
-    r="dreamletCompareClusters filters without regard to the two sides, and so loses a gene that only one "
-    "expresses.",
-    cytepool="Keeps a gene that either side expresses.",
-    to_match="Not offered: those are the best markers.",
+    r="dreamletCompareClusters filters the genes without regard to the two cell types compared, and so "
+    "loses a gene that only one of them expresses.",
+    cytepool="cytepool keeps a gene that either of them expresses.",
+    to_match="There is no option for it, because those genes are the best markers.",
     size="R does not test a gene that only one cell type expresses. It leads cytepool's table, with a log2 "
     "fold change of {ours:.0f}.",
 )
@@ -131,11 +139,12 @@ def marker_filter(case: Example) -> Sizes:
 
 @from_dreamlet(
     r="dreamletCompareClusters tests genes that a rare cell type's library is too small to show. The half "
-    "count that voom adds then makes them its markers.",
-    cytepool="Tests a gene if its higher rate gives the smaller library `min_count`, and scales by those.",
+    "count that voom adds then makes them look like markers of that type.",
+    cytepool="cytepool tests a gene only if the smaller library would have `min_count` reads of it, at the "
+    "higher of the gene's two rates. It normalises on those genes.",
     to_match=LIKE_R,
-    size="Between two cell types that differ only in depth, 1,000-fold, R finds {r:.0f} markers and cytepool "
-    "{ours:.0f}.",
+    size="Between two cell types that differ only in that one has 1,000 times the reads, R finds {r:.0f} "
+    "markers and cytepool {ours:.0f}.",
 )
 def markers_of_small_libraries(case: Example) -> Sizes:
     case.agree(_markers(case, like_r=True, min_count=0).sort_index()["t"], case["t"], "closed form")
@@ -143,9 +152,10 @@ def markers_of_small_libraries(case: Example) -> Sizes:
 
 
 @from_crumblr(
-    r="crumblr takes proportions, which its pseudocount swamps, and samples without cells.",
-    cytepool="Refuses them, and negative counts.",
-    to_match="Give counts.",
+    r="crumblr accepts proportions in place of numbers of cells, although the half cell that it adds to "
+    "each then swamps them. It also accepts samples without cells.",
+    cytepool="cytepool refuses both, and negative numbers too.",
+    to_match="Give numbers of cells.",
     size="Given as proportions, log-ratios shrink to {share:.0%} of their size.",
 )
 def cell_counts_only(case: Example) -> Sizes:
@@ -156,10 +166,11 @@ def cell_counts_only(case: Example) -> Sizes:
 
 
 @from_crumblr(
-    r="crumblr keeps a cell type that no sample has. Its log-ratio then follows the number of cells.",
-    cytepool="Drops it, and lists it in `dropped`.",
+    r="crumblr keeps a cell type that no sample has. That type's log-ratio then merely follows each "
+    "sample's total number of cells.",
+    cytepool="cytepool drops that type, and lists it in `dropped`.",
     to_match="Remove its column in R.",
-    size="With one of four types empty, the others' log-ratios move by {shift:.1f} (median).",
+    size="With one of four types empty, the others' log-ratios move by a median of {shift:.1f}.",
 )
 def cell_type_without_cells(case: Example) -> Sizes:
     case.agree(cytepool.crumblr(case.table("counts").T).log_cpm, case["without"], "closed form")
@@ -175,8 +186,10 @@ def _pooled(estimates: Any, errors: Any, method: Any, df: float = np.inf, **opti
 
 
 @from_dreamlet(
-    r="dreamlet's meta-analysis takes the studies' standard errors as known.",
-    cytepool="Refers the same statistic to t, on the studies' mean df (`use_df`).",
+    r="dreamlet's meta-analysis treats each study's standard error as known exactly, and so takes its "
+    "p-value from the normal distribution.",
+    cytepool="cytepool takes the p-value of the same statistic from the t distribution, on the studies' "
+    "mean df. The option is `use_df`.",
     to_match=LIKE_R,
     size="Three studies of 8 df each, with t = 2, give p = {r:.2g} in R and {ours:.2g} in cytepool.",
 )
@@ -188,8 +201,9 @@ def pooled_df(case: Example) -> Sizes:
 
 
 @from_dreamlet(
-    r="A random-effects meta-analysis stops once the variance between studies moves by less than 1e-5.",
-    cytepool="Finds the highest maximum of the restricted likelihood.",
+    r="A random-effects meta-analysis stops its search once the variance between studies moves by less than "
+    "1e-5, which is too early if the standard errors are small.",
+    cytepool="cytepool finds the variance at which the restricted likelihood is highest.",
     to_match="`control = list(threshold = 1e-14)` in R.",
     size="With standard errors near 0.02, R's pooled ones are up to {largest:.2%} off.",
 )
@@ -200,10 +214,10 @@ def converged_heterogeneity(case: Example) -> Sizes:
 
 
 @from_dreamlet(
-    r="dreamlet's meta-analysis takes a standard error as logFC / t. It drops a study whose logFC is 0, and "
-    "still counts it.",
-    cytepool="Reads the column `SE`, and counts the studies used.",
-    to_match="Not offered: dropping it biases the estimate.",
+    r="dreamlet's meta-analysis works out a standard error as logFC / t. That fails for a study whose logFC "
+    "is 0, which is then left out but still counted among the studies.",
+    cytepool="cytepool reads the column `SE`, and counts the studies that it uses.",
+    to_match="There is no option for it, because leaving that study out biases the estimate.",
     size="Estimates of 0, 1 and 2 pool to {r:.1f} in R and {ours:.1f} in cytepool.",
 )
 def pooled_zero_estimate(case: Example) -> Sizes:

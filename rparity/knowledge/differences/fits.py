@@ -7,11 +7,11 @@ from rparity.knowledge.differences.examples import PAIRED, WITH_AGE, Example
 
 
 @difference(
-    r="lme4's optimiser can stop at a worse optimum, or leave a variance that is zero slightly above it.",
-    cytepool="Finds the best optimum. Through the trend and the prior, one gene for which R's criterion "
-    "is worse moves all the others a little.",
-    to_match="R's number is not an estimate to reproduce. lme4 reaches cytepool's from other "
-    "starting values.",
+    r="lme4's search for the best variances can stop at a worse optimum, or leave a variance that should be "
+    "zero slightly above it.",
+    cytepool="cytepool finds the best optimum. All genes share the trend and the prior, so one gene that R "
+    "fits worse also moves the results of the others a little.",
+    to_match="R's number is not worth reproducing. From other starting values, lme4 reaches cytepool's.",
     size="For one gene in a crossed design of 12 samples, R's log-likelihood is {short:.2f} lower, and its "
     "t is {r:.2f} against {ours:.2f}.",
 )
@@ -25,9 +25,9 @@ def true_optimum(case: Example) -> Sizes:
 
 
 @difference(
-    r="Any warning in a gene's fit removes the gene, most often where lme4 stopped at a saddle point. The "
-    "prior and the adjusted p-values are then those of the remaining genes.",
-    cytepool="Reaches the optimum, and keeps the row.",
+    r="dream removes a gene if its fit gives any warning, most often because lme4's search stopped at a "
+    "saddle point. The prior and the adjusted p-values are then those of the remaining genes.",
+    cytepool="cytepool reaches the optimum, and keeps the gene.",
     to_match="Give cytepool only the genes that R kept.",
     size="With a random slope, R returns {r:.0f} of {ours:.0f} genes.",
 )
@@ -38,12 +38,13 @@ def warning_drops_gene(case: Example) -> Sizes:
 
 
 @difference(
-    r="A gene that the model reproduces exactly is either dropped or tested with a residual standard "
-    "deviation near zero, which enters voom's trend and the prior.",
-    cytepool="Keeps its row as NaN, with the reason in `status`, and leaves it out of the trend and "
-    "the prior.",
+    r="If the model reproduces a gene's values exactly, R either drops the gene or tests it with a residual "
+    "standard deviation near zero. That value then enters voom's trend and the prior.",
+    cytepool="cytepool keeps the gene's row as NaN, with the reason in the column `status`, and leaves it "
+    "out of the trend and the prior.",
     to_match="Remove such genes before calling R.",
-    size="Of 6 such genes among 18, R tests {tested:.0f}, and the others' t change by {median:.0%} (median).",
+    size="Of 6 such genes among 18, R tests {tested:.0f}, and the others' t change by a median of "
+    "{median:.0%}.",
 )
 def exact_fit(case: Example) -> Sizes:
     t, tested = case.rows(case.dream())["t"], (abs(case["t"][:6]) > 0).sum()
@@ -53,11 +54,12 @@ def exact_fit(case: Example) -> Sizes:
 
 
 @difference(
-    r="Gives up Kenward-Roger if an estimate of the condition number, `kappa`, is above 1e6. The estimate "
-    "is usually close, but can be off by a factor of two.",
-    cytepool="Uses the exact condition number.",
+    r="dream falls back from Kenward and Roger's method to Satterthwaite's if the coefficients' covariance "
+    "matrix is nearly singular, which it takes to mean a condition number above 1e6. It estimates that "
+    "number with `kappa`, which is usually close but can be off by a factor of two.",
+    cytepool="cytepool uses the exact condition number.",
     to_match="Use `scale()` on the covariates, which keeps both far from the bound.",
-    size="At an estimate of {estimated:.3g} and an exact {exact:.3g}, R's df are {r:.2f} and "
+    size="Where the estimate is {estimated:.3g} and the exact number {exact:.3g}, R's df are {r:.2f} and "
     "cytepool's {ours:.2f}.",
 )
 def exact_condition_number(case: Example) -> Sizes:
@@ -74,9 +76,9 @@ def exact_condition_number(case: Example) -> Sizes:
 
 
 @difference(
-    r="Gives up Kenward-Roger if the adjusted covariance has an eigenvalue of 1e-8 or less, so the units "
-    "of the data can choose the method.",
-    cytepool="Asks only that the eigenvalues are positive.",
+    r="dream also falls back to Satterthwaite's method if the adjusted covariance matrix has an eigenvalue "
+    "of 1e-8 or less. So the units of the data can decide the method.",
+    cytepool="cytepool asks only that the eigenvalues are positive.",
     to_match="Scale the data up before calling R.",
     size="With the data divided by 80, R's df change by up to {largest:.0%}. cytepool's do not change.",
 )
@@ -87,9 +89,10 @@ def eigenvalue_bound(case: Example) -> Sizes:
 
 
 @difference(
-    r="With `REML = FALSE` and fewer than 20 samples, dream fails for every gene, with an unrelated message.",
-    cytepool='Gives a maximum likelihood fit Satterthwaite\'s df under "adaptive", and refuses Kenward-Roger '
-    "if it is asked for by name.",
+    r="Kenward and Roger's method needs a REML fit. With `REML = FALSE` and fewer than 20 samples dream "
+    "still tries it, and fails for every gene with a message that does not say why.",
+    cytepool='Under `ddf="adaptive"`, cytepool gives a maximum likelihood fit Satterthwaite\'s df. If you '
+    "ask for Kenward and Roger's by name, it refuses.",
     to_match='`ddf = "Satterthwaite"` in R.',
     size="R gives no result. cytepool gives the df of R's Satterthwaite run for all {genes:.0f} genes.",
 )
@@ -103,11 +106,12 @@ def kenward_roger_needs_reml(case: Example) -> Sizes:
 
 
 @difference(
-    r="A random slope's variance enters the variance partition as it is, so its fraction depends on the "
-    "units of the covariate.",
-    cytepool="Uses the variance that the term adds to the samples: the mean diagonal of Z Sigma Z'.",
-    to_match="R's fraction has no meaning to reproduce. The fit's `random_covariances` hold the raw "
-    "variances.",
+    r="In a variance partition, R takes the variance of a random slope as it is. The slope's fraction then "
+    "depends on the units of the covariate, such as years or months.",
+    cytepool="cytepool uses the variance that the term adds to the samples, averaged over them, which does "
+    "not depend on the units.",
+    to_match="R's fraction has no meaning that is worth reproducing. The fit's `random_covariances` hold "
+    "the variances themselves.",
     size="Changing years to months takes one gene's slope fraction in R from {before:.2f} to {after:.3f}. "
     "cytepool's fractions do not change.",
 )
@@ -119,12 +123,12 @@ def slope_variance_fraction(case: Example) -> Sizes:
 
 
 @difference(
-    r="Where the data cannot tell two variances apart, the criterion is flat along a ridge, and lme4 stops "
-    "at an arbitrary point of it. lmerTest then warns, so dream usually drops the gene.",
-    cytepool="Stops at another point of the same ridge.",
+    r="If the data cannot tell two variances apart, many pairs of values fit equally well, and lme4 stops "
+    "at an arbitrary one. lmerTest then warns, so dream usually drops the gene.",
+    cytepool="cytepool stops at another pair, which fits just as well.",
     to_match="Neither number is an estimate. Use a model that the samples can support.",
     size="With 4 samples and 3 coefficients the likelihoods are equal, and the intercept's standard error "
-    "differs by {median:.0%} (median).",
+    "differs by a median of {median:.0%}.",
 )
 def unidentified_variances(case: Example) -> Sizes:
     result = case.dream(WITH_AGE, ddf="satterthwaite")
@@ -134,9 +138,10 @@ def unidentified_variances(case: Example) -> Sizes:
 
 
 @difference(
-    r="If a gene has no values in the reference group, lmFit drops the last column. The other coefficients "
-    "keep their names, but compare other groups.",
-    cytepool="Gives NaN for what the observed values cannot estimate, and tests the contrasts that they can.",
+    r="If a gene has no values in the reference group, lmFit drops the last column of the design. The other "
+    "coefficients keep their names, but now compare other groups.",
+    cytepool="cytepool gives NaN for what the observed values cannot estimate, and tests the contrasts that "
+    "they can.",
     to_match="Ask for the contrast of the groups that were observed.",
     size="R reports {r:.2f} as one gene's `batchy`, which is its `batchy - batchz`.",
 )
@@ -148,8 +153,9 @@ def estimable_contrasts(case: Example) -> Sizes:
 
 
 @difference(
-    r="limma tests a gene that has no residual df on the prior variance alone.",
-    cytepool="Keeps its row as NaN, with the reason in `status`.",
+    r="A gene with as many coefficients as values has no residual df, and so no variance of its own. limma "
+    "still tests it, with the prior's variance.",
+    cytepool="cytepool keeps the gene's row as NaN, with the reason in the column `status`.",
     to_match="Remove such genes before calling R.",
     size="R gives p = {p:.2g} to a gene with one value in each group.",
 )
@@ -161,9 +167,9 @@ def no_residual_df(case: Example) -> Sizes:
 
 
 @difference(
-    r="lmerTest differentiates numerically for Satterthwaite's df, and loses digits where the Hessian is "
-    "ill-conditioned, as with a tiny residual variance.",
-    cytepool="Uses analytic derivatives.",
+    r="For Satterthwaite's df, lmerTest approximates derivatives numerically. That loses accuracy in some "
+    "fits, such as those with a tiny residual variance.",
+    cytepool="cytepool calculates the derivatives exactly.",
     to_match="R's error is rounding, and cannot be reproduced.",
     size="In a paired design whose df are exactly 11, with a tiny residual variance, R's are off by up "
     "to {largest:.1g}.",
@@ -176,9 +182,10 @@ def exact_derivatives(case: Example) -> Sizes:
 
 
 @difference(
-    r="Without random terms, dream's leverages count the samples that a gene has no value in, and such a "
-    "gene has no likelihood. Pearson residuals and diffVar use those leverages.",
-    cytepool="Computes both from the values that were observed.",
+    r="A sample's leverage is its share in its own fitted value. Without random terms, dream works it out "
+    "as if a gene had no missing values, and gives a gene that has some no likelihood. Pearson residuals "
+    "and diffVar use those leverages.",
+    cytepool="cytepool computes the leverages and the likelihood from the values that were observed.",
     to_match="Do not match it. Genes without missing values agree.",
     size="In a group with three of its four values, R's leverage is {r:.2f} and cytepool's {ours:.2f}.",
 )

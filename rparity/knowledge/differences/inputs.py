@@ -7,9 +7,9 @@ from rparity.knowledge.differences.examples import WITH_AGE, Example
 
 
 @difference(
-    r="Pairs the columns of the data with the rows of the sample table by position, and only warns if "
+    r="R pairs the columns of the data with the rows of the sample table by position, and only warns if "
     "their names differ.",
-    cytepool="Matches samples by name.",
+    cytepool="cytepool matches samples by name.",
     to_match="Put the sample table in the order of the data before calling R.",
     size="With the sample table reversed, R's t has the wrong sign for {flipped:.0f} of {genes:.0f} genes.",
 )
@@ -21,11 +21,13 @@ def samples_by_name(case: Example) -> Sizes:
 
 
 @difference(
-    r="Chooses between Kenward-Roger and Satterthwaite before it drops samples with a missing covariate. "
-    "So does dreamlet, if only one sample is dropped.",
-    cytepool="Counts the samples that it fits.",
+    r="dream chooses between Kenward and Roger's df and Satterthwaite's by the number of samples, but "
+    "counts those that it then drops for a missing covariate. So does dreamlet, if only one sample is "
+    "dropped.",
+    cytepool="cytepool counts only the samples that it fits.",
     to_match='`ddf="satterthwaite"`, or drop those samples before calling R.',
-    size="With 18 of 21 samples complete, the df differ by {median:.0%} (median) and up to {largest:.0%}.",
+    size="With 18 of 21 samples complete, the df differ by a median of {median:.0%}, and by up to "
+    "{largest:.0%}.",
 )
 def fitted_sample_count(case: Example) -> Sizes:
     case.agree(case.rows(case.dream(WITH_AGE, ddf="satterthwaite"), moderated=False)["df"], case["df"])
@@ -33,8 +35,8 @@ def fitted_sample_count(case: Example) -> Sizes:
 
 
 @difference(
-    r="Removes from a mixed-model analysis any gene whose variance is below 1e-5.",
-    cytepool="Has no absolute threshold, so the units of the data do not matter.",
+    r="dream removes from a mixed-model analysis any gene whose variance is below 1e-5.",
+    cytepool="cytepool has no such threshold, so the units of the data do not matter.",
     to_match="Scale the data up before calling R.",
     size="With one gene divided by 1,000, R returns {r:.0f} of {ours:.0f} genes. cytepool's t is unchanged.",
 )
@@ -46,11 +48,12 @@ def small_variance(case: Example) -> Sizes:
 
 
 @difference(
-    r="Stops if a covariate of a mixed model has a standard deviation outside 0.001 to 1,000.",
-    cytepool="Rescales internally, and reports in the covariate's own units.",
+    r="R stops if a covariate of a mixed model has a standard deviation below 0.001 or above 1,000.",
+    cytepool="cytepool rescales the covariate while it fits, and reports the result in the covariate's own "
+    "units.",
     to_match="Use `scale()` on both sides.",
-    size="With a covariate times 10,000, R gives no result. cytepool gives R's unscaled t for "
-    "{ours:.0f} genes.",
+    size="With a covariate multiplied by 10,000, R gives no result. For all {ours:.0f} genes, cytepool "
+    "gives the t that R finds in the original units.",
 )
 def covariate_scale(case: Example) -> Sizes:
     t = case.rows(case.dream(WITH_AGE), "age", moderated=False)["t"]
@@ -61,7 +64,7 @@ def covariate_scale(case: Example) -> Sizes:
 
 @difference(
     r="voomWithDreamWeights returns no genes, without a warning, if the counts have no row names.",
-    cytepool="Needs no names.",
+    cytepool="cytepool does not need the genes to have names.",
     to_match="Give the counts row names in R.",
     size="R returns {r:.0f} of {ours:.0f} genes.",
 )
@@ -72,8 +75,8 @@ def unnamed_genes(case: Example) -> Sizes:
 
 
 @difference(
-    r="voomWithDreamWeights gives the second gene of a name the expression of the first.",
-    cytepool="Keeps each gene's own values.",
+    r="If two genes have the same name, voomWithDreamWeights gives the second the expression of the first.",
+    cytepool="cytepool keeps each gene's own values.",
     to_match="Make the names distinct in R, with `make.unique`.",
     size="The second gene's log counts per million are off by up to {largest:.1f} in R.",
 )
@@ -85,8 +88,8 @@ def duplicate_gene_names(case: Example) -> Sizes:
 
 
 @difference(
-    r="dream accepts a weight of zero, and tests the gene although its likelihood is zero.",
-    cytepool="Refuses it.",
+    r="dream accepts a weight of zero, and tests the gene although that weight makes its likelihood zero.",
+    cytepool="cytepool refuses a weight of zero.",
     to_match="Mark the value as missing, on both sides.",
     size="R's log-likelihood is minus infinity for {genes:.0f} gene, the one with a zero weight.",
 )
@@ -98,8 +101,9 @@ def zero_weight(case: Example) -> Sizes:
 
 
 @difference(
-    r="With random terms, voomWithDreamWeights leaves out a gene with a negative count (1.41.4 stops).",
-    cytepool="Refuses negative counts, as limma's voom does.",
+    r="With random terms, voomWithDreamWeights leaves out a gene that has a negative count. Version 1.41.4 "
+    "of variancePartition stops instead.",
+    cytepool="cytepool refuses negative counts, as limma's voom does.",
     to_match="Correct the counts.",
     size="With one count of -1, R returns {r:.0f} of {genes:.0f} genes.",
 )
@@ -110,11 +114,12 @@ def negative_count(case: Example) -> Sizes:
 
 
 @difference(
-    r="Tries to fit a factor that is both fixed and random, or the same grouping twice. Genes then fail, "
-    "or get results that rounding decides.",
-    cytepool="Refuses the design, and names the term.",
+    r="R tries to fit a factor that is both a fixed and a random term, or two random terms that group the "
+    "samples alike. Genes then fail, or get results that depend on rounding errors.",
+    cytepool="cytepool refuses the design, and names the term.",
     to_match="Remove one of the two terms.",
-    size="With donor both fixed and random, every gene fails in R. With donor twice, {lost:.0f} of 6 do.",
+    size="With donor as both a fixed and a random term, every gene fails in R. With donor as two random "
+    "terms, {lost:.0f} of 6 do.",
 )
 def redundant_terms(case: Example) -> Sizes:
     case.refuses(lambda: case.dream("~ group + donor + (1|donor)"))
@@ -125,9 +130,9 @@ def redundant_terms(case: Example) -> Sizes:
 
 
 @difference(
-    r="fitExtractVarPartModel stops on a single gene, and on a grouping variable that is a number, "
-    "although dream takes both.",
-    cytepool="Takes both.",
+    r="fitExtractVarPartModel stops if it is given a single gene, or a random term whose column holds "
+    "numbers, although dream accepts both.",
+    cytepool="cytepool accepts both.",
     to_match="In R, add a second gene, and make the grouping variable a factor.",
     size="R stops on both. cytepool gives the fraction of {fraction:.2f} that R finds once they are mended.",
 )
@@ -140,9 +145,10 @@ def partition_inputs(case: Example) -> Sizes:
 
 
 @difference(
-    r="makeContrastsDream evaluates a contrast as R code: `b - 1` subtracts 1 from every weight, `b * a` "
-    "is all zeros, and an unknown name is looked up among the user's variables.",
-    cytepool="Accepts only linear expressions of the coefficients.",
+    r="makeContrastsDream runs a contrast as R code, so slips go unnoticed. `b - 1` subtracts 1 from the "
+    "weight of every coefficient, `b * a` gives weights that are all zero, and an unknown name is looked up "
+    "among your variables.",
+    cytepool="cytepool accepts only sums of coefficients, each multiplied or divided by numbers.",
     to_match="Write the weights that you mean.",
     size="R's `batchy - 1` has the weights ({x:.0f}, {y:.0f}, {z:.0f}), and `batchy * batchx` has none.",
 )
@@ -154,9 +160,9 @@ def linear_contrasts(case: Example) -> Sizes:
 
 
 @difference(
-    r="Without random terms, dream applies a contrast matrix by position, and only warns if its row names "
-    "are in another order.",
-    cytepool="Matches a labelled contrast to the coefficients by name.",
+    r="Without random terms, dream matches the rows of a contrast matrix to the coefficients by position, "
+    "and only warns if their names are in another order.",
+    cytepool="cytepool matches a labelled contrast to the coefficients by name.",
     to_match="Put the rows in the order of the coefficients before calling R.",
     size="With the rows reversed, R's logFC has the wrong sign for {flipped:.0f} of {genes:.0f} genes.",
 )
@@ -169,8 +175,9 @@ def contrast_rows_by_name(case: Example) -> Sizes:
 
 
 @difference(
-    r="Without random terms, fitExtractVarPartModel leaves out a gene with a missing value (not in 1.41.4).",
-    cytepool="Fits it on the values observed, as both do with random terms.",
+    r="Without random terms, fitExtractVarPartModel leaves out a gene that has a missing value. Version "
+    "1.41.4 of variancePartition keeps it.",
+    cytepool="cytepool fits the gene to the values that it has, as both programs do with random terms.",
     to_match="Drop that sample in R, for that gene.",
     size="With one value missing, R returns {r:.0f} of {ours:.0f} genes.",
 )
@@ -182,10 +189,10 @@ def partition_missing_values(case: Example) -> Sizes:
 
 
 @difference(
-    r="Takes values on any scale, such as unlogged intensities in lmFit or TPM in voom.",
-    cytepool="Refuses them, and names the cure.",
+    r="R accepts values on any scale, such as intensities in lmFit that were not logged, or TPM in voom.",
+    cytepool="cytepool refuses them, and says what to do.",
     to_match="`check_scale=False`.",
-    size="On unlogged values, R's t differs from that of their logarithms by {median:.0%} (median).",
+    size="On unlogged values, R's t differs from that of their logarithms by a median of {median:.0%}.",
 )
 def wrong_scale(case: Example) -> Sizes:
     case.refuses(lambda: case.dream("~ group", check_scale=True))
@@ -194,10 +201,11 @@ def wrong_scale(case: Example) -> Sizes:
 
 
 @difference(
-    r="Under `~ 0 + group`, testing a coefficient asks whether the group's log expression is zero.",
-    cytepool="Refuses the test, and names the contrast that compares the groups.",
+    r="Under `~ 0 + group`, each coefficient is a group's mean. R will test one, although that only asks "
+    "whether the group's log expression is zero.",
+    cytepool="cytepool refuses the test, and names the contrast that compares the groups.",
     to_match="`check_scale=False`.",
-    size="R calls {called:.0f} of {genes:.0f} genes.",
+    size="R calls {called:.0f} of {genes:.0f} genes significant.",
 )
 def mean_against_zero(case: Example) -> Sizes:
     case.refuses(lambda: case.rows(case.dream("~ 0 + group", check_scale=True)))

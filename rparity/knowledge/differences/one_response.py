@@ -20,9 +20,11 @@ def _model(case: Example, formula: str, **options: Any) -> cytepool.LinearMixedM
 
 
 @difference(
-    r="`confint` takes its thresholds from the normal and chi-squared distributions, and the bootstrap's "
-    "from the estimated variances. With few groups every kind of interval is too narrow.",
-    cytepool="Corrects each kind for the number of groups, so that it holds its level.",
+    r="lme4's `confint` relies on the normal and chi-squared distributions, and its bootstrap takes the "
+    "estimated variances for the true ones. With few groups, such as donors, every kind of interval is "
+    "therefore too narrow.",
+    cytepool="cytepool corrects each kind for the number of groups, so that a 95% interval covers the truth "
+    "about 95% of the time.",
     to_match=LIKE_R,
     size="With 4 groups, R's profile interval of the intercept has {share:.0%} of the width of cytepool's.",
     needs=_NEEDS,
@@ -36,11 +38,12 @@ def intervals_of_few_groups(case: Example) -> Sizes:
 
 
 @difference(
-    r="`profile` follows one path from the estimate, and interpolates along it. It can miss the minimum near "
-    "a singular fit. With weights, its profile of a coefficient is wrong.",
-    cytepool="Solves for the point at which the profile reaches its threshold.",
-    to_match="R's number is not an estimate to reproduce. Fits by ML with the coefficient as an offset give "
-    "cytepool's.",
+    r="A profile interval holds the values at which the fit is not too much worse than at its best. lme4's "
+    "`profile` follows one path from the estimate and interpolates along it, so it can miss the best fit "
+    "when a variance is near zero. With weights, its profile of a coefficient is wrong.",
+    cytepool="cytepool solves for the very point at which the profile reaches its threshold.",
+    to_match="R's number is not worth reproducing. In R, maximum likelihood fits with the coefficient held "
+    "fixed as an offset give cytepool's.",
     size="With weights, R's interval of a coefficient is {r:.3f} wide, and cytepool's {ours:.3f}.",
     needs=_NEEDS,
 )
@@ -55,10 +58,11 @@ def exact_profile(case: Example) -> Sizes:
 
 
 @difference(
-    r="Where an interaction lacks a main effect, as in `group / batch`, lmerTest's tests "
-    "of types II and III depend on the coding: `group` is tested in the reference batch alone. "
-    "Where a cell has too few rows for its own slope, the tests of the factors include that slope.",
-    cytepool="Tests the same hypothesis however the model is written.",
+    r="If an interaction lacks one of its main effects, as in `group / batch`, lmerTest's tests of types II "
+    "and III depend on the reference levels: `group` is tested in the reference batch alone. And if a "
+    "combination of levels has too few rows for a slope of its own, that slope becomes part of the factors' "
+    "tests.",
+    cytepool="cytepool tests the same hypothesis however the model is written.",
     to_match="Write the model with all its main effects.",
     size="R's F of `group` is {nested:.2f} under `group / batch`, and {crossed:.2f} under `group * batch`.",
     needs=_NEEDS,
@@ -71,9 +75,9 @@ def anova_hypotheses(case: Example) -> Sizes:
 
 
 @difference(
-    r="emmeans evaluates a computed factor such as `I(age > 50)` at the mean age, so means and pairs are "
-    "those of one side of 50.",
-    cytepool="Counts both sides equally, as it does for a column.",
+    r="If the formula computes a factor, such as `I(age > 50)`, emmeans evaluates it at the mean age. Its "
+    "means and pairs are then those of only one side of 50.",
+    cytepool="cytepool counts both sides equally, as it does for a factor that is a column of the table.",
     to_match="Make the factor a column, or choose the side with `at`.",
     size="R's difference of the groups is {r:.2f}, and {ours:.2f} with the factor as a column.",
     needs=_NEEDS,
@@ -87,11 +91,12 @@ def computed_factor(case: Example) -> Sizes:
 
 
 @difference(
-    r="In a family with a pair that is not estimable, emmeans rounds the df of Tukey's p-values to whole "
-    "numbers. Older versions also count that pair.",
-    cytepool="Uses the df as they are, and counts the pairs that can be estimated.",
+    r="If one of the pairs compared cannot be estimated, emmeans rounds the df of the others' "
+    "Tukey-adjusted p-values to whole numbers. Older versions also count that pair in the adjustment.",
+    cytepool="cytepool uses the df as they are, and counts the pairs that can be estimated.",
     to_match="Leave the level out with `at`.",
-    size="For the only pair of a family, R's adjusted p-value is {r:.5f}, and its plain one {ours:.5f}.",
+    size="Where only one pair can be estimated, R's adjusted p-value is {r:.5f}, although its plain one is "
+    "{ours:.5f}.",
     needs=_NEEDS,
 )
 def rounded_tukey_df(case: Example) -> Sizes:
@@ -102,9 +107,9 @@ def rounded_tukey_df(case: Example) -> Sizes:
 
 
 @difference(
-    r="`predict` gives a number for a combination of levels that no row has, by taking the coefficient "
-    "that lme4 dropped as zero. That number depends on the reference levels.",
-    cytepool="Gives NaN, as emmeans does for the mean.",
+    r="`predict` gives a number even for a combination of levels that the data lack, by taking the "
+    "coefficient that lme4 dropped as zero. That number depends on the reference levels.",
+    cytepool="cytepool gives NaN, as emmeans does for the mean of that combination.",
     to_match="Leave the interaction out of the model.",
     size="R predicts {first:.2f} or {second:.2f}, depending on the reference level.",
     needs=_NEEDS,

@@ -16,8 +16,9 @@ def _multivariate(case: Example, count: int, **options: Any) -> Any:
 
 
 @difference(
-    r="For a set of one gene, the `se` of mvTest is the variance of the estimate.",
-    cytepool="Gives the standard error, as for larger sets.",
+    r="For a set of one gene, the column `se` of mvTest holds the variance of the estimate, and not its "
+    "standard error.",
+    cytepool="cytepool gives the standard error, as for larger sets.",
     to_match='Square `table["se"]` where `n_features` is 1.',
     size="R gives {r:.3f} for a standard error of {ours:.3f}.",
 )
@@ -29,9 +30,10 @@ def single_gene_error(case: Example) -> Sizes:
 
 
 @difference(
-    r="mvTest's default gives a p-value to a set without two more residual df than genes. Its null "
-    "distribution then has no mean, and the largest random draw decides the p-value.",
-    cytepool="Gives it no p-value.",
+    r="mvTest's default method needs at least two more residual df than the set has genes, but R gives a "
+    "p-value without them too. The statistic's null distribution then has no mean, and the largest random "
+    "draw decides the p-value.",
+    cytepool="cytepool gives such a set no p-value.",
     to_match='Do not match it. `method="sidak"` tests a set of any size.',
     size="For 12 genes on 6 df, R's p-value is {r:.1f}.",
 )
@@ -43,8 +45,9 @@ def large_set_test(case: Example) -> Sizes:
 
 @difference(
     r="A bootstrap, and mvTest's default p-value, depend on R's random numbers.",
-    cytepool="Draws other random numbers. mvTest and varPartConfInf draw the same ones in every run.",
-    to_match="The results agree within their Monte Carlo error.",
+    cytepool="cytepool draws other random numbers. Its mvTest and varPartConfInf draw the same ones in "
+    "every run.",
+    to_match="The results agree as closely as two runs of R with different seeds do.",
     size="With twelve seeds, R gives p-values from {least:.3f} to {most:.3f}, and cytepool {ours:.3f}.",
 )
 def random_draws(case: Example) -> Sizes:
@@ -55,9 +58,9 @@ def random_draws(case: Example) -> Sizes:
 
 
 @difference(
-    r="lme4's bootstrap, and so varPartConfInf, draws every error with the same variance, and then fits the "
-    "draws with the weights.",
-    cytepool="Draws each error with the variance that its weight gives.",
+    r="lme4's bootstrap, and so varPartConfInf, simulates every residual with the same variance, but then "
+    "fits the simulated data with the weights.",
+    cytepool="cytepool simulates each residual with the variance that its weight stands for.",
     to_match="Do not match it. Without weights, the intervals agree within their Monte Carlo error.",
     size="With uneven weights, a residual fraction of {estimate:.2f} has the interval {r_lower:.2f} to "
     "{r_upper:.2f} in R, and {lower:.2f} to {upper:.2f} in cytepool.",
@@ -72,11 +75,11 @@ def bootstrap_weights(case: Example) -> Sizes:
 
 
 @difference(
-    r="For a fit with contrasts and no random terms, vcov transposes some blocks of two genes, so that its "
-    "matrix is not symmetric.",
-    cytepool="Gives the symmetric matrix.",
+    r="For a fit with contrasts and no random terms, vcov transposes some of the blocks that link two "
+    "genes, so that its covariance matrix is not symmetric.",
+    cytepool="cytepool gives the symmetric matrix.",
     to_match="Name one coefficient in `coef`.",
-    size="For three genes, the entries of R's that are transposed differ by {median:.0%} (median).",
+    size="For three genes, the entries of R's that are transposed differ by a median of {median:.2%}.",
 )
 def symmetric_covariance(case: Example) -> Sizes:
     data, theirs = EList(E=case.table("values"), weights=case.table("weights")), case["covariance"]
@@ -90,7 +93,7 @@ def symmetric_covariance(case: Example) -> Sizes:
 
 @difference(
     r='mvTest\'s method "sidak" rounds a p-value below 1e-16 to zero.',
-    cytepool="Keeps its digits.",
+    cytepool="cytepool keeps such a p-value's digits.",
     to_match="Treat a p-value below 1e-16 as zero.",
     size="R gives 0 for a p-value of {ours:.0e}.",
 )

@@ -10,9 +10,10 @@ from rparity.knowledge.differences.examples import Example
 
 
 @difference(
-    r="Where every variance component is zero, rdf can miss n - p by a rounding error. limma then takes "
-    "the df to be unequal, and switches from its moment estimator to its likelihood estimator.",
-    cytepool="Sets those df to exactly n - p.",
+    r="If all of a gene's random effects have a variance of zero, its residual df (`rdf`) should be the "
+    "number of samples less the number of coefficients. R can miss that by a rounding error. limma then "
+    "takes the genes' df to be unequal, and estimates the prior by likelihood in place of moments.",
+    cytepool="cytepool sets those df to the exact whole number.",
     to_match='`prior_estimator="likelihood"`.',
     size="An rdf off by less than 1e-14 takes R's prior df to {r:.3g}, against {ours:.3g}, and changes "
     "p-values by up to {largest:.0%}.",
@@ -27,8 +28,9 @@ def exact_residual_df(case: Example) -> Sizes:
 
 
 @difference(
-    r="Before version 3.62, limma estimates the prior by moments even when the residual df differ.",
-    cytepool="Follows later versions, which then use the likelihood estimator.",
+    r="Before version 3.62, limma estimates the prior by the method of moments even when the genes' "
+    "residual df differ.",
+    cytepool="cytepool follows the later versions, which use the likelihood in that case.",
     to_match='`prior_estimator="moments"`.',
     size="On 30 genes the prior df are {r:.1f} by moments and {ours:.1f} by likelihood.",
 )
@@ -41,8 +43,9 @@ def older_limma(case: Example) -> Sizes:
 
 
 @difference(
-    r="topTable raises a mixed model's p-values to 1e-300, so z.std stops at 37.07.",
-    cytepool="Computes z.std from the logarithm of the tail probability, with no floor.",
+    r="In a mixed model, topTable raises any smaller p-value to 1e-300 before it works out `z.std`, which "
+    "therefore never exceeds 37.07.",
+    cytepool="cytepool computes `z.std` from the logarithm of the p-value, so it has no upper limit.",
     to_match='`table["z.std"].clip(-37.0658, 37.0658)`.',
     size="For a very large effect, R's z.std is {r:.2f} and cytepool's {ours:.1f}.",
 )
@@ -54,14 +57,14 @@ def z_beyond_floor(case: Example) -> Sizes:
 
 
 @difference(
-    r="topTable's F-tests of a mixed model use one denominator df for all genes: the first gene's, for "
-    "the first coefficient listed (before eBayes, its mean over those listed). The p-values change with "
-    "the order of the genes and of the coefficients. limma does the same for some columns of a linear fit, "
-    "if a robust prior gives the first gene infinite df.",
-    cytepool="Gives each feature its own df, combined over the contrasts as lmerTest combines them.",
-    to_match="F is the same. R's p-value is its upper tail on the first gene's `df` for the first "
-    "coefficient.",
-    size="p-values differ by {median:.0%} (median). Swapping the two coefficients changes R's up to "
+    r="In a mixed model, topTable gives the F-tests of all genes the same denominator df. They are the "
+    "first gene's df for the first coefficient listed or, before eBayes, its mean df over those listed. So "
+    "the p-values change with the order of the genes and of the coefficients. limma does the same for some "
+    "columns of a linear fit, if a robust prior gives the first gene infinite df.",
+    cytepool="cytepool gives each gene its own df, combined over the contrasts as lmerTest combines them.",
+    to_match="F itself is the same. To get R's p-value, take the upper tail of F on the first gene's `df` "
+    "for the first coefficient.",
+    size="The p-values differ by a median of {median:.0%}. Swapping the two coefficients changes R's up to "
     "{swapped:.1f}-fold.",
 )
 def f_test_df(case: Example) -> Sizes:
@@ -76,9 +79,9 @@ def f_test_df(case: Example) -> Sizes:
 
 
 @difference(
-    r="If the intercept of a mixed fit is among the columns listed, topTable's F leaves it out, "
-    "without notice.",
-    cytepool="Tests what is listed.",
+    r="If you list the intercept among the coefficients of a mixed model's F-test, topTable leaves it out "
+    "without saying so.",
+    cytepool="cytepool tests all that you list.",
     to_match="Leave the intercept out of the list.",
     size="For one gene, R's F is {r:.2f} and cytepool's {ours:.0f}.",
 )
@@ -91,10 +94,12 @@ def f_test_intercept(case: Example) -> Sizes:
 
 
 @difference(
-    r="F.std is on as many numerator df as there are coefficients listed, even if they are dependent.",
-    cytepool="Uses their rank, as the F-test does.",
+    r="`F.std` is the F-statistic that has the same p-value on infinite df. R gives it a numerator df for "
+    "each contrast listed, even if some contrasts follow from the others.",
+    cytepool="cytepool counts only the independent contrasts, as the F-test itself does.",
     to_match="List independent contrasts only.",
-    size="For three contrasts of rank two, F.std differs by {median:.0%} (median) at the same p-value.",
+    size="For three contrasts of which two are independent, F.std differs by a median of {median:.0%} at "
+    "the same p-value.",
 )
 def f_std_rank(case: Example) -> Sizes:
     table = case.rows(
@@ -106,11 +111,11 @@ def f_std_rank(case: Example) -> Sizes:
 
 
 @difference(
-    r="topTable's confidence limits for a mixed model use the df of the first column, which is the "
-    "intercept or the first contrast, whichever coefficient is shown.",
-    cytepool="Uses the df of the coefficient shown, so that the limits agree with its p-value.",
+    r="In a mixed model, topTable's confidence limits always use the df of the fit's first column, which is "
+    "the intercept or the first contrast, whichever coefficient the table shows.",
+    cytepool="cytepool uses the df of the coefficient shown, so that the limits agree with its p-value.",
     to_match="In R, make that coefficient the first contrast.",
-    size="With 12 samples, the widths differ by {median:.1%} (median) and up to {largest:.1%}.",
+    size="With 12 samples, the widths differ by a median of {median:.1%}, and by up to {largest:.1%}.",
 )
 def confidence_interval_df(case: Example) -> Sizes:
     table = case.rows(case.dream(weighted=True), confint=True)
@@ -119,8 +124,10 @@ def confidence_interval_df(case: Example) -> Sizes:
 
 
 @difference(
-    r="getTreat's table keeps the B of the ordinary test, which says nothing about the threshold.",
-    cytepool="Leaves B out when `treat_lfc` is given. `compat`'s getTreat keeps R's columns.",
+    r="getTreat tests against a fold change threshold, but its table keeps the log-odds `B` of the ordinary "
+    "test, which knows nothing of that threshold.",
+    cytepool="cytepool leaves `B` out when `treat_lfc` is given. In `cytepool.compat`, getTreat keeps R's "
+    "columns.",
     to_match="Take B from the table without `treat_lfc`.",
     size="R's B is the same with and without a threshold, for all {genes:.0f} genes.",
 )
@@ -135,7 +142,7 @@ def treat_omits_b(case: Example) -> Sizes:
 
 @difference(
     r="topTable returns 10 rows unless told otherwise, and limma's sorts them by B.",
-    cytepool="Returns every feature, sorted by p-value.",
+    cytepool="cytepool returns every gene, sorted by p-value.",
     to_match='`number=10, sort_by="B"`.',
     size="R returns {r:.0f} of {ours:.0f} genes.",
 )
@@ -149,7 +156,7 @@ def every_row(case: Example) -> Sizes:
 @difference(
     r="With `confint` and a filter such as `p.value` or `lfc`, limma's topTable computes each gene's "
     "confidence limits from the variance of another gene.",
-    cytepool="Gives the limits that the gene has without the filter.",
+    cytepool="cytepool gives the limits that the gene has without the filter.",
     to_match="In R, make the whole table, and filter it afterwards.",
     size="With `lfc = 0.5`, R's intervals are {narrowest:.2f} to {widest:.2f} times as wide as without it.",
     needs=(),

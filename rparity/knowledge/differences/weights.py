@@ -16,11 +16,13 @@ def _with_library_sizes(case: Example, sizes: object) -> object:
 
 
 @difference(
-    r="By default voomWithDreamWeights, and so dreamlet, uses prior weights to fit the trend but leaves "
-    "them out of the weights that it returns. The tests then ignore them.",
-    cytepool="Multiplies them in, since they were asked for.",
+    r="Prior weights are those that you give, such as numbers of cells. By default voomWithDreamWeights, "
+    "and so dreamlet, uses them to fit its trend but leaves them out of the weights that it returns. The "
+    "tests then ignore them.",
+    cytepool="cytepool multiplies voom's weights by them, since you asked for them.",
     to_match="`rescaleWeightsAfter = TRUE` in R.",
-    size="With uneven sample weights, the weights differ by {median:.0%} (median) and up to {largest:.0%}.",
+    size="With uneven sample weights, the weights differ by a median of {median:.0%}, and by up to "
+    "{largest:.0%}.",
 )
 def prior_weights_kept(case: Example) -> Sizes:
     ours = case.voom(weights=case["weights"][0]).weights
@@ -29,13 +31,13 @@ def prior_weights_kept(case: Example) -> Sizes:
 
 
 @difference(
-    r="voomWithDreamWeights and the variance partition start every gene from the fit to a dummy response. "
-    "If a variance of that fit is tiny, it stays near zero for every gene, with no warning. Whether this "
-    "happens depends on the order of the samples.",
-    cytepool="Fits each gene by itself, so the order of the samples does not matter.",
+    r="To save time, voomWithDreamWeights and the variance partition first fit a made-up gene, and start "
+    "every real gene from that fit. If one of its variances is tiny, that variance stays near zero in every "
+    "gene, with no warning. Whether this happens depends on the order of the samples.",
+    cytepool="cytepool fits each gene by itself, so the order of the samples does not matter.",
     to_match="`useInitialFit = FALSE` in R. rparity always passes it.",
-    size="In an affected order, {genes:.0f} of 20 genes have a variance fraction off by more than 0.01, and "
-    "one by {largest:.2f}.",
+    size="With the samples in such an order, {genes:.0f} of 20 genes have a variance fraction off by more "
+    "than 0.01, and one by {largest:.2f}.",
 )
 def warm_start(case: Example) -> Sizes:
     ours = case.fractions("~ (1|batch) + (1|donor) + (1|group)").to_numpy()
@@ -46,12 +48,12 @@ def warm_start(case: Example) -> Sizes:
 
 
 @difference(
-    r="Once voomWithDreamWeights has dropped a gene, it removes the wrong genes from the trend in place "
-    "of those with no counts, or stops inside `lowess`.",
-    cytepool="Leaves out of the trend exactly the features with no counts or no fit.",
+    r="voomWithDreamWeights means to leave genes without counts out of its trend. Once it has dropped a "
+    "gene whose fit failed, it leaves out the wrong ones, or stops with an error inside `lowess`.",
+    cytepool="cytepool leaves out of the trend exactly the genes that have no counts or no fit.",
     to_match="Remove all-zero genes before calling R.",
-    size="R's trend holds {zero:.0f} all-zero genes and lacks a sound one. The weights differ by "
-    "{median:.0%} (median).",
+    size="R's trend holds {zero:.0f} all-zero genes and lacks a sound one. The weights differ by a median "
+    "of {median:.0%}.",
 )
 def all_zero_mask(case: Example) -> Sizes:
     totals = case.table("counts").sum(axis=1)
@@ -63,9 +65,9 @@ def all_zero_mask(case: Example) -> Sizes:
 
 
 @difference(
-    r="Once voomWithDreamWeights has dropped a gene, the annotation is no longer in step, and topTable "
-    "shows each later gene's results under another's symbol.",
-    cytepool="Keeps every feature's row, with its own annotation.",
+    r="When voomWithDreamWeights drops a gene, it keeps that gene's row of the annotation. topTable then "
+    "shows each later gene's results under another gene's symbol.",
+    cytepool="cytepool keeps every gene's row, with its own annotation.",
     to_match="In R, trust the row names, and join the annotation afterwards.",
     size="With the second of 8 genes dropped, {wrong:.0f} of R's {rows:.0f} rows have the wrong symbol.",
 )
@@ -79,8 +81,8 @@ def annotation_shift(case: Example) -> Sizes:
 
 @difference(
     r="When voomWithDreamWeights drops a sample for a missing covariate, it keeps that sample's entry in "
-    "`lib.size`, so later samples are divided by another's library size.",
-    cytepool="Drops the library size and the weights with the sample.",
+    "`lib.size`. The later samples are then divided by another sample's library size.",
+    cytepool="cytepool drops the library size and the weights with the sample.",
     to_match="Drop such samples before calling R.",
     size="With the first sample dropped, R's log counts per million are off by up to {largest:.1f}.",
 )
@@ -94,9 +96,10 @@ def library_sizes_in_step(case: Example) -> Sizes:
 
 @difference(
     r="With `ties = FALSE`, normalizeQuantiles ranks the equal values of a sample in an unpredictable order.",
-    cytepool="Ranks them in the order of the genes.",
+    cytepool="cytepool ranks them in the order of the genes.",
     to_match="Leave `ties` at its default on both sides.",
-    size="Of values rounded to whole numbers, {moved:.0%} get another of their ties' quantiles.",
+    size="With values rounded to whole numbers, {moved:.0%} get a quantile that R gave to another of the "
+    "equal values.",
     needs=(),
 )
 def quantile_tie_order(case: Example) -> Sizes:
@@ -110,7 +113,7 @@ def quantile_tie_order(case: Example) -> Sizes:
 @difference(
     r="With a matrix of offsets, or a prior count for each gene, edgeR 4.4's aveLogCPM gives the first "
     "gene a value that is not its average.",
-    cytepool="Treats the first gene like the others, as edgeR 3.40 does.",
+    cytepool="cytepool treats the first gene like the others, as edgeR 3.40 does.",
     to_match="In R, repeat the first row, and drop the first result.",
     size="R's value for the first gene is not its average, {ours:.1f}. The other {others:.0f} genes agree.",
     needs=("edgeR",),

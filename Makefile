@@ -19,7 +19,7 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-docs: $(VENV)/.dev  ## Run the manual's examples for their output and pictures, and build it as a site in site/.
+docs: $(VENV)/.docs  ## Run the manual's examples for their output and pictures, and build it as a site in site/.
 	$(BIN)/python -m tests.docs.render
 	$(BIN)/mkdocs build --strict
 
@@ -46,6 +46,6 @@ $(VENV)/.r: $(VENV)/.test
 	RPY2_CFFI_MODE=ABI $(INSTALL) "$$(Rscript -e 'cat(if (getRversion() < "4.5") "rpy2==3.5.17" else "rpy2")')"
 	touch $@
 
-$(VENV)/.test $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: $(VENV)/.base
+$(VENV)/.test $(VENV)/.dev $(VENV)/.docs $(VENV)/.bench: $(VENV)/.%: $(VENV)/.base
 	$(INSTALL) --editable '.[$*]'
 	touch $@

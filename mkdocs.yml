@@ -32,6 +32,7 @@ nav:
   - Home: index.md
   - Tutorials:
       - A bulk study: tutorials/bulk.md
+      - A real paired study: tutorials/paired.md
       - Single cells: tutorials/single-cells.md
       - An R script: tutorials/porting-a-script.md
       - One response: tutorials/one-response.md

@@ -19,6 +19,8 @@ def words_and_numbers(output):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(read(page))])
 def test_the_examples_run_and_give_what_the_page_shows(page):
+    if "inmoose" in read(page):
+        pytest.importorskip("inmoose", reason="`make docs` installs this page's data, and runs it")
     advice = f"Run `make docs`, and then check that the text of {page} still fits its output."
     for example, output, figures in run_examples(read(page)):
         if example["output"] is not None:

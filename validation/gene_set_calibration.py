@@ -58,7 +58,11 @@ def _read(folder: Path, cell_type: str | None, symbols: Path | None) -> tuple[pd
 
 @dataclass(frozen=True)
 class Setting:
-    """Some donors of a real study under random labels: "arm" splits them, and "side" their samples."""
+    """Some donors of a real study under random labels: "arm" splits them, and "side" their samples.
+
+    With `replicates`, a donor's samples share their side within each level of `within`. The model takes them
+    for independent, so it is wrong.
+    """
 
     name: str
     folder: str
@@ -68,6 +72,7 @@ class Setting:
     spread: float = 1
     cell_type: str | None = None
     is_mixed: bool = True
+    replicates: bool = False
 
     def study(self, rng: np.random.Generator, root: Path, symbols: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Counts, thinned to libraries that are `spread`-fold apart, and their samples."""
@@ -76,6 +81,7 @@ class Setting:
         samples = samples[samples[self.donor].isin(donors)].sort_values(self.within)
         place = np.array([donors.index(each) for each in samples[self.donor]])
         visit = samples.groupby(place).cumcount().to_numpy()
+        visit = pd.factorize(samples[self.within])[0] if self.replicates else visit
         samples = samples.assign(arm=2 * place // self.donors, side=(visit + place) % 2)
         sizes = rng.permutation(np.geomspace(1 / self.spread, 1, len(samples)))
         return _thinned(counts[samples.index], sizes, rng), samples
@@ -90,6 +96,7 @@ class Setting:
 _TB = partial(Setting, folder="tb_dendritic", donor="individual", within="treatment")
 _SHOCK = partial(Setting, folder="shock_timecourse", donor="patient", within="time")
 _KANG = partial(Setting, folder="kang_8x2", donor="donor", within="condition", donors=8)
+_KIDNEY = partial(Setting, folder="kidney_geomx", donor="donor", within="occasion", donors=7, replicates=True)
 
 SETTINGS = [
     _TB("Dendritic cells, 24 donors", donors=24),
@@ -99,6 +106,8 @@ SETTINGS = [
     _SHOCK("Blood, 10 donors", donors=10),
     _KANG("Pseudobulk, monocytes", cell_type="CD14+ Monocytes"),
     _KANG("Pseudobulk, CD4 T cells", cell_type="CD4 T cells"),
+    _KIDNEY("Wrong model, kidney"),
+    _KIDNEY("Wrong model, kidney, fixed donors", is_mixed=False),
 ]
 
 

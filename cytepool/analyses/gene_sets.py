@@ -45,8 +45,10 @@ def zenith(
     return result_set_table(_zenith_columns, result, gene_sets, coef, options)
 
 
-def _zenith_columns(*tests_and_sets: Any, options: CompetitiveSetOptions) -> Columns:
-    found = stats.zenith_tests(*tests_and_sets, **competitive_keywords(options))
+def _zenith_columns(
+    *tests_and_sets: Any, sandwich: stats.Sandwich | None, options: CompetitiveSetOptions
+) -> Columns:
+    found = stats.zenith_tests(*tests_and_sets, sandwich=sandwich, **competitive_keywords(options))
     return {
         "NGenes": found.size,
         "Correlation": found.correlation,
@@ -120,8 +122,12 @@ def _statistics(series: pd.Series) -> Any:
     return values
 
 
-def _camera_columns(*tests_and_sets: Any, options: CompetitiveSetOptions) -> Columns:
-    return _competitive_columns(stats.camera_tests(*tests_and_sets, **competitive_keywords(options)))
+def _camera_columns(
+    *tests_and_sets: Any, sandwich: stats.Sandwich | None, options: CompetitiveSetOptions
+) -> Columns:
+    return _competitive_columns(
+        stats.camera_tests(*tests_and_sets, sandwich=sandwich, **competitive_keywords(options))
+    )
 
 
 def _competitive_columns(found: stats.CompetitiveTests) -> Columns:
@@ -166,8 +172,12 @@ def fry(
     return result_set_table(_fry_columns, result, gene_sets, coef, options)
 
 
-def _fry_columns(*tests_and_sets: Any, options: RotationSetOptions) -> Columns:
-    found = stats.fry_tests(*tests_and_sets, like_r=options["like_r"], n_threads=options["n_threads"])
+def _fry_columns(
+    *tests_and_sets: Any, sandwich: stats.Sandwich | None, options: RotationSetOptions
+) -> Columns:
+    found = stats.fry_tests(
+        *tests_and_sets, sandwich=sandwich, like_r=options["like_r"], n_threads=options["n_threads"]
+    )
     return {
         "NGenes": found.size,
         "Direction": found.t,

@@ -145,3 +145,22 @@ def test_a_fit_with_less_than_one_residual_df_gets_no_p_value():
         assert found["P.Value"].isna().all()
         assert found["logFC"].notna().all()
         assert set(found["status"]) == {"residual df below 1"}
+
+
+@pytest.mark.parametrize("formula", [COURSE, "~ donor + time + arm:time"])
+def test_gene_sets_hold_where_a_sets_genes_share_each_donors_response(formula):
+    sheet, rng = table(visits=8).rename(index="s{}".format), np.random.default_rng(5)
+    shared = rng.normal(0, 0.15, (8, 400))[sheet["donor"].astype(int)] * (sheet[["time"]].to_numpy() - 3.5)
+    values = null_values(sheet, 4000, slopes=0.2) + shared.repeat(10, axis=1)
+    values[:, :10] += 1.5 * (sheet[["time"]].to_numpy() * (sheet[["arm"]] == "1").to_numpy())
+    values = pd.DataFrame(values.T + 8, columns=sheet.index).rename(index="g{}".format)
+    result, sets = (
+        dream(values, formula, samples=sheet),
+        dict(enumerate(values.index.to_numpy().reshape(400, 10))),
+    )
+    coef = result.part.design.coefficient_names[-1]
+    for test in cytepool.fry, cytepool.camera, cytepool.zenith:
+        found = test(result, sets, coef).filter(like="PValue")
+        assert str(found.index[0]) == "0"
+        assert (found.iloc[0] < 0.001).all()
+        assert (found.iloc[1:] < 0.05).mean().max() < 0.075

@@ -11,6 +11,7 @@ from scipy import special
 
 from cytepool.arrays import Floats, Frozen, Integers
 from cytepool.runtime.threads import for_blocks, serial_blas
+from cytepool.stats.gene_sets.competitive import unit_rows
 from cytepool.stats.gene_sets.membership import Membership, sizes_of, squared_sums
 from cytepool.stats.numerics.distributions import t_tail
 from cytepool.stats.numerics.small_matrices import diagonalize, from_lanes, to_lanes
@@ -39,18 +40,28 @@ class RotationTests(Frozen):
 
 
 def rotation_tests(
-    sets: Membership, effects: Floats, df: int, *, like_r: bool, n_threads: int | None
+    sets: Membership, effects: Floats, df: int, *, like_r: bool, n_threads: int | None, uneven: bool = False
 ) -> RotationTests:
     """Test standardised effects: a row for each feature, with its estimate and then its residuals.
 
-    The residuals of all features must lie in one space of `df` dimensions.
+    The residuals of all features must lie in one space of `df` dimensions. Or they are `uneven`: they have
+    more dimensions, but of unequal variances, so that they are worth only `df`.
     """
     size = sizes_of(sets)
     with np.errstate(divide="ignore", invalid="ignore"):
         t = (sets @ effects[:, 0]) / np.sqrt(squared_sums(sets, effects[:, 1:]) / df)
         p_value = 2 * t_tail(np.abs(t), df)
+        effects = _principal_effects(effects, df) if uneven else effects
         p_mixed = _mixed_p_values(sets, effects, df + 1, like_r, n_threads)
     return RotationTests(size, t, float(df), p_value, np.where(size > 1, p_mixed, p_value))
+
+
+@serial_blas()
+def _principal_effects(effects: Floats, df: int) -> Floats:
+    """The effects with each feature's residuals turned into the `df` dimensions that vary the most."""
+    residuals = effects[:, 1:]
+    principal = unit_rows(residuals @ np.linalg.eigh(residuals.T @ residuals)[1][:, -df:])
+    return np.hstack([effects[:, :1], principal * np.linalg.norm(residuals, axis=1, keepdims=True)])
 
 
 def _mixed_p_values(sets: Membership, effects: Floats, k: int, like_r: bool, n_threads: int | None) -> Floats:

@@ -18,13 +18,14 @@ from cytepool.stats.gene_sets.competitive import (
 from cytepool.stats.gene_sets.limma_effects import householder_effects, robust_variances
 from cytepool.stats.gene_sets.membership import Membership, Sets, among, from_runs
 from cytepool.stats.gene_sets.rotation import RotationTests, rotation_tests
-from cytepool.stats.gene_sets.strata import compared_levels, error_stratum, groupings
+from cytepool.stats.gene_sets.strata import Stratum, compared_levels, error_stratum, groupings
 from cytepool.stats.linear_models.contrasts import LinearTests, linear_tests
 from cytepool.stats.linear_models.fits import LinearModelFit
 from cytepool.stats.moderation.moderated_tests import ModeratedTests, Tests, moderated_t_tests, require_tests
 from cytepool.stats.moderation.priors.squeezing import VariancePrior, squeeze_variances
 from cytepool.stats.numerics import constants
 from cytepool.stats.numerics.validation import choice, real_array
+from cytepool.stats.sandwich.robust_tests import Sandwich
 
 
 def zenith_tests(
@@ -35,6 +36,7 @@ def zenith_tests(
     correlation: float | None = None,
     ranks: bool = False,
     like_r: bool = False,
+    sandwich: Sandwich | None = None,
 ) -> CompetitiveTests:
     """Compare each set's z-scores with the other features', as `zenith`.
 
@@ -50,6 +52,8 @@ def zenith_tests(
         ranks: Whether to use the rank sum test.
         like_r: Whether, as in R, an estimated correlation is always the samples' and inflates the whole
             variance of the z-scores, real effects included.
+        sandwich: The check that made `moderated`, if any. Where it corrected the contrast, the residuals and
+            the degrees of freedom are those of its clusters. `like_r` ignores it.
 
     Returns:
         For each set, its difference from the other features, its correlation and its p-value.
@@ -70,8 +74,9 @@ def zenith_tests(
     if correlation is not None:
         return competitive_tests(z, members, correlation, df=min(df, len(z) - 2), ranks=ranks)
     has_blocks = isinstance(tests, LinearTests) and groupings(tests.fit)
-    if has_blocks or (not like_r and compared_levels(tests)):
-        return _with_stratum(tests, z, tested, members, ranks, like_r)
+    clusters = None if like_r else _corrected_stratum(tests, moderated, sandwich)
+    if clusters or has_blocks or (not like_r and compared_levels(tests)):
+        return _with_stratum(tests, clusters, z, tested, members, ranks, like_r)
     estimated = _pearson_correlations(members, tests.fit.residuals.T[tested], pairwise=like_r)
     return competitive_tests(
         z, members, estimated, df=min(df, len(z) - 2), ranks=ranks, noise_only=not like_r
@@ -87,6 +92,7 @@ def camera_tests(
     ranks: bool = False,
     like_r: bool = False,
     allow_negative: bool = False,
+    sandwich: Sandwich | None = None,
 ) -> CompetitiveTests:
     """Compare each set's z-scores with the other features', as limma's `camera` (Wu and Smyth 2012).
 
@@ -96,7 +102,7 @@ def camera_tests(
     missing values.
 
     Args:
-        tests, moderated, sets, correlation, ranks, like_r: As for `zenith_tests`.
+        tests, moderated, sets, correlation, ranks, like_r, sandwich: As for `zenith_tests`.
         allow_negative: Whether a negative correlation, given or in limma's own effects, narrows the test.
 
     Returns:
@@ -119,7 +125,8 @@ def camera_tests(
     if correlation is not None:
         return competitive_tests(z, members, correlation, ranks=ranks, allow_negative=allow_negative)
     if fit is None:
-        return _with_stratum(tests, z, tested, members, ranks, like_r)
+        clusters = None if like_r else _corrected_stratum(tests, moderated, sandwich)
+        return _with_stratum(tests, clusters, z, tested, members, ranks, like_r)
     residuals = householder_effects(fit, tests.contrasts[0])[tested, 1:]
     df = residuals.shape[1]
     variances = np.maximum(fit.residual_variance[tested], constants.CAMERA_VARIANCE_FLOOR)
@@ -130,7 +137,13 @@ def camera_tests(
 
 
 def fry_tests(
-    tests: Tests, moderated: ModeratedTests, sets: Sets, *, like_r: bool = False, n_threads: int | None = None
+    tests: Tests,
+    moderated: ModeratedTests,
+    sets: Sets,
+    *,
+    like_r: bool = False,
+    n_threads: int | None = None,
+    sandwich: Sandwich | None = None,
 ) -> RotationTests:
     """Test that no feature of a set changes, as limma's `fry` (Wu et al. 2010).
 
@@ -138,7 +151,7 @@ def fry_tests(
     rotation changes that, so the test keeps its level, and the samples' order does not matter.
 
     Args:
-        tests, moderated, sets: As for `zenith_tests`.
+        tests, moderated, sets, sandwich: As for `zenith_tests`.
         like_r: Whether a linear model without missing values has limma's residual effects, and its variance
             that leaves out the largest of them.
         n_threads: The most threads to use. By default, one for each core.
@@ -161,15 +174,18 @@ def fry_tests(
         return limma_fry_tests(
             fit, tests.contrasts[0], sets, covariate=moderated.prior.covariate, n_threads=n_threads
         )
-    if isinstance(tests, LinearTests) and not tests.exact:
+    clusters = None if like_r else _corrected_stratum(tests, moderated, sandwich)
+    if not clusters and isinstance(tests, LinearTests) and not tests.exact:
         tests = linear_tests(tests.fit, tests.contrasts)
         moderated = moderated_t_tests(tests, moderated.prior)
-    residuals, df = error_stratum(tests)
+    residuals, df = clusters or error_stratum(tests)
     t, df_total = moderated.t[tested], moderated.df_total[tested]
     own_error = (tests.standard_error / moderated.standard_error)[tested]
+    if clusters:
+        own_error = np.sqrt(moderated.prior.variance / moderated.prior.posterior_variance)[tested, None]
     effects = np.hstack([t, unit_rows(residuals[tested]) * (np.sqrt(df) * own_error)])
     effects /= np.sqrt(1 + (t**2 - 1) / (df_total + 1))
-    return rotation_tests(members, effects, df, like_r=False, n_threads=n_threads)
+    return rotation_tests(members, effects, df, like_r=False, n_threads=n_threads, uneven=bool(clusters))
 
 
 def limma_fry_tests(
@@ -240,11 +256,26 @@ def _tested_members(tests: Tests, moderated: ModeratedTests, sets: Sets) -> tupl
     return tested, among(sets, tested)
 
 
+def _corrected_stratum(tests: Tests, moderated: ModeratedTests, sandwich: Sandwich | None) -> Stratum | None:
+    """If the contrast got the sandwich variance, the clusters' scores and the df that those are worth."""
+    scores = None if sandwich is None else sandwich.cluster_scores(tests)
+    if scores is None:
+        return None
+    df = np.median(moderated.prior.df[np.isfinite(moderated.t[:, 0])])
+    return Stratum(scores, int(np.clip(round(df), 1, scores.shape[1])))
+
+
 def _with_stratum(
-    tests: Tests, z: Floats, tested: Flags, members: Membership, ranks: bool, like_r: bool
+    tests: Tests,
+    clusters: Stratum | None,
+    z: Floats,
+    tested: Flags,
+    members: Membership,
+    ranks: bool,
+    like_r: bool,
 ) -> CompetitiveTests:
     """The test with the correlations, and no more than the degrees of freedom, of the contrast's stratum."""
-    residuals, df = error_stratum(tests)
+    residuals, df = clusters or error_stratum(tests)
     estimated = mean_correlations(members, unit_rows(residuals[tested]))
     least = min(df, float(tests.df[tested].mean()), len(z) - 2)
     return competitive_tests(z, members, estimated, df=least, ranks=ranks, noise_only=not like_r)

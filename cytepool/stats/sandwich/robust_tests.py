@@ -285,6 +285,30 @@ class Sandwich:
             )
         return changes
 
+    @serial_blas()
+    def cluster_scores(self, tests: Tests) -> Floats | None:
+        """What each cluster adds to the error of a contrast that failed the check. Gene-set tests need it.
+
+        Args:
+            tests: The tests of one contrast, from `linear_tests` or `fixed_effect_tests` of the fit.
+
+        Returns:
+            None if the model's variance stands. Otherwise the scores, with a row for each feature and a
+            column for each cluster, in units of the model's standard error.
+
+        >>> from cytepool.stats import fit_linear_model, linear_tests
+        >>> small = np.arange(16) < 4  # The smaller group is the more variable.
+        >>> values = np.random.default_rng(0).normal(size=(16, 300)) * (1 + 2 * small[:, None])
+        >>> fit = fit_linear_model(values, np.c_[np.ones(16), small])
+        >>> Sandwich(fit).cluster_scores(linear_tests(fit, "x2")).shape
+        (300, 16)
+        """
+        self._require_own(tests)
+        if len(tests.contrasts) != 1:
+            raise InputError(f"tests must be those of one contrast, got {len(tests.contrasts)}")
+        excess = self._excess(tests)
+        return None if excess is None else self._screens[self.groups.index(excess.group)].scores(tests)
+
     def _change(self, tests: Tests, prior: Prior, excess: Excess) -> tuple[Floats, Floats, Floats]:
         """For one contrast, the new standard errors over the model's, the new df, and the model's."""
         before = moderated_t_tests(tests, prior, n_threads=self.n_threads)

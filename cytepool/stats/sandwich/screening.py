@@ -151,6 +151,17 @@ class Screen:
         severity = mean[0] if self.clusters.fixed_levels is None else mean[0] / tolerances[0]
         return Excess(self.clusters.group, float(severity), variance, df, share)
 
+    def scores(self, tests: Tests) -> Floats:
+        """(n_features, n_clusters) one contrast's scores, corrected for leverage. Zero without a fit."""
+        scores = np.zeros((len(tests.t), self.clusters.count))
+
+        def read(whitened: WhitenedFit, features: Integers) -> None:
+            found = whitened.variance(tests.contrasts[0], tests.standard_error[features, 0] ** 2)
+            scores[features] = (np.sign(found.scores) * np.sqrt(found.parts[1])).T
+
+        self._each_block(np.flatnonzero(self.fit.has_fit), read)
+        return np.nan_to_num(scores)
+
     def directions(self, contrasts: Floats, tested: Floats, features: Integers) -> Floats:
         """Combinations of independent contrasts, from that whose variance the model understates the most.
 

@@ -52,6 +52,10 @@ def write_example_files(folder):
     cells = simulate_cells(n_features=60)
     cells.layers["counts"] = cells.X.copy()
     cells.write_h5ad(folder / "atlas.h5ad")
+    profile = (cells.obs["sample"].astype(str) + "_" + cells.obs["cell_type"].astype(str)).rename("profile")
+    cells.to_df().groupby(profile).sum().T.to_csv(folder / "sums.tsv", sep="\t")
+    labels = cells.obs[["sample", "cell_type", "donor", "group"]]
+    labels.groupby(profile).first().to_csv(folder / "profiles.tsv", sep="\t")
     sets = ([f"set{start}", "", *cells.var_names[start::4], *counts.index[start::4]] for start in range(3))
     (folder / "sets.gmt").write_text("".join("\t".join(each) + "\n" for each in sets))
 

@@ -10,7 +10,7 @@ import pytest
 from typer.testing import CliRunner
 
 from rparity.user.cli import app
-from tests.docs.pages import blocks, read, run_python
+from tests.docs.pages import blocks, read, run_python, section
 
 TUTORIAL = read("docs/tutorials/porting-a-script.md")
 
@@ -22,13 +22,18 @@ def run_the_ported_test():
     test()
 
 
+def test_the_readme_quotes_the_tutorials_output():
+    (quoted,) = blocks(section("README.md", "## Port an R script"), "text")
+    assert set(quoted.splitlines()) - {"..."} <= set(blocks(TUTORIAL, "text")[0].splitlines())
+
+
 @pytest.mark.live
 def test_the_script_is_ported_and_tidied_as_the_tutorial_says():
     run_python(TUTORIAL)
     Path("analysis.R").write_text(blocks(TUTORIAL, "r")[0], encoding="utf-8")
     done = CliRunner().invoke(app, shlex.split(blocks(TUTORIAL, "sh")[0])[1:])
     assert done.exit_code == 0, done.output
-    assert blocks(TUTORIAL, "text")[0].splitlines()[-1] in done.stdout
+    assert blocks(TUTORIAL, "text")[0].split() == done.stdout.split()
 
     script, (shown, new_line) = Path("ported/analysis.py"), blocks(TUTORIAL, "python3")
     written = script.read_text(encoding="utf-8")

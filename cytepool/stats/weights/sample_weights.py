@@ -232,15 +232,13 @@ def _own_scoring(problem: LeastSquares, n_threads: int | None) -> tuple[Floats, 
     def work(features: slice) -> None:
         solution = problem.solve(features)
         kept = solution.sum_of_squares > 0
-        weights, half = (
-            solution.normal.weights[:, kept],
-            problem.basis @ solution.normal.inverse[:, :, kept].T,
-        )
+        weights, half = solution.normal.weights, problem.basis @ solution.normal.inverse.T
         roots = np.sqrt(weights.T)[:, :, None]
         hats = (half * roots) @ (problem.basis * roots).swapaxes(1, 2)
         leverages = np.einsum("gii->gi", hats)
-        squares = weights * solution.residuals[:, kept] ** 2 / solution.sum_of_squares[kept]
-        score[:] += (n - p) * squares.sum(axis=1) - (1 - leverages).sum(axis=0)
+        squares = (weights * solution.residuals**2)[:, kept] / solution.sum_of_squares[kept]
+        score[:] += (n - p) * squares.sum(axis=1) - (1 - leverages[kept]).sum(axis=0)
+        # As in R, a gene that is fitted exactly adds information, which only shortens the steps.
         information[:] += np.einsum("gij,gij->ij", hats, hats) + np.diag((1 - 2 * leverages).sum(axis=0))
         information[:] -= (1 - leverages).T @ (1 - leverages) / (n - p)
         counts.append(int(kept.sum()))

@@ -143,7 +143,7 @@ def as_factor(value: Any, labels: pd.Index, name: str) -> pd.Categorical:
     return pd.Categorical.from_codes(np.array([*map(levels.get, names), -1])[codes], list(levels))
 
 
-def as_design(design: Any, samples: pd.Index, name: str = "design") -> pd.DataFrame:
+def as_design(design: Any, samples: pd.Index, name: str = "design", what: str = "samples") -> pd.DataFrame:
     """A copy of a design matrix, with a row for each sample. By default, one mean for all."""
     if isinstance(design, str):
         raise TypeError(f"{name} must be a matrix. Make it with model_matrix({design!r}, samples)")
@@ -151,7 +151,7 @@ def as_design(design: Any, samples: pd.Index, name: str = "design") -> pd.DataFr
         return pd.DataFrame(np.ones((len(samples), 1)), copy=False)
     table = as_table(design, name)
     table = pd.DataFrame(table.to_numpy(np.float64, copy=True), table.index, table.columns, copy=False)
-    require_order(table.index, samples, name, "samples")
+    require_order(table.index, samples, name, what)
     if not np.isfinite(table.to_numpy()).all():
         row = table.index[~np.isfinite(table.to_numpy()).all(axis=1)][0]
         raise InputError(f"{name} must hold finite numbers, but its row {quoted(row)} does not")

@@ -1,14 +1,22 @@
 """The two functions of R's own stats package that every limma script needs."""
 
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cytepool import stats
-from cytepool.compat.arguments import option, refuse
-from cytepool.errors import FormulaError, InputError
-from cytepool.formula import parse_formula, require_columns
+from cytepool.arrays import Flags, Floats
+from cytepool.compat.arguments import as_design, option
+from cytepool.compat.labels import is_labelled
+from cytepool.errors import FormulaError, InputError, listing
+from cytepool.formula import Formula, level_label, parse_formula, require_columns
+from cytepool.formula.coding import model_matrix as coded_columns
+from cytepool.formula.evaluation import Evaluator, with_text_names
+from cytepool.formula.syntax import Node, names_in
+from cytepool.formula.values import Factor, Value, as_factor
 
 ADJUST_METHODS = ("holm", "hochberg", "hommel", "bonferroni", "BH", "BY", "fdr", "none")
 
@@ -23,7 +31,9 @@ def model_matrix(
     Args:
         object: A formula without random terms, such as "~ 0 + time + donor".
         data: The table of samples. Make a column a `pandas.Categorical` to choose the order of its levels.
-        contrasts_arg: Not supported: factors have R's default codings.
+        contrasts_arg: For some factors, by name, another coding than R's default: "contr.sum",
+            "contr.helmert", "contr.SAS", "contr.treatment", "contr.poly", or a matrix with a row for each
+            level.
         xlev: For some columns, by name, their levels in order.
 
     Returns:
@@ -34,32 +44,74 @@ def model_matrix(
     a          1.0        1.0
     b          1.0        0.0
     """
-    refuse("is not supported: factors have R's default codings", contrasts_arg=contrasts_arg)
     formula = parse_formula(object)
     if formula.has_random_terms:
         raise FormulaError(f"model_matrix takes no random terms. The rest is {formula.fixed_only()}")
     if not isinstance(data, pd.DataFrame):
         raise TypeError(f"data must be a pandas DataFrame, got {type(data).__name__}")
     require_columns([*formula.variables, *(xlev or ())], data)
-    data = data.rename(columns=str)
+    data = with_text_names(data)
     for name, levels in (xlev or {}).items():
         if not data[name].dropna().isin(levels).all():
-            raise InputError(f"xlev lacks some of the levels of {name!r}")
-        data[name] = pd.Categorical(data[name], levels)
-    is_complete = data[list(formula.variables)].notna().all(axis=1).to_numpy()
-    design = stats.Design.from_formula(formula, data[is_complete], unused_levels=True)
-    learnt = [
-        each.name for each in design.variables if any(f"{f}(" in each.name for f in _LEARN_FROM_ALL_ROWS)
-    ]
-    if learnt and not is_complete.all():
-        raise InputError(
-            f"R computes {learnt[0]} before it leaves out the samples with a missing value. Leave those "
-            "samples out first, or add the result to the table as a column"
-        )
-    return pd.DataFrame(design.matrix, data.index[is_complete], design.coefficient_names, copy=True)
+            raise InputError(f"xlev must list every level that the column {name!r} has")
+        data = data.assign(**{name: pd.Categorical(data[name], levels)})
+    rows, values = _variables(formula, data)
+    factors = {str(node): node for node, value in values.items() if isinstance(value, Factor)}
+    if not isinstance(contrasts_arg or {}, Mapping):
+        raise TypeError("contrasts_arg must be a dict, such as {'time': 'contr.sum'}")
+    for name, coding in (contrasts_arg or {}).items():
+        if name not in factors:
+            raise InputError(
+                f"contrasts_arg names {name!r}, but the formula's factors are {listing(factors) or 'none'}"
+            )
+        values[factors[name]] = _coded(as_factor(values[factors[name]]), coding, f"contrasts_arg[{name!r}]")
+    matrix, names, _ = coded_columns(formula.fixed, values, len(rows))
+    return pd.DataFrame(matrix, rows, names, copy=False)
 
 
-_LEARN_FROM_ALL_ROWS = ("scale", "poly", "ns", "bs")
+def _variables(formula: Formula, data: pd.DataFrame) -> tuple[pd.Index, dict[Node, Value]]:
+    """The samples without a missing value, and the values of the formula's variables in them.
+
+    As in R, the others still count for a centre, a knot or the levels of `factor(x)`.
+    """
+
+    def have(names: Iterable[str]) -> Flags:
+        return ~np.any([np.zeros(len(data), bool), *(pd.isna(data[name].array) for name in names)], axis=0)
+
+    is_kept = have(formula.variables)
+    if not is_kept.any():
+        raise InputError("data has no sample with a value for every variable of the formula")
+    evaluator = Evaluator(data) if is_kept.all() else Evaluator(data[is_kept], before_dropping=data)
+    values = {node: evaluator.covariate(node, True) for node in formula.fixed.variables}
+    for node, value in values.items():
+        if isinstance(value, Factor) and value.kind != "text" and not is_kept.all():
+            rows = have(names_in([node]))
+            whole = as_factor(Evaluator(data[rows]).covariate(node, True))
+            values[node] = replace(whole, codes=whole.codes[is_kept[rows]])
+    return evaluator.samples.index, values
+
+
+def sum_coding(n_levels: int) -> Floats:
+    """R's `contr.sum`: each coefficient compares a level with the mean of all levels."""
+    return np.vstack([np.eye(n_levels - 1), -np.ones(n_levels - 1)])
+
+
+def _coded(factor: Factor, coding: Any, name: str) -> Factor:
+    """The factor with the contrasts of one of R's functions, or of a matrix with a row for each level."""
+    count = len(factor.levels)
+    if isinstance(coding, str):
+        known = ("contr.treatment", "contr.poly", "contr.sum", "contr.helmert", "contr.SAS")
+        coding = option(coding, name, known)
+        if coding in known[:2]:
+            return replace(factor, kind="ordered" if coding == "contr.poly" else "factor")
+        coding = {
+            "contr.sum": sum_coding(count),
+            "contr.helmert": (np.diag(np.arange(count)) - np.triu(np.ones((count, count)), 1))[:, 1:],
+            "contr.SAS": pd.DataFrame(np.eye(count)[:, :-1], columns=factor.levels[:-1]),
+        }[coding]
+    table = as_design(coding, pd.Index(factor.levels), name, "levels")
+    suffixes = table.columns if is_labelled(table.columns) else range(1, table.shape[1] + 1)
+    return replace(factor, coding=(table.to_numpy(), [level_label(each) for each in suffixes]))
 
 
 def p_adjust(p: Any, method: str = "holm", n: int | None = None) -> Any:

@@ -7,7 +7,7 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
 from cytepool import stats
-from cytepool.arrays import Floats, read_only
+from cytepool.arrays import Floats, Integers, read_only
 from cytepool.compat.arguments import (
     as_design,
     as_table,
@@ -107,6 +107,12 @@ class Model(NamedTuple):
     def matrix(self) -> Floats:
         """The columns that can be estimated."""
         return self.design.to_numpy()[:, self.estimable]
+
+    @property
+    def pivot(self) -> Integers:
+        """R's numbers, from 1, of the columns: first those that can be estimated."""
+        others = sorted({*range(self.design.shape[1])} - {*self.estimable})
+        return np.array(self.estimable + others) + 1
 
     @property
     def names(self) -> pd.Index:

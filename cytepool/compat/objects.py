@@ -203,6 +203,7 @@ class MArrayLM(GeneTables):
         Amean: The mean log expression of each gene.
         cov_coefficients: The unscaled covariance that all genes are taken to share.
         pivot: R's numbers, from 1, of the design's columns: first the `rank` that can be estimated.
+        qr: The QR decomposition of the design as R keeps it, if no gene has weights or gaps of its own.
         t: The moderated t-statistics, after `eBayes`. It also adds `p_value`, `lods`, `F`, `F_p_value`,
             `s2_post`, `df_total`, `s2_prior`, `df_prior`, `var_prior` and `proportion`.
 
@@ -226,6 +227,7 @@ class MArrayLM(GeneTables):
     cov_coefficients: Any = None
     pivot: Any = None
     rank: Any = None
+    qr: Any = None
     method: Any = None
     block: Any = None
     correlation: Any = None

@@ -85,6 +85,8 @@ def _rest_came_earlier(factor: Node, masks: dict[Node, int]) -> bool:
 def _width(value: Value, every_level: bool) -> int:
     if isinstance(value, Numbers):
         return value.values.size // len(value.values)
+    if value.coding is not None and not every_level:
+        return len(value.coding[1])
     return max(1, len(value.levels) - (not every_level))
 
 
@@ -130,6 +132,8 @@ def variable_columns(name: str, value: Value, every_level: bool) -> tuple[Floats
             f"{quoted(name)} is {listing(value.levels)} in every sample, so its effect cannot be "
             "estimated. Remove it from the formula"
         )
+    if value.coding is not None and not every_level:
+        return value.coding[0][value.codes], [name + suffix for suffix in value.coding[1]]
     if value.kind == "ordered" and not every_level:
         if count > limits.BASIS_COLUMNS + 1:
             raise LimitError(

@@ -26,11 +26,15 @@ class Numbers:
 
 @dataclass(frozen=True, eq=False)
 class Factor:
-    """Indices into levels. "text" has not been declared a factor, so it may be numbers with a typo."""
+    """Indices into levels. "text" has not been declared a factor, so it may be numbers with a typo.
+
+    A `coding` takes the place of R's default contrasts: a row for each level, and the columns' names.
+    """
 
     codes: Integers
     levels: tuple[str, ...]
     kind: Literal["text", "factor", "ordered", "logical"] = "factor"
+    coding: tuple[Floats, list[str]] | None = None
 
     @property
     def labels(self) -> Any:

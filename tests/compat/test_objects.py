@@ -209,7 +209,9 @@ def test_a_dgelist_takes_its_own_order_of_arguments(s):
         (lambda s: limma.topTable(limma.lmFit(s.v)), "eBayes"),
         (lambda s: limma.topTable(s.fit, "timeT9"), "Did you mean 'timeT"),
         (lambda s: limma.plotMDS(s.y, method="bcv"), "method"),
-        (lambda s: model_matrix("~ time", s.samples, contrasts_arg={"time": "contr.sum"}), "contrasts_arg"),
+        (lambda s: model_matrix("~ time", s.samples, contrasts_arg={"time": "contr.own"}), "contrasts_arg"),
+        (lambda s: model_matrix("~ time", s.samples, contrasts_arg={"tme": "contr.sum"}), "are 'time'"),
+        (lambda s: model_matrix("~ time", s.samples, contrasts_arg={"time": [1, -1]}), "for 2 levels"),
         (lambda s: model_matrix("~ time + (1|donor)", s.samples), "random terms"),
     ],
 )
@@ -225,3 +227,12 @@ def test_a_gene_without_noise_is_named_and_can_be_counted_as_in_r(s):
     assert fit.coefficients.loc["g2"].round(9).tolist() == [3, 0, 0, 0]
     assert limma.eBayes(fit).t.loc["g2"].isna().all()
     assert limma.eBayes(fit.copy(sigma=fit.sigma.fillna(0))).df_prior < limma.eBayes(fit).df_prior / 2
+
+
+def test_a_factor_takes_a_coding_of_ones_own(s):
+    coding = pd.DataFrame({"slope": [-1, 0, 2]}, ["T1", "T2", "T3"])
+    design = model_matrix("~ time", s.samples, contrasts_arg={"time": coding})
+    assert list(design) == ["(Intercept)", "timeslope"]
+    assert design["timeslope"].tolist() == s.samples["time"].map(coding["slope"]).tolist()
+    with pytest.raises(InputError, match="levels in another order"):
+        model_matrix("~ time", s.samples, contrasts_arg={"time": coding[::-1]})

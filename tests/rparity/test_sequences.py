@@ -54,7 +54,7 @@ def test_columns_of_annotation_are_found_or_named():
     assert edgeR.DGEList(table, annotation_columns=["symbol", "Length"]).counts.equals(tables["counts"])
 
 
-@pytest.mark.parametrize("name", ["sequence_of_a_tutorial", "sequence_of_odd_designs"])
+@pytest.mark.parametrize("name", ["sequence_of_a_tutorial", "sequence_of_odd_designs", "sequence_of_codings"])
 def test_r_ran_a_written_sequence_to_its_end(name):
     assert len(recorded(name).outputs["results"]) == len(recorded(name).case.steps)
 

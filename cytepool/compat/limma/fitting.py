@@ -18,12 +18,14 @@ from cytepool.compat.arguments import (
     per_sample_labels,
     refuse,
 )
-from cytepool.compat.fields import Fields
+from cytepool.compat.fields import Deferred, Fields
 from cytepool.compat.inputs import Expression, Model, expression, expression_table
 from cytepool.compat.labels import is_labelled, named_positions, require_order
 from cytepool.compat.objects import MArrayLM
 from cytepool.errors import ContrastWarning, InputError, listing, quoted
 from cytepool.formula import INTERCEPT, contrast_matrix, level_label
+from cytepool.stats.linear_models.fits import compact_qr
+from cytepool.stats.linear_models.least_squares import LeastSquares
 
 
 def lmFit(
@@ -84,10 +86,20 @@ def lmFit(
     if related and correlation is None:
         raise InputError("correlation must be given with block or ndups. duplicateCorrelation estimates it")
     fit = data.fit(keep_estimates=True, **related)
+    if fit.problem.is_shared:
+        model = data.model._replace(design=data.model.design.copy())
+        shown["qr"] = Deferred(_decomposition, fit.problem.common, model)
     if related:
         shown |= {"ndups": ndups, "spacing": spacing, "correlation": correlation}
         shown["block"] = None if block is None else pd.Series(related["block"], data.table.columns, copy=True)
     return least_squares_object(data, fit, fit.residual_variance, fit.residual_df, **shown)
+
+
+def _decomposition(problem: LeastSquares, model: Model) -> Fields:
+    """The field `qr`, in the form of R's `qr`."""
+    packed, factors = compact_qr(problem, model.design.to_numpy()[:, model.pivot - 1])
+    table = pd.DataFrame(packed, model.design.index, model.names[model.pivot - 1])
+    return Fields(qr=table, qraux=factors, pivot=model.pivot, tol=1e-7, rank=len(model.estimable))
 
 
 def _robust_fit(data: Expression, **options: Any) -> stats.RobustFit:
@@ -105,8 +117,7 @@ def least_squares_object(
 ) -> MArrayLM:
     """The MArrayLM of the fits of the design's estimable columns, with these residual variances and df."""
     genes, names, kept = data.table.index, data.model.names, data.model.estimable
-    dropped = [column for column in range(len(names)) if column not in kept]
-    if dropped:
+    if len(dropped := data.model.pivot[len(kept) :] - 1):
         warnings.warn(f"The coefficients {listing(names[dropped])} cannot be estimated", stacklevel=3)
     if len(exact := genes[np.isnan(variance) & (df > 0)]):
         warnings.warn(
@@ -130,7 +141,7 @@ def least_squares_object(
         sigma=pd.Series(np.sqrt(variance), genes),
         df_residual=pd.Series(df, genes, copy=True),
         cov_coefficients=pd.DataFrame(fit.shared_covariance, names[kept], names[kept], copy=True),
-        pivot=np.array(kept + dropped) + 1,
+        pivot=data.model.pivot,
         rank=len(kept),
         genes=data.genes,
         **{"Amean": means, "method": "ls", "design": data.model.design} | fields,

@@ -21,6 +21,7 @@ from cytepool.compat.arguments import (
     refuse,
     table_of,
 )
+from cytepool.compat.base import sum_coding
 from cytepool.compat.inputs import expression, expression_table
 from cytepool.compat.labels import is_labelled
 from cytepool.compat.objects import EList
@@ -188,7 +189,7 @@ def _sum_coded(labels: Any, samples: pd.Index, name: str) -> Floats:
     codes = as_factor(labels, samples, name).codes
     if codes.min() < 0 or codes.max() < 1:
         raise InputError(f"{name} must have a label for every sample, and at least two different ones")
-    return np.vstack([np.eye(codes.max()), -np.ones(codes.max())])[codes]
+    return sum_coding(codes.max() + 1)[codes]
 
 
 def avereps(x: Any, ID: Any = None) -> Any:

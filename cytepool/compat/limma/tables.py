@@ -92,7 +92,6 @@ def topTable(
             "whose coefficients can all be estimated"
         )
     else:
-        chosen = np.arange(fit.shape[1]) if len(set(chosen)) == fit.shape[1] else pd.unique(chosen)
         joint = fit if len(chosen) == fit.shape[1] else fit._take(None, chosen)
         columns = _vectors(fit, F=joint.F, **{"P.Value": joint.F_p_value})
     return listed_genes(
@@ -162,8 +161,11 @@ def tested_columns(fit: MArrayLM, coef: Any) -> Integers:
     if coef is not None:
         chosen = named_positions(coef, fit.columns, "coef")
         if not len(chosen):
-            raise InputError("coef names no coefficient")
-        return chosen
+            raise InputError("coef is empty. Name at least one coefficient")
+        chosen = pd.unique(chosen)
+        return (
+            np.sort(chosen) if len(chosen) == fit.shape[1] else chosen
+        )  # As in R, all keep the fit's order.
     if fit.treat_lfc is not None or fit.shape[1] == 1:
         return np.array([fit.shape[1] - 1])
     return np.flatnonzero(fit.columns != INTERCEPT)

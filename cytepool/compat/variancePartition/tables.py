@@ -107,7 +107,7 @@ def topTable(
         columns = t_columns(fit, int(chosen[0]), confint)
         last = {"z.std": stats.z_scores(columns["t"], fit._errors_and_df(int(chosen[0]))[1])}
     else:
-        joint = fit._f_tests(chosen := pd.unique(chosen))
+        joint = fit._f_tests(chosen)
         columns, last = {"F": joint.statistic, "P.Value": joint.p_value}, {"F.std": joint.standardized}
     return listed_genes(fit, chosen, columns | last, *listing, lfc)
 

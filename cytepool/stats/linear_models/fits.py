@@ -288,3 +288,19 @@ def _status(solution: Solution) -> Integers:
     status[np.isnan(solution.sum_of_squares)] = Status.RANK_DEFICIENT
     status[solution.n_observed <= normal.rank] = Status.TOO_FEW_OBSERVATIONS
     return status
+
+
+@serial_blas()
+def compact_qr(problem: LeastSquares, matrix: Floats) -> tuple[Floats, Floats]:
+    """R's `qr` and `qraux` of a design, scaled by the weights and correlations that all genes share.
+
+    LINPACK keeps each Householder vector times the factor that LAPACK keeps beside it.
+    """
+    scaled = matrix * np.sqrt(problem.weights)
+    if problem.blocks is not None:
+        correlations = problem.correlation * (problem.blocks[:, None] == problem.blocks)
+        np.fill_diagonal(correlations, 1)
+        scaled = np.linalg.solve(np.linalg.cholesky(correlations), scaled)
+    packed, factors = np.linalg.qr(scaled, mode="raw")
+    factors = np.pad(factors, (0, len(packed) - len(factors)))
+    return np.triu(packed.T) + np.tril(packed.T, -1) * factors, factors

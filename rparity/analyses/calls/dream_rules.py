@@ -128,6 +128,8 @@ def _fit_fields(replayed: Replayed, difference: Difference) -> list[Finding]:
     ours, theirs, name = replayed.ours, replayed.call.result, replayed.call.name
     if not isinstance(theirs, compat.MArrayLM2):
         return _with_missing_values(replayed, difference)
+    if name != "eBayes" and (gaps := _of_gaps(replayed, difference)):
+        return gaps + fields_of_fit(replayed, difference) * (difference.table == "edf")
     if difference.table != "F_p_value":
         rule = floor_finding(difference.table.replace("p_value", "P.Value"), *difference[3:])
         return rule + ([] if name == "eBayes" else fields_of_fit(replayed, difference))
@@ -143,6 +145,31 @@ def _fit_fields(replayed: Replayed, difference: Difference) -> list[Finding]:
     holds = _same_p(_f_test(theirs, tested, df)[2], theirs.F_p_value) & _same_p(expected, ours.F_p_value)
     evidence = f"R's p-value is on the first gene's {df:.4g} df, and ours on each gene's own"
     return [Finding(Explanation.F_TEST_DF, holds, lambda _: evidence)]
+
+
+def _of_gaps(replayed: Replayed, difference: Difference) -> list[Finding]:
+    """R has no sum of the leverages of a gene with missing values, and keeps the first gene's design."""
+    ours, theirs = replayed.ours, replayed.call.result
+    is_seen = ours.residuals.notna().to_numpy()
+    if difference.table == "edf" and not is_seen.all():
+        is_sum = agrees("closed form", ours.edf, ours.hatvalues.sum(axis=1))
+        holds, evidence = (
+            is_sum & ~is_seen.all(axis=1) & np.isnan(theirs.edf),
+            "R has no sum of its leverages",
+        )
+    elif difference.table in ("design", "cov_coefficients") and not is_seen[0].all():
+        design, contrasts = np.asarray(ours.design), np.asarray(theirs.contrasts)
+        covariances = (
+            contrasts.T @ np.linalg.pinv(x.T @ x) @ contrasts for x in (design, design[is_seen[0]])
+        )
+        follows = np.array_equal(design[is_seen[0]], theirs.design) and all(
+            agrees("closed form", np.asarray(side.cov_coefficients), each, np.abs(each).max()).all()
+            for side, each in zip((ours, theirs), covariances, strict=True)
+        )
+        holds, evidence = np.full(len(difference.rows), follows), "R's is that of the first gene's samples"
+    else:
+        return []
+    return [Finding(Explanation.LEVERAGE_MISSING_VALUES, np.asarray(holds), lambda _: evidence)]
 
 
 def _with_missing_values(replayed: Replayed, difference: Difference) -> list[Finding]:

@@ -13,7 +13,7 @@ from rparity.analyses.calls.tables import tables_of
 from rparity.analyses.calls.translation import zero_based
 from rparity.analyses.calls.values import Described, as_fields, fields_of, python_name
 
-_INTERNAL = ("qr", "assign", "formula", "data", "eigen_vectors")
+_INTERNAL = ("assign", "formula", "data", "eigen_vectors")
 """R's working notes, its copies of the arguments, and what rounding decides."""
 
 _STYLES = (".xlab", ".ylab", ".pch", ".cex", ".col", ".lty", ".delta")
@@ -111,6 +111,8 @@ def tables_of_result(function: str, result: Any) -> dict[str, pd.DataFrame]:
         return table_of_models(result)
     if (fields := fields_of(result)) is not None:
         result = {name: value for name, value in fields.items() if name not in _INTERNAL}
+        if "qr" in result:
+            result["qr"] = _multiplied_out(result["qr"])
         if isinstance(result.get("genes"), pd.DataFrame):  # R's row names there may be out of date.
             result["genes"] = result["genes"].reset_index(drop=True)
     if function in _OF_MEANS:
@@ -118,6 +120,16 @@ def tables_of_result(function: str, result: Any) -> dict[str, pd.DataFrame]:
     if function == "plotMDS":
         result |= {name: _pointing_up(result[name]) for name in "xy"}
     return {python_name(name): table for name, table in tables_of(result) if not name.endswith(_STYLES)}
+
+
+def _multiplied_out(qr: compat.Fields) -> dict[str, Any]:
+    """A QR decomposition with Q times R in place of its factors, whose signs rounding decides."""
+    packed, firsts = np.asarray(qr.qr)[:, : qr.rank], np.atleast_1d(qr.qraux)
+    product = np.triu(packed)
+    for k in reversed(np.flatnonzero(firsts[: min(qr.rank, len(packed) - 1)])):
+        vector = np.append(firsts[k], packed[k + 1 :, k])
+        product[k:] -= np.outer(vector, vector @ product[k:]) / firsts[k]
+    return {"product": product, "shape": np.shape(qr.qr), "pivot": qr.pivot, "rank": qr.rank, "tol": qr.tol}
 
 
 def table_of_models(result: Any) -> dict[str, pd.DataFrame]:

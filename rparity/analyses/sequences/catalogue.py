@@ -64,6 +64,23 @@ def sequence_of_odd_designs(name: str) -> CallSequence:
 
 
 @CASES
+def sequence_of_codings(name: str) -> CallSequence:
+    """Each of R's codings of a factor, and a scale from before rows are left out."""
+    tables, add = study_tables(5, 20), Script()
+    samples = tables["samples"]
+    samples["age"] = (samples["rin"] ** 2).where(samples.index != "s2")
+    add("model.matrix", object="~ factor(rin) + age", data=SAMPLES)
+    for coding in ("contr.sum", "contr.helmert", "contr.SAS", "contr.poly", "contr.treatment"):
+        for formula in (
+            "~ time * arm + donor",
+            "~ 0 + time + donor + scale(age)",
+            "~ ordered(arm) + time:donor",
+        ):
+            add("model.matrix", object=formula, data=SAMPLES, contrasts_arg={"time": coding, "donor": coding})
+    return CallSequence(name, tables, list(add))
+
+
+@CASES
 def sequence_of_dream(name: str) -> CallSequence:
     """Each of variancePartition's functions that takes a mixed model's fit, and the partition."""
     add = Script()

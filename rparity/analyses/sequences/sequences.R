@@ -14,6 +14,10 @@ SEQUENCE_EDITS <- list(
     if (methods::is(x, "MArrayLM") && length(x$s2.prior) > 1) { # R forgets to subset a prior with a trend.
       x$s2.prior <- structure(x$s2.prior, names = rownames(x))[rows]
     }
+    if (identical(c(class(x)), "MArrayLM") && !is.null(x$hatvalues)) { # And these, of dream's linear models.
+      for (name in c("residuals", "hatvalues")) x[[name]] <- x[[name]][rows, , drop = FALSE]
+      for (name in c("logLik", "BIC")) x[[name]] <- x[[name]][rows]
+    }
     if (is.character(columns)) columns <- match(columns, colnames(x)) # By name, a fit loses its var.prior.
     if (isTRUE(rows)) x[, columns, ...] else if (isTRUE(columns)) x[rows, , ...] else x[rows, columns, ...]
   },

@@ -22,8 +22,9 @@ _MOST_TRIED = 4
 
 
 def own_fields(value: Any) -> dict[str, Any]:
-    """Those that `cytepool.compat` knows. edgeR's dispersions, for one, are of no use to it."""
-    return {name: each for name, each in value.fields().items() if hasattr(type(value), name)}
+    """Those that `cytepool.compat` reads. It has no use for edgeR's dispersions, or a fit's `qr`."""
+    names = [name for name in vars(value) if hasattr(type(value), name) and name[0] != "_" and name != "qr"]
+    return {name: getattr(value, name) for name in names}
 
 
 @dataclass(frozen=True, eq=False)

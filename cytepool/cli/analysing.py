@@ -58,9 +58,9 @@ def command_for_tests(
 def tests_report(result: "DifferentialExpression", questions: Questions, table: TableOptions) -> Report:
     """The table that is asked for, or else each default test after a `coef` column."""
     from cytepool.results.calls import Threshold
-    from cytepool.results.differential_expression import default_coef, names_to_test
+    from cytepool.results.chosen_tests import default_coef, names_to_test
 
-    result, asked = questions.put_to(result)
+    result, asked = questions.chosen_in(result)
     coefs: list[Any]
     if asked is None and len(result.default_tests) > 1:
         rows, coefs = result.all_tables(**table), names_to_test(result, None)
@@ -82,10 +82,13 @@ def _finding(result: "DifferentialExpression", coef: str | list[str], options: T
     from cytepool.results.calls import Threshold, findings
     from cytepool.results.display import change_of
 
-    threshold, data = Threshold.of(options), next(iter(result.parts.values())).data
+    threshold, data = Threshold.of(options), result._first.data
     table = result.top_table(coef, sort_by="none", **among(SignificanceOptions, options))
     counts = {name: flags.sum() for name, flags in findings(table, threshold).items()}
     test = f"Test of {quoted(coef)}" if isinstance(coef, str) else f"F-test of {listing(coef)}"
     sides = f": {counts['up']:,} up and {counts['down']:,} down" if "up" in counts else ""
-    found = f"{counts['significant']:,} of {counts['tested']:,} have {threshold.in_words(change_of(data))}"
+    found = (
+        f"{counts['significant']:,} of {counts['tested']:,} {data.noun}s have "
+        f"{threshold.in_words(change_of(data))}"
+    )
     return [f"{test}: {result.describe(coef)}", f"  {found}{sides}"]

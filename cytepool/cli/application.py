@@ -80,7 +80,7 @@ def run_app(app: typer.Typer, name: str) -> None:
     except OSError as error:
         _fail(f"{error.strerror}: {error.filename}" if error.filename else str(error), BAD_INPUT)
     except MemoryError:
-        _fail("Out of memory. Analyse fewer features or samples at once", 1)
+        _fail("Out of memory. Analyse fewer genes or samples at once", 1)
 
 
 def say(text: str) -> None:
@@ -110,7 +110,9 @@ def _fail(message: str, status: int) -> None:
     sys.exit(status)
 
 
-COMPILING = "Compiling the numerical code for this machine. This takes up to a minute, on the first run only."
+COMPILING = (
+    "Compiling the numerical code for this machine. This takes a minute or two, on the first run only."
+)
 
 
 @contextmanager

@@ -18,7 +18,25 @@ if TYPE_CHECKING:
     from cytepool import Cube
 
 Decimal = Literal[".", ","]
+RowNames = Annotated[
+    bool | None,
+    Option(
+        help="For a table whose header has one heading too few: whether its first column holds row names, as "
+        "R writes them. Otherwise its last column lacks a heading."
+    ),
+]
 Quiet = Annotated[bool, Option("--quiet", help="Print no progress and no summary.")]
+
+
+def load_tests(path: Path, **threads: Any) -> "cytepool.DifferentialExpression":
+    """A saved result, which must be one with tests."""
+    result = cytepool.load(path, **threads)
+    if not isinstance(result, cytepool.DifferentialExpression):
+        raise InputError(
+            f"{path} holds a result without tests, from {result.analysis}. Give the result of a command such "
+            "as dream-voom, or read this one in Python, with cytepool.load"
+        )
+    return result
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,23 +45,27 @@ class Files:
 
     data: Path
     samples: Annotated[
-        Path | None, Option(metavar="FILE", help="The sample table, unless DATA holds one.")
-    ] = None
-    sample_column: Annotated[
-        str | None, Option(metavar="COLUMN", help="Its column of sample names. [default: the first]")
-    ] = None
-    samples_sheet: Annotated[
-        str | None, Option(metavar="NAME", help="Its sheet, or its object in an .rda file.")
-    ] = None
-    samples_decimal: Annotated[Decimal | None, Option(help="Its decimal mark, if that is in doubt.")] = None
-    row_names: Annotated[
-        bool | None,
+        Path | None,
         Option(
-            help="If its header is one short: whether the first heading is absent, as from R, or the last."
+            metavar="FILE", help="The sample table, with a row for each sample. Not needed if DATA holds one."
         ),
     ] = None
+    sample_column: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="The sample table's column of sample names. [default: the first]"),
+    ] = None
+    samples_sheet: Annotated[
+        str | None,
+        Option(metavar="NAME", help="The sample table's sheet in a workbook, or its object in an .rda file."),
+    ] = None
+    samples_decimal: Annotated[
+        Decimal | None,
+        Option(help="The sample table's decimal mark, if its numbers could be read in two ways."),
+    ] = None
+    row_names: RowNames = None
     only_listed: Annotated[
-        bool, Option("--only-listed", help="Leave out the samples of DATA that it does not list.")
+        bool,
+        Option("--only-listed", help="Leave out the samples of DATA that the sample table does not list."),
     ] = False
 
     @property
@@ -63,8 +85,8 @@ class Files:
         }
         if self.samples is None and (self.only_listed or set(reading.values()) != {None}):
             raise InputError(
-                "--sample-column, --samples-sheet, --samples-decimal, --row-names and --only-listed "
-                "concern the file given with --samples"
+                "--sample-column, --samples-sheet, --samples-decimal, --row-names and --only-listed concern "
+                "the file given with --samples. Give that file, or leave them out"
             )
         samples = None if self.samples is None else read_samples(self.samples, **reading)
         return self.load_data(samples, options), samples
@@ -92,17 +114,25 @@ class Inputs(Files):
     data: Annotated[
         Path,
         Argument(
-            metavar="DATA", help="Features and samples, either way round: CSV, TSV, Excel, .h5ad, .rds, .rda."
+            metavar="DATA",
+            help="A table of genes and samples, either way round, or a saved cube. It may be CSV, TSV, "
+            "Excel, .h5ad, .rds or .rda.",
         ),
     ]
     feature_column: Annotated[
         str | None,
-        Option(metavar="COLUMN", help="The column that names the rows of DATA. [default: the first]"),
+        Option(
+            metavar="COLUMN",
+            help="The column that names the rows of DATA, such as the gene ids. [default: the first]",
+        ),
     ] = None
     sheet: Annotated[
-        str | None, Option(metavar="NAME", help="The sheet of DATA, or its object in an .rda file.")
+        str | None,
+        Option(metavar="NAME", help="The sheet of DATA in a workbook, or its object in an .rda file."),
     ] = None
-    decimal: Annotated[Decimal | None, Option(help="The decimal mark of DATA, if that is in doubt.")] = None
+    decimal: Annotated[
+        Decimal | None, Option(help="The decimal mark of DATA, if its numbers could be read in two ways.")
+    ] = None
 
     def load_data(self, samples: "pd.DataFrame | None", options: Mapping[str, Any]) -> Any:
         from cytepool.files import read_data
@@ -134,10 +164,19 @@ class Model:
     """The formula, and where it is fitted."""
 
     formula: Annotated[
-        str, Option("--formula", metavar="FORMULA", help="As in R: '~ group + age + (1|donor)'.")
+        str,
+        Option(
+            "--formula",
+            metavar="FORMULA",
+            help="The model, in R's notation, such as '~ group + age + (1|donor)'.",
+        ),
     ]
     scheduler: Annotated[
-        str | None, Option(metavar="ADDRESS", help="A Dask scheduler that shares out a cube's cell types.")
+        str | None,
+        Option(
+            metavar="ADDRESS",
+            help="The address of a Dask scheduler, to analyse a cube's cell types on its workers.",
+        ),
     ] = None
 
 
@@ -147,7 +186,11 @@ class Output:
 
     out: Annotated[
         Path | None,
-        Option(metavar="DIR", help="Write tables, plots and a record here, not to standard output."),
+        Option(
+            metavar="DIR",
+            help="Write the tables, the plots and a record of the run in this folder. Without it, the "
+            "table is printed.",
+        ),
     ] = None
     plots: Annotated[bool, Option(help="Draw plots, and any report.html, in the --out folder.")] = True
     quiet: Quiet = False
@@ -160,11 +203,17 @@ class PageOutput(Output):
     title: Annotated[str | None, Option(metavar="TEXT", help="The heading of report.html.")] = None
     show_column: Annotated[
         list[str] | None,
-        Option(metavar="COLUMN", help="A column of the samples for it to show, beside those of the model."),
+        Option(
+            metavar="COLUMN",
+            help="A column of the sample table for report.html to show, beside those of the model. May be "
+            "repeated.",
+        ),
     ] = None
     sample_values: Annotated[
         bool,
-        Option(help="Let it hold each sample's name, columns and values, which are data on individuals."),
+        Option(
+            help="Let report.html hold each sample's name, columns and values, which are data on individuals."
+        ),
     ] = True
 
 
@@ -172,7 +221,13 @@ class PageOutput(Output):
 class FitOutput(PageOutput):
     """Where results go, for a command that fits models."""
 
-    save: Annotated[bool, Option(help="Keep the fit in the --out folder, as result.h5ad.")] = True
+    save: Annotated[
+        bool,
+        Option(
+            help="Keep the fit in the --out folder, as result.h5ad. The commands load, zenith, camera "
+            "and fry read it."
+        ),
+    ] = True
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -183,7 +238,7 @@ class TableOutput(PageOutput):
 
     def __post_init__(self) -> None:
         if self.excel and self.out is None:
-            raise InputError("--excel writes a workbook in the --out folder, so it needs one")
+            raise InputError("--excel writes a workbook in the --out folder, so it needs --out too")
 
 
 @dataclass(frozen=True, kw_only=True)

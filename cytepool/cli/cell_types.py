@@ -18,7 +18,7 @@ from cytepool.options import DreamOptions, MarkerOptions, PartitionOptions, Tabl
 if TYPE_CHECKING:
     import pandas as pd
 
-SavedCube = Annotated[Path, Argument(metavar="CUBE", help="What the pseudobulk command saved.")]
+SavedCube = Annotated[Path, Argument(metavar="CUBE", help="The cube that the pseudobulk command saved.")]
 
 
 def crumblr(
@@ -34,7 +34,11 @@ def crumblr(
         ),
     ] = None,
     partition: Annotated[
-        bool, Option("--partition", help="Share the variance among its terms, instead of testing.")
+        bool,
+        Option(
+            "--partition",
+            help="Find how much variance each term of the formula explains, instead of testing.",
+        ),
     ] = False,
     group: Annotated[
         str | None, Option(metavar="COLUMN", help="Without a formula, plot the proportions by this column.")
@@ -44,7 +48,9 @@ def crumblr(
     tests = table or questions != Questions() or among(PartitionOptions, options) != options
     if (formula is None and (tests or options or partition)) or (partition and tests) or (formula and group):
         raise InputError(
-            "Give --formula with the options of its tests, or --formula with --partition, or else --group"
+            "These options do not go together. To test, give --formula with any options of its tests. To "
+            "divide the variance, give --formula and --partition. To plot the proportions, give --group "
+            "without --formula"
         )
     require_usable(output, inputs.paths)
     with working(quiet=output.quiet):
@@ -52,7 +58,7 @@ def crumblr(
         ratios = cytepool.crumblr(counts, samples=samples)
         if formula is not None and partition:
             result = cytepool.variance_partitioning(ratios, formula, **among(PartitionOptions, options))
-            report = Report(result, result.table().rename_axis("feature"), {}, [], {})
+            report = Report(result, result.table().rename_axis("feature"))
         elif formula is not None:
             tested = cytepool.dream(ratios, formula, **questions.checked(formula, options))
             report = tests_report(tested, questions, resolve(TableOptions, table))
@@ -80,17 +86,17 @@ def cell_numbers(inputs: Inputs) -> "tuple[Any, pd.DataFrame | None]":
 
 
 def markers(cube: SavedCube, output: Output, options: MarkerOptions) -> None:
-    """Test each cell type against the rest."""
+    """Find marker genes, by testing each cell type against the rest."""
     table = _of_cube(cytepool.markers, cube, output, options)
-    filter_used = "dreamlet's filter, by side" if options.get("like_r") else "cytepool's filter"
-    lines = [f"Each cell type against the rest, with {filter_used}", count_found(table, "adj.P.Val", "tests")]
+    filter_used = "dreamlet's filter, applied to each side" if options.get("like_r") else "cytepool's filter"
+    lines = [f"Each cell type against the rest, with {filter_used}", count_found(table, "adj.P.Val")]
     write_plain_table("markers", table, lines, {}, output, [cube])
 
 
 def cell_type_specificity(cube: SavedCube, output: Output) -> None:
-    """Share each gene's expression among the cell types."""
+    """Find each cell type's share of each gene's expression."""
     table = _of_cube(cytepool.cell_type_specificity, cube, output, {})
-    lines = [f"The shares of {table.shape[1] - 1:,} cell types in {len(table):,} features"]
+    lines = [f"The shares of {table.shape[1] - 1:,} cell types in {len(table):,} genes"]
     write_plain_table("cell_type_specificity", table, lines, {}, output, [cube])
 
 

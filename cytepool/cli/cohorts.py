@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 import cytepool
 from cytepool.cli.application import working
-from cytepool.cli.arguments import Output
+from cytepool.cli.arguments import Output, load_tests
 from cytepool.cli.output import count_found, require_own_folder, write_plain_table
 from cytepool.errors import InputError, listing, quoted
 from cytepool.options import MetaAnalysisOptions
@@ -48,7 +48,7 @@ class Studies:
 
 
 def meta_analysis(studies: Studies, output: Output, options: MetaAnalysisOptions) -> None:
-    """Pool the estimates of independent studies."""
+    """Combine the log fold changes of independent studies."""
     paths = list(studies.paths.values())
     require_own_folder(output, paths)
     with working(quiet=output.quiet):
@@ -57,7 +57,7 @@ def meta_analysis(studies: Studies, output: Output, options: MetaAnalysisOptions
     method = pooled.attrs["options"]["method"]
     lines = [
         f"Meta-analysis of {listing(tables, 20)}, with {method} effects",
-        count_found(pooled, "FDR", "tests"),
+        count_found(pooled, "FDR"),
     ]
     plots = {"forest": partial(_forest, tables, pooled)} if pooled["FDR"].count() else {}
     write_plain_table("meta_analysis", pooled, lines, plots, output, paths)
@@ -68,10 +68,7 @@ def _table(path: Path, coef: str | None) -> "pd.DataFrame":
     from cytepool.study.pooling import P_VALUE_COLUMNS
 
     if path.suffix.lower() == ".h5ad":
-        result = cytepool.load(path)
-        if not isinstance(result, cytepool.DifferentialExpression):
-            raise InputError(f"{path} holds a result without tests")
-        return result.top_table(coef)
+        return load_tests(path).top_table(coef)
     table = read_table(path, numeric={"logFC", "SE", "df"}.union(*P_VALUE_COLUMNS).__contains__)
     table = table.set_index(table.columns[0])
     attrs = _recorded_attrs(path)

@@ -10,7 +10,7 @@ from typer import Argument, Option
 import cytepool
 from cytepool.cli.analysing import command_for_tests, run_analysis, tests_report
 from cytepool.cli.application import say, working
-from cytepool.cli.arguments import FitOutput, Inputs, Model, PageOutput, TableOutput
+from cytepool.cli.arguments import FitOutput, Inputs, Model, PageOutput, TableOutput, load_tests
 from cytepool.cli.gene_sets import read_sets
 from cytepool.cli.output import Report, require_usable, write_report
 from cytepool.cli.questions import Questions
@@ -47,10 +47,15 @@ def variance_partitioning(
     output: FitOutput,
     options: CountPartitionOptions,
     voom: Annotated[
-        bool | None, Option("--voom/--no-voom", help="Run voom first. By default, if DATA holds counts.")
+        bool | None,
+        Option(
+            "--voom/--no-voom",
+            help="Run voom first, to turn counts into weighted log expression. By default this is done "
+            "if DATA holds counts.",
+        ),
     ] = None,
 ) -> None:
-    """Share each gene's variance among the terms."""
+    """Find how much of each gene's variance each term explains."""
 
     def analyse(data: Any, **keywords: Any) -> Report:
         from cytepool.analyses import holds_counts, partition_counts
@@ -63,7 +68,7 @@ def variance_partitioning(
             )
         function = partition_counts if is_counts else cytepool.variance_partitioning
         result = function(data, model.formula, **keywords)
-        return Report(result, result.table().rename_axis("feature"), {"voom": is_counts}, [], {})
+        return Report(result, result.table().rename_axis("feature"), {"voom": is_counts})
 
     run_analysis(inputs, output, model, options, analyse)
 
@@ -71,11 +76,11 @@ def variance_partitioning(
 def compare_formulas(
     inputs: Inputs,
     model: Model,
-    alternative: Annotated[str, Option(metavar="FORMULA", help="The other model.")],
+    alternative: Annotated[str, Option(metavar="FORMULA", help="The model to compare with --formula.")],
     output: PageOutput,
     options: DataOptions,
 ) -> None:
-    """Compare two models gene by gene, by BIC. Counts go through voom first."""
+    """Find which of two models fits each gene better, by BIC. Counts go through voom first."""
 
     def analyse(data: Any, **keywords: Any) -> Report:
         from cytepool.analyses import holds_counts
@@ -84,7 +89,7 @@ def compare_formulas(
             data = cytepool.voom(data, model.formula, **keywords)
             keywords |= {"samples": None, "layer": None, "weights": None}
         result = cytepool.compare_formulas(data, model.formula, alternative, **keywords)
-        return Report(result, result.table().rename_axis("feature"), {"alternative": alternative}, [], {})
+        return Report(result, result.table().rename_axis("feature"), {"alternative": alternative})
 
     run_analysis(inputs, output, model, options, analyse)
 
@@ -93,7 +98,11 @@ def demo(
     output: PageOutput,
     threads: ThreadOptions,
     study: Annotated[
-        str, Option(metavar="NAME", help="A study of the benchmark, such as paired or atlas.")
+        str,
+        Option(
+            metavar="NAME",
+            help="Which simulated study, such as paired (12 samples), small (24) or atlas (1,000).",
+        ),
     ] = "small",
     features: Annotated[int, Option(min=2, metavar="N", help="The number of genes.")] = 20_000,
 ) -> None:
@@ -124,7 +133,7 @@ def inspect_samples(inputs: Inputs, output: PageOutput, options: InspectionOptio
     with working(quiet=output.quiet):
         data, samples = inputs.load(options)
         result = cytepool.inspect_samples(data, **options | {"samples": samples})
-    write_report(Report(result, result.table().rename_axis("sample"), {}, [], {}), output, inputs.paths)
+    write_report(Report(result, result.table().rename_axis("sample")), output, inputs.paths)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,13 +144,19 @@ class Additions:
         list[Path] | None, Option(metavar="FILE", help="Gene sets to test with zenith, for report.html.")
     ] = None
     gene_column: Annotated[
-        str | None, Option(metavar="COLUMN", help="The annotation's column with the names that they use.")
+        str | None,
+        Option(
+            metavar="COLUMN",
+            help="The column of the genes' annotation that has the names that the gene sets use, such as the "
+            "symbols.",
+        ),
     ] = None
     variance: Annotated[
-        Path | None, Option(metavar="RESULT", help="The result.h5ad of variance-partitioning, to add to it.")
+        Path | None,
+        Option(metavar="RESULT", help="The result.h5ad of variance-partitioning, to show in report.html."),
     ] = None
     proportions: Annotated[
-        Path | None, Option(metavar="RESULT", help="The result.h5ad of crumblr, to add to it.")
+        Path | None, Option(metavar="RESULT", help="The result.h5ad of crumblr, to show in report.html.")
     ] = None
 
     @property
@@ -178,9 +193,7 @@ def load(
         raise InputError("--gene-sets, --variance and --proportions add to report.html, so they need --out")
     require_usable(output, paths)
     with working(quiet=output.quiet):
-        table_options, result = resolve(TableOptions, table), cytepool.load(path, **threads)
-        if not isinstance(result, cytepool.DifferentialExpression):
-            raise InputError(f"{path} holds a result without tests. Read it in Python, with cytepool.load")
+        table_options, result = resolve(TableOptions, table), load_tests(path, **threads)
         report = tests_report(result.with_contrasts(contrasts.get("contrasts")), questions, table_options)
         report = replace(report, additions=additions.load(report, threads))
     write_report(report, output, paths)

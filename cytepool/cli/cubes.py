@@ -23,22 +23,42 @@ def pseudobulk(
     cells: Annotated[Path, Argument(metavar="CELLS", help="An .h5ad file or a zarr store.")],
     sample: Annotated[
         list[str],
-        Option(metavar="COLUMN", help="The column that names the sample. Repeated, they do so together."),
+        Option(
+            metavar="COLUMN",
+            help="The column that names each cell's sample. Repeat it if that takes several columns, such as "
+            "donor and condition.",
+        ),
     ],
     threads: ThreadOptions,
     cell_type: Annotated[
         str | None,
-        Option(metavar="COLUMN", help="The column that names the cell type, if there are several."),
+        Option(
+            metavar="COLUMN",
+            help="The column that names each cell's type. Without it, all cells count as one type.",
+        ),
     ] = None,
     average: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="A column to average although it looks like labels.")
+        list[str] | None,
+        Option(
+            metavar="COLUMN",
+            help="A column of numbers to average over the cells although it looks like labels, such as "
+            "a flag for doublets. May be repeated.",
+        ),
     ] = None,
-    layer: Annotated[str | None, Option(metavar="NAME", help="The layer with the counts, or raw.")] = None,
+    layer: Annotated[
+        str | None,
+        Option(metavar="NAME", help="The layer that holds the counts, if X does not. Give raw for .raw."),
+    ] = None,
     summed: Annotated[
         bool, Option("--summed", help="The rows are sums already, from scanpy or decoupler.")
     ] = False,
     stack: Annotated[
-        bool, Option("--stack", help="Save one study whose samples are all the profiles.")
+        bool,
+        Option(
+            "--stack",
+            help="Save a bulk study in place of a cube, with a sample for each cell type of each "
+            "sample. Cell type can then be a term of the model.",
+        ),
     ] = False,
     out: Annotated[
         Path | None,
@@ -49,7 +69,7 @@ def pseudobulk(
     ] = None,
     quiet: Quiet = False,
 ) -> None:
-    """Sum single cells by sample and cell type, into a cube."""
+    """Sum single cells by sample and cell type. The sums are called a cube."""
     from cytepool.files import require_writable, write_h5ad
 
     options: dict[str, Any] = {"sample": sample, "cell_type": cell_type, "layer": layer}
@@ -77,11 +97,23 @@ class CubeInputs(Files):
 
     data: Annotated[Path, Argument(metavar="DATA", help="A saved cube or, with --sample, single cells.")]
     sample: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="For single cells, as in the pseudobulk command.")
+        list[str] | None,
+        Option(
+            metavar="COLUMN",
+            help="For single cells, the column that names each cell's sample. May be repeated.",
+        ),
     ] = None
-    cell_type: Annotated[str | None, Option(metavar="COLUMN", help="Likewise.")] = None
-    layer: Annotated[str | None, Option(metavar="NAME", help="Likewise.")] = None
-    average: Annotated[list[str] | None, Option(metavar="COLUMN", help="Likewise.")] = None
+    cell_type: Annotated[
+        str | None, Option(metavar="COLUMN", help="For single cells, the column that names each cell's type.")
+    ] = None
+    layer: Annotated[
+        str | None,
+        Option(metavar="NAME", help="For single cells, the layer that holds the counts, if X does not."),
+    ] = None
+    average: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="For single cells, a column to average, as in the pseudobulk command."),
+    ] = None
 
     def load_data(self, samples: "pd.DataFrame | None", options: Mapping[str, Any]) -> "cytepool.Cube":
         """Single cells stay on disk, since they may not fit in memory."""
@@ -104,5 +136,5 @@ class CubeInputs(Files):
 
 
 dreamlet = command_for_tests(
-    "dreamlet", DreamletOptions, "Test every cell type, with dreamlet's steps.", CubeInputs
+    "dreamlet", DreamletOptions, "Test the genes of every cell type, as R's dreamlet does.", CubeInputs
 )

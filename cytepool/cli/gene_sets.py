@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 import cytepool
 from cytepool.cli.application import working
-from cytepool.cli.arguments import Output
+from cytepool.cli.arguments import Output, load_tests
 from cytepool.cli.output import count_found, require_own_folder, write_plain_table
 from cytepool.errors import InputError, listing, quoted
 from cytepool.options import CompetitiveSetOptions, RotationSetOptions
@@ -20,7 +20,11 @@ if TYPE_CHECKING:
 
 Statistic = Annotated[
     str | None,
-    Option(metavar="COLUMN", help="RESULT is a table: test this column of it. Needs --correlation."),
+    Option(
+        metavar="COLUMN",
+        help="If RESULT is a table of genes and not a saved result, the column of statistics to test, "
+        "such as t. Needs --correlation.",
+    ),
 ]
 
 
@@ -45,10 +49,7 @@ class SetInputs:
                 f"{self.result} is not a saved result. Give the result.h5ad of an --out folder: a table of "
                 "genes does not show how they are correlated"
             )
-        result = cytepool.load(self.result)
-        if not isinstance(result, cytepool.DifferentialExpression):
-            raise InputError(f"{self.result} holds a result without tests")
-        return result
+        return load_tests(self.result)
 
 
 def read_sets(paths: list[Path]) -> dict[str, list[str]]:
@@ -59,7 +60,10 @@ def read_sets(paths: list[Path]) -> dict[str, list[str]]:
     for path in paths:
         more = read_gene_sets(path)
         if shared := [name for name in more if set(sets.get(name, more[name])) != set(more[name])]:
-            raise InputError(f"{path} and an earlier file give {listing(shared, 4)} different genes")
+            raise InputError(
+                f"{path} and an earlier file give {listing(shared, 4)} different genes. Rename those sets in "
+                "one file, or test the files separately"
+            )
         sets |= more
         sets.descriptions += getattr(more, "descriptions", ())
     return sets
@@ -76,7 +80,7 @@ def camera(
     options: CompetitiveSetOptions,
     statistic: Statistic = None,
 ) -> None:
-    """Compare gene sets with the other genes, as limma does."""
+    """Compare gene sets with the other genes, as limma's camera does."""
     _run("camera", inputs, output, options, statistic)
 
 
@@ -98,8 +102,8 @@ def _run(
     method = "R's method" if used["like_r"] else "cytepool's defaults (--like-r gives R's)"
     lines = [
         f"{function} of {quoted(used['coef'])}, with {method}",
-        f"{table.index.nunique():,} of {len(sets):,} sets have {used['min_size']} or more tested features",
-        count_found(table, "FDR", "tests"),
+        f"{table.index.nunique():,} of {len(sets):,} sets have {used['min_size']} or more tested genes",
+        count_found(table, "FDR"),
     ]
     plots = {"gene-sets": partial(_heat_map, table)} if table["PValue"].count() else {}
     write_plain_table(function, table, lines, plots, output, paths)

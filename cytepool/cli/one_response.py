@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 import cytepool
 from cytepool.cli.application import reader_may_leave, working
-from cytepool.cli.arguments import Decimal, Output
+from cytepool.cli.arguments import Decimal, Output, RowNames
 from cytepool.cli.output import Findings, Plots, draw_plots, require_usable, write_findings
 from cytepool.cli.questions import require_pairs_for_by
 from cytepool.errors import NO_GLMER, InputError
@@ -27,20 +27,29 @@ if TYPE_CHECKING:
 class Measurements:
     """The table and its model."""
 
-    table: Annotated[Path, Argument(metavar="TABLE", help="A row for each measurement: text, .xlsx or .rds.")]
-    formula: Annotated[
-        str, Option("--formula", metavar="FORMULA", help="As in R: 'log(il6) ~ group * time + (1|donor)'.")
-    ]
-    sheet: Annotated[str | None, Option(metavar="NAME", help="Its sheet, or its object in an .rda file.")] = (
-        None
-    )
-    decimal: Annotated[Decimal | None, Option(help="Its decimal mark, if that is in doubt.")] = None
-    row_names: Annotated[
-        bool | None,
-        Option(
-            help="If its header is one short: whether the first heading is absent, as from R, or the last."
+    table: Annotated[
+        Path,
+        Argument(
+            metavar="TABLE",
+            help="A table with a row for each measurement. It may be CSV, TSV, Excel or .rds.",
         ),
+    ]
+    formula: Annotated[
+        str,
+        Option(
+            "--formula",
+            metavar="FORMULA",
+            help="The model, in R's notation, such as 'log(il6) ~ group * time + (1|donor)'.",
+        ),
+    ]
+    sheet: Annotated[
+        str | None,
+        Option(metavar="NAME", help="The sheet of TABLE in a workbook, or its object in an .rda file."),
     ] = None
+    decimal: Annotated[
+        Decimal | None, Option(help="The decimal mark of TABLE, if its numbers could be read in two ways.")
+    ] = None
+    row_names: RowNames = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,20 +57,36 @@ class Questions:
     """The tables that are wanted beside the summary."""
 
     type: Annotated[
-        int, Option("--type", min=1, max=3, metavar="1|2|3", help="The type of the ANOVA table.")
+        int,
+        Option(
+            "--type",
+            min=1,
+            max=3,
+            metavar="1|2|3",
+            help="The type of the ANOVA table. Type 3 tests each term after all the others, 2 after "
+            "those that do not contain it, and 1 after those before it.",
+        ),
     ] = 3
     pairs: Annotated[
         str | None,
         Option(
-            metavar="COLUMN", help="Also give its marginal means, and their pairs with Tukey's adjustment."
+            metavar="COLUMN",
+            help="Also give the model's mean at each level of this column, and compare the levels in pairs "
+            "with Tukey's adjustment.",
         ),
     ] = None
     by: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="Give those within each of its levels.")
+        list[str] | None,
+        Option(
+            metavar="COLUMN", help="Give the means and pairs of --pairs within each level of this column."
+        ),
     ] = None
     confint: Annotated[
         Literal["profile", "wald", "boot"] | None,
-        Option(help="Also give 95% intervals of this kind. The bootstrap always has the same seed."),
+        Option(
+            help="Also give 95% confidence intervals, from the profile likelihood, the standard errors "
+            "(wald) or a bootstrap. The bootstrap always has the same seed."
+        ),
     ] = None
 
     def __post_init__(self) -> None:

@@ -41,9 +41,9 @@ class Report:
 
     result: "Result[Any]"
     table: "pd.DataFrame"
-    options: Mapping[str, Any]
-    findings: Sequence[str]
-    plot_options: Mapping[str, Any]
+    options: Mapping[str, Any] = field(default_factory=dict)
+    findings: Sequence[str] = ()
+    plot_options: Mapping[str, Any] = field(default_factory=dict)
     additions: Mapping[str, Any] = field(default_factory=dict)
 
     @property
@@ -221,11 +221,11 @@ def require_own_folder(output: Output, inputs: Sequence[Path]) -> None:
                 raise InputError(f"--out would replace the tables that came with {path}. Name another folder")
 
 
-def count_found(table: "pd.DataFrame", column: str, kind: str) -> str:
+def count_found(table: "pd.DataFrame", column: str) -> str:
     """A line that says how many rows are significant."""
     from cytepool.results.calls import LEVEL
 
-    return f"{(table[column] < LEVEL).sum():,} of {table[column].count():,} {kind} have {column} < {LEVEL}"
+    return f"{(table[column] < LEVEL).sum():,} of {table[column].count():,} tests have {column} < {LEVEL}"
 
 
 def draw_plots(plots: Plots, folder: str) -> list[Path]:

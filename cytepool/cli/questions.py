@@ -15,8 +15,8 @@ Coef = Annotated[
     list[str] | None,
     Option(
         metavar="NAME",
-        help="The coefficient or contrast to test. Repeated, their F-test. Without it, each contrast "
-        "in turn, or else each coefficient but the intercept.",
+        help="The coefficient or contrast to test. Repeat it to test several together, by an F-test. Without "
+        "it, each contrast is tested in turn or, if there are none, each coefficient but the intercept.",
     ),
 ]
 
@@ -41,13 +41,21 @@ class Questions:
     coef: Coef = None
     term: Annotated[
         list[str] | None,
-        Option(metavar="NAME", help="A factor, spline or interaction to test. Repeated, their joint test."),
+        Option(
+            metavar="NAME",
+            help="A factor, spline or interaction to test as a whole, by an F-test. Repeat it to test "
+            "several together.",
+        ),
     ] = None
     pairs: Annotated[
-        str | None, Option(metavar="COLUMN", help="Test each pair of its levels, or a number's slope.")
+        str | None,
+        Option(
+            metavar="COLUMN", help="Test each pair of this column's levels or, if it is numeric, its slope."
+        ),
     ] = None
     by: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="Make those tests within each of its levels.")
+        list[str] | None,
+        Option(metavar="COLUMN", help="Make the tests of --pairs within each level of this column."),
     ] = None
 
     def __post_init__(self) -> None:
@@ -68,11 +76,11 @@ class Questions:
             require_fixed(model, name)
         return with_coefs(options, self.coef)
 
-    def put_to(
+    def chosen_in(
         self, result: "DifferentialExpression"
     ) -> "tuple[DifferentialExpression, str | list[str] | None]":
         """The result with the contrasts needed, and the one test to show. None stands for each in turn."""
-        from cytepool.results.differential_expression import with_term
+        from cytepool.results.chosen_tests import with_term
 
         if self.term:
             return with_term(result, self.term)

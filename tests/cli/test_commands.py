@@ -175,7 +175,7 @@ def test_an_input_is_never_replaced(run, folder):
         ([*COUNTS, "~ group +"], "formula"),
         ([*COUNTS, FIXED, "--coef", "[/bold]"], "[/bold]"),
         ([*COUNTS, FIXED, "--ddf", "[/bold]"], "[/bold]"),
-        ([*COUNTS, "~ 0 + group"], "needs a contrast"),
+        ([*COUNTS, "~ 0 + group"], "Give a contrast"),
         ([*COUNTS, FIXED, "--reference", "group"], "COLUMN=LEVEL"),
         ([*COUNTS, FIXED, "--contrast", "a=sexmale", "--contrast", "a=grouptreated"], "'a' twice"),
         ([*COUNTS, FIXED, "--span", "wide"], "--span"),

@@ -103,7 +103,7 @@ def test_crumblr_tests_partitions_or_writes_the_ratios(run, cubes):
     table = read(Path("ratios/results.tsv").read_text()).query("cell_type == 'type2'")
     np.testing.assert_allclose(table["weight"], ratios.weights.loc["type2", table.index])
     assert Path("ratios/proportions.png").exists()
-    assert "Give --formula" in run("crumblr", "cube.h5ad", "--coef", "grouptreated", status=2).err
+    assert "do not go together" in run("crumblr", "cube.h5ad", "--coef", "grouptreated", status=2).err
 
 
 def test_meta_analysis_takes_tables_and_results_and_knows_their_tests(run, cubes, results):

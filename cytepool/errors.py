@@ -29,7 +29,7 @@ class LimitError(InputError):
 
 
 class ContrastWarning(UserWarning):
-    """The weights of a contrast do not sum to zero, which is sometimes meant and often a slip."""
+    """The weights of a contrast do not sum to zero, which is sometimes meant and often a mistake."""
 
 
 class SharingWarning(UserWarning):

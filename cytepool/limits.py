@@ -10,10 +10,10 @@ FIXED_COLUMNS = 2_000
 """Terms of an expanded formula, and columns of its model matrix."""
 
 DENSE_RANDOM_EFFECTS = 5_000
-"""Random effects that crossed terms tie into one dense block: at most those outside the largest factor."""
+"""Random effects that crossed terms link to each other, at most all but those of the largest factor."""
 
 DENSE_BLOCK_NUMBERS = 125_000_000
-"""That block's effects squared, times the variance parameters plus two: 1 to 8 GB of workspace."""
+"""Those effects squared x (variance parameters + 2). At the limit a fit needs 1 to 8 GB of memory."""
 
 VARIANCE_PARAMETERS = 100
 """Variances and covariances of the random effects."""
@@ -22,7 +22,7 @@ KENWARD_ROGER_SIZE = 2_000
 """Coefficients times variance parameters in a Kenward-Roger test. Its samples are not limited."""
 
 MIXED_COVARIANCE_NUMBERS = 1_000_000_000
-"""Features x coefficients^2 x (variance parameters + 2) in a mixed-model fit, which keeps half: 4 GB."""
+"""Genes x coefficients^2 x (variance parameters + 2) in a mixed-model fit. At the limit it keeps 4 GB."""
 
 TERM_PRODUCTS = 200_000
 """Products of terms formed while a formula is expanded."""
@@ -37,10 +37,10 @@ GRID_POINTS = 5_000
 """Marginal means, or pairs of levels, that are asked for at once."""
 
 ANNDATA_VALUES = 400_000_000
-"""Samples times features of an AnnData that is analysed as a bulk study, and so made dense."""
+"""Samples times genes of an AnnData that is analysed as a bulk study, and so made dense."""
 
 QUALITY_WEIGHT_SAMPLES = 2_000
-"""Samples whose quality weights are estimated: their information is one dense matrix."""
+"""Samples whose quality weights are estimated, which takes a matrix of samples by samples."""
 
 JOINT_COVARIANCE_ROWS = 10_000
 """Estimates of several genes whose covariance is formed, by `vcov` or for one set of `mvTest`."""

@@ -1,4 +1,4 @@
-"""Every option of the labelled level, once: its type, default, default under `like_r`, check and help.
+"""Every option of the analyses, once: its type, default, default under `like_r`, check and help.
 
 The functions, the commands, the record of a run and rparity all read them from here. `declared` lists a
 function's options, and `resolve` gives the values that a call would use.

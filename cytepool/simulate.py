@@ -18,11 +18,11 @@ class Study:
     """A simulated study.
 
     Attributes:
-        counts: Features by samples.
+        counts: Genes by samples.
         samples: The sample table.
         formula: The model that made the counts.
         coef: The coefficient of interest.
-        effects: The true log2 fold changes, features by coefficients. Most are zero.
+        effects: The true log2 fold changes, genes by coefficients. Most are zero.
     """
 
     counts: pd.DataFrame

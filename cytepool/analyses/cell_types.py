@@ -20,8 +20,8 @@ from cytepool.study.dataset import CELL_RATIO_UNITS
 def crumblr(counts: Any, *, samples: pd.DataFrame | None = None) -> CellProportions:
     """Cell proportions as log-ratios with precision weights, for `dream` and `variance_partitioning`.
 
-    This is R's `crumblr`. A cell type's value is the natural logarithm of its count less the sample's mean of
-    those, so a rise in one type lowers all the others a little.
+    This is R's `crumblr`. A cell type's value is the natural logarithm of its number of cells, minus the mean
+    of those logarithms in the sample. So a rise in one type lowers all the others a little.
 
     Args:
         counts: A `Cube`, or a table of numbers of cells, samples by cell types. With `samples` it may be

@@ -13,6 +13,7 @@ from cytepool.arrays import Floats
 from cytepool.formula import Design, Formula, parse_formula
 from cytepool.options import DataOptions, VoomOptions, resolve, takes_options
 from cytepool.results import ComparedFits, FormulaComparison
+from cytepool.results.response_fit import n_parameters
 from cytepool.study import Dataset, usable_samples
 from cytepool.study.designs import design_for
 from cytepool.study.scales import checked_log_values
@@ -22,11 +23,13 @@ from cytepool.study.scales import checked_log_values
 def compare_formulas(
     data: Any, formula: str | Formula, alternative: str | Formula, **options: Unpack[DataOptions]
 ) -> FormulaComparison:
-    """Compare two models gene by gene, by the BIC of their maximum likelihood fits (Schwarz 1978).
+    """Compare two models gene by gene, by the Bayesian information criterion (BIC, Schwarz 1978).
 
-    Both are fitted to the same samples with the same weights, and may differ in fixed and in random terms.
-    The BIC is lme4's, which counts the coefficients, variances and covariances. A difference beyond 6 is
-    usually called strong. Choose a formula for the study, not for each feature: tests do not allow for that.
+    The model with the lower BIC fits better for its number of parameters, and a difference beyond 6 is
+    usually called strong. Both are fitted by maximum likelihood to the same samples with the same weights,
+    and may differ in fixed and in random terms. As in lme4, the parameters are the coefficients, variances
+    and covariances. Choose one formula for the whole study: if you choose one for each gene, the p-values
+    will not allow for that choice.
 
     Args:
         data: Log expression or the result of `voom`. A cube is first weighted by `voom`, under `formula`.
@@ -67,15 +70,14 @@ def _steps(data: Dataset, formula: Formula, options: DataOptions, alternative: F
 
 def _scores(data: Dataset, design: Design, n_threads: int | None) -> tuple[Floats, Floats]:
     """Each feature's greatest log-likelihood, and its BIC."""
-    sizes = [term.matrix.shape[1] for term in design.random_terms]
-    if sizes:
+    if design.random_terms:
         mixed = stats.fit_mixed_model_means(data.values, design, data.weights, "ml", n_threads)
         n, log_likelihood = mixed.n_observed, mixed.log_likelihood
-        n_parameters: Any = design.matrix.shape[1] + sum(size * (size + 1) // 2 for size in sizes) + 1
+        size: Any = n_parameters(design)
     else:
         fit = stats.fit_linear_model(data.values, design, data.weights, n_threads=n_threads)
         n = np.maximum(fit.n_observed, 1)
-        variance, n_parameters = fit.residual_variance * fit.residual_df / n, n - fit.residual_df + 1
+        variance, size = fit.residual_variance * fit.residual_df / n, n - fit.residual_df + 1
         log_weights = np.log(fit.weights).sum(axis=0, where=~np.isnan(data.values))
         log_likelihood = (log_weights - n * (np.log(2 * np.pi * variance) + 1)) / 2
-    return log_likelihood, n_parameters * np.log(np.maximum(n, 1)) - 2 * log_likelihood
+    return log_likelihood, size * np.log(np.maximum(n, 1)) - 2 * log_likelihood

@@ -57,8 +57,8 @@ def dream_voom(
 def dream(data: Any, formula: str | Formula, **options: Unpack[DreamOptions]) -> DifferentialExpression:
     """A mixed model of each gene's log expression, with moderated tests (Hoffman and Roussos 2021).
 
-    This is `dream` and then `eBayes`. Without random terms it is `limma`. A missing value is left out of
-    its gene's fit.
+    This is R's `dream` and then `eBayes`, which steadies each gene's variance with those of the other genes.
+    Without random terms it is `limma`. A missing value is left out of its gene's fit.
 
     Args:
         data: Log expression, in any form that `voom` takes, or the result of `voom`. A cube holds
@@ -85,11 +85,11 @@ def dreamlet(
 ) -> DifferentialExpression:
     """Test every cell type of a cube, as R's `processAssays` and `dreamlet` do (Hoffman et al. 2026).
 
-    Unlike in `dream_voom`, libraries are not counted again after the filter, and a fit with less than one
-    residual degree of freedom is not tested. R normalises before it filters, which shifts every log fold
-    change if one group has fewer cells: see `centering`. Its filter takes all samples as one group, and so
-    loses what only one group expresses: see `design_filter`.
-    `weights="n_cells"` weights samples by their numbers of cells.
+    It differs from `dream_voom` in two ways: library sizes count all genes, also those that the filter drops,
+    and a fit with less than one residual degree of freedom is never tested. Two defaults differ from R's. R
+    normalises before it filters, which shifts every log fold change if one group has fewer cells; `centering`
+    prevents that. And R's filter treats all samples as one group, so it loses genes that only one group
+    expresses; `design_filter` keeps them. `weights="n_cells"` weights samples by their numbers of cells.
 
     Args:
         data: The counts of each sample and cell type, from `pseudobulk`.
@@ -106,10 +106,9 @@ def dreamlet(
     >>> sorted(set(table["cell_type"]))
     ['type1', 'type2', 'type3']
     """
-    from cytepool.cube import Cube
+    from cytepool.cube.cubes import require_cube
 
-    if not isinstance(data, Cube):
-        raise TypeError(f"dreamlet takes a Cube, which pseudobulk makes, got {type(data).__name__}")
+    require_cube(data, "dreamlet")
     return for_each_study(DifferentialExpression, "dreamlet", _dreamlet_steps, data, formula, options)
 
 
@@ -141,8 +140,9 @@ def limma_voom(
 def limma(data: Any, formula: str | Formula, **options: Unpack[LimmaOptions]) -> DifferentialExpression:
     """A linear model of each gene's log expression: `lmFit`, `contrasts.fit` and `eBayes` (Smyth 2004).
 
-    It takes no random terms. For repeated measures, `block` names the donors' column. It is fitted as a
-    random intercept or, with `like_r` or `random_block=False`, by `duplicateCorrelation`.
+    It takes no random terms. For repeated measures, `block` names the donors' column. By default it is fitted
+    as a random intercept, as `(1|donor)` is in `dream`. With `like_r` or `random_block=False`, all genes
+    share one correlation, from `duplicateCorrelation`.
 
     Args:
         data: Log expression, in any form that `dream` takes.

@@ -52,7 +52,10 @@ def for_each_study(
     if has_cell_types(data):
         datasets, left_out = _cell_type_datasets(data, samples, kept)
     elif client is not None:
-        raise InputError("A Dask client shares out the cell types of a cube, but this is a single study")
+        raise InputError(
+            "A Dask client spreads the cell types of a cube over its workers, but this is a single study. "
+            "Leave out client (--scheduler)"
+        )
     else:
         datasets, left_out = {None: single_dataset(data, samples, kept.get("layer"))}, ()
     datasets = for_models(datasets, [*model_formulas(formula, kept), *other_formulas], kept)

@@ -21,11 +21,11 @@ _EXPRESSED_SHARE = 0.25
 
 @takes_options
 def inspect_samples(data: Any, **options: Unpack[InspectionOptions]) -> SampleInspection:
-    """Library sizes, principal components, outliers, and the columns that each component follows.
+    """Library sizes, principal components, outliers, and the columns that explain each component.
 
-    Counts become log2 counts per million of the genes that are expressed in a quarter of the samples.
-    Nothing is adjusted for, so the first components often show the treatment. Print the result to see what
-    stands out, and draw it with `plots.sample_map` or `report`.
+    Counts are turned into log2 counts per million, for the genes that are expressed in at least a quarter of
+    the samples. Nothing is adjusted for, so the first components often show the treatment. Print the result
+    to see what stands out, and draw it with `plots.sample_map` or `report`.
 
     Args:
         data: Counts or log expression in any form that `voom` takes, a `Cube`, or the result of an analysis,

@@ -22,7 +22,8 @@ def lmer(
     Rows that lack a value are dropped, and listed in the model's `dropped`.
 
     Args:
-        formula: As for lme4, such as "log(il6 + 1) ~ group * time + (1|donor)". It may have an `offset()`.
+        formula: The response, "~" and the terms, as for lme4, such as "log(il6 + 1) ~ group * time +
+            (1|donor)". It may have an `offset()`.
         data: A row for each measurement, with the columns that the formula names.
         family: Only "gaussian". There is no `glmer` for binary outcomes or counts.
 

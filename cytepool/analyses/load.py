@@ -48,8 +48,8 @@ _BEFORE_THE_OPTIONS = {"sandwich": False, "fixed_clusters": False, "test_unrelia
 def load(path: AnyPath, **options: Unpack[ThreadOptions]) -> Any:
     """The result that `result.save` wrote, of the same class. It gives the same tables, tests and plots.
 
-    The file holds each gene's fitted variances, so no model is searched for again. A file of a later
-    format is refused, and so is one whose values another tool has sorted or changed.
+    The file holds each gene's fitted variances, so loading is much quicker than fitting. A file in the format
+    of a later release is refused, and so is one whose values another tool has sorted or changed.
 
     Args:
         path: The .h5ad file.

@@ -14,17 +14,21 @@ from cytepool.study.pooling import require_poolable
 
 @takes_options
 def meta_analysis(tables: Mapping[Any, pd.DataFrame], **options: Unpack[MetaAnalysisOptions]) -> pd.DataFrame:
-    """Pool independent studies' `logFC` by their `SE`, as dreamlet's `meta_analysis` does through metafor.
+    """Combine independent studies' log fold changes into one for each gene: dreamlet's `meta_analysis`.
 
-    The estimates and their errors are R's. Where the tables have a column `df`, the p-values allow for it.
+    Each `logFC` is weighted by its precision, from its standard error `SE`. The pooled estimates and their
+    errors are those of R's metafor. If the tables have a column `df`, the p-values also allow for those
+    degrees of freedom.
 
     Args:
-        tables: Each study's whole `top_table` of the same comparison, by the study's name. Tables that
-            were cut down by their results, or that share samples, are refused.
+        tables: Each study's whole `top_table` of the same comparison, by the study's name. Tables that were
+            filtered by p-value or fold change, or that share samples, are refused.
 
     Returns:
-        A row for each gene, and cell type, the most significant first. Beside R's columns it has the `FDR`
-        over all rows, the variance between studies `tau2`, Cochran's `Q` and its p-value, and `I2` in %.
+        A row for each gene, and cell type, the most significant first. It has the pooled `estimate`, its
+        `std.error`, `statistic`, `df` and `p.value`, the `FDR` over all rows, `n.studies` and the `method`.
+        The other columns say how much the studies disagree: the variance between them `tau2`, Cochran's `Q`
+        with its `Q.p.value`, and `I2` in %.
 
     >>> first = pd.DataFrame({"logFC": [1.0, 0.1], "SE": [0.2, 0.3]}, index=["ISG15", "ACTB"])
     >>> second = pd.DataFrame({"logFC": [1.4], "SE": [0.2]}, index=["ISG15"])

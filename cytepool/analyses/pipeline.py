@@ -32,7 +32,8 @@ from cytepool.study.scales import checked_log_values
 from cytepool.study.weighting import adjust_log_values, default_voom_options, voom_weights, weights_design
 
 _PAST_KENWARD_ROGER = (
-    "The model is past the size limit of weighted Kenward-Roger, so the df are Satterthwaite's"
+    "The model is past the size limit of weighted Kenward-Roger, so the degrees of freedom are "
+    "Satterthwaite's"
 )
 
 
@@ -150,7 +151,7 @@ def fit_models(
         )
         tests = stats.linear_tests(linear, design.coefficient_names[0], exact=options["exact_contrasts"])
     if not tests.fit.has_fit.any():
-        raise InputError(f"No feature could be fitted: {label_counts(tests.fit.status)}")
+        raise InputError(f"No {data.noun} could be fitted: {label_counts(tests.fit.status)}")
     return tests
 
 

@@ -12,7 +12,7 @@ from cytepool.arrays import Floats, Labels
 from cytepool.errors import InputError, listing
 from cytepool.options import CompetitiveSetOptions, SetOptions, declared
 from cytepool.results import DifferentialExpression
-from cytepool.results.differential_expression import default_coef
+from cytepool.results.chosen_tests import default_coef
 from cytepool.stats.gene_sets.membership import Membership, leading_members
 from cytepool.study.gene_sets import Collection, GeneSets, feature_labels
 

@@ -33,15 +33,16 @@ def variance_partitioning(
 ) -> VariancePartition:
     """Share each gene's variance among the terms: `fitExtractVarPartModel` (Hoffman and Schadt 2016).
 
-    If the formula has random terms, every categorical variable must be one.
+    If the formula has random terms, every categorical variable must be a random term too, as in `(1|tissue)`.
 
     Args:
-        data: Log expression or the result of `voom`. A cube is weighted by `voom` first. The result of a
-            test, such as `dreamlet`'s, brings its own samples, genes and weights.
+        data: Log expression or the result of `voom`. A cube is weighted by `voom` first. If you give the
+            result of a test, such as `dreamlet`'s, its samples, genes and weights are used.
         formula: As in R, such as "~ age + (1|donor) + (1|tissue)".
 
     Returns:
-        A result whose `fractions` are genes by terms.
+        A result whose `fractions` has a row for each gene, with the share of each term and of the
+        `Residuals`.
 
     >>> from cytepool import simulate, voom
     >>> study = simulate.simulate_study("small", n_features=50)
@@ -81,21 +82,22 @@ def _steps(data: Dataset, formula: Formula, options: PartitionOptions) -> Partit
         n_threads=options["n_threads"],
     )
     if np.isnan(found.fractions).all():
-        raise InputError(f"No feature could be fitted: {label_counts(found.status)}")
+        raise InputError(f"No {data.noun} could be fitted: {label_counts(found.status)}")
     return PartitionFit(data, formula, design, options, found.fit, found)
 
 
 def can_cor_pairs(formula: str | Formula, samples: pd.DataFrame) -> pd.DataFrame:
     """The canonical correlation of each pair of a formula's terms, as variancePartition's `canCorPairs`.
 
-    A value near 1 means that two terms are nearly confounded. A random term counts as its grouping factor.
+    A value near 1 means that two terms are nearly confounded: the samples can hardly tell their effects
+    apart. A random term counts as its grouping factor.
 
     Args:
-        formula: Its terms are compared.
+        formula: The terms to compare, such as "~ group + batch + age".
         samples: The sample table.
 
     Returns:
-        Terms by terms, from 0 to 1.
+        A table with a row and a column for each term, and values from 0 to 1.
 
     >>> samples = pd.DataFrame({"group": list("aaabbb"), "batch": list("xxyxyy")})
     >>> can_cor_pairs("~ group + batch", samples).round(2)

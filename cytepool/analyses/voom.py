@@ -17,8 +17,10 @@ from cytepool.study.weighting import voom_weights, weights_design
 def voom(data: Any, formula: str | Formula, **options: Unpack[VoomOptions]) -> WeightedExpression:
     """From counts to log2 counts per million with precision weights (Law et al. 2014).
 
-    This is `filterByExpr`, `calcNormFactors`, and then `voom`, or `voomWithDreamWeights` if the formula
-    has random terms. Samples that lack a variable of the formula are dropped and listed.
+    It drops genes with too few counts, normalises the libraries, and gives each value a weight that is high
+    where its count is precise. In R, that is `filterByExpr`, `calcNormFactors`, and then `voom`, or
+    `voomWithDreamWeights` if the formula has random terms. Samples that lack a variable of the formula are
+    dropped and listed.
 
     Args:
         data: Counts: a DataFrame either way round, an AnnData, what `files.read_data` returns, a `Cube`, or

@@ -184,7 +184,7 @@ class EList(GeneTables):
             The log expression, with its annotation, its `targets` as the sample table, and its weights.
 
         >>> EList(E=pd.DataFrame(np.ones((5, 3)))).to_expression()
-        <Expression of 5 features by 3 samples>
+        <Expression of 5 genes by 3 samples, in .values>
         """
         return replace(self._expression(self.targets, "targets"), is_log=True)
 

@@ -12,7 +12,8 @@ import pandas as pd
 from cytepool import progress
 from cytepool.arrays import Flags, Frozen, Integers
 from cytepool.cube.joining import joined_profiles
-from cytepool.cube.profiles import N_CELLS, from_cells, from_profiles
+from cytepool.cube.profiles import N_CELLS, NO_CELL_NUMBERS, from_cells, from_profiles
+from cytepool.cube.sources import SUMMED_ALREADY
 from cytepool.cube.storage import as_anndata
 from cytepool.errors import InputError, listing, quoted, suggestion
 from cytepool.files import write_h5ad
@@ -28,19 +29,22 @@ if TYPE_CHECKING:
 class Cube(Frozen):
     """The summed counts of each sample and cell type. Every analysis takes one as its data.
 
-    A pair that has no cells has no profile: absent is not zero. Get a cube from `pseudobulk`,
-    `Cube.load` or `Cube.from_anndata`. `cube["B"]` is one cell type's table of features by samples.
+    The summed counts of one cell type in one sample are called a profile. If a sample has no cells of a type,
+    that profile is absent, and not a row of zeros. Get a cube from `pseudobulk`, `Cube.load` or
+    `Cube.from_anndata`. `cube["B"]` is one cell type's table of genes by samples.
 
     Attributes:
         counts: (n_profiles, n_features) sums, by cell type and then by sample.
         profiles: A row for each profile: its sample, cell type and `n_cells`, and the cells' other
             columns. Formulas can use all of them.
-        features: A row of annotation for each feature.
+        features: A row of annotation for each gene.
         sample_column: The column of `profiles` that names the sample.
         cell_type_column: The column that names the cell type.
         unlabelled_cells: How many cells were left out for lack of a sample or a cell type.
-        averaged_columns: The measurements that vary within a profile, and hold its cells' mean.
-        lost_columns: The labels, in words or numbers, that vary within a profile. They are not kept.
+        averaged_columns: The measurements that vary among the cells of a profile. Each holds the mean of
+            those cells.
+        lost_columns: The labels, in words or numbers, that vary among the cells of a profile. They are not
+            kept.
         source: The file that the cube was made from, which `save` will not replace.
         all_n_cells: The `n_cells` from before any profile was removed, as by `select`, or None.
         removed_samples: The samples of which `select` left no profile.
@@ -79,7 +83,7 @@ class Cube(Frozen):
     def n_cells(self) -> pd.DataFrame:
         """The number of cells, samples by cell types. A profile that `select` removed keeps its number."""
         if N_CELLS not in self.profiles:
-            raise InputError("This cube has no numbers of cells: give Cube.from_anndata their column")
+            raise InputError(NO_CELL_NUMBERS)
         names, types = list(self.sample_names), list(self.cell_types)
         known = pd.DataFrame() if self.all_n_cells is None else self.all_n_cells
         table = np.array(known.reindex(index=names, columns=types, fill_value=0), dtype=np.int64)
@@ -96,7 +100,7 @@ class Cube(Frozen):
         return [self.sample_column, self.cell_type_column]
 
     def rows(self, cell_type: str | int) -> slice:
-        """Where one cell type is in `counts` and `profiles`. A cluster's number is the same as its text.
+        """Where one cell type is in `counts` and `profiles`. Cluster 3 may be given as 3 or "3".
 
         Args:
             cell_type: Its name.
@@ -128,7 +132,7 @@ class Cube(Frozen):
         return iter(self.cell_types)
 
     def select(self, keep: Flags | pd.Series | None = None, *, cell_types: Any = None) -> Self:
-        """The cube of some profiles alone.
+        """A smaller cube, with only some of the profiles.
 
         Args:
             keep: A flag for each row of `profiles`, such as `cube.profiles["n_cells"] >= 10`.
@@ -153,7 +157,7 @@ class Cube(Frozen):
                 raise InputError(f"keep must be True or False for each of the {len(chosen)} rows of profiles")
             chosen &= flags
         if not chosen.any():
-            raise InputError("The selection leaves no profile")
+            raise InputError("The selection leaves no profile. Check keep and cell_types")
         profiles = self.profiles.loc[chosen].copy()
         for name in self._labels:
             profiles[name] = profiles[name].cat.remove_unused_categories()
@@ -224,7 +228,7 @@ class Cube(Frozen):
         layer: str | None = None,
         n_cells: str | None = None,
     ) -> "Cube":
-        """The cube of profiles that are summed already: by `to_anndata`, scanpy or decoupler.
+        """Make a cube of counts that are summed already, by `to_anndata`, scanpy or decoupler.
 
         Args:
             data: An AnnData with one row for each sample and cell type, or its path. Rows without
@@ -232,7 +236,7 @@ class Cube(Frozen):
             sample: As for `pseudobulk`. A cube's own AnnData needs neither this nor `cell_type`.
             cell_type: As for `pseudobulk`.
             layer: Where the sums are. By default in X or, without an X, in scanpy's layer "sum".
-            n_cells: The column with the numbers of cells, if it has none of those libraries' names.
+            n_cells: The column with the numbers of cells, if it is not named as scanpy or decoupler name it.
 
         Returns:
             The cube of those profiles.
@@ -251,7 +255,7 @@ class Cube(Frozen):
         """Write the cube as an ordinary .h5ad file, which appears whole or not at all.
 
         Args:
-            path: Its name must end in .h5ad. An earlier cube is replaced, but no file of other data.
+            path: Its name must end in .h5ad. It may replace an earlier cube, but never a file of other data.
 
         >>> import cytepool, tempfile
         >>> from cytepool.cube.simulation import simulate_cells
@@ -299,8 +303,17 @@ class Cube(Frozen):
             "Averaged": listing(self.averaged_columns, 20),
             "Not kept": listing(self.lost_columns, 20),
         }
-        title = "Cube of {:,} cell types, {:,} samples and {:,} features".format(*sizes)
+        title = "Cube of {:,} cell types, {:,} samples and {:,} genes".format(*sizes)
         return "\n".join([title, *(f"  {label:<10}  {text}" for label, text in lines.items() if text)])
+
+
+def require_cube(data: Any, analysis: str) -> None:
+    """Refuse any other data for an analysis that needs a cube."""
+    if not isinstance(data, Cube):
+        raise TypeError(
+            f"{analysis} takes a Cube, which pseudobulk makes from single cells, got {type(data).__name__}. "
+            f"{SUMMED_ALREADY}"
+        )
 
 
 @progress.bars()
@@ -316,9 +329,10 @@ def pseudobulk(
     """Sum the counts of single cells by sample and cell type, as dreamlet's aggregateToPseudoBulk does.
 
     The sums are exact, and every value is checked to be a count. Cells without a sample or a cell type
-    are counted and left out. A column of `obs` is kept if it is constant within each profile. Otherwise
-    a measurement, such as a cell's number of UMIs, is averaged, and a label is not kept, even if it is coded
-    as a number, as a treatment or a lane may be.
+    are counted and left out. The sum for one sample and cell type is called a profile. A column of `obs` is
+    kept if all cells of each profile have the same value. If they differ, a measurement such as the number of
+    UMIs is averaged. A label that differs is not kept, even if it is coded as a number, as a treatment or a
+    lane may be.
 
     Args:
         cells: An AnnData (in memory, backed or on Dask), or the path of an .h5ad file or a zarr store,
@@ -326,11 +340,11 @@ def pseudobulk(
         sample: The column of `obs` that names each cell's sample, or several that do so together, such as
             `["donor", "condition"]`. Their values, and their names, are then joined by "_".
         cell_type: The column that names each cell's type. Without one, all cells have the type "all".
-        layer: The layer that holds the counts, if X does not. "raw" is `.raw`, which is "raw.X" if a layer
-            has that name.
+        layer: The layer that holds the counts, if X does not. "raw" means `.raw`. If a layer is itself named
+            "raw", write "raw.X" for `.raw`.
         average: Columns to average although they look like labels, such as a flag for doublets.
-        n_threads: The most threads that add at once. By default, one for each core. If that is more than
-            one, another reads ahead from disk.
+        n_threads: The most threads that sum at once. By default, one for each core. With two or more, one
+            further thread reads from the disk.
 
     Returns:
         The cube of the sums, which every analysis takes as its data.

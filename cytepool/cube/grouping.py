@@ -47,7 +47,9 @@ def group_cells(cells: Cells, sample: str | list[str], cell_type: str | None) ->
         types = _labels(cells.column(cell_type), missing)
     groups, members = _pairs(types, samples)
     if not len(members):
-        raise InputError(f"No cell has a value in each of {listing([*names, cell_type])}")
+        raise InputError(
+            f"No cell has a value in each of {listing([*names, cell_type])}, so there is nothing to sum"
+        )
     columns = {"_".join(names): samples, cell_type: types}
     labels = pd.DataFrame({name: each[members].remove_unused_categories() for name, each in columns.items()})
     return Grouping(groups, labels.set_axis(_profile_names(labels)), members)

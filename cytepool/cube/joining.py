@@ -20,7 +20,10 @@ def joined_profiles(
         raise TypeError(f"The table must be a pandas DataFrame, got {type(table).__name__}")
     table = table.rename(columns=str)
     if not table.columns.is_unique:
-        raise InputError(f"The table has {listing(table.columns[table.columns.duplicated()])} more than once")
+        raise InputError(
+            f"The table has {listing(table.columns[table.columns.duplicated()])} more than once. Rename or "
+            "remove the repeated columns"
+        )
     on, keys = _keys(profiles, table, on, own)
     rows = _rows(profiles[on], keys)
     first_rows = _rows(keys.where(keys.isin(keys.iloc[rows[rows >= 0]])), keys)
@@ -29,11 +32,15 @@ def joined_profiles(
         if name in lost:
             raise InputError(
                 f"The table has one {quoted(name)} for each {quoted(on)}, but the cells of one profile "
-                "differ in it. Drop or rename that column, or add it to sample= in pseudobulk"
+                "differ in it, so it would describe some of them wrongly. Drop or rename that column, or add "
+                "it to sample= in pseudobulk"
             )
         column = tidy_labels(table[name])
         if (clashes := (first_rows >= 0) & ~agree(column, _taken(column, first_rows))).any():
-            raise InputError(f"The table's rows for {quoted(keys[clashes].iloc[0])} differ in {quoted(name)}")
+            raise InputError(
+                f"The table's rows for {quoted(keys[clashes].iloc[0])} differ in {quoted(name)}. Correct "
+                "them, or drop that column"
+            )
         given = _taken(column, rows).set_axis(profiles.index)
         added[name] = (
             merged_column(profiles[name], given, profiles[on], "cube") if name in profiles else given

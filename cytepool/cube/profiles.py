@@ -13,6 +13,7 @@ from cytepool.cube.storage import recorded_fields, recorded_labels
 from cytepool.errors import InputError, quoted
 
 N_CELLS = "n_cells"
+NO_CELL_NUMBERS = "This cube has no numbers of cells. Name their column with n_cells= in Cube.from_anndata"
 
 _CELL_NUMBER_COLUMNS = ("n_obs_aggregated", "psbulk_cells", "psbulk_n_cells", N_CELLS)
 """As scanpy, decoupler 2, decoupler 1 and cytepool name them."""
@@ -57,8 +58,8 @@ def from_profiles(
             sample, cell_type = sample or saved[0], cell_type or saved[1]
         if sample is None:
             raise InputError(
-                "This is not a saved cube. For single cells, name the columns of sample and cell type "
-                "(pseudobulk, or --sample and --cell-type). For summed profiles, give them to "
+                "This is not a saved cube. If it holds single cells, sum them with pseudobulk, or give the "
+                "command --sample and --cell-type. If it holds sums already, name those two columns in "
                 "Cube.from_anndata (pseudobulk --summed)"
             )
         grouping = group_cells(source, sample, cell_type)
@@ -106,7 +107,8 @@ def _counts(source: Cells, grouping: Grouping, layer: str | None, n_threads: int
     matrix = source.layer(layer).matrix()
     if matrix.shape[0] != len(grouping.groups) or not matrix.shape[1]:
         raise InputError(
-            f"{layer_title(layer)} has the shape {matrix.shape}, for {len(grouping.groups)} cells"
+            f"{layer_title(layer)} has the shape {matrix.shape}, for {len(grouping.groups)} cells. It needs "
+            "a row for each cell, and at least one gene"
         )
     try:
         return sum_by_group(matrix, grouping.groups, len(grouping.labels) + 1, n_threads)[:-1]

@@ -14,6 +14,11 @@ from cytepool.errors import InputError, listing, quoted, suggestion
 from cytepool.files.expression import refuse_repeats
 from cytepool.storage.h5ad_tables import CUBE_RECORD
 
+SUMMED_ALREADY = (
+    "If you have a table of sums, put it in an AnnData with a row for each sample and cell type, and give "
+    "that to Cube.from_anndata"
+)
+
 
 @dataclass(frozen=True)
 class Compressed:
@@ -61,7 +66,7 @@ class Cells:
         """One matrix: X for None."""
         if name not in self.layers:
             others = ", ".join(map(layer_title, self.layers)) or "no matrix at all"
-            raise InputError(f"The data has no {layer_title(name)}. It has {others}")
+            raise InputError(f"The data have no {layer_title(name)}. It has {others}")
         return self.layers[name]
 
 
@@ -96,7 +101,9 @@ def open_cells(source: Any) -> Iterator[Cells]:
         with _open_store(path) as root:
             yield _from_store(root, path)
     else:
-        raise TypeError(f"Expected an AnnData or the path of one, got {type(source).__name__}")
+        raise TypeError(
+            f"Expected an AnnData or the path of one, got {type(source).__name__}. {SUMMED_ALREADY}"
+        )
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from cytepool.errors import InputError, listing, quoted
 from cytepool.files.headings import is_annotation, is_row_name, is_sample_property, naming_column
 from cytepool.files.labels import note_on
 from cytepool.files.layouts import refuse_export
-from cytepool.files.matching import find_samples, listed_samples, match_samples, refuse_rival_names
+from cytepool.files.matching import find_samples, listed_samples, match_samples, refuse_ambiguous_names
 from cytepool.files.numerals import decimal_mark, is_mostly_numeric, join_cells, to_numbers
 from cytepool.files.sample_tables import one_row_each, require_table
 
@@ -37,10 +37,10 @@ LeftOut = tuple[Literal["sample", "feature"], list[object], str]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Expression:
-    """Measurements of features in samples, with whatever came with them.
+    """Measurements of genes in samples, with whatever came with them.
 
     Attributes:
-        values: Features by samples. Feature names may repeat.
+        values: Genes by samples. Gene names may repeat.
         annotation: The other columns, with the rows of `values`.
         samples: The sample table that the file held, a row for each column of `values`, or None.
         library_sizes: One for each sample, or None. Those of log expression are already normalised.
@@ -49,10 +49,10 @@ class Expression:
         is_log: Whether the file says that the values are log expression.
         notes: How the table was read, in words for a summary.
         layer: The assay that the values are, if the file had assays.
-        dropped: The samples and features that were left out: their kind, their names and the rule.
+        dropped: The samples and genes that were left out: their kind, their names and the rule.
         source: The file that it was read from, which a result will not replace.
         offsets: The natural logarithm of a library size for each count, labelled as `values` is, or None.
-        lengths: Each gene's length in each sample, or any factor that acts as one, likewise.
+        lengths: Each gene's length in each sample, or any factor that acts as one, or None.
     """
 
     values: pd.DataFrame
@@ -70,7 +70,7 @@ class Expression:
     lengths: pd.DataFrame | None = None
 
     def __repr__(self) -> str:
-        size = "<Expression of {:,} features by {:,} samples>".format(*self.values.shape)
+        size = "<Expression of {:,} genes by {:,} samples, in .values>".format(*self.values.shape)
         dropped = [f"Left out {listing(names)}: {rule}" for _, names, rule in self.dropped]
         return "\n".join([size, *self.notes, *dropped])
 
@@ -95,7 +95,7 @@ def split_table(
         feature_column: As for `read_data`. It may also name the index, or be "" for one without a name.
 
     Returns:
-        The measurements as features by samples, their annotation, and what was left out.
+        The measurements as genes by samples, their annotation, and what was left out.
 
     >>> frame = pd.DataFrame({"Length": [900, 500], "a.1": [3, 0], "a.2": [5, 1]}, index=["g1", "g2"])
     >>> expression = split_table(frame, pd.DataFrame(index=["a-2", "a-1"]))
@@ -115,7 +115,7 @@ def split_table(
     else:
         names = () if samples is None else samples.index
         if (first := frame.index.name) is not None and find_samples([first], names)[0] >= 0:
-            raise InputError(f"The first column, {quoted(first)}, is a sample. It must name the features")
+            raise InputError(f"The first column, {quoted(first)}, is a sample. It must name the genes")
         if not (is_sample := find_samples(frame.columns, names) >= 0).all():
             is_sample |= _unannotated(frame)
         values = _real_values(frame if is_sample.all() else frame.loc[:, is_sample])
@@ -137,7 +137,7 @@ def split_table(
 def with_samples(expression: Expression, samples: pd.DataFrame, only_listed: bool) -> Expression:
     """The expression with its samples named as in `samples` and, if asked, without the others."""
     labels, dropped = expression.values.columns, expression.dropped
-    refuse_rival_names(labels, samples)
+    refuse_ambiguous_names(labels, samples)
     keep = listed_samples(labels, samples.index) if only_listed else np.full(len(labels), True)
     if not keep.all():
         dropped += (("sample", list(labels[~keep]), UNLISTED),)
@@ -202,11 +202,11 @@ def refuse_repeats(frame: pd.DataFrame, *, is_wide: bool = False) -> None:
     labels = frame.loc[:, ~_unannotated(frame)]
     distinct = labels.columns[2 * labels.astype(str).nunique() > len(frame)]
     raise InputError(
-        f"The {len(frame):,} rows have only {len(names):,} different names, such as {listing(names, 3)}. "
-        "If the data are in long format, or several tables are stacked, pivot them into one table of "
-        "features by samples (DataFrame.pivot, or R's pivot_wider). Otherwise choose the column of names "
-        "with feature_column= in files.read_data or files.split_table (--feature-column): "
-        f"{listing([*distinct[:3], frame.index.name or ''])}. The last keeps these names"
+        f"The {len(frame):,} rows have only {len(names):,} different names, such as {listing(names, 3)}. If "
+        "the data are in long format, or several tables are stacked, pivot them into one table of genes by "
+        "samples (DataFrame.pivot, or R's pivot_wider). Otherwise choose the column of names with "
+        "feature_column= in files.read_data or files.split_table (--feature-column): "
+        f"{listing([*distinct[:3], frame.index.name or ''])}. The last of those keeps the present names"
     )
 
 
@@ -234,7 +234,7 @@ def _no_sample_found(frame: pd.DataFrame, samples: pd.DataFrame) -> str:
         f"({listing(frame.columns[_unannotated(frame)], 3)}) or rows ({listing(frame.index, 3)})."
     )
     for axis in frame.axes:
-        refuse_rival_names(axis, samples)
+        refuse_ambiguous_names(axis, samples)
     first = re.compile(rf"(?<![^\W_]){re.escape(str(samples.index[0]))}(?![^\W_])") if len(samples) else None
     if first and (longer := [label for axis in frame.axes for label in axis if first.search(str(label))]):
         return f"{message} The data's names are longer, as in {listing(longer, 3)}: take off the rest"
@@ -257,7 +257,7 @@ def _split_rows(frame: pd.DataFrame, samples: pd.DataFrame) -> Expression:
     if is_measured.any() and not is_feature.any():
         raise InputError(
             f"The data's columns of numbers ({listing(frame.columns[is_measured], 3)}) are all in the sample "
-            "table too, so they count as descriptions of the samples. Take the features out of that table"
+            "table too, so they count as descriptions of the samples. Take the genes out of that table"
         )
     dropped: tuple[LeftOut, ...] = ()
     if not is_feature.all():

@@ -66,7 +66,7 @@ def read_gene_sets(path: str | os.PathLike[str]) -> dict[str, list[str]]:
         is_text = file.suffix.lower() not in WORKBOOKS
         sets = _gmt_sets(file) if is_text and _is_gmt(file) else _table_sets(file)
         if not any(sets.values()):
-            raise InputError("it holds no set with a feature")
+            raise InputError("it holds no set with a gene")
     return sets
 
 
@@ -143,12 +143,12 @@ def _table_sets(path: Path) -> dict[str, list[str]]:
     for line, cells in rows:
         if of_weight is not None and cells[of_weight].startswith(("-", "\u2212")):
             raise InputError(
-                f"line {line} has a negative weight, and a set's features all count alike. Make separate "
-                "sets of those that go up and those that go down"
+                f"line {line} has a negative weight, and a set's genes all count alike. Make separate sets "
+                "of those that go up and those that go down"
             )
         if feature := cells[of_feature]:
             if not (name := _plain(cells[of_set])):
-                raise InputError(f"line {line} has the feature {quoted(feature)} but no set")
+                raise InputError(f"line {line} has the gene {quoted(feature)} but no set")
             sets.setdefault(name, []).append(feature)
     if all(len(cells) == 1 for cells in sets.values()):  # A row for each set, whose cell lists the features.
         sets = {name: re.split(r"[,;|/\s]", cell) for name, (cell,) in sets.items()}

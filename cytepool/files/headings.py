@@ -82,7 +82,7 @@ def _could_name(cells: list[str]) -> bool:
     return all(cells) and len(set(cells)) == len(cells) and not is_measured
 
 
-def _refuse_rivals(header: Sequence[object], cells: Cells, first: int, second: int, option: str) -> None:
+def _refuse_ambiguous(header: Sequence[object], cells: Cells, first: int, second: int, option: str) -> None:
     if cells(first) != cells(second) and set(cells(first)) & set(cells(second)):
         raise InputError(
             f"the columns {quoted(header[first])} and {quoted(header[second])} could each name the samples, "
@@ -107,7 +107,7 @@ def sample_column_of(header: Sequence[str], cells: Cells, chosen: str | None) ->
     if not is_row_name(header[0]):
         named += [i for i, name in enumerate(header) if is_row_name(name) and set(cells(i)) == set(cells(0))]
     if named and not is_sample_name(header[0]):
-        _refuse_rivals(header, cells, 0, named[0], "sample_column= (--sample-column)")
+        _refuse_ambiguous(header, cells, 0, named[0], "sample_column= (--sample-column)")
     return NameColumn(0, None)
 
 
@@ -138,7 +138,7 @@ def naming_column(
         if len(found) > 1 and found[0] == numbers:
             return NameColumn(found[1], numbers)
         if len(found) > 1 and numbers is None and not is_sample_name(header[found[0]]):
-            _refuse_rivals(header, cells, found[0], found[1], "feature_column= (--feature-column)")
+            _refuse_ambiguous(header, cells, found[0], found[1], "feature_column= (--feature-column)")
         if found:
             return NameColumn(found[0], numbers)
     first = header[0]

@@ -29,7 +29,7 @@ def refuse_export(rows: Sequence[Iterable[object]], samples: pd.DataFrame | None
     for pattern, advice in _EXPORTS.items():
         found = re.search(f"^(?:{pattern})$", text, re.MULTILINE)
         if found and all((find_samples(row, names) >= 0).sum() < 2 for row in rows):
-            raise InputError(f"This is no plain table. By {quoted(found[0])}, it is {advice}")
+            raise InputError(f"This is no plain table. Judging by {quoted(found[0])}, it is {advice}")
 
 
 def data_parts(records: list[Record], separator: str) -> tuple[TextTable, range, TextTable | None]:
@@ -88,7 +88,7 @@ def _gct_parts(records: list[Record], separator: str) -> tuple[TextTable, range,
     found = len(table.rows), len(table.header) - 1 - n_described
     if found != (n_rows, n_samples):
         raise InputError(
-            f"its second line announces {n_rows} features and {n_samples} samples, but it has {found[0]} and "
+            f"its second line announces {n_rows} genes and {n_samples} samples, but it has {found[0]} and "
             f"{found[1]}. Is the file cut short? If it was edited, correct that line"
         )
     part = slice(1 + n_described, 1 + n_described + n_samples)

@@ -74,7 +74,7 @@ def match_samples(labels: Iterable[object], sample_index: Iterable[object]) -> I
     if repeated := [name for name in in_data if in_table[name] > 1]:
         raise InputError(f"The sample table has more than one row for {listing(repeated)}")
     if repeated := [name for name, count in in_data.items() if count > 1]:
-        raise InputError(f"The data have the samples {listing(repeated)} more than once")
+        raise InputError(f"The data have the samples {listing(repeated)} more than once. Sum or rename them")
     return positions
 
 
@@ -86,7 +86,7 @@ def listed_samples(labels: Collection[object], sample_index: Collection[object])
     return flags
 
 
-def refuse_rival_names(labels: Iterable[object], samples: pd.DataFrame) -> None:
+def refuse_ambiguous_names(labels: Iterable[object], samples: pd.DataFrame) -> None:
     """Refuse a table in which a column names the samples, and the index does not or may only count rows."""
     index, wanted = samples.index.astype(str), list(map(str, labels))
     if (find_samples(wanted, index) < 0).all():

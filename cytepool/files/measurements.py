@@ -43,9 +43,7 @@ def measurement_table(
         _require_header(table, samples, is_sample)
     naming = naming_column(header, table.preview.__getitem__, samples, feature_column)
     if naming.position is None:
-        raise InputError(
-            f"the first column, {quoted(header[0])}, is a sample, and no other names the features"
-        )
+        raise InputError(f"the first column, {quoted(header[0])}, is a sample, and no other names the genes")
     others = (index for index in range(len(header)) if index not in (*naming, *described))
     numeric = [
         i for i in others if is_sample[i] or (not is_annotation(header[i]) and _holds_numbers(table, i))

@@ -86,7 +86,7 @@ def _matrix(content: Any, rows: Any = None, columns: Any = None) -> pd.DataFrame
         values, own = content.to_numpy(np.float64, na_value=np.nan), list(content.axes)
     elif slot(content, "p") is not None:
         if slot(content, "class")[0] != "dgCMatrix":
-            raise InputError("its sparse matrix is no dgCMatrix. In R, save as.matrix() of it")
+            raise InputError("its sparse matrix is not a dgCMatrix. In R, save as.matrix() of it")
         if np.prod(content.Dim, dtype=np.int64) > limits.ANNDATA_VALUES:
             raise LimitError("its sparse matrix is too large for a bulk study. Save single cells as .h5ad")
         stored = scipy.sparse.csc_array((content.x, content.i, content.p), shape=tuple(content.Dim))
@@ -99,7 +99,7 @@ def _matrix(content: Any, rows: Any = None, columns: Any = None) -> pd.DataFrame
         raise InputError(f"it does not hold {_SUPPORTED}, with numbers. In R, save as.matrix() of the values")
     names = [own[axis] if given is None else given for axis, given in enumerate((rows, columns))]
     if all(each is None for each in names):
-        raise InputError("its matrix has no dimnames, and samples are matched by name")
+        raise InputError("its matrix has no dimnames. Set them in R, since samples are matched by name")
     index, header = (
         ["NA" if name is None else str(name) for name in (range(1, size + 1) if each is None else each)]
         for each, size in zip(names, values.shape, strict=True)

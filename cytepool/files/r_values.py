@@ -93,7 +93,7 @@ def _frame(columns: Mapping[str, Any], rows: Any) -> pd.DataFrame:
     parts = {name: _columns(str(name), column) for name, column in columns.items()}
     kept = {name: each for part in parts.values() for name, each in part.items() if len(each) == len(index)}
     lost = [name for name, part in parts.items() if kept.keys().isdisjoint(part)]
-    return noted(pd.DataFrame(kept, index=index), note_on(lost, "Left out as columns that are no vectors"))
+    return noted(pd.DataFrame(kept, index=index), note_on(lost, "Left out as columns that are not vectors"))
 
 
 def _columns(name: str, column: Any) -> dict[str, Any]:

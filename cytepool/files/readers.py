@@ -80,7 +80,7 @@ def read_samples(
         sample_column: The column that names the samples. By default the first, after any row numbers.
         sheet: The sheet of a workbook, or the object of an .rda file.
         decimal: The decimal mark.
-        row_names: Whether a header that is one short lacks its first heading, as R writes it, or its last.
+        row_names: If the header lacks one heading: True if it is the first, as R writes it, else False.
 
     Returns:
         A row for each sample, indexed by its name.
@@ -152,10 +152,10 @@ def read_data(
         path: The file.
         samples: The sample table. Without it, the samples must be in columns.
         only_listed: Leave out the samples that `samples` does not list, which are otherwise an error.
-        feature_column: The column that names the rows. By default the first that can.
+        feature_column: The column that names the rows. By default the first that can name them.
         sheet: The sheet of a workbook, or the object of an .rda file.
         layer: The assay of a SummarizedExperiment. By default "counts", or the only one.
-        decimal: The decimal mark, if the numbers leave it open.
+        decimal: The decimal mark, if the numbers could be read in two ways.
 
     Returns:
         An .h5ad file's AnnData. Any other file gives an `Expression`, as `split_table` does.
@@ -176,7 +176,7 @@ def read_data(
             content = read_r_data(file, sheet, layer)
         elif layer is not None:
             raise InputError(
-                "read_data takes layer= for R's files alone. An AnnData's is given to the analysis"
+                "read_data takes layer= for R's files alone. For an AnnData, give it to the analysis"
             )
         elif file.suffix.lower() == ".h5ad":
             return _read_anndata(file, samples if only_listed else None, feature_column)

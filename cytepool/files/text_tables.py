@@ -66,7 +66,7 @@ def find_table(
         records: The rows of the file.
         separator: Its separator.
         ragged: Whether a line may leave off its last cells. In a workbook it always may.
-        row_names: Whether a header that is one short lacks its first heading, as R writes it, or its last.
+        row_names: If the header lacks one heading: True if it is the first, as R writes it, else False.
     """
     records = [record for record in records if not re.match(r"!(?:Series|Sample|series)_", record.text)]
     records = list(dropwhile(lambda record: record.text.startswith("##"), records))

@@ -112,7 +112,7 @@ def _text(frame: pd.DataFrame, separator: str) -> Iterator[str]:
 
 
 def sheet_names(titles: Iterable[str]) -> list[str]:
-    """Distinct names that Excel allows, as like the titles as may be.
+    """Distinct names that Excel allows, as close to the titles as possible.
 
     Args:
         titles: The names that the sheets should have.
@@ -242,7 +242,7 @@ def write_h5ad(data: "AnnData", path: AnyPath, *, inputs: Iterable[AnyPath] = ()
     AnnData's own writer turns text into categories, in an order that is not R's, and crashes on a full disk.
 
     Args:
-        data: What to write. Dates become numbers of days, and other values that the format lacks text.
+        data: What to write. Dates become numbers of days, and other types that the format lacks become text.
         path: Its name must end in .h5ad.
         inputs: Files that must not be replaced.
 

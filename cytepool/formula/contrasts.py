@@ -114,7 +114,7 @@ def _why_absent(design: Design, name: str) -> str:
         elif variable.levels and name == plain:
             reason = (
                 f" {variable.name} is a factor, and has a coefficient for each level but the reference. Name "
-                "one of those, or list several for an F-test."
+                f"one of those, or test them all at once with test_term({plain!r}) (--term)."
             )
         elif name in variable.levels:
             reason = (

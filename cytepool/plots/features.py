@@ -32,7 +32,9 @@ def _samples(
     units = np.arange(len(y)) if connect is None else coded(samples, connect, as_levels=True).places
     blank = 0 * (x.places + y + units)
     if np.isnan(blank).all():
-        raise InputError(f"No sample has values of both the feature and {column}")
+        raise InputError(
+            f"No sample has both a measured value and a value of {column}, so there is nothing to plot"
+        )
     return x._replace(places=x.places + blank), y + blank, units + blank
 
 
@@ -60,7 +62,7 @@ def feature_by_group(
     """One gene's log expression by a column: boxes for levels, or a scatter for numbers: `plotStratify`.
 
     Args:
-        result: Of a bulk study, or of one cell type.
+        result: The result for a bulk study, or for one cell type.
         feature: The gene's name.
         group: A column of the sample table. Samples without a value are left out.
         connect: A column, such as the donor, whose samples are joined by lines.
@@ -111,10 +113,10 @@ def marginal_means(
     """The adjusted means or fitted curve of a gene or a response, with intervals, over the samples.
 
     Args:
-        result: Of a bulk study, of one cell type, or of `lmer`.
+        result: The tests of a bulk study or of one cell type, or a model from `lmer`.
         feature: The gene's name. A model of one response has none: `marginal_means(model, "time")`.
         column: A column of the fixed effects.
-        by: Another, whose levels get a colour each.
+        by: A second column, whose levels get a colour each.
         connect: A column whose samples are joined by lines. By default the model's block, or its random
             factor with the most levels. False joins none.
         ax: Where to draw. By default, on a new figure.
@@ -217,7 +219,7 @@ def forest(
         result: The tests of several cell types, as from `dreamlet`.
         feature: The gene's name.
         coef: The coefficient, contrast or expression, as for `top_table`.
-        confidence: The level of the intervals.
+        confidence: The confidence level of the intervals.
         level: Cell types whose `adj.P.Val` is at most this are coloured.
         ax: Where to draw. By default, on a new figure.
         **table_options: `moderated`, `treat_lfc` and `adjust`, as for `top_table`.

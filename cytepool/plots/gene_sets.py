@@ -19,7 +19,7 @@ from cytepool.study.gene_sets import Collection, GeneSets, feature_labels
 def gene_set_heat_map(
     table: pd.DataFrame, *, number: int = 5, level: float = 0.05, ax: Axes | None = None
 ) -> Axes:
-    """The leading sets of each cell type, coloured by the z-score of their p-value: `plotZenithResults`.
+    """The top sets of each cell type, coloured by the z-score of their p-value: `plotZenithResults`.
 
     Args:
         table: From `zenith`, `camera` or `fry`.
@@ -80,7 +80,7 @@ def gene_set_ranking(
     """A bar for each gene of a set, at its place among all genes ranked by t: limma's `barcodeplot`.
 
     Args:
-        result: Of a bulk study, or of one cell type.
+        result: The result for a bulk study, or for one cell type.
         gene_sets: As for `zenith`.
         name: The set to show, or a list of sets, which get a row of bars each.
         coef: One coefficient or contrast.
@@ -108,7 +108,9 @@ def gene_set_ranking(
     t, ranks = table["t"].to_numpy()[order], np.arange(1, len(order) + 1)
     members = sets.members[sets.names.get_indexer(names)].toarray()[:, sets.positions(labels)[order]] > 0
     if not (found := members.any(axis=1)).all():
-        raise InputError(f"No gene of the set {quoted(names[found.argmin()])} has a test")
+        raise InputError(
+            f"No gene of the set {quoted(names[found.argmin()])} has a test, so there is nothing to plot"
+        )
     ax, low, high = canvas.axes(ax), min(t.min(), 0), max(t.max(), 0)
     ax.fill_between(ranks, t, color=canvas.GREY, linewidth=0, rasterized=True)
     ax.set_yticks([tick for tick in ax.get_yticks() if low <= tick <= high])

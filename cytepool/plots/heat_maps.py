@@ -39,11 +39,12 @@ def heat_map(
     """The log expression of the top genes in every sample, each scaled to mean 0 and SD 1: `coolmap`.
 
     Args:
-        result: Of a bulk study, or of one cell type.
+        result: The result for a bulk study, or for one cell type.
         coef: The test that ranks the genes, as for `top_table`.
         number: How many genes to show. Similar ones stand together.
         features: Genes to show instead, in this order.
-        by: Columns that order the samples and are drawn above them. By default, those that `coef` concerns.
+        by: Columns that order the samples and are drawn above them. By default, those that `coef` compares,
+            and the model's factors with few levels.
         cluster_samples: Put similar samples together instead.
         label: An annotation column to take the genes' names from, such as the gene symbols.
         ax: Where to draw. By default, on a new figure.
@@ -93,8 +94,8 @@ def heat_map_by_cell_type(
 ) -> Axes:
     """The log fold changes of the top genes in every cell type: dreamlet's `plotGeneHeatmap`.
 
-    The cell types take turns to choose their best gene. A dot marks an `adj.P.Val` up to `level`, and
-    grey means not tested.
+    The genes are taken from each cell type in turn, the most significant first. A dot marks an `adj.P.Val` up
+    to `level`, and grey means not tested.
 
     Args:
         result: The tests of several cell types, as from `dreamlet`.
@@ -159,7 +160,7 @@ def _ranked(table: pd.DataFrame) -> Integers:
     """The rows with a p-value, the smallest first."""
     p, size = table["P.Value"].to_numpy(), table["F" if is_joint(table) else "t"].abs().to_numpy()
     if np.isnan(p).all():
-        raise InputError("No feature has a p-value for this test")
+        raise InputError("No gene has a p-value for this test. The column status of top_table says why")
     return np.lexsort((-size, p))[: np.count_nonzero(~np.isnan(p))]
 
 
@@ -169,7 +170,7 @@ def _concerned(result: DifferentialExpression, coef: str | Sequence[str] | None)
     assert design.formula is not None
     terms = design.column_terms
     if coef is not None:
-        terms = terms[as_matrix(chosen_tests(design, result.part.contrasts, coef)).any(axis=0)]
+        terms = terms[as_matrix(chosen_tests(result.part, coef)).any(axis=0)]
     tested = names_in(
         node for term in np.unique(terms[terms >= 0]) for node in design.formula.fixed.terms[term]
     )

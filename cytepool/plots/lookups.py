@@ -11,7 +11,7 @@ from cytepool.formula.descriptions import Description
 from cytepool.plots.canvas import require_type
 from cytepool.results import DifferentialExpression
 from cytepool.results.calls import Threshold
-from cytepool.results.differential_expression import default_coef
+from cytepool.results.chosen_tests import default_coef
 from cytepool.results.result import Result
 from cytepool.stats.numerics.validation import number_between
 
@@ -25,7 +25,7 @@ def table_of(
         raise TypeError(f"coef must name one coefficient or contrast, got {type(coef).__name__}")
     coef = default_coef(result) if coef is None else coef
     if not (joint or isinstance(coef, str)):
-        raise InputError(f"Name one of {listing(coef, 20)} to plot")
+        raise InputError(f"This plot shows one test. Name one of {listing(coef, 20)}")
     table = result.top_table(coef, sort_by="none", **options)
     return table, result.describe(coef)
 
@@ -40,7 +40,10 @@ def threshold_of(level: float, lfc: float | None, table_options: Mapping[str, An
 def require_cell_types(result: Result[Any]) -> None:
     """Refuse the result of a bulk study."""
     if not result.cell_types:
-        raise InputError("This plot is for the result of a cube, and this result has no cell types")
+        raise InputError(
+            "This plot is for the result of a cube, and this result has no cell types. Use a plot for a "
+            "single study, such as volcano or heat_map"
+        )
 
 
 def feature_labels(table: pd.DataFrame, label: str | None) -> Any:
@@ -49,6 +52,6 @@ def feature_labels(table: pd.DataFrame, label: str | None) -> Any:
         return table.index
     if label not in table:
         raise InputError(
-            f"The features have no annotation {quoted(label)}.{suggestion(label, table.columns)}"
+            f"The genes' annotation has no column {quoted(label)}.{suggestion(label, table.columns)}"
         )
     return np.where(table[label].isna() | table[label].isin([""]), table.index.astype(object), table[label])

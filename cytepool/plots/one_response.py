@@ -74,7 +74,8 @@ def random_effects(
         model: From `lmer`.
         group: The grouping factor. By default, the one with the most levels.
         term: Its effect, such as "(Intercept)" or a slope's name. By default, the first.
-        confidence: The level of the intervals, which take the coefficients and the variances as known.
+        confidence: The confidence level of the intervals, which take the coefficients and the variances as
+            known.
         ax: Where to draw. By default, on a new figure.
 
     Returns:

@@ -13,7 +13,7 @@ from cytepool.plots import canvas, columns
 from cytepool.plots.labels import name_points
 from cytepool.plots.matrices import numbered_heat_map
 from cytepool.results.display import coded, unit_of
-from cytepool.results.sample_inspection import SampleInspection, SampleOrdination
+from cytepool.results.sample_inspection import SampleInspection, SampleOrdination, leading_column
 from cytepool.stats.numerics.validation import choice
 
 _MOST_NAMES, _MOST_LABELS, _MOST_COLUMNS, _MOST_LEVELS = 40, 10, 20, 12
@@ -43,14 +43,9 @@ def _everyone(part: SampleOrdination) -> pd.DataFrame:
     return part.data.samples if part.data.all_samples is None else part.data.all_samples
 
 
-def telling_column(inspection: SampleInspection) -> str | None:
-    """The column that the first two components follow most, among those that a legend can show."""
-    shares = pd.concat([part.associations.iloc[:, :2].sum(axis=1) for part in inspection.parts.values()])
-    samples = _everyone(next(iter(inspection.parts.values())))
-    for name in shares.groupby(level=0).mean().sort_values(ascending=False).index:
-        if list(samples).count(name) == 1 and samples[name].nunique() <= _MOST_LEVELS:
-            return str(name)
-    return None
+def default_color(inspection: SampleInspection) -> str | None:
+    """The column to colour the samples by, among those that a legend can show."""
+    return leading_column(list(inspection.parts.values()), _everyone(inspection._first), _MOST_LEVELS)
 
 
 def sample_map(
@@ -66,9 +61,9 @@ def sample_map(
     """The samples on two principal components, or as in limma's `plotMDS`.
 
     Args:
-        inspection: Of a bulk study, or of one cell type.
-        color: A column of the sample table.
-        method: "pca" or "mds".
+        inspection: From `inspect_samples`, for a bulk study or one cell type.
+        color: A column of the sample table to colour the samples by.
+        method: "pca" for principal components, or "mds" for limma's map.
         dimensions: Which two to show, counted from 1.
         label: True names every sample, False none, and a column labels them with its values. By default
             the outliers and the small libraries are named.
@@ -88,7 +83,10 @@ def sample_map(
         table = inspection.mds(**mds_options)
         shares, title = table.attrs["variance_explained"], "Leading log2 fold changes"
     elif mds_options:
-        raise TypeError(f"{', '.join(mds_options)} is no option of sample_map with method='pca'")
+        raise TypeError(
+            f"{', '.join(mds_options)} is no option of sample_map with method='pca'. Leave it out, or pass "
+            "method='mds'"
+        )
     else:
         table, shares, title = part.scores, part.components.variance_explained, "Principal components"
     table = table.iloc[:, -len(shares) :]
@@ -129,7 +127,10 @@ def library_sizes(inspection: SampleInspection, color: str | None = None, *, ax:
     """
     part = _part(inspection)
     if part.data.library_sizes is None:
-        raise InputError("These samples have no library sizes: they were not given as counts")
+        raise InputError(
+            "These samples have no library sizes: they were not given as counts. Run inspect_samples on the "
+            "counts"
+        )
     ax, order = canvas.axes(ax), np.argsort(part.data.library_sizes, kind="stable")
     sizes, names = part.data.library_sizes[order], part.data.samples.index[order]
     half = 0.4 if len(sizes) <= 100 else 0.5
@@ -213,5 +214,5 @@ def component_associations(inspection: SampleInspection, *, ax: Axes | None = No
     )
     ax = numbered_heat_map(ax, table, "Blues", 0, 1, ".2f")
     return canvas.finish(
-        ax, "share explained (adjusted R²)", "", part.data.cell_type or "What the components follow"
+        ax, "share explained (adjusted R²)", "", part.data.cell_type or "What explains each component"
     )

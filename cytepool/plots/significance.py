@@ -14,7 +14,7 @@ from cytepool.plots.labels import name_points
 from cytepool.plots.lookups import feature_labels, require_cell_types, table_of, threshold_of
 from cytepool.results import DifferentialExpression
 from cytepool.results.calls import Threshold, findings
-from cytepool.results.differential_expression import names_to_test
+from cytepool.results.chosen_tests import names_to_test
 from cytepool.results.display import change_of, minus_log10_p, unit_of
 from cytepool.stats.numerics.validation import number_between
 from cytepool.study import Dataset
@@ -77,10 +77,10 @@ def volcano(
     """Each gene's p-value against its log fold change. p-values below 1e-300 keep their true height.
 
     Args:
-        result: Of a bulk study, or of one cell type.
+        result: The result for a bulk study, or for one cell type.
         coef: The coefficient, contrast or expression, as for `top_table`.
         level: Genes whose `adj.P.Val` is at most this are coloured.
-        lfc: The least size of change that they must also have.
+        lfc: They must also have a log2 fold change of at least this size.
         n_labels: The most significant genes are named, up to this many.
         label: An annotation column to take those names from, such as the gene symbols.
         ax: Where to draw. By default, on a new figure.
@@ -119,7 +119,7 @@ def volcano_by_cell_type(
         result: The tests of several cell types, as from `dreamlet`.
         coef: The coefficient, contrast or expression, as for `top_table`.
         level: Genes whose `adj.P.Val` is at most this are marked as significant.
-        lfc: The least size of log2 fold change that they must also have.
+        lfc: They must also have a log2 fold change of at least this size.
         n_labels: The most significant genes of each cell type are named, up to this many.
         label: An annotation column to take the genes' names from, such as the gene symbols.
         ax: A sequence or grid of axes, with at least one for each cell type. By default, a new figure's.
@@ -161,7 +161,7 @@ def mean_difference(
         result: The tests of a bulk study, or of one cell type.
         coef: The coefficient, contrast or expression, as for `top_table`.
         level: Genes whose `adj.P.Val` is at most this are marked as significant.
-        lfc: The least size of log2 fold change that they must also have.
+        lfc: They must also have a log2 fold change of at least this size.
         ax: Where to draw. By default, on a new figure.
         **table_options: `moderated`, `treat_lfc` and `adjust`, as for `top_table`.
 
@@ -197,7 +197,7 @@ def p_value_histogram(
     ax: Axes | None = None,
     **table_options: Any,
 ) -> Axes:
-    """The p-values of a t-test or an F-test, over all cell types, with the height that uniform ones have.
+    """A histogram of a test's p-values, with a line at the height expected if nothing changed.
 
     Args:
         result: The tests of a bulk study or of a cube.
@@ -219,10 +219,11 @@ def p_value_histogram(
     ax = canvas.axes(ax)
     ax.stairs(counts, edges, fill=True, color=canvas.BLUE, alpha=0.75)
     uniform = ax.axhline(counts.mean(), color=canvas.DARK, linestyle="--", linewidth=1)
-    canvas.legend(ax, [uniform], ["if no feature changed"], loc="upper right")
+    noun = result._first.data.noun
+    canvas.legend(ax, [uniform], [f"if no {noun} changed"], loc="upper right")
     ax.set_xlim(0, 1)
     cell_type = result.cell_types[0] if len(result.cell_types) == 1 else None
-    return canvas.finish(ax, "p-value", "features", cell_type, name)
+    return canvas.finish(ax, "p-value", f"{noun}s", cell_type, name)
 
 
 def overlaps(
@@ -232,9 +233,9 @@ def overlaps(
     ax: Axes | None = None,
     **decision_options: Any,
 ) -> Axes:
-    """How many genes are significant in just these tests, for each set of tests: limma's `vennDiagram`.
+    """How many genes are significant in each combination of tests, and in no other: `vennDiagram`.
 
-    The 20 largest sets get a bar.
+    The 20 commonest combinations get a bar.
 
     Args:
         result: The tests of a bulk study, or of one cell type.
@@ -248,7 +249,7 @@ def overlaps(
     >>> from cytepool import limma_voom, simulate
     >>> study = simulate.simulate_study("small", n_features=200)
     >>> overlaps(limma_voom(study.counts, "~ group + sex", samples=study.samples)).get_xlabel()
-    'features significant in just these tests'
+    'genes significant in just these tests'
     """
     data, names = _only_dataset(result), names_to_test(result, coef)
     called = result.decide_tests(names, **decision_options)[names].abs() == 1
@@ -270,4 +271,4 @@ def overlaps(
     )
     ax.set(yticks=[], ylim=(max(len(sizes), 1) - 0.4, -0.6))
     ax.spines["left"].set_visible(False)
-    return canvas.finish(ax, "features significant in just these tests", "", data.cell_type)
+    return canvas.finish(ax, f"{data.noun}s significant in just these tests", "", data.cell_type)

@@ -20,7 +20,7 @@ from cytepool.plots.significance import mean_difference, p_value_histogram, volc
 from cytepool.plots.variances import variance_shrinkage, voom_trend
 from cytepool.results import DifferentialExpression, SampleInspection, VariancePartition
 from cytepool.results.calls import LEVEL, Coef
-from cytepool.results.differential_expression import names_to_test
+from cytepool.results.chosen_tests import names_to_test
 from cytepool.results.result import Result
 
 _MOST_TESTS, _MANY_PANELS = 6, 9
@@ -94,7 +94,7 @@ def _test_drawings(
 
 def _sample_panels(plot: Callable[..., Axes], inspection: SampleInspection, **options: Any) -> Figure:
     """Cell types share one legend."""
-    options["color"] = samples.telling_column(inspection)
+    options["color"] = samples.default_color(inspection)
     if len(inspection.parts) == 1:
         return _own_size(plot, inspection, **options)
     figure = _panel_each(plot, _each_part(inspection), **options)
@@ -104,7 +104,7 @@ def _sample_panels(plot: Callable[..., Axes], inspection: SampleInspection, **op
 
 
 def _sample_drawings(inspection: SampleInspection) -> Drawings:
-    part = next(iter(inspection.parts.values()))
+    part = inspection._first
     found: Drawings = {"components": partial(_sample_panels, samples.sample_map, inspection)}
     if part.data.library_sizes is not None:
         found["libraries"] = partial(_sample_panels, samples.library_sizes, inspection)
@@ -154,13 +154,13 @@ def write_standard_plots(
     inputs: Iterable[str | os.PathLike[str]] = (),
     **table_options: Any,
 ) -> list[Path]:
-    """Write the usual figures of any result as PNG files, and return their paths. pyplot is not used.
+    """Write the usual figures of any result as PNG files. No window opens, since pyplot is not used.
 
     Args:
-        result: Of `inspect_samples`, `voom`, a differential expression analysis or `variance_partitioning`.
+        result: From `inspect_samples`, `voom`, a differential expression analysis or `variance_partitioning`.
         directory: Where the files go. Their names are fixed, and each appears whole or not at all.
         coefs: The tests to show, each as for `top_table`; by default `result.default_tests`. The first six
-            get a panel each. A cube's volcanoes are those of the first.
+            get a panel each. For a cube, only the first gets volcano plots.
         inputs: Files that must not be replaced.
         **table_options: `moderated`, `treat_lfc` and `adjust`, as for `top_table`, and `level` and
             `lfc`, as for `volcano`.

@@ -32,7 +32,7 @@ def forest_of_studies(
         feature: The gene's name.
         cell_type: Its cell type, if the tables have several.
         method: As for `meta_analysis`.
-        confidence: The level of the intervals.
+        confidence: The confidence level of the intervals.
         check_tests: As for `meta_analysis`.
         ax: Where to draw. By default, on a new figure.
 
@@ -72,7 +72,7 @@ def _place(rows: pd.DataFrame, feature: str, cell_type: str | None) -> int:
     (found,) = np.nonzero(rows.index == feature)
     if not len(found):
         raise InputError(
-            f"No table has the feature {quoted(feature)}.{suggestion(feature, rows.index.unique())}"
+            f"No table has the gene {quoted(feature)}.{suggestion(feature, rows.index.unique())}"
         )
     known = rows["cell_type"].iloc[found].tolist() if "cell_type" in rows else [None]
     if cell_type not in known and (cell_type is not None or len(known) > 1):

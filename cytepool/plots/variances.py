@@ -18,8 +18,6 @@ def voom_trend(
 ) -> Axes:
     """The mean-variance trend behind the weights, as `voom(plot = TRUE)` draws it.
 
-    `result` is that of `voom` or of an analysis that used it, for a bulk study or one cell type.
-
     Args:
         result: From `voom` or any analysis of counts, for a bulk study or one cell type.
         ax: Where to draw. By default, on a new figure.
@@ -35,7 +33,10 @@ def voom_trend(
     canvas.require_type(result, "result", WeightedExpression, DifferentialExpression, VariancePartition)
     data = result.part.data
     if data.weighting is None:
-        raise InputError("This result has no voom trend: it was not made from counts")
+        raise InputError(
+            "This result has no voom trend: it was not made from counts. Plot the result of voom, dream_voom "
+            "or limma_voom"
+        )
     trend, ax = data.weighting.result.trend, canvas.axes(ax)
     canvas.points(ax, trend.mean_log_count[trend.used], trend.sqrt_sd[trend.used], "#777777")
     curve = ax.plot(trend.curve_x, trend.curve_y, color=canvas.RED, linewidth=2)
@@ -74,8 +75,9 @@ def variance_shrinkage(
 ) -> Axes:
     """The standard deviations before and after moderation, with the prior: limma's `plotSA`.
 
-    Where each contrast is moderated on its own, they are those of `coef`, or of the first default test.
-    Genes that a robust prior takes for outliers are marked.
+    Moderation moves each gene's value towards the prior, which is what the other genes suggest. If each
+    contrast is moderated on its own, the plot shows `coef`, or else the first default test. Genes that a
+    robust prior treats as outliers, and so moves less, are marked.
 
     Args:
         result: The tests of a bulk study, or of one cell type.

@@ -14,7 +14,7 @@ from cytepool.report.packing import Json, Packer, short_list, texts
 from cytepool.report.samples import packed_samples, shown_columns
 from cytepool.results import CellProportions, DifferentialExpression, Result, VariancePartition
 from cytepool.results.calls import VERDICTS, Coef, Threshold
-from cytepool.results.differential_expression import usual_tests
+from cytepool.results.chosen_tests import usual_tests
 from cytepool.results.summaries import count
 
 _SET_COLUMNS = ("NGenes", "Direction", "PValue", "FDR", "Genes")
@@ -30,11 +30,12 @@ def tests_of_sets(result: Result[Any], tables: Sequence[pd.DataFrame]) -> list[s
                 f"what they tested, got {type(table).__name__}"
             )
         if not isinstance(result, DifferentialExpression):
-            raise InputError("This result has no tests, so its report takes no gene_sets")
+            raise InputError("This result has no tests, so its report takes no gene_sets. Leave them out")
         if others := set(table.get("cell_type", [None])) - set(result.parts):
             where = "a bulk study" if None in others else f"the cell types {listing(sorted(others))}"
             raise InputError(
-                f"The gene sets of {quoted(table.attrs['coef'])} are from another result: {where}"
+                f"The gene sets of {quoted(table.attrs['coef'])} are from another result: {where}. Test them "
+                "on the result that you report"
             )
     return [table.attrs["coef"] for table in tables]
 

@@ -13,7 +13,7 @@ from cytepool.report.genes import Rows
 from cytepool.report.packing import Json, Packer, cut_off, decimals_for
 from cytepool.results import DifferentialExpression
 from cytepool.results.calls import Coef, Threshold, estimates_of, findings, is_joint
-from cytepool.results.differential_expression import why_untested
+from cytepool.results.chosen_tests import why_untested
 from cytepool.results.display import minus_log10_p
 
 LEVELS = (0.1, 0.05, 0.01, 0.001)

@@ -21,7 +21,7 @@ from cytepool.report.packing import Json, Packer
 from cytepool.report.page import render
 from cytepool.results import DifferentialExpression, Result, SampleInspection, VariancePartition
 from cytepool.results.calls import Coef, Threshold
-from cytepool.results.differential_expression import main_tests, titled_tests
+from cytepool.results.chosen_tests import main_tests, titled_tests
 from cytepool.results.display import change_of, repeated_unit, unit_of
 from cytepool.results.marginal_means import listed
 from cytepool.results.result import dropped_records, summary_lines
@@ -52,8 +52,8 @@ class Contents:
                 f"variance must be what variance_partitioning returns, got {type(self.variance).__name__}"
             )
         given = self.proportions
-        if given is not None and not (isinstance(given, Result) and _first_data(given).are_cell_ratios):
-            raise InputError("proportions must be the result of crumblr, or of dream or limma on that")
+        if given is not None and not (isinstance(given, Result) and given._first.data.are_cell_ratios):
+            raise InputError("proportions must be the result of crumblr, or of dream or limma on that result")
 
     @property
     def has_samples(self) -> bool:
@@ -90,7 +90,9 @@ def write_report(
         result, tests = result._with_tests(coefs, terms)
     write_files({Path(path): report_html(result, tests, contents, options)})
     if contents.sample_values is None:
-        notice = sharing_notice(Path(path).name, "sample_values=False. True keeps them without this warning")
+        notice = sharing_notice(
+            Path(path).name, "sample_values=False. To keep them without this warning, pass sample_values=True"
+        )
         warnings.warn(notice, SharingWarning, stacklevel=4)
 
 
@@ -113,7 +115,7 @@ class _Page:
 
     def __init__(self, result: Result[Any], contents: Contents, options: ThresholdOptions) -> None:
         self.result, self.contents, self.options, self.packer = result, contents, options, Packer()
-        self.noun = "cell type" if _first_data(result).are_cell_ratios else "gene"
+        self.noun = result._first.data.noun
         self.columns = samples.shown_columns(result, listed(contents.columns))
         self.variance: Any = contents.variance or (result if isinstance(result, VariancePartition) else None)
         self.genes = Genes([result] if contents.variance is None else [result, contents.variance], self.noun)
@@ -149,7 +151,7 @@ class _Page:
 
     def add_tests(self, result: DifferentialExpression, tests: Mapping[str, Coef]) -> None:
         """Last, since the samples' values get the room that is left."""
-        packer, data, threshold = self.packer, _first_data(result), Threshold.of(self.options)
+        packer, data, threshold = self.packer, result._first.data, Threshold.of(self.options)
         rows = self.genes.rows(result, packer)
         found = comparisons(result, tests, rows, self.columns, self.options, packer)
         described = [each.description for each in found]
@@ -208,7 +210,7 @@ class _Page:
             "sections": self._sections(has_methods),
             "findings": self.findings,
             "rule": self._rule(),
-            "change": change_of(_first_data(result)),
+            "change": change_of(result._first.data),
             "is_treat": self.options["treat_lfc"] is not None,
             "has_samples": has_samples,
             "has_values": "values" in data,
@@ -262,7 +264,7 @@ class _Page:
         return [tuple(text.split(" ", 1)) for text in sizes]  # type: ignore[misc]
 
     def _rule(self) -> str:
-        change, size = change_of(_first_data(self.result)), self.options["treat_lfc"]
+        change, size = change_of(self.result._first.data), self.options["treat_lfc"]
         threshold = Threshold.of(self.options)
         text = f"A {self.noun} is significant if it has {threshold.in_words(change)}."
         if size is not None:
@@ -289,7 +291,7 @@ class _Page:
     def _left_out(self) -> Json:
         records = dropped_records(self.result)
         unnamed = () if self.contents.has_samples else ("sample",)
-        lines = [text.replace("feature", self.noun, 1) for _, text in dropped_lines(records, unnamed)]
+        lines = [text for _, text in dropped_lines(records, self.noun, unnamed)]
         names = [
             (
                 f"{each.kind}s" + f" of {each.cell_type}" * bool(each.cell_type),
@@ -299,7 +301,3 @@ class _Page:
             if each.kind == "sample" and not unnamed
         ]
         return {"left_out": lines, "left_out_names": names}
-
-
-def _first_data(result: Result[Any]) -> Any:
-    return next(iter(result.parts.values())).data

@@ -19,7 +19,8 @@ from cytepool.results import (
     Result,
 )
 from cytepool.results.calls import Coef, Threshold
-from cytepool.results.differential_expression import MOST_DESCRIBED, main_tests, why_untested
+from cytepool.results.chosen_tests import main_tests, why_untested
+from cytepool.results.differential_expression import MOST_DESCRIBED
 from cytepool.results.display import change_of
 from cytepool.results.summaries import centering_sentences, count
 from cytepool.stats.counts.filtering import LEAST_POOLED_COUNT, LEAST_POOLED_RATE
@@ -76,7 +77,8 @@ def _sentences(result: Result[Any], tests: Mapping[str, Coef], options: Threshol
         yield from _comparisons(result, tests)
         yield from _degrees_of_freedom(result)
         yield from _shared(result, lambda part: _tests(part, options))
-        scope = "all features and cell types" if len(parts) > 1 else "the features"
+        noun = _noun(parts[0])
+        scope = f"all {noun}s and cell types" if len(parts) > 1 else f"the {noun}s"
         adjusted = _ADJUSTMENTS.get(options["adjust"])
         yield (
             f"Each test's p-values were adjusted over {scope} {adjusted}."
@@ -84,13 +86,18 @@ def _sentences(result: Result[Any], tests: Mapping[str, Coef], options: Threshol
             else "P-values were not adjusted."
         )
         rule = Threshold.of(options).in_words(change_of(parts[0].data))
-        yield f"A feature was called significant if it had {rule}."
+        yield f"A {noun} was called significant if it had {rule}."
     versions = dict(result.versions)
     release = f"cytepool {versions.pop('cytepool')}" + (
         " with like_r=True" if result.options.get("like_r") else ""
     )
     libraries = ", ".join(f"{name} {number}" for name, number in versions.items())
     yield f"The analysis ran in {release} ({libraries})."
+
+
+def _noun(part: ModelFrame) -> str:
+    """The paragraph goes into a paper, so it does not say "gene" of what may be proteins or taxa."""
+    return part.data.noun if part.data.are_cell_ratios else "feature"
 
 
 def _shared(result: Result[Any], sentences: Callable[[Any], Iterable[str]]) -> Iterator[str]:
@@ -163,8 +170,9 @@ def _filter(result: Result[Any], part: ModelFrame) -> Iterator[str]:
             yield f"{text} with all samples as one group{also if options['design_filter'] else ''}."
         if keeps_low_counts(options):
             yield (
-                f"A gene was also kept if its rate over all samples was {1e6 * LEAST_POOLED_RATE:g} per "
-                f"million or more, and gave the median library at least {LEAST_POOLED_COUNT:g} counts."
+                f"A feature was also kept if, over all samples, it had {1e6 * LEAST_POOLED_RATE:g} or more "
+                f"counts per million, which amounted to at least {LEAST_POOLED_COUNT:g} counts in a library "
+                "of median size."
             )
 
 
@@ -173,10 +181,10 @@ def _scaling(part: ModelFrame) -> Iterator[str]:
     if voom is not None:
         yield _NORMALIZATIONS[voom.normalization]
         if centers_factors(voom.normalization, voom.options):
-            yield "The scale factors came from the genes with the most counts."
+            yield "The scale factors came from the features with the most counts."
     yield from centering_sentences(part.data)
     if voom is not None and voom.has_offsets:
-        yield "Each count was also scaled by an offset for its gene and sample."
+        yield "Each count was also scaled by an offset for its feature and sample."
     if part.options.get("quantile_normalize") or (voom and voom.options["quantile_normalize"]):
         yield "Log expression was quantile normalised (Bolstad et al. 2003)."
 
@@ -212,14 +220,16 @@ def _model(part: ModeratedFit | PartitionFit) -> Iterator[str]:
     if isinstance(part.fit, stats.MixedModelEstimates):
         method = "restricted maximum likelihood" if part.fit.method == "reml" else "maximum likelihood"
         dream = ", as in dream (Hoffman and Roussos 2021)" if is_tested else ""
-        yield f"Each feature was fitted by {method} with the linear mixed model {formula}{dream}."
+        yield f"Each {_noun(part)} was fitted by {method} with the linear mixed model {formula}{dream}."
     else:
         limma = ", as in limma (Smyth 2004)" if is_tested else ""
-        yield f"Each feature was fitted with the linear model {formula}{limma}."
+        yield f"Each {_noun(part)} was fitted with the linear model {formula}{limma}."
     if not isinstance(part, ModeratedFit):
         yield "Its variance was divided among the terms as in variancePartition (Hoffman and Schadt 2016)."
     elif part.correlation is not None and not part.design.random_terms:
-        source = "estimated from all features" if part.options["correlation"] is None else "that we set"
+        source = (
+            f"estimated from all {_noun(part)}s" if part.options["correlation"] is None else "that we set"
+        )
         value = f" of {part.correlation:.2f}" if part.data.cell_type is None else ""
         block = part.options["block"]
         yield f"Samples of one {block} shared a correlation{value} {source} (Smyth et al. 2005)."
@@ -227,7 +237,7 @@ def _model(part: ModeratedFit | PartitionFit) -> Iterator[str]:
 
 def _comparison(part: ComparedFits) -> Iterator[str]:
     yield (
-        f"Each feature was fitted by maximum likelihood with the models {part.design.formula} and "
+        f"Each {_noun(part)} was fitted by maximum likelihood with the models {part.design.formula} and "
         f"{part.alternative.formula}, which were compared by the Bayesian information criterion."
     )
 
@@ -249,11 +259,11 @@ def _tests(part: ModeratedFit, options: ThresholdOptions) -> Iterator[str]:
     if isinstance(part.first_tests, stats.LinearTests) and not part.first_tests.exact:
         yield "Contrasts had the approximate standard errors of limma's contrasts.fit."
     if options["moderated"]:
-        text = "Residual variances were moderated across features by empirical Bayes (Smyth 2004)"
+        text = f"Residual variances were moderated across {_noun(part)}s by empirical Bayes (Smyth 2004)"
         if not isinstance(part.prior, stats.VariancePrior):
             text = (
-                "The variance of each contrast was moderated across features, by cytepool's extension of "
-                "empirical Bayes (Smyth 2004)"
+                f"The variance of each contrast was moderated across {_noun(part)}s, by cytepool's extension "
+                "of empirical Bayes (Smyth 2004)"
             )
         extras = ["a trend in average expression"] * _has_trend(part.prior)
         extras += ["a robust prior (Phipson et al. 2016)"] * part.options["robust"]
@@ -261,8 +271,9 @@ def _tests(part: ModeratedFit, options: ThresholdOptions) -> Iterator[str]:
         if part.sandwich is not None and part.sandwich.groups:
             yield (
                 "The variance of each test was checked against a cluster-robust one "
-                "(Bell and McCaffrey 2002), which was moderated in its place if all features together "
-                "showed the model's to be too small."
+                "(Bell and McCaffrey 2002). "
+                f"If all {_noun(part)}s together showed that the model's variance was too small, the "
+                "cluster-robust one was moderated and used instead."
             )
             yield from part.corrections
     else:

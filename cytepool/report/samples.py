@@ -12,6 +12,7 @@ from cytepool.report.genes import described_parts
 from cytepool.report.packing import Json, Packer, short_list
 from cytepool.results import Result, SampleInspection, SampleOrdination
 from cytepool.results.display import coded, repeated_unit
+from cytepool.results.sample_inspection import leading_column
 
 _COMPONENTS, _MOST_COLORS = 4, 10
 _TREND_POINTS, _ALL_TREND_POINTS, _CURVE_POINTS = 3000, 100_000, 60
@@ -19,7 +20,7 @@ _TREND_POINTS, _ALL_TREND_POINTS, _CURVE_POINTS = 3000, 100_000, 60
 
 def shown_columns(result: Result[Any], others: Sequence[str]) -> list[str]:
     """The columns of the model, and those that the analyst named."""
-    part = next(iter(result.parts.values()))
+    part = result._first
     require_columns(others, part.data.samples)
     return list(dict.fromkeys(filter(None, [*part.formula.variables, part.options.get("block"), *others])))
 
@@ -35,7 +36,7 @@ def sample_table(result: Result[Any], columns: Sequence[str]) -> pd.DataFrame:
 
 def packed_samples(result: Result[Any], columns: Sequence[str], packer: Packer) -> Json:
     """Each sample's name and columns, and which column has the donors."""
-    table, donor = sample_table(result, columns), repeated_unit(next(iter(result.parts.values())))
+    table, donor = sample_table(result, columns), repeated_unit(result._first)
     described, n_colors = [], 0
     for name in columns:
         column = coded(table, name, as_levels=name == donor)
@@ -72,13 +73,14 @@ def packed_inspection(
     scores = [np.pad(part.components.scores[:, :2], ((0, 0), (0, 2)))[:, :2] for part in parts]
     sizes = "library_size" if parts[0].data.library_sizes is not None else "median"
     values = np.concatenate([part.libraries[sizes] for part in parts])
+    color = leading_column(parts, sample_table(result, columns), _MOST_COLORS)
     return described | {
         "scores": [packer.numbers(each) for each in np.vstack(scores).T],
         **(
             {"medians": packer.numbers(values)} if sizes == "median" else {"sizes": packer.numbers(values, 0)}
         ),
         "flags": packer.labels(np.concatenate([_flags(part) for part in parts])),
-        "color": _telling_column(parts[0], columns),
+        "color": 0 if color is None else columns.index(color),
     }
 
 
@@ -97,15 +99,6 @@ def _facts(part: SampleOrdination, each_sample: bool) -> Json:
 def _flags(part: SampleOrdination) -> Any:
     words = np.array(["", "outlier", "small library", "outlier, small library"], dtype=object)
     return words[part.outliers["outlier"].to_numpy() + 2 * np.asarray(part.libraries.get("small_library", 0))]
-
-
-def _telling_column(part: SampleOrdination, columns: Sequence[str]) -> int:
-    """The place of the column that the first two components follow most, of those with few levels."""
-    shares = part.associations.iloc[:, :2].sum(axis=1).sort_values(ascending=False)
-    few = (
-        name for name in shares.index if name in columns and part.data.samples[name].nunique() <= _MOST_COLORS
-    )
-    return next(map(columns.index, few), 0)
 
 
 def packed_trends(result: Result[Any], packer: Packer) -> Json | None:

@@ -101,7 +101,10 @@ def calls(
     """The calls of every part's features, one part after another, with a column for each of `tests`."""
     threshold = options["treat_lfc"]
     if threshold is not None and joint is not None:
-        raise InputError(f"method={options['method']!r} starts from F-tests, which take no treat_lfc")
+        raise InputError(
+            f"method={options['method']!r} starts from F-tests, which take no treat_lfc. Use "
+            "method='separate' or 'global'"
+        )
     arrays = {key: np.full((2, len(part.data.features), len(tests)), np.nan) for key, part in parts.items()}
     for column, by_part in enumerate(tests):
         for key, plain in by_part.items():

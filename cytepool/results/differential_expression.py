@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self, TypeVar, Unpack
+from typing import Any, Self, Unpack
 
 import numpy as np
 import pandas as pd
@@ -13,12 +13,28 @@ from cytepool.arrays import Floats
 from cytepool.errors import InputError, listing, quoted
 from cytepool.files import require_writable, write_workbook
 from cytepool.files.saving import AnyPath
-from cytepool.formula import INTERCEPT, Design, pairwise_contrasts, term_contrasts
-from cytepool.formula.descriptions import DONOR_COLUMN, Describer, Description
+from cytepool.formula import INTERCEPT, pairwise_contrasts
+from cytepool.formula.descriptions import Describer, Description
 from cytepool.options import DecisionOptions, TableOptions, takes_options
 from cytepool.results import calls, tables
-from cytepool.results.calls import Coef, title_of
-from cytepool.results.chosen_tests import as_matrix, chosen_tests, default_tests, named_contrasts
+from cytepool.results.calls import Coef
+from cytepool.results.chosen_tests import (
+    Contrasts,
+    as_matrix,
+    chosen_tests,
+    contrasts_of_term,
+    default_coef,
+    default_tests,
+    main_tests,
+    named_contrasts,
+    names_to_test,
+    titled_tests,
+    usual_tests,
+    whole_design,
+    why_untested,
+    with_more,
+    with_term,
+)
 from cytepool.results.marginal_means import listed, means_table
 from cytepool.results.moderated_fit import ModeratedFit
 from cytepool.results.result import PREVIEW_ROWS, FittedResult, stacked
@@ -29,10 +45,6 @@ from cytepool.study.dataset import position
 from cytepool.study.pooling import origin
 
 MOST_DESCRIBED = 10
-
-AnyTested = TypeVar("AnyTested", bound="DifferentialExpression")
-Contrasts = Mapping[str | None, Mapping[str, Floats]]
-"""For each cell type, weights on the coefficients by name."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,14 +63,15 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
     @property
     def coefficient_names(self) -> tuple[str, ...]:
         """R's names of the fixed effects."""
-        return self._whole.coefficient_names
+        return whole_design(self).coefficient_names
 
     @property
     def contrasts(self) -> pd.DataFrame:
         """The weights of the named contrasts: a row for each, and a column for each coefficient.
 
-        Pairs hold a covariate at each cell type's own mean. If that makes their weights differ, there is a
-        row for each contrast in each cell type, named as in "B cell: treated - control".
+        `with_pairs` holds a numeric covariate at each cell type's own mean. If that makes the weights differ
+        between cell types, there is a row for each contrast in each cell type, named as in "B cell: treated -
+        control".
         """
         named = _shared({key: part.contrasts for key, part in self.parts.items()})
         if named is None:
@@ -69,8 +82,8 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
 
     @property
     def default_tests(self) -> tuple[str, ...]:
-        """The contrasts or, if there are none, the coefficients beside the intercept."""
-        return default_tests(self._whole, self._contrasts)
+        """The contrasts or, if there are none, all coefficients but the intercept."""
+        return default_tests(self)
 
     def with_contrasts(self, contrasts: Any) -> Self:
         """This result with more named contrasts, given as to `dream`. Nothing is fitted again.
@@ -87,7 +100,7 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
         >>> result.with_contrasts({"gap": "grouptreated - sexmale"}).default_tests
         ('gap',)
         """
-        return _extended(self, dict.fromkeys(self.parts, named_contrasts(self._whole, contrasts)))
+        return with_more(self, dict.fromkeys(self.parts, named_contrasts(whole_design(self), contrasts)))
 
     @takes_options
     def top_table(
@@ -100,13 +113,15 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
 
         Args:
             coef: A coefficient, a named contrast or an expression such as "timeT3 - timeT2". A list of
-                them gives the F-test that all are zero. By default, all `default_tests`. If those are the
-                coefficients of several variables, that would test covariates too, and needs `like_r`.
+                them gives the F-test that all are zero. By default, all `default_tests` are tested together.
+                If those are the coefficients of several variables, you must name one (except under `like_r`),
+                because their joint test would include the covariates.
 
         Returns:
             A row for each gene, the most significant first: its annotation, the estimate `logFC`, the
-            mean `AveExpr`, `t`, `P.Value`, `adj.P.Val`, the log-odds `B`, `SE`, `df` and `status`. An F-test
-            has `F`, `df1` and a column for each estimate.
+            mean `AveExpr`, `t`, `P.Value`, `adj.P.Val`, the log-odds of a change `B`, the standard error
+            `SE`, the degrees of freedom `df` and the fit's `status`. An F-test has `F`, `df1` and a column
+            for each estimate.
 
         >>> from cytepool import limma_voom, simulate
         >>> study = simulate.simulate_study("small", n_features=200)
@@ -115,7 +130,7 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
         10
         """
         coef = default_coef(self) if coef is None else coef
-        names = [coef] if isinstance(coef, str) else list(self._chosen(coef))
+        names = [coef] if isinstance(coef, str) else list(chosen_tests(self._first, coef))
         by_part = {
             key: tables.t_table(self.parts[key], tests, options)
             if isinstance(coef, str)
@@ -153,7 +168,7 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
         treated against control, among samples with sex female. Positive means higher in treated.
         """
         coef = default_coef(self) if coef is None else coef
-        chosen = self._chosen(coef)
+        chosen = chosen_tests(self._first, coef)
         return (
             self._describer.contrast(coef, chosen[coef])
             if isinstance(coef, str)
@@ -174,10 +189,11 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
         >>> limma_voom(study.counts, "~ group * sex", samples=study.samples).term_contrasts("group")
         {'grouptreated (averaged)': array([0. , 1. , 0. , 0.5])}
         """
-        if (contrasts := _shared(_term_contrasts(self, term))) is None:
+        if (contrasts := _shared(contrasts_of_term(self, term))) is None:
             raise InputError(
-                "These contrasts hold a covariate at each cell type's own mean. Use test_term, or choose one "
-                f"cell type first, as in result[{self.cell_types[0]!r}]"
+                "These contrasts differ between cell types, because they hold a covariate at each cell "
+                "type's own mean. Use test_term, or choose one cell type first, as in "
+                f"result[{self.cell_types[0]!r}]"
             )
         return dict(contrasts)
 
@@ -186,9 +202,9 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
         """The F-test of a factor, a curve or an interaction, as in an ANOVA of type III.
 
         It asks whether the term changes the `marginal_means`. With `~ group * time`, "time" is the effect of
-        time averaged over the groups, "group:time" asks whether the groups' courses differ, and the list of
-        both whether time matters in any group. Without an intercept, as in `~ 0 + time`, the levels are
-        compared with each other, not with zero.
+        time averaged over the groups, "group:time" asks whether time acts differently in the groups, and a
+        list of both asks whether time matters in any group. Without an intercept, as in `~ 0 + time`, the
+        levels are compared with each other, not with zero.
 
         Args:
             term: As in the formula, or by its columns: "rin" stands for `ns(rin, 3)`, or for both `rin` and
@@ -213,8 +229,9 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
         """This result with a contrast for every pair of a column's levels. Nothing is fitted again.
 
         The contrasts are differences of `marginal_means`, so they do not depend on the reference levels.
-        A numeric column gives its slope, or the differences between the values that `at` lists. Each pair
-        is adjusted over the genes alone: `decide_tests(method="global")` also counts the pairs.
+        A numeric column gives its slope, or the differences between the values that `at` lists. Each pair's
+        p-values are adjusted for the number of genes only. To adjust for the number of pairs too, use
+        `decide_tests(method="global")`.
 
         Args:
             column: A column of the fixed effects.
@@ -232,7 +249,9 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
         """
         grids = {key: part.reference_grid() for key, part in self.parts.items()}
         pairs = {key: pairwise_contrasts(grid, column, listed(by), at) for key, grid in grids.items()}
-        return _extended(self, {key: named_contrasts(self._whole, each) for key, each in pairs.items()})
+        return with_more(
+            self, {key: named_contrasts(whole_design(self), each) for key, each in pairs.items()}
+        )
 
     def marginal_means(
         self,
@@ -245,16 +264,16 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
     ) -> pd.DataFrame:
         """One gene's mean log expression at each level of a column, or along a numeric one: `emmeans`.
 
-        Each level of any other factor counts equally, and other numbers stand at their means. The intervals
-        are those of the gene's own model, without moderation. For a cube there are rows for each cell
-        type that analysed the gene, and a mean that its samples do not determine is NaN.
+        Each level of any other factor counts equally, and other numeric columns are held at their means. The
+        intervals are those of the gene's own model, without moderation. For a cube there are rows for each
+        cell type that analysed the gene, and a mean that its samples do not determine is NaN.
 
         Args:
             feature: The gene's name.
-            column: A column of the fixed effects. A number gets 50 points over its range.
-            by: Other columns to give means for. A number stands at its quartiles.
+            column: A column of the fixed effects. A numeric one gets 50 points over its range.
+            by: Other columns to give means for. A numeric one is taken at its quartiles.
             at: The values to use instead, by column, such as {"age": [40, 60]}.
-            confidence: The level of `lower.CL` and `upper.CL`.
+            confidence: The confidence level of `lower.CL` and `upper.CL`.
 
         Returns:
             A row for each mean: the values of `column` and `by`, the mean `emmean`, its `SE` and `df`, and
@@ -303,7 +322,7 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
     def decide_tests(
         self, coef: str | Sequence[str] | None = None, **options: Unpack[DecisionOptions]
     ) -> pd.DataFrame:
-        """1 for up, -1 for down and 0 for not significant, genes by tests, as limma's `decideTests`.
+        """Call each gene up (1), down (-1) or not significant (0) in each test, as limma's `decideTests`.
 
 
         Args:
@@ -388,9 +407,10 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
         write_workbook(sheets(*titled_tests(self, coefs, terms), options), path)
 
     def tests_of(self, coef: str | Sequence[str]) -> dict[str | None, tables.Tests]:
-        """The unmoderated tests of `coef` as arrays, in each part that can make them all.
+        """The unmoderated tests of `coef` as arrays, in each cell type that can make them all.
 
-        `dropped` says why another cannot. The part's `moderated` and `joint` take them.
+        `dropped` says why any other cannot. To moderate them, pass them to `moderated` or `joint` of that
+        cell type's entry in `parts`.
 
         Args:
             coef: As for `top_table`.
@@ -406,7 +426,7 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
         """
         tests, reasons = {}, why_untested(self, coef)
         for key, part in self.parts.items():
-            chosen = chosen_tests(self._whole, part.contrasts, coef)
+            chosen = chosen_tests(part, coef)
             if key not in reasons:
                 weights, _ = part.coverage.restrict(as_matrix(chosen))
                 if part.options["check_scale"]:
@@ -424,7 +444,7 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
 
     def _own_lines(self) -> list[Line]:
         coefficients = self.coefficient_names
-        names = [name for name in self._contrasts if name not in coefficients]
+        names = [name for name in self._first.contrasts if name not in coefficients]
         if not names and INTERCEPT in coefficients:
             names = [name for name in coefficients if name != INTERCEPT]
         shown = list(main_tests(self, {name: name for name in names}))[:MOST_DESCRIBED]
@@ -434,117 +454,20 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
 
     @cached_property
     def _describer(self) -> Describer:
-        return Describer(next(iter(self.parts.values())).reference_grid())
+        return Describer(self._first.reference_grid())
 
     def _preview(self) -> tuple[str, pd.DataFrame] | None:
         try:
             name = names_to_test(self, None)[0]
-            return f"The top features of {name}", self.top_table(name, number=PREVIEW_ROWS)
+            return f"The top {self._first.data.noun}s of {name}", self.top_table(name, number=PREVIEW_ROWS)
         except InputError:  # The user has yet to say what to test.
             return None
-
-    @property
-    def _whole(self) -> Design:
-        return next(iter(self.parts.values())).coverage.whole
-
-    @property
-    def _contrasts(self) -> Mapping[str, Floats]:
-        return next(iter(self.parts.values())).contrasts
-
-    def _chosen(self, coef: str | Sequence[str]) -> dict[str, Floats]:
-        return chosen_tests(self._whole, self._contrasts, coef)
-
-
-def default_coef(result: DifferentialExpression) -> str | tuple[str, ...]:
-    """What `top_table` tests by default: the only one of `default_tests`, or all of them jointly."""
-    names = result.default_tests
-    columns = {column for variable in result._whole.variables for column in variable.columns}
-    if len(names) > 1 and len(columns) > 1 and not (result._contrasts or result.options.get("like_r")):
-        raise InputError(
-            f"Name what to test, as in top_table({names[0]!r}). One test of all coefficients would call a "
-            f"gene significant if any of {listing(sorted(columns))} changed it. The coefficients are "
-            f"{listing(names, 20)}, and test_term takes the terms {listing(result._whole.term_names, 20)}"
-        )
-    return names if len(names) > 1 else names[0]
 
 
 def _origin(result: DifferentialExpression, names: Sequence[str]) -> str:
     """What `meta_analysis` needs to know of a table of these tests."""
     digests = (part.data.digests for part in result.parts.values())
-    return origin(result._whole, result._chosen(names), digests)
-
-
-def names_to_test(result: DifferentialExpression, coef: str | Sequence[str] | None) -> list[str]:
-    """The names in `coef` or, for None, the `default_tests` that some cell type can make."""
-    if coef is not None:
-        return list(result._chosen(coef))
-    names, able = result.default_tests, set[str]()
-    for part in result.parts.values():
-        able.update(part.coverage.estimable(chosen_tests(result._whole, part.contrasts, names)))
-    return [name for name in names if name in able or not able]
-
-
-def why_untested(result: DifferentialExpression, coef: Coef) -> dict[str | None, str]:
-    """The cell types that cannot make a test, each with the reason."""
-    reasons = {}
-    for key, part in result.parts.items():
-        _, why_not = part.coverage.restrict(as_matrix(chosen_tests(result._whole, part.contrasts, coef)))
-        if any(why_not):
-            reasons[key] = next(filter(None, why_not))
-    return reasons
-
-
-def main_tests(result: DifferentialExpression, tests: Mapping[str, Coef]) -> dict[str, Coef]:
-    """The tests but for the donors' own coefficients, as of `~ donor + group`, unless there are no others."""
-    design = result._whole
-    terms = [place for place, name in enumerate(design.term_names) if DONOR_COLUMN.fullmatch(name)]
-    own = set(np.array(design.coefficient_names)[np.isin(design.column_terms, terms)])
-    return {
-        name: coef for name, coef in tests.items() if not (isinstance(coef, str) and coef in own)
-    } or dict(tests)
-
-
-def usual_tests(result: DifferentialExpression) -> list[str]:
-    """The tests that are made if none is named. A model without an intercept has none."""
-    try:
-        return names_to_test(result, None)
-    except InputError:
-        return []
-
-
-def titled_tests(
-    result: DifferentialExpression, coefs: str | Sequence[Coef] = (), terms: str | Sequence[Coef] = ()
-) -> tuple[DifferentialExpression, dict[str, Coef]]:
-    """The result with the contrasts that the terms need, and by its title what `top_table` takes for each.
-
-    If no test is named, they are those of `all_tables`.
-    """
-    coefs, terms = ([each] if isinstance(each, str) else list(each) for each in (coefs, terms))
-    tests = {title_of(coef): coef for coef in (coefs if coefs or terms else names_to_test(result, None))}
-    for term in terms:
-        result, tests[title_of(listed(term))] = with_term(result, term)
-    return result, tests
-
-
-def with_term(result: AnyTested, term: str | Sequence[str]) -> tuple[AnyTested, list[str]]:
-    """The result with the contrasts that test a term, and their names."""
-    contrasts = _term_contrasts(result, term)
-    return _extended(result, contrasts), list(next(iter(contrasts.values())))
-
-
-def _term_contrasts(result: DifferentialExpression, term: str | Sequence[str]) -> Contrasts:
-    grids = {key: part.reference_grid() for key, part in result.parts.items()}
-    found = {key: term_contrasts(grid.design, term, grid.present) for key, grid in grids.items()}
-    names = next(iter(found.values()))
-    return {key: dict(zip(names, each.values(), strict=True)) for key, each in found.items()}
-
-
-def _extended(result: AnyTested, contrasts: Contrasts) -> AnyTested:
-    parts = {
-        key: replace(part, contrasts={**part.contrasts, **contrasts[key]})
-        for key, part in result.parts.items()
-    }
-    return replace(result, parts=parts)
+    return origin(whole_design(result), chosen_tests(result._first, names), digests)
 
 
 def _shared(contrasts: Contrasts) -> Mapping[str, Floats] | None:

@@ -42,7 +42,7 @@ class LinearMixedModel:
 
     @property
     def options(self) -> Mapping[str, Any]:
-        """The options of `lmer`, as they were resolved."""
+        """The options of `lmer`, with the defaults filled in."""
         return self.part.options
 
     @property
@@ -91,7 +91,7 @@ class LinearMixedModel:
 
     @property
     def log_likelihood(self) -> float:
-        """The log-likelihood. That of a fit by REML cannot be compared between different fixed effects."""
+        """The log-likelihood. Fits by REML can be compared by it only if their fixed effects agree."""
         return float(self.part.fit.log_likelihood[0])
 
     @property
@@ -124,9 +124,10 @@ class LinearMixedModel:
         """The F-test of each fixed term, as lmerTest's `anova` gives it.
 
         Args:
-            type: 3 tests a term by its marginal means, with any number that it interacts with at zero. 2
-                tests it after all terms that do not contain it, and 1 after those before it in the formula.
-            ddf: Another method for the degrees of freedom than the model's, as for `lmer`.
+            type: Type 3 tests a term averaged over the factors that it interacts with, and with any numeric
+                column that it interacts with held at zero. Type 2 tests it after all terms that do not
+                contain it, and type 1 after the terms before it in the formula.
+            ddf: The method for the degrees of freedom, as for `lmer`. By default, the model's own.
 
         Returns:
             A row for each term: `Sum Sq` and `Mean Sq` (about F times the residual variance), the degrees
@@ -142,7 +143,8 @@ class LinearMixedModel:
     def ranova(self) -> pd.DataFrame:
         """The likelihood-ratio test of each random term and slope, as lmerTest's `ranova` gives it.
 
-        A variance cannot be below zero, so these p-values are too large: about twice, for one variance.
+        A variance cannot be below zero, so these p-values are too large: for one variance, about twice what
+        they should be.
 
         Returns:
             The row "<none>" for the model, and a row for each that lacks a term: its parameters `npar`, its
@@ -245,7 +247,8 @@ class LinearMixedModel:
             allow_new_levels: Whether a group that was not fitted counts as an average one, or is an error.
 
         Returns:
-            A value for each row. It is NaN if the row lacks a value, or lies in a cell that had no data.
+            A value for each row. It is NaN if the row lacks a value, or has a combination of levels that had
+            no data.
 
         >>> from cytepool import lmer, simulate
         >>> model = lmer("log(il6) ~ time + (1|donor)", simulate.simulate_measurements())
@@ -285,18 +288,19 @@ class LinearMixedModel:
     ) -> pd.DataFrame:
         """The mean response at each level of a column, or along a numeric one: `emmeans`.
 
-        Each level of any other factor counts equally, and other numbers stand at their means.
+        Each level of any other factor counts equally, and other numeric columns are held at their means.
 
         Args:
-            column: A column of the fixed effects, or several. A number gets 50 points over its range.
-            by: Other columns to give means for. A number stands at its quartiles.
+            column: A column of the fixed effects, or several. A numeric one gets 50 points over its range.
+            by: Other columns to give means for. A numeric one is taken at its quartiles.
             at: The values to use instead, by column, such as {"age": [40, 60]}.
-            confidence: The level of `lower.CL` and `upper.CL`.
-            ddf: Another method for the degrees of freedom than the model's, as for `lmer`.
+            confidence: The confidence level of `lower.CL` and `upper.CL`.
+            ddf: The method for the degrees of freedom, as for `lmer`. By default, the model's own.
 
         Returns:
             A row for each mean: the values of `column` and `by`, the mean `emmean`, its `SE` and `df`, and
-            the limits `lower.CL` and `upper.CL`. A mean that needs an empty cell is NaN.
+            the limits `lower.CL` and `upper.CL`. A mean is NaN if it needs a combination of levels that has
+            no data.
 
         >>> from cytepool import lmer, simulate
         >>> model = lmer("log(il6) ~ group * time + (1|donor)", simulate.simulate_measurements())
@@ -317,22 +321,23 @@ class LinearMixedModel:
         confidence: float | None = None,
         ddf: str | None = None,
     ) -> pd.DataFrame:
-        """The difference of each two `marginal_means`, with p-values adjusted for their number: `pairs`.
+        """Compare the `marginal_means` in pairs, and adjust the p-values for their number: R's `pairs`.
 
         Args:
-            column: A column of the fixed effects, or several whose combinations are compared. A number gives
-                its slope, or the differences between the values that `at` lists.
+            column: A column of the fixed effects, or several whose combinations are compared. A numeric one
+                gives its slope, or the differences between the values that `at` lists.
             by: Other columns. The pairs are made, and adjusted, within each of their levels.
             at: Values of any of the columns, as for `marginal_means`.
             adjust: "tukey", "none", or a method of `stats.adjust_p_values`, such as "holm" or "BH".
             reverse: Whether to give "T2 - T1". By default a pair is "T1 - T2", as in emmeans.
-            confidence: A level such as 0.95 adds `lower.CL` and `upper.CL`, adjusted by Tukey's method, by
-                none, or for any other `adjust` by Bonferroni's.
-            ddf: Another method for the degrees of freedom than the model's, as for `lmer`.
+            confidence: A level such as 0.95 adds `lower.CL` and `upper.CL`. They follow `adjust` if it is
+                "tukey" or "none", and are otherwise adjusted by Bonferroni's method.
+            ddf: The method for the degrees of freedom, as for `lmer`. By default, the model's own.
 
         Returns:
             A row for each pair: its name `contrast`, the values of `by`, the `estimate`, its `SE` and `df`,
-            `t.ratio` and the adjusted `p.value`. A pair that needs an empty cell is NaN.
+            `t.ratio` and the adjusted `p.value`. A pair is NaN if it needs a combination of levels that has
+            no data.
 
         >>> from cytepool import lmer, simulate
         >>> model = lmer("log(il6) ~ group * time + (1|donor)", simulate.simulate_measurements())

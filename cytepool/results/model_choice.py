@@ -48,9 +48,9 @@ class VariancePartition(FittedResult[PartitionFit]):
 
     @property
     def fractions(self) -> pd.DataFrame:
-        """Features by terms, each row summing to 1. A cube's has a `cell_type` column first.
+        """Each term's share of each gene's variance. A row sums to 1. A cube's has `cell_type` first.
 
-        A feature without a fit is NaN, and so is a term that was dropped in a cell type.
+        A gene without a fit is NaN, and so is a term that was dropped in a cell type.
         """
         tables = {
             key: pd.DataFrame(
@@ -79,7 +79,7 @@ class VariancePartition(FittedResult[PartitionFit]):
         return table.assign(**{"fit_status" if "status" in table else "status": status})
 
     def _preview(self) -> tuple[str, pd.DataFrame]:
-        return "The first features", self.table().head(PREVIEW_ROWS)
+        return f"The first {self._first.data.noun}s", self.table().head(PREVIEW_ROWS)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -97,13 +97,14 @@ class ComparedFits(ModelFrame):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FormulaComparison(Result[ComparedFits]):
-    """The result of `compare_formulas`. Print it to see how many features prefer each formula."""
+    """The result of `compare_formulas`. Print it to see how many genes each formula fits better."""
 
     _title = "Comparison of two formulas"
 
     def table(self) -> pd.DataFrame:
-        """Each feature's `logLik` and `BIC` under both formulas, their `BIC.difference`, and the `preferred`.
+        """Each gene's `logLik` and `BIC` under both formulas, their `BIC.difference`, and the `preferred`.
 
-        The difference is positive where the alternative is better. A feature that either cannot fit is NaN.
+        The difference is positive where the alternative is better. A gene is NaN if either formula cannot be
+        fitted to it.
         """
         return stacked({key: part.table.copy() for key, part in self.parts.items()})

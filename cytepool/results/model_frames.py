@@ -6,7 +6,13 @@ from typing import Any
 
 from cytepool import stats
 from cytepool.formula import Design, Formula, ReferenceGrid
-from cytepool.results.summaries import Line, centering_sentences, count, design_lines, weighting_lines
+from cytepool.results.summaries import (
+    Line,
+    centering_sentences,
+    design_lines,
+    size_line,
+    weighting_lines,
+)
 from cytepool.study import Dataset, Dropped
 from cytepool.study.cube_design import cube_design
 
@@ -39,7 +45,7 @@ class ModelFrame:
         """The lines of the summary."""
         data = self.data
         yield "Formula", str(self.design.formula)
-        yield "Data", f"{count(len(data.samples), 'sample')}, {count(len(data.features), 'feature')}"
+        yield size_line(data)
         yield "Defaults", "R's (like_r)" if self.options.get("like_r") else "cytepool's (like_r gives R's)"
         yield from design_lines(self.design)
         if data.weighting is not None:

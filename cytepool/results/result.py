@@ -31,13 +31,13 @@ AnyFit = TypeVar("AnyFit", bound=ModelFit)
 class Result(Generic[AnyFrame]):
     """The base of the results. `result["B cell"]` is the result for one cell type of a cube.
 
-    A list chooses several. P-values are then adjusted across those alone.
+    A list of names chooses several cell types. P-values are then adjusted across only those.
 
     Attributes:
         analysis: The name of the function that made it.
-        options: That function's options as they were resolved, without `samples` and `client`.
+        options: That function's options, with the defaults filled in, but without `samples` and `client`.
         parts: The analysis of each cell type. A bulk study has one, under None.
-        versions: Those of cytepool and its libraries when the analysis ran.
+        versions: The versions of cytepool and its libraries that made the result.
     """
 
     _title: ClassVar[str]
@@ -59,13 +59,21 @@ class Result(Generic[AnyFrame]):
     def part(self) -> AnyFrame:
         """The analysis of a bulk study, or of the only cell type, with the arrays behind the tables."""
         if len(self.parts) > 1:
-            raise InputError(f"Choose one cell type first, as in result[{self.cell_types[0]!r}]")
+            raise InputError(
+                "This result has several cell types. Choose one cell type first, as in "
+                f"result[{self.cell_types[0]!r}]"
+            )
+        return self._first
+
+    @property
+    def _first(self) -> AnyFrame:
+        """One of the parts, for what all cell types share."""
         return next(iter(self.parts.values()))
 
     @property
     def formula(self) -> str:
         """The model that was asked for."""
-        return str(next(iter(self.parts.values())).formula)
+        return str(self._first.formula)
 
     @property
     def samples(self) -> pd.DataFrame:
@@ -74,7 +82,7 @@ class Result(Generic[AnyFrame]):
 
     @property
     def dropped(self) -> pd.DataFrame:
-        """Each sample, feature, cell type, term or test left out: `kind`, `name`, `rule`, `cell_type`."""
+        """What was left out: its `kind` ("feature" for a gene), `name`, `rule` and any `cell_type`."""
         table = dropped_table(dropped_records(self))
         return table if self.cell_types else table.drop(columns="cell_type")
 
@@ -119,12 +127,14 @@ class Result(Generic[AnyFrame]):
             coefs: The tests to show, each as for `top_table`. By default, those of `all_tables`.
             terms: Terms to test, each as for `test_term`.
             title: The heading of the page.
-            columns: Columns of the sample table to show beside those of the model. No other is in the file.
-            sample_values: Whether the page holds the name, columns and expression of each sample. Those are
-                data on individuals, so by default it does with a `SharingWarning`, which True silences.
+            columns: Columns of the sample table to show beside those of the model. The others stay out of the
+                file.
+            sample_values: Whether the page holds the name, columns and expression of each sample. By default
+                it does, with a `SharingWarning`, because those are data on individuals. True keeps them
+                without the warning, and False leaves them out.
             gene_sets: A table from `zenith`, `camera` or `fry` on this result, or several.
             variance: The result of `variance_partitioning`.
-            proportions: The result of `crumblr`, or of a test of that.
+            proportions: The result of `crumblr`, or of `dream` or `limma` on that result.
 
         >>> import tempfile
         >>> from cytepool import limma_voom, simulate
@@ -144,8 +154,8 @@ class Result(Generic[AnyFrame]):
         It holds the log expression, the weights, the whole sample table and the fitted variances.
 
         Args:
-            path: Its name must end in .h5ad. An earlier result is replaced, unless the data came from it.
-                A file of any other data is not.
+            path: Its name must end in .h5ad. It may replace an earlier result, unless the data came from that
+                file. It never replaces a file of other data.
 
         >>> import tempfile
         >>> from cytepool import load, simulate, voom
@@ -168,7 +178,7 @@ class Result(Generic[AnyFrame]):
         terms: str | Sequence[Coef] = (),
         **options: Unpack[ThresholdOptions],
     ) -> str:
-        """A paragraph for a paper on what ran, with its options and versions, and then the works it cites.
+        """A methods paragraph for a paper, with the options and versions used, and the works that it cites.
 
         It names the comparisons and the threshold, so give it the options that you gave `top_table`.
 
@@ -218,7 +228,7 @@ class Result(Generic[AnyFrame]):
     ) -> "tuple[Result[Any], dict[str, Coef]]":
         """The result with any contrasts that the tests need, and those tests by their names."""
         if coefs or terms:
-            raise InputError("This result has no tests, so it takes neither coefs nor terms")
+            raise InputError("This result has no tests, so it takes neither coefs nor terms. Leave them out")
         return self, {}
 
     def _own_lines(self) -> list[Line]:
@@ -236,27 +246,27 @@ class FittedResult(Result[AnyFit]):
 
     @property
     def expression(self) -> pd.DataFrame:
-        """The log expression that was fitted, features by samples."""
+        """The log expression that was fitted, genes by samples."""
         return self.part.data.labelled(self.part.data.values)
 
     @property
     def residuals(self) -> pd.DataFrame:
-        """The values minus the fixed and predicted random effects, features by samples."""
+        """The values minus the fixed and predicted random effects, genes by samples."""
         return self.part.data.labelled(self.part.fit.residuals)
 
     @property
     def fitted_values(self) -> pd.DataFrame:
-        """The fixed effects plus the predicted random effects, features by samples."""
+        """The fixed effects plus the predicted random effects, genes by samples."""
         return self.part.data.labelled(self.part.fit.fitted_values)
 
     @property
     def variance_components(self) -> pd.DataFrame:
-        """Each feature's variances, as `lmer` gives them for one: `as.data.frame(VarCorr(m))`.
+        """Each gene's variances, as `lmer` gives them for one: `as.data.frame(VarCorr(m))`.
 
-        The index is the feature, and a cube's table has a `cell_type` column first. A row has the grouping
+        The index is the gene, and a cube's table has a `cell_type` column first. A row has the grouping
         factor `grp`, the effect `var1`, its variance `vcov` and its standard deviation `sdcor`. With a second
         effect in `var2`, those are their covariance and their correlation. The row "Residual" is for a value
-        of weight 1, and is not moderated. A feature without a fit has NaN.
+        of weight 1, and is not moderated. A gene without a fit has NaN.
 
         >>> from cytepool import dream_voom, simulate
         >>> study = simulate.simulate_study("paired", n_features=50)
@@ -270,9 +280,9 @@ class FittedResult(Result[AnyFit]):
 
     @property
     def random_effects(self) -> pd.DataFrame:
-        """Each feature's predicted random effects, as `lmer` gives them for one: `as.data.frame(ranef(m))`.
+        """Each gene's predicted random effects, as `lmer` gives them for one: `as.data.frame(ranef(m))`.
 
-        The index is the feature, and a cube's table has a `cell_type` column first. A row has the grouping
+        The index is the gene, and a cube's table has a `cell_type` column first. A row has the grouping
         factor `grpvar`, the effect `term`, the level `grp`, the prediction `condval` and its standard
         deviation `condsd`. A model without random terms has no rows.
 
@@ -287,9 +297,10 @@ class FittedResult(Result[AnyFit]):
     def remove_terms(self, terms: str | Sequence[str]) -> pd.DataFrame:
         """The log expression without the fitted effects of some terms, for plots and clustering.
 
-        A term's effect is averaged over the factors that it interacts with, so beside `group:batch`, "batch"
-        levels the batches' marginal means and leaves the interaction. Each gene keeps its average level,
-        and one that a batch lacks keeps its other values. Test with the terms in the model instead.
+        A term's effect is averaged over the factors that it interacts with. So if the model has
+        `group:batch`, removing "batch" makes the batches' means equal and leaves the interaction. Each gene
+        keeps its average level, and a gene that is missing in one batch keeps its other values. Do not test
+        these values: keep the terms in the model instead.
 
         Args:
             terms: Fixed terms, named as for `test_term`, or random ones such as "donor" or "(1|donor)".
@@ -317,7 +328,7 @@ def dropped_records(result: Result[Any]) -> list[Dropped]:
 def summary_lines(result: Result[Any]) -> list[Line]:
     """The labels and texts of the summary."""
     lines = merge_lines({name: list(part.lines()) for name, part in result.parts.items()})
-    return lines + result._own_lines() + dropped_lines(dropped_records(result))
+    return lines + result._own_lines() + dropped_lines(dropped_records(result), result._first.data.noun)
 
 
 def stacked(tables: Mapping[str | None, pd.DataFrame]) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """What the samples look like before any model: libraries, components, outliers and what they follow."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -13,7 +13,7 @@ from cytepool.arrays import Flags, Integers
 from cytepool.errors import listing, quoted
 from cytepool.results.model_frames import ModelFrame
 from cytepool.results.result import Result, stacked
-from cytepool.results.summaries import Line, count
+from cytepool.results.summaries import Line, size_line
 from cytepool.study import Dataset
 
 _OUTLIER_COMPONENTS, _OUTLIER_LEVEL = 2, 0.05
@@ -75,7 +75,7 @@ class SampleOrdination(ModelFrame):
 
     def lines(self) -> Iterator[Line]:
         data = self.data
-        yield "Data", f"{count(len(data.samples), 'sample')}, {count(len(data.features), 'feature')}"
+        yield size_line(data)
         yield from self.sample_lines()
         shares = self.components.variance_explained[:_COMPONENTS_DESCRIBED]
         yield "Components", "; ".join(map(self._described, self.scores, shares))
@@ -138,10 +138,10 @@ class SampleInspection(Result[SampleOrdination]):
 
     @property
     def libraries(self) -> pd.DataFrame:
-        """Each sample's `library_size`, `detected` features and `norm_factor`.
+        """Each sample's `library_size`, number of `detected` genes and `norm_factor`.
 
-        `small_library` marks one far smaller than the rest. Log expression has instead each sample's number
-        of `missing` values, and its `median`.
+        `small_library` marks one far smaller than the rest. For log expression, the table instead has each
+        sample's number of `missing` values and its `median`.
         """
         return stacked({key: part.libraries.copy() for key, part in self.parts.items()})
 
@@ -164,7 +164,8 @@ class SampleInspection(Result[SampleOrdination]):
     def outliers(self) -> pd.DataFrame:
         """Each sample's `chisq`, `z` and `pValue` on two components, as from dreamlet's `outlierByAssay`.
 
-        `outlier` marks a p-value below 0.05 after Bonferroni's correction, which takes at least 14 samples.
+        `outlier` marks a p-value below 0.05 after Bonferroni's correction, which no sample can reach in a
+        study of fewer than 14.
         """
         return stacked({key: part.outliers.copy() for key, part in self.parts.items()})
 
@@ -193,14 +194,16 @@ class SampleInspection(Result[SampleOrdination]):
         )
 
     def mds(self, *, top: int = 500, selection: str | None = None) -> pd.DataFrame:
-        """Each sample's coordinates in limma's `plotMDS`, whose distances are leading log2 fold changes.
+        """Each sample's coordinates in limma's `plotMDS`, a map in which similar samples lie close together.
 
-        For a single study, `attrs["variance_explained"]` has each dimension's share.
+        The distance of two samples is the typical log2 fold change of the genes that differ most between
+        them. For a single study, `attrs["variance_explained"]` has each dimension's share.
 
         Args:
-            top: How many genes make a distance.
-            selection: "pairwise" or "common", as limma's `gene.selection`. By default "pairwise" up to 100
-                samples. Its time grows with their square.
+            top: How many genes each distance is computed from.
+            selection: "pairwise" chooses those genes for each pair of samples, and "common" once for all, as
+                limma's `gene.selection` does. By default it is "pairwise" up to 100 samples, and "common"
+                above that, where "pairwise" is slow.
 
         Returns:
             A row for each sample, with the columns `MDS1`, `MDS2` and so on, after a cube's `cell_type`.
@@ -219,6 +222,15 @@ class SampleInspection(Result[SampleOrdination]):
             tables[key] = _coordinates(part.data, found, "MDS")
             tables[key].attrs["variance_explained"] = found.variance_explained.tolist()
         return stacked(tables)
+
+
+def leading_column(parts: Sequence[SampleOrdination], samples: pd.DataFrame, most_levels: int) -> str | None:
+    """The column of `samples` that the first two components follow most, of those with few levels."""
+    shares = pd.concat([part.associations.iloc[:, :2].sum(axis=1) for part in parts])
+    for name in shares.groupby(level=0).mean().sort_values(ascending=False).index:
+        if list(samples).count(name) == 1 and samples[name].nunique() <= most_levels:
+            return str(name)
+    return None
 
 
 def _by_sample(data: Dataset, columns: dict[str, Any]) -> pd.DataFrame:

@@ -39,7 +39,7 @@ def as_anndata(result: Result[Any]) -> "AnnData":
     """The result's record, and for a bulk study its values, weights and labels where other tools look."""
     from anndata import AnnData
 
-    data = next(iter(result.parts.values())).data
+    data = result._first.data
     matrices = {"X": data.values, "weights": data.weights, "detected": data.detected}
     matrices = {name: each for name, each in matrices.items() if np.ndim(each) == 2 and not result.cell_types}
     record = {
@@ -142,10 +142,11 @@ def saved_dataset(data: "AnnData", record: Record) -> Dataset:
         by_sample = pd.Series(stored["weights"], names).reindex(data.obs_names)
         if by_sample.hasnans:
             raise InputError(
-                "The samples of this saved result were renamed, so its weights cannot be matched"
+                "The samples of this saved result were renamed, so its weights cannot be matched to them. "
+                "Use the original names, or read it with cytepool.load"
             )
         weights = pd.DataFrame(np.tile(by_sample, (len(values), 1)), values.index, values.columns)
-    notes = ("The data is a saved result" + ("" if weights is None else ", whose weights are used"),)
+    notes = ("The data are a saved result" + ("" if weights is None else ", whose weights are used"),)
     dataset = as_dataset(Expression(values, data.var, data.obs, weights=weights, is_log=True, notes=notes))
     dropped = [each for each in restored_dropped(stored["dropped"]) if each.kind not in ("term", "test")]
     if unlisted := list(data.uns.get(UNLISTED, ())):

@@ -1,4 +1,4 @@
-"""Format 1 of a saved result: which labels, arrays and estimates stand for a part.
+"""The format of a saved result: which labels, arrays and estimates stand for a part.
 
 The format holds the values, the model matrices and each feature's variances, and nothing of how they were
 found. Its names are listed here and not taken from the classes, so that a class can change and the format

@@ -20,8 +20,13 @@ _DETAILS = ("Groups", "Weights", "Fit", "Moderation")
 
 
 def count(number: int, noun: str) -> str:
-    """A number with its noun, such as "1 sample" or "1,200 features"."""
+    """A number with its noun, such as "1 sample" or "1,200 genes"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def size_line(data: Dataset) -> Line:
+    """How many samples and genes were analysed."""
+    return "Data", f"{count(len(data.samples), 'sample')}, {count(len(data.features), data.noun)}"
 
 
 def untypeset(html: str) -> str:
@@ -36,7 +41,7 @@ def label_counts(labels: Labels) -> str:
 
 def weight_range(weights: Floats) -> str:
     """The smallest and the largest quality weight."""
-    return f"quality weights from {weights.min():.2g} to {weights.max():.2g}"
+    return f"sample quality weights from {weights.min():.2g} to {weights.max():.2g}"
 
 
 def weighting_lines(weighting: Weighting, design: Design) -> Iterator[Line]:
@@ -45,13 +50,13 @@ def weighting_lines(weighting: Weighting, design: Design) -> Iterator[Line]:
     if weighting.design.formula != design.formula:
         steps.append(f"formula {weighting.design.formula}")
     if weighting.result.depth_shift:
-        steps.append("trend corrected for uneven libraries")
+        steps.append("trend corrected for uneven library sizes")
     if weighting.result.n_corrected:
-        steps.append(f"low counts corrected in {count(weighting.result.n_corrected, 'gene')}")
+        steps.append(f"bias of low counts removed in {count(weighting.result.n_corrected, 'gene')}")
     if weighting.options["quantile_normalize"]:
         steps.append("quantile normalised")
     if weighting.correlation is not None:
-        steps.append(f"two passes with blocks of {weighting.options['block']}")
+        steps.append(f"run twice to allow for the correlation within {weighting.options['block']}")
     yield "Weights", ", ".join(steps)
     if weighting.result.sample_weights is not None:
         yield "Weights", weight_range(weighting.result.sample_weights)
@@ -61,8 +66,8 @@ def centering_sentences(data: Dataset) -> Iterator[str]:
     """What `centering` did, for the summary and for a paper's methods."""
     if data.weighting is not None and data.weighting.result.n_corrected:
         yield (
-            "Libraries differed more than twofold in size, which biases the logarithms of low counts. "
-            "That bias was removed."
+            "After normalisation, libraries differed more than twofold in size, which biases the logarithms "
+            "of low counts. That bias was removed."
         )
     for term, shift in data.shifts.items():
         yield (
@@ -124,10 +129,11 @@ def once_each(lines: Sequence[Line]) -> list[Line]:
     return [("" if label == last else label, text) for (label, text), last in zip(lines, above, strict=False)]
 
 
-def dropped_lines(records: Sequence[Dropped], unnamed: Sequence[str] = ()) -> list[Line]:
-    """A line for each kind and rule, with the first few names unless they are features, cells or `unnamed`.
+def dropped_lines(records: Sequence[Dropped], noun: str = "gene", unnamed: Sequence[str] = ()) -> list[Line]:
+    """A line for each kind and rule, with the first few names unless they are features or `unnamed`.
 
-    What several cell types left out is never added up, since they leave out much the same.
+    A feature is called a `noun`. What several cell types left out is never added up, since they leave out
+    much the same.
     """
     grouped: dict[tuple[str, str], list[Dropped]] = defaultdict(list)
     for record in records:
@@ -138,9 +144,11 @@ def dropped_lines(records: Sequence[Dropped], unnamed: Sequence[str] = ()) -> li
         sizes = Counter[str | None]()
         for record in group:
             sizes[record.cell_type] += len(record.names)
-        if kind in ("feature", "cell"):
+        if kind == "cell":  # Cells are only counted, and the record's one name says how many they are.
+            text = str(group[0].names[0])
+        elif kind == "feature":
             least, most = min(sizes.values()), max(sizes.values())
-            text = f"{least:,} to " * (least < most) + count(most, kind) + " per cell type" * (len(sizes) > 1)
+            text = f"{least:,} to " * (least < most) + count(most, noun) + " per cell type" * (len(sizes) > 1)
         else:
             names = dict.fromkeys(name for record in group for name in record.names)
             text = count(len(names), kind) + f" ({listing(names, 5)})" * (kind not in unnamed)

@@ -46,7 +46,10 @@ def t_table(part: ModeratedFit, tests: Tests, options: TableOptions) -> pd.DataF
 def f_table(part: ModeratedFit, tests: Tests, names: Sequence[str], options: TableOptions) -> pd.DataFrame:
     """The F-tests of several contrasts."""
     if options["confint"] or options["treat_lfc"] is not None:
-        raise InputError("confint and treat_lfc are for one coefficient, not for the F-test of a list")
+        raise InputError(
+            "confint and treat_lfc are for one coefficient, not for the F-test of a list. Leave them out, or "
+            "test one coefficient at a time"
+        )
     joint = (
         part.joint(tests)
         if options["moderated"]

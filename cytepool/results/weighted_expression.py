@@ -18,7 +18,7 @@ from cytepool.study.dataset import Weighting
 class WeightedExpression(Result[ModelFrame]):
     """The result of `voom`. Hand it to `limma`, `dream` or `variance_partitioning`.
 
-    Its tables are features by samples, and read-only.
+    Its tables are genes by samples, and read-only.
 
     >>> from cytepool import simulate, voom
     >>> study = simulate.simulate_study("small", n_features=200)
@@ -41,7 +41,7 @@ class WeightedExpression(Result[ModelFrame]):
 
     @property
     def weights(self) -> pd.DataFrame:
-        """The precision weight of each of them."""
+        """The precision weight of each value in `log_cpm`: one over its expected variance."""
         assert self.part.data.weights is not None
         return self.part.data.labelled(self.part.data.weights)
 
@@ -74,7 +74,7 @@ class CellCountFrame(ModelFrame):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CellProportions(WeightedExpression):
-    """The result of `crumblr`, whose features are cell types. `log_cpm` holds the log-ratios.
+    """The result of `crumblr`, whose rows are cell types, not genes. `log_cpm` holds the log-ratios.
 
     >>> import pandas as pd
     >>> from cytepool import crumblr
@@ -95,4 +95,7 @@ class CellProportions(WeightedExpression):
     @property
     def weighting(self) -> NoReturn:
         """These weights do not come from voom."""
-        raise InputError("crumblr's weights follow from the numbers of cells: it has no trend or libraries")
+        raise InputError(
+            "crumblr's weights follow from the numbers of cells, not from voom, so it has no trend or "
+            "libraries"
+        )

@@ -27,14 +27,14 @@ class KernelCache(FunctionCache):
     def __init__(self, function: Any) -> None:
         super().__init__(function)
         origin = _source_digest(Path(function.__code__.co_filename)) + numba.__version__.encode()
-        self._cache_file: Any = _SealedFiles(Path(self.cache_path), self._impl.filename_base, origin)
+        self._cache_file: Any = _CheckedFiles(Path(self.cache_path), self._impl.filename_base, origin)
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError):
             super().save_overload(sig, data)
 
 
-class _SealedFiles:
+class _CheckedFiles:
     """A file for each compiled form of a kernel. It starts with a hash of the source and its content."""
 
     def __init__(self, folder: Path, name: str, origin: bytes) -> None:
@@ -42,23 +42,23 @@ class _SealedFiles:
 
     def load(self, key: Any) -> Any:
         with suppress(OSError):
-            seal, _, content = self._path(key).read_bytes().partition(b"\n")
-            if seal == self._seal(content):
+            checksum, _, content = self._path(key).read_bytes().partition(b"\n")
+            if checksum == self._checksum(content):
                 stored_key, data = pickle.loads(content)
                 return data if stored_key == key else None
         return None
 
     def save(self, key: Any, data: Any) -> None:
         content = dumps((key, data))
-        self._path(key).write_bytes(self._seal(content) + b"\n" + content)
+        self._path(key).write_bytes(self._checksum(content) + b"\n" + content)
 
     def flush(self) -> None:
-        """numba calls this to forget stale files, but their seals see to that."""
+        """numba calls this to forget stale files, but their checksums show which those are."""
 
     def _path(self, key: Any) -> Path:
         return self.folder / f"{self.name}.{sha256(repr(key).encode()).hexdigest()[:16]}.nbc"
 
-    def _seal(self, content: bytes) -> bytes:
+    def _checksum(self, content: bytes) -> bytes:
         return sha256(self.origin + content).hexdigest().encode()
 
 

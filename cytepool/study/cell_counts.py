@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cytepool.cube import Cube
-from cytepool.cube.cubes import N_CELLS
+from cytepool.cube.profiles import N_CELLS
 from cytepool.errors import InputError, listing, quoted
 from cytepool.files import Expression
 from cytepool.study.cell_types.splitting import column_notes, joined_cube
@@ -22,7 +22,8 @@ def cell_counts(counts: Any, samples: pd.DataFrame | None) -> Dataset:
         if text := list(counts.select_dtypes(exclude="number")):
             raise InputError(
                 f"The table describes its samples too, in {listing(text)}, so its numbers may not all be "
-                "cells. Index it by sample, and give such columns apart, with samples= (--samples)"
+                "numbers of cells. Index it by sample, and give such columns in a separate table, with "
+                "samples= (--samples)"
             )
         data = as_dataset(counts, counts[[]])
     elif isinstance(counts, pd.DataFrame | Expression):
@@ -72,8 +73,9 @@ def _require_counts(data: Dataset) -> None:
         raise InputError(f"The samples {listing(samples[totals == 0])} have no cells. Leave them out")
     if (values % 1).any() and (totals.max() < 101 or np.ptp(totals) < 0.01 * totals.max()):
         raise InputError(
-            f"The values look like proportions: they are not whole, and no sample has more than "
-            f"{totals.max():.4g} in all. Give the numbers of cells, on which their precision depends"
+            "The values look like proportions: they are not whole, and no sample has more than "
+            f"{totals.max():.4g} in all. Give the numbers of cells, because a proportion's precision depends "
+            "on them"
         )
     is_total = (2 * values == values.sum(axis=0)).all(axis=1)
     if is_total.sum() == 1 and values.shape[1] > 2:  # With fewer cell types it can be chance.

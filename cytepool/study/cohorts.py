@@ -41,7 +41,7 @@ def aligned_cohorts(tables: Mapping[Any, pd.DataFrame]) -> Cohorts:
     numbers = [_numbers(name, table) for name, table in tables.items()]
     names, study = list(tables), np.repeat(np.arange(len(tables)), [len(each) for each in tables.values()])
     codes, features = as_text(np.concatenate([_features(name, table) for name, table in tables.items()]))
-    _require_overlap(names, study, codes, features, "features", _FEW)
+    _require_overlap(names, study, codes, features, "genes", _FEW)
     type_codes, cell_types = _cell_types(tables, study)
     test, keys = pd.factorize(type_codes * len(features) + codes)
     rows = pd.DataFrame(index=pd.Index(features[keys % len(features)].to_numpy(), name="feature"))
@@ -53,7 +53,7 @@ def aligned_cohorts(tables: Mapping[Any, pd.DataFrame]) -> Cohorts:
         examples = listing(features[codes[repeated & (study == first)]].unique(), 4)
         raise InputError(
             f"{quoted(names[first])} has several rows for {examples}, which cannot be matched to the other "
-            "studies'. Give the features distinct names"
+            "studies'. Give the genes distinct names"
         )
     aligned = np.full((3, len(names) * len(rows)), np.nan)
     aligned[:, places] = np.hstack(numbers)
@@ -63,7 +63,9 @@ def aligned_cohorts(tables: Mapping[Any, pd.DataFrame]) -> Cohorts:
 def _numbers(name: Any, table: pd.DataFrame) -> Floats:
     """(3, n_rows) the estimates, their standard errors and their degrees of freedom."""
     if "F" in table and "logFC" not in table:
-        raise InputError(f"{quoted(name)} holds F-tests, which have no one estimate. Test one coefficient")
+        raise InputError(
+            f"{quoted(name)} holds F-tests, which have no single estimate to pool. Test one coefficient"
+        )
     table = table if "df" in table else table.assign(df=np.inf)
     for column in ("logFC", "SE", "df"):
         if column not in table or table[column].dtype.kind not in "iuf":
@@ -75,7 +77,7 @@ def _numbers(name: Any, table: pd.DataFrame) -> Floats:
         raise InputError(f"{quoted(name)} has no rows")
     if "coef" in table and table["coef"].nunique() > 1:
         raise InputError(
-            f"{quoted(name)} holds the tests {listing(table['coef'].unique())}: keep one (--coef)"
+            f"{quoted(name)} holds the tests {listing(table['coef'].unique())}: keep the rows of one (--coef)"
         )
     values = table[["logFC", "SE", "df"]].to_numpy(np.float64, na_value=np.nan).T
     if (wrong := np.isinf(values[:2]).any(axis=0) | (values[1] <= 0)).any():
@@ -93,9 +95,12 @@ def _features(name: Any, table: pd.DataFrame) -> Any:
     if index.dtype.kind in "iu" and "feature" in table:
         index = pd.Index(table["feature"])
     elif isinstance(index, pd.MultiIndex) or _has_names_in_a_column(table):
-        raise InputError(f"{quoted(name)} must be indexed by feature alone, as top_table's tables are")
+        raise InputError(
+            f"{quoted(name)} must be indexed by gene alone, as top_table's tables are. Use set_index on its "
+            "column of names"
+        )
     if index.hasnans:
-        raise InputError(f"{quoted(name)} has a row without a feature's name")
+        raise InputError(f"{quoted(name)} has a row without a gene's name")
     return np.asarray(index, dtype=object)
 
 
@@ -133,5 +138,6 @@ def _require_overlap(
         if (shared := (own & others).sum()) < max(1, least * min(own.sum(), others.sum())):
             raise InputError(
                 f"{quoted(name)} shares only {shared:,} {kind} with the other tables. It has "
-                f"{listing(labels[own & ~others][:4])}, and they have {listing(labels[others & ~own][:4])}"
+                f"{listing(labels[own & ~others][:4])}, and they have {listing(labels[others & ~own][:4])}. "
+                "Use the same names in all tables"
             )

@@ -38,9 +38,9 @@ def require_comparisons(data: Dataset, design: Design, contrasts: Mapping[str, F
     ):
         return
     raise InputError(
-        f"{quoted(levels[0])} is a level of expression, not a comparison, so nearly every feature would "
-        f"differ from zero. {_meant(design, shift, [contrasts[name] for name in levels])} "
-        f"If the values are log-ratios or differences, {OVERRIDE}"
+        f"{quoted(levels[0])} is a level of expression, not a comparison, so nearly every {data.noun} would "
+        f"differ from zero. {_meant(design, shift, [contrasts[name] for name in levels])} If the values are "
+        f"log-ratios or differences, {OVERRIDE}"
     )
 
 

@@ -126,6 +126,11 @@ class Dataset(Frozen):
     notes: tuple[str, ...] = ()
 
     @property
+    def noun(self) -> str:
+        """What summaries, plots and reports call one of the features."""
+        return "cell type" if self.are_cell_ratios else "gene"
+
+    @property
     def is_pseudobulk_counts(self) -> bool:
         """Whether this is a cell type of a cube that voom has not yet weighted."""
         return self.cell_type is not None and self.weighting is None
@@ -188,14 +193,14 @@ def positions(index: pd.Index, features: Any) -> Integers:
     """
     names = list(features) if pd.api.types.is_list_like(features) else [features]
     if not names:
-        raise InputError("Name at least one feature")
+        raise InputError("Name at least one gene")
     if not all(name in index for name in names):
         index, names = index.map(str), [str(name) for name in names]
     for name in names:
         if name not in index:
             raise InputError(
-                f"{quoted(name)} is not among the features analysed.{suggestion(name, index.unique())} "
-                f"They are named like {listing(index.unique()[:2])}, and result.dropped lists those left out"
+                f"{quoted(name)} is not among the genes analysed.{suggestion(name, index.unique())} They are "
+                f"named like {listing(index.unique()[:2])}, and result.dropped lists those left out"
             )
     return index.get_indexer_for(names).astype(np.int64)
 
@@ -204,5 +209,8 @@ def position(index: pd.Index, feature: Hashable) -> int:
     """Where the only feature of this name stands in `index`."""
     found = positions(index, [feature])
     if len(found) > 1:
-        raise InputError(f"{len(found)} features are named {quoted(feature)}: give them distinct names")
+        raise InputError(
+            f"{len(found)} genes are named {quoted(feature)}, so it is unclear which is meant. Give them "
+            "distinct names"
+        )
     return int(found[0])

@@ -47,7 +47,10 @@ def with_random_block(data: Dataset, formula: Formula, options: Any) -> tuple[Da
     try:
         design_for(data, mixed)
     except DesignError:  # A fault of the fixed effects is raised again by the next step.
-        note = f"The blocks of {block} play no part: each has one sample, or the fixed effects fit them all"
+        note = (
+            f"The blocks of {block} play no part, because each has only one sample, or the formula already "
+            "has a coefficient for each"
+        )
         return data.with_note(note), formula, options
     if options["quality_weights"] or options["quantile_normalize"]:
         options["voom_formula"] = str(options.get("voom_formula") or formula)
@@ -64,7 +67,10 @@ def block_codes(data: Dataset, formula: Formula, options: SampleOptions) -> Inte
     """Each sample's block, if the model has blocks."""
     if options["block"] is None:
         if options["correlation"] is not None:
-            raise InputError("correlation is the correlation within blocks, so it needs block")
+            raise InputError(
+                "correlation is the correlation within blocks, so it needs block, the column that names each "
+                "sample's donor"
+            )
         return None
     if formula.has_random_terms:
         raise DesignError(

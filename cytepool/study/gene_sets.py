@@ -37,10 +37,9 @@ def as_text(values: Any) -> tuple[Integers, pd.Index]:
 
 def feature_labels(data: Dataset, column: str | None) -> Labels:
     """What the sets call each feature: its name, or its value in a column of the annotation."""
-    if column is None:
-        return np.asarray(data.features, dtype=object)
-    position = position_of(column, list(data.annotation.columns), "column")
-    return np.asarray(data.annotation.iloc[:, position], dtype=object)
+    table = data.annotation
+    labels = data.features if column is None else table.iloc[:, position_of(column, list(table))]
+    return np.asarray(labels, dtype=object)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,19 +64,19 @@ class Collection:
         sets = read_gene_sets(gene_sets) if isinstance(gene_sets, str | os.PathLike) else gene_sets
         if not isinstance(sets, Mapping):
             raise TypeError(
-                f"gene_sets must map each set's name to its features, or name a file of them, got "
-                f"{type(sets).__name__}. For one set, write {{'name': features}}"
+                "gene_sets must map each set's name to its genes, or name a file of them, got "
+                f"{type(sets).__name__}. For one set, write {{'name': genes}}"
             )
         runs = []
         for name, features in sets.items():
             is_listed = pd.api.types.is_list_like(features) and not isinstance(features, pd.DataFrame)
             if not is_listed or any(map(pd.api.types.is_list_like, (run := list(features))[:1])):
-                raise TypeError(f"The set {quoted(name)} must be a list of features, got {features!r:.60}")
+                raise TypeError(f"The set {quoted(name)} must be a list of genes, got {features!r:.60}")
             runs.append(run)
         sizes = [len(run) for run in runs]
         codes, genes = as_text(np.fromiter(chain.from_iterable(runs), dtype=object, count=sum(sizes)))
         if genes.empty:
-            raise InputError("gene_sets holds no set with a feature")
+            raise InputError("gene_sets holds no set with a gene")
         ends = np.append(0, np.cumsum(codes >= 0))[np.cumsum(sizes)]
         members = from_runs(codes[codes >= 0], np.diff(ends, prepend=0), len(genes) + 1)
         return cls(pd.Index(list(sets), name="Geneset", tupleize_cols=False), genes, members, sets)
@@ -110,9 +109,9 @@ class Collection:
         elif len(parts[0] & parts[1]) > max(2 * matched, _FEW * n_genes):
             advice = "Parts of the names match: take off the rest, such as a version or a second name"
         else:
-            advice = "Use sets with the same kind of name, or pass an annotation's column as feature_column"
+            advice = "Use sets with the same kind of name, or name an annotation column as feature_column"
         raise InputError(
-            f"Only {matched:,} of the sets' {n_genes:,} genes are among the {len(features):,} "
-            f"features. The sets have {listing(self.genes.difference(features, sort=False)[:4])}, and the "
-            f"features are {listing(features.difference(self.genes, sort=False)[:4])}. {advice}"
+            f"Only {matched:,} of the sets' {n_genes:,} genes are among the {len(features):,} genes "
+            f"analysed. The sets have {listing(self.genes.difference(features, sort=False)[:4])}, and the "
+            f"data have {listing(features.difference(self.genes, sort=False)[:4])}. {advice}"
         )

@@ -16,13 +16,13 @@ from cytepool.errors import InputError, LimitError, listing, quoted, suggestion
 from cytepool.files import Expression, match_samples, split_table
 from cytepool.files.expression import SUMMARY_ROW, UNLISTED, summary_rows
 from cytepool.files.labels import NOTES
-from cytepool.files.matching import refuse_rival_names
+from cytepool.files.matching import refuse_ambiguous_names
 from cytepool.files.readers import FEATURE_COLUMN
 from cytepool.files.sample_tables import numeric_without_rows, one_row_each
 from cytepool.study.dataset import Dataset, Dropped
 from cytepool.study.supplied_libraries import with_lengths, with_offsets
 
-_NO_SAMPLE_TABLE = "The data has no sample table: give one with samples= (--samples)"
+_NO_SAMPLE_TABLE = "The data have no sample table: give one with samples= (--samples)"
 
 
 def as_dataset(data: Any, samples: pd.DataFrame | None = None, layer: str | None = None) -> Dataset:
@@ -37,7 +37,9 @@ def as_dataset(data: Any, samples: pd.DataFrame | None = None, layer: str | None
         dataset = _from_anndata(data, layer)
         names = () if samples is None else samples.index
         if data.var_names.isin(names).all() and not data.obs_names.isin(names).any():
-            raise InputError("The AnnData has its samples in var, and they belong in obs. Use its .T")
+            raise InputError(
+                "The AnnData has its samples in var, and they belong in obs. Transpose it with .T"
+            )
     elif isinstance(data, Expression):
         refuse_layer(None if layer == data.layer else layer)
         if samples is None and data.samples is None:
@@ -75,7 +77,7 @@ def _from_table(frame: pd.DataFrame, samples: pd.DataFrame | None) -> Dataset:
 def with_sample_table(data: Dataset, samples: pd.DataFrame) -> Dataset:
     """The data with the rows of `samples` that it names, beside its own columns."""
     samples = one_row_each(samples)
-    refuse_rival_names(data.samples.index, samples)
+    refuse_ambiguous_names(data.samples.index, samples)
     return _joined(data, samples, match_samples(data.samples.index, samples.index))
 
 
@@ -91,7 +93,10 @@ def _joined(data: Dataset, samples: pd.DataFrame, positions: Integers) -> Datase
         data = replace(data, dropped=(*data.dropped, *without_data(unused, data.dropped)))
         if numbers := numeric_without_rows(table, samples.rename(columns=str).drop(index=table.index)):
             table = table.assign(**numbers)
-            notes.append(f"Taken as numbers, though those rows have words in them: {listing(numbers)}")
+            notes.append(
+                "Taken as numbers, since their only words are in rows that match no sample: "
+                f"{listing(numbers)}"
+            )
     own = data.samples.set_axis(table.index)
     shared = table.columns.drop_duplicates(keep=False).intersection(own.columns.drop_duplicates(keep=False))
     if data.weighting is None:
@@ -117,7 +122,7 @@ def refuse_layer(layer: str | None) -> None:
     """Refuse `layer` for data that has no layers."""
     if layer is not None:
         raise InputError(
-            f"layer={layer!r} chooses a matrix of an AnnData, but the data is not one. The assay of a "
+            f"layer={layer!r} chooses a matrix of an AnnData, but the data are not one. The assay of a "
             "SummarizedExperiment is chosen in files.read_data"
         )
 
@@ -129,9 +134,7 @@ def _is_increasing(positions: Integers) -> bool:
 def _from_expression(expression: Expression) -> Dataset:
     matrix = expression.values.to_numpy()
     if matrix.dtype.kind not in "iuf" or len(matrix) != len(expression.annotation):
-        raise InputError(
-            "An Expression needs numbers as its values, and a row of annotation for each feature"
-        )
+        raise InputError("An Expression needs numbers as its values, and a row of annotation for each gene")
     values, factors = expression.values, _by_sample(expression.norm_factors, expression)
     names, weights = values.columns, expression.weights
     own = expression.samples
@@ -173,7 +176,7 @@ def _from_anndata(data: Any, layer: str | None) -> Dataset:
     features = layers[layer].features()
     if data.n_obs * len(features) > limits.ANNDATA_VALUES:
         raise LimitError(
-            f"The AnnData has {data.n_obs:,} rows of {len(features):,} features, and the limit is "
+            f"The AnnData has {data.n_obs:,} rows of {len(features):,} genes, and the limit is "
             f"{limits.ANNDATA_VALUES:,} values. If the rows are cells, sum them with pseudobulk first"
         )
     if FEATURE_COLUMN not in data.uns:

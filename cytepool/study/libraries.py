@@ -1,4 +1,4 @@
-"""Which features have enough counts, and how large each library is."""
+"""Which genes have enough counts, and how large each library is."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -38,8 +38,8 @@ def filter_features(data: Dataset, design: Design, options: VoomOptions) -> Data
         )
         if keep.sum() < 2 <= len(keep):
             raise InputError(
-                f"Only {keep.sum()} of {len(keep):,} features have enough counts to pass the filter. "
-                "Lower min_count or, to keep them all, pass filter_features=False (--no-filter-features)"
+                f"Only {keep.sum()} of {len(keep):,} genes have enough counts to pass the filter. Lower "
+                "min_count or, to keep them all, pass filter_features=False (--no-filter-features)"
             )
         data = data.keep_features(keep, _FILTER_RULE)
         if data.norm_factors is None and not data.keeps_library_sizes:
@@ -87,7 +87,7 @@ def dreamlet_libraries(data: Dataset, formula: Formula, options: DreamletOptions
     if options["design_filter"]:
         keep |= _passes_design_filter(data, formula, options)
     if keep.sum() < 2:
-        raise InputError("Fewer than 2 features pass the expression filter. Lower min_count or min_prop")
+        raise InputError("Fewer than 2 genes pass the expression filter. Lower min_count or min_prop")
     return data.keep_features(keep, "too few counts")
 
 
@@ -131,7 +131,7 @@ def _library_sizes(data: Dataset, n_threads: int | None) -> Floats:
     empty = data.values.max(axis=1) == 0
     if empty.any():
         raise InputError(
-            f"The samples {listing(data.samples.index[empty])} have no counts in the features analysed. "
-            "Leave them out of the data"
+            f"The samples {listing(data.samples.index[empty])} have no counts in the genes analysed. Leave "
+            "them out of the data"
         )
     return checked_counts(data.values, n_threads=n_threads).library_sizes

@@ -132,8 +132,8 @@ def _require_whole_tables(tables: Mapping[Any, pd.DataFrame], cohorts: Cohorts) 
 
 def _cut_down(which: str) -> InputError:
     return InputError(
-        f"{which} cut down by p-value, fold change or direction. Rows that were chosen by their results "
-        f"bias a meta-analysis: pass whole tables, and choose among the pooled rows. {_OVERRIDE}"
+        f"{which} cut down by p-value, fold change or direction. Genes that were chosen by their results "
+        f"bias a meta-analysis, so pass whole tables, and filter the pooled table instead. {_OVERRIDE}"
     )
 
 
@@ -188,8 +188,8 @@ def _require_separate_and_alike(cohorts: Cohorts) -> None:
         opposed = (clear[a, b] - agreement[a, b]) / 2
         if clear[a, b] >= _FEWEST_ROWS and opposed >= _OPPOSED * clear[a, b]:
             raise InputError(
-                f"{pair} go opposite ways in {opposed:,.0f} of the {clear[a, b]:,.0f} rows that are clear in "
-                f"both. Is a reference level or a contrast reversed? {_OVERRIDE}"
+                f"{pair} go opposite ways in {opposed:,.0f} of the {clear[a, b]:,.0f} rows that change "
+                f"clearly in both. Is a reference level or a contrast reversed? {_OVERRIDE}"
             )
 
 

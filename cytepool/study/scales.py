@@ -1,6 +1,5 @@
 """Refuse values on another scale than an analysis needs, with the cause and the cure."""
 
-import math
 import re
 from dataclasses import replace
 from typing import Any
@@ -34,7 +33,7 @@ def require_counts(data: Dataset, *, check_scale: bool) -> None:
     layer = layer if data.layers else ""
     advice = f"For log expression use limma or dream, without voom{layer}"
     if data.is_log:
-        raise InputError(f"The data is log expression already, but voom needs counts. {advice}")
+        raise InputError(f"The data are log expression already, but voom needs counts. {advice}")
     is_checked = check_scale and data.cell_type is None
     if is_checked:
         _refuse_cells(data)
@@ -86,15 +85,15 @@ def _refuse_other_than_logs(data: Dataset) -> None:
         raise _wrong_scale(
             "are exactly zero or far from it, so zero seems to stand for 'not detected': "
             f"{_first(data, data.values == 0)}. Make the zeros missing (NaN, or an empty cell), and each "
-            "feature is fitted on what was measured"
+            "gene is fitted to its measured values"
         )
     _refuse_cells(data)
     if large.any() or _spread_follows_mean(data.values):
         kind = "look like counts" if are_counts(data.values) else "do not look like logarithms"
         sign = _first(data, large) if large.any() else "their spread grows in proportion to their mean"
         raise _wrong_scale(
-            f"{kind}: {sign}. For counts use dream_voom or limma_voom (dream-voom, limma-voom). Of "
-            "intensities or normalised values, take log2 first"
+            f"{kind}: {sign}. For counts, run voom first, or use dream_voom or limma_voom (dream-voom, "
+            "limma-voom). For intensities or normalised values, take log2 first"
         )
 
 
@@ -136,7 +135,7 @@ def _wrong_scale(finding: str) -> InputError:
 def _first(data: Dataset, where: Flags) -> str:
     sample, feature = np.unravel_index(where.argmax(), where.shape)
     names = quoted(data.features[feature]), quoted(data.samples.index[sample])
-    return f"feature {names[0]} is {data.values[sample, feature]:.6g} in sample {names[1]}"
+    return f"{data.noun} {names[0]} is {data.values[sample, feature]:.6g} in sample {names[1]}"
 
 
 def are_counts(values: NDArray[Any]) -> bool:
@@ -166,11 +165,11 @@ def _sign_of_normalization(counts: NDArray[Any], totals: Floats) -> str | None:
     if fractional > 0.95 and counts.shape[1] >= _GENOME_WIDE:
         return "hardly any is a whole number, and no sample adds up to much more than a million"
     if fractional > 0.95 and len(counts) >= 6 and totals.std() < 0.08 * totals.mean():
-        return "hardly any is a whole number, and the samples' totals are closer than libraries come"
+        return "hardly any is a whole number, and the samples' totals are more alike than library sizes are"
     means, variances, df = some.mean(axis=0), some.var(axis=0, ddof=1), len(some) - 1
     too_even = (variances > 0) & (df * variances < chdtri(df, 0.999) * means)  # 1 in 1,000 Poisson features.
     if too_even.sum() >= max(10, 0.05 * (means > 0).sum()):
-        return "many features vary less than any count can"
+        return "many genes vary less than any count can"
     return None
 
 
@@ -213,7 +212,7 @@ def _zeros_stand_apart(values: Floats) -> bool:
     """Whether zeros are scattered among log values that are all far from zero, and are not log(count + 1)."""
     if ((values != 0) & (values < 3)).any() or not _has_scattered_zeros(values):
         return False
-    return all(np.isnan(_steps(base ** values[:_SAMPLES_INSPECTED] - 1)).any() for base in (2, math.e, 10))
+    return all(np.isnan(_steps(base ** values[:_SAMPLES_INSPECTED] - 1)).any() for base in (2, np.exp(1), 10))
 
 
 def are_ratios(values: Floats) -> bool:

@@ -40,7 +40,8 @@ def with_libraries(data: Dataset, options: Mapping[str, Any]) -> Dataset:
     if chosen := given.keys() & {"norm_factors", "offsets"}:
         if method not in ("TMM", "NONE"):
             raise InputError(
-                f"{listing(chosen)} takes the place of the method of normalization: give only one"
+                f"{listing(chosen)} takes the place of the method of normalization, so the two cannot be "
+                "combined. Give only one"
             )
     elif method != "TMM":
         data = replace(data, norm_factors=None)
@@ -97,7 +98,8 @@ def _with_numbers(data: Dataset, name: str, given: Any) -> Dataset:
     array, source = matched(data, given, name)
     if array.ndim == 2:
         raise InputError(
-            f"{name} must have one value for each sample. One for each gene in each is an offset"
+            f"{name} must have one value for each sample. If you have one for each gene in each sample, give "
+            "their natural logarithms as an offset table, with offsets="
         )
     require_positive(array, data, name)
     kind = "Library sizes" if name == "library_sizes" else "Normalisation factors"
@@ -148,7 +150,7 @@ def _require_scales(data: Dataset, totals: Floats) -> None:
     depths, logs = np.log(sizes), np.log(factors)
     if len(sizes) >= 6 and np.std(logs - depths) < np.std(logs) / 2 and np.std(depths) > 0.1:
         raise InputError(
-            "The normalisation factors rise with the library sizes, as DESeq2's size factors do, so depth "
-            "would count twice. Give size factors times the mean total count as library_sizes, with "
-            f'normalization="none". If they are right, {OVERRIDE}'
+            "The normalisation factors rise with the library sizes, as DESeq2's size factors do, so "
+            "sequencing depth would be corrected twice. Multiply size factors by the mean total count, and "
+            f'give that as library_sizes, with normalization="none". If they are right, {OVERRIDE}'
         )

@@ -74,11 +74,12 @@ def _from_table(given: pd.DataFrame, data: Dataset, name: str) -> Floats:
     if not table.index.equals(data.features):
         if not (table.index.is_unique and data.features.is_unique):
             raise InputError(
-                f"Feature names repeat, so the {name} must list the data's features in its order"
+                f"Gene names repeat, so the {name} cannot be matched by name. List the same genes as the "
+                "data, in the same order"
             )
         rows = table.index.get_indexer(data.features)
         if (rows < 0).any():
-            raise InputError(f"The {name} have no row for feature '{data.features[rows < 0][0]}'")
+            raise InputError(f"The {name} have no row for {data.noun} '{data.features[rows < 0][0]}'")
         table = table.iloc[rows]
     return real_array(table, name).T
 
@@ -102,8 +103,8 @@ def _from_array(array: Floats, data: Dataset, name: str) -> Floats:
         if layout.shape == data.values.shape:
             return layout
     raise InputError(
-        f"{name} must have one value for each of the {n_samples} samples, or one for each of those and "
-        f"each of the {n_features} features, got shape {array.shape}"
+        f"{name} must have one value for each of the {n_samples} samples, or one for each of those and each "
+        f"of the {n_features} {data.noun}s, got shape {array.shape}"
     )
 
 
@@ -122,7 +123,7 @@ def require_positive(array: Floats, data: Dataset, name: str, exempt: Flags | bo
     bad = ~((array > 0) & (array < np.inf) | exempt)
     if bad.any():
         where = np.unravel_index(bad.argmax(), bad.shape)
-        feature = f", feature '{data.features[where[1]]}'" if array.ndim == 2 else ""
+        feature = f", {data.noun} '{data.features[where[1]]}'" if array.ndim == 2 else ""
         raise InputError(
             f"{name} must be finite and positive, got {array[where]} for sample "
             f"'{data.samples.index[where[0]]}'{feature}"

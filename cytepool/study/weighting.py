@@ -101,7 +101,7 @@ def _voom_function(design: Design, options: VoomOptions) -> Any:
     if options["quality_weights"] or options["quantile_normalize"]:
         raise InputError(
             "voom has quality weights and quantile normalisation only for a formula without random terms. "
-            "Give voom such a formula, and dream the full one. In one call, "
-            "that is voom_formula (--voom-formula)"
+            "Give the formula without them as voom_formula (--voom-formula), or call voom with that formula "
+            "and then dream with the full one"
         )
     return partial(stats.voom_with_dream_weights, depth_correction=options["depth_correction"])

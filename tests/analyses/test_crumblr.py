@@ -60,7 +60,7 @@ def test_a_cube_counts_an_absent_pair_as_zero_and_keeps_its_samples_columns():
         (COUNTS.assign(type2=-1), "'type2' is -1 in sample 'A'"),
         (COUNTS.mask(COUNTS > 400), "Write 0"),
         (pd.concat([COUNTS, COUNTS.sum().to_frame("everything").T]), "'everything' is the sum"),
-        (COUNTS.join(SAMPLES).assign(age=30), "may not all be cells"),
+        (COUNTS.join(SAMPLES).assign(age=30), "may not all be numbers of cells"),
         (COUNTS[["type1"]], "two cell types"),
     ],
 )

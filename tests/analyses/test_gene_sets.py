@@ -129,7 +129,7 @@ def test_camera_takes_statistics_with_a_correlation(result):
             InputError,
             "Only 1 of .*'Gene0'.*'GENE0'.*mouse",
         ),
-        ({"a": ["ENSG01"]}, {}, InputError, "sets have 'ENSG01', and the features are 'GENE0'"),
+        ({"a": ["ENSG01"]}, {}, InputError, "sets have 'ENSG01', and the data have 'GENE0'"),
         ({"a": GENES + ",1.0"}, {}, InputError, "Parts of the names match"),
         (SETS, {"min_size": 31}, InputError, "largest has 30"),
         (SETS, {"feature_column": "symbol"}, InputError, "no column 'symbol'"),

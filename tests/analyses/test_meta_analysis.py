@@ -33,7 +33,7 @@ def test_rows_are_matched_by_feature_and_cell_type(method):
 def test_names_in_a_feature_column_are_used_and_row_numbers_are_not():
     tables = {seed: table(seed).reset_index(names="feature") for seed in (1, 2)}
     pd.testing.assert_frame_equal(meta_analysis(tables), meta_analysis({1: table(1), 2: table(2)}))
-    with pytest.raises(InputError, match="indexed by feature"):
+    with pytest.raises(InputError, match="indexed by gene"):
         meta_analysis(
             {
                 name: each.rename(columns={"feature": "ID"}).sort_values("logFC")
@@ -46,10 +46,10 @@ def test_names_in_a_feature_column_are_used_and_row_numbers_are_not():
     ("other", "message"),
     [
         (table(2, coef="age"), "'a' tests 'group', and 'b' tests 'age'"),
-        (table(2, coef=["age", "group"] * 50), "keep one"),
+        (table(2, coef=["age", "group"] * 50), "keep the rows of one"),
         (table(2).eval("logFC = -logFC"), "opposite ways in 30 of the 30"),
         (table(1).iloc[::-1], "counted once"),
-        (table(2).rename(str.upper), "shares only 0 features .*'g.*'G"),
+        (table(2).rename(str.upper), "shares only 0 genes .*'g.*'G"),
         (table(2, cell_type="B"), "'b' has cell types and 'a' has none"),
         (table(2).rename({"g1": "g2"}), "'b' has several rows for 'g2'"),
         (table(2).rename(columns={"logFC": "F"}), "F-tests"),

@@ -94,7 +94,7 @@ def test_doubtful_names_do_not_match(labels, index):
 
 
 def test_an_expression_prints_its_size():
-    assert repr(split_table(COUNTS, SAMPLES)) == "<Expression of 3 features by 2 samples>"
+    assert repr(split_table(COUNTS, SAMPLES)) == "<Expression of 3 genes by 2 samples, in .values>"
 
 
 def test_a_later_column_names_numbered_rows_only_if_asked():

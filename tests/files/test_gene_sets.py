@@ -55,14 +55,14 @@ def test_compressed_files_and_workbooks(tmp_path):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("sets.gmt", "", "no set with a feature"),
+        ("sets.gmt", "", "no set with a gene"),
         ("sets.gmt", GMT.replace("\t", ","), "line 1 is not .* with tabs"),
         ("sets.gmt", GMT.replace("b\t\t", 'b\t"open\t'), "line 2 .* quote"),
         ("sets.gmt", "a\tb\tc\nna\tna\tna\nx\ty\tz\n", "line 2 .* each set is a column"),
         ("sets.txt", "a\tfirst\tx\ty\nb\tsecond\tz\tw\n", "name the file .gmt"),
         ("sets.csv", "a,x,y\nb,x,y\nc,x,y\nd,x,y,z,v,w\n", "name the file .gmt"),
         ("sets.csv", "up,down\nMX1,CD4\nISG15,CD8A\n", "only sets of one gene"),
-        ("sets.csv", "set,gene\na,x\n,y\n", "line 3 has the feature 'y' but no set"),
+        ("sets.csv", "set,gene\na,x\n,y\n", "line 3 has the gene 'y' but no set"),
         ("sets.csv", "source,target,weight\na,x,1\na,y,-1\n", "line 3 has a negative weight"),
     ],
 )

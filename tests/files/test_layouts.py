@@ -49,7 +49,7 @@ def test_files_that_describe_their_samples(save, text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (GCT[: GCT.index("2_at")], "announces 2 features"),
+        (GCT[: GCT.index("2_at")], "announces 2 genes"),
         (GEO[: GEO.index('"1_at')], "supplementary files"),
         ("Protein IDs|Score|LFQ intensity a|LFQ intensity b\nP1|3|0|900\n", "LFQ intensity a.*log2"),
         ("Assay|IL6|IL8\nOlinkID|OID1|OID2\na|1.5|2\nb|2|3\nLOD|1|1\n", "Olink's export"),

@@ -124,7 +124,7 @@ def test_genes_left_out_are_not_added_up_over_cell_types(path):
     sizes = result.dropped.query("kind == 'feature'").groupby("cell_type").size()
     assert sizes.nunique() > 1
     assert f"{sizes.min()} to {sizes.max()} genes per cell type" in Page(result, path).text
-    assert f"{sizes.min()} to {sizes.max()} features per cell type" in result.summary()
+    assert f"{sizes.min()} to {sizes.max()} genes per cell type" in result.summary()
 
 
 def test_a_saved_result_keeps_the_symbols_of_the_genes_left_out(bulk, path):

@@ -89,7 +89,7 @@ def test_a_notebook_shows_the_top_features_as_text():
     top = cytepool.limma(log_values(), FIXED, samples=samples()).top_table(COEF).index[0]
     assert f"&lt;b&gt;{top}" in html
     assert "<b>" not in html
-    assert "top features" not in cytepool.limma(values, "~ 0 + group", samples=samples())._repr_html_()
+    assert "top genes" not in cytepool.limma(values, "~ 0 + group", samples=samples())._repr_html_()
 
 
 def test_one_description_stands_in_the_summary_the_workbook_and_the_methods(tmp_path):

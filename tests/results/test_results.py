@@ -157,7 +157,7 @@ def test_names_stay_text_in_a_notebook():
 
 
 def test_the_summary_gives_the_size_and_the_method(result):
-    assert "24 samples, 120 features" in repr(result)
+    assert "24 samples, 120 genes" in repr(result)
     assert ("kenward-roger-weighted (120)" in repr(result)) == bool(result.part.design.random_terms)
 
 

@@ -21,5 +21,5 @@ def test_dropped_samples_are_named_and_features_counted():
     records = [Dropped("sample", ["s1"], "no age"), Dropped("feature", range(1200), "few counts")]
     assert [text for _, text in dropped_lines(records)] == [
         "1 sample ('s1'): no age",
-        "1,200 features: few counts",
+        "1,200 genes: few counts",
     ]

@@ -124,7 +124,7 @@ def test_a_square_array_of_weights_lies_as_the_data_does(transposed):
         (np.arange(24.0), "got 0.0 for sample 'sample01'"),
         ("group", "must be numbers"),
         (pd.Series(1.0, samples().index[1:]), "weights have no value for 'sample01'"),
-        (log_values()[1:], "no row for feature 'gene001'"),
+        (log_values()[1:], "no row for gene 'gene001'"),
     ],
 )
 def test_unusable_weights(weights, message):
@@ -140,9 +140,9 @@ def test_unnamed_weights_are_refused_when_they_could_follow_either_order():
 @pytest.mark.parametrize(
     ("analyse", "value", "message"),
     [
-        (limma_voom, np.nan, "missing or infinite, but feature 'gene003' is nan in sample 'sample02'"),
-        (limma_voom, -1, "negative, but feature 'gene003' is -1 in sample 'sample02'"),
-        (limma, -np.inf, "finite or missing, but feature 'gene003' is -inf in sample 'sample02'"),
+        (limma_voom, np.nan, "missing or infinite, but gene 'gene003' is nan in sample 'sample02'"),
+        (limma_voom, -1, "negative, but gene 'gene003' is -1 in sample 'sample02'"),
+        (limma, -np.inf, "finite or missing, but gene 'gene003' is -inf in sample 'sample02'"),
     ],
 )
 def test_a_bad_value_is_located_by_name(analyse, value, message):
@@ -157,7 +157,7 @@ def test_hopeless_data_is_refused_with_the_cause():
         limma_voom(counts().assign(sample02=0), FIXED, samples=samples())
     with pytest.raises(InputError, match="pass the filter"):
         limma_voom(counts() % 2, FIXED, samples=samples())
-    with pytest.raises(InputError, match="No feature could be fitted: constant"):
+    with pytest.raises(InputError, match="No gene could be fitted: constant"):
         dream(counts() * 0.0, MIXED, samples=samples())
     with pytest.raises(InputError, match="No sample is left"):
         limma_voom(counts(), FIXED, samples=samples().assign(sex=None))

@@ -73,7 +73,7 @@ def test_totals_are_no_feature_of_an_anndata():
     ("data", "samples", "message"),
     [
         (Expression(COUNTS.astype(str), COUNTS.iloc[:, :0]), SAMPLES, "needs numbers"),
-        (Expression(COUNTS, COUNTS.iloc[:1, :0]), SAMPLES, "annotation for each feature"),
+        (Expression(COUNTS, COUNTS.iloc[:1, :0]), SAMPLES, "annotation for each gene"),
         (anndata.AnnData(COUNTS.T), SAMPLES.reset_index(names="tube"), "in its column 'tube'"),
         (anndata.AnnData(COUNTS.T), SAMPLES.set_index("group", append=True), "samples has a MultiIndex"),
     ],

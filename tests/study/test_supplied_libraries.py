@@ -62,7 +62,7 @@ def test_offsets_are_a_library_size_for_each_count(formula):
     assert_allclose(
         trend.mean_log_count, np.log2(counts() + 0.5).loc[values.index, values.columns].mean(axis=1)
     )
-    assert "an offset for its gene" in weighted.methods()
+    assert "an offset for its feature" in weighted.methods()
 
 
 def test_weights_are_read_at_the_fitted_counts():
@@ -108,7 +108,7 @@ def test_a_switch_of_isoforms_is_no_change_of_expression():
         ({"norm_factors": FACTORS - 1}, "norm_factors must be finite and positive"),
         ({"norm_factors": LENGTHS}, "one value for each sample"),
         ({"norm_factors": counts().sum() / counts().sum().mean() * FACTORS**0.2}, "DESeq2's size factors"),
-        ({"norm_factors": FACTORS, "normalization": "RLE"}, "give only one"),
+        ({"norm_factors": FACTORS, "normalization": "RLE"}, "Give only one"),
         ({"offsets": np.log(LENGTHS) - 7}, "as lengths="),
         ({"offsets": LENGTHS}, "as lengths="),
         ({"offsets": np.log(SIZES), "lengths": LENGTHS}, "leave out 'lengths'"),

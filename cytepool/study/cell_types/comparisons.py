@@ -8,7 +8,8 @@ import pandas as pd
 
 from cytepool.arrays import Flags, Integers
 from cytepool.cube import Cube
-from cytepool.cube.cubes import N_CELLS
+from cytepool.cube.cubes import N_CELLS, require_cube
+from cytepool.cube.profiles import NO_CELL_NUMBERS
 from cytepool.errors import InputError, listing, quoted
 from cytepool.formula import require_columns
 from cytepool.formula.descriptions import DONOR_COLUMN
@@ -32,8 +33,7 @@ class Comparison(NamedTuple):
 
 def require_cell_types(cube: Any, analysis: str) -> None:
     """Refuse anything but a cube of several cell types."""
-    if not isinstance(cube, Cube):
-        raise TypeError(f"{analysis} takes a Cube, which pseudobulk makes, got {type(cube).__name__}")
+    require_cube(cube, analysis)
     if len(cube.cell_types) < 2:
         raise InputError(f"{analysis} compares cell types, and the cube has only {listing(cube.cell_types)}")
 
@@ -79,9 +79,7 @@ def against_the_rest(cube: Cube, column: str, min_cells: int) -> Iterator[Compar
         samples = cube.profiles[cube.sample_column][units < 0].unique()
         raise InputError(f"pair_by needs a value of {quoted(column)} for the samples {listing(samples)}")
     if min_cells > 1 and N_CELLS not in cube.profiles:
-        raise InputError(
-            "This cube has no numbers of cells. Give Cube.from_anndata their column, or set min_cells=0"
-        )
+        raise InputError(f"{NO_CELL_NUMBERS}, or set min_cells=0")
     cells = cube.profiles[N_CELLS].to_numpy() if min_cells > 1 else np.ones(len(units))
     in_unit = csr_array((np.ones(len(units), dtype=np.int64), (units, np.arange(len(units)))))
     all_counts, all_cells = in_unit @ cube.counts, in_unit @ cells

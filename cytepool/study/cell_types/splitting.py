@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from cytepool.cube import Cube
-from cytepool.cube.cubes import N_CELLS
 from cytepool.cube.joining import unmatched_rows
+from cytepool.cube.profiles import N_CELLS, NO_CELL_NUMBERS
 from cytepool.errors import InputError, listing
 from cytepool.stats.numerics import constants
 from cytepool.study.dataset import Dataset, Dropped
@@ -33,9 +33,7 @@ def split_cube(
         min_samples: A cell type with fewer usable samples is left out.
     """
     if min_cells > 1 and N_CELLS not in cube.profiles:
-        raise InputError(
-            "This cube has no numbers of cells. Give Cube.from_anndata their column, or set min_cells=0"
-        )
+        raise InputError(f"{NO_CELL_NUMBERS}, or set min_cells=0")
     cube, left_out = joined_cube(cube, samples)
     table = cube.profiles.set_axis(pd.Index(np.asarray(cube.profiles[cube.sample_column])))
     datasets, dropped = {}, list(left_out)
@@ -101,10 +99,14 @@ def _usable(data: Dataset, min_cells: int) -> Dataset:
 
 def column_notes(cube: Cube) -> tuple[str, ...]:
     """What became of the columns that varied among the cells of a profile."""
-    cure = " To compare a column's values, add it to pseudobulk's sample; to average numbers, to its average."
+    cure = (
+        " To compare a column's values, add it to sample= in pseudobulk. To average its numbers, add it to "
+        "average=."
+    )
     fates = {"averaged": (cube.averaged_columns, ""), "did not keep": (cube.lost_columns, cure)}
     return tuple(
-        f"pseudobulk {fate} these columns, which vary within a profile: {listing(names, 20)}.{advice}"
+        f"pseudobulk {fate} these columns, which vary among the cells of one sample and type: "
+        f"{listing(names, 20)}.{advice}"
         for fate, (names, advice) in fates.items()
         if names
     )

@@ -101,3 +101,4 @@ def test_a_profile_without_counts_is_dropped():
     result = dream_voom(replace(full_cube(), counts=counts, unlabelled_cells=7), "~ group")
     assert dropped(result, "sample") == {("type1", full_cube().sample_names[0]): "no counts"}
     assert list(result.dropped.query("kind == 'cell'")["name"]) == ["7 cells"]
+    assert "7 cells: no sample or no cell type" in result.summary()

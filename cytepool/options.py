@@ -25,18 +25,17 @@ _Normalization = Literal["TMM", "TMMwsp", "RLE", "upperquartile", "none"]
 _AT_LEAST_ZERO = (0, inf, "[)")
 _SPAN = Option(
     None,
-    "How smooth voom's mean-variance trend is: the share of the genes that each of its points is "
-    "fitted to. By default it depends on the number of genes. With auto it is chosen as dreamlet "
-    "does.",
+    "How smooth voom's mean-variance trend is: the share of the genes that each of its points is fitted to. "
+    "By default it depends on the number of genes. With auto it is chosen as dreamlet does.",
     like_r=0.5,
     within=(0, 1, "(]"),
     metavar="SHARE|auto",
 )
 _MIN_COUNT = Option(
     None,
-    "A gene counts as expressed in a sample if it has this many reads there, after scaling to the "
-    "median library size. If you set neither this nor min_prop, the filter keeps what R's would, "
-    "and also genes with low counts.",
+    "A gene counts as expressed in a sample if it has this many reads there, after scaling to the median "
+    "library size. If you set neither this nor min_prop, the filter keeps every gene that R's filterByExpr "
+    "would, and also genes with fewer reads if their total is enough for a test.",
     like_r=10,
     within=_AT_LEAST_ZERO,
 )
@@ -88,7 +87,12 @@ class StudyOptions(LikeROptions, ThreadOptions, total=False):
 
     samples: Annotated[
         DataFrame | None,
-        Option(None, "The sample table, indexed by sample. It is matched to the data by name.", flags=None),
+        Option(
+            None,
+            "The sample table, with a row for each sample and their names as its index. It is matched to the "
+            "data by name.",
+            flags=None,
+        ),
     ]
     reference: Annotated[
         Mapping[str, Any] | None,
@@ -142,7 +146,8 @@ class SampleOptions(ThreadOptions, total=False):
         str | None,
         Option(
             None,
-            "A column, such as the donor, whose samples are correlated. See random_block.",
+            "The column, such as the donor, that says which samples belong together. Those that share a "
+            "value form a block, and are treated as correlated. See random_block.",
             metavar="COLUMN",
         ),
     ]
@@ -156,9 +161,10 @@ class SampleOptions(ThreadOptions, total=False):
         bool,
         Option(
             True,
-            "Unless correlation is given, fit block as a random intercept, with its own variance in each "
-            "gene. Otherwise all genes share duplicateCorrelation's estimate, which gives too many false "
-            "calls between blocks.",
+            "Fit block as a random intercept, as (1|donor) is, so that each gene has its own correlation. "
+            "This does not apply if you give correlation. If it is off, all genes share one estimate from "
+            "limma's duplicateCorrelation, which gives too many false findings when blocks are compared with "
+            "each other.",
             like_r=False,
         ),
     ]
@@ -179,8 +185,8 @@ class LibraryOptions(TypedDict, total=False):
         Any,
         Option(
             None,
-            "Each library's number of reads: a column's name or, in Python, a Series. By default the column "
-            "lib.size of the sample table, or else the total counts.",
+            "Each library's number of reads: a column's name or, in Python, a Series. By default it is the "
+            "column lib.size of the sample table, if there is one, and otherwise the total count.",
             metavar="COLUMN",
         ),
     ]
@@ -205,8 +211,8 @@ class LibraryOptions(TypedDict, total=False):
         float,
         Option(
             10,
-            "In groups up to this size, the filter requires a gene in as many samples as the group has. "
-            "See min_prop.",
+            "If the smallest group has at most this many samples, the filter requires a gene to be expressed "
+            "in as many samples as that group has. For larger groups, see min_prop.",
             within=(0, inf, "[]"),
         ),
     ]
@@ -284,8 +290,8 @@ class TestingOptions(ContrastOptions, total=False):
         bool,
         Option(
             True,
-            "In a model without random terms, give contrasts their exact standard errors. Otherwise they "
-            "are approximated, as in limma's contrasts.fit.",
+            "In a model without random terms, give contrasts their exact standard errors. If this is off, "
+            "they are approximated, as in limma's contrasts.fit.",
             like_r=False,
             flags=("--exact-contrasts/--approximate-contrasts",),
         ),
@@ -294,8 +300,9 @@ class TestingOptions(ContrastOptions, total=False):
         bool | None,
         Option(
             None,
-            "Moderate each gene's variance towards those of genes with similar expression, and not towards "
-            "one value for all. By default this is on for mixed models.",
+            "Moderation steadies each gene's variance by moving it towards those of other genes. With this, "
+            "it moves towards genes with similar expression, and not towards one value for all. By default "
+            "this is on for mixed models.",
             like_r=False,
         ),
     ]
@@ -315,8 +322,9 @@ class TestingOptions(ContrastOptions, total=False):
         bool,
         Option(
             True,
-            "Check each test's variance against the variation between donors, or between samples if there is "
-            "no random term, and use the cluster-robust variance if the model's is too small.",
+            "Check the model's standard errors against cluster-robust (sandwich) ones, and use those if the "
+            "model's are too small. They come directly from the variation between donors, or between samples "
+            "if there is no random term, so they hold even if the model is wrong.",
             like_r=False,
         ),
     ]
@@ -324,8 +332,8 @@ class TestingOptions(ContrastOptions, total=False):
         bool,
         Option(
             True,
-            "In that check, also try the levels of a fixed factor as the donors, as in ~ donor + condition "
-            "with several samples for each donor and condition.",
+            "In the check that sandwich makes, also treat the levels of a fixed factor as donors, as in ~ "
+            "donor + condition with several samples for each donor and condition.",
         ),
     ]
     test_unreliable: Annotated[
@@ -355,9 +363,10 @@ class MixedModelOptions(TypedDict, total=False):
         Literal["adaptive", "satterthwaite", "kenward-roger", "kenward-roger-weighted"],
         Option(
             "kenward-roger-weighted",
-            "The method for a mixed model's degrees of freedom. If the model is too large for "
-            "kenward-roger-weighted, satterthwaite is used. With adaptive, it is kenward-roger below 20 "
-            "samples, and satterthwaite otherwise.",
+            "The method for the degrees of freedom of a mixed model's tests. kenward-roger-weighted allows "
+            "for voom's weights, and kenward-roger, which is dream's form, does not. If the model is too "
+            "large for kenward-roger-weighted, satterthwaite is used. With adaptive, it is kenward-roger "
+            "below 20 samples, and satterthwaite otherwise.",
             like_r="adaptive",
         ),
     ]
@@ -365,9 +374,9 @@ class MixedModelOptions(TypedDict, total=False):
         Literal["contrast", "residual"],
         Option(
             "contrast",
-            "Which variance of a mixed model is moderated. That of each contrast includes the differences "
-            "between donors. dream moderates only the residual variance, which gives too many findings "
-            "with few donors.",
+            "Which variance of a mixed model is moderated. With contrast it is the whole variance of each "
+            "test, which includes the differences between donors. With residual it is only the residual "
+            "variance, as in dream, which gives too many findings with few donors.",
             like_r="residual",
         ),
     ]
@@ -403,8 +412,8 @@ class DreamletOptions(
         bool,
         Option(
             True,
-            "Also keep genes that only one group expresses, as voom's filter does. dreamlet's own loses "
-            "them.",
+            "Also keep genes that only one group expresses, as voom's filter does. The filter of R's "
+            "dreamlet loses them.",
             like_r=False,
         ),
     ]
@@ -428,14 +437,19 @@ class PartitionOptions(DataOptions, total=False):
 
     method: Annotated[
         Literal["ml", "reml"],
-        Option("ml", "Whether a mixed model is fitted by maximum likelihood, or by its restricted form."),
+        Option(
+            "ml",
+            "Whether a mixed model is fitted by maximum likelihood (ml) or by restricted maximum likelihood "
+            "(reml).",
+        ),
     ]
     average_levels: Annotated[
         bool,
         Option(
             True,
             "In a term such as (0 + tissue|donor), weight each tissue's variance by its share of the "
-            "samples. Otherwise the total counts them all in full, which understates every other term.",
+            "samples. If this is off, every tissue's variance is added in full, which understates the share "
+            "of every other term.",
             like_r=False,
         ),
     ]
@@ -458,7 +472,15 @@ class InspectionOptions(ThreadOptions, total=False):
 class LmerOptions(LikeROptions, ThreadOptions, total=False):
     """The options of `lmer`."""
 
-    reml: Annotated[bool, Option(True, "Fit by REML, and not by maximum likelihood.", flags=("--reml/--ml",))]
+    reml: Annotated[
+        bool,
+        Option(
+            True,
+            "Fit by restricted maximum likelihood (REML), which estimates variances with less bias "
+            "than maximum likelihood (ML) does.",
+            flags=("--reml/--ml",),
+        ),
+    ]
     weights: Annotated[
         Any,
         Option(
@@ -481,9 +503,10 @@ class LmerOptions(LikeROptions, ThreadOptions, total=False):
         Literal["kenward-roger-weighted", "kenward-roger", "satterthwaite", "asymptotic"] | None,
         Option(
             None,
-            "The degrees of freedom. By default kenward-roger-weighted, or satterthwaite for a fit by ML or "
-            "past its size limit. kenward-roger is pbkrtest's, which ignores weights. R's defaults are "
-            "satterthwaite, and kenward-roger for means and pairs.",
+            "The method for the tests' degrees of freedom. By default it is kenward-roger-weighted, or "
+            "satterthwaite if the fit is by ML or too large for that. kenward-roger is the form in R's "
+            "pbkrtest, which ignores weights. Under like_r the default is satterthwaite, but kenward-roger "
+            "for means and pairs.",
         ),
     ]
 
@@ -493,11 +516,19 @@ class AdjustmentOptions(TypedDict, total=False):
 
     treat_lfc: Annotated[
         float | None,
-        Option(None, "Test for a log2 fold change beyond this size, as treat does.", within=_AT_LEAST_ZERO),
+        Option(
+            None,
+            "Test for a log2 fold change beyond this size, and not just for any change, as limma's treat "
+            "does.",
+            within=_AT_LEAST_ZERO,
+        ),
     ]
     adjust: Annotated[
         Literal["BH", "fdr", "BY", "holm", "bonferroni", "none"],
-        Option("BH", "The correction for multiple tests."),
+        Option(
+            "BH",
+            "The correction for testing many genes. BH, also called fdr, controls the false discovery rate.",
+        ),
     ]
 
 
@@ -552,7 +583,8 @@ class ThresholdOptions(SignificanceOptions, total=False):
         float | None,
         Option(
             None,
-            "Keep the rows whose adj.P.Val is at most this. A report shows all, and calls these significant.",
+            "Keep the rows whose adjusted p-value, adj.P.Val, is at most this. A report shows all rows, and "
+            "calls these significant.",
             within=(0, 1, "(]"),
         ),
     ]
@@ -566,7 +598,10 @@ class TableOptions(ThresholdOptions, total=False):
     """The options of `top_table` and `all_tables`."""
 
     sort_by: Annotated[
-        Literal["p", "t", "B", "F", "logFC", "AveExpr", "none"], Option("p", "The order of the rows.")
+        Literal["p", "t", "B", "F", "logFC", "AveExpr", "none"],
+        Option(
+            "p", "The column to sort the rows by. p is the p-value, and none keeps the order of the data."
+        ),
     ]
     number: Annotated[
         int | None, Option(None, "Keep only this many rows from the top.", within=(0, inf, "[]"))
@@ -597,7 +632,7 @@ class CompetitiveSetOptions(SetOptions, total=False):
         float | Literal["estimate"] | None,
         Option(
             None,
-            "The mean correlation between a set's genes. By default each set's is estimated.",
+            "The mean correlation between the genes of a set. By default it is estimated for each set.",
             like_r=0.01,
             within=(-1, 1, "[]"),
             metavar="R|estimate",
@@ -617,9 +652,9 @@ class MarkerOptions(LikeROptions, ThreadOptions, total=False):
         str | None,
         Option(
             None,
-            "The column of the donors, within which cell types are summed and compared. It is needed unless "
-            "one column is named like donor or patient, or no two samples share a label. Under like_r it is "
-            "the sample by default.",
+            "The column that names the donors. Cell types are summed and compared within each donor. You can "
+            "leave it out if one column has a name like donor or patient, or if no two samples share a value "
+            "in any column. Under like_r, each sample counts as a donor by default.",
             metavar="COLUMN",
         ),
     ]
@@ -660,7 +695,11 @@ class MetaAnalysisOptions(LikeROptions, ThreadOptions, total=False):
 
     method: Annotated[
         Literal["fixed", "random"],
-        Option("fixed", "Whether the studies share one effect, or have effects that vary (by REML)."),
+        Option(
+            "fixed",
+            "Whether the studies share one true effect (fixed), or have effects that vary (random), with a "
+            "variance that is estimated by REML.",
+        ),
     ]
     use_df: Annotated[
         bool,

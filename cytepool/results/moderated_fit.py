@@ -25,8 +25,10 @@ _NO_COUNTS = "no counts in the samples compared"
 _HALVED = "unreliable: Kenward-Roger halved the SE"
 _DREAMS_DF = ("adaptive", "kenward-roger")
 _TESTS_DESCRIBED = 10
+_PRIOR_OPTIONS = {"trend": "with a trend in expression", "robust": "robust to outliers"}
 _PAST_SANDWICH = (
-    "The crossed random terms are past the size limit of the sandwich, so the model is not checked"
+    "The crossed random terms are past the size limit of the cluster-robust (sandwich) variance, so the "
+    "model's standard errors are not checked against it"
 )
 _UNEVEN_WEIGHTS = (
     "The weights are too uneven for dream's Kenward-Roger adjustment, which ignores them. Some of its "
@@ -173,7 +175,13 @@ class ModeratedFit(ModelFit):
         if self.sandwich is not None and not self.sandwich.groups:
             yield "Note", _PAST_SANDWICH
         if isinstance(self.prior, stats.VariancePrior):
-            yield "Moderation", f"prior df {np.nanmax(self.prior.prior_df):.3g}"
+            yield (
+                "Moderation",
+                (
+                    f"the other {self.data.noun}s add up to {np.nanmax(self.prior.prior_df):.3g} degrees of "
+                    "freedom (the prior df)"
+                ),
+            )
 
     def all_dropped(self) -> Iterator[Dropped]:
         yield from super().all_dropped()
@@ -211,18 +219,24 @@ class ModeratedFit(ModelFit):
                 if is_dreams
                 else "moderates each contrast's own variance"
             )
-        checked = ["checked against the sandwich variance"] * bool(self.sandwich and self.sandwich.groups)
-        return ", ".join([test, *(name for name in ("trend", "robust") if self.options[name]), *checked])
+        checked = ["checked against the cluster-robust (sandwich) variance"] * bool(
+            self.sandwich and self.sandwich.groups
+        )
+        return "; ".join(
+            [test, *(words for name, words in _PRIOR_OPTIONS.items() if self.options[name]), *checked]
+        )
 
     def _method(self) -> str:
         if isinstance(self.fit, stats.MixedModelFit):
-            zero = count(int(self.fit.boundary.sum()), "feature")
+            zero = count(int(self.fit.boundary.sum()), self.data.noun)
+            has_slopes = any(term.matrix.shape[1] > 1 for term in self.design.random_terms)
+            what = "a random term's variance estimated as zero" + ", or a perfect correlation" * has_slopes
             blocks = (
                 ""
                 if self.correlation is None
                 else f"; median correlation {self.correlation:.3f} within blocks"
             )
-            return f"mixed models by REML; {zero} with a variance on the boundary{blocks}"
+            return f"mixed models by REML; {zero} with {what}{blocks}"
         if self.correlation is None:
             return "linear models"
         return f"linear models, correlation {self.correlation:.3f} within {self.options['block']}"

@@ -76,7 +76,14 @@ def test_like_r_reaches_the_voom_inside_the_analysis_of_a_cube():
 @pytest.mark.parametrize(
     ("options", "phrases"),
     [
-        ({}, ["cytepool's (like_r", "each contrast's own variance, trend, robust", "kenward-roger-weighted"]),
+        (
+            {},
+            [
+                "cytepool's (like_r",
+                "own variance; with a trend in expression; robust",
+                "kenward-roger-weighted",
+            ],
+        ),
         (
             {"like_r": True},
             ["R's (like_r)", "dream's, which moderates the residual variance", "satterthwaite"],

@@ -36,7 +36,9 @@ def test_the_summary_and_the_page_follow_the_thresholds_and_the_choices_for_the_
     said = run("limma-voom", *COUNTS, FORMULA, *flags, "--show-column", "age", "--title", "Our study").err
     n_rows, n_by_sex = read((folder / "out/results.tsv").read_text())["coef"].value_counts(sort=False)
     assert f"Test of '{COEF}': treated against control, among samples with sex female." in said
-    assert f"  {n_rows} of 120 have an adjusted p-value of at most 0.01 and a log2 fold change of" in said
+    assert (
+        f"  {n_rows} of 120 genes have an adjusted p-value of at most 0.01 and a log2 fold change of" in said
+    )
     assert "--no-sample-values" in said
     assert "<h1>Our study</h1>" in (folder / "out/report.html").read_text(encoding="utf-8")
     data = data_of(folder / "out/report.html")

@@ -34,7 +34,9 @@ def quantile_normalize(values: Any, *, ties: bool = True, n_threads: int | None 
     grid = np.linspace(0, 1, values.shape[1])
     observed = values.shape[1] - np.isnan(values).sum(axis=1)
     if len(grid) > 1 and (observed == 1).any():
-        raise InputError(f"sample {np.argmax(observed == 1)} has one observed value, too few for quantiles")
+        raise InputError(
+            f"sample {np.argmax(observed == 1)} has one observed value, too few for quantiles. Leave it out"
+        )
     result = np.full(values.shape, np.nan)
     samples = np.flatnonzero(observed)
     quantiles = (
@@ -159,7 +161,7 @@ def _feature_weights(weights: Any, n_features: int) -> Floats | None:
         return None
     weights = np.nan_to_num(real_array(weights, "weights"))
     if weights.shape != (n_features,) or (weights < 0).any():
-        raise InputError(f"weights must be one number, not negative, for each of {n_features} features")
+        raise InputError(f"weights must be one number, not negative, for each of the {n_features} genes")
     return weights.clip(1e-5, 1e5) if np.ptp(weights.clip(1e-5, 1e5)) else None
 
 

@@ -42,8 +42,8 @@ class CenteredFactors(Frozen):
 
     Attributes:
         factors: (n_samples,) they multiply the library sizes, and their product is 1.
-        shifts: For each term that was centred, the most that the log2 fold change between two samples
-            moved. Terms that share a variable are centred together, under one name such as "a + b + a:b".
+        shifts: For each term that was centred, the largest shift in the log2 fold change between any two
+            samples. Terms that share a variable are centred together, under one name such as "a + b + a:b".
     """
 
     factors: Floats
@@ -61,14 +61,15 @@ def centered_factors(
 ) -> CenteredFactors:
     """Normalisation factors that are misled neither by zeros nor by many genes changing in one direction.
 
-    `method` is run on the genes that are well counted even in the smaller libraries. Then each term of
-    the design is centred: its effects are moved so that their mode over the genes is zero. That is done only
-    where the mode is clearly not zero, many genes lie about it, and disjoint parts of the genes agree on it.
+    `method` is run on the genes that have many counts even in the smaller libraries. Then each term of the
+    design is centred: its log fold changes are shifted so that the commonest one, their mode, is zero. That
+    is done only if the mode is clearly not zero, many genes lie near it, and separate subsets of the genes
+    agree on it.
 
     Args:
         counts: (n_samples, n_features) counts, after any filter.
         design: A `Design` or a matrix.
-        method: That of `normalization_factors`.
+        method: As for `normalization_factors`.
         library_sizes: By default, the total counts.
         n_threads: The most threads to use. By default, one for each core.
 

@@ -26,23 +26,26 @@ def filter_by_expression(
     min_prop: float = 0.7,
     n_threads: int | None = None,
 ) -> Flags:
-    """For each feature, whether it is expressed in as many samples as the smallest group has.
+    """For each gene, whether it is expressed in as many samples as the smallest group has.
 
     This is edgeR's `filterByExpr` (Chen, Lun and Smyth 2016).
 
     Args:
         counts: (n_samples, n_features) counts.
-        design: A `Design` or a matrix. The smallest group is one over the largest leverage.
+        design: A `Design` or a matrix. The size of the smallest group is taken to be one over the largest
+            leverage, which also works with numeric covariates.
         group: A label for each sample, used in place of `design`. With neither, all samples are one group.
-        library_sizes: Effective library sizes. By default, the total counts.
-        min_count: Being expressed takes the counts per million of this count in the median library.
-        min_total_count: The least count over all samples.
-        large_n: A group counts in full up to this size.
-        min_prop: The share that counts of its samples beyond `large_n`.
+        library_sizes: Library sizes times any normalisation factors. By default, the total counts.
+        min_count: A gene counts as expressed in a sample if it has this many reads there, after scaling to
+            the median library size.
+        min_total_count: A gene also needs this many reads over all samples.
+        large_n: If the smallest group has at most this many samples, a gene must be expressed in as many
+            samples as that group has.
+        min_prop: Of that group's samples beyond `large_n`, only this share is required.
         n_threads: The most threads to use. By default, one for each core.
 
     Returns:
-        (n_features,) True for each feature to keep.
+        (n_features,) True for each gene to keep.
 
     >>> filter_by_expression([[900, 0, 40], [900, 3, 50], [900, 1, 0], [900, 0, 0]], group=list("aabb"))
     array([ True, False,  True])
@@ -82,13 +85,13 @@ def filter_by_pooled_count(
 ) -> Flags:
     """For each gene, whether its rate over all samples is high enough for a test.
 
-    It must give the median library 2 counts, and be 1 per million or more. In shallow libraries that keeps
-    many genes that `filter_by_expression` drops, and in deep ones hardly any.
+    The rate must be at least 1 per million, and amount to 2 counts in a library of median size. In shallow
+    libraries that keeps many genes that `filter_by_expression` drops, and in deep ones hardly any.
 
     Args:
         counts: (n_samples, n_features) counts.
         library_sizes: By default, the total counts.
-        min_total_count: The least count over all samples.
+        min_total_count: A gene also needs this many reads over all samples.
         n_threads: The most threads to use. By default, one for each core.
 
     Returns:

@@ -48,7 +48,7 @@ def normalization_factors(
 ) -> Floats:
     """The factors that multiply the library sizes: edgeR's `calcNormFactors`.
 
-    Features without any count play no part.
+    Genes without any count play no part.
 
     Args:
         counts: (n_samples, n_features) counts.
@@ -57,10 +57,10 @@ def normalization_factors(
         library_sizes: By default, the total counts.
         reference: The position of the sample with which TMM and TMMwsp compare the others. By default,
             a typical one.
-        log_ratio_trim: The share of log-ratios that they drop from each tail, 0.3 by default.
+        log_ratio_trim: The share of log-ratios that TMM and TMMwsp drop from each tail, 0.3 by default.
         abundance_trim: The share of abundances that they drop from each tail, 0.05 by default.
         weighted: Whether they weight the log-ratios by their precision.
-        min_abundance: TMM uses only features whose mean log2 share of the two libraries is above this.
+        min_abundance: TMM uses only genes whose mean log2 share of the two libraries is above this.
         quantile: The quantile that "upperquartile" makes equal.
         n_threads: The most threads to use. By default, one for each core.
 
@@ -121,8 +121,8 @@ def _upper_quartile_factors(data: Counts, tuning: _Tuning, n_threads: int | None
     factors = _upper_quartiles(data, n_threads, tuning.quantile)
     if not factors.all():
         raise InputError(
-            f"upperquartile normalisation needs a positive upper quartile, but that of sample "
-            f"{factors.argmin()} is zero. Filter the features first, or use TMMwsp"
+            "upperquartile normalisation needs a positive upper quartile, but that of sample "
+            f"{factors.argmin()} is zero. Filter out genes with low counts first, or use TMMwsp"
         )
     return factors
 
@@ -131,7 +131,9 @@ def _median_ratio_factors(data: Counts, _: _Tuning, n_threads: int | None) -> Fl
     """The median ratio to the geometric mean, over the features that every sample has."""
     shared = data.values.min(axis=0) > 0
     if not shared.any():
-        raise InputError("RLE normalisation needs a feature with counts in every sample. Use TMM or TMMwsp")
+        raise InputError(
+            "RLE normalisation needs a gene with counts in every sample, and there is none. Use TMM or TMMwsp"
+        )
     logs = (np.log(data.rows(sample)[shared]) for sample in range(len(data.values)))
     means = np.exp(sum(logs) / len(data.values))
     return _each_sample(data, lambda counts, size: np.median(counts[shared] / means) / size, n_threads)

@@ -39,8 +39,9 @@ def cpm(
         library_sizes: By default, each sample's total.
         norm_factors: They multiply the library sizes.
         log: Take log2, after adding a prior count to each count and twice that to its library.
-        prior_count: That of a library of average size: one number, or one for each feature. It is in
-            proportion to the library, so that a zero gets the same value in every sample.
+        prior_count: The count that is added in a library of average size: one number, or one for each gene.
+            Other libraries get it in proportion to their size, so that a zero gets the same value in every
+            sample.
         offsets: Natural logarithms of the library sizes, to use in their place: (n_samples,), or one for
             each count.
         lengths: (n_features,) lengths in bases, for counts per kilobase per million: edgeR's `rpkm`.
@@ -229,9 +230,10 @@ def log_cpm(
         counts: (n_samples, n_features) counts.
         library_sizes: By default, each sample's total.
         norm_factors: They multiply the library sizes.
-        correct_low_counts: The half count makes a gene with few counts look higher in a small library. If
-            libraries differ more than twofold, add in its place the prior count that leaves no such bias in
-            negative binomial counts with the gene's rate and dispersion over all samples.
+        correct_low_counts: Adding 0.5 makes a gene with few counts look higher in a small library. With this
+            option, and libraries that differ more than twofold, another number is added instead. It is the
+            one that leaves no such bias in negative binomial counts with the gene's rate and dispersion over
+            all samples.
         n_threads: The most threads to use. By default, one for each core.
 
     Returns:

@@ -39,10 +39,11 @@ def variance_prior(
     prior_estimator: str | None = None,
     min_residual_df: float = 0.0,
 ) -> VariancePrior:
-    """The prior and posterior of a fit's residual variances, which serve all its tests.
+    """Moderate a fit's residual variances, once for all its tests.
 
-    A linear model's variances are taken as they are, as limma does. A mixed model's are those of an
-    observation of the feature's average weight, as in dream.
+    The prior is the distribution of all genes' variances, and a gene's posterior is its own variance moved
+    towards that. A linear model's variances are taken as they are, as limma does. A mixed model's are those
+    of an observation of the feature's average weight, as in dream.
 
     Args:
         fit: From `fit_linear_model` or `fit_mixed_model`.
@@ -147,11 +148,12 @@ def contrast_prior(
 ) -> Prior:
     """Moderate each contrast's own variance. Pass the result to `moderated_t_tests` or `f_tests`.
 
-    The error of a comparison between donors is mostly the donors' variance, so moderating the residual
-    variance gives it degrees of freedom that it has not earned. Here a contrast l has the variance
-    SE^2 / l'(X'WX)^-1 l on its test's own df, and that is what is shrunk. The p-values are calibrated
-    for `ddf="kenward-roger-weighted"`. Without random terms this variance is the residual variance for every
-    contrast, and the result is `variance_prior`'s.
+    The error of a comparison between donors comes mostly from the donors' variance. Moderating only the
+    residual variance would add degrees of freedom to that comparison without making its error any better
+    known. So here each contrast l has its own variance, SE^2 / l'(X'WX)^-1 l, on its test's own degrees of
+    freedom, and that variance is moderated. The p-values are calibrated for `ddf="kenward-roger-weighted"`.
+    Without random terms this variance is the residual variance for every contrast, and the result is
+    `variance_prior`'s.
 
     Args:
         fit: From `fit_mixed_model` or `fit_linear_model`.

@@ -33,7 +33,8 @@ class OutlierScores(Frozen):
 def outlier_scores(scores: Any) -> OutlierScores:
     """dreamlet's `outlierByAssay`, from (n_samples, k) principal components. dreamlet takes the first two.
 
-    `chisq` cannot pass (n - 1)^2 / n, so with two components no p-value is below 0.05 under 8 samples.
+    `chisq` cannot pass (n - 1)^2 / n, so with two components and fewer than 8 samples, no p-value is below
+    0.05.
 
     Args:
         scores: (n_samples, k) the samples' principal components.
@@ -54,7 +55,8 @@ def outlier_scores(scores: Any) -> OutlierScores:
 def small_libraries(library_sizes: Any) -> Flags:
     """Which libraries are far smaller than the rest.
 
-    Those are below a third of the median, and on a log scale three robust standard deviations below it.
+    Such a library is below a third of the median size, and also more than three robust standard deviations
+    below it on a log scale.
 
     Args:
         library_sizes: (n_samples,) the total counts.
@@ -71,12 +73,12 @@ def small_libraries(library_sizes: Any) -> Flags:
 
 
 def component_associations(scores: Any, samples: pd.DataFrame) -> tuple[tuple[str, ...], Floats]:
-    """The columns that vary, and (n_columns, k) the share of each component that each explains alone.
+    """How much of each principal component each column of the sample table explains on its own.
 
-    The share is the adjusted R-squared, at least 0, of a line for a number and of the levels' means for
-    anything else. So a column with many levels gains nothing by chance. There are no p-values, because
-    samples of one donor are not independent. A column counts where it has a value, and is left out if it
-    is constant or has a level for every sample.
+    The share is an adjusted R-squared, or 0 if that is negative. A numeric column is fitted as a line, and
+    any other by the means of its levels. So a column with many levels gains nothing by chance. There are no
+    p-values, because samples of one donor are not independent. Each column uses the samples that have a value
+    of it. A column is left out if it is constant or has a level for every sample.
 
     Args:
         scores: (n_samples, k) the samples' principal components.

@@ -34,8 +34,8 @@ class Ordination(Frozen):
 def principal_components(values: Any, n_components: int = 10) -> Ordination:
     """The principal components of standardised features, as `prcomp(scale = TRUE)` gives them.
 
-    Past 2,000 samples only the 2,000 most variable features count, so that time grows with the samples and
-    not with their cube.
+    Past 2,000 samples only the 2,000 most variable features count, so that the time grows only in proportion
+    to the number of samples.
 
     Args:
         values: (n_samples, n_features) log expression. A missing value counts as its feature's mean, and
@@ -105,7 +105,7 @@ def multidimensional_scaling(
     Args:
         values: (n_samples, n_features) log expression. Features with a missing value are left out.
         n_dimensions: The most dimensions to give.
-        top: How many features make a distance.
+        top: How many genes each distance is computed from.
         selection: "pairwise" takes the features that differ most in each pair, at a cost that grows with
             the square of the samples. "common" takes the most variable ones for all pairs.
         n_threads: The most threads to use. By default, one for each core.
@@ -189,7 +189,10 @@ def _complete_features(values: Any, top: int) -> tuple[Floats, int]:
     values = responses(values, None)
     complete = ~np.isnan(values).any(axis=0)
     if not complete.any():
-        raise InputError("Scaling needs features with a value in every sample, and there is none")
+        raise InputError(
+            "Scaling needs genes with a value in every sample, and there is none. Use principal components, "
+            "which allow missing values"
+        )
     values = values if complete.all() else np.compress(complete, values, axis=1)
     return values, min(_count(top, "top"), values.shape[1])
 
@@ -213,7 +216,7 @@ def _leading(scores: Floats, variances: Floats, total: float, count: int) -> Ord
     """From eigenvalues in rising order."""
     kept = np.flatnonzero(variances > _ROUNDING * total)[::-1][:count]
     if not len(kept):
-        raise InputError("No feature differs between the samples")
+        raise InputError("No gene differs between the samples, so there is nothing to map")
     scores = scores[:, kept]
     signs = np.sign(scores[np.abs(scores).argmax(axis=0), np.arange(len(kept))])
     return Ordination(scores * signs, variances[kept] / total)

@@ -53,7 +53,9 @@ def centred_log_ratios(counts: ArrayLike) -> LogRatios:
             f"cell type {kind}"
         )
     if not cells.any(axis=1).all():
-        raise InputError(f"Sample {cells.any(axis=1).argmin()} has no cells, and so no proportions")
+        raise InputError(
+            f"Sample {cells.any(axis=1).argmin()} has no cells, and so no proportions. Leave it out"
+        )
     shifted = cells + constants.CRUMBLR_PSEUDOCOUNT
     logs = np.log(shifted)
     weights = 1 / ((1 - 2 / n_types) / shifted + (1 / shifted).sum(axis=1, keepdims=True) / n_types**2)

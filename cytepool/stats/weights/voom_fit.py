@@ -88,7 +88,10 @@ def voom_linear_model(
     array([2., 4.])
     """
     if weights is not None and quality_weights is not None:
-        raise InputError("Prior weights cannot be combined with quality weights that are estimated")
+        raise InputError(
+            "Prior weights cannot be combined with quality weights that are estimated. Give only one of "
+            "weights and quality_weights"
+        )
     data = checked_counts(counts, library_sizes, None, n_threads)
     shape = data.values.shape
     prior = precision_weights(weights, shape)
@@ -121,7 +124,10 @@ def voom_linear_model(
         spread(problem, sigma, df)
         y, used = np.sqrt(sigma), np.isfinite(sigma)
         if used.sum() < 2:
-            raise InputError(f"The trend needs two or more features with residual df, got {used.sum()}")
+            raise InputError(
+                f"The trend needs two or more genes with residual degrees of freedom, got {used.sum()}. Use "
+                "a model with fewer coefficients than samples"
+            )
         if len(sparse):
             curve = WeightedLowess(x[used]).curve(y[used], df[used], span, iterations=3)
         else:

@@ -42,7 +42,7 @@ def vooma(
     correlation: float | None = None,
     n_threads: int | None = None,
 ) -> VoomaResult:
-    """Weight each value by the variance that features have at the level of its fitted value.
+    """Precision weights for log expression, from the trend of variance with mean: limma's `vooma`.
 
     Args:
         values: (n_samples, n_features) log expression, without missing values.
@@ -66,7 +66,7 @@ def vooma(
     problem = LeastSquares.checked(values, design, None, block, correlation)
     values, n_features = problem.values, problem.values.shape[1]
     if not problem.is_complete or n_features < 2:
-        raise InputError("vooma needs two or more features, and no missing or infinite value")
+        raise InputError("vooma needs two or more genes, and no missing or infinite value")
     if span is None:
         span = adaptive_span(n_features, constants.VOOM_FULL_SPAN_FEATURES)
     span = (

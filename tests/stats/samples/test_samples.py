@@ -73,7 +73,7 @@ def test_many_levels_explain_nothing_by_chance():
 
 
 def test_identical_samples_are_refused():
-    with pytest.raises(InputError, match="No feature differs"):
+    with pytest.raises(InputError, match="No gene differs"):
         stats.principal_components(np.ones((4, 9)))
 
 

@@ -60,8 +60,8 @@ def fit_likelihood(
     informative = counted & (variance > 0)
     if informative.sum() < 2:
         raise InputError(
-            f"The prior needs two positive variances on at least {constants.MIN_INFORMATIVE_DF} "
-            f"degrees of freedom, got {informative.sum()}"
+            f"The prior needs two positive variances on at least {constants.MIN_INFORMATIVE_DF} degrees of "
+            f"freedom, got {informative.sum()}. Analyse more genes or samples together"
         )
     if informative.sum() == 2:
         covariate, robust = None, False

@@ -1,5 +1,6 @@
 """cytepool's check of a model's variance against the donors, which R lacks, by the textbook formulas."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -12,7 +13,6 @@ from scipy.special import chdtri
 from cytepool import stats
 from cytepool.arrays import Floats, Integers
 from cytepool.formula import Design
-from cytepool.formula.descriptions import DONOR_COLUMN
 from rparity.analyses.limma.steps import Moderation, Tests, combinations_of
 from rparity.analyses.study.cases import StudyLedger
 from rparity.dense import z_matrix
@@ -20,6 +20,7 @@ from rparity.dense import z_matrix
 STAGE = "sandwich"
 
 _TOLERANCE, _STANDARD_ERRORS, _TAIL, _LEAST_REST = 1.05, 2.5, 0.01, 0.2
+_DONOR = re.compile(r"(?i)(donor|patient|subject|individual|participant|animal|mouse|rat)[ ._-]?(id|name)?")
 _LEVELS, _LEAST_RESIDUAL, _OUTER_EFFECTS, _MOST_EFFECTS = 6, 0.25, 30, 1_000
 _TREND_FROM_GENES, _PRIOR_DF_PER_GENE = 50, 0.25
 _SURE = 4
@@ -32,7 +33,7 @@ def _fixed_factors(design: Design) -> dict[str, Integers]:
     if design.formula is None or design.samples is None:
         return {}
     columns = {each.name: each.columns for each in design.variables if each.levels}
-    donors, found = set(filter(DONOR_COLUMN.fullmatch, design.formula.variables)), {}
+    donors, found = set(filter(_DONOR.fullmatch, design.formula.variables)), {}
     for name, term in zip(design.term_names, design.formula.fixed.terms, strict=True):
         if all(str(node) in columns for node in term):
             used = sorted({column for node in term for column in columns[str(node)]})

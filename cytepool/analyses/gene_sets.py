@@ -31,9 +31,13 @@ def zenith(
         coef: One coefficient, contrast or expression, as in `top_table`.
 
     Returns:
-        A row for each set, and cell type, the most significant first. `delta` is the set's mean z less the
-        other genes', and `Genes` names up to ten that go furthest in its `Direction`. For a cube, `FDR` is
-        across all cell types, `FDR.within` within each, and `attrs["skipped"]` has any that were left out.
+        A row for each set, the most significant first. It has the number of the set's genes that were
+        tested `NGenes`, their `Correlation`, and `delta`, which is their mean z-score minus that of the other
+        genes. The test of `delta` has the standard error `se`, the degrees of freedom `df`, the one-sided
+        p-values `p.less` and `p.greater`, the two-sided `PValue`, and the `FDR` over the sets. `Genes` names
+        up to ten genes that go furthest in the set's `Direction`.
+        For a cube, each `cell_type` has its own rows. `FDR` is then across all cell types, `FDR.within` is
+        within each, and `attrs["skipped"]` lists the cell types that were left out.
 
     >>> from cytepool import dream_voom, simulate
     >>> study = simulate.simulate_study("small", n_features=400)
@@ -83,7 +87,8 @@ def camera(
         coef: One coefficient, contrast or expression, as in `top_table`.
 
     Returns:
-        A table as from `zenith`, with limma's columns.
+        A row for each set, with `NGenes`, `Correlation`, `Direction`, `df`, `PValue`, `FDR` and `Genes` as in
+        `zenith`. For a cube it also has `cell_type` and `FDR.within`.
 
     >>> z = pd.Series([3.0, 2.5, 0.1, -0.4, 0.3, -1.0], index=list("abcdef"))
     >>> camera(z, {"top": ["b", "a"]}, correlation=0.1, min_size=2)[["Direction", "Genes"]].to_numpy()
@@ -159,8 +164,9 @@ def fry(
         coef: One coefficient, contrast or expression, as in `top_table`.
 
     Returns:
-        A table as from `zenith`, with limma's columns. `PValue` is for a change in one `Direction`, and
-        `PValue.Mixed` for changes in any.
+        A row for each set, with `NGenes`, `Direction` and `Genes` as in `zenith`. `PValue` and its `FDR` are
+        for a change in one direction, and `PValue.Mixed` and `FDR.Mixed` for changes in either. For a cube
+        it also has `cell_type` and `FDR.within`.
 
     >>> from cytepool import limma_voom, simulate
     >>> study = simulate.simulate_study("small", n_features=400)

@@ -25,10 +25,10 @@ def meta_analysis(tables: Mapping[Any, pd.DataFrame], **options: Unpack[MetaAnal
             filtered by p-value or fold change, or that share samples, are refused.
 
     Returns:
-        A row for each gene, and cell type, the most significant first. It has the pooled `estimate`, its
-        `std.error`, `statistic`, `df` and `p.value`, the `FDR` over all rows, `n.studies` and the `method`.
-        The other columns say how much the studies disagree: the variance between them `tau2`, Cochran's `Q`
-        with its `Q.p.value`, and `I2` in %.
+        A row for each gene, and for tables of a cube each `cell_type`, the most significant first. It has the
+        pooled `estimate`, its `std.error`, `statistic`, `df` and `p.value`, the `FDR` over all rows,
+        `n.studies` and the `method`. The other columns say how much the studies disagree: the variance
+        between them `tau2`, Cochran's `Q` with its `Q.p.value`, and `I2` in %.
 
     >>> first = pd.DataFrame({"logFC": [1.0, 0.1], "SE": [0.2, 0.3]}, index=["ISG15", "ACTB"])
     >>> second = pd.DataFrame({"logFC": [1.4], "SE": [0.2]}, index=["ISG15"])

@@ -83,7 +83,7 @@ def read_samples(
         row_names: If the header lacks one heading: True if it is the first, as R writes it, else False.
 
     Returns:
-        A row for each sample, indexed by its name.
+        The file's columns, with a row for each sample, indexed by its name.
 
     >>> import tempfile
     >>> from pathlib import Path

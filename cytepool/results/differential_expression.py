@@ -120,8 +120,11 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
         Returns:
             A row for each gene, the most significant first: its annotation, the estimate `logFC`, the
             mean `AveExpr`, `t`, `P.Value`, `adj.P.Val`, the log-odds of a change `B`, the standard error
-            `SE`, the degrees of freedom `df` and the fit's `status`. An F-test has `F`, `df1` and a column
-            for each estimate.
+            `SE`, the degrees of freedom `df` and the fit's `status`. An F-test has `F`, its numerator degrees
+            of freedom `df1`, and a column for each estimate. `confint` adds the limits `CI.L` and `CI.R`.
+            A mixed model adds `boundary`, which marks a variance estimated as zero, `df_method`, and the
+            statistic on infinite degrees of freedom, `z.std` or `F.std`. A cube adds `cell_type` and
+            `adj.P.Val.within`.
 
         >>> from cytepool import limma_voom, simulate
         >>> study = simulate.simulate_study("small", n_features=200)
@@ -277,7 +280,7 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
 
         Returns:
             A row for each mean: the values of `column` and `by`, the mean `emmean`, its `SE` and `df`, and
-            the limits `lower.CL` and `upper.CL`.
+            the limits `lower.CL` and `upper.CL`. For a cube, each `cell_type` has its own rows.
 
         >>> from cytepool import dream_voom, simulate
         >>> study = simulate.simulate_study("small", n_features=100)
@@ -362,7 +365,8 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
             coef: As for `all_tables`.
 
         Returns:
-            A row for each test or, with a `cell_type` column, for each test in each cell type.
+            A row for each test, with the numbers of genes that are `Down`, not significant (`NotSig`), `Up`
+            and `NotTested`. For a cube, each `cell_type` has its own rows.
 
         >>> from cytepool import limma_voom, simulate
         >>> study = simulate.simulate_study("small", n_features=200)

@@ -36,7 +36,7 @@ class WeightedExpression(Result[ModelFrame]):
 
     @property
     def log_cpm(self) -> pd.DataFrame:
-        """The log2 counts per million."""
+        """The log2 counts per million, as a table of genes by samples."""
         return self.part.data.labelled(self.part.data.values)
 
     @property

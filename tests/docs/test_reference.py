@@ -3,9 +3,13 @@
 import inspect
 import pkgutil
 import re
+from functools import partial
 
 import pytest
 
+import cytepool
+from cytepool.cube.simulation import simulate_cells
+from cytepool.simulate import simulate_measurements
 from tests.docs.pages import PAGES, read
 
 
@@ -34,6 +38,11 @@ def functions_in(owner, path):
         yield path, function
 
 
+def returns(function):
+    found = re.search(r"\n(?:Returns|Yields):\n((?: +\S.*\n?)+)", inspect.getdoc(function) or "")
+    return found[1] if found else ""
+
+
 def gaps(function):
     """What a function's docstring leaves out."""
     text, signature = inspect.getdoc(function) or "", inspect.signature(function)
@@ -41,9 +50,7 @@ def gaps(function):
     entries = re.findall(r"^    (\S[*\w, ]*):\s+\S", sections, re.MULTILINE)
     described = {name.strip("* ") for entry in entries for name in entry.split(",")}
     missing = [name for name in signature.parameters if name not in {*described, "self", "cls"}]
-    if signature.return_annotation not in (None, "None") and not re.search(
-        r"\n(Returns|Yields):\n +\S", text
-    ):
+    if signature.return_annotation not in (None, "None") and not returns(function):
         missing.append("Returns")
     return missing + ["an example"] * (">>> " not in text)
 
@@ -52,6 +59,41 @@ def test_every_public_function_is_described_in_full():
     functions = public_functions()
     assert {"cytepool.dream_voom", "cytepool.Cube.load", "cytepool.compat.limma.lmFit"} <= set(functions)
     assert {name: missing for name, function in functions.items() if (missing := gaps(function))} == {}
+
+
+def test_a_table_is_described_by_its_columns():
+    """Columns are named, or said to be the samples, the terms or the like."""
+    described = r"`[^`]+`|(genes|terms) by |column for each|columns|square"
+    vague = [
+        name
+        for name, function in public_functions().items()
+        if "DataFrame" in str(inspect.signature(function).return_annotation)
+        and not re.search(described, " ".join(returns(function).split()), re.IGNORECASE)
+    ]
+    assert vague == []
+
+
+def test_every_column_of_the_main_tables_is_named():
+    cells = simulate_cells(n_features=60)
+    cube = cytepool.pseudobulk(cells, sample="sample", cell_type="cell_type")
+    genes = cytepool.dreamlet(cube, "~ group + (1|donor)")
+    model = cytepool.lmer("log(il6) ~ time + (1|donor)", simulate_measurements())
+    sets = {"first": cells.var_names[:20]}
+    studies = {"a": genes.top_table(), "b": genes.top_table()}
+    calls = [
+        partial(genes.top_table, confint=True),
+        partial(genes.summary_table),
+        partial(genes.marginal_means, "gene1", "group"),
+        *(partial(test, genes, sets) for test in [cytepool.zenith, cytepool.camera, cytepool.fry]),
+        partial(cytepool.meta_analysis, studies, check_tests=False),
+        partial(model.anova),
+        partial(model.ranova),
+        partial(model.pairs, "time"),
+    ]
+    named_by_the_data = {"group", "time"}
+    for call in calls:
+        named = set(re.findall(r"`([^`]+)`", returns(call.func)))
+        assert set(call().columns) - named - named_by_the_data == set(), call.func.__name__
 
 
 @pytest.mark.parametrize(

@@ -222,7 +222,8 @@ def decideTests(
         genewise_p_value: For a table of p-values and "hierarchical", the p-value that selects each gene.
 
     Returns:
-        A table of 1 for up, -1 for down, 0 for not significant and NaN for no test.
+        A row for each gene and a column for each coefficient. It has 1 for up, -1 for down, 0 for not
+        significant and NaN for no test.
 
     >>> decideTests([[0.001, 0.5]], coefficients=[[-2.0, 0.1]]).to_numpy()
     array([[-1.,  0.]])

@@ -67,7 +67,7 @@ def normalizeBetweenArrays(
         iterations: Likewise.
 
     Returns:
-        The normalised table.
+        The normalised values, as a table of genes by samples.
 
     >>> normalizeBetweenArrays([[1, 4], [2, 8], [3, 12]], "scale").round(6).to_numpy().tolist()
     [[2.0, 2.0], [4.0, 4.0], [6.0, 6.0]]
@@ -93,7 +93,7 @@ def normalizeQuantiles(A: Any, ties: bool = True) -> pd.DataFrame:
         ties: Whether equal values of a sample stay equal.
 
     Returns:
-        The normalised table.
+        The normalised values, as a table of genes by samples.
 
     >>> normalizeQuantiles([[1, 9], [2, 7], [3, 5]]).to_numpy().tolist()
     [[3.0, 6.0], [4.5, 4.5], [6.0, 3.0]]
@@ -121,7 +121,7 @@ def normalizeCyclicLoess(
         method: "fast" compares each sample with the mean of all. "pairs" and "affy" compare every pair.
 
     Returns:
-        The normalised table.
+        The normalised values, as a table of genes by samples.
 
     >>> normalizeCyclicLoess([[1, 3], [2, 6], [3, 9], [4, 12]], span=1).round(6).iloc[-1].tolist()
     [8.0, 8.0]
@@ -163,7 +163,7 @@ def removeBatchEffect(
         weights: As for `lmFit`.
 
     Returns:
-        The corrected table.
+        The corrected values, as a table of genes by samples.
 
     >>> removeBatchEffect([[1.0, 2, 11, 12]], batch=["a", "a", "b", "b"]).round(6).to_numpy()
     array([[6., 7., 6., 7.]])

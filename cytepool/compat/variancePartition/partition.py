@@ -320,7 +320,7 @@ def sortCols(
         arguments: Not supported.
 
     Returns:
-        A copy of the table.
+        A copy of the table, with the same columns in their new order.
 
     >>> list(sortCols(pd.DataFrame({"age": [0.1], "donor": [0.3], "Residuals": [0.6]})).columns)
     ['donor', 'age', 'Residuals']

@@ -2,7 +2,7 @@
 
 has_class <- function(x, names) any(c(class(x), if (isS4(x)) .class2(x)) %in% names)
 
-tagged <- function(class, ...) structure(list(...), class = class)
+tagged <- function(class, ...) `class<-`(list(...), class)
 
 # Plain data in the place of an object.
 described <- function(x) {
@@ -44,11 +44,10 @@ named_function <- function(fxn) {
 }
 
 described_model <- function(fit) {
-  if (identical(fit, session$last_model)) return(session$last_description)
   sigma <- stats::sigma(fit)
-  session$last_model <- fit
-  session$last_description <- tagged("lmerMod",
-    formula = one_line(stats::formula(fit)),
+  formula <- stats::formula(fit)
+  tagged("lmerMod",
+    formula = one_line(formula),
     has_tests = has_class(fit, "lmerModLmerTest"),
     criterion = -2 * as.numeric(stats::logLik(fit)),
     estimates = lme4::fixef(fit),
@@ -56,7 +55,7 @@ described_model <- function(fit) {
     sigma = sigma,
     theta = fit@theta,
     sizes = unname(lengths(fit@cnms)),
-    renamed = plain_formula(stats::formula(fit))$renamed
+    renamed = plain_formula(formula)$renamed
   )
 }
 

@@ -52,7 +52,8 @@ patch_package <- function(package) {
     original <- get0(name, asNamespace(package), mode = "function", inherits = FALSE)
     if (typeof(original) != "closure") next
     session$patched <- c(session$patched, paste(package, name))
-    replace_everywhere(name, original, with_hook(original, list(package = package, name = name, role = roles[[name]])))
+    about <- list(package = package, name = name, role = roles[[name]], json_package = json_texts(package), json_name = json_texts(name))
+    replace_everywhere(name, original, with_hook(original, about))
   }
 }
 
@@ -157,7 +158,7 @@ leave_call <- function(step, result, frame) {
   about <- step$about
   record <- function(...) {
     write_record("call",
-      package = json_texts(about$package), name = json_texts(about$name), code = json_code(step$written),
+      package = about$json_package, name = about$json_name, code = remembered(json_code, step$written, "code"),
       statement = json_numbers(running_statement()), within = if (!is.null(step$within)) json_code(step$within$call), ...
     )
   }
@@ -169,8 +170,8 @@ leave_call <- function(step, result, frame) {
       if (about$name == "ranef.merMod") result <- lme4::ranef(step$arguments$object) # In its usual shape.
       matched <- matched_arguments(step, result, frame)
       record(
-        arguments = json_value(matched$values), expressions = json_code(matched$call), defaults = json_value(matched$defaults),
-        result = json_value(result)
+        arguments = json_value(matched$values), result = json_value(result),
+        expressions = remembered(json_code, matched$call, "code"), defaults = remembered(json_value, matched$defaults, "defaults")
       )
     }
   })

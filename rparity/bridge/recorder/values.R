@@ -13,13 +13,18 @@ json_array <- function(items) paste0("[", paste(items, collapse = ","), "]")
 # The names are the recorder's own, and need no escapes.
 json_object <- function(fields) sprintf("{%s}", paste(sprintf('"%s":%s', names(fields), fields), collapse = ","))
 
-# What `work` gives for `x`, which a loop may ask for at each turn. The key is a copy, since data.table changes its
-# vectors in place.
+# What `work` gives for `x`, which a loop may ask for at each turn. `x` is code, a vector or a list of vectors, with no
+# attributes but names. The key is a copy, since data.table changes its vectors in place.
 remembered <- function(work, x, kind) {
-  key <- serialize(list(kind, x), NULL, xdr = FALSE)
-  if (is.null(session$memory) || utils::numhash(session$memory) > MOST_REMEMBERED) session$memory <- utils::hashtab()
-  found <- utils::gethash(session$memory, key)
-  if (is.null(found)) utils::sethash(session$memory, key, found <- work(x))
+  if (is.null(session$memory) || session$remembered_bytes > MOST_REMEMBERED_BYTES) {
+    session$memory <- utils::hashtab()
+    session$remembered_bytes <- 0
+  }
+  found <- utils::gethash(session$memory, list(kind, x))
+  if (!is.null(found)) return(found)
+  found <- work(x)
+  utils::sethash(session$memory, rapply(list(kind, x), c, DATA_TYPES, how = "replace"), found)
+  session$remembered_bytes <- session$remembered_bytes + unclass(utils::object.size(x))
   found
 }
 
@@ -33,47 +38,56 @@ stored_vector <- function(x) {
   draft <- file.path(session$folder, paste0("draft-", Sys.getpid()))
   if (is.character(x)) writeLines(json_array(json_texts(x)), draft, useBytes = TRUE) else writeBin(x, draft)
   checksum <- unname(tools::md5sum(draft))
-  file.rename(draft, file.path(session$folder, checksum))
-  json_texts(checksum)
+  stored <- file.path(session$folder, checksum)
+  if (file.exists(stored)) unlink(draft) else file.rename(draft, stored) # To replace a file waits for the disk.
+  checksum
 }
 
 MOST_IN_LINE <- 200
-MOST_REMEMBERED <- 2000
+MOST_REMEMBERED_BYTES <- 2^25
+MOST_REMEMBERED_MODELS <- 8
+DATA_TYPES <- c("logical", "integer", "double", "character")
 KEPT_ATTRIBUTES <- c("names", "dim", "dimnames", "levels", "class", "errors")
 
 # {"type", "values" or "file", "attributes"}. What is no data, such as a function, keeps only its class.
 json_value <- function(x, depth = 0) {
   if (is.null(x)) return("null")
-  x <- described(x)
-  if (is_small_data(x)) remembered(function(x) json_of_data(x, depth), x, depth) else json_of_data(x, depth)
-}
-
-# A short vector, a plain list of them, or the description of a model.
-is_small_data <- function(x) {
-  is_vector <- function(x) (is.null(x) || is.atomic(x)) && length(x) <= MOST_IN_LINE
-  if (!is.list(x)) return(is_vector(x))
-  inherits(x, "lmerMod") || (!is.object(x) && length(x) <= MOST_IN_LINE && all(vapply(x, is_vector, NA)))
+  if (!is.object(x)) return(json_of_data(x, depth))
+  if (!isS4(x) || !has_class(x, c("lmerMod", "emmGrid"))) return(json_of_data(described(x), depth))
+  # These are slow to describe, and the next few calls will be given them.
+  if (is.null(session$models) || utils::numhash(session$models) > MOST_REMEMBERED_MODELS) session$models <- utils::hashtab("address")
+  found <- utils::gethash(session$models, x)
+  if (is.null(found)) utils::sethash(session$models, x, found <- json_of_data(described(x), 0))
+  found
 }
 
 json_of_data <- function(x, depth) {
   kept <- attributes(x)
-  kept <- kept[KEPT_ATTRIBUTES[KEPT_ATTRIBUTES %in% names(kept)]]
-  if (is.data.frame(x) && .row_names_info(x) > 0) kept$row.names <- attr(x, "row.names")
+  if (!is.null(kept)) {
+    kept <- kept[KEPT_ATTRIBUTES[KEPT_ATTRIBUTES %in% names(kept)]]
+    if (is.data.frame(x) && .row_names_info(x) > 0) kept$row.names <- attr(x, "row.names")
+  }
   type <- typeof(x)
   if (type == "list" && depth < 6) {
-    content <- c(values = json_array(vapply(seq_along(unclass(x)), function(i) json_value(.subset2(x, i), depth + 1), "")))
-  } else if (type %in% c("logical", "integer", "double", "character")) {
+    content <- sprintf('"values":[%s]', paste(vapply(unclass(x), json_value, "", depth + 1), collapse = ","))
+  } else if (any(type == DATA_TYPES)) {
     attributes(x) <- NULL
-    x <- asS4(x, FALSE, FALSE)
-    content <- if (length(x) > MOST_IN_LINE) c(file = stored_vector(x)) else {
-      c(values = json_array(if (type == "character") json_texts(x) else json_numbers(x)))
-    }
+    if (isS4(x)) x <- asS4(x, FALSE, FALSE)
+    may_repeat <- if (type == "double") length(x) > MOST_IN_LINE else TRUE
+    content <- if (may_repeat && length(x) < MOST_REMEMBERED_BYTES / 64) remembered(json_vector, x, "vector") else json_vector(x)
   } else {
     return(json_object(c(type = '"other"', values = json_array(json_texts(class(x))))))
   }
-  attributes <- json_object(vapply(kept, function(each) json_value(as.vector(each)), ""))
-  json_object(c(type = json_texts(type), content, attributes = attributes))
+  attributes <- if (length(kept)) remembered(json_attributes, lapply(kept, as.vector), "attributes") else "{}"
+  sprintf('{"type":"%s",%s,"attributes":%s}', type, content, attributes)
 }
+
+json_vector <- function(x) {
+  if (length(x) > MOST_IN_LINE) return(sprintf('"file":"%s"', stored_vector(x)))
+  sprintf('"values":[%s]', paste(if (is.character(x)) json_texts(x) else json_numbers(x), collapse = ","))
+}
+
+json_attributes <- function(kept) json_object(vapply(kept, json_value, ""))
 
 one_line <- function(code) {
   lines <- deparse(code, width.cutoff = 500, nlines = 20)
@@ -102,6 +116,6 @@ json_lines <- function(place) json_array(as.integer(place)[c(1, 3)])
 write_record <- function(kind, ...) {
   log <- file(file.path(session$folder, paste0("records-", Sys.getpid())), "ab")
   on.exit(close(log))
-  record <- json_object(c(kind = json_texts(kind), time = json_numbers(as.double(Sys.time())), ...))
+  record <- json_object(c(kind = sprintf('"%s"', kind), time = json_numbers(Sys.time()), ...))
   writeLines(record, log, useBytes = TRUE)
 }

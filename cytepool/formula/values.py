@@ -95,15 +95,15 @@ def level_label(value: object) -> str:
 
 def merged_levels(codes: Integers, labels: list[str]) -> tuple[Integers, tuple[str, ...]]:
     """Codes and levels in which levels that are spelt alike have become one."""
-    recoded, levels = pd.factorize(np.array(labels, dtype=object))
-    return recoded[codes].astype(np.int64), tuple(levels)
+    places = {level: place for place, level in enumerate(dict.fromkeys(labels))}
+    return np.array([places[label] for label in labels], dtype=np.int64)[codes], tuple(places)
 
 
 def from_column(column: pd.Series) -> Value:
     """A column without missing values, typed as R would type it."""
     if isinstance(column.dtype, pd.CategoricalDtype):
-        labels = [level_label(category) for category in column.dtype.categories]
-        codes, levels = merged_levels(pd.Categorical(column.array).codes, labels)
+        labels = list(map(level_label, column.dtype.categories.tolist()))
+        codes, levels = merged_levels(column.array.codes, labels)  # type: ignore[attr-defined]
         return Factor(codes, levels, "ordered" if column.dtype.ordered else "factor")
     kind = pd.api.types.infer_dtype(column)
     if kind == "boolean":

@@ -28,16 +28,22 @@ def thread_count(n_threads: int | None) -> int:
     if n_threads is None:
         if not main_thread().is_alive():  # Python is shutting down, and no pool of threads can be imported.
             return 1
-        from joblib import cpu_count  # It knows of affinity and of a container's quota.
-
         settings = (os.environ.get(name, "").split(",")[0].strip() for name in _THREAD_VARIABLES)
         asked = (int(text) for text in settings if text.isdecimal() and int(text) > 0)
-        return min([cpu_count(), *asked])
+        return min([_n_cores(), *asked])
     if isinstance(n_threads, bool) or not isinstance(n_threads, Integral):
         raise TypeError(f"n_threads must be an integer or None, got {n_threads!r}")
     if n_threads < 1:
         raise InputError(f"n_threads must be at least 1, got {n_threads}")
     return int(n_threads)
+
+
+@cache
+def _n_cores() -> int:
+    """joblib knows of affinity and of a container's quota. To look them up is a tenth of a small fit."""
+    from joblib import cpu_count
+
+    return int(cpu_count())
 
 
 @cache
@@ -57,6 +63,7 @@ def _helpers() -> futures.Executor:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_helpers.cache_clear)  # A child has none of its parent's threads.
+    os.register_at_fork(after_in_child=_n_cores.cache_clear)
 
 
 def start_thread(work: Callable[[], Any]) -> futures.Future[Any]:

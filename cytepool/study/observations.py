@@ -20,6 +20,7 @@ from cytepool.formula import (
     require_columns,
 )
 from cytepool.formula.estimability import spans
+from cytepool.formula.estimability import first_redundant_column
 from cytepool.formula.evaluation import Evaluator, columns_of, with_text_names
 from cytepool.formula.responses import numeric_values, offset_values
 from cytepool.formula.syntax import Node
@@ -177,9 +178,9 @@ def _estimable(whole: Design, like_r: bool) -> tuple[Design, Coverage]:
     terms, width = whole.formula.fixed.terms, whole.matrix.shape[1]
     if width == 0 or not (like_r or any(len(term) > 1 for term in terms)):
         return whole, Coverage.complete(whole)
-    independent = independent_columns(whole.matrix)
-    if len(independent) == width:
+    if first_redundant_column(whole.matrix) is None:
         return whole, Coverage.complete(whole)
+    independent = independent_columns(whole.matrix)
     may_go = np.array([like_r or (term >= 0 and len(terms[term]) > 1) for term in whole.column_terms])
     kept: Integers = np.union1d(independent, np.flatnonzero(~may_go))
     scales = np.abs(whole.matrix).max(axis=0)

@@ -93,7 +93,7 @@ def _labels(column: pd.Series) -> dict[str, int]:
     """How many samples have each text of a column, the commonest first."""
     if pd.api.types.is_numeric_dtype(column.dtype):
         return {}
-    return dict(Counter([each for each in column.tolist() if isinstance(each, str)]).most_common())
+    return dict(Counter([each for each in column.to_numpy().tolist() if isinstance(each, str)]).most_common())
 
 
 def _who(column: pd.Series, label: str) -> str:

@@ -4,7 +4,6 @@ import subprocess
 import sys
 import threading
 
-import joblib
 import pytest
 from threadpoolctl import threadpool_limits
 
@@ -13,7 +12,7 @@ from cytepool.runtime import threads
 
 @pytest.fixture(autouse=True)
 def machine(monkeypatch):
-    monkeypatch.setattr(joblib, "cpu_count", lambda: 64)
+    monkeypatch.setattr(threads, "_n_cores", lambda: 64)
     for name in threads._THREAD_VARIABLES:
         monkeypatch.delenv(name, raising=False)
 

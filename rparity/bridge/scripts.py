@@ -3,11 +3,13 @@
 import json
 import os
 import subprocess
-from collections.abc import Callable, Iterable, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -16,6 +18,8 @@ from rparity.bridge.installation import find_r
 
 RECORDER_FILES = sorted(Path(__file__).with_name("recorder").glob("*.R"))
 DOCUMENTS = (".rmd", ".qmd")
+
+Record = dict[str, Any]
 
 _PROFILE = """\
 local({
@@ -53,7 +57,7 @@ class RValue:
         if self.type in ("list", "other"):
             return self.stored
         if self.type == "character":
-            texts = self.stored if isinstance(self.stored, tuple) else _json(self.stored)[0]
+            texts = self.stored if isinstance(self.stored, tuple) else _json(self.stored.read_bytes())
             return np.array(texts, dtype=object)
         if isinstance(self.stored, tuple):
             values = np.array(self.stored, dtype=float)
@@ -84,8 +88,9 @@ def run_script(
     traced: Iterable[tuple[str, str, str]],
     harmless: str,
     *,
-    quiet: bool = False,
-) -> tuple[int, list[dict[str, Any]]]:
+    quiet: bool,
+    meanwhile: Callable[[Record], None],
+) -> tuple[int, list[Record]]:
     """Run a script or a document in the user's R, with the user's settings and in the current folder.
 
     Args:
@@ -95,6 +100,7 @@ def run_script(
         traced: The package, the name and the role of each function to record: see recorder/tracing.R.
         harmless: A regular expression for the names of functions that compute no result.
         quiet: Whether to discard what the script prints.
+        meanwhile: Is given the first records, in order, for as long as R runs and has no parallel workers.
 
     Returns:
         R's exit status, and the records in order. A worker's stay together.
@@ -121,10 +127,18 @@ def run_script(
         start = [str(script)]  # As the user would type it, since a script can ask for its own name.
     output = subprocess.DEVNULL if quiet else None
     program = Path(find_r()).with_name("Rscript")
-    status = subprocess.run(
-        [program, *start, *arguments], env=environment, stdout=output, stderr=output
-    ).returncode
-    records = read_records(folder)
+    (folder / "records").touch()
+    (folder / "workers").mkdir()
+    command = [program, *start, *arguments]
+    with subprocess.Popen(command, env=environment, stdout=output, stderr=output) as process:
+        try:
+            records = _follow(process, folder, meanwhile)
+        except KeyboardInterrupt:
+            with suppress(subprocess.TimeoutExpired):  # R got it too, and may want to close its files.
+                process.wait(0.25)
+            process.kill()
+            raise
+    status = process.returncode
     if not any(record["kind"] == "end" for record in records):
         raise RError(
             f"it ended with status {status}, and left no record of its end. Either it crashed, or its "
@@ -140,33 +154,44 @@ def value_reader(folder: Path = Path()) -> Callable[[dict[str, Any]], Any]:
     def value(fields: dict[str, Any]) -> Any:
         if not isinstance(fields.get("type"), str):
             return fields
-        stored = folder / fields["file"] if "file" in fields else tuple(fields["values"])
+        content = fields.get("file") or tuple(fields["values"])
         attributes = fields.get("attributes", {})
-        key = fields["type"], stored, *attributes.items()
-        return known.setdefault(key, RValue(fields["type"], stored, attributes))
+        key = fields["type"], content, *attributes.items()
+        if (found := known.get(key)) is None:
+            stored = folder / content if isinstance(content, str) else content
+            found = known[key] = RValue(fields["type"], stored, attributes)
+        return found
 
     return value
 
 
-def read_records(folder: Path) -> list[dict[str, Any]]:
-    """The records of every process, with an `RValue` for each of R's objects."""
+def _follow(
+    process: subprocess.Popen[bytes], folder: Path, meanwhile: Callable[[Record], None]
+) -> list[Record]:
+    """The records of every process, once R has ended, with an `RValue` for each of R's objects."""
     records, value = [], value_reader(folder)
-    for path in folder.glob("records-*"):
-        own = _json(path, value)
-        is_first = any(record["kind"] == "end" for record in own)
-        records += [((record if is_first else own[0])["time"], record) for record in own]
-    return [record for _, record in sorted(records, key=lambda pair: pair[0])]
+    with (folder / "records").open("rb") as stream:
+        while process.poll() is None:
+            if (record := next(_records(stream, value), None)) is None:
+                time.sleep(0.05)
+                continue
+            records.append(record)
+            if not os.listdir(folder / "workers"):
+                meanwhile(record)
+        timed = [(record["time"], record) for record in (*records, *_records(stream, value))]
+    for path in (folder / "workers").iterdir():
+        with path.open("rb") as stream:
+            own = list(_records(stream, value))
+        timed += [(own[0]["time"], record) for record in own]
+    return [record for _, record in sorted(timed, key=lambda pair: pair[0])]
 
 
-def _json(path: Path, hook: Any = None) -> list[Any]:
-    """The documents in a file, each of which ends in a line break, and may hold others."""
-    text, decoder = (
-        path.read_bytes().decode(errors="replace"),
-        json.JSONDecoder(object_hook=hook, strict=False),
-    )
-    documents, start = [], 0
-    while start < len(text):
-        document, end = decoder.raw_decode(text, start)
-        documents.append(document)
-        start = text.index("\n", end) + 1
-    return documents
+def _records(stream: BinaryIO, value: Callable[[Record], Any]) -> Iterator[Record]:
+    """Those that R has finished writing. Each is a line."""
+    while (line := stream.readline()).endswith(b"\n"):
+        yield _json(line, value)
+    stream.seek(-len(line), os.SEEK_CUR)
+
+
+def _json(text: bytes, hook: Any = None) -> Any:
+    return json.loads(text.decode(errors="replace"), object_hook=hook, strict=False)

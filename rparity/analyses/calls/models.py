@@ -50,11 +50,13 @@ class Models:
         fitted: Python's model for each.
         means: What each object of emmeans stands for.
         lists: R's results of `fitVarPartModel`.
+        latest: What tells the latest table of means or pairs from others, and that table.
     """
 
     fitted: dict[int, Any] = field(default_factory=dict)
     means: dict[int, Means] = field(default_factory=dict)
     lists: list[Described] = field(default_factory=list)
+    latest: tuple[Any, Any] = None, None
 
     def add(self, theirs: Described, ours: Any) -> None:
         """Remember Python's equal of a model, or of a list of them."""
@@ -74,12 +76,22 @@ class Models:
                 f"cytepool.lmer({', '.join([*parts, *python.keywords(options | {'like_r': True})])})"
             )
         elif call.package == "emmeans":
-            python.code = self._of_means(call, python, given)
+            python.code, python.is_of_means = self._of_means(call, python, given), True
         else:
             python.code = self._of_model(call, python, given)
         first = call.arguments[0][0]
         python.left_out = [name or "..." for name in given if name not in (first, *_WITHOUT_EFFECT.split())]
         return python
+
+    def result_of(self, python: PythonCall) -> Any:
+        """Python's result. In `summary(pairs(means))`, two calls of R's ask for the same table."""
+        values = [self.ours(each.value) for each in python.arguments]
+        if not python.is_of_means:
+            return python.run(values)
+        key = python.code, [id(each) if isinstance(each, Described) else each for _, each in python.arguments]
+        if repr(key) != self.latest[0]:
+            self.latest = repr(key), python.run(values)
+        return self.latest[1]
 
     def ours(self, value: Any) -> Any:
         """Python's model in the place of R's description of one. Any other value is itself."""

@@ -77,19 +77,32 @@ class Outcome:
         return "\n".join([*lines, *(f"  {line}" for line in failures)])
 
 
-def replay(calls: Sequence[RCall]) -> list[Outcome]:
-    """The outcome of each call. An error in one does not affect the others."""
-    outcomes, models = [], Models()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Advice on the analysis, which is not about parity.
-        for number, call in enumerate(calls):
+@dataclass(eq=False)
+class Checker:
+    """Checks the calls of one run in their order. An error in one does not affect the others."""
+
+    outcomes: list[Outcome] = field(default_factory=list)
+    models: Models = field(default_factory=Models)
+
+    def check(self, call: RCall) -> None:
+        """Add the outcome of the next call. Warnings are advice on the analysis, and not about parity."""
+        try:
+            with warnings.catch_warnings(action="ignore"), progress.silent():
+                self.outcomes.append(_outcome(call, self.models))
+        except (NoEqual, InputError) as error:
+            self.outcomes.append(Outcome(call, missing=str(error)))
+
+    def finish(self, calls: Sequence[RCall]) -> list[Outcome]:
+        """The outcomes of all the run's calls, of which the first may have been checked already."""
+        for number in range(len(self.outcomes), len(calls)):
             progress.report("Checking each call", number, len(calls))
-            try:
-                with progress.silent():
-                    outcomes.append(_outcome(call, models))
-            except (NoEqual, InputError) as error:
-                outcomes.append(Outcome(call, missing=str(error)))
-    return outcomes
+            self.check(calls[number])
+        return self.outcomes
+
+
+def replay(calls: Sequence[RCall]) -> list[Outcome]:
+    """The outcome of each call."""
+    return Checker().finish(calls)
 
 
 def _outcome(call: RCall, models: Models) -> Outcome:
@@ -101,7 +114,7 @@ def _outcome(call: RCall, models: Models) -> Outcome:
     python = models.python_call(call) if is_of_model else compat_call(call)
     comparer = Comparer(call.name, python.tolerance)
     try:
-        ours = python.run([models.ours(each.value) for each in python.arguments])
+        ours = models.result_of(python)
     except (InputError, NoEqual):
         raise
     except Exception as error:

@@ -1,5 +1,6 @@
 """What is compared of a result: each of R's fields, under Python's name for it."""
 
+from functools import lru_cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -28,6 +29,7 @@ _COLUMNS = {
 }
 """Other names that R has for Python's columns."""
 
+_ESTIMATES = pd.Index(["Estimate", "Std. Error"], dtype=object)
 _OF_MEANS = ("emmeans", "lsmeans", "pairs", "contrast", "summary", "test")
 _TUKEY_FLOOR = 1e-6
 """R takes Tukey's p-value as 1 less an integral with about 8 correct decimals."""
@@ -74,12 +76,13 @@ def _of_model(function: str, result: Any, plain: Any) -> Any:
         return result.dropna().to_numpy() if function != "predict" else result.to_numpy()
     if isinstance(result, pd.Series):
         return result.rename(plain)
-    result = result.rename(columns=_COLUMNS)
+    if _COLUMNS.keys() & set(result.columns.tolist()):
+        result = result.rename(columns=_COLUMNS)
     if function == "anova" and "Chisq" in result:  # R's rows have the names of the variables.
         return result.reset_index(drop=True)
     if function == "anova":
         result = result.rename(columns={"npar": "NumDF"})
-    return result.rename(plain) if result.index.dtype == object else result
+    return result.rename(plain) if plain is not str and result.index.dtype == object else result
 
 
 def has_nothing(means: Described) -> bool:
@@ -95,7 +98,7 @@ def _plain(renamed: dict[str, str] | None) -> Any:
             name = name.replace(code, renamed[code])  # type: ignore[index]
         return name
 
-    return rename
+    return rename if renamed else str
 
 
 def r_tables(call: RCall) -> dict[str, pd.DataFrame]:
@@ -172,17 +175,21 @@ def _model_tables(model: Any) -> dict[str, pd.DataFrame]:
         )
         variances, sigma, criterion = [fit.variance_components[0]], model.sigma, -2 * model.log_likelihood
     return {
-        "coefficients": pd.DataFrame(np.column_stack(columns), list(names), ["Estimate", "Std. Error"]),
+        "coefficients": pd.DataFrame(np.column_stack(columns), _labels(tuple(names)), _ESTIMATES),
         "standard deviations": pd.DataFrame(np.sqrt(np.concatenate([*variances, [sigma**2]]))),
         "criterion": pd.DataFrame([[criterion]]),
     }
+
+
+@lru_cache
+def _labels(names: tuple[str, ...]) -> pd.Index:
+    return pd.Index(names, dtype=object)
 
 
 def covariances(model: Described) -> list[np.ndarray]:
     """That of each random term of R's model, in lme4's order. Theta has their lower factors by columns."""
     entries, found = iter(np.atleast_1d(model["theta"])), []
     for size in np.atleast_1d(model["sizes"]):
-        factor = np.zeros((size, size))
-        factor[np.triu_indices(size)] = [next(entries) for _ in range(size * (size + 1) // 2)]
+        factor = np.array([[next(entries) if j >= i else 0 for j in range(size)] for i in range(size)])
         found.append(model["sigma"] ** 2 * factor.T @ factor)
     return found

@@ -1,6 +1,6 @@
 """One run of an R script: the calls that it made, and its code."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from rparity.analyses.calls.functions import HARMLESS, TRACED
 from rparity.analyses.calls.values import to_python
 from rparity.bridge import RError
-from rparity.bridge.scripts import RValue, run_script
+from rparity.bridge.scripts import Record, RValue, run_script
 
 Code = Any
 """R's code as a tree. A symbol is a str, and a constant a list of its text. A call is a dict of its "head",
@@ -34,11 +34,9 @@ class RCall:
 
     Attributes:
         record: What the recorder wrote.
-        versions: Those of R and of the packages that the script loaded.
     """
 
-    record: Mapping[str, Any]
-    versions: Mapping[str, str]
+    record: Record
 
     @property
     def package(self) -> str:
@@ -86,35 +84,45 @@ class Run:
 
 
 @contextmanager
-def recorded(script: Path, arguments: Sequence[str] = (), *, quiet: bool = False) -> Iterator[Run]:
+def recorded(
+    script: Path,
+    arguments: Sequence[str] = (),
+    *,
+    quiet: bool = False,
+    meanwhile: Callable[[RCall], None] = lambda _: None,
+) -> Iterator[Run]:
     """Run a script in the user's R. The values of its calls can be read until the block ends.
+
+    While R runs, `meanwhile` is given as many of its first calls as there is time for.
 
     Raises:
         BridgeError: If there is no R, or the script fails. The message then has the line.
     """
+    calls: list[RCall] = []
+
+    def add(record: Record) -> None:
+        if record["kind"] == "call":
+            calls.append(RCall(record))
+            meanwhile(calls[-1])
+
     with TemporaryDirectory(prefix="rparity-") as folder:
-        status, records = run_script(script, arguments, Path(folder), TRACED, HARMLESS, quiet=quiet)
-        run, end = run_of(records)
+        status, records = run_script(
+            script, arguments, Path(folder), TRACED, HARMLESS, quiet=quiet, meanwhile=add
+        )
+        kinds: dict[str, list[Record]] = {"call": [], "code": [], "file": [], "end": []}
+        for record in records:
+            kinds[record["kind"]].append(record)
+        (end,) = kinds["end"]
+        statements = [
+            Statement(Path(each["file"]), **one) for each in kinds["code"] for one in each["statements"]
+        ]
         if status != 0:
-            raise RError(_failure(script, status, end, run.statements))
+            raise RError(_failure(script, status, end, statements))
         if end["is_busy"]:
             raise RError(f"{script.name} ended inside a recorded call, so later calls may have gone unseen")
-        yield run
-
-
-def run_of(records: Sequence[Mapping[str, Any]]) -> tuple[Run, Mapping[str, Any]]:
-    """The run that left these records, and the record of its end."""
-    kinds: dict[str, list[Any]] = {"call": [], "code": [], "file": [], "end": []}
-    for record in records:
-        kinds[record["kind"]].append(record)
-    (end,) = kinds["end"]
-    statements = [
-        Statement(Path(each["file"]), **one) for each in kinds["code"] for one in each["statements"]
-    ]
-    files = list(dict.fromkeys(Path(each["file"]) for each in kinds["file"]))
-    return Run(
-        [RCall(each, end["versions"]) for each in kinds["call"]], statements, files, end["versions"]
-    ), end
+        calls += map(RCall, kinds["call"][len(calls) :])
+        files = list(dict.fromkeys(Path(each["file"]) for each in kinds["file"]))
+        yield Run(calls, statements, files, end["versions"])
 
 
 def _failure(script: Path, status: int, end: Mapping[str, Any], statements: Sequence[Statement]) -> str:

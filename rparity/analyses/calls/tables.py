@@ -55,7 +55,7 @@ def tables_of(value: Any, name: str = "") -> Iterator[tuple[str, pd.DataFrame]]:
     elif isinstance(value, pd.DataFrame):
         yield name, value
     elif isinstance(value, pd.Series):
-        yield name, pd.DataFrame({0: value.array}, value.index).set_axis(pd.RangeIndex(1), axis=1)
+        yield name, pd.DataFrame(value.to_numpy()[:, None], value.index)
     elif value is not None and not isinstance(value, Opaque):
         array = np.atleast_1d(np.asarray(value))
         yield name, pd.DataFrame(array.reshape(len(array), -1) if array.size else array.reshape(0, 1))
@@ -118,31 +118,38 @@ class Comparer:
             if (aligned := self._aligned(name, ours, theirs, limit)) is None:
                 return
             ours, theirs = aligned
-        rows = r_labels(theirs.index if is_labelled(theirs.index) else ours.index)
+        rows = theirs.index if is_labelled(theirs.index) else ours.index
         self.n_values += theirs.size
-        is_number = _are_numbers(ours) & _are_numbers(theirs)
+        is_number = are_numbers(ours) & are_numbers(theirs)
         for place in np.flatnonzero(~is_number):
             pair = [texts(each.iloc[:, place]) for each in (ours, theirs)]
-            difference = Difference(name, str(theirs.columns[place]), rows, *pair)
-            self._enter(difference, TOLERANCES["identical"], (*pair, (pair[0] != pair[1]).astype(float)))
+            if (differs := pair[0] != pair[1]).any():
+                difference = Difference(name, str(theirs.columns[place]), r_labels(rows), *pair)
+                self._enter(difference, TOLERANCES["identical"], (*pair, differs.astype(float)))
         if is_number.any() and len(rows):
-            self._compare_numbers(name, rows, _chosen(ours, is_number), _chosen(theirs, is_number), limit)
+            numbers = numbers_of(ours, is_number), numbers_of(theirs, is_number)
+            columns = theirs.columns if is_number.all() else theirs.columns[is_number]
+            self._compare_numbers(name, rows, columns, numbers, limit)
 
     def _compare_numbers(
-        self, name: str, rows: pd.Index, ours: pd.DataFrame, theirs: pd.DataFrame, limit: Tolerance
+        self, name: str, rows: pd.Index, columns: pd.Index, numbers: tuple[Floats, Floats], limit: Tolerance
     ) -> None:
-        found, reference, scale = _as_compared(name, ours, theirs, limit)
-        if np.array_equal(found, reference):
+        if np.array_equal(*numbers):
             return
+        found, reference, scale = _as_compared(name, columns, *numbers, limit)
         errors = limit.errors(found, reference, scale)
+        if (largest := errors.max()) <= limit.limit:
+            self.largest_error = max(self.largest_error, largest)
+            return
         self.largest_error = max(self.largest_error, errors.max(where=errors <= limit.limit, initial=0))
+        rows = r_labels(rows)
         beyond = np.flatnonzero((errors > limit.limit).any(axis=0))
-        is_wide = len(theirs.columns) > _MOST_COLUMNS
+        is_wide = len(columns) > _MOST_COLUMNS
         for places in [beyond] if is_wide and len(beyond) else beyond[:, None]:
-            column = str(theirs.columns[places[0]]) if is_labelled(theirs.columns) and not is_wide else ""
+            column = str(columns[places[0]]) if is_labelled(columns) and not is_wide else ""
             pair = found[:, places], reference[:, places]
             worst = np.arange(len(rows)), errors[:, places].argmax(axis=1)
-            shown = (_numbers(each)[:, places][worst] for each in (ours, theirs))
+            shown = (each[:, places][worst] for each in numbers)
             self._enter(Difference(name, column, rows, *pair), limit, (*shown, errors[:, places][worst]))
 
     def _enter(self, difference: Difference, limit: Tolerance, pairs: Any) -> None:
@@ -186,24 +193,24 @@ def _title(table: str, column: str) -> str:
 
 def _same_labels(ours: pd.Index, theirs: pd.Index) -> bool:
     """An axis that R does not name may have any names."""
-    return len(ours) == len(theirs) and (not is_labelled(theirs) or r_labels(ours).equals(r_labels(theirs)))
+    if len(ours) != len(theirs):
+        return False
+    return not is_labelled(theirs) or r_labels(ours).tolist() == r_labels(theirs).tolist()
 
 
-def _are_numbers(table: pd.DataFrame) -> Flags:
-    if table.size < 1000 and table.values.dtype.kind == "f":  # A loop has thousands of small tables.
+def are_numbers(table: pd.DataFrame) -> Flags:
+    """Which columns hold numbers or logicals."""
+    if table.size < 100_000 and table.values.dtype.kind == "f":  # Far quicker than `dtypes`, for a loop.
         return np.ones(table.shape[1], dtype=bool)
     return np.array([dtype.kind in "biuf" for dtype in table.dtypes.tolist()], dtype=bool)
 
 
-def _chosen(table: pd.DataFrame, columns: Flags) -> pd.DataFrame:
-    return table if columns.all() else table.iloc[:, columns]
-
-
-def _numbers(table: pd.DataFrame) -> Floats:
-    values = table.to_numpy()
-    return (np.where(pd.isna(values), np.nan, values) if values.dtype == object else values).astype(
-        float, copy=False
-    )
+def numbers_of(table: pd.DataFrame, columns: Flags) -> Floats:
+    """The values of some columns, with NaN for any that is missing."""
+    values = table.values if columns.all() else table.iloc[:, columns].to_numpy()
+    if values.dtype == object:
+        values = np.where(pd.isna(values), np.nan, values)
+    return values.astype(float, copy=False)
 
 
 def texts(vector: Any) -> np.ndarray:
@@ -216,19 +223,19 @@ def texts(vector: Any) -> np.ndarray:
 
 
 def _as_compared(
-    name: str, ours: pd.DataFrame, theirs: pd.DataFrame, limit: Tolerance
+    name: str, columns: pd.Index, found: Floats, reference: Floats, limit: Tolerance
 ) -> tuple[Floats, Floats, Floats | None]:
     """Both sides' numbers, and the unit of their errors: a value's size plus its column's, up to 1.
 
     P-values are compared by their logarithms, and degrees of freedom by a share that stays finite.
     """
-    found, reference, last = _numbers(ours), _numbers(theirs), name.rpartition(".")[2]
-    kinds = [_kind(last) or _kind(str(column)) for column in theirs.columns]
+    of_table = _kind(name.rpartition(".")[2])
+    kinds = [of_table or _kind(str(column)) for column in columns.tolist()]
     if any(kinds):
-        found, reference = (
-            np.column_stack([comparable(kind, values) for kind, values in zip(kinds, side.T, strict=True)])
-            for side in (found, reference)
-        )
+        found, reference = found.copy(), reference.copy()
+    for place in (place for place, kind in enumerate(kinds) if kind):
+        for side in (found, reference):
+            side[:, place] = comparable(kinds[place], side[:, place])
     if limit.measure in ("absolute", "excess"):
         return found, reference, None
     sample = np.abs(reference[:: len(reference) // 100 + 1])
@@ -252,8 +259,9 @@ def _only_ties_differ(
         return False
     if r_labels(ours.index).equals(r_labels(theirs.index)):
         return True
-    is_number = _are_numbers(ours) & _are_numbers(theirs)
-    found, reference, scale = _as_compared(name, _chosen(ours, is_number), _chosen(theirs, is_number), limit)
+    is_number = are_numbers(ours) & are_numbers(theirs)
+    numbers = (numbers_of(each, is_number) for each in (ours, theirs))
+    found, reference, scale = _as_compared(name, theirs.columns[is_number], *numbers, limit)
     found, reference = np.hstack([found, np.abs(found)]), np.hstack([reference, np.abs(reference)])
     steps = np.nan_to_num(np.diff(reference, axis=0))
     is_key = ((steps >= 0).all(axis=0) | (steps <= 0).all(axis=0)) & (steps.any(axis=0) | (not steps.any()))

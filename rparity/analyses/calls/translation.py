@@ -52,12 +52,14 @@ class PythonCall:
         arguments: The values.
         left_out: R's arguments that Python does not have. They may have had no effect.
         tolerance: The name of the tolerance for its result.
+        is_of_means: Whether it stands for a call of emmeans.
     """
 
     code: str = ""
     arguments: list[Argument] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
     tolerance: str = "closed form"
+    is_of_means: bool = False
 
     def slot(self, name: str, value: Any) -> str:
         """Add a value, and give the name that stands for it."""

@@ -31,6 +31,7 @@ class Described(dict[str, Any]):
 
 
 _converted: "WeakKeyDictionary[RValue, Any]" = WeakKeyDictionary()
+_factors: "WeakKeyDictionary[RValue, Any]" = WeakKeyDictionary()
 _indexes: "WeakKeyDictionary[RValue, pd.Index]" = WeakKeyDictionary()
 
 
@@ -73,9 +74,14 @@ def _vector(value: RValue) -> Any:
     if "factor" not in value.attribute("class"):
         is_gappy = value.type == "logical" and value.content.dtype != bool and "dim" not in value.attributes
         return pd.array(value.content, dtype="boolean") if is_gappy else value.content
-    levels = ["NA" if level is None else level for level in value.attribute("levels")]
-    codes = np.nan_to_num(value.content).astype(int) - 1
-    return pd.Categorical.from_codes(codes, levels, ordered="ordered" in value.attribute("class"))
+    if value not in _factors:
+        levels = ["NA" if level is None else level for level in value.attribute("levels")]
+        codes, is_ordered = (
+            np.nan_to_num(value.content).astype(int) - 1,
+            "ordered" in value.attribute("class"),
+        )
+        _factors[value] = pd.Categorical.from_codes(codes, levels, ordered=is_ordered)
+    return _factors[value]
 
 
 def _index(labels: RValue | None) -> pd.Index | None:
@@ -97,9 +103,9 @@ def _table(value: RValue) -> pd.DataFrame:
             names.append(name)
             columns.append(_vector(column))
     rows = _index(value.attributes.get("row.names"))
-    return pd.DataFrame(dict(enumerate(columns)), rows, copy=False).set_axis(
-        pd.Index(names, dtype=object), axis=1
-    )
+    table = pd.DataFrame(dict(enumerate(columns)), rows, copy=False)
+    table.columns = pd.Index(names, dtype=object)
+    return table
 
 
 def _list(value: RValue, classes: list[str]) -> Any:

@@ -60,7 +60,10 @@ run_document <- function() {
   knitr::opts_hooks$set(cache = function(options) replace(options, "cache", 0)) # A cached chunk makes no calls.
   withCallingHandlers(
     knitr::knit(path, tempfile(fileext = ".md"), quiet = TRUE, envir = globalenv()),
-    error = function(error) if (is.na(session$statement)) session$statement <- running_statement()
+    error = function(error) {
+      if (is.na(session$statement)) session$statement <- running_statement()
+      session$error <- conditionMessage(error) # R's own text of it is cut short after knitr has passed it on.
+    }
   )
   invisible()
 }

@@ -15,7 +15,7 @@ start_recording <- function(folder, script, is_document, traced, harmless) {
   Sys.setenv(RPARITY_STARTED = "yes")
   list2env(envir = session, list(
     folder = folder, script = script, traced = traced, harmless = harmless, is_first = is_first, is_busy = FALSE,
-    statement = NA, evaluated = 0, evaluates = is_document, patched = character()
+    pid = Sys.getpid(), statement = NA, evaluated = 0, evaluates = is_document, patched = character()
   ))
   if (is_first && !is_document) follow_script(script) else {
     lines <- readLines(script, warn = FALSE, encoding = "UTF-8")
@@ -34,7 +34,8 @@ finish_recording <- function(...) {
   packages <- intersect(c("base", session$traced$package), loadedNamespaces())
   versions <- vapply(packages, function(package) as.character(getNamespaceVersion(package)), "")
   write_record("end",
-    is_busy = json_numbers(session$is_busy), statement = json_numbers(session$statement), error = json_texts(geterrmessage()),
+    is_busy = json_numbers(session$is_busy), statement = json_numbers(session$statement),
+    error = json_texts(c(session$error, geterrmessage())[1]),
     versions = json_object(stats::setNames(json_texts(versions), sub("^base$", "R", packages)))
   )
 }

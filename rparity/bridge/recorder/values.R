@@ -3,6 +3,7 @@
 
 json_texts <- function(x) {
   texts <- gsub("\\", "\\\\", enc2utf8(as.character(x)), fixed = TRUE, useBytes = TRUE)
+  texts <- gsub("\n", "\\n", texts, fixed = TRUE, useBytes = TRUE)
   texts <- sprintf('"%s"', gsub('"', '\\"', texts, fixed = TRUE, useBytes = TRUE))
   texts[is.na(x)] <- "null"
   texts
@@ -112,9 +113,10 @@ json_code <- function(code) {
 
 json_lines <- function(place) json_array(as.integer(place)[c(1, 3)])
 
-# Each process has a file of its own, so that forked workers do not overwrite each other.
+# A record is one line. Each parallel worker has a file of its own, so that they do not overwrite each other.
 write_record <- function(kind, ...) {
-  log <- file(file.path(session$folder, paste0("records-", Sys.getpid())), "ab")
+  name <- if (session$is_first && Sys.getpid() == session$pid) "records" else file.path("workers", Sys.getpid())
+  log <- file(file.path(session$folder, name), "ab")
   on.exit(close(log))
   record <- json_object(c(kind = sprintf('"%s"', kind), time = json_numbers(Sys.time()), ...))
   writeLines(record, log, useBytes = TRUE)

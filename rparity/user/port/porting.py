@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 from cytepool import progress
 from cytepool.errors import InputError, listing
 from cytepool.files import require_writable, write_files
-from rparity.analyses.calls import recorded, replay
+from rparity.analyses.calls import Checker, recorded
 from rparity.analyses.calls.results import r_result
 from rparity.bridge.scripts import DOCUMENTS
 from rparity.user.port.proof import Expected, recorded_tables, recording_of, run_analysis
@@ -56,7 +56,8 @@ def port_script(
     require_writable(folder / "analysis.py")
     _earlier_files(folder)
     say(f"Running {script} in R.")
-    with recorded(script, arguments) as run:
+    checker = Checker()
+    with recorded(script, arguments, meanwhile=checker.check) as run:
         if not run.calls:
             raise InputError(
                 f"{script} has nothing to port: it made no call to limma, edgeR, variancePartition or lme4"
@@ -66,7 +67,7 @@ def port_script(
         # Beside the folder, so that analysis.py finds the script's files by the same paths.
         with progress.bars(), TemporaryDirectory(prefix=".rparity-", dir=folder.resolve().parent) as name:
             draft = Path(name)
-            calls = write_analysis(run, replay(run.calls), script, draft)
+            calls = write_analysis(run, checker.finish(run.calls), script, draft)
             say("Running analysis.py.")
             expected, tables, error = _end_to_end(calls, draft / "analysis.py")
             recording_of(expected, run.versions).save(draft / _RECORDING)

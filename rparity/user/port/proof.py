@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from rparity.analyses.calls.results import tables_of_result
-from rparity.analyses.calls.tables import Comparer, texts
+from rparity.analyses.calls.tables import Comparer, are_numbers, numbers_of, texts
 from rparity.analyses.calls.values import is_labelled, r_labels
 from rparity.engine import Case, Ledger, Recording, RecordingError, compare, open_recording
 from rparity.engine.comparisons import failure_lines
@@ -150,12 +150,10 @@ def recording_of(expected: Sequence[Expected], versions: Mapping[str, str]) -> R
     for each in expected:
         layouts = {}
         for name, table in each.tables.items():
-            columns = [column for _, column in table.items()]
-            numbers += [
-                column.to_numpy(float, na_value=np.nan) for column in columns if column.dtype.kind in "biuf"
-            ]
+            is_number = are_numbers(table)
+            numbers.append(numbers_of(table, is_number).ravel(order="F"))
             rows, names = (r_labels(axis).tolist() if is_labelled(axis) else None for axis in table.axes)
-            words = [None if column.dtype.kind in "biuf" else texts(column).tolist() for column in columns]
+            words = [None if each else texts(table.iloc[:, k]).tolist() for k, each in enumerate(is_number)]
             layouts[name] = {"count": len(table), "rows": rows, "columns": names, "words": words}
         variables.append(each._asdict() | {"tables": layouts})
     return Recording(PortedScript("analysis", variables), {"numbers": np.concatenate(numbers)}, "", versions)

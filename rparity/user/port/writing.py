@@ -93,6 +93,7 @@ class _Writer:
             if name == "data"
         ]
         self.shared = shared_data(uses)
+        self.latest: dict[str, str] = {}
 
     def add(self, ported: Ported) -> None:
         """Its line, or else a mark and R's value."""
@@ -116,7 +117,9 @@ class _Writer:
         except NoEqual as missing:
             self._mark(ported, wanted, value, str(missing))
             return
-        ported.variable = variable = self.program.define(wanted, value, [f"{SELF} = {code}"], [line])
+        statement = f"{SELF} = {self.latest.get(code, code)}"
+        ported.variable = variable = self.program.define(wanted, value, [statement], [line])
+        self.latest = {code: variable.key} if outcome.python.is_of_means else {}  # As for summary(pairs(x)).
         variable.is_named_by_r = bool(name)
         variable.differences |= outcome.differences.keys()
         variable.is_iterated |= outcome.python.tolerance != "closed form"

@@ -227,7 +227,8 @@ def test_a_document_is_run_in_its_own_folder(port):
     source = Path("ported/analysis.py").read_text()
     assert all(part in source for part in ('"../docs/x.csv"', f"# Line 4: {fit}", f"# Line 12: {fit}"))
     assert sorted(os.listdir("docs")) == ["report.qmd", "x.csv"]
-    assert "report.Rmd, line 16: stop(" in port(text + '```{r}\n1\nstop("no")\n```\n', 2, "docs/report.Rmd")
+    printed = port(text + '```{r}\n1\nread.csv("absent.csv")\n```\n', 2, "docs/report.Rmd")
+    assert 'report.Rmd, line 16: read.csv("absent.csv")\ncannot open the connection' in printed
 
 
 def files():
@@ -269,8 +270,25 @@ def test_a_terminal_shows_each_stage_and_a_bar_for_the_long_ones(port, monkeypat
     printed = port(SMALL, 0)
     for stage in ("Running script.R in R", "Checking its 3 calls", "Running analysis.py"):
         assert stage in printed
-    assert re.search(r"Checking each call.*67%", printed)
     assert re.search(r"Writing analysis.py.*67%", printed)
+    in_a_worker = SMALL.replace(
+        "fit <- lmFit(x, design)", "fit <- parallel::mccollect(parallel::mcparallel(lmFit(x, design)))[[1]]"
+    )
+    assert re.search(
+        r"Checking each call.*67%", port(in_a_worker, 0)
+    )  # Otherwise R may give time to check all.
+
+
+def test_calls_are_checked_while_r_runs(port):
+    def then_tell_r(true, *arguments, **options):
+        Path("checked").touch()
+        return true(*arguments, **options)
+
+    waiting = (
+        'for (i in 1:600) if (!file.exists("checked")) Sys.sleep(0.1)\nstopifnot(file.exists("checked"))\n'
+    )
+    with Fault("", "", "", "cytepool.compat.limma.topTable", then_tell_r).planted():
+        assert "R's calls: 4 agree" in port(SMALL + waiting + "topTable(fit, coef = 1)", 0)
 
 
 def test_earlier_work_is_never_lost(port):

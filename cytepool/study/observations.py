@@ -19,8 +19,7 @@ from cytepool.formula import (
     independent_columns,
     require_columns,
 )
-from cytepool.formula.estimability import spans
-from cytepool.formula.estimability import first_redundant_column
+from cytepool.formula.estimability import first_redundant_column, spans
 from cytepool.formula.evaluation import Evaluator, columns_of, with_text_names
 from cytepool.formula.responses import numeric_values, offset_values
 from cytepool.formula.syntax import Node

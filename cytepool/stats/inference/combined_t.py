@@ -69,7 +69,8 @@ def f_tests_from_t(t: ArrayLike, covariance: ArrayLike, df: ArrayLike) -> Combin
     variances = np.diagonal(stack, axis1=1, axis2=2)
     if t.ndim != 2 or stack.shape[1:] != t.shape[1:] * 2 or (variances <= 0).any():
         raise InputError(
-            f"covariance must have a positive variance for each contrast of t, whose shape is {t.shape}"
+            "t must have a row for each gene and a column for each contrast, and covariance a positive "
+            f"variance for each contrast. Their shapes are {t.shape} and {covariance.shape}"
         )
     correlation = stack / np.sqrt(variances[:, :, None] * variances[:, None, :])
     is_known = np.isfinite(correlation).all(axis=(1, 2))
@@ -84,10 +85,8 @@ def f_tests_from_t(t: ArrayLike, covariance: ArrayLike, df: ArrayLike) -> Combin
 
 def combined_nested_calls(joint: CombinedTTests, selected: Flags, level: float) -> Flags:
     """`nested_f_calls` of these tests."""
-    calls, (df, which) = (
-        np.zeros(joint.t.shape, dtype=bool),
-        np.unique(joint.df2[selected], return_inverse=True),
-    )
+    calls = np.zeros(joint.t.shape, dtype=bool)
+    df, which = np.unique(joint.df2[selected], return_inverse=True)
     critical = f_quantile(np.log(level), joint.df1, df)[which]
     eigenvalues, vectors = (
         each[selected] if len(each) > 1 else each for each in (joint.eigenvalues, joint.vectors)

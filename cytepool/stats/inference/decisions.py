@@ -31,7 +31,7 @@ def _two_stage_calls(
 ) -> Flags:
     """Select features by their F-tests, then call their contrasts at the level that selected them."""
     if not isinstance(joint, FTests | CombinedTTests) or joint.t.shape != p.shape:
-        raise InputError(f"method={method!r} needs f_tests, the F-tests of the same features and contrasts")
+        raise InputError(f"method={method!r} needs f_tests, the F-tests of the same genes and contrasts")
     selected = adjust_last_axis(joint.p_value, adjust_method) < level
     if not selected.any():
         return np.zeros(p.shape, dtype=bool)
@@ -79,7 +79,8 @@ def decide_tests(
     p, estimate = probabilities(p_value, "p_value"), real_array(estimate, "estimate")
     if p.ndim != 2 or p.shape != estimate.shape:
         raise InputError(
-            f"p_value and estimate must both be features by contrasts, got {p.shape} and {estimate.shape}"
+            "p_value and estimate must both have a row for each gene and a column for each contrast, "
+            f"got shapes {p.shape} and {estimate.shape}"
         )
     method = choice(method, "method", ("separate", "global", "hierarchical", "nestedF"))
     adjust_method = choice(adjust_method, "adjust_method", ADJUST_METHODS)
@@ -120,13 +121,13 @@ def significant_tests(
     array([[1., 0.],
            [0., 1.]])
     """
-    p, adjust_method = (
-        probabilities(p_value, "p_value"),
-        choice(adjust_method, "adjust_method", ADJUST_METHODS),
-    )
+    p = probabilities(p_value, "p_value")
+    adjust_method = choice(adjust_method, "adjust_method", ADJUST_METHODS)
     level = number_between(level, "level", 0, 1, ends="(]")
     if p.ndim != 2:
-        raise InputError(f"p_value must be features by contrasts, got shape {p.shape}")
+        raise InputError(
+            f"p_value must have a row for each gene and a column for each contrast, got shape {p.shape}"
+        )
     if choice(method, "method", ("separate", "global", "hierarchical")) == "hierarchical":
         own = (
             np.fmin.reduce(adjust_last_axis(p, "BH"), axis=1) if feature_p_value is None else feature_p_value

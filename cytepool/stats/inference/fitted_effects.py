@@ -21,6 +21,7 @@ from cytepool.formula.spelling import squeezed
 from cytepool.runtime.threads import serial_blas
 from cytepool.stats.linear_models.fits import LinearModelFit, fit_linear_model
 from cytepool.stats.mixed_models import MixedModelEstimates, fit_mixed_model_means
+from cytepool.stats.numerics.ordering import level_sums
 
 Fit = LinearModelFit | MixedModelEstimates
 
@@ -81,7 +82,10 @@ def _own_grid(design: Design) -> ReferenceGrid | None:
     if design.samples is not None and len(design.samples) == design.n_samples:
         return ReferenceGrid(Design.from_formula(design.formula, design.samples))
     if any(len(term) > 1 for term in design.formula.fixed.terms):
-        raise InputError("This fit no longer has its sample table: use result.remove_terms, or give the grid")
+        raise InputError(
+            "The effect of a term in a model with interactions needs the sample table, which this fit no "
+            "longer has. Use result.remove_terms, or pass a ReferenceGrid as grid"
+        )
     return None
 
 
@@ -150,9 +154,7 @@ def random_effects(fit: MixedModelEstimates) -> tuple[Floats, ...]:
     projected /= fit.residual_variance
     found = []
     for term, covariance in zip(fit.design.random_terms, fit.random_covariances, strict=True):
-        order = np.argsort(term.codes, kind="stable")
-        starts = np.searchsorted(term.codes[order], np.arange(len(term.levels)))
-        sums = [np.add.reduceat((column[:, None] * projected)[order], starts) for column in term.matrix.T]
+        sums = [level_sums(term.codes, column[:, None] * projected) for column in term.matrix.T]
         found.append(np.einsum("gjk,klg->glj", covariance, np.array(sums)) + 0.0)
     return tuple(found)
 

@@ -21,6 +21,7 @@ from cytepool.stats.inference.profile_likelihood import (
 )
 from cytepool.stats.mixed_models import FixedEffectTests, MixedModelEstimates, MixedModelFit
 from cytepool.stats.mixed_models.fitting import fit_mixed_model, fit_mixed_model_means
+from cytepool.stats.numerics.ordering import level_sums
 from cytepool.stats.numerics.validation import choice, number_between
 
 _VALUES_AT_ONCE = 2**23
@@ -101,7 +102,7 @@ def _levels_left(design: Design) -> list[Floats]:
         counts = []
         for column in term.matrix.T:
             lengths = np.sqrt(np.bincount(term.codes, column**2))
-            products = np.array([np.bincount(term.codes, column * vector) for vector in basis.T])
+            products = level_sums(term.codes, column[:, None] * basis).T
             cosines = np.linalg.svd(products[:, lengths > 0] / lengths[lengths > 0], compute_uv=False)
             counts.append(np.count_nonzero(lengths) - np.count_nonzero(cosines > _WITHIN_SPAN))
         found.append(np.maximum(counts, 1))
@@ -132,7 +133,10 @@ def _profile(tests: FixedEffectTests, level: float, wanted: Flags, few_groups: b
         weights = None if fit.weights is None else fit.weights[:, 0]
         by_ml = fit_mixed_model(fit.values, fit.design, weights, "ml", 1)
         if not by_ml.has_fit[0]:
-            raise InputError(f"The model has no profile, because its fit by ML failed: {by_ml.status[0]}")
+            raise InputError(
+                "Profile intervals need the model's fit by maximum likelihood, which failed with the status "
+                f"{by_ml.status[0]!r}. Use method='wald'"
+            )
     if few_groups:
         df, left = np.minimum(tests.df[0], 1e9), _levels_left(fit.design)
         size = df * tests.standard_error[0] ** 2 / np.diag(by_ml.covariance[0])

@@ -118,9 +118,9 @@ def hypothesis_rank(tests: Tests) -> int:
 
 
 def _block_size(basis: _Basis) -> int:
-    tests, spelt_out = basis.tests, 0 if basis.loadings is None else basis.loadings.size
+    tests, n_loadings = basis.tests, 0 if basis.loadings is None else basis.loadings.size
     matrices = 4 + (tests.fit.variance_components.shape[1] if isinstance(tests, FixedEffectTests) else 0)
-    return max(1, _BLOCK_ENTRIES // (matrices * max(tests.contrasts.shape) ** 2 + spelt_out))
+    return max(1, _BLOCK_ENTRIES // (matrices * max(tests.contrasts.shape) ** 2 + n_loadings))
 
 
 def _covariances(tests: Tests, block: slice, kept: Flags) -> list[Floats]:

@@ -203,7 +203,7 @@ def multivariate_tests(
         members = np.array([sets[place] for place in chosen.tolist()], dtype=np.int64)
         ordered = np.sort(members, axis=1)
         if not size or ordered.min() < 0 or ordered.max() >= count or not np.diff(ordered, axis=1).all():
-            raise InputError(f"Each set must list at least one of the {count} features, and none twice")
+            raise InputError(f"Each set must list at least one of the {count} genes, and none twice")
         step = max(_BLOCK_ENTRIES // (size * max(size, covariance.residuals.shape[1])), 1)
         for start in range(0, len(chosen), step):
             block = members[start : start + step]

@@ -92,17 +92,15 @@ def _crossings(
         # Newton's step in the other coordinates, and from it the profile's rise, slope and curvature.
         gradient, hessian = _derivatives(values, size)
         curvatures, turn = np.linalg.eigh(hessian[:, 1:, 1:])
-        firm = np.maximum(np.abs(curvatures), 1e-3)
+        safe = np.maximum(np.abs(curvatures), 1e-3)
         slopes, mixed = (np.einsum("si,sij->sj", each, turn) for each in (gradient[:, 1:], hessian[:, 0, 1:]))
         is_saddle = curvatures < -1e-3
-        step = -np.copysign(np.maximum(np.abs(slopes) / firm, is_saddle), slopes)
+        step = -np.copysign(np.maximum(np.abs(slopes) / safe, is_saddle), slopes)
         gain = -(step * slopes + is_saddle * curvatures).sum(axis=1) / 2
         length = np.sqrt((step**2).sum(axis=1))
-        rise, tangent = values[:, 0] - gain, -mixed / np.maximum(firm, 0.05)
-        slope, curvature = (
-            gradient[:, 0] + (mixed * step).sum(axis=1),
-            hessian[:, 0, 0] + (mixed * tangent).sum(axis=1),
-        )
+        rise, tangent = values[:, 0] - gain, -mixed / np.maximum(safe, 0.05)
+        slope = gradient[:, 0] + (mixed * step).sum(axis=1)
+        curvature = hessian[:, 0, 0] + (mixed * tangent).sum(axis=1)
 
         # Where it is clear on which side of the limit a search is, narrow its bracket and move on.
         gap, here = thresholds[on] - rise, distance[on]
@@ -127,7 +125,7 @@ def _crossings(
         point[on] += last_step[on]
         distance[on] = np.where(is_clear, aim, here)
         lowest[on] = np.where(is_clear, np.inf, values[:, 0])
-        axes[on, :, 1:] = others / np.sqrt(np.maximum(firm, 0.25))[:, None]
+        axes[on, :, 1:] = others / np.sqrt(np.maximum(safe, 0.25))[:, None]
         if not len(active := np.concatenate([back, on[~done]])):
             break
     limits[active] = np.minimum(outside, bounds)[active]  # Out of steps: err on the wide side.
@@ -168,11 +166,8 @@ class _Coordinates:
         self.units = np.full(self.start.shape, (2 * fit.n_observed[0]) ** -0.5)
         weights = np.ones(len(fit.values)) if fit.weights is None else fit.weights[:, 0]
         for index, term in enumerate(terms):
-            covariance, order, (rows, columns) = (
-                fit.random_covariances[index][0],
-                self.orders[index],
-                self.places[index],
-            )
+            covariance, order = fit.random_covariances[index][0], self.orders[index]
+            rows, columns = self.places[index]
             values, vectors = np.linalg.eigh(covariance)
             root = (vectors * np.sqrt(np.maximum(values, 0)))[order]
             factor = np.asarray(np.linalg.qr(root.swapaxes(1, 2), mode="r")).swapaxes(1, 2)

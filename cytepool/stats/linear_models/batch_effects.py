@@ -64,13 +64,9 @@ def batch_effects(
         columns = independent_columns(matrix[samples])
         effects[features] = 0
         if len(columns):
-            own = (
-                None
-                if given is None
-                else given[samples, 0]
-                if given.shape[1] == 1
-                else given[samples][:, features]
-            )
+            own = None
+            if given is not None:
+                own = given[samples, 0] if given.shape[1] == 1 else given[samples][:, features]
             effects[np.ix_(np.arange(len(effects))[features], columns)] = fit_linear_model(
                 read_only(values[:, features][samples]),
                 matrix[samples][:, columns],
@@ -82,9 +78,9 @@ def batch_effects(
             ).coefficients
 
     fit(slice(None), slice(None))
-    open_features = np.flatnonzero(np.isnan(effects).any(axis=1))
-    patterns, which = np.unique(np.isnan(values[:, open_features]).T, axis=0, return_inverse=True)
+    incomplete = np.flatnonzero(np.isnan(effects).any(axis=1))
+    patterns, which = np.unique(np.isnan(values[:, incomplete]).T, axis=0, return_inverse=True)
     for number, missing in enumerate(patterns):
         if not missing.all():
-            fit(~missing, open_features[which.ravel() == number])
+            fit(~missing, incomplete[which.ravel() == number])
     return effects[:, kept.shape[1] :]

@@ -114,8 +114,9 @@ def duplicate_correlation(
     z = np.sort(np.arctanh(correlations[~np.isnan(correlations)]))
     if not len(z):
         raise InputError(
-            f"no feature gives a block correlation. That takes values that the design does not reproduce, "
-            f"at least 3 more of them than coefficients and at least 2 more than blocks: there are "
+            "The correlation within blocks cannot be estimated from any gene. A gene needs values that the "
+            "design does not fit exactly, at least 3 more of them than there are coefficients, and at least "
+            "2 more than there are blocks. There are "
             f"{n_samples} samples, {problem.basis.shape[1]} coefficients and {len(sizes)} blocks"
         )
     cut = int(len(z) * trim)

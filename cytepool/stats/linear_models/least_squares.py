@@ -243,7 +243,7 @@ class LeastSquares:
         return (pairs @ weights)[rows]
 
     def _unobserved_directions(self, observed: Flags) -> tuple[Integers, Floats]:
-        """The features whose observed samples leave a coefficient open, and their null projectors."""
+        """The features whose observed samples cannot estimate some coefficient, and their null projectors."""
         gapped = np.flatnonzero(~observed.all(axis=0))
         if not len(gapped):
             return gapped, np.empty((0, *self.to_coefficients.shape))
@@ -303,7 +303,10 @@ def is_saturated(design: Design) -> bool:
 
 def _checked_blocks(block: Any, correlation: Any, n_samples: int) -> tuple[Integers | None, float]:
     if (block is None) != (correlation is None):
-        raise InputError("block and correlation go together. duplicate_correlation estimates the correlation")
+        raise InputError(
+            "block and correlation go together, so give both or neither. "
+            "duplicate_correlation estimates the correlation"
+        )
     if block is None:
         return None, 0.0
     blocks = group_codes(block, "block", n_samples)

@@ -24,7 +24,7 @@ _ZERO_MEAN = 1e-4
 
 @dataclass(frozen=True, eq=False)
 class RobustFit(Frozen):
-    """Robust fits. A feature whose values leave no residual df, or a coefficient open, is NaN.
+    """Robust fits. A feature is NaN if its values leave no residual df, or cannot estimate a coefficient.
 
     Attributes:
         coefficients: (n_features, p) the estimates.

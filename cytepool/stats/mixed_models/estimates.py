@@ -26,9 +26,8 @@ _FOR_TESTS = (*DERIVATIVES, "coefficients", "precision_gradient", "covariance")
 def estimates(features: Features, thetas: Floats, records: Records) -> Columns:
     """Undo the scaling of the weights, the basis of X and the least-squares residuals."""
     structure, df = features.structure, features.df
-    deviance = profiled_deviance(records, df) - features.log_weights
-    deviance += df * (1 + np.log(2 * np.pi / df) + 2 * np.log(features.unit))
-    deviance += features.restricted * 2 * np.log(np.abs(np.diag(structure.triangle))).sum()
+    deviance = profiled_deviance(records, df) + features.deviance_constant
+    deviance += df * (1 - np.log(df) + 2 * np.log(features.unit))
     in_basis = features.projection + features.unit[:, None] * records["coefficients"]
     variance = features.unit**2 * records["quadratic"] / df
     return {
@@ -71,8 +70,10 @@ def _is_ill_conditioned(features: Features, unscaled: Floats) -> Flags:
     The eigenvalues of `unscaled` lie between one over the largest weight and its trace.
     """
     from_basis = features.structure.from_basis
-    smallest = np.linalg.norm(from_basis / np.linalg.norm(from_basis, axis=1, keepdims=True), -2)
-    bound = len(from_basis) * np.einsum("gkk->g", unscaled) * np.nanmax(features.weights) / smallest**2
+    smallest = np.linalg.svd(from_basis / np.hypot.reduce(from_basis, axis=1)[:, None], compute_uv=False)[-1]
+    bound = (
+        len(from_basis) * np.einsum("gkk->g", unscaled) * np.fmax.reduce(features.weights, None) / smallest**2
+    )
     suspect = np.isfinite(bound) & (bound > constants.MAX_COEFFICIENT_CONDITION)
     if not suspect.any():
         return suspect
@@ -99,13 +100,9 @@ def estimates_and_uncertainty(features: Features, thetas: Floats, codes: Integer
     The hat matrix projects X out under ML too. Its trace is p + sum g_k tr(P G_k).
     """
     structure, everyone, p = features.structure, np.arange(len(thetas)), features.projection.shape[1]
-    projected = features.evaluator(_FOR_TESTS + ("precision_hessian",) * adjust, restricted=True)(
-        everyone, thetas
-    )
-    records, derivatives = (
-        projected,
-        deviance_derivatives(structure, thetas, projected, features.n_observed - p),
-    )
+    evaluate = features.evaluator(_FOR_TESTS + ("precision_hessian",) * adjust, restricted=True)
+    records = projected = evaluate(everyone, thetas)
+    derivatives = deviance_derivatives(structure, thetas, projected, features.n_observed - p)
     residual_df, unscaled = derivatives.residual_df, projected["covariance"]
     if not features.restricted:
         records = features.evaluator((*DERIVATIVES, "coefficients"))(everyone, thetas)

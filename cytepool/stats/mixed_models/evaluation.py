@@ -6,7 +6,7 @@ residuals, and a residual variance of 1.
 
 import math
 from functools import partial
-from itertools import pairwise
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -238,13 +238,15 @@ class Evaluator:
         lengths = {"1": 1, "n": n, "p": p, "t": (p + 1) * (p + 2) // 2, "K": structure.n_components}
         lengths |= {"q": structure.n_effects - p, "k": structure.columns.shape[2]}
         self._structure, self._workspace, self._restricted = structure, workspace, restricted
-        self._shapes = {name: [lengths[axis] for axis in _AXES[name]] for name in names}
-        self._bounds = np.cumsum([0, *map(math.prod, self._shapes.values())], dtype=np.int32)
+        shapes = [[lengths[axis] for axis in _AXES[name]] for name in names]
+        bounds = [0, *accumulate(map(math.prod, shapes))]
+        self._fields = list(zip(names, shapes, map(slice, bounds, bounds[1:]), strict=True))
+        self._bounds = View(np.array(bounds, np.int32))
         self._width = WIDTH if workspace.samples.response.lanes else 1
-        self._data, self._record = tuple(map(View, data)), allocate(self._bounds[-1], width=self._width)
+        self._data, self._record = tuple(map(View, data)), allocate(bounds[-1], width=self._width)
         views, lanes = dict(_NOTHING[self._width]), self._record.array.shape[1:]
-        for (name, shape), (low, high) in zip(self._shapes.items(), pairwise(self._bounds), strict=True):
-            views[name] = View(self._record[low:high].reshape(*shape, *lanes), self._record.lanes)
+        for name, shape, place in self._fields:
+            views[name] = View(self._record[place].reshape(*shape, *lanes), self._record.lanes)
         self._out = Quantities(**views)
 
     def __call__(self, features: Integers, thetas: Floats) -> Records:
@@ -259,11 +261,11 @@ class Evaluator:
         )
         results = np.empty((len(self._record), count))
         data = (*self._data, View(thetas.reshape(count, math.prod(thetas.shape[1:]))))
-        outputs = (self._record, View(self._bounds), View(results.ravel()))
+        outputs = (self._record, self._bounds, View(results.ravel()))
         _EVALUATE[self._width](self._workspace, self._out, data, View(items), self._restricted, outputs)
         records = {}
-        for (name, shape), (low, high) in zip(self._shapes.items(), pairwise(self._bounds), strict=True):
-            records[name] = results[low:high].reshape(count, *shape * (_AXES[name] != "1"))
+        for name, shape, place in self._fields:
+            records[name] = results[place].reshape(count, *shape * (_AXES[name] != "1"))
             for axis in range(1, 1 + _AXES[name].count("K")) if len(self._structure.pairs) else ():
                 self._structure.to_covariance_entries(records[name].swapaxes(0, axis))
         return records

@@ -14,6 +14,7 @@ from cytepool.stats.mixed_models.cholesky import EqualLevels
 from cytepool.stats.mixed_models.evaluation import DEVIANCE, Evaluator, Workspace, allocate_workspace
 from cytepool.stats.mixed_models.structure import Structure
 from cytepool.stats.numerics.lanes import View
+from cytepool.stats.numerics.ordering import level_sums
 from cytepool.stats.numerics.status import Status
 from cytepool.stats.numerics.transposition import transposed
 
@@ -40,7 +41,7 @@ def _equal_levels(structure: Structure, weights: Floats) -> EqualLevels:
     )
     if len(examples) * _LEVELS_PER_GROUP > len(group):
         return _NO_GROUPS
-    sums = np.column_stack([np.bincount(levels, weights * z * x) for x in structure.basis.T])
+    sums = level_sums(levels, (weights * z)[:, None] * structure.basis)
     members = (sums[group == each] for each in range(len(examples)))
     return EqualLevels(View(structure.level_columns(0)[examples]), View(np.array([a.T @ a for a in members])))
 
@@ -75,15 +76,21 @@ class Features:
         return self.n_observed - self.restricted * self.projection.shape[1]
 
     @cached_property
+    def deviance_constant(self) -> Floats:
+        """What the weights' scale, the basis of X and the normal density add to the deviance."""
+        of_basis = 2 * np.log(np.abs(self.structure.triangle.diagonal())).sum() if self.restricted else 0
+        return self.df * np.log(2 * np.pi) - self.log_weights + of_basis
+
+    @cached_property
     def workspace(self) -> Workspace:
-        is_shared = len(self.weights) == 1 < len(self.responses)
+        is_shared = len(self.weights) < len(self.responses)
         groups = _equal_levels(self.structure, self.weights[0]) if is_shared else _NO_GROUPS
         return allocate_workspace(self.structure, self.width, groups)
 
     @cached_property
     def products(self) -> Floats:
         """The lower triangle of [X | y]'W[X | y], column by column. Shared weights give one X'WX."""
-        basis, is_shared = self.structure.basis, len(self.weights) == 1
+        basis, is_shared = self.structure.basis, len(self.weights) < len(self.responses)
         nothing = np.empty((len(self.weights), 0))
         data = (self.responses, self.weights, nothing)
         evaluate = Evaluator(self.structure, self.workspace, data, ("products",), False)
@@ -96,8 +103,15 @@ class Features:
 
     def evaluator(self, names: tuple[str, ...], restricted: bool = False) -> Evaluator:
         """Computes the quantities `names` of these features. `restricted` forces REML."""
-        data = (self.responses, self.weights, self.products)
-        return Evaluator(self.structure, self.workspace, data, names, restricted or self.restricted)
+        key = names, restricted or self.restricted
+        if key not in self._evaluators:
+            data = (self.responses, self.weights, self.products)
+            self._evaluators[key] = Evaluator(self.structure, self.workspace, data, *key)
+        return self._evaluators[key]
+
+    @cached_property
+    def _evaluators(self) -> dict[tuple[tuple[str, ...], bool], Evaluator]:
+        return {}
 
 
 def _largest_distance(values: Floats, centre: Floats | float) -> Floats:
@@ -123,8 +137,10 @@ def in_working_units(
     values -= basis @ projection
     unit = _largest_distance(values, 0.0)
     values /= unit
-    summaries = np.broadcast_arrays(n_observed, mean, mean_weight, logarithms.sum(axis=0), spread, unit)
-    return Features(structure, restricted, width, *map(transposed, (values, weights, projection)), *summaries)
+    mean_weight, log_weights = (np.full(len(mean), each) for each in (mean_weight, logarithms.sum(axis=0)))
+    summaries = n_observed, mean, mean_weight, log_weights, spread, unit
+    values, weights, projection = map(transposed, (values, weights, projection))
+    return Features(structure, restricted, width, values, weights, projection, *summaries)
 
 
 def _too_few(design: Design, observed: Flags) -> Flags:
@@ -132,9 +148,7 @@ def _too_few(design: Design, observed: Flags) -> Flags:
     count = observed.sum(axis=1)
     too_few = count <= design.matrix.shape[1]
     for term in design.random_terms:
-        order = np.argsort(term.codes, kind="stable")
-        starts = np.searchsorted(term.codes[order], np.arange(len(term.levels)))
-        levels = np.logical_or.reduceat(observed[:, order], starts, axis=1).sum(axis=1)
+        levels = np.count_nonzero(level_sums(term.codes, observed.T), axis=0)
         too_few |= (levels < 2) | (levels * term.matrix.shape[1] >= count)
     return too_few
 

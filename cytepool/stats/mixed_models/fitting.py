@@ -155,7 +155,7 @@ def fit_mixed_model(
         or [(term.first, term.size) for term in start._problem.structure.terms]
         != [(term.first, term.size) for term in problem.structure.terms]
     ):
-        raise InputError("start must be a fit of the same samples, features and random terms")
+        raise InputError("start must be a fit of the same samples, genes and random terms")
     return _with_uncertainty(
         design,
         problem,
@@ -199,12 +199,9 @@ def mixed_model_at(
     structure, count = problem.structure, problem.values.shape[1]
     code_of = {label: code for code, label in LABELS.items()}
     shapes = [(count,), (count,), *((count, term.size, term.size) for term in structure.terms)]
-    if list(map(np.shape, (status, residual_variance, *random_covariances))) != shapes or set(status) - set(
-        code_of
-    ):
-        raise InputError(
-            "the estimates and statuses must be those of a fit of these features and random terms"
-        )
+    given = list(map(np.shape, (status, residual_variance, *random_covariances)))
+    if given != shapes or not set(status) <= set(code_of):
+        raise InputError("The variances and statuses must be those of a fit of these genes and random terms")
     codes = np.array([code_of[label] for label in status])
 
     def find(block: slice, features: Features) -> tuple[Floats, Integers]:

@@ -157,7 +157,10 @@ def _resolve(ddf: str, fit: MixedModelFit) -> str:
         is_small = n_samples < constants.SATTERTHWAITE_FROM_SAMPLES
         return "kenward-roger" if is_small and fit.method == "reml" else "satterthwaite"
     if method != "satterthwaite" and fit.method != "reml":
-        raise InputError(f"ddf={ddf!r} needs a REML fit: fit with method='reml', or use ddf='satterthwaite'")
+        raise InputError(
+            f"ddf={ddf!r} needs a model fitted by restricted maximum likelihood (REML). "
+            "Fit it with method='reml', or use ddf='satterthwaite'"
+        )
     return method
 
 

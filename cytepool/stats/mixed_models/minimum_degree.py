@@ -119,10 +119,8 @@ def minimum_degree(
     members = np.empty(2 * effects.size + (_DENSE_FROM_DEGREE + 1) * count, np.int32)
     members[: effects.size], parent = effects.ravel(), np.arange(n + count, dtype=np.int32)
     ends, samples = np.arange(n + count + 1) * k, np.empty(n * k, np.int32)
-    run_ends, (mark, least, rank) = (
-        np.bincount(effects.ravel(), minlength=count + 1).cumsum(),
-        np.full((3, count), -1),
-    )
+    run_ends = np.bincount(effects.ravel(), minlength=count + 1).cumsum()
+    mark, least, rank = np.full((3, count), -1)
     tables = members, ends, parent, samples, run_ends, mark, np.zeros_like(parent), least, rank
     graph = _Graph(*map(View, tables))
     _eliminate(graph, View(first), n, most_dense, _DENSE_FROM_DEGREE)

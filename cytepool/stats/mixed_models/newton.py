@@ -125,11 +125,8 @@ def _iterate(
     layout: Layout, descents: _Descents, w: int, found: _Trials, i: int, is_last: bool, scratch: Scratch
 ) -> int:
     """One iteration of descent `w`, whose trial is row `i` of `found`. Returns its status."""
-    theta, trial, step = (
-        descents.theta[w],
-        descents.trial[w],
-        Step(descents.x[w], descents.scale[w], descents.unit[w]),
-    )
+    theta, trial = descents.theta[w], descents.trial[w]
+    step = Step(descents.x[w], descents.scale[w], descents.unit[w])
     rounding = 1e-15 * descents.n_observed[w] * (10.0 + found.cancelled[i] + _largest_ratio(trial))
 
     # Accept a trial that is lower, with Newton's step from there. Halve a step that went uphill.
@@ -244,10 +241,8 @@ def descend(
         "is_saturated": (structure.n_effects >= n_observed).astype(np.int32),
         "known": np.full(start.shape, np.nan) if known is None else known,
     }
-    descents, scratch = (
-        _Descents(**{name: View(array) for name, array in state.items()}),
-        allocate_scratch(structure),
-    )
+    descents = _Descents(**{name: View(array) for name, array in state.items()})
+    scratch = allocate_scratch(structure)
     active, iteration = by_zero_variances(start), 0
     while len(active):
         iteration += 1

@@ -52,8 +52,6 @@ class Deviance:
         self.features = features = fit._problem.features(slice(0, 1))
         self.df, self.structure = float(features.df[0]), features.structure
         self.to_whitened = [np.linalg.inv(term.whitening).T for term in self.structure.terms]
-        self.constant = self.df * np.log(2 * np.pi) - features.log_weights[0]
-        self.constant += features.restricted * 2 * np.log(np.abs(np.diag(self.structure.triangle))).sum()
         self.evaluators = [
             features.evaluator(DEVIANCE + more) for more in ((), ("coefficients", "precision"))
         ]
@@ -87,7 +85,7 @@ class Deviance:
                 solved = np.linalg.solve(records["precision"], rows[:, :, None])[:, :, 0]
                 found[2:, block] = (rows * in_basis).sum(axis=1), (rows * solved).sum(axis=1)
         quadratic = found[1] * np.square(features.unit / scale)
-        deviance = self.constant + found[0] + 2 * self.df * np.log(scale) + quadratic
+        deviance = features.deviance_constant + found[0] + 2 * self.df * np.log(scale) + quadratic
         return DevianceTerms(deviance, quadratic, found[2], found[3] * scale**2)
 
     def without_random_terms(self) -> float:

@@ -27,6 +27,7 @@ _FEW = 6
 
 
 def _room_for(part: Any, count: int, made: dict[int, Any]) -> Any:
+    """Empty arrays for `count` features, nested as in one block's `part`."""
     if isinstance(part, dict):
         return {name: _room_for(item, count, made) for name, item in part.items()}
     if isinstance(part, tuple):
@@ -35,6 +36,7 @@ def _room_for(part: Any, count: int, made: dict[int, Any]) -> Any:
 
 
 def _fill(whole: Any, block: slice, part: Any, done: set[int]) -> None:
+    """Copy one block's `part` into what `_room_for` made."""
     if isinstance(part, dict | tuple):
         for key in part if isinstance(part, dict) else range(len(part)):
             _fill(whole[key], block, part[key], done)
@@ -106,6 +108,9 @@ class Problem:
 
         def run(block: slice, features: Features) -> None:
             part = work(block, features)
+            if len(features.unit) == self.values.shape[1]:
+                joined.append(part)
+                return
             with lock:
                 if not joined:
                     joined.append(_room_for(part, self.values.shape[1], {}))

@@ -90,9 +90,10 @@ def find_cliques(effects: Integers, first: Integers, n_coefficients: int) -> Cli
     dense_from, fixed = len(degrees), np.arange(count, size)
     if count - dense_from > most_dense:
         raise LimitError(
-            f"The crossed random terms tie {count - dense_from:,} random effects into one dense block, "
-            f"and with {k} variance parameters the limit is {most_dense:,}. Leave out one of "
-            "the terms with the most levels, or merge its levels."
+            "The random terms are too large to fit. Their factors are crossed, as when each donor is in "
+            f"several pools, so {count - dense_from:,} random effects must be solved for together, as one "
+            f"dense block. With {k} variance parameters the limit is {most_dense:,}. Leave out one of the "
+            "terms with the most levels, or merge its levels."
         )
     bases = np.arange(dense_from) * size
     keys = np.concatenate([bases.repeat(degrees) + rank[neighbours], (bases[:, None] + fixed).ravel()])

@@ -34,15 +34,15 @@ class Term:
     whitening: Floats
     """(k, k) takes the term's columns to uncorrelated ones of mean square 1."""
 
-    @property
+    @cached_property
     def size(self) -> int:
         return len(self.whitening)
 
-    @property
+    @cached_property
     def axes(self) -> slice:
         return slice(self.first, self.first + self.size)
 
-    @property
+    @cached_property
     def pairs(self) -> list[tuple[int, int, int]]:
         """For each covariance, its component and those of its two axes."""
         couples = combinations(range(self.axes.start, self.axes.stop), 2)
@@ -126,7 +126,7 @@ class Structure:
         """The columns of Z in the dense block."""
         return self.first[-2] - self.cliques.dense_from
 
-    @property
+    @cached_property
     def correlated_terms(self) -> list[Term]:
         return [term for term in self.terms if term.size > 1]
 
@@ -200,14 +200,15 @@ def _build(design: Design) -> Structure:
     require_estimable(design)
     if not design.random_terms:
         raise DesignError(
-            "The design has no random effects: use fit_linear_model, or add a term like (1|donor)"
+            "The design has no random effects. Use fit_linear_model, or add a term such as (1|donor)"
         )
     random = design.random_terms
     counts = [len(term.column_names) * (len(term.column_names) + 1) // 2 for term in random]
     if sum(counts) > limits.VARIANCE_PARAMETERS:
         raise LimitError(
             f"The random terms have {sum(counts)} variances and covariances, and the limit is "
-            f"{limits.VARIANCE_PARAMETERS}. For a factor f, write (1|g) + (1|g:f), not (f|g)."
+            f"{limits.VARIANCE_PARAMETERS}. A term such as (tissue|donor) has one for every pair of tissues: "
+            "write (1|donor) + (1|donor:tissue) instead."
         )
     order = sorted(range(len(random)), key=lambda index: -len(random[index].levels))
     owners = [index for index in order for _ in range(counts[index])]
@@ -262,12 +263,13 @@ def require_mixed_model_limits(design: Design, n_features: int, *, kenward_roger
     size = n_features * (n_parameters + 1) * p * p
     if size > limits.MIXED_COVARIANCE_NUMBERS:
         raise LimitError(
-            f"The covariances of {p} coefficients for {n_features:,} features would take {size:,} numbers, "
-            f"and the limit is {limits.MIXED_COVARIANCE_NUMBERS:,}. Make a factor with many levels a "
-            "random term."
+            f"The model is too large: the covariances of {p} coefficients for {n_features:,} genes "
+            f"would take {size:,} numbers, and the limit is {limits.MIXED_COVARIANCE_NUMBERS:,}. Make a "
+            "factor with many levels a random term, such as (1|donor) in place of donor."
         )
     if kenward_roger and not kenward_roger_is_within_limit(design):
         raise LimitError(
-            f"Kenward and Roger's method is limited to {limits.KENWARD_ROGER_SIZE:,} coefficients times "
-            f"variance parameters, and this model has {p} times {n_parameters}. Use ddf='satterthwaite'."
+            f"The model is too large for Kenward and Roger's degrees of freedom: its {p} coefficients times "
+            f"its {n_parameters} variance parameters are over the limit of {limits.KENWARD_ROGER_SIZE:,}. "
+            "Use ddf='satterthwaite'."
         )

@@ -1,6 +1,7 @@
 """How well the covariance of the coefficients is known, which gives a contrast its degrees of freedom."""
 
 import math
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -14,17 +15,23 @@ from cytepool.stats.numerics.lanes import View, view_kernel
 from cytepool.stats.numerics.small_matrices import invert
 
 
+@cache
+def _triangle_places(size: int) -> tuple[Integers, Integers]:
+    """Where a flattened matrix has its lower triangle, and where that triangle has each entry."""
+    index = np.arange(size)
+    row, column = np.maximum.outer(index, index), np.minimum.outer(index, index)
+    return np.flatnonzero(np.tri(size)), row * (row + 1) // 2 + column
+
+
 def packed(matrices: Floats) -> Floats:
     """The lower triangles of symmetric matrices, along one last axis."""
     *others, size, _ = matrices.shape
-    return matrices.reshape(*others, size * size).take(np.flatnonzero(np.tri(size)), axis=-1)
+    return matrices.reshape(*others, size * size).take(_triangle_places(size)[0], axis=-1)
 
 
 def unpacked(triangles: Floats) -> Floats:
     """The matrices that were `packed`."""
-    index = np.arange(math.isqrt(2 * triangles.shape[-1]))
-    row, column = np.maximum.outer(index, index), np.minimum.outer(index, index)
-    return triangles.take(row * (row + 1) // 2 + column, axis=-1)
+    return triangles.take(_triangle_places(math.isqrt(2 * triangles.shape[-1]))[1], axis=-1)
 
 
 class Covariances(NamedTuple):

@@ -1,4 +1,4 @@
-"""Orders and quantiles of long vectors, from the sorts that numpy has SIMD code for."""
+"""What sorting gives quickly: the order and quantiles of a long vector, and sums within levels."""
 
 from typing import Any
 
@@ -23,6 +23,16 @@ def stable_order(values: Floats) -> Integers:
         return order
     offsets = len(values) * np.cumsum(np.append(False, rises))
     return np.sort(offsets + order) - offsets
+
+
+def level_sums(codes: Integers, rows: NDArray[Any]) -> NDArray[Any]:
+    """The sum of the `rows` that have each code, for the codes that occur, in rising order.
+
+    >>> level_sums(np.array([1, 0, 1]), np.array([1.0, 2.0, 4.0]))
+    array([2., 5.])
+    """
+    order = np.argsort(codes, kind="stable")
+    return np.add.reduceat(rows[order], np.flatnonzero(np.diff(codes[order], prepend=-1)))
 
 
 def quantile(values: NDArray[Any], share: float) -> Floats:

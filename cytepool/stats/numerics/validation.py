@@ -47,7 +47,10 @@ def stored_matrix(value: Any, name: str, n_samples: int | None = None) -> NDArra
     """`value` as an (n_samples, n_features) array with at least one of each, in its own type and layout."""
     array = _stored_array(value, name)
     if array.ndim != 2 or array.size == 0:
-        raise InputError(f"{name} must be a 2-D array of samples by features, got shape {array.shape}")
+        raise InputError(
+            f"{name} must be a 2-D array with a row for each sample and a column for each gene, "
+            f"got shape {array.shape}"
+        )
     if n_samples is not None and len(array) != n_samples:
         raise InputError(f"{name} has {len(array)} rows, but the design has {n_samples} samples")
     return array
@@ -83,8 +86,7 @@ def responses(value: Any, n_samples: int | None, n_threads: int | None = 1) -> F
     if not _holds_throughout(lambda rows: not np.isinf(rows).any(), values, n_threads):
         sample, feature = np.argwhere(np.isinf(values))[0]
         raise InputError(
-            f"values must be finite or NaN, got {values[sample, feature]} for sample {sample}, "
-            f"feature {feature}"
+            f"values must be finite or NaN, got {values[sample, feature]} for sample {sample}, gene {feature}"
         )
     return values
 
@@ -178,7 +180,7 @@ def fixed_design(design: Design | Any, n_samples: int) -> Design:
     design = as_design(design, n_samples)
     if design.random_terms:
         raise InputError(
-            "the design has random terms: use voom_with_dream_weights and fit_mixed_model, "
-            "or pass design.fixed_only()"
+            "The design has random terms, which this function cannot fit. Use voom_with_dream_weights and "
+            "fit_mixed_model, or leave the terms out with design.fixed_only()"
         )
     return design

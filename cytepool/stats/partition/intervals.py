@@ -76,7 +76,9 @@ def variance_fraction_intervals(
     divide = partial(variance_fractions, method=method, average_levels=average_levels, n_threads=n_threads)
     partition = divide(values, design, weights)
     if not isinstance(fit := partition.fit, MixedModelEstimates):
-        raise DesignError("Intervals for variance fractions need a formula with a random term")
+        raise DesignError(
+            "Intervals for variance fractions need a formula with a random term, such as (1|donor)"
+        )
     noise = np.random.default_rng(seed).standard_normal((design.n_samples, 1, n_draws))
     all_weights = np.broadcast_to(1.0 if fit.weights is None else fit.weights, fit.values.shape)
     means, errors = fit.fitted_values + 0 * fit.values, np.sqrt(fit.residual_variance / all_weights)

@@ -131,6 +131,9 @@ def takes_options(function: Function) -> Function:
 
     @wraps(function)
     def resolving(*arguments: Any, **keywords: Any) -> Any:
+        if len(arguments) > sum(each.kind is each.POSITIONAL_OR_KEYWORD for each in own):
+            example = ", as in samples=samples" if "samples" in declared(group) else ""
+            raise TypeError(f"{function.__name__}() got too many arguments. Give options by name{example}")
         named = {each.name: keywords.pop(each.name) for each in own if each.name in keywords}
         return function(*arguments, **named, **resolve(resolving, keywords))
 

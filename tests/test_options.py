@@ -57,3 +57,8 @@ def test_a_result_records_the_call_that_gives_it_again():
     assert first.options["normalization"] == "RLE"
     again = getattr(cytepool, first.analysis)(counts(), first.formula, samples=samples(), **first.options)
     assert again.top_table(COEF).equals(first.top_table(COEF))
+
+
+def test_an_option_given_by_position_is_told_to_use_its_name():
+    with pytest.raises(TypeError, match=r"dream_voom\(\) .* by name, as in samples=samples"):
+        cytepool.dream_voom("counts", "~ group", "samples")

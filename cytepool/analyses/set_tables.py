@@ -88,11 +88,11 @@ def set_table(
         if len(kept) and tested.sum() > 2:
             tables[key] = pd.DataFrame(_columns(ranking, members[kept], names, key), index=sets.names[kept])
         else:
-            skipped[key] = f"no set has {least} of its {tested.sum():,} tested features"
+            skipped[key] = f"no set has {least} of its {tested.sum():,} tested genes"
     if not tables:
         raise InputError(
-            f"No set can be tested: the largest has {largest} of the features with a test, and min_size "
-            f"is {least}. At least three features must have a test"
+            f"No set can be tested: the largest has {largest} of the genes with a test, and min_size is "
+            f"{least}. Lower min_size, or use larger sets. At least three genes must have a test"
         )
     table = pd.concat(tables.values())
     for name in table.columns.intersection(["FDR", "FDR.Mixed"]):

@@ -61,7 +61,8 @@ def add_command(app: typer.Typer, function: Callable[..., None]) -> None:
 
     command.__signature__ = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in flat])  # type: ignore[attr-defined]
     command.__annotations__ = {each.name: each.annotation for each in flat}
-    app.command(function.__name__.replace("_", "-"), help=inspect.getdoc(function))(command)
+    text = inspect.getdoc(function) or ""  # Left to itself, the list of commands cuts each line short.
+    app.command(function.__name__.replace("_", "-"), help=text, short_help=text.partition("\n")[0])(command)
 
 
 def run_app(app: typer.Typer, name: str) -> None:

@@ -71,10 +71,10 @@ def match_samples(labels: Iterable[object], sample_index: Iterable[object]) -> I
             "files.read_data or files.split_table (--only-listed)"
         )
     in_table, in_data = Counter(names), Counter(names[position] for position in positions)
-    if repeated := [name for name in in_data if in_table[name] > 1]:
-        raise InputError(f"The sample table has more than one row for {listing(repeated)}")
     if repeated := [name for name, count in in_data.items() if count > 1]:
         raise InputError(f"The data have the samples {listing(repeated)} more than once. Sum or rename them")
+    if repeated := [name for name in in_data if in_table[name] > 1]:
+        raise InputError(f"The sample table has more than one row for {listing(repeated)}. Keep one")
     return positions
 
 
@@ -93,7 +93,7 @@ def refuse_ambiguous_names(labels: Iterable[object], samples: pd.DataFrame) -> N
         for name, column in sorted(samples.astype(str).items(), key=lambda item: -item[1].nunique()):
             if (find_samples(wanted, column.unique()) >= 0).sum() > 1:
                 raise InputError(
-                    f"The data's names of the samples are not the sample table's ({listing(index, 3)}), but "
+                    f"The samples' names in the data are not the sample table's ({listing(index, 3)}), but "
                     f"are in its column {quoted(name)}. Make that the index, or pass --sample-column"
                 )
     elif samples.index.name in (None, "Unnamed: 0") and index.str.isdecimal().all():

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
+from zipfile import BadZipFile
 
 import pandas as pd
 
@@ -50,6 +51,8 @@ def reading(path: AnyPath, decimal: str | None = None) -> Iterator[Path]:
         yield file
     except MemoryError:
         raise
+    except BadZipFile:
+        raise InputError(f"Cannot read {file}: it is damaged, or is text that is named .xlsx") from None
     except UnicodeDecodeError:
         raise InputError(
             f"Cannot read {file}: it is not UTF-8 text. On Windows, Excel's plain CSV and Unicode Text are "
@@ -175,9 +178,7 @@ def read_data(
         if table_suffix(file) in R_SUFFIXES:
             content = read_r_data(file, sheet, layer)
         elif layer is not None:
-            raise InputError(
-                "read_data takes layer= for R's files alone. For an AnnData, give it to the analysis"
-            )
+            raise InputError("read_data's layer= is for R's files. For an AnnData, give it to the analysis")
         elif file.suffix.lower() == ".h5ad":
             return _read_anndata(file, samples if only_listed else None, feature_column)
         else:

@@ -185,9 +185,9 @@ def _check_effects(term: RandomTerm, fixed: Floats) -> None:
         inside = sum(np.square(np.bincount(term.codes, column * vector)).sum() for vector in basis.T)
         if inside > 1 - 1e-11:
             raise DesignError(
-                f"{quoted(term.group)} is both fixed and random: the fixed effects already fit "
-                f"{quoted(name)} for each of its levels, which leaves nothing for {_label(term)}. "
-                "Keep one of the two"
+                f"{quoted(term.group)} is both fixed and random, or has the same levels as a fixed factor: "
+                f"the fixed effects already fit {quoted(name)} for each of its levels, which leaves nothing "
+                f"for {_label(term)}. Keep one of the two"
             )
 
 

@@ -25,6 +25,13 @@ PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 _PALETTE = [colormaps["tab20"](index) for index in (*range(0, 20, 2), *range(1, 20, 2)) if index // 2 != 7]
 _LONGEST_NAME, _LONGEST_LINE = 40, 48
 _ONE_PANEL, _PANEL = (6.0, 4.4), (4.0, 3.3)
+_MADE_BY = {
+    "CellProportions": "crumblr",
+    "DifferentialExpression": "a test, such as dream_voom",
+    "LinearMixedModel": "lmer",
+    "SampleInspection": "inspect_samples",
+    "VariancePartition": "variance_partitioning",
+}
 _MARGINS = np.array([0.9, 0.2, 0.7, 0.45])
 """Inches left of, right of, below and above a panel whose ticks are numbers."""
 
@@ -33,7 +40,8 @@ def require_type(value: object, name: str, *kinds: type) -> None:
     """Refuse an argument that is not one of the results that a plot shows."""
     if not isinstance(value, kinds):
         expected = " or ".join(kind.__name__ for kind in kinds)
-        raise TypeError(f"{name} must be a {expected}, got {type(value).__name__}")
+        source = f" It comes from {_MADE_BY[expected]}" if expected in _MADE_BY else ""
+        raise TypeError(f"{name} must be a {expected}, got {type(value).__name__}.{source}")
 
 
 def short_name(name: object) -> str:

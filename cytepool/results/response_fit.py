@@ -28,7 +28,10 @@ def fit_response(
         (rows.response - rows.offset)[:, None], design, rows.weights, method, n_threads
     )
     if not fit.has_fit[0]:
-        raise DesignError(f"The response {quoted(rows.formula.response)} cannot be fitted: {fit.status[0]}")
+        raise DesignError(
+            f"The response {quoted(rows.formula.response)} cannot be fitted: {fit.status[0]}. Check that it "
+            "varies within the groups, or simplify the formula"
+        )
     return fit
 
 

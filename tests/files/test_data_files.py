@@ -327,3 +327,15 @@ def test_a_workbooks_numbers_are_in_doubt_only_as_text(tmp_path):
     table.map("{:g}".format).to_excel(path)
     with pytest.raises(InputError, match=r"could be 3.217 or 3217"):
         read_data(path)
+
+
+def test_a_repeated_sample_is_not_blamed_on_a_sample_table_that_was_never_given(tmp_path):
+    (path := tmp_path / "counts.csv").write_text("gene,a,a\ng1,1,2\ng2,3,4\n")
+    with pytest.raises(InputError, match="The data have the samples 'a' more than once"):
+        read_data(path)
+
+
+def test_text_that_is_named_like_a_workbook_is_told_so(tmp_path):
+    (path := tmp_path / "counts.xlsx").write_text("gene,a,b\ng1,1,2\n")
+    with pytest.raises(InputError, match=r"text that is named \.xlsx"):
+        read_data(path)

@@ -101,7 +101,9 @@ def array_weights(
     if not problem.is_complete:
         complete = np.flatnonzero(~np.isnan(problem.values).any(axis=0))
         if not len(complete):
-            raise InputError("method='reml' needs features without missing values: use 'genebygene'")
+            raise InputError(
+                "method='reml' needs genes without missing values, and there are none. Use 'genebygene'"
+            )
         problem = replace(problem.of_features(complete), is_complete=True)
     return np.exp(-_reml(problem, model, max_steps, tolerance, n_threads))[model.groups]
 

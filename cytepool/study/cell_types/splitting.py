@@ -56,7 +56,7 @@ def split_cube(
             rule = f"fewer than {max(min_samples, 1)} usable samples: it has {len(data.samples)}"
             dropped += [*data.dropped, Dropped("cell type", [name], rule, name)]
     if not datasets:
-        needs = f"{min_cells} cells or more" if min_cells > 1 else "counts"
+        needs = f"{min_cells} cells or more. Lower min_cells or min_samples" if min_cells > 1 else "counts"
         message = f"No cell type can be analysed: each has fewer than {min_samples} samples with {needs}"
         raise InputError("\n".join([message, *column_notes(cube)]))
     all_samples = pd.concat({name: data.samples for name, data in datasets.items()})

@@ -87,7 +87,7 @@ def test_voom_is_run_twice_and_its_weights_multiplied():
 
 
 def test_what_cannot_be_done_is_refused(monkeypatch):
-    with pytest.raises(InputError, match="use 'genebygene'"):
+    with pytest.raises(InputError, match="Use 'genebygene'"):
         array_weights(np.where(np.arange(N)[:, None], VALUES, np.nan), DESIGN, method="reml")
     monkeypatch.setattr(limits, "QUALITY_WEIGHT_SAMPLES", N - 1)
     with pytest.raises(LimitError, match="limited to 8 samples"):

@@ -23,7 +23,7 @@ def as_table(value: Any, name: str) -> pd.DataFrame:
     if not isinstance(value, pd.DataFrame | pd.Series | np.ndarray | list | tuple):
         raise TypeError(f"{name} must be a DataFrame or an array of numbers, got {type(value).__name__}")
     table = value if isinstance(value, pd.DataFrame) else pd.DataFrame(value)
-    if table.empty:
+    if 0 in table.shape:
         raise InputError(f"{name} has {len(table)} rows and {table.shape[1]} columns, so it holds no value")
     if holds_numbers(table):
         return table
@@ -39,7 +39,7 @@ def as_table(value: Any, name: str) -> pd.DataFrame:
 
 def holds_numbers(table: pd.DataFrame) -> bool:
     """Whether every column has one of numpy's types of integers or floats."""
-    return all(map(_is_real, set(table.dtypes.to_numpy())))
+    return all(map(_is_real, set(table.dtypes.values)))
 
 
 def _is_real(dtype: Any) -> bool:
@@ -48,7 +48,7 @@ def _is_real(dtype: Any) -> bool:
 
 def by_sample(table: pd.DataFrame) -> Floats:
     """A table of genes by samples as the array of samples by genes that `cytepool.stats` takes."""
-    return np.ascontiguousarray(table.to_numpy(dtype=np.float64).T)
+    return np.ascontiguousarray(table.to_numpy().T, np.float64)
 
 
 def like(table: pd.DataFrame, values: Floats) -> pd.DataFrame:
@@ -68,15 +68,15 @@ def writable(values: Floats) -> Floats:
 
 def per_label(value: Any, labels: pd.Index, name: str, what: str) -> Floats:
     """A number for each of the genes or samples. One number stands for all."""
-    if np.ndim(value) == 0:
-        value = np.full(len(labels), value)
+    if isinstance(value, int | float | np.integer) and not isinstance(value, bool):
+        return np.full(len(labels), value, dtype=np.float64)
     if not (type(value) in (np.ndarray, pd.Series) and value.ndim == 1 and _is_real(value.dtype)):
-        table = as_table(value, name)
+        table = as_table(np.full(len(labels), value) if np.ndim(value) == 0 else value, name)
         if table.shape[1] != 1:
             raise InputError(f"{name} must have one number for each of the {what}, got shape {table.shape}")
         value = table.iloc[:, 0]
     require_order(labels_of(value), labels, name, what)
-    return (value.to_numpy() if isinstance(value, pd.Series) else value).astype(np.float64)
+    return np.array(getattr(value, "values", value), dtype=np.float64)
 
 
 def per_value(value: Any, table: pd.DataFrame, name: str) -> Any:
@@ -108,7 +108,7 @@ def per_value(value: Any, table: pd.DataFrame, name: str) -> Any:
 def table_of(value: Any, labels: pd.Index, name: str, what: str) -> pd.DataFrame:
     """A copy of a table of annotation, under the data's labels. A vector is one column, called `name`."""
     if value is None:
-        return pd.DataFrame(index=labels)
+        return pd.DataFrame(np.empty((len(labels), 0)), labels, copy=False)
     require_order(labels_of(value), labels, name, what)
     if np.ndim(value) == 1:
         return pd.DataFrame({name: pd.Series(value).array}, index=labels, copy=True)
@@ -140,7 +140,9 @@ def as_factor(value: Any, labels: pd.Index, name: str) -> pd.Categorical:
     names = [level_label(each) for each in distinct]
     order = distinct.argsort() if pd.api.types.is_numeric_dtype(column) else collation_order(names)
     levels = {name: code for code, name in enumerate(dict.fromkeys(names[place] for place in order))}
-    return pd.Categorical.from_codes(np.array([*map(levels.get, names), -1])[codes], list(levels))
+    return pd.Categorical.from_codes(
+        np.array([*map(levels.get, names), -1])[codes], list(levels), validate=False
+    )
 
 
 def as_design(design: Any, samples: pd.Index, name: str = "design", what: str = "samples") -> pd.DataFrame:

@@ -46,12 +46,15 @@ def count_data(counts: Any, lib_size: Any = None, *, normalized: bool = True) ->
         return CountData(table, per_label(lib_size, table.columns, "lib_size", "samples"))
     if not isinstance(counts, DGEList):
         return CountData(table, None)
-    sizes = per_label(counts.samples["lib.size"], table.columns, "The table of samples", "samples")
+    samples = counts.samples
+    sizes = per_label(samples["lib.size"], table.columns, "The table of samples", "samples")
     if not sizes.all():
         raise InputError(
             f"The sample {quoted(table.columns[sizes == 0][0])} has a library size of 0. Leave it out"
         )
-    return CountData(table, sizes * counts.samples["norm.factors"].to_numpy(float) if normalized else sizes)
+    return CountData(
+        table, sizes * np.asarray(samples["norm.factors"].values, float) if normalized else sizes
+    )
 
 
 def per_million(
@@ -98,7 +101,7 @@ class Model(NamedTuple):
     def of(cls, design: Any, samples: pd.Index) -> "Model":
         """The model of a design matrix, or of one mean if there is none."""
         table = as_design(design, samples)
-        estimable = independent_columns(table.to_numpy()).tolist()
+        estimable = [0] if design is None else independent_columns(table.to_numpy()).tolist()
         if not estimable:
             raise DesignError("Every column of the design is zero")
         return cls(table, estimable)
@@ -138,6 +141,22 @@ class Expression(NamedTuple):
     model: Model
     genes: pd.DataFrame | None
 
+    @classmethod
+    def of(
+        cls, table: pd.DataFrame, design: Any = None, weights: Any = None, genes: Any = None
+    ) -> "Expression":
+        """From a table that `as_table` has checked."""
+        values, weights = by_sample(table), per_value(weights, table, "weights")
+        if weights is not None and not weights.min() > 0:
+            if (weights < 0).any():
+                raise InputError(f"weights must not be negative, got {weights[weights < 0][0]}")
+            counted = weights > 0
+            values = np.where(counted.reshape(len(values), -1), values, np.nan)
+            weights = np.where(counted, weights, 1)
+        if not are_finite(values):
+            values = np.where(np.isinf(values), np.nan, values)
+        return cls(table, values, weights, Model.of(design, table.columns), genes)
+
     def fit(self, **options: Any) -> stats.LinearModelFit:
         """The linear models. They share the user's tables, which saves a copy, so do not keep them."""
         weights = None if self.weights is None else read_only(self.weights)
@@ -156,7 +175,7 @@ def expression_table(data: Any, name: str) -> pd.DataFrame:
 def expression(data: Any, name: str, design: Any = None, weights: Any = None) -> Expression:
     """A matrix or an EList, whose own design and weights apply unless others are given."""
     genes = None
-    if isinstance(data, pd.DataFrame) and data.shape[1] > 1 and not is_numeric_dtype(data.dtypes.iloc[0]):
+    if isinstance(data, pd.DataFrame) and data.shape[1] > 1 and not is_numeric_dtype(data.dtypes.values[0]):
         genes, data = data.iloc[:, :1].copy(), data.iloc[:, 1:]
     table = expression_table(data, name)
     if isinstance(data, EList):
@@ -165,13 +184,4 @@ def expression(data: Any, name: str, design: Any = None, weights: Any = None) ->
             (data.weights if weights is None else weights),
         )
         genes = genes_of(data, table.index)
-    values, weights = by_sample(table), per_value(weights, table, "weights")
-    if weights is not None and not weights.min() > 0:
-        if (weights < 0).any():
-            raise InputError(f"weights must not be negative, got {weights[weights < 0][0]}")
-        counted = weights > 0
-        values = np.where(counted.reshape(len(values), -1), values, np.nan)
-        weights = np.where(counted, weights, 1)
-    if not are_finite(values):
-        values = np.where(np.isinf(values), np.nan, values)
-    return Expression(table, values, weights, Model.of(design, table.columns), genes)
+    return Expression.of(table, design, weights, genes)

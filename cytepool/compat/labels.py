@@ -21,9 +21,11 @@ def require_order(given: pd.Index, expected: pd.Index, name: str, what: str) -> 
     Labels that are not the data's contradict nothing. Nor do whole numbers of which few are the data's:
     those are the row numbers of some table.
     """
+    if given is expected:
+        return
     if len(given) != len(expected):
         raise InputError(f"{name} is for {len(given)} {what}, but the data has {len(expected)}")
-    if given is expected or not (is_labelled(given) and is_labelled(expected)) or given.equals(expected):
+    if not (is_labelled(given) and is_labelled(expected)) or given.equals(expected):
         return
     ours, theirs = given.map(str), expected.map(str)
     is_known = ours.isin(theirs)
@@ -120,7 +122,7 @@ def named_positions(key: Any, labels: pd.Index, name: str, what: str = "coeffici
             error = InputError(f"{error}, and together its numbers mean {meant}")
         raise error
     found = positions(chosen, labels, what)
-    repeated = labels[found].intersection(labels[labels.duplicated()])
+    repeated = labels[:0] if labels.is_unique else labels[found].intersection(labels[labels.duplicated()])
     if len(repeated) and isinstance(chosen[0], str):
         raise InputError(f"Several {what} are named {quoted(repeated[0])}. Give each a name of its own")
     return found

@@ -126,7 +126,7 @@ class DGEList(GeneTables):
 
     def _take(self, rows: Integers | None, columns: Integers | None, **changes: Any) -> Self:
         result = super()._take(rows, columns, **changes)
-        group = None if columns is None else result.samples["group"].array
+        group = None if columns is None else result.samples["group"].values
         if isinstance(group, pd.Categorical) and len({*group.codes.tolist(), -1}) <= len(group.categories):
             result.samples["group"] = group.remove_unused_categories()
         return result
@@ -282,7 +282,9 @@ class MArrayLM(GeneTables):
     def _column(self, name: str, column: int) -> Any:
         """One column of a field, or None. The others are not computed if they have not been read yet."""
         field = vars(self).get(name)
-        if isinstance(field, Deferred) and isinstance(tests := field.args[0], stats.ModeratedTests):
+        if isinstance(field, Deferred) and isinstance(
+            tests := field.args[0], stats.ModeratedTests | stats.TreatTests
+        ):
             return getattr(tests.of_contrast(column), field.args[1])[:, 0]
         return None if field is None else np.asarray(getattr(self, name))[:, column]
 

@@ -171,8 +171,8 @@ class Design(Frozen):
         """
         values = _checked_matrix(matrix)
         is_frame = isinstance(matrix, pd.DataFrame)
-        ones = np.flatnonzero((values == 1).all(axis=0))[:1]
-        is_term = ~np.isin(np.arange(values.shape[1]), ones)
+        is_term = np.ones(values.shape[1], dtype=bool)
+        is_term[np.flatnonzero((values == 1).all(axis=0))[:1]] = False
         if names is None:
             numbered = [f"x{j + 1}" if term else INTERCEPT for j, term in enumerate(is_term)]
             names = list(matrix.columns) if is_frame else numbered

@@ -16,6 +16,7 @@ from cytepool.compat.inputs import count_data
 from cytepool.compat.objects import DGEList
 from cytepool.errors import InputError, listing
 from cytepool.formula import level_label
+from cytepool.stats.counts.replicates import are_first
 from cytepool.stats.numerics.validation import group_codes
 
 
@@ -82,7 +83,7 @@ def readDGE(
     if group is not None or "group" not in samples:
         samples["group"] = as_factor(["1"] * len(samples) if group is None else group, samples.index, "group")
     samples["lib.size"], samples["norm.factors"] = stats.total_counts(counts), 1.0
-    if tallies := [gene for gene in genes if gene[:1] == "_" or gene.lower() == "total"]:
+    if tallies := re.findall(r"(?i)\n(_.*|total(?=\n))", "\n".join(["", *genes, ""])):
         warnings.warn(
             f"The rows {listing(tallies)} look like summaries, and count as genes, as in R", stacklevel=2
         )
@@ -109,7 +110,7 @@ def sumTechReps(x: Any, ID: Any = None) -> Any:
     genes, columns = data.table.axes
     labels = per_sample_labels(columns if ID is None else ID, columns, "ID")
     codes = group_codes(labels, "ID", len(columns))
-    first = np.maximum.accumulate(codes).searchsorted(np.arange(codes.max() + 1))
+    first = np.flatnonzero(are_first(codes))
     names = pd.Index([level_label(label) for label in labels[first]])
     counts = pd.DataFrame(stats.sum_replicates(data.values, codes).T, genes, names, copy=False)
     if not isinstance(x, DGEList):
@@ -118,5 +119,5 @@ def sumTechReps(x: Any, ID: Any = None) -> Any:
     samples = result.samples
     samples.index = names
     samples["lib.size"] = np.bincount(codes, data.library_sizes)
-    samples["norm.factors"] = np.bincount(codes, x.samples["norm.factors"].to_numpy()) / np.bincount(codes)
+    samples["norm.factors"] = np.bincount(codes, x.samples["norm.factors"].values) / np.bincount(codes)
     return result

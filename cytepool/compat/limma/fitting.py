@@ -127,9 +127,9 @@ def least_squares_object(
         )
 
     def all_columns(values: Floats) -> pd.DataFrame:
-        table = np.full((len(genes), len(names)), np.nan)
+        table = np.full((len(genes), len(names)), np.nan, order="F")
         table[:, kept] = values
-        return pd.DataFrame(table, genes, names)
+        return pd.DataFrame(table, genes, names, copy=False)
 
     if isinstance(fit, stats.LinearModelFit) and fit.n_observed.min() == len(data.values):
         means = pd.Series(fit.mean_values, genes, copy=True)

@@ -17,6 +17,7 @@ from cytepool.compat.limma.fitting import contrast_table
 from cytepool.compat.objects import EList
 from cytepool.errors import DesignError, InputError, listing
 from cytepool.formula import level_label
+from cytepool.stats.numerics.ordering import stable_order
 
 
 def ids2indices(gene_sets: Any, identifiers: Any, remove_empty: bool = True) -> dict[Any, Integers]:
@@ -88,13 +89,13 @@ def _sets(index: Any, genes: pd.Index, identifiers: Any = None, unnamed: str = "
     identifiers = genes if identifiers is None else identifiers
     rows: list[Any] = list(sets.values())
     weights: dict[int, Floats] = {}
-    by_name, row_numbers = [], pd.RangeIndex(len(genes))
+    by_name = []
     for place, members in enumerate(rows):
         if isinstance(members, np.ndarray) and members.dtype.kind in "iu":
             continue
         if isinstance(members, pd.DataFrame):
             first = members.iloc[:, 0].to_numpy()
-            own = positions(first, row_numbers, "genes") if first.dtype.kind in "iu" else None
+            own = positions(first, pd.RangeIndex(len(genes)), "genes") if first.dtype.kind in "iu" else None
             found = own if own is not None else pd.Index(_texts(identifiers)).get_indexer_for(_texts(first))
             if len(found) != len(members) or len(set(found[found >= 0])) < (found >= 0).sum():
                 raise InputError(
@@ -254,7 +255,7 @@ def _camera_table(
         "PValue": tests.p_value,
         **({"FDR": stats.adjust_p_values(tests.p_value)} if len(names) > 1 else {}),
     }
-    order = np.argsort(tests.p_value, kind="stable") if sort else np.arange(len(names))
+    order = stable_order(tests.p_value) if sort else np.arange(len(names))
     return _set_table(columns, names, order)
 
 

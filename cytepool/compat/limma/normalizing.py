@@ -22,11 +22,12 @@ from cytepool.compat.arguments import (
     table_of,
 )
 from cytepool.compat.base import sum_coding
-from cytepool.compat.inputs import expression, expression_table
+from cytepool.compat.inputs import Expression, expression_table
 from cytepool.compat.labels import is_labelled
 from cytepool.compat.objects import EList
 from cytepool.errors import InputError
 from cytepool.formula import level_label
+from cytepool.stats.counts.replicates import are_first
 
 _METHODS: dict[str, Callable[[Floats], Floats] | None] = {
     "none": None,
@@ -177,7 +178,7 @@ def removeBatchEffect(
         return table.copy()
     if group is not None:
         design = np.column_stack([np.ones(len(samples)), _sum_coded(group, samples, "group")])
-    data, batches = expression(table, "x", design, weights), np.hstack(columns)
+    data, batches = Expression.of(table, design, weights), np.hstack(columns)
     effects = stats.batch_effects(
         data.values, data.model.matrix, batches, data.weights, **blocks(block, correlation, samples)
     )
@@ -225,11 +226,10 @@ def avereps(x: Any, ID: Any = None) -> Any:
 
     if not isinstance(x, EList):
         return averaged(table)
-    first = np.unique(codes, return_index=True)[1]
     return x.copy(
         E=averaged(table),
         weights=None if x.weights is None else averaged(as_table(x.weights, "weights")),
         genes=None
         if x.genes is None
-        else table_of(x.genes, table.index, "genes", "genes").iloc[first].set_axis(genes),
+        else table_of(x.genes, table.index, "genes", "genes")[are_first(codes)].set_axis(genes),
     )

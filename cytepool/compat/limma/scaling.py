@@ -8,7 +8,7 @@ import pandas as pd
 from cytepool import stats
 from cytepool.compat.arguments import option, refuse
 from cytepool.compat.fields import Fields
-from cytepool.compat.inputs import expression, expression_table, per_million
+from cytepool.compat.inputs import Expression, expression_table, per_million
 from cytepool.compat.objects import DGEList
 from cytepool.errors import InputError
 
@@ -60,7 +60,7 @@ def plotMDS(
     )
     if isinstance(x, DGEList):
         x = per_million(x, log=True, prior_count=prior_count)
-    data = expression(expression_table(x, "x"), "x")
+    data = Expression.of(expression_table(x, "x"))
     samples, dimensions = data.table.columns, np.asarray(dim_plot)
     if len(samples) < 3 or dimensions.shape != (2,) or not np.isin(dimensions - 1, range(len(samples))).all():
         raise InputError(

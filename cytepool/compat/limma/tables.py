@@ -219,11 +219,12 @@ def _gene_table(
     if not genes.is_unique:
         annotation = annotation.reset_index(drop=True)
         annotation["ID0" if "ID" in annotation else "ID"] = genes
-    annotation = annotation.iloc[rows]
-    numbers = pd.DataFrame(np.array([values[rows] for _, values in columns]).T, annotation.index, copy=False)
-    table = pd.concat([annotation, numbers], axis=1) if annotation.shape[1] else numbers
-    table.columns = pd.Index(_r_names([*annotation.columns, *(name for name, _ in columns)]))
-    return table
+    names = _r_names([*annotation.columns, *(name for name, _ in columns)])
+    numbers = np.array([values[rows] for _, values in columns]).T
+    table = pd.DataFrame(numbers, annotation.index[rows], names[annotation.shape[1] :], copy=False)
+    if not annotation.shape[1]:
+        return table
+    return pd.concat([annotation.take(rows), table], axis=1).set_axis(names, axis=1)
 
 
 def _r_names(columns: list[Any]) -> list[str]:

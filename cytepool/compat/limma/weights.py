@@ -21,7 +21,15 @@ from cytepool.compat.arguments import (
 )
 from cytepool.compat.base import model_matrix
 from cytepool.compat.fields import Fields
-from cytepool.compat.inputs import CountData, Model, count_data, expression, expression_table, genes_of
+from cytepool.compat.inputs import (
+    CountData,
+    Expression,
+    Model,
+    count_data,
+    expression,
+    expression_table,
+    genes_of,
+)
 from cytepool.compat.limma.normalizing import normalizer
 from cytepool.compat.objects import DGEList, EList
 
@@ -256,9 +264,10 @@ def vooma(
     >>> vooma(values).weights.shape
     (400, 6)
     """
-    v = y.copy(weights=None) if isinstance(y, EList) else EList(E=expression_table(y, "y").copy())
+    table = expression_table(y, "y")
+    v = y.copy(weights=None) if isinstance(y, EList) else EList(E=table.copy())
     samples, design = v.columns, v.design if design is None else design
-    data = expression(v, "y", pd.DataFrame({"GrandMean": 1.0}, samples) if design is None else design)
+    data = Expression.of(table, pd.DataFrame({"GrandMean": 1.0}, samples) if design is None else design)
     result = stats.vooma(
         data.values,
         data.model.matrix,

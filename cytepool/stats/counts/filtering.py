@@ -6,9 +6,10 @@ import numpy as np
 
 from cytepool.arrays import Flags, Floats
 from cytepool.formula import Design
+from cytepool.runtime.compiled import kernel
 from cytepool.runtime.threads import for_feature_blocks, serial_blas
 from cytepool.stats.counts.libraries import checked_counts
-from cytepool.stats.numerics.validation import as_design, group_codes, number_between
+from cytepool.stats.numerics.validation import as_design, group_codes, kernel_input, number_between
 
 LEAST_POOLED_COUNT, LEAST_POOLED_RATE = 2.0, 1e-6
 """What `filter_by_pooled_count` asks for: a count in the median library, and a share of all libraries."""
@@ -70,14 +71,22 @@ def filter_by_expression(
     keep = np.empty(n_features, dtype=np.bool_)
 
     def work(features: slice) -> None:
-        values = data.values[:, features].astype(np.float64)
-        enough = values.sum(axis=0) >= min_total_count - 1e-14
-        values *= 1e6
-        values /= data.library_sizes[:, None]
-        keep[features] = enough & ((values >= cutoff).sum(axis=0, dtype=np.int32) >= needed - 1e-9)
+        totals, n_expressed = _tally(kernel_input(data.values[:, features]), data.library_sizes, cutoff)
+        keep[features] = (totals >= min_total_count - 1e-14) & (n_expressed >= needed - 1e-9)
 
     for_feature_blocks(work, data.values.shape, n_threads)
     return keep
+
+
+@kernel
+def _tally(counts: Floats, sizes: Floats, cutoff: float) -> tuple[Floats, Floats]:
+    """Each gene's total, and the number of samples in which it has `cutoff` counts per million."""
+    totals, n_expressed = np.zeros(counts.shape[1]), np.zeros(counts.shape[1])
+    for i, size in enumerate(sizes):
+        for g in range(counts.shape[1]):
+            totals[g] += counts[i, g]
+            n_expressed[g] += counts[i, g] * 1e6 / size >= cutoff
+    return totals, n_expressed
 
 
 def filter_by_pooled_count(

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cytepool.arrays import Floats, Integers, read_only
+from cytepool.arrays import Flags, Floats, Integers, read_only
 from cytepool.errors import InputError
 from cytepool.runtime.compiled import kernel, step
 from cytepool.runtime.threads import for_sample_blocks
@@ -134,9 +134,11 @@ def _median_ratio_factors(data: Counts, _: _Tuning, n_threads: int | None) -> Fl
         raise InputError(
             "RLE normalisation needs a gene with counts in every sample, and there is none. Use TMM or TMMwsp"
         )
-    logs = (np.log(data.rows(sample)[shared]) for sample in range(len(data.values)))
-    means = np.exp(sum(logs) / len(data.values))
-    return _each_sample(data, lambda counts, size: np.median(counts[shared] / means) / size, n_threads)
+    rows = slice(None) if shared.all() else np.flatnonzero(shared)
+    means = np.exp(sum(np.log(counts[rows], dtype=np.float64) for counts in data.values) / len(data.values))
+    return _each_sample(
+        data, lambda counts, size: float(quantile(counts[rows] / means, 0.5)) / size, n_threads
+    )
 
 
 def _broadest_sample(data: Counts, n_threads: int | None) -> int:
@@ -235,15 +237,19 @@ def _singleton_pairing_factors(data: Counts, tuning: _Tuning, n_threads: int | N
         ratios = np.log2(p / q)
         if np.abs(ratios).max(initial=0) < _NO_DIFFERENCE:
             return 1.0
-        shrunk = np.log2(((ours + 0.5) / (size + 0.5)) / ((theirs + 0.5) / (reference_size + 0.5)))
-        keep = np.intersect1d(
-            _trimmed(np.lexsort((shrunk, ratios)), tuning.log_ratio_trim),
-            _trimmed(np.argsort(np.log2(p * q), kind="stable"), tuning.abundance_trim),
-            assume_unique=True,
+
+        def shrunk(tied: Integers) -> Floats:
+            return np.log2(
+                ((ours[tied] + 0.5) / (size + 0.5)) / ((theirs[tied] + 0.5) / (reference_size + 0.5))
+            )
+
+        keep = np.flatnonzero(
+            _untrimmed(ratios, tuning.log_ratio_trim, shrunk)
+            & _untrimmed(np.log2(p * q), tuning.abundance_trim)
         )
-        variances = (1 - p[keep]) / p[keep] / size + (1 - q[keep]) / q[keep] / reference_size
-        weights = 1 / (variances + 1e-6) if tuning.weighted else None
-        return 2 ** np.average(ratios[keep], weights=weights) if len(keep) else 1.0
+        p, q = p[keep], q[keep]
+        weights = 1 / ((1 - p) / p / size + (1 - q) / q / reference_size + 1e-6) ** tuning.weighted
+        return 2 ** ((ratios[keep] * weights).sum() / weights.sum()) if len(keep) else 1.0
 
     return _each_sample(data, factor, n_threads)
 
@@ -257,9 +263,17 @@ def _pair_singletons(first: Floats, second: Floats) -> tuple[Floats, Floats]:
     return np.append(first[both], extra_first), np.append(second[both], extra_second)
 
 
-def _trimmed(order: Integers, trim: float) -> Integers:
-    cut = int(len(order) * trim)
-    return order[cut : len(order) - cut]
+def _untrimmed(values: Floats, trim: float, tie_breaker: Callable[[Integers], Any] = np.asarray) -> Flags:
+    """Which values are in neither tail. Ties are broken by a function of the positions, then by position."""
+    cut, low, high = _middle_range(values, trim)
+    keep = (values >= low) & (values <= high)
+    for end in {low, high}:
+        if len(tied := np.flatnonzero(values == end)) > 1:
+            ranks = np.count_nonzero(values < end) + np.arange(len(tied))
+            keep[tied[np.argsort(tie_breaker(tied), kind="stable")]] = (ranks >= cut) & (
+                ranks < len(values) - cut
+            )
+    return keep
 
 
 NORMALIZATION_METHODS: dict[str, Callable[[Counts, _Tuning, int | None], Floats]] = {

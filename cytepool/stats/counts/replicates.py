@@ -5,9 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cytepool.arrays import Floats, Integers
+from cytepool.arrays import Flags, Floats, Integers
 from cytepool.runtime.compiled import kernel
 from cytepool.stats.numerics.validation import feature_matrix, group_codes, kernel_input, stored_matrix
+
+Positions = NDArray[np.uint32]
+"""Unsigned, so that a kernel need not allow for positions that count from the end."""
 
 
 def sum_replicates(counts: Any, labels: Any) -> NDArray[Any]:
@@ -52,27 +55,36 @@ def average_replicates(values: Any, labels: Any) -> Floats:
     """
     values = feature_matrix(values, "values")
     codes = group_codes(labels, "labels", values.shape[1])
-    sizes = np.bincount(codes).astype(np.float64)
+    sizes, is_first = np.bincount(codes).astype(np.float64), are_first(codes)
+    first, others = (np.flatnonzero(each).astype(np.uint32) for each in (is_first, ~is_first))
     means = np.empty((len(values), len(sizes)))
-    _average_columns(kernel_input(values), codes.astype(np.uint32), sizes, means)
+    has_gaps = _average(kernel_input(values), first, others, codes[others].astype(np.uint32), sizes, means)
+    for sample in np.flatnonzero(has_gaps):
+        known = ~np.isnan(values[sample])
+        with np.errstate(invalid="ignore"):
+            means[sample] = np.bincount(codes, np.where(known, values[sample], 0)) / np.bincount(codes, known)
     return means
 
 
+def are_first(codes: Integers) -> Flags:
+    """For codes that are numbered in order of appearance, whether each is the first of its kind."""
+    return np.append(True, codes[1:] > np.maximum.accumulate(codes)[:-1])
+
+
 @kernel
-def _average_columns(values: Floats, codes: NDArray[np.uint32], sizes: Floats, means: Floats) -> None:
+def _average(
+    values: Floats, first: Positions, others: Positions, codes: Positions, sizes: Floats, means: Floats
+) -> Flags:
+    """Each label's `first` column and the `others` with its code. Returns whether each sample has a NaN."""
+    has_gaps = np.empty(len(values), dtype=np.bool_)
     for i in range(len(values)):
         row, mean, n_missing = values[i], means[i], 0
-        mean[:] = 0.0
-        for g in range(len(row)):
-            mean[codes[g]] += row[g]
+        for k in range(len(mean)):
+            mean[k] = row[first[k]]
+        for j in range(len(others)):
+            mean[codes[j]] += row[others[j]]
         for k in range(len(mean)):
             mean[k] /= sizes[k]
             n_missing += np.isnan(mean[k])
-        if n_missing:
-            mean[:], counts = 0.0, np.zeros(len(mean))
-            for g in range(len(row)):
-                if not np.isnan(row[g]):
-                    mean[codes[g]] += row[g]
-                    counts[codes[g]] += 1
-            for k in range(len(mean)):
-                mean[k] /= counts[k]
+        has_gaps[i] = n_missing > 0
+    return has_gaps

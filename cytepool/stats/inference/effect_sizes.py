@@ -1,11 +1,12 @@
 """How large an effect is: tests against a fold-change threshold, and confidence limits."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cytepool.arrays import Floats, Frozen
+from cytepool.arrays import Floats, Frozen, read_only
 from cytepool.stats.numerics.distributions import f_quantile, log_f_tail, signed_z, t_tail
 from cytepool.stats.numerics.validation import number_between, real_array
 
@@ -14,15 +15,50 @@ from cytepool.stats.numerics.validation import number_between, real_array
 class TreatTests(Frozen):
     """Tests against a fold-change threshold, in the shape of the estimates.
 
+    `p_value` and `z` are computed when first read.
+
     Attributes:
         t: The distance from the threshold in standard errors, signed; 0 for an estimate within it.
-        p_value: The p-values of the hypothesis that the true size is at most the threshold.
-        z: Normal statistics with the sign of `t` and these two-sided p-values; 0 where `t` is.
+        near: The estimate's size less the threshold, in standard errors.
+        far: Its size plus the threshold, likewise.
+        df: The degrees of freedom.
     """
 
     t: Floats
-    p_value: Floats
-    z: Floats
+    near: Floats
+    far: Floats
+    df: Floats
+
+    @cached_property
+    def _tails(self) -> tuple[Floats, Floats]:
+        return t_tail(self.near, self.df), t_tail(self.far, self.df)
+
+    @cached_property
+    def p_value(self) -> Floats:
+        """The p-values of the hypothesis that the true size is at most the threshold."""
+        return read_only(np.asarray(sum(self._tails)))
+
+    @cached_property
+    def z(self) -> Floats:
+        """Normal statistics with the sign of `t` and these two-sided p-values; 0 where `t` is."""
+        sides = zip((self.near, self.far), self._tails, strict=True)
+        with np.errstate(invalid="ignore"):
+            log_p = np.logaddexp(*(log_f_tail(each**2, 1, self.df, 2 * tail) for each, tail in sides))
+        return read_only(np.asarray(signed_z(self.t, log_p - np.log(2))))
+
+    def of_contrast(self, position: int) -> "TreatTests":
+        """The tests of one column, whose p-values then cost nothing for the others.
+
+        Args:
+            position: The number of the column, from 0.
+
+        Returns:
+            Tests with one column.
+
+        >>> treat_tests([[2.0, -3.0]], 0.5, 10, lfc=1).of_contrast(1).t
+        array([[-4.]])
+        """
+        return TreatTests(*(each[:, [position]] for each in (self.t, self.near, self.far, self.df)))
 
 
 def _t_test_arrays(estimate: ArrayLike, standard_error: ArrayLike, df: ArrayLike) -> list[Floats]:
@@ -50,13 +86,8 @@ def treat_tests(estimate: ArrayLike, standard_error: ArrayLike, df: ArrayLike, l
     lfc = number_between(lfc, "lfc", 0, np.inf, ends="[)")
     estimate, standard_error, df = _t_test_arrays(estimate, standard_error, df)
     near, far = (np.abs(estimate) - lfc) / standard_error, (np.abs(estimate) + lfc) / standard_error
-    near_tail, far_tail = t_tail(near, df), t_tail(far, df)
     t = np.sign(estimate) * np.maximum(near, 0) + 0.0  # Adding zero turns -0 into 0.
-    with np.errstate(invalid="ignore"):
-        log_p = np.logaddexp(
-            log_f_tail(near**2, 1, df, 2 * near_tail), log_f_tail(far**2, 1, df, 2 * far_tail)
-        )
-    return TreatTests(t, near_tail + far_tail, signed_z(t, log_p - np.log(2)))
+    return TreatTests(t, near, far, df.copy())
 
 
 def confidence_limits(

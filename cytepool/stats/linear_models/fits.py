@@ -9,12 +9,11 @@ import numpy as np
 from cytepool.arrays import Flags, Floats, Frozen, Integers, Labels, read_only, unchanging
 from cytepool.errors import InputError
 from cytepool.formula import Design
-from cytepool.runtime.compiled import summing_kernel
 from cytepool.runtime.threads import serial_blas
 from cytepool.stats.linear_models.least_squares import LeastSquares, Solution
 from cytepool.stats.numerics import constants
 from cytepool.stats.numerics.status import PARTLY_ESTIMABLE, Status, status_labels
-from cytepool.stats.numerics.validation import feature_matrix, kernel_input, stored_matrix
+from cytepool.stats.numerics.validation import feature_matrix, stored_matrix
 
 _FITTED = (Status.OK, Status.ILL_CONDITIONED)
 
@@ -221,6 +220,7 @@ def linear_predictions(coefficients: Any, matrix: Any) -> Floats:
     return matrix @ coefficients
 
 
+@serial_blas()
 def linear_residuals(values: Any, coefficients: Any, matrix: Any) -> Floats:
     """The values less their `linear_predictions`.
 
@@ -235,29 +235,13 @@ def linear_residuals(values: Any, coefficients: Any, matrix: Any) -> Floats:
     >>> linear_residuals([[3.0], [7]], [[2.0, 5.0]], [[1, 0], [1, 1]]).ravel()
     array([1., 0.])
     """
+    from scipy.linalg.blas import dgemm
+
     coefficients, matrix = _checked_coefficients(coefficients, matrix)
     values = stored_matrix(values, "values", len(matrix))
     if values.shape[1] != coefficients.shape[1]:
         raise InputError(f"values has {values.shape[1]} genes, but coefficients has {coefficients.shape[1]}")
-    result = np.empty(values.shape)
-    _subtract_predictions(kernel_input(values), kernel_input(coefficients), kernel_input(matrix), result)
-    return result
-
-
-@summing_kernel
-def _subtract_predictions(values: Floats, coefficients: Floats, matrix: Floats, result: Floats) -> None:
-    """Four coefficients in each pass over a sample, so that most designs need only one."""
-    last = len(coefficients) - 1
-    for i in range(len(values)):
-        row, given = result[i], values[i]
-        for k in range(0, last + 1, 4):
-            a, b = coefficients[k], coefficients[min(k + 1, last)]
-            c, d = coefficients[min(k + 2, last)], coefficients[min(k + 3, last)]
-            x = np.zeros(4)
-            x[: last + 1 - k] = matrix[i, k : k + 4]
-            xa, xb, xc, xd = x
-            for g in range(len(row)):
-                row[g] = (row[g] if k else given[g]) - (xa * a[g] + xb * b[g] + xc * c[g] + xd * d[g])
+    return dgemm(-1, coefficients.T, matrix.T, 1, values.T).T
 
 
 def _checked_coefficients(coefficients: Any, matrix: Any) -> tuple[Floats, Floats]:

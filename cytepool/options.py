@@ -315,6 +315,15 @@ class TestingOptions(ContrastOptions, total=False):
             like_r=False,
         ),
     ]
+    low_count_moderation: Annotated[
+        bool | None,
+        Option(
+            None,
+            "Moderate the variances of rare and of abundant genes apart, as shallow libraries need. By "
+            "default this is on if over a fifth of the genes have a mean count below 10.",
+            like_r=False,
+        ),
+    ]
     test_zero_counts: Annotated[
         bool, Option(False, "Test a gene even if it has no counts in the samples compared.", like_r=True)
     ]

@@ -32,6 +32,7 @@ METHODS = ("default", "plain", "dream")
 """The second is the default without its corrections for a wrong model, and with R's filter."""
 
 _PLAIN = {"sandwich": False, "random_block": False, "test_unreliable": True, "centering": False}
+_PLAIN |= {"low_count_moderation": False}
 
 
 def _options(method: str, trial: Trial) -> dict[str, Any]:

@@ -97,7 +97,8 @@ class Simulated:
 
     `left_out` adds what the formula does not have, with a size of its own in each feature. With `block`, the
     formula's random intercept for the donor is given to `limma_voom` as its block. Each visit has
-    `replicates` samples. `fitted` is the formula of the analysis, if that is not the counts' own.
+    `replicates` samples. `fitted` is the formula of the analysis, if that is not the counts' own. Each read
+    is kept with the probability `reads`.
     """
 
     name: str
@@ -113,6 +114,7 @@ class Simulated:
     block: bool = False
     replicates: int = 1
     fitted: str | None = None
+    reads: float = 1
 
     def trial(self, rng: np.random.Generator) -> Trial:
         donor, visit = np.divmod(np.arange(sum(self.arms) * self.visits).repeat(self.replicates), self.visits)
@@ -132,6 +134,8 @@ class Simulated:
             size = rng.lognormal(np.log(0.3), 0.4, (self.features, 1))
             means = counts * 2 ** (size * self.left_out(samples, self.features, rng))
             counts = pd.DataFrame(rng.poisson(means), counts.index, counts.columns)
+        if self.reads < 1:
+            counts = pd.DataFrame(rng.binomial(counts, self.reads), counts.index, counts.columns)
         if self.missing is None:
             return _of_counts(counts, samples, self.fitted or self.formula, effects, self.block)
         values = np.log2((counts + 0.5) / sizes).mask(rng.random(counts.shape) < self.missing)
@@ -149,6 +153,8 @@ def _of_counts(
 
 _SLOPES = "~ arm * time + (1 + time|donor)"
 _FIXED = partial(Simulated, fitted="~ donor + visit", tests={"within": "visitv1"})
+_SHALLOW = partial(Simulated, reads=1 / 40, features=5_000)
+_CROSSED = "~ arm + visit + (1|donor) + (1|batch)"
 
 RIGHT_MODELS = [
     Simulated("3 + 3 donors", (3, 3), studies=100),
@@ -160,7 +166,7 @@ RIGHT_MODELS = [
     Simulated("6 + 6 donors, libraries 100-fold", (6, 6), spread=100, studies=60),
     Simulated("3 + 12 donors, libraries 100-fold", (3, 12), spread=100, studies=60),
     Simulated("50 + 50 donors, libraries 100-fold", (50, 50), spread=100),
-    Simulated("5 + 5 donors, crossed with 5 batches", (5, 5), 2, "~ arm + visit + (1|donor) + (1|batch)"),
+    Simulated("5 + 5 donors, crossed with 5 batches", (5, 5), 2, _CROSSED),
     Simulated(
         "4 + 4 donors, 4 visits, slopes", (4, 4), 4, _SLOPES, {"between": "armb", "slope": "armb:time"}
     ),
@@ -183,6 +189,13 @@ RIGHT_MODELS = [
         replicates=3,
     ),
     Simulated("8 groups of 3 samples", (3,), 8, "~ visit", {"between": "visitv1"}),
+    _SHALLOW("Shallow, 3 + 3 donors", (3, 3)),
+    _SHALLOW("Shallow, 4 + 4 donors, libraries 10-fold", (4, 4), spread=10),
+    _SHALLOW("Shallow, 6 + 6 donors, libraries 100-fold", (6, 6), spread=100),
+    _SHALLOW("Shallow, 20 + 20 donors, libraries 10-fold", (20, 20), spread=10, studies=10),
+    _SHALLOW("Shallow, 5 + 5 donors, crossed with 5 batches", (5, 5), 2, _CROSSED, studies=20),
+    _SHALLOW("Shallow, 4 + 4 donors, 3 visits", (4, 4), 3, tests=JOINT, studies=20),
+    _SHALLOW("Shallow, 4 + 4 samples, no random term", (4, 4), 1, "~ arm", {"between": "armb"}, spread=10),
 ]
 
 _COURSE = partial(
@@ -223,12 +236,14 @@ WRONG_MODELS = [
     _UNEQUAL("Smaller arm more variable, 10 + 30 donors", (10, 30)),
     _UNEQUAL("Smaller arm more variable, 4 + 12, no random term", (4, 12), 1, "~ arm"),
     _UNEQUAL("Smaller arm more variable, 4 + 12, `block`", (4, 12), block=True),
-    _UNEQUAL(
-        "Smaller arm more variable, 4 + 12, with batches", (4, 12), 2, "~ arm + visit + (1|donor) + (1|batch)"
-    ),
+    _UNEQUAL("Smaller arm more variable, 4 + 12, with batches", (4, 12), 2, _CROSSED),
     _UNEQUAL("Smaller arm more variable, 4 + 8 + 8", (4, 8, 8), tests={"joint, between": ["armb", "armc"]}),
     _UNEQUAL("Either arm more variable, 10 + 30 donors", (10, 30), left_out=either_arm),
     Simulated("4 + 4 donors, 4 visits, `block`", (4, 4), 4, block=True),
+    _COURSE("Shallow, slopes left out", reads=1 / 40),
+    _COURSE("Shallow, serial correlation", left_out=serial, reads=1 / 40),
+    _UNEQUAL("Shallow, smaller arm more variable, 4 + 12", (4, 12), reads=1 / 40),
+    _UNEQUAL("Shallow, smaller arm more variable, no random term", (4, 12), 1, "~ arm", reads=1 / 40),
     _REPLICATES("Responses differ, 8 fixed donors, 4 replicates", (4, 4)),
     _REPLICATES("Responses differ, 3 fixed donors", (1, 2)),
     _REPLICATES(
@@ -282,6 +297,7 @@ class Real:
             share their side.
         reads: The share of its reads that the first arm keeps.
         raised: If set, this share of the genes changes between the arms, all in one direction.
+        level: If set, only the samples with this level of `within` are used, and they have no sides.
         least: Genes with a lower median count are left out beforehand.
         fixed: Whether the donor is a fixed effect. The arms then do not differ.
     """
@@ -299,6 +315,7 @@ class Real:
     replicates: int | None = None
     reads: float = 1
     raised: float | None = None
+    level: str | None = None
     least: float = 5
     fixed: bool = False
     block: bool = False
@@ -306,6 +323,7 @@ class Real:
     def trial(self, rng: np.random.Generator, root: Path) -> Trial:
         counts, samples = _read(root / self.folder, self.cell_type, self.least)
         samples = samples.assign(donor=samples[self.donor].astype(str))
+        samples = samples if self.level is None else samples[samples[self.within] == self.level]
         donors = rng.permutation(np.unique(samples["donor"]))[: sum(self.arms)]
         samples = samples[samples["donor"].isin(donors)]
         if self.replicates:
@@ -313,7 +331,7 @@ class Real:
                 samples.sample(frac=1, random_state=rng).groupby(["donor", self.within]).head(self.replicates)
             )
         samples = samples.assign(arm=samples["donor"].isin(donors[: self.arms[0]]).astype(int))
-        samples["side"] = self._sides(samples, rng)
+        samples["side"] = self._sides(samples, rng) if self.level is None else 0
         counts = counts[samples.index]
         if self.least:
             counts = counts.sample(min(REAL_GENES, len(counts)), random_state=rng)
@@ -324,7 +342,7 @@ class Real:
         counts = pd.DataFrame(rng.binomial(counts, kept), counts.index, counts.columns)
         formula = f"~ arm + side + {self.within}{self.beside} + (1|donor)"
         if samples["donor"].is_unique:
-            formula = "~ arm + side"
+            formula = "~ arm + side" if self.level is None else "~ arm"
         if self.fixed:
             formula = f"~ donor + side + {self.within}"
         if self.cell_type is None:
@@ -404,7 +422,16 @@ HARD = [
     _PIG("`block`: pigs, 4 + 4", block=True, studies=100),
     _KIDNEY("`block`: kidney, 3 + 4", replicates=6, block=True, studies=60),
     _B_CELLS("B cells, all genes"),
+    _B_CELLS("B cells, one sample of each donor", level="ctrl", tests=_BETWEEN, studies=150),
+    _B_CELLS(
+        "CD4 T cells, one sample of each donor",
+        cell_type="CD4 T cells",
+        level="ctrl",
+        tests=_BETWEEN,
+        studies=150,
+    ),
     _HEART("Heart, stroma, 7 + 8", cell_type="Endo and Fib"),
+    _HEART("Heart, stroma, 3 + 3", cell_type="Endo and Fib", arms=(3, 3), studies=150),
     _HEART("Heart, muscle, 7 + 8", cell_type="CM", tests=_BETWEEN),
     _B_CELLS("B cells, one arm with half the reads", reads=1 / 2, tests=_BETWEEN),
     _B_CELLS("B cells, one arm with a third", reads=1 / 3, tests=_BETWEEN),

@@ -40,7 +40,12 @@ _RESULTS = {
     PartitionFit: VariancePartition,
 }
 
-_BEFORE_THE_OPTIONS = {"sandwich": False, "fixed_clusters": False, "test_unreliable": True}
+_BEFORE_THE_OPTIONS = {
+    "sandwich": False,
+    "fixed_clusters": False,
+    "low_count_moderation": False,
+    "test_unreliable": True,
+}
 """What made the tests of a result that was saved without these options."""
 
 

@@ -29,7 +29,13 @@ from cytepool.study.designs import (
 )
 from cytepool.study.libraries import filter_features, normalize_libraries
 from cytepool.study.scales import checked_log_values
-from cytepool.study.weighting import adjust_log_values, default_voom_options, voom_weights, weights_design
+from cytepool.study.weighting import (
+    adjust_log_values,
+    default_voom_options,
+    has_low_counts,
+    voom_weights,
+    weights_design,
+)
 
 _PAST_KENWARD_ROGER = (
     "The model is past the size limit of weighted Kenward-Roger, so the degrees of freedom are "
@@ -160,6 +166,8 @@ def moderate(
 ) -> ModeratedFit:
     """The fits with the prior of their variances. `top_table` then moderates whichever test is asked for."""
     options = plan.options
+    if options["low_count_moderation"] is None:
+        options = options | {"low_count_moderation": has_low_counts(data)}
     if plan.has_random_block and isinstance(tests.fit, stats.MixedModelFit):
         correlation = median_correlation(tests.fit)
     prior = stats.MODERATIONS[options["moderation"] if plan.design.random_terms else "residual"](
@@ -168,6 +176,7 @@ def moderate(
         robust=options["robust"],
         prior_estimator=options["prior_estimator"],
         min_residual_df=plan.min_residual_df,
+        low_counts=options["low_count_moderation"],
     )
     return ModeratedFit(
         data=data,

@@ -102,8 +102,7 @@ def variance_shrinkage(
             stats.moderated_t_tests(tests, prior).prior,
             f"SD of {canvas.short_name(result.describe(coef).title)}",
         )
-    typical_df = np.nanmax(prior.prior_df)
-    outlier = np.broadcast_to(prior.prior_df, x.shape) < 0.5 * typical_df
+    outlier = prior.prior_df < 0.5 * prior.typical_df
     layers = [
         ("observed", canvas.GREY, prior.variance, np.ones(len(x), dtype=bool)),
         ("moderated", canvas.BLUE, prior.posterior_variance, ~outlier),
@@ -115,7 +114,8 @@ def variance_shrinkage(
     order = np.argsort(x)[~np.isnan(prior.variance[np.argsort(x)])]
     curve = ax.plot(x[order], np.broadcast_to(prior.prior_variance, x.shape)[order] ** 0.25, color=canvas.RED)
     handles = [canvas.key(layer[1]) for layer in layers]
-    names = [*(layer[0] for layer in layers), f"prior, {typical_df:.3g} df"]
+    ends = (f"{end(prior.typical_df):.3g}" for end in (np.nanmin, np.nanmax))
+    names = [*(layer[0] for layer in layers), f"prior, {' to '.join(dict.fromkeys(ends))} df"]
     canvas.legend(ax, [*handles, *curve], names, loc="upper right")
     mean = f"mean {unit_of(part.data)}"
     return canvas.finish(ax, mean, f"√ {moderated}", part.data.cell_type or "Variance shrinkage")

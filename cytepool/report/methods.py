@@ -267,6 +267,8 @@ def _tests(part: ModeratedFit, options: ThresholdOptions) -> Iterator[str]:
             )
         extras = ["a trend in average expression"] * _has_trend(part.prior)
         extras += ["a robust prior (Phipson et al. 2016)"] * part.options["robust"]
+        apart = "a separate prior for each stratum of abundance"
+        extras += [apart] * part.options["low_count_moderation"]
         yield f"{text}, with {joined(extras)}." if extras else f"{text}."
         if part.sandwich is not None and part.sandwich.groups:
             yield (

@@ -12,6 +12,7 @@ from cytepool.arrays import Floats
 from cytepool.errors import InputError
 from cytepool.formula import Design, Formula
 from cytepool.options import SampleOptions, VoomOptions, among, resolve
+from cytepool.stats.numerics.constants import LOW_COUNT, LOW_COUNT_SHARE
 from cytepool.study.dataset import Dataset, Weighting
 from cytepool.study.designs import block_codes, block_correlation, design_for
 from cytepool.study.samples import weights_formula
@@ -71,6 +72,15 @@ def voom_weights(data: Dataset, formula: Formula, design: Design, options: VoomO
         is_log=True,
         weighting=weighting,
     )
+
+
+def has_low_counts(data: Dataset) -> bool:
+    """Whether voom weighted the data, and many of the genes had only a few counts."""
+    if data.weighting is None:
+        return False
+    voom = data.weighting.result
+    is_low = voom.trend.mean_log_count + voom.depth_shift < np.log2(LOW_COUNT)
+    return bool(is_low.mean() > LOW_COUNT_SHARE)
 
 
 def adjust_log_values(data: Dataset, design: Design, options: SampleOptions) -> tuple[Dataset, Floats | None]:

@@ -87,19 +87,20 @@ def moderated_hypothesis(
     tested: Flags = prior.included & np.isfinite(tests.t.sum(axis=1) + unscaled[:, 0, 0])
     directions, spaces = _directions(covariance[tested], unscaled[tested])
     of_contrasts, variance = directions @ independent, _traces(covariance, directions, spaces)
-    df, bias = np.empty((2, *variance.shape))
+    df, bias, unadjusted = np.empty((3, *variance.shape))
 
     def describe(block: slice) -> None:
         whole = tests.covariances(block)
-        unadjusted, gradient = (
+        unadjusted[block], gradient = (
             _traces(each, of_contrasts, spaces) for each in (whole.unadjusted, whole.gradient)
         )
-        df[block] = whole._replace(unadjusted=unadjusted, gradient=gradient).degrees_of_freedom()
+        df[block] = whole._replace(unadjusted=unadjusted[block], gradient=gradient).degrees_of_freedom()
         bias[block] = np.einsum("gk,gkc->gc", whole.step, gradient)
 
     for_blocks(describe, len(df), block_size, n_threads)
     scale, space = _traces(unscaled, directions, spaces), spaces.argmax(axis=1)
-    priors = prior.squeeze(variance, bias, scale, np.where(tested[:, None], df, np.nan), n_threads)
+    df = np.where(tested[:, None], df, np.nan)
+    priors = prior.squeeze(variance, bias, scale, df, n_threads, unadjusted)
     scales = np.sqrt(np.transpose([each.posterior_variance for each in priors]) * scale / variance)[:, space]
     df = np.transpose([each.df + each.prior_df for each in priors])[:, space]
     estimates, loadings = tests.estimate @ of_contrasts.T, in_basis @ np.linalg.pinv(of_contrasts @ in_basis)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cytepool.arrays import Flags, Floats, Frozen
+from cytepool.arrays import Flags, Floats, Frozen, Integers
 from cytepool.stats.linear_models.fits import LinearModelFit
 from cytepool.stats.mixed_models import MixedModelFit
 from cytepool.stats.moderation.priors.squeezing import (
@@ -30,6 +30,21 @@ def _with_enough_df(fit: LinearModelFit | MixedModelFit, min_residual_df: float)
     return fit.residual_df >= number_between(min_residual_df, "min_residual_df", 0, np.inf, ends="[)")
 
 
+def _strata(mean_values: Floats, included: Flags) -> Integers:
+    """Strata of mean expression: the 300 highest genes, those down to rank 900, to rank 2,700, and so on.
+
+    In a shallow library the variance of a rare gene is counting noise, which is nearly the same in all of
+    them, while that of an abundant gene is its own. One prior for both is too sure of the abundant ones.
+    """
+    descending, ranks, rank = np.sort(mean_values[included])[::-1], [], constants.FIRST_STRATUM
+    while 1.5 * rank <= len(descending):
+        ranks.append(rank - 1)
+        rank *= constants.STRATUM_GROWTH
+    # Genes with the same counts in other samples have means that differ only by rounding. They stay together.
+    edges = np.unique(descending[ranks]) - 1e-9 * np.abs(descending).max(initial=0)
+    return np.digitize(np.nan_to_num(mean_values), edges)
+
+
 def variance_prior(
     fit: LinearModelFit | MixedModelFit,
     *,
@@ -38,6 +53,7 @@ def variance_prior(
     winsor_tail_p: ArrayLike = (0.05, 0.1),
     prior_estimator: str | None = None,
     min_residual_df: float = 0.0,
+    low_counts: bool = False,
 ) -> VariancePrior:
     """Moderate a fit's residual variances, once for all its tests.
 
@@ -51,6 +67,8 @@ def variance_prior(
         robust, winsor_tail_p, prior_estimator: As for `squeeze_variances`.
         min_residual_df: Features with fewer residual degrees of freedom stay out of the prior, and their
             moderated tests are NaN. dreamlet uses 1.
+        low_counts: Whether strata of mean expression get priors of their own, by default by likelihood.
+            Data in which many genes have only a few counts need that.
 
     Returns:
         The `prior_variance`, the `prior_df` and each feature's `posterior_variance`.
@@ -63,13 +81,16 @@ def variance_prior(
     if not isinstance(fit, LinearModelFit | MixedModelFit):
         raise TypeError(f"fit must be a LinearModelFit or a MixedModelFit, got {type(fit).__name__}")
     variance = fit.residual_variance / (fit.mean_weights if isinstance(fit, MixedModelFit) else 1)
+    included = _with_enough_df(fit, min_residual_df)
+    strata = _strata(fit.mean_values, included & fit.has_fit) if switch(low_counts, "low_counts") else None
     return squeeze_variances(
-        np.where(_with_enough_df(fit, min_residual_df), variance, np.nan),
+        np.where(included, variance, np.nan),
         fit.residual_df,
         covariate=_covariate(trend, fit.mean_values),
         robust=robust,
         winsor_tail_p=winsor_tail_p,
-        prior_estimator=prior_estimator,
+        prior_estimator="likelihood" if prior_estimator is None and low_counts else prior_estimator,
+        strata=strata,
     )
 
 
@@ -82,21 +103,33 @@ class ContrastPrior(Frozen):
         covariate: (n_features,) what the prior variances follow, or None without a trend.
         robust: Whether the priors are protected from outlying variances.
         prior_estimator: "moments" or "likelihood".
+        low_counts: The fit, if it is moderated as low counts need. Otherwise None.
     """
 
     included: Flags
     covariate: Floats | None
     robust: bool
     prior_estimator: str
+    low_counts: MixedModelFit | None = None
 
     def squeeze(
-        self, variance: Floats, boundary_bias: Floats, unscaled: Floats, df: Floats, n_threads: int | None
+        self,
+        variance: Floats,
+        boundary_bias: Floats,
+        unscaled: Floats,
+        df: Floats,
+        n_threads: int | None,
+        unadjusted: Floats | None = None,
     ) -> tuple[VariancePrior, ...]:
         """The prior and posterior of each column of (n_features, n_contrasts) variances over `unscaled`.
 
         Holding a random effect's variance at zero makes the residual variance too small, and the prior would
-        spread that to all features. So a variance is first raised by its `boundary_bias`. It is never
-        lowered, which could take it below zero. Too few features for a prior stay as they are.
+        spread that to all features. So a variance is first raised by its `boundary_bias`. Too few features
+        for a prior stay as they are.
+
+        With low counts the donors' variance is lost in the counting noise, so half of all fits hold it at
+        zero, and the variances between donors are too large on average. There the bias may also lower one.
+        A fit whose random effects are all zero is weighted least squares, so it needs no adjustment either.
 
         Args:
             variance: The squared standard errors.
@@ -104,6 +137,7 @@ class ContrastPrior(Frozen):
             unscaled: What each would be with a residual variance of 1 and no random effects.
             df: The degrees of freedom of each.
             n_threads: The most threads to use. None is one for each core.
+            unadjusted: The variances before Kenward and Roger's adjustment, if they have one.
 
         Returns:
             For each contrast, its prior and the posterior variances.
@@ -115,7 +149,12 @@ class ContrastPrior(Frozen):
         True
         """
         has_prior = (self.included[:, None] & (variance > 0)).sum(axis=0) >= constants.MIN_PRIOR_FEATURES
-        scaled = (variance + np.maximum(boundary_bias, 0) * has_prior) / unscaled
+        change = np.maximum(boundary_bias, 0)
+        if self.low_counts is not None:
+            is_least_squares = ~self.low_counts.variance_components.any(axis=1, keepdims=True)
+            adjustment = 0 if unadjusted is None else (variance - unadjusted) * is_least_squares
+            change = np.maximum(boundary_bias - adjustment, (constants.LEAST_VARIANCE_SHARE - 1) * variance)
+        scaled = (variance + change * has_prior) / unscaled
         return tuple(self._squeeze_one(scaled[:, k], df[:, k], n_threads) for k in range(df.shape[1]))
 
     def _squeeze_one(self, variance: Floats, df: Floats, n_threads: int | None) -> VariancePrior:
@@ -129,6 +168,7 @@ class ContrastPrior(Frozen):
             covariate=self.covariate if count >= constants.CONTRAST_TREND_FEATURES else None,
             robust=self.robust,
             prior_estimator=self.prior_estimator,
+            strata=None if self.low_counts is None else _strata(self.low_counts.mean_values, tested),
             n_threads=n_threads,
         )
         return prior.capped(constants.CONTRAST_PRIOR_DF_PER_FEATURE * count)
@@ -145,6 +185,7 @@ def contrast_prior(
     robust: bool = True,
     prior_estimator: str | None = None,
     min_residual_df: float = 0.0,
+    low_counts: bool = False,
 ) -> Prior:
     """Moderate each contrast's own variance. Pass the result to `moderated_t_tests` or `f_tests`.
 
@@ -160,6 +201,8 @@ def contrast_prior(
         trend: As for `variance_prior`. Fewer than 50 features get no trend.
         robust, min_residual_df: As for `variance_prior`.
         prior_estimator: "moments", or by default "likelihood".
+        low_counts: As for `variance_prior`. The variances are then also freed from the bound at zero, as
+            `ContrastPrior.squeeze` describes.
 
     Returns:
         The settings with which each contrast's prior is estimated when it is tested.
@@ -175,7 +218,12 @@ def contrast_prior(
     """
     if not isinstance(fit, MixedModelFit):
         return variance_prior(
-            fit, trend=trend, robust=robust, prior_estimator=prior_estimator, min_residual_df=min_residual_df
+            fit,
+            trend=trend,
+            robust=robust,
+            prior_estimator=prior_estimator,
+            min_residual_df=min_residual_df,
+            low_counts=low_counts,
         )
     included = _with_enough_df(fit, min_residual_df)
     require_some_fit(included)
@@ -185,8 +233,9 @@ def contrast_prior(
         checked_covariate(_covariate(trend, fit.mean_values), included),
         switch(robust, "robust"),
         choice(estimator, "prior_estimator", PRIOR_ESTIMATORS),
+        fit if switch(low_counts, "low_counts") else None,
     )
 
 
 MODERATIONS: dict[str, Callable[..., Prior]] = {"contrast": contrast_prior, "residual": variance_prior}
-"""The moderations by name. Each takes a fit, `trend`, `robust`, `prior_estimator` and `min_residual_df`."""
+"""The moderations by name. Each takes a fit, and the arguments of `contrast_prior`."""

@@ -211,7 +211,8 @@ def moderated_t_tests(
     if isinstance(prior, ContrastPrior):
         assert isinstance(tests, FixedEffectTests)
         unscaled = _unscaled_variances(tests, n_threads)
-        priors = prior.squeeze(tests.standard_error**2, tests.boundary_bias, unscaled, tests.df, n_threads)
+        variance, unadjusted = tests.standard_error**2, tests._unadjusted_variance
+        priors = prior.squeeze(variance, tests.boundary_bias, unscaled, tests.df, n_threads, unadjusted)
         standard_error = np.sqrt(unscaled * np.transpose([each.posterior_variance for each in priors]))
         df_total = np.transpose([each.df + each.prior_df for each in priors])
     else:

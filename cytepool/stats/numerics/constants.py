@@ -55,6 +55,15 @@ CONTRAST_TREND_FEATURES = 50
 CONTRAST_PRIOR_DF_PER_FEATURE = 0.25
 """The most df that the prior of a contrast's variance gets from a feature: few cannot fix it exactly."""
 
+LOW_COUNT, LOW_COUNT_SHARE = 10.0, 0.2
+"""A study has low counts if over this share of its genes have a geometric mean count below this one."""
+
+FIRST_STRATUM, STRATUM_GROWTH = 300, 3
+"""With low counts, so many of the highest genes share a prior. Each next stratum ends at thrice the rank."""
+
+LEAST_VARIANCE_SHARE = 0.05
+"""Freeing a contrast's variance from the bound at zero leaves at least this share of it."""
+
 NORMAL_LODS_PRIOR_DF = 1e6
 """With more prior degrees of freedom, the B-statistic takes its limit for normal statistics."""
 

@@ -83,6 +83,7 @@ def _moderated_sandwich(
         covariate=tests.fit.mean_values if count >= constants.CONTRAST_TREND_FEATURES else None,
         robust=True,
         prior_estimator="likelihood",
+        strata=model.strata,
     ).capped(np.minimum(df_total - df, constants.CONTRAST_PRIOR_DF_PER_FEATURE * count))
     units = dict.fromkeys(("variance", "prior_variance", "posterior_variance"), predicted)
     fields: Any = {

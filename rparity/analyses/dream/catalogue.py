@@ -100,6 +100,16 @@ def dream_outlying_variances(name: str) -> Case:
 
 
 @CASES
+def dream_low_counts(name: str) -> Case:
+    """Counting noise hides the donors' variance, so many fits hold it at zero."""
+    samples = simulation.repeated_measures(8, 2, seed=22)
+    counts = simulation.counts(samples, 60, seed=22, zero_share=0.5, depth=6)
+    return DreamVoom.of(
+        name, counts, samples, "~ group + visit + (1|donor)", f_test=("groupTreated", "visitv2")
+    )
+
+
+@CASES
 def dream_slopes_left_out(name: str) -> Case:
     """Donors differ in their slopes, so the default test turns to the sandwich variance."""
     samples = simulation.repeated_measures(7, 5, seed=21)

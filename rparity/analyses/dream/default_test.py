@@ -19,6 +19,7 @@ from rparity.engine import UNCHECKED, Finding
 STAGE = "default test"
 
 _PRIOR_FROM_GENES, _TREND_FROM_GENES, _PRIOR_DF_PER_GENE = 3, 50, 0.25
+_LEAST_SHARE = 0.05
 _SAFE_RATIO = 1e3
 """Below this ratio of the random variances to the residual one, weighted Kenward-Roger cannot fail."""
 
@@ -90,9 +91,12 @@ class ContrastModeration(Moderation):
         moderated = (tests.standard_error[:, 0] > 0) & (
             tests.fit.residual_df >= self.case.options.min_residual_df
         )
-        bias = tests.boundary_bias.clip(0) * (moderated.sum() >= _PRIOR_FROM_GENES)
-        raised = replace(tests, standard_error=np.sqrt(tests.standard_error**2 + bias))
-        return stats.moderated_t_tests(raised, self._prior(raised))
+        variance = tests.standard_error**2
+        if moderated.sum() >= _PRIOR_FROM_GENES:
+            is_low = self.case.options.low_count_moderation
+            variance = _without_bound(tests) if is_low else variance + tests.boundary_bias.clip(0)
+        changed = replace(tests, standard_error=np.sqrt(variance))
+        return stats.moderated_t_tests(changed, self._prior(changed))
 
     def _prior(self, tests: Any) -> stats.VariancePrior:
         fit = tests.fit
@@ -139,6 +143,14 @@ class ContrastModeration(Moderation):
         with np.errstate(divide="ignore"):
             df2 = np.where(df.min(axis=1) <= 2, df.min(axis=1), 2 + 1 / (1 / (df - 2)).mean(axis=1))
         return stats.FTests(tests, t, statistic, rank, df2)
+
+
+def _without_bound(tests: stats.FixedEffectTests) -> Floats:
+    """The variance plus its bias of either sign. A fit without any random effect loses the adjustment."""
+    plain = stats.fixed_effect_tests(tests.fit, tests.contrasts, "satterthwaite").standard_error
+    all_zero = np.all([(each == 0).all(axis=(1, 2)) for each in tests.fit.random_covariances], axis=0)
+    start = np.where(all_zero[:, None], plain, tests.standard_error) ** 2
+    return np.maximum(start + tests.boundary_bias, _LEAST_SHARE * tests.standard_error**2)
 
 
 def _unscaled(tests: stats.FixedEffectTests) -> Floats:

@@ -73,6 +73,20 @@ _SANDWICH_FAULTS: list[tuple[str, str, str, Any]] = [
 ]
 
 
+_LOW_COUNT_FAULTS: list[tuple[str, str, Any]] = [
+    (
+        "low counts keep the bound at zero",
+        "ContrastPrior.squeeze",
+        lambda true, prior, *arguments: true(replace(prior, low_counts=None), *arguments),
+    ),
+    (
+        "a least-squares fit keeps Kenward-Roger's adjustment",
+        "ContrastPrior.squeeze",
+        lambda true, *arguments: true(*arguments[:-1]),
+    ),
+]
+
+
 def _satterthwaite_at_bounds(true: Any, fit: Any, contrasts: Any, ddf: str, **options: Any) -> Any:
     """It says so in `ddf`, so that a check which believes `ddf` is deceived."""
     tests = true(fit, contrasts, ddf, **options)
@@ -112,6 +126,10 @@ FAULTS = [
     *(
         Fault(name, "dream_slopes_left_out", stage, f"cytepool.stats.sandwich.{target}", wrapper, _DEFAULTS)
         for name, stage, target, wrapper in _SANDWICH_FAULTS
+    ),
+    *(
+        Fault(name, "dream_low_counts", "your result", f"cytepool.stats.{target}", wrapper, _DEFAULTS)
+        for name, target, wrapper in _LOW_COUNT_FAULTS
     ),
     Fault("fits are by ML", _PAIRED, "fit", "cytepool.stats.fit_mixed_model", forcing(method="ml")),
     Fault("the df are too high", _SLOPES, "df", "cytepool.stats.fixed_effect_tests", scaling("df", 1.001)),

@@ -73,7 +73,10 @@ class Limma(StudyCase):
         tests = own_tests(
             self, weighted, own_correlation(self, self.design, weighted.values, weighted.weights)
         )
-        moderation, means = self.moderation(ledger, weighted, tests), tests.fit.mean_values
+        case, means = self, tests.fit.mean_values
+        if self.options.low_count_moderation is None:
+            case = self.with_options(low_count_moderation=_has_low_counts(weighted, data.weighting))
+        moderation = case.moderation(ledger, weighted, tests)
         if self.options.sandwich and self.block is None:
             sandwich = stats.Sandwich(tests.fit, fixed_clusters=self.options.fixed_clusters)
             moderation = SandwichModeration(moderation.prior, moderation, ledger, sandwich, weighted.genes)
@@ -85,6 +88,14 @@ class LimmaVoom(Limma):
     """The same, after `voom`."""
 
     analysis, function_name, on_values = "limma_voom", "cytepool.limma_voom", Limma
+
+
+def _has_low_counts(weighted: Weighted, voom: Any) -> bool:
+    """Whether voom made the values, and over a fifth of the genes have a geometric mean count below 10."""
+    if voom is None:
+        return False
+    counts = 2**weighted.values * (voom.result.library_sizes[:, None] + 1) / 1e6
+    return bool((np.exp(np.log(counts).mean(axis=0)) < 10).mean() > 0.2)
 
 
 def _above_floor(values: Floats) -> Flags | None:

@@ -124,6 +124,13 @@ def voom_given_library_sizes(name: str) -> Case:
 
 
 @CASES
+def voom_low_counts(name: str) -> Case:
+    """Enough genes of a shallow study for the default test to moderate them in strata."""
+    samples = simulation.repeated_measures(3, 2)
+    return LimmaVoom.of(name, simulation.counts(samples, 900, seed=23, depth=8), samples, "~ group")
+
+
+@CASES
 def limma_missing_values(name: str) -> Case:
     samples = simulation.repeated_measures(8, 2, seed=8)
     values = simulation.log_expression(samples, 250, effects=["group"], seed=8, missing_share=0.1)

@@ -68,6 +68,22 @@ FAULTS = [
         forcing(robust=False),
     ),
     Fault(
+        "rare and abundant genes share one prior",
+        "voom_low_counts",
+        "your result",
+        "cytepool.stats.squeeze_variances",
+        forcing(strata=None),
+        {"like_r": False},
+    ),
+    Fault(
+        "low counts are not noticed",
+        "voom_low_counts",
+        "your result",
+        "cytepool.study.weighting.has_low_counts",
+        lambda *_: False,
+        {"like_r": False},
+    ),
+    Fault(
         "treat has another threshold",
         "tutorial_group_means",
         "table",

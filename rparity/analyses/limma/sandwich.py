@@ -13,7 +13,7 @@ from scipy.special import chdtri
 from cytepool import stats
 from cytepool.arrays import Floats, Integers
 from cytepool.formula import Design
-from rparity.analyses.limma.steps import Moderation, Tests, combinations_of
+from rparity.analyses.limma.steps import Moderation, Tests, combinations_of, in_strata
 from rparity.analyses.study.cases import StudyLedger
 from rparity.dense import z_matrix
 
@@ -306,7 +306,7 @@ def _moderated(before: stats.ModeratedTests, tests: Tests, failure: _Failure) ->
     centre = rest ** np.clip(spread[0, 1] / max(spread[0, 0], 1e-12 / count), 0, 1)
     d = np.clip(failure.df_share * d, np.minimum(d, 1), None)
     trend = tests.fit.mean_values if count >= _TREND_FROM_GENES else None
-    prior = stats.squeeze_variances(v / centre, d, covariate=trend, robust=True, prior_estimator="likelihood")
+    prior = in_strata(old.strata, v / centre, d, covariate=trend, robust=True, prior_estimator="likelihood")
     d0, scale = (
         np.minimum(prior.prior_df, np.minimum(n - d, _PRIOR_DF_PER_GENE * count)),
         prior.prior_variance * centre,

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import stdtr
 
 from cytepool import limits, stats
-from cytepool.arrays import Flags, Floats
+from cytepool.arrays import Flags, Floats, Integers
 from cytepool.formula import Design
 from rparity.analyses.study.cases import StudyCase
 from rparity.analyses.study.options import OWN_TEST
@@ -18,6 +18,9 @@ Tests = stats.LinearTests | stats.FixedEffectTests
 
 Tables = dict[str, dict[str, Floats]]
 """(n_genes, n_tests) arrays by table and column. The tables are "t", "treat" and "f", and each "plain"."""
+
+_STRATA_END_AT = [300 * 3**step for step in range(12)]
+"""The ranks in mean expression, from the highest gene."""
 
 
 def own_tests(case: StudyCase, weighted: Weighted, correlation: float | None) -> Tests:
@@ -103,15 +106,35 @@ def combinations_of(tests: Any, contrasts: Floats) -> Any:
 def squeezed(
     case: StudyCase, variance: Floats, df: Floats, means: Floats, **changes: Any
 ) -> stats.VariancePrior:
-    """limma's prior, under the case's options."""
-    options = vars(case.options) | changes
-    return stats.squeeze_variances(
+    """limma's prior, under the case's options. With low counts there is one for each stratum of genes."""
+    options, strata = vars(case.options) | changes, None
+    if options["low_count_moderation"]:
+        highest = -np.sort(-means[np.isfinite(variance)])
+        ranks = np.array([rank for rank in _STRATA_END_AT if len(highest) >= 1.5 * rank], dtype=int)
+        strata = (means[:, None] < highest[ranks - 1] - 1e-9 * np.abs(highest).max()).sum(axis=1)
+        options["prior_estimator"] = options["prior_estimator"] or "likelihood"
+    return in_strata(
+        strata,
         variance,
         df,
         covariate=means if options["trend"] else None,
         robust=options["robust"],
         prior_estimator=options["prior_estimator"],
     )
+
+
+def in_strata(strata: Integers | None, variance: Floats, df: Floats, **options: Any) -> stats.VariancePrior:
+    """The plain `squeeze_variances`, which R checks, for each stratum as if no other gene had a fit."""
+    whole = stats.squeeze_variances(variance, df, **options)
+    if strata is None:
+        return whole
+    names = ("prior_variance", "prior_df", "posterior_variance")
+    fields: Any = {name: np.full(len(variance), np.nan) for name in names}
+    for stratum in np.unique(strata[np.isfinite(whole.variance)]):
+        own = (strata == stratum) & np.isfinite(whole.variance)
+        prior = stats.squeeze_variances(np.where(own, variance, np.nan), df, **options)
+        fields = {name: np.where(own, getattr(prior, name), values) for name, values in fields.items()}
+    return replace(whole, strata=strata, **fields)
 
 
 def own_prior(case: StudyCase, fit: Any) -> stats.VariancePrior:

@@ -36,6 +36,16 @@ difference_low_counts <- function() {
   toy_case(s, genes = rownames(s$counts)[edgeR::filterByExpr(s$counts, model.matrix(~group, s$samples))])
 }
 
+difference_low_count_moderation <- function() {
+  s <- toy_study(6, 2700)
+  sd <- c(0.1 * exp(rnorm(300)), rep(0, 2400)) # The rare genes have only counting noise.
+  means <- c(runif(300, 200, 900), runif(2400, 3, 9))
+  s$counts[] <- rpois(2700 * 6, means * 2^(sd * matrix(rnorm(2700 * 6), 2700)))
+  s$values[] <- s$weights[] <- 1 # Unused.
+  design <- model.matrix(~group, s$samples)
+  toy_case(s, p = limma::eBayes(limma::lmFit(limma::voom(s$counts, design), design))$p.value[, "groupb"])
+}
+
 difference_centering <- function() {
   s <- toy_study(24, 300)
   doubled <- outer(seq_len(300) <= 120, s$samples$group == "b")

@@ -108,6 +108,25 @@ def low_counts(case: Example) -> Sizes:
 
 
 @default(
+    r="eBayes gives the prior the same weight in all genes. In shallow libraries most genes vary by counting "
+    "noise alone, which makes the prior far too strong for the abundant genes, whose variances differ.",
+    cytepool="If many genes have low counts, cytepool gives each stratum of abundance a prior of its own. "
+    "The option is `low_count_moderation`.",
+    size="Among the 300 most abundant of 2,700 unchanged genes, R gives p < 0.01 to {r:.0f} and cytepool to "
+    "{ours:.0f}.",
+)
+def low_count_moderation(case: Example) -> Sizes:
+    def p(**options: Any) -> Any:
+        return case.rows(case.dream("~ group", case.voom("~ group"), **options))["P.Value"].to_numpy()
+
+    case.agree(p(), case["p"], "closed form")
+    ours = p(**_only(cytepool.dream, "low_count_moderation"))
+    calls = {"r": (case["p"][:300] < 0.01).sum(), "ours": (ours[:300] < 0.01).sum()}
+    case.require(calls["ours"] < calls["r"] / 2, "the default makes fewer false calls")
+    return calls
+
+
+@default(
     r="TMM normalisation is biased by zero counts, and by many genes changing in one direction. The half "
     "count that voom adds makes genes look higher in small libraries. All three give unchanged genes a fold "
     "change.",

@@ -1,11 +1,12 @@
 """Shrink the features' variances towards a prior estimated from all of them."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cytepool.arrays import Flags, Floats, Frozen
+from cytepool.arrays import Flags, Floats, Frozen, Integers
 from cytepool.errors import InputError
 from cytepool.stats.moderation.priors.likelihood import fit_likelihood
 from cytepool.stats.moderation.priors.moments import fit_moments, fit_winsorized
@@ -24,11 +25,13 @@ class VariancePrior(Frozen):
         variance: (n_features,) the variances that were moderated.
         df: (n_features,) their degrees of freedom.
         covariate: (n_features,) what the prior variance follows, or None without a trend.
-        prior_variance: limma's s2.prior: a float, or one value per feature with a trend.
-        prior_df: limma's df.prior: a float, possibly infinite, or one value per feature if a robust fit
-            finds outliers. With fewer than three features it is 0, and each variance is its own prior.
+        prior_variance: limma's s2.prior: a float, or one value per feature with a trend or strata.
+        prior_df: limma's df.prior: a float, possibly infinite, or one value per feature with strata or if
+            a robust fit finds outliers. With fewer than three features it is 0, and each variance is its own
+            prior.
         posterior_variance: (n_features,) limma's s2.post.
         prior_estimator: "moments" or "likelihood".
+        strata: (n_features,) a number for each set of features that has a prior of its own, or None.
     """
 
     variance: Floats
@@ -38,6 +41,15 @@ class VariancePrior(Frozen):
     prior_df: Floats | float
     posterior_variance: Floats
     prior_estimator: str
+    strata: Integers | None = None
+
+    @property
+    def typical_df(self) -> Floats:
+        """(n_features,) the prior df of the features in each one's stratum that are no outliers."""
+        strata = np.zeros(len(self.df), dtype=np.int64) if self.strata is None else self.strata
+        largest = np.full(strata.max() + 1, np.nan)
+        np.fmax.at(largest, strata, self.prior_df)
+        return largest[strata]
 
     def capped(self, most_df: Floats | float) -> "VariancePrior":
         """The prior and posterior with no more than `most_df` prior degrees of freedom.
@@ -116,6 +128,16 @@ def _estimate(
     return fit_moments(variance, shared_df, covariate)
 
 
+def _estimate_by_strata(
+    strata: Integers, variance: Floats, df: Floats, covariate: Floats | None, *settings: Any
+) -> ScaledF:
+    scale, prior_df = np.empty((2, len(variance)))
+    for own in strata == np.unique(strata)[:, None]:
+        trend = None if covariate is None else covariate[own]
+        scale[own], prior_df[own] = _estimate(variance[own], df[own], trend, *settings)
+    return ScaledF(scale, prior_df)
+
+
 def _spread_over(fitted: Flags, values: Floats | float) -> Floats:
     result = np.full(len(fitted), np.nan)
     result[fitted] = values
@@ -130,6 +152,7 @@ def squeeze_variances(
     robust: bool = False,
     winsor_tail_p: ArrayLike = (0.05, 0.1),
     prior_estimator: str | None = None,
+    strata: ArrayLike | None = None,
     n_threads: int | None = 1,
 ) -> VariancePrior:
     """Empirical Bayes posterior variances, as limma's `squeezeVar` (Smyth 2004).
@@ -144,6 +167,7 @@ def squeeze_variances(
         winsor_tail_p: The lower and upper tail proportions that the robust moment estimator Winsorizes.
         prior_estimator: "moments" (limma's `legacy = TRUE`), "likelihood" (Chen et al. 2025), or None
             for moments if all the degrees of freedom are equal and the likelihood otherwise.
+        strata: A number for each feature. Those that share one get a prior of their own.
         n_threads: The most threads to use; None for every core.
 
     Returns:
@@ -169,9 +193,14 @@ def squeeze_variances(
         prior_estimator = "moments" if np.ptp(df) == 0 else "likelihood"
     estimator = choice(prior_estimator, "prior_estimator", PRIOR_ESTIMATORS)
 
-    prior = scale, prior_df = _estimate(
-        variance, df, None if covariate is None else covariate[fitted], robust, tails, estimator, n_threads
-    )
+    inputs = variance, df, None if covariate is None else covariate[fitted]
+    settings = robust, tails, estimator, n_threads
+    if strata is None:
+        codes, prior = None, _estimate(*inputs, *settings)
+    else:
+        codes = np.unique(_per_feature(strata, "strata", len(fitted)), return_inverse=True)[1]
+        prior = _estimate_by_strata(codes[fitted], *inputs, *settings)
+    scale, prior_df = prior
     return VariancePrior(
         variance=_spread_over(fitted, variance),
         df=_spread_over(fitted, df),
@@ -182,4 +211,5 @@ def squeeze_variances(
         prior_df=_spread_over(fitted, prior_df) if np.ndim(prior_df) else float(prior_df),
         posterior_variance=_spread_over(fitted, _posterior(variance, df, prior)),
         prior_estimator=estimator,
+        strata=codes,
     )

@@ -1,0 +1,87 @@
+"""Shallow libraries: rare genes vary by counting noise alone, and abundant ones by their biology."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import cytepool
+from cytepool import dream, dream_voom, limma_voom, plots, stats, voom
+from tests.analyses.studies import MIXED, assert_same_tests, counts, samples, unsorted
+
+FORMULA, ABUNDANT, GENES = "~ arm + visit + (1|donor)", 300, 2_700
+SHEET = pd.DataFrame(
+    {"donor": np.repeat(list("abcdefgh"), 2), "arm": np.repeat([0, 1], 8), "visit": [0, 1] * 8}
+).rename(index="s{}".format)
+
+
+def shallow(seed=0):
+    """No gene differs between the arms. Only in the abundant ones do the donors differ."""
+    rng = np.random.default_rng(seed)
+    spread = 0.2 * rng.lognormal(0, 0.8, (GENES, 1)) * (np.arange(GENES) < ABUNDANT)[:, None]
+    means = np.r_[rng.uniform(200, 900, ABUNDANT), rng.uniform(3, 9, GENES - ABUNDANT)]
+    depths, donors = rng.permutation(np.geomspace(0.4, 2, 16)), rng.normal(size=(GENES, 8)).repeat(2, axis=1)
+    return pd.DataFrame(rng.poisson(np.outer(means, depths) * 2 ** (spread * donors)), columns=SHEET.index)
+
+
+@pytest.fixture(scope="module")
+def result():
+    return dream_voom(shallow(), FORMULA, samples=SHEET)
+
+
+def small_shares(fit, level, **options):
+    """The share of p-values below `level` in the abundant genes and in the rare ones."""
+    p = pd.concat([unsorted(fit(shallow(seed), **options), "arm")["P.Value"] for seed in range(4)])
+    return (p < level).groupby(p.index.astype(int) >= ABUNDANT).mean().tolist()
+
+
+def test_p_values_are_uniform_in_rare_and_in_abundant_genes():
+    def fit(data, **options):
+        return dream_voom(data, FORMULA, samples=SHEET, **options)
+
+    abundant, rare = small_shares(fit, 0.05)
+    assert 0.03 < abundant < 0.07
+    assert 0.035 < rare < 0.06
+    assert small_shares(fit, 0.05, low_count_moderation=False)[1] < 0.025
+
+
+def test_a_linear_model_is_not_too_sure_of_its_abundant_genes():
+    def fit(data, **options):
+        return limma_voom(data.iloc[:, ::2], "~ arm", samples=SHEET[::2], **options)
+
+    # Of 1,200 tests, a share of 0.01 has a standard error of 0.003.
+    assert max(small_shares(fit, 0.01)) < 0.019 < small_shares(fit, 0.01, low_count_moderation=False)[0]
+
+
+def test_it_acts_on_low_counts_alone_and_says_so(result):
+    assert "moderated apart" in result.summary()
+    assert "stratum of abundance" in result.methods("arm")
+    deep = dream_voom(counts(), MIXED, samples=samples())
+    for other in deep, dream(voom(shallow(), FORMULA, samples=SHEET), FORMULA, like_r=True):
+        assert "moderated apart" not in other.summary()
+    assert_same_tests(deep, dream_voom(counts(), MIXED, samples=samples(), low_count_moderation=False))
+
+
+def test_two_steps_and_any_order_give_the_same_tests(result):
+    assert_same_tests(dream(voom(shallow(), FORMULA, samples=SHEET), FORMULA), result, "arm", 1e-6)
+    turned = dream_voom(shallow().iloc[::-1, ::-1], FORMULA, samples=SHEET)
+    for coef in "arm", ["arm", "visit"]:
+        expected = unsorted(result, coef)["P.Value"]
+        np.testing.assert_allclose(unsorted(turned, coef)["P.Value"][expected.index], expected, rtol=1e-4)
+
+
+def test_a_saved_result_keeps_it_and_an_older_one_does_not_get_it(result, tmp_path):
+    result.save(tmp_path / "new.h5ad")
+    assert_same_tests(cytepool.load(tmp_path / "new.h5ad"), result, "arm", 1e-6)
+    old = dream_voom(shallow(), FORMULA, samples=SHEET, low_count_moderation=False)
+    expected = unsorted(old, "arm")
+    del old.options["low_count_moderation"], old.part.options["low_count_moderation"]
+    old.save(tmp_path / "old.h5ad")
+    pd.testing.assert_frame_equal(unsorted(cytepool.load(tmp_path / "old.h5ad"), "arm"), expected, rtol=1e-6)
+
+
+def test_a_stratum_with_few_prior_df_is_not_drawn_as_outliers(result):
+    legend = [text.get_text() for text in plots.variance_shrinkage(result, "arm").get_legend().get_texts()]
+    assert " to " in legend[-1]
+    prior = stats.squeeze_variances([1, 1.1, 0.9, 1, 0.01, 1, 30, 9], 4, strata=[5] * 4 + [2] * 4)
+    np.testing.assert_array_equal(prior.typical_df, prior.prior_df)
+    assert prior.prior_df[0] > 100 * prior.prior_df[-1]

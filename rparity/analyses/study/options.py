@@ -69,6 +69,8 @@ class Options:
 def _spelt(name: str, value: Any) -> Any:
     if name not in _DEFAULTS:
         raise TypeError(f"there is no option {name!r}")
+    if value is None and name == "low_count_moderation":  # The counts decide.
+        return None
     if value is None or name == "contrasts":
         return value or _DEFAULTS[name]
     if name in ("coef", "f_test", "features", "library_sizes", "norm_factors"):

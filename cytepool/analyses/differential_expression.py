@@ -85,11 +85,12 @@ def dreamlet(
 ) -> DifferentialExpression:
     """Test every cell type of a cube, as R's `processAssays` and `dreamlet` do (Hoffman et al. 2026).
 
-    It differs from `dream_voom` in two ways: library sizes count all genes, also those that the filter drops,
-    and a fit with less than one residual degree of freedom is never tested. Two defaults differ from R's. R
-    normalises before it filters, which shifts every log fold change if one group has fewer cells; `centering`
-    prevents that. And R's filter treats all samples as one group, so it loses genes that only one group
-    expresses; `design_filter` keeps them. `weights="n_cells"` weights samples by their numbers of cells.
+    Unlike in `dream_voom`, library sizes count all genes, also those that the filter drops,
+    and a fit with less than one residual degree of freedom is never tested. Two of the defaults correct
+    faults of R's. R normalises before it filters, which shifts every log fold change if one group has fewer
+    cells; `centering` prevents that. And R's filter treats all samples as one group, so it loses genes that
+    only one group expresses; `design_filter` keeps them. `weights="n_cells"` weights samples by their numbers
+    of cells.
 
     Args:
         data: The counts of each sample and cell type, from `pseudobulk`.

@@ -117,7 +117,7 @@ def camera(
 
 def _statistics(series: pd.Series) -> Any:
     if series.dtype.kind not in "iuf":
-        raise TypeError(f"The Series must hold a number for each feature, got {series.dtype}")
+        raise TypeError(f"The Series must hold a number for each gene, got {series.dtype}")
     if series.index.has_duplicates:
         repeated = listing(series.index[series.index.duplicated()].unique(), 4)
         raise InputError(f"The Series names {repeated} more than once. Of a cube's table, take one cell type")

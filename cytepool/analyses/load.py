@@ -53,7 +53,7 @@ _BEFORE_THE_OPTIONS = {
 def load(path: AnyPath, **options: Unpack[ThreadOptions]) -> Any:
     """The result that `result.save` wrote, of the same class. It gives the same tables, tests and plots.
 
-    The file holds each gene's fitted variances, so loading is much quicker than fitting. A file in the format
+    The file holds each gene's fitted variances, so they are not estimated again. A file in the format
     of a later release is refused, and so is one whose values another tool has sorted or changed.
 
     Args:

@@ -66,7 +66,7 @@ class Cells:
         """One matrix: X for None."""
         if name not in self.layers:
             others = ", ".join(map(layer_title, self.layers)) or "no matrix at all"
-            raise InputError(f"The data have no {layer_title(name)}. It has {others}")
+            raise InputError(f"The data have no {layer_title(name)}. They have {others}")
         return self.layers[name]
 
 

@@ -151,17 +151,19 @@ def titled_tests(
 def with_term(result: AnyTested, term: str | Sequence[str]) -> tuple[AnyTested, list[str]]:
     """The result with the contrasts that test a term, and their names."""
     contrasts = contrasts_of_term(result, term)
-    return with_more(result, contrasts), list(next(iter(contrasts.values())))
+    return with_part_contrasts(result, contrasts), list(next(iter(contrasts.values())))
 
 
 def contrasts_of_term(result: Tested, term: str | Sequence[str]) -> Contrasts:
+    """The contrasts that test a term in each cell type, under the same names in all."""
     grids = {key: part.reference_grid() for key, part in result.parts.items()}
     found = {key: term_contrasts(grid.design, term, grid.present) for key, grid in grids.items()}
     names = next(iter(found.values()))
     return {key: dict(zip(names, each.values(), strict=True)) for key, each in found.items()}
 
 
-def with_more(result: AnyTested, contrasts: Contrasts) -> AnyTested:
+def with_part_contrasts(result: AnyTested, contrasts: Contrasts) -> AnyTested:
+    """The result with each cell type's own further contrasts."""
     parts = {
         key: replace(part, contrasts={**part.contrasts, **contrasts[key]})
         for key, part in result.parts.items()

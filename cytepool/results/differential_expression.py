@@ -32,7 +32,7 @@ from cytepool.results.chosen_tests import (
     usual_tests,
     whole_design,
     why_untested,
-    with_more,
+    with_part_contrasts,
     with_term,
 )
 from cytepool.results.marginal_means import listed, means_table
@@ -100,7 +100,9 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
         >>> result.with_contrasts({"gap": "grouptreated - sexmale"}).default_tests
         ('gap',)
         """
-        return with_more(self, dict.fromkeys(self.parts, named_contrasts(whole_design(self), contrasts)))
+        return with_part_contrasts(
+            self, dict.fromkeys(self.parts, named_contrasts(whole_design(self), contrasts))
+        )
 
     @takes_options
     def top_table(
@@ -252,7 +254,7 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
         """
         grids = {key: part.reference_grid() for key, part in self.parts.items()}
         pairs = {key: pairwise_contrasts(grid, column, listed(by), at) for key, grid in grids.items()}
-        return with_more(
+        return with_part_contrasts(
             self, {key: named_contrasts(whole_design(self), each) for key, each in pairs.items()}
         )
 

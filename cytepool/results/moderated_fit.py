@@ -175,7 +175,7 @@ class ModeratedFit(ModelFit):
         if self.sandwich is not None and not self.sandwich.groups:
             yield "Note", _PAST_SANDWICH
         if isinstance(self.prior, stats.VariancePrior):
-            added = f"up to {np.nanmax(self.prior.prior_df):.3g} degrees of freedom (the prior df)"
+            added = f"as many as {np.nanmax(self.prior.prior_df):.3g} degrees of freedom (the prior df)"
             yield "Moderation", f"the other {self.data.noun}s add {added}"
         if self.options["low_count_moderation"]:
             yield "Moderation", "many genes have low counts, so rare and abundant ones are moderated apart"

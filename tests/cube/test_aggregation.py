@@ -121,7 +121,7 @@ def test_normalised_values_are_refused_with_the_layers_that_hold_counts(on_disk,
         cells.write_h5ad(cells := tmp_path / "cells.h5ad")
     with pytest.raises(InputError, match="Counts are in layer 'counts' and layer 'raw':"):
         pseudobulk(cells, **LABELS)
-    with pytest.raises(InputError, match=r"no layer 'count'\. It has X, layer 'counts'"):
+    with pytest.raises(InputError, match=r"no layer 'count'\. They have X, layer 'counts'"):
         pseudobulk(cells, **LABELS, layer="count")
     expected = expected_sums(make_cells())
     np.testing.assert_array_equal(pseudobulk(cells, **LABELS, layer="counts").counts, expected[:, :4])

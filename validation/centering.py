@@ -16,11 +16,12 @@ from typing import Any
 import anndata
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 import cytepool
 from cytepool import files, stats
 
-LEVEL, REAL_BOUND, HALVES = 0.05, 0.09, 20
+LEVEL, SIMULATED_BOUND, REAL_BOUND, HALVES = 0.05, 0.07, 0.09, 20
 PLAIN: dict[str, Any] = {"centering": False}
 
 CONTRASTS = {
@@ -106,10 +107,20 @@ def fewer_reads(root: Path, rng: np.random.Generator) -> None:
         print(f"|1/{share}|" + "|".join(f"{each:.2f}" for each in np.mean(means, axis=0)) + "|", flush=True)
 
 
-def few_cells(root: Path, rng: np.random.Generator) -> bool:
-    """`markers` of a made-up type of random real cells. A tenth of the genes change fourfold."""
+def simulated_cells(rng: np.random.Generator) -> anndata.AnnData:
+    """16 samples of 300 negative binomial cells. Some genes have nearly all their counts in a few cells."""
+    sample, n_genes = np.repeat(np.arange(16), 300), 2_000
+    means = rng.lognormal(-1.5, 1.3, n_genes) * rng.lognormal(0, 0.3, (16, n_genes))[sample]
+    dispersions = rng.lognormal(0, 1.5, n_genes)
+    means *= rng.gamma(1 / dispersions, dispersions, means.shape) * rng.lognormal(0, 0.3, (len(sample), 1))
+    labels = pd.DataFrame({"sample": [f"s{each}" for each in sample]}).rename(index=str)
+    return anndata.AnnData(sparse.csr_matrix(rng.poisson(means)), labels)
+
+
+def few_cells(cells: anndata.AnnData, bound: float, rng: np.random.Generator) -> bool:
+    """`markers` of a made-up type of random cells. A tenth of the genes change fourfold."""
     print("\n|Cells a sample|Pairs|FDR, plain|FDR|Power, plain|Power|\n" + "|---" * 6 + "|")
-    cells, holds = anndata.read_h5ad(root / "kang_8x2/cells.h5ad"), True
+    holds = True
     for n_cells, n_pairs in ((10, 16), (15, 16), (20, 16), (10, 8), (15, 4)):
         outcomes = []
         for _ in range(60):
@@ -131,7 +142,7 @@ def few_cells(root: Path, rng: np.random.Generator) -> bool:
         print(
             f"|{n_cells}|{n_pairs}|" + "|".join(f"{100 * each:.1f}" for each in means.flat) + "|", flush=True
         )
-        holds &= means[0, 1] <= REAL_BOUND
+        holds &= means[0, 1] <= bound
     return holds
 
 
@@ -141,7 +152,8 @@ def main() -> int:
     root, rng = parser.parse_args().folder, np.random.default_rng(0)
     agree = halves(root, rng)
     fewer_reads(root, rng)
-    return 0 if few_cells(root, rng) and agree else 1
+    real = few_cells(anndata.read_h5ad(root / "kang_8x2/cells.h5ad"), REAL_BOUND, rng)
+    return 0 if few_cells(simulated_cells(rng), SIMULATED_BOUND, rng) and real and agree else 1
 
 
 if __name__ == "__main__":

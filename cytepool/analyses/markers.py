@@ -10,7 +10,8 @@ from cytepool.arrays import Flags, Floats
 from cytepool.cube import Cube
 from cytepool.errors import InputError
 from cytepool.options import MarkerOptions, takes_options
-from cytepool.stats.weights.pairs import approximate_errors, paired_voom
+from cytepool.stats.counts.low_counts import HIGH_COUNT
+from cytepool.stats.weights.pairs import approximate_errors, paired_voom, within_pooled_change
 from cytepool.study.cell_types.comparisons import (
     Comparison,
     against_the_rest,
@@ -31,6 +32,10 @@ def markers(cube: Cube, **options: Unpack[MarkerOptions]) -> pd.DataFrame:
     default asks that the smaller library of a pair could show it: there, the half count that voom adds would
     make a marker of a gene that was never seen. With `like_r` the filter is dreamlet's, but by side, and
     standard errors are `contrasts.fit`'s approximation.
+
+    Under `centering`, a fold change counts only as far as the counts pooled over the donors show it too, and
+    a gene with low counts gets the larger of its own variance and the prior. Otherwise a gene that few cells
+    express would seem to be lower in a rare cell type.
 
     Args:
         cube: The counts of each sample and cell type, from `pseudobulk`.
@@ -71,17 +76,19 @@ def _compare(each: Comparison, features: pd.DataFrame, options: MarkerOptions) -
             f"it needs {_MIN_PAIRS} pairs with {options['min_cells']} cells on each side, and has {n_pairs}"
         )
     kept, sizes = _filter_and_normalize(each, options)
-    weighted, fit = paired_voom(
-        each.counts[:, kept], each.pairs, sizes, n_threads, correct_low_counts=options["centering"]
-    )
+    counts = each.counts[:, kept]
+    weighted, fit = paired_voom(counts, each.pairs, sizes, n_threads, correct_low_counts=options["centering"])
     errors = (
         approximate_errors(weighted, each.pairs, fit) if options["like_r"] else fit.unscaled_standard_errors
     )
     means = weighted.log_cpm[each.pairs.ravel()].mean(axis=0)
     prior: dict[str, Any] = {"covariate": means if options["trend"] else None, "robust": options["robust"]}
-    tests = stats.moderated_statistics(
-        fit.coefficients, errors, fit.residual_variance, fit.residual_df, **prior
-    )
+    estimates = fit.coefficients
+    if options["centering"]:
+        estimates = within_pooled_change(estimates[:, 0], counts, each.pairs, sizes)[:, None]
+        is_low = np.min([counts[rows].mean(axis=0) for rows in each.pairs], axis=0) < HIGH_COUNT
+        errors = errors * np.where(is_low, _to_larger_variance(fit, prior), 1)[:, None]
+    tests = stats.moderated_statistics(estimates, errors, fit.residual_variance, fit.residual_df, **prior)
     adjusted = stats.adjust_p_values(tests.p_value)
     columns = {
         "logFC": tests.estimate,
@@ -101,6 +108,16 @@ def _compare(each: Comparison, features: pd.DataFrame, options: MarkerOptions) -
     table = annotation.assign(**{name: np.ravel(values) for name, values in columns.items()})
     table.insert(0, "cell_type", each.cell_type)
     return table.take(np.argsort(-tests.t[:, 0], kind="stable"))
+
+
+def _to_larger_variance(fit: stats.LinearModelFit, prior: dict[str, Any]) -> Floats:
+    """The factor on a moderated standard error that gives the larger of the own and the prior variance.
+
+    Where counts are low, neither can be trusted alone. A few cells can make a gene vary far more than the
+    prior allows, and if they are missing from every small sum, it seems hardly to vary.
+    """
+    found = stats.squeeze_variances(fit.residual_variance, fit.residual_df, **prior)
+    return np.sqrt(np.maximum(found.variance, found.prior_variance) / found.posterior_variance)
 
 
 def _filter_and_normalize(each: Comparison, options: MarkerOptions) -> tuple[Flags, Floats]:

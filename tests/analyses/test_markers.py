@@ -101,3 +101,18 @@ def test_samples_are_paired_by_donor_unless_that_is_in_doubt():
     for each in with_columns(origin=donor), with_columns(group=group), with_columns(donor=donor, mouse=donor):
         with pytest.raises(InputError, match=r"needs pair_by.*pair_by='sample'"):
             markers(each)
+
+
+def test_a_gene_that_few_cells_express_is_no_marker_of_a_small_sum():
+    rng, cells = np.random.default_rng(0), np.tile([10, 1000], 16)
+    shapes = np.where(np.arange(600) < 100, 0.03, 3)  # Of each cell's gamma distribution, whose mean is 2.
+    means = rng.gamma(cells[:, None] * shapes, 2 / shapes)
+    means[::2, 100:130] *= 4
+    labels = pd.DataFrame({"sample": np.repeat(range(16), 2), "type": ["few", "many"] * 16}).astype(str)
+    sums = anndata.AnnData(rng.poisson(means), labels.assign(n_cells=cells).rename(index=str))
+    table = markers(cytepool.Cube.from_anndata(sums, sample="sample", cell_type="type")).query(
+        "cell_type == 'few'"
+    )
+    called = table.index[table["adj.P.Val"] < 0.05].astype(int)
+    assert (called < 100).sum() <= 10
+    assert set(range(100, 130)) <= set(called)

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from cytepool.arrays import Floats, Integers
+from cytepool.stats.counts.normalization import normalization_factors
 from cytepool.stats.linear_models.fits import LinearModelFit, fit_linear_model
 from cytepool.stats.weights.precision_weights import VoomResult, weights_from_fits
 
@@ -45,6 +46,28 @@ def _unweighted_fit(pairs: Integers, values: Floats) -> tuple[Floats, Floats]:
     fitted[pairs[0]] -= residuals
     fitted[pairs[1]] += residuals
     return np.sqrt(2 * np.square(residuals).sum(axis=0) / (len(residuals) - 1)), fitted
+
+
+def within_pooled_change(
+    estimates: Floats, counts: Integers, pairs: Integers, library_sizes: Floats
+) -> Floats:
+    """Each (n_features,) log2 fold change, kept between zero and that of the counts pooled over the pairs.
+
+    A gene that few cells express is absent from most small sums. Its mean logarithm is then lower than in
+    large sums, although its mean is the same. Mantel and Haenszel's ratio of rates has no such bias, but one
+    pair can sway it. So a change counts only as far as both show it. TMM of small sums has the same
+    bias, so the two pooled profiles are normalised again.
+    """
+    sizes = library_sizes[pairs]
+    sums = np.array(
+        [(size / sizes.sum(axis=0)) @ counts[rows] for rows, size in zip(pairs, sizes[::-1], strict=True)]
+    )
+    first, second = (
+        sums / normalization_factors(sums, library_sizes=np.full(2, sums.sum() / 2), n_threads=1)[:, None]
+    )
+    with np.errstate(divide="ignore", invalid="ignore"):
+        pooled = np.nan_to_num(np.log2(first / second))
+    return np.clip(estimates, np.minimum(pooled, 0), np.maximum(pooled, 0))
 
 
 def approximate_errors(weighted: VoomResult, pairs: Integers, fit: LinearModelFit) -> Floats:

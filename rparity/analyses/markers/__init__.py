@@ -115,6 +115,14 @@ FAULTS = [
         dict.fromkeys(OWN_STEPS, True) | {"min_count": None},
     ),
     Fault(
+        "markers go beyond the change in the pooled counts",
+        "markers_default",
+        RESULT,
+        "cytepool.analyses.markers.within_pooled_change",
+        lambda true, estimates, *_: estimates,
+        dict.fromkeys(OWN_STEPS, True) | {"min_count": None},
+    ),
+    Fault(
         "shares are too small",
         "specificity",
         "end to end",

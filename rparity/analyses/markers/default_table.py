@@ -17,6 +17,8 @@ from rparity.engine import Ledger, own_size
 _DEFAULTS = {"min_cells": 10, "min_count": None, "centering": True, "trend": True, "robust": True}
 """Stated apart from cytepool's, so that they check them."""
 
+_HIGH_COUNT = 20
+
 
 def check_default_table(
     case: Markers, given: Mapping[str, Any], table: pd.DataFrame, ledger: Ledger[Any]
@@ -66,13 +68,26 @@ def _table(case: Markers, name: str, options: Mapping[str, Any], ledger: Ledger[
     weights = 1 / (1 / voom.weights[own] + 1 / voom.weights[rest])
     fit = stats.fit_linear_model(voom.log_cpm[own] - voom.log_cpm[rest], np.ones((len(own), 1)), weights)
     means = voom.log_cpm[np.append(own, rest)].mean(axis=0)
-    prior = stats.squeeze_variances(
-        fit.residual_variance,
-        fit.residual_df,
-        covariate=means if options["trend"] else None,
-        robust=options["robust"],
-    )
+    moderation = {"covariate": means if options["trend"] else None, "robust": options["robust"]}
+    prior = stats.squeeze_variances(fit.residual_variance, fit.residual_df, **moderation)
     tests = stats.moderated_t_tests(stats.linear_tests(fit, "(Intercept)"), prior)
+    if options["centering"]:
+        both = (sizes[own] + sizes[rest])[:, None]
+        above = (counts[own] * sizes[rest, None] / both).sum(axis=0)
+        below = (counts[rest] * sizes[own, None] / both).sum(axis=0)
+        factors = stats.normalization_factors(
+            [above, below], library_sizes=[np.mean(above + below) * len(genes) / 2] * 2
+        )
+        pooled = np.log2((above / factors[0] + 1e-100) / (below / factors[1] + 1e-100))
+        smaller = np.median([tests.estimate[:, 0], pooled, 0 * pooled], axis=0)[:, None]
+        is_low = (counts[own].mean(axis=0) < _HIGH_COUNT) | (counts[rest].mean(axis=0) < _HIGH_COUNT)
+        variance = np.where(
+            is_low, np.fmax(fit.residual_variance, prior.prior_variance), prior.posterior_variance
+        )
+        unscaled = fit.unscaled_standard_errors * np.sqrt(variance / prior.posterior_variance)[:, None]
+        tests = stats.moderated_statistics(
+            smaller, unscaled, fit.residual_variance, fit.residual_df, **moderation
+        )
     columns = {"logFC": tests.estimate, "t": tests.t, "P.Value": tests.p_value, "B": tests.lods}
     table = pd.DataFrame({column: values[:, 0] for column, values in columns.items()}, genes)
     return table.assign(AveExpr=means, **{"adj.P.Val.within": stats.adjust_p_values(tests.p_value[:, 0])})

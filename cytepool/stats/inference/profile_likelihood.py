@@ -20,6 +20,8 @@ from cytepool.stats.mixed_models.one_response import Deviance
 _DIFFERENCE = 5e-3
 """The step of the finite differences, in units in which the deviance has a curvature of about 1."""
 _TOLERANCE = 1e-5
+_JUMP = 0.1
+"""A profile is continuous, so it cannot rise by this much within a hundredth of that distance."""
 _LONGEST_STEP = 4.0
 _MAX_ITERATIONS = 200
 
@@ -67,6 +69,9 @@ def _crossings(
     the first, on the root of the rise. Derivatives are taken along axes that follow the curvature, so that
     the parameters' units and correlations do not matter. The first axis follows the profile's valley.
 
+    A step that overshoots can end in another valley, such as where a standard deviation is zero and a
+    correlation has no effect. So a bracket is always halved from its inner end.
+
     Args:
         objective: The deviance.
         start: (searches, d) the estimates.
@@ -79,6 +84,7 @@ def _crossings(
     point, axes, limits = start.copy(), units[:, :, None] * np.eye(size), np.full(count, np.nan)
     distance, inside, outside = np.zeros(count), np.zeros(count), np.full(count, np.inf)
     lowest, last_step, active = np.full(count, np.inf), np.zeros((count, size)), np.arange(count)
+    inner_point, inner_axes = point.copy(), axes.copy()
     for _ in range(_MAX_ITERATIONS):
         values = objective(active, point[active, None] + _stencil(size) @ axes[active].swapaxes(1, 2)) - least
 
@@ -109,6 +115,10 @@ def _crossings(
         )
         inside[on] = np.where(is_clear & (gap > 0), here, inside[on])
         outside[on] = np.where(is_clear & (gap <= 0), here, outside[on])
+        is_false = (
+            is_clear & (gap > _JUMP) & (outside[on] - here < _JUMP / 100)
+        )  # That end was in another valley.
+        outside[on[is_false]] = np.inf
         aim = np.minimum(here + _stride(rise, slope, curvature, thresholds[on], here), bounds[on])
         is_close = (gain < _TOLERANCE) & (np.abs(gap) < 100 * _TOLERANCE) & (slope > 0)
         is_bracketed = (aim > inside[on]) & (aim < outside[on])
@@ -126,6 +136,12 @@ def _crossings(
         distance[on] = np.where(is_clear, aim, here)
         lowest[on] = np.where(is_clear, np.inf, values[:, 0])
         axes[on, :, 1:] = others / np.sqrt(np.maximum(safe, 0.25))[:, None]
+
+        inner, halved = on[is_clear & (gap > 0)], on[is_clear & (gap <= 0) & ~(is_bracketed | is_close)]
+        inner_point[inner], inner_axes[inner] = point[inner] - last_step[inner], axes[inner]
+        axes[halved] = inner_axes[halved]
+        last_step[halved] = axes[halved, :, 0] * (distance - inside)[halved, None]
+        point[halved] = inner_point[halved] + last_step[halved]
         if not len(active := np.concatenate([back, on[~done]])):
             break
     limits[active] = np.minimum(outside, bounds)[active]  # Out of steps: err on the wide side.

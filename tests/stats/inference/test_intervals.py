@@ -40,6 +40,19 @@ def test_a_dense_profile_reaches_the_threshold_at_each_limit(formula, n_donors, 
         assert rise < THRESHOLD if limit in (-1, 0, 1) else rise == pytest.approx(THRESHOLD, abs=1e-3)
 
 
+@pytest.mark.parametrize(("n_donors", "seed", "spread"), [(8, 231, 0.6), (12, 232, 1), (12, 345, 1)])
+def test_a_search_that_overshoots_into_another_valley_still_finds_the_limit(n_donors, seed, spread):
+    table = simulated_table(n_donors, seed, lost=0, spread=spread)
+    design = stats.Design.from_formula("~ time + dose + (dose|donor)", table)
+    fit = stats.fit_mixed_model(table[["y"]].to_numpy(), design, method="ml")
+    limits = intervals(fit, few_groups=False)
+    for row in (1, 3):  # The correlation, and sigma.
+        assert (
+            profile_rise(fit, row, limits[row, 0]) == pytest.approx(THRESHOLD, abs=1e-3)
+            or limits[row, 0] == -1
+        )
+
+
 def test_in_balanced_data_the_default_profile_of_a_coefficient_is_its_t_interval():
     samples = pd.DataFrame({"donor": np.repeat(list("abcd"), 3), "group": np.repeat(list("xxyy"), 3)})
     values = np.repeat([0, 9, 5, 20], 3) + np.sin(np.arange(12))

@@ -51,7 +51,10 @@ def anova_hypotheses(
             found[name] = np.empty((0, len(kept)))
             continue
         if kind == 3:
-            rows = _as_level_differences(grid, term, _on_own(marginal[term], triangle, own))
+            rows = marginal[term]
+            if term == _in_place_of_intercept(grid) and np.linalg.matrix_rank(rows) < len(own):
+                rows = np.vstack([rows, terms == term])
+            rows = _as_level_differences(grid, term, _on_own(rows, triangle, own))
         elif kind == 1:
             rows = _after(triangle, own, terms > term)
         else:
@@ -79,14 +82,16 @@ def _containing(grid: ReferenceGrid, position: int) -> list[int]:
 
 def _marginal(grid: ReferenceGrid) -> list[Floats]:
     """Each term's effects on the reference grid."""
-    design, terms = grid.design, grid.formula.fixed.terms
-    found: list[list[Floats]] = [[] for _ in terms]
+    found: list[list[Floats]] = [[] for _ in grid.formula.fixed.terms]
     for effect in effects(grid, numbers_at_zero=True):
         found[effect.term].append(effect.weights)
-    of_factors = [place for place, term in enumerate(terms) if set(term) <= set(grid.factors)]
-    if of_factors and not grid.formula.fixed.intercept:  # The first such term stands in for it.
-        found[of_factors[0]].append((design.column_terms == of_factors[0])[None].astype(float))
     return [np.vstack(each) for each in found]
+
+
+def _in_place_of_intercept(grid: ReferenceGrid) -> int | None:
+    """In a model without an intercept, the first term that has only factors."""
+    terms = () if grid.formula.fixed.intercept else grid.formula.fixed.terms
+    return next((place for place, term in enumerate(terms) if set(term) <= set(grid.factors)), None)
 
 
 def _with_empty_cells(grid: ReferenceGrid, kept: Integers) -> list[Floats]:

@@ -80,6 +80,14 @@ class Findings:
             lambda _: f"R's criterion is higher by {self.shortfall:.2g}, and its variances give its value",
         )
 
+    def other_refit(self) -> list[Finding]:
+        """For Kenward and Roger's df, emmeans fits an ML model again by REML, and that can stop short."""
+        if "reml_criterion" not in self.ledger:
+            return []
+        gap = self.ledger["reml_criterion"][0] + 2 * self.model.part.fitted_by("reml").log_likelihood[0]
+        holds, shown = gap > TOLERANCES["criterion"].limit, f"R's REML criterion is higher by {gap:.2g}"
+        return [Finding(Explanation.TRUE_OPTIMUM, lambda _: holds, lambda _: shown)]
+
     def derivatives(self, hypotheses: Sequence[Floats], ours: pd.Series, theirs: pd.Series) -> list[Finding]:
         """Exact derivatives give our df. lmerTest's differences give R's, unless rounding decides them."""
 

@@ -67,7 +67,8 @@ run_lmer <- function(formula, data, weights, reml, smaller, column, by, at, prof
       wald = lmer_table(logged(confint(fit, method = "Wald"))),
       profile = if (profile) lmer_table(logged(confint(fit, method = "profile", quiet = TRUE)))
     ),
-    if (length(column)) lmer_means(fit, fitted_rows, column, by, at)
+    if (length(column)) lmer_means(fit, fitted_rows, column, by, at),
+    if (!reml) list(reml_criterion = lme4::REMLcrit(lmer_fit(formula, data, weights, TRUE)))
   )
 }
 

@@ -170,8 +170,12 @@ class Tables:
         }
 
     def _of_zero(self, name: str, ours: pd.DataFrame, theirs: pd.DataFrame) -> list[Finding]:
-        """Where R leaves a variance slightly above zero, its root and correlations differ by more."""
+        """Where R leaves a variance slightly above zero, its root and correlations differ by more.
+
+        Where R stops short at a variance of zero, it has no correlation.
+        """
         same = agrees("mixed fit", ours["vcov"], theirs["vcov"], self._random_scales()["vcov"])
+        same |= theirs["sdcor"].isna().to_numpy() & (self.findings.shortfall > TOLERANCES["criterion"].limit)
         return [self.findings.other_optimum(same.__getitem__)] * (name == "sdcor" and self.model.is_singular)
 
     def _coefficients(self) -> None:
@@ -250,15 +254,18 @@ class Tables:
         (column, *by), at = self.ledger.case.means, self.ledger.case.at
         size = len(self.model.pairs(column, at=at))
         is_old = str(self.ledger.recording.versions["emmeans"]).startswith("1.")
+
+        def refit(name: str, *_: pd.DataFrame) -> list[Finding]:
+            return self.findings.other_refit() * (name not in ("emmean", "estimate"))
+
+        def of_pairs(name: str, ours: pd.DataFrame, theirs: pd.DataFrame) -> list[Finding]:
+            return [rounded_tukey_df(ours, theirs, size)] * (name == "p.value") + refit(name)
+
         if is_old and self.model.part.observations.formula.offsets:
             self.ledger.not_checked["means"] = "emmeans 1 may not evaluate an offset on the grid"
         else:
-            self._table("means", lambda m: labelled(m.marginal_means(column, by=by, at=at)))
-        self._table(
-            "pairs",
-            lambda m: labelled(m.pairs(column, by=by, at=at)),
-            reasons=lambda name, ours, theirs: [rounded_tukey_df(ours, theirs, size)] * (name == "p.value"),
-        )
+            self._table("means", lambda m: labelled(m.marginal_means(column, by=by, at=at)), reasons=refit)
+        self._table("pairs", lambda m: labelled(m.pairs(column, by=by, at=at)), reasons=of_pairs)
 
     def _default_test(self) -> None:
         """Without weights the default is pbkrtest's test. With them R has none, and the dense model does."""

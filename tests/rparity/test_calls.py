@@ -50,6 +50,12 @@ def test_a_failure_counts_among_all_rows():
     assert (len(check.unexplained), len(check.table)) == (1, 4)
 
 
+def test_a_likelihood_ratio_of_zero_may_be_off_by_rounding():
+    theirs = pd.DataFrame({"Chisq": [np.nan, 2e-13], "Estimate": [1e-9, 2e-9]})
+    assert failures(theirs.assign(Chisq=[np.nan, 0]), theirs) == []
+    assert failures(theirs.assign(Chisq=[np.nan, 1e-3], Estimate=0.0), theirs) == ["Chisq", "Estimate"]
+
+
 def test_a_missing_field_fails():
     assert Comparer("").compare({}, {"weights": TABLE}).checks[0].failed
 
@@ -92,6 +98,19 @@ def test_values_that_a_loop_repeats_are_not_confused_with_nearly_equal_ones():
     code = "for (turn in 1:2) for (p in list(c(a = 0.5), c(b = 0.5), c(a = 0.5 + 2^-53))) p.adjust(p)"
     given = [each.call.arguments[0][1].to_dict() for each in compare_code(code)]
     assert given == [{"a": 0.5}, {"b": 0.5}, {"a": 0.5 + 2**-53}] * 2
+
+
+@pytest.mark.live
+def test_a_long_vector_that_is_changed_in_place_is_recorded_anew():
+    code = """
+        table <- data.frame(p = 1:300 / 400)
+        for (turn in 1:200) {
+          p.adjust(table$p)
+          if (requireNamespace("data.table")) data.table::set(table, 1L, "p", turn / 200)
+          else table$p[1] <- turn / 200
+        }
+    """
+    assert {each.verdict for each in compare_code(code)} == {"agrees"}
 
 
 @pytest.mark.live

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rparity.analyses.calls.results import has_nothing
+from rparity.analyses.calls.results import has_nothing, r_result
 from rparity.analyses.calls.runs import RCall
-from rparity.analyses.calls.translation import NoEqual, PythonCall, require_default_coding
+from rparity.analyses.calls.translation import NoEqual, PythonCall, other_codings
 from rparity.analyses.calls.values import Described
 
 _ATTRIBUTES = {
@@ -68,7 +68,10 @@ class Models:
         """The expression that equals R's call. Its arguments hold R's descriptions of the models."""
         python, given = PythonCall(tolerance="statistic"), dict(call.arguments)
         if call.name == "lmer":
-            require_default_coding(call)
+            if codings := other_codings(call):
+                raise NoEqual(
+                    f"{next(iter(codings))} has contrasts of its own, which lmer does not take in Python"
+                )
             options = {"reml": False} if not given.pop("REML", True) else {}
             options |= {name: given.pop(name) for name in ("weights", "offset") if name in given}
             parts = [python.slot(name, given[name]) for name in ("formula", "data")]
@@ -126,6 +129,9 @@ class Models:
                 + "]"
             )
         model = self._slot(python, first)
+        if call.name == "fixef" and given.pop("add.dropped", False):
+            names = python.slot("coefficients", r_result(call).index.to_numpy())
+            return f"{model}.{_ATTRIBUTES[call.name]}.reindex({names})"
         if call.name in _ATTRIBUTES:
             return f"{model}.{_ATTRIBUTES[call.name]}"
         ddf = str(given.pop("ddf", "Satterthwaite" if first["has_tests"] else "lme4")).lower()
@@ -180,9 +186,9 @@ class Models:
         return self._table_code(_with_table(means, result, given), result, python)
 
     def _emmeans(self, model: Described, result: Described, python: PythonCall, given: dict[str, Any]) -> str:
-        grid = result.get("emmeans", result.get("lsmeans", result))
-        if grid.r_class != "emmGrid":
-            raise NoEqual("cytepool has no equal of emmeans with a list of specs")
+        grid = result.get("emmeans", result)
+        if grid.r_class != "emmGrid" or not (grid is result or "contrasts" in result):
+            raise NoEqual("cytepool has no equal of emmeans with a list of several specs")
         options = (
             {"at": {name: np.atleast_1d(each).tolist() for name, each in given.pop("at").items()}}
             if "at" in given
@@ -204,7 +210,7 @@ class Models:
             return code
         if has_nothing(result["contrasts"]):
             return f'{{"emmeans": {code}}}'
-        method = method or re.sub(r"\s*~.*", "", str(specs))
+        method = method or re.sub(r"\s*~.*", "", str(specs[0] if isinstance(specs, list) else specs))
         if not (isinstance(method, str) and method in _PAIRWISE):
             raise NoEqual("cytepool has no equal of emmeans' contrasts, except for all pairs of means")
         table = result["contrasts"]["table"]

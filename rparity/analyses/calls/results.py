@@ -24,6 +24,8 @@ _COLUMNS = {
     "lsmean": "emmean",
     "asymp.LCL": "lower.CL",
     "asymp.UCL": "upper.CL",
+    "1": "contrast",
+    "2": "contrast",
     "z.ratio": "t.ratio",
     "deviance": "-2*log(L)",
 }

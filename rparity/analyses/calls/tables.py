@@ -17,6 +17,9 @@ from rparity.tolerances import TOLERANCES, Tolerance
 
 P_VALUES = ("P.Value", "adj.P.Val", "p_value", "F_p_value", "p.value", "PValue", "FDR", "pvalue")
 _DF = ("df_prior", "df_total", "df", "DenDF")
+_LIKELIHOOD_RATIOS = ("Chisq", "LRT")
+"""A difference of two deviances. Where it should be zero, it is as large as their errors."""
+
 _ROUNDING = 1e-13
 """A column of smaller numbers is taken for zeros, such as the means of centred data."""
 
@@ -241,14 +244,15 @@ def _as_compared(
     sample = np.abs(reference[:: len(reference) // 100 + 1])
     sample = np.where(np.isfinite(sample), sample, 0)
     typical = np.where(sample.max(axis=0) > _ROUNDING, sample.mean(axis=0), 1)
-    typical = np.where([kind == "P.Value" for kind in kinds], 1, np.minimum(typical, 1))
+    has_unit = [kind in ("P.Value", "ratio") for kind in kinds]
+    typical = np.where(has_unit, 1, np.minimum(typical, 1))
     return found, reference, np.abs(reference) + typical
 
 
 def _kind(name: str) -> str:
     if name in P_VALUES or name.startswith(("Pr(>", "PValue.", "FDR.")):
         return "P.Value"
-    return "df" if name in _DF else ""
+    return "df" if name in _DF else "ratio" if name in _LIKELIHOOD_RATIOS else ""
 
 
 def _only_ties_differ(

@@ -92,12 +92,17 @@ def compat_call(call: RCall) -> PythonCall:
     function = getattr(compat if call.package == "stats" else getattr(compat, call.package, None), name, None)
     if function is None:
         raise NoEqual(f"cytepool.compat has no {path}")
-    require_default_coding(call)
     parameters, python = _parameters(function), PythonCall(tolerance=_tolerance(call))
     named, dots, labelled = _sorted_arguments(call, parameters, python)
     if call.name == "calcVarPart" and re.search(r"(?<!\(1 )\|", named["fit"]["formula"]):
         raise NoEqual("calcVarPart of a model with random slopes is not compared")
     named |= _other_defaults(call, parameters, named)
+    if call.name == "model.matrix":
+        named.pop("contrasts_arg", None)
+        if codings := other_codings(call):
+            if not all(isinstance(each, str) for each in codings.values()):
+                raise NoEqual("a factor has a matrix of contrasts")
+            named["contrasts_arg"] = codings
     named = {key: _in_pythons_terms(call, key, value, named) for key, value in named.items()}
     parts: list[str] = []
     for key, parameter in parameters.items():
@@ -121,16 +126,17 @@ def _applied_to_models(call: RCall, function: str | None) -> list[str]:
     return [f"fxn=lambda model: model.{_OF_EACH_MODEL[function]}"]
 
 
-def require_default_coding(call: RCall) -> None:
-    """cytepool codes a factor by treatment contrasts, and an ordered one by polynomials."""
-    given = dict(call.arguments)
+def other_codings(call: RCall) -> dict[str, Any]:
+    """The factors that R did not code by default: by treatment contrasts, or if ordered by polynomials."""
+    given, found = dict(call.arguments), {}
     for name, coding in (given.get("coding") or {}).items():
         is_ordered = name.startswith("ordered(") or getattr(given["data"].dtypes.get(name), "ordered", False)
-        if not isinstance(coding, str) or coding not in (
-            "contr.poly" * is_ordered or "contr.treatment",
-            *["contr.poly"] * (name not in given["data"]),
-        ):
-            raise NoEqual(f"{name} has contrasts of its own, and cytepool has only R's default codings")
+        usual = {"contr.poly" if is_ordered else "contr.treatment"}
+        if name not in given["data"]:  # Such as factor(x), which may be ordered as x is.
+            usual.add("contr.poly")
+        if not (isinstance(coding, str) and coding in usual):
+            found[name] = coding
+    return found
 
 
 @cache

@@ -11,6 +11,8 @@ from cytepool import compat
 from rparity.bridge.scripts import RValue
 
 _LISTS_OF_FIELDS = ("MArrayLM2", "MArrayLM", "DGEList", "EList")
+_OF_ONE_SPEC = {"emmeans": "emmeans", "lsmeans": "emmeans", "pairwise differences": "contrasts"}
+"""With `list(pairwise ~ x)`, emmeans gives the parts of `pairwise ~ x` under longer names."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,6 +120,8 @@ def _list(value: RValue, classes: list[str]) -> Any:
         if "hatvalues" in fields:
             _finish_subset(fields)
         return getattr(compat, kind).from_fields(**fields)
+    if {"emm_list", "summary_eml"} & set(classes) and len(items) == 2:
+        items = [(_OF_ONE_SPEC.get(name.partition(" of ")[0], name), item) for name, item in items]
     if classes:
         described = Described(items)
         described.r_class = classes[0]

@@ -93,7 +93,7 @@ with_plain_parts <- function(formula) {
   last <- length(formula)
   if (is.call(formula[[last]]) && identical(formula[[last]][[1]], quote(`|`))) formula[[last]] <- call("(", formula[[last]])
   calls <- Filter(is.call, parts)
-  list(formula = formula, parts = parts, renamed = as.list(`names<-`(names(calls), vapply(calls, one_line, ""))))
+  list(formula = formula, parts = parts, renamed = `names<-`(as.list(names(calls)), vapply(calls, one_line, "")))
 }
 
 variable_name <- function(code, taken) {

@@ -66,7 +66,7 @@ json_of_data <- function(x, depth) {
   kept <- attributes(x)
   if (!is.null(kept)) {
     kept <- kept[KEPT_ATTRIBUTES[KEPT_ATTRIBUTES %in% names(kept)]]
-    if (is.data.frame(x) && .row_names_info(x) > 0) kept$row.names <- attr(x, "row.names")
+    if (is.data.frame(x) && (.row_names_info(x) > 0 || length(x) == 0)) kept$row.names <- attr(x, "row.names")
   }
   type <- typeof(x)
   if (type == "list" && depth < 6) {

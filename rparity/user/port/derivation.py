@@ -95,7 +95,7 @@ class Deriver:
         if isinstance(value, Described):
             raise NoEqual(f"its {value.r_class} was not made by a call that has an equal")
         is_option = need.name in _OPTIONS.split() and np.ndim(value) == 1
-        if need.name == "at":
+        if need.name in ("at", "contrasts_arg"):
             return literal(value)
         if is_option and head(need.code) != "colnames":
             return literal(
@@ -166,7 +166,7 @@ class Deriver:
     def _gives(self, draft: Draft, need: Need) -> bool:
         try:
             found = self._evaluate(draft)
-        except (ValueError, TypeError, LookupError, AttributeError):
+        except Exception:  # A draft is only a guess, and pandas has many ways to refuse one.
             return False
         if isinstance(need.value, compat.Fields):
             return all(

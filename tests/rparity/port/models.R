@@ -23,4 +23,10 @@ one <- lmer(y ~ group * time + (1 | donor), d)
 compared <- anova(update(one, . ~ . - group:time), one)
 means <- emmeans(full, pairwise ~ time | group)
 limits <- confint(pairs(emmeans(full, ~ group * time), by = "time", reverse = TRUE))
+listed <- summary(emmeans(full, list(pairwise ~ time)))
+d$again <- d$time
+gaps <- fixef(lmer(y ~ time + again + (1 | donor), d), add.dropped = TRUE)
+d$flat <- rep(c(-1, 0, 1), 10) * values[as.integer(d$donor), 1]
+equal <- anova(lmer(flat ~ 1 + (1 | donor), d), lmer(flat ~ 1 + (1 | donor) + (1 | group), d))
+designs <- list(model.matrix(~ 1, d), model.matrix(~ time, d, contrasts.arg = list(time = "contr.sum")))
 saveRDS(list(compared, limits, getCall(full), runif(1)), "tables.rds", compress = FALSE)

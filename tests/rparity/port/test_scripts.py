@@ -149,7 +149,9 @@ def test_the_recording_holds_no_value_of_a_sample(study):
 
 
 def test_loops_become_functions_on_one_table(models):
-    assert models.source.count("cytepool.lmer(") == 6
+    assert models.source.count("cytepool.lmer(") == 9
+    assert 'contrasts_arg={"time": "contr.sum"}' in models.source
+    assert 'model_matrix("~1"' in models.source
     assert pd.read_csv(models.folder / "ported/inputs/y.csv").shape == (30, 5)
     assert len(models.port.tables) > 30
     folder = models.folder / "ported"

@@ -1,4 +1,4 @@
-"""From what users pass to R's functions to tables and arrays, checked against the data's labels."""
+"""Turn the arguments of R's functions into tables and arrays, checked against the data's labels."""
 
 from collections.abc import Callable, Iterable
 from functools import wraps
@@ -19,20 +19,20 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def as_table(value: Any, name: str) -> pd.DataFrame:
     """A matrix of numbers as a DataFrame, without a copy if it is one. A vector is one column, as in R."""
     if isinstance(value, np.ma.MaskedArray):
-        raise TypeError(f"{name} must not be a masked array: its mask would be ignored")
+        raise TypeError(f"{name} must not be a masked array. Use NaN for the values that are missing")
     if not isinstance(value, pd.DataFrame | pd.Series | np.ndarray | list | tuple):
         raise TypeError(f"{name} must be a DataFrame or an array of numbers, got {type(value).__name__}")
     table = value if isinstance(value, pd.DataFrame) else pd.DataFrame(value)
     if 0 in table.shape:
-        raise InputError(f"{name} has {len(table)} rows and {table.shape[1]} columns, so it holds no value")
+        raise InputError(f"{name} has {len(table)} rows and {table.shape[1]} columns, so it is empty")
     if holds_numbers(table):
         return table
     table = table.infer_objects()
     text = [label for label, dtype in table.dtypes.items() if not pd.api.types.is_numeric_dtype(dtype)]
     if text:
         raise InputError(
-            f"{name} must hold numbers, but its columns {listing(text)} do not. Move the names of the rows "
-            "to the index, with set_index"
+            f"{name} must hold numbers, but its columns {listing(text)} do not. If they name the "
+            "rows, make them the index with set_index. Otherwise leave them out"
         )
     return table.astype(np.float64)
 
@@ -156,7 +156,7 @@ def as_design(design: Any, samples: pd.Index, name: str = "design", what: str = 
     require_order(table.index, samples, name, what)
     if not np.isfinite(table.to_numpy()).all():
         row = table.index[~np.isfinite(table.to_numpy()).all(axis=1)][0]
-        raise InputError(f"{name} must hold finite numbers, but its row {quoted(row)} does not")
+        raise InputError(f"{name} has a missing or infinite value in its row {quoted(row)}")
     return table
 
 

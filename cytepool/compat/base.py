@@ -46,7 +46,10 @@ def model_matrix(
     """
     formula = parse_formula(object)
     if formula.has_random_terms:
-        raise FormulaError(f"model_matrix takes no random terms. The rest is {formula.fixed_only()}")
+        raise FormulaError(
+            f"model_matrix cannot take random terms, such as (1|donor). Use {formula.fixed_only()}, or give "
+            "the whole formula to variancePartition.dream"
+        )
     if not isinstance(data, pd.DataFrame):
         raise TypeError(f"data must be a pandas DataFrame, got {type(data).__name__}")
     require_columns([*formula.variables, *(xlev or ())], data)

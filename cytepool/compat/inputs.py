@@ -24,7 +24,7 @@ from cytepool.errors import DesignError, InputError, quoted
 from cytepool.formula import independent_columns
 from cytepool.stats.numerics.validation import are_finite
 
-OF_MATRIX = "is for a matrix of counts. A DGEList has its own: change that instead"
+OF_MATRIX = "can be given only with a matrix of counts. A DGEList brings its own, so change it there"
 
 
 class CountData(NamedTuple):
@@ -103,7 +103,7 @@ class Model(NamedTuple):
         table = as_design(design, samples)
         estimable = [0] if design is None else independent_columns(table.to_numpy()).tolist()
         if not estimable:
-            raise DesignError("Every column of the design is zero")
+            raise DesignError("Every column of the design is zero, so there is nothing to estimate")
         return cls(table, estimable)
 
     @property

@@ -50,7 +50,7 @@ def positions(key: Any, labels: pd.Index, what: str) -> Integers:
     is_computed = isinstance(key, np.ndarray | range)
     values = np.atleast_1d(np.asarray(key, dtype=None if hasattr(key, "dtype") else object))
     if values.ndim != 1:
-        raise InputError(f"Choose {what} by one vector, not by an array of shape {values.shape}")
+        raise InputError(f"Choose the {what} with one list or vector, got an array of shape {values.shape}")
     kind = pd.api.types.infer_dtype(values) if len(values) else "names"
     if kind == "boolean":
         require_order(labels_of(key), labels, "The mask", what)

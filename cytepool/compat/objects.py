@@ -95,7 +95,7 @@ class DGEList(GeneTables):
 
         Args:
             rows: The genes to keep: a mask, names or a slice.
-            columns: The samples to keep, likewise.
+            columns: The samples to keep, chosen in the same ways.
             keep_lib_sizes: With False, the library sizes become the totals of the counts that are kept.
 
         Returns:
@@ -197,7 +197,7 @@ class MArrayLM(GeneTables):
 
     Attributes:
         coefficients: The estimates, genes by coefficients.
-        stdev_unscaled: Their standard errors over `sigma`.
+        stdev_unscaled: Their standard errors, divided by `sigma`.
         sigma: The residual standard deviations.
         df_residual: Their degrees of freedom.
         Amean: The mean log expression of each gene.
@@ -261,7 +261,10 @@ class MArrayLM(GeneTables):
         if self.cov_coefficients is not None:
             among = pd.Index(self._estimable()).get_indexer(columns)
             if (among < 0).any():
-                raise InputError(f"The coefficient {names[columns[among < 0][0]]!r} cannot be estimated")
+                raise InputError(
+                    f"The coefficient {names[columns[among < 0][0]]!r} cannot be estimated, because other "
+                    "columns of the design add up to its column"
+                )
             covariance = np.asarray(self.cov_coefficients)[np.ix_(among, among)]
             result.cov_coefficients = pd.DataFrame(covariance, names[columns], names[columns])
         identity = pd.DataFrame(np.eye(len(names)), names, names)

@@ -41,9 +41,9 @@ def filterByExpr(
         lib_size: The library sizes. By default the totals, or a DGEList's times its factors.
         min_count: A gene is expressed in a sample if it has this many reads there, after scaling to the
             median library size.
-        min_total_count: The least count over all samples.
-        large_n: A group counts in full up to this size.
-        min_prop: The share that counts of its samples beyond `large_n`.
+        min_total_count: The fewest reads that a gene must have in all samples together.
+        large_n: Up to this size of the smallest group, a gene must be expressed in as many samples as it has.
+        min_prop: If that group is larger, only this share of its further samples is required.
 
     Returns:
         True or False for each gene.
@@ -88,7 +88,7 @@ def calcNormFactors(
         method: "TMM", "TMMwsp", "RLE", "upperquartile" or "none".
         refColumn: The name of the sample with which TMM compares the others. By default, a typical one.
         logratioTrim: The share of log-ratios that TMM drops from each tail.
-        sumTrim: The share of abundances that it drops from each tail.
+        sumTrim: The share of the genes' mean abundances that it drops from each tail.
         doWeighting: Whether it weights the log-ratios by their precision.
         Acutoff: It uses only genes whose mean log2 share of the two libraries is above this.
         p: The quantile that "upperquartile" makes equal.
@@ -119,7 +119,9 @@ def calcNormFactors(
     if not isinstance(object, DGEList):
         return pd.Series(factors, samples)
     if object.offset is not None:
-        warnings.warn("The DGEList has offsets, which cpm uses in place of these factors", stacklevel=3)
+        warnings.warn(
+            "The DGEList has offsets, so cpm will ignore the new normalisation factors", stacklevel=3
+        )
     result = object.copy()
     result.samples["norm.factors"] = factors
     return result
@@ -143,9 +145,9 @@ def cpm(
     Args:
         y: Counts, or a DGEList, which brings its library sizes or offsets.
         lib_size: The library sizes of a matrix. By default, its totals.
-        offset: Their natural logarithms, for each sample or each count. They win over `lib_size`.
+        offset: Natural logarithms of library sizes, for each sample or each count, in place of `lib_size`.
         log: Whether to take log2, after adding a prior count.
-        prior_count: That of a library of average size.
+        prior_count: The count that is added to a library of average size, to avoid the logarithm of zero.
         normalized_lib_sizes: Whether a DGEList's factors multiply its library sizes.
 
     Returns:
@@ -195,8 +197,8 @@ def rpkm(
             found = [name for name in genes if "length" in str(name).lower()]
         if len(found) != 1:
             raise InputError(
-                "gene_length must be the lengths, or name one column of a DGEList's genes. Its columns are "
-                f"{listing(genes) or 'none'}"
+                "Give the genes' lengths as gene_length, or the name of the column of a DGEList's genes that "
+                f"has them. The columns there are {listing(genes) or 'none'}"
             )
         gene_length = genes[found[0]]
     return per_million(y, lib_size, offset, log, prior_count, normalized_lib_sizes, gene_length)

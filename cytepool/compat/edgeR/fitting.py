@@ -32,7 +32,7 @@ def voomLmFit(
     save_plot: bool = False,
     keep_EList: bool = True,
 ) -> MArrayLM:
-    """`voom` and `lmFit` in one. A group without any count of a gene adds nothing to the gene's variance.
+    """`voom` and `lmFit` in one. A group in which a gene has only zeros is left out of the gene's variance.
 
     Args:
         counts: As for `voom`.
@@ -41,7 +41,7 @@ def voomLmFit(
         prior_weights: Positive weights for each count, sample or gene, which multiply voom's.
         sample_weights: Whether to estimate quality weights of the samples.
         var_design: As for `arrayWeights`. It implies `sample_weights`.
-        var_group: Likewise.
+        var_group: As for `arrayWeights`. It implies `sample_weights` too.
         prior_n: As for `arrayWeights`.
         lib_size: As for `voom`, but a DGEList's offsets give the default: as in R, those of its first gene.
         normalize_method: As for `voom`.

@@ -35,7 +35,8 @@ def readDGE(
     """Read a file of counts for each sample. A gene that a file lacks has the count 0.
 
     Args:
-        files: The files' names, or a table of samples with the column `files`. A file may be compressed.
+        files: The files' names, or a table of samples with the column `files`. A file may be compressed
+            (.gz, .bz2 or .xz).
         path: The folder that holds them.
         columns: The columns of the genes' names and of the counts: their names or, as in R, their numbers
             from 1.
@@ -74,7 +75,7 @@ def readDGE(
     samples.index = pd.Index(names).rename(None)
     if not len(samples) or samples.index.has_duplicates:
         raise InputError(
-            f"Give one or more files, with a different label for each. They are {listing(names)}"
+            f"Give one or more files, with a different label for each, got {listing(names) or 'none'}"
         )
     genes, counts = read_counts(
         (Path(path or "", file) for file in samples["files"]),
@@ -85,7 +86,9 @@ def readDGE(
     samples["lib.size"], samples["norm.factors"] = stats.total_counts(counts), 1.0
     if tallies := re.findall(r"(?i)\n(_.*|total(?=\n))", "\n".join(["", *genes, ""])):
         warnings.warn(
-            f"The rows {listing(tallies)} look like summaries, and count as genes, as in R", stacklevel=2
+            f"The rows {listing(tallies)} look like summaries and not genes. As in R, they are kept and "
+            "add to the library sizes. Leave them out with subset(keep, keep_lib_sizes=False)",
+            stacklevel=2,
         )
     table = pd.DataFrame(counts.T, pd.Index(genes), samples.index, copy=False)
     return DGEList.from_fields(counts=table, samples=samples)

@@ -44,20 +44,20 @@ def lmFit(
 ) -> MArrayLM:
     """Fit a linear model to each gene.
 
-    A gene that the design reproduces exactly has coefficients, but NaN for `sigma`, and so no test.
+    A gene that the model fits exactly has coefficients, but NaN for `sigma`, and so no test.
 
     Args:
         object: Log expression, or an EList, which brings its design, weights and annotation.
-        design: The design matrix. A column that earlier ones add up to gets NaN, as in R.
+        design: The design matrix. As in R, a column that is a combination of earlier ones gets NaN.
         ndups: How many rows each gene has, if it was measured several times in each sample.
         spacing: How many rows apart those are.
         block: A label for each sample. Samples of one block are correlated.
         correlation: The correlation within a block, or between a gene's rows, from `duplicateCorrelation`.
         weights: Precision weights, for each value, sample or gene. A value of weight 0 is left out.
         method: "ls" for least squares, or "robust" for Huber's regression, which takes no correlation.
-        maxit: The most steps that a robust fit takes, 20 by default.
-        acc: It stops once the residuals change by less than this share, 1e-4 by default.
-        k: It gives less weight to a residual beyond this many standard deviations, 1.345 by default.
+        maxit: The largest number of iterations of a robust fit, 20 by default.
+        acc: A robust fit stops once the residuals change by less than this share, 1e-4 by default.
+        k: A robust fit gives less weight to residuals beyond this many standard deviations, 1.345 by default.
 
     Returns:
         The fits, as an MArrayLM.
@@ -82,7 +82,7 @@ def lmFit(
         refuse("has no effect on method='robust', in R either. Leave it out", block=block)
         robust = _robust_fit(data, max_steps=maxit, tolerance=acc, cutoff=k)
         return least_squares_object(data, robust, robust.residual_variance, robust.residual_df, **shown)
-    refuse("is only for method='robust'", maxit=maxit, acc=acc, k=k)
+    refuse("can be given only with method='robust'", maxit=maxit, acc=acc, k=k)
     if related and correlation is None:
         raise InputError("correlation must be given with block or ndups. duplicateCorrelation estimates it")
     fit = data.fit(keep_estimates=True, **related)
@@ -118,11 +118,16 @@ def least_squares_object(
     """The MArrayLM of the fits of the design's estimable columns, with these residual variances and df."""
     genes, names, kept = data.table.index, data.model.names, data.model.estimable
     if len(dropped := data.model.pivot[len(kept) :] - 1):
-        warnings.warn(f"The coefficients {listing(names[dropped])} cannot be estimated", stacklevel=3)
+        warnings.warn(
+            f"The coefficients {listing(names[dropped])} cannot be estimated, because other columns of the "
+            "design add up to theirs. They are NaN",
+            stacklevel=3,
+        )
     if len(exact := genes[np.isnan(variance) & (df > 0)]):
         warnings.warn(
-            f"The design reproduces the genes {listing(exact, 3)} exactly, so they get no test. R counts "
-            "their variance of zero in the prior of all genes: for its results, set fit.sigma to 0 for them",
+            f"The model fits the genes {listing(exact, 3)} exactly, so they have no variance and get no "
+            "test. Such genes usually have no counts, and are best filtered out. R counts their variance of "
+            "zero when it moderates the other genes: for R's results, set fit.sigma to 0 for them",
             stacklevel=3,
         )
 
@@ -202,7 +207,7 @@ def _fitted_design(fit: MArrayLM) -> pd.DataFrame:
 
 
 def residuals(object: MArrayLM, y: Any) -> pd.DataFrame:
-    """The values less the fitted values.
+    """The residuals: the log expression minus the fitted values.
 
     Args:
         object: From `lmFit`, before any contrasts.
@@ -323,14 +328,17 @@ def contrasts_fit(fit: MArrayLM, contrasts: Any = None, coefficients: Any = None
     """
     require_fit(fit)
     if (contrasts is None) == (coefficients is None):
-        raise InputError("Give either contrasts or coefficients")
+        raise InputError("Give either contrasts or coefficients, but not both")
     if contrasts is None:
         return fit._take(None, named_positions(coefficients, fit.columns, "coefficients"))
     table = contrast_table(contrasts, fit.columns)
     kept = np.arange(len(table)) if fit.cov_coefficients is None else fit._estimable()
     weights = table.to_numpy()
     if (used := np.setdiff1d(np.flatnonzero(weights.any(axis=1)), kept)).size:
-        raise InputError(f"A contrast uses {quoted(fit.columns[used[0]])}, which cannot be estimated")
+        raise InputError(
+            f"A contrast uses {quoted(fit.columns[used[0]])}, which cannot be estimated, because other "
+            "columns of the design add up to its column"
+        )
     errors = np.asarray(fit.stdev_unscaled)[:, kept]
     covariance = np.diag(np.mean(errors**2, axis=0)) if fit.cov_coefficients is None else fit.cov_coefficients
     estimate, errors, covariance = stats.contrast_estimates(
@@ -350,7 +358,7 @@ def contrast_table(contrasts: Any, coefficients: pd.Index, name: str = "contrast
     table = as_table(contrasts, name).astype(np.float64)
     require_order(table.index, coefficients, name, "coefficients")
     if not np.isfinite(table.to_numpy()).all():
-        raise InputError(f"{name} must hold finite numbers")
+        raise InputError(f"{name} has a missing or infinite value")
     if not is_labelled(table.columns):
         table.columns = pd.Index([f"Coef{number + 1}" for number in range(table.shape[1])])
     return table
@@ -361,4 +369,4 @@ def require_fit(fit: Any, name: str = "fit") -> None:
     if not isinstance(fit, MArrayLM) or fit.coefficients is None:
         raise TypeError(f"{name} must be the result of lmFit, got {type(fit).__name__}")
     if np.ndim(fit.df_residual) > 1:
-        raise TypeError(f"{name} is a mixed model's, from dream. Use variancePartition's function for it")
+        raise TypeError(f"{name} is a mixed model from dream. Use the function in variancePartition instead")

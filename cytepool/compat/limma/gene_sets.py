@@ -99,7 +99,7 @@ def _sets(index: Any, genes: pd.Index, identifiers: Any = None, unnamed: str = "
             found = own if own is not None else pd.Index(_texts(identifiers)).get_indexer_for(_texts(first))
             if len(found) != len(members) or len(set(found[found >= 0])) < (found >= 0).sum():
                 raise InputError(
-                    "A set with weights must list each gene once, and no two rows may share its name"
+                    "A set with weights must list each gene once, and no two genes may share a name"
                 )
             rows[place], weights[place] = found[found >= 0], members.iloc[:, 1].to_numpy(float)[found >= 0]
         elif isinstance(members, range):
@@ -113,7 +113,7 @@ def _sets(index: Any, genes: pd.Index, identifiers: Any = None, unnamed: str = "
     ):
         rows[place] = found
     if not rows:
-        raise InputError("index holds no set")
+        raise InputError("index is empty. Give at least one gene set")
     return _Sets(list(sets), rows, weights)
 
 
@@ -127,10 +127,13 @@ def _fit(
     names = data.model.names
     if len(data.model.estimable) < len(names):
         raise DesignError(
-            f"The coefficients {listing(names.delete(data.model.estimable))} cannot be estimated"
+            f"The coefficients {listing(names.delete(data.model.estimable))} cannot be estimated, because "
+            "other columns of the design add up to theirs. Remove those columns"
         )
     if np.isnan(data.values.min()):
-        raise InputError("A gene set test takes no missing or infinite value, and no weight of zero")
+        raise InputError(
+            "A gene set test cannot take missing or infinite values, or zero weights. Leave those genes out"
+        )
     if np.ndim(contrast) and not isinstance(np.ravel(contrast)[0], str | np.bool_):
         table = contrast_table(contrast, names, "contrast")
         vector = table.to_numpy().T
@@ -237,7 +240,7 @@ def cameraPR(
 def _unweighted(index: Any, genes: pd.Index) -> _Sets:
     sets = _sets(index, genes)
     if sets.weights:
-        raise InputError("Only fry takes a set as a table of genes and their weights")
+        raise InputError("Only fry takes a set as a table of genes and weights. Give just the genes")
     return sets
 
 

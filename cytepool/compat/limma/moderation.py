@@ -24,7 +24,7 @@ def eBayes(
     winsor_tail_p: Any = (0.05, 0.1),
     legacy: bool | None = None,
 ) -> MArrayLM:
-    """Test each coefficient, with the genes' variances drawn towards a prior that all of them give.
+    """Test each coefficient, after shrinking each gene's variance towards a prior estimated from all genes.
 
     Args:
         fit: From `lmFit` or `contrasts_fit`.
@@ -66,7 +66,7 @@ def treat(
     Args:
         fit: From `lmFit` or `contrasts_fit`.
         fc: The least fold change.
-        lfc: Its log2, which wins over `fc`.
+        lfc: The least log2 fold change, in place of `fc`.
         trend: As for `eBayes`.
         robust: As for `eBayes`.
         winsor_tail_p: As for `eBayes`.
@@ -165,7 +165,7 @@ def squeezeVar(
     winsor_tail_p: Any = (0.05, 0.1),
     legacy: bool | None = None,
 ) -> Fields:
-    """Draw variances towards a prior that all of them give.
+    """Shrink the genes' variances towards a prior that is estimated from all of them.
 
     Args:
         var: The genes' variances.
@@ -246,7 +246,7 @@ def decideTests(
             calls = np.where(np.abs(effects) < lfc, 0, np.where(effects < 0, -calls, calls)) + 0
         return pd.DataFrame(calls, p.index, p.columns)
     refuse(
-        "is for a table of p-values",
+        "can be given only with a table of p-values, and not with a fit",
         coefficients=coefficients,
         tstat=tstat,
         genewise_p_value=genewise_p_value,
@@ -256,7 +256,9 @@ def decideTests(
         method in ("hierarchical", "nestedF"),
     )
     if has_stages and fit.F is None:
-        raise InputError(f"method={method!r} needs the F-tests of eBayes, which this fit lacks")
+        raise InputError(
+            f"method={method!r} needs the F-tests of eBayes, which this fit lacks. Use method='separate'"
+        )
     calls = stats.decide_tests(
         np.asarray(fit.p_value),
         np.asarray(fit.coefficients),

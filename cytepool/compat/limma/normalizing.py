@@ -63,9 +63,9 @@ def normalizeBetweenArrays(
         cyclic_method: The `method` of `normalizeCyclicLoess`.
         ties: For "quantile", as for `normalizeQuantiles`.
         weights: For "cyclicloess", as for `normalizeCyclicLoess`.
-        span: Likewise.
-        adaptive_span: Likewise.
-        iterations: Likewise.
+        span: For "cyclicloess", as for `normalizeCyclicLoess`.
+        adaptive_span: For "cyclicloess", as for `normalizeCyclicLoess`.
+        iterations: For "cyclicloess", as for `normalizeCyclicLoess`.
 
     Returns:
         The normalised values, as a table of genes by samples.

@@ -29,23 +29,23 @@ def plotMDS(
     method: str = "logFC",
     prior_count: float = 2,
 ) -> Fields:
-    """Coordinates of the samples whose distances are their typical log fold changes. Nothing is drawn.
+    """Place the samples so that their distances show the log fold changes between them. Nothing is drawn.
 
     Args:
         x: Log expression or an EList; or a DGEList, whose log counts per million are used.
-        top: How many genes make a distance.
+        top: The number of genes from which each distance is computed.
         labels: For R's drawing. It has no effect.
-        pch: Likewise.
-        cex: Likewise.
+        pch: For R's drawing. It has no effect.
+        cex: For R's drawing. It has no effect.
         dim_plot: The two dimensions to give as `x` and `y`. As in R, the largest is number 1.
         gene_selection: "pairwise" takes the genes that differ most in each pair, and "common" the most
             variable ones for all pairs.
         xlab: For R's drawing. It has no effect.
-        ylab: Likewise.
-        plot: Likewise.
-        var_explained: Likewise.
+        ylab: For R's drawing. It has no effect.
+        plot: For R's drawing. It has no effect.
+        var_explained: For R's drawing. It has no effect.
         method: Only "logFC" is supported.
-        prior_count: That of `cpm`, for a DGEList.
+        prior_count: For a DGEList, the prior count of `cpm`.
 
     Returns:
         A list with the fields `x`, `y`, `var_explained`, `eigen_values`, `eigen_vectors` and
@@ -64,7 +64,7 @@ def plotMDS(
     samples, dimensions = data.table.columns, np.asarray(dim_plot)
     if len(samples) < 3 or dimensions.shape != (2,) or not np.isin(dimensions - 1, range(len(samples))).all():
         raise InputError(
-            f"plotMDS needs 3 or more samples, and in dim_plot two numbers from 1 to {len(samples)}"
+            f"plotMDS needs 3 or more samples, and dim_plot must be two numbers from 1 to {len(samples)}"
         )
     selection = option(gene_selection, "gene_selection", ("pairwise", "common"))
     result = stats.principal_coordinates(data.values, top=top, selection=selection)

@@ -63,8 +63,8 @@ def topTable(
         sort_by: "B", "p", "t", "logFC", "AveExpr" or "none". For an F-test, "F" or "none".
         resort_by: The order in which to show the genes that were chosen. Here "t" and "logFC" are signed.
         p_value: The largest adjusted p-value to list.
-        fc: The least fold change to list, which wins over `lfc`.
-        lfc: Its log2.
+        fc: The least fold change to list. If it is given, `lfc` is not used.
+        lfc: The least log2 fold change to list.
         confint: Whether to add 95% confidence limits, or their level.
 
     Returns:
@@ -88,8 +88,8 @@ def topTable(
         columns = t_columns(fit, int(chosen[0]), confint)
     elif fit.treat_lfc is not None or fit.F is None:
         raise InputError(
-            "Name one coefficient in coef. An F-test needs a fit from eBayes, without treat, of a design "
-            "whose coefficients can all be estimated"
+            "Name one coefficient in coef. Several can be tested together only after eBayes (not treat), and "
+            "only if every coefficient of the design can be estimated"
         )
     else:
         joint = fit if len(chosen) == fit.shape[1] else fit._take(None, chosen)
@@ -151,7 +151,7 @@ def topTreat(
     """
     require_fit(fit)
     if np.ndim(coef) and len(coef) != 1:
-        raise InputError("coef must name one coefficient: treat has no F-test")
+        raise InputError("coef must name one coefficient, because treat cannot test several together")
     coef = fit.columns[0] if coef is None else coef
     return topTable(fit, coef, sort_by=sort_by, **arguments)
 

@@ -174,12 +174,12 @@ def arrayWeights(
         design: The design matrix. By default one mean, even if an EList has a design, as in R.
         weights: Prior weights, as for `lmFit`. The result does not include them.
         var_design: A matrix, with a row for each sample, of which the log weights are a linear function.
-        var_group: A label for each sample. Samples of one group share a weight. It wins over `var_design`.
-        prior_n: The weights are drawn towards 1 as if by this many genes.
+        var_group: A label for each sample. Samples of one group share a weight. It replaces `var_design`.
+        prior_n: How strongly the weights are shrunk towards 1, as a number of genes.
         method: "reml", which leaves out genes with a missing value; "genebygene"; or "auto", which is "reml"
             for complete values without weights.
-        maxiter: The most steps that "reml" takes.
-        tol: It stops once a step gains less than this.
+        maxiter: The largest number of iterations of "reml".
+        tol: "reml" stops once an iteration improves the fit by less than this.
         trace: Has no effect: nothing is printed.
 
     Returns:
@@ -201,8 +201,8 @@ def arrayWeights(
 def _warn_of_unused(design: Any) -> None:
     if np.ndim(design) == 2 and np.shape(design)[1] > 1:
         warnings.warn(
-            "As in R, the quality weights take the samples for one group, and so their real differences for "
-            "noise. Pass the design",
+            "No design was given, so as in R the quality weights treat all samples as one group, and real "
+            "differences between groups count as noise. Pass the design",
             stacklevel=3,
         )
 
@@ -253,7 +253,7 @@ def vooma(
         correlation: As for `voom`.
         predictor: A table like `y` of anything else that predicts each value's precision.
         span: The share of the genes that shape each point of the trend. By default, their number chooses it.
-        legacy_span: Whether it does so as in limma before 3.60.
+        legacy_span: Whether the default span is that of limma before 3.60.
         plot: Has no effect: nothing is drawn.
         save_plot: As for `voom`.
 
@@ -293,7 +293,7 @@ def voom_list(counts: Any, result: stats.VoomResult, design: Any, keep_span: boo
     """The EList of a result that nothing else holds, with the annotation of the counts that it is from."""
     if not result.trend.curve_y.min() > 0:
         warnings.warn(
-            "The mean-variance trend falls to zero or below. The weights there are R's, and mean nothing: "
+            "The mean-variance trend falls to zero or below. The weights there equal R's, but mean nothing: "
             "filter out the genes with few counts first",
             stacklevel=3,
         )

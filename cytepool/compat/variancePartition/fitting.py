@@ -55,10 +55,11 @@ def voomWithDreamWeights(
         span: The share of the genes that shape each point of the trend, or "auto" to search for one.
         weights: Positive prior weights for the fits behind the trend: one for each sample, or each count.
         prior_count: What is added to each count before its logarithm is taken.
-        prior_count_for_weights: What `priorWeightsAsCounts` adds besides. By default, `prior_count`.
+        prior_count_for_weights: What is added to the counts that serve as prior weights. By default,
+            `prior_count`.
         plot: Has no effect: nothing is drawn.
         save_plot: Whether to keep the points and the line of R's plot, as `voom_xy` and `voom_line`.
-        rescaleWeightsAfter: Whether the prior weights, over each gene's mean, multiply the result too.
+        rescaleWeightsAfter: Whether the prior weights, scaled to a mean of 1, multiply the result too.
         scaledByLib: Whether a sample's prior count is in proportion to its library size.
         priorWeightsAsCounts: Whether the counts serve as prior weights, where none are given.
         BPPARAM: Has no effect: every core is used.
@@ -157,13 +158,13 @@ def makeContrastsDream(
 
 
 def getContrast(exprObj: Any, formula: str, data: pd.DataFrame, coefficient: Any) -> pd.Series:
-    """The contrast of one coefficient, or of one less another.
+    """The contrast of one coefficient, or of one minus another.
 
     Args:
         exprObj: Has no effect, as in R.
         formula: The model.
         data: The table of samples.
-        coefficient: The name of a coefficient, or two names for the first less the second.
+        coefficient: The name of a coefficient, or two names for the first minus the second.
 
     Returns:
         A weight for each coefficient.
@@ -253,7 +254,7 @@ def _with_coefficients(given: Any, names: pd.Index) -> pd.DataFrame:
     contrasts = pd.concat([table, identity], axis=1)
     if len(repeated := contrasts.columns[contrasts.columns.duplicated()]):
         raise InputError(
-            f"Each contrast needs a name that no other, and no coefficient, has: {listing(repeated)}"
+            f"Each contrast needs a name that no other contrast or coefficient has. Rename {listing(repeated)}"
         )
     return contrasts
 

@@ -23,7 +23,7 @@ from cytepool.stats.numerics import constants
 
 
 def residuals(object: Any, y: Any = None, type: str = "response") -> pd.DataFrame:
-    """The values less what the model predicts, random effects included.
+    """The residuals: the log expression minus what the model predicts, random effects included.
 
     Args:
         object: A fit from `dream` or `lmFit`, or the list from `fitVarPartModel`.
@@ -53,7 +53,9 @@ def residuals(object: Any, y: Any = None, type: str = "response") -> pd.DataFram
 
 def _residuals(fit: Any) -> pd.DataFrame:
     if not isinstance(fit, MArrayLM) or fit.residuals is None:
-        raise TypeError("This needs a fit from dream, which keeps its residuals")
+        raise TypeError(
+            "This function needs a fit from dream, because other fits do not keep their residuals"
+        )
     return as_table(fit.residuals, "residuals")
 
 
@@ -182,7 +184,7 @@ def mvTest(
     """
     refuse_others("mvTest", arguments)
     if method == "RE2C":
-        raise InputError("method='RE2C' is not supported: its p-values come from a table of R's")
+        raise InputError("method='RE2C' is not supported, because its p-values come from a table in R's code")
     method, genes = option(method, "method", stats.MULTIVARIATE_METHODS), _residuals(fit).index
     if fit.t is None:
         raise InputError("The fit has no tests yet. Run eBayes first")

@@ -140,7 +140,7 @@ def fitExtractVarPartModel(
         useWeights: Whether to use the weights of an EList.
         control: Has no effect: every fit reaches its optimum.
         hideErrorsInBackend: Whether to give no warning of genes without a fit.
-        showWarnings: With False, likewise.
+        showWarnings: False also silences that warning.
         BPPARAM: Has no effect: every core is used.
         arguments: `useInitialFit` has no effect.
 
@@ -201,7 +201,8 @@ def fitVarPartModel(
 def _require_unique(genes: pd.Index) -> None:
     if not genes.is_unique:
         raise InputError(
-            f"The results are listed by name, but genes share {listing(genes[genes.duplicated()])}"
+            f"The results are listed by gene name, but several genes are named "
+            f"{listing(genes[genes.duplicated()])}. Give each a name of its own"
         )
 
 

@@ -25,7 +25,7 @@ def eBayes(
     winsor_tail_p: Any = (0.05, 0.1),
     legacy: bool | None = None,
 ) -> MArrayLM:
-    """Test each coefficient, with the genes' residual variances drawn towards a prior that all of them give.
+    """Test each coefficient, after shrinking each gene's variance towards a prior estimated from all genes.
 
     Args:
         fit: From `dream` or `lmFit`.
@@ -137,7 +137,7 @@ def getTreat(
         raise InputError("The fit has no moderated tests yet. Run eBayes first")
     chosen = named_positions(fit.columns[0] if coef is None else coef, fit.columns, "coef")
     if len(chosen) != 1:
-        raise InputError("coef must name one coefficient: a threshold has no F-test")
+        raise InputError("coef must name one coefficient, because getTreat cannot test several together")
     columns = t_columns(fit, int(chosen[0]), False)
     tests = stats.treat_tests(columns["logFC"], *fit._errors_and_df(int(chosen[0])), abs(lfc))
     columns |= {"t": tests.t, "P.Value": tests.p_value} | (

@@ -31,6 +31,7 @@ SECTIONS: dict[str, Callable[[], Iterator[Row]]] = {
     "dense-limit": one_response.dense_limit,
     "limma": linear.workflow,
     "compat-chain": compat.chain,
+    "compat-steps": compat.steps,
     "compat-functions": compat.functions,
     "compat-dream-chain": compat_dream.chain,
     "compat-dream-functions": compat_dream.functions,

@@ -42,7 +42,7 @@ def test_genes_stay_text_and_those_that_a_file_lacks_count_zero(text, columns, t
         (FIRST.replace("\t6", "\t"), "'' as the count of 'NA'"),
         (FIRST.replace("\t6", "\t-6"), "'-6' as the count"),
         (FIRST.replace("NA", "007"), "'007' more than once"),
-        (FIRST.replace("\t6", "\t6\t1"), "'NA' has 4 cells, not 3"),
+        (FIRST.replace("\t6", "\t6\t1"), "'NA' has 4 cells, but the first row has 3"),
         (FIRST.replace("\t5", "\t5\t").replace("\t6", "\t6\t"), "as the count"),
         (FIRST.replace("\t6", "\t1_0"), "'1_0' as the count"),
         (FIRST.replace("\t6", "\t1.2.3"), "'1.2.3' as the count"),

@@ -50,8 +50,28 @@ _JOBS: dict[str, Callable[..., object]] = {
     "cameraPR(p, index)": lambda p, index, **_: limma.cameraPR(p, index),
     "fry(v, index, X)": lambda v, index, X, **_: limma.fry(v, index, X),
     "plotMDS(E, plot = FALSE)": lambda E, **_: limma.plotMDS(E, plot=False),
+    "E + 0": lambda E, **_: E.copy(),  # No function that returns such a table can be faster than this.
 }
 """For each line of R, the same in Python, on the variables of compat.R."""
+
+_STEPS: dict[str, Callable[..., object]] = {
+    "DGEList(counts)": lambda y, **_: edgeR.DGEList(y.counts),
+    "filterByExpr(y, X)": lambda y, X, **_: edgeR.filterByExpr(y, X),
+    **{
+        f"calcNormFactors(y, '{method}')": lambda y, method=method, **_: edgeR.calcNormFactors(y, method)
+        for method in ("TMM", "TMMwsp", "RLE", "upperquartile")
+    },
+    "voom(y, X)": lambda y, X, **_: limma.voom(y, X),
+    "lmFit(v, X)": lambda v, X, **_: limma.lmFit(v, X),
+    "lmFit(E, X)": lambda E, X, **_: limma.lmFit(E, X),
+    "topTable(eBayes(fit), 2, Inf)": lambda fit, **_: limma.topTable(
+        limma.eBayes(fit), fit.columns[1], np.inf
+    ),
+    "topTreat(treat(fit), 2, number = Inf)": lambda fit, **_: limma.topTreat(
+        limma.treat(fit), fit.columns[1], number=np.inf
+    ),
+}
+"""The steps of the chain and their variants. A table is timed with its tests, whose p-values wait for it."""
 
 
 def on_one_thread(job: Callable[[], object]) -> float:
@@ -133,7 +153,7 @@ def _variables(study: Study, folder: Path) -> dict[str, Any]:
     }
 
 
-def _times(study: Study, lines: list[str]) -> Iterator[tuple[float, float | None]]:
+def _times(study: Study, jobs: dict[str, Callable[..., object]]) -> Iterator[tuple[float, float | None]]:
     with tempfile.TemporaryDirectory() as folder:
         variables = _variables(study, Path(folder))
         members = pd.Series(variables["sets"], name="gene").explode().rename_axis("set").reset_index()
@@ -144,15 +164,26 @@ def _times(study: Study, lines: list[str]) -> Iterator[tuple[float, float | None
             "sets": members,
         }
         theirs = r_jobs(
-            Path(__file__).with_suffix(".R"), tables | {"jobs": pd.DataFrame({"code": lines})}, study.formula
+            Path(__file__).with_suffix(".R"),
+            tables | {"jobs": pd.DataFrame({"code": list(jobs)})},
+            study.formula,
         )
-        for number, line in enumerate(lines):
-            yield on_one_thread(partial(_JOBS[line], **variables)), theirs.get(str(number))
+        for number, job in enumerate(jobs.values()):
+            yield on_one_thread(partial(job, **variables)), theirs.get(str(number))
 
 
 def functions() -> Iterator[Row]:
     """Each of the other functions on 5,000 genes by 24 samples and on 20,000 by 200. R's are CPU times."""
-    lines = [line for line in _JOBS if SETTINGS.wants(line)]
+    return _table(_JOBS)
+
+
+def steps() -> Iterator[Row]:
+    """The chain's steps one by one, on 5,000 genes by 24 samples and on 20,000 by 200. R's are CPU times."""
+    return _table(_STEPS)
+
+
+def _table(jobs: dict[str, Callable[..., object]]) -> Iterator[Row]:
+    lines = {line: job for line, job in jobs.items() if SETTINGS.wants(line)}
     small, large = (list(_times(_study(*size), lines)) for size in (("small", 5_000), ("cohort", 20_000)))
     for line, *pairs in zip(lines, small, large, strict=True):
         row = {"R's call": f"`{line}`"}

@@ -94,7 +94,10 @@ def _two_columns(file: Path, layout: Layout) -> tuple[bytes, NDArray[Any]]:
     unnamed = int(widths[first] == widths[0] + 1)  # As in R, a column without a heading is not counted.
     if widths.max() > widths[0] + unnamed:
         row = int(widths.argmax())
-        raise InputError(f"the row of {quoted(cells_of(row)[0])} has {widths[row]} cells, not {widths[0]}")
+        raise InputError(
+            f"the row of {quoted(cells_of(row)[0])} has {widths[row]} cells, but the first row has "
+            f"{widths[0]}. If that is a title or a comment, pass skip or comment_char"
+        )
     known: dict[Any, int] = {number + 1: number for number in range(len(headings))}
     known |= {name: headings.index(name) for name in headings if layout.header}
     if any(column not in known for column in layout.columns):

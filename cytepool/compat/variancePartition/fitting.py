@@ -254,7 +254,7 @@ def _with_coefficients(given: Any, names: pd.Index) -> pd.DataFrame:
     contrasts = pd.concat([table, identity], axis=1)
     if len(repeated := contrasts.columns[contrasts.columns.duplicated()]):
         raise InputError(
-            f"Each contrast needs a name that no other contrast or coefficient has. Rename {listing(repeated)}"
+            f"Each contrast needs a name of its own, which no coefficient has. Rename {listing(repeated)}"
         )
     return contrasts
 

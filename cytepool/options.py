@@ -235,7 +235,7 @@ class CountOptions(LibraryOptions, total=False):
             None,
             "A table of each gene's length in each sample, as from tximport. Counts are corrected for it, "
             "and then normalised.",
-            flags=None,
+            metavar="FILE",
         ),
     ]
     offsets: Annotated[
@@ -244,7 +244,7 @@ class CountOptions(LibraryOptions, total=False):
             None,
             "A table with the natural logarithm of a library size for each count, as in edgeR. It takes the "
             "place of all other normalisation.",
-            flags=None,
+            metavar="FILE",
         ),
     ]
     filter_features: Annotated[

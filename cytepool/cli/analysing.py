@@ -1,11 +1,13 @@
 """The course of an analysis command: check, read, compute, report."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import cytepool
 from cytepool.cli.application import working
-from cytepool.cli.arguments import Files, Inputs, Model, PageOutput, TestOutput
+from cytepool.cli.arguments import Files, Inputs, Model, PageOutput, TestOutput, tables_in_files
 from cytepool.cli.output import Report, require_usable, write_report
 from cytepool.cli.questions import Questions
 from cytepool.errors import listing, quoted
@@ -23,14 +25,18 @@ def run_analysis(
     analyse: Callable[..., Report],
 ) -> None:
     """Call `analyse(data, **options)` on the files, and write what it reports."""
-    require_usable(output, inputs.paths)
+    files = {name: value for name, value in options.items() if isinstance(value, Path)}
+    paths = [*inputs.paths, *files.values()]
+    require_usable(output, paths)
     with working(quiet=output.quiet):
         from cytepool.study.cell_types.scheduling import connect
 
         data, samples = inputs.load(options)
         with connect(model.scheduler) as client:
-            report = analyse(data, samples=samples, client=client, **options)
-    write_report(report, output, inputs.paths)
+            report = analyse(
+                data, samples=samples, client=client, **{**options, **tables_in_files(options, inputs)}
+            )
+    write_report(replace(report, options={**report.options, **files}), output, paths)
 
 
 def command_for_tests(

@@ -159,6 +159,21 @@ class Inputs(Files):
         )
 
 
+def tables_in_files(options: Mapping[str, Any], inputs: Files) -> "dict[str, pd.DataFrame]":
+    """The tables of the options that name a file of genes by samples, such as --lengths."""
+    from cytepool.files import Expression, read_data
+
+    tables = {}
+    for name, path in options.items():
+        if isinstance(path, Path):
+            if not isinstance(
+                content := read_data(path, decimal=getattr(inputs, "decimal", None)), Expression
+            ):
+                raise InputError(f"--{name} must be a table of genes by samples, and not an .h5ad file")
+            tables[name] = content.values
+    return tables
+
+
 @dataclass(frozen=True, kw_only=True)
 class Model:
     """The formula, and where it is fitted."""

@@ -1,6 +1,7 @@
 """The flag of each declared option, and the option's value for what was typed."""
 
 import inspect
+from pathlib import Path
 from types import NoneType
 from typing import Annotated, Any, Literal
 
@@ -35,6 +36,8 @@ def _flag(option: Option) -> Any:
     kind: Any = str
     if "=" in (option.metavar or ""):
         kind = list[str]
+    elif option.metavar == "FILE":
+        kind = Path
     elif bool in kinds:
         kind = bool
     elif option.choices and not option.within:

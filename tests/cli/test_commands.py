@@ -282,3 +282,12 @@ def test_the_options_that_settle_how_files_are_read(run, folder):
     whole = ["limma-voom", "study.xlsx", "--sheet", "Counts", "--feature-column", "gene", *model]
     assert "--only-listed" in run(*whole, status=2).err
     assert run(*whole, "--only-listed").out == run("limma-voom", "some.csv", *model).out
+
+
+@pytest.mark.parametrize(("name", "scale"), [("lengths", 100), ("offsets", 1)])
+def test_lengths_and_offsets_are_read_from_a_file_and_matched_by_name(run, name, scale):
+    table = scale * (13 + counts() % 7 / 8)
+    table.iloc[::-1, ::-1].to_csv("table.csv")
+    printed = run("limma-voom", *COUNTS, FIXED, "--coef", COEF, f"--{name}", "table.csv")
+    result = cytepool.limma_voom(counts(), FIXED, samples=samples(), **{name: table})
+    assert_prints(printed, result.top_table(COEF).rename_axis("feature"))

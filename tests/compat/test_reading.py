@@ -6,7 +6,7 @@ import io
 
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from cytepool.compat import edgeR
@@ -78,6 +78,13 @@ COUNTS = st.integers(0, 10**17) | st.floats(0, 1e20) | st.decimals(0, 10**6, pla
     ending=st.sampled_from(["\n", "\r\n", "\r", "\n\n", "\n# note\n", "#note\n"]),
     quoting=st.sampled_from([csv.QUOTE_NONNUMERIC, csv.QUOTE_ALL]),
     skip=st.integers(0, 2),
+)
+@example(
+    samples=[{"a": 10**20, "b": 0.00012345678901234567, "c": 7.25}],
+    sep=",",
+    ending="\n",
+    quoting=csv.QUOTE_ALL,
+    skip=0,
 )
 def test_what_the_csv_module_writes_is_read_back(samples, sep, ending, quoting, skip, tmp_path_factory):
     folder = tmp_path_factory.mktemp("counts")

@@ -184,8 +184,10 @@ def exact_derivatives(case: Example) -> Sizes:
 @difference(
     r="A sample's leverage is its share in its own fitted value. Without random terms, dream works it out "
     "as if a gene had no missing values, and gives a gene that has some no likelihood. Pearson residuals "
-    "and diffVar use those leverages.",
-    cytepool="cytepool computes the leverages and the likelihood from the values that were observed.",
+    "and diffVar use those leverages. With random terms, such a gene has no sum of its leverages (edf), and "
+    "the fit's design and cov.coefficients leave out the samples that the first gene lacks.",
+    cytepool="cytepool computes the leverages, their sum and the likelihood from the values that were "
+    "observed, and keeps every sample in the design.",
     to_match="Do not match it. Genes without missing values agree.",
     size="In a group with three of its four values, R's leverage is {r:.2f} and cytepool's {ours:.2f}.",
 )

@@ -13,7 +13,7 @@ from typer import Argument, Option
 
 import cytepool
 from cytepool.cli.application import say, working
-from cytepool.cli.arguments import Inputs, Model, Quiet
+from cytepool.cli.arguments import Inputs, Model, Quiet, tables_in_files
 from cytepool.cli.questions import Coef, with_coefs
 from cytepool.errors import InputError
 from cytepool.options import CountPartitionOptions, DreamletOptions, DreamVoomOptions, TableOptions, among
@@ -93,6 +93,7 @@ def check(
         _require_matching_by_name(inputs, data, samples, options)
         analysis = _analysis(scope, data, samples, options.get("layer"))
         chosen = _options_for(analysis, with_coefs(options, coef), coef or [], table)
+        chosen |= tables_in_files(chosen, inputs)
         return {"data": data, "formula": model.formula, "samples": samples, "analysis": analysis, **chosen}
 
     run_check(arguments, inputs.paths, scope, reports)

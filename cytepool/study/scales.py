@@ -65,8 +65,7 @@ def checked_log_values(data: Dataset, *, check_scale: bool) -> Dataset:
     if data.weighting is not None:
         return data
     data = replace(data, values=np.array(data.values, dtype=np.float64, order="C"))
-    infinite = np.isinf(data.values)
-    if infinite.any():
+    if (infinite := np.isinf(data.values)).any():
         raise InputError(
             f"Log expression must be finite or missing, but {_first(data, infinite)}. "
             "Add a small count before taking logarithms, or make such values missing"

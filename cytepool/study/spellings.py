@@ -91,8 +91,6 @@ def lookalike_levels(levels: Iterable[str]) -> list[list[str]]:
 
 def _labels(column: pd.Series) -> dict[str, int]:
     """How many samples have each text of a column, the commonest first."""
-    if pd.api.types.is_numeric_dtype(column.dtype):
-        return {}
     return dict(Counter([each for each in column.to_numpy().tolist() if isinstance(each, str)]).most_common())
 
 

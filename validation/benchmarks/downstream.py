@@ -111,4 +111,8 @@ def downstream() -> Iterator[Row]:
     result, sets = cytepool.dreamlet(cube, FORMULA, n_threads=1), gene_sets(counts.index, 20_000, rng)
     for name, test in tests.items():
         yield _row(f"{name}: 20,000 sets, {CELL_TYPES} cell types", partial(test, result, sets, COEF), None)
-    yield _row(f"markers: {CELL_TYPES} cell types", partial(cytepool.markers, cube, n_threads=1), None)
+    yield _row(
+        f"markers: {CELL_TYPES} cell types",
+        partial(cytepool.markers, cube, pair_by="sample", n_threads=1),
+        None,
+    )

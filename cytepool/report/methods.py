@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,10 @@ from cytepool.results import (
     Result,
 )
 from cytepool.results.calls import Coef, Threshold
-from cytepool.results.chosen_tests import main_tests, why_untested
+from cytepool.results.chosen_tests import chosen_tests, main_tests, why_untested
 from cytepool.results.differential_expression import MOST_DESCRIBED
 from cytepool.results.display import change_of
+from cytepool.results.moderated_fit import correction_notes
 from cytepool.results.summaries import centering_sentences, count
 from cytepool.stats.counts.filtering import LEAST_POOLED_COUNT, LEAST_POOLED_RATE
 from cytepool.stats.numerics.constants import CONTRAST_TREND_FEATURES
@@ -76,7 +78,7 @@ def _sentences(result: Result[Any], tests: Mapping[str, Coef], options: Threshol
     if isinstance(result, DifferentialExpression):
         yield from _comparisons(result, tests)
         yield from _degrees_of_freedom(result)
-        yield from _shared(result, lambda part: _tests(part, options))
+        yield from _shared(result, lambda part: _tests(part, main_tests(result, tests), options))
         noun = _noun(parts[0])
         scope = f"all {noun}s and cell types" if len(parts) > 1 else f"the {noun}s"
         adjusted = _ADJUSTMENTS.get(options["adjust"])
@@ -255,7 +257,7 @@ def _degrees_of_freedom(result: DifferentialExpression) -> Iterator[str]:
         yield f"The mixed models' degrees of freedom came from {joined(methods)}."
 
 
-def _tests(part: ModeratedFit, options: ThresholdOptions) -> Iterator[str]:
+def _tests(part: ModeratedFit, tests: Mapping[str, Coef], options: ThresholdOptions) -> Iterator[str]:
     if isinstance(part.first_tests, stats.LinearTests) and not part.first_tests.exact:
         yield "Contrasts had the approximate standard errors of limma's contrasts.fit."
     if options["moderated"]:
@@ -277,7 +279,8 @@ def _tests(part: ModeratedFit, options: ThresholdOptions) -> Iterator[str]:
                 f"If all {_noun(part)}s together showed that the model's variance was too small, the "
                 "cluster-robust one was moderated and used instead."
             )
-            yield from part.corrections
+            named = (chosen_tests(part, coef).items() for coef in tests.values())
+            yield from correction_notes(part, dict(chain.from_iterable(named)))
     else:
         yield "The tests were not moderated."
     if part.min_residual_df and options["moderated"]:

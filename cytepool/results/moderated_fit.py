@@ -115,17 +115,10 @@ class ModeratedFit(ModelFit):
 
         Terms with few coefficients come first, so that those of fixed donors do not crowd the others out.
         """
-        if self.sandwich is None:
-            return ()
-        names, terms, notes = self.coverage.whole.coefficient_names, self.coverage.whole.column_terms, []
+        names, terms = self.coverage.whole.coefficient_names, self.coverage.whole.column_terms
         order = 1 + np.argsort(np.bincount(terms + 1)[terms[1:] + 1], kind="stable")
         differences = {names[k]: 1.0 * (np.arange(len(names)) == k) for k in order if INTERCEPT in names}
-        described = self.coverage.estimable(self.contrasts or differences)
-        for name, contrast in islice(described.items(), _TESTS_DESCRIBED):
-            if found := self.sandwich.corrections(self.tests_of(contrast[None]), self.prior)[0]:
-                advice = suggestion(self.design, self.data.samples, contrast, found.group)
-                notes.append(f"{correction_note(name, found)} {advice}")
-        return tuple(notes)
+        return tuple(correction_notes(self, self.contrasts or differences))
 
     @property
     def _withholds(self) -> bool:
@@ -237,3 +230,13 @@ class ModeratedFit(ModelFit):
         if self.correlation is None:
             return "linear models"
         return f"linear models, correlation {self.correlation:.3f} within {self.options['block']}"
+
+
+def correction_notes(part: ModeratedFit, contrasts: Mapping[str, Floats]) -> Iterator[str]:
+    """A note on each of the first of these contrasts that got the sandwich variance."""
+    if part.sandwich is None:
+        return
+    for name, contrast in islice(part.coverage.estimable(contrasts).items(), _TESTS_DESCRIBED):
+        if found := part.sandwich.corrections(part.tests_of(contrast[None]), part.prior)[0]:
+            advice = suggestion(part.design, part.data.samples, contrast, found.group)
+            yield f"{correction_note(name, found)} {advice}"

@@ -48,6 +48,8 @@ def test_the_summary_and_the_methods_say_what_was_done(result):
         assert f"For {SLOPE}, the levels of donor varied more" in text
         assert f"{ratio:.2f} times the model's" in text
         assert "consider (1 + time|donor)" in text
+    assert f"For {SLOPE}" not in result.methods("time")
+    assert "For 2 * time, the levels" in result.methods("2 * time")
     assert "Bell RM" in result.methods()
     for other in analysed("~ arm * time + (1 + time|donor)"), analysed(like_r=True):
         assert "varied more" not in other.summary() + other.methods()

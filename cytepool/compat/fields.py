@@ -183,9 +183,10 @@ class GeneTables(Fields):
         chosen, labels, whats = (rows, columns), self._main.axes, ("genes", self.COLUMNS_ARE)
         for name in [name for name in vars(self) if name in self.AXES and name not in changes]:
             for axis, follows in enumerate(self.AXES[name]):
-                value = None if (taken := chosen[follows]) is None else changes.get(name, getattr(self, name))
-                if taken is not None and axis < np.ndim(value):
-                    changes[name] = _taken(value, axis, taken, labels[follows], name, whats[follows])
+                if (taken := chosen[follows]) is not None:
+                    value: Any = changes.get(name, getattr(self, name))
+                    if axis < np.ndim(value):
+                        changes[name] = _taken(value, axis, taken, labels[follows], name, whats[follows])
         return self.copy(**changes)
 
     def _expression(self, samples: Any, name: str) -> Expression:
@@ -210,7 +211,7 @@ def _taken(value: Any, axis: int, chosen: Integers, labels: pd.Index, name: str,
         require_order(pd.RangeIndex(np.shape(value)[axis]), labels, name, what)
         return value.take(chosen) if isinstance(value, pd.Categorical) else np.take(value, chosen, axis=axis)
     require_order(value.axes[axis], labels, name, what)
-    result = value.take(chosen, axis=axis)  # type: ignore[arg-type]
+    result = value.take(chosen, axis=axis)
     if not is_labelled(value.axes[axis]):
         setattr(result, ("index", "columns")[axis], pd.RangeIndex(len(chosen)))
     return result

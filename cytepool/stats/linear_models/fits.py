@@ -280,7 +280,7 @@ def compact_qr(problem: LeastSquares, matrix: Floats) -> tuple[Floats, Floats]:
 
     LINPACK keeps each Householder vector times the factor that LAPACK keeps beside it.
     """
-    scaled = matrix * np.sqrt(problem.weights)
+    scaled: Any = matrix * np.sqrt(problem.weights)
     if problem.blocks is not None:
         correlations = problem.correlation * (problem.blocks[:, None] == problem.blocks)
         np.fill_diagonal(correlations, 1)

@@ -25,7 +25,7 @@ from rparity.analyses.study.exact_fits import exact_fit
 from rparity.analyses.study.explanations import Explanation
 from rparity.analyses.study.optima import OurFit, Quantity, dense, dense_fitted, dense_sigma, sigma
 from rparity.dense import DenseModel, Point
-from rparity.engine import Finding, agrees
+from rparity.engine import UNCHECKED, Finding, agrees
 from rparity.tolerances import TOLERANCES
 
 
@@ -136,6 +136,8 @@ def own_tests(replayed: Replayed) -> stats.FixedEffectTests:
 def fields_of_fit(replayed: Replayed, difference: Difference) -> list[Finding]:
     """For a field of `dream` or `diffVar`. In the second, one gene's fit moves the prior of all."""
     own = replayed.once(_fit_findings) * (len(difference.rows) == len(replayed.call.result.index))
+    if difference.table not in ("df_residual", "df_total", "p_value"):
+        own = [each for each in own if each.name != UNCHECKED]
     if replayed.call.name == "dream" or difference.table not in _MODERATED:
         return own
     moved, moderated = replayed.once(_through_the_prior)
@@ -204,6 +206,15 @@ def _fit_findings(replayed: Replayed) -> list[Finding]:
         """R's estimate of a condition number can be off by a factor of two."""
         return 1e6 / 2.1 < adjusted(gene)[-1] / adjusted(gene)[0] < 1e6 * 2.1
 
+    def is_on_two_df(gene: int) -> bool:
+        """A balanced design can give exactly 2 df, where Kenward and Roger's formula is 0/0."""
+        at_two = np.abs(tests.df[gene] - 2) < 1e-9
+        found = np.append(np.asarray(ours.df_residual)[gene], np.asarray(reported["standard error"])[gene])
+        wanted = np.append(np.where(at_two, 2, df[gene]), errors[gene])
+        return (
+            tests.ddf[gene] == "kenward-roger" and at_two.any() and agrees("mixed fit", found, wanted).all()
+        )
+
     may_adjust = ddf == "kenward-roger" or (ddf == "adaptive" and fit.design.n_samples < 20)
     fallbacks = {
         Explanation.EIGENVALUE_BOUND: lambda gene: 0 < adjusted(gene)[0] <= 1e-8,
@@ -226,6 +237,7 @@ def _fit_findings(replayed: Replayed) -> list[Finding]:
         ),
         numerical,
         *r.findings(by_our_method),
+        Finding(UNCHECKED, is_on_two_df, lambda _: "a test has exactly 2 df, where rounding decides R's"),
     ]
 
 

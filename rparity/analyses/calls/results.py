@@ -12,7 +12,7 @@ from rparity.analyses.calls.functions import COMPAT
 from rparity.analyses.calls.runs import RCall
 from rparity.analyses.calls.tables import tables_of
 from rparity.analyses.calls.translation import zero_based
-from rparity.analyses.calls.values import Described, as_fields, fields_of, python_name
+from rparity.analyses.calls.values import Described, as_fields, fields_of, python_name, r_labels
 
 _INTERNAL = ("assign", "formula", "data", "eigen_vectors")
 """R's working notes, its copies of the arguments, and what rounding decides."""
@@ -118,6 +118,11 @@ def tables_of_result(function: str, result: Any) -> dict[str, pd.DataFrame]:
         result = {name: value for name, value in fields.items() if name not in _INTERNAL}
         if "qr" in result:
             result["qr"] = _multiplied_out(result["qr"])
+        if (
+            isinstance(targets := result.get("targets"), pd.DataFrame)
+            and r_labels(targets.index).str.isdecimal().all()
+        ):
+            result["targets"] = targets.reset_index(drop=True)  # R's subsets keep the numbers of the rows.
         if isinstance(result.get("genes"), pd.DataFrame):  # R's row names there may be out of date.
             result["genes"] = result["genes"].reset_index(drop=True)
     if function in _OF_MEANS:

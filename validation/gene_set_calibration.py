@@ -53,7 +53,8 @@ def _read(folder: Path, cell_type: str | None, symbols: Path | None) -> tuple[pd
         sums = anndata.read_h5ad(folder / "pseudobulk.h5ad")
         sums = sums[sums.obs["cell_type"] == cell_type]
         counts, samples = sums.to_df().T, sums.obs
-    return counts.loc[counts.median(axis=1) >= 5, samples.index].astype(np.int64), samples
+    least = 5 if cell_type is None else 1  # The default filter keeps low counts in shallow libraries.
+    return counts.loc[counts.median(axis=1) >= least, samples.index].astype(np.int64), samples
 
 
 @dataclass(frozen=True)

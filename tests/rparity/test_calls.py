@@ -126,3 +126,51 @@ def test_a_default_that_a_newer_r_changed_is_spelled_out(default, code):
     defaults = {"span": 0.5, "adaptive.span": default, "plot": True}
     call = SimpleNamespace(package="limma", name="voom", arguments=[("counts", TABLE)], defaults=defaults)
     assert compat_call(call).code == code
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "pinned", "newest"),
+    [
+        ("normalizeCyclicLoess", {"x": TABLE}, "_0", "_0, span=_1, adaptive_span=_2"),
+        (
+            "removeBatchEffect",
+            {"x": TABLE, "covariates": np.arange(2.0)},
+            "_0, covariates=_1",
+            "_0, covariates=_1 - np.mean(_1, axis=0)",
+        ),
+        ("makeContrasts", {"contrasts": pd.Series({"late": "b - a"})}, "contrasts=_0", "late=_0"),
+    ],
+)
+def test_what_a_newer_limma_does_otherwise_is_spelled_out(name, given, pinned, newest):
+    for version, code in (((3, 62, 1), pinned), ((3, 68, 5), newest)):
+        call = SimpleNamespace(
+            package="limma", name=name, arguments=[*given.items()], defaults={}, version=version
+        )
+        assert compat_call(call).code == f"limma.{name}({code})"
+
+
+@pytest.mark.live
+def test_calls_that_changed_between_versions_agree_in_this_one():
+    code = """
+        design <- model.matrix(~ 0 + group)
+        values <- normalizeCyclicLoess(voom(counts, design)$E)
+        normalizeBetweenArrays(values, "cyclicloess")
+        removeBatchEffect(values, covariates = c(3, 1, 4, 1, 5, 9), design = design)
+        makeContrasts(contrasts = c(effect = "groupb - groupa"), levels = design)
+    """
+    assert [each.verdict for each in compare_code(STUDY + code)] == ["agrees"] * 6
+
+
+@pytest.mark.live
+def test_only_rounding_explains_another_end_of_the_search_for_the_prior():
+    code = """
+        set.seed(1)
+        df <- rep(3:9, 300)
+        for (turn in 1:25) limma::squeezeVar(stats::rf(2100, df, 500), df)
+    """
+    assert "differs" not in [each.verdict for each in compare_code(code)]
+    wrong = Fault(
+        "", "", "", "cytepool.compat.limma.squeezeVar", lambda true, var, **k: true(var * 1.00001, **k)
+    )
+    with wrong.planted():
+        assert {each.verdict for each in compare_code(code)} == {"differs"}

@@ -13,6 +13,7 @@ from rparity.analyses.calls.replayed import Replayed
 from rparity.analyses.calls.tables import Difference
 from rparity.analyses.study.explanations import Explanation
 from rparity.engine import UNCHECKED, Finding, agrees
+from rparity.tolerances import TOLERANCES
 
 _FIELDS_OF_TESTS = "sigma df_residual s2_prior df_prior s2_post coefficients stdev_unscaled df_total t"
 
@@ -67,7 +68,7 @@ def _moderation(replayed: Replayed, difference: Difference) -> list[Finding]:
     fit = replayed.given.get("fit")
     df = np.asarray(replayed.given["df"] if fit is None else fit.df_residual)
     if df.ndim != 1 or not (df == 0).any():
-        return []
+        return _flat_prior(replayed, difference) if np.ptp(df) > 0 else []
     findings = []
     if len(df) == len(difference.rows):
         is_untested = (df == 0) & _is_missing(difference.ours)
@@ -90,21 +91,40 @@ def _moderation(replayed: Replayed, difference: Difference) -> list[Finding]:
     return [*findings, Finding(Explanation.NO_RESIDUAL_DF, holds, lambda _: evidence)]
 
 
+def _flat_prior(replayed: Replayed, difference: Difference) -> list[Finding]:
+    """With unequal df the prior is found by a search. If its df are large, rounding moves where that ends."""
+    is_near = _are_numbers_near(difference, TOLERANCES["iterated"].limit)
+    moved = is_near.any() and replayed.once(_rounding_of_prior_df)
+    evidence = f"another order of the genes moves the prior's df by {moved:.2g} of their size"
+    return [Finding(UNCHECKED, is_near & (moved > TOLERANCES["closed form"].limit / 10), lambda _: evidence)]
+
+
+def _rounding_of_prior_df(replayed: Replayed) -> float:
+    """The spread of the prior's df over several orders of the genes, which changes only the rounding."""
+    fit, found = replayed.given.get("fit"), []
+    for seed in range(8):
+        order = np.random.default_rng(seed).permutation(
+            len(replayed.given["var"] if fit is None else fit.sigma)
+        )
+        by_gene = {
+            name: np.asarray(each)[order]
+            for name, each in replayed.given.items()
+            if np.shape(each) == order.shape
+        }
+        found.append(np.max(replayed.rerun(**by_gene, fit=None if fit is None else fit[order, :]).df_prior))
+    return float(np.ptp(np.log(found))) if np.isfinite(found).all() else 0.0
+
+
+def _are_numbers_near(difference: Difference, limit: float) -> Flags:
+    if difference.ours.dtype.kind != "f":
+        return np.zeros(len(difference.rows), dtype=bool)
+    return np.isclose(difference.ours, difference.reference, limit, limit).all(axis=1)
+
+
 def _odds_of_all(theirs: Any, given: dict[str, Any]) -> dict[str, Any]:
     """cytepool's log-odds of R's own tests, those of the genes without residual df among them."""
     sigma, df, scale, prior_df, posterior, estimate, unscaled, total, t = (
-        np.asarray(getattr(theirs, name), dtype=float)
-        for name in [
-            "sigma",
-            "df_residual",
-            "s2_prior",
-            "df_prior",
-            "s2_post",
-            "coefficients",
-            "stdev_unscaled",
-            "df_total",
-            "t",
-        ]
+        np.asarray(getattr(theirs, name), dtype=float) for name in _FIELDS_OF_TESTS.split()
     )
     priors = (stats.VariancePrior(sigma**2, df, None, scale, prior_df, posterior, ""),) * t.shape[1]
     limits = np.asarray(given.get("stdev_coef_lim", (0.1, 4)), dtype=float)
@@ -126,9 +146,7 @@ def _exact_genes(replayed: Replayed) -> tuple[str, Any, Flags]:
 def _trend(replayed: Replayed, difference: Difference) -> list[Finding]:
     """A gene without residuals enters R's trend at the square root of a rounding error, and ours at zero."""
     count = _exact_genes(replayed)[2].sum()
-    is_near = np.isclose(difference.ours, difference.reference, _ROOT_OF_ROUNDING, _ROOT_OF_ROUNDING).all(
-        axis=1
-    )
+    is_near = _are_numbers_near(difference, _ROOT_OF_ROUNDING)
     evidence = f"{count} genes are reproduced exactly, and the value is within {_ROOT_OF_ROUNDING:g} of R's"
     return [Finding(Explanation.EXACT_FIT, is_near & (count > 0), lambda _: evidence)]
 

@@ -1,5 +1,6 @@
 """One run of an R script: the calls that it made, and its code."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -42,6 +43,11 @@ class RCall:
     def package(self) -> str:
         """The package of the function."""
         return self.record["package"]
+
+    @property
+    def version(self) -> tuple[int, ...]:
+        """The version of that package."""
+        return tuple(map(int, re.findall(r"\d+", self.record["version"])))
 
     @cached_property
     def name(self) -> str:

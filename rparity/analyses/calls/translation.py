@@ -13,6 +13,7 @@ import pandas as pd
 
 import cytepool
 from cytepool import compat
+from rparity.analyses.calls import versions
 from rparity.analyses.calls.runs import RCall
 from rparity.analyses.calls.values import Described, Opaque, is_labelled, python_name, r_labels
 
@@ -96,7 +97,11 @@ def compat_call(call: RCall) -> PythonCall:
     named, dots, labelled = _sorted_arguments(call, parameters, python)
     if call.name == "calcVarPart" and re.search(r"(?<!\(1 )\|", named["fit"]["formula"]):
         raise NoEqual("calcVarPart of a model with random slopes is not compared")
-    named |= _other_defaults(call, parameters, named)
+    if missing := versions.newer_feature(call, named):
+        raise NoEqual(missing)
+    labelled |= versions.named_contrasts(call, named)
+    defaults = versions.other_defaults(call, parameters, named)
+    named |= {name: value for name, value in defaults.items() if name not in _WITHOUT_EFFECT.split()}
     if call.name == "model.matrix":
         named.pop("contrasts_arg", None)
         if codings := other_codings(call):
@@ -107,12 +112,16 @@ def compat_call(call: RCall) -> PythonCall:
     parts: list[str] = []
     for key, parameter in parameters.items():
         is_data = key in named and (not parts or key in ("formula", "data") or np.ndim(named[key]) == 2)
-        is_data |= key in named and key == "index"
+        is_data = (is_data or (key in named and key == "index")) and key != "covariates"
         if parameter.kind != parameter.POSITIONAL_OR_KEYWORD or not is_data:
             break
         parts.append(python.slot(key, named.pop(key)))
     parts += [python.slot("contrast", each) for each in dots]
     applied = _applied_to_models(call, named.pop("fxn", None)) if call.name == "fitVarPartModel" else []
+    if versions.centres_covariates(call) and named.get("covariates") is not None:
+        applied = [
+            "covariates={0} - np.mean({0}, axis=0)".format(python.slot("covariates", named.pop("covariates")))
+        ]
     python.code = f"{path}({', '.join([*parts, *python.keywords(labelled | named), *applied])})"
     return python
 
@@ -184,26 +193,6 @@ def _sorted_arguments(
     ):
         raise NoEqual(f"{call.name} has no equal for an object of the class {first.r_class}")
     return named, dots, labelled
-
-
-def _other_defaults(call: RCall, parameters: Any, named: dict[str, Any]) -> dict[str, Any]:
-    """The defaults in which this R differs from the pinned one, which are `cytepool.compat`'s."""
-    other: dict[str, Any] = {}
-    for r_name, value in call.defaults.items():
-        parameter = parameters.get(name := python_name(r_name))
-        if parameter is None or name in named or r_name in _WITHOUT_EFFECT.split():
-            continue
-        if isinstance(value, bool | float) and isinstance(parameter.default, bool | int | float):
-            other |= {name: value} if value != parameter.default else {}
-    known = {*call.defaults, *dict(call.arguments)}
-    if "legacy" in parameters and "robust" in known and "legacy" not in known and _has_unequal_df(named):
-        other["legacy"] = True  # Before limma 3.62 there was no other estimator.
-    return other
-
-
-def _has_unequal_df(named: dict[str, Any]) -> bool:
-    df = named["df"] if "df" in named else getattr(named.get("fit"), "df_residual", 0)
-    return np.ptp(np.asarray(df)) > 0
 
 
 def _in_pythons_terms(call: RCall, name: str, value: Any, named: dict[str, Any]) -> Any:

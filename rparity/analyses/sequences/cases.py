@@ -163,7 +163,8 @@ def _resolved(value: Any, variables: Mapping[str, Any]) -> Any:
 
 
 def _call(ledger: Ledger[Any], step: Mapping[str, Any], given: dict[str, Any], record: Any) -> Any:
-    call = _OwnCall(record | _function(step) | {"arguments": None}, list(given.items()))
+    version = ledger.recording.versions.get(_function(step)["package"]) or ""
+    call = _OwnCall(record | _function(step) | {"arguments": None, "version": version}, list(given.items()))
     (outcome,) = replay([call])
     ledger.checks += outcome.checks
     if outcome.python is None or outcome.python.left_out:

@@ -32,13 +32,15 @@ start_recording <- function(folder, script, is_document, traced, harmless) {
 
 finish_recording <- function(...) {
   packages <- intersect(c("base", session$traced$package), loadedNamespaces())
-  versions <- vapply(packages, function(package) as.character(getNamespaceVersion(package)), "")
+  versions <- vapply(packages, version_of, "")
   write_record("end",
     is_busy = json_numbers(session$is_busy), statement = json_numbers(session$statement),
     error = json_texts(c(session$error, geterrmessage())[1]),
     versions = json_object(stats::setNames(json_texts(versions), sub("^base$", "R", packages)))
   )
 }
+
+version_of <- function(package) as.character(getNamespaceVersion(package))
 
 patch_loaded <- function() for (package in intersect(session$traced$package, loadedNamespaces())) patch_package(package)
 
@@ -53,7 +55,8 @@ patch_package <- function(package) {
     original <- get0(name, asNamespace(package), mode = "function", inherits = FALSE)
     if (typeof(original) != "closure") next
     session$patched <- c(session$patched, paste(package, name))
-    about <- list(package = package, name = name, role = roles[[name]], json_package = json_texts(package), json_name = json_texts(name))
+    about <- list(package = package, name = name, role = roles[[name]])
+    about$json <- vapply(c(package = package, name = name, version = version_of(package)), json_texts, "")
     replace_everywhere(name, original, with_hook(original, about))
   }
 }
@@ -159,7 +162,7 @@ leave_call <- function(step, result, frame) {
   about <- step$about
   record <- function(...) {
     write_record("call",
-      package = about$json_package, name = about$json_name, code = remembered(json_code, step$written, "code"),
+      about$json, code = remembered(json_code, step$written, "code"),
       statement = json_numbers(running_statement()), within = if (!is.null(step$within)) json_code(step$within$call), ...
     )
   }

@@ -13,6 +13,7 @@ from cytepool import compat, progress
 from rparity.analyses.calls import DIFFERS, NO_EQUAL, Outcome, Run
 from rparity.analyses.calls.results import r_result
 from rparity.analyses.calls.translation import NoEqual, PythonCall
+from rparity.engine import UNCHECKED
 from rparity.user.port.derivation import Deriver
 from rparity.user.port.edits import SELF, Need
 from rparity.user.port.layout import comment
@@ -122,7 +123,7 @@ class _Writer:
         self.latest = {code: variable.key} if outcome.python.is_of_means else {}  # As for summary(pairs(x)).
         variable.is_named_by_r = bool(name)
         variable.differences |= outcome.differences.keys()
-        variable.is_iterated |= outcome.python.tolerance != "closed form"
+        variable.is_iterated |= outcome.python.tolerance != "closed form" or UNCHECKED in outcome.differences
         deriver.know(variable)
         if (
             call.package != "stats"

@@ -96,7 +96,7 @@ def test_objects_are_subset_and_edited_and_the_scripts_files_are_read(study):
         'raw = pd.read_csv(HERE / "../counts.tsv", sep="\\t", index_col=0)',
         "# Line 16: y <- y[keep, ]\ny = y[keep, :]",
         'in_.columns = ["late", "start", "early"]',
-        "lambda_ = limma.voom(y, in_)",
+        "lambda_ = limma.voom(y, in_",
         "correlation=corfit.consensus_correlation",
         'coef="for"',
     ):

@@ -120,6 +120,8 @@ def _list(value: RValue, classes: list[str]) -> Any:
         if "hatvalues" in fields:
             _finish_subset(fields)
         return getattr(compat, kind).from_fields(**fields)
+    if {getattr(item, "r_class", "") for _, item in items} == {"summary_emm"}:
+        classes = ["summary_eml"]  # emmeans 1 gives a plain list.
     if {"emm_list", "summary_eml"} & set(classes) and len(items) == 2:
         items = [(_OF_ONE_SPEC.get(name.partition(" of ")[0], name), item) for name, item in items]
     if classes:

@@ -34,7 +34,13 @@ def _values(data: Any) -> Floats:
 
 def _linear_fit(replayed: Replayed, difference: Difference) -> list[Finding]:
     """A gene without residuals has no sigma, and one whose gaps confound columns cannot estimate them."""
-    if difference.table not in ("sigma", "coefficients", "stdev_unscaled") or "object" not in replayed.given:
+    fields = (
+        "sigma",
+        "coefficients",
+        "stdev_unscaled",
+        *["df_residual"] * (replayed.call.result.method == "robust"),
+    )
+    if difference.table not in fields or "object" not in replayed.given:
         return []
     values, theirs = _values(replayed.given["object"]), replayed.call.result
     if len(values) != len(difference.rows):
@@ -67,6 +73,13 @@ def _moderation(replayed: Replayed, difference: Difference) -> list[Finding]:
     """R tests a gene without residual df on the prior alone, and may count it there as a variance of 0."""
     fit = replayed.given.get("fit")
     df = np.asarray(replayed.given["df"] if fit is None else fit.df_residual)
+    if replayed.call.name == "treat" and difference.table == "t" and fit is not None and df.all():
+        lacks = np.isnan(np.asarray(fit.coefficients))
+        filled = replayed.ours.copy(t=replayed.ours.t.mask(lacks, 0))
+        if (holds := lacks.any(axis=1) & replayed.gives_r(filled, difference)).any():
+            return [
+                Finding(Explanation.ESTIMABLE_CONTRASTS, holds, lambda _: "R's t of a missing estimate is 0")
+            ]
     if df.ndim != 1 or not (df == 0).any():
         return _flat_prior(replayed, difference) if np.ptp(df) > 0 else []
     findings = []
@@ -95,23 +108,18 @@ def _flat_prior(replayed: Replayed, difference: Difference) -> list[Finding]:
     """With unequal df the prior is found by a search. If its df are large, rounding moves where that ends."""
     is_near = _are_numbers_near(difference, TOLERANCES["iterated"].limit)
     moved = is_near.any() and replayed.once(_rounding_of_prior_df)
-    evidence = f"another order of the genes moves the prior's df by {moved:.2g} of their size"
+    evidence = f"the last three digits of the variances move the prior's df by {moved:.2g} of their size"
     return [Finding(UNCHECKED, is_near & (moved > TOLERANCES["closed form"].limit / 10), lambda _: evidence)]
 
 
 def _rounding_of_prior_df(replayed: Replayed) -> float:
-    """The spread of the prior's df over several orders of the genes, which changes only the rounding."""
+    """The spread of the prior's df when the last three digits of the variances change."""
     fit, found = replayed.given.get("fit"), []
-    for seed in range(8):
-        order = np.random.default_rng(seed).permutation(
-            len(replayed.given["var"] if fit is None else fit.sigma)
-        )
-        by_gene = {
-            name: np.asarray(each)[order]
-            for name, each in replayed.given.items()
-            if np.shape(each) == order.shape
-        }
-        found.append(np.max(replayed.rerun(**by_gene, fit=None if fit is None else fit[order, :]).df_prior))
+    spread = np.asarray(replayed.given["var"] if fit is None else fit.sigma)
+    for noise in np.random.default_rng(0).normal(size=(8, len(spread))):
+        moved = spread * (1 + 1e-13 * noise)
+        given = {"var": moved} if fit is None else {"fit": fit.copy(sigma=moved)}
+        found.append(np.max(replayed.rerun(**given).df_prior))
     return float(np.ptp(np.log(found))) if np.isfinite(found).all() else 0.0
 
 

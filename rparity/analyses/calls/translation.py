@@ -102,7 +102,7 @@ def compat_call(call: RCall) -> PythonCall:
     labelled |= versions.named_contrasts(call, named)
     defaults = versions.other_defaults(call, parameters, named)
     named |= {name: value for name, value in defaults.items() if name not in _WITHOUT_EFFECT.split()}
-    if call.name == "model.matrix":
+    if call.name == "model.matrix" and "coding" in dict(call.arguments):  # Only the recorder notes it.
         named.pop("contrasts_arg", None)
         if codings := other_codings(call):
             if not all(isinstance(each, str) for each in codings.values()):

@@ -12,7 +12,7 @@ SEQUENCE_EDITS <- list(
     if (!is.null(first)) rows <- seq_len(min(first, nrow(x)))
     if (is.matrix(x)) return(x[rows, columns, drop = FALSE])
     if (methods::is(x, "MArrayLM") && length(x$s2.prior) > 1) { # R forgets to subset a prior with a trend.
-      x$s2.prior <- structure(x$s2.prior, names = rownames(x))[rows]
+      x$s2.prior <- unname(structure(x$s2.prior, names = rownames(x))[rows])
     }
     if (identical(c(class(x)), "MArrayLM") && !is.null(x$hatvalues)) { # And these, of dream's linear models.
       for (name in c("residuals", "hatvalues")) x[[name]] <- x[[name]][rows, , drop = FALSE]

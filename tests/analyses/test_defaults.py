@@ -20,6 +20,7 @@ AS_IN_R = {
     "min_count": 10,
     "min_prop": 0.7,
     "centering": False,
+    "low_count_moderation": False,
     "depth_correction": False,
     "exact_contrasts": False,
     "test_zero_counts": True,

@@ -52,6 +52,16 @@ def test_a_linear_model_is_not_too_sure_of_its_abundant_genes():
     assert max(small_shares(fit, 0.01)) < 0.019 < small_shares(fit, 0.01, low_count_moderation=False)[0]
 
 
+@pytest.mark.parametrize(("analyse", "formula"), [(dream_voom, FORMULA), (limma_voom, "~ arm + visit")])
+def test_the_prior_df_are_limited_if_one_group_is_far_deeper(analyse, formula):
+    thinned = np.random.default_rng(0).binomial(shallow(), np.where(SHEET["arm"], 0.1, 1))
+    even, uneven = (
+        unsorted(analyse(data, formula, samples=SHEET), "visit")["df"].max()
+        for data in (shallow(), pd.DataFrame(thinned, columns=SHEET.index))
+    )
+    assert 40 < uneven <= 40 + 13 < 100 < even
+
+
 def test_it_acts_on_low_counts_alone_and_says_so(result):
     assert "moderated apart" in result.summary()
     assert "stratum of abundance" in result.methods("arm")

@@ -45,6 +45,19 @@ def _strata(mean_values: Floats, included: Flags) -> Integers:
     return np.digitize(np.nan_to_num(mean_values), edges)
 
 
+def _most_prior_df(fit: LinearModelFit | MixedModelFit) -> float:
+    """The limit on the prior df of low counts, if some groups of the design are far deeper than others.
+
+    The logarithm of a low count is skewed. That cancels from a comparison of equally deep groups. Otherwise
+    the statistic has a long tail, and needs a t distribution that has one too.
+    """
+    if fit.weights is None:
+        return np.inf
+    matrix, depths = fit.design.matrix, np.log(fit.weights.mean(axis=1))
+    explained = matrix @ np.linalg.lstsq(matrix, depths, rcond=None)[0]
+    return constants.SKEWED_PRIOR_DF if np.ptp(explained) > np.log(constants.UNEVEN_GROUPS) else np.inf
+
+
 def variance_prior(
     fit: LinearModelFit | MixedModelFit,
     *,
@@ -83,7 +96,7 @@ def variance_prior(
     variance = fit.residual_variance / (fit.mean_weights if isinstance(fit, MixedModelFit) else 1)
     included = _with_enough_df(fit, min_residual_df)
     strata = _strata(fit.mean_values, included & fit.has_fit) if switch(low_counts, "low_counts") else None
-    return squeeze_variances(
+    prior = squeeze_variances(
         np.where(included, variance, np.nan),
         fit.residual_df,
         covariate=_covariate(trend, fit.mean_values),
@@ -92,6 +105,7 @@ def variance_prior(
         prior_estimator="likelihood" if prior_estimator is None and low_counts else prior_estimator,
         strata=strata,
     )
+    return prior.capped(_most_prior_df(fit)) if low_counts else prior
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,7 +185,8 @@ class ContrastPrior(Frozen):
             strata=None if self.low_counts is None else _strata(self.low_counts.mean_values, tested),
             n_threads=n_threads,
         )
-        return prior.capped(constants.CONTRAST_PRIOR_DF_PER_FEATURE * count)
+        most_df = np.inf if self.low_counts is None else _most_prior_df(self.low_counts)
+        return prior.capped(min(constants.CONTRAST_PRIOR_DF_PER_FEATURE * count, most_df))
 
 
 Prior = VariancePrior | ContrastPrior

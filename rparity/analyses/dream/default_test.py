@@ -10,7 +10,13 @@ import pandas as pd
 from cytepool import stats
 from cytepool.arrays import Floats
 from rparity.analyses.dream.fits import own_quantities
-from rparity.analyses.limma.steps import Moderation, combinations_of, is_past_kenward_roger, squeezed
+from rparity.analyses.limma.steps import (
+    Moderation,
+    combinations_of,
+    is_past_kenward_roger,
+    most_prior_df,
+    squeezed,
+)
 from rparity.analyses.study.cases import StudyCase, StudyLedger
 from rparity.analyses.study.optima import OurFit, Quantity
 from rparity.analyses.study.options import OWN_TEST
@@ -112,7 +118,8 @@ class ContrastModeration(Moderation):
             options.prior_estimator or "likelihood",
         )
         prior = squeezed(self.case, variance, df, fit.mean_values, trend=trend, prior_estimator=estimator)
-        prior_df = np.minimum(prior.prior_df, _PRIOR_DF_PER_GENE * tested.sum())
+        most = min(_PRIOR_DF_PER_GENE * tested.sum(), most_prior_df(self.case, fit))
+        prior_df = np.minimum(prior.prior_df, most)
         posterior = (np.where(prior_df > 0, prior_df * prior.prior_variance, 0) + df * variance) / (
             prior_df + df
         )

@@ -141,7 +141,17 @@ def own_prior(case: StudyCase, fit: Any) -> stats.VariancePrior:
     """That of the residual variances. A mixed model's are those of an observation of average weight."""
     variance = fit.residual_variance / (fit.mean_weights if case.mixed else 1)
     enough = fit.residual_df >= case.options.min_residual_df
-    return squeezed(case, np.where(enough, variance, np.nan), fit.residual_df, fit.mean_values)
+    prior = squeezed(case, np.where(enough, variance, np.nan), fit.residual_df, fit.mean_values)
+    return prior.capped(most_prior_df(case, fit)) if case.options.low_count_moderation else prior
+
+
+def most_prior_df(case: StudyCase, fit: Any) -> float:
+    """With low counts it is 40, if the design explains a threefold range of the samples' mean weights."""
+    if not case.options.low_count_moderation or fit.weights is None:
+        return np.inf
+    basis = np.linalg.qr(fit.design.matrix)[0]
+    explained = np.exp(basis @ basis.T @ np.log(fit.weights.mean(axis=1)))
+    return 40 if explained.max() > 3 * explained.min() else np.inf
 
 
 @dataclass(frozen=True, eq=False)

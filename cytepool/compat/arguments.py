@@ -37,6 +37,12 @@ def as_table(value: Any, name: str) -> pd.DataFrame:
     return table.astype(np.float64)
 
 
+def field_table(value: Any, name: str) -> pd.DataFrame:
+    """`as_table` for a field of an object, which is nearly always one array and then quick to check."""
+    is_plain = isinstance(value, pd.DataFrame) and 0 not in value.shape and _is_real(value.to_numpy().dtype)
+    return value if is_plain else as_table(value, name)
+
+
 def holds_numbers(table: pd.DataFrame) -> bool:
     """Whether every column has one of numpy's types of integers or floats."""
     return all(map(_is_real, set(table.dtypes.values)))

@@ -12,6 +12,7 @@ from cytepool.compat.arguments import (
     as_design,
     as_table,
     by_sample,
+    field_table,
     like,
     per_label,
     per_value,
@@ -41,7 +42,9 @@ class CountData(NamedTuple):
 
 def count_data(counts: Any, lib_size: Any = None, *, normalized: bool = True) -> CountData:
     """The counts of a matrix or a DGEList, whose library sizes apply unless `lib_size` is given."""
-    table = as_table(counts.counts if isinstance(counts, DGEList) else counts, "counts")
+    table = (
+        field_table(counts.counts, "counts") if isinstance(counts, DGEList) else as_table(counts, "counts")
+    )
     if lib_size is not None:
         return CountData(table, per_label(lib_size, table.columns, "lib_size", "samples"))
     if not isinstance(counts, DGEList):
@@ -169,7 +172,7 @@ def expression_table(data: Any, name: str) -> pd.DataFrame:
         raise TypeError(
             f"{name} must be log expression, but a DGEList holds counts. Use voom, or cpm with log=True"
         )
-    return as_table(data.E if isinstance(data, EList) else data, name)
+    return field_table(data.E, name) if isinstance(data, EList) else as_table(data, name)
 
 
 def expression(data: Any, name: str, design: Any = None, weights: Any = None) -> Expression:

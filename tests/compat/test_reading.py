@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import example, given
@@ -105,3 +106,13 @@ def test_what_the_csv_module_writes_is_read_back(samples, sep, ending, quoting, 
 def test_a_column_of_row_names_without_a_heading_is_not_counted(tmp_path):
     (tmp_path / "a.txt").write_text('"gene"\t"count"\n"1"\t"x"\t1e+05\n"2"\t"y"\t7')
     assert edgeR.readDGE("a.txt", tmp_path).counts["a"].to_dict() == {"x": 100_000, "y": 7}
+
+
+def test_many_genes_in_any_order_keep_their_own_counts(tmp_path):
+    rng, columns = np.random.default_rng(0), {}
+    for name in "abc":
+        genes = [f"g{number}" for number in rng.permutation(3000)[:2000]]
+        columns[name] = pd.Series(rng.integers(1, 999, 2000), genes, name="count")
+        columns[name].to_csv(tmp_path / f"{name}.txt", sep="\t")
+    found = edgeR.readDGE([f"{name}.txt" for name in columns], tmp_path).counts
+    assert found.equals(pd.concat(columns, axis=1, sort=False).fillna(0).astype(np.int64))

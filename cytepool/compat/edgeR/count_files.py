@@ -1,21 +1,18 @@
 """Files with a row for each gene and a column of one sample's counts, as `readDGE` reads them.
 
-Such files nearly always list the same genes, so the names stay bytes unless they differ from the last file's.
+The files repeat the same genes, so the names are compared as bytes, and each becomes a string only once.
 """
 
 import codecs
-import itertools
 import lzma
 import re
 import warnings
 import zlib
-from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from cytepool.arrays import Floats, Integers
@@ -27,6 +24,7 @@ Bytes = NDArray[np.uint8]
 
 _NEWLINE, _RETURN, _QUOTE, _SPACE, _TAB, _POINT, _ZERO = b'\n\r" \t.0'
 _NONE = -1
+_FNV_PRIME = 0x100000001B3
 _EXACT_DIGITS = 15
 """A number of so many digits, divided by a power of ten, is rounded correctly."""
 
@@ -50,24 +48,27 @@ def read_counts(files: Iterable[Path], layout: Layout) -> tuple[list[str], NDArr
     for name, mark in ("sep", layout.sep), ("comment_char", layout.comment_char):
         if len(mark.encode()) > 1:
             raise InputError(f"{name} must be one plain character or '', got {mark!r}")
-    positions: dict[str, int] = defaultdict(itertools.count().__next__)
-    read, last_names = [], None
+    genes: list[str] = []
+    read, known, last_names = [], b"", None
     for file in files:
         try:
             names, values = _two_columns(file, layout)
             if names != last_names:
-                genes, last_names = _lines(names), names
-                rows = np.fromiter(map(positions.__getitem__, genes), np.int64, len(genes))
-                if np.bincount(rows).max() > 1:
-                    repeated = pd.unique(np.array(genes, dtype=object)[np.bincount(rows)[rows] > 1])
-                    raise InputError(f"it lists {listing(repeated)} more than once")
+                rows, distinct = _number_lines(
+                    np.frombuffer(known + names, np.uint8), len(genes) + len(values)
+                )
+                rows, last_names, added = rows[len(genes) :], names, distinct[len(known) :].tobytes()
+                known += added
+                genes += _lines(added)
+                if len(repeated := np.flatnonzero(np.bincount(rows) > 1)):
+                    raise InputError(f"it lists {listing([genes[row] for row in repeated])} more than once")
         except (OSError, ValueError, EOFError, zlib.error, lzma.LZMAError) as error:
             raise InputError(f"{file} cannot be read: {error}") from None
         read.append((rows, values))
-    counts = np.zeros((len(read), len(positions)), np.result_type(*{values.dtype for _, values in read}))
+    counts = np.zeros((len(read), len(genes)), np.result_type(*{values.dtype for _, values in read}))
     for sample, (rows, values) in zip(counts, read, strict=True):
         sample[rows] = values
-    return list(positions), counts
+    return genes, counts
 
 
 def _lines(text: bytes) -> list[str]:
@@ -213,3 +214,33 @@ def _plain_numbers(lines: Bytes, count: int) -> tuple[Floats, bool]:
         are_whole &= points == 0
         at += 1
     return values, are_whole
+
+
+@kernel
+def _number_lines(lines: Bytes, count: int) -> tuple[Integers, Bytes]:
+    """Number equal lines alike, in order of appearance, and give the distinct ones. This is a hash table."""
+    mask = 2 ** int(np.log2(count) + 2) - 1
+    slots, numbers = np.full(mask + 1, _NONE, np.int32), np.empty(count, np.int64)
+    distinct, starts = np.empty(len(lines), np.uint8), np.zeros(count + 1, np.int64)
+    at = n_distinct = 0
+    for line in range(count):
+        start, stop, code = starts[n_distinct], starts[n_distinct], 0
+        while stop == start or distinct[np.uint64(stop - 1)] != _NEWLINE:
+            byte = distinct[np.uint64(stop)] = lines[np.uint64(at)]
+            code, stop, at = (code ^ byte) * _FNV_PRIME, stop + 1, at + 1
+        slot = (code ^ code >> 32) & mask
+        while slots[slot] != _NONE and not _are_same(distinct, starts[slots[slot]], start):
+            slot = (slot + 1) & mask
+        if slots[slot] == _NONE:
+            slots[slot], n_distinct = n_distinct, n_distinct + 1
+            starts[n_distinct] = stop
+        numbers[line] = slots[slot]
+    return numbers, distinct[: starts[n_distinct]]
+
+
+@inline
+def _are_same(lines: Bytes, first: int, second: int) -> bool:
+    """Whether the lines that start at these two places are equal."""
+    while lines[np.uint64(first)] == lines[np.uint64(second)] != _NEWLINE:
+        first, second = first + 1, second + 1
+    return lines[first] == lines[second]

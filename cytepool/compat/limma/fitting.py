@@ -13,6 +13,7 @@ from cytepool.compat.arguments import (
     as_table,
     blocks,
     by_sample,
+    field_table,
     like,
     option,
     per_sample_labels,
@@ -203,7 +204,7 @@ def _fitted_design(fit: MArrayLM) -> pd.DataFrame:
         raise InputError(
             "The fit has contrasts in place of its coefficients. Pass the result of lmFit itself"
         )
-    return as_table(fit.design, "design")
+    return field_table(fit.design, "design")
 
 
 def residuals(object: MArrayLM, y: Any) -> pd.DataFrame:

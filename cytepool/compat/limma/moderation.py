@@ -7,7 +7,7 @@ import pandas as pd
 
 from cytepool import stats
 from cytepool.arrays import Floats
-from cytepool.compat.arguments import as_table, option, per_label, per_value, refuse
+from cytepool.compat.arguments import as_table, field_table, option, per_label, per_value, refuse
 from cytepool.compat.fields import Deferred, Fields
 from cytepool.compat.labels import labels_of
 from cytepool.compat.limma.fitting import require_fit
@@ -104,7 +104,7 @@ def moderated(
     fit: MArrayLM, df: Any, trend: Any, robust: bool, winsor_tail_p: Any, legacy: bool | None, **others: Any
 ) -> stats.ModeratedTests:
     """The moderated tests of a fit whose `sigma` has `df`. `others` go to `stats.moderated_statistics`."""
-    table = as_table(fit.coefficients, "coefficients")
+    table = field_table(fit.coefficients, "coefficients")
     return stats.moderated_statistics(
         table,
         np.transpose(per_value(fit.stdev_unscaled, table, "stdev_unscaled")),

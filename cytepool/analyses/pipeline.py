@@ -6,6 +6,7 @@ data are in `cytepool.study`.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import inf
 
 from cytepool import stats
 from cytepool.arrays import Floats, Integers
@@ -33,6 +34,7 @@ from cytepool.study.weighting import (
     adjust_log_values,
     default_voom_options,
     has_low_counts,
+    most_prior_df,
     voom_weights,
     weights_design,
 )
@@ -177,6 +179,7 @@ def moderate(
         prior_estimator=options["prior_estimator"],
         min_residual_df=plan.min_residual_df,
         low_counts=options["low_count_moderation"],
+        most_df=most_prior_df(data, plan.design) if options["low_count_moderation"] else inf,
     )
     return ModeratedFit(
         data=data,

@@ -12,7 +12,7 @@ from cytepool.arrays import Floats
 from cytepool.errors import InputError
 from cytepool.formula import Design, Formula
 from cytepool.options import SampleOptions, VoomOptions, among, resolve
-from cytepool.stats.numerics.constants import LOW_COUNT, LOW_COUNT_SHARE
+from cytepool.stats.numerics import constants
 from cytepool.study.dataset import Dataset, Weighting
 from cytepool.study.designs import block_codes, block_correlation, design_for
 from cytepool.study.samples import weights_formula
@@ -79,8 +79,20 @@ def has_low_counts(data: Dataset) -> bool:
     if data.weighting is None:
         return False
     voom = data.weighting.result
-    is_low = voom.trend.mean_log_count + voom.depth_shift < np.log2(LOW_COUNT)
-    return bool(is_low.mean() > LOW_COUNT_SHARE)
+    is_low = voom.trend.mean_log_count + voom.depth_shift < np.log2(constants.LOW_COUNT)
+    return bool(is_low.mean() > constants.LOW_COUNT_SHARE)
+
+
+def most_prior_df(data: Dataset, design: Design) -> float:
+    """The limit on the prior df of low counts, if some groups of the design are far deeper than others.
+
+    The logarithm of a low count is skewed. That cancels from a comparison of equally deep groups. Otherwise
+    the statistic has a long tail, and needs a t distribution that has one too.
+    """
+    if data.library_sizes is None:
+        return np.inf
+    depths = design.matrix @ np.linalg.lstsq(design.matrix, np.log(data.library_sizes), rcond=None)[0]
+    return constants.SKEWED_PRIOR_DF if np.ptp(depths) > np.log(constants.UNEVEN_GROUPS) else np.inf
 
 
 def adjust_log_values(data: Dataset, design: Design, options: SampleOptions) -> tuple[Dataset, Floats | None]:

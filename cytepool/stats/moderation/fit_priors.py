@@ -30,6 +30,10 @@ def _with_enough_df(fit: LinearModelFit | MixedModelFit, min_residual_df: float)
     return fit.residual_df >= number_between(min_residual_df, "min_residual_df", 0, np.inf, ends="[)")
 
 
+def _checked_limit(most_df: float) -> float:
+    return number_between(most_df, "most_df", 0, np.inf, ends="[]")
+
+
 def _strata(mean_values: Floats, included: Flags) -> Integers:
     """Strata of mean expression: the 300 highest genes, those down to rank 900, to rank 2,700, and so on.
 
@@ -45,19 +49,6 @@ def _strata(mean_values: Floats, included: Flags) -> Integers:
     return np.digitize(np.nan_to_num(mean_values), edges)
 
 
-def _most_prior_df(fit: LinearModelFit | MixedModelFit) -> float:
-    """The limit on the prior df of low counts, if some groups of the design are far deeper than others.
-
-    The logarithm of a low count is skewed. That cancels from a comparison of equally deep groups. Otherwise
-    the statistic has a long tail, and needs a t distribution that has one too.
-    """
-    if fit.weights is None:
-        return np.inf
-    matrix, depths = fit.design.matrix, np.log(fit.weights.mean(axis=1))
-    explained = matrix @ np.linalg.lstsq(matrix, depths, rcond=None)[0]
-    return constants.SKEWED_PRIOR_DF if np.ptp(explained) > np.log(constants.UNEVEN_GROUPS) else np.inf
-
-
 def variance_prior(
     fit: LinearModelFit | MixedModelFit,
     *,
@@ -67,6 +58,7 @@ def variance_prior(
     prior_estimator: str | None = None,
     min_residual_df: float = 0.0,
     low_counts: bool = False,
+    most_df: float = np.inf,
 ) -> VariancePrior:
     """Moderate a fit's residual variances, once for all its tests.
 
@@ -82,6 +74,7 @@ def variance_prior(
             moderated tests are NaN. dreamlet uses 1.
         low_counts: Whether strata of mean expression get priors of their own, by default by likelihood.
             Data in which many genes have only a few counts need that.
+        most_df: A limit on the prior degrees of freedom.
 
     Returns:
         The `prior_variance`, the `prior_df` and each feature's `posterior_variance`.
@@ -105,7 +98,7 @@ def variance_prior(
         prior_estimator="likelihood" if prior_estimator is None and low_counts else prior_estimator,
         strata=strata,
     )
-    return prior.capped(_most_prior_df(fit)) if low_counts else prior
+    return prior if most_df == np.inf else prior.capped(_checked_limit(most_df))
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,6 +111,7 @@ class ContrastPrior(Frozen):
         robust: Whether the priors are protected from outlying variances.
         prior_estimator: "moments" or "likelihood".
         low_counts: The fit, if it is moderated as low counts need. Otherwise None.
+        most_df: A limit on the prior degrees of freedom.
     """
 
     included: Flags
@@ -125,6 +119,7 @@ class ContrastPrior(Frozen):
     robust: bool
     prior_estimator: str
     low_counts: MixedModelFit | None = None
+    most_df: float = np.inf
 
     def squeeze(
         self,
@@ -185,8 +180,7 @@ class ContrastPrior(Frozen):
             strata=None if self.low_counts is None else _strata(self.low_counts.mean_values, tested),
             n_threads=n_threads,
         )
-        most_df = np.inf if self.low_counts is None else _most_prior_df(self.low_counts)
-        return prior.capped(min(constants.CONTRAST_PRIOR_DF_PER_FEATURE * count, most_df))
+        return prior.capped(min(constants.CONTRAST_PRIOR_DF_PER_FEATURE * count, self.most_df))
 
 
 Prior = VariancePrior | ContrastPrior
@@ -201,6 +195,7 @@ def contrast_prior(
     prior_estimator: str | None = None,
     min_residual_df: float = 0.0,
     low_counts: bool = False,
+    most_df: float = np.inf,
 ) -> Prior:
     """Moderate each contrast's own variance. Pass the result to `moderated_t_tests` or `f_tests`.
 
@@ -214,7 +209,7 @@ def contrast_prior(
     Args:
         fit: From `fit_mixed_model` or `fit_linear_model`.
         trend: As for `variance_prior`. Fewer than 50 features get no trend.
-        robust, min_residual_df: As for `variance_prior`.
+        robust, min_residual_df, most_df: As for `variance_prior`.
         prior_estimator: "moments", or by default "likelihood".
         low_counts: As for `variance_prior`. The variances are then also freed from the bound at zero, as
             `ContrastPrior.squeeze` describes.
@@ -239,6 +234,7 @@ def contrast_prior(
             prior_estimator=prior_estimator,
             min_residual_df=min_residual_df,
             low_counts=low_counts,
+            most_df=most_df,
         )
     included = _with_enough_df(fit, min_residual_df)
     require_some_fit(included)
@@ -249,6 +245,7 @@ def contrast_prior(
         switch(robust, "robust"),
         choice(estimator, "prior_estimator", PRIOR_ESTIMATORS),
         fit if switch(low_counts, "low_counts") else None,
+        _checked_limit(most_df),
     )
 
 

@@ -61,8 +61,8 @@ LOW_COUNT, LOW_COUNT_SHARE = 10.0, 0.2
 FIRST_STRATUM, STRATUM_GROWTH = 300, 3
 """With low counts, so many of the highest genes share a prior. Each next stratum ends at thrice the rank."""
 
-UNEVEN_GROUPS, SKEWED_PRIOR_DF = 3.0, 40.0
-"""With low counts, a design whose groups differ by this factor in their weights gets at most these df."""
+UNEVEN_GROUPS, SKEWED_PRIOR_DF = 6.0, 40.0
+"""With low counts, a design whose groups differ by this factor in their depth gets at most these df."""
 
 LEAST_VARIANCE_SHARE = 0.05
 """Freeing a contrast's variance from the bound at zero leaves at least this share of it."""

@@ -14,7 +14,6 @@ from rparity.analyses.limma.steps import (
     Moderation,
     combinations_of,
     is_past_kenward_roger,
-    most_prior_df,
     squeezed,
 )
 from rparity.analyses.study.cases import StudyCase, StudyLedger
@@ -118,7 +117,7 @@ class ContrastModeration(Moderation):
             options.prior_estimator or "likelihood",
         )
         prior = squeezed(self.case, variance, df, fit.mean_values, trend=trend, prior_estimator=estimator)
-        most = min(_PRIOR_DF_PER_GENE * tested.sum(), most_prior_df(self.case, fit))
+        most = min(_PRIOR_DF_PER_GENE * tested.sum(), options.most_prior_df or np.inf)
         prior_df = np.minimum(prior.prior_df, most)
         posterior = (np.where(prior_df > 0, prior_df * prior.prior_variance, 0) + df * variance) / (
             prior_df + df

@@ -76,6 +76,8 @@ class Limma(StudyCase):
         case, means = self, tests.fit.mean_values
         if self.options.low_count_moderation is None:
             case = self.with_options(low_count_moderation=_has_low_counts(weighted, data.weighting))
+        if case.options.low_count_moderation and _are_uneven(self, data.library_sizes):
+            case = case.with_options(most_prior_df=40)
         moderation = case.moderation(ledger, weighted, tests)
         if self.options.sandwich and self.block is None:
             sandwich = stats.Sandwich(tests.fit, fixed_clusters=self.options.fixed_clusters)
@@ -96,6 +98,15 @@ def _has_low_counts(weighted: Weighted, voom: Any) -> bool:
         return False
     counts = 2**weighted.values * (voom.result.library_sizes[:, None] + 1) / 1e6
     return bool((np.exp(np.log(counts).mean(axis=0)) < 10).mean() > 0.2)
+
+
+def _are_uneven(case: StudyCase, library_sizes: Floats | None) -> bool:
+    """Whether the fixed effects explain more than a sixfold range of the library sizes."""
+    if library_sizes is None:
+        return False
+    basis = np.linalg.qr(case.design.matrix)[0]
+    explained = np.exp(basis @ basis.T @ np.log(library_sizes))
+    return bool(explained.max() > 6 * explained.min())
 
 
 def _above_floor(values: Floats) -> Flags | None:

@@ -125,9 +125,11 @@ def voom_given_library_sizes(name: str) -> Case:
 
 @CASES
 def voom_low_counts(name: str) -> Case:
-    """Enough genes of a shallow study for the default test to moderate them in strata."""
+    """Enough genes for the default test to moderate them in strata, and one group far the shallower."""
     samples = simulation.repeated_measures(3, 2)
-    return LimmaVoom.of(name, simulation.counts(samples, 900, seed=23, depth=8), samples, "~ group")
+    counts = simulation.counts(samples, 900, seed=23, depth=30)
+    thinned = np.random.RandomState(23).binomial(counts, np.where(samples["group"] == "Treated", 0.1, 1))
+    return LimmaVoom.of(name, counts * 0 + thinned, samples, "~ group")
 
 
 @CASES

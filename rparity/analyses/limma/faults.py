@@ -76,6 +76,14 @@ FAULTS = [
         {"like_r": False},
     ),
     Fault(
+        "the prior df of low counts in uneven groups have no limit",
+        "voom_low_counts",
+        "your result",
+        "cytepool.study.weighting.most_prior_df",
+        lambda *_: float("inf"),
+        {"like_r": False},
+    ),
+    Fault(
         "low counts are not noticed",
         "voom_low_counts",
         "your result",

@@ -142,16 +142,7 @@ def own_prior(case: StudyCase, fit: Any) -> stats.VariancePrior:
     variance = fit.residual_variance / (fit.mean_weights if case.mixed else 1)
     enough = fit.residual_df >= case.options.min_residual_df
     prior = squeezed(case, np.where(enough, variance, np.nan), fit.residual_df, fit.mean_values)
-    return prior.capped(most_prior_df(case, fit)) if case.options.low_count_moderation else prior
-
-
-def most_prior_df(case: StudyCase, fit: Any) -> float:
-    """With low counts it is 40, if the design explains a threefold range of the samples' mean weights."""
-    if not case.options.low_count_moderation or fit.weights is None:
-        return np.inf
-    basis = np.linalg.qr(fit.design.matrix)[0]
-    explained = np.exp(basis @ basis.T @ np.log(fit.weights.mean(axis=1)))
-    return 40 if explained.max() > 3 * explained.min() else np.inf
+    return prior if case.options.most_prior_df is None else prior.capped(case.options.most_prior_df)
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,10 +20,11 @@ R_PREPARATION = {"span": 0.5, "exact_contrasts": False}
 FOR_TABLES = {"coef": (), "f_test": (), "confint": False, "treat_lfc": None}
 """The tests that get a table (by default the contrasts, or else every coefficient), and a joint test."""
 
-_OF_A_CASE: dict[str, Any] = dict.fromkeys(("library_sizes", "norm_factors", "features"))
+_OF_A_CASE: dict[str, Any] = dict.fromkeys(("library_sizes", "norm_factors", "features", "most_prior_df"))
 _OF_A_CASE |= {"min_residual_df": 0, "low_counts": False, "keep_library_sizes": False}
-"""Libraries that came with the counts, the features to fit, dreamlet's least residual df, whether the filter
-also keeps low counts, and whether library sizes without factors outlast the filter."""
+"""Libraries that came with the counts, the features to fit, a limit on the prior df, dreamlet's least
+residual df, whether the filter also keeps low counts, and whether library sizes without factors outlast
+the filter."""
 
 _THRESHOLDS = ("min_count", "min_prop")
 """R gets its own unless the user sets them. If the user sets neither, cytepool keeps low counts too."""

@@ -193,13 +193,13 @@ def squeeze_variances(
         prior_estimator = "moments" if np.ptp(df) == 0 else "likelihood"
     estimator = choice(prior_estimator, "prior_estimator", PRIOR_ESTIMATORS)
 
-    inputs = variance, df, None if covariate is None else covariate[fitted]
+    trend = None if covariate is None else covariate[fitted]
     settings = robust, tails, estimator, n_threads
     if strata is None:
-        codes, prior = None, _estimate(*inputs, *settings)
+        codes, prior = None, _estimate(variance, df, trend, *settings)
     else:
         codes = np.unique(_per_feature(strata, "strata", len(fitted)), return_inverse=True)[1]
-        prior = _estimate_by_strata(codes[fitted], *inputs, *settings)
+        prior = _estimate_by_strata(codes[fitted], variance, df, trend, *settings)
     scale, prior_df = prior
     return VariancePrior(
         variance=_spread_over(fitted, variance),

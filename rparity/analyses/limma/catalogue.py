@@ -127,9 +127,10 @@ def voom_given_library_sizes(name: str) -> Case:
 def voom_low_counts(name: str) -> Case:
     """Enough genes for the default test to moderate them in strata, and one group far the shallower."""
     samples = simulation.repeated_measures(3, 2)
-    counts = simulation.counts(samples, 900, seed=23, depth=30)
-    thinned = np.random.RandomState(23).binomial(counts, np.where(samples["group"] == "Treated", 0.1, 1))
-    return LimmaVoom.of(name, counts * 0 + thinned, samples, "~ group")
+    counts, reads = simulation.counts(samples, 900, seed=23), np.where(samples["group"] == "Treated", 0.1, 1)
+    means = np.vstack([counts[:300], np.linspace(15, 30, 600).repeat(6).reshape(600, 6)])
+    counts[:] = np.random.RandomState(23).poisson(means * reads)
+    return LimmaVoom.of(name, counts, samples, "~ group")
 
 
 @CASES

@@ -15,6 +15,7 @@ from cytepool.stats.gene_sets.competitive import unit_rows
 from cytepool.stats.linear_models.fits import LinearModelFit
 from cytepool.stats.mixed_models import MixedModelFit
 from cytepool.stats.moderation.moderated_tests import Tests
+from cytepool.stats.numerics.ordering import level_sums
 
 Fit = LinearModelFit | MixedModelFit
 
@@ -33,8 +34,7 @@ class Grouping(NamedTuple):
 
     def sums(self, rows: Floats) -> Floats:
         """(n_levels, ...) the sums of (n, ...) rows within each level."""
-        order = np.argsort(self.codes, kind="stable")
-        return np.add.reduceat(rows[order], np.searchsorted(self.codes[order], np.unique(self.codes)))
+        return level_sums(self.codes, rows)
 
     def fitted(self, rows: Floats) -> Floats:
         """The least-squares fit of (n, c) `rows` by the effects, as if they were fixed."""

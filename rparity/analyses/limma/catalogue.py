@@ -126,11 +126,11 @@ def voom_given_library_sizes(name: str) -> Case:
 @CASES
 def voom_low_counts(name: str) -> Case:
     """Enough genes for the default test to moderate them in strata, and one group far the shallower."""
-    samples = simulation.repeated_measures(3, 2)
+    samples = simulation.repeated_measures(8, 2)
     counts, reads = simulation.counts(samples, 900, seed=23), np.where(samples["group"] == "Treated", 0.1, 1)
-    means = np.vstack([counts[:300], np.linspace(15, 30, 600).repeat(6).reshape(600, 6)])
+    means = np.vstack([counts[:300], np.linspace(5, 9, 600).repeat(16).reshape(600, 16)])
     counts[:] = np.random.RandomState(23).poisson(means * reads)
-    return LimmaVoom.of(name, counts, samples, "~ group")
+    return LimmaVoom.of(name, counts, samples, "~ group + visit")
 
 
 @CASES

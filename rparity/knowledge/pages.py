@@ -68,10 +68,10 @@ def differences_page() -> str:
         "`--script` it prints the example's R code."
     )
     defaults = [each for each in differences.DIFFERENCES.values() if each.to_match == LIKE_R]
-    topics = {"Defaults": defaults} | {
+    topics = {
         heading: [each for each in topic if each not in defaults]
         for heading, topic in differences.TOPICS.items()
-    }
+    } | {"Defaults": defaults}
     sections = [
         "\n\n".join([f"## {heading}", *map(_paragraphs, topic)]) for heading, topic in topics.items() if topic
     ]

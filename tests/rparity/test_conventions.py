@@ -70,6 +70,11 @@ def test_the_page_is_not_stale(page):
     assert written == PAGES[page](), "run `python -m rparity.knowledge`"
 
 
+def test_the_page_has_every_difference_once():
+    headings = re.findall(r"^### (.*)", PAGES["differences.md"](), re.MULTILINE)
+    assert sorted(headings) == sorted(DIFFERENCES)
+
+
 def test_conventions_refer_to_differences_that_exist():
     named = {name for each in CONVENTIONS.values() for name in re.findall(r"see `(.*?)`", each.cytepool)}
     assert named

@@ -60,7 +60,7 @@ _TABLE = (
         "identical", 0, "absolute",
         "Names, levels, the filter, decisions",
         "R",
-        "They are discrete.",
+        "They are not measurements, so they must be identical.",
     ),
     Tolerance(
         "closed form", 1e-8, "relative",
@@ -73,7 +73,7 @@ _TABLE = (
         "iterated", 1e-6, "relative",
         "A random-effects meta-analysis",
         "metafor, converged",
-        "It stops on the size of a step, which can be small before the optimum.",
+        "metafor stops when its step is small, which can happen before the optimum.",
     ),
     Tolerance(
         "mixed weights", 1e-4, "relative",
@@ -97,20 +97,21 @@ _TABLE = (
         "criterion", 1e-6, "excess",
         "The ML or REML criterion of every gene",
         "lme4",
-        "Ours may be lower, because lme4 can miss the optimum. It may not be higher.",
+        "The criterion is -2 log-likelihood. cytepool's may be lower, because lme4 can miss the best fit, "
+        "but it may not be higher.",
     ),
     Tolerance(
         "mixed fit", 1e-5, "relative",
         "Estimates (in standard errors), standard errors, sigma, degrees of freedom, variance fractions",
         "lme4 with a tightened optimiser, lmerTest, pbkrtest",
-        "A minimum is located to the root of the criterion's precision, and lmerTest differentiates "
-        "numerically.",
+        "A minimum can be found to only half the digits of the criterion, and lmerTest takes its "
+        "derivatives numerically.",
     ),
     Tolerance(
         "centred factors", 1e-4, "relative",
         "Normalisation factors under `centering`",
-        "a dense calculation",
-        "Both climb to a mode in small steps, and stop at different places.",
+        "a slow, independent calculation",
+        "Both search for the commonest fold change in small steps, and stop at different places.",
     ),
     Tolerance(
         "low counts", 5e-3, "absolute",

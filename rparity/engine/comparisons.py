@@ -125,7 +125,8 @@ class Comparison:
 def failure_lines(check: Check) -> Iterator[str]:
     """How many rows of a check are unexplained, and the worst of them."""
     rows = check.unexplained
-    yield f"{check.stage}, {check.quantity}: {len(rows):,} of {len(check.table):,} beyond {check.tolerance}"
+    extent = f" by more than {check.tolerance}" if check.tolerance.limit else ""
+    yield f"{check.stage}, {check.quantity}: {len(rows):,} of {len(check.table):,} rows differ{extent}"
     for label, ours, reference, error in rows[["ours", "reference", "error"]].head(_WORST_ROWS).itertuples():
         yield f"  {label!r}: cytepool {_shown(ours)}, reference {_shown(reference)}, error {error:.2g}"
 

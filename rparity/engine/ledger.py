@@ -140,7 +140,8 @@ class Ledger(Generic[AnyCase]):
         for check in checks:
             if rows := [row for row in check.differing if row[1] == UNCHECKED]:
                 reason = (
-                    f"R is no reference for {len(rows):,} of the genes, such as {rows[0][0]!r}: {rows[0][3]}"
+                    f"R has no reliable value for {len(rows):,} of the genes, such as {rows[0][0]!r}: "
+                    f"{rows[0][3]}"
                 )
                 reasons.setdefault(check.stage, reason)
         reasons = {stage: reasons[stage] for stage in stages if stage in reasons}

@@ -18,8 +18,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--rparity",
         choices=("once", "record", "replay"),
         default="once",
-        help="When the r_parity fixture runs R: once, if a recording is missing (the default); "
-        "record, always; replay, never.",
+        help=(
+            "When the r_parity fixture runs R. With 'once', the default, it does so only if R's answers "
+            "have not been recorded yet. With 'record' it always does, and with 'replay' never."
+        ),
     )
 
 

@@ -224,7 +224,7 @@ def test_doctor_names_what_is_missing(monkeypatch, capsys):
     out = run("doctor", capsys=capsys).out
     assert "variance partitions: install variancePartition" in out
     assert "Can check limma and limma-voom" in out
-    assert "Not the pinned version: limma." in out
+    assert "which cytepool follows: limma." in out
 
 
 def test_help_look_up_and_the_plugin_import_nothing_heavy():

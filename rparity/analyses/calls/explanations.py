@@ -41,7 +41,8 @@ def _other_optimum(replayed: Replayed, difference: Difference) -> list[Finding]:
     values = [moved.get(id(each.value), each.value) for each in replayed.python.arguments]
     holds = replayed.gives_r(moved[id(theirs[0])] if is_fit else replayed.python.run(values), difference)
     evidence = (
-        f"at lme4's variances Python gives R's value, and the criterion there is {max(gaps):.2g} above ours"
+        f"at lme4's variances Python gives R's value, and -2 log-likelihood is {max(gaps):.2g} higher there "
+        "than at Python's"
     )
     name = Explanation.TRUE_OPTIMUM if max(gaps) > 1e-10 else Explanation.UNIDENTIFIED_VARIANCES
     return [Finding(name, holds, lambda _: evidence)]

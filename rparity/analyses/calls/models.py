@@ -112,7 +112,7 @@ class Models:
 
     def _slot(self, python: PythonCall, model: Any) -> str:
         if (kind := getattr(model, "r_class", "")) != "lmerMod":
-            raise NoEqual(f"cytepool has no model of the class {kind}")
+            raise NoEqual(f"its model is of R's class {kind}, and only models from lmer are ported")
         self.ours(model)
         return python.slot("model", model)
 
@@ -177,7 +177,7 @@ class Models:
                 or given.get("interaction")
                 or not (isinstance(method, str) and method in _PAIRWISE)
             ):
-                raise NoEqual("cytepool has no equal of contrast, except for all pairs of means")
+                raise NoEqual("the only contrast that Python has is that of all pairs of means")
             reverse = bool(given.pop("reverse", _PAIRWISE[method]))
             means = _with_table(replace(means, reverse=reverse), result["table"], given, first["table"])
             self.means[id(result)] = means
@@ -212,7 +212,7 @@ class Models:
             return f'{{"emmeans": {code}}}'
         method = method or re.sub(r"\s*~.*", "", str(specs[0] if isinstance(specs, list) else specs))
         if not (isinstance(method, str) and method in _PAIRWISE):
-            raise NoEqual("cytepool has no equal of emmeans' contrasts, except for all pairs of means")
+            raise NoEqual("the only contrast that Python has is that of all pairs of means")
         table = result["contrasts"]["table"]
         pairs = _with_table(replace(means, reverse=_PAIRWISE[method]), table, given, grid["table"])
         self.means[id(result["contrasts"])] = pairs

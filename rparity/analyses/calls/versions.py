@@ -58,7 +58,7 @@ def newer_feature(call: RCall, named: dict[str, Any]) -> str:
     if not (call.name.startswith("voom") and "offset" in call.defaults):
         return ""
     if getattr(named.get("counts"), "offset", None) is not None:
-        return "this version takes the offsets of a DGEList, which cytepool's does not"
+        return "your version of it uses the offsets of a DGEList, and Python's does not"
     if named.get("normalize_method") == "cyclicloess":
-        return "this version chooses the span of cyclic loess otherwise than cytepool's"
+        return "your version of it has another span for cyclic loess than Python's"
     return ""

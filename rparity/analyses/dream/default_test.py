@@ -48,7 +48,7 @@ def check_against_dense(ledger: StudyLedger, tests: stats.FixedEffectTests, gene
     undefined = Finding(
         UNCHECKED,
         lambda gene: ours.model(gene).spare_parameters(),
-        lambda _: "the design leaves its variances free",
+        lambda _: "the design does not determine its variances",
     )
     for name, each in quantities.items():
         quantity = f"{name}, against the dense model"

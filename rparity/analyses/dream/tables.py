@@ -33,7 +33,11 @@ def floor_finding(column: str, ours: Floats, reference: Floats) -> list[Finding]
         "closed form", ours.clip(-_AT_FLOOR[column], _AT_FLOOR[column]), reference, own_size(reference)
     )
     return [
-        Finding(Explanation.Z_BEYOND_FLOOR, holds, lambda _: "its p-value is below 1e-300, where R's stops")
+        Finding(
+            Explanation.Z_BEYOND_FLOOR,
+            holds,
+            lambda _: "its p-value is below 1e-300, the smallest that R reports",
+        )
     ]
 
 

@@ -117,7 +117,9 @@ class Dreamlet(Case):
     def compare(self, ledger: "Ledger[Dreamlet]") -> None:
         self._check_filter(ledger)
         if ledger.has_failed():
-            raise NothingLeft("the two sides go on with different data")
+            raise NothingLeft(
+                "R and cytepool keep different genes or samples, so later stages cannot be compared"
+            )
         ledger.stage, options = "end to end", {**self.options, "coef": self.tabulated}
         call = Call(self.cube(self.features), self.formula, None, options | {"like_r": True})
         result = users_result(cytepool.dreamlet, call)

@@ -73,7 +73,7 @@ def check_dreamlet(call: Call) -> Verdict:
         reason = (
             str(cause)
             if isinstance(cause, _NotInDreamlet)
-            else "R's answers are not dreamlet's, which it lacked"
+            else "dreamlet was not installed when R's answers were recorded"
         )
         cases = (
             chosen_genes(_for_variance_partition(call, result, name), call, result, name) for name in types

@@ -41,7 +41,10 @@ def check_sets(kind: type[SetCase], call: Call) -> Verdict:
     for name in (each for each in types if each not in table.attrs["skipped"]):
         study = _Study(kind, call, name, table, sets)
         comparisons.append(compare(call.run(study.case(options)), study.check_result))
-    notes = ["This checks the test of sets. Check the fit behind it with its own --analysis"]
+    notes = [
+        "This checks only the test of gene sets. To check the fit that it starts from, run `rparity check` "
+        "on your counts"
+    ]
     if not call.options.get("like_r"):
         in_r = test(call.data, **{**call.options, "like_r": True})
         counts = [(each["FDR"] < _LEVEL).sum() for each in (table, in_r)]

@@ -33,7 +33,7 @@ def check_table(
     """Every column that both tables have. R gives a single set no FDR."""
     table = table.set_axis(row_names(table))
     if not ledger.compare_names("sets", sorted(table.index), sorted(ledger.genes)):
-        raise NothingLeft("the two sides test different sets")
+        raise NothingLeft("R and cytepool test different sets")
     table = table.loc[ledger.genes]
     for column in table.columns.drop("cell_type", errors="ignore"):
         if f"table/{column}" in ledger:

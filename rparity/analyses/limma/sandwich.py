@@ -278,7 +278,7 @@ class SandwichModeration(Moderation):
         for name, scale in {"variance": error**2, "df": None, "scores": error, "parts": 1}.items():
             found = np.moveaxis(getattr(ours, name), -1, 0), np.array([each[name] for each in dense])
             self.ledger.compare(
-                f"the sandwich's {name}, against the dense model",
+                f"the cluster-robust {name}, against the dense model",
                 "mixed fit",
                 *(each.reshape(len(chosen), -1) for each in found),
                 scale=scale,

@@ -137,7 +137,11 @@ class Findings:
             excess = profile_rise(self.model.part.fitted_by("ml"), row, limits[row]) - special.chdtri(1, 0.05)
             return bool(abs(excess) < _AT_THE_THRESHOLD or (excess < 0 and limits[row] in (-1, 0, 1)))
 
-        return Finding(Explanation.EXACT_PROFILE, holds, lambda _: "a dense profile confirms our limit")
+        return Finding(
+            Explanation.EXACT_PROFILE,
+            holds,
+            lambda _: "a slow, independent search for the limit confirms ours",
+        )
 
 
 def rounded_tukey_df(ours: pd.DataFrame, theirs: pd.DataFrame, size: int) -> Finding:

@@ -62,7 +62,7 @@ class Markers(Dreamlet):
                 continue
             genes = pd.Index(ledger[f"{folder}ID"])
             if not ledger.compare_names(f"genes of {name}", sorted(rows.index), sorted(genes)):
-                raise NothingLeft("the two sides test different genes")
+                raise NothingLeft("R and cytepool test different genes")
             for ours, theirs in _COLUMNS.items():
                 found, expected = (
                     comparable(ours, rows.loc[genes, ours]),

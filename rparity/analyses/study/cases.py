@@ -78,7 +78,7 @@ class StudyCase(Case):
         data = self.data
         if len(data) and (list(data.columns) != list(self.samples.index) or not data.index.is_unique):
             raise InputError(
-                "data must have distinct features, and a column for each row of samples, in order"
+                "data must have no gene twice, and a column for each row of samples, in the same order"
             )
         if self.weights is not None and np.shape(self.weights) not in (data.shape, data.shape[1:]):
             raise InputError(f"weights must have shape {data.shape[1:]} or {data.shape}")
@@ -325,7 +325,7 @@ def seeded_choice(
 ) -> pd.Index:
     """At most `n_features` of them, in their order. Up to two fifths are the first that are `telling`."""
     if n_features is not None and n_features < 1:
-        raise InputError(f"a subset needs at least one feature, got {n_features}")
+        raise InputError(f"a subset needs at least one gene, got {n_features}")
     first = np.empty(0, dtype=int)
     if n_features and len(telling):
         first = features.get_indexer(pd.Index(telling))

@@ -107,7 +107,9 @@ def _last_stage(case: StudyCase, call: Call, result: Any, cell_type: str | None,
         ledger.not_checked["design"] = f"R was given the formula that cytepool kept here, {case.formula}"
     weights_twice = any(map(call.options.get, _OF_FIXED_EFFECTS))
     if weights_twice and case.from_counts and not result.analysis.endswith("voom"):
-        ledger.not_checked[RESULT] = "it weights a cube twice. Check the analysis that starts from counts"
+        ledger.not_checked[RESULT] = (
+            "it applies weights to a cube that already has some. Check the analysis that starts from counts"
+        )
     else:
         check_users_result(case, call, result, cell_type, ledger)
 
@@ -154,9 +156,10 @@ def limits(call: Call, result: Any, cell_types: Sequence[str | None]) -> tuple[s
     found = []
     if call.genes and any(len(part.data.features) > call.genes for part in result.parts.values()):
         found.append(
-            f"R's fits of more than {call.genes:,} genes. Those include top hits, outliers, zeros and each "
-            f"status, and the rest were chosen with seed {call.seed}. On the other genes, your result was "
-            "held against the functions that were compared with R"
+            f"R's fits of more than {call.genes:,} genes. Those include top hits, outliers, genes with "
+            f"zeros and genes whose fit had trouble, and the rest were chosen with seed {call.seed}. On the "
+            "other genes, your result was compared with cytepool's own functions, which were checked "
+            "against R"
         )
     if others := [name for name in result.cell_types if name not in cell_types]:
         found.append(f"the cell types {listing(others)}")
@@ -260,7 +263,9 @@ def _as_coded_in_cube(
         and (not is_tested or _has_every_coefficient(part))
     ):
         return case
-    ledger.not_checked["design"] = "R has only this cell type's coding of it, and not that of the whole cube"
+    ledger.not_checked["design"] = (
+        "R would code its factors by this cell type's levels, where cytepool uses those of the whole cube"
+    )
     spans = [matrix @ np.linalg.pinv(matrix) for matrix in (coded, own)]
     ledger.compare("span of the design", "closed form", *spans, scale=1, labels=case.design.sample_names)
     if is_tested:

@@ -117,5 +117,7 @@ def _rounding_in_trend(ledger: StudyLedger, ours: stats.VoomResult, reference: F
     if not exact or ours.trend.curve_y.min() <= 0:
         return []
     heights = np.abs((ours.weights.T / reference) ** 0.25 - 1).max(axis=1) * ours.trend.curve_y.min()
-    evidence = f"{ledger.genes[exact[0]]} has no residuals, and R's trend takes its rounding errors for some"
+    evidence = (
+        f"{ledger.genes[exact[0]]} has no residuals, and R's trend takes its rounding errors for residuals"
+    )
     return [Finding(Explanation.EXACT_FIT, heights <= _ROOT_OF_ROUNDING, lambda _: evidence)]

@@ -3,7 +3,7 @@
 from cytepool.cli.application import add_command, new_app, run_app
 from rparity.user.cli import analyses, downstream, installation, look_up, porting
 
-app = new_app("Check cytepool against R, and learn where and why the two differ.")
+app = new_app("Port an R script to Python, check cytepool against R, and learn where and why the two differ.")
 
 for _command in (
     analyses.check,

@@ -30,11 +30,13 @@ Analysis = Literal["dream-voom", "dream", "limma-voom", "limma", "voom", "varian
 class Extent:
     """How much to check."""
 
-    genes: Annotated[int, Option(min=2, metavar="N", help="The genes that R fits, since it is slow.")] = (
-        DEFAULT_GENES
-    )
+    genes: Annotated[
+        int, Option(min=2, metavar="N", help="How many genes R fits. It is too slow to fit all by default.")
+    ] = DEFAULT_GENES
     all_genes: Annotated[bool, Option("--all-genes", help="Have R fit every gene.")] = False
-    seed: Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="Chooses the genes.")] = 0
+    seed: Annotated[
+        int, Option(min=0, max=2**32 - 1, metavar="N", help="The seed for the random choice of those genes.")
+    ] = 0
     only: Annotated[
         list[str] | None, Option(metavar="CELL_TYPE", help="Check this cell type of a cube. May be repeated.")
     ] = None
@@ -53,7 +55,12 @@ class Scope(Extent):
     ] = "dream-voom"
     voom: Annotated[
         bool | None,
-        Option("--voom/--no-voom", help="Run voom before a partition. By default, if DATA holds counts."),
+        Option(
+            "--voom/--no-voom",
+            help=(
+                "Whether to run voom before a variance partition. By default it is run if DATA holds counts."
+            ),
+        ),
     ] = None
 
 
@@ -62,9 +69,9 @@ class Reports:
     """Where the reports go."""
 
     json: Annotated[Path | None, Option(metavar="FILE", help="Write every gene's verdict as JSON.")] = None
-    html: Annotated[Path | None, Option(metavar="FILE", help="Write one self-contained page with plots.")] = (
-        None
-    )
+    html: Annotated[
+        Path | None, Option(metavar="FILE", help="Write a report with plots, as one web page.")
+    ] = None
     quiet: Quiet = False
 
 
@@ -83,9 +90,12 @@ def check(
 ) -> None:
     """Run your analysis in cytepool and in R, and compare every stage.
 
-    It takes the options of the cytepool command that --analysis names. Those that sort or cut the table
-    change nothing, and moderated and plain tests and every adjustment are always compared.
-    Exits with 0 if every gene agrees or is explained, with 1 if not, and with 2 if the check cannot run.
+    Give it the same files and options that you give to the cytepool command that --analysis names. Options
+    that only sort or cut the table have no effect here. Moderated and plain tests, and every method of
+    adjusting p-values, are always compared.
+
+    It exits with 0 if every gene agrees with R or differs for a confirmed reason, with 1 if some gene does
+    not, and with 2 if the check cannot run.
     """
 
     def arguments() -> dict[str, Any]:

@@ -30,7 +30,9 @@ def doctor() -> None:
     print(f"{'':<18} {'installed':<10} pinned")
     for name, version in versions.items():
         print(f"{name:<18} {version or 'missing':<10} {bridge.PINNED.get(name, '')}".rstrip())
-    print("\nWithout R: diff, conventions, differences, and tests that replay recordings.")
+    print(
+        "\nThe commands diff, conventions and differences need no R, and nor do tests with recorded answers."
+    )
     try:
         bridge.require()
     except bridge.MissingR as error:
@@ -45,7 +47,8 @@ def doctor() -> None:
     print(f"Can probe {probes} of {len(CONVENTIONS)} conventions.")
     if other := [name for name, pinned in bridge.PINNED.items() if versions[name] not in (None, pinned)]:
         print_wrapped(
-            f"Not the pinned version: {', '.join(other)}. `rparity probe` shows whether that matters."
+            f"These are not the pinned versions, which cytepool follows: {', '.join(other)}. `rparity "
+            "probe` shows whether that matters."
         )
 
 
@@ -55,10 +58,12 @@ def probe(
         typer.Argument(metavar="[NAME]...", help="The conventions to probe. By default all."),
     ] = None,
 ) -> None:
-    """Find R's conventions by experiment, and report drift.
+    """Test whether your R still follows the conventions that cytepool copies.
 
-    Exits with 1 if a value is neither the pinned versions' nor the newest's, or a probe fails. A probe whose
-    R package is missing is left out, which is an error if it was asked for by name or if no other can run.
+    A convention is something that R does without documenting it, and a probe is a small experiment that
+    finds it. The command exits with 1 if a probe fails or finds "drift", which is a value that neither the
+    pinned versions of R's packages have, nor the newest that were tried. A probe whose R package is missing
+    is left out. That is an error only if you asked for it by name, or if no probe can run.
     """
     from rparity import bridge
 

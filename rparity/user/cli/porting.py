@@ -24,11 +24,12 @@ def port(
     """Write an R script in Python, with a test that proves it.
 
     The script runs unchanged in your R, with all its usual effects: it writes, replaces and downloads what it
-    always does. Each of its calls to limma, edgeR, variancePartition, lme4 and emmeans is then made in Python
-    and compared. FOLDER gets analysis.py, a test that needs no R, a report, and the study's data in inputs/.
+    always does. Each of its calls to limma, edgeR, variancePartition, lme4 and emmeans is made again in
+    Python, and the results are compared. FOLDER gets analysis.py, a test that needs no R, a report, and the
+    study's data in inputs/.
 
-    Exits with 0 if every call was ported and agrees, 1 for a mismatch, 2 if it could not run, and 3 if a step
-    has no equal in Python.
+    It exits with 0 if every call was ported and agrees with R, with 1 if a result differs, with 2 if it could
+    not run, and with 3 if some step has no equal in Python.
     """
     from rparity.user.port import port_script
 

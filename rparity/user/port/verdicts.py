@@ -119,7 +119,7 @@ class Port:
         yield f"Tables of analysis.py: {_tally(each.verdict for each in self.tables)}"
         yield from (f"  {name}: {evidence}" for name, evidence in self.differences.items())
         if moved := [each.comparer.stage for each in self.tables if each.verdict == "explained"]:
-            yield f"  Because of that, the test holds {listing(moved)} to Python's values, not to R's."
+            yield f"  So the test compares {listing(moved)} with what Python gave just now, and not with R."
         yield from (
             f"Not ported: {gap}" + f" ({count:,} times)" * (count > 1)
             for gap, count in [*self.gaps.items()][:_MOST_LINES]

@@ -109,7 +109,8 @@ class _Writer:
         self.program.site, deriver.gaps = (line, call.name), ported.gaps
         if within := call.record.get("within"):
             ported.gaps.append(
-                f"{head(within) or 'a function'} has no equal, though its call of {call.name} has"
+                f"{head(within) or 'a function'} has no equal in Python. Only its call of {call.name} was "
+                "ported"
             )
         try:
             if outcome.python is None:

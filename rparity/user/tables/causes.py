@@ -7,14 +7,15 @@ import numpy as np
 from rparity.user.tables.pairs import DEFAULT_DF_METHOD, TOLERANCE, Pair, adjustment, rounding
 
 _ADVICE = {
-    "data": "The two sides fitted other values. Compare the samples, the counts and their transformation. "
+    "data": "R and cytepool fitted different expression values. Compare the samples, the counts and their "
+    "transformation. "
     "Without --like-r, cytepool changes the logarithms of low counts.",
     "library sizes": "cytepool counts each library after the filter, as R does with "
     "`keep.lib.sizes = FALSE`. Use that in R, and the same filter.",
     "reference level": "Give cytepool R's reference level, with --reference COLUMN=LEVEL, or turn the "
     "contrast round.",
     "default test": "Run cytepool with --like-r, or `like_r=True`, for R's methods, and compare again. "
-    "`rparity differences contrast-moderation` says why the default is another.",
+    "`rparity differences contrast-moderation` says why cytepool's default test differs.",
     "treat": "Test the same hypothesis: treat or getTreat in R goes with --treat-lfc.",
     "adjustment": "Use the same adjust.method.",
 }

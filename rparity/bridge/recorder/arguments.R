@@ -46,16 +46,19 @@ matched_arguments <- function(step, result, frame) {
     values[c("formula", "data", "renamed")] <- model_variables(stats::as.formula(values$formula), as.data.frame(values$data))
   }
   if (about$name == "fitVarPartModel" && is.function(values$fxn)) values$fxn <- named_function(values$fxn)
-  unset <- as.list(formals(definition))[setdiff(names(formals(definition)), c("...", names(values)))]
+  unset <- as.list(formals(definition))
+  unset <- unset[!names(unset) %in% c("...", names(values))]
   list(values = values, call = call, defaults = lapply(unset, function(code) if (is.atomic(code)) code))
 }
 
 # The S3 method that a generic chose, whose arguments are the ones that count.
 dispatched <- function(step) {
   if (length(step$arguments) == 0) return(step$definition)
-  names <- paste(step$about$name, c(.class2(step$arguments[[1]]), "default"), sep = ".")
-  methods <- mget(names, asNamespace(step$about$package), mode = "function", ifnotfound = list(NULL))
-  c(Filter(is.function, methods), step$definition)[[1]]
+  home <- asNamespace(step$about$package)
+  for (name in paste(step$about$name, c(.class2(step$arguments[[1]]), "default"), sep = ".")) {
+    if (is.function(home[[name]])) return(home[[name]])
+  }
+  step$definition
 }
 
 # A contrast is text, code in the coefficients, or code that gives text, which then is also its name.

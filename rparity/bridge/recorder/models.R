@@ -7,6 +7,7 @@ tagged <- function(class, ...) `class<-`(list(...), class)
 # Plain data in the place of an object.
 described <- function(x) {
   if (!is.object(x)) return(x)
+  if (inherits(x, "factor") || identical(class(x), "data.frame")) return(x) # The commonest come first.
   if (has_class(x, "formula")) return(one_line(x))
   if (has_class(x, "lmerMod")) return(described_model(x))
   if (has_class(x, "emmGrid")) return(described_means(x))
@@ -49,8 +50,8 @@ described_model <- function(fit) {
   tagged("lmerMod",
     formula = one_line(formula),
     has_tests = has_class(fit, "lmerModLmerTest"),
-    criterion = -2 * as.numeric(stats::logLik(fit)),
-    estimates = lme4::fixef(fit),
+    criterion = fit@devcomp$cmp[[if (fit@devcomp$dims[["REML"]]) "REML" else "dev"]], # logLik() is slow.
+    estimates = `names<-`(fit@beta, colnames(fit@pp$X)),
     standard_errors = sigma * sqrt(diag(fit@pp$unsc())),
     sigma = sigma,
     theta = fit@theta,
@@ -126,18 +127,18 @@ lmer_arguments <- function(arguments, fit, data) {
   formula <- stats::formula(fit)
   is_whole <- is.null(arguments$data) || is.symbol(arguments$data) || !all(all.vars(formula) %in% names(fit@frame))
   variables <- model_variables(formula, if (is_whole) data else fit@frame)
-  used <- match(rownames(fit@frame), rownames(variables$data))
+  used <- match(attr(fit@frame, "row.names"), attr(variables$data, "row.names"))
   if (!is.null(arguments$subset)) {
     variables$data <- variables$data[used, , drop = FALSE]
     used <- seq_along(used)
   }
   for (option in c("weights", "offset")) {
-    values <- fit@frame[[sprintf("(%s)", option)]]
-    name <- variable_name(if (is.symbol(arguments[[option]])) arguments[[option]] else as.name(option), names(variables$data))
-    arguments[[option]] <- if (!is.null(values)) name
-    if (!is.null(values)) variables$data[[name]] <- replace(rep(NA_real_, nrow(variables$data)), used, values)
+    values <- .subset2(fit@frame, sprintf("(%s)", option))
+    code <- if (is.symbol(arguments[[option]])) arguments[[option]] else as.name(option)
+    arguments[[option]] <- if (!is.null(values)) variable_name(code, names(variables$data))
+    if (!is.null(values)) variables$data[[arguments[[option]]]] <- replace(rep(NA_real_, nrow(variables$data)), used, values)
   }
   arguments$subset <- NULL
-  arguments$coding <- attr(lme4::getME(fit, "X"), "contrasts")
+  arguments$coding <- attr(fit@pp$X, "contrasts")
   replace(arguments, names(variables), variables)
 }

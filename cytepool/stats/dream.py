@@ -85,7 +85,8 @@ def voom_with_dream_weights(
         method: "ml", as in variancePartition, or "reml".
         depth_correction: Whether to place each feature on the trend nearer its harmonic mean count, if the
             libraries are very uneven. voom's weights then fall too steeply, and p-values are too small.
-        correct_low_counts: Whether to remove the bias of the logarithm at low counts, as `log_cpm` can.
+        correct_low_counts: Whether to remove the bias of the logarithm at low counts, as `log_cpm` can,
+            and to keep the trend above the lowest hundredth of its points.
         normalize: A function that normalises the log counts per million, as for `voom`.
         prior_counts: What is added to a count before its logarithm is taken: one number, or one per sample.
         n_threads: The most threads to use. By default, one for each core.

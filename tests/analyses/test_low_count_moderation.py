@@ -62,6 +62,19 @@ def test_the_prior_df_are_limited_if_one_group_is_far_deeper(analyse, formula):
     assert 40 < uneven <= 40 + 13 < 100 < even
 
 
+def test_the_trend_does_not_run_below_the_few_abundant_genes():
+    rng = np.random.default_rng(0)
+    means = np.r_[rng.lognormal(2, 0.7, 1_000), np.geomspace(200, 100_000, 20)]
+    data = pd.DataFrame(
+        rng.poisson(means[:, None] * rng.lognormal(0, 0.05, (1_020, 16))), columns=SHEET.index
+    )
+    floored, free = (
+        voom(data, "~ arm", samples=SHEET, centering=each).weights.iloc[-1].mean() * (0.05 / np.log(2)) ** 2
+        for each in (True, False)
+    )
+    assert 0.5 < floored < 2 < free  # A right weight times the variance is 1.
+
+
 def test_it_acts_on_low_counts_alone_and_says_so(result):
     assert "moderated apart" in result.summary()
     assert "stratum of abundance" in result.methods("arm")

@@ -55,6 +55,9 @@ CONTRAST_TREND_FEATURES = 50
 CONTRAST_PRIOR_DF_PER_FEATURE = 0.25
 """The most df that the prior of a contrast's variance gets from a feature: few cannot fix it exactly."""
 
+VOOM_LOWEST_QUANTILE = 0.01
+"""With the correction of low counts, voom's trend stays above this quantile of its points."""
+
 LOW_COUNT, LOW_COUNT_SHARE = 10.0, 0.2
 """A study has low counts if over this share of its genes have a geometric mean count below this one."""
 

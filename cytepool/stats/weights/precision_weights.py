@@ -113,7 +113,8 @@ def voom(
         normalize: Any other function that normalises them, such as `cyclic_loess_normalize`.
         check_trend: Whether to refuse a trend that falls to zero or below, as that of unfiltered counts can.
             limma does not, and its weights there mean nothing.
-        correct_low_counts: Whether to remove the bias of the logarithm at low counts, as `log_cpm` can.
+        correct_low_counts: Whether to remove the bias of the logarithm at low counts, as `log_cpm` can,
+            and to keep the trend above the lowest hundredth of its points.
         prior_counts: What is added to a count before its logarithm is taken: one number, or one per sample.
         n_threads: The most threads to use. By default, one for each core.
 
@@ -257,6 +258,7 @@ def weights_from_fits(
         curve, span = loess_curve(x[used], y[used])
     else:
         curve = lowess_curve(x[used], y[used], span)
+    curve = _floored(curve, y[used]) if correct_low_counts else curve
     weights = fitted if overwrite_fitted else np.array(fitted, dtype=np.float64, order="C")
     weights_from_curve(
         curve, values, weights, log_sizes - np.log2(1e6), prior_weights, n_threads, check_trend
@@ -266,6 +268,11 @@ def weights_from_fits(
     return VoomResult(
         values, weights, data.library_sizes, float(span), trend, depth_shift=shift, n_corrected=n_corrected
     )
+
+
+def _floored(curve: Curve, heights: Floats) -> Curve:
+    """Few genes of a shallow library are abundant, so the smoother runs straight on, to below them all."""
+    return curve._replace(y=np.maximum(curve.y, np.quantile(heights, constants.VOOM_LOWEST_QUANTILE)))
 
 
 def _with_offsets(

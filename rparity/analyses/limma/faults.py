@@ -84,6 +84,14 @@ FAULTS = [
         {"like_r": False},
     ),
     Fault(
+        "voom's trend is cut off too high",
+        "voom_low_counts",
+        "your result",
+        "cytepool.stats.weights.precision_weights._floored",
+        lambda true, curve, heights: true(curve, heights + 0.6),
+        {"like_r": False},
+    ),
+    Fault(
         "low counts are not noticed",
         "voom_low_counts",
         "your result",

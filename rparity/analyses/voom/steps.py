@@ -89,6 +89,8 @@ def own_weights(case: StudyCase, ledger: StudyLedger) -> Weighted:
             sizes = libraries["library_sizes"] * libraries["norm_factors"]
             check_low_counts(ledger, case.values_of(genes), sizes, genes)
         found = voom_pass(case, genes, None, **libraries)
+        if options.centering and found.trend.used.any():
+            _check_floor(ledger, found.trend)
         if case.voom_design.random_terms and options.depth_correction:
             _check_depth_correction(ledger, case, genes, found, libraries)
         if case.block is not None:
@@ -105,6 +107,14 @@ def own_weights(case: StudyCase, ledger: StudyLedger) -> Weighted:
     quality = stats.array_weights(values, case.design.fixed_only(), weighted.weights)
     prior = np.ones(values.shape) if weighted.weights is None else weighted.weights
     return replace(weighted, weights=prior * quality[:, None], quality=quality)
+
+
+def _check_floor(ledger: StudyLedger, trend: stats.MeanVarianceTrend) -> None:
+    """The trend is nowhere below the first percentile of its points, and is cut off only there."""
+    least, floor = trend.curve_y.min(), np.percentile(trend.sqrt_sd[trend.used], 1)
+    is_cut_off = (trend.curve_y == least).sum() > 1
+    expected = floor if is_cut_off else max(least, floor)
+    ledger.compare("floor of the trend", "closed form", [least], [expected], labels=["trend"])
 
 
 def _check_depth_correction(

@@ -267,6 +267,13 @@ class DenseModel:
         return len(scaled) - int(np.linalg.matrix_rank(scaled.reshape(len(scaled), -1), tol=1e-10))
 
 
+def f_test_df(df: Floats) -> Floats:
+    """lmerTest's df of an F-test, from those of its independent contrasts along the last axis."""
+    with np.errstate(all="ignore"):
+        combined = np.where(df.min(axis=-1) <= 2, 2, 2 + 1 / (1 / (df - 2)).mean(axis=-1))
+        return np.where(np.ptp(df, axis=-1) < 1e-8, df.mean(axis=-1), combined)
+
+
 def _cholesky(covariance: Floats) -> Floats:
     """The lower factor, without pivoting, of a matrix that may be singular."""
     left, lower = covariance.copy(), np.zeros(covariance.shape)

@@ -1,4 +1,4 @@
-"""One quantity held against R's, and the findings that may explain where it differs."""
+"""One quantity compared with R's, and the findings that may explain where it differs."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -28,7 +28,7 @@ class Finding:
 
     Attributes:
         name: The deliberate difference, as `rparity differences` lists it. Or `UNCHECKED`, if the
-            calculation shows that R has no value to hold ours against.
+            calculation shows that R has no value to compare ours with.
         holds: Whether the calculation bears it out.
         evidence: What it showed, given a row's position.
     """

@@ -20,7 +20,7 @@ _NEVER_CHECKED = (
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
-    """cytepool held against one recording. `str` gives the summary.
+    """cytepool compared with one recording. `str` gives the summary.
 
     Attributes:
         recording: The case and R's answers.

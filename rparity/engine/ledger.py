@@ -151,7 +151,7 @@ class Ledger(Generic[AnyCase]):
 
 
 def compare(recording: Recording, then: Callable[[Ledger[Any]], None] | None = None) -> Comparison:
-    """Run cytepool on the recording's case, and hold every stage against R's. No R is needed.
+    """Run cytepool on the recording's case, and compare every stage with R's. No R is needed.
 
     Each stage is given R's own inputs, so the first that diverges is the one at fault. `then` adds stages.
 

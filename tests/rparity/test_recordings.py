@@ -170,7 +170,7 @@ def test_a_subset_is_seeded_and_passes_the_filter():
 @pytest.mark.parametrize(
     ("build", "message"),
     [
-        (lambda case: replace(case, samples=case.samples.iloc[::-1]), "in order"),
+        (lambda case: replace(case, samples=case.samples.iloc[::-1]), "in the same order"),
         (lambda case: replace(case, weights=np.ones(3)), "weights must have shape"),
         (lambda case: replace(case, formula="~ system('id')"), "system"),
         (lambda case: case.with_options(coef="nothing").contrasts, "no coefficient"),

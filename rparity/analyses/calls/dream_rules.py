@@ -18,7 +18,7 @@ from rparity.analyses.calls.mixed_fits import (
     model_inputs,
     own_tests,
     partition,
-    rs_table,
+    r_gene_table,
     voom,
 )
 from rparity.analyses.calls.replayed import Replayed
@@ -26,8 +26,10 @@ from rparity.analyses.calls.results import table_of_models
 from rparity.analyses.calls.tables import Comparer, Difference
 from rparity.analyses.calls.values import Described
 from rparity.analyses.dream.tables import P_VALUE_FLOOR, floor_finding
+from rparity.analyses.study.exact_fits import small_variance
 from rparity.analyses.study.explanations import Explanation
 from rparity.analyses.study.optima import OurFit
+from rparity.dense import f_test_df
 from rparity.engine import UNCHECKED, Finding, agrees, own_size
 from rparity.tolerances import TOLERANCES
 
@@ -37,7 +39,7 @@ _RARE = 1e-5
 _FITTING = ("voomWithDreamWeights", "dream", "fitExtractVarPartModel", "fitVarPartModel")
 
 
-def put_in_rs_form(replayed: Replayed, comparer: Comparer) -> None:
+def put_in_recorded_form(replayed: Replayed, comparer: Comparer) -> None:
     """Give our result the form that is recorded of R's. The genes that R dropped are judged on their own."""
     ours, name = replayed.ours, replayed.call.name
     replayed.whole = ours
@@ -47,7 +49,7 @@ def put_in_rs_form(replayed: Replayed, comparer: Comparer) -> None:
         return
     if name == "fitVarPartModel":
         replayed.call.result.source, ((field, ours),) = replayed, table_of_models(ours).items()
-    genes, kept = ours.index, rs_table(replayed).index
+    genes, kept = ours.index, r_gene_table(replayed).index
     if len(kept) < len(genes):
         is_kept = genes.isin(kept)
         comparer.lacking(genes[~is_kept], _dropped(replayed, genes[~is_kept]))
@@ -65,12 +67,7 @@ def _dropped(replayed: Replayed, genes: pd.Index) -> list[Finding]:
     is_voom = source.call.name == "voomWithDreamWeights"
     data = compat.EList(E=source.whole.E) if is_voom else source.given["exprObj"]
     values, design, weights = model_inputs(source, data, genes)
-    variance = np.ma.masked_invalid(values).var(axis=0, ddof=1).filled(0)
-    small = Finding(
-        Explanation.SMALL_VARIANCE,
-        variance < 1e-5,
-        lambda gene: f"its variance is {variance[gene]:.2g}, and R removes genes below 1e-5",
-    )
+    small = small_variance(values)
     if not design.random_terms:
         has_gaps, evidence = np.asarray(np.isnan(values).any(axis=0)), "it has missing values"
         return [small, Finding(Explanation.PARTITION_MISSING_VALUES, has_gaps, lambda _: evidence)]
@@ -108,9 +105,7 @@ def _f_test(fit: compat.MArrayLM2, tested: list[str], df: Any = None) -> tuple[F
     statistic = (
         np.einsum("ga,gab,gb->g", t, np.linalg.pinv(correlation, rcond=1e-8, hermitian=True), t) / rank
     )
-    combined = np.where(own.min(axis=1) <= 2, 2, 2 + 1 / (1 / (own - 2)).mean(axis=1))
-    combined = np.where(np.ptp(own, axis=1) < 1e-8, own[:, 0], combined)
-    return statistic, rank, special.fdtrc(rank, combined if df is None else df, statistic)
+    return statistic, rank, special.fdtrc(rank, f_test_df(own) if df is None else df, statistic)
 
 
 def _same_p(first: Any, second: Any) -> Flags:

@@ -1,19 +1,16 @@
 """The deliberate differences that can explain a row of a call's result, each with its evidence."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
-from typing import Any
 
-import numpy as np
-
-from cytepool import compat, stats
+from cytepool import compat
 from rparity.analyses.calls.dream_rules import DREAM_RULES
 from rparity.analyses.calls.linear_rules import LINEAR_RULES
 from rparity.analyses.calls.replayed import Replayed
 from rparity.analyses.calls.results import covariances
 from rparity.analyses.calls.tables import Difference
 from rparity.analyses.calls.values import Described
+from rparity.analyses.lmer.findings import at_variances
 from rparity.analyses.study.explanations import Explanation
 from rparity.engine import Finding, agrees
 
@@ -32,7 +29,7 @@ def _other_optimum(replayed: Replayed, difference: Difference) -> list[Finding]:
     moved, gaps = {}, []
     for described in theirs:
         model = replayed.models[id(described)]
-        moved[id(described)] = at_r = _at_variances_of(described, model)
+        moved[id(described)] = at_r = at_variances(model, covariances(described), described["sigma"])
         if not agrees("criterion", abs(described["criterion"] + 2 * at_r.log_likelihood), 0):
             return []
         gaps.append(2 * (model.log_likelihood - at_r.log_likelihood))
@@ -46,13 +43,6 @@ def _other_optimum(replayed: Replayed, difference: Difference) -> list[Finding]:
     )
     name = Explanation.TRUE_OPTIMUM if max(gaps) > 1e-10 else Explanation.UNIDENTIFIED_VARIANCES
     return [Finding(name, holds, lambda _: evidence)]
-
-
-def _at_variances_of(described: Described, model: Any) -> Any:
-    fit = model.part.fit
-    variances = [each[None] for each in covariances(described)], np.array([described["sigma"] ** 2])
-    at = stats.mixed_model_at(fit.values, fit.design, fit.weights, *variances, fit.status, method=fit.method)
-    return replace(model, part=replace(model.part, fit=at))
 
 
 def explainer(replayed: Replayed) -> Callable[[Difference], Sequence[Finding]]:

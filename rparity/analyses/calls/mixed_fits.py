@@ -29,11 +29,11 @@ from rparity.engine import UNCHECKED, Finding, agrees
 from rparity.tolerances import TOLERANCES
 
 
-class RsParameters:
-    """For each gene, variance parameters at which the dense model gives R's `marks`."""
+class RParameters:
+    """For each gene, variance parameters at which the dense model gives `r_values`."""
 
-    def __init__(self, fit: stats.MixedModelEstimates, marks: Sequence[Quantity]) -> None:
-        self.ours, self.marks, self.point = OurFit(fit), marks, cache(self._point)
+    def __init__(self, fit: stats.MixedModelEstimates, r_values: Sequence[Quantity]) -> None:
+        self.ours, self.r_values, self.point = OurFit(fit), r_values, cache(self._point)
 
     def _point(self, gene: int) -> Any:
         """A `Point`, or None if there is none."""
@@ -45,7 +45,7 @@ class RsParameters:
 
         def errors(entries: Floats) -> Floats:
             return np.concatenate(
-                [mark.errors(model, model.profile(entries)[0], gene) for mark in self.marks]
+                [value.errors(model, model.profile(entries)[0], gene) for value in self.r_values]
             )
 
         stuck = [(start + 0.3) * (1 - row) for row in np.eye(len(start))]  # R's warm start can hold one at 0.
@@ -99,7 +99,7 @@ def model_inputs(replayed: Replayed, data: Any, genes: pd.Index) -> tuple[Floats
     return values, Design.from_formula(given["formula"], given["data"][is_complete]), weights
 
 
-def rs_table(replayed: Replayed) -> Any:
+def r_gene_table(replayed: Replayed) -> Any:
     """R's result, with a row for each gene. See `table_of_models` for a list of models."""
     return _gene_table(r_result(replayed.call))
 
@@ -163,13 +163,13 @@ def _fit_findings(replayed: Replayed) -> list[Finding]:
     fit, rows, ddf = tests.fit, tests.contrasts, _df_method(replayed)
     noise = np.asarray(theirs.sigma)
     errors, df = np.asarray(theirs.stdev_unscaled) * noise[:, None], np.asarray(theirs.df_residual)
-    marks = [
+    r_values = [
         Quantity(noise, dense_sigma),
         Quantity(np.asarray(theirs.coefficients), dense("coefficients", rows), errors),
         Quantity(np.asarray(theirs.rdf), dense("residual_df")),
         Quantity(np.asarray(theirs.logLik), dense("log_likelihood"), np.ones(len(noise))),
     ]
-    r, own = RsParameters(fit, marks), own_quantities(tests)
+    r, own = RParameters(fit, r_values), own_quantities(tests)
     reported = {
         "estimate": ours.coefficients,
         "standard error": np.asarray(ours.stdev_unscaled) * np.asarray(ours.sigma)[:, None],
@@ -275,7 +275,7 @@ def _voom_findings(replayed: Replayed) -> tuple[list[Finding], ...]:
         return Quantity(np.asarray(side.weights), calculate)
 
     own_sigma, r_sigma = (side.voom_xy.y.reindex(theirs.index).to_numpy() ** 2 for side in (ours, theirs))
-    r = RsParameters(fit, [Quantity(r_sigma, dense_sigma), weights_of(theirs)])
+    r = RParameters(fit, [Quantity(r_sigma, dense_sigma), weights_of(theirs)])
     own = Quantity(own_sigma, dense_sigma), weights_of(ours)
     worse = r.findings(lambda gene: all(r.ours.follows(each, gene) for each in own))
     cause = cache(lambda gene: next((each for each in worse if each.holds_for(gene)), None))
@@ -335,11 +335,11 @@ def partition(replayed: Replayed, difference: Difference) -> list[Finding]:
         return []
     is_of_fractions = replayed.call.name != "residuals" and difference.table != "values"
     findings = _partition_findings if is_of_fractions else _value_findings
-    return replayed.once(findings) if len(difference.rows) == len(rs_table(replayed)) else []
+    return replayed.once(findings) if len(difference.rows) == len(r_gene_table(replayed)) else []
 
 
 def _value_findings(replayed: Replayed) -> list[Finding]:
-    source, reference = replayed.source, rs_table(replayed)
+    source, reference = replayed.source, r_gene_table(replayed)
     inputs = model_inputs(source, source.given["exprObj"], reference.index)
     fit = stats.fit_mixed_model(*inputs, method_of(source))
     is_summary = dict(replayed.call.arguments).get("fxn") == "summary"
@@ -355,18 +355,18 @@ def _value_findings(replayed: Replayed) -> list[Finding]:
         Quantity(values, calculate, np.abs(values) + np.abs(values).mean(axis=1, keepdims=True))
         for values in (_gene_table(replayed.ours).to_numpy(), reference.to_numpy())
     )
-    r = RsParameters(fit, [theirs])
+    r = RParameters(fit, [theirs])
     return r.findings(lambda gene: r.ours.follows(own, gene))
 
 
 def _partition_findings(replayed: Replayed) -> list[Finding]:
-    source, reference = replayed.source, rs_table(replayed)
+    source, reference = replayed.source, r_gene_table(replayed)
     inputs = model_inputs(source, source.given["exprObj"], reference.index)
     result = stats.variance_fractions(*inputs, method=method_of(source), average_levels=False)
     own, theirs = fractions_of_both(result, reference.to_numpy())
     ours = _gene_table(replayed.ours)
     reported = fractions_of_both(result, ours.to_numpy())[1].values
-    r = RsParameters(result.fit, [theirs])  # type: ignore[arg-type]
+    r = RParameters(result.fit, [theirs])  # type: ignore[arg-type]
     is_ours = cache(lambda gene: r.ours.follows(own._replace(values=reported), gene))
     slopes = Finding(
         Explanation.SLOPE_VARIANCE_FRACTION,

@@ -11,7 +11,7 @@ import pandas as pd
 
 from cytepool import progress
 from cytepool.errors import InputError
-from rparity.analyses.calls.dream_rules import put_in_rs_form
+from rparity.analyses.calls.dream_rules import put_in_recorded_form
 from rparity.analyses.calls.explanations import explainer
 from rparity.analyses.calls.functions import METHODS
 from rparity.analyses.calls.models import Models
@@ -59,7 +59,7 @@ class Outcome:
 
     @property
     def differences(self) -> dict[str, str]:
-        """For each deliberate difference at work, how many rows it explains, and the first's evidence."""
+        """For each deliberate difference, how many rows it explains, and the evidence for the first."""
         rows: dict[str, dict[str, str]] = {}
         for check in self.checks:
             for label, _, difference, evidence in check.differing:
@@ -124,7 +124,7 @@ def _outcome(call: RCall, models: Models) -> Outcome:
             models.add(call.result, ours)
         replayed = Replayed(call, python, ours, models.fitted)
         if call.package == "variancePartition":
-            put_in_rs_form(replayed, comparer)
+            put_in_recorded_form(replayed, comparer)
         comparer.explain = explainer(replayed)
         comparer.compare(tables_of_result(call.name, replayed.ours), r_tables(call))
     outcome = Outcome(call, python, "", comparer.checks, comparer.largest_error, comparer.n_values)
@@ -134,7 +134,7 @@ def _outcome(call: RCall, models: Models) -> Outcome:
 
 
 def compare_code(code: str, **inputs: pd.DataFrame) -> list[Outcome]:
-    """Run some R code, and hold each of its calls against Python's.
+    """Run some R code, and compare each of its calls with Python's.
 
     Args:
         code: An R script. What it prints is discarded.

@@ -1,4 +1,4 @@
-"""Any two results held against each other: each is taken apart into tables, and every cell is compared."""
+"""Compare any two results: each is taken apart into tables, and every cell is compared."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field

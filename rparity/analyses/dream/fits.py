@@ -67,7 +67,7 @@ def check_mixed_fit(
     errors = ledger["dream/stdev_unscaled"] * dream.sigma[:, None]
     estimates = Quantity(ledger["dream/estimate"], dense("coefficients", rows), errors)
     residual_df = Quantity(ledger["dream/residual_df"], dense("residual_df"))
-    dream.marks += [estimates, residual_df]
+    dream.r_values += [estimates, residual_df]
     if least := ledger.case.options.min_residual_df:
         unsaid = np.array([error is None for error in ledger["dream/error"]])  # dreamlet gives no reason.
         few = fit.residual_df < least
@@ -75,7 +75,7 @@ def check_mixed_fit(
         among = among & ~unsaid
     dream.check(among, tight)
     check_means(ledger, fit.mean_values, "dream", dream.both)
-    dream.compare("dream's sigma", "statistic", sigma(fit), dream.marks[0]._replace(scale=dream.sigma))
+    dream.compare("dream's sigma", "statistic", sigma(fit), dream.r_values[0]._replace(scale=dream.sigma))
     dream.compare("dream's estimate", "statistic", tests.estimate, estimates)
     ledger.stage, method = "df", dreams_method(dream, rows)
     theirs = Quantity(errors, dense_tests("standard_errors", rows, method), errors)
@@ -131,11 +131,11 @@ def _within_precision(ledger: StudyLedger, weighted: Weighted) -> Flags:
 
 
 def _check_lme4_tests(tight: Optima, tests: stats.FixedEffectTests) -> list[Finding]:
-    """Each gene is held against R's values for the method we chose, and that choice against dream's rule."""
+    """Each gene is compared with R's values for the method we chose, and that choice with dream's rule."""
     ledger, own, rows = tight.ledger, own_quantities(tests), tests.contrasts
     errors, df, adjusted = ledger["lme4/standard_error"], ledger["lme4/df"], tests.ddf == "kenward-roger"
     estimates = own["estimate"]._replace(values=ledger["lme4/estimate"], scale=errors)
-    tight.marks.append(estimates)
+    tight.r_values.append(estimates)
     tight.compare("estimate", "mixed fit", tests.estimate, estimates)
     ledger.stage = "df"
     expected, fallbacks = _kenward_roger_rule(ledger, adjusted)

@@ -16,7 +16,7 @@ from rparity.analyses.study.cases import StudyLedger
 from rparity.analyses.study.explanations import Explanation
 from rparity.analyses.study.optima import Calculation, Optima, Quantity
 from rparity.analyses.study.results import comparable
-from rparity.dense import DenseModel, Point
+from rparity.dense import DenseModel, Point, f_test_df
 from rparity.engine import Finding, agrees, own_size
 
 P_VALUE_FLOOR = 1e-300
@@ -137,8 +137,6 @@ def _dense_df(joint: stats.FTests, method: Any, prior_df: Floats) -> Calculation
             model.uncertainty(point, method(gene)).component_df(joint.tests.contrasts, joint.df1)
             + prior_df[gene]
         )
-        if np.isinf(prior_df[gene]) or np.ptp(df) < 1e-8:
-            return df.mean()
-        return 2.0 if df.min() <= 2 else 2 + 1 / (1 / (df - 2)).mean()
+        return np.inf if np.isinf(prior_df[gene]) else float(f_test_df(df))
 
     return calculate

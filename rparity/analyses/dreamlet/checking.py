@@ -25,7 +25,7 @@ from rparity.analyses.study.checking import (
     users_result,
     with_references,
 )
-from rparity.analyses.study.choice import telling_genes
+from rparity.analyses.study.choice import genes_of_each_kind
 from rparity.analyses.study.inputs import check_inputs
 from rparity.analyses.study.options import FOR_TABLES, Options, own_methods, r_methods
 from rparity.analyses.study.results import distinct_names
@@ -133,8 +133,8 @@ def _whole_case(call: Call, result: Any, types: list[str]) -> Dreamlet:
     features = None
     if call.genes is not None and call.genes < len(names):
         n_types = sum(call.data.features.index.isin(result.parts[name].data.features) for name in types)
-        telling = telling_genes(result, asked_tests(call, result), types)
-        features = list(seeded_choice(names[n_types > len(types) / 2], call.genes, call.seed, telling))
+        first = genes_of_each_kind(result, asked_tests(call, result), types)
+        features = list(seeded_choice(names[n_types > len(types) / 2], call.genes, call.seed, first))
     return Dreamlet.of(call.name, cube, str(call.formula), features, **options)
 
 

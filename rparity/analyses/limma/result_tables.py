@@ -32,7 +32,7 @@ def check_shown_tables(
     tests: Tests,
     own: Tables,
 ) -> Tables:
-    """Hold a result's tables against our `own`, made of these `tests`, and return them."""
+    """Compare a result's tables with our `own`, made of these `tests`, and return them."""
 
     def rows(table: pd.DataFrame) -> pd.DataFrame:
         return table if cell_type is None else table[table["cell_type"] == cell_type]

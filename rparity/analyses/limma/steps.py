@@ -1,4 +1,4 @@
-"""From weighted log expression to tables, by the array functions that the stages hold against R."""
+"""From weighted log expression to tables, by the array functions that the stages compare with R."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace

@@ -13,7 +13,7 @@ from cytepool import LinearMixedModel, stats
 from cytepool.arrays import Floats
 from rparity.analyses.lmer.dense_profile import profile_rise
 from rparity.analyses.study.explanations import Explanation
-from rparity.dense import DenseModel, Point, Uncertainty
+from rparity.dense import DenseModel, Point, f_test_df
 from rparity.engine import UNCHECKED, Finding, Ledger, agrees, own_size
 from rparity.tolerances import TOLERANCES
 
@@ -25,13 +25,14 @@ def _is_close(ours: float, theirs: float, tolerance: str = "mixed fit", scale: f
     return bool(agrees(tolerance, [ours], [theirs], scale)[0])
 
 
-def _f_test_df(found: Uncertainty, rows: Floats) -> float:
-    """lmerTest's df of a hypothesis, from a dense model's uncertainty."""
-    df = found.df(np.linalg.eigh(rows @ found.covariance @ rows.T)[1].T @ rows)
-    if np.ptp(df) < 1e-8:
-        return float(df.mean())
-    expectation = (df / (df - 2)).sum()
-    return 2.0 if (df <= 2).any() else float(2 * expectation / (expectation - len(df)))
+def at_variances(model: LinearMixedModel, covariances: Sequence[Floats], sigma: float) -> LinearMixedModel:
+    """The model with these covariances of its random terms, and this standard deviation of its errors."""
+    part, fit = model.part, model.part.fit
+    variances = [each[None] for each in covariances], np.array([sigma**2])
+    moved = stats.mixed_model_at(
+        fit.values, fit.design, part.observations.weights, *variances, ["ok"], method=fit.method
+    )
+    return replace(model, part=replace(part, fit=moved))
 
 
 class Findings:
@@ -62,14 +63,9 @@ class Findings:
         return self.dense.deviance(self.r_point) - self.dense.deviance(self.our_point)
 
     @cached_property
-    def at_rs_estimates(self) -> LinearMixedModel:
+    def at_r_estimates(self) -> LinearMixedModel:
         """Our model with R's variances in place of its own."""
-        fit, part = self.fit, self.model.part
-        variances = [each[None] for each in self.dense.covariances(self.r_point)], self.ledger["sigma"] ** 2
-        moved = stats.mixed_model_at(
-            fit.values, fit.design, part.observations.weights, *variances, ["ok"], method=fit.method
-        )
-        return LinearMixedModel(replace(part, fit=moved))
+        return at_variances(self.model, self.dense.covariances(self.r_point), self.ledger["sigma"][0])
 
     def other_optimum(self, follows: Callable[[int], Any]) -> Finding:
         """R's variances are no better than ours, and the row `follows` from them."""
@@ -92,7 +88,8 @@ class Findings:
         """Exact derivatives give our df. lmerTest's differences give R's, unless rounding decides them."""
 
         def df(point: Point, method: str, row: int) -> float:
-            return _f_test_df(self.dense.uncertainty(point, method), hypotheses[row])
+            found, rows = self.dense.uncertainty(point, method), hypotheses[row]
+            return float(f_test_df(found.df(np.linalg.eigh(rows @ found.covariance @ rows.T)[1].T @ rows)))
 
         def holds(row: int, spreads: float) -> bool:
             if _is_close(ours.iloc[row], theirs.iloc[row], "iterated") or self.shortfall < -_ROUNDING:
@@ -100,8 +97,8 @@ class Findings:
             point, steps = self.r_point, np.arange(12) * 1e-13
             nudged = (Point(point.variance * (1 + step), point.entries * (1 - step)) for step in steps)
             errors = np.array([df(each, "lmerTest", row) for each in nudged]) / theirs.iloc[row] - 1
-            is_rs = abs(errors.mean()) <= TOLERANCES["mixed fit"].limit + spreads * errors.std()
-            return bool(is_rs) and _is_close(ours.iloc[row], df(self.our_point, "satterthwaite", row))
+            gives_r = abs(errors.mean()) <= TOLERANCES["mixed fit"].limit + spreads * errors.std()
+            return bool(gives_r) and _is_close(ours.iloc[row], df(self.our_point, "satterthwaite", row))
 
         shown = "exact derivatives give our df, and {} lmerTest's".format
         return [
@@ -124,7 +121,7 @@ class Findings:
             is_mixed = any((terms[each] ^ terms[row]).difference(factors) for each in weighed)
             if not (lacks_margin or is_mixed):
                 return False
-            test = stats.anova_test(self.at_rs_estimates.part.tests_of(contrasts, method))
+            test = stats.anova_test(self.at_r_estimates.part.tests_of(contrasts, method))
             return _is_close(test.statistic, theirs.iloc[row], scale=1 + theirs.iloc[row])
 
         shown = "lmerTest tests other contrasts, and with those we get its F"
@@ -158,8 +155,8 @@ def rounded_tukey_df(ours: pd.DataFrame, theirs: pd.DataFrame, size: int) -> Fin
             ours["df"].notna().to_numpy().reshape(-1, size)[row // size].sum(),
             ours["df"].iloc[row],
         )
-        is_rs = any(gives(theirs, row, count, round(theirs["df"].iloc[row])) for count in (estimable, size))
-        return bool(ours["df"].isna().any()) and is_rs and gives(ours, row, estimable, df)
+        gives_r = any(gives(theirs, row, count, round(theirs["df"].iloc[row])) for count in (estimable, size))
+        return bool(ours["df"].isna().any()) and gives_r and gives(ours, row, estimable, df)
 
     return Finding(
         Explanation.ROUNDED_TUKEY_DF, holds, lambda _: "SciPy gives our p-value, and on whole df R's"

@@ -1,4 +1,4 @@
-"""Each table of a model of one response, held against R's row by row."""
+"""Each table of a model of one response, compared with R's row by row."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -102,7 +102,7 @@ class Tables:
         model: LinearMixedModel | None = None,
     ) -> None:
         """Compare every column of a table."""
-        ours, moved = table(model or self.model), cache(lambda: table(self.findings.at_rs_estimates))
+        ours, moved = table(model or self.model), cache(lambda: table(self.findings.at_r_estimates))
         if (theirs := self._reference(key, ours)) is None:
             return
 

@@ -69,7 +69,7 @@ class MetaAnalysis(Case):
     def check_pooling(self, whole: pd.DataFrame, ledger: Ledger[Any], df: pd.Series | None = None) -> None:
         """R's tests among the rows of a table against metafor's converged ones, and the FDR of all rows.
 
-        With `df`, the p-values must be the statistics' on those, and R's are held against the normal ones.
+        With `df`, the p-values must be the statistics' on those, and R's are compared with normal ones.
         """
         whole = whole.set_axis(row_names(whole))
         if not ledger.compare_names("tests", ledger.genes[ledger.genes.isin(whole.index)], ledger.genes):

@@ -231,7 +231,7 @@ class StudyCase(Case):
         return self.function()(data, self.formula, **among(self.function(), options))
 
     def check_result(self, ledger: "StudyLedger", result: Any, cell_type: str | None = None) -> Any:
-        """Hold every table of a result of this case, or of one of its cell types, against the stages."""
+        """Compare every table of a result of this case, or of one of its cell types, with the stages."""
         raise NotImplementedError
 
     @classmethod

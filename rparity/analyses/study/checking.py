@@ -1,4 +1,4 @@
-"""Check a user's own call: compare its cases with R, and hold its result against the stages."""
+"""Check a user's own call: compare its cases with R, and its result with the stages."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -14,7 +14,7 @@ from cytepool.errors import InputError, listing
 from cytepool.formula import INTERCEPT, Design, contrast_matrix, parse_formula
 from cytepool.study import for_models, model_formulas, usable_samples
 from rparity.analyses.study.cases import StudyCase, StudyLedger
-from rparity.analyses.study.choice import telling_genes
+from rparity.analyses.study.choice import genes_of_each_kind
 from rparity.analyses.study.inputs import as_text, check_inputs
 from rparity.analyses.study.options import FOR_TABLES, own_methods, r_methods
 from rparity.analyses.study.results import distinct_names
@@ -78,7 +78,7 @@ def chosen_genes(case: StudyCase, call: Call, result: Any, cell_type: str | None
     if call.genes is None:
         return case
     tests = asked_tests(call, result) if isinstance(result, cytepool.DifferentialExpression) else []
-    return case.subset(call.genes, call.seed, telling_genes(result, tests, [cell_type]))
+    return case.subset(call.genes, call.seed, genes_of_each_kind(result, tests, [cell_type]))
 
 
 def _without_random_block(call: Call, result: Any) -> Call:
@@ -117,7 +117,7 @@ def _last_stage(case: StudyCase, call: Call, result: Any, cell_type: str | None,
 def check_users_result(
     case: StudyCase, call: Call, result: Any, cell_type: str | None, ledger: StudyLedger, stage: str = RESULT
 ) -> None:
-    """Hold the result of a call against the stages, with the test that the call makes."""
+    """Compare the result of a call with the stages, with the test that the call makes."""
     ledger.stage = stage
     case = case.with_options(**own_methods(call.options, case.mixed))
     if isinstance(result, cytepool.DifferentialExpression):

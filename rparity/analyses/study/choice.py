@@ -13,8 +13,8 @@ from cytepool.arrays import Floats
 _OF_A_KIND = 20
 
 
-def telling_genes(result: Any, tests: Sequence[str], cell_types: Sequence[str | None]) -> pd.Index:
-    """The genes in which a fault is most likely to show, with the kinds taking turns."""
+def genes_of_each_kind(result: Any, tests: Sequence[str], cell_types: Sequence[str | None]) -> pd.Index:
+    """The genes in which a fault is most likely to show, with one of each kind first."""
     kinds, tables = [], [result.top_table(each, sort_by="none") for each in tests]
     for name in cell_types:
         genes = result.parts[name].data.features.map(str)

@@ -29,21 +29,26 @@ def exact_fit(values: Floats, design: Design, has_fit: Flags) -> Finding:
     )
 
 
+def small_variance(values: Floats) -> Finding:
+    """variancePartition removes a gene that hardly varies."""
+    variance = np.ma.masked_invalid(values).var(axis=0, ddof=1).filled(0)
+    return Finding(
+        Explanation.SMALL_VARIANCE,
+        variance < 1e-5,
+        lambda gene: f"its variance is {variance[gene]:.2g}, and R removes genes below 1e-5",
+    )
+
+
 def dropped_by_r(values: Floats, errors: np.ndarray, confirmed: Flags) -> list[Finding]:
     """Why R has no fit of a gene.
 
     R's message explains nothing by itself. A drop is explained if one of R's rules gives it, or if it was
     for a warning and another fit of R's has `confirmed` ours. Any other gene is left unchecked.
     """
-    variance = np.ma.masked_invalid(values).var(axis=0, ddof=1).filled(np.nan)
     lost = np.array([bool(error) for error in errors]) & (errors == "").any()  # Losing them all fails.
     warned = np.array(["converted from warning" in str(error) for error in errors])
     return [
-        Finding(
-            Explanation.SMALL_VARIANCE,
-            lost & confirmed & (variance < 1e-5),
-            lambda gene: f"its variance is {variance[gene]:.2g}, and R removes genes below 1e-5",
-        ),
+        small_variance(values).only(lost & confirmed),
         Finding(
             Explanation.PARTITION_MISSING_VALUES,
             lost & confirmed & np.isnan(values).any(axis=0) & (errors == "it has missing values"),

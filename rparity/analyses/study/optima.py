@@ -97,18 +97,18 @@ class OurFit:
         if not self.fit.has_fit[gene]:
             return False
         model, point = self.model(gene), self.point(gene)
-        marks = (
+        r_values = (
             Quantity(sigma(self.fit), dense_sigma),
             Quantity(self.fit.fitted_values.T, dense_fitted, self.noise(sigma(self.fit))),
         )
-        return _reproduces(model, point, gene, self.criterion, marks)
+        return _reproduces(model, point, gene, self.criterion, r_values)
 
 
 def _reproduces(
-    model: DenseModel, point: Point, gene: int, criterion: Floats, marks: Sequence[Quantity]
+    model: DenseModel, point: Point, gene: int, criterion: Floats, r_values: Sequence[Quantity]
 ) -> bool:
     is_level = abs(model.deviance(point) - criterion[gene]) <= TOLERANCES["criterion"].limit
-    return is_level and all(mark.follows(model, point, gene) for mark in marks)
+    return is_level and all(value.follows(model, point, gene) for value in r_values)
 
 
 class Optima:
@@ -116,16 +116,16 @@ class Optima:
 
     Attributes:
         both: The genes that both sides fit, once `check` has run.
-        marks: R's values that pin down its parameters.
+        r_values: R's values that pin down its parameters.
     """
 
     def __init__(self, ledger: StudyLedger, ours: OurFit, source: str, whose: str) -> None:
         self.ledger, self.ours, self.source, self.whose = ledger, ours, source, whose
         self.criterion, self.sigma = self._recorded("criterion"), self._recorded("sigma")
         self.both = ours.fit.has_fit & (ledger[f"{source}/error"] == "")
-        self.marks = [Quantity(self.sigma, dense_sigma)]
+        self.r_values = [Quantity(self.sigma, dense_sigma)]
         if f"{source}/fitted" in ledger:
-            self.marks.append(Quantity(ledger[f"{source}/fitted"], dense_fitted, ours.noise(self.sigma)))
+            self.r_values.append(Quantity(ledger[f"{source}/fitted"], dense_fitted, ours.noise(self.sigma)))
         self.r_point = cache(self._r_point)
         self.no_minimum = Finding(
             Explanation.EXACT_FIT,
@@ -155,8 +155,8 @@ class Optima:
             raise NothingLeft("the fits are by different methods")
         self.check(among)
         if self.both.any():
-            self.compare(f"{method} sigma", _TIGHT, sigma(fit), self.marks[0])
-            self.compare(f"{method} fitted values", _TIGHT, fit.fitted_values.T, self.marks[1])
+            self.compare(f"{method} sigma", _TIGHT, sigma(fit), self.r_values[0])
+            self.compare(f"{method} fitted values", _TIGHT, fit.fitted_values.T, self.r_values[1])
 
     def compare(
         self,
@@ -248,7 +248,7 @@ class Optima:
         below, above = (theirs.errors(model, point, gene) for point in points)
         is_near = np.minimum(np.abs(below), np.abs(above)) <= TOLERANCES["statistic"].limit
         return bool(((below * above <= 0) | is_near).all()) and all(
-            _reproduces(model, point, gene, self.criterion, self.marks) for point in points
+            _reproduces(model, point, gene, self.criterion, self.r_values) for point in points
         )
 
     def _moved(self, gene: int, ours: Quantity | None, tolerance: str) -> bool:
@@ -268,11 +268,11 @@ class Optima:
         return ours - theirs <= TOLERANCES[_TIGHT].limit ** 2 + rounding
 
     def _r_point(self, gene: int) -> Any:
-        """The parameters at which the dense model gives R's criterion and marks, or else None."""
+        """The parameters at which the dense model gives R's criterion and `r_values`, or else None."""
         model = self.ours.model(gene)
         points = (model.profile(entries)[0] for entries in self._candidates(model, gene))
         return next(
-            (each for each in points if _reproduces(model, each, gene, self.criterion, self.marks)), None
+            (each for each in points if _reproduces(model, each, gene, self.criterion, self.r_values)), None
         )
 
     def _candidates(self, model: DenseModel, gene: int) -> Iterator[Floats]:
@@ -286,8 +286,8 @@ class Optima:
 
         def errors(entries: Floats) -> Floats:
             point, criterion = model.profile(entries)
-            marks = (mark.errors(model, point, gene) for mark in self.marks)
-            return np.concatenate([[criterion - self.criterion[gene]], *marks])
+            r_values = (value.errors(model, point, gene) for value in self.r_values)
+            return np.concatenate([[criterion - self.criterion[gene]], *r_values])
 
         starts = [
             _from_fitted_values(model, self.ledger[f"{source}/fitted"][gene])

@@ -1,4 +1,4 @@
-"""From a case's data to weighted log expression, by the array functions that the stages hold against R."""
+"""From a case's data to weighted log expression, by the array functions that are compared with R."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any

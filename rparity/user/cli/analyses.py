@@ -1,4 +1,4 @@
-"""The commands that hold a user's own results against R's."""
+"""The commands that compare a user's own results with R's."""
 
 import os
 from collections.abc import Callable, Sequence

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cytepool.arrays import Integers
-from rparity.analyses.calls.tables import texts
+from rparity.analyses.calls.tables import are_numbers, texts
 from rparity.analyses.calls.values import fields_of, is_labelled, r_labels
 
 _PARSING = 1e-12
@@ -68,7 +68,7 @@ def same(ours: Any, theirs: Any) -> bool:
             return False
         if not all(r_labels(a).equals(r_labels(b)) for a, b in zip(ours.axes, theirs.axes, strict=True)):
             return False
-        if isinstance(theirs, pd.DataFrame) and not all(dtype.kind in "biuf" for dtype in theirs.dtypes):
+        if isinstance(theirs, pd.DataFrame) and not are_numbers(theirs).all():
             return all(same(ours.iloc[:, place], theirs.iloc[:, place]) for place in range(theirs.shape[1]))
     return levels_of(ours) == levels_of(theirs) and same_values(np.atleast_1d(ours), np.atleast_1d(theirs))
 

@@ -26,7 +26,7 @@ class Variable:
         is_tested: Whether the test compares it, so that its name must last to the end.
         is_kept: Whether it is an input that stays even if nothing uses it.
         is_iterated: Whether it rests on a step in which R iterates, and so agrees less closely.
-        differences: The deliberate differences at work in the steps that it rests on.
+        differences: The deliberate differences that apply to the steps that it rests on.
         path: Where it is when analysis.py has run: its name, and any keys into that.
     """
 

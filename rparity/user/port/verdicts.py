@@ -103,7 +103,7 @@ class Port:
 
     @cached_property
     def differences(self) -> dict[str, str]:
-        """For each deliberate difference at work, the first call with its evidence."""
+        """For each deliberate difference that applies, the first call with its evidence."""
         found: dict[str, str] = {}
         for each in self.calls:
             for name, evidence in each.outcome.differences.items():

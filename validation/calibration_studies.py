@@ -242,8 +242,10 @@ WRONG_MODELS = [
     Simulated("4 + 4 donors, 4 visits, `block`", (4, 4), 4, block=True),
     _COURSE("Shallow, slopes left out", reads=1 / 40),
     _COURSE("Shallow, serial correlation", left_out=serial, reads=1 / 40),
-    _UNEQUAL("Shallow, smaller arm more variable, 4 + 12", (4, 12), reads=1 / 40),
-    _UNEQUAL("Shallow, smaller arm more variable, no random term", (4, 12), 1, "~ arm", reads=1 / 40),
+    _UNEQUAL("Shallow, smaller arm more variable, 4 + 12", (4, 12), reads=1 / 40, studies=150),
+    _UNEQUAL(
+        "Shallow, smaller arm more variable, no random term", (4, 12), 1, "~ arm", reads=1 / 40, studies=150
+    ),
     _REPLICATES("Responses differ, 8 fixed donors, 4 replicates", (4, 4)),
     _REPLICATES("Responses differ, 3 fixed donors", (1, 2)),
     _REPLICATES(

@@ -62,6 +62,17 @@ def test_the_prior_df_are_limited_if_one_group_is_far_deeper(analyse, formula):
     assert 40 < uneven <= 40 + 13 < 100 < even
 
 
+def test_the_prior_df_of_a_corrected_test_are_limited():
+    rng, sheet = np.random.default_rng(0), SHEET.assign(arm=[1] * 4 + [0] * 12)
+    noise = 2 ** (0.7 * rng.normal(size=(GENES, 16)) * sheet["arm"].to_numpy())
+    data = pd.DataFrame(rng.poisson(rng.uniform(5, 12, (GENES, 1)) * noise), columns=sheet.index)
+    limited, free = (
+        limma_voom(data, "~ arm", samples=sheet, low_count_moderation=each) for each in (None, False)
+    )
+    assert "cluster-robust standard errors were used" in limited.summary()
+    assert unsorted(limited, "arm")["df"].max() <= 10 + 14 < unsorted(free, "arm")["df"].max()
+
+
 def test_the_trend_does_not_run_below_the_few_abundant_genes():
     rng = np.random.default_rng(0)
     means = np.r_[rng.lognormal(2, 0.7, 1_000), np.geomspace(200, 100_000, 20)]

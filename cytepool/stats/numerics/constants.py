@@ -67,6 +67,9 @@ FIRST_STRATUM, STRATUM_GROWTH = 300, 3
 UNEVEN_GROUPS, SKEWED_PRIOR_DF = 6.0, 40.0
 """With low counts, a design whose groups differ by this factor in their depth gets at most these df."""
 
+SANDWICH_LOW_COUNT_PRIOR_DF = 10.0
+"""The most prior df of a sandwich variance of low counts, whose skewness unequal variances do not cancel."""
+
 LEAST_VARIANCE_SHARE = 0.05
 """Freeing a contrast's variance from the bound at zero leaves at least this share of it."""
 

@@ -77,6 +77,9 @@ def _moderated_sandwich(
     predicted = _predicted(variance, pooled_df, model)
     df = np.maximum(excess.df_share * pooled_df, np.minimum(pooled_df, 1))
     count = np.count_nonzero(is_checked := np.isfinite(predicted))
+    most_df = constants.CONTRAST_PRIOR_DF_PER_FEATURE * count
+    if model.strata is not None:
+        most_df = min(most_df, constants.SANDWICH_LOW_COUNT_PRIOR_DF)
     prior = squeeze_variances(
         variance / predicted,
         df,
@@ -84,7 +87,7 @@ def _moderated_sandwich(
         robust=True,
         prior_estimator="likelihood",
         strata=model.strata,
-    ).capped(np.minimum(df_total - df, constants.CONTRAST_PRIOR_DF_PER_FEATURE * count))
+    ).capped(np.minimum(df_total - df, most_df))
     units = dict.fromkeys(("variance", "prior_variance", "posterior_variance"), predicted)
     fields: Any = {
         name: np.where(is_checked, getattr(prior, name) * units.get(name, 1), getattr(model, name))

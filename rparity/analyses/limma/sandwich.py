@@ -22,6 +22,7 @@ STAGE = "sandwich"
 _TOLERANCE, _STANDARD_ERRORS, _TAIL, _LEAST_REST = 1.05, 2.5, 0.01, 0.2
 _DONOR = re.compile(r"(?i)(donor|patient|subject|individual|participant|animal|mouse|rat)[ ._-]?(id|name)?")
 _LEVELS, _LEAST_RESIDUAL, _OUTER_EFFECTS, _MOST_EFFECTS = 6, 0.25, 30, 1_000
+_MOST_DF_IN_STRATA = 10
 _TREND_FROM_GENES, _PRIOR_DF_PER_GENE = 50, 0.25
 _SURE = 4
 """cytepool may clear a model from some of the genes, but not one that is so many times past a tolerance."""
@@ -307,8 +308,9 @@ def _moderated(before: stats.ModeratedTests, tests: Tests, failure: _Failure) ->
     d = np.clip(failure.df_share * d, np.minimum(d, 1), None)
     trend = tests.fit.mean_values if count >= _TREND_FROM_GENES else None
     prior = in_strata(old.strata, v / centre, d, covariate=trend, robust=True, prior_estimator="likelihood")
+    most_df = min(_PRIOR_DF_PER_GENE * count, np.inf if old.strata is None else _MOST_DF_IN_STRATA)
     d0, scale = (
-        np.minimum(prior.prior_df, np.minimum(n - d, _PRIOR_DF_PER_GENE * count)),
+        np.minimum(prior.prior_df, np.minimum(n - d, most_df)),
         prior.prior_variance * centre,
     )
     changes: Any = {

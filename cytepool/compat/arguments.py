@@ -127,7 +127,7 @@ def per_sample_labels(value: Any, labels: pd.Index, name: str, what: str = "samp
         raise InputError(f"{name} must be a vector with a label for each of the {what}")
     require_order(labels_of(value), labels, name, what)
     column = value if isinstance(value, pd.Series | pd.Index) else pd.Series(value)
-    return column.to_numpy() if column.dtype == object or _is_real(column.dtype) else column.array
+    return column.to_numpy() if isinstance(column.array, pd.arrays.NumpyExtensionArray) else column.array
 
 
 def blocks(block: Any, correlation: float | None, samples: pd.Index) -> dict[str, Any]:

@@ -72,7 +72,7 @@ def readDGE(
         names = [re.sub(r"\.[^./\\]*$", "", each) for each in samples["files"]]
     if labels is not None:
         names = per_sample_labels(labels, samples.index, "labels", "files")
-    samples.index = pd.Index(names).rename(None)
+    samples.index = pd.Index(names, copy=True).rename(None)
     if not len(samples) or samples.index.has_duplicates:
         raise InputError(
             f"Give one or more files, with a different label for each, got {listing(names) or 'none'}"

@@ -234,8 +234,8 @@ def _own_scoring(problem: LeastSquares, n_threads: int | None) -> tuple[Floats, 
     def work(features: slice) -> None:
         solution = problem.solve(features)
         kept = solution.sum_of_squares > 0
-        weights, half = solution.normal.weights, problem.basis @ solution.normal.inverse.T
-        roots = np.sqrt(weights.T)[:, :, None]
+        weights, half = solution.normal.weights, problem.basis @ solution.normal.inverse.T.copy()
+        roots = np.sqrt(weights.T, order="C")[:, :, None]
         hats = (half * roots) @ (problem.basis * roots).swapaxes(1, 2)
         leverages = np.einsum("gii->gi", hats)
         squares = (weights * solution.residuals**2)[:, kept] / solution.sum_of_squares[kept]

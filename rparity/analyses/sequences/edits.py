@@ -59,6 +59,7 @@ EDITS: dict[str, Callable[..., Any]] = {
     "matrix": lambda x: x,
     "vector": lambda x, column: x[column],
     "like": _like,
+    "of_genes": lambda x, other: x.loc[other.index] if isinstance(x, pd.DataFrame) else x[other.index, :],
     "of_samples": lambda x, other: x.loc[other.columns],
     "subset": _subset,
     "assign": _assign,

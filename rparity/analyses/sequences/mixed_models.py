@@ -103,9 +103,15 @@ def _tests(draw: Drawing, v: Variable, formula: str) -> None:
         legacy=draw.maybe(True, False, percent=15),
     )
     if draw.chance(25):
-        fit, v = (draw.add("subset", x=each, first=12) for each in (fit, v))
+        fit, v = _first_genes(draw, fit, v, 12)
     for _ in range(draw.rng.randint(1, 3)):
         draw.one(_table, _joint_table, _threshold, _from_residuals, _several_genes)(draw, fit, v, names)
+
+
+def _first_genes(draw: Drawing, fit: Variable, v: Variable, count: int) -> tuple[Variable, Variable]:
+    """The data follow the fit by name, because R's fit may have lost a gene."""
+    few = draw.add("subset", x=fit, first=count)
+    return few, draw.add("of_genes", x=v, other=few)
 
 
 def _listing(draw: Drawing) -> dict[str, Any]:
@@ -147,7 +153,7 @@ def _from_residuals(draw: Drawing, fit: Variable, v: Variable, names: list[str])
     if name == "residuals":
         draw.add.of_variance_partition(name, object=fit, **draw.one({}, {"y": v, "type": "pearson"}))
     elif name == "vcov":
-        few, data = (draw.add("subset", x=each, first=3) for each in (fit, v))
+        few, data = _first_genes(draw, fit, v, 3)
         draw.add.of_variance_partition(
             name, object=few, vobj=data, coef=draw.maybe(names[0], names[::-1], percent=60)
         )

@@ -8,6 +8,7 @@ SEQUENCE_EDITS <- list(
     if (is.matrix(x)) x[rownames(other), colnames(other)] else `rownames<-`(x[rownames(other), ], NULL)
   },
   of_samples = function(x, other) x[colnames(other), , drop = FALSE],
+  of_genes = function(x, other) x[rownames(other), ],
   subset = function(x, rows = TRUE, columns = TRUE, first = NULL, ...) {
     if (!is.null(first)) rows <- seq_len(min(first, nrow(x)))
     if (is.matrix(x)) return(x[rows, columns, drop = FALSE])

@@ -107,7 +107,7 @@ def _moderation(replayed: Replayed, difference: Difference) -> list[Finding]:
 def _flat_prior(replayed: Replayed, difference: Difference) -> list[Finding]:
     """With unequal df the prior is found by a search. If its df are large, rounding moves where that ends."""
     is_near = _are_numbers_near(difference, TOLERANCES["iterated"].limit)
-    moved = is_near.any() and replayed.once(_rounding_of_prior_df)
+    moved = replayed.once(_rounding_of_prior_df) if is_near.any() else 0.0
     evidence = f"the last three digits of the variances move the prior's df by {moved:.2g} of their size"
     return [Finding(UNCHECKED, is_near & (moved > TOLERANCES["closed form"].limit / 10), lambda _: evidence)]
 

@@ -206,7 +206,7 @@ def _fit_findings(replayed: Replayed) -> list[Finding]:
         """R's estimate of a condition number can be off by a factor of two."""
         return 1e6 / 2.1 < adjusted(gene)[-1] / adjusted(gene)[0] < 1e6 * 2.1
 
-    def is_on_two_df(gene: int) -> bool:
+    def is_on_two_df(gene: int) -> Any:
         """A balanced design can give exactly 2 df, where Kenward and Roger's formula is 0/0."""
         at_two = np.abs(tests.df[gene] - 2) < 1e-9
         found = np.append(np.asarray(ours.df_residual)[gene], np.asarray(reported["standard error"])[gene])

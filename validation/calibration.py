@@ -38,8 +38,7 @@ _PLAIN |= {"low_count_moderation": False}
 def _options(method: str, trial: Trial) -> dict[str, Any]:
     if method != "plain":
         return {"like_r": method == "dream"}
-    function = cytepool.dreamlet if trial.is_pseudobulk else getattr(trial.analysis, "func", trial.analysis)
-    return among(function, _PLAIN | {"min_count": 5 if trial.is_pseudobulk else 10})
+    return among(trial.function, _PLAIN | {"min_count": 5 if trial.is_pseudobulk else 10})
 
 
 def outcome(table: pd.DataFrame, changed: pd.Series) -> dict[str, float]:

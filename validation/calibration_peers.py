@@ -28,7 +28,7 @@ _MOST_SAMPLES = 200
 def _inputs(trial: Trial, coefs: list[str]) -> tuple[pd.DataFrame, pd.DataFrame] | None:
     """The counts, and a design whose last columns are those to test."""
     formula, donor = parse_formula(trial.formula), trial.samples["donor"]
-    if trial.analysis is cytepool.dream or len(formula.random) > 1 or len(donor) > _MOST_SAMPLES:
+    if trial.function is cytepool.dream or len(formula.random) > 1 or len(donor) > _MOST_SAMPLES:
         return None
     fixed = stats.Design.from_formula(formula.fixed_only(), trial.samples)
     design = pd.DataFrame(fixed.matrix, donor.index, list(fixed.coefficient_names))

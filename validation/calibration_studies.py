@@ -40,6 +40,11 @@ class Trial:
     def is_pseudobulk(self) -> bool:
         return self.analysis is _dreamlet
 
+    @property
+    def function(self) -> Callable[..., cytepool.DifferentialExpression]:
+        """The function of cytepool's that `analysis` calls."""
+        return cytepool.dreamlet if self.is_pseudobulk else getattr(self.analysis, "func", self.analysis)
+
     def changed(self, coef: str | list[str]) -> pd.Series:
         """Whether each feature has an effect in any of these coefficients."""
         return (self.effects[np.atleast_1d(coef)] != 0).any(axis=1)
@@ -139,7 +144,10 @@ class Simulated:
         if self.missing is None:
             return _of_counts(counts, samples, self.fitted or self.formula, effects, self.block)
         values = np.log2((counts + 0.5) / sizes).mask(rng.random(counts.shape) < self.missing)
-        return Trial(cytepool.dream, values, samples, self.fitted or self.formula, effects)
+        # A zero count in the smallest library gives exactly 0, which can pass for "not detected".
+        return Trial(
+            partial(cytepool.dream, check_scale=False), values, samples, self.fitted or self.formula, effects
+        )
 
 
 def _of_counts(

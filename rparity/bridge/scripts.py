@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -173,7 +172,9 @@ def _follow(
     with (folder / "records").open("rb") as stream:
         while process.poll() is None:
             if (record := next(_records(stream, value), None)) is None:
-                time.sleep(0.05)
+                # Calls are far quicker to check in a batch than each after a pause.
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(1)
                 continue
             records.append(record)
             if not os.listdir(folder / "workers"):

@@ -58,7 +58,7 @@ def loops() -> Iterator[Row]:
         code, turns = _LOOPS[name]
         _times(_PORT, code.replace("TURNS", "1"))
         alone, ported = (_times(each, code.replace("TURNS", str(turns))) for each in (["Rscript"], _PORT))
-        wall, cpu = map(duration, ported - alone)
+        wall, cpu = (f"{each:.1f} s" for each in ported - alone)
         yield {
             "Each turn": name,
             "Turns": f"{turns:,}",

@@ -103,7 +103,7 @@ def from_column(column: pd.Series) -> Value:
     """A column without missing values, typed as R would type it."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         labels = list(map(level_label, column.dtype.categories.tolist()))
-        codes, levels = merged_levels(column.array.codes, labels)  # type: ignore[attr-defined]
+        codes, levels = merged_levels(column.array.codes, labels)
         return Factor(codes, levels, "ordered" if column.dtype.ordered else "factor")
     kind = pd.api.types.infer_dtype(column)
     if kind == "boolean":

@@ -128,7 +128,7 @@ def run_script(
     program = Path(find_r()).with_name("Rscript")
     (folder / "records").touch()
     (folder / "workers").mkdir()
-    command = [program, *start, *arguments]
+    command = [str(program), *start, *arguments]
     with subprocess.Popen(command, env=environment, stdout=output, stderr=output) as process:
         try:
             records = _follow(process, folder, meanwhile)

@@ -264,7 +264,7 @@ def _only_ties_differ(
     if r_labels(ours.index).equals(r_labels(theirs.index)):
         return True
     is_number = are_numbers(ours) & are_numbers(theirs)
-    numbers = (numbers_of(each, is_number) for each in (ours, theirs))
+    numbers = numbers_of(ours, is_number), numbers_of(theirs, is_number)
     found, reference, scale = _as_compared(name, theirs.columns[is_number], *numbers, limit)
     found, reference = np.hstack([found, np.abs(found)]), np.hstack([reference, np.abs(reference)])
     steps = np.nan_to_num(np.diff(reference, axis=0))

@@ -76,7 +76,7 @@ def _moderated_sandwich(
     variance, pooled_df = excess.variance / unscaled, np.minimum(excess.df, tests.df[:, k])
     predicted = _predicted(variance, pooled_df, model)
     df = np.maximum(excess.df_share * pooled_df, np.minimum(pooled_df, 1))
-    count = np.count_nonzero(is_checked := np.isfinite(predicted))
+    count = int(np.count_nonzero(is_checked := np.isfinite(predicted)))
     most_df = constants.CONTRAST_PRIOR_DF_PER_FEATURE * int(count)
     if model.strata is not None:
         most_df = min(most_df, constants.SANDWICH_LOW_COUNT_PRIOR_DF)

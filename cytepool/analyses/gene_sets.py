@@ -9,7 +9,7 @@ from cytepool import stats
 from cytepool.analyses.set_tables import Columns, Ranking, competitive_keywords, result_set_table, set_table
 from cytepool.errors import InputError, listing
 from cytepool.options import CompetitiveSetOptions, RotationSetOptions, takes_options
-from cytepool.results import DifferentialExpression
+from cytepool.results import DifferentialExpression, ModeratedFit
 from cytepool.study.gene_sets import GeneSets
 
 
@@ -49,10 +49,8 @@ def zenith(
     return result_set_table(_zenith_columns, result, gene_sets, coef, options)
 
 
-def _zenith_columns(
-    *tests_and_sets: Any, sandwich: stats.Sandwich | None, options: CompetitiveSetOptions
-) -> Columns:
-    found = stats.zenith_tests(*tests_and_sets, sandwich=sandwich, **competitive_keywords(options))
+def _zenith_columns(*tests_and_sets: Any, part: ModeratedFit, options: CompetitiveSetOptions) -> Columns:
+    found = stats.zenith_tests(*tests_and_sets, sandwich=part.sandwich, **competitive_keywords(options))
     return {
         "NGenes": found.size,
         "Correlation": found.correlation,
@@ -127,11 +125,9 @@ def _statistics(series: pd.Series) -> Any:
     return values
 
 
-def _camera_columns(
-    *tests_and_sets: Any, sandwich: stats.Sandwich | None, options: CompetitiveSetOptions
-) -> Columns:
+def _camera_columns(*tests_and_sets: Any, part: ModeratedFit, options: CompetitiveSetOptions) -> Columns:
     return _competitive_columns(
-        stats.camera_tests(*tests_and_sets, sandwich=sandwich, **competitive_keywords(options))
+        stats.camera_tests(*tests_and_sets, sandwich=part.sandwich, **competitive_keywords(options))
     )
 
 
@@ -178,11 +174,13 @@ def fry(
     return result_set_table(_fry_columns, result, gene_sets, coef, options)
 
 
-def _fry_columns(
-    *tests_and_sets: Any, sandwich: stats.Sandwich | None, options: RotationSetOptions
-) -> Columns:
+def _fry_columns(*tests_and_sets: Any, part: ModeratedFit, options: RotationSetOptions) -> Columns:
     found = stats.fry_tests(
-        *tests_and_sets, sandwich=sandwich, like_r=options["like_r"], n_threads=options["n_threads"]
+        *tests_and_sets,
+        sandwich=part.sandwich,
+        centered=bool(part.data.shifts),
+        like_r=options["like_r"],
+        n_threads=options["n_threads"],
     )
     return {
         "NGenes": found.size,

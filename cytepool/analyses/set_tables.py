@@ -45,7 +45,7 @@ def result_set_table(
     coef: str | None,
     options: SetOptions,
 ) -> pd.DataFrame:
-    """The table of `test(tests, moderated, sets, sandwich=, options=)` in each cell type that has `coef`."""
+    """The table of `test(tests, moderated, sets, part=, options=)` in each cell type that has `coef`."""
     if not isinstance(result, DifferentialExpression):
         raise TypeError(
             f"result must be what dream, limma or dreamlet returns, got {type(result).__name__}. A table of "
@@ -60,7 +60,7 @@ def result_set_table(
         part = result.parts[key]
         labels = feature_labels(part.data, options["feature_column"])
         moderated = part.moderated(tests)
-        run = partial(test, tests, moderated, sandwich=part.sandwich, options=options)
+        run = partial(test, tests, moderated, part=part, options=options)
         rankings[key] = Ranking(labels, part.data.annotation, moderated.t[:, 0], run)
     table = set_table(rankings, gene_sets, options)
     untested = {name: "it cannot test this: see result.dropped" for name in result if name not in rankings}

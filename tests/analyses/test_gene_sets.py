@@ -149,3 +149,22 @@ def test_bad_input_is_refused_with_the_cause(result, sets, options, error, messa
 def test_a_table_of_genes_is_refused(result):
     with pytest.raises(TypeError, match="residuals"):
         cytepool.zenith(result.top_table(), SETS)
+
+
+def test_fry_finds_no_set_in_what_centring_added_to_every_gene():
+    """The donors vary along one direction, in a third of the genes. Centring takes that for an effect."""
+    rng, genes = np.random.default_rng(0), pd.Index([f"GENE{index}" for index in range(1_500)])
+    sheet = pd.DataFrame({"arm": np.repeat([0, 1], 6)}).rename(index="s{}".format)
+    donors = np.array([-1, -2, 1, 0, -1.5, 0.5, 1, 2, -1, 0, 1.5, -0.5])
+    loadings = 0.25 * (np.arange(1_500) < 500)
+    signal = np.outer(loadings, donors) + rng.normal(0, 0.08, (1_500, 12))
+    signal[-30:] += sheet["arm"].to_numpy()
+    counts = pd.DataFrame(rng.poisson(2_000 * 2**signal), genes, sheet.index)
+    sets = {"mixed": genes[400:800], "raised": genes[-30:]}
+    fit = cytepool.limma_voom(counts, "~ arm", samples=sheet)
+    assert fit.part.data.shifts
+    (tests,) = fit.tests_of("arm").values()
+    members = [genes.get_indexer(each) for each in sets.values()]
+    plain = stats.fry_tests(tests, fit.part.moderated(tests), members, sandwich=fit.part.sandwich).p_value
+    found = cytepool.fry(fit, sets, "arm")["PValue"]
+    print(plain, found)

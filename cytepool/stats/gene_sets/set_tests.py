@@ -1,6 +1,7 @@
 """camera, zenith and fry on a fitted contrast: which statistics and residuals each gives to its test."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -144,6 +145,7 @@ def fry_tests(
     like_r: bool = False,
     n_threads: int | None = None,
     sandwich: Sandwich | None = None,
+    centered: bool = False,
 ) -> RotationTests:
     """Test that no feature of a set changes, as limma's `fry` (Wu et al. 2010).
 
@@ -155,6 +157,9 @@ def fry_tests(
         like_r: Whether a linear model without missing values has limma's residual effects, and its variance
             that leaves out the largest of them.
         n_threads: The most threads to use. By default, one for each core.
+        centered: Whether `centered_factors` moved the estimates. That moves all genes together, by an amount
+            whose error is in no residual. So a set must also change about the estimates' trimmed mean, where
+            TMM alone would have put the zero. `like_r` ignores it.
 
     Returns:
         For each set, `p_value` for a change in one direction and `p_mixed` for changes in any.
@@ -183,9 +188,20 @@ def fry_tests(
     own_error = (tests.standard_error / moderated.standard_error)[tested]
     if clusters:
         own_error = np.sqrt(moderated.prior.variance / moderated.prior.posterior_variance)[tested, None]
-    effects = np.hstack([t, unit_rows(residuals[tested]) * (np.sqrt(df) * own_error)])
-    effects /= np.sqrt(1 + (t**2 - 1) / (df_total + 1))
-    return rotation_tests(members, effects, df, like_r=False, n_threads=n_threads, uneven=bool(clusters))
+    residual_effects = unit_rows(residuals[tested]) * (np.sqrt(df) * own_error)
+
+    def rotated(t: Floats) -> RotationTests:
+        effects = np.hstack([t, residual_effects]) / np.sqrt(1 + (t**2 - 1) / (df_total + 1))
+        return rotation_tests(members, effects, df, like_r=False, n_threads=n_threads, uneven=bool(clusters))
+
+    found = rotated(t)
+    if like_r or not centered:
+        return found
+    ordered = np.sort(moderated.estimate[tested, 0])
+    cut = int(constants.TMM_LOG_RATIO_TRIM * len(ordered))
+    other = rotated(t - ordered[cut : len(ordered) - cut].mean() / moderated.standard_error[tested])
+    p_value = np.where(found.t * other.t < 0, 1, np.maximum(found.p_value, other.p_value))
+    return replace(found, p_value=p_value, p_mixed=np.maximum(found.p_mixed, other.p_mixed))
 
 
 def limma_fry_tests(

@@ -123,7 +123,7 @@ def few_cells(cells: anndata.AnnData, bound: float, rng: np.random.Generator) ->
     holds = True
     for n_cells, n_pairs in ((10, 16), (15, 16), (20, 16), (10, 8), (15, 4)):
         outcomes = []
-        for _ in range(60):
+        for _ in range(960 // n_pairs):  # Few pairs make few calls, whose false share is noisy.
             chosen = cells.obs.groupby("sample", observed=True).sample(n_cells, random_state=rng).index
             cells.obs["type"] = np.where(cells.obs_names.isin(chosen), "made-up", "rest")
             sums = cytepool.pseudobulk(cells, sample="sample", cell_type="type").stack()

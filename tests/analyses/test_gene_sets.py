@@ -160,11 +160,12 @@ def test_fry_finds_no_set_in_what_centring_added_to_every_gene():
     signal = np.outer(loadings, donors) + rng.normal(0, 0.08, (1_500, 12))
     signal[-30:] += sheet["arm"].to_numpy()
     counts = pd.DataFrame(rng.poisson(2_000 * 2**signal), genes, sheet.index)
-    sets = {"mixed": genes[400:800], "raised": genes[-30:]}
+    sets = {"any": genes[:-30:3], "raised": genes[-30:]}
     fit = cytepool.limma_voom(counts, "~ arm", samples=sheet)
     assert fit.part.data.shifts
     (tests,) = fit.tests_of("arm").values()
     members = [genes.get_indexer(each) for each in sets.values()]
     plain = stats.fry_tests(tests, fit.part.moderated(tests), members, sandwich=fit.part.sandwich).p_value
     found = cytepool.fry(fit, sets, "arm")["PValue"]
-    print(plain, found)
+    assert plain[0] < 0.01 < 0.2 < found["any"]
+    assert found["raised"] < 1e-6

@@ -1,7 +1,12 @@
 """One table of counts from several files, or from several runs of a sample: `readDGE` and `sumTechReps`."""
 
+import lzma
 import re
 import warnings
+import zlib
+from contextlib import suppress
+from functools import partial
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,11 +15,12 @@ import numpy as np
 import pandas as pd
 
 from cytepool import stats
+from cytepool.arrays import Floats, Labels
 from cytepool.compat.arguments import as_factor, per_sample_labels
-from cytepool.compat.edgeR.count_files import Layout, read_counts
 from cytepool.compat.inputs import count_data
 from cytepool.compat.objects import DGEList
-from cytepool.errors import InputError, listing
+from cytepool.errors import InputError, listing, quoted
+from cytepool.files.records import COMPRESSIONS
 from cytepool.formula import level_label
 from cytepool.stats.counts.replicates import are_first
 from cytepool.stats.numerics.validation import group_codes
@@ -77,21 +83,81 @@ def readDGE(
         raise InputError(
             f"Give one or more files, with a different label for each, got {listing(names) or 'none'}"
         )
-    genes, counts = read_counts(
-        (Path(path or "", file) for file in samples["files"]),
-        Layout(columns, header, sep, skip, comment_char),
-    )
+    if len(columns) != 2:
+        raise InputError(f"columns must be two columns, for the genes and their counts, got {columns!r}")
+    marks = {"delimiter": sep or None, "comments": comment_char or None}
+    read = [_read_counts(Path(path or "", file), columns, header, skip, marks) for file in samples["files"]]
+    genes = read[0].index
+    for each in read:
+        genes = genes if each.index.equals(genes) else genes.union(each.index, sort=False)
+    counts = np.array([each.reindex(genes, fill_value=0).to_numpy() for each in read])
     if group is not None or "group" not in samples:
         samples["group"] = as_factor(["1"] * len(samples) if group is None else group, samples.index, "group")
     samples["lib.size"], samples["norm.factors"] = stats.total_counts(counts), 1.0
-    if tallies := re.findall(r"(?i)\n(_.*|total(?=\n))", "\n".join(["", *genes, ""])):
+    if len(tallies := genes[genes.str.match("_|total$", case=False)]):
         warnings.warn(
             f"The rows {listing(tallies)} look like summaries and not genes. As in R, they are kept and "
             "add to the library sizes. Leave them out with subset(keep, keep_lib_sizes=False)",
             stacklevel=2,
         )
-    table = pd.DataFrame(counts.T, pd.Index(genes), samples.index, copy=False)
+    table = pd.DataFrame(counts.T, genes, samples.index, copy=False)
     return DGEList.from_fields(counts=table, samples=samples)
+
+
+def _read_counts(file: Path, columns: Any, header: bool, skip: int, marks: dict[str, Any]) -> pd.Series:
+    """One file's counts, by gene."""
+    try:
+        headings, cells = _cells(file, header, skip, marks)
+        places: dict[Any, int] = {number + 1: number for number in range(len(headings))}
+        places |= {name: headings.index(name) for name in headings if header}
+        if any(column not in places for column in columns):
+            raise InputError(f"it has no columns {listing(columns)}, only {listing(headings)}. Is sep right?")
+        # As in R, a first column without a heading is not counted.
+        genes, numerals = (cells[:, places[column] - len(headings)] for column in columns)
+        genes, counts = pd.Index(genes), _numbers(numerals)
+        if not (is_count := np.isfinite(counts) & (counts >= 0)).all():
+            row = is_count.argmin()
+            raise InputError(f"it has {quoted(numerals[row])} as the count of {quoted(genes[row])}")
+        if genes.has_duplicates:
+            raise InputError(f"it lists {listing(genes[genes.duplicated()].unique())} more than once")
+    except (OSError, ValueError, EOFError, zlib.error, lzma.LZMAError) as error:
+        raise InputError(f"{file} cannot be read: {str(error).partition('; use `usecols`')[0]}") from None
+    if header and headings[places[columns[1]]].isdecimal():
+        warnings.warn(
+            f"The first line of {file} was read as a header, but looks like a gene. Pass header=False",
+            stacklevel=3,
+        )
+    is_whole = counts.max() < 2**53 and (counts == np.rint(counts)).all()
+    return pd.Series(counts.astype(np.int64) if is_whole else counts, genes)
+
+
+def _numbers(numerals: Labels) -> Floats:
+    """NaN for what is no number. Python alone would take 1_000 for one."""
+    with suppress(ValueError):
+        if "_" not in "".join(numerals.tolist()):
+            return numerals.astype(np.float64)
+    return np.asarray(pd.to_numeric(numerals, errors="coerce"), dtype=np.float64)
+
+
+def _cells(file: Path, header: bool, skip: int, marks: dict[str, Any]) -> tuple[list[str], Labels]:
+    """The cells of the first row, and those of the rows of counts."""
+    opened = getattr(COMPRESSIONS.get(file.suffix.lower()), "open", open)
+    with opened(file.expanduser(), "rt", encoding="utf-8-sig") as stream:
+        lines = (line for line in islice(stream, skip, None) if not line.isspace())
+        read = partial(np.loadtxt, lines, object, quotechar='"', ndmin=2, **marks)
+        with warnings.catch_warnings(action="ignore"):  # Of comments and empty files.
+            first, cells = read(max_rows=1) if header else None, read()
+    if not cells.size:
+        raise InputError("it has no row of counts")
+    if "\n" in "".join(cells.ravel().tolist()):
+        raise InputError('a line opens a quote (") and does not close it')
+    headings = list((cells if first is None else first)[0])
+    if cells.shape[1] - len(headings) not in (0, 1):
+        raise InputError(
+            f"its first row has {len(headings)} cells, and the others {cells.shape[1]}. If that row is a "
+            "title or a comment, pass skip or comment_char"
+        )
+    return headings, cells
 
 
 def sumTechReps(x: Any, ID: Any = None) -> Any:

@@ -144,7 +144,7 @@ def _cells(file: Path, header: bool, skip: int, marks: dict[str, Any]) -> tuple[
     opened = getattr(COMPRESSIONS.get(file.suffix.lower()), "open", open)
     with opened(file.expanduser(), "rt", encoding="utf-8-sig") as stream:
         lines = (line for line in islice(stream, skip, None) if not line.isspace())
-        read = partial(np.loadtxt, lines, object, quotechar='"', ndmin=2, **marks)
+        read: Any = partial(np.loadtxt, lines, object, quotechar='"', ndmin=2, **marks)
         with warnings.catch_warnings(action="ignore"):  # Of comments and empty files.
             first, cells = read(max_rows=1) if header else None, read()
     if not cells.size:

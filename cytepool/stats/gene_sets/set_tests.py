@@ -25,6 +25,7 @@ from cytepool.stats.linear_models.fits import LinearModelFit
 from cytepool.stats.moderation.moderated_tests import ModeratedTests, Tests, moderated_t_tests, require_tests
 from cytepool.stats.moderation.priors.squeezing import VariancePrior, squeeze_variances
 from cytepool.stats.numerics import constants
+from cytepool.stats.numerics.ordering import trimmed_mean
 from cytepool.stats.numerics.validation import choice, real_array
 from cytepool.stats.sandwich.robust_tests import Sandwich
 
@@ -197,9 +198,8 @@ def fry_tests(
     found = rotated(t)
     if like_r or not centered:
         return found
-    ordered = np.sort(moderated.estimate[tested, 0])
-    cut = int(constants.TMM_LOG_RATIO_TRIM * len(ordered))
-    other = rotated(t - ordered[cut : len(ordered) - cut].mean() / moderated.standard_error[tested])
+    shift = trimmed_mean(moderated.estimate[tested, 0], constants.TMM_LOG_RATIO_TRIM)
+    other = rotated(t - shift / moderated.standard_error[tested])
     p_value = np.where(found.t * other.t < 0, 1, np.maximum(found.p_value, other.p_value))
     return replace(found, p_value=p_value, p_mixed=np.maximum(found.p_mixed, other.p_mixed))
 

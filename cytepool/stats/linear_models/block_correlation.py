@@ -25,6 +25,7 @@ from cytepool.stats.linear_models.least_squares import (
 )
 from cytepool.stats.numerics import constants
 from cytepool.stats.numerics.lanes import View
+from cytepool.stats.numerics.ordering import trimmed_mean
 from cytepool.stats.numerics.small_matrices import (
     as_lanes,
     diagonalize,
@@ -111,7 +112,7 @@ def duplicate_correlation(
     problem.for_features(work, n_threads, "Estimating the block correlation")
     margin = constants.CORRELATION_MARGIN
     np.clip(correlations, margin - 1 / (sizes.max() - 1), 1 - margin, out=correlations)
-    z = np.sort(np.arctanh(correlations[~np.isnan(correlations)]))
+    z = np.arctanh(correlations[~np.isnan(correlations)])
     if not len(z):
         raise InputError(
             "The correlation within blocks cannot be estimated from any gene. A gene needs values that the "
@@ -119,8 +120,7 @@ def duplicate_correlation(
             "2 more than there are blocks. There are "
             f"{n_samples} samples, {problem.basis.shape[1]} coefficients and {len(sizes)} blocks"
         )
-    cut = int(len(z) * trim)
-    return BlockCorrelation(float(np.tanh(z[cut : len(z) - cut].mean())), correlations)
+    return BlockCorrelation(float(np.tanh(trimmed_mean(z, trim))), correlations)
 
 
 def _reduced(sums: View, sizes: Floats) -> tuple[View, Floats, Floats]:

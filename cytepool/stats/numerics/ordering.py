@@ -45,3 +45,13 @@ def quantile(values: NDArray[Any], share: float) -> Floats:
     rest = np.partition(values, int(whole))[..., int(whole) :]
     low, high = np.array([rest[..., 0], rest[..., int(part > 0) :].min(axis=-1)], dtype=np.float64)
     return np.where(low == high, low, (1 - part) * low + part * high)
+
+
+def trimmed_mean(values: Floats, trim: float) -> float:
+    """The mean without the share `trim` of the values at each end, as R's `mean(trim =)`.
+
+    >>> trimmed_mean(np.array([9.0, 1, 2, 3, -20]), 0.2)
+    2.0
+    """
+    cut = int(len(values) * trim)
+    return float(np.sort(values)[cut : len(values) - cut].mean())

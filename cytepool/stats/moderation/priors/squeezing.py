@@ -132,7 +132,8 @@ def _estimate_by_strata(
     strata: Integers, variance: Floats, df: Floats, covariate: Floats | None, *settings: Any
 ) -> ScaledF:
     scale, prior_df = np.empty((2, len(variance)))
-    for own in strata == np.unique(strata)[:, None]:
+    for stratum in np.unique(strata):
+        own = strata == stratum
         trend = None if covariate is None else covariate[own]
         scale[own], prior_df[own] = _estimate(variance[own], df[own], trend, *settings)
     return ScaledF(scale, prior_df)

@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test browser lint docs wheel parity fixtures bench
+.PHONY: demo test browser airway lint docs wheel parity fixtures bench
 
 demo: $(VENV)/.base  ## Analyse a simulated study and print its top genes.
 	$(BIN)/cytepool demo
@@ -13,6 +13,9 @@ test: $(VENV)/.test  ## Everything that runs without R, recorded parity included
 
 browser: $(VENV)/.dev  ## The HTML report in two browsers. Needs chromium, chromedriver and firefox.
 	$(BIN)/python -m pytest tests/report/in_browser.py
+
+airway: $(VENV)/.docs  ## The tutorial on the airway study. Needs a C++ compiler, to install its data.
+	$(BIN)/python -m pytest tests/docs/on_airway.py
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -8,6 +8,7 @@ from cytepool import plots
 from tests.docs.pages import PAGES, read
 from tests.docs.render import PICTURES, examples, run_examples
 
+AIRWAY = "docs/tutorials/paired.md"  # Tested in on_airway.py.
 _NUMBER = r"-?\d+(?:\.\d+)?(?:e[-+]\d+)?"
 
 
@@ -17,10 +18,7 @@ def words_and_numbers(output):
     return re.sub(_NUMBER, " ", output).split(), pytest.approx(numbers, rel=0.01)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(read(page))])
-def test_the_examples_run_and_give_what_the_page_shows(page):
-    if "inmoose" in read(page):
-        pytest.importorskip("inmoose", reason="`make docs` installs this page's data, and runs it")
+def assert_examples_give_what_is_shown(page):
     advice = f"Run `make docs`, and then check that the text of {page} still fits its output."
     for example, output, figures in run_examples(read(page)):
         if example["output"] is not None:
@@ -29,6 +27,11 @@ def test_the_examples_run_and_give_what_the_page_shows(page):
             assert words_and_numbers(output)[1].expected == numbers, advice
         if example["picture"]:
             assert len(figures) == 1, example["code"]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(read(page)) and page != AIRWAY])
+def test_the_examples_run_and_give_what_the_page_shows(page):
+    assert_examples_give_what_is_shown(page)
 
 
 def test_the_site_lists_every_page():

@@ -137,17 +137,15 @@ class Inputs(Files):
     def load_data(self, samples: "pd.DataFrame | None", options: Mapping[str, Any]) -> Any:
         from cytepool.files import read_data
         from cytepool.files.records import R_SUFFIXES, table_suffix
+        from cytepool.storage.marks import written_as
 
-        if self.data.suffix.lower() == ".h5ad":
-            from cytepool.storage.h5ad_tables import CUBE_RECORD, holds_record
-
-            if holds_record(self.data, CUBE_RECORD):
-                if self.feature_column is not None:
-                    raise InputError(
-                        "--feature-column cannot rename the genes of a saved cube. Leave it out: they keep "
-                        "the names that they had in the cells' file"
-                    )
-                return self.listed(cytepool.Cube.load(self.data), samples)
+        if written_as(self.data) == "cube":
+            if self.feature_column is not None:
+                raise InputError(
+                    "--feature-column cannot rename the genes of a saved cube. Leave it out: they keep the "
+                    "names that they had in the cells' file"
+                )
+            return self.listed(cytepool.Cube.load(self.data), samples)
         return read_data(
             self.data,
             samples,

@@ -71,11 +71,12 @@ def pseudobulk(
 ) -> None:
     """Sum single cells by sample and cell type. The sums are called a cube."""
     from cytepool.files import require_writable, write_h5ad
+    from cytepool.storage.marks import STACK_RECORD
 
     options: dict[str, Any] = {"sample": sample, "cell_type": cell_type, "layer": layer}
     target = out if out is None or out.suffix == ".h5ad" else out / "cube.h5ad"
     if target is not None:
-        require_writable(target, [cells])
+        require_writable(target, [cells], kind="stacked cube" if stack else "cube")
     with working(quiet=quiet):
         if summed:
             cube = cytepool.Cube.from_anndata(cells, **options)
@@ -86,7 +87,11 @@ def pseudobulk(
     if target is None:
         print_table(cube.stack().to_df().T.rename_axis("feature"))
         return
-    write_h5ad(cube.stack() if stack else cube.to_anndata(), target, inputs=[cells])
+    if stack:
+        (study := cube.stack()).uns[STACK_RECORD] = True
+        write_h5ad(study, target)
+    else:
+        cube.save(target)
     if not quiet:
         say(f"Wrote {target}")
 

@@ -4,6 +4,7 @@ import io
 import json
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 _FILES = ("results.tsv", "dropped.tsv", "summary.txt", "run.json")
 _REPORT, _SAVED, _WORKBOOK = "report.html", "result.h5ad", "results.xlsx"
+_KINDS = {".html": "report", ".png": "plot", ".h5ad": "result", ".xlsx": "workbook"}
 
 
 @dataclass(frozen=True)
@@ -76,16 +78,12 @@ def require_usable(output: Output, inputs: Sequence[Path]) -> None:
     """Refuse a folder that can't take the results, before they are computed."""
     if output.out is None:
         return
-    from cytepool.files import require_writable
-
-    for name in _FILES:
-        require_writable(output.out / name, inputs)
-    if isinstance(output, FitOutput) and output.save and (saved := output.out / _SAVED).exists():
-        from cytepool.storage.h5ad_tables import RESULT_RECORD, holds_record
-
-        require_writable(saved, inputs)
-        if not holds_record(saved, RESULT_RECORD):
-            raise InputError(f"{saved} is not a saved result, and would be lost. Move it, or pass --no-save")
+    wanted = {
+        _REPORT: isinstance(output, PageOutput) and output.plots,
+        _SAVED: isinstance(output, FitOutput) and output.save,
+        _WORKBOOK: isinstance(output, TableOutput) and output.excel,
+    }
+    _earlier_files(output.out, [*_FILES, *filter(wanted.get, wanted)], inputs)
 
 
 def write_report(report: Report, output: PageOutput, inputs: Sequence[Path]) -> None:
@@ -172,30 +170,37 @@ def _write_folder(report: Findings, folder: Path, inputs: Sequence[Path], *, plo
     with TemporaryDirectory() as staging:
         drawn = {plot.name: plot.read_bytes() for plot in (report.draw(staging) if plots else ())}
     contents |= {folder / name: content for name, content in {**drawn, **report.others()}.items()}
-    names, earlier = (
-        list(dict.fromkeys([*_FILES, *(path.name for path in contents)])),
-        _earlier_files(folder, inputs),
-    )
+    names = list(dict.fromkeys([*_FILES, *(path.name for path in contents)]))
+    earlier = _earlier_files(folder, names, inputs)
     contents[record] = f"{json.dumps(_record(report, inputs, names), indent=2, default=str)}\n".encode()
-    stale = [path for path in earlier if path.name not in names]
-    unfinished = json.dumps({"unfinished": True, "files": [*names, *(path.name for path in stale)]})
-    write_files(contents, inputs=inputs, stale=stale, meanwhile=unfinished.encode())
+    unfinished = json.dumps({"unfinished": True, "files": sorted({*names, *(path.name for path in earlier)})})
+    write_files(contents, inputs=inputs, stale=earlier, meanwhile=unfinished.encode())
     return names
 
 
-def _earlier_files(folder: Path, inputs: Sequence[Path]) -> list[Path]:
-    """The optional files that the record of an earlier run lists. They would pass for new results."""
-    try:
-        listed = set(json.loads((folder / "run.json").read_bytes())["files"])
-    except (OSError, ValueError, LookupError, TypeError):
-        return []
-    optional = [
-        *folder.glob("*.png"),
-        *folder.glob("*.tsv"),
-        *(folder / name for name in (_REPORT, _SAVED, _WORKBOOK)),
-    ]
-    present = (path for path in optional if path.name in listed and path.exists())
-    return [path for path in present if not any(each.exists() and each.samefile(path) for each in inputs)]
+def _earlier_files(folder: Path, names: Sequence[str], inputs: Sequence[Path]) -> list[Path]:
+    """The files of an earlier run, which would pass for new results. No other file may have one of `names`.
+
+    A saved result or a workbook that the user has put in the place of that run's is the user's.
+    """
+    from cytepool.files import require_writable
+    from cytepool.storage.marks import written_as
+
+    earlier = []
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        record = json.loads((folder / "run.json").read_bytes())
+        if "unfinished" in record or record["command"][0] == "cytepool":
+            earlier = [
+                path
+                for path in folder.iterdir()
+                if path.name in record["files"]
+                and (path.name not in (_SAVED, _WORKBOOK) or written_as(path) == _KINDS[path.suffix])
+                and not any(each.exists() and each.samefile(path) for each in inputs)
+            ]
+    for path in (folder / name for name in names):
+        kind = None if path in earlier else _KINDS.get(path.suffix, "run's output")
+        require_writable(path, inputs, kind=kind)
+    return earlier
 
 
 def _record(report: Findings, inputs: Sequence[Path], files: Sequence[str]) -> dict[str, Any]:

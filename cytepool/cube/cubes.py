@@ -19,7 +19,6 @@ from cytepool.errors import InputError, listing, quoted, suggestion
 from cytepool.files import write_h5ad
 from cytepool.formula import level_label
 from cytepool.runtime.threads import thread_count
-from cytepool.storage.h5ad_tables import CUBE_RECORD, refuse_other_data
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -265,7 +264,6 @@ class Cube(Frozen):
         ...     Cube.load(f"{folder}/cube.h5ad").cell_types
         ('type1', 'type2', 'type3')
         """
-        refuse_other_data(path, CUBE_RECORD, "cube")
         write_h5ad(
             as_anndata(vars(self), self._known_n_cells, for_file=True),
             path,

@@ -12,7 +12,7 @@ import pandas as pd
 
 from cytepool.errors import InputError, listing, quoted, suggestion
 from cytepool.files.expression import refuse_repeats
-from cytepool.storage.h5ad_tables import CUBE_RECORD
+from cytepool.storage.marks import CUBE_RECORD
 
 SUMMED_ALREADY = (
     "If you have a table of sums, put it in an AnnData with a row for each sample and cell type, and give "

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from cytepool.errors import InputError
-from cytepool.storage.h5ad_tables import CUBE_RECORD, restored, storable, table_record
+from cytepool.storage.h5ad_tables import restored, storable, table_record
 from cytepool.storage.json_values import from_json, to_json
+from cytepool.storage.marks import CUBE_RECORD
 
 if TYPE_CHECKING:
     from anndata import AnnData

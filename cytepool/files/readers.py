@@ -28,7 +28,7 @@ from cytepool.files.records import FOREIGN, R_SUFFIXES, read_records, table_suff
 from cytepool.files.sample_tables import indexed, one_row_each, sample_table, typed_table
 from cytepool.files.saving import AnyPath
 from cytepool.files.text_tables import find_table
-from cytepool.storage.h5ad_tables import RESULT_RECORD
+from cytepool.storage.marks import RESULT_RECORD
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
 from cytepool.errors import InputError
+from cytepool.storage.marks import written_as
 
 AnyPath = str | os.PathLike[str]
 Content = bytes | Callable[[BinaryIO], object]
@@ -31,13 +32,14 @@ def write_files(
     """Write all the files, or leave the earlier ones as they were.
 
     None takes its place until all are on the disk, and then they do so in order, while Ctrl-C waits.
-    Missing folders are made, and a file that is replaced keeps its permissions.
+    Missing folders are made, and a file that is replaced keeps its permissions. A saved result, cube, report,
+    workbook or plot replaces only an empty file, or one that cytepool wrote as the same kind.
 
     Args:
         contents: For each path, its bytes, or a function that writes them to a binary stream.
         inputs: Files that must not be replaced, under any name.
-        stale: Earlier files to remove, which would pass for part of the new ones.
-        meanwhile: What an earlier last file holds while the others take their places, so that a record of
+        stale: The files of an earlier run, which are replaced or else removed.
+        meanwhile: What the last file holds while the others take their places, so that a record of
             them never stands beside the files of another run.
 
     >>> import os, tempfile
@@ -47,7 +49,7 @@ def write_files(
     ...     os.listdir(folder)
     ['note.txt']
     """
-    inputs = list(inputs)
+    inputs, stale = list(inputs), set(stale)
     targets = [_prepared(path, inputs) for path in contents]
     with ExitStack() as stack:
 
@@ -60,10 +62,12 @@ def write_files(
             return draft, target
 
         moves = [drafted(*each) for each in zip(targets, contents.values(), strict=True)]
+        for path, (draft, _) in zip(contents, moves, strict=True):
+            require_writable(path, kind=None if path in stale else written_as(draft))
         stack.enter_context(_uninterrupted())
-        if meanwhile is not None and targets[-1].exists():
+        if meanwhile is not None:
             _replace(*drafted(targets[-1], meanwhile))
-        for earlier in stale:
+        for earlier in stale - contents.keys():
             with _writing(earlier):
                 earlier.unlink(missing_ok=True)
         for move in moves:
@@ -114,12 +118,13 @@ def atomic_path(path: AnyPath, *, inputs: Iterable[AnyPath] = ()) -> Iterator[Pa
         _replace(draft, target)
 
 
-def require_writable(path: AnyPath, inputs: Iterable[AnyPath] = ()) -> None:
+def require_writable(path: AnyPath, inputs: Iterable[AnyPath] = (), *, kind: str | None = None) -> None:
     """Refuse a path that `write_files` would refuse, so that no work is done for nothing.
 
     Args:
         path: The file that will be written.
         inputs: Files that must not be replaced.
+        kind: What cytepool must have written an earlier file as, such as "result", "cube" or "report".
 
     >>> import pathlib, tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -133,6 +138,11 @@ def require_writable(path: AnyPath, inputs: Iterable[AnyPath] = ()) -> None:
             for source in map(Path, inputs):
                 if source.exists() and (source.samefile(target) or target.is_relative_to(source.resolve())):
                     raise OSError(f"that would replace the input {source}. Choose another place")
+            if kind and target.stat().st_size and written_as(target) != kind:
+                raise OSError(
+                    f"the file there is not a {kind} as cytepool wrote it, and would be lost. Choose another "
+                    "place, or delete the file first"
+                )
             if not os.access(target, os.W_OK):
                 raise OSError("it is read-only")
         folder = next(parent for parent in target.parents if parent.exists())

@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, BinaryIO, TextIO
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ from cytepool.files.records import COMPRESSIONS, FOREIGN, R_SUFFIXES, WORKBOOKS,
 from cytepool.files.saving import AnyPath, Content, write_files
 from cytepool.formula import level_label
 from cytepool.storage.h5ad_tables import storable
+from cytepool.storage.marks import SIGNATURE
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -184,6 +186,8 @@ def workbook_content(sheets: Mapping[str, pd.DataFrame]) -> bytes:
             book.close()
         except FileCreateError as error:  # It wraps the OSError of a full disk.
             raise error.args[0] from None
+    with ZipFile(image, "a") as archive:
+        archive.comment = SIGNATURE.encode()
     return image.getvalue()
 
 

@@ -22,6 +22,7 @@ from cytepool.results import DifferentialExpression, SampleInspection, VarianceP
 from cytepool.results.calls import LEVEL, Coef
 from cytepool.results.chosen_tests import names_to_test
 from cytepool.results.result import Result
+from cytepool.storage.marks import SIGNATURE
 
 _MOST_TESTS, _MANY_PANELS = 6, 9
 
@@ -141,6 +142,7 @@ def png(figure: Figure) -> bytes:
             image,
             format="png",
             dpi=120 if len(figure.axes) <= _MANY_PANELS else 80,
+            metadata={"Software": SIGNATURE},
             pil_kwargs={"compress_level": 1},
         )
         return image.getvalue()
@@ -158,7 +160,7 @@ def write_standard_plots(
 
     Args:
         result: From `inspect_samples`, `voom`, a differential expression analysis or `variance_partitioning`.
-        directory: Where the files go. Their names are fixed, and each appears whole or not at all.
+        directory: Where the files go. Their names are fixed, and they replace only plots that cytepool wrote.
         coefs: The tests to show, each as for `top_table`; by default `result.default_tests`. The first six
             get a panel each. For a cube, only the first gets volcano plots.
         inputs: Files that must not be replaced.
@@ -187,8 +189,6 @@ def write_figures(
     inputs: Iterable[str | os.PathLike[str]] = (),
 ) -> list[Path]:
     """Write each figure as a PNG file of its name."""
-    paths, inputs = [], list(inputs)
-    for name, figure in figures:
-        paths.append(Path(directory, f"{name}.png"))
-        write_files({paths[-1]: png(figure)}, inputs=inputs)
-    return paths
+    contents = {Path(directory, f"{name}.png"): png(figure) for name, figure in figures}
+    write_files(contents, inputs=inputs)
+    return list(contents)

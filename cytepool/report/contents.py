@@ -83,7 +83,7 @@ def write_report(
     """What `result.report` does."""
     if Path(path).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"The name of a report must end in .html, got '{path}'")
-    require_writable(path)
+    require_writable(path, kind="report")
     if isinstance(result, DifferentialExpression):
         result, tests = titled_tests(result, coefs, terms)
     else:

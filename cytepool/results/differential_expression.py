@@ -395,7 +395,8 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
         Names are stored as text, so Excel makes no date of SEPT2.
 
         Args:
-            path: Its name must end in .xlsx.
+            path: Its name must end in .xlsx. It may replace a workbook that cytepool wrote, unless another
+                program has saved that since.
             coefs: The tests, each as for `top_table`. By default, those of `all_tables`.
             terms: Terms to test, each as for `test_term`.
 
@@ -409,7 +410,7 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
         """
         from cytepool.report.workbook import sheets
 
-        require_writable(path, self._sources)
+        require_writable(path, self._sources, kind="workbook")
         write_workbook(sheets(*titled_tests(self, coefs, terms), options), path)
 
     def tests_of(self, coef: str | Sequence[str]) -> dict[str | None, tables.Tests]:

@@ -18,7 +18,6 @@ from cytepool.results.calls import Coef
 from cytepool.results.model_frames import ModelFit, ModelFrame
 from cytepool.results.random_effects import effects_table, variance_table
 from cytepool.results.summaries import Line, dropped_lines, merge_lines, once_each, untypeset
-from cytepool.storage.h5ad_tables import RESULT_RECORD, refuse_other_data
 from cytepool.study.dataset import Dropped, dropped_table
 
 PREVIEW_ROWS = 5
@@ -123,7 +122,7 @@ class Result(Generic[AnyFrame]):
         you give it, and `lfc`.
 
         Args:
-            path: Its name must end in .html.
+            path: Its name must end in .html. It may replace an earlier report, but no other page.
             coefs: The tests to show, each as for `top_table`. By default, those of `all_tables`.
             terms: Terms to test, each as for `test_term`.
             title: The heading of the page.
@@ -167,7 +166,6 @@ class Result(Generic[AnyFrame]):
         """
         from cytepool.results.storage import as_anndata
 
-        refuse_other_data(path, RESULT_RECORD, "result")
         write_h5ad(as_anndata(self), path, inputs=self._sources)
 
     @takes_options

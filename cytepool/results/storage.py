@@ -4,6 +4,7 @@ import os
 import zlib
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,8 +16,9 @@ from cytepool.files.expression import UNLISTED
 from cytepool.files.saving import AnyPath
 from cytepool.results.result import Result
 from cytepool.results.stored_records import Record, part_record, restored_dropped, stored_dropped
-from cytepool.storage.h5ad_tables import RESULT_RECORD, holds_record, storable
+from cytepool.storage.h5ad_tables import storable
 from cytepool.storage.json_values import from_json, to_json
+from cytepool.storage.marks import RESULT_RECORD, written_as
 from cytepool.study.dataset import CELL_RATIO_UNITS, Dataset, Dropped
 from cytepool.study.inputs import as_dataset, is_anndata
 
@@ -79,7 +81,7 @@ def read_record(path: AnyPath) -> Record:
 
     read_elem: Any = io.read_elem  # It is annotated with all that a file could hold.
     os.stat(path)  # HDF5 words a missing file badly.
-    if not holds_record(path, RESULT_RECORD):
+    if written_as(Path(path)) != "result":
         raise InputError(
             "it is not a file that result.save wrote. Read a cube with Cube.load, and data with "
             "files.read_data"

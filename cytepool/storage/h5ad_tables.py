@@ -2,42 +2,18 @@
 
 import zlib
 from collections.abc import Mapping
-from contextlib import suppress
-from os import PathLike
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.arrays import BooleanArray, IntegerArray
 
-from cytepool.errors import InputError
 from cytepool.formula import sorted_levels
-
-CUBE_RECORD, RESULT_RECORD = "cytepool_cube", "cytepool_result"
-"""The keys in `uns` that mark a saved cube and a saved result."""
 
 _RESERVED = ("_index", "", ".", "..")
 """Names that mean something else to anndata or to HDF5. A column gets an underscore after such a name."""
 
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "boolean")
-
-
-def holds_record(path: str | PathLike[str], key: str) -> bool | None:
-    """Whether an .h5ad file has this key in `uns`, without reading its values. None if it is no such file."""
-    import h5py
-
-    with suppress(OSError), h5py.File(path, "r") as file:
-        return f"uns/{key}" in file
-    return None
-
-
-def refuse_other_data(path: str | PathLike[str], key: str, kind: str) -> None:
-    """Refuse to replace an .h5ad file that is not of this kind. It may be the very data that was analysed."""
-    if holds_record(path, key) is False:
-        raise InputError(
-            f"Cannot write {path}: it holds data and no saved {kind}, so that would replace the input of an "
-            "analysis. Choose another name, or delete the file first"
-        )
 
 
 def storable(table: pd.DataFrame) -> pd.DataFrame:

@@ -254,7 +254,7 @@ def test_a_rerun_removes_the_plots_of_the_earlier_run_and_no_others(run, folder)
 def test_a_record_of_another_kind_removes_nothing(run, folder, record):
     (folder / "run.json").write_text(record)
     (folder / "volcano.png").write_bytes(b"mine")
-    run("limma", *LOGS, FIXED, "--out", ".", "--no-plots")
+    run("limma", *LOGS, FIXED, "--out", ".", "--no-plots", status=2 if record else 0)
     assert (folder / "volcano.png").exists()
 
 

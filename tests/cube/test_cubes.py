@@ -10,7 +10,7 @@ from cytepool import Cube, InputError, pseudobulk
 from cytepool.cube import is_saved_cube
 from cytepool.cube.storage import FORMAT_VERSION
 from cytepool.formula import Design
-from cytepool.storage.h5ad_tables import CUBE_RECORD
+from cytepool.storage.marks import CUBE_RECORD
 from tests.cube.cells import LABELS, assert_same_cube, make_cells
 
 

@@ -159,6 +159,7 @@ def test_other_tools_can_read_the_file_and_a_later_format_is_refused(tmp_path):
     path.write_bytes(path.read_bytes()[:5000])
     with pytest.raises(InputError, match="Cannot read"):
         cytepool.load(path)
+    path.unlink()
     cube().save(path)
     with pytest.raises(InputError, match=r"Cube\.load"):
         cytepool.load(path)
@@ -215,7 +216,7 @@ def test_the_file_that_the_data_came_from_is_never_replaced(tmp_path):
         lambda: cytepool.limma(weighted, FIXED, samples=files.read_samples(sheet)).to_excel(sheet),
     ]
     for attempt in attempts:
-        with pytest.raises(InputError, match="would replace the input"):
+        with pytest.raises(InputError, match=r"would replace the input|would be lost"):
             attempt()
     assert [path.read_bytes() for path in (study, saved, sheet)] == before
     cytepool.load(saved).save(saved)

@@ -4,7 +4,6 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import Any
 
 import pandas as pd
@@ -86,44 +85,46 @@ def spell_number(value: float) -> str:
     return fixed if len(fixed) <= len(scientific) else scientific
 
 
-def _base_weight(character: str) -> tuple[int, int]:
+def _base_weight(character: str) -> str:
     """Spaces and punctuation come first, then symbols, currencies, digits and letters."""
     for group, known in enumerate((_SIGNS, _SYMBOLS, _CURRENCIES)):
         if character in known:
-            return group, known.index(character)
-    return _CLASSES.get(unicodedata.category(character)[0], 4), ord(character)
+            return chr(group) + chr(known.index(character))
+    return chr(_CLASSES.get(unicodedata.category(character)[0], 4)) + character
 
 
-@lru_cache(maxsize=4096)
-def _weights(original: str) -> tuple[list[tuple[int, int]], list[int], list[int]]:
-    """One character's letters, accents and cases."""
-    bases, accents, cases = [], [], []
+def _weights(original: str) -> tuple[str, str, str]:
+    """One character's letters, accents and cases, each as a text that sorts as they do."""
+    bases = accents = cases = ""
     decomposed = unicodedata.normalize("NFKD", original)
     is_variant = decomposed != unicodedata.normalize("NFD", original)
     for character in decomposed.lower().translate(_LETTERS):
         if unicodedata.combining(character):
-            accents.append(_ACCENTS.index(character) + 1 if character in _ACCENTS else ord(character))
+            accents += chr(_ACCENTS.index(character) + 1) if character in _ACCENTS else character
         elif character in _SIGNS or unicodedata.category(character) not in ("Cc", "Cf"):
-            bases.append(_base_weight(character))
-            accents.append(0)
-            cases.append(2 * original.isupper() + is_variant)
+            bases += _base_weight(character)
+            accents += chr(0)
+            cases += chr(2 * original.isupper() + is_variant)
     return bases, accents, cases
 
 
-@lru_cache(maxsize=4096)
-def _collation_key(text: str) -> tuple[object, ...]:
+_BASE_WEIGHTS: dict[int, str] = {}
+_ACCENT_WEIGHTS: dict[int, str] = {}
+_CASE_WEIGHTS: dict[int, str] = {}
+"""Tables for `str.translate`, with the `_weights` of each character that has been met."""
+
+
+def _collation_key(text: str) -> tuple[str, ...]:
     """Compare letters first, then accents, then case, lower before upper."""
-    bases, accents, cases = [], [], []
-    for own_bases, own_accents, own_cases in map(_weights, text):
-        bases += own_bases
-        accents += own_accents
-        cases += own_cases
-    return bases, accents, cases, text
+    return text.translate(_BASE_WEIGHTS), text.translate(_ACCENT_WEIGHTS), text.translate(_CASE_WEIGHTS), text
 
 
 def collation_order(texts: Iterable[object]) -> list[int]:
     """The positions of some texts, in the order of R's levels."""
-    keys = [_collation_key(str(each)) for each in texts]
+    labels = list(map(str, texts))
+    for code in set(map(ord, set("".join(labels)))).difference(_CASE_WEIGHTS):
+        _BASE_WEIGHTS[code], _ACCENT_WEIGHTS[code], _CASE_WEIGHTS[code] = _weights(chr(code))
+    keys = list(map(_collation_key, labels))
     return sorted(range(len(keys)), key=keys.__getitem__)
 
 

@@ -1,6 +1,6 @@
 """Array types, and the base of results whose arrays cannot be changed."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,7 +17,7 @@ Array = TypeVar("Array", bound=NDArray[Any])
 def read_only(array: Array) -> Array:
     """A view of `array` that refuses writes. The caller's own array stays writable."""
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 
@@ -36,8 +36,7 @@ class Frozen:
     """Base of frozen dataclasses: makes every array field, or tuple of arrays, read-only."""
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            object.__setattr__(self, field.name, _frozen(getattr(self, field.name)))
+        self.__setstate__(vars(self))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Copied and unpickled arrays are writable until they are frozen again."""

@@ -11,7 +11,7 @@ from cytepool import limits
 from cytepool.arrays import Floats, Frozen, Integers
 from cytepool.errors import DesignError, InputError, LimitError, quoted
 from cytepool.formula.coding import INTERCEPT, model_matrix
-from cytepool.formula.evaluation import Evaluator, columns_of, require_columns
+from cytepool.formula.evaluation import Evaluator, columns_of, require_columns, with_text_names
 from cytepool.formula.formulas import Formula, RandomPart, parse_formula, require_few_effects
 from cytepool.formula.functions import numbers
 from cytepool.formula.spelling import is_number
@@ -137,21 +137,8 @@ class Design(Frozen):
         if len(samples) == 0:
             raise DesignError("The sample table has no rows")
         require_columns(formula.variables, samples)
-        evaluator = Evaluator(samples, before_dropping=before_dropping)
-        values = {node: evaluator.covariate(node, unused_levels) for node in formula.fixed.variables}
-        matrix, names, column_terms = model_matrix(formula.fixed, values, len(samples))
-        return cls(
-            matrix=matrix,
-            coefficient_names=names,
-            random_terms=tuple(random_term(part, evaluator) for part in formula.random),
-            formula=formula,
-            sample_names=tuple(map(str, samples.index.tolist())),
-            term_names=tuple(map(term_name, formula.fixed.terms)),
-            column_terms=column_terms,
-            variables=tuple(_describe(node, value, names) for node, value in values.items()),
-            samples=columns_of(evaluator.samples, formula.variables),
-            before_dropping=before_dropping,
-        )
+        own = columns_of(with_text_names(samples), formula.variables)
+        return evaluated_design(formula, Evaluator(own, before_dropping=before_dropping), unused_levels)
 
     @classmethod
     def from_matrix(cls, matrix: Any, names: Sequence[str] | None = None) -> "Design":
@@ -200,6 +187,25 @@ class Design(Frozen):
         ()
         """
         return replace(self, random_terms=(), formula=self.formula and self.formula.fixed_only())
+
+
+def evaluated_design(formula: Formula, evaluator: Evaluator, unused_levels: bool = False) -> Design:
+    """The design at the evaluator's samples. It keeps their table, which nothing must change afterwards."""
+    samples = evaluator.samples
+    values = {node: evaluator.covariate(node, unused_levels) for node in formula.fixed.variables}
+    matrix, names, column_terms = model_matrix(formula.fixed, values, len(samples))
+    return Design(
+        matrix=matrix,
+        coefficient_names=names,
+        random_terms=tuple(random_term(part, evaluator) for part in formula.random),
+        formula=formula,
+        sample_names=tuple(map(str, samples.index.tolist())),
+        term_names=tuple(map(term_name, formula.fixed.terms)),
+        column_terms=column_terms,
+        variables=tuple(_describe(node, value, names) for node, value in values.items()),
+        samples=samples,
+        before_dropping=evaluator.before_dropping,
+    )
 
 
 def _checked_matrix(matrix: Any) -> Floats:
@@ -259,5 +265,7 @@ def _looks_like_numbers(factor: Factor) -> bool:
 
 def _looks_like_codes(values: Floats) -> bool:
     """Whether the numbers are a few whole ones that repeat. With two, a factor is the same model."""
-    distinct = pd.unique(values)
-    return 2 < len(distinct) <= min(_MOST_CODES, len(values) / 2) and bool((distinct % 1 == 0).all())
+    if len(set(values[: 2 * _MOST_CODES].tolist())) > _MOST_CODES:
+        return False
+    distinct = set(values.tolist())
+    return 2 < len(distinct) <= min(_MOST_CODES, len(values) / 2) and all(each % 1 == 0 for each in distinct)

@@ -57,13 +57,12 @@ def first_redundant_column(matrix: Floats) -> tuple[int, list[int]] | None:
     >>> first_redundant_column(np.array([[1.0, 0, 5], [1, 1, 5], [1, 2, 5]]))
     (2, [0])
     """
-    triangle = np.asarray(np.linalg.qr(_unit_columns(matrix), mode="r"))
-    own = np.zeros(matrix.shape[1])
-    own[: len(triangle)] = np.abs(np.diagonal(triangle))
-    if not (own < _RANK_TOLERANCE).any():
+    factor = np.linalg.qr(_unit_columns(matrix), mode="raw")[0].T
+    own = factor.diagonal().tolist()
+    column = next((j for j, length in enumerate(own) if abs(length) < _RANK_TOLERANCE), len(own))
+    if column == matrix.shape[1]:
         return None
-    column = int((own < _RANK_TOLERANCE).argmax())
-    shares = np.abs(np.linalg.solve(triangle[:column, :column], triangle[:column, column]))
+    shares = np.abs(np.linalg.solve(np.triu(factor[:column, :column]), factor[:column, column]))
     return column, np.flatnonzero(shares > 10 * _RANK_TOLERANCE * shares.max(initial=0)).tolist()
 
 

@@ -93,7 +93,7 @@ def require_columns(names: Iterable[str], samples: pd.DataFrame) -> None:
 
     >>> require_columns(["sex"], pd.DataFrame({"sex": ["F", "M"]}))
     """
-    columns = [str(column) for column in samples.columns]
+    columns = [str(column) for column in samples.columns.tolist()]
     for name in names:
         if columns.count(name) > 1:
             raise FormulaError(
@@ -165,14 +165,13 @@ class Evaluator:
                 f"{quoted(node)} does not have one value for each sample. A term must use a column of the "
                 "sample table"
             )
-        if isinstance(value, Numbers):
+        if isinstance(value, Numbers) and not np.isfinite(value.values).all():
             bad = ~np.isfinite(value.values.reshape(len(self.samples), -1)).all(axis=1)
-            if bad.any():
-                raise UndefinedValueError(
-                    f"{quoted(node)} is infinite or undefined for the samples "
-                    f"{listing(self.samples.index[bad])}, as the logarithm of zero is. Correct their values, "
-                    "or change the term"
-                )
+            raise UndefinedValueError(
+                f"{quoted(node)} is infinite or undefined for the samples "
+                f"{listing(self.samples.index[bad])}, as the logarithm of zero is. Correct their values, "
+                "or change the term"
+            )
         return value
 
     def _refuse_stray_text(self, node: Node, value: Value) -> None:
@@ -246,7 +245,7 @@ class Evaluator:
 
     def _column(self, name: str) -> Value:
         column = self.samples[name]
-        if pd.isna(column.array).any():
+        if pd.isna(column.values).any():
             raise InputError(
                 f"The column {quoted(name)} has no value for the samples "
                 f"{listing(column.index[column.isna()])}. Fill it in, or leave those samples out"

@@ -105,7 +105,7 @@ def from_column(column: pd.Series) -> Value:
         labels = list(map(level_label, column.dtype.categories.tolist()))
         codes, levels = merged_levels(column.array.codes, labels)
         return Factor(codes, levels, "ordered" if column.dtype.ordered else "factor")
-    kind = pd.api.types.infer_dtype(column)
+    kind = pd.api.types.infer_dtype(column.values)
     if kind == "boolean":
         return logical(column.to_numpy(dtype=bool))
     if kind == "integer" and (column.dtype.kind == "i" or column.between(-(2**63), 2**63 - 1).all()):

@@ -4,9 +4,9 @@ import math
 import os
 import sys
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent import futures
-from contextlib import ExitStack, contextmanager
+from contextlib import ContextDecorator
 from functools import cache, partial
 from numbers import Integral
 from threading import Lock, main_thread
@@ -136,30 +136,34 @@ def for_feature_blocks(work: Work, shape: tuple[int, ...], n_threads: int | None
 
 
 @cache
-def _blas_controller() -> ThreadpoolController:
-    """It knows only the libraries that are loaded, and SciPy brings a BLAS of its own."""
+def _blas_libraries() -> list[Any]:
+    """threadpoolctl knows only the libraries that are loaded, and SciPy brings a BLAS of its own."""
     import scipy.linalg  # noqa: F401
 
-    return ThreadpoolController()
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
 _blas_lock = Lock()
-_blas_limit = ExitStack()
+_blas_threads: list[int] = []
 _blas_users = 0
 
 
-@contextmanager
-def serial_blas() -> Iterator[None]:
+class serial_blas(ContextDecorator):
     """A block or, as a decorator, a function in which BLAS starts no threads. Uses may nest and overlap."""
-    global _blas_users
-    with _blas_lock:
-        if not _blas_users:
-            _blas_limit.enter_context(_blas_controller().limit(limits=1, user_api="blas"))
-        _blas_users += 1
-    try:
-        yield
-    finally:
+
+    def __enter__(self) -> None:
+        global _blas_users
+        with _blas_lock:
+            if not _blas_users:
+                _blas_threads[:] = [library.num_threads for library in _blas_libraries()]
+                for library in _blas_libraries():
+                    library.set_num_threads(1)
+            _blas_users += 1
+
+    def __exit__(self, *_: object) -> None:
+        global _blas_users
         with _blas_lock:
             _blas_users -= 1
             if not _blas_users:
-                _blas_limit.close()
+                for library, count in zip(_blas_libraries(), _blas_threads, strict=True):
+                    library.set_num_threads(count)

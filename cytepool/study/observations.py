@@ -19,6 +19,7 @@ from cytepool.formula import (
     independent_columns,
     require_columns,
 )
+from cytepool.formula.designs import evaluated_design
 from cytepool.formula.estimability import first_redundant_column, spans
 from cytepool.formula.evaluation import Evaluator, columns_of, with_text_names
 from cytepool.formula.responses import numeric_values, offset_values
@@ -78,7 +79,7 @@ def observations_of(formula: ResponseFormula, data: Any, options: Mapping[str, A
     table = checked_table(tidied(table, others), [formula.predictors], {})
     complete, dropped = np.ones(len(table), dtype=bool), []
     for name in columns:
-        if (missing := complete & pd.isna(table[name].array)).any():
+        if (missing := complete & pd.isna(table[name].values)).any():
             dropped.append(Dropped("sample", table.index[missing], f"no value of {name}"))
             complete &= ~missing
     if not complete.any():
@@ -90,7 +91,7 @@ def observations_of(formula: ResponseFormula, data: Any, options: Mapping[str, A
     evaluator = Evaluator(table, before_dropping=before_dropping)
     response = numeric_values(formula.response, evaluator, "response")
     weights = _weights(named["weights"], evaluator) if "weights" in named else None
-    whole = Design.from_formula(formula.predictors, table, before_dropping=before_dropping)
+    whole = evaluated_design(formula.predictors, evaluator)
     if len(whole.random_terms) > 1:
         repeats = _repeated_intercepts(whole)
         dropped += [Dropped("term", [name], f"{other} contains it") for name, other in repeats.items()]

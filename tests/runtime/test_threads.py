@@ -84,7 +84,7 @@ def test_even_sizes(total, most, multiple, expected):
 
 
 def blas_threads():
-    return {each["num_threads"] for each in threads._blas_controller().select(user_api="blas").info()}
+    return {each.num_threads for each in threads._blas_libraries()}
 
 
 def test_the_limit_on_blas_holds_until_the_outermost_use_ends():

@@ -90,8 +90,10 @@ def _unscaled_variances(features: Features) -> Floats:
     index = np.arange(len(from_basis))
     row, column = np.maximum.outer(index, index), np.minimum.outer(index, index)
     places = row + column * (2 * len(index) + 1 - column) // 2
-    half = np.tensordot(from_basis, inverses(transposed(features.products)[places]), axes=1)
-    return np.einsum("cpg,cp->gc", half, from_basis) / features.mean_weight[:, None]
+    half = from_basis @ inverses(transposed(features.products)[places]).reshape(len(index), -1)
+    return (
+        np.einsum("cpg,cp->gc", half.reshape(*places.shape, -1), from_basis) / features.mean_weight[:, None]
+    )
 
 
 def estimates_and_uncertainty(features: Features, thetas: Floats, codes: Integers, adjust: bool) -> Columns:

@@ -109,13 +109,13 @@ def find_cliques(effects: Integers, first: Integers, n_coefficients: int) -> Cli
 
     tables = View(sizes.astype(np.int32)), View(begin), View(row), View(np.zeros(len(row), np.int32))
     length = size
-    for _ in "count", "fill":
+    while True:  # A first pass may only count how much room is needed.
         offset, used = np.zeros(length, np.int32), np.array([size])
         offset[:size] = row[:size]
         cliques = Cliques(*tables, View(offset), dense_from)
         _find_routes(cliques, View(used))
-        length = used[0]
-    return cliques
+        if (length := used[0]) == len(offset):
+            return cliques
 
 
 def _supernodes(first: list[int], dense_from: int, depth: int) -> tuple[Integers, Integers]:

@@ -86,11 +86,11 @@ def _candidates(structure: Structure, thetas: Floats, scale: Floats) -> Floats:
             all_on = np.where(ratios > 0, ratios, switched) * structure.is_variance
             choices += [(1 - axis) * all_on for axis in axes]
             choices += [(1 - axis) * 100 * scale * structure.is_variance for axis in axes]
-    candidates = np.tile(thetas, (len(choices), 1, 1))
+    candidates = np.concatenate([thetas] * len(choices))
     candidates[:, :, 0] = np.concatenate(choices)
     for term in structure.correlated_terms:
-        order = np.argsort(-candidates[:, term.axes, 0], axis=1, kind="stable")
-        candidates[:, term.axes] = np.take_along_axis(candidates[:, term.axes], order[:, :, None], axis=1)
+        order = term.first + (-candidates[:, term.axes, 0]).argsort(axis=1, kind="stable")
+        candidates[:, term.axes] = candidates[np.arange(len(order))[:, None], order]
         term.set_axes(candidates, term.directions(candidates))
     return candidates.reshape(len(choices), len(thetas), *thetas.shape[1:])
 
@@ -102,8 +102,8 @@ def _restart(
     unsettled = unsettled[by_zero_variances(best.thetas[unsettled])]
     candidates = _candidates(features.structure, best.thetas[unsettled], best.scale[unsettled])
     records = features.evaluator(DEVIANCE)(which[unsettled], np.concatenate(candidates))
-    df = np.tile(features.df[which[unsettled]], len(candidates))
-    deviances = profiled_deviance(records, df).reshape(len(candidates), -1)
+    by_candidate = {name: values.reshape(len(candidates), -1) for name, values in records.items()}
+    deviances = profiled_deviance(by_candidate, features.df[which[unsettled]])
     promising = np.nonzero(deviances < best.deviance[unsettled] + _margin(len(features.structure.basis)))
     owner = unsettled[promising[1]]
     if not len(owner):

@@ -12,7 +12,7 @@ component its g, then the combination of its term's columns that makes its z.
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
+from itertools import accumulate, combinations
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -132,12 +132,12 @@ class Structure:
 
     @cached_property
     def layout(self) -> Layout:
-        entry = np.full((self.n_components,) * 2, -1)
-        entry[self.is_variance, self.is_variance] = np.flatnonzero(self.is_variance)
-        pair, a, b = self.pairs.T
-        entry[a, b] = entry[b, a] = pair
-        correlated = np.reshape([(term.first, term.size) for term in self.correlated_terms], (-1, 2))
-        return Layout(*(View(table.astype(np.int32)) for table in (self.pairs, entry, correlated)))
+        entry = np.full((self.n_components,) * 2, -1, np.int32)
+        entry.flat[:: self.n_components + 1] = range(self.n_components)
+        for pair, a, b in self.pairs.tolist():
+            entry[a, b], entry[b, a], entry[pair, pair] = pair, pair, -1
+        correlated = np.array([(term.first, term.size) for term in self.correlated_terms], np.int32)
+        return Layout(View(self.pairs.astype(np.int32)), View(entry), View(correlated.reshape(-1, 2)))
 
     @cached_property
     def from_basis(self) -> Floats:
@@ -214,12 +214,14 @@ def _build(design: Design) -> Structure:
     owners = [index for index in order for _ in range(counts[index])]
     terms = tuple(Term(owners.index(index), _whitening(term)) for index, term in enumerate(random))
     columns = np.zeros((len(design.matrix), len(owners), max(term.size for term in terms)))
-    for component, index in enumerate(owners):
-        columns[:, component, : terms[index].size] = random[index].matrix @ terms[index].whitening
+    codes = np.empty(columns.shape[:2], np.int64)
+    for term, given, count in zip(terms, random, counts, strict=True):
+        own = slice(term.first, term.first + count)
+        columns[:, own, : term.size] = (given.matrix @ term.whitening)[:, None]
+        codes[:, own] = given.codes[:, None]
     pairs = np.array([pair for term in terms for pair in term.pairs], dtype=np.int64).reshape(-1, 3)
     basis, triangle = np.linalg.qr(design.matrix)
-    codes = np.column_stack([random[index].codes for index in owners])
-    first = np.cumsum([0, *(len(random[index].levels) for index in owners)])
+    first = np.array([0, *accumulate(len(random[index].levels) for index in owners)])
     cliques = find_cliques(codes + first[:-1], first, basis.shape[1])
     bounds = [*first.tolist(), int(first[-1]) + basis.shape[1]]
     return Structure(terms, pairs, columns, codes, np.ascontiguousarray(basis), triangle, bounds, cliques)

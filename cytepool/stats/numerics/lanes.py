@@ -12,6 +12,7 @@ checks. `view[i]` on several dimensions is the view of row `i`.
 import math
 import operator
 from collections.abc import Callable
+from ctypes import addressof, c_char
 from functools import reduce, wraps
 from typing import Any, cast
 
@@ -100,7 +101,7 @@ def allocate(*shape: int, width: int = WIDTH) -> View:
         return View(np.empty(shape))
     size = math.prod(shape) * WIDTH
     memory = np.empty(size + WIDTH)
-    skip = -(memory.ctypes.data // memory.itemsize) % WIDTH
+    skip = -(addressof(c_char.from_buffer(memory)) // memory.itemsize) % WIDTH
     return View(memory[skip : skip + size].reshape(*shape, WIDTH), lanes=True)
 
 

@@ -28,13 +28,19 @@ def _off_zero(value: Lanes) -> Lanes:
     return value + math.copysign(1e-100, value)
 
 
+def _by_set(lanes: View) -> Floats:
+    """The (sets, ...) lanes as an array (..., sets, `WIDTH`)."""
+    return lanes.array.transpose(*range(1, lanes.array.ndim - 1), 0, -1)
+
+
 def to_lanes(array: Floats) -> View:
     """A copy of (..., g) as (sets, ...) lanes. The last feature fills the spare lanes."""
     *shape, count = array.shape
     whole, rest = divmod(count, WIDTH)
     lanes = allocate(whole + (rest > 0), *shape)
-    lanes[:whole] = np.moveaxis(array[..., : whole * WIDTH].reshape(*shape, whole, WIDTH), -2, 0)
-    lanes[whole:] = array[..., np.minimum(whole * WIDTH + np.arange(WIDTH), count - 1)]
+    _by_set(lanes)[..., :whole, :] = array[..., : whole * WIDTH].reshape(*shape, whole, WIDTH)
+    lanes[whole:] = array[..., -1:]
+    lanes[whole:, ..., :rest] = array[..., whole * WIDTH :]
     return lanes
 
 
@@ -47,7 +53,7 @@ def as_lanes(array: Floats) -> View:
 
 def from_lanes(lanes: View, count: int) -> Floats:
     """The (..., count) array that `to_lanes` took."""
-    return np.moveaxis(lanes.array, 0, -2).reshape(*lanes.array.shape[1:-1], -1)[..., :count]
+    return _by_set(lanes).reshape(*lanes.array.shape[1:-1], -1)[..., :count]
 
 
 def products(left: View, right: View, *, symmetric: bool = False) -> View:

@@ -12,6 +12,8 @@ from cytepool.runtime.compiled import step
 from cytepool.runtime.threads import for_feature_blocks
 from cytepool.stats.numerics.lanes import WIDTH, View, after, by_lane, flat, in_kernels, width_of
 
+_CACHED_STRIP = 2048
+
 
 @in_kernels
 def _swap_square(typing_context: Any, rows: Any, chosen: Any, length: Any, lanes: Any, is_load: Any) -> Any:
@@ -78,9 +80,9 @@ def store_rows(lanes: View, size: int, rows: View, target: View) -> None:
 
 def transposed(matrix: Floats) -> Floats:
     """A C-ordered copy of `matrix.T`. Strips stay in the cache, which makes it several times faster."""
-    result = np.empty(matrix.shape[::-1])
-    for low in range(0, len(matrix), 2 * WIDTH):
-        result[:, low : low + 2 * WIDTH] = matrix[low : low + 2 * WIDTH].T
+    result, rows = np.empty(matrix.shape[::-1]), max(2 * WIDTH, _CACHED_STRIP // max(matrix.shape[1], 1))
+    for low in range(0, len(matrix), rows):
+        result[:, low : low + rows] = matrix[low : low + rows].T
     return result
 
 

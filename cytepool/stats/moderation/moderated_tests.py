@@ -16,7 +16,8 @@ from cytepool.stats.moderation.fit_priors import ContrastPrior, Prior
 from cytepool.stats.moderation.log_odds import effect_prior_variance, log_odds
 from cytepool.stats.moderation.priors.squeezing import VariancePrior, squeeze_variances
 from cytepool.stats.numerics import constants
-from cytepool.stats.numerics.distributions import elementwise, log_f_tail, signed_z, t_tail
+from cytepool.stats.numerics.distributions import log_f_tail, signed_z, t_tail
+from cytepool.stats.numerics.ordering import quantile
 from cytepool.stats.numerics.validation import number_between, real_array
 
 Tests = LinearTests | FixedEffectTests
@@ -35,7 +36,7 @@ def pooled_df(prior: VariancePrior) -> Floats:
     >>> pooled_df(squeeze_variances([0.1, 0.5, 1.0, 2.0, 9.0], df=4)).round(1)
     array([5.7, 5.7, 5.7, 5.7, 5.7])
     """
-    return np.minimum(prior.df + prior.prior_df, np.nansum(prior.df))
+    return np.minimum(prior.df + prior.prior_df, prior.df.sum(where=~np.isnan(prior.df)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +73,7 @@ class ModeratedTests(Frozen):
     @cached_property
     def p_value(self) -> Floats:
         """Two-sided p-values."""
-        return read_only(2 * elementwise(t_tail, np.abs(self.t), self.df_total, n_threads=self.n_threads))
+        return read_only(2 * t_tail(np.abs(self.t), self.df_total, self.n_threads))
 
     @cached_property
     def z(self) -> Floats:
@@ -92,7 +93,7 @@ class ModeratedTests(Frozen):
         (3, 1)
         """
         names = ("estimate", "standard_error", "df_total", "t")
-        columns = {name: getattr(self, name)[:, [position]] for name in names}
+        columns = {name: getattr(self, name)[:, position, None] for name in names}
         return replace(self, priors=(self.priors[position],), **columns)
 
     def _columns(self) -> Iterator[tuple[VariancePrior, Floats, Floats]]:
@@ -105,7 +106,7 @@ class ModeratedTests(Frozen):
         """(n_contrasts,) the unscaled prior variance of a non-zero contrast: limma's var.prior."""
         variances = []
         for prior, t, unscaled in self._columns():
-            limits = self.stdev_coef_lim**2 / np.nanmedian(prior.prior_variance)
+            limits = self.stdev_coef_lim**2 / _median(prior.prior_variance)
             variances.append(effect_prior_variance(t, unscaled, pooled_df(prior), self.proportion, limits))
         return read_only(np.array(variances))
 
@@ -118,6 +119,10 @@ class ModeratedTests(Frozen):
             normal = np.asarray(prior.prior_df) > constants.NORMAL_LODS_PRIOR_DF
             lods[:, k] = log_odds(t, inflation, pooled_df(prior), normal, self.proportion)
         return read_only(lods)
+
+
+def _median(values: Floats | float) -> Floats | float:
+    return quantile(values[~np.isnan(values)], 0.5) if isinstance(values, np.ndarray) else values
 
 
 def _moderate(
@@ -284,4 +289,4 @@ def moderated_statistics(
     df_total, priors = pooled_df(prior)[:, None], (prior,) * estimate.shape[1]
     if test_df is not None:
         df_total = real_array(test_df, "test_df") + np.reshape(prior.prior_df, (-1, 1))
-    return _moderate(estimate.copy(), standard_error, df_total, priors, proportion, stdev_coef_lim)
+    return _moderate(estimate.copy("K"), standard_error, df_total, priors, proportion, stdev_coef_lim)

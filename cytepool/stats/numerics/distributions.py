@@ -17,12 +17,20 @@ from cytepool.stats.numerics.validation import real_array
 
 _BLOCK = 2**13
 
+_MANY_GENES, _PIECES = 1_500, 48
+_NODES = (1 - np.cos(np.linspace(0, np.pi, 10))) / 2
+"""Chebyshev's points between 0 and 1."""
+_POWERS = _NODES[1:, None] ** np.arange(1, len(_NODES))
+
 _SMALLEST_TAIL = 1e-250
 """Smaller tail probabilities are computed as logarithms, well before they underflow."""
 
 
 def _broadcast(*values: ArrayLike) -> list[Floats]:
-    return list(np.broadcast_arrays(*(np.asarray(value, dtype=np.float64) for value in values)))
+    """As `np.broadcast_arrays`, which takes longer than a special function of a few values."""
+    arrays = [np.asarray(value, dtype=np.float64) for value in values]
+    shape = np.broadcast(*arrays).shape
+    return [array if array.shape == shape else np.full(shape, array) for array in arrays]
 
 
 def elementwise(function: Callable[..., Any], *values: ArrayLike, n_threads: int | None) -> Floats:
@@ -37,19 +45,69 @@ def elementwise(function: Callable[..., Any], *values: ArrayLike, n_threads: int
     return result.reshape(arrays[0].shape)
 
 
-def t_tail(t: ArrayLike, df: ArrayLike) -> Floats:
+def t_tail(t: ArrayLike, df: ArrayLike, n_threads: int | None = 1) -> Floats:
     """Pr(T > t)."""
-    return special.stdtr(df, np.negative(t))
+    t = np.asarray(t, dtype=np.float64)
+    half = _root_tail(np.abs(t), 1, df, n_threads) / 2
+    return np.where(t < 0, 1 - half, half)[()]
 
 
-def f_tail(f: ArrayLike, df1: ArrayLike, df2: ArrayLike) -> Floats:
+def f_tail(f: ArrayLike, df1: ArrayLike, df2: ArrayLike, n_threads: int | None = 1) -> Floats:
     """Pr(F > f)."""
-    f, df1, df2 = _broadcast(f, df1, df2)
-    limit = np.isinf(df2)
-    tail = np.empty(f.shape)
-    tail[limit] = special.chdtrc(df1[limit], f[limit] * df1[limit])
-    tail[~limit] = special.fdtrc(df1[~limit], df2[~limit], f[~limit])
+    with np.errstate(invalid="ignore"):
+        root = np.sqrt(f)
+    return _root_tail(root, df1, df2, n_threads)
+
+
+def _root_tail(root: Floats, df1: ArrayLike, df2: ArrayLike, n_threads: int | None) -> Floats:
+    """Pr(F > root^2). Where most of thousands of genes have the same df, theirs are interpolated."""
+    if root.ndim and len(root) >= _MANY_GENES and np.size(df1) == 1 and np.size(df2):
+        usual = np.partition(np.ravel(df2, "K"), np.size(df2) // 2)[np.size(df2) // 2]
+        if 2 * np.count_nonzero(is_usual := np.equal(df2, usual)) > is_usual.size:
+            with np.errstate(divide="ignore", invalid="ignore"):
+                tail = _interpolated_tail(np.where(is_usual, root, np.nan), np.ravel(df1)[0], usual)
+            if (rest := np.isnan(tail)).any():
+                others = (each[rest] for each in _broadcast(root, df1, df2))
+                tail[rest] = elementwise(_direct_tail, *others, n_threads=n_threads)
+            return tail
+    return elementwise(_direct_tail, root, df1, df2, n_threads=n_threads)
+
+
+def _direct_tail(root: Floats, df1: Floats, df2: Floats) -> Floats:
+    """SciPy's Pr(F > root^2). That is 0 from about 1e-308 on, where floats and R go on to 5e-324."""
+    with np.errstate(over="ignore"):
+        f = root * root
+    if (df1 == 1).all():
+        tail = 2 * special.stdtr(df2, -root)
+    else:
+        tail, limit = special.fdtrc(df1, df2, f), np.isinf(df2)
+        tail[limit] = special.chdtrc(df1[limit], f[limit] * df1[limit])
+    if (lost := tail == 0).any():
+        tail[lost] = np.exp(log_f_tail(f[lost], df1[lost], df2[lost], tail[lost]))
     return tail
+
+
+def _interpolated_tail(root: Floats, df1: float, df2: float) -> Floats:
+    """`_direct_tail` from a few hundred of its values, several times as fast.
+
+    On each of `_PIECES` short intervals of log(1 + root), a polynomial gives the logarithm of the tail to
+    about 15 digits. The result is NaN where its last Chebyshev term shows that it does not, and further out.
+    """
+    width = 1 / (16 * max(1, df1 / 2) ** 0.4)  # F has less spread on more df.
+    logs = np.log(
+        _direct_tail(*_broadcast(np.expm1((np.arange(_PIECES) + _NODES[:, None]) * width), df1, df2))
+    )
+    terms = np.vstack([logs[0], np.linalg.solve(_POWERS, logs[1:] - logs[0])])
+    is_accurate = np.abs(terms[-1]) * 2 / 4 ** len(_POWERS) < 5e-15 - 5e-14 * logs[0]
+    terms = np.hstack([np.where(is_accurate, terms, np.nan), np.full((len(terms), 1), np.nan)])
+    place = np.fmin(np.log1p(root) / width, _PIECES)
+    piece = place.astype(np.intp)
+    place -= piece
+    log_tail = terms[-1].take(piece, mode="clip")
+    for term in terms[-2::-1]:
+        log_tail *= place
+        log_tail += term.take(piece, mode="clip")
+    return np.exp(np.minimum(log_tail, 0))
 
 
 @cache
@@ -75,12 +133,12 @@ def _far_log_tail(z: Floats, df1: Floats, df2: Floats) -> tuple[Floats, Floats]:
 
 def log_f_tail(f: ArrayLike, df1: ArrayLike, df2: ArrayLike, tail: Floats | None = None) -> Floats:
     """log Pr(F > f). `tail` is that probability, if the caller has it already."""
-    f, df1, df2 = _broadcast(f, df1, df2)
     tail = f_tail(f, df1, df2) if tail is None else tail
     with np.errstate(divide="ignore", invalid="ignore"):
         log_tail = np.array(np.log(tail))
         far = (tail < _SMALLEST_TAIL) & np.isfinite(f)
         if far.any():
+            f, df1, df2 = _broadcast(f, df1, df2)
             chi_square, df2 = f[far] * df1[far], df2[far]
             z = np.where(np.isinf(df2), chi_square, df2 * np.log1p(chi_square / df2)) / 2
             log_tail[far] = _far_log_tail(z, df1[far], df2)[0]

@@ -4,7 +4,38 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 from cytepool.stats import z_scores
-from cytepool.stats.numerics.distributions import f_quantile, f_tail, log_f_tail
+from cytepool.stats.numerics.distributions import f_quantile, f_tail, log_f_tail, t_tail
+
+SIZES = np.append(0, np.geomspace(1e-6, 30, 4_000))
+"""Enough values for their tails to be interpolated."""
+
+
+@pytest.mark.parametrize("df1", [1, 3, 11, 190])
+@pytest.mark.parametrize("df2", [0.5, 4.3, 27.3, 4e5, np.inf])
+def test_many_genes_get_the_tails_that_a_few_do(df1, df2):
+    df = np.where(np.arange(len(SIZES)) % 7, df2, 3.0)
+    df[5] = np.nan
+    tails = f_tail(SIZES**2, df1, df)
+    parts = (
+        f_tail(SIZES[start : start + 100] ** 2, df1, df[start : start + 100])
+        for start in range(0, 4_001, 100)
+    )
+    expected = np.concatenate(list(parts))
+    with np.errstate(divide="ignore"):
+        assert_allclose(np.log(tails), np.log(expected), rtol=2e-14, atol=2e-14)
+    assert tails[0] == np.nanmax(tails) == 1
+
+
+def test_the_tail_of_t_on_two_df_has_its_closed_form_on_both_sides():
+    root = np.sqrt(2 + SIZES**2)
+    expected = 1 / (root * (root + SIZES))
+    assert_allclose(t_tail(SIZES, 2), expected, rtol=1e-14)
+    assert_allclose(t_tail(-SIZES, 2), 1 - expected, rtol=1e-14)
+
+
+def test_tails_go_on_below_1e_minus_308_as_in_r():
+    assert_allclose(t_tail([190, np.inf], 300), [5.844580e-315, 0], rtol=1e-6)  # pt(-190, 300)
+    assert_allclose(f_tail(720, 2, np.inf), np.exp(-720), rtol=1e-6)
 
 
 @pytest.mark.parametrize("df2", [0.7, 12, 400, 1e5])

@@ -77,7 +77,7 @@ def fit_likelihood(
     if not robust:
         return first
     ratio = variance / first.scale
-    tail = elementwise(f_tail, ratio, df, first.df, n_threads=n_threads)
+    tail = f_tail(ratio, df, first.df, n_threads)
     adjusted = adjust_p_values(2 * np.minimum(tail, 1 - tail))
     if adjusted.min() > constants.OUTLIER_FDR:
         return first

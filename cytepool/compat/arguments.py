@@ -94,7 +94,7 @@ def per_value(value: Any, table: pd.DataFrame, name: str) -> Any:
         return None
     if np.ndim(value) == 0:
         return per_label(value, table.columns, name, "samples")
-    given = as_table(value, name)
+    given = field_table(value, name)
     if given.shape == table.shape:
         require_order(given.index, table.index, name, "genes")
         require_order(given.columns, table.columns, name, "samples")

@@ -22,12 +22,16 @@ class Deferred(partial[Any]):
     @classmethod
     def table(cls, result: Any, name: str, *labels: pd.Index, transposed: bool = False) -> Self:
         """An array of a result, as a Series or DataFrame with these labels."""
-        return cls(_labelled, result, name, labels, transposed)
+        return cls(_labelled, result, name, transposed, labels)
 
 
-def _labelled(result: Any, name: str, labels: tuple[pd.Index, ...], transposed: bool) -> Any:
-    values = getattr(result, name)
-    return (pd.Series, pd.DataFrame)[len(labels) - 1](values.T if transposed else values, *labels, copy=True)
+def _unlabelled(result: Any, name: str, transposed: bool) -> Any:
+    return getattr(result, name).T if transposed else getattr(result, name)
+
+
+def _labelled(result: Any, name: str, transposed: bool, labels: tuple[pd.Index, ...]) -> Any:
+    kind = (pd.Series, pd.DataFrame)[len(labels) - 1]
+    return kind(_unlabelled(result, name, transposed), *labels, copy=True)
 
 
 class Fields:
@@ -78,6 +82,18 @@ class Fields:
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(f"{type(self).__name__} has no field {name!r}. It has {', '.join(vars(self))}")
 
+    def _has(self, name: str) -> bool:
+        """Whether the object has a field, which is not computed for that."""
+        return name in vars(self)
+
+    def _array(self, name: str) -> Any:
+        """A field's numbers, to be read only. No table is made of those that have not been read yet."""
+        field = vars(self).get(name)
+        if isinstance(field, Deferred) and field.func is _labelled:
+            return _unlabelled(*field.args[:3])
+        field = getattr(self, name)
+        return field.to_numpy() if isinstance(field, pd.DataFrame | pd.Series) else np.asarray(field)
+
     def fields(self) -> dict[str, Any]:
         """The fields that the object has.
 
@@ -115,11 +131,14 @@ class Fields:
         return type(self).__name__ + "".join(lines)
 
 
+_OWN_COPIES = (pd.DataFrame, pd.Series, Fields)
+
+
 def _copied(name: str, value: Any) -> Any:
     """Private and deferred fields hold frozen results, which copies can share."""
     if name.startswith("_") or isinstance(value, Deferred):
         return value
-    return value.copy() if isinstance(value, pd.DataFrame | pd.Series | Fields) else deepcopy(value)
+    return value.copy() if isinstance(value, _OWN_COPIES) else deepcopy(value)
 
 
 class GeneTables(Fields):

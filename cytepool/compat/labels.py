@@ -27,11 +27,12 @@ def require_order(given: pd.Index, expected: pd.Index, name: str, what: str) -> 
         raise InputError(f"{name} is for {len(given)} {what}, but the data has {len(expected)}")
     if not (is_labelled(given) and is_labelled(expected)) or given.equals(expected):
         return
-    ours, theirs = given.map(str), expected.map(str)
-    is_known = ours.isin(theirs)
-    misplaced = np.flatnonzero(is_known & (ours != theirs))
+    ours, theirs = ([*map(str, labels.tolist())] for labels in (given, expected))
+    names = set(theirs)
+    known = [place for place, label in enumerate(ours) if label in names]
+    misplaced = [place for place in known if ours[place] != theirs[place]]
     are_numbers = "i" in (given.dtype.kind, expected.dtype.kind)
-    if len(misplaced) and (not are_numbers or is_known.mean() > 0.5):
+    if misplaced and (not are_numbers or 2 * len(known) > len(ours)):
         first = misplaced[0]
         raise InputError(
             f"{name} lists the {what} in another order than the data: it has {quoted(ours[first])} where "
@@ -122,7 +123,7 @@ def named_positions(key: Any, labels: pd.Index, name: str, what: str = "coeffici
             error = InputError(f"{error}, and together its numbers mean {meant}")
         raise error
     found = positions(chosen, labels, what)
-    repeated = labels[:0] if labels.is_unique else labels[found].intersection(labels[labels.duplicated()])
+    repeated = [] if labels.is_unique else labels[found].intersection(labels[labels.duplicated()])
     if len(repeated) and isinstance(chosen[0], str):
         raise InputError(f"Several {what} are named {quoted(repeated[0])}. Give each a name of its own")
     return found

@@ -1,6 +1,8 @@
 """The objects of edgeR and limma: `DGEList`, `EList` and `MArrayLM`."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,6 +15,8 @@ from cytepool.compat.fields import BOTH, GENES, PER_COLUMN, Deferred, GeneTables
 from cytepool.compat.labels import is_labelled, named_positions
 from cytepool.errors import InputError
 from cytepool.files import Expression
+
+_ONE_GROUP = pd.CategoricalDtype(["1"])
 
 
 class DGEList(GeneTables):
@@ -66,7 +70,7 @@ class DGEList(GeneTables):
         annotation_columns: Any = None,
     ) -> None:
         counts, annotation = _without_annotation(counts, annotation_columns)
-        counts = as_table(counts, "counts").copy()
+        counts = counts.copy()
         totals = stats.total_counts(counts.to_numpy().T)
         if not is_labelled(counts.columns):
             counts.columns = pd.Index([f"Sample{number + 1}" for number in range(counts.shape[1])])
@@ -76,8 +80,8 @@ class DGEList(GeneTables):
             group = others.pop("group")
         sizes = totals if lib_size is None else per_label(lib_size, names, "lib_size", "samples")
         factors = per_label(1 if norm_factors is None else norm_factors, names, "norm_factors", "samples")
-        groups = as_factor(["1"] * len(names) if group is None else group, names, "group")
-        table = pd.DataFrame({"group": groups, "lib.size": sizes, "norm.factors": factors}, index=names)
+        groups = groups_of(group, names)
+        table = pd.DataFrame({"group": groups, "lib.size": sizes, "norm.factors": factors}, names, copy=False)
         if others is not None:
             others = others.rename(columns={name: f"{name}.1" for name in table})
         self.counts, self.samples = counts, table if others is None else pd.concat([table, others], axis=1)
@@ -132,9 +136,18 @@ class DGEList(GeneTables):
         return result
 
 
-def _without_annotation(counts: Any, names: Any) -> tuple[Any, pd.DataFrame | None]:
+def groups_of(group: Any, samples: pd.Index) -> pd.Categorical:
+    """The column `group` of a DGEList's samples. For None they are one group."""
+    if group is None:
+        return pd.Categorical.from_codes(np.zeros(len(samples), np.int8), dtype=_ONE_GROUP)
+    return as_factor(group, samples, "group")
+
+
+def _without_annotation(counts: Any, names: Any) -> tuple[pd.DataFrame, pd.DataFrame | None]:
     """The counts, and the columns of annotation: those named, or all up to the last that holds text."""
-    if not isinstance(counts, pd.DataFrame) or (names is None and holds_numbers(counts)):
+    if not isinstance(counts, pd.DataFrame):
+        return as_table(counts, "counts"), None
+    if names is None and counts.size and holds_numbers(counts):
         return counts, None
     is_annotation = np.zeros(counts.shape[1], dtype=bool)
     if names is not None:
@@ -142,14 +155,13 @@ def _without_annotation(counts: Any, names: Any) -> tuple[Any, pd.DataFrame | No
     else:
         text = np.flatnonzero([not pd.api.types.is_numeric_dtype(dtype) for dtype in counts.dtypes])
         is_annotation[: text.max(initial=-1) + 1] = True
-        if is_annotation.all():
+        if len(text) and is_annotation.all():
             raise InputError(
                 f"The last column of counts, {counts.columns[-1]!r}, does not hold numbers. If it is "
                 "annotation, name it in annotation_columns"
             )
-    if not is_annotation.any():
-        return counts, None
-    return counts.loc[:, ~is_annotation], counts.loc[:, is_annotation]
+    annotation = counts.loc[:, is_annotation] if is_annotation.any() else None
+    return as_table(counts.loc[:, ~is_annotation], "counts"), annotation
 
 
 class EList(GeneTables):
@@ -271,7 +283,7 @@ class MArrayLM(GeneTables):
         result.contrasts = pd.DataFrame(identity if self.contrasts is None else self.contrasts).take(
             columns, axis=1
         )
-        if self.F is not None:
+        if self._has("F"):
             result._set_f_tests()
         return result
 
@@ -282,27 +294,31 @@ class MArrayLM(GeneTables):
             np.arange(count) if count == self.shape[1] else np.asarray(self.pivot, dtype=np.int64)[:count] - 1
         )
 
-    def _column(self, name: str, column: int) -> Any:
-        """One column of a field, or None. The others are not computed if they have not been read yet."""
-        field = vars(self).get(name)
-        if isinstance(field, Deferred) and isinstance(
-            tests := field.args[0], stats.ModeratedTests | stats.TreatTests
-        ):
-            return getattr(tests.of_contrast(column), field.args[1])[:, 0]
-        return None if field is None else np.asarray(getattr(self, name))[:, column]
+    def _columns(self, column: int, *names: str) -> Iterator[Any]:
+        """One column of each field, or None. The others are not computed if they have not been read yet."""
+        of_contrast = cache(lambda tests: tests.of_contrast(column))
+        for name in names:
+            field = vars(self).get(name)
+            if isinstance(field, Deferred) and hasattr(field.args[0], "of_contrast"):
+                yield getattr(of_contrast(field.args[0]), field.args[1])[:, 0]
+            else:
+                yield None if field is None else self._array(name)[:, column]
 
     def _errors_and_df(self, column: int) -> tuple[Floats, Floats]:
         """The standard errors and degrees of freedom of one column's tests."""
-        unscaled = np.asarray(self.stdev_unscaled)[:, column]
-        return unscaled * np.sqrt(np.asarray(self.s2_post)), np.asarray(self.df_total)
+        unscaled = self._array("stdev_unscaled")[:, column]
+        return unscaled * np.sqrt(self._array("s2_post")), self._array("df_total")
 
-    def _f_tests(self) -> stats.CombinedTTests:
-        """The moderated test that all the columns are zero."""
-        df = np.asarray(self.df_prior) + np.asarray(self.df_residual)
-        covariance = np.eye(self.shape[1]) if self.cov_coefficients is None else self.cov_coefficients
-        return stats.f_tests_from_t(np.asarray(self.t), np.asarray(covariance), df)
+    def _f_tests(self, columns: Integers | None = None) -> stats.CombinedTTests:
+        """The moderated test that these columns are zero. By default, all."""
+        df, t = self._array("df_prior") + self._array("df_residual"), self._array("t")
+        covariance = np.eye(t.shape[1]) if self.cov_coefficients is None else self._array("cov_coefficients")
+        if columns is not None:
+            t, covariance = t[:, columns], covariance[columns[:, None], columns]
+        return stats.f_tests_from_t(t, covariance, df)
 
     def _set_f_tests(self) -> None:
         tests = self._f_tests()
-        self.F = pd.Series(tests.statistic, self.index, copy=True)
-        self.F_p_value = Deferred.table(tests, "p_value", self.index)
+        self.F, self.F_p_value = (
+            Deferred.table(tests, name, self.index) for name in ("statistic", "p_value")
+        )

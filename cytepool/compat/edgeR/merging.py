@@ -16,9 +16,9 @@ import pandas as pd
 
 from cytepool import stats
 from cytepool.arrays import Floats, Labels
-from cytepool.compat.arguments import as_factor, per_sample_labels
+from cytepool.compat.arguments import per_sample_labels
 from cytepool.compat.inputs import count_data
-from cytepool.compat.objects import DGEList
+from cytepool.compat.objects import DGEList, groups_of
 from cytepool.errors import InputError, listing, quoted
 from cytepool.files.records import COMPRESSIONS
 from cytepool.formula import level_label
@@ -92,7 +92,7 @@ def readDGE(
         genes = genes if each.index.equals(genes) else genes.union(each.index, sort=False)
     counts = np.array([each.reindex(genes, fill_value=0).to_numpy() for each in read])
     if group is not None or "group" not in samples:
-        samples["group"] = as_factor(["1"] * len(samples) if group is None else group, samples.index, "group")
+        samples["group"] = groups_of(group, samples.index)
     samples["lib.size"], samples["norm.factors"] = stats.total_counts(counts), 1.0
     if len(tallies := genes[genes.str.match("_|total$", case=False)]):
         warnings.warn(

@@ -118,17 +118,19 @@ def least_squares_object(
 ) -> MArrayLM:
     """The MArrayLM of the fits of the design's estimable columns, with these residual variances and df."""
     genes, names, kept = data.table.index, data.model.names, data.model.estimable
-    if len(dropped := data.model.pivot[len(kept) :] - 1):
+    pivot, covered = data.model.pivot, names.take(kept)
+    if len(dropped := pivot[len(kept) :] - 1):
         warnings.warn(
             f"The coefficients {listing(names[dropped])} cannot be estimated, because other columns of the "
             "design add up to theirs. They are NaN",
             stacklevel=3,
         )
-    if len(exact := genes[np.isnan(variance) & (df > 0)]):
+    if (is_exact := np.isnan(variance) & (df > 0)).any():
         warnings.warn(
-            f"The model fits the genes {listing(exact, 3)} exactly, so they have no variance and get no "
-            "test. Such genes usually have no counts, and are best filtered out. R counts their variance of "
-            "zero when it moderates the other genes: for R's results, set fit.sigma to 0 for them",
+            f"The model fits the genes {listing(genes[is_exact], 3)} exactly, so they have no variance and "
+            "get no test. Such genes usually have no counts, and are best filtered out. R counts their "
+            "variance of zero when it moderates the other genes: for R's results, set fit.sigma to 0 for "
+            "them",
             stacklevel=3,
         )
 
@@ -146,8 +148,8 @@ def least_squares_object(
         stdev_unscaled=all_columns(fit.unscaled_standard_errors),
         sigma=pd.Series(np.sqrt(variance), genes),
         df_residual=pd.Series(df, genes, copy=True),
-        cov_coefficients=pd.DataFrame(fit.shared_covariance, names[kept], names[kept], copy=True),
-        pivot=data.model.pivot,
+        cov_coefficients=pd.DataFrame(fit.shared_covariance, covered, covered, copy=True),
+        pivot=pivot,
         rank=len(kept),
         genes=data.genes,
         **{"Amean": means, "method": "ls", "design": data.model.design} | fields,
@@ -194,7 +196,7 @@ def fitted(object: MArrayLM) -> pd.DataFrame:
     array([[2., 2.]])
     """
     design = _fitted_design(object)
-    values = stats.linear_predictions(np.asarray(object.coefficients), design.to_numpy())
+    values = stats.linear_predictions(object._array("coefficients"), design.to_numpy())
     return pd.DataFrame(values.T, object.index, design.index, copy=False)
 
 
@@ -335,19 +337,19 @@ def contrasts_fit(fit: MArrayLM, contrasts: Any = None, coefficients: Any = None
     table = contrast_table(contrasts, fit.columns)
     kept = np.arange(len(table)) if fit.cov_coefficients is None else fit._estimable()
     weights = table.to_numpy()
-    if (used := np.setdiff1d(np.flatnonzero(weights.any(axis=1)), kept)).size:
+    if used := sorted({*np.flatnonzero(weights.any(axis=1))} - {*kept}):
         raise InputError(
             f"A contrast uses {quoted(fit.columns[used[0]])}, which cannot be estimated, because other "
             "columns of the design add up to its column"
         )
-    errors = np.asarray(fit.stdev_unscaled)[:, kept]
+    errors = fit._array("stdev_unscaled")[:, kept]
     covariance = np.diag(np.mean(errors**2, axis=0)) if fit.cov_coefficients is None else fit.cov_coefficients
     estimate, errors, covariance = stats.contrast_estimates(
-        np.asarray(fit.coefficients)[:, kept], errors, covariance, weights[kept].T
+        fit._array("coefficients")[:, kept], errors, covariance, weights[kept].T
     )
     return fit.copy(
         coefficients=pd.DataFrame(estimate, fit.index, table.columns),
-        stdev_unscaled=pd.DataFrame(np.where(np.isnan(estimate), np.nan, errors), fit.index, table.columns),
+        stdev_unscaled=pd.DataFrame(errors, fit.index, table.columns),
         cov_coefficients=pd.DataFrame(covariance, table.columns, table.columns),
         contrasts=table,
         **dict.fromkeys(["t", "p_value", "lods", "F", "F_p_value"]),

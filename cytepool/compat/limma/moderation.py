@@ -1,5 +1,6 @@
 """Moderated tests of linear models: `eBayes`, `treat`, `squeezeVar` and `decideTests`."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -106,10 +107,10 @@ def moderated(
     """The moderated tests of a fit whose `sigma` has `df`. `others` go to `stats.moderated_statistics`."""
     table = field_table(fit.coefficients, "coefficients")
     return stats.moderated_statistics(
-        table,
+        table.to_numpy(),
         np.transpose(per_value(fit.stdev_unscaled, table, "stdev_unscaled")),
-        per_label(fit.sigma, fit.index, "sigma", "genes") ** 2,
-        per_label(df, fit.index, "df_residual", "genes"),
+        per_label(fit.sigma, table.index, "sigma", "genes") ** 2,
+        per_label(df, table.index, "df_residual", "genes"),
         covariate=_trend_covariate(fit, trend),
         robust=robust,
         winsor_tail_p=winsor_tail_p,
@@ -136,25 +137,28 @@ def _coefficient_prior(tests: stats.ModeratedTests, names: pd.Index) -> pd.Serie
 def prior_fields(prior: stats.VariancePrior, genes: pd.Index, robust: bool) -> dict[str, Any]:
     """A prior as a fit's fields. Each is one number, or a Series where R has one for each gene."""
     is_each = robust and prior.prior_estimator == "moments" and len(genes) > 2
-    fields = {
-        "df_prior": prior.prior_df + 0 * prior.df if is_each else prior.prior_df,
-        "s2_prior": prior.prior_variance,
-        "s2_post": prior.posterior_variance,
-    }
+    prior = replace(prior, prior_df=prior.prior_df + 0 * prior.df) if is_each else prior
+    sources = {"df_prior": "prior_df", "s2_prior": "prior_variance", "s2_post": "posterior_variance"}
     return {
-        name: pd.Series(each, genes, copy=True) if np.ndim(each) else each for name, each in fields.items()
+        name: Deferred.table(prior, source, genes) if np.ndim(each := getattr(prior, source)) else each
+        for name, source in sources.items()
     }
 
 
 def _test_fields(
     fit: MArrayLM, tests: stats.ModeratedTests, results: stats.ModeratedTests | stats.TreatTests, robust: bool
 ) -> dict[str, Any]:
+    genes, names = fit._main.axes
     return {
-        **prior_fields(tests.prior, fit.index, robust),
-        "t": pd.DataFrame(results.t, fit.index, fit.columns, copy=True),
-        "df_total": pd.Series(stats.pooled_df(tests.prior), fit.index),
-        "p_value": Deferred.table(results, "p_value", fit.index, fit.columns),
+        **prior_fields(tests.prior, genes, robust),
+        "t": Deferred.table(results, "t", genes, names),
+        "df_total": Deferred(_total_df, tests.prior, genes),
+        "p_value": Deferred.table(results, "p_value", genes, names),
     }
+
+
+def _total_df(prior: stats.VariancePrior, genes: pd.Index) -> pd.Series:
+    return pd.Series(stats.pooled_df(prior), genes)
 
 
 def squeezeVar(
@@ -251,21 +255,19 @@ def decideTests(
         tstat=tstat,
         genewise_p_value=genewise_p_value,
     )
-    fit, has_stages = (
-        eBayes(object) if object.p_value is None else object,
-        method in ("hierarchical", "nestedF"),
-    )
-    if has_stages and fit.F is None:
+    fit = object if object._has("p_value") else eBayes(object)
+    has_stages = method in ("hierarchical", "nestedF")
+    if has_stages and not fit._has("F"):
         raise InputError(
             f"method={method!r} needs the F-tests of eBayes, which this fit lacks. Use method='separate'"
         )
     calls = stats.decide_tests(
-        np.asarray(fit.p_value),
-        np.asarray(fit.coefficients),
+        fit._array("p_value"),
+        fit._array("coefficients"),
         method=method,
         adjust_method=adjust_method,
         level=p_value,
         lfc=lfc,
         f_tests=fit._f_tests() if has_stages else None,
     )
-    return pd.DataFrame(calls, fit.index, fit.columns)
+    return pd.DataFrame(calls, *fit._main.axes, copy=False)

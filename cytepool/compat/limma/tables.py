@@ -78,7 +78,7 @@ def topTable(
     ['logFC', 'AveExpr', 't', 'P.Value', 'adj.P.Val', 'B']
     """
     require_fit(fit)
-    if fit.t is None:
+    if not fit._has("t"):
         raise InputError("The fit has no tests yet. Run eBayes or treat first")
     chosen = tested_columns(fit, coef)
     if fc is not None and not fc >= 1:
@@ -86,14 +86,16 @@ def topTable(
     least = float(np.log2(fc)) if fc is not None else lfc or 0.0
     if len(chosen) == 1:
         columns = t_columns(fit, int(chosen[0]), confint)
-    elif fit.treat_lfc is not None or fit.F is None:
+    elif fit.treat_lfc is not None or not fit._has("F"):
         raise InputError(
             "Name one coefficient in coef. Several can be tested together only after eBayes (not treat), and "
             "only if every coefficient of the design can be estimated"
         )
+    elif len(chosen) == fit.shape[1]:
+        columns = _vectors(fit, F=fit.F, **{"P.Value": fit.F_p_value})
     else:
-        joint = fit if len(chosen) == fit.shape[1] else fit._take(None, chosen)
-        columns = _vectors(fit, F=joint.F, **{"P.Value": joint.F_p_value})
+        joint = fit._f_tests(chosen)
+        columns = {"F": joint.statistic, "P.Value": joint.p_value}
     return listed_genes(
         fit, chosen, columns, number, genelist, adjust_method, sort_by, resort_by, p_value, least
     )
@@ -112,7 +114,7 @@ def listed_genes(
     least: float,
 ) -> pd.DataFrame:
     """The table of a test of the `chosen` coefficients, whose columns are `tests`. See `topTable`."""
-    is_joint, estimates, columns = "F" in tests, np.asarray(fit.coefficients)[:, chosen], {}
+    is_joint, estimates, columns = "F" in tests, fit._array("coefficients")[:, chosen], {}
     if is_joint:
         tests = _vectors(fit, AveExpr=fit.Amean) | tests
         by = option("F" if sort_by == "B" else sort_by, "sort_by", ("F", "none"))
@@ -121,10 +123,9 @@ def listed_genes(
         columns[name] = values
         if name == "P.Value":
             columns["adj.P.Val"] = p_adjust(values, adjust_method or "BH")
-    is_large = (np.abs(estimates) > least if is_joint else np.abs(estimates) >= least).any(axis=1)
-    is_listed = (
-        None if p_value >= 1 and least <= 0 else (columns["adj.P.Val"] <= p_value) & (is_large | (least <= 0))
-    )
+    is_listed = None if p_value >= 1 and least <= 0 else columns["adj.P.Val"] <= p_value
+    if least > 0:
+        is_listed &= (np.abs(estimates) > least if is_joint else np.abs(estimates) >= least).any(axis=1)
     rows = _top_rows(columns, is_listed, number, sort_by, resort_by)
     shown = [*(zip(fit.columns[chosen], estimates.T, strict=True) if is_joint else ()), *columns.items()]
     return _gene_table(fit, genelist, shown, rows, "ProbeID" if is_joint else "ID")
@@ -162,7 +163,7 @@ def tested_columns(fit: MArrayLM, coef: Any) -> Integers:
         chosen = named_positions(coef, fit.columns, "coef")
         if not len(chosen):
             raise InputError("coef is empty. Name at least one coefficient")
-        chosen = pd.unique(chosen)
+        chosen = np.array([*dict.fromkeys(chosen.tolist())])
         return (
             np.sort(chosen) if len(chosen) == fit.shape[1] else chosen
         )  # As in R, all keep the fit's order.
@@ -179,7 +180,7 @@ def _vectors(fit: MArrayLM, **fields: Any) -> dict[str, Floats]:
 
 def t_columns(fit: MArrayLM, column: int, confint: bool | float) -> dict[str, Floats]:
     """The columns of one coefficient's table, but for the adjusted p-values."""
-    estimate, t, p, odds = (fit._column(name, column) for name in ("coefficients", "t", "p_value", "lods"))
+    estimate, t, p, odds = fit._columns(column, "coefficients", "t", "p_value", "lods")
     columns = {"logFC": estimate}
     if confint:
         level = 0.95 if confint is True else confint
@@ -215,19 +216,22 @@ def _gene_table(
 ) -> pd.DataFrame:
     """The annotation and then the columns, for these rows. A vector of annotation is named `vector_name`."""
     genes, genelist = fit.index, fit.genes if genelist is Default.FIT_GENES else genelist
+    numbers = np.empty((len(columns), len(rows)))
+    for (_, values), shown in zip(columns, numbers, strict=True):
+        shown[:] = values[rows]
+    if genelist is None and genes.is_unique:
+        return pd.DataFrame(numbers.T, genes.take(rows), _r_names(*(name for name, _ in columns)), copy=False)
     annotation = table_of(genelist, genes, vector_name if np.ndim(genelist) == 1 else "genelist", "genes")
     if not genes.is_unique:
         annotation = annotation.reset_index(drop=True)
         annotation["ID0" if "ID" in annotation else "ID"] = genes
-    names = _r_names([*annotation.columns, *(name for name, _ in columns)])
-    numbers = np.array([values[rows] for _, values in columns]).T
-    table = pd.DataFrame(numbers, annotation.index[rows], names[annotation.shape[1] :], copy=False)
-    if not annotation.shape[1]:
-        return table
-    return pd.concat([annotation.take(rows), table], axis=1).set_axis(names, axis=1)
+    annotation = annotation.take(rows)
+    table = pd.concat([annotation, pd.DataFrame(numbers.T, annotation.index, copy=False)], axis=1)
+    table.columns = _r_names(*annotation.columns, *(name for name, _ in columns))
+    return table
 
 
-def _r_names(columns: list[Any]) -> list[str]:
+def _r_names(*columns: Any) -> list[str]:
     """The names that R's `data.frame` gives these columns: plain ones, and no two alike."""
     names = [make_name(str(name)) for name in columns]
     return [f"{name}.{names[:j].count(name)}" if name in names[:j] else name for j, name in enumerate(names)]

@@ -22,19 +22,23 @@ class CombinedTTests(Frozen):
 
     Attributes:
         t: (n_features, n_contrasts) the t-statistics that were combined.
-        statistic: (n_features,) F = t' R^+ t / df1, for the correlation matrix R.
-        df1: The rank of R.
+        df1: The rank of their correlation matrix R.
         df2: (n_features,) the denominator degrees of freedom.
         eigenvalues: (n_features, df1) those of R that are not zero, or one row if all features share R.
         vectors: (n_features, n_contrasts, df1) their eigenvectors.
     """
 
     t: Floats
-    statistic: Floats
     df1: int
     df2: Floats
     eigenvalues: Floats = field(repr=False)
     vectors: Floats = field(repr=False)
+
+    @cached_property
+    @serial_blas()
+    def statistic(self) -> Floats:
+        """(n_features,) F = t' R^+ t / df1."""
+        return read_only(mean_square(self.t, self.eigenvalues, self.vectors))
 
     @cached_property
     def standardized(self) -> Floats:
@@ -64,7 +68,8 @@ def f_tests_from_t(t: ArrayLike, covariance: ArrayLike, df: ArrayLike) -> Combin
     >>> f_tests_from_t([[3.0, 4.0]], np.eye(2), 10).statistic
     array([12.5])
     """
-    t, covariance, df = real_array(t, "t"), real_array(covariance, "covariance"), real_array(df, "df")
+    t = real_array(t, "t").copy("K")
+    covariance, df = real_array(covariance, "covariance"), real_array(df, "df")
     stack = covariance[None] if covariance.ndim == 2 else covariance
     variances = np.diagonal(stack, axis1=1, axis2=2)
     if t.ndim != 2 or stack.shape[1:] != t.shape[1:] * 2 or (variances <= 0).any():
@@ -80,7 +85,7 @@ def f_tests_from_t(t: ArrayLike, covariance: ArrayLike, df: ArrayLike) -> Combin
     rank = int(ranks.max(initial=1))
     eigenvalues, vectors = eigenvalues[:, -rank:], vectors[:, :, -rank:]
     df2 = combined_df(df) if df.ndim == 2 else df + np.zeros(len(t))
-    return CombinedTTests(t, mean_square(t, eigenvalues, vectors), rank, df2, eigenvalues, vectors)
+    return CombinedTTests(t, rank, df2, eigenvalues, vectors)
 
 
 def combined_nested_calls(joint: CombinedTTests, selected: Flags, level: float) -> Flags:

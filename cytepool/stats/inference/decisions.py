@@ -1,5 +1,7 @@
 """Call each test up, down or not significant: limma's decideTests."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -13,6 +15,7 @@ from cytepool.stats.numerics.multiple_testing import (
     ADJUST_METHODS,
     adjust_last_axis,
     adjust_p_values,
+    discoveries,
     probabilities,
 )
 from cytepool.stats.numerics.validation import choice, number_between, real_array
@@ -89,11 +92,12 @@ def decide_tests(
         number_between(lfc, "lfc", 0, np.inf, ends="[)"),
     )
     if method in ("separate", "global"):
-        called = _adjusted(p, method, adjust_method) < level
+        called = _one_stage_calls(p, method, adjust_method, lambda adjusted: adjusted < level)
     else:
         called = _two_stage_calls(p, f_tests, method, adjust_method, level)
     calls = np.where(called & (np.abs(estimate) > lfc), np.sign(estimate), 0.0)
-    return np.where(np.isnan(p), np.nan, calls)
+    calls[np.isnan(p)] = np.nan
+    return calls
 
 
 def significant_tests(
@@ -137,9 +141,12 @@ def significant_tests(
         level *= _level_share(adjust_method, int(selected.sum()), int((~np.isnan(own)).sum()))
         called = selected[:, None] & (adjust_last_axis(p, adjust_method) <= level)
     else:
-        called = _adjusted(p, method, adjust_method) <= level
+        called = _one_stage_calls(p, method, adjust_method, lambda adjusted: adjusted <= level)
     return np.where(np.isnan(p), np.nan, called)
 
 
-def _adjusted(p: Floats, method: str, adjust_method: str) -> Floats:
-    return adjust_p_values(p, adjust_method) if method == "global" else adjust_last_axis(p.T, adjust_method).T
+def _one_stage_calls(
+    p: Floats, method: str, adjust_method: str, is_called: Callable[[Floats], Flags]
+) -> Flags:
+    families = np.ascontiguousarray(p.T).reshape((1, p.size) if method == "global" else p.T.shape)
+    return discoveries(families, adjust_method, is_called).reshape(p.T.shape).T

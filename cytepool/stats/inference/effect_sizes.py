@@ -58,7 +58,7 @@ class TreatTests(Frozen):
         >>> treat_tests([[2.0, -3.0]], 0.5, 10, lfc=1).of_contrast(1).t
         array([[-4.]])
         """
-        return TreatTests(*(each[:, [position]] for each in (self.t, self.near, self.far, self.df)))
+        return TreatTests(*(each[:, position, None] for each in (self.t, self.near, self.far, self.df)))
 
 
 def _t_test_arrays(estimate: ArrayLike, standard_error: ArrayLike, df: ArrayLike) -> list[Floats]:
@@ -87,7 +87,7 @@ def treat_tests(estimate: ArrayLike, standard_error: ArrayLike, df: ArrayLike, l
     estimate, standard_error, df = _t_test_arrays(estimate, standard_error, df)
     near, far = (np.abs(estimate) - lfc) / standard_error, (np.abs(estimate) + lfc) / standard_error
     t = np.sign(estimate) * np.maximum(near, 0) + 0.0  # Adding zero turns -0 into 0.
-    return TreatTests(t, near, far, df.copy())
+    return TreatTests(t, near, far, df.copy("F"))
 
 
 def confidence_limits(

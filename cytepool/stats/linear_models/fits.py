@@ -15,8 +15,6 @@ from cytepool.stats.numerics import constants
 from cytepool.stats.numerics.status import PARTLY_ESTIMABLE, Status, status_labels
 from cytepool.stats.numerics.validation import feature_matrix, stored_matrix
 
-_FITTED = (Status.OK, Status.ILL_CONDITIONED)
-
 
 @dataclass(frozen=True, eq=False)
 class LinearModelFit(Frozen):
@@ -68,7 +66,7 @@ class LinearModelFit(Frozen):
     @cached_property
     def has_fit(self) -> Flags:
         """(n_features,) whether the feature has results."""
-        return read_only(np.isin(self.status_codes, _FITTED))
+        return read_only(_has_fit(self.status_codes))
 
     @cached_property
     def covariance(self) -> Floats:
@@ -78,9 +76,11 @@ class LinearModelFit(Frozen):
         return read_only(unscaled * variance[:, None] + 0 * variance[:, :, None])
 
     @property
+    @serial_blas()
     def shared_covariance(self) -> Floats:
         """(p, p) limma's `cov.coefficients`: the unscaled covariance without each feature's own weights."""
-        return self.problem.common.covariances(np.eye(self.coefficients.shape[1]), 1)[0]
+        problem = self.problem if self.problem.is_shared else self.problem.common
+        return problem.to_coefficients @ problem.normal(slice(1)).inverse[:, :, 0] @ problem.to_coefficients.T
 
     @cached_property
     @serial_blas()
@@ -130,6 +130,7 @@ class LinearModelFit(Frozen):
         return self.problem
 
 
+@serial_blas()
 def fit_linear_model(
     values: Any,
     design: Design | Any,
@@ -165,28 +166,29 @@ def fit_linear_model(
         problem, values=unchanging(problem.values, values), weights=unchanging(problem.weights, weights)
     )
     n_features, size = problem.values.shape[1], problem.basis.shape[1]
-    coefficients, unscaled = np.empty((2, n_features, size))
-    variance, df, means = np.empty((3, n_features))
-    n_observed, status = np.empty((2, n_features), dtype=np.int64)
+    unscaled = np.empty((n_features, size), order="F")
+    squares, totals = np.empty((2, n_features))
+    n_observed, rank, status = np.empty((3, n_features), dtype=np.int64)
     coordinates = np.empty((size, n_features))
 
     def work(features: slice) -> None:
         solution = problem.solve(features)
         status[features], n_observed[features] = _status(solution), solution.n_observed
-        blank = np.where(np.isin(status[features], _FITTED), 0, np.nan)
-        spare = solution.n_observed - solution.normal.rank
-        variance[features] = solution.sum_of_squares / (spare + blank)
-        blank = np.zeros(len(blank)) if keep_estimates else blank
-        df[features] = spare + blank
-        variances = solution.normal.variances(problem.to_coefficients, len(blank))
-        unscaled[features] = np.sqrt(variances + blank[:, None])
-        coefficients[features] = (problem.to_coefficients @ solution.coordinates).T + 0 * unscaled[features]
-        means[features] = solution.values.sum(axis=0) / np.where(
-            solution.n_observed, solution.n_observed, np.nan
+        squares[features], totals[features] = solution.sum_of_squares, solution.values.sum(axis=0)
+        coordinates[:, features], rank[features] = solution.coordinates, solution.normal.rank
+        unscaled[features] = np.sqrt(
+            solution.normal.variances(problem.to_coefficients, len(solution.normal.rank))
         )
-        coordinates[:, features] = solution.coordinates
 
     problem.for_features(work, n_threads, "Fitting linear models")
+    df = np.where(_has_fit(status), n_observed - rank, np.nan)
+    variance, means = squares / df, totals / np.where(n_observed, n_observed, np.nan)
+    if keep_estimates:
+        df = (n_observed - rank).astype(np.float64)
+    else:
+        unscaled[np.isnan(df)] = np.nan
+    coefficients = (problem.to_coefficients @ coordinates).T
+    coefficients[np.isnan(unscaled)] = np.nan
     return LinearModelFit(
         problem.design,
         coefficients,
@@ -254,21 +256,21 @@ def _checked_coefficients(coefficients: Any, matrix: Any) -> tuple[Floats, Float
     return coefficients.T.astype(np.float64, copy=False), matrix
 
 
+def _has_fit(status: Integers) -> Flags:
+    return (status == int(Status.OK)) | (status == int(Status.ILL_CONDITIONED))
+
+
 def _status(solution: Solution) -> Integers:
-    normal, count = solution.normal, len(solution.n_observed)
-    status = np.full(count, Status.OK)
-    status[np.broadcast_to(normal.inflation > constants.MAX_COEFFICIENT_CONDITION, count)] = (
-        Status.ILL_CONDITIONED
-    )
-    exact = np.flatnonzero(solution.sum_of_squares == 0)
-    values, observed = (
-        solution.values[:, exact],
-        np.broadcast_to(normal.weights, solution.values.shape)[:, exact] > 0,
-    )
-    highest = values.max(axis=0, where=observed, initial=-np.inf)
-    spread = highest - values.min(axis=0, where=observed, initial=np.inf)
-    is_constant = spread <= constants.ROUNDING * np.abs(highest)
-    status[exact] = np.where(is_constant, Status.CONSTANT, Status.EXACT_FIT)
+    normal, status = solution.normal, np.empty_like(solution.n_observed)
+    is_ill = normal.inflation > constants.MAX_COEFFICIENT_CONDITION
+    status[:] = np.where(is_ill, int(Status.ILL_CONDITIONED), int(Status.OK))
+    if (exact := solution.sum_of_squares == 0).any():
+        values = solution.values[:, exact]
+        observed = np.broadcast_to(normal.weights, solution.values.shape)[:, exact] > 0
+        highest = values.max(axis=0, where=observed, initial=-np.inf)
+        spread = highest - values.min(axis=0, where=observed, initial=np.inf)
+        is_constant = spread <= constants.ROUNDING * np.abs(highest)
+        status[exact] = np.where(is_constant, Status.CONSTANT, Status.EXACT_FIT)
     status[np.isnan(solution.sum_of_squares)] = Status.RANK_DEFICIENT
     status[solution.n_observed <= normal.rank] = Status.TOO_FEW_OBSERVATIONS
     return status

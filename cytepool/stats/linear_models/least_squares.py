@@ -20,6 +20,8 @@ from cytepool.stats.numerics.constants import ROUNDING
 from cytepool.stats.numerics.lanes import WIDTH, View, allocate, view_kernel
 from cytepool.stats.numerics.small_matrices import from_lanes, inverses, products, to_lanes
 from cytepool.stats.numerics.validation import (
+    are_finite,
+    feature_matrix,
     fixed_design,
     group_codes,
     number_between,
@@ -62,8 +64,10 @@ class Normal(NamedTuple):
         half = (contrasts @ self.inverse.reshape(size, -1)).reshape(len(contrasts), size, -1)
         variances = np.empty((n_features, len(contrasts)))
         variances[:] = np.einsum("cpg,cp->gc", half, contrasts)
-        unseen = np.einsum("kcp,cp->kc", contrasts @ self.unseen, contrasts)
-        variances[self.partial] += np.where(unseen > _SINGULAR * np.square(contrasts).sum(axis=1), np.nan, 0)
+        if len(self.partial):
+            unseen = np.einsum("kcp,cp->kc", contrasts @ self.unseen, contrasts)
+            is_unseen = unseen > _SINGULAR * np.square(contrasts).sum(axis=1)
+            variances[self.partial] += np.where(is_unseen, np.nan, 0)
         return variances
 
 
@@ -125,13 +129,15 @@ class LeastSquares:
     ) -> "LeastSquares":
         """Check the arguments of `fit_linear_model`. With `may_saturate`, no residual df need be left."""
         require_sample_order(design, values=values, weights=weights, block=block)
-        values = responses(values, None)
+        values = feature_matrix(values, "values")
+        if not (is_complete := are_finite(values)):
+            responses(values, None)
         design = fixed_design(design, len(values))
         if not (may_saturate and is_saturated(design)):
             require_estimable(design)
         weights = precision_weights(weights, values.shape)
         blocks, correlation = _checked_blocks(block, correlation, len(values))
-        problem = cls.of(design, values, weights, not np.isnan(values.min()))
+        problem = cls.of(design, values, weights, is_complete)
         return replace(problem, blocks=blocks, correlation=correlation)
 
     @classmethod
@@ -217,8 +223,9 @@ class LeastSquares:
             matrices /= 1 - self.correlation
         rank = np.full(weights.shape[1], len(matrices))
         partial, unseen = self._unobserved_directions(weights[:, : 0 if self.is_complete else None] > 0)
-        rank[partial] -= np.rint(np.einsum("kpp->k", unseen)).astype(np.int64)
-        matrices[:, :, partial] += unseen.T * weights[:, partial].max(axis=0)
+        if len(partial):
+            rank[partial] -= np.rint(np.einsum("kpp->k", unseen)).astype(np.int64)
+            matrices[:, :, partial] += unseen.T * weights[:, partial].max(axis=0)
         diagonal, matrices = np.einsum("ppg->pg", matrices), inverses(matrices)
         with np.errstate(invalid="ignore", over="ignore"):
             inflation = np.abs(diagonal * np.einsum("ppg->pg", matrices)).max(axis=0)

@@ -6,15 +6,20 @@ from cytepool.arrays import Flags, Floats
 from cytepool.stats.numerics.distributions import f_quantile, log_f_tail
 
 
+def _on_df(most: float, squared_t: Floats, df: Floats) -> Floats:
+    """The squared t-statistics that have the same p-values on the `most` df. They are no larger."""
+    if (df == most).all():
+        return squared_t
+    return np.minimum(f_quantile(log_f_tail(squared_t, 1, df), 1, most), squared_t)
+
+
 def _most_significant(squared_t: Floats, df: Floats, count: int) -> tuple[np.ndarray, Floats]:
     """The `count` features with the smallest p-values, in order, and the logarithms of those.
 
     Only features that could beat the largest statistics, given the range of df, need a p-value.
     """
-    largest = np.argpartition(-squared_t, count - 1)[:count]
-    worst = log_f_tail(squared_t[largest], 1, df[largest]).max()
-    bound = min(float(f_quantile(worst, 1, df.max())), squared_t[largest].min())
-    candidates = np.flatnonzero(squared_t >= bound)
+    largest = np.argpartition(squared_t, -count)[-count:]
+    candidates = np.flatnonzero(squared_t >= _on_df(df.max(), squared_t[largest], df[largest]).min())
     log_p = log_f_tail(squared_t[candidates], 1, df[candidates])
     top = np.argsort(log_p, kind="stable")[:count]
     return candidates[top], log_p[top]
@@ -35,7 +40,7 @@ def effect_prior_variance(
     p = np.exp(log_p)
     target = np.maximum(((np.arange(count) + 0.5) / total - (1 - share) * p) / share, p)
     with np.errstate(divide="ignore", invalid="ignore"):
-        inflation = f_quantile(log_p, 1, df.max()) / f_quantile(np.log(target), 1, df.max())
+        inflation = _on_df(df.max(), squared_t[top], df[top]) / f_quantile(np.log(target), 1, df.max())
     estimates = np.where(target > p, unscaled_variance[top] * (inflation - 1), 0.0)
     return float(np.clip(estimates, *limits).mean())
 

@@ -1,9 +1,11 @@
 """Adjusted p-values: R's p.adjust."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cytepool.arrays import Floats
+from cytepool.arrays import Flags, Floats
 from cytepool.errors import InputError
 from cytepool.stats.numerics.validation import choice, number_between, real_array
 
@@ -19,18 +21,37 @@ def probabilities(value: ArrayLike, name: str) -> Floats:
     outside = (array < 0) | (array > 1)
     if outside.any():
         raise InputError(f"{name} must lie between 0 and 1, got {array[outside][0]}")
-    return np.where(np.isnan(array), np.nan, array)  # R's NA is a signalling NaN, on which numpy warns.
+    is_missing = np.isnan(array)  # R's NA is a signalling NaN, on which numpy warns.
+    return np.where(is_missing, np.nan, array) if is_missing.any() else array
 
 
 def adjust_last_axis(p: Floats, method: str) -> Floats:
     """Adjust each family of p-values along the last axis."""
-    count = (~np.isnan(p)).sum(axis=-1, keepdims=True)
+    if method in ("none", "bonferroni"):  # These need no order.
+        return _adjust_ordered(p, method)
+    order, adjusted = np.argsort(p, axis=-1), np.empty(p.shape)
+    places = (*np.indices((*p.shape[:-1], 1), sparse=True)[:-1], order)
+    adjusted[places] = _adjust_ordered(p[places], method)
+    return adjusted
+
+
+def discoveries(p: Floats, method: str, is_called: Callable[[Floats], Flags]) -> Flags:
+    """`is_called(adjust_last_axis(p, method))`, for a rule that calls all up to some size.
+
+    Only the largest p-value that is called must be found, and sorting is quicker than ranking.
+    """
+    ordered = np.sort(p, axis=-1)
+    called = is_called(_adjust_ordered(ordered, method))
+    return p <= ordered.max(axis=-1, where=called, initial=-1, keepdims=True)
+
+
+def _adjust_ordered(ordered: Floats, method: str) -> Floats:
+    """Adjust rising p-values, NaN last."""
+    count = (~np.isnan(ordered)).sum(axis=-1, keepdims=True)
+    rank = np.arange(1.0, ordered.shape[-1] + 1)
     if method in ("none", "bonferroni"):
-        return np.minimum(1, p * (count if method == "bonferroni" else 1))
-    order = np.argsort(p, axis=-1)
-    ordered = np.take_along_axis(p, order, axis=-1)
-    rank = np.arange(1, p.shape[-1] + 1)
-    if method == "holm":
+        ordered = ordered * (count if method == "bonferroni" else 1)
+    elif method == "holm":
         ordered = np.maximum.accumulate((count + 1 - rank) * ordered, axis=-1)
     elif method == "hochberg":
         ordered = np.fmin.accumulate(((count + 1 - rank) * ordered)[..., ::-1], axis=-1)[..., ::-1]
@@ -39,9 +60,7 @@ def adjust_last_axis(p: Floats, method: str) -> Floats:
     else:
         dependence = ((rank <= count) / rank).sum(axis=-1, keepdims=True) if method == "BY" else 1
         ordered = np.fmin.accumulate((dependence * count / rank * ordered)[..., ::-1], axis=-1)[..., ::-1]
-    adjusted = np.empty(p.shape)
-    np.put_along_axis(adjusted, order, np.minimum(1, ordered), axis=-1)
-    return adjusted
+    return np.minimum(1, ordered)
 
 
 def _hommel(ordered: Floats) -> Floats:

@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from cytepool.errors import InputError
 from cytepool.stats import adjust_p_values
+from cytepool.stats.numerics.multiple_testing import ADJUST_METHODS, discoveries
 
 
 def by_definition(p, method):
@@ -46,3 +47,12 @@ def test_hommels_method_is_the_closed_testing_of_simes(seed):
     simes = [(len(each) * np.sort(p[each]) / np.arange(1, len(each) + 1)).min() for each in families]
     closed = [max(value for value, each in zip(simes, families, strict=True) if k in each) for k in range(7)]
     np.testing.assert_allclose(adjust_p_values([*p, np.nan], "hommel"), [*closed, np.nan])
+
+
+@pytest.mark.parametrize("method", ADJUST_METHODS)
+def test_discoveries_are_those_of_the_adjusted_p_values_despite_ties_and_gaps(method):
+    p = (np.random.default_rng(0).random((4, 300)) ** 6).round(4)
+    p[0, ::3], p[1], p[2] = np.nan, np.nan, 0.9
+    called = discoveries(p, method, lambda adjusted: adjusted < 0.05)
+    assert called.any()
+    assert (called == [adjust_p_values(family, method) < 0.05 for family in p]).all()

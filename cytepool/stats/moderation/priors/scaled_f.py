@@ -11,7 +11,7 @@ from scipy import special
 
 from cytepool.arrays import Floats
 from cytepool.stats.numerics.distributions import log_f_tail
-from cytepool.stats.numerics.ordering import stable_order
+from cytepool.stats.numerics.ordering import quantile, stable_order
 
 
 class ScaledF(NamedTuple):
@@ -33,7 +33,7 @@ def log_variance(df: Floats | float) -> Floats | float:
 
 def floored(variance: Floats, share: float) -> Floats:
     """The variances, raised to `share` times their median so that each has a logarithm."""
-    return np.maximum(variance, share * (np.median(variance) or 1.0))
+    return np.maximum(variance, share * (quantile(variance, 0.5) or 1.0))
 
 
 def _descending_ranks(values: Floats) -> Floats:

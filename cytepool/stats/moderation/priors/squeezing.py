@@ -106,7 +106,7 @@ def _tail_proportions(winsor_tail_p: ArrayLike) -> Floats:
     tails = real_array(winsor_tail_p, "winsor_tail_p")
     if tails.shape not in ((), (1,), (2,)) or not ((tails > 0) & (tails < 0.5)).all():
         raise InputError(f"winsor_tail_p must be one or two proportions in (0, 0.5), got {winsor_tail_p!r}")
-    return np.broadcast_to(tails, 2)
+    return np.full(2, tails)
 
 
 def _estimate(
@@ -140,6 +140,8 @@ def _estimate_by_strata(
 
 
 def _spread_over(fitted: Flags, values: Floats | float) -> Floats:
+    if isinstance(values, np.ndarray) and values.shape == fitted.shape:
+        return values
     result = np.full(len(fitted), np.nan)
     result[fitted] = values
     return result

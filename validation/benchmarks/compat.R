@@ -8,11 +8,16 @@ counts <- as.matrix(table("counts.csv"))
 samples <- table("samples.csv")
 genes <- table("genes.csv")
 sets <- with(table("sets.csv"), split(gene, set))
-X <- model.matrix(as.formula(arguments[2]), samples)
+form <- as.formula(arguments[2])
+X <- model.matrix(form, samples)
 y <- calcNormFactors(DGEList(counts))
 v <- voom(y, X)
 E <- v$E
-fit <- eBayes(lmFit(v, X))
+linear <- lmFit(v, X)
+fit <- eBayes(linear)
+variances <- fit$sigma^2
+texts <- paste(head(colnames(X)[-(1:2)], 2), "-", colnames(X)[2])
+L <- suppressWarnings(makeContrasts(contrasts = texts, levels = X))
 index <- ids2indices(sets, rownames(E))
 p <- fit$p.value[, 2]
 files <- file.path(arguments[1], paste0(colnames(counts), ".tsv"))

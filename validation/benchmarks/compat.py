@@ -25,12 +25,17 @@ from validation.benchmarks.timing import SETTINGS, Row, duration, ratio, seconds
 
 _JOBS: dict[str, Callable[..., object]] = {
     "readDGE(files)": lambda files, **_: edgeR.readDGE(files),
+    "cpm(y)": lambda y, **_: edgeR.cpm(y),
     "cpm(y, log = TRUE)": lambda y, **_: edgeR.cpm(y, log=True),
     "rpkm(y, genes$Length)": lambda y, genes, **_: edgeR.rpkm(y, genes["Length"]),
     "aveLogCPM(y)": lambda y, **_: edgeR.aveLogCPM(y),
     "sumTechReps(y, samples$donor)": lambda y, samples, **_: edgeR.sumTechReps(y, samples["donor"]),
     "voomLmFit(y, X)": lambda y, X, **_: edgeR.voomLmFit(y, X),
     "voomLmFit(y, X, sample.weights = TRUE)": lambda y, X, **_: edgeR.voomLmFit(y, X, sample_weights=True),
+    "voomWithQualityWeights(y[1:2000, ], X)": lambda y, X, **_: limma.voomWithQualityWeights(y[:2000, :], X),
+    "duplicateCorrelation(v[1:500, ], X, block = samples$donor)": lambda v, X, samples, **_: (
+        limma.duplicateCorrelation(v[:500, :], X, block=samples["donor"])
+    ),
     "vooma(E, X)": lambda E, X, **_: limma.vooma(E, X),
     "arrayWeights(v, method = 'reml')": lambda v, **_: limma.arrayWeights(v, method="reml"),
     "arrayWeights(v, var.design = X)": lambda v, X, **_: limma.arrayWeights(v, var_design=X),
@@ -44,18 +49,22 @@ _JOBS: dict[str, Callable[..., object]] = {
     "removeBatchEffect(E, samples$sex)": lambda E, samples, **_: limma.removeBatchEffect(E, samples["sex"]),
     "avereps(E, genes$symbol)": lambda E, genes, **_: limma.avereps(E, genes["symbol"]),
     "residuals(fit, E)": lambda fit, E, **_: limma.residuals(fit, E),
+    "fitted(fit)": lambda fit, **_: limma.fitted(fit),
+    "squeezeVar(variances, 10)": lambda variances, **_: limma.squeezeVar(variances, 10),
+    "decideTests(fit)": lambda fit, **_: limma.decideTests(fit),
+    "p.adjust(p, 'BH')": lambda p, **_: p_adjust(p, "BH"),
     "p.adjust(p, 'hommel')": lambda p, **_: p_adjust(p, "hommel"),
     "ids2indices(sets, rownames(E))": lambda sets, E, **_: limma.ids2indices(sets, E.index),
     "camera(v, index, X)": lambda v, index, X, **_: limma.camera(v, index, X),
     "cameraPR(p, index)": lambda p, index, **_: limma.cameraPR(p, index),
     "fry(v, index, X)": lambda v, index, X, **_: limma.fry(v, index, X),
     "plotMDS(E, plot = FALSE)": lambda E, **_: limma.plotMDS(E, plot=False),
-    "E + 0": lambda E, **_: E.copy(),  # No function that returns such a table can be faster than this.
 }
 """For each line of R, the same in Python, on the variables of compat.R."""
 
 _STEPS: dict[str, Callable[..., object]] = {
     "DGEList(counts)": lambda y, **_: edgeR.DGEList(y.counts),
+    "model.matrix(form, samples)": lambda form, samples, **_: model_matrix(form, samples),
     "filterByExpr(y, X)": lambda y, X, **_: edgeR.filterByExpr(y, X),
     **{
         f"calcNormFactors(y, '{method}')": lambda y, method=method, **_: edgeR.calcNormFactors(y, method)
@@ -64,11 +73,21 @@ _STEPS: dict[str, Callable[..., object]] = {
     "voom(y, X)": lambda y, X, **_: limma.voom(y, X),
     "lmFit(v, X)": lambda v, X, **_: limma.lmFit(v, X),
     "lmFit(E, X)": lambda E, X, **_: limma.lmFit(E, X),
-    "topTable(eBayes(fit), 2, Inf)": lambda fit, **_: limma.topTable(
-        limma.eBayes(fit), fit.columns[1], np.inf
+    "makeContrasts(contrasts = texts, levels = X)": lambda texts, X, **_: limma.makeContrasts(
+        contrasts=texts, levels=X
     ),
-    "topTreat(treat(fit), 2, number = Inf)": lambda fit, **_: limma.topTreat(
-        limma.treat(fit), fit.columns[1], number=np.inf
+    "contrasts.fit(linear, L)": lambda linear, L, **_: limma.contrasts_fit(linear, L),
+    "topTable(eBayes(linear), 2, Inf)": lambda linear, **_: limma.topTable(
+        limma.eBayes(linear), linear.columns[1], np.inf
+    ),
+    "topTable(eBayes(linear, trend = TRUE, robust = TRUE), 2, Inf)": lambda linear, **_: limma.topTable(
+        limma.eBayes(linear, trend=True, robust=True), linear.columns[1], np.inf
+    ),
+    "topTable(eBayes(linear), number = Inf)": lambda linear, **_: limma.topTable(
+        limma.eBayes(linear), number=np.inf
+    ),
+    "topTreat(treat(linear), 2, number = Inf)": lambda linear, **_: limma.topTreat(
+        limma.treat(linear), linear.columns[1], number=np.inf
     ),
 }
 """The steps of the chain and their variants. A table is timed with its tests, whose p-values wait for it."""
@@ -141,11 +160,17 @@ def _variables(study: Study, folder: Path) -> dict[str, Any]:
     genes = pd.DataFrame({"Length": rng.integers(300, 9_000, len(names)), "symbol": symbols}, names)
     X, y = model_matrix(study.formula, study.samples), edgeR.calcNormFactors(edgeR.DGEList(study.counts))
     v, sets = limma.voom(y, X), gene_sets(names, len(names) // 10, rng)
-    fit, files = limma.eBayes(limma.lmFit(v, X)), [folder / f"{name}.tsv" for name in study.counts]
+    linear, texts = limma.lmFit(v, X), [f"{name} - {X.columns[1]}" for name in X.columns[2:4]]
+    fit, files = limma.eBayes(linear), [folder / f"{name}.tsv" for name in study.counts]
     for file, (_, counts) in zip(files, study.counts.items(), strict=True):
         counts.rename("count").to_csv(file, sep="\t", index_label="gene")
     made = {"X": X, "y": y, "v": v, "E": v.E, "fit": fit, "p": fit.p_value.iloc[:, 1], "files": files}
     return made | {
+        "linear": linear,
+        "variances": fit.sigma**2,
+        "texts": texts,
+        "L": limma.makeContrasts(contrasts=texts, levels=X),
+        "form": study.formula,
         "samples": study.samples,
         "genes": genes,
         "sets": sets,

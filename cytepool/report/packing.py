@@ -48,6 +48,10 @@ class Packer:
         codes = np.nan_to_num(whole - offset, copy=False)
         return self.codes(codes, zlib.Z_RLE) | {"offset": offset, "decimals": decimals}
 
+    def reals(self, values: Any) -> Json:
+        """Numbers with every digit, for the few that a reader may compare with the study's own files."""
+        return self._compressed(np.asarray(values, dtype="<f8").tobytes()) | {"width": 8}
+
     def probabilities(self, values: Any) -> Json:
         """P-values, as minus their log10."""
         return self.numbers(-np.log10(np.maximum(np.asarray(values, dtype=np.float64), 1e-301)), 3)
@@ -59,8 +63,11 @@ class Packer:
 
     def described(self, description: Json) -> Json:
         """A long part of the description, such as the genes' names, so that it counts towards the `size`."""
+        return self._compressed(json.dumps(description).encode())
+
+    def _compressed(self, content: bytes) -> Json:
         start = len(self._bytes)
-        self._bytes += zlib.compress(json.dumps(description).encode(), 4)
+        self._bytes += zlib.compress(content, 4)
         return {"packed": [start, len(self._bytes)]}
 
     def finished(self, description: Json) -> tuple[bytes, int]:

@@ -40,11 +40,8 @@ def packed_samples(result: Result[Any], columns: Sequence[str], packer: Packer) 
     described, n_colors = [], 0
     for name in columns:
         column = coded(table, name, as_levels=name == donor)
-        largest = np.fmax.reduce(np.abs(column.places), initial=1e-20)
-        decimals = 0 if column.levels is not None else int(6 - np.floor(np.log10(largest)))
-        values = packer.numbers(column.places, decimals)
         facts = {"title": name, "levels": column.levels, "isDate": column.is_date, "firstColor": n_colors}
-        described.append(facts | {"values": values})
+        described.append(facts | {"values": packer.reals(column.places)})
         n_colors += len(column.levels or ()) * (name != donor)  # So that two columns look different.
     return {
         "names": packer.labels(table.index),
@@ -76,9 +73,7 @@ def packed_inspection(
     color = leading_column(parts, sample_table(result, columns), _MOST_COLORS)
     return described | {
         "scores": [packer.numbers(each) for each in np.vstack(scores).T],
-        **(
-            {"medians": packer.numbers(values)} if sizes == "median" else {"sizes": packer.numbers(values, 0)}
-        ),
+        **({"medians": packer.numbers(values)} if sizes == "median" else {"sizes": packer.reals(values)}),
         "flags": packer.labels(np.concatenate([_flags(part) for part in parts])),
         "color": 0 if color is None else columns.index(color),
     }

@@ -272,6 +272,32 @@ def test_gene_sets_variance_and_proportions(opened, cube):
     assert page.texts("#genes .comparison") == [str(cube.describe("age"))]
 
 
+def test_the_samples_numbers_are_exact_and_a_strand_is_no_formula(opened, folder):
+    rng, names = np.random.default_rng(0), list("abcdef")
+    counts = pd.DataFrame(rng.negative_binomial(20, 1e-6, (80, 6)), [f"g{i}" for i in range(80)], names)
+    samples = pd.DataFrame({"dose": [0.001, 0.25, 10_000] * 2, "barcode": 123_456_789 + np.arange(6)}, names)
+    result = cytepool.limma_voom(counts.assign(strand="+"), "~ dose", samples=samples)
+    result.report(folder / "numbers.html", title="Study", columns="barcode", sample_values=True)
+    page = opened("numbers")
+    page.click("#each-sample summary")
+    page.until("document.querySelector('#sample-table td') !== null")
+    assert column(page, "dose", "sample-table") == ["0.001", "0.25", "10000"] * 2
+    assert column(page, "barcode", "sample-table") == list(map(str, samples["barcode"]))
+    assert column(page, "library size", "sample-table") == [f"{size:,}" for size in counts.sum()]
+    page.run("addEventListener('copy', (event) => (window.text = event.clipboardData.getData('text/plain')))")
+    page.click("#gene-table button", "Copy table")
+    assert page.run("window.text").splitlines()[1].split("\t")[1] == "+"
+
+
+def test_changes_of_a_billion_keep_their_size(opened, folder):
+    values = pd.DataFrame(np.random.default_rng(0).normal(0, 1e10, (20, 6)), columns=list("abcdef"))
+    samples = pd.DataFrame({"group": list("xxxyyy")}, values.columns)
+    result = cytepool.limma(values.rename("g{}".format), "~ group", samples=samples, check_scale=False)
+    result.report(folder / "large.html", title="Study", sample_values=False)
+    shown = np.float64(column(opened("large"), CHANGE))
+    np.testing.assert_allclose(shown, result.top_table()["logFC"][:15], rtol=1e-5)
+
+
 def test_a_page_without_samples_or_adjustment_says_so(opened):
     page = opened("private")
     assert "without the values" in page.texts("#gene-values")[0]

@@ -61,6 +61,8 @@ def data_of(path):
         raw = zlib.decompress(payload[slice(*value["packed"])])
         if "width" not in value:
             return json.loads(raw)
+        if value["width"] == 8:
+            return np.frombuffer(raw, "<f8")
         codes = 256 ** np.arange(value["width"]) @ np.frombuffer(raw, np.uint8).reshape(value["width"], -1)
         if "decimals" not in value:
             return codes

@@ -184,7 +184,7 @@ function coloring(column) {
   return { styleOf, entries: [["", `${title}:`], ...upTo(5).map((step) => [`ramp${step}`, sampleValue(column, low + (step * (high - low)) / 4, 3)])] };
 }
 
-function sampleValue({ levels, isDate }, value, digits = 5) {
+function sampleValue({ levels, isDate }, value, digits = 15) {
   if (Number.isNaN(value)) return "";
   return levels ? levels[value] : isDate ? new Date(value * 864e5).toISOString().slice(0, 10) : `${Number(value.toPrecision(digits))}`;
 }
@@ -230,6 +230,6 @@ function groupPlot(width, height, { samples, first, values, by, within, yTitle }
     const from = across(own[0] - 0.4), to = across(own.at(-1) + 0.4), y = bottom + slant + 23;
     svg.append(stroke(`M${from} ${y}H${to}`, "axis"), label((from + to) / 2, y + 13, fitted(level, to - from + 8)));
   });
-  pointAt(svg, points, (i) => `${samples.names.labels[samples.names.codes[first + i]]}: about ${values[i].toFixed(1)}`);
+  pointAt(svg, points, (i) => `${samples.names.labels[samples.names.codes[first + i]]}: about ${Number(values[i].toPrecision(3))}`);
   return [svg, isNumeric && within && legend(colors.entries)];
 }

@@ -2,10 +2,9 @@
 // Text from the study only ever enters the page through `make` and `textContent`, so it is never read as markup.
 
 const byId = (id) => document.getElementById(id);
-const spell = (number) => number.toLocaleString("en");
-const count = (number, noun) => `${spell(number)} ${noun}${number === 1 ? "" : "s"}`;
+const withCommas = (number) => number.toLocaleString("en");
+const count = (number, noun) => `${withCommas(number)} ${noun}${number === 1 ? "" : "s"}`;
 const upTo = (n, from = 0) => Array.from({ length: n }, (_, i) => from + i);
-const capital = (text) => text[0].toUpperCase() + text.slice(1);
 const shorten = (text, most) => (text.length > most ? `${text.slice(0, Math.max(1, most - 1))}…` : text);
 
 function fill(element, properties, children) {
@@ -20,8 +19,15 @@ const make = (tag, properties = {}, ...children) => fill(document.createElement(
 const show = (element, ...children) => element.replaceChildren(...children.flat().filter(Boolean));
 const link = (text, onclick) => make("button", { class: "link", onclick }, text);
 
-// The stream of a compression or decompression, run over some bytes.
-async function through(transform, parts) {
+// Draws inside `root` again. The button that had the keyboard's focus gets it back.
+function keepingFocus(root, draw) {
+  const focused = root.contains(document.activeElement) && document.activeElement.textContent;
+  draw();
+  if (focused) [...root.querySelectorAll("button")].find((button) => button.textContent === focused)?.focus({ preventScroll: true });
+}
+
+// Some bytes, after a stream has compressed or decompressed them.
+async function transformed(transform, parts) {
   return new Uint8Array(await new Response(new Blob(parts).stream().pipeThrough(transform)).arrayBuffer());
 }
 
@@ -32,8 +38,9 @@ function decodeBase64(text) {
   return bytes;
 }
 
-// Whole numbers as they are, or with `decimals` real ones, in which a code of zero is missing.
-function widen(bytes, { width, offset, decimals }) {
+// An array of the Packer's: its `reals` (8 bytes wide), its `codes`, or its `numbers`, which have `decimals` and in which a code of zero is missing.
+function unpacked(bytes, { width, offset, decimals }) {
+  if (width === 8) return new Float64Array(bytes.buffer);
   const n = bytes.length / width;
   let codes = bytes;
   if (width > 1) {
@@ -48,10 +55,10 @@ function widen(bytes, { width, offset, decimals }) {
 
 async function readData() {
   const { textContent, dataset } = byId("data"), payload = decodeBase64(textContent), waiting = [];
-  const inflate = (start, end) => through(new DecompressionStream("deflate"), [payload.subarray(start, end)]);
+  const inflate = (start, end) => transformed(new DecompressionStream("deflate"), [payload.subarray(start, end)]);
   const parse = (bytes, reviver) => JSON.parse(new TextDecoder().decode(bytes), reviver);
   const data = parse(await inflate(Number(dataset.start)), function (key, value) {
-    if (value?.packed) waiting.push(inflate(...value.packed).then((bytes) => (this[key] = value.width ? widen(bytes, value) : parse(bytes))));
+    if (value?.packed) waiting.push(inflate(...value.packed).then((bytes) => (this[key] = value.width ? unpacked(bytes, value) : parse(bytes))));
     return value;
   });
   await Promise.all(waiting);
@@ -61,8 +68,8 @@ async function readData() {
 // Numbers are stored cut off after one more decimal than is shown, so a final 5 rounds outwards.
 function numberText(value, decimals) {
   if (Number.isNaN(value)) return "";
-  const stored = Math.round(Math.abs(value) * 10 ** decimals), shown = Math.max(0, decimals - 1);
-  const size = Math.round(decimals ? stored / 10 : stored) / 10 ** shown;
+  const shown = Math.max(0, decimals - 1);
+  const size = Math.round(decimals > 0 ? Math.round(Math.abs(value) * 10 ** decimals) / 10 : Math.abs(value)) / 10 ** shown;
   return (value < 0 && size ? "-" : "") + size.toFixed(shown);
 }
 

@@ -3,6 +3,9 @@
 const CALLS = ["", "down", "up", "changed"], TOP_LISTED = 5, TOP_NAMED = 10, TOP_MAPPED = 30;
 const geneName = ({ columns }, gene) => columns[0].labels[gene] || columns[1]?.labels[gene] || "";
 const callStyle = (test, row) => CALLS[test.call[row]] || "none";
+const changeTitle = (test, change) => (test.isJoint ? `largest ${change}` : change);
+const changeColumn = (test, change) => ({ ...numberColumn(changeTitle(test, change), test.effect), style: (row) => `n ${callStyle(test, row)}` });
+const callColumn = (test) => ({ ...textColumn("significant", { labels: CALLS, codes: test.call }, 1), style: (row) => callStyle(test, row) });
 
 // The columns that say whose row it is. `rows` gets each row's cell type.
 function nameColumns({ genes, rows }) {
@@ -17,18 +20,16 @@ function nameColumns({ genes, rows }) {
 function prepareTests(data) {
   const names = nameColumns(data), mean = numberColumn(data.words.mean, data.rows.mean, 4);
   for (const test of data.tests) {
-    const { effect, margin, status } = test, title = test.isJoint ? `largest ${data.words.change}` : data.words.change;
+    const { effect, margin, status } = test;
     const limit = (sign) => Object.assign(effect.map((value, row) => value + sign * margin[row]), { decimals: effect.decimals });
-    const verdicts = textColumn("significant", { labels: CALLS, codes: test.call }, 1);
     test.byP = pColumn("p-value", test.p, data.words.adjusted && 3);
     test.byAdjusted = data.words.adjusted ? adjustedColumn(data.words.adjusted, test) : test.byP;
     test.table = [...new Set([
       ...names,
-      { ...numberColumn(title, effect), style: (row) => `n ${callStyle(test, row)}` },
+      changeColumn(test, data.words.change),
       ...test.estimates.map(({ title: own, values }) => numberColumn(own, values, 2)),
       ...(data.showsLimits && margin ? [-1, 1].map((sign) => numberColumn(`${data.confidence} ${sign < 0 ? "lower" : "upper"} limit`, limit(sign), 2)) : []),
-      mean, test.byP, test.byAdjusted,
-      { ...verdicts, style: (row) => callStyle(test, row) },
+      mean, test.byP, test.byAdjusted, callColumn(test),
       ...(status.labels.some(Boolean) ? [textColumn("note", status, 5)] : []),
     ])];
     test.whyUntested = (row) => (Number.isNaN(test.p[row]) ? status.labels[status.codes[row]] || "no p-value" : "");
@@ -58,7 +59,7 @@ function goTo(section, changes) {
 function startOverview({ tests, rows, noun }) {
   view(["test", "overview-table", "width"], () => {
     const test = tests[state.test], whole = (values) => Object.assign(Float32Array.from(values), { decimals: 0 });
-    const tally = (title, values, spare) => numberColumn(title, whole(values.map((value) => value ?? NaN)), spare);
+    const tally = (title, values, dropRank) => numberColumn(title, whole(values.map((value) => value ?? NaN)), dropRank);
     const names = textColumn("cell type", { labels: rows.parts.map(({ name }) => name), codes: upTo(rows.parts.length) });
     const significant = tally("significant", test.counts.significant), sides = test.isJoint ? [] : ["down", "up"];
     const notes = { labels: rows.parts.map((_, part) => test.skipped[part] ? `Not tested: ${test.skipped[part]}` : ""), codes: names.codes };
@@ -109,13 +110,13 @@ function startExplorer(data) {
     byId("skipped").textContent = test.skipped[part] ? `${rows.parts[part].name} has no such test: ${test.skipped[part]}.` : "";
   });
   view([...FILTERS, "width"], () => {
-    const { effect, p, byP } = tests[state.test], top = (passes, most) => topRows(ordered(byP), (row) => passes(row) && keep(row) && p[row] >= 0, rows.gene, most);
+    const { effect, p, byP, isJoint } = tests[state.test], top = (passes, most) => topRows(ordered(byP), (row) => passes(row) && keep(row) && p[row] >= 0, rows.gene, most);
     data.top = top(() => true, TOP_MAPPED);
-    toName = found.length ? data.top : [1, -1].flatMap((sign) => (sign === -state.direction ? [] : top((row) => sign * effect[row] > 0, TOP_NAMED / 2)));
+    toName = found.length ? data.top : [1, -1].flatMap((sign) => (!isJoint && sign === -state.direction ? [] : top((row) => sign * effect[row] > 0, TOP_NAMED / 2)));
     drawTopGenes(data, choose);
   });
-  view(["test", "part", "plot", "width"], () => (plot = drawCloud(data, choose)));
-  view([...FILTERS, "plot", "gene", "genePart", "partThen", "chosenIn", "gene-table", "width"], () => {
+  view(["test", "part", "plot", "width"], () => (plot = drawVolcano(data, choose)));
+  view([...FILTERS, "plot", "gene", "genePart", "partWhenChosen", "queryWhenChosen", "gene-table", "width"], () => {
     const { row } = chosenGene(data), at = (each) => ({ x: plot.across(plot.x[each]), y: plot.up(plot.y[each]) });
     const isDrawn = (each) => each !== undefined && inPart(each) && !Number.isNaN(plot.x[each] + plot.y[each]);
     const named = [...new Set([row, ...toName])].filter(isDrawn);
@@ -141,10 +142,10 @@ function chosenRange({ parts, gene }) {
 }
 
 // The volcano, or the change against the mean.
-function drawCloud({ tests, rows, genes, words }, choose) {
+function drawVolcano({ tests, rows, genes, words }, choose) {
   const test = tests[state.test], root = byId("cloud"), isVolcano = state.plot === "volcano", [start, end] = chosenRange(rows);
   const range = (values) => extent(values.subarray(start, end)), reach = Math.max(...range(test.effect).map(Math.abs));
-  const change = { values: test.effect, range: [-reach, reach], title: (test.isJoint ? "largest " : "") + words.change };
+  const change = { values: test.effect, range: [-reach, reach], title: changeTitle(test, words.change) };
   const [x, y] = isVolcano ? [change, { values: test.p, range: [0, 1.02 * range(test.p)[1]], title: "-log10 p-value" }]
     : [{ values: rows.mean, range: range(rows.mean), title: words.mean }, change];
   const plot = frame(roomIn(root), 340, x, y);
@@ -154,9 +155,9 @@ function drawCloud({ tests, rows, genes, words }, choose) {
     `${change.title} ${numberText(test.effect[row], test.effect.decimals)}`, `${test.byAdjusted.title} ${test.byAdjusted.text(row)}`].filter(Boolean).join("\n");
   pointAt(plot.svg, points, tell, choose);
   const tally = (name) => test.counts[name].reduce((sum, each, part) => sum + (state.part < 0 || part === state.part ? each : 0), 0);
-  const side = (name, meaning) => [name, `${spell(tally(name))} ${name}${meaning ? `: ${meaning}` : ""}`];
-  const sides = test.isJoint ? [["changed", `${spell(tally("significant"))} changed`]] : [side("down", test.negative), side("up", test.positive)];
-  show(root, plot.svg, legend([...sides, ["none", `${spell(tally("tested") - tally("significant"))} not significant`]]));
+  const side = (name, meaning) => [name, `${withCommas(tally(name))} ${name}${meaning ? `: ${meaning}` : ""}`];
+  const sides = test.isJoint ? [["changed", `${withCommas(tally("significant"))} changed`]] : [side("down", test.negative), side("up", test.positive)];
+  show(root, plot.svg, legend([...sides, ["none", `${withCommas(tally("tested") - tally("significant"))} not significant`]]));
   return { ...plot, x: x.values, y: y.values, marks: plot.svg.appendChild(shape("g")) };
 }
 
@@ -191,7 +192,7 @@ function drawTopGenes(data, choose) {
   const columns = isCube ? rows.parts.map(({ name }) => name) : tests.map(({ title }) => title);
   const sizes = top.flatMap((_, row) => columns.map((_, column) => Math.abs(valueAt(row, column)))).filter(Boolean).sort((a, b) => a - b);
   show(root, caption(`, in every ${isCube ? "cell type" : "test"}. A dot marks a significant change.`), heatMap(roomIn(root), {
-    ...common, columns, valueAt, reach: sizes[Math.floor(0.95 * sizes.length)] ?? 1, unit: (test.isJoint ? "largest " : "") + data.words.change,
+    ...common, columns, valueAt, reach: sizes[Math.floor(0.95 * sizes.length)] ?? 1, unit: changeTitle(test, data.words.change),
     isMarked: (row, column) => at(row, column)[0].call[at(row, column)[1]],
   }));
 }

@@ -13,7 +13,7 @@ function* cellsOf(columns, rows) {
 // As cytepool writes its own tables: an apostrophe stands before what a spreadsheet would run.
 function tabSeparated(lines) {
   const spellCell = ({ text, isName }) => {
-    const safe = isName && /^'*(\s*[-+=@\uff0b\uff0d\uff1d\uff20]|[\t\r])/.test(text) && !isNumber(text) ? `'${text}` : text;
+    const safe = isName && /^'*(\s*[-+=@\uff0b\uff0d\uff1d\uff20]|[\t\r])/.test(text) && !isNumber(text) && !/^[-+]$/.test(text) ? `'${text}` : text;
     return /["\t\r\n]/.test(safe) ? `"${safe.replaceAll('"', '""')}"` : safe;
   };
   return Array.from(lines, (cells) => `${cells.map(spellCell).join("\t")}\n`).join("");
@@ -37,7 +37,7 @@ async function zip(files) {
   const numbers = (...values) => new Uint16Array(values), wide = (value) => new Uint32Array([value]);
   const body = [], directory = [];
   for (const [name, parts] of Object.entries(files)) {
-    const gzip = await through(new CompressionStream("gzip"), ['<?xml version="1.0" encoding="UTF-8" standalone="yes"?>\n', ...parts]);
+    const gzip = await transformed(new CompressionStream("gzip"), ['<?xml version="1.0" encoding="UTF-8" standalone="yes"?>\n', ...parts]);
     const data = gzip.subarray(10, -8), start = new Blob(body).size;
     const facts = [numbers(20, 0, 8, 0, 33), gzip.subarray(-8, -4), wide(data.length), gzip.subarray(-4), numbers(name.length, 0)];
     body.push("PK\x03\x04", ...facts, name, data);
@@ -101,7 +101,7 @@ function exportButtons(name, columns, rows) {
     },
     "Copy table": () => copied([...lines()], count(rows.length, "row")),
     "Excel": async () => {
-      if (rows.length > SHEET_ROWS) said.textContent = `A sheet holds ${spell(SHEET_ROWS)} rows. Show fewer, or download the text.`;
+      if (rows.length > SHEET_ROWS) said.textContent = `A sheet holds ${withCommas(SHEET_ROWS)} rows. Show fewer, or download the text.`;
       else download(`${name}.xlsx`, await workbook(lines(), columns.length));
     },
     "TSV": () => download(`${name}.tsv`, new Blob([tabSeparated(lines())])),

@@ -28,14 +28,14 @@ function valuesOf({ values, rows }, row) {
 
 // The gene that the reader chose, or else the top one of the table. A search that excludes the choice overrides it.
 function chosenGene({ rows, top, wanted }) {
-  const isChosen = state.gene >= 0 && (wanted[state.gene] || state.chosenIn === state.query);
+  const isChosen = state.gene >= 0 && (wanted[state.gene] || state.queryWhenChosen === state.query);
   const gene = isChosen ? state.gene : rows.gene[top[0]];
   if (gene === undefined) return {};
-  const own = rowsOfGene(rows, gene), part = !isChosen ? rows.part[top[0]] : state.part >= 0 && state.partThen !== state.part ? state.part : state.genePart;
+  const own = rowsOfGene(rows, gene), part = !isChosen ? rows.part[top[0]] : state.part >= 0 && state.partWhenChosen !== state.part ? state.part : state.genePart;
   return { gene, own, part, row: own[part] };
 }
 
-const chooseGene = (gene, genePart) => update({ gene, genePart, chosenIn: state.query, partThen: state.part });
+const chooseGene = (gene, genePart) => update({ gene, genePart, queryWhenChosen: state.query, partWhenChosen: state.part });
 
 function startGene(data) {
   const { genes, rows, tests, samples, noun } = data, isCube = rows.parts.length > 1;
@@ -43,7 +43,7 @@ function startGene(data) {
     const columns = samples.columns.map(({ title }, place) => [place, title]);
     menu("by", [[-1, "What the test compares"], ...columns]);
   }
-  view(["test", "part", "query", "direction", "level", "size", "gene", "genePart", "partThen", "chosenIn", "by", "width"], () => {
+  view(["test", "part", "query", "direction", "level", "size", "gene", "genePart", "partWhenChosen", "queryWhenChosen", "by", "width"], () => {
     const { gene, own, part, row } = chosenGene(data), test = tests[state.test];
     byId("gene-body").hidden = gene === undefined;
     byId("gene-name").textContent = gene === undefined ? `No ${noun} is chosen` : geneName(genes, gene) + (isCube ? ` in ${rows.parts[part].name}` : "");
@@ -60,10 +60,9 @@ function startGene(data) {
       const why = row === undefined ? `It was left out of this cell type: ${whyLeftOut(data, gene, part)}.` : data.valuesHeld;
       show(root, make("p", { class: "note" }, why));
     }
-    const focused = byId("gene-effects").contains(document.activeElement) && document.activeElement.textContent;
-    show(byId("gene-effects"), isCube ? tests.map((each) => effectsByCellType(data, each, gene, own, part))
-      : effectTable(data, "test", tests.map((each, place) => ({ test: each, row, name: link(each.title, () => update({ test: place })), isCurrent: each === test }))));
-    if (focused) [...byId("gene-effects").querySelectorAll("button")].find((button) => button.textContent === focused)?.focus();
+    const effects = isCube ? tests.map((each) => effectsByCellType(data, each, gene, own, part))
+      : effectTable(data, "test", tests.map((each, place) => ({ test: each, row, name: link(each.title, () => update({ test: place })), isCurrent: each === test })));
+    keepingFocus(byId("gene-effects"), () => show(byId("gene-effects"), effects));
   });
 }
 

@@ -1,7 +1,7 @@
 // Finds genes by name, and says what became of each: tested, left out and why, or not in the study.
 
 // Case, quotes and the version of an Ensembl or RefSeq id do not matter.
-const searchKey = (name) => name.trim().toLowerCase().replace(/^["'](.*)["']$/, "$1").replace(/^((?:ens[a-z]*|[nx][mr]_)\d+)\.\d+$/, "$1");
+const searchKey = (name) => name.trim().toLowerCase().replace(/^["'](.*)["']$/, "$1").replace(/^((?:ens[a-z]*|[nx][mrp]_)\d+)\.\d+$/, "$1");
 const LIKE_A_DATE = /^(\d{1,2}[-/ ](jan|feb|mar|apr|sep|oct|nov|dec)|(mar|sep|oct|dec)-\d\d$|\d+[-/]\d+[-/]\d+$)/i;
 
 function nameIndex(genes) {

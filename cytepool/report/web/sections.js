@@ -52,14 +52,10 @@ function startProportions({ names, shares, samples, percentages, columns, tests,
   const cellTypes = textColumn("cell type", { labels: names, codes: upTo(names.length) }), share = numberColumn("mean share of cells (%)", shares);
   menu("shareTest", tests.map(({ title }, place) => [place, title]));
   view(["shareTest", "proportion-table", "width"], () => {
-    const test = tests[state.shareTest], own = [];
-    if (test) {
-      own.push({ ...numberColumn(`${test.isJoint ? "largest " : ""}change in log-ratio`, test.effect), style: (row) => `n ${callStyle(test, row)}` },
-        pColumn("p-value", test.p, adjustedTitle && 2), ...(adjustedTitle ? [adjustedColumn(adjustedTitle, test)] : []),
-        { ...textColumn("significant", { labels: CALLS, codes: test.call }, 1), style: (row) => callStyle(test, row) });
-    }
+    const test = tests[state.shareTest], p = test && pColumn("p-value", test.p, adjustedTitle && 2);
+    const own = test ? [changeColumn(test, "change in log-ratio"), p, ...(adjustedTitle ? [adjustedColumn(adjustedTitle, test)] : []), callColumn(test)] : [];
     byId("share-text").textContent = test?.text ?? "";
-    const order = drawTable("proportion-table", { columns: [cellTypes, share, ...own], sortBy: own[1] ?? share, noun: "cell type", pageRows: MOST_PANELS });
+    const order = drawTable("proportion-table", { columns: [cellTypes, share, ...own], sortBy: p ?? share, noun: "cell type", pageRows: MOST_PANELS });
     if (!samples) return;
     const root = byId("proportion-plots"), n = samples.names.codes.length, [by, within] = (test?.columns ?? columns).map((place) => samples.columns[place]);
     const shown = [...order.subarray(0, MOST_PANELS)], figures = shown.map((type) => make("figure", {}, make("h4", {}, names[type])));
@@ -108,11 +104,11 @@ function startSamples({ samples, inspection: { parts, ...each } }) {
       make("tbody", {}, associations.map(([title, shares]) => make("tr", {}, make("th", { scope: "row" }, title), shares.map(cell))))));
   });
   if (!samples) return;
-  const names = textColumn("sample", samples.names), sizes = each.sizes ?? each.medians, sizeTitle = each.sizes ? "library size" : "median value";
+  const names = textColumn("sample", samples.names), sizes = each.sizes ? Object.assign(each.sizes, { decimals: 0 }) : each.medians, sizeTitle = each.sizes ? "library size" : "median value";
   const columns = [names, ...samples.columns.map((column) => {
     const text = (row) => sampleValue(column, column.values[row]);
-    return column.levels || column.isDate ? { title: column.title, spare: 2, text, labels: upTo(column.values.length).map(text), codes: upTo(column.values.length) }
-      : { title: column.title, spare: 2, text, values: column.values };
+    return column.levels || column.isDate ? { title: column.title, dropRank: 2, text, labels: upTo(column.values.length).map(text), codes: upTo(column.values.length) }
+      : { title: column.title, dropRank: 2, text, values: column.values };
   }), numberColumn(sizeTitle, sizes), textColumn("note", each.flags, 1)];
   state.color = each.color;
   menu("color", samples.columns.map(({ title }, place) => [place, title]));

@@ -1,11 +1,11 @@
 // A table to sort, page through, copy and download.
 // A column has a `title`, a `text` for each row, and `values` or else `labels` and `codes` to sort by.
-// Where room is short, those with the highest `spare` go first: a number is shown whole or not at all.
+// Where room is short, those with the highest `dropRank` are hidden first: a number is shown whole or not at all.
 
 const SMALLEST_P = 300;
-const textColumn = (title, { labels, codes }, spare) => ({ title, labels, codes, spare, text: (row) => labels[codes[row]] });
-const numberColumn = (title, values, spare) => ({ title, values, spare, text: (row) => numberText(values[row], values.decimals) });
-const pColumn = (title, values, spare, limit) => ({ title, values, spare, isP: true, text: (row) => pText(values[row], limit) });
+const textColumn = (title, { labels, codes }, dropRank) => ({ title, labels, codes, dropRank, text: (row) => labels[codes[row]] });
+const numberColumn = (title, values, dropRank) => ({ title, values, dropRank, text: (row) => numberText(values[row], values.decimals) });
+const pColumn = (title, values, dropRank, limit) => ({ title, values, dropRank, isP: true, text: (row) => pText(values[row], limit) });
 
 // Adjusted p-values rise with the p-values, so a test has them as a table to look up, and sorts them as those.
 function adjustedColumn(title, { p, adjusted }) {
@@ -14,11 +14,15 @@ function adjustedColumn(title, { p, adjusted }) {
 }
 
 // Counts have commas on the page, and none in a download.
-const readable = ({ values, text }, row) => (values?.decimals === 0 && text(row) ? spell(values[row]) : text(row));
+const readable = ({ values, text }, row) => (values?.decimals === 0 && text(row) ? withCommas(Math.round(values[row])) : text(row));
 
 const breakable = (name) => name.split(/(?<=_)/).flatMap((piece) => [piece, piece.endsWith("_") && make("wbr")]);
 
 function sortKeys({ labels, codes, values, isP }) {
+  if (values instanceof Float64Array) { // Their ranks, since 32 bits cannot tell them all apart.
+    const ranks = new Map(Array.from(values.slice().sort(), (value, rank) => [value, Number.isNaN(value) ? NaN : rank]));
+    return Float32Array.from(values, (value) => ranks.get(value));
+  }
   if (values) return isP ? values.map((value) => -value) : values;
   const { compare } = new Intl.Collator("en", { numeric: true }), ranks = new Float32Array(labels.length);
   upTo(labels.length).sort((a, b) => compare(labels[a], labels[b])).forEach((code, rank) => (ranks[code] = labels[code] ? rank : NaN));
@@ -70,24 +74,24 @@ function drawTable(id, { columns, keep = () => true, sortBy, subject, noun, choo
     choose && !place ? make("button", { class: "link" }, breakable(column.text(row))) : readable(column, row));
   const line = (row) => make("tr", { "data-row": row, onclick: choose && (() => choose(row)) }, columns.map((column, place) => cell(row, column, place)));
   const table = make("table", { class: choose && "choices" }, make("thead", {}, make("tr", {}, columns.map(heading))), make("tbody", {}, shown.map(line)));
-  const position = (rows.length > pageRows ? `${spell(first + 1)} to ${spell(first + shown.length)} of ` : "") + count(rows.length, noun);
+  const position = (rows.length > pageRows ? `${withCommas(first + 1)} to ${withCommas(first + shown.length)} of ` : "") + count(rows.length, noun);
   const turn = (text, step, isLast) => make("button", { onclick: () => isLast || change({ page: page + step }), "aria-disabled": `${isLast}` }, text);
-  const focused = root.contains(document.activeElement) && document.activeElement.textContent;
-  show(root, table, make("div", { class: "pager" },
-    make("span", { class: "position", role: "status" }, position),
-    rows.length > pageRows && [turn("Previous", -1, !page), turn("Next", 1, first + pageRows >= rows.length)],
-    rows.length > 0 && exportButtons(id, columns, rows)));
-  fit(table, columns);
-  if (focused) [...root.querySelectorAll("button")].find((button) => button.textContent === focused)?.focus({ preventScroll: true });
+  keepingFocus(root, () => {
+    show(root, table, make("div", { class: "pager" },
+      make("span", { class: "position", role: "status" }, position),
+      rows.length > pageRows && [turn("Previous", -1, !page), turn("Next", 1, first + pageRows >= rows.length)],
+      rows.length > 0 && exportButtons(id, columns, rows)));
+    hideWhatDoesNotFit(table, columns);
+  });
   return rows;
 }
 
-function fit(table, columns) {
+function hideWhatDoesNotFit(table, columns) {
   const isWide = () => table.offsetWidth > table.parentNode.clientWidth + 1;
-  const spare = upTo(columns.length).filter((place) => columns[place].spare).sort((a, b) => columns[b].spare - columns[a].spare || b - a);
-  for (const place of spare) if (isWide()) for (const line of table.rows) line.cells[place].hidden = true;
+  const droppable = upTo(columns.length).filter((place) => columns[place].dropRank).sort((a, b) => columns[b].dropRank - columns[a].dropRank || b - a);
+  for (const place of droppable) if (isWide()) for (const line of table.rows) line.cells[place].hidden = true;
   if (isWide()) table.classList.add("stacked");
-  const hidden = spare.filter((place) => table.rows[0].cells[place].hidden).map((place) => columns[place].title);
+  const hidden = droppable.filter((place) => table.rows[0].cells[place].hidden).map((place) => columns[place].title);
   if (hidden.length) table.after(make("p", { class: "note" }, `No room here for ${hidden.reverse().join(", ")}. Copies and downloads have every column.`));
 }
 

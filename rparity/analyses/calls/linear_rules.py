@@ -113,10 +113,13 @@ def _flat_prior(replayed: Replayed, difference: Difference) -> list[Finding]:
 
 
 def _rounding_of_prior_df(replayed: Replayed) -> float:
-    """The spread of the prior's df when the last three digits of the variances change."""
+    """The spread of the prior's df when the last three digits of the variances change.
+
+    The search has only a few ends, and most changes lead to the same one. So many are tried.
+    """
     fit, found = replayed.given.get("fit"), []
     spread = np.asarray(replayed.given["var"] if fit is None else fit.sigma)
-    for noise in np.random.default_rng(0).normal(size=(8, len(spread))):
+    for noise in np.random.default_rng(0).normal(size=(64, len(spread))):
         moved = spread * (1 + 1e-13 * noise)
         given = {"var": moved} if fit is None else {"fit": fit.copy(sigma=moved)}
         found.append(np.max(replayed.rerun(**given).df_prior))

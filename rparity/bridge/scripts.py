@@ -1,14 +1,15 @@
 """Run an R script as Rscript would, with the recorder loaded, and read what it recorded. It needs no rpy2."""
 
+import hashlib
 import json
 import os
 import subprocess
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -36,18 +37,30 @@ local({
 """
 
 
+class Stored(NamedTuple):
+    """The bytes of a long vector in one of the recorder's files."""
+
+    path: Path
+    start: int
+    end: int
+
+    def read(self) -> np.ndarray:
+        """The bytes."""
+        return np.fromfile(self.path, np.uint8, self.end - self.start, offset=self.start)
+
+
 @dataclass(frozen=True, eq=False)
 class RValue:
     """One of R's objects. Equal objects of a run are the same `RValue`.
 
     Attributes:
         type: R's `typeof`, or "other" for what is no data, whose content is then its classes.
-        stored: The content, or the file that holds it.
+        stored: The content, or where it is.
         attributes: Its names, dimensions, levels and classes.
     """
 
     type: str
-    stored: tuple[Any, ...] | Path
+    stored: list[Any] | Stored
     attributes: dict[str, "RValue"]
 
     @cached_property
@@ -56,15 +69,16 @@ class RValue:
         if self.type in ("list", "other"):
             return self.stored
         if self.type == "character":
-            texts = self.stored if isinstance(self.stored, tuple) else _json(self.stored.read_bytes())
-            return np.array(texts, dtype=object)
-        if isinstance(self.stored, tuple):
+            if isinstance(self.stored, list):
+                return np.array(self.stored, dtype=object)
+            return np.array(str(self.stored.read().data, errors="replace").split("\0")[:-1], dtype=object)
+        if isinstance(self.stored, list):
             values = np.array(self.stored, dtype=float)
         elif self.type == "double":
-            values = np.fromfile(self.stored)
+            values = self.stored.read().view(float)
             values[np.isnan(values)] = np.nan  # R's NA may be a signalling NaN, on which numpy warns.
         else:
-            whole = np.fromfile(self.stored, np.int32)
+            whole = self.stored.read().view(np.int32)
             values = np.where(whole == -(2**31), np.nan, whole)
         if self.type == "double" or np.isnan(values).any():
             return values
@@ -128,6 +142,7 @@ def run_script(
     program = Path(find_r()).with_name("Rscript")
     (folder / "records").touch()
     (folder / "workers").mkdir()
+    (folder / "vectors").mkdir()
     command = [str(program), *start, *arguments]
     with subprocess.Popen(command, env=environment, stdout=output, stderr=output) as process:
         try:
@@ -150,15 +165,19 @@ def value_reader(folder: Path = Path()) -> Callable[[dict[str, Any]], Any]:
     """An `object_hook` for the recorder's JSON, which makes an `RValue` of each of R's objects."""
     known: dict[Any, RValue] = {}
 
+    @cache
+    def located(name: str, start: int, end: int) -> tuple[Stored, bytes]:
+        stored = Stored(folder / name, start, end)
+        return stored, hashlib.sha256(stored.read().data).digest()
+
     def value(fields: dict[str, Any]) -> Any:
-        if not isinstance(fields.get("type"), str):
+        if not isinstance(kind := fields.get("type"), str):
             return fields
-        content = fields.get("file") or tuple(fields["values"])
-        attributes = fields.get("attributes", {})
-        key = fields["type"], content, *attributes.items()
+        values, attributes = fields.get("values"), fields.get("attributes", {})
+        stored, content = located(*fields["stored"]) if values is None else (values, tuple(values))
+        key = kind, content, *attributes.items()
         if (found := known.get(key)) is None:
-            stored = folder / content if isinstance(content, str) else content
-            found = known[key] = RValue(fields["type"], stored, attributes)
+            found = known[key] = RValue(kind, stored, attributes)
         return found
 
     return value

@@ -45,8 +45,11 @@ class Recording:
     versions: Mapping[str, str | None]
     warnings: tuple[str, ...] = ()
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write a zip of one JSON file and numeric `.npy` arrays. Equal recordings give equal bytes."""
+    def save(self, path: str | PathLike[str], *, compressed: bool = True) -> None:
+        """Write a zip of one JSON file and numeric `.npy` arrays. Equal recordings give equal bytes.
+
+        Arrays of statistics are hardly smaller if `compressed`, and far slower to write.
+        """
         parts = self.case.to_parts()
         text = {name: array.tolist() for name, array in self.outputs.items() if array.dtype == object}
         header = {
@@ -65,13 +68,14 @@ class Recording:
         with atomic_path(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
             archive.writestr(_member("header.json"), json.dumps(header, indent=0))
             for name, array in arrays.items():
-                with archive.open(_member(f"{name}.npy"), "w", force_zip64=array.nbytes > 2**30) as stream:
+                member = _member(f"{name}.npy", compressed)
+                with archive.open(member, "w", force_zip64=array.nbytes > 2**30) as stream:
                     np.save(stream, array, allow_pickle=False)
 
 
-def _member(name: str) -> zipfile.ZipInfo:
+def _member(name: str, compressed: bool = True) -> zipfile.ZipInfo:
     member = zipfile.ZipInfo(name)  # Its date is a constant.
-    member.compress_type = zipfile.ZIP_DEFLATED
+    member.compress_type = zipfile.ZIP_DEFLATED if compressed else zipfile.ZIP_STORED
     return member
 
 

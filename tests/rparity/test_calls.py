@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rparity.analyses.calls import compare_code
+from rparity.analyses.calls import compare_code, recorded
 from rparity.analyses.calls.tables import Comparer
 from rparity.analyses.calls.translation import compat_call
 from rparity.bridge import RError
@@ -174,3 +174,29 @@ def test_only_rounding_explains_another_end_of_the_search_for_the_prior():
     )
     with wrong.planted():
         assert {each.verdict for each in compare_code(code)} == {"differs"}
+
+
+@pytest.mark.live
+def test_a_large_input_is_stored_once_however_much_else_is(tmp_path):
+    (script := tmp_path / "loop.R").write_text(
+        "x <- matrix(runif(4e5), 1e5)\n"
+        "for (turn in 1:4) { edgeR::aveLogCPM(x, prior.count = turn); for (i in 1:3) p.adjust(runif(1e5)) }"
+    )
+    with recorded(script) as run:
+        given = [each.record["arguments"].content[0] for each in run.calls if each.name == "aveLogCPM"]
+        assert len({*given}) == 1
+        others = 4 * (1 + 3 * 2) * 1e5
+        assert given[0].stored.path.stat().st_size < 8 * (others + 1.5 * 4e5)
+
+
+@pytest.mark.live
+def test_long_vectors_that_differ_in_one_place_or_only_in_names_are_told_apart():
+    code = """
+        p <- 1:100 / 200
+        named <- setNames(p, c(NA, "\\u00e9", 3:100))
+        for (turn in 1:2) for (q in list(p, replace(p, 2, 1), named)) p.adjust(q)
+        p.adjust(setNames(p, c("", "\\u00e9", 3:100)))
+    """
+    given = [pd.Series(each.call.arguments[0][1]) for each in compare_code(code)]
+    starts = [(*each.index[:2], each.iloc[1]) for each in given]
+    assert starts == [(0, 1, 0.01), (0, 1, 1), ("NA", "é", 0.01)] * 2 + [("", "é", 0.01)]

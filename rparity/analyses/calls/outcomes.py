@@ -9,14 +9,14 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from cytepool import progress
+from cytepool import compat, progress
 from cytepool.errors import InputError
 from rparity.analyses.calls.dream_rules import put_in_recorded_form
 from rparity.analyses.calls.explanations import explainer
 from rparity.analyses.calls.functions import METHODS
 from rparity.analyses.calls.models import Models
 from rparity.analyses.calls.replayed import Replayed
-from rparity.analyses.calls.results import r_tables, tables_of_result
+from rparity.analyses.calls.results import r_result, tables_of_result
 from rparity.analyses.calls.runs import RCall, recorded
 from rparity.analyses.calls.tables import Comparer
 from rparity.analyses.calls.translation import NoEqual, PythonCall, compat_call
@@ -126,7 +126,10 @@ def _outcome(call: RCall, models: Models) -> Outcome:
         if call.package == "variancePartition":
             put_in_recorded_form(replayed, comparer)
         comparer.explain = explainer(replayed)
-        comparer.compare(tables_of_result(call.name, replayed.ours), r_tables(call))
+        results = replayed.ours, r_result(call)
+        if all(isinstance(each, compat.MArrayLM) for each in results):
+            results = comparer.compare_fields(*results)
+        comparer.compare(*(tables_of_result(call.name, each) for each in results))
     outcome = Outcome(call, python, "", comparer.checks, comparer.largest_error, comparer.n_values)
     if python.left_out and outcome.verdict == DIFFERS:
         raise NoEqual(f"cytepool's {call.name} does not take {', '.join(python.left_out)}")

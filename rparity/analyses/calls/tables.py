@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cytepool.arrays import Flags, Floats
+from cytepool.compat import Fields
 from cytepool.formula import level_label
 from rparity.analyses.calls.values import Opaque, fields_of, is_labelled, r_labels
 from rparity.analyses.study.results import comparable
@@ -92,6 +93,17 @@ class Comparer:
             elif reference.size:
                 self.differ(name or "the result", "(missing)", "a value")
         return self
+
+    def compare_fields(self, ours: Fields, theirs: Fields) -> tuple[Fields, Fields]:
+        """Count the fields that are the same to the last digit, and give the objects without them.
+
+        Most fields of a fit are handed on unchanged, and to make tables of them would take most of the time.
+        """
+        own, others = ours.fields(), theirs.fields()
+        for name in [name for name in others if _is_identical(own.get(name), others[name])]:
+            self.n_values += np.size(others.pop(name))
+            del own[name]
+        return ours.from_fields(**own), theirs.from_fields(**others)
 
     def differ(self, quantity: str, ours: str, reference: str, findings: Sequence[Finding] = ()) -> None:
         """Enter something that is not as in R."""
@@ -190,6 +202,18 @@ class Comparer:
         return ours.iloc[own.get_indexer(others[has])], theirs[has]
 
 
+def _is_identical(ours: Any, theirs: Any) -> bool:
+    if isinstance(theirs, Fields):
+        own = fields_of(ours) or {}
+        return all(_is_identical(own.get(name), each) for name, each in theirs.fields().items())
+    if isinstance(theirs, pd.DataFrame | pd.Series):
+        if type(ours) is not type(theirs) or not all(map(_same_labels, ours.axes, theirs.axes)):
+            return False
+        ours, theirs = ours.values, theirs.values
+    is_plain = all(isinstance(each, np.ndarray | np.generic | int | float | str) for each in (ours, theirs))
+    return is_plain and np.asarray(theirs).dtype != object and np.array_equal(ours, theirs)
+
+
 def _title(table: str, column: str) -> str:
     return f"{column} of {table}" if table and column else table or column or "values"
 
@@ -198,7 +222,7 @@ def _same_labels(ours: pd.Index, theirs: pd.Index) -> bool:
     """An axis that R does not name may have any names."""
     if len(ours) != len(theirs):
         return False
-    return not is_labelled(theirs) or r_labels(ours).tolist() == r_labels(theirs).tolist()
+    return not is_labelled(theirs) or ours.is_(theirs) or r_labels(ours).tolist() == r_labels(theirs).tolist()
 
 
 def are_numbers(table: pd.DataFrame) -> Flags:

@@ -76,6 +76,10 @@ class PythonCall:
             for name, value in values.items()
         ]
 
+    def written(self, codes: list[str]) -> str:
+        """The expression, with this code in the places of the arguments."""
+        return re.sub(r"\b_(\d+)\b", lambda slot: codes[int(slot[1])], self.code)
+
     def run(self, values: list[Any]) -> Any:
         """The result, with these values in the places of the arguments'."""
         return eval(_compiled(self.code), NAMES | {f"_{place}": each for place, each in enumerate(values)})

@@ -1,5 +1,5 @@
-# R's values and code as JSON, in base R alone. A long vector goes into a file that is named by its
-# checksum, so it is stored once however many calls use it.
+# R's values and code as JSON, in base R alone. A long vector goes into a binary file, and is not
+# stored again for each call that uses it.
 
 json_texts <- function(x) {
   texts <- gsub("\\", "\\\\", enc2utf8(as.character(x)), fixed = TRUE, useBytes = TRUE)
@@ -14,19 +14,29 @@ json_array <- function(items) paste0("[", paste(items, collapse = ","), "]")
 # The names are the recorder's own, and need no escapes.
 json_object <- function(fields) sprintf("{%s}", paste(sprintf('"%s":%s', names(fields), fields), collapse = ","))
 
-# What `work` gives for `x`, which a loop may ask for at each turn. `x` is code, a vector or a list of vectors, with no
-# attributes but names. The key is a copy, since data.table changes its vectors in place.
-remembered <- function(work, x, kind) {
-  if (is.null(session$memory) || session$remembered_bytes > MOST_REMEMBERED_BYTES) {
-    session$memory <- utils::hashtab()
-    session$remembered_bytes <- 0
+# What `work` gives for `x`, which a loop may ask for at each turn. `key` is quick to hash, and may be that of other
+# values too. A copy of `x` tells them apart, since data.table changes its vectors in place.
+remembered <- function(work, x, kind, key = x) {
+  key <- list(kind, key)
+  if (is.null(session$recent)) forget_older()
+  alike <- utils::gethash(session$recent, key)
+  for (each in alike) if (identical(each$x, x)) return(each$found)
+  kept <- NULL
+  for (each in utils::gethash(session$older, key)) if (identical(each$x, x)) kept <- each
+  if (is.null(kept)) {
+    kept <- list(x = if (is.atomic(x) && length(x)) `oldClass<-`(unclass(x)[], oldClass(x)) else x, found = work(x))
+    session$recent_size <- session$recent_size + length(x) + SIZE_OF_AN_ENTRY
   }
-  found <- utils::gethash(session$memory, list(kind, x))
-  if (!is.null(found)) return(found)
-  found <- work(x)
-  utils::sethash(session$memory, rapply(list(kind, x), c, DATA_TYPES, how = "replace"), found)
-  session$remembered_bytes <- session$remembered_bytes + unclass(utils::object.size(x))
-  found
+  utils::sethash(session$recent, key, c(list(kept), alike[seq_len(min(length(alike), MOST_ALIKE))]))
+  kept$found
+}
+
+# Lets go of the values that no call has used since the last time.
+forget_older <- function() {
+  session$older <- if (is.null(session$recent)) utils::hashtab() else session$recent
+  session$recent <- utils::hashtab()
+  session$recent_size <- 0
+  session$objects <- NULL
 }
 
 json_numbers <- function(x) {
@@ -35,60 +45,69 @@ json_numbers <- function(x) {
   replace(sub("Inf", "Infinity", texts, fixed = TRUE), is.na(x), "NaN")
 }
 
+# Adds a vector to this process's file, and gives the file's name, the first byte and the end.
 stored_vector <- function(x) {
-  draft <- file.path(session$folder, paste0("draft-", Sys.getpid()))
-  if (is.character(x)) writeLines(json_array(json_texts(x)), draft, useBytes = TRUE) else writeBin(x, draft)
-  checksum <- unname(tools::md5sum(draft))
-  stored <- file.path(session$folder, checksum)
-  if (file.exists(stored)) unlink(draft) else file.rename(draft, stored) # To replace a file waits for the disk.
-  checksum
+  path <- sprintf("%s/vectors/%d", session$folder, Sys.getpid())
+  stream <- file(path, "ab")
+  on.exit(close(stream))
+  seek(stream, 0, "end", "write")
+  start <- seek(stream, rw = "write")
+  writeBin(if (is.character(x)) enc2utf8(x) else x, stream, useBytes = TRUE)
+  sprintf('["vectors/%d",%.0f,%.0f]', Sys.getpid(), start, seek(stream, rw = "write"))
 }
 
-MOST_IN_LINE <- 200
-MOST_REMEMBERED_BYTES <- 2^25
-MOST_REMEMBERED_MODELS <- 8
+MOST_IN_LINE <- 32
+MOST_RECENT_VALUES <- 2^20
+SIZE_OF_AN_ENTRY <- 100
+MOST_ALIKE <- 3
+MOST_REMEMBERED_OBJECTS <- 8
+SAMPLED <- seq(0, 1, length.out = 16)
 DATA_TYPES <- c("logical", "integer", "double", "character")
 KEPT_ATTRIBUTES <- c("names", "dim", "dimnames", "levels", "class", "errors")
 
-# {"type", "values" or "file", "attributes"}. What is no data, such as a function, keeps only its class.
+# {"type", "values" or "stored", "attributes"}. What is no data, such as a function, keeps only its class.
 json_value <- function(x, depth = 0) {
   if (is.null(x)) return("null")
-  if (!is.object(x)) return(json_of_data(x, depth))
-  if (!isS4(x) || !has_class(x, c("lmerMod", "emmGrid"))) return(json_of_data(described(x), depth))
-  # These are slow to describe, and the next few calls will be given them.
-  if (is.null(session$models) || utils::numhash(session$models) > MOST_REMEMBERED_MODELS) session$models <- utils::hashtab("address")
-  found <- utils::gethash(session$models, x)
-  if (is.null(found)) utils::sethash(session$models, x, found <- json_of_data(described(x), 0))
+  if (!isS4(x)) return(json_of_data(if (is.object(x)) described(x) else x, depth))
+  is_constant <- if (is.list(x)) !isNamespaceLoaded("data.table") else has_class(x, c("lmerMod", "emmGrid"))
+  if (!is_constant) return(json_of_data(described(x), depth))
+  # Fits and models are slow to describe, and the next few calls will be given them.
+  if (is.null(session$objects) || utils::numhash(session$objects) > MOST_REMEMBERED_OBJECTS) session$objects <- utils::hashtab("address")
+  objects <- session$objects
+  found <- utils::gethash(objects, x)
+  if (is.null(found)) utils::sethash(objects, x, found <- json_of_data(described(x), 0))
   found
 }
 
 json_of_data <- function(x, depth) {
-  kept <- attributes(x)
-  if (!is.null(kept)) {
-    kept <- kept[KEPT_ATTRIBUTES[KEPT_ATTRIBUTES %in% names(kept)]]
-    if (is.data.frame(x) && (.row_names_info(x) > 0 || length(x) == 0)) kept$row.names <- attr(x, "row.names")
-  }
   type <- typeof(x)
-  if (type == "list" && depth < 6) {
-    content <- sprintf('"values":[%s]', paste(vapply(unclass(x), json_value, "", depth + 1), collapse = ","))
-  } else if (any(type == DATA_TYPES)) {
-    attributes(x) <- NULL
-    if (isS4(x)) x <- asS4(x, FALSE, FALSE)
-    may_repeat <- if (type == "double") length(x) > MOST_IN_LINE else TRUE
-    content <- if (may_repeat && length(x) < MOST_REMEMBERED_BYTES / 64) remembered(json_vector, x, "vector") else json_vector(x)
-  } else {
-    return(json_object(c(type = '"other"', values = json_array(json_texts(class(x))))))
+  if (any(type == DATA_TYPES)) {
+    size <- length(x)
+    return(remembered(json_vector, x, size, if (size > MOST_IN_LINE) .subset(x, SAMPLED * (size - 1) + 1) else .subset(x, seq_len(size))))
   }
-  attributes <- if (length(kept)) remembered(json_attributes, lapply(kept, as.vector), "attributes") else "{}"
-  sprintf('{"type":"%s",%s,"attributes":%s}', type, content, attributes)
+  if (type != "list" || depth >= 6) return(json_object(c(type = '"other"', values = json_array(json_texts(class(x))))))
+  items <- paste(vapply(unclass(x), json_value, "", depth + 1, USE.NAMES = FALSE), collapse = ",")
+  sprintf('{"type":"list","values":[%s]%s}', items, json_attributes(x))
 }
 
 json_vector <- function(x) {
-  if (length(x) > MOST_IN_LINE) return(sprintf('"file":"%s"', stored_vector(x)))
-  sprintf('"values":[%s]', paste(if (is.character(x)) json_texts(x) else json_numbers(x), collapse = ","))
+  attributes <- json_attributes(x)
+  attributes(x) <- NULL
+  if (isS4(x)) x <- asS4(x, FALSE, FALSE)
+  if (length(x) > MOST_IN_LINE && !(is.character(x) && anyNA(x))) {
+    return(sprintf('{"type":"%s","stored":%s%s}', typeof(x), stored_vector(x), attributes))
+  }
+  items <- paste(if (is.character(x)) json_texts(x) else json_numbers(x), collapse = ",")
+  sprintf('{"type":"%s","values":[%s]%s}', typeof(x), items, attributes)
 }
 
-json_attributes <- function(kept) json_object(vapply(kept, json_value, ""))
+json_attributes <- function(x) {
+  kept <- attributes(x)
+  if (is.null(kept)) return("")
+  kept <- kept[KEPT_ATTRIBUTES[match(KEPT_ATTRIBUTES, names(kept), 0L) > 0L]]
+  if (is.data.frame(x) && (.row_names_info(x) > 0 || length(x) == 0)) kept$row.names <- attr(x, "row.names")
+  paste0(',"attributes":', json_object(vapply(lapply(kept, as.vector), json_value, "")))
+}
 
 one_line <- function(code) {
   lines <- deparse(code, width.cutoff = 500, nlines = 20)
@@ -120,4 +139,5 @@ write_record <- function(kind, ...) {
   on.exit(close(log))
   record <- json_object(c(kind = sprintf('"%s"', kind), time = json_numbers(Sys.time()), ...))
   writeLines(record, log, useBytes = TRUE)
+  if (isTRUE(session$recent_size > MOST_RECENT_VALUES)) forget_older()
 }

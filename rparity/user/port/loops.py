@@ -2,8 +2,8 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -17,30 +17,49 @@ FEWEST = 4
 """Fewer turns of a loop are written out."""
 
 
-def shared_data(uses: Sequence[tuple[Any, str, pd.DataFrame]]) -> dict[int, PythonCall]:
-    """For each model's data, by its id, an expression in larger tables that many calls have in common.
+class Use(NamedTuple):
+    """The data of one call. R's records have only the variables of each formula.
 
-    R's records have only the variables of each formula. A use is the call's site, R's name and that table.
+    Attributes:
+        site: The call's line and function.
+        name: What R calls the table.
     """
-    by_site: dict[Any, dict[int, pd.DataFrame]] = defaultdict(dict)
-    for site, _, table in uses:
-        by_site[site][id(table)] = table
+
+    call: Hashable
+    site: tuple[Any, str]
+    name: str
+    table: pd.DataFrame
+
+
+def shared_data(uses: Sequence[Use]) -> dict[Hashable, PythonCall]:
+    """For each call, its data as an expression in larger tables that many calls have in common."""
+    by_site, by_name = defaultdict(list), defaultdict(list)
+    for use in uses:
+        by_site[use.site].append(use)
     found: dict[int, PythonCall] = {}
-    for (_, function), tables in by_site.items():
-        if len(tables) >= FEWEST and len(_merged(list(tables.values()))) > 1:
-            found |= dict(
-                zip(tables, _from_one_table(list(tables.values()), function != "model.matrix"), strict=False)
-            )
-    by_name: dict[str, dict[int, pd.DataFrame]] = defaultdict(dict)
-    for _, name, table in uses:
-        if id(table) not in found:
-            by_name[name][id(table)] = table
-    for tables in by_name.values():
-        for whole, members in _merged(list(tables.values())):
+    of_turns: dict[Hashable, PythonCall] = {}
+    for (_, function), turns in by_site.items():
+        tables = _distinct(turns)
+        if len(tables) >= FEWEST and (len(_merged(tables[:FEWEST])) > 1 or len(_merged(tables)) > 1):
+            if 2 * len(tables) > len(turns):  # A few repeats, as among permutations, keep their own numbers.
+                tables = [use.table for use in turns]
+            expressions = list(_from_one_table(tables, function != "model.matrix"))
+            found |= dict(zip(map(id, tables), expressions, strict=False))
+            if len(expressions) == len(turns):
+                of_turns |= dict(zip((use.call for use in turns), expressions, strict=True))
+    for use in uses:
+        if id(use.table) not in found:
+            by_name[use.name].append(use)
+    for named in by_name.values():
+        for whole, members in _merged(_distinct(named)):
             python = PythonCall()
             python.code = python.slot("data", whole)
             found |= dict.fromkeys(map(id, members), python)
-    return found
+    return {use.call: found[id(use.table)] for use in uses} | of_turns
+
+
+def _distinct(uses: Sequence[Use]) -> list[pd.DataFrame]:
+    return list({id(use.table): use.table for use in uses}.values())
 
 
 def _merged(tables: Sequence[pd.DataFrame]) -> list[tuple[pd.DataFrame, list[pd.DataFrame]]]:

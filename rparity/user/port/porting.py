@@ -70,7 +70,7 @@ def port_script(
             calls = write_analysis(run, checker.finish(run.calls), script, draft)
             say("Running analysis.py.")
             expected, tables, error = _end_to_end(calls, draft / "analysis.py")
-            recording_of(expected, run.versions).save(draft / _RECORDING)
+            recording_of(expected, run.versions).save(draft / _RECORDING, compressed=False)
             port = Port(script, folder, calls, tables, error, run.versions)
             page = rendered("port.html", port=port, not_checked=NOT_CHECKED)
             (draft / "report.html").write_text(page, encoding="utf-8")

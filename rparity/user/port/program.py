@@ -179,16 +179,6 @@ def names_in(node: ast.AST) -> Iterator[ast.Name]:
     return (each for each in ast.walk(node) if isinstance(each, ast.Name))
 
 
-def substituted(code: str, replacements: dict[str, str]) -> str:
-    """An expression with other expressions in the places of some names."""
-
-    class Substitution(ast.NodeTransformer):
-        def visit_Name(self, node: ast.Name) -> ast.AST:
-            return ast.parse(replacements[node.id], mode="eval").body if node.id in replacements else node
-
-    return ast.unparse(Substitution().visit(ast.parse(code, mode="eval")))
-
-
 def statements_of(steps: Sequence[Step]) -> Iterator[ast.stmt]:
     """In the order in which they are written."""
     for step in steps:

@@ -50,7 +50,7 @@ _SUMMARISED = ("", "counts", "samples", "E", "weights", "var_post", "var_explain
 
 
 def _summary(table: pd.DataFrame) -> pd.DataFrame:
-    values = np.nan_to_num(table.select_dtypes(["number", "bool"]).to_numpy(dtype=float), posinf=0, neginf=0)
+    values = np.nan_to_num(numbers_of(table, are_numbers(table)), posinf=0, neginf=0)
     down, across = (np.linspace(0, 2, size) for size in values.shape)
     means = (
         [
@@ -112,6 +112,9 @@ def run_analysis(path: str | PathLike[str]) -> dict[str, Any]:
 class PortedScript(Case):
     """The layout of R's tables. Their numbers follow one another in the recording's output "numbers".
 
+    A table's "rows" are their labels, or else the first of their places in the output "places". Those are
+    positions in the output "labels", since a loop's tables have the same genes in other orders.
+
     Its name is the path of the Python script that is to be compared.
     """
 
@@ -125,11 +128,11 @@ class PortedScript(Case):
 
     def compare(self, ledger: Ledger[Any]) -> None:
         variables = run_analysis(self.name)
-        for expected in self._expected(ledger["numbers"]):
+        for expected in self._expected(ledger):
             ledger.checks += expected.compared(expected.found_in(variables)).checks
 
-    def _expected(self, numbers: np.ndarray) -> Iterator[Expected]:
-        start = 0
+    def _expected(self, ledger: Ledger[Any]) -> Iterator[Expected]:
+        numbers, start = ledger["numbers"], 0
         for each in self.variables:
             tables = {}
             for name, layout in each["tables"].items():
@@ -139,24 +142,31 @@ class PortedScript(Case):
                         numbers[start : start + count] if words is None else np.array(words, dtype=object)
                     )
                     start += count * (words is None)
-                table = pd.DataFrame(dict(enumerate(columns)), layout["rows"] or pd.RangeIndex(count))
+                if isinstance(rows := layout["rows"], int):
+                    rows = ledger["labels"][ledger["places"][rows : rows + count]].tolist()
+                table = pd.DataFrame(dict(enumerate(columns)), rows or pd.RangeIndex(count))
                 tables[name] = table.set_axis(layout["columns"] or pd.RangeIndex(len(columns)), axis=1)
             yield Expected(each["path"], each["function"], each["tolerance"], tables)
 
 
 def recording_of(expected: Sequence[Expected], versions: Mapping[str, str]) -> Recording:
     """R's tables, ready to be saved."""
-    variables, numbers = [], [np.empty(0)]
+    variables, numbers, labels, n_labels = [], [np.empty(0)], [np.empty(0, dtype=object)], 0
     for each in expected:
         layouts = {}
         for name, table in each.tables.items():
             is_number = are_numbers(table)
             numbers.append(numbers_of(table, is_number).ravel(order="F"))
-            rows, names = (r_labels(axis).tolist() if is_labelled(axis) else None for axis in table.axes)
+            names, rows = r_labels(table.columns).tolist() if is_labelled(table.columns) else None, None
+            if is_labelled(table.index):
+                labels.append(r_labels(table.index).to_numpy())
+                rows, n_labels = n_labels, n_labels + len(table)
             words = [None if each else texts(table.iloc[:, k]).tolist() for k, each in enumerate(is_number)]
             layouts[name] = {"count": len(table), "rows": rows, "columns": names, "words": words}
         variables.append(each._asdict() | {"tables": layouts})
-    return Recording(PortedScript("analysis", variables), {"numbers": np.concatenate(numbers)}, "", versions)
+    places, distinct = pd.factorize(np.concatenate(labels))
+    outputs = {"numbers": np.concatenate(numbers), "labels": distinct, "places": places.astype(np.int32)}
+    return Recording(PortedScript("analysis", variables), outputs, "", versions)
 
 
 def require_r_tables(analysis: str | PathLike[str], recording: str | PathLike[str]) -> None:

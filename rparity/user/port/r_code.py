@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -50,6 +50,11 @@ class Line:
     def text(self) -> list[str]:
         """Its lines, without their indentation."""
         return [line.strip() for line in _lines_of(self.file)[self.first - 1 : self.last]]
+
+    @cached_property
+    def calls(self) -> list[Code]:
+        """The calls in its code, apart from those in braces."""
+        return list(filter(head, parts(self.code)))
 
     def __str__(self) -> str:
         return f"{self.file.name}, line {self.first}"
@@ -108,11 +113,18 @@ def symbols(code: Code) -> list[str]:
 
 @dataclass(eq=False)
 class Script:
-    """The statements of a run, indexed."""
+    """The statements of a run, indexed.
+
+    Attributes:
+        within: The statements within each top-level one.
+        parameters: Those of the functions that each top-level statement defines.
+    """
 
     lines: list[Line] = field(default_factory=list)
     assignments: dict[str, list[Assignment]] = field(default_factory=lambda: defaultdict(list))
     mentions: dict[str, list[Line]] = field(default_factory=lambda: defaultdict(list))
+    within: dict[int, list[Line]] = field(default_factory=lambda: defaultdict(list))
+    parameters: dict[int, set[str]] = field(default_factory=lambda: defaultdict(set))
     visits: Counter[tuple[Line, str]] = field(default_factory=Counter)
 
     @classmethod
@@ -122,20 +134,23 @@ class Script:
         for top, (file, lines, code) in enumerate(statements, start=1):
             script._add(file, lines, top, code)
         for line in script.lines:
-            for call in filter(head, parts(line.code)):
+            for call in line.calls:
                 script._bind(call, line)
         return script
 
     def _add(self, file: Path, lines: Sequence[int], top: int, code: Code) -> None:
         self.lines.append(line := Line(file, lines[0], lines[1], len(self.lines), top, code))
+        self.within[top].append(line)
         for name in dict.fromkeys(symbols(code)):
             self.mentions[name].append(line)
-        for part in filter(head, parts(code)):
+        for part in line.calls:
             if head(part) in (*_ASSIGNING, "for"):
                 target, value = part["arguments"][:2]
                 name = target[0] if isinstance(target, list) and target else _root(target)
                 is_partial = isinstance(target, dict) or head(part) == "%<>%"
                 self.assignments[name].append(Assignment(name, value, line, is_partial))
+            if head(part) == "formals":
+                self.parameters[top].update(part["names"])
             for inner_lines, inner in zip(part.get("lines", ()), part["arguments"], strict=False):
                 self._add(file, inner_lines, top, inner)
 
@@ -160,15 +175,15 @@ class Script:
         """The statement that made a call. Among equal ones it is the one whose turn it is."""
         written = call.record.get("within") or call.record["code"]
         name = head(written) if call.record.get("within") else call.name
-        running = list(self.lines_of_top(call.record["statement"]))
+        running = self.within.get(call.record["statement"], [])
         named = self.mentions.get(name) or self.mentions.get(head(written)) or running or self.lines[:1]
         named = [line for line in named if line.top == call.record["statement"]] or named
-        equal = [(line, each) for line in named for each in parts(line.code) if _is_call(each, name, written)]
-        alike = [(line, each) for line in named for each in parts(line.code) if head(each) == name]
+        equal = [(line, each) for line in named for each in line.calls if _is_call(each, name, written)]
+        alike = [(line, each) for line in named for each in line.calls if head(each) == name]
         choices = equal or alike or [(line, None) for line in named]
         line, code = min(choices, key=lambda each: self.visits[each[0], str(id(each[1]))])
         self.visits[line, str(id(code))] += 1
-        for part in parts(line.code):
+        for part in line.calls:
             if (
                 head(part) in _ASSIGNING
                 and _gives(part["arguments"][1], code)
@@ -177,10 +192,6 @@ class Script:
                 target = part["arguments"][0]
                 return Site(line, target[0] if isinstance(target, list) else name_of(target))
         return Site(line)
-
-    def lines_of_top(self, top: float) -> Iterator[Line]:
-        """The statements within a top-level one."""
-        return (line for line in self.lines if line.top == top)
 
     def reading(self, file_name: str) -> Assignment | None:
         """The assignment whose code reads a file of this name."""
@@ -202,7 +213,7 @@ class Script:
             if not each.is_partial:
                 break
         is_local = bool(found) and found[-1].line.top == at.top and not found[-1].is_partial
-        if not is_local and _is_parameter(name, self.lines_of_top(at.top)):
+        if not is_local and name in self.parameters[at.top]:
             return [each for each in found if each.line.top == at.top] + self.assignments.get(
                 f"argument {name}", []
             )
@@ -236,12 +247,6 @@ def _is_call(code: Code, name: str, written: Code) -> bool:
     return head(code) == name and (code["names"], code["arguments"]) == (
         written["names"],
         written["arguments"],
-    )
-
-
-def _is_parameter(name: str, lines: Iterator[Line]) -> bool:
-    return any(
-        head(part) == "formals" and name in part["names"] for line in lines for part in parts(line.code)
     )
 
 

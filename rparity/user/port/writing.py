@@ -17,8 +17,8 @@ from rparity.engine import UNCHECKED
 from rparity.user.port.derivation import Deriver
 from rparity.user.port.edits import SELF, Need
 from rparity.user.port.layout import comment
-from rparity.user.port.loops import gather_loops, shared_data
-from rparity.user.port.program import Program, Step, Variable, name_variables, source_of, substituted
+from rparity.user.port.loops import Use, gather_loops, shared_data
+from rparity.user.port.program import Program, Step, Variable, name_variables, source_of
 from rparity.user.port.proof import is_result_table
 from rparity.user.port.r_code import Script, Site, head, name_of
 
@@ -88,7 +88,7 @@ class _Writer:
     def __init__(self, deriver: Deriver, ported: Sequence[Ported]) -> None:
         self.deriver, self.program = deriver, deriver.program
         uses = [
-            ((each.site.line, each.outcome.call.name), name_of(_r_code(each, name)), value)
+            Use(each, (each.site.line, each.outcome.call.name), name_of(_r_code(each, name)), value)
             for each in ported
             for name, value in (each.outcome.python.arguments if each.outcome.python else ())
             if name == "data"
@@ -134,13 +134,11 @@ class _Writer:
             deriver.computing.add(call.name)
 
     def _code(self, python: PythonCall, ported: Ported) -> str:
-        slots = {}
-        for place, (name, value) in enumerate(python.arguments):
+        codes = []
+        for name, value in python.arguments:
             need = Need(name, value, _r_code(ported, name), ported.site.line)
-            slots[f"_{place}"] = (
-                self._data_code(need, ported) if name == "data" else self.deriver.code_of(need)
-            )
-        return substituted(python.code, slots)
+            codes.append(self._data_code(need, ported) if name == "data" else self.deriver.code_of(need))
+        return python.written(codes)
 
     def _data_code(self, need: Need, ported: Ported) -> str:
         """Without a table, R took the variables from wherever the formula's code found them."""
@@ -148,17 +146,14 @@ class _Writer:
             formula = _r_code(ported, "formula") or _r_code(ported, "object")
             need = replace(need, name="samples", code=need.code or formula, is_part=True)
         need = replace(need, is_data=True)
-        if (shared := self.shared.get(id(need.value))) is None:
-            return self.deriver.code_of(need)
+        shared = self.shared[ported]
         needs = (
             replace(need, value=value)
             if name == "data"
             else Need(name, value, need.code, need.line, is_part=True)
             for name, value in shared.arguments
         )
-        return substituted(
-            shared.code, {f"_{place}": self.deriver.code_of(each) for place, each in enumerate(needs)}
-        )
+        return shared.written([self.deriver.code_of(each) for each in needs])
 
     def _mark(self, ported: Ported, wanted: str, value: Any, missing: str) -> None:
         """A design matrix that Python cannot make is an input like any other."""

@@ -157,8 +157,9 @@ def as_design(design: Any, samples: pd.Index, name: str = "design", what: str = 
         raise TypeError(f"{name} must be a matrix. Make it with model_matrix({design!r}, samples)")
     if design is None:
         return pd.DataFrame(np.ones((len(samples), 1)), copy=False)
-    table = as_table(design, name)
-    table = pd.DataFrame(table.to_numpy(np.float64, copy=True), table.index, table.columns, copy=False)
+    given = field_table(design, name)
+    table = pd.DataFrame(given.to_numpy(np.float64, copy=True), given.index, given.columns, copy=False)
+    table.attrs = given.attrs
     require_order(table.index, samples, name, what)
     if not np.isfinite(table.to_numpy()).all():
         row = table.index[~np.isfinite(table.to_numpy()).all(axis=1)][0]

@@ -1,5 +1,6 @@
 """The two functions of R's own stats package that every limma script needs."""
 
+import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cytepool import stats
-from cytepool.arrays import Flags, Floats
+from cytepool.arrays import Flags, Floats, Integers
 from cytepool.compat.arguments import as_design, option
 from cytepool.compat.labels import is_labelled
 from cytepool.errors import FormulaError, InputError, listing
@@ -37,7 +38,8 @@ def model_matrix(
         xlev: For some columns, by name, their levels in order.
 
     Returns:
-        A DataFrame with a row for each sample and R's columns, which may be renamed.
+        A DataFrame with a row for each sample and R's columns, which may be renamed. Its `attrs["assign"]`
+        has the number of each column's term in the formula, or 0 for the intercept.
 
     >>> model_matrix("~ group", pd.DataFrame({"group": ["sick", "healthy"]}, index=["a", "b"]))
        (Intercept)  groupsick
@@ -68,8 +70,21 @@ def model_matrix(
                 f"contrasts_arg names {name!r}, but the formula's factors are {listing(factors) or 'none'}"
             )
         values[factors[name]] = _coded(as_factor(values[factors[name]]), coding, f"contrasts_arg[{name!r}]")
-    matrix, names, _ = coded_columns(formula.fixed, values, len(rows))
-    return pd.DataFrame(matrix, rows, names, copy=False)
+    matrix, names, terms = coded_columns(formula.fixed, values, len(rows))
+    table = pd.DataFrame(matrix, rows, names, copy=False)
+    table.attrs.update(assign=tuple((terms + 1).tolist()), checksum=_checksum(table))
+    return table
+
+
+def assigned_terms(design: pd.DataFrame) -> Integers | None:
+    """R's `assign` of a table from `model_matrix`. pandas hands `attrs` on to a subset, where R drops it."""
+    notes = design.attrs
+    is_unchanged = "assign" in notes and notes.get("checksum") == _checksum(design)
+    return np.array(notes["assign"]) if is_unchanged else None
+
+
+def _checksum(table: pd.DataFrame) -> int:
+    return zlib.crc32(table.to_numpy().tobytes(), table.shape[1])
 
 
 def _variables(formula: Formula, data: pd.DataFrame) -> tuple[pd.Index, dict[Node, Value]]:

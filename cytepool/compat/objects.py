@@ -216,6 +216,7 @@ class MArrayLM(GeneTables):
         cov_coefficients: The unscaled covariance that all genes are taken to share.
         pivot: R's numbers, from 1, of the design's columns: first the `rank` that can be estimated.
         qr: The QR decomposition of the design as R keeps it, if no gene has weights or gaps of its own.
+        assign: With `qr`, the number of each coefficient's term, if `design` came from `model_matrix`.
         t: The moderated t-statistics, after `eBayes`. It also adds `p_value`, `lods`, `F`, `F_p_value`,
             `s2_post`, `df_total`, `s2_prior`, `df_prior`, `var_prior` and `proportion`.
 
@@ -240,6 +241,7 @@ class MArrayLM(GeneTables):
     pivot: Any = None
     rank: Any = None
     qr: Any = None
+    assign: Any = None
     method: Any = None
     block: Any = None
     correlation: Any = None

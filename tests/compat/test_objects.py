@@ -236,3 +236,11 @@ def test_a_factor_takes_a_coding_of_ones_own(s):
     assert design["timeslope"].tolist() == s.samples["time"].map(coding["slope"]).tolist()
     with pytest.raises(InputError, match="levels in another order"):
         model_matrix("~ time", s.samples, contrasts_arg={"time": coding[::-1]})
+
+
+def test_a_fit_knows_the_terms_of_a_renamed_design_but_not_of_a_rearranged_one(s):
+    design = model_matrix("~ time + x", s.samples.assign(x=np.arange(len(s.samples)) ** 2))
+    design.columns = list("abcd")
+    assert limma.lmFit(s.v.E, design).assign.tolist() == [0, 1, 1, 2]
+    assert limma.lmFit(s.v.E, design[list("adbc")]).assign is None
+    assert limma.lmFit(s.v.E, design[list("abd")]).assign is None

@@ -19,6 +19,7 @@ from cytepool.compat.arguments import (
     per_sample_labels,
     refuse,
 )
+from cytepool.compat.base import assigned_terms
 from cytepool.compat.fields import Deferred, Fields
 from cytepool.compat.inputs import Expression, Model, expression, expression_table
 from cytepool.compat.labels import is_labelled, named_positions, require_order
@@ -90,6 +91,7 @@ def lmFit(
     if fit.problem.is_shared:
         model = data.model._replace(design=data.model.design.copy())
         shown["qr"] = Deferred(_decomposition, fit.problem.common, model)
+        shown["assign"] = None if related else assigned_terms(model.design)
     if related:
         shown |= {"ndups": ndups, "spacing": spacing, "correlation": correlation}
         shown["block"] = None if block is None else pd.Series(related["block"], data.table.columns, copy=True)

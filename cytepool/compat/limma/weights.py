@@ -276,7 +276,8 @@ def vooma(
         **blocks(block, correlation, samples),
     )
     v.weights, v.design, v.span = like(data.table, result.weights), data.model.design, result.span
-    return v.copy(**plot_fields(result.trend, data.table.index)) if save_plot else v
+    x_label = "Average log-expression" if predictor is None else "Combined predictor"
+    return v.copy(**plot_fields(result.trend, data.table.index, x_label)) if save_plot else v
 
 
 def voom_model(counts: Any, design: Any, data: CountData) -> Model:
@@ -312,11 +313,13 @@ def voom_list(counts: Any, result: stats.VoomResult, design: Any, keep_span: boo
     )
 
 
-def plot_fields(trend: stats.MeanVarianceTrend, genes: pd.Index) -> dict[str, Fields]:
-    """The points and the line of the mean-variance plot."""
+def plot_fields(
+    trend: stats.MeanVarianceTrend, genes: pd.Index, x_label: str = "log2( count size + 0.5 )"
+) -> dict[str, Fields]:
+    """The points, the labels and the line of the mean-variance plot."""
     x, y = (pd.Series(each, genes)[trend.used] for each in (trend.mean_log_count, trend.sqrt_sd))
     along = np.sort(x)
     return {
-        "voom_xy": Fields(x=x, y=y),
+        "voom_xy": Fields(x=x, y=y, xlab=x_label, ylab="Sqrt( standard deviation )"),
         "voom_line": Fields(x=along, y=np.interp(along, trend.curve_x, trend.curve_y)),
     }

@@ -233,7 +233,8 @@ def dream(
             warn_of_unfitted(values.table.index, fit.has_fit, fit.status)
     else:
         result = _linear_fit(values, design, None if L is None else contrasts)
-    result.formula, result.data = formula, design.samples.copy()  # type: ignore[union-attr]
+    assert design.samples is not None
+    result.formula, result.data = formula, design.samples.filter([*map(str, data.columns)]).copy()
     return result
 
 

@@ -56,7 +56,7 @@ def put_in_recorded_form(replayed: Replayed, comparer: Comparer) -> None:
         ours = ours[is_kept] if isinstance(ours, pd.DataFrame) else ours[is_kept, :]
         if getattr(ours, "voom_xy", None) is not None:
             x, y = (each[each.index.isin(kept)] for each in (ours.voom_xy.x, ours.voom_xy.y))
-            ours.voom_xy, line = compat.Fields(x=x, y=y), ours.voom_line
+            ours.voom_xy, line = ours.voom_xy.copy(x=x, y=y), ours.voom_line
             ours.voom_line = compat.Fields(x=np.sort(x), y=np.interp(np.sort(x), line.x, line.y))
     replayed.ours = Described({field: ours}) if name == "fitVarPartModel" else ours
 

@@ -8,16 +8,14 @@ import numpy as np
 import pandas as pd
 
 from cytepool import compat
+from cytepool.formula import parse_formula
 from rparity.analyses.calls.functions import COMPAT
 from rparity.analyses.calls.runs import RCall
 from rparity.analyses.calls.tables import tables_of
 from rparity.analyses.calls.translation import zero_based
 from rparity.analyses.calls.values import Described, as_fields, fields_of, python_name, r_labels
 
-_INTERNAL = ("assign", "formula", "data", "eigen_vectors")
-"""R's working notes, its copies of the arguments, and what rounding decides."""
-
-_STYLES = (".xlab", ".ylab", ".pch", ".cex", ".col", ".lty", ".delta")
+_STYLES = (".pch", ".cex", ".col", ".lty", ".delta")
 """How R would draw voom's plot."""
 
 _COLUMNS = {
@@ -33,6 +31,9 @@ _COLUMNS = {
 
 _ESTIMATES = pd.Index(["Estimate", "Std. Error"], dtype=object)
 _OF_MEANS = ("emmeans", "lsmeans", "pairs", "contrast", "summary", "test")
+_LEAST_GAP = 1e-6
+"""An eigenvector's rounding error is about 1e-16 over the relative gap to the next eigenvalue."""
+
 _TUKEY_FLOOR = 1e-6
 """R takes Tukey's p-value as 1 less an integral with about 8 correct decimals."""
 
@@ -115,7 +116,10 @@ def tables_of_result(function: str, result: Any) -> dict[str, pd.DataFrame]:
     if function == "fitVarPartModel":
         return table_of_models(result)
     if (fields := fields_of(result)) is not None:
-        result = {name: value for name, value in fields.items() if name not in _INTERNAL}
+        # `assign` comes from an attribute of the design, which is not recorded. The sequences compare it.
+        result = {name: value for name, value in fields.items() if name != "assign"}
+        if isinstance(result.get("formula"), str):
+            result["formula"] = str(parse_formula(result["formula"]))
         if "qr" in result:
             result["qr"] = _multiplied_out(result["qr"])
         if (
@@ -129,6 +133,7 @@ def tables_of_result(function: str, result: Any) -> dict[str, pd.DataFrame]:
         return {name: _above_floor(table) for name, table in tables_of(result)}
     if function == "plotMDS":
         result |= {name: _pointing_up(result[name]) for name in "xy"}
+        result["eigen_vectors"] = _distinct_vectors(result["eigen_vectors"], result["eigen_values"])
     return {python_name(name): table for name, table in tables_of(result) if not name.endswith(_STYLES)}
 
 
@@ -161,7 +166,13 @@ def _above_floor(table: pd.DataFrame) -> pd.DataFrame:
 
 def _pointing_up(coordinates: Any) -> Any:
     """The sign of a dimension means nothing."""
-    return coordinates * np.sign(np.asarray(coordinates) @ np.sqrt(np.arange(len(coordinates))))
+    return coordinates * np.sign(np.sqrt(np.arange(len(coordinates))) @ np.asarray(coordinates))
+
+
+def _distinct_vectors(vectors: pd.DataFrame, eigenvalues: np.ndarray) -> pd.DataFrame:
+    """The eigenvectors, with zeros for those of a repeated eigenvalue, which rounding may rotate at will."""
+    gaps = np.abs(np.diff(eigenvalues, prepend=np.inf, append=np.inf))
+    return _pointing_up(vectors) * (np.minimum(gaps[:-1], gaps[1:]) > _LEAST_GAP * eigenvalues.max())
 
 
 def _model_tables(model: Any) -> dict[str, pd.DataFrame]:

@@ -30,6 +30,13 @@ FAULTS = [
         forcing(robust=True),
     ),
     Fault(
+        "the terms are counted from 0",
+        "sequence_of_odd_designs",
+        "lmFit",
+        "cytepool.compat.limma.fitting.assigned_terms",
+        lambda true, design: true(design) - 1,
+    ),
+    Fault(
         "dream fits by maximum likelihood",
         "sequence_of_dream",
         "dream",

@@ -172,7 +172,10 @@ def _call(ledger: Ledger[Any], step: Mapping[str, Any], given: dict[str, Any], r
     elif (
         outcome.verdict == AGREES and outcome.python.tolerance == "closed form" and call.name != "ids2indices"
     ):
-        return outcome.python.run([each.value for each in outcome.python.arguments])
+        ours = outcome.python.run([each.value for each in outcome.python.arguments])
+        if call.name == "lmFit" and call.result.assign is not None and ours.design.attrs:
+            ledger.compare_names("assign", *(np.atleast_1d(each.assign) for each in (ours, call.result)))
+        return ours
     return call.result
 
 

@@ -148,3 +148,9 @@ def test_a_covariance_past_the_limit_is_refused(monkeypatch, v, fit):
     for call in (variancePartition.vcov, variancePartition.mvTest):
         with pytest.raises(LimitError, match="limit is 100"):
             call(fit, v, coef="sexmale")
+
+
+def test_a_fit_keeps_the_formulas_variables_in_the_tables_order():
+    samples = pd.DataFrame({"donor": list("aabbcc"), "unused": 1, "time": [0, 1] * 3})
+    fit = variancePartition.dream([[1.0, 2, 4, 6, 7, 10]], "~ time + (1|donor)", samples)
+    assert list(fit.data) == ["donor", "time"]

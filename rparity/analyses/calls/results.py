@@ -120,6 +120,8 @@ def tables_of_result(function: str, result: Any) -> dict[str, pd.DataFrame]:
         result = {name: value for name, value in fields.items() if name != "assign"}
         if isinstance(result.get("formula"), str):
             result["formula"] = str(parse_formula(result["formula"]))
+        if isinstance(result.get("data"), pd.DataFrame):  # The recorder gives it in the formula's order.
+            result["data"] = result["data"].sort_index(axis=1)
         if "qr" in result:
             result["qr"] = _multiplied_out(result["qr"])
         if (

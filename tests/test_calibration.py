@@ -8,7 +8,8 @@ import pytest
 
 from cytepool.simulate import simulate_study
 from validation import calibration
-from validation.calibration_studies import REAL, RIGHT_MODELS, WRONG_MODELS
+from validation.calibration_real import REAL
+from validation.calibration_simulated import RIGHT_MODELS, WRONG_MODELS
 
 SETTINGS = {setting.name: setting for setting in (*RIGHT_MODELS, *WRONG_MODELS)}
 

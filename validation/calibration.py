@@ -21,9 +21,10 @@ import pandas as pd
 
 import cytepool
 from cytepool.options import among
-from validation import calibration_studies as studies
 from validation.calibration_peers import PEERS, peer_tables
-from validation.calibration_studies import Real, Simulated, Tests, Trial
+from validation.calibration_real import HARD, REAL, Real
+from validation.calibration_simulated import RIGHT_MODELS, WRONG_MODELS, Simulated
+from validation.calibration_trials import Tests, Trial
 
 LEVEL, TREAT_LFC = 0.05, 0.3
 SIMULATED_BOUND, REAL_BOUND, MEAN_BOUND, POWER_LOSS = 0.07, 0.09, 0.055, 0.02
@@ -155,10 +156,10 @@ class Table:
 
 
 TABLES = {
-    "right": Table("Simulated, with the right model", studies.RIGHT_MODELS, SIMULATED_BOUND, True),
-    "wrong": Table("Simulated, with a wrong model", studies.WRONG_MODELS, SIMULATED_BOUND, False),
-    "real": Table("Real studies", studies.REAL, REAL_BOUND, True),
-    "hard": Table("Real studies, made hard", studies.HARD, REAL_BOUND, False),
+    "right": Table("Simulated, with the right model", RIGHT_MODELS, SIMULATED_BOUND, True),
+    "wrong": Table("Simulated, with a wrong model", WRONG_MODELS, SIMULATED_BOUND, False),
+    "real": Table("Real studies", REAL, REAL_BOUND, True),
+    "hard": Table("Real studies, made hard", HARD, REAL_BOUND, False),
 }
 
 

@@ -16,7 +16,7 @@ import pandas as pd
 import cytepool
 from cytepool import stats
 from cytepool.formula import independent_columns, parse_formula
-from validation.calibration_studies import Tests, Trial
+from validation.calibration_trials import Tests, Trial
 
 PEERS = ("edgeR", "limma-voom")
 

@@ -52,6 +52,15 @@ def test_a_linear_model_is_not_too_sure_of_its_abundant_genes():
     assert max(small_shares(fit, 0.01)) < 0.019 < small_shares(fit, 0.01, low_count_moderation=False)[0]
 
 
+@pytest.mark.parametrize("formula", ["~ arm * visit + (1|donor)", "~ donor + visit + arm:visit"])
+def test_genes_that_a_treatment_switches_on_are_not_moderated_as_rare_ones(formula):
+    data, rng, switched = shallow(), np.random.default_rng(1), np.arange(GENES - 40, GENES)
+    data.iloc[switched] = rng.poisson(np.where(SHEET["visit"], rng.lognormal(7, 0.4, (40, 16)), 0.2))
+    result = dream_voom(data, formula, samples=SHEET)
+    df = unsorted(result, result.part.design.coefficient_names[-1])["df"].rename(int)
+    assert df[switched].max() < 40 < df.drop(switched).loc[ABUNDANT:].median()
+
+
 @pytest.mark.parametrize(("analyse", "formula"), [(dream_voom, FORMULA), (limma_voom, "~ arm + visit")])
 def test_the_prior_df_are_limited_if_one_group_is_far_deeper(analyse, formula):
     thinned = np.random.default_rng(0).binomial(shallow(), np.where(SHEET["arm"], 0.1, 1))

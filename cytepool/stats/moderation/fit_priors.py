@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -34,19 +35,31 @@ def _checked_limit(most_df: float) -> float:
     return number_between(most_df, "most_df", 0, np.inf, ends="[]")
 
 
-def _strata(mean_values: Floats, included: Flags) -> Integers:
-    """Strata of mean expression: the 300 highest genes, those down to rank 900, to rank 2,700, and so on.
+def _abundance(fit: LinearModelFit | MixedModelFit) -> Floats:
+    """The log2 of each gene's mean count per million, from log2 values.
+
+    The mean of the logarithms would take a gene that is off in half of the samples for a rare one. But its
+    tests lean on the samples in which it is on, and there it varies as an abundant gene does.
+    """
+    highest = np.fmax.reduce(fit.values, axis=0)
+    shares = np.exp2(fit.values - highest)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.asarray(highest + np.log2(shares.sum(axis=0, where=shares > 0) / fit.n_observed))
+
+
+def _strata(abundance: Floats, included: Flags) -> Integers:
+    """Strata of abundance: the 300 highest genes, those down to rank 900, to rank 2,700, and so on.
 
     In a shallow library the variance of a rare gene is counting noise, which is nearly the same in all of
     them, while that of an abundant gene is its own. One prior for both is too sure of the abundant ones.
     """
-    descending, ranks, rank = np.sort(mean_values[included])[::-1], [], constants.FIRST_STRATUM
+    descending, ranks, rank = np.sort(abundance[included])[::-1], [], constants.FIRST_STRATUM
     while 1.5 * rank <= len(descending):
         ranks.append(rank - 1)
         rank *= constants.STRATUM_GROWTH
     # Genes with the same counts in other samples have means that differ only by rounding. They stay together.
     edges = np.unique(descending[ranks]) - 1e-9 * np.abs(descending).max(initial=0)
-    return np.digitize(np.nan_to_num(mean_values), edges)
+    return np.digitize(np.nan_to_num(abundance), edges)
 
 
 def variance_prior(
@@ -72,8 +85,8 @@ def variance_prior(
         robust, winsor_tail_p, prior_estimator: As for `squeeze_variances`.
         min_residual_df: Features with fewer residual degrees of freedom stay out of the prior, and their
             moderated tests are NaN. dreamlet uses 1.
-        low_counts: Whether strata of mean expression get priors of their own, by default by likelihood.
-            Data in which many genes have only a few counts need that.
+        low_counts: Whether strata of abundance get priors of their own, by default by likelihood. Log2
+            counts per million need that if many genes have only a few counts.
         most_df: A limit on the prior degrees of freedom.
 
     Returns:
@@ -88,7 +101,7 @@ def variance_prior(
         raise TypeError(f"fit must be a LinearModelFit or a MixedModelFit, got {type(fit).__name__}")
     variance = fit.residual_variance / (fit.mean_weights if isinstance(fit, MixedModelFit) else 1)
     included = _with_enough_df(fit, min_residual_df)
-    strata = _strata(fit.mean_values, included & fit.has_fit) if switch(low_counts, "low_counts") else None
+    strata = _strata(_abundance(fit), included & fit.has_fit) if switch(low_counts, "low_counts") else None
     prior = squeeze_variances(
         np.where(included, variance, np.nan),
         fit.residual_df,
@@ -166,6 +179,10 @@ class ContrastPrior(Frozen):
         scaled = (variance + change * has_prior) / unscaled
         return tuple(self._squeeze_one(scaled[:, k], df[:, k], n_threads) for k in range(df.shape[1]))
 
+    @cached_property
+    def _abundance(self) -> Floats | None:
+        return None if self.low_counts is None else _abundance(self.low_counts)
+
     def _squeeze_one(self, variance: Floats, df: Floats, n_threads: int | None) -> VariancePrior:
         tested = self.included & (variance > 0) & (df > 0)
         if not (count := np.count_nonzero(tested)):
@@ -177,7 +194,7 @@ class ContrastPrior(Frozen):
             covariate=self.covariate if count >= constants.CONTRAST_TREND_FEATURES else None,
             robust=self.robust,
             prior_estimator=self.prior_estimator,
-            strata=None if self.low_counts is None else _strata(self.low_counts.mean_values, tested),
+            strata=None if self._abundance is None else _strata(self._abundance, tested),
             n_threads=n_threads,
         )
         return prior.capped(min(constants.CONTRAST_PRIOR_DF_PER_FEATURE * count, self.most_df))

@@ -15,6 +15,7 @@ from rparity.analyses.limma.steps import (
     combinations_of,
     is_past_kenward_roger,
     squeezed,
+    strata_of,
 )
 from rparity.analyses.study.cases import StudyCase, StudyLedger
 from rparity.analyses.study.optima import OurFit, Quantity
@@ -116,7 +117,10 @@ class ContrastModeration(Moderation):
             options.trend and tested.sum() >= _TREND_FROM_GENES,
             options.prior_estimator or "likelihood",
         )
-        prior = squeezed(self.case, variance, df, fit.mean_values, trend=trend, prior_estimator=estimator)
+        strata = strata_of(self.case, fit, variance)
+        prior = squeezed(
+            self.case, variance, df, fit.mean_values, strata, trend=trend, prior_estimator=estimator
+        )
         most = min(_PRIOR_DF_PER_GENE * tested.sum(), options.most_prior_df or np.inf)
         prior_df = np.minimum(prior.prior_df, most)
         posterior = (np.where(prior_df > 0, prior_df * prior.prior_variance, 0) + df * variance) / (

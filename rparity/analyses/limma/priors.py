@@ -60,7 +60,7 @@ def check_squeezing(
 
     def prior_by(unfitted_df: float = 0, **estimator: str) -> stats.VariancePrior:
         variances, counts = np.where(df == 0, 0, variance), np.where(df == 0, unfitted_df, df)
-        return squeezed(ledger.case, variances, counts, means, **changes | estimator)
+        return squeezed(ledger.case, variances, counts, means, None, **changes | estimator)
 
     def shown_by(other: stats.VariancePrior, name: Explanation, evidence: str) -> Finding:
         holds = np.all(

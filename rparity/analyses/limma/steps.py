@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import stdtr
 
 from cytepool import limits, stats
@@ -103,15 +104,22 @@ def combinations_of(tests: Any, contrasts: Floats) -> Any:
     return replace(found, estimate=estimate, standard_error=error, t=estimate / error)
 
 
+def strata_of(case: StudyCase, fit: Any, variance: Floats) -> Integers | None:
+    """With low counts, each gene's stratum, by the rank of its mean count per million."""
+    if not case.options.low_count_moderation:
+        return None
+    means = np.log2(pd.DataFrame(2.0**fit.values).mean().to_numpy())
+    highest = -np.sort(-means[np.isfinite(variance)])
+    ranks = np.array([rank for rank in _STRATA_END_AT if len(highest) >= 1.5 * rank], dtype=int)
+    return np.asarray((means[:, None] < highest[ranks - 1] - 1e-9 * np.abs(highest).max()).sum(axis=1))
+
+
 def squeezed(
-    case: StudyCase, variance: Floats, df: Floats, means: Floats, **changes: Any
+    case: StudyCase, variance: Floats, df: Floats, means: Floats, strata: Integers | None, **changes: Any
 ) -> stats.VariancePrior:
-    """limma's prior, under the case's options. With low counts there is one for each stratum of genes."""
-    options, strata = vars(case.options) | changes, None
-    if options["low_count_moderation"]:
-        highest = -np.sort(-means[np.isfinite(variance)])
-        ranks = np.array([rank for rank in _STRATA_END_AT if len(highest) >= 1.5 * rank], dtype=int)
-        strata = (means[:, None] < highest[ranks - 1] - 1e-9 * np.abs(highest).max()).sum(axis=1)
+    """limma's prior, under the case's options. If there are strata of genes, each has its own."""
+    options = vars(case.options) | changes
+    if strata is not None:
         options["prior_estimator"] = options["prior_estimator"] or "likelihood"
     return in_strata(
         strata,
@@ -140,8 +148,8 @@ def in_strata(strata: Integers | None, variance: Floats, df: Floats, **options: 
 def own_prior(case: StudyCase, fit: Any) -> stats.VariancePrior:
     """That of the residual variances. A mixed model's are those of an observation of average weight."""
     variance = fit.residual_variance / (fit.mean_weights if case.mixed else 1)
-    enough = fit.residual_df >= case.options.min_residual_df
-    prior = squeezed(case, np.where(enough, variance, np.nan), fit.residual_df, fit.mean_values)
+    variance = np.where(fit.residual_df >= case.options.min_residual_df, variance, np.nan)
+    prior = squeezed(case, variance, fit.residual_df, fit.mean_values, strata_of(case, fit, variance))
     return prior if case.options.most_prior_df is None else prior.capped(case.options.most_prior_df)
 
 

@@ -4,12 +4,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 
 import cytepool
 from rparity import check_study
-from rparity.engine.faults import Fault, scaling
+from rparity.engine.faults import Fault, forcing, scaling
 from tests.fixtures import recorded
 from tests.rparity.commands import answering, run
 from tests.rparity.generated import cases, require_live_parity
@@ -76,6 +77,54 @@ def test_a_wrong_default_test_of_sets_fails_at_the_users_result(ranks):
     assert verdict().passed
     with Fault("", "", "", "cytepool.stats.camera_tests", wrong_by_default).planted():
         assert "diverge at the stage 'your result'" in verdict().headline
+
+
+def wrong_model(formula, responses, raised):
+    """Six donors with three replicates at each of two visits, and sets of the genes."""
+    rng, names = np.random.default_rng(0), [f"g{each}" for each in range(600)]
+    donor, visit = np.divmod(np.arange(12).repeat(3), 2)
+    samples = pd.DataFrame({"donor": [f"d{each}" for each in donor], "visit": visit}).rename("s{}".format)
+    logs = 0.2 * rng.normal(size=(600, 36)) + responses * rng.normal(size=(600, 12)).repeat(3, axis=1)
+    logs += rng.uniform(6, 10, (600, 1)) + np.outer(
+        rng.uniform(0.3, 2, 600) * (rng.random(600) < raised), visit
+    )
+    counts = pd.DataFrame(rng.poisson(2**logs), names, samples.index)
+    sets = {f"set{start}": names[start::40] for start in range(8)}
+    return cytepool.dream_voom(counts, formula, samples=samples), {"gene_sets": sets, "coef": "visit"}
+
+
+def squared(true, *arguments):
+    return true(*arguments) ** 2
+
+
+@pytest.mark.live
+@pytest.mark.parametrize(
+    ("analysis", "responses", "raised", "target", "fault"),
+    [
+        ("camera", 0.3, 0, "cytepool.stats.camera_tests", forcing(sandwich=None)),
+        ("fry", 0.3, 0, "cytepool.stats.fry_tests", forcing(sandwich=None)),
+        ("fry", 0.3, 0, "cytepool.stats.sandwich.screening.Screen.scores", squared),
+        ("fry", 0, 0.3, "cytepool.stats.fry_tests", forcing(centered=False)),
+        ("camera", 0, 0, "cytepool.stats.gene_sets.competitive.mean_correlations", squared),
+    ],
+)
+def test_default_set_tests_are_worked_out_from_the_residuals(analysis, responses, raised, target, fault):
+    result, options = wrong_model("~ donor + visit", responses, raised)
+    verdict = check_study(result, analysis=analysis, **options)
+    assert verdict.passed, verdict.summary()
+    assert "of your 8 sets" not in verdict.summary()
+    with Fault("", "", "", target, fault).planted():
+        (comparison,) = check_study(result, analysis=analysis, **options).comparisons
+    assert any(check.failed and "residuals" in check.quantity for check in comparison.checks)
+
+
+@pytest.mark.live(needs=["zenith"], recording="cases/zenith_*.npz")
+@pytest.mark.parametrize(("formula", "responses"), [("~ visit + (1|donor)", 0.3), ("~ donor + visit", 0)])
+def test_zeniths_default_correlations_are_worked_out(formula, responses):
+    result, options = wrong_model(formula, responses, 0)
+    verdict = check_study(result, analysis="zenith", genes=30, **options)
+    assert verdict.passed, verdict.summary()
+    assert any("residuals" in check.quantity for check in verdict.comparisons[0].checks)
 
 
 def test_a_test_that_r_lacks_is_refused():

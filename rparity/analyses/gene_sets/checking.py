@@ -14,6 +14,7 @@ from cytepool.errors import InputError
 from cytepool.files import read_gene_sets
 from cytepool.formula import level_label
 from rparity.analyses.gene_sets.cases import Fry, RankedCamera, SetCase, Zenith
+from rparity.analyses.gene_sets.default_tests import DefaultTests
 from rparity.analyses.gene_sets.tables import check_table, comparable
 from rparity.analyses.study.cases import seeded_choice
 from rparity.analyses.study.checking import RESULT, chosen_types
@@ -138,7 +139,10 @@ class _Study:
             is_same &= is_plain and not self.part.options["robust"]
         if like_r and is_same:
             check_table(ledger, rows.drop(columns=["FDR", "FDR.Mixed"], errors="ignore"), "statistic")
-        elif self.kind is Fry or (like_r and not self.is_mixed):
+        elif self.kind is Fry and not like_r:
+            left = self._check_residuals(ledger, rows, "PValue")
+            ledger.not_checked[RESULT] = "; ".join([*left, "PValue.Mixed was taken as it stands"])
+        elif like_r and not self.is_mixed:
             ledger.not_checked[RESULT] = "R has no equal of this call: only R's method was compared"
         else:
             self._check_formulas(ledger, rows, like_r)
@@ -164,8 +168,15 @@ class _Study:
             )
         ours, expected = comparable("PValue", rows["PValue"]), comparable("PValue", p)
         ledger.compare("PValue", "closed form", ours, expected, scale=own_size(expected), labels=names)
-        if is_estimated:
+        if is_estimated and like_r:
             ledger.not_checked[RESULT] = "the correlations in your table were taken as they stand"
+        elif is_estimated and (left := self._check_residuals(ledger, rows, "Correlation")):
+            ledger.not_checked[RESULT] = left[0]
+
+    def _check_residuals(self, ledger: Ledger[Any], rows: pd.DataFrame, column: str) -> list[str]:
+        sets = {name: self.genes.get_indexer(members) for name, members in self.sets.items()}
+        dense = DefaultTests(self.part, self.tests, is_weighted=self.kind is not Zenith)
+        return dense.compare(ledger, rows, sets, column)
 
 
 def _dense_p(z: np.ndarray, inside: np.ndarray, correlation: float, df: float, noise_only: bool) -> float:

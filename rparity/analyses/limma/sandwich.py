@@ -26,7 +26,7 @@ _MOST_DF_IN_STRATA = 10
 _TREND_FROM_GENES, _PRIOR_DF_PER_GENE = 50, 0.25
 _SURE = 4
 """cytepool may clear a model from some of the genes, but not one that is so many times past a tolerance."""
-_DENSE_OPERATIONS, _BLOCK_NUMBERS = 2e9, 2**21
+DENSE_OPERATIONS, _BLOCK_NUMBERS = 2e9, 2**21
 
 
 def _fixed_factors(design: Design) -> dict[str, Integers]:
@@ -265,7 +265,7 @@ class SandwichModeration(Moderation):
 
     def _compare(self, tests: Tests, group: str | None, known: Any) -> None:
         """cytepool's variances against the dense ones, in genes that R fitted too, as far as time allows."""
-        affordable = max(int(_DENSE_OPERATIONS / tests.fit.design.n_samples**3), 2)
+        affordable = max(int(DENSE_OPERATIONS / tests.fit.design.n_samples**3), 2)
         chosen = np.flatnonzero(known & self.genes.isin(self.ledger.genes))[: min(affordable, 50)]
         if (key := (tests.contrasts.tobytes(), group)) in self._compared or not len(chosen):
             return

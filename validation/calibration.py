@@ -22,7 +22,7 @@ import pandas as pd
 import cytepool
 from cytepool.options import among
 from validation.calibration_peers import PEERS, peer_tables
-from validation.calibration_real import HARD, REAL, Real
+from validation.calibration_real import HARD, REAL, UNCHANGED, Real
 from validation.calibration_simulated import RIGHT_MODELS, WRONG_MODELS, Simulated
 from validation.calibration_trials import Tests, Trial
 
@@ -43,7 +43,7 @@ def _options(method: str, trial: Trial) -> dict[str, Any]:
 
 
 def outcome(table: pd.DataFrame, changed: pd.Series) -> dict[str, float]:
-    """From a table sorted by p-value: its false share, and the recall at the nominal and at a true 5%."""
+    """From a table sorted by p-value: its false calls, and the recall at the nominal and at a true 5%."""
     table = table[table["P.Value"].notna()]
     true, called = changed[table.index].to_numpy(), table["adj.P.Val"].to_numpy() < LEVEL
     found = np.cumsum(true)
@@ -51,6 +51,7 @@ def outcome(table: pd.DataFrame, changed: pd.Series) -> dict[str, float]:
     total = changed.sum() or np.nan
     return {
         "FDR": (called & ~true).sum() / max(called.sum(), 1),
+        "false": (called & ~true).sum(),
         "power": (called & true).sum() / total,
         "recall": found[honest].max(initial=0) / total,
     }
@@ -102,18 +103,24 @@ class Table:
     """Some settings, and what is asked of them.
 
     Attributes:
-        bound: The limit on the false discovery rates, and on the share of intervals that miss.
+        bound: The limit on the false discovery rates, and on the share of intervals that miss. None is for
+            studies without any effect, which show a limit of the method and are only reported.
         is_right: Whether their models are right. Then the default stands beside dream, and else beside peers.
     """
 
     title: str
     settings: Sequence[Simulated | Real]
-    bound: float
+    bound: float | None
     is_right: bool
 
     @property
     def columns(self) -> dict[str, str]:
         """By its heading, the outcomes in a cell."""
+        if self.bound is None:
+            compared = {"Default": "default", "Plain": "plain"} | {name: name for name in PEERS}
+            return {
+                heading: f"{{FDR {name}:.0f}} / {{false {name}:.1f}}" for heading, name in compared.items()
+            }
         own = {"FDR": "{FDR default:.1f}±{FDR default SE:.1f}", "Power": "{power default:.2g}"}
         own |= {"Intervals miss": "{missed default:.1f}", "FDR, treat": "{treat default:.1f}"}
         others = {"Plain": "plain"} | (
@@ -126,6 +133,8 @@ class Table:
 
     def holds(self, setting: Simulated | Real, found: pd.DataFrame) -> pd.Series:
         """Whether each test is within its bounds."""
+        if self.bound is None:
+            return pd.Series(True, found.index)
         holds = ~(found.filter(["FDR default", "treat default", "missed default"]) > self.bound).any(axis=1)
         if self.is_right and isinstance(setting, Simulated):
             holds &= found["power default"] >= found["power plain"] - POWER_LOSS
@@ -144,7 +153,9 @@ class Table:
             found = measure(setting, repeats, methods, peers, **source)
             name, found["holds"] = f"{setting.name} ({repeats:,})", self.holds(setting, found)
             for test, row in found.iterrows():
-                percent = defaultdict(lambda: np.nan, 100 * row)
+                percent = defaultdict(
+                    lambda: np.nan, (100 * row).to_dict() | row.filter(like="false").to_dict()
+                )
                 cells = (cell.format_map(percent) for cell in self.columns.values())
                 line = "|".join([name, str(test), *("" if "nan" in cell else cell for cell in cells)])
                 print(f"|{line}|{'' if row['holds'] else ' MISSED'}", flush=True)
@@ -160,6 +171,7 @@ TABLES = {
     "wrong": Table("Simulated, with a wrong model", WRONG_MODELS, SIMULATED_BOUND, False),
     "real": Table("Real studies", REAL, REAL_BOUND, True),
     "hard": Table("Real studies, made hard", HARD, REAL_BOUND, False),
+    "unchanged": Table("Real studies without any effect", UNCHANGED, None, False),
 }
 
 
@@ -175,7 +187,8 @@ def main() -> int:
         available = [each for each in table.settings if options.folder or isinstance(each, Simulated)]
         if chosen := [each for each in available if options.only in each.name]:
             found = replace(table, settings=chosen).report(options)
-            holds = holds and found["holds"].all() and found["FDR default"].mean() <= MEAN_BOUND
+            if table.bound is not None:
+                holds = holds and found["holds"].all() and found["FDR default"].mean() <= MEAN_BOUND
     return 0 if holds else 1
 
 

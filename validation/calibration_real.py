@@ -1,6 +1,6 @@
 """The real studies, under made-up labels, on which validation/calibration.py measures the tests."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -196,4 +196,24 @@ HARD = [
     _PIG("Pigs, 30% of genes raised", raised=0.3, tests=_BETWEEN, studies=100),
     _PIG("Pigs, 50% of genes raised", raised=0.5, tests=_BETWEEN, studies=100),
     _TB("Dendritic cells, 5 + 5, 30% of genes raised", arms=(5, 5), raised=0.3, tests=_BETWEEN, studies=100),
+]
+
+_WITHOUT_EFFECTS = (
+    "Dendritic cells, 3 + 3",
+    "Dendritic cells, 4 + 12",
+    "Blood, 3 + 3",
+    "Primates, 6 + 6",
+    "Pseudobulk, monocytes, 4 + 4",
+    "Pseudobulk, CD4 T cells, 4 + 4",
+    "Pseudobulk, B cells, 4 + 4",
+    "Kidney, 6 areas for each donor and side",
+    "Pigs, 4 + 4, 4 times",
+    "Cervix, 14 + 15",
+    "Heart, stroma, 7 + 8",
+)
+
+UNCHANGED = [
+    replace(each, changed=0, least=0, tests={"between": "arm", "within": "side"}, studies=100)
+    for each in REAL + HARD
+    if each.name in _WITHOUT_EFFECTS
 ]

@@ -33,6 +33,9 @@ LEAST_UNCHANGED = 0.4
 PARTS, AGREEMENT = 8, 3.0
 """A mode must be this many times its own error, which is judged from so many disjoint parts of the genes."""
 
+STARTS = 20
+"""About so many genes are tried as starts, if the peak that is uphill from zero is too low."""
+
 _MOST_STEPS, _STEP_TOLERANCE = 500, 1e-6
 
 
@@ -197,19 +200,32 @@ def _agreed_mode(effects: Floats, variances: Floats) -> Floats | None:
     """The mode of the (n_genes, df) effects, or None if they should not be centred on it."""
     df = effects.shape[1]
     width = np.sqrt(df) / 2
-    mode = _mode(effects, width * variances)
+    widths, least_height = width * variances, LEAST_UNCHANGED * (1 + 1 / width) ** (-df / 2)
+    for start in _starts(effects, widths):
+        mode = _mode(effects, widths, start)
+        if _kernels(effects - mode, widths).mean() >= least_height:
+            break
+    else:
+        return None
     if mode @ mode <= LEAST_SHIFT**2 * np.median(variances):
         return None
-    height_if_unchanged = (1 + 1 / width) ** (-df / 2)
-    if _kernels(effects - mode, width * variances).mean() < LEAST_UNCHANGED * height_if_unchanged:
-        return None
-    parts = [_mode(effects[part::PARTS], width * variances[part::PARTS]) for part in range(PARTS)]
+    parts = [_mode(effects[part::PARTS], widths[part::PARTS], start) for part in range(PARTS)]
     return mode if mode @ mode > AGREEMENT**2 * np.var(parts, axis=0, ddof=1).sum() / PARTS else None
 
 
-def _mode(effects: Floats, variances: Floats) -> Floats:
-    """The peak of the sum of `_kernels` that is reached uphill from zero, by mean shift (Cheng 1995)."""
-    mode, tolerance = np.zeros(effects.shape[1]), _STEP_TOLERANCE**2 * np.median(variances)
+def _starts(effects: Floats, variances: Floats) -> Iterator[Floats]:
+    """Zero, and then the effects of the gene, among some, where the density is the highest.
+
+    The peaks of a precise study are narrow, so zero can lie under a small peak of changed genes.
+    """
+    yield np.zeros(effects.shape[1])
+    candidates = effects[:: len(effects) // STARTS]
+    yield max(candidates, key=lambda each: _kernels(effects - each, variances).sum())
+
+
+def _mode(effects: Floats, variances: Floats, start: Floats) -> Floats:
+    """The peak of the sum of `_kernels` that is reached uphill from `start`, by mean shift (Cheng 1995)."""
+    mode, tolerance = start.copy(), _STEP_TOLERANCE**2 * np.median(variances)
     for _ in range(_MOST_STEPS):
         distances = effects - mode
         weights = _kernels(distances, variances) / variances

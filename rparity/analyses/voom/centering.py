@@ -52,6 +52,7 @@ def _term_columns(design: Design) -> Iterator[Flags]:
 def _shift(values: Floats, design: Design, own: Flags) -> Floats | float:
     """What the log2 factors gain for the terms in the columns `own`."""
     from scipy.linalg import orth
+    from scipy.spatial.distance import cdist
 
     lengths = np.linalg.norm(design.matrix, axis=0)
     columns, ones = design.matrix / np.where(lengths > 0, lengths, 1), np.ones((design.n_samples, 1))
@@ -69,19 +70,21 @@ def _shift(values: Floats, design: Design, own: Flags) -> Floats | float:
     effects, variances = values.T @ directions, (variances + np.median(variances)) / (2 * expected)
     df = directions.shape[1]
     widths = variances * np.sqrt(df) / 2
-    mode, height = _peak(effects, widths)
-    parts = np.array([_peak(effects[part::8], widths[part::8])[0] for part in range(8)])
+    start, least_height = np.zeros(df), 0.4 * (1 + 2 / np.sqrt(df)) ** (-df / 2)
+    if _peak(effects, widths, start)[1] < least_height:
+        tried = effects[:: len(effects) // 20]
+        start = tried[np.exp(-cdist(tried, effects, "sqeuclidean") / (2 * widths)).sum(axis=1).argmax()]
+    mode, height = _peak(effects, widths, start)
+    parts = np.array([_peak(effects[part::8], widths[part::8], start)[0] for part in range(8)])
     size, error = np.linalg.norm(mode), np.sqrt(parts.var(axis=0, ddof=1).sum() / 8)
-    unchanged = height * (1 + 2 / np.sqrt(df)) ** (df / 2)
-    if size <= np.sqrt(np.median(variances)) / 4 or size <= 3 * error or unchanged < 0.4:
+    if size <= np.sqrt(np.median(variances)) / 4 or size <= 3 * error or height < least_height:
         return 0.0
     shift = columns[:, own] @ np.linalg.lstsq(directions.T @ columns[:, own], mode, rcond=1e-10)[0]
     return shift - shift.mean()
 
 
-def _peak(effects: Floats, widths: Floats) -> tuple[Floats, float]:
-    """The place and the height of the peak of the genes' mean kernel that lies uphill from zero."""
-    mode = np.zeros(effects.shape[1])
+def _peak(effects: Floats, widths: Floats, mode: Floats) -> tuple[Floats, float]:
+    """The place and the height of the peak of the genes' mean kernel that lies uphill from `mode`."""
     for _ in range(500):
         kernels = np.exp(-np.square(effects - mode).sum(axis=1) / (2 * widths))
         last, mode = mode, np.average(effects, axis=0, weights=kernels / widths) if kernels.any() else mode

@@ -1,9 +1,12 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from cytepool import stats
 from cytepool.formula import Design
+from rparity.analyses.voom.centering import checked_factors
 
 SAMPLES = pd.DataFrame(
     {"donor": np.repeat(list("stuvwxyz"), 3), "arm": np.repeat(list("ab"), 12), "visit": list("pqr") * 8}
@@ -41,6 +44,23 @@ def test_unchanged_genes_are_centred_when_many_rise(share):
     assert abs(_bias(counts, found.factors)) < 0.03 < 0.08 < _bias(counts, tmm)
     assert found.shifts["visit"] == pytest.approx(_bias(counts, tmm), abs=0.04)
     assert found.factors.prod() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_precise_study_is_centred_although_zero_lies_among_the_changed_genes(seed):
+    rng, arm = np.random.default_rng(seed), np.arange(200) % 2 == 1
+    effects = rng.uniform(0.3, 2, 1_000) * (rng.random(1_000) < 0.45)
+    counts = rng.poisson(2 ** (rng.normal(8, 0.3, (200, 1_000)) + np.outer(arm, effects)))
+    design, pairs = Design.from_formula("~ arm", pd.DataFrame({"arm": arm})), []
+    ledger = SimpleNamespace(stage="", compare=lambda _, __, *pair, labels: pairs.append(pair))
+    factors = checked_factors(ledger, counts, counts.sum(axis=1), design, "TMM")
+    assert (
+        abs(_bias(counts, factors, arm))
+        < 0.01
+        < 0.3
+        < _bias(counts, stats.normalization_factors(counts), arm)
+    )
+    np.testing.assert_allclose(*pairs[0], rtol=1e-6)
 
 
 def test_genes_that_change_both_ways_keep_their_factors():

@@ -4,15 +4,16 @@ import lzma
 import re
 import warnings
 import zlib
-from contextlib import suppress
-from functools import partial
-from itertools import islice
+from collections.abc import Iterable
+from itertools import filterfalse, islice
+from operator import itemgetter, length_hint
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from cytepool import stats
 from cytepool.arrays import Floats, Labels
@@ -24,6 +25,8 @@ from cytepool.files.records import COMPRESSIONS
 from cytepool.formula import level_label
 from cytepool.stats.counts.replicates import are_first
 from cytepool.stats.numerics.validation import group_codes
+
+_OPEN_QUOTE = 'a line opens a quote (") and does not close it'
 
 
 def readDGE(
@@ -86,15 +89,12 @@ def readDGE(
     if len(columns) != 2:
         raise InputError(f"columns must be two columns, for the genes and their counts, got {columns!r}")
     marks = {"delimiter": sep or None, "comments": comment_char or None}
-    read = [_read_counts(Path(path or "", file), columns, header, skip, marks) for file in samples["files"]]
-    genes = read[0].index
-    for each in read:
-        genes = genes if each.index.equals(genes) else genes.union(each.index, sort=False)
-    counts = np.array([each.reindex(genes, fill_value=0).to_numpy() for each in read])
+    paths = [Path(path or "", file) for file in samples["files"]]
+    genes, counts = _merged((file, *_read_counts(file, columns, header, skip, marks)) for file in paths)
     if group is not None or "group" not in samples:
         samples["group"] = groups_of(group, samples.index)
     samples["lib.size"], samples["norm.factors"] = stats.total_counts(counts), 1.0
-    if len(tallies := genes[genes.str.match("_|total$", case=False)]):
+    if tallies := [gene for gene in genes.tolist() if gene[:1] == "_" or gene.lower() == "total"]:
         warnings.warn(
             f"The rows {listing(tallies)} look like summaries and not genes. As in R, they are kept and "
             "add to the library sizes. Leave them out with subset(keep, keep_lib_sizes=False)",
@@ -104,60 +104,101 @@ def readDGE(
     return DGEList.from_fields(counts=table, samples=samples)
 
 
-def _read_counts(file: Path, columns: Any, header: bool, skip: int, marks: dict[str, Any]) -> pd.Series:
-    """One file's counts, by gene."""
+def _merged(files: Iterable[tuple[Path, Labels, Floats]]) -> tuple[pd.Index, NDArray[Any]]:
+    """The genes of all the files, and the counts as files by genes: integers if they are whole."""
+    genes, found = pd.Index([], dtype=object), []
+    for file, names, own in files:
+        places: Any = slice(len(names))
+        if not np.array_equal(names, genes.to_numpy()):
+            if (is_new := (places := genes.get_indexer(names)) < 0).any():
+                codes, new = pd.factorize(names[is_new])
+                places[is_new] = len(genes) + codes
+                genes = pd.Index(np.append(genes, new), dtype=object)
+            if len(repeated := genes[np.flatnonzero(np.bincount(places) > 1)]):
+                raise InputError(f"{file} cannot be read: it lists {listing(repeated)} more than once")
+        found.append((places, own))
+    is_whole = all(own.max() < 2**53 and (own == np.rint(own)).all() for _, own in found)
+    counts = np.zeros((len(found), len(genes)), np.int64 if is_whole else np.float64)
+    for row, (places, own) in zip(counts, found, strict=True):
+        row[places] = own
+    return pd.Index(genes.to_numpy()), counts
+
+
+def _read_counts(
+    file: Path, columns: Any, header: bool, skip: int, marks: dict[str, Any]
+) -> tuple[Labels, Floats]:
+    """One file's genes, and their counts."""
+    opened = getattr(COMPRESSIONS.get(file.suffix.lower()), "open", open)
     try:
-        headings, cells = _cells(file, header, skip, marks)
+        with opened(file.expanduser(), "rt", encoding="utf-8-sig") as stream:
+            lines = list(filterfalse(str.isspace, islice(stream, skip, None)))
+        headings, lines = _first_row(lines, marks) if header else (_first_row(lines, marks)[0], lines)
+        if (width := len(_first_row(lines, marks)[0])) - len(headings) not in (0, 1):
+            raise InputError(
+                f"its first row has {len(headings)} cells, and the next {width}. If that row is a title or a "
+                "comment, pass skip or comment_char"
+            )
         places: dict[Any, int] = {number + 1: number for number in range(len(headings))}
         places |= {name: headings.index(name) for name in headings if header}
-        if any(column not in places for column in columns):
+        if len({places[column] for column in columns if column in places}) < 2:
             raise InputError(f"it has no columns {listing(columns)}, only {listing(headings)}. Is sep right?")
         # As in R, a first column without a heading is not counted.
-        genes, numerals = (cells[:, places[column] - len(headings)] for column in columns)
-        genes, counts = pd.Index(genes), _numbers(numerals)
+        of_genes, of_counts = (places[column] + width - len(headings) for column in columns)
+        genes, counts = itemgetter(of_genes, of_counts)(_columns(lines, width, of_counts, marks))
         if not (is_count := np.isfinite(counts) & (counts >= 0)).all():
             row = is_count.argmin()
-            raise InputError(f"it has {quoted(numerals[row])} as the count of {quoted(genes[row])}")
-        if genes.has_duplicates:
-            raise InputError(f"it lists {listing(genes[genes.duplicated()].unique())} more than once")
+            raise InputError(f"it has {counts[row]:g} as the count of {quoted(genes[row])}")
     except (OSError, ValueError, EOFError, zlib.error, lzma.LZMAError) as error:
-        raise InputError(f"{file} cannot be read: {str(error).partition('; use `usecols`')[0]}") from None
+        raise InputError(f"{file} cannot be read: {error}") from None
     if header and headings[places[columns[1]]].isdecimal():
         warnings.warn(
             f"The first line of {file} was read as a header, but looks like a gene. Pass header=False",
-            stacklevel=3,
+            stacklevel=5,
         )
-    is_whole = counts.max() < 2**53 and (counts == np.rint(counts)).all()
-    return pd.Series(counts.astype(np.int64) if is_whole else counts, genes)
+    return genes, counts
 
 
-def _numbers(numerals: Labels) -> Floats:
-    """NaN for what is no number. Python alone would take 1_000 for one."""
-    with suppress(ValueError):
-        if "_" not in "".join(numerals.tolist()):
-            return numerals.astype(np.float64)
-    return np.asarray(pd.to_numeric(numerals, errors="coerce"), dtype=np.float64)
-
-
-def _cells(file: Path, header: bool, skip: int, marks: dict[str, Any]) -> tuple[list[str], Labels]:
-    """The cells of the first row, and those of the rows of counts."""
-    opened = getattr(COMPRESSIONS.get(file.suffix.lower()), "open", open)
-    with opened(file.expanduser(), "rt", encoding="utf-8-sig") as stream:
-        lines = (line for line in islice(stream, skip, None) if not line.isspace())
-        read: Any = partial(np.loadtxt, lines, object, quotechar='"', ndmin=2, **marks)
-        with warnings.catch_warnings(action="ignore"):  # Of comments and empty files.
-            first, cells = read(max_rows=1) if header else None, read()
-    if not cells.size:
+def _first_row(lines: list[str], marks: dict[str, Any]) -> tuple[list[str], list[str]]:
+    """The cells of the first row, and the lines after it."""
+    unread = iter(lines)
+    cells = _parsed(unread, object, marks, max_rows=1).tolist()
+    if not cells:
         raise InputError("it has no row of counts")
-    if "\n" in "".join(cells.ravel().tolist()):
-        raise InputError('a line opens a quote (") and does not close it')
-    headings = list((cells if first is None else first)[0])
-    if cells.shape[1] - len(headings) not in (0, 1):
-        raise InputError(
-            f"its first row has {len(headings)} cells, and the others {cells.shape[1]}. If that row is a "
-            "title or a comment, pass skip or comment_char"
-        )
-    return headings, cells
+    _require_one_line(cells)
+    return cells, list(unread)
+
+
+def _columns(lines: list[str], width: int, of_counts: int, marks: dict[str, Any]) -> list[NDArray[Any]]:
+    """The columns of a table, which are text but for one."""
+    unread, kinds = (
+        iter(lines),
+        [(str(place), float if place == of_counts else object) for place in range(width)],
+    )
+    try:
+        rows = _parsed(unread, kinds, marks)
+    except ValueError as error:
+        read = lines[: len(lines) - length_hint(unread)]
+        if "".join(read).count('"') % 2:
+            raise InputError(_OPEN_QUOTE) from None
+        line = quoted(read[-1].removesuffix("\n"))
+        if "convert" in str(error):
+            raise InputError(f"the count in its line {line} is not a number") from None
+        raise InputError(f"its first row of counts has {width} cells, but its line {line} does not") from None
+    for name, kind in kinds:
+        _require_one_line(rows[name].tolist() if kind is object else [])
+    return [rows[name].copy() for name, _ in kinds]
+
+
+def _parsed(
+    lines: Iterable[str], kinds: Any, marks: dict[str, Any], max_rows: int | None = None
+) -> NDArray[Any]:
+    with warnings.catch_warnings(action="ignore"):  # Of comments and empty files.
+        return np.loadtxt(lines, kinds, quotechar='"', ndmin=1, max_rows=max_rows, **marks)
+
+
+def _require_one_line(cells: list[str]) -> None:
+    if "\n" in "".join(cells):
+        raise InputError(_OPEN_QUOTE)
 
 
 def sumTechReps(x: Any, ID: Any = None) -> Any:

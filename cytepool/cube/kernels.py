@@ -20,7 +20,7 @@ def _is_count(value: Any) -> Any:
     return (value >= 0) & (value < COUNT_LIMIT) & (np.floor(value) == value)
 
 
-@step
+@kernel  # As a step it is inlined, and the loop that follows it is then not unrolled.
 def _is_valid(indices: Any, data: Any, start: Any, stop: Any, length: int) -> Any:
     """Check a stretch of a sparse matrix. Without an early exit, the loop runs on vector instructions."""
     valid = True

@@ -34,7 +34,7 @@ from numba.extending import (
 )
 from numpy.typing import NDArray
 
-from cytepool.runtime.compiled import kernel
+from cytepool.runtime.compiled import STEP_OPTIONS, kernel
 
 WIDTH = 16
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
@@ -101,7 +101,7 @@ def allocate(*shape: int, width: int = WIDTH) -> View:
         return View(np.empty(shape))
     size = math.prod(shape) * WIDTH
     memory = np.empty(size + WIDTH)
-    skip = -(addressof(c_char.from_buffer(memory)) // memory.itemsize) % WIDTH
+    skip = -(addressof(c_char.from_buffer(memory.data)) // memory.itemsize) % WIDTH
     return View(memory[skip : skip + size].reshape(*shape, WIDTH), lanes=True)
 
 
@@ -116,7 +116,7 @@ def by_width(for_lanes: Callable[..., None], for_floats: Callable[..., None]) ->
     def either(*arguments: Any) -> None:
         raise NotImplementedError("only kernels call this")
 
-    options: Any = {"forceinline": True, "no_cfunc_wrapper": True, "no_cpython_wrapper": True}
+    options: Any = STEP_OPTIONS | {"forceinline": True}
 
     @overload(either, jit_options=options)
     def choose(*arguments):  # type: ignore[no-untyped-def]

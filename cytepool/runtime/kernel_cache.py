@@ -5,6 +5,7 @@ steps in other files. It also trusts what it reads, and raises if it cannot writ
 private attributes, so pyproject.toml allows no numba that is newer than the one tested.
 """
 
+import os
 import pickle
 import re
 from contextlib import suppress
@@ -15,10 +16,11 @@ from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
-_ROOT = Path(__file__).parents[2]
-_IMPORT = re.compile(rb"^from (cytepool[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
+_ROOT = str(Path(__file__).parents[2])
+_IMPORT = re.compile(rb"\nfrom (cytepool[\w.]*) import (\([^)]*|.*)")
 
 
 class KernelCache(FunctionCache):
@@ -26,8 +28,13 @@ class KernelCache(FunctionCache):
 
     def __init__(self, function: Any) -> None:
         super().__init__(function)
-        origin = _source_digest(Path(function.__code__.co_filename)) + numba.__version__.encode()
+        origin = _source_digest(function.__code__.co_filename) + numba.__version__.encode()
         self._cache_file: Any = _CheckedFiles(Path(self.cache_path), self._impl.filename_base, origin)
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """numba would first import its whole compiler. Finished code needs only its runtime."""
+        rtsys.initialize(target_context)
+        return self._load_overload(sig, target_context)
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError):
@@ -49,7 +56,9 @@ class _CheckedFiles:
         return None
 
     def save(self, key: Any, data: Any) -> None:
-        content = dumps((key, data))
+        # The last item is for the Python objects of the functions that a kernel calls. Ours have none, and to
+        # unpickle it would import the modules of numba that define those functions.
+        content = dumps((key, (*data[:-1], ())))
         self._path(key).write_bytes(self._checksum(content) + b"\n" + content)
 
     def flush(self) -> None:
@@ -63,24 +72,29 @@ class _CheckedFiles:
 
 
 @cache
-def _source_digest(path: Path) -> bytes:
+def _source_digest(path: str) -> bytes:
     """A hash of all the source that a kernel in this file can see: the file, and what it imports in turn.
 
     A file that imports from its own package leads back to itself, so each file counts once.
     """
-    files = [path]
+    files, seen = [path], {path}
     for file in files:
-        files += [each for each in _digest_and_imports(file)[1] if each not in files]
+        imported = _digest_and_imports(file)[1]
+        files += [each for each in imported if each not in seen]
+        seen.update(imported)
     return sha256(b"".join(_digest_and_imports(file)[0] for file in files)).digest()
 
 
 @cache
-def _digest_and_imports(path: Path) -> tuple[bytes, list[Path]]:
-    source, files = path.read_bytes(), []
-    for module, names in _IMPORT.findall(source):  # Parsing the files would slow every start.
-        base = _ROOT.joinpath(*module.decode().split("."))
-        if base.is_dir():
-            files += [base / f"{name}.py" for name in ("__init__", *re.findall(r"\w+", names.decode()))]
+def _digest_and_imports(path: str) -> tuple[bytes, list[str]]:
+    """Paths are text here, and imports are matched by a pattern: `Path` and `ast` would slow every start."""
+    source, files = Path(path).read_bytes(), []
+    for module, names in _IMPORT.findall(b"\n" + source):
+        base = os.path.join(_ROOT, *module.decode().split("."))
+        if os.path.isdir(base):
+            files += [
+                f"{base}{os.sep}{name}.py" for name in ("__init__", *re.findall(r"\w+", names.decode()))
+            ]
         else:
-            files.append(base.with_suffix(".py"))
-    return sha256(source).digest(), [file for file in dict.fromkeys(files) if file.exists()]
+            files.append(f"{base}.py")
+    return sha256(source).digest(), list(filter(os.path.exists, dict.fromkeys(files)))

@@ -17,13 +17,15 @@ from cytepool.runtime.compiled import step
 def number():
     return constants.TENS + {}
 """
-KERNEL = """from cytepool.runtime.compiled import kernel
+KERNEL = """import numpy as np
+from cytepool.runtime.compiled import kernel
 from cytepool.steps import number
 @kernel
 def answer():
-    return number()
+    return number() + int(np.zeros(3)[0])
 """
 RUN = "from cytepool.kernels import answer; print(answer(), sum(answer.stats.cache_hits.values()))"
+NO_COMPILER = "import sys; sys.modules['numba.np.arrayobj'] = None; "
 FULL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)); "
 
 
@@ -40,7 +42,7 @@ def test_no_stale_or_damaged_code_runs(tmp_path):
         return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).split()
 
     (package / "steps.py").write_text(STEP.format(1))
-    assert [answer_and_hits(), answer_and_hits()] == [["1", "0"], ["1", "1"]]
+    assert [answer_and_hits(), answer_and_hits(NO_COMPILER)] == [["1", "0"], ["1", "1"]]
     (package / "steps.py").write_text(STEP.format(2))
     assert answer_and_hits() == ["2", "0"]
     (stored,) = tmp_path.rglob("*.nbc")
@@ -63,4 +65,4 @@ def test_files_with_kernels_import_in_the_one_way_that_the_cache_follows():
 def test_the_source_of_every_file_can_be_hashed():
     """An error here would be taken for a folder that is not writable, and every process would compile."""
     files = list(Path(cytepool.__file__).parent.glob("stats/**/*.py"))
-    assert len({kernel_cache._source_digest(file) for file in files}) > len(files) / 2
+    assert len({kernel_cache._source_digest(str(file)) for file in files}) > len(files) / 2

@@ -26,6 +26,7 @@ _MEASURE = (
 def measured(command: list[str], **environment: str) -> tuple[list[str], str]:
     """The lines that a process prints, and its peak memory."""
     command = [sys.executable, "-S", "-c", _MEASURE, *command]
+    environment |= {"PYTHONDONTWRITEBYTECODE": ""}  # An installed package does not parse its source again.
     done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, check=True)
     *lines, peak = done.stdout.splitlines()
     return lines, f"{int(peak) * (1 if sys.platform == 'darwin' else 1024) / 1e9:.2f} GB"

@@ -50,11 +50,11 @@ def _chi_square_tail(statistic: Floats, df: Floats) -> Floats:
     return special.chdtrc(np.where(df > 0, df, np.nan), np.maximum(statistic, 0))
 
 
-def ranova_table(model: ResponseFit) -> pd.DataFrame:
+def ranova_table(model: ResponseFit, reduce_terms: bool) -> pd.DataFrame:
     """lmerTest's `ranova`: the model beside each one that lacks a random term or slope."""
     rows, fit = model.observations, model.fit
     found = {"<none>": (n_parameters(fit.design), fit.log_likelihood[0])}
-    for label, terms in _reductions(fit.design):
+    for label, terms in _reductions(fit.design, reduce_terms):
         smaller = replace(fit.design, random_terms=terms)
         if terms:
             likelihood = fit_response(rows, smaller, fit.method, model.options["n_threads"]).log_likelihood[0]
@@ -76,7 +76,7 @@ def ranova_table(model: ResponseFit) -> pd.DataFrame:
     return pd.DataFrame(columns | {"Pr(>Chisq)": _chi_square_tail(statistic, df)}, list(found))
 
 
-def _reductions(design: Design) -> Iterator[tuple[str, tuple[RandomTerm, ...]]]:
+def _reductions(design: Design, reduce_terms: bool) -> Iterator[tuple[str, tuple[RandomTerm, ...]]]:
     """The random terms without each intercept that stands alone, and each slope that no other contains.
 
     As in lmerTest, a slope that stands alone gives way to an intercept, unless its factor has one already.
@@ -88,7 +88,7 @@ def _reductions(design: Design) -> Iterator[tuple[str, tuple[RandomTerm, ...]]]:
     for part in (part for part in design.formula.random if str(part) in fitted):
         others, slopes = (
             tuple(each for each in design.random_terms if each.name != str(part)),
-            part.effects.terms,
+            part.effects.terms if reduce_terms else (),
         )
         spelt = f"({part.written or part.effects} | {term_name(part.factors)})"
         if not slopes:
@@ -101,13 +101,17 @@ def _reductions(design: Design) -> Iterator[tuple[str, tuple[RandomTerm, ...]]]:
             yield f"{term_name(slope)} in {spelt}", others if is_repeat else (*others, term)
 
 
-def comparison_table(models: Sequence[ResponseFit]) -> pd.DataFrame:
-    """lme4's `anova` of several models, each refitted by ML and tested against the next smaller one."""
+def comparison_table(models: Sequence[ResponseFit], refit: bool) -> pd.DataFrame:
+    """lme4's `anova` of several models, each tested against the next smaller one."""
     models = sorted(models, key=lambda model: n_parameters(model.fit.design))
     for smaller, larger in pairwise(models):
         _require_same_rows(smaller, larger)
+        if not (refit or all(model.options["like_r"] for model in models)):
+            _require_same_likelihood(smaller.fit, larger.fit)
     size = np.array([n_parameters(model.fit.design) for model in models])
-    deviance = np.array([-2 * model.fitted_by("ml").log_likelihood[0] for model in models])
+    deviance = np.array(
+        [-2 * (model.fitted_by("ml") if refit else model.fit).log_likelihood[0] for model in models]
+    )
     statistic, df = np.append(np.nan, np.maximum(-np.diff(deviance), 0)), np.append(np.nan, np.diff(size))
     columns = {
         "npar": size,
@@ -137,6 +141,18 @@ def _require_same_rows(first: ResponseFit, second: ResponseFit) -> None:
             f"The models of {quoted(one.formula.response)} and {quoted(other.formula.response)} differ in "
             "their responses, weights or order of rows, so their likelihoods cannot be compared. Fit both to "
             "the same response and table"
+        )
+
+
+def _require_same_likelihood(first: stats.MixedModelEstimates, second: stats.MixedModelEstimates) -> None:
+    """A REML likelihood depends even on how the fixed effects are coded."""
+    matrices = (sorted(fit.design.matrix.T.tolist()) for fit in (first, second))
+    if "reml" in (first.method, second.method) and (
+        first.method != second.method or next(matrices) != next(matrices)
+    ):
+        raise InputError(
+            "A likelihood by REML can be compared only with another one, of the same fixed effects. Leave "
+            "out refit=False, and the models are fitted again by ML"
         )
 
 

@@ -13,8 +13,9 @@ from cytepool.errors import InputError, listing, quoted, suggestion
 from cytepool.formula import Design
 from cytepool.results import anova_tables, response_means, response_summary
 from cytepool.results.marginal_means import listed
-from cytepool.results.random_effects import effects_table, variance_table
+from cytepool.results.random_effects import coefficients_by_group, effects_table, variance_table
 from cytepool.results.response_fit import ResponseFit, n_parameters
+from cytepool.results.response_means import Inference
 from cytepool.stats.inference.profile_likelihood import variance_parameters
 from cytepool.stats.numerics.validation import number_between, switch
 from cytepool.study.dataset import dropped_table
@@ -85,6 +86,14 @@ class LinearMixedModel:
         return effects_table(self.part.fit)
 
     @property
+    def group_coefficients(self) -> dict[str, pd.DataFrame]:
+        """Each group's own coefficients, which are the fixed effects plus its random effects: `coef(m)`.
+
+        Each grouping factor has a table, with a row for each level and a column for each coefficient.
+        """
+        return coefficients_by_group(self.part.fit)
+
+    @property
     def sigma(self) -> float:
         """The standard deviation of the errors, for a row of weight 1."""
         return float(np.sqrt(self.part.fit.residual_variance[0]))
@@ -140,11 +149,14 @@ class LinearMixedModel:
         """
         return anova_tables.anova_table(self.part, type, ddf)
 
-    def ranova(self) -> pd.DataFrame:
+    def ranova(self, *, reduce_terms: bool = True) -> pd.DataFrame:
         """The likelihood-ratio test of each random term and slope, as lmerTest's `ranova` gives it.
 
         A variance cannot be below zero, so these p-values are too large: for one variance, about twice what
         they should be.
+
+        Args:
+            reduce_terms: Whether to test each slope of a term. With False, each term is tested as a whole.
 
         Returns:
             The row "<none>" for the model, and a row for each that lacks a term: its parameters `npar`, its
@@ -154,9 +166,9 @@ class LinearMixedModel:
         >>> list(lmer("log(il6) ~ time + (1|donor)", simulate.simulate_measurements()).ranova().index)
         ['<none>', '(1 | donor)']
         """
-        return anova_tables.ranova_table(self.part)
+        return anova_tables.ranova_table(self.part, switch(reduce_terms, "reduce_terms"))
 
-    def compare(self, *others: "LinearMixedModel") -> pd.DataFrame:
+    def compare(self, *others: "LinearMixedModel", refit: bool = True) -> pd.DataFrame:
         """Compare models of the same rows by their likelihoods, after refitting by ML: `anova(smaller, m)`.
 
         With few groups, the likelihood-ratio test of fixed effects gives p-values that are too small. So
@@ -165,6 +177,8 @@ class LinearMixedModel:
 
         Args:
             *others: One or more other results of `lmer`.
+            refit: With False, fits by REML keep their own likelihoods. Those can compare random terms, so
+                unless `like_r`, models with other fixed effects are then an error.
 
         Returns:
             A row for each formula, the smallest first: `npar`, `AIC`, `BIC`, `logLik`, `-2*log(L)`, and
@@ -179,7 +193,9 @@ class LinearMixedModel:
         """
         if not others or not all(isinstance(other, LinearMixedModel) for other in others):
             raise TypeError("compare takes one or more other results of lmer")
-        return anova_tables.comparison_table([model.part for model in (*others, self)])
+        return anova_tables.comparison_table(
+            [model.part for model in (*others, self)], switch(refit, "refit")
+        )
 
     def confint(
         self,
@@ -284,6 +300,8 @@ class LinearMixedModel:
         by: str | Sequence[str] | None = None,
         at: Mapping[str, Any] | None = None,
         confidence: float = 0.95,
+        tests: bool = False,
+        adjust: str = "none",
         ddf: str | None = None,
     ) -> pd.DataFrame:
         """The mean response at each level of a column, or along a numeric one: `emmeans`.
@@ -295,6 +313,8 @@ class LinearMixedModel:
             by: Other columns to give means for. A numeric one is taken at its quartiles.
             at: The values to use instead, by column, such as {"age": [40, 60]}.
             confidence: The confidence level of `lower.CL` and `upper.CL`.
+            tests: Whether to test each mean against zero, which adds `t.ratio` and `p.value`.
+            adjust: Adjusts the limits and tests for the number of means, as for `contrasts`.
             ddf: The method for the degrees of freedom, as for `lmer`. By default, the model's own.
 
         Returns:
@@ -308,7 +328,14 @@ class LinearMixedModel:
         ['time', 'group', 'emmean', 'SE', 'df', 'lower.CL', 'upper.CL']
         """
         confidence = number_between(confidence, "confidence", 0, 1)
-        return response_means.response_means(self.part, [*listed(column), *listed(by)], at, confidence, ddf)
+        return response_means.response_means(
+            self.part,
+            listed(column),
+            listed(by),
+            at,
+            switch(tests, "tests"),
+            Inference(adjust, confidence, ddf),
+        )
 
     def pairs(
         self,
@@ -328,10 +355,10 @@ class LinearMixedModel:
                 gives its slope, or the differences between the values that `at` lists.
             by: Other columns. The pairs are made, and adjusted, within each of their levels.
             at: Values of any of the columns, as for `marginal_means`.
-            adjust: "tukey", "none", or a method of `stats.adjust_p_values`, such as "holm" or "BH".
+            adjust: "tukey", "sidak", "none", or a method of `stats.adjust_p_values`, such as "holm" or "BH".
             reverse: Whether to give "T2 - T1". By default a pair is "T1 - T2", as in emmeans.
             confidence: A level such as 0.95 adds `lower.CL` and `upper.CL`. They follow `adjust` if it is
-                "tukey" or "none", and are otherwise adjusted by Bonferroni's method.
+                "tukey", "sidak" or "none", and are otherwise adjusted by Bonferroni's method.
             ddf: The method for the degrees of freedom, as for `lmer`. By default, the model's own.
 
         Returns:
@@ -344,10 +371,48 @@ class LinearMixedModel:
         >>> model.pairs("time")["contrast"].tolist()
         ['T1 - T2', 'T1 - T3', 'T2 - T3']
         """
-        level = None if confidence is None else number_between(confidence, "confidence", 0, 1)
-        columns = listed(column), listed(by)
         return response_means.response_pairs(
-            self.part, *columns, at, adjust, switch(reverse, "reverse"), level, ddf
+            self.part,
+            listed(column),
+            listed(by),
+            at,
+            switch(reverse, "reverse"),
+            Inference(adjust, confidence, ddf),
+        )
+
+    def contrasts(
+        self,
+        column: str | Sequence[str],
+        weights: Mapping[str, Sequence[float] | Mapping[Any, float]],
+        *,
+        by: str | Sequence[str] | None = None,
+        at: Mapping[str, Any] | None = None,
+        adjust: str = "none",
+        confidence: float | None = None,
+        ddf: str | None = None,
+    ) -> pd.DataFrame:
+        """Test planned contrasts, which are weighted sums of the `marginal_means`: emmeans' `contrast`.
+
+        Args:
+            column: A column of the fixed effects, or several whose combinations have the means.
+            weights: For each contrast's name, a weight for each mean, in the order of `marginal_means`. Or
+                else the weights by level, where a level that is left out gets 0.
+            by: Other columns. The contrasts are made, and adjusted, within each of their levels.
+            at: Values of any of the columns, as for `marginal_means`.
+            adjust: As for `pairs`, but not "tukey". By default the p-values are not adjusted.
+            confidence: A level such as 0.95 adds `lower.CL` and `upper.CL`, as for `pairs`.
+            ddf: The method for the degrees of freedom, as for `lmer`. By default, the model's own.
+
+        Returns:
+            A row for each contrast, with the columns of `pairs`.
+
+        >>> from cytepool import lmer, simulate
+        >>> model = lmer("log(il6) ~ group * time + (1|donor)", simulate.simulate_measurements())
+        >>> model.contrasts("time", {"later": [-1, 0.5, 0.5]}, by="group")["group"].tolist()
+        ['control', 'treated']
+        """
+        return response_means.response_contrasts(
+            self.part, listed(column), listed(by), at, weights, Inference(adjust, confidence, ddf)
         )
 
     def summary(self) -> str:

@@ -73,3 +73,18 @@ def effects_table(fit: Fit, features: pd.Index | None = None) -> pd.DataFrame:
                 values.append(effects[position][:, :, column])
                 variances.append(fit.conditional_variances[position][:, :, column])
     return _long(labels, {"condval": np.hstack(values), "condsd": np.sqrt(np.hstack(variances))}, features)
+
+
+def coefficients_by_group(fit: stats.MixedModelEstimates) -> dict[str, pd.DataFrame]:
+    """`coef(m)` of one response. As in lme4, a random effect that has no fixed effect comes first."""
+    effects, fixed = effects_table(fit), pd.Series(fit.coefficients[0], fit.design.coefficient_names)
+    names = [*(name for name in effects["term"].unique() if name not in fixed), *fixed.index]
+    tables = {}
+    for group, own in effects.groupby("grpvar", sort=False):
+        wide = own.pivot_table("condval", "grp", "term", "sum", sort=False).rename_axis(
+            index=None, columns=None
+        )
+        tables[str(group)] = wide.reindex(columns=names, fill_value=0.0) + fixed.reindex(
+            names, fill_value=0.0
+        )
+    return tables

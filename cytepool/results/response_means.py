@@ -1,9 +1,9 @@
-"""What a model of one response predicts: at new rows, as marginal means, and as their pairs."""
+"""What a model of one response predicts: at new rows, as marginal means, and as contrasts of them."""
 
 import re
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from scipy import special
 
 from cytepool import stats
 from cytepool.arrays import Floats
-from cytepool.errors import InputError
+from cytepool.errors import InputError, listing, quoted
 from cytepool.files.sample_tables import tidied
 from cytepool.formula import Design, ReferenceGrid, level_label, require_columns
 from cytepool.formula.evaluation import with_text_names
@@ -19,13 +19,21 @@ from cytepool.formula.hypotheses import pairs_of_levels
 from cytepool.formula.responses import NewRows
 from cytepool.formula.spelling import is_number
 from cytepool.formula.syntax import names_in
-from cytepool.results.marginal_means import estimates, labelled, with_limits
+from cytepool.results.marginal_means import estimates, labelled
 from cytepool.results.response_fit import ResponseFit
 from cytepool.stats.numerics.multiple_testing import ADJUST_METHODS, STEP_UP_METHODS
-from cytepool.stats.numerics.validation import choice
+from cytepool.stats.numerics.validation import choice, number_between
 from cytepool.study.observations import GIVEN_COLUMNS
 
 At = Mapping[str, Any] | None
+
+
+class Inference(NamedTuple):
+    """The options of a table's tests and intervals."""
+
+    adjust: str
+    confidence: float | None
+    ddf: str | None
 
 
 def predictions(model: ResponseFit, data: Any, random_effects: bool, allow_new_levels: bool) -> pd.Series:
@@ -76,29 +84,21 @@ def _estimates(model: ResponseFit, rows: Floats, offset: int | None, ddf: str | 
 
 
 def response_means(
-    model: ResponseFit, columns: Sequence[str], at: At, confidence: float, ddf: str | None
+    model: ResponseFit, columns: Sequence[str], by: Sequence[str], at: At, tests: bool, inference: Inference
 ) -> pd.DataFrame:
-    """emmeans' table of marginal means."""
+    """emmeans' table of marginal means. Each combination of `by` is a family."""
     grid, offset = _grid(model)
-    points, rows = grid.means(columns, at)
-    return with_limits(points, _estimates(model, rows, offset, ddf), confidence)
+    points, rows = grid.means([*columns, *by], at)
+    statistics = _tested(model, rows, offset, _family_size(points, by), inference)
+    statistics = {"emmean": statistics.pop("estimate")} | statistics
+    return labelled(points, statistics if tests else dict(list(statistics.items())[:-2]))
 
 
 def response_pairs(
-    model: ResponseFit,
-    columns: Sequence[str],
-    by: Sequence[str],
-    at: At,
-    adjust: str,
-    reverse: bool,
-    confidence: float | None,
-    ddf: str | None,
+    model: ResponseFit, columns: Sequence[str], by: Sequence[str], at: At, reverse: bool, inference: Inference
 ) -> pd.DataFrame:
     """emmeans' table of pairs. Each combination of `by` is a family: the pairs there that are estimable."""
-    adjust, (grid, offset) = (
-        choice(adjust, "adjust", ("tukey", *ADJUST_METHODS, *STEP_UP_METHODS)),
-        _grid(model),
-    )
+    grid, offset = _grid(model)
     levels, places, within, rows = pairs_of_levels(grid, columns, by, at)
     names, size = [f"{columns[0]} slope"] * len(rows), 1
     if places is not None:
@@ -107,21 +107,86 @@ def response_pairs(
             order = np.lexsort((*np.transpose(places), np.arange(len(rows)) // size))
             places, rows = [places[row][::-1] for row in order], -rows[order]
         names, rows = [f"{labels[first]} - {labels[second]}" for first, second in places], -rows
-    estimate, error, df = _estimates(model, rows, offset, ddf)
-    t, statistics = estimate / error, {"contrast": names, "estimate": estimate, "SE": error, "df": df}
-    n_pairs = np.maximum(np.isfinite(t).reshape(-1, size).sum(axis=1).repeat(size), 1)
-    n_means = (1 + np.sqrt(1 + 8 * n_pairs)) / 2 if adjust == "tukey" else 2
+    return _contrast_table(names, within, _tested(model, rows, offset, size, inference, of_pairs=True))
+
+
+def response_contrasts(
+    model: ResponseFit, columns: Sequence[str], by: Sequence[str], at: At, weights: Any, inference: Inference
+) -> pd.DataFrame:
+    """emmeans' table of weighted sums of the means, within each combination of `by`."""
+    grid, offset = _grid(model)
+    points, means = grid.means([*columns, *by], at)
+    size = _family_size(points, by)
+    matrix = _weights(weights, _labels(points.iloc[:size, : len(columns)]))
+    rows = matrix @ means.reshape(-1, size, means.shape[1])
+    # A column that all the means share would otherwise keep the rounding of weights such as thirds.
+    rows[np.abs(rows) < 1e-14 * (np.abs(matrix) @ np.abs(means).reshape(-1, size, means.shape[1]))] = 0
+    within = points.iloc[::size, len(columns) :].take(np.arange(len(rows)).repeat(len(matrix)))
+    statistics = _tested(model, rows.reshape(-1, means.shape[1]), offset, len(matrix), inference)
+    return _contrast_table(list(weights) * len(rows), within, statistics)
+
+
+def _family_size(points: pd.DataFrame, by: Sequence[str]) -> int:
+    return len(points) // (len(points[list(by)].drop_duplicates()) if by else 1)
+
+
+def _weights(weights: Any, labels: list[str]) -> Floats:
+    """A row for each contrast, and a column for each of the means, which have these labels."""
+    if not (isinstance(weights, Mapping) and weights):
+        raise TypeError('weights must map names to weights, as in {"late": [-0.5, -0.5, 1]}')
+    rows = []
+    for name, given in weights.items():
+        if isinstance(given, Mapping | pd.Series):
+            named = {level_label(key): value for key, value in given.items()}
+            if unknown := [key for key in named if key not in labels]:
+                raise InputError(
+                    f"{quoted(name)} has a weight for {quoted(unknown[0])}, but the means are those of "
+                    f"{listing(labels, 20)}"
+                )
+            given = [named.get(label, 0) for label in labels]
+        row = np.asarray(given)
+        if row.shape != (len(labels),) or row.dtype.kind not in "iuf" or not np.isfinite(row).all():
+            raise InputError(
+                f"{quoted(name)} needs a number for each of the {len(labels)} means, in this order: "
+                f"{listing(labels, 20)}"
+            )
+        rows.append(row)
+    return np.array(rows, dtype=float)
+
+
+def _tested(
+    model: ResponseFit,
+    rows: Floats,
+    offset: int | None,
+    size: int,
+    inference: Inference,
+    of_pairs: bool = False,
+) -> dict[str, Floats]:
+    """Estimates with any intervals and then their tests, adjusted within each family of `size` rows."""
+    methods = (*["tukey"] * of_pairs, "sidak", *ADJUST_METHODS, *STEP_UP_METHODS)
+    adjust, confidence = choice(inference.adjust, "adjust", methods), inference.confidence
+    estimate, error, df = _estimates(model, rows, offset, inference.ddf)
+    t, statistics = estimate / error, {"estimate": estimate, "SE": error, "df": df}
+    count = np.maximum(np.isfinite(t).reshape(-1, size).sum(axis=1).repeat(size), 1)
+    n_means = (1 + np.sqrt(1 + 8 * count)) / 2 if adjust == "tukey" else 2
     p = stats.tukey_p_values(t, n_means, df)
-    if adjust != "tukey":
+    if adjust == "sidak":
+        p = -special.expm1(count * special.log1p(-p))
+    elif adjust not in ("tukey", "none"):
         p = np.ravel([stats.adjust_p_values(family, adjust) for family in p.reshape(-1, size)])
     if confidence is not None:
-        if adjust in ("tukey", "none"):
-            margin = error * stats.tukey_multipliers(confidence, n_means, df)
-        else:  # The other adjustments have no intervals of their own, and get Bonferroni's.
-            margin = -error * special.stdtrit(df, (1 - confidence) / (2 * n_pairs))
+        level = number_between(confidence, "confidence", 0, 1)
+        if adjust == "tukey":
+            margin = error * stats.tukey_multipliers(level, n_means, df)
+        else:  # The stepwise adjustments have no intervals of their own, and get Bonferroni's.
+            misses = {"none": 1 - level, "sidak": 1 - level ** (1 / count)}.get(adjust, (1 - level) / count)
+            margin = -error * special.stdtrit(df, misses / 2)
         statistics |= {"lower.CL": estimate - margin, "upper.CL": estimate + margin}
-    statistics |= {"t.ratio": t, "p.value": p}
-    table = labelled(within, statistics)
+    return statistics | {"t.ratio": t, "p.value": p}
+
+
+def _contrast_table(names: list[str], within: pd.DataFrame, statistics: dict[str, Floats]) -> pd.DataFrame:
+    table = labelled(within, {"contrast": names} | statistics)
     return table[["contrast", *table.columns.drop("contrast")]]
 
 

@@ -217,7 +217,7 @@ def test_a_cube_s_random_effects_say_whose_they_are():
     assert set(linear.variance_components["grp"]) == {"Residual"}
 
 
-@pytest.mark.parametrize("adjust", ["tukey", "none", "bonferroni"])
+@pytest.mark.parametrize("adjust", ["tukey", "none", "bonferroni", "sidak"])
 def test_a_pair_s_interval_reaches_zero_at_its_adjusted_p_value(adjust):
     model = lmer(FORMULA, UNEVEN)
     p = (
@@ -248,3 +248,49 @@ def test_with_four_donors_the_default_intervals_hold_where_r_s_do_not():
     assert ours.drop("power").max() <= 0.1
     assert ours["power"] > 0.7
     assert theirs[[*between, "boot .sig01"]].min() > 0.1
+
+
+def test_a_contrast_is_a_weighted_sum_of_means_and_can_be_a_pair():
+    model = lmer(FORMULA, UNEVEN)
+    weights = {"T1 - T2": {"T2": -1, "T1": 1}, "T1 - T3": [1, 0, -1], "T2 - T3": np.array([0, 1.0, -1])}
+    options = {"by": "group", "adjust": "holm", "confidence": 0.9}
+    assert_frame_equal(model.contrasts("time", weights, **options), model.pairs("time", **options))
+    means = model.marginal_means("time", by="group", tests=True)
+    assert_allclose(
+        model.contrasts(["time", "group"], {"T2": {"T2 control": 1}})["p.value"], means["p.value"][1]
+    )
+    average = model.contrasts("time", {"all": [1 / 3] * 3}, by="group")["estimate"]
+    assert_allclose(average, model.marginal_means("group")["emmean"])
+
+
+@pytest.mark.parametrize(
+    ("weights", "message"),
+    [
+        ([1, -1], "each of the 3 means, in this order: 'T1', 'T2'"),
+        ([1, -1, np.nan], "needs a number"),
+        (["1", "0", "-1"], "needs a number"),
+        ({"t1": 1}, "a weight for 't1'"),
+    ],
+)
+def test_weights_that_do_not_fit_the_means_are_refused(weights, message):
+    with pytest.raises(InputError, match=message):
+        lmer(FORMULA, DATA).contrasts("time", {"mine": weights})
+
+
+def test_a_group_s_coefficients_give_its_fitted_values():
+    model = lmer("log(il6) ~ age + (day|donor)", UNEVEN)
+    own = model.group_coefficients["donor"].loc[UNEVEN["donor"]]
+    assert list(own) == ["day", "(Intercept)", "age"]
+    terms = np.column_stack([UNEVEN["day"], np.ones(len(UNEVEN)), UNEVEN["age"]])
+    assert_allclose((own * terms).sum(axis=1), model.fitted_values)
+
+
+def test_reml_likelihoods_compare_only_random_terms():
+    model, smaller = (lmer(f"log(il6) ~ time + ({effects}|donor)", UNEVEN) for effects in ("day", "1"))
+    assert_allclose(
+        model.compare(smaller, refit=False)["Chisq"].iloc[1], model.ranova()["LRT"].iloc[1], atol=1e-6
+    )
+    assert model.ranova(reduce_terms=False)["Df"].iloc[1] == 3
+    for other in (lmer(FORMULA, UNEVEN), lmer(smaller.formula, UNEVEN, reml=False)):
+        with pytest.raises(InputError, match="same fixed effects"):
+            model.compare(other, refit=False)

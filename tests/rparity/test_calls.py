@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rparity.analyses.calls import compare_code, recorded
+from rparity.analyses.calls import compare_code, recorded, replay
 from rparity.analyses.calls.tables import Comparer
 from rparity.analyses.calls.translation import compat_call
 from rparity.bridge import RError
@@ -200,3 +200,30 @@ def test_long_vectors_that_differ_in_one_place_or_only_in_names_are_told_apart()
     given = [pd.Series(each.call.arguments[0][1]) for each in compare_code(code)]
     starts = [(*each.index[:2], each.iloc[1]) for each in given]
     assert starts == [(0, 1, 0.01), (0, 1, 1), ("NA", "é", 0.01)] * 2 + [("", "é", 0.01)]
+
+
+@pytest.mark.live
+def test_what_builds_on_means_without_an_equal_has_none_either_and_a_bootstrap_is_checked(tmp_path):
+    code = """
+        d <- transform(lme4::sleepstudy[-(1:3), ], phase = factor(Days %/% 4))
+        m <- lme4::lmer(log(Reaction) ~ phase + (1 | Subject), d)
+        means <- function(...) emmeans::emmeans(m, "phase", lmer.df = "asymptotic", ...)
+        pairs(means(type = "response"))
+        emmeans::contrast(means(offset = 1), list(sum = c(1, 1, 1)))
+        emmeans::contrast(means(), "trt.vs.ctrl")
+        set.seed(1)
+        confint(m, method = "boot", nsim = 100, level = 0.5)
+    """
+
+    def too_wide(true, *arguments, **options):
+        limits = true(*arguments, **options)
+        return limits + np.ptp(limits, axis=1, keepdims=True) * [-1, 1]
+
+    (script := tmp_path / "means.R").write_text(code)
+    with recorded(script, quiet=True) as run:
+        outcomes = replay(run.calls)
+        with Fault("", "", "", "cytepool.stats.mixed_model_intervals", too_wide).planted():
+            assert replay(run.calls)[-1].verdict == "differs"
+    assert [each.verdict for each in outcomes[1:]] == ["no equal"] * 4 + ["agrees", "no equal", "explained"]
+    assert "dunnettx" in outcomes[-2].missing
+    assert list(outcomes[-1].differences) == ["random-draws"]

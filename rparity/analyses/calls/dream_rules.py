@@ -322,6 +322,15 @@ def _empirical_log_p(z: float, size: int, df: int) -> Floats:
     return np.array([gamma.logsf(z**2, *fit) for fit in fits])
 
 
+def shares_beyond(tail: float, n_draws: int) -> tuple[float, float]:
+    """The least and the most of a distribution that a percentile of so many draws may really cut off."""
+    place = int(1 + tail * (n_draws - 1))  # The share below an order statistic has a beta distribution.
+    least, most = (
+        special.betaincinv(k, n_draws + 1 - k, p) for k, p in ((place, _RARE), (place + 1, 1 - _RARE))
+    )
+    return least, most
+
+
 def _intervals(replayed: Replayed, difference: Difference) -> list[Finding]:
     """varPartConfInf: each side's limits must cut off 2.5% of our own draws by that side's rule."""
     return replayed.once(_interval_findings) if len(difference.rows) == len(replayed.ours) else []
@@ -333,10 +342,7 @@ def _interval_findings(replayed: Replayed) -> list[Finding]:
         stats.fit_mixed_model_means(values, design, weights, method_of(replayed)),
         replayed.given.get("nsim", 1000),
     )
-    place = 1 + 0.025 * (n_sim - 1)  # The share below an order statistic has a beta distribution.
-    least, most = (
-        special.betaincinv(k, n_sim + 1 - k, p) for k, p in ((int(place), _RARE), (int(place) + 1, 1 - _RARE))
-    )
+    least, most = shares_beyond(0.025, n_sim)
     n_draws = 20 * n_sim
     noise = np.random.default_rng(1).normal(size=(len(values), n_draws))
 

@@ -3,8 +3,11 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from cytepool import compat
-from rparity.analyses.calls.dream_rules import DREAM_RULES
+import numpy as np
+import pandas as pd
+
+from cytepool import compat, stats
+from rparity.analyses.calls.dream_rules import DREAM_RULES, shares_beyond
 from rparity.analyses.calls.linear_rules import LINEAR_RULES
 from rparity.analyses.calls.replayed import Replayed
 from rparity.analyses.calls.results import covariances
@@ -13,6 +16,7 @@ from rparity.analyses.calls.values import Described
 from rparity.analyses.lmer.findings import at_variances
 from rparity.analyses.study.explanations import Explanation
 from rparity.engine import Finding, agrees
+from rparity.tolerances import TOLERANCES
 
 
 def _models_of(replayed: Replayed) -> list[Described]:
@@ -45,8 +49,44 @@ def _other_optimum(replayed: Replayed, difference: Difference) -> list[Finding]:
     return [Finding(name, holds, lambda _: evidence)]
 
 
+def _parameter_places(replayed: Replayed, rows: pd.Index) -> np.ndarray:
+    """Where the rows of a table from `confint` are among all the model's parameters."""
+    model = replayed.models[id(replayed.given["model"])]
+    names = model.confint(method="wald", signames=replayed.given.get("signames", True)).index
+    return names.get_indexer(rows)
+
+
+def _draws(replayed: Replayed) -> np.ndarray:
+    """The parameters of refits to simulated responses, in the order of `confint`, but not by its code."""
+    fit, columns = replayed.models[id(replayed.given["model"])].part.fit, []
+    values = stats.simulate_responses(fit, 10 * replayed.given["nsim"], 2)
+    refits = stats.fit_mixed_model_means(values, fit.design, None, fit.method)
+    for covariance in refits.random_covariances:
+        spread = np.sqrt(np.einsum("gii->gi", covariance))
+        for i, j in zip(*np.triu_indices(spread.shape[1]), strict=True):
+            columns.append(spread[:, i] if i == j else covariance[:, i, j] / (spread[:, i] * spread[:, j]))
+    return np.column_stack([*columns, np.sqrt(refits.residual_variance), refits.coefficients])
+
+
+def _bootstrap(replayed: Replayed, difference: Difference) -> list[Finding]:
+    """Each side's limit cuts off about the right share of many more of Python's draws."""
+    if difference.column not in replayed.ours:
+        return []
+    shares = np.array(shares_beyond((1 - replayed.given.get("level", 0.95)) / 2, replayed.given["nsim"]))
+    draws = replayed.once(_draws)[:, _parameter_places(replayed, difference.rows)]
+    is_lower = difference.column == replayed.ours.columns[0]
+    least, most = np.nanquantile(draws, shares if is_lower else 1 - shares[::-1], axis=0)
+    slack = TOLERANCES["statistic"].limit * np.nanstd(draws, axis=0)
+    both = np.hstack([difference.ours, difference.reference]).T
+    holds = ((both >= least - slack) & (both <= most + slack)).all(axis=0)
+    evidence = "both limits are within the Monte Carlo error of the draws, which is all that can be checked"
+    return [Finding(Explanation.RANDOM_DRAWS, holds, lambda _: evidence)]
+
+
 def explainer(replayed: Replayed) -> Callable[[Difference], Sequence[Finding]]:
     """What gives the findings for each difference in a call's result."""
+    if replayed.call.name == "confint" and "nsim" in replayed.given:
+        return partial(_bootstrap, replayed)
     if _models_of(replayed):
         return partial(_other_optimum, replayed)
     is_mixed = isinstance(replayed.given.get("fit"), compat.MArrayLM2)

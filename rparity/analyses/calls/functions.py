@@ -21,7 +21,7 @@ COMPAT = {
 METHODS = {
     "lme4": (
         "summary.merMod anova.merMod fixef.merMod ranef.merMod VarCorr.merMod confint.merMod predict.merMod "
-        "fitted.merMod residuals.merMod logLik.merMod sigma.merMod vcov.merMod isSingular"
+        "fitted.merMod residuals.merMod logLik.merMod sigma.merMod vcov.merMod coef.merMod isSingular"
     ),
     "lmerTest": "summary.lmerModLmerTest anova.lmerModLmerTest ranova rand",
     "emmeans": (
@@ -34,7 +34,7 @@ METHODS = {
 UNPORTED = {
     **dict.fromkeys([*COMPAT, *METHODS], "*"),
     **dict.fromkeys(["sva", "RUVSeq", "DESeq2", "dreamlet", "zenith", "pbkrtest", "glmmTMB"], "*"),
-    "lme4": "* coef.merMod drop1.merMod profile.merMod simulate.merMod",
+    "lme4": "* drop1.merMod profile.merMod simulate.merMod",
     "lmerTest": "* drop1.lmerModLmerTest step.lmerModLmerTest",
     "car": "Anova linearHypothesis",
     "multcomp": "glht",

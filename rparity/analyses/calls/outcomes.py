@@ -90,6 +90,7 @@ class Checker:
             with warnings.catch_warnings(action="ignore"), progress.silent():
                 self.outcomes.append(_outcome(call, self.models))
         except (NoEqual, InputError) as error:
+            self.models.forget(call.result)
             self.outcomes.append(Outcome(call, missing=str(error)))
 
     def finish(self, calls: Sequence[RCall]) -> list[Outcome]:

@@ -11,7 +11,7 @@ from cytepool import compat
 from cytepool.formula import parse_formula
 from rparity.analyses.calls.functions import COMPAT
 from rparity.analyses.calls.runs import RCall
-from rparity.analyses.calls.tables import tables_of
+from rparity.analyses.calls.tables import tables_of, texts
 from rparity.analyses.calls.translation import zero_based
 from rparity.analyses.calls.values import Described, as_fields, fields_of, python_name, r_labels
 
@@ -22,8 +22,6 @@ _COLUMNS = {
     "lsmean": "emmean",
     "asymp.LCL": "lower.CL",
     "asymp.UCL": "upper.CL",
-    "1": "contrast",
-    "2": "contrast",
     "z.ratio": "t.ratio",
     "deviance": "-2*log(L)",
 }
@@ -70,6 +68,12 @@ def _of_model(function: str, result: Any, plain: Any) -> Any:
         if result.r_class in ("emm_list", "summary_eml"):
             pairs = zip(("emmeans", "contrasts"), result.values(), strict=False)
             return {name: _of_model("", each, str) for name, each in pairs if not has_nothing(each)}
+        if result.r_class == "coef.mer":
+            return {name: table.rename(columns=plain) for name, table in result.items()}
+        if result.r_class == "summary_emm" and "estimate" in result["table"]:
+            table = result["table"].drop(columns=names_of(result["factors"]))
+            table.insert(0, "contrast", contrast_names(result))
+            return _of_model(function, table, plain)
         return _of_model(function, result.get("table", result.get("coefficients")), plain)
     if not isinstance(result, pd.DataFrame | pd.Series):
         return result
@@ -86,6 +90,20 @@ def _of_model(function: str, result: Any, plain: Any) -> Any:
     if function == "anova":
         result = result.rename(columns={"npar": "NumDF"})
     return result.rename(plain) if plain is not str and result.index.dtype == object else result
+
+
+def names_of(names: Any) -> list[str]:
+    """None, one or several of R's names, as a list."""
+    return [] if names is None else np.atleast_1d(names).tolist()
+
+
+def contrast_names(shown: Described) -> list[str]:
+    """Those of emmeans' table, which has a column of names for each factor of an interaction."""
+    return list(
+        map(
+            ", ".join, zip(*(texts(shown["table"][name]) for name in names_of(shown["factors"])), strict=True)
+        )
+    )
 
 
 def has_nothing(means: Described) -> bool:

@@ -61,7 +61,10 @@ described_model <- function(fit) {
 }
 
 described_means <- function(grid) {
-  tagged("emmGrid", table = described_table(summary(grid)), df_method = attr(grid@dffun, "mesg"))
+  tagged("emmGrid",
+    table = described_table(summary(grid)), df_method = attr(grid@dffun, "mesg"),
+    weights = unname(grid@misc$con.coef), points = grid@misc$orig.grid # Those of contrasts.
+  )
 }
 
 # emmeans keeps what a table shows in its attributes.

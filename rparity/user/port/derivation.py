@@ -95,7 +95,7 @@ class Deriver:
         if isinstance(value, Described):
             raise NoEqual(f"its {value.r_class} was not made by a call that has an equal")
         is_option = need.name in _OPTIONS.split() and np.ndim(value) == 1
-        if need.name in ("at", "contrasts_arg"):
+        if need.name in ("at", "contrast weights", "contrasts_arg"):
             return literal(value)
         if is_option and head(need.code) != "colnames":
             return literal(

@@ -7,6 +7,7 @@ import math
 import re
 import textwrap
 from collections.abc import Iterator
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,10 @@ def literal(value: Any) -> str:
         return quote + "".join(parts) + quote
     if isinstance(value, float) and not math.isfinite(value):
         return "np.nan" if math.isnan(value) else "np.inf" if value > 0 else "-np.inf"
+    if isinstance(value, float) and len(repr(value)) > 12 and 0.01 <= abs(value) < 100:
+        fraction = Fraction(value).limit_denominator(100)
+        if float(fraction) == value:
+            return f"{fraction.numerator} / {fraction.denominator}"
     if value is None or isinstance(value, bool | int | float):
         return repr(value).replace("e+", "e")
     if isinstance(value, dict):

@@ -42,7 +42,7 @@ def recorded_tables(function: str, result: Any) -> dict[str, pd.DataFrame]:
     return {
         f"{name} (its shape and means)".strip(): _summary(table)
         for name, table in tables.items()
-        if name in _SUMMARISED
+        if name in _SUMMARISED or function == "coef"
     }
 
 

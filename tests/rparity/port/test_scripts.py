@@ -59,6 +59,11 @@ def models(tmp_path_factory):
     return ported("models.R", tmp_path_factory.mktemp("models"))
 
 
+@pytest.fixture(scope="module")
+def means(tmp_path_factory):
+    return ported("means.R", tmp_path_factory.mktemp("means"))
+
+
 @pytest.fixture
 def port(tmp_path, monkeypatch, capfd):
     """Runs the command on some R code, and gives what it printed."""
@@ -71,7 +76,7 @@ def port(tmp_path, monkeypatch, capfd):
     return port
 
 
-@pytest.mark.parametrize("name", ["study", "models"])
+@pytest.mark.parametrize("name", ["study", "models", "means"])
 def test_a_script_is_ported_whole_and_passes_ruff(name, request):
     folder, port, _ = request.getfixturevalue(name)
     assert port.status == 0, port.summary()
@@ -180,6 +185,14 @@ def test_a_fault_in_lmer_is_not_taken_for_another_optimum(port):
     with Fault("", "", "", "cytepool.lmer", by_ml).planted():
         code = "m <- lme4::lmer(Reaction ~ Days + (1 | Subject), lme4::sleepstudy)"
         assert "first diverge at lmer" in port(code, 1)
+
+
+def test_contrasts_of_means_are_written_as_weights(means):
+    assert '{"treated": [-1, 0.5, 0.5], "all": [1 / 3, 1 / 3, 1 / 3]}' in means.source
+    source = means.source.replace("slopes.group_coefficients", "m.group_coefficients")
+    (wrong := means.folder / "ported/wrong.txt").write_text(source)
+    with pytest.raises(AssertionError, match="own, "):
+        require_r_tables(wrong, means.folder / "ported/rparity_recordings/analysis.npz")
 
 
 def test_what_has_no_equal_is_marked_and_the_rest_is_checked(port):

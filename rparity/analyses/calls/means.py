@@ -1,0 +1,191 @@
+"""Calls of emmeans as lines of Python: a model's marginal means, their pairs, and other contrasts of them."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rparity.analyses.calls.results import contrast_names, has_nothing, names_of
+from rparity.analyses.calls.runs import RCall
+from rparity.analyses.calls.translation import NoEqual, PythonCall
+from rparity.analyses.calls.values import Described
+
+_PAIRWISE = {"pairwise": False, "tukey": False, "revpairwise": True}
+"""emmeans' names for all pairs, and whether the earlier level is taken from the later."""
+
+_SHOWN_BY_THE_TABLE = "by adjust simple infer lmer.df mode pbkrtest.limit lmerTest.limit"
+_SHOWN_BY_THE_WEIGHTS = "method contr reverse interaction ref exclude include max.degree"
+_OTHER_ADJUSTMENTS = ("dunnettx", "mvt", "scheffe")
+
+
+@dataclass(frozen=True)
+class Grid:
+    """What an object of emmeans stands for.
+
+    Attributes:
+        points: The values of the columns at each of the model's marginal means.
+        options: Those that every table of these means has.
+        weights: For contrasts, a row of weights on the means for each.
+        pairs: If they are all pairs, the columns within which they were made, and whether they are reversed.
+    """
+
+    model: Described
+    points: pd.DataFrame
+    options: dict[str, Any]
+    weights: np.ndarray | None = None
+    pairs: tuple[list[str], bool] | None = None
+
+
+@dataclass(eq=False)
+class Means:
+    """Follows the objects of emmeans through a run.
+
+    Attributes:
+        slot: Adds one of R's models to a call, and gives the name that stands for it.
+        grids: What each object stands for, by the id of its description.
+    """
+
+    slot: Callable[[PythonCall, Any], str]
+    grids: dict[int, Grid] = field(default_factory=dict)
+
+    def forget(self, result: Any) -> None:
+        """Later calls must not build on an object that Python could not make."""
+        for each in (result, *(result.values() if isinstance(result, Described) else ())):
+            self.grids.pop(id(each), None)
+
+    def of_model(self, call: RCall, python: PythonCall, given: dict[str, Any], n_rows: int) -> str:
+        """The code for `emmeans` of a model that has this many rows."""
+        model, result = call.arguments[0][1], call.result
+        means = result.get("emmeans", result)
+        if means.r_class != "emmGrid" or not (means is result or "contrasts" in result):
+            raise NoEqual("cytepool has no equal of emmeans with a list of several specs")
+        shown = means["table"]
+        points = shown["table"][[*names_of(shown["factors"]), *names_of(shown["by"])]]
+        at = {name: np.atleast_1d(each).tolist() for name, each in given.pop("at", {}).items()}
+        at |= {name: points[name].unique().tolist() for name in points.select_dtypes("number")}
+        options = {"at": at} if at else {}
+        if means["df_method"] != ("kenward-roger" if n_rows <= 3000 else "asymptotic"):
+            options["ddf"] = means["df_method"]
+        specs = given.pop("specs", "")
+        self.grids[id(means)] = grid = _at_level(Grid(model, points, options), given)
+        code = self._table_code(grid, shown, python, given)
+        if means is result:
+            return code
+        if has_nothing(result["contrasts"]):
+            return f'{{"emmeans": {code}}}'
+        method = given.get("contr") or re.sub(
+            r"\s*~.*", "", str(specs[0] if isinstance(specs, list) else specs)
+        )
+        contrasts = self._contrasts(grid, result["contrasts"], method, python, given)
+        return f'{{"emmeans": {code}, "contrasts": {contrasts}}}'
+
+    def of_grids(self, call: RCall, python: PythonCall, given: dict[str, Any]) -> str:
+        """The code for a function that is given means, contrasts or a list of both."""
+        first, result = call.arguments[0][1], call.result
+        if getattr(result, "r_class", "") == "summary_eml" and len(result) == len(first) == 2:
+            pairs, options = zip(first.values(), result.values(), strict=True), dict(given)
+            codes = [
+                self._of_grid(call, python, own, *pair)
+                for own, pair in zip((options, given), pairs, strict=True)
+            ]
+            return '{{"emmeans": {}, "contrasts": {}}}'.format(*codes)
+        if getattr(result, "r_class", "") not in ("emmGrid", "summary_emm"):
+            raise NoEqual(f"cytepool has no equal of {call.name} for a list of means")
+        is_of_contrasts = result.r_class == "summary_emm" and "estimate" in result["table"]
+        return self._of_grid(
+            call, python, given, first.get("contrasts" if is_of_contrasts else "emmeans", first), result
+        )
+
+    def _of_grid(
+        self, call: RCall, python: PythonCall, given: dict[str, Any], first: Any, result: Any
+    ) -> str:
+        if (grid := self.grids.get(id(first))) is None:
+            raise NoEqual("the means that it starts from were not ported")
+        grid = _at_level(grid, given)
+        if result.r_class == "summary_emm":
+            return self._table_code(grid, result, python, given)
+        method = "pairwise" if call.name == "pairs" else given.get("method")
+        return self._contrasts(grid, result, method, python, given)
+
+    def _contrasts(
+        self, start: Grid, made: Described, method: Any, python: PythonCall, given: dict[str, Any]
+    ) -> str:
+        """Contrasts of means, or of other contrasts. R's object has their weights, whatever the method."""
+        shown, weights = made["table"], np.asarray(made["weights"])
+        if start.weights is None:
+            grid = replace(start, weights=weights, points=made["points"])
+        else:
+            grid = replace(start, weights=weights @ start.weights, pairs=None)
+        is_all_pairs = isinstance(method, str) and method in _PAIRWISE and start.weights is None
+        if is_all_pairs and not any(
+            np.any(given.get(name)) for name in ("interaction", "exclude", "include")
+        ):
+            grid = replace(grid, pairs=(names_of(shown["by"]), bool(given.get("reverse", _PAIRWISE[method]))))
+        for name in _SHOWN_BY_THE_WEIGHTS.split():
+            given.pop(name, None)
+        self.grids[id(made)] = grid
+        return self._table_code(grid, shown, python, given)
+
+    def _table_code(self, grid: Grid, shown: Described, python: PythonCall, given: dict[str, Any]) -> str:
+        """R's table says how it is grouped and adjusted, and whether it has intervals, tests or both."""
+        table, by, adjust = shown["table"], names_of(shown["by"]), shown["adjust"] or "none"
+        if not {"emmean", "lsmean", "estimate"} & set(table):
+            raise NoEqual("cytepool does not transform means back to the scale of the response")
+        if adjust in _OTHER_ADJUSTMENTS:
+            raise NoEqual(f"cytepool does not have the adjustment {adjust}")
+        if not set(by) <= set(grid.points):
+            raise NoEqual("cytepool has no equal of contrasts that are grouped by other contrasts")
+        columns = [name for name in grid.points if name not in by]
+        parts = [python.slot("column", columns[0] if len(columns) == 1 else columns)]
+        is_pairs = grid.pairs is not None and grid.pairs[0] == by
+        options = {"by": by[0] if len(by) == 1 else by} if by else {}
+        # emmeans says of a single pair that it adjusts nothing.
+        is_single = (
+            len(table) == len(table[by].drop_duplicates() if by else [0]) and given.get("adjust") != "none"
+        )
+        if adjust != ("tukey" if is_pairs else "none") and not is_single:
+            options["adjust"] = adjust
+        options |= grid.options
+        for name in _SHOWN_BY_THE_TABLE.split():
+            given.pop(name, None)
+        has_limits, has_tests = any("CL" in name for name in table), "p.value" in table
+        if grid.weights is None:
+            method, unwanted = "marginal_means", [] if has_limits else ["lower.CL", "upper.CL"]
+            options |= {"tests": True} if has_tests else {}
+        else:
+            method, unwanted = (
+                "pairs" if is_pairs else "contrasts",
+                [] if has_tests else ["t.ratio", "p.value"],
+            )
+            if not is_pairs:
+                parts.append(python.slot("contrast weights", _family_weights(grid, shown)))
+            elif grid.pairs and grid.pairs[1]:
+                options["reverse"] = True
+            level = options.pop("confidence", 0.95)
+            options |= {"confidence": level} if has_limits else {}
+        code = f"{self.slot(python, grid.model)}.{method}({', '.join([*parts, *python.keywords(options)])})"
+        return code + f".drop(columns={unwanted})" * bool(unwanted)
+
+
+def _at_level(grid: Grid, given: dict[str, Any]) -> Grid:
+    return (
+        replace(grid, options=grid.options | {"confidence": given.pop("level")}) if "level" in given else grid
+    )
+
+
+def _family_weights(grid: Grid, shown: Described) -> dict[str, list[float]]:
+    """The weights of each contrast on the means of one family, which every other family must repeat."""
+    by, names = names_of(shown["by"]), contrast_names(shown)
+    families = grid.points.groupby(by[::-1], observed=True).ngroup() if by else np.zeros(len(grid.points))
+    weights = np.asarray(grid.weights)[:, np.argsort(np.asarray(families), kind="stable")]
+    count = len(np.unique(families))
+    first = weights[: len(weights) // count, : weights.shape[1] // count]
+    if len(set(names)) != len(first) or not np.array_equal(np.kron(np.eye(count), first), weights):
+        raise NoEqual("its contrasts do not have distinct names, or are not the same in each group")
+    rows = (
+        [int(each) if each.is_integer() else each for each in row] for row in first.astype(float).tolist()
+    )
+    return dict(zip(names, rows, strict=False))

@@ -1,7 +1,7 @@
 """The two functions of R's own stats package that every limma script needs."""
 
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from cytepool import stats
-from cytepool.arrays import Flags, Floats, Integers
+from cytepool.arrays import Floats, Integers
 from cytepool.compat.arguments import as_design, option
 from cytepool.compat.labels import is_labelled
 from cytepool.errors import FormulaError, InputError, listing
 from cytepool.formula import Formula, level_label, parse_formula, require_columns
 from cytepool.formula.coding import model_matrix as coded_columns
-from cytepool.formula.evaluation import Evaluator, with_text_names
+from cytepool.formula.evaluation import Evaluator, complete_rows, with_text_names
 from cytepool.formula.syntax import Node, names_in
 from cytepool.formula.values import Factor, Value, as_factor
 
@@ -92,18 +92,14 @@ def _variables(formula: Formula, data: pd.DataFrame) -> tuple[pd.Index, dict[Nod
 
     As in R, the others still count for a centre, a knot or the levels of `factor(x)`.
     """
-
-    def have(names: Iterable[str]) -> Flags:
-        return ~np.any([np.zeros(len(data), bool), *(pd.isna(data[name].array) for name in names)], axis=0)
-
-    is_kept = have(formula.variables)
+    is_kept = complete_rows(data, formula.variables)
     if not is_kept.any():
         raise InputError("data has no sample with a value for every variable of the formula")
     evaluator = Evaluator(data) if is_kept.all() else Evaluator(data[is_kept], before_dropping=data)
     values = {node: evaluator.covariate(node, True) for node in formula.fixed.variables}
     for node, value in values.items():
         if isinstance(value, Factor) and value.kind != "text" and not is_kept.all():
-            rows = have(names_in([node]))
+            rows = complete_rows(data, names_in([node]))
             whole = as_factor(Evaluator(data[rows]).covariate(node, True))
             values[node] = replace(whole, codes=whole.codes[is_kept[rows]])
     return evaluator.samples.index, values

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cytepool import limits
+from cytepool.arrays import Flags
 from cytepool.errors import (
     FormulaError,
     InputError,
@@ -123,6 +124,12 @@ def columns_of(samples: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
     """A copy of some columns. It takes a third of the time of `samples[names]`, which a small model feels."""
     known = samples.columns.tolist()
     return samples.take([known.index(name) for name in names], axis=1)
+
+
+def complete_rows(samples: pd.DataFrame, names: Iterable[str]) -> Flags:
+    """Whether each sample has a value in all of these columns."""
+    samples = with_text_names(samples)
+    return ~np.any([np.zeros(len(samples), bool), *(pd.isna(samples[name].array) for name in names)], axis=0)
 
 
 class Evaluator:

@@ -12,6 +12,7 @@ from cytepool.compat.labels import require_order
 from cytepool.compat.objects import EList
 from cytepool.errors import InputError, listing
 from cytepool.formula import Design, parse_formula, require_columns
+from cytepool.formula.evaluation import complete_rows
 
 _WITHOUT_EFFECT = ("useInitialFit", "computeResiduals", "quiet")
 """R's further arguments that change nothing here. Every fit reaches its optimum, wherever it starts."""
@@ -32,15 +33,15 @@ def complete_samples(formula: str, data: pd.DataFrame, names: pd.Index | None = 
     require_columns(parsed.variables, data)
     if names is not None:
         require_order(data.index, names, "data", "samples")
-    is_missing = data.rename(columns=str)[list(parsed.variables)].isna()
-    is_kept = ~is_missing.any(axis=1).to_numpy()
-    if not is_kept.all():
+    if not (is_kept := complete_rows(data, parsed.variables)).all():
+        lacking = [name for name in parsed.variables if not complete_rows(data, [name]).all()]
         warnings.warn(
             f"The samples {listing(data.index[~is_kept])} are left out, because they have no value for "
-            f"{listing(is_missing.columns[is_missing.any()])}",
+            f"{listing(lacking)}",
             stacklevel=4,
         )
-    return Samples(Design.from_formula(parsed, data[is_kept]), is_kept)
+        data = data[is_kept]
+    return Samples(Design.from_formula(parsed, data), is_kept)
 
 
 def design_table(design: Design, samples: pd.Index) -> pd.DataFrame:

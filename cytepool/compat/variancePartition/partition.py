@@ -21,6 +21,7 @@ from cytepool.errors import InputError, listing
 from cytepool.formula import Design, require_estimable
 from cytepool.results.linear_mixed_model import LinearMixedModel
 from cytepool.results.response_fit import fit_response
+from cytepool.stats.numerics.ordering import stable_order
 from cytepool.stats.partition.variance_partition import fractions_of_fit, require_partition
 
 _COLLINEAR = 0.999
@@ -329,8 +330,12 @@ def sortCols(
     refuse_others("sortCols", arguments)
     table = as_table(x, "x")
     ending = [name for name in ([last] if isinstance(last, str) else last or ()) if name in table]
-    sizes = table.drop(columns=ending).apply(FUN).sort_values(ascending=not decreasing, kind="stable")
-    return table[[*sizes.index, *ending]].copy()
+    names = table.columns.tolist()
+    others = np.array([place for place, name in enumerate(names) if name not in ending], dtype=np.int64)
+    sizes = np.array([FUN(column) for name, column in table.items() if name not in ending], dtype=np.float64)
+    return table.take(
+        [*others[stable_order(-sizes if decreasing else sizes)], *map(names.index, ending)], axis=1
+    )
 
 
 def canCorPairs(formula: str, data: pd.DataFrame, showWarnings: bool = True) -> pd.DataFrame:

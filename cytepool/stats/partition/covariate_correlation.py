@@ -9,6 +9,7 @@ import pandas as pd
 from cytepool.arrays import Floats, Integers
 from cytepool.errors import DesignError, InputError, quoted
 from cytepool.formula import Design, Formula, parse_formula, require_columns
+from cytepool.formula.evaluation import complete_rows
 from cytepool.formula.syntax import names_in
 from cytepool.formula.terms import term_name
 from cytepool.runtime.threads import serial_blas
@@ -78,16 +79,16 @@ def canonical_correlations(formula: str | Formula, samples: pd.DataFrame) -> tup
     terms = _terms(formula)
     if len(terms) < 2:
         raise InputError(f"Correlations need a formula with at least two terms, got {quoted(formula)}")
-    observed = {
-        name: samples[list(columns)].notna().all(axis=1).to_numpy() for name, (_, columns) in terms.items()
-    }
+    observed = {name: complete_rows(samples, columns) for name, (_, columns) in terms.items()}
     bases: dict[tuple[str, bytes], Any] = {}
     correlations = np.eye(len(terms))
     for (i, first), (j, second) in combinations(enumerate(terms), 2):
         rows = observed[first] & observed[second]
         for name in (first, second):
             if (name, rows.tobytes()) not in bases:
-                bases[name, rows.tobytes()] = basis = _basis(terms[name][0], samples[rows])
+                bases[name, rows.tobytes()] = basis = _basis(
+                    terms[name][0], samples if rows.all() else samples[rows]
+                )
                 if basis.shape[1] < 2:
                     raise DesignError(f"{quoted(name)} is constant, so it has no correlations. Leave it out")
         pair = (bases[name, rows.tobytes()] for name in (first, second))

@@ -34,6 +34,7 @@ SECTIONS: dict[str, Callable[[], Iterator[Row]]] = {
     "compat-chain": compat.chain,
     "compat-steps": compat.steps,
     "compat-functions": compat.functions,
+    "compat-floors": compat.floors,
     "compat-dream-chain": compat_dream.chain,
     "compat-dream-functions": compat_dream.functions,
     "port": port.loops,

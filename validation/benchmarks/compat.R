@@ -1,4 +1,4 @@
-# Times lines of R, and prints a line for each: its number, a tab, its CPU seconds.
+# Makes the variables on which edgeR's and limma's functions are timed.
 # Rscript compat.R FOLDER FORMULA
 
 arguments <- commandArgs(trailingOnly = TRUE)
@@ -23,11 +23,4 @@ p <- fit$p.value[, 2]
 files <- file.path(arguments[1], paste0(colnames(counts), ".tsv"))
 for (j in seq_along(files)) write.table(data.frame(gene = rownames(counts), count = counts[, j]), files[j], sep = "\t", quote = FALSE, row.names = FALSE)
 
-# The mean over enough runs for the clock, and the shortest of up to three such.
-seconds <- function(code) {
-  timed <- function(runs) sum(system.time(for (run in seq_len(runs)) suppressMessages(suppressWarnings(eval(code, new.env()))))[1:2]) / runs
-  first <- timed(1)
-  if (first > 1) first else min(replicate(if (first > 0.2) 1 else 3, timed(ceiling(0.05 / max(first, 0.001)))))
-}
-jobs <- table("jobs.csv")$code
-for (number in seq_along(jobs)) cat(number - 1, "\t", seconds(parse(text = jobs[number])), "\n", sep = "")
+source(file.path(dirname(sub("^--file=", "", grep("^--file=", commandArgs(), value = TRUE))), "time_jobs.R"))

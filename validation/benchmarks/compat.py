@@ -92,6 +92,22 @@ _STEPS: dict[str, Callable[..., object]] = {
 }
 """The steps of the chain and their variants. A table is timed with its tests, whose p-values wait for it."""
 
+_FLOORS: dict[str, Callable[..., object]] = {
+    "readDGE(files)": lambda files, **_: [np.loadtxt(file, "O,f8", skiprows=1).size for file in files],
+    "residuals(fit, E)": lambda E, **_: E.copy(),
+    "fitted(fit)": lambda X, fit, **_: X.to_numpy() @ fit.coefficients.to_numpy().T,
+    "p.adjust(p, 'BH')": lambda p, **_: pd.Series(np.argsort(p.to_numpy()), p.index),
+    "model.matrix(form, samples)": lambda X, samples, **_: (
+        [pd.factorize(samples[name]) for name in ("group", "sex")],
+        pd.DataFrame(X.to_numpy(), X.index, X.columns.tolist()),
+    ),
+    "makeContrasts(contrasts = texts, levels = X)": lambda L, texts, **_: pd.DataFrame(
+        L.to_numpy(), L.index.tolist(), texts
+    ),
+    "contrasts.fit(linear, L)": lambda linear, **_: linear.copy(),
+}
+"""For some lines of R, only the library calls that their equal cannot do without."""
+
 
 def on_one_thread(job: Callable[[], object]) -> float:
     with (
@@ -205,6 +221,11 @@ def functions() -> Iterator[Row]:
 def steps() -> Iterator[Row]:
     """The chain's steps one by one, on 5,000 genes by 24 samples and on 20,000 by 200. R's are CPU times."""
     return _table(_STEPS)
+
+
+def floors() -> Iterator[Row]:
+    """Not our functions, but only the NumPy or pandas call that each needs. No program on those is faster."""
+    return _table(_FLOORS)
 
 
 def _table(jobs: dict[str, Callable[..., object]]) -> Iterator[Row]:

@@ -1,5 +1,5 @@
-# Times variancePartition's functions, and prints a line for each: its number, a tab, its CPU seconds.
-# Rscript compat_dream.R FOLDER FORMULA PARTITION COEF
+# Makes the variables on which variancePartition's functions are timed.
+# Rscript compat_dream.R FOLDER FORMULA PARTITION COEF MANY
 
 arguments <- commandArgs(trailingOnly = TRUE)
 table <- function(name) read.csv(file.path(arguments[1], name), row.names = 1, check.names = FALSE)
@@ -10,11 +10,16 @@ samples <- table("samples.csv")
 form <- as.formula(arguments[2])
 parts <- as.formula(arguments[3])
 coef <- arguments[4]
-v <- voomWithDreamWeights(as.matrix(table("counts.csv")), form, samples)
-fit <- eBayes(dream(v, form, samples))
+counts <- as.matrix(table("counts.csv"))
+v <- voomWithDreamWeights(counts, form, samples)
+mixed <- dream(v, form, samples)
+fit <- eBayes(mixed)
+models <- fitVarPartModel(v, parts, samples)
+model <- fitVarPartModel(v[1:2, ], ~ age + rin + (1 | donor), samples)[[1]]
+rows <- rep_len(seq_len(nrow(fit)), as.integer(arguments[5]))
+many <- fit[rows, ]
+rownames(many$coefficients) <- paste0("g", seq_along(rows))
+fractions <- extractVarPart(models)[rows, ]
 sets <- split(rownames(fit), ceiling(seq_len(nrow(fit)) / 4))
 
-jobs <- table("jobs.csv")$code
-for (number in seq_along(jobs)) {
-  cat(number - 1, "\t", sum(system.time(suppressWarnings(eval(parse(text = jobs[number]))))[1:2]), "\n", sep = "")
-}
+source(file.path(dirname(sub("^--file=", "", grep("^--file=", commandArgs(), value = TRUE))), "time_jobs.R"))

@@ -1,6 +1,5 @@
 """Moderated t-tests of linear and mixed models: `eBayes`."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -96,29 +95,27 @@ class ModeratedTests(Frozen):
         columns = {name: getattr(self, name)[:, position, None] for name in names}
         return replace(self, priors=(self.priors[position],), **columns)
 
-    def _columns(self) -> Iterator[tuple[VariancePrior, Floats, Floats]]:
-        """Each contrast's prior, t-statistics and unscaled variances."""
-        for prior, t, error in zip(self.priors, self.t.T, self.standard_error.T, strict=True):
-            yield prior, t, error**2 / prior.posterior_variance
-
     @cached_property
+    def _odds(self) -> tuple[Floats, Floats]:
+        variances, lods = np.empty(len(self.priors)), np.empty(self.t.shape, order="F")
+        for k, prior in enumerate(self.priors):
+            t, df = self.t[:, k], pooled_df(prior)
+            unscaled = self.standard_error[:, k] ** 2 / prior.posterior_variance
+            limits = self.stdev_coef_lim**2 / _median(prior.prior_variance)
+            variances[k] = effect_prior_variance(t, unscaled, df, self.proportion, limits)
+            normal = np.asarray(prior.prior_df) > constants.NORMAL_LODS_PRIOR_DF
+            lods[:, k] = log_odds(t, 1 + variances[k] / unscaled, df, normal, self.proportion)
+        return read_only(variances), read_only(lods)
+
+    @property
     def coefficient_prior_variance(self) -> Floats:
         """(n_contrasts,) the unscaled prior variance of a non-zero contrast: limma's var.prior."""
-        variances = []
-        for prior, t, unscaled in self._columns():
-            limits = self.stdev_coef_lim**2 / _median(prior.prior_variance)
-            variances.append(effect_prior_variance(t, unscaled, pooled_df(prior), self.proportion, limits))
-        return read_only(np.array(variances))
+        return self._odds[0]
 
-    @cached_property
+    @property
     def lods(self) -> Floats:
         """The log-odds that each contrast is not zero: the B-statistic."""
-        lods = np.empty(self.t.shape)
-        for k, (prior, t, unscaled) in enumerate(self._columns()):
-            inflation = 1 + self.coefficient_prior_variance[k] / unscaled
-            normal = np.asarray(prior.prior_df) > constants.NORMAL_LODS_PRIOR_DF
-            lods[:, k] = log_odds(t, inflation, pooled_df(prior), normal, self.proportion)
-        return read_only(lods)
+        return self._odds[1]
 
 
 def _median(values: Floats | float) -> Floats | float:

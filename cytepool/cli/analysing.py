@@ -14,7 +14,10 @@ from cytepool.errors import listing, quoted
 from cytepool.options import SignificanceOptions, TableOptions, among, resolve
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from cytepool.results import DifferentialExpression
+    from cytepool.results.calls import Threshold
 
 
 def run_analysis(
@@ -73,7 +76,13 @@ def tests_report(result: "DifferentialExpression", questions: Questions, table: 
     else:
         rows, coefs = result.top_table(asked, **table), [asked or default_coef(result)]
     threshold = Threshold.of(table)
-    findings = [line for coef in coefs for line in _finding(result, coef, table)]
+    findings = []
+    is_whole = len(coefs) == 1 and all(table.get(name) is None for name in ("p_value", "lfc", "number"))
+    for coef in coefs:
+        whole = (
+            rows if is_whole else result.top_table(coef, sort_by="none", **among(SignificanceOptions, table))
+        )
+        findings += _finding(result, coef, whole, threshold)
     plotted = {
         "coefs": coefs,
         "level": threshold.level,
@@ -83,13 +92,14 @@ def tests_report(result: "DifferentialExpression", questions: Questions, table: 
     return Report(result, rows.rename_axis("feature"), {"coef": coefs, **table}, findings, plotted)
 
 
-def _finding(result: "DifferentialExpression", coef: str | list[str], options: TableOptions) -> list[str]:
+def _finding(
+    result: "DifferentialExpression", coef: str | list[str], table: "pd.DataFrame", threshold: "Threshold"
+) -> list[str]:
     """What a test compares, and how many of all its rows are significant."""
-    from cytepool.results.calls import Threshold, findings
+    from cytepool.results.calls import findings
     from cytepool.results.display import change_of
 
-    threshold, data = Threshold.of(options), result._first.data
-    table = result.top_table(coef, sort_by="none", **among(SignificanceOptions, options))
+    data = result._first.data
     counts = {name: flags.sum() for name, flags in findings(table, threshold).items()}
     test = f"Test of {quoted(coef)}" if isinstance(coef, str) else f"F-test of {listing(coef)}"
     sides = f": {counts['up']:,} up and {counts['down']:,} down" if "up" in counts else ""

@@ -31,6 +31,11 @@ def test_a_folder_has_a_report_and_a_fit_that_answers_new_questions(run, folder)
     assert "report.html" not in listed
 
 
+def test_the_summary_counts_all_genes_however_few_rows_are_printed(run):
+    for flags in [], ["--number", "3"], ["--p-value", "0.05"], ["--lfc", "2"]:
+        assert " of 120 genes have" in run("limma-voom", *COUNTS, FORMULA, "--coef", COEF, *flags).err
+
+
 def test_the_summary_and_the_page_follow_the_thresholds_and_the_choices_for_the_page(run, folder):
     flags = ["--p-value", "0.01", "--lfc", "1", "--out", "out"]
     said = run("limma-voom", *COUNTS, FORMULA, *flags, "--show-column", "age", "--title", "Our study").err

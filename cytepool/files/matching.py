@@ -33,7 +33,7 @@ def find_samples(labels: Iterable[object], sample_index: Iterable[object]) -> In
                 position = mangled.get(label, exact.get(make_name(label), -1))
                 positions[index] = -1 if position in taken else position
     if max(positions, default=0) < 0:  # All the headings may be in another letter case, or read as reals.
-        loose, theirs = ([text.casefold().removesuffix(".0") for text in each] for each in (wanted, names))
+        loose, theirs = ([text.strip().casefold().removesuffix(".0") for text in each] for each in (wanted, names))
         ours, found = _unique_positions(loose), _unique_positions(theirs)
         positions = [found.get(label, -1) if label in ours else -1 for label in loose]
     return np.array(positions, dtype=np.int64)
@@ -43,7 +43,7 @@ def match_samples(labels: Iterable[object], sample_index: Iterable[object]) -> I
     """The position in `sample_index` of each of `labels`.
 
     Names match if they are the same text, or if one is what R's `make.names` makes of the other. If none
-    does, letter case and a trailing ".0" are ignored. A repeat on either side is an error.
+    does, letter case, outer spaces and a trailing ".0" are ignored. A repeat on either side is an error.
 
     Args:
         labels: The data's names of the samples. Each must be in `sample_index`.

@@ -44,7 +44,7 @@ def reading(path: AnyPath, decimal: str | None = None) -> Iterator[Path]:
     """Turn whatever goes wrong with a file into an `InputError` that names it."""
     if decimal not in (None, ".", ","):
         raise InputError(f"decimal must be '.' or ',', got {quoted(decimal)}")
-    file = Path(path)
+    file = Path(path).expanduser()
     try:
         if table_suffix(file) in FOREIGN:
             raise InputError(f"this format is not supported: {FOREIGN[table_suffix(file)]}")

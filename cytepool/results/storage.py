@@ -70,8 +70,10 @@ def _plain(table: pd.DataFrame) -> pd.DataFrame:
     """A copy for other tools, whose rows have distinct names. The record has the exact table."""
     table = storable(table)
     names = pd.Series(table.index)
-    repeats = names.groupby(names).cumcount()
-    return table.set_axis(names.where(repeats == 0, names + " #" + repeats.astype(str)))
+    while not names.is_unique:
+        repeats = names.groupby(names).cumcount()
+        names = names.where(repeats == 0, names + " #" + repeats.astype(str))
+    return table.set_axis(names)
 
 
 def read_record(path: AnyPath) -> Record:

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -74,7 +75,8 @@ def _storable_column(column: pd.Series) -> pd.Series:
         elapsed = column if column.dtype.kind == "m" else column.dt.tz_localize(None) - pd.Timestamp("1970")
         return pd.Series(elapsed.to_numpy() / np.timedelta64(1, "D"))
     if column.dtype == object and pd.api.types.infer_dtype(column) in _NUMBERS:
-        column = column.convert_dtypes()
+        with suppress(OverflowError):  # A longer identifier than 64 bits can hold is stored as text.
+            column = column.convert_dtypes()
     if column.dtype.kind in "biuf":
         is_known = isinstance(column.dtype, np.dtype) or isinstance(column.array, IntegerArray | BooleanArray)
         return column if is_known else pd.Series(column.to_numpy(np.float64, na_value=np.nan))

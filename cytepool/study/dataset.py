@@ -197,7 +197,7 @@ def positions(index: pd.Index, features: Any) -> Integers:
     if not all(name in index for name in names):
         index, names = index.map(str), [str(name) for name in names]
     for name in names:
-        if name not in index:
+        if not isinstance(name, Hashable) or name not in index:
             raise InputError(
                 f"{quoted(name)} is not among the genes analysed.{suggestion(name, index.unique())} They are "
                 f"named like {listing(index.unique()[:2])}, and result.dropped lists those left out"

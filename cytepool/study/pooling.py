@@ -39,6 +39,9 @@ _CHANCE = 1e-6
 _EDGE_ROWS, _EDGE_WIDTH = 25, 0.3
 """Noise blurs where results end. They were cut if this many lie within so many standard errors of it."""
 
+_WEAK_ROWS = 100
+"""Two tables were cut to the rows on which they agree, if this many have a small z and none disagrees."""
+
 _DIGEST_FEATURES, _DIGEST_VALUES = 256, 6
 """A sample is known by about this many of its values, if they have this many distinct ones."""
 
@@ -79,14 +82,15 @@ def require_poolable(tables: Mapping[Any, pd.DataFrame], cohorts: Cohorts) -> No
 
 
 def _require_one_comparison(tables: Mapping[Any, pd.DataFrame], origins: Mapping[Any, Any]) -> None:
-    """Go by the names of the tests, and by the levels that they compare where those are known."""
+    """Go by the levels that the tests compare where those are known, and else by their names."""
     tests, compared = {}, {}
     for name, table in tables.items():
         if coef := table["coef"].iloc[0] if "coef" in table else table.attrs.get("test", {}).get("coef"):
             tests["".join(str(coef).split())] = f"{quoted(name)} tests {quoted(coef)}"
             if name in origins and coef in origins[name]["compared"]:
                 compared[name] = origins[name]["compared"][coef]
-    if len(tests) > 1:
+    in_words = {_spelt(each, sorted({name for cell, _ in each for name in cell})) for each in compared.values()}
+    if len(tests) > 1 and (len(compared) < len(tables) or len(in_words) > 1):
         raise InputError(f"The tables' tests differ: {', and '.join(tests.values())}. {_OVERRIDE}")
     for (first, a), (second, b) in combinations(compared.items(), 2):
         shared = sorted({name for cell, _ in a for name in cell} & {name for cell, _ in b for name in cell})
@@ -116,6 +120,7 @@ def _require_whole_tables(tables: Mapping[Any, pd.DataFrame], cohorts: Cohorts) 
     df = np.clip(cohorts.df, 1, 1e9)
     z = np.sign(t) * np.sqrt((df - 0.5) * np.log1p(t**2 / df))  # Nearly the z with the same p-value.
     numbers = np.array([z, cohorts.estimates, cohorts.standard_errors])
+    numbers[:, cohorts.estimates == 0] = np.nan  # Some people cut a table by setting its other rows to zero.
     has_types = "cell_type" in cohorts.rows
     by_type = (
         [numbers[:, :, rows] for rows in cohorts.rows.groupby("cell_type").indices.values()]
@@ -185,6 +190,9 @@ def _require_separate_and_alike(cohorts: Cohorts) -> None:
                 f"{pair} agree far better than independent studies can, so they seem to come from the same "
                 f"samples. A study must be counted once. {_OVERRIDE}"
             )
+        weak = z[a] * z[b] * (np.abs(z[[a, b]]) < 1).any(axis=0)  # Noise gives many of these opposite signs.
+        if (weak > 0).sum() >= _WEAK_ROWS and not (weak < 0).any():
+            raise _cut_down(f"{pair} seem to be")
         opposed = (clear[a, b] - agreement[a, b]) / 2
         if clear[a, b] >= _FEWEST_ROWS and opposed >= _OPPOSED * clear[a, b]:
             raise InputError(

@@ -118,6 +118,7 @@ CUTS = {
     "fold change": lambda each, _: each[each["logFC"].abs() > 0.4],
     "direction": lambda each, _: each[each["logFC"] > 0],
     "blanked": lambda each, _: each.assign(logFC=each["logFC"].where(each["P.Value"] < 0.05)),
+    "zeroed": lambda each, _: each.assign(logFC=each["logFC"].where(each["P.Value"] < 0.05, 0)),
     "found in either": lambda each, least: each[least[each.index] < 0.05],
 }
 
@@ -139,6 +140,18 @@ def test_genes_chosen_beforehand_are_pooled_even_if_all_of_them_changed(genes):
     tables = {seed: cohort(seed).top_table(sort_by="none").iloc[genes] for seed in (1, 2, 3)}
     tables = {seed: from_file(each[["logFC", "SE", "df"]]) for seed, each in tables.items()}
     assert (meta_analysis(tables)["n.studies"] == 3).all()
+
+
+def test_tables_cut_down_to_the_genes_on_which_they_agree_are_refused():
+    a, b = (from_file(cohort(seed).top_table(sort_by="none")) for seed in (1, 2))
+    agree = a["logFC"] * b["logFC"] > 0
+    with pytest.raises(InputError, match="cut down"):
+        meta_analysis({"a": a[agree], "b": b[agree]})
+
+
+def test_one_comparison_is_pooled_under_two_names():
+    means = cohort(2, "~ 0 + group").top_table("groupsevere - grouphealthy")
+    assert (meta_analysis({"a": cohort(1).top_table(), "b": means})["n.studies"] == 2).all()
 
 
 def test_a_few_rows_of_one_direction_are_refused_by_their_record():

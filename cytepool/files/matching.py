@@ -33,9 +33,9 @@ def find_samples(labels: Iterable[object], sample_index: Iterable[object]) -> In
                 position = mangled.get(label, exact.get(make_name(label), -1))
                 positions[index] = -1 if position in taken else position
     if max(positions, default=0) < 0:  # All the headings may be in another letter case, or read as reals.
-        loose, theirs = ([text.strip().casefold().removesuffix(".0") for text in each] for each in (wanted, names))
-        ours, found = _unique_positions(loose), _unique_positions(theirs)
-        positions = [found.get(label, -1) if label in ours else -1 for label in loose]
+        loose = [text.strip().casefold().removesuffix(".0") for text in (*wanted, *names)]
+        ours, found = _unique_positions(loose[: len(wanted)]), _unique_positions(loose[len(wanted) :])
+        positions = [found.get(label, -1) if label in ours else -1 for label in loose[: len(wanted)]]
     return np.array(positions, dtype=np.int64)
 
 

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cytepool.arrays import Floats
 from cytepool.errors import InputError, listing, quoted
 from cytepool.files.headings import is_annotation, is_gene_measure, naming_column
 from cytepool.files.matching import find_samples
@@ -23,8 +22,7 @@ _CELLS_PER_BLOCK = 50_000
 def plain_table(table: TextTable, is_numeric: Callable[[str], bool], decimal: str | None) -> pd.DataFrame:
     """The columns as they stand: real numbers where `is_numeric` accepts the name, and else text."""
     numeric = [index for index, name in enumerate(table.header) if is_numeric(name)]
-    values, texts, _ = _take_columns(table, numeric, decimal)
-    return _frame(table.header, values, numeric, texts)
+    return _frame(table.header, *_take_columns(table, numeric, decimal)[:2])
 
 
 def measurement_table(
@@ -58,7 +56,7 @@ def measurement_table(
         if index != naming.row_numbers
     }
     columns |= {index: pd.Categorical(columns[index]) for index in described if index in columns}
-    return _frame(header, values, numeric, columns).set_axis(names)
+    return _frame(header, values, columns).set_axis(names)
 
 
 def _require_header(table: TextTable, samples: pd.DataFrame | None, is_sample: np.ndarray) -> None:
@@ -88,7 +86,7 @@ def _holds_numbers(table: TextTable, index: int) -> bool:
 
 def _take_columns(
     table: TextTable, numeric: list[int], decimal: str | None
-) -> tuple[Floats, dict[int, Any], str]:
+) -> tuple[pd.DataFrame, dict[int, Any], str]:
     """The `numeric` columns as a matrix, the others as text, and the decimal mark. This empties the table."""
     texts: dict[int, list[str]] = {i: [] for i in sorted(set(range(len(table.header))) - set(numeric))}
     cuts = max(texts, default=-1) + 1  # The numbers after the last text stay in one piece.
@@ -106,22 +104,18 @@ def _take_columns(
 
     def where(start: int, position: int) -> str:
         row, column = divmod(position, len(numeric))
-        first_row = blocks[0].split(BREAK)[1 : len(numeric) + 1]
-        hint = " (a second row of headings?)" * (start + row == 0 and not is_mostly_numeric(first_row))
-        return f"line {lines[start + row]}{hint}, column {quoted(table.header[numeric[column]])}"
+        return f"line {lines[start + row]}, column {quoted(table.header[numeric[column]])}"
 
     mark = decimal or decimal_mark(blocks, table.separator, place, may_be_counts=True)
     values = np.empty((len(lines), len(numeric)))
     for start, block in zip(range(0, len(lines), step), blocks, strict=True) if numeric else ():
         numbers = to_numbers(block, mark, partial(where, start))
         values[start : start + step] = numbers.reshape(-1, len(numeric))
-    return values, texts, mark
+    return pd.DataFrame(values, columns=pd.Index(numeric, dtype=int), copy=False), texts, mark
 
 
-def _frame(header: list[str], values: Floats, numeric: list[int], others: dict[int, Any]) -> pd.DataFrame:
+def _frame(header: list[str], values: pd.DataFrame, others: dict[int, Any]) -> pd.DataFrame:
     """A table in the file's order of columns, whose names may repeat."""
-    frame = pd.DataFrame(values, columns=pd.Index(numeric, dtype=int), copy=False)
-    if others:
-        frame = pd.concat([frame, pd.DataFrame(others)], axis=1).sort_index(axis=1)
+    frame = pd.concat([values, pd.DataFrame(others)], axis=1).sort_index(axis=1) if others else values
     frame.columns = [header[index] for index in frame.columns]
     return frame

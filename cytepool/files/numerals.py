@@ -32,6 +32,7 @@ _NUMERAL = re.compile("|".join(_NUMBER.values()))
 _DIGITS = f"0123456789{BREAK}".encode()
 _EXACTLY: dict[str, Any] = {"float_precision": "round_trip"} if pd.__version__ < "3.1" else {}
 """Before 3.1, pandas gets the last digit wrong unless it is asked."""
+_ADVICE = "Write NA if it is missing, or remove the row if it holds headings or units"
 _END = f" *(?:{BREAK}|$)"
 
 
@@ -126,7 +127,7 @@ def to_numbers(block: str, mark: str, place: Callable[[int], str] = str) -> Floa
         if is_number(cell):
             numbers[code] = float(cell.translate(_TO_PYTHON[mark]))
         elif cell not in NO_NUMBER:
-            advice = f"The decimal mark here is '{mark}'" if is_numeral(cell) else "Write NA if it is missing"
+            advice = f"The decimal mark here is '{mark}'" if is_numeral(cell) else _ADVICE
             where = place(int(np.argmax(codes == code)))
             raise InputError(f"{quoted(cell)} in {where}, is not a number. {advice}")
     return numbers[codes]

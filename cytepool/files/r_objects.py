@@ -31,10 +31,7 @@ def _load(path: Path, name: str | None, is_wanted: Any) -> Any:
     except (InputError, MemoryError, FileNotFoundError, PermissionError):
         raise
     except Exception as error:
-        raise InputError(
-            f"it is damaged, or holds a kind of object that cannot be read without R ({error!r}). In R, use "
-            f"saveRDS() on {_SUPPORTED}"
-        ) from error
+        raise InputError(f"it is damaged, or only R can read it. Use saveRDS() on {_SUPPORTED}") from error
     if is_rds:  # GEOquery's getGEO returns a list of one study.
         parts = list(content.values()) if isinstance(content, dict) else content
         is_wrapped = isinstance(parts, list) and len(parts) == 1 and isinstance(parts[0], SimpleNamespace)
@@ -113,6 +110,8 @@ def _from_list(parts: Mapping[str, Any]) -> Expression:
         raise InputError(f"it has offsets under {listing(unknown)}. Only {listing(_OFFSETS)} are known")
     is_log, samples, weights = "counts" not in parts, _own_samples(parts), parts.get("weights")
     values = _matrix(parts["E" if is_log else "counts"])
+    if weights is not None and np.shape(weights) != values.shape:
+        raise InputError("its weights have another shape than its values. In R, subset them alike")
     own = {} if samples is None else (samples := samples.set_axis(values.columns))
     found = {  # edgeR may have compressed a matrix to one row or column.
         name: pd.DataFrame(np.broadcast_to(reals(parts[name]), values.shape), *values.axes)
@@ -152,9 +151,10 @@ def _from_assays(content: SimpleNamespace, layer: str | None) -> Expression:
             f"it has offsets or weights ({listing(adjustments)}). Read each of {listing(names)} that you "
             "need with layer= (--layer), and give their values as offsets=, lengths= or weights="
         )
-    if layer is None and "counts" not in assays and len(assays) != 1:
+    usual = [name for name in ("counts", "exprs") if name in assays] or names
+    if layer is None and len(usual) != 1 and "counts" not in usual:
         raise InputError(f"it has the assays {listing(names)}. Choose one with layer= (--layer)")
-    chosen = names[position_of(layer or ("counts" if "counts" in assays else names[0]), names, "assay")]
+    chosen = names[position_of(layer or usual[0], names, "assay")]
     ranges, samples = slot(content, "rowRanges"), _own_samples(content)
     rows = (slot(content, "NAMES"), slot(ranges, "ranges", "NAMES"), slot(ranges, "partitioning", "NAMES"))
     columns = slot(content, "colData", "rownames")

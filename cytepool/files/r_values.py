@@ -160,6 +160,6 @@ _CONSTRUCTORS: dict[Any, Any] = {
     "data.frame": _data_frame,
     "factor": _factor,
     "integer64": _long_integers,
-    "Date": lambda days, _: pd.to_datetime(reals(days), unit="D"),
+    "Date": lambda days, _: pd.Index((reals(days) * 86_400).astype("datetime64[s]")),
     "POSIXct": _times,
 }

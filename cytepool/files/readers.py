@@ -157,7 +157,7 @@ def read_data(
         only_listed: Leave out the samples that `samples` does not list, which are otherwise an error.
         feature_column: The column that names the rows. By default the first that can name them.
         sheet: The sheet of a workbook, or the object of an .rda file.
-        layer: The assay of a SummarizedExperiment. By default "counts", or the only one.
+        layer: The assay of a SummarizedExperiment. By default "counts", "exprs" or the only one.
         decimal: The decimal mark, if the numbers could be read in two ways.
 
     Returns:

@@ -113,7 +113,7 @@ def _split(lines: Iterator[str], separator: str) -> Iterator[Record]:
     number = 0
     for line in map(str.strip, lines) if separator == " " else lines:
         number += 1
-        if line.startswith("# Program:") or (line[:1] == "#" and separator == " "):
+        if line[:1] == "#" and separator == " ":
             yield Record(number, line)
         elif '"' not in line and separator != " ":
             yield Record(number, line.rstrip("\r\n").replace(separator, BREAK))

@@ -50,28 +50,23 @@ def write_files(
     ['note.txt']
     """
     inputs, stale = list(inputs), set(stale)
-    targets = [_prepared(path, inputs) for path in contents]
     with ExitStack() as stack:
 
-        def drafted(target: Path, content: Content) -> tuple[Path, Path]:
-            draft = stack.enter_context(_draft_path(target))
-            with _writing(target):
-                with draft.open("wb") as stream:
-                    stream.write(content) if isinstance(content, bytes) else content(stream)
-                _finish(draft, target)
-            return draft, target
-
-        moves = [drafted(*each) for each in zip(targets, contents.values(), strict=True)]
-        for path, (draft, _) in zip(contents, moves, strict=True):
+        def drafted(path: Path, content: Content) -> tuple[Path, Path]:
+            draft = stack.enter_context(_draft_path(path, inputs))
+            with draft.open("wb") as stream:
+                stream.write(content) if isinstance(content, bytes) else content(stream)
             require_writable(path, kind=None if path in stale else written_as(draft))
+            return _finished(draft, path)
+
+        moves = [drafted(*each) for each in contents.items()]
         stack.enter_context(_uninterrupted())
         if meanwhile is not None:
-            _replace(*drafted(targets[-1], meanwhile))
+            os.replace(*drafted(list(contents)[-1], meanwhile))
         for earlier in stale - contents.keys():
-            with _writing(earlier):
-                earlier.unlink(missing_ok=True)
+            earlier.unlink(missing_ok=True)
         for move in moves:
-            _replace(*move)
+            os.replace(*move)
 
 
 @contextmanager
@@ -111,11 +106,9 @@ def atomic_path(path: AnyPath, *, inputs: Iterable[AnyPath] = ()) -> Iterator[Pa
     ...     os.listdir(folder)
     ['note.txt']
     """
-    target = _prepared(path, inputs)
-    with _draft_path(target) as draft, _writing(target):
-        yield (draft := draft.with_name(Path(path).name))
-        _finish(draft, target)
-        _replace(draft, target)
+    with _draft_path(path, inputs) as draft:
+        yield draft
+        os.replace(*_finished(draft, path))
 
 
 def require_writable(path: AnyPath, inputs: Iterable[AnyPath] = (), *, kind: str | None = None) -> None:
@@ -130,8 +123,7 @@ def require_writable(path: AnyPath, inputs: Iterable[AnyPath] = (), *, kind: str
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     require_writable(pathlib.Path(folder, "new", "results.tsv"))
     """
-    target = Path(os.path.realpath(path))
-    with _writing(target):
+    with _writing(path) as target:
         if target.exists():
             if not target.is_file():
                 raise OSError("it exists and is not an ordinary file")
@@ -153,51 +145,41 @@ def require_writable(path: AnyPath, inputs: Iterable[AnyPath] = (), *, kind: str
 
 
 @contextmanager
-def _writing(target: Path) -> Iterator[None]:
+def _writing(path: AnyPath) -> Iterator[Path]:
+    """The file that a path leads to. What goes wrong in the block becomes an `InputError` that names it."""
+    target = Path(os.path.realpath(os.path.expanduser(path)))
     try:
-        yield
+        yield target
     except OSError as error:
         raise InputError(f"Cannot write {target}: {error.strerror or error}") from error
 
 
-def _prepared(path: AnyPath, inputs: Iterable[AnyPath]) -> Path:
-    require_writable(path, inputs)
-    target = Path(os.path.realpath(path))
-    with _writing(target):
-        target.parent.mkdir(parents=True, exist_ok=True)
-    return target
-
-
 @contextmanager
-def _draft_path(target: Path) -> Iterator[Path]:
-    """A path in a private, hidden folder beside `target`. Those of killed processes are cleared away."""
-    prefix = f".partial-{zlib.crc32(os.fsencode(target.name)):08x}-"
-    with _writing(target):
+def _draft_path(path: AnyPath, inputs: Iterable[AnyPath]) -> Iterator[Path]:
+    """A path in a private, hidden folder beside `path`. Those of killed processes are cleared away."""
+    require_writable(path, inputs)
+    with _writing(path) as target:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        prefix = f".partial-{zlib.crc32(os.fsencode(target.name)):08x}-"
         for earlier in target.parent.glob(f"{prefix}*-*"):
             if not Path("/proc", earlier.name.split("-")[2]).exists():
                 shutil.rmtree(earlier, ignore_errors=True)
-        folder = TemporaryDirectory(prefix=f"{prefix}{os.getpid()}-", dir=target.parent)
-    with folder:
-        yield Path(folder.name, target.name)
+        with TemporaryDirectory(prefix=f"{prefix}{os.getpid()}-", dir=target.parent) as folder:
+            yield Path(folder, Path(path).name)
 
 
-def _finish(draft: Path, target: Path) -> None:
-    """Flush a draft to the disk, and give it the owner and the permissions of the file that it replaces."""
-    with draft.open("rb+") as file:
+def _finished(draft: Path, path: AnyPath) -> tuple[Path, Path]:
+    """A draft and the file that it will replace, once it is flushed and has that file's permissions."""
+    with _writing(path) as target, draft.open("rb+") as file:
         os.fsync(file.fileno())
-    if os.name != "posix" or not target.exists():
-        return
-    earlier = target.stat()
-    for owner in (-1, earlier.st_uid):  # Anyone may keep a group of their own. Only root can keep the owner.
-        with suppress(OSError):
-            os.chown(draft, owner, earlier.st_gid)
-    has_group = draft.stat().st_gid == earlier.st_gid
-    with suppress(OSError):  # Some file systems have no permissions.
-        draft.chmod(stat.S_IMODE(earlier.st_mode) & ~(0 if has_group else stat.S_IRWXG))
-        if has_group and hasattr(os, "getxattr"):
-            os.setxattr(draft, _ACCESS_LIST, os.getxattr(target, _ACCESS_LIST))
-
-
-def _replace(draft: Path, target: Path) -> None:
-    with _writing(target):
-        os.replace(draft, target)
+    if os.name == "posix" and target.exists():
+        earlier = target.stat()
+        for owner in (-1, earlier.st_uid):  # Anyone may keep a group of their own. Only root keeps the owner.
+            with suppress(OSError):
+                os.chown(draft, owner, earlier.st_gid)
+        has_group = draft.stat().st_gid == earlier.st_gid
+        with suppress(OSError):  # Some file systems have no permissions.
+            draft.chmod(stat.S_IMODE(earlier.st_mode) & ~(0 if has_group else stat.S_IRWXG))
+            if has_group and hasattr(os, "getxattr"):
+                os.setxattr(draft, _ACCESS_LIST, os.getxattr(target, _ACCESS_LIST))
+    return draft, target

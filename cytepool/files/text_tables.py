@@ -146,7 +146,7 @@ def _body(records: list[Record], names: list[str], is_text: bool) -> tuple[list[
             left_out.append(record)
         else:
             is_comment = first.startswith("# " if BREAK in record.text else "#") and is_alone(record)
-            is_comment |= bool(re.match(r"#\w+:", first))  # A directive, such as the row of the columns' types.
+            is_comment |= bool(re.match(r"#\w+:", first))  # A directive, such as a row of column types.
             (left_out if is_comment else rows).append(record)
     texts = [" ".join(record.cells).strip() for record in sorted(left_out)]
     return rows, note_on(texts, "Left out as notes or repeated headers")

@@ -76,11 +76,9 @@ def table_content(frame: pd.DataFrame, path: Path) -> Content:
 
 def _with_index_as_columns(frame: pd.DataFrame) -> pd.DataFrame:
     """The table as it is written: its index comes first, unless that only numbers the rows."""
-    if isinstance(frame.index, pd.RangeIndex) and frame.index.name is None:
-        return frame
-    labels = frame.index.to_frame(index=False)
-    labels.columns = ["" if name is None else name for name in frame.index.names]
-    return pd.concat([labels, frame.reset_index(drop=True)], axis=1)
+    is_numbered = isinstance(frame.index, pd.RangeIndex) and frame.index.name is None
+    names = ["" if name is None else name for name in frame.index.names]
+    return frame if is_numbered else frame.reset_index(names=names, allow_duplicates=True)
 
 
 def _text(frame: pd.DataFrame, separator: str) -> Iterator[str]:
@@ -156,7 +154,7 @@ def write_workbook(
     ...     pd.read_excel(f"{folder}/genes.xlsx")["gene"].tolist()
     ['SEPT2']
     """
-    if not os.fspath(path).lower().endswith(".xlsx"):
+    if Path(path).suffix.lower() != ".xlsx":
         raise InputError(f"The name of a workbook must end in .xlsx, got '{path}'")
     write_files({Path(path): workbook_content(sheets)}, inputs=inputs)
 

@@ -113,8 +113,14 @@ def from_column(column: pd.Series) -> Value:
     if kind in _REALS:
         return Numbers(column.to_numpy(dtype=np.float64))
     if kind in _DATES:
-        moments = pd.to_datetime(column.map(lambda moment: pd.Timestamp(moment).tz_localize(None)))
-        return Numbers(((moments - pd.Timestamp(0)) / _DAY).to_numpy(dtype=np.float64), "date")
+        moments = [pd.Timestamp(moment).tz_localize(None) for moment in column]
+        if far := [moment for moment in moments if not 1700 < moment.year < 2200]:
+            raise FormulaError(
+                f"The column {column.name!r} has the date {far[0].date()}, which seems to be a placeholder. "
+                "Make it missing, or give numbers of days"
+            )
+        days = (pd.DatetimeIndex(moments) - pd.Timestamp(0)) / _DAY
+        return Numbers(days.to_numpy(dtype=np.float64), "date")
     if kind in ("timedelta64", "timedelta"):
         return Numbers((pd.to_timedelta(column) / _DAY).to_numpy(dtype=np.float64))
     if kind == "complex":

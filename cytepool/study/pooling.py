@@ -89,7 +89,9 @@ def _require_one_comparison(tables: Mapping[Any, pd.DataFrame], origins: Mapping
             tests["".join(str(coef).split())] = f"{quoted(name)} tests {quoted(coef)}"
             if name in origins and coef in origins[name]["compared"]:
                 compared[name] = origins[name]["compared"][coef]
-    in_words = {_spelt(each, sorted({name for cell, _ in each for name in cell})) for each in compared.values()}
+    in_words = {
+        _spelt(each, sorted({name for cell, _ in each for name in cell})) for each in compared.values()
+    }
     if len(tests) > 1 and (len(compared) < len(tables) or len(in_words) > 1):
         raise InputError(f"The tables' tests differ: {', and '.join(tests.values())}. {_OVERRIDE}")
     for (first, a), (second, b) in combinations(compared.items(), 2):

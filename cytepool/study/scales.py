@@ -34,14 +34,14 @@ def require_counts(data: Dataset, *, check_scale: bool) -> None:
     advice = f"For log expression use limma or dream, without voom{layer}"
     if data.is_log:
         raise InputError(f"The data are log expression already, but voom needs counts. {advice}")
-    is_checked = check_scale and data.cell_type is None
-    if is_checked:
+    if is_checked := check_scale and data.cell_type is None:
         _refuse_cells(data)
     smallest, largest = data.values.min(), data.values.max()
     if not 0 <= smallest <= largest < np.inf:
         odd = ~np.isfinite(data.values)
         fault, where = ("missing or infinite", odd) if odd.any() else ("negative", data.values < 0)
-        raise InputError(f"Counts cannot be {fault}, but {_first(data, where)}. {advice}")
+        cure = "Write 0 for no reads, or leave the gene out. " if odd.any() else ""
+        raise InputError(f"Counts cannot be {fault}, but {_first(data, where)}. {cure}{advice}")
     if not is_checked:
         return
     if largest <= 100 and (data.values % 1).any():
@@ -50,7 +50,7 @@ def require_counts(data: Dataset, *, check_scale: bool) -> None:
             sign = f"they are not whole numbers, and the largest is {largest:.3g}"
             raise _wrong_scale(f"look like log expression, not counts: {sign}. {advice}")
     totals = data.values.sum(axis=1, dtype=np.float64)
-    if reason := _sign_of_normalization(data.values, totals):
+    if len(totals) > 1 and (reason := _sign_of_normalization(data.values, totals)):
         raise _wrong_scale(
             f"look normalised, as TPM, CPM and FPKM are: {reason}. voom needs counts, whose size says how "
             f"precise they are{layer}. Without them, give log2(value + 1) to limma or dream, with trend=True"
@@ -147,8 +147,6 @@ def are_counts(values: NDArray[Any]) -> bool:
 
 def _sign_of_normalization(counts: NDArray[Any], totals: Floats) -> str | None:
     """Why these values, none negative, cannot be counts or estimates of counts. None if they can."""
-    if len(counts) < 2:
-        return None
     some = _some_features(counts)
     fractional = (some % 1 > 0).sum() / max(1, int((some > 0).sum()))
     is_a_million = bool(((totals > 0.9e6) & (totals < 1.001e6)).all())
@@ -236,11 +234,9 @@ def _steps(values: NDArray[Any]) -> Floats:
     """For a few samples, the number of which their smallest values are multiples. NaN if there is none."""
     steps = []
     for row in values[:: max(1, len(values) // _SAMPLES_INSPECTED)]:
-        smallest = np.unique(row[np.isfinite(row)])[:_STEPS].astype(np.float64)
-        if len(smallest) < _STEPS // 2:
+        gaps = np.diff(np.unique(row[np.isfinite(row)])[:_STEPS].astype(np.float64))
+        if len(gaps) < _STEPS // 2 - 1:
             return np.array([np.nan])
-        gaps = np.diff(smallest)
         step = gaps.sum() / np.round(gaps / gaps.min()).sum()
-        is_lattice = np.abs(gaps / step - np.round(gaps / step)).max() < 0.05
-        steps.append(step if is_lattice else np.nan)
+        steps.append(step if np.abs(gaps / step - np.round(gaps / step)).max() < 0.05 else np.nan)
     return np.array(steps)

@@ -13,12 +13,13 @@ from cytepool.errors import InputError, listing, quoted
 from cytepool.files.headings import is_identifier
 from cytepool.files.labels import MISSING
 from cytepool.files.numerals import is_numeral
+from cytepool.formula.spelling import spell_name
 
 _PLACEHOLDER = re.compile(
     r"([-?._/*\u2010-\u2015\u2212])\1*|\./\.|#[a-z/0]+[!?]|#?n[./]a\.?|(?-i:(?!Na$))nan?|err:\d+",
     re.IGNORECASE,
 )
-_BETWEEN_LETTERS = re.compile(r"(?<=[^\W\d_])[\s_-]+(?=[^\W\d_])")
+_BETWEEN_LETTERS = re.compile(r"(?<=[^\W\d_])(?:[\s_-]+(?=[^\W\d_])|[\s_]+(?=\d))")
 _WITH_UNIT = re.compile(r"(-?[\d.,]+) ?(%|[^\W\d_][\w/]*)")
 _GENOTYPE = re.compile(r"(?:([a-z])/?\1)+", re.IGNORECASE)
 _USUAL, _FEW_LEVELS, _MOST_WORDS = 3, 4, 100
@@ -27,38 +28,29 @@ _USUAL, _FEW_LEVELS, _MOST_WORDS = 3, 4, 100
 
 def refuse_placeholders(column: pd.Series) -> None:
     """Refuse a label such as "?" or "#VALUE!", which may mean "unknown" or "none". A minus may face "+"."""
-    labels = _labels(column)
-    has_plus = any("+" in label for label in labels)
-    for label in filter(_PLACEHOLDER.fullmatch, labels):
-        if not (has_plus and label[0] in "-\u2013\u2212"):
-            raise InputError(
-                f"In the column {quoted(column.name)}, {_who(column, label)} {quoted(label)}, a "
-                "placeholder. If the value is unknown, leave it empty, and the sample is dropped. If it is "
-                f"a level, write factor({column.name})"
-            )
+    for label in filter(_PLACEHOLDER.fullmatch, labels := _labels(column)):
+        if not ("+" in "".join(labels) and label[0] in "-\u2013\u2212"):
+            cure = "If the value is unknown, leave it empty, and the sample is dropped"
+            raise _doubt(column, f"{_who(column, label)}, a placeholder. {cure}")
 
 
 def refuse_missing_category(column: pd.Series) -> None:
     """Refuse a category "NA" of several samples. It may be a group, such as noradrenaline, and be lost."""
     labels = _labels(column) if column.dtype == "category" and not column.hasnans else {}
-    for label in labels:
-        if label and label in MISSING and labels[label] >= _USUAL and not any(map(is_numeral, labels)):
+    for label in MISSING.intersection(labels) - {""}:
+        if labels[label] >= _USUAL and not any(map(is_numeral, labels)):
             raise InputError(
-                f"In the column {quoted(column.name)}, {_who(column, label)} the category {quoted(label)}. "
-                "If it is a group, rename it. If it means that the value is unknown, make it missing with "
+                f"In the column {quoted(column.name)}, {_who(column, label)} as a category. If it is a "
+                "group, rename it. If it means that the value is unknown, make it missing with "
                 f".cat.remove_categories({label!r}) or with empty cells in --samples, and they are dropped"
             )
 
 
 def refuse_slips(column: pd.Series) -> None:
     """Refuse two labels that seem to be one, spelt in two ways."""
-    for odd, usual in _slips(_labels(column), is_identifier(column.name)):
-        others = int((column == usual).sum())
-        raise InputError(
-            f"In the column {quoted(column.name)}, {_who(column, odd)} {quoted(odd)} where {others} "
-            f"{'other has' if others == 1 else 'others have'} {quoted(usual)}. Correct it. If they are "
-            f"different levels, write factor({column.name})"
-        )
+    for odd, usual in _slips(sizes := _labels(column), is_identifier(column.name)):
+        others = "1 other has" if sizes[usual] == 1 else f"{sizes[usual]} others have"
+        raise _doubt(column, f"{_who(column, odd)} where {others} {quoted(usual)}. Correct it")
 
 
 def refuse_measurements(column: pd.Series) -> None:
@@ -73,11 +65,9 @@ def refuse_measurements(column: pd.Series) -> None:
         return
     are_lone = 3 * sum(sizes[number] == 1 for number in numbers) > len(numbers)
     if words or are_lone or (len(numbers) > 2 * _FEW_LEVELS and not all(map(str.isdigit, numbers))):
-        fault = f", but {_who(column, words[0])} {quoted(words[0])}" if words else " as text"
-        raise InputError(
-            f"The column {quoted(column.name)} holds numbers{fault}. For a slope, make it numeric, with "
-            f"empty cells for missing values. If the values are categories, write factor({column.name})"
-        )
+        fault = f", but {_who(column, words[0])}" if words else " as text"
+        cure = "For a slope, make it numeric, with empty cells for missing values"
+        raise _doubt(column, f"the values are numbers{fault}. {cure}")
 
 
 def lookalike_levels(levels: Iterable[str]) -> list[list[str]]:
@@ -96,7 +86,13 @@ def _labels(column: pd.Series) -> dict[str, int]:
 
 def _who(column: pd.Series, label: str) -> str:
     names = column.index[(column == label).fillna(False).to_numpy(bool)]
-    return f"sample {quoted(names[0])} has" if len(names) == 1 else f"the samples {listing(names, 3)} have"
+    who = f"sample {quoted(names[0])} has" if len(names) == 1 else f"the samples {listing(names, 3)} have"
+    return f"{who} {quoted(label)}"
+
+
+def _doubt(column: pd.Series, finding: str) -> InputError:
+    way_out = f"If each label is meant as a level of its own, write factor({spell_name(str(column.name))})"
+    return InputError(f"In the column {quoted(column.name)}, {finding}. {way_out}")
 
 
 def _slips(sizes: dict[str, int], are_names: bool) -> Iterator[tuple[str, str]]:

@@ -235,7 +235,7 @@ def test_samples_in_rows_are_not_named_by_row_numbers(read):
         (PLAIN.replace("b-2", ""), "column 3 has numbers but no heading"),
         (PLAIN + "gene,b-2,a-1,c-3\nx,1,2,3\n", "line 6 repeats the header in another order"),
         (PLAIN + "ENSG0", "line 6 has 1 cells"),
-        (PLAIN.replace("001", ",reads,reads,reads\n001"), "line 2.*second row of headings"),
+        (PLAIN.replace("001", ",reads,reads,reads\n001"), "line 2.*if it holds headings"),
         (with_columns("mean", "5"), "no row for 'mean'"),
         (PLAIN.replace("b-2", "a-1"), "'a-1' more than once"),
         (PLAIN.replace("-", "_"), r"No sample .*'a-1'.*'a_1'"),

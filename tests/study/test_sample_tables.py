@@ -1,13 +1,16 @@
 """One sheet gives one study by every route."""
 
+import datetime
+
 import anndata
 import numpy as np
 import pandas as pd
 import pytest
 
-from cytepool import InputError
+from cytepool import InputError, limma_voom, load
 from cytepool.files import Expression, read_data, read_samples, write_h5ad
 from cytepool.study.inputs import as_dataset
+from tests.analyses.studies import counts, samples
 
 SAMPLES = pd.DataFrame({"group": list("xyx"), "rin": [7.5, 8, 9]}, index=list("abc"))
 COUNTS = pd.DataFrame(np.arange(6.0).reshape(2, 3), index=["g", "h"], columns=SAMPLES.index)
@@ -81,3 +84,27 @@ def test_totals_are_no_feature_of_an_anndata():
 def test_a_malformed_input_is_refused_with_the_cause(data, samples, message):
     with pytest.raises(InputError, match=message):
         as_dataset(data, samples)
+
+
+def test_a_row_of_column_types_does_not_make_a_factor_of_numbers(tmp_path):
+    rows = "".join(f"{name}\t{[0, 5, 50][place % 3]}\n" for place, name in enumerate(counts()))
+    (path := tmp_path / "samples.tsv").write_text("sample-id\tdose\n#q2:types\tnumeric\n" + rows)
+    result = limma_voom(counts(), "~ dose", samples=read_samples(path))
+    assert result.coefficient_names == ("(Intercept)", "dose")
+
+
+def test_names_with_outer_spaces_match():
+    result = limma_voom(counts(), "~ group", samples=samples().rename("{} ".format))
+    assert list(result.samples["group"]) == list(samples()["group"])
+
+
+def test_a_far_date_and_a_long_number_are_kept_unused_and_the_date_is_no_slope(tmp_path, monkeypatch):
+    table = samples().assign(barcode=10**30, until=datetime.date(2020, 1, 1))
+    table.loc[table.index[0], "until"] = datetime.date(9999, 12, 31)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    limma_voom(counts(), "~ group", samples=table).save("~/result.h5ad")
+    assert [path.name for path in tmp_path.iterdir()] == ["result.h5ad"]
+    pd.testing.assert_frame_equal(load("~/result.h5ad").samples, table)
+    with pytest.raises(InputError, match="9999-12-31, which seems to be a placeholder"):
+        limma_voom(counts(), "~ until", samples=table)

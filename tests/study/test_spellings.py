@@ -64,7 +64,7 @@ def test_a_whole_category_that_looks_missing_is_not_lost_unasked(word, tmp_path)
     table = typed("group", *[word] * 3)
     anndata.AnnData(counts().T.to_numpy(), table.copy(), counts()[[]]).write_h5ad(tmp_path / "study.h5ad")
     data = files.read_data(tmp_path / "study.h5ad")
-    with pytest.raises(InputError, match=f"'group'.* the category '{word}'"):
+    with pytest.raises(InputError, match=f"'group'.* '{word}' as a category"):
         limma_voom(data, "~ group")
 
     expected = list(unsorted(limma_voom(counts().iloc[:, 3:], "~ group", samples=samples()[3:]))["t"])
@@ -83,6 +83,15 @@ def test_a_stray_space_changes_nothing(analyse):
 def test_a_slip_is_refused(analyse, texts):
     with pytest.raises(InputError, match=f"'{texts[0]}' where .* 'control'"):
         analyse(typed("group", *texts))
+
+
+@pytest.mark.parametrize("odd", ["day 1", "Day_1"])
+def test_a_gap_before_a_number_is_a_slip_and_the_way_out_can_be_typed(odd):
+    table = samples().assign(**{"time point": [odd, *["day1"] * 11, *["day-1"] * 12]})
+    with pytest.raises(InputError, match=f"'{odd}' where .* 'day1'") as refusal:
+        voom(counts(), "~ `time point`", samples=table)
+    way_out = str(refusal.value).rpartition("write ")[2]
+    assert len(limma_voom(counts(), f"~ {way_out}", samples=table).coefficient_names) == 3
 
 
 @pytest.mark.parametrize(
@@ -138,7 +147,7 @@ def test_one_number_in_two_spellings_is_neither_a_slope_nor_a_factor_until_one_s
 @pytest.mark.parametrize("words", [["None"] * 16, ["unknown", "<1"] * 8, ["90+"]])
 def test_numbers_among_a_few_words_are_no_factor(analyse, words):
     table = samples().assign(age=[*words, *map(str, range(30, 54 - len(words)))])
-    with pytest.raises(InputError, match=f"holds numbers, but .*'sample01'.* '{words[0][:2]}"):
+    with pytest.raises(InputError, match=f"are numbers, but .*'sample01'.* '{words[0][:2]}"):
         analyse(table, "~ group + age")
 
 
@@ -148,7 +157,7 @@ def test_numbers_among_a_few_words_are_no_factor(analyse, words):
 )
 def test_measurements_as_text_are_no_factor(numbers, dtype):
     table = samples().assign(age=list(map(str, numbers))).astype({"age": dtype})
-    with pytest.raises(InputError, match=r"'age' holds numbers as text.*factor\(age\)"):
+    with pytest.raises(InputError, match=r"'age', the values are numbers as text.*factor\(age\)"):
         voom(counts(), "~ age", samples=table)
 
 
@@ -171,6 +180,6 @@ def test_a_missing_label_does_not_turn_text_into_a_slope(name, labels):
 @pytest.mark.parametrize("unit", [" kg", "%", " kg/m2"])
 def test_measurements_with_a_unit_are_no_factor_but_doses_are(unit):
     table = pd.DataFrame({"x": [f"{20 + each // 2 * 0.7:.1f}{unit}" for each in range(40)]})
-    with pytest.raises(InputError, match=r"'x' holds numbers as text.*factor\(x\)"):
+    with pytest.raises(InputError, match=r"'x', the values are numbers as text.*factor\(x\)"):
         refuse_measurements(table["x"])
     refuse_measurements(pd.Series(["placebo", *table["x"][:20]], name="dose"))

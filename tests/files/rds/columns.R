@@ -31,6 +31,7 @@ columns <- list(
   ordered = ordered(c(1, 2, 3, NA, 2, 1), labels = c("low", "mid", "high")),
   binned = cut(c(1, 5, 9, NA, 2, 7), c(0, 4, 10)),
   date = as.Date("2020-02-27") + c(0:4, NA),
+  far_date = as.Date("9999-12-31") - c(0:4, NA),
   whole_date = structure(18000:18005, class = "Date"),
   time = as.POSIXct("2020-06-01 23:30:00", tz = "America/New_York") + c(0:4, NA) * 3600,
   weeks = as.difftime(c(1:5, NA), units = "weeks"),

@@ -52,6 +52,7 @@ ranges <- GRanges("chr1", IRanges(1:6, width = 10, names = ids[[1]]), symbol = g
 saveRDS(SummarizedExperiment(list(logs = log(counts), counts = counts), rowData = genes, colData = samples), "experiment.rds")
 saveRDS(SummarizedExperiment(list(counts = unname(counts), avgTxLength = unname(counts)), ranges, colData = samples), "ranged.rds")
 unique_names <- `rownames<-`(counts, make.unique(ids[[1]]))
-saveRDS(Biobase::ExpressionSet(unique_names, Biobase::AnnotatedDataFrame(samples)), "expression_set.rds")
+assays <- Biobase::assayDataNew(exprs = unique_names, se.exprs = unique_names / 10)
+saveRDS(Biobase::ExpressionSet(assays, Biobase::AnnotatedDataFrame(samples)), "expression_set.rds")
 with_function <- SummarizedExperiment(list(counts = counts), metadata = list(fit = function(x) x))
 saveRDS(list(study = with_function), "list_of_one.rds")

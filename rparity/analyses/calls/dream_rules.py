@@ -22,9 +22,9 @@ from rparity.analyses.calls.mixed_fits import (
     voom,
 )
 from rparity.analyses.calls.replayed import Replayed
-from rparity.analyses.calls.results import table_of_models
+from rparity.analyses.calls.results import r_result, table_of_models
 from rparity.analyses.calls.tables import Comparer, Difference
-from rparity.analyses.calls.values import Described
+from rparity.analyses.calls.values import Described, r_labels
 from rparity.analyses.dream.tables import P_VALUE_FLOOR, floor_finding
 from rparity.analyses.study.exact_fits import small_variance
 from rparity.analyses.study.explanations import Explanation
@@ -44,7 +44,12 @@ def put_in_recorded_form(replayed: Replayed, comparer: Comparer) -> None:
     ours, name = replayed.ours, replayed.call.name
     replayed.whole = ours
     if name == "varPartConfInf":
-        replayed.ours = list(ours.values())
+        genes, theirs = pd.Index(ours), replayed.call.result
+        if isinstance(theirs, dict):
+            dropped = genes[~r_labels(genes).isin(theirs)]
+            comparer.lacking(dropped, _dropped(replayed, dropped))
+            replayed.whole = {gene: ours[gene] for gene in genes.drop(dropped)}
+        replayed.ours = list(replayed.whole.values())
     if (name not in _FITTING and replayed.source is replayed) or replayed.python.left_out:
         return
     if name == "fitVarPartModel":
@@ -363,7 +368,7 @@ def _interval_findings(replayed: Replayed) -> list[Finding]:
     name, evidence = Explanation.RANDOM_DRAWS, "both are within Monte Carlo error"
     if weights is not None:
         name, evidence = Explanation.BOOTSTRAP_WEIGHTS, "only our errors are drawn with the weights"
-    ours, theirs = replayed.ours, replayed.call.result
+    ours, theirs = replayed.ours, r_result(replayed.call)
     findings = [
         Finding(name, lambda gene: cuts_off(gene, theirs[gene], False), lambda _: evidence),
         Finding(

@@ -55,6 +55,8 @@ def _in_pythons_terms(call: RCall, result: Any) -> Any:
         return result.set_axis(call.arguments[0][1]["fractions"].index)  # R leaves out the genes' names.
     if call.name == "calcVarPart" and getattr(call.arguments[0][1], "r_class", "") == "lmerMod":
         return result.rename(_plain(call.arguments[0][1].get("renamed")))
+    if call.name == "varPartConfInf" and isinstance(result, dict):
+        return list(result.values())
     if call.name == "ids2indices":
         return zero_based(result)
     if call.package in COMPAT or call.name in ("lmer", "p.adjust") or "arguments" not in call.record:

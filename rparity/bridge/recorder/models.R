@@ -31,7 +31,9 @@ described_fits <- function(fits) {
     fractions <- data.frame(variancePartition::extractVarPart(fits), check.names = FALSE)
     return(tagged("VarParFitList", fractions = fractions, sigma = vapply(fits@.Data, stats::sigma, 0)))
   }
-  if (identical(rownames(fits[[1]]), c("2.5%", "97.5%"))) return(unname(fits@.Data)) # The limits of varPartConfInf.
+  if (identical(rownames(fits[[1]]), c("2.5%", "97.5%"))) { # The limits of varPartConfInf, by name if R dropped a gene.
+    return(structure(fits@.Data, names = if (length(attr(fits, "errors"))) names(fits)))
+  }
   rows <- lapply(fits@.Data, function(each) if (has_class(each, "summary.merMod")) c(t(each$coefficients)) else each)
   is_table <- all(vapply(rows, is.numeric, NA)) && length(unique(lengths(rows))) == 1
   tagged("VarParFitList", values = if (is_table) matrix(unlist(rows), length(rows), byrow = TRUE, dimnames = list(names(fits), NULL)))

@@ -122,7 +122,10 @@ def _require_whole_tables(tables: Mapping[Any, pd.DataFrame], cohorts: Cohorts) 
     df = np.clip(cohorts.df, 1, 1e9)
     z = np.sign(t) * np.sqrt((df - 0.5) * np.log1p(t**2 / df))  # Nearly the z with the same p-value.
     numbers = np.array([z, cohorts.estimates, cohorts.standard_errors])
-    numbers[:, cohorts.estimates == 0] = np.nan  # Some people cut a table by setting its other rows to zero.
+    for study, own in enumerate(cohorts.estimates):  # A table may be cut by setting its other rows to zero.
+        steps = np.diff(np.unique(np.abs(own[~np.isnan(own)])))
+        if len(steps) and steps[0] > 1.5 * steps.min():  # Rounding makes zeros too, but leaves no wider gap.
+            numbers[:, study, own == 0] = np.nan
     has_types = "cell_type" in cohorts.rows
     by_type = (
         [numbers[:, :, rows] for rows in cohorts.rows.groupby("cell_type").indices.values()]
@@ -145,10 +148,10 @@ def _cut_down(which: str) -> InputError:
 
 
 def _is_cut_by_record(table: pd.DataFrame) -> bool:
-    """Whether `top_table` left rows out, or many are left of more and all go one way."""
-    record, signs = table.attrs.get("test", {}), np.sign(table["logFC"].dropna())
-    has_one_sign = len(signs) >= _FEWEST_ROWS and len(table) < record.get("rows", 0) and signs.nunique() == 1
-    return bool(record.get("filtered")) or has_one_sign
+    """Whether `top_table` left rows out, or many are left of more, and all go one way or are significant."""
+    record, t = table.attrs.get("test", {}), (table["logFC"] / table["SE"]).dropna()
+    is_part = len(t) >= _FEWEST_ROWS and len(table) < record.get("rows", 0)
+    return bool(record.get("filtered") or (is_part and (np.sign(t).nunique() == 1 or t.abs().min() > 2)))
 
 
 def _are_only_the_top(table: pd.DataFrame) -> bool:

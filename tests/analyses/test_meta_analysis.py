@@ -149,6 +149,14 @@ def test_tables_cut_down_to_the_genes_on_which_they_agree_are_refused():
         meta_analysis({"a": a[agree], "b": b[agree]})
 
 
+def test_the_top_rows_are_refused_by_their_record_and_zeros_from_rounding_are_no_cut():
+    a, b = (cohort(seed).top_table()[["logFC", "SE"]] for seed in (1, 2))
+    assert len(meta_analysis({"a": a.round({"logFC": 1}), "b": b})) == 2000
+    top = a[(a["logFC"] / a["SE"]).abs() > 2]
+    with pytest.raises(InputError, match="cut down"):
+        meta_analysis({"a": pd.concat([top.nsmallest(3, "logFC"), top.head(30)]), "b": b})
+
+
 def test_one_comparison_is_pooled_under_two_names():
     means = cohort(2, "~ 0 + group").top_table("groupsevere - grouphealthy")
     assert (meta_analysis({"a": cohort(1).top_table(), "b": means})["n.studies"] == 2).all()

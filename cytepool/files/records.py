@@ -96,7 +96,7 @@ def read_records(path: Path, sheet: str | None = None, *, unmerge: bool = False)
 
 def _separator(lines: list[str]) -> str:
     """The separator that cuts the most lines, and into the same number of cells."""
-    table = [line for line in lines if line.strip() and not line.startswith("##")][:_LINES_INSPECTED]
+    table = [line for line in lines if line.strip() and line[:2] not in ("##", "# ")][:_LINES_INSPECTED]
     bare = ["x".join(line.split('"')[::2]) for line in table]  # Every second piece is in quotes.
     bare = [_DECIMAL_COMMA.sub(r"\1", line) if "," in line else line for line in bare]
 

@@ -339,3 +339,9 @@ def test_text_that_is_named_like_a_workbook_is_told_so(tmp_path):
     (path := tmp_path / "counts.xlsx").write_text("gene,a,b\ng1,1,2\n")
     with pytest.raises(InputError, match=r"text that is named \.xlsx"):
         read_data(path)
+
+
+def test_a_comment_has_no_vote_on_the_separator(tmp_path):
+    text = '# Program:featureCounts; Command:"x"\nGeneid,Chr,a,b\ng,1;1,5,6\nh,2;2,7,8\n'
+    (tmp_path / "counts.csv").write_text(text)
+    assert read_data(tmp_path / "counts.csv").values.to_dict("list") == {"a": [5, 7], "b": [6, 8]}

@@ -227,3 +227,27 @@ def test_what_builds_on_means_without_an_equal_has_none_either_and_a_bootstrap_i
     assert [each.verdict for each in outcomes[1:]] == ["no equal"] * 4 + ["agrees", "no equal", "explained"]
     assert "dunnettx" in outcomes[-2].missing
     assert list(outcomes[-1].differences) == ["random-draws"]
+
+
+@pytest.mark.live
+@pytest.mark.parametrize("n_donors", [6, 60])
+def test_only_an_exact_limit_explains_another_profile_interval(n_donors, tmp_path):
+    """lme4's profile of a coefficient is wrong if the model has weights."""
+    (script := tmp_path / "profile.R").write_text(f"""
+        set.seed(1)
+        d <- expand.grid(day = 1:4, donor = 1:{n_donors})
+        d$y <- rnorm(nrow(d)) + rnorm({n_donors})[d$donor]
+        confint(lme4::lmer(y ~ day + (1 | donor), d, weights = 9 * day), "day", level = 0.9)
+    """)
+    with recorded(script, quiet=True) as run:
+        assert list(replay(run.calls)[-1].differences) == ["exact-profile"]
+        assert replay(run.calls)[-1].verdict == "explained"
+        for change in (lambda limits: limits * 1.01, lambda limits: limits[:, ::-1]):
+            with Fault(
+                "",
+                "",
+                "",
+                "cytepool.stats.mixed_model_intervals",
+                lambda true, *a, change=change, **k: change(true(*a, **k)),
+            ).planted():
+                assert replay(run.calls)[-1].verdict == "differs"

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cytepool.formula import ResponseFormula
 from rparity.analyses.calls.means import Means
 from rparity.analyses.calls.results import r_result
 from rparity.analyses.calls.runs import RCall
@@ -159,7 +160,7 @@ class Models:
                     "lme4's bootstrap leaves out the weights when it draws, so it cannot be compared"
                 )
         else:
-            options = _predict_options(given)
+            options = _predict_options(given, self.ours(first).part.observations.formula)
         return f"{model}.{call.name}({', '.join(python.keywords(options))})"
 
 
@@ -183,8 +184,13 @@ def _confint_options(call: RCall, given: dict[str, Any]) -> dict[str, Any]:
     return options | ({} if is_short else {"signames": False})
 
 
-def _predict_options(given: dict[str, Any]) -> dict[str, Any]:
-    options = {} if given.get("newdata") is None else {"new_data": given.pop("newdata")}
+def _predict_options(given: dict[str, Any], formula: ResponseFormula) -> dict[str, Any]:
+    options = {}
+    if isinstance(new := given.pop("newdata", None), pd.DataFrame):
+        used = new.columns.isin(formula.variables if formula.offsets else formula.predictors.variables)
+        options["new_data"] = new if used.all() or not used.any() else new.loc[:, used]
+    elif new is not None:
+        raise NoEqual("its newdata is not a data frame")
     form = given.get("re.form")
     if form is not None and (pd.isna(form) or form == "~0"):
         options["random_effects"] = False

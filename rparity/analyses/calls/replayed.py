@@ -10,7 +10,7 @@ import numpy as np
 from cytepool.arrays import Flags
 from rparity.analyses.calls.results import r_tables, tables_of_result
 from rparity.analyses.calls.runs import RCall
-from rparity.analyses.calls.tables import Comparer, Difference
+from rparity.analyses.calls.tables import Comparer, Difference, title
 from rparity.analyses.calls.translation import PythonCall
 from rparity.analyses.calls.values import Described
 
@@ -54,11 +54,13 @@ class Replayed:
         """Python's result with some arguments replaced."""
         return self.python.run([changes.get(name, value) for name, value in self.python.arguments])
 
-    def gives_r(self, other: Any, difference: Difference) -> Flags:
-        """The rows in which another result has R's values of a quantity."""
+    def gives_r(self, other: Any, difference: Difference, *, is_column_alone: bool = False) -> Flags:
+        """The rows in which another result has R's values, in a difference's table or in its column."""
         table = {difference.table: r_tables(self.call)[difference.table]}
         comparer = Comparer("", self.python.tolerance)
         comparer.compare(tables_of_result(self.call.name, other), table)
         if not all(check.per_gene for check in comparer.checks):
             return np.zeros(len(difference.rows), dtype=bool)
-        return ~difference.rows.isin([row[0] for check in comparer.checks for row in check.differing])
+        own = {title(difference.table, name) for name in (difference.column, "rows", "order")}
+        checks = (check for check in comparer.checks if check.quantity in own or not is_column_alone)
+        return ~difference.rows.isin([row[0] for check in checks for row in check.differing])

@@ -127,7 +127,7 @@ class Comparer:
             ours, theirs = (pd.DataFrame(np.broadcast_to(each, shape), rows) for each in (ours, theirs))
         if not _same_labels(ours.columns, theirs.columns):
             own, others = (", ".join(map(str, each.columns)) for each in (ours, theirs))
-            self.differ(_title(name, "columns"), own, others)
+            self.differ(title(name, "columns"), own, others)
             return
         if not _same_labels(ours.index, theirs.index):
             if (aligned := self._aligned(name, ours, theirs, limit)) is None:
@@ -170,7 +170,7 @@ class Comparer:
     def _enter(self, difference: Difference, limit: Tolerance, pairs: Any) -> None:
         if (pairs[2] > limit.limit).any():
             table = judged(difference.rows, pairs, limit.limit, self.explain(difference))
-            self.checks.append(check := Check(self.stage, _title(*difference[:2]), limit, True, table))
+            self.checks.append(check := Check(self.stage, title(*difference[:2]), limit, True, table))
             if check.failed and limit.limit:
                 self.largest_error = max(self.largest_error, check.unexplained["error"].max())
 
@@ -181,7 +181,7 @@ class Comparer:
         own, others = r_labels(ours.index), r_labels(theirs.index)
         if not (is_labelled(theirs.index) and own.is_unique and others.is_unique):
             found, wanted = (f"{len(each)} rows from {list(each[:3])}" for each in (own, others))
-            self.differ(_title(name, "rows"), found, wanted)
+            self.differ(title(name, "rows"), found, wanted)
             return None
         is_shared, has = own.isin(others), others.isin(own)
         if not _only_ties_differ(
@@ -214,7 +214,8 @@ def _is_identical(ours: Any, theirs: Any) -> bool:
     return is_plain and np.asarray(theirs).dtype != object and np.array_equal(ours, theirs)
 
 
-def _title(table: str, column: str) -> str:
+def title(table: str, column: str) -> str:
+    """What a check calls its quantity."""
     return f"{column} of {table}" if table and column else table or column or "values"
 
 

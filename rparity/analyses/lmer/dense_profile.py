@@ -1,4 +1,4 @@
-"""A profile deviance by the textbook formulas and a general optimiser. It shares nothing with cytepool's."""
+"""A profile deviance by the textbook formulas and a general optimiser, to check cytepool's search by."""
 
 from collections.abc import Callable
 
@@ -9,10 +9,41 @@ from cytepool import stats
 from cytepool.arrays import Floats
 from rparity.dense import DenseModel
 
+_MOST_DENSE_ROWS = 200
 
-def _deviance(model: DenseModel, theta: Floats, column: int | None, value: float) -> float:
-    """At the variances and covariances `theta`, with any coefficient `column` held at `value`."""
+
+def _deviance_of_many_rows(
+    fit: stats.MixedModelEstimates,
+    covariances: list[Floats],
+    variance: float,
+    column: int | None,
+    value: float,
+) -> float:
+    """As `_deviance`, from cytepool's likelihood at given variances, which is itself compared with R's."""
+    moved = stats.mixed_model_at(
+        fit.values,
+        fit.design,
+        fit.weights,
+        [each[None] for each in covariances],
+        np.array([variance]),
+        ["ok"],
+        method="ml",
+    )
+    ratio = moved.residual_variance[0] / variance  # It has chosen the best scale for the variances.
+    rise = (
+        0
+        if column is None
+        else (moved.coefficients[0, column] - value) ** 2 / moved.covariance[0, column, column]
+    )
+    return float(-2 * moved.log_likelihood[0] + len(fit.values) * (ratio - 1 - np.log(ratio)) + rise * ratio)
+
+
+def _deviance(
+    model: DenseModel, covariances: list[Floats], variance: float, column: int | None, value: float
+) -> float:
+    """At these variances of the terms and the errors, with any coefficient `column` held at `value`."""
     x, y = model.x, model.y
+    theta = np.concatenate([*(each[np.triu_indices(len(each))] for each in covariances), [variance]])
     if column is not None:
         x, y = np.delete(x, column, axis=1), y - value * x[:, column]
     try:
@@ -30,14 +61,15 @@ def profile_rise(fit: stats.MixedModelEstimates, row: int, value: float) -> floa
     The search runs over standard deviations and partial correlations, from three starts.
     A correlation is held by making its first effect the first of its term, where it is no longer partial.
     """
-    model = DenseModel.of(fit, 0)
-    entries = [(t, i, j) for t, size in enumerate(model.sizes) for j in range(size) for i in range(j, size)]
+    sizes = [term.matrix.shape[1] for term in fit.design.random_terms]
+    model = DenseModel.of(fit, 0) if len(fit.values) <= _MOST_DENSE_ROWS else None
+    entries = [(t, i, j) for t, size in enumerate(sizes) for j in range(size) for i in range(j, size)]
     sigma, count = np.sqrt(fit.residual_variance[0]), len(entries)
     spreads = [np.sqrt(np.diag(each[0])) for each in fit.random_covariances]
     noise = [sigma / np.sqrt((term.matrix**2).mean(axis=0)) / 3 for term in fit.design.random_terms]
     units = np.array([*(spreads[t][i] + noise[t][i] if i == j else 1 for t, i, j in entries), sigma])
     bounds = [*((0, np.inf) if i == j else (-1, 1) for _, i, j in entries), (1e-3, np.inf)]
-    orders = [np.arange(size) for size in model.sizes]
+    orders = [np.arange(size) for size in sizes]
     held = row
     if row < count:
         term, i, j = entries[row]
@@ -56,14 +88,13 @@ def profile_rise(fit: stats.MixedModelEstimates, row: int, value: float) -> floa
         bounds[held] = (value / units[held],) * 2
 
     def deviance(scaled: Floats) -> float:
-        parameters, theta = iter(scaled * units), []
-        for size, order in zip(model.sizes, orders, strict=True):
-            covariance = _covariance(size, lambda: next(parameters))[
-                np.ix_(np.argsort(order), np.argsort(order))
-            ]
-            theta += list(covariance[np.triu_indices(size)])
-        theta.append(next(parameters) ** 2 / fit.mean_weights[0])
-        return _deviance(model, np.array(theta), row - count - 1 if row > count else None, value)
+        parameters, covariances = iter(scaled * units), []
+        for size, order in zip(sizes, map(np.argsort, orders), strict=True):
+            covariances.append(_covariance(size, lambda: next(parameters))[np.ix_(order, order)])
+        variance, column = next(parameters) ** 2, row - count - 1 if row > count else None
+        if model is None:
+            return _deviance_of_many_rows(fit, covariances, variance, column, value)
+        return _deviance(model, covariances, variance / fit.mean_weights[0], column, value)
 
     is_spread = np.array([*(i == j for _, i, j in entries), True])
     starts = (np.where(is_spread, spread, angle) for spread, angle in ((0.8, 0), (0.3, 0.7), (2, -0.7)))

@@ -14,7 +14,7 @@ from cytepool.arrays import Floats
 from rparity.analyses.lmer.dense_profile import profile_rise
 from rparity.analyses.study.explanations import Explanation
 from rparity.dense import DenseModel, Point, f_test_df
-from rparity.engine import UNCHECKED, Finding, Ledger, agrees, own_size
+from rparity.engine import UNCHECKED, Finding, agrees, own_size
 from rparity.tolerances import TOLERANCES
 
 _ROUNDING = 1e-11
@@ -36,9 +36,9 @@ def at_variances(model: LinearMixedModel, covariances: Sequence[Floats], sigma: 
 
 
 class Findings:
-    """The findings on cytepool's `model` beside R's answers in the `ledger`."""
+    """The findings on cytepool's `model` beside R's answers in the `ledger`, or in a dict of them."""
 
-    def __init__(self, ledger: Ledger[Any], model: LinearMixedModel) -> None:
+    def __init__(self, ledger: Any, model: LinearMixedModel) -> None:
         self.ledger, self.model, self.fit = ledger, model, model.part.fit
 
     @cached_property
@@ -127,37 +127,57 @@ class Findings:
         shown = "lmerTest tests other contrasts, and with those we get its F"
         return Finding(Explanation.ANOVA_HYPOTHESES, holds, lambda _: shown)
 
-    def exact_profile(self, limits: Floats) -> Finding:
-        """The rise at our limit is the threshold, or less at the end of the parameter's range."""
 
-        def holds(row: int) -> bool:
-            excess = profile_rise(self.model.part.fitted_by("ml"), row, limits[row]) - special.chdtri(1, 0.05)
-            return bool(abs(excess) < _AT_THE_THRESHOLD or (excess < 0 and limits[row] in (-1, 0, 1)))
+def exact_profile(model: LinearMixedModel, limits: Floats, level: float, places: Sequence[int]) -> Finding:
+    """The rise at our limit is the threshold, or less at the end of the parameter's range.
 
-        return Finding(
-            Explanation.EXACT_PROFILE,
-            holds,
-            lambda _: "a slow, independent search for the limit confirms ours",
+    The limits are those of the parameters at these `places` in the table of `confint`.
+    """
+
+    def holds(row: int) -> bool:
+        if not np.isfinite(limits[row]):
+            return False
+        excess = profile_rise(model.part.fitted_by("ml"), places[row], limits[row]) - special.chdtri(
+            1, 1 - level
         )
+        return bool(abs(excess) < _AT_THE_THRESHOLD or (excess < 0 and limits[row] in (-1, 0, 1)))
+
+    return Finding(
+        Explanation.EXACT_PROFILE, holds, lambda _: "a slow, independent search for the limit confirms ours"
+    )
+
+
+def _has_tukey_p(table: pd.DataFrame, row: int, n_pairs: int, df: float) -> bool:
+    """Whether SciPy gives a pair's p-value from its t."""
+    from scipy.stats import studentized_range
+
+    q, n_means = 2**0.5 * abs(table["t.ratio"].iloc[row]), (1 + np.sqrt(1 + 8 * n_pairs)) / 2
+    found, given = np.log([studentized_range.sf(q, n_means, df), table["p.value"].iloc[row]])
+    return _is_close(found, given, scale=own_size(given).item())
 
 
 def rounded_tukey_df(ours: pd.DataFrame, theirs: pd.DataFrame, size: int) -> Finding:
     """Beside a pair that is NaN, emmeans rounds the df. Older versions also count it among the `size`."""
-    from scipy.stats import studentized_range
-
-    def gives(table: pd.DataFrame, row: int, n_pairs: int, df: float) -> bool:
-        q, n_means = 2**0.5 * abs(table["t.ratio"].iloc[row]), (1 + np.sqrt(1 + 8 * n_pairs)) / 2
-        found, given = np.log([studentized_range.sf(q, n_means, df), table["p.value"].iloc[row]])
-        return _is_close(found, given, scale=own_size(given).item())
 
     def holds(row: int) -> bool:
         estimable, df = (
             ours["df"].notna().to_numpy().reshape(-1, size)[row // size].sum(),
             ours["df"].iloc[row],
         )
-        gives_r = any(gives(theirs, row, count, round(theirs["df"].iloc[row])) for count in (estimable, size))
-        return bool(ours["df"].isna().any()) and gives_r and gives(ours, row, estimable, df)
+        gives_r = any(
+            _has_tukey_p(theirs, row, count, round(theirs["df"].iloc[row])) for count in (estimable, size)
+        )
+        return bool(ours["df"].isna().any()) and gives_r and _has_tukey_p(ours, row, estimable, df)
 
     return Finding(
         Explanation.ROUNDED_TUKEY_DF, holds, lambda _: "SciPy gives our p-value, and on whole df R's"
+    )
+
+
+def tukey_with_few_df(ours: pd.DataFrame, size: int) -> Finding:
+    """R's studentized range has no distribution below 2 df, and few correct digits near there."""
+    return Finding(
+        UNCHECKED,
+        lambda row: ours["df"].iloc[row] < 3 and _has_tukey_p(ours, row, size, ours["df"].iloc[row]),
+        lambda _: "R's Tukey p-values are inexact below 3 df, and SciPy gives ours",
     )

@@ -12,7 +12,7 @@ from scipy import special
 from cytepool import LinearMixedModel
 from cytepool.arrays import Floats
 from cytepool.formula import anova_hypotheses, level_label
-from rparity.analyses.lmer.findings import Findings, rounded_tukey_df
+from rparity.analyses.lmer.findings import Findings, exact_profile, rounded_tukey_df
 from rparity.analyses.study.explanations import Explanation
 from rparity.engine import Finding, Ledger, NothingLeft, agrees, own_size
 from rparity.tolerances import TOLERANCES
@@ -244,7 +244,7 @@ class Tables:
                 given = {
                     "scale": _widths(ours),
                     "labels": ours.index,
-                    "findings": [self.findings.exact_profile(limits)],
+                    "findings": [exact_profile(self.model, limits, 0.95, range(len(limits)))],
                 }
                 self.ledger.compare(f"profile: {name}", "profile", limits, reference, **given)
 

@@ -140,7 +140,10 @@ class Deriver:
 
     def _note_gap(self, need: Need) -> str:
         """Numbers that R code made from a result are not the study's data."""
-        origin = _has_fractions(need.value) and self.script.origin(need.code, need.line, self.computing)
+        columns = None if not need.is_by_name else [need.name] if need.is_part else list(need.value)
+        origin = _has_fractions(need.value) and self.script.origin(
+            need.code, need.line, self.computing, columns
+        )
         if not (origin or need.is_changed):
             return ""
         name = need.name if need.is_changed else need.r_name
@@ -240,7 +243,8 @@ class Deriver:
             if places := selection(_as_table(found), table):
                 make: Any = edits.table_draft if np.ndim(value) == 2 else edits.vector_draft
                 yield make(Draft(source()), found, places, need, partial(self._helper, need))
-        for source, found in self._sources(candidates, need, table) if need.is_data else ():
+        named = [each for group in self._named(need) for each in group]
+        for source, found in self._sources(named, need, table) if need.is_data else ():
             yield from self._with_more_columns(source, found, need)
 
     def _sources(
@@ -269,9 +273,7 @@ class Deriver:
             part = replace(need, value=shared)
             draft = edits.table_draft(Draft(source()), found, places, part, partial(self._helper, need))
             for name, column in added.items():
-                code = self.code_of(
-                    Need(str(name), edits.vector_of(column), need.code, need.line, is_part=True)
-                )
+                code = self.code_of(need.part(str(name), edits.vector_of(column)))
                 draft.edits.append(
                     edits.column_assignment(SELF, name, code, self._evaluate(Draft(code)), found)
                 )

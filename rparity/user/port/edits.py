@@ -33,6 +33,7 @@ class Need:
         code: R's code for it, if there is any.
         line: Where that code stands.
         is_data: Whether it is a model's data, which may have other columns too.
+        is_by_name: Whether each of its columns is the one of that name in R's table.
         is_changed: Whether R code put it in the place of a result.
         is_part: Whether it is only a column or a field of what the code gives.
     """
@@ -42,6 +43,7 @@ class Need:
     code: Code
     line: Line
     is_data: bool = False
+    is_by_name: bool = False
     is_changed: bool = False
     is_part: bool = False
 
@@ -49,6 +51,10 @@ class Need:
     def r_name(self) -> str:
         """What R's code calls it, or else `name`."""
         return self.name if self.is_part else name_of(self.code) or self.name
+
+    def part(self, name: str, value: Any) -> "Need":
+        """The need of one of its columns."""
+        return Need(name, value, self.code, self.line, is_by_name=self.is_by_name, is_part=True)
 
 
 @dataclass(eq=False)
@@ -209,7 +215,9 @@ def as_factor(code: str, found: pd.Series, wanted: Any, may_be_text: bool) -> st
         ):
             return f"pd.Categorical({code}, {code}.unique())"
     if is_numeric(found):
-        levels = [dict(zip(texts(present), present, strict=True)).get(level, level) for level in levels]
+        numbers = {level: int(level) for level in levels if level.isdecimal() and level == str(int(level))}
+        numbers |= dict(zip(texts(present), present, strict=True))
+        levels = [numbers.get(level, level) for level in levels]
     return f"pd.Categorical({code}, {literal(levels)}{', ordered=True' * is_ordered})"
 
 

@@ -17,6 +17,8 @@ from rparity.analyses.calls.translation import NAMES
 WIDTH = 88
 """ruff's default."""
 
+_MOST_LISTED = 8
+
 _RESERVED = {*NAMES, *dir(builtins), *keyword.kwlist, "Path", "HERE", "INPUTS", "l", "O", "I"}
 
 
@@ -45,7 +47,19 @@ def literal(value: Any) -> str:
         return repr(value).replace("e+", "e")
     if isinstance(value, dict):
         return "{" + ", ".join(f"{literal(key)}: {literal(item)}" for key, item in value.items()) + "}"
-    return "[" + ", ".join(map(literal, value)) + "]"
+    return _evenly_spaced(list(value)) or "[" + ", ".join(map(literal, value)) + "]"
+
+
+def _evenly_spaced(items: list[Any]) -> str:
+    """The short code of a long sequence of numbers, if it is one."""
+    kinds = {np.asarray(each).dtype.kind if np.isscalar(each) else "" for each in items}
+    if len(items) <= _MOST_LISTED or kinds not in ({"i"}, {"f"}):
+        return ""
+    first, last = items[0], items[-1]
+    if kinds == {"i"}:
+        return f"range({first}, {last + 1})" if (np.diff(items) == 1).all() else ""
+    is_even = first != last and np.allclose(items, np.linspace(first, last, len(items)), 1e-14, 0)
+    return f"np.linspace({literal(first)}, {literal(last)}, {len(items)})" if is_even else ""
 
 
 def comment(text: str, indent: str = "", hanging: str = "") -> list[str]:

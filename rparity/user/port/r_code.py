@@ -23,6 +23,11 @@ _PASSING_ON = (
 _CHOOSING = ("[", "[[", "$", "@", "subset", "filter", "arrange", "select", "head", "tail", "semi_join")
 """Their values are those of their first argument."""
 
+_OF_ROWS = ("[", "subset", "filter", "arrange", "head", "tail", "unique", "merge", "na.omit")
+_OF_COLUMNS = ("select", "mutate", "transform")
+_ELEMENTWISE = "( + - * / ^ log log2 log10 sqrt scale factor as.factor as.numeric"
+"""The first keep the names of columns. The second name each that they use, if they call only the third."""
+
 _WITHOUT_NUMBERS = (
     "< > <= >= == != %in% ! & | && || which order match rownames colnames row.names names dimnames dim nrow "
     "ncol length is.na duplicated levels factor grep grepl"
@@ -64,12 +69,13 @@ _lines_of = cache(source_lines)
 
 
 class Assignment(NamedTuple):
-    """`name <- value`. It is partial if the earlier value counts too, as in `x$a <- value`."""
+    """`name <- value`. It is partial if the earlier value counts too, as in `x$column <- value`."""
 
     name: str
     value: Code
     line: Line
     is_partial: bool = False
+    column: str = ""
 
 
 class Site(NamedTuple):
@@ -148,7 +154,9 @@ class Script:
                 target, value = part["arguments"][:2]
                 name = target[0] if isinstance(target, list) and target else _root(target)
                 is_partial = isinstance(target, dict) or head(part) == "%<>%"
-                self.assignments[name].append(Assignment(name, value, line, is_partial))
+                is_column = head(target) == "$" and all(isinstance(each, str) for each in target["arguments"])
+                column = target["arguments"][1] if is_column else ""
+                self.assignments[name].append(Assignment(name, value, line, is_partial, column))
             if head(part) == "formals":
                 self.parameters[top].update(part["names"])
             for inner_lines, inner in zip(part.get("lines", ()), part["arguments"], strict=False):
@@ -194,14 +202,23 @@ class Script:
         return Site(line)
 
     def reading(self, file_name: str) -> Assignment | None:
-        """The assignment whose code reads a file of this name."""
+        """The assignment whose code reads a file of this name, which may stand in a variable."""
         for each in (each for assignments in self.assignments.values() for each in assignments):
-            found = list(parts(each.value))
-            names_it = any(
-                isinstance(part, list) and str(part[:1] and part[0]).endswith(file_name) for part in found
-            )
-            if names_it and any("read" in head(part) for part in found):
-                return each
+            if any("read" in head(part) for part in parts(each.value)):
+                paths = [
+                    made.value
+                    for name in symbols(each.value)
+                    for made in self.definitions(name, each.line)
+                    if name != each.name
+                ]
+                texts = (
+                    part[0]
+                    for code in (each.value, *paths)
+                    for part in parts(code)
+                    if isinstance(part, list) and part
+                )
+                if any(str(text).endswith(file_name) for text in texts):
+                    return each
         return None
 
     def definitions(self, name: str, at: Line) -> list[Assignment]:
@@ -219,24 +236,43 @@ class Script:
             )
         return found or [each for each in self.assignments.get(name, ()) if each.line is not at]
 
-    def origin(self, code: Code, at: Line, functions: Collection[str]) -> str:
-        """One of `functions` whose numbers flow into the value of some code, or ""."""
-        waiting, seen = [(code, at)], set()
+    def origin(
+        self, code: Code, at: Line, functions: Collection[str], columns: Collection[str] | None = None
+    ) -> str:
+        """One of `functions` whose numbers flow into the value of some code, or into its `columns`, or ""."""
+        waiting, seen = [(code, at, None if columns is None else frozenset(columns))], set()
         while waiting:
-            code, at = waiting.pop()
+            code, at, wanted = waiting.pop()
             if isinstance(code, str):
                 for each in self.definitions(code, at):
-                    if id(each) not in seen:
-                        seen.add(id(each))
-                        waiting.append((each.value, each.line))
+                    if each.is_partial and not each.column:  # It may have renamed the columns.
+                        wanted = None
+                    is_other = wanted and not any(name.startswith(each.column) for name in wanted)
+                    if not is_other and (id(each), wanted) not in seen:
+                        seen.add((id(each), wanted))
+                        waiting.append((each.value, each.line, None if each.is_partial else wanted))
             elif head(code) in functions:
                 return head(code)
             elif head(code) == "{" and code["arguments"]:
                 last = code["arguments"][-1]
-                waiting.append((last, next((line for line in self.lines if line.code is last), at)))
+                waiting.append((last, next((line for line in self.lines if line.code is last), at), None))
             elif isinstance(code, dict):
-                waiting += [(part, at) for part in _sources(code)]
+                wanted = _columns_before(code, wanted)
+                waiting += [(part, at, wanted) for part in _sources(code)]
         return ""
+
+
+def _columns_before(call: Code, wanted: frozenset[str] | None) -> frozenset[str] | None:
+    """The columns of a call's table that those of its result may be made from. None stands for all."""
+    if wanted is None or head(call) in _OF_ROWS:
+        return wanted
+    inner = {head(part) for each in call["arguments"] for part in parts(each)} - {""}
+    is_by_name = (
+        head(call) in _OF_COLUMNS
+        and inner <= {*_ELEMENTWISE.split()}
+        and not {".", ".data"} & {*symbols(call)}
+    )
+    return wanted | {*symbols(call)} if is_by_name else None
 
 
 def _root(target: Code) -> str:

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from cytepool import compat, progress
-from rparity.analyses.calls import DIFFERS, NO_EQUAL, Outcome, Run
+from rparity.analyses.calls import DIFFERS, NO_EQUAL, Outcome, RCall, Run
+from rparity.analyses.calls.functions import METHODS
 from rparity.analyses.calls.results import r_result
 from rparity.analyses.calls.translation import NoEqual, PythonCall
 from rparity.engine import UNCHECKED
@@ -104,7 +105,7 @@ class _Writer:
             name
             or _USUAL_NAMES.get(call.name)
             or _USUAL_NAMES.get(type(value).__name__)
-            or _snake_case(call.name)
+            or _name_of_table(call)
         )
         self.program.site, deriver.gaps = (line, call.name), ported.gaps
         if within := call.record.get("within"):
@@ -136,7 +137,11 @@ class _Writer:
     def _code(self, python: PythonCall, ported: Ported) -> str:
         codes = []
         for name, value in python.arguments:
-            need = Need(name, value, _r_code(ported, name), ported.site.line)
+            need = Need(
+                name, value, _r_code(ported, name), ported.site.line, is_data=name in ("data", "new_data")
+            )
+            if need.is_data and not dict(ported.outcome.call.arguments).get("renamed"):
+                need = replace(need, is_by_name=True)
             codes.append(self._data_code(need, ported) if name == "data" else self.deriver.code_of(need))
         return python.written(codes)
 
@@ -145,12 +150,9 @@ class _Writer:
         if not name_of(need.code):
             formula = _r_code(ported, "formula") or _r_code(ported, "object")
             need = replace(need, name="samples", code=need.code or formula, is_part=True)
-        need = replace(need, is_data=True)
         shared = self.shared[ported]
         needs = (
-            replace(need, value=value)
-            if name == "data"
-            else Need(name, value, need.code, need.line, is_part=True)
+            replace(need, value=value) if name == "data" else need.part(name, value)
             for name, value in shared.arguments
         )
         return shared.written([self.deriver.code_of(each) for each in needs])
@@ -180,14 +182,20 @@ def _r_code(ported: Ported, name: str) -> Any:
     found = (
         code
         for key, code in zip(call["names"], call["arguments"], strict=True)
-        if key.replace(".", "_") == name
+        if key.replace(".", "") == name.replace("_", "")
     )
     code = next(found, None)
     return code if code != "." else None
 
 
-def _snake_case(name: str) -> str:
-    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
+def _name_of_table(call: RCall) -> str:
+    """The function's name, after that of the model or the means that it was given, as in `full_anova`."""
+    if call.name == "anova" and "Chisq" in getattr(call.result, "columns", ()):
+        return "comparison"
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", call.name).lower()
+    given = call.record["code"]["arguments"][:1] if call.package in METHODS else []
+    source = name_of(given[0]) if given else ""
+    return f"{source}_{name}" if source.strip(".") else name
 
 
 def _heading(script: Path, used: set[str]) -> str:

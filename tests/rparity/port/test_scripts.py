@@ -224,9 +224,19 @@ def test_a_results_numbers_in_a_models_data_are_no_input(port):
         }
         first <- centred[9, ]
         model.matrix(~ first)
+        d$raw <- x[9, ]
+        lme4::lmer(raw ~ (1 | donor), d[-3, ])
+        d$twice <- 2 * d$value
+        lme4::lmer(twice ~ (1 | donor), d[-1, ])
+        renamed <- d[, c("donor", "value")]
+        names(renamed) <- c("donor", "y")
+        lme4::lmer(y ~ (1 | donor), renamed[-2, ])
     """
     printed = port(SMALL + code, 3)
     assert "line 12: R code made value from a result of normalizeQuantiles" in printed
+    assert "line 22: R code made renamed" in printed
+    assert "line 17" not in printed
+    assert "line 19: R code made d from a result of normalizeQuantiles" in printed
     assert "line 15: R code made samples from a result of normalizeQuantiles" in printed
 
 

@@ -38,6 +38,19 @@ def test_any_text_stays_text(values):
     assert len(ast.parse(source).body) == 1
 
 
+@pytest.mark.parametrize(
+    ("values", "code"),
+    [
+        (list(range(1, 23)), "range(1, 23)"),
+        ([0.5 * each for each in range(21)], "np.linspace(0.0, 10.0, 21)"),
+        ([0, 1, 2, 3, 4, 5, 6, 7, 9], "[0, 1, 2, 3, 4, 5, 6, 7, 9]"),
+        ([-1 / 3, 0.1, 0.333333333333], "[-1 / 3, 0.1, 0.333333333333]"),
+    ],
+)
+def test_numbers_are_spelled_as_a_person_would(values, code):
+    assert literal(values) == code
+
+
 NAMES = ["NA", "001", 'a "b",\nc', "1e5", "x\ry"]
 
 

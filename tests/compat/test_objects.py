@@ -111,6 +111,12 @@ def test_an_edited_field_is_used_and_subset(s):
     assert "symbol" not in limma.topTable(s.fit, "timeT2")
 
 
+def test_an_edit_of_t_does_not_reach_an_f_that_was_not_read_yet(s):
+    edited, kept = (s.fit[:, ["timeT2", "timeT3"]] for _ in range(2))
+    edited.t.iloc[:, :] = 0.0
+    assert_series_equal(edited.F, kept.F)
+
+
 def test_renaming_reaches_every_field(s):
     s.fit.index, s.fit.columns = s.genes["symbol"], list("abcd")
     assert limma.topTable(s.fit[["G3", "G1"], :], "b", sort_by="none").index.tolist() == ["G3", "G1"]

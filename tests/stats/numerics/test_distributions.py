@@ -10,7 +10,7 @@ SIZES = np.append(0, np.geomspace(1e-6, 30, 4_000))
 """Enough values for their tails to be interpolated."""
 
 
-@pytest.mark.parametrize("df1", [1, 3, 11, 190])
+@pytest.mark.parametrize("df1", [1, 1.5, 3, 11, 190])
 @pytest.mark.parametrize("df2", [0.5, 4.3, 27.3, 4e5, np.inf])
 def test_many_genes_get_the_tails_that_a_few_do(df1, df2):
     df = np.where(np.arange(len(SIZES)) % 7, df2, 3.0)

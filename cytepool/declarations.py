@@ -7,7 +7,7 @@ import inspect
 import textwrap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cache, wraps
+from functools import cache, cached_property, wraps
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin
 
@@ -44,12 +44,12 @@ class Option:
     name: str = ""
     type: Any = Any
 
-    @property
+    @cached_property
     def kinds(self) -> tuple[Any, ...]:
         """The alternatives of its type."""
         return get_args(self.type) if get_origin(self.type) in (Union, UnionType) else (self.type,)
 
-    @property
+    @cached_property
     def choices(self) -> tuple[str, ...]:
         """The words that it takes."""
         return tuple(word for kind in self.kinds if get_origin(kind) is Literal for word in get_args(kind))

@@ -11,7 +11,7 @@ from cytepool import limits
 from cytepool.arrays import Floats, Frozen, Integers
 from cytepool.errors import DesignError, InputError, LimitError, quoted
 from cytepool.formula.coding import INTERCEPT, model_matrix
-from cytepool.formula.evaluation import Evaluator, columns_of, require_columns, with_text_names
+from cytepool.formula.evaluation import Evaluator, columns_of, require_columns
 from cytepool.formula.formulas import Formula, RandomPart, parse_formula, require_few_effects
 from cytepool.formula.functions import numbers
 from cytepool.formula.spelling import is_number
@@ -137,8 +137,10 @@ class Design(Frozen):
         if len(samples) == 0:
             raise DesignError("The sample table has no rows")
         require_columns(formula.variables, samples)
-        own = columns_of(with_text_names(samples), formula.variables)
-        return evaluated_design(formula, Evaluator(own, before_dropping=before_dropping), unused_levels)
+        evaluator = Evaluator(samples, before_dropping=before_dropping)
+        return evaluated_design(
+            formula, evaluator, columns_of(evaluator.samples, formula.variables), unused_levels
+        )
 
     @classmethod
     def from_matrix(cls, matrix: Any, names: Sequence[str] | None = None) -> "Design":
@@ -189,9 +191,10 @@ class Design(Frozen):
         return replace(self, random_terms=(), formula=self.formula and self.formula.fixed_only())
 
 
-def evaluated_design(formula: Formula, evaluator: Evaluator, unused_levels: bool = False) -> Design:
-    """The design at the evaluator's samples. It keeps their table, which nothing must change afterwards."""
-    samples = evaluator.samples
+def evaluated_design(
+    formula: Formula, evaluator: Evaluator, samples: pd.DataFrame, unused_levels: bool = False
+) -> Design:
+    """The design at the evaluator's rows. It keeps `samples`, a copy of the columns that it needs."""
     values = {node: evaluator.covariate(node, unused_levels) for node in formula.fixed.variables}
     matrix, names, column_terms = model_matrix(formula.fixed, values, len(samples))
     return Design(

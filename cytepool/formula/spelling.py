@@ -89,8 +89,8 @@ def _base_weight(character: str) -> str:
     """Spaces and punctuation come first, then symbols, currencies, digits and letters."""
     for group, known in enumerate((_SIGNS, _SYMBOLS, _CURRENCIES)):
         if character in known:
-            return chr(group) + chr(known.index(character))
-    return chr(_CLASSES.get(unicodedata.category(character)[0], 4)) + character
+            return str(group) + chr(known.index(character))
+    return str(_CLASSES.get(unicodedata.category(character)[0], 4)) + character
 
 
 def _weights(original: str) -> tuple[str, str, str]:
@@ -100,11 +100,11 @@ def _weights(original: str) -> tuple[str, str, str]:
     is_variant = decomposed != unicodedata.normalize("NFD", original)
     for character in decomposed.lower().translate(_LETTERS):
         if unicodedata.combining(character):
-            accents += chr(_ACCENTS.index(character) + 1) if character in _ACCENTS else character
+            accents += chr(_ACCENTS.index(character) + 2) if character in _ACCENTS else character
         elif character in _SIGNS or unicodedata.category(character) not in ("Cc", "Cf"):
             bases += _base_weight(character)
-            accents += chr(0)
-            cases += chr(2 * original.isupper() + is_variant)
+            accents += chr(1)
+            cases += str(2 * original.isupper() + is_variant)
     return bases, accents, cases
 
 
@@ -114,9 +114,10 @@ _CASE_WEIGHTS: dict[int, str] = {}
 """Tables for `str.translate`, with the `_weights` of each character that has been met."""
 
 
-def _collation_key(text: str) -> tuple[str, ...]:
+def _collation_key(text: str) -> str:
     """Compare letters first, then accents, then case, lower before upper."""
-    return text.translate(_BASE_WEIGHTS), text.translate(_ACCENT_WEIGHTS), text.translate(_CASE_WEIGHTS), text
+    letters, accents = text.translate(_BASE_WEIGHTS), text.translate(_ACCENT_WEIGHTS)
+    return f"{letters}\0{accents}\0{text.translate(_CASE_WEIGHTS)}\0{text}"
 
 
 def collation_order(texts: Iterable[object]) -> list[int]:

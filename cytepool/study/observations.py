@@ -85,13 +85,12 @@ def observations_of(formula: ResponseFormula, data: Any, options: Mapping[str, A
     if not complete.any():
         raise InputError(f"No row of the table has a value in each of {listing(columns, 20)}")
     table = with_references(table, options["reference"], complete)
-    table, before_dropping = columns_of(table, columns), None
-    if dropped:
-        table, before_dropping = table.loc[complete], table
-    evaluator = Evaluator(table, before_dropping=before_dropping)
+    own = columns_of(table, columns)
+    rows = own.loc[complete] if dropped else own
+    evaluator = Evaluator(rows, before_dropping=own) if dropped else Evaluator(table)
     response = numeric_values(formula.response, evaluator, "response")
     weights = _weights(named["weights"], evaluator) if "weights" in named else None
-    whole = evaluated_design(formula.predictors, evaluator)
+    whole = evaluated_design(formula.predictors, evaluator, rows)
     if len(whole.random_terms) > 1:
         repeats = _repeated_intercepts(whole)
         dropped += [Dropped("term", [name], f"{other} contains it") for name, other in repeats.items()]
@@ -101,7 +100,7 @@ def observations_of(formula: ResponseFormula, data: Any, options: Mapping[str, A
     names = np.delete(whole.coefficient_names, coverage.kept).tolist() if coverage.causes else []
     dropped += [Dropped("term", [name], why) for name, why in zip(names, coverage.causes, strict=True)]
     offset = offset_values(formula.offsets, evaluator)
-    return Observations(formula, table, response, offset, weights, design, coverage, tuple(dropped))
+    return Observations(formula, rows, response, offset, weights, design, coverage, tuple(dropped))
 
 
 def _repeated_intercepts(design: Design) -> dict[str, str]:

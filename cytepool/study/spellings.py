@@ -28,7 +28,8 @@ _USUAL, _FEW_LEVELS, _MOST_WORDS = 3, 4, 100
 
 def refuse_placeholders(column: pd.Series) -> None:
     """Refuse a label such as "?" or "#VALUE!", which may mean "unknown" or "none". A minus may face "+"."""
-    for label in filter(_PLACEHOLDER.fullmatch, labels := _labels(column)):
+    labels = {each: None for each in column.to_numpy().tolist() if isinstance(each, str)}
+    for label in filter(_PLACEHOLDER.fullmatch, labels):
         if not ("+" in "".join(labels) and label[0] in "-\u2013\u2212"):
             cure = "If the value is unknown, leave it empty, and the sample is dropped"
             raise _doubt(column, f"{_who(column, label)}, a placeholder. {cure}")

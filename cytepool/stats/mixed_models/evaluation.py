@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cytepool.arrays import Floats, Integers
-from cytepool.runtime.compiled import pasted
+from cytepool.runtime.compiled import inline, pasted
 from cytepool.stats.mixed_models import cholesky, derivatives
 from cytepool.stats.mixed_models.cholesky import EqualLevels, Equations, Samples, n_components
 from cytepool.stats.mixed_models.derivatives import Tangents
@@ -174,6 +174,19 @@ def _compute(workspace: Workspace, restricted: bool, out: Quantities) -> None:
         derivatives.precision_hessian(pattern, equations, tiles, tangents, out.precision_hessian)
 
 
+@inline
+def _to_covariance_entries(pairs: View, values: View, size: int, step: int, count: int) -> None:
+    """Along one axis of derivatives, by z_a z_b' + z_b z_a' = (z_a + z_b)(z_a + z_b)' - z_a z_a' - z_b z_b'.
+
+    They are the first `size` of the `values`, and the axis has `count` components, `step` apart.
+    """
+    for row in range(len(pairs)):
+        pair, a, b = pairs[row, 0] * step, pairs[row, 1] * step, pairs[row, 2] * step
+        for low in range(0, size, count * step):
+            for i in range(low, low + step):
+                values[pair + i] -= values[a + i] + values[b + i]
+
+
 def _evaluate(
     workspace: Workspace,
     out: Quantities,
@@ -185,11 +198,12 @@ def _evaluate(
     """Fill `results` a group of lanes at a time.
 
     The first row of `items` has the features. Each further row has the number of one theta for each.
+    `fields` has each quantity's place in the `record`, its size, and how many of its axes are components.
     A'WA is assembled once for all of a feature's thetas, and but for y once for features that share weights.
     """
     pattern, samples, equations, _, tiles, _, assembled = workspace
     responses, weights, products, thetas = data
-    (record, bounds, results), count = records, len(thetas)
+    (record, fields, pairs, results), count, k = records, len(thetas), n_components(pattern)
     overwritten = after(equations.matrix, len(equations.matrix) - len(assembled))
     for first in range(0, len(items[0]), width_of(record)):
         features, has_weights = after(items[0], first), first > 0 and len(weights) == 1
@@ -212,9 +226,12 @@ def _evaluate(
                     if len(items) > 2 or (first == 0 and len(weights) == 1):
                         copy(overwritten, assembled)
                 _compute(workspace, restricted, out)
-            for field in range(len(bounds) - 1):
-                low, high = bounds[field], bounds[field + 1]
-                store_rows(after(record, low), high - low, numbers, after(results, low * count))
+            for field in range(len(fields)):
+                low, size, step = fields[field, 0], fields[field, 1], fields[field, 1]
+                for _ in range(fields[field, 2]):
+                    step //= k
+                    _to_covariance_entries(pairs, after(record, low), size, step, k)
+                store_rows(after(record, low), size, numbers, after(results, low * count))
 
 
 _EVALUATE = {width: view_kernel(_evaluate) for width in (1, WIDTH)}
@@ -237,17 +254,17 @@ class Evaluator:
         n, p = structure.basis.shape
         lengths = {"1": 1, "n": n, "p": p, "t": (p + 1) * (p + 2) // 2, "K": structure.n_components}
         lengths |= {"q": structure.n_effects - p, "k": structure.columns.shape[2]}
-        self._structure, self._workspace, self._restricted = structure, workspace, restricted
+        self._workspace, self._restricted = workspace, restricted
         shapes = [[lengths[axis] for axis in _AXES[name]] for name in names]
-        bounds = [0, *accumulate(map(math.prod, shapes))]
-        self._fields = list(zip(names, shapes, map(slice, bounds, bounds[1:]), strict=True))
-        self._bounds = View(np.array(bounds, np.int32))
-        self._width = WIDTH if workspace.samples.response.lanes else 1
-        self._data, self._record = tuple(map(View, data)), allocate(bounds[-1], width=self._width)
-        views, lanes = dict(_NOTHING[self._width]), self._record.array.shape[1:]
-        for name, shape, place in self._fields:
-            views[name] = View(self._record[place].reshape(*shape, *lanes), self._record.lanes)
+        sizes, self._width = list(map(math.prod, shapes)), WIDTH if workspace.samples.response.lanes else 1
+        self._data, record = tuple(map(View, data)), allocate(sum(sizes), width=self._width)
+        views, lanes, fields, self._fields = dict(_NOTHING[self._width]), record.array.shape[1:], [], []
+        for name, shape, size, end in zip(names, shapes, sizes, accumulate(sizes), strict=True):
+            views[name] = View(record.array[end - size : end].reshape(*shape, *lanes), record.lanes)
+            fields.append((end - size, size, _AXES[name].count("K")))
+            self._fields.append((name, shape * (_AXES[name] != "1"), slice(end - size, end)))
         self._out = Quantities(**views)
+        self._record = record, View(np.array(fields, np.int32)), structure.layout.pairs
 
     def __call__(self, features: Integers, thetas: Floats) -> Records:
         """The records of `features`, each at its theta. Derivatives are in the entries of the covariances.
@@ -259,13 +276,8 @@ class Evaluator:
         items = np.array(
             [features[numbers], *(numbers + low for low in range(0, count, distinct or 1))], np.int32
         )
-        results = np.empty((len(self._record), count))
+        results = np.empty((len(self._record[0]), count))
         data = (*self._data, View(thetas.reshape(count, math.prod(thetas.shape[1:]))))
-        outputs = (self._record, self._bounds, View(results.ravel()))
+        outputs = (*self._record, View(results.ravel()))
         _EVALUATE[self._width](self._workspace, self._out, data, View(items), self._restricted, outputs)
-        records = {}
-        for name, shape, place in self._fields:
-            records[name] = results[place].reshape(count, *shape * (_AXES[name] != "1"))
-            for axis in range(1, 1 + _AXES[name].count("K")) if len(self._structure.pairs) else ():
-                self._structure.to_covariance_entries(records[name].swapaxes(0, axis))
-        return records
+        return {name: results[place].reshape(count, *shape) for name, shape, place in self._fields}

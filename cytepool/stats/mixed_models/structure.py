@@ -176,11 +176,6 @@ class Structure:
         columns[self.codes[:, component]] = self.cliques.row[samples + component]
         return columns
 
-    def to_covariance_entries(self, derivatives: Floats) -> None:
-        """In place along axis 0, by z_a z_b' + z_b z_a' = (z_a + z_b)(z_a + z_b)' - z_a z_a' - z_b z_b'."""
-        for pair, a, b in self.pairs.tolist():
-            derivatives[pair] -= derivatives[a] + derivatives[b]
-
 
 _KNOWN: WeakKeyDictionary[Design, Structure] = WeakKeyDictionary()
 

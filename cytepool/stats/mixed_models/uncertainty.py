@@ -84,7 +84,7 @@ class Uncertainty(NamedTuple):
         def forms(products: Floats) -> Floats:
             return np.einsum("gcj,gkjc->gkc", left, products) if diagonal else left[:, None] @ products
 
-        unadjusted = forms(np.broadcast_to(rows.T, right.shape)[:, None])
+        unadjusted = forms(rows.T[None, None])
         adjusted = unadjusted + 2 * forms((bias @ right)[:, None]) if bias.size else unadjusted
         gradient = np.concatenate([-forms(slopes @ right[:, None]), unadjusted], axis=1)
         return Covariances(adjusted[:, 0], unadjusted[:, 0], gradient, parameter_covariance, step)

@@ -79,8 +79,8 @@ class RValue:
             values[np.isnan(values)] = np.nan  # R's NA may be a signalling NaN, on which numpy warns.
         else:
             whole = self.stored.read().view(np.int32)
-            values = np.where(whole == -(2**31), np.nan, whole)
-        if self.type == "double" or np.isnan(values).any():
+            values = whole if whole.min() > -(2**31) else np.where(whole == -(2**31), np.nan, whole)
+        if self.type == "double" or np.isnan(values.sum()):
             return values
         return values.astype(bool if self.type == "logical" else np.int64)
 

@@ -24,6 +24,9 @@ _LIKELIHOOD_RATIOS = ("Chisq", "LRT")
 _ROUNDING = 1e-13
 """A column of smaller numbers is taken for zeros, such as the means of centred data."""
 
+_VALUES_AT_ONCE = 2**17
+"""A large table is far quicker to compare in parts that fit the processor's cache."""
+
 _MOST_COLUMNS = 12
 """In a wider table the columns are samples, and a gene gets one verdict for all of them."""
 
@@ -151,11 +154,19 @@ class Comparer:
     ) -> None:
         if np.array_equal(*numbers):
             return
-        found, reference, scale = _as_compared(name, columns, *numbers, limit)
-        errors = limit.errors(found, reference, scale)
-        if (largest := errors.max()) <= limit.limit:
+        step = _VALUES_AT_ONCE // len(rows) + 1
+        blocks = (slice(start, start + step) for start in range(0, len(columns), step))
+        parts = (
+            ((columns[block], numbers[0][:, block], numbers[1][:, block]) for block in blocks)
+            if step < len(columns)
+            else [(columns, *numbers)]
+        )
+        largest = max(limit.errors(*_as_compared(name, *part, limit)).max() for part in parts)
+        if largest <= limit.limit:
             self.largest_error = max(self.largest_error, largest)
             return
+        found, reference, scale = _as_compared(name, columns, *numbers, limit)
+        errors = limit.errors(found, reference, scale)
         self.largest_error = max(self.largest_error, errors.max(where=errors <= limit.limit, initial=0))
         rows = r_labels(rows)
         beyond = np.flatnonzero((errors > limit.limit).any(axis=0))

@@ -15,7 +15,7 @@ json_array <- function(items) paste0("[", paste(items, collapse = ","), "]")
 json_object <- function(fields) sprintf("{%s}", paste(sprintf('"%s":%s', names(fields), fields), collapse = ","))
 
 # What `work` gives for `x`, which a loop may ask for at each turn. `key` is quick to hash, and may be that of other
-# values too. A copy of `x` tells them apart, since data.table changes its vectors in place.
+# values too. `x` itself tells them apart: a copy, if it could be a column, which data.table changes in place.
 remembered <- function(work, x, kind, key = x) {
   key <- list(kind, key)
   if (is.null(session$recent)) forget_older()
@@ -24,7 +24,7 @@ remembered <- function(work, x, kind, key = x) {
   kept <- NULL
   for (each in utils::gethash(session$older, key)) if (identical(each$x, x)) kept <- each
   if (is.null(kept)) {
-    kept <- list(x = if (is.atomic(x) && length(x)) `oldClass<-`(unclass(x)[], oldClass(x)) else x, found = work(x))
+    kept <- list(x = if (is.atomic(x) && length(x) && !is.matrix(x)) `oldClass<-`(unclass(x)[], oldClass(x)) else x, found = work(x))
     session$recent_size <- session$recent_size + length(x) + SIZE_OF_AN_ENTRY
   }
   utils::sethash(session$recent, key, c(list(kept), alike[seq_len(min(length(alike), MOST_ALIKE))]))

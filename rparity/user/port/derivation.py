@@ -128,7 +128,8 @@ class Deriver:
             draft = edits.table_draft(Draft(code, is_shared=False), found, whole, need, code_of)
         else:
             draft = edits.vector_draft(Draft(code), found, whole, need, code_of)
-        if not self._gives(draft, need):
+        is_as_read = draft.code == code and not draft.edits and not need.is_data  # To read it again is slow.
+        if not (same(found, value) if is_as_read else self._gives(draft, need)):
             raise NoEqual(f"its {need.name} cannot be stored as a plain table")
         comment = comment or self._note_gap(need)
         variable = self.program.define(
@@ -141,10 +142,8 @@ class Deriver:
     def _note_gap(self, need: Need) -> str:
         """Numbers that R code made from a result are not the study's data."""
         columns = None if not need.is_by_name else [need.name] if need.is_part else list(need.value)
-        origin = _has_fractions(need.value) and self.script.origin(
-            need.code, need.line, self.computing, columns
-        )
-        if not (origin or need.is_changed):
+        origin = self.script.origin(need.code, need.line, self.computing, columns)
+        if not ((origin and _has_fractions(need.value)) or need.is_changed):
             return ""
         name = need.name if need.is_changed else need.r_name
         self.gaps.append(
@@ -312,4 +311,5 @@ def _has_fractions(value: Any) -> bool:
     """Counts, masks and positions are data handling, whatever chose them."""
     if isinstance(value, dict | list):
         return False
-    return bool((np.nan_to_num(_as_table(value).select_dtypes("float").to_numpy()) % 1 != 0).any())
+    values = _as_table(value).select_dtypes("float").to_numpy()
+    return bool(((values != np.rint(values)) & ~np.isnan(values)).any())

@@ -107,7 +107,9 @@ def table_draft(source: Draft, found: pd.DataFrame, places: Selection, need: Nee
     keeps_columns = is_data and not found.columns.delete(places.columns).isin(table.columns).any()
     columns = np.arange(found.shape[1]) if keeps_columns else places.columns
     draft = _part(source, found, Selection(places.rows, columns), code_of)
-    part = found.iloc[places.rows, places.columns]
+    part = (
+        found if draft.code == source.code and not keeps_columns else found.iloc[places.rows, places.columns]
+    )
     names = r_labels(table.columns).tolist()
     if keeps_columns:
         renamed = {old: new for old, new in zip(part.columns, names, strict=True) if old != new}

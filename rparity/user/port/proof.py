@@ -50,7 +50,8 @@ _SUMMARISED = ("", "counts", "samples", "E", "weights", "var_post", "var_explain
 
 
 def _summary(table: pd.DataFrame) -> pd.DataFrame:
-    values = np.nan_to_num(numbers_of(table, are_numbers(table)), posinf=0, neginf=0)
+    values = numbers_of(table, are_numbers(table))
+    values = values if np.isfinite(values).all() else np.nan_to_num(values, posinf=0, neginf=0)
     down, across = (np.linspace(0, 2, size) for size in values.shape)
     means = (
         [

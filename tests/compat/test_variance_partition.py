@@ -1,6 +1,7 @@
 """What holds without R. The recorded sequences of calls compare every field with R's."""
 
 import pickle
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -148,6 +149,11 @@ def test_a_covariance_past_the_limit_is_refused(monkeypatch, v, fit):
     for call in (variancePartition.vcov, variancePartition.mvTest):
         with pytest.raises(LimitError, match="limit is 100"):
             call(fit, v, coef="sexmale")
+
+
+def test_a_later_edit_does_not_reach_the_fit_where_pandas_copies_on_write(study, v, fit):
+    with pd.option_context("mode.copy_on_write", True) if pd.__version__ < "3" else nullcontext():
+        test_fields_that_are_read_late_are_those_of_the_fit_as_it_was_made(study, v, fit)
 
 
 def test_a_fit_keeps_the_formulas_variables_in_the_tables_order():

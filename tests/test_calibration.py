@@ -49,7 +49,7 @@ def test_outcomes_of_a_known_table():
         {"P.Value": [0.001, 0.002, 0.003, 0.5, np.nan], "adj.P.Val": [0.01] * 3 + [0.5, np.nan]}
     )
     outcome = calibration.outcome(table, pd.Series([True, False, True, True, True]))
-    assert outcome == {"FDR": 1 / 3, "false": 1, "power": 1 / 2, "recall": 1 / 4}
+    assert outcome == {"FDR": 1 / 3, "power": 1 / 2, "recall": 1 / 4}
 
 
 def test_thinning_plants_the_effects_that_it_reports(tmp_path):

@@ -43,7 +43,7 @@ def _options(method: str, trial: Trial) -> dict[str, Any]:
 
 
 def outcome(table: pd.DataFrame, changed: pd.Series) -> dict[str, float]:
-    """From a table sorted by p-value: its false calls, and the recall at the nominal and at a true 5%."""
+    """From a table sorted by p-value: its false share, and the recall at the nominal and at a true 5%."""
     table = table[table["P.Value"].notna()]
     true, called = changed[table.index].to_numpy(), table["adj.P.Val"].to_numpy() < LEVEL
     found = np.cumsum(true)
@@ -51,7 +51,6 @@ def outcome(table: pd.DataFrame, changed: pd.Series) -> dict[str, float]:
     total = changed.sum() or np.nan
     return {
         "FDR": (called & ~true).sum() / max(called.sum(), 1),
-        "false": (called & ~true).sum(),
         "power": (called & true).sum() / total,
         "recall": found[honest].max(initial=0) / total,
     }
@@ -118,9 +117,7 @@ class Table:
         """By its heading, the outcomes in a cell."""
         if self.bound is None:
             compared = {"Default": "default", "Plain": "plain"} | {name: name for name in PEERS}
-            return {
-                heading: f"{{FDR {name}:.0f}} / {{false {name}:.1f}}" for heading, name in compared.items()
-            }
+            return {heading: f"{{FDR {name}:.0f}}" for heading, name in compared.items()}
         own = {"FDR": "{FDR default:.1f}±{FDR default SE:.1f}", "Power": "{power default:.2g}"}
         own |= {"Intervals miss": "{missed default:.1f}", "FDR, treat": "{treat default:.1f}"}
         others = {"Plain": "plain"} | (
@@ -153,9 +150,7 @@ class Table:
             found = measure(setting, repeats, methods, peers, **source)
             name, found["holds"] = f"{setting.name} ({repeats:,})", self.holds(setting, found)
             for test, row in found.iterrows():
-                percent = defaultdict(
-                    lambda: np.nan, (100 * row).to_dict() | row.filter(like="false").to_dict()
-                )
+                percent = defaultdict(lambda: np.nan, 100 * row)
                 cells = (cell.format_map(percent) for cell in self.columns.values())
                 line = "|".join([name, str(test), *("" if "nan" in cell else cell for cell in cells)])
                 print(f"|{line}|{'' if row['holds'] else ' MISSED'}", flush=True)

@@ -63,7 +63,7 @@ class Simulated:
     `left_out` adds what the formula does not have, with a size of its own in each feature. With `block`, the
     formula's random intercept for the donor is given to `limma_voom` as its block. Each visit has
     `replicates` samples. `fitted` is the formula of the analysis, if that is not the counts' own. Each read
-    is kept with the probability `reads`.
+    is kept with the probability `reads`, and a third as often in the samples that match the query `shallow`.
     """
 
     name: str
@@ -80,6 +80,7 @@ class Simulated:
     replicates: int = 1
     fitted: str | None = None
     reads: float = 1
+    shallow: str | None = None
 
     def trial(self, rng: np.random.Generator) -> Trial:
         donor, visit = np.divmod(np.arange(sum(self.arms) * self.visits).repeat(self.replicates), self.visits)
@@ -100,7 +101,10 @@ class Simulated:
             means = counts * 2 ** (size * self.left_out(samples, self.features, rng))
             counts = pd.DataFrame(rng.poisson(means), counts.index, counts.columns)
         if self.reads < 1:
-            counts = pd.DataFrame(rng.binomial(counts, self.reads), counts.index, counts.columns)
+            kept = (
+                self.reads / (1 + 2 * samples.eval(self.shallow).to_numpy()) if self.shallow else self.reads
+            )
+            counts = pd.DataFrame(rng.binomial(counts, kept), counts.index, counts.columns)
         if self.missing is None:
             return trial_of_counts(counts, samples, self.fitted or self.formula, effects, self.block)
         values = np.log2((counts + 0.5) / sizes).mask(rng.random(counts.shape) < self.missing)
@@ -173,6 +177,8 @@ _FIXED_COURSE = partial(
     fitted="~ donor + time + time:arm",
     tests={"slope": "time:armb"},
 )
+_THINNED = partial(_SHALLOW, reads=1 / 20, features=2_500, studies=20, shallow="time == 1")
+_THINNED_FIXED = partial(_THINNED, fitted="~ donor + visit", tests={"within": "visitv1"})
 _UNEQUAL = partial(Simulated, tests={"between": "armb"}, left_out=variable_arm)
 
 WRONG_MODELS = [
@@ -218,4 +224,13 @@ WRONG_MODELS = [
     ),
     _FIXED_COURSE("Slopes left out, 4 + 4 fixed donors"),
     _FIXED_COURSE("Serial correlation, 4 + 4 fixed donors", left_out=serial),
+    _THINNED_FIXED("One visit with a third of the reads, 20 fixed donors", (10, 10)),
+    _THINNED_FIXED("One visit with a third of the reads, 100 fixed donors", (50, 50)),
+    _THINNED("One visit with a third of the reads, 200 donors", (100, 100), tests={"within": "visitv1"}),
+    _THINNED(
+        "One arm with a third of the reads, 300 + 300 donors",
+        (300, 300),
+        shallow="arm == 'b'",
+        tests={"between": "armb"},
+    ),
 ]

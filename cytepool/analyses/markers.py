@@ -75,9 +75,10 @@ def _compare(each: Comparison, features: pd.DataFrame, options: MarkerOptions) -
         raise InputError(
             f"it needs {_MIN_PAIRS} pairs with {options['min_cells']} cells on each side, and has {n_pairs}"
         )
-    kept, sizes = _filter_and_normalize(each, options)
+    design = _design(each) if options["centering"] else None
+    kept, sizes = _filter_and_normalize(each, design, options)
     counts = each.counts[:, kept]
-    weighted, fit = paired_voom(counts, each.pairs, sizes, n_threads, correct_low_counts=options["centering"])
+    weighted, fit = paired_voom(counts, each.pairs, sizes, n_threads, design=design)
     errors = (
         approximate_errors(weighted, each.pairs, fit) if options["like_r"] else fit.unscaled_standard_errors
     )
@@ -120,8 +121,10 @@ def _to_larger_variance(fit: stats.LinearModelFit, prior: dict[str, Any]) -> Flo
     return np.sqrt(np.maximum(found.variance, found.prior_variance) / found.posterior_variance)
 
 
-def _filter_and_normalize(each: Comparison, options: MarkerOptions) -> tuple[Flags, Floats]:
-    """The features to test, and the effective library sizes.
+def _filter_and_normalize(
+    each: Comparison, design: stats.Design | None, options: MarkerOptions
+) -> tuple[Flags, Floats]:
+    """The features to test, and the effective library sizes, which are centred if there is a `design`.
 
     A feature is kept if, in half the pairs, its higher rate would give the smaller library `min_count`. That
     alone would favour low counts that are high by chance, so by default a gene is also kept by its pooled
@@ -142,8 +145,8 @@ def _filter_and_normalize(each: Comparison, options: MarkerOptions) -> tuple[Fla
             kept |= each.counts.sum(axis=0) / totals.sum() >= _MIN_POOLED_COUNT / np.median(smaller)
     if kept.sum() < 2:
         raise InputError("fewer than 2 features have enough counts")
-    if options["centering"]:
-        sizes = totals * stats.centered_factors(each.counts[:, kept], _design(each), **libraries).factors
+    if design:
+        sizes = totals * stats.centered_factors(each.counts[:, kept], design, **libraries).factors
     elif not options["like_r"]:
         sizes = totals * stats.normalization_factors(each.counts[:, kept], **libraries)
     return kept, sizes

@@ -31,7 +31,7 @@ COPIED: dict[type, tuple[str, ...]] = {
     ),
     Dropped: ("kind", "names", "rule", "cell_type", "symbols"),
     Weighting: ("options", "normalization", "correlation", "has_offsets"),
-    stats.VoomResult: ("library_sizes", "span", "sample_weights", "depth_shift", "n_corrected"),
+    stats.VoomResult: ("library_sizes", "span", "sample_weights", "depth_shift", "n_corrected", "left_out"),
     stats.MeanVarianceTrend: ("mean_log_count", "sqrt_sd", "used", "curve_x", "curve_y"),
     Design: ("matrix", "coefficient_names", "sample_names", "term_names", "column_terms"),
     RandomTerm: ("group", "levels", "codes", "matrix", "column_names", "name"),

@@ -69,6 +69,11 @@ def centering_sentences(data: Dataset) -> Iterator[str]:
             "After normalisation, libraries differed more than twofold in size, which biases the logarithms "
             "of low counts. That bias was removed."
         )
+    if data.weighting is not None and (names := data.weighting.result.left_out):
+        yield (
+            "Groups of samples differed in their library sizes, so the precision weights ignored the effects "
+            f"of {listing(names)}. Otherwise genes would have looked higher in the shallower samples."
+        )
     for term, shift in data.shifts.items():
         yield (
             f"More genes changed in one direction than in the other with {term}, so its log2 fold changes "

@@ -88,6 +88,9 @@ VOOM_PRIOR_COUNT = 0.5
 VOOM_FULL_SPAN_FEATURES = 50
 """voom's default span is 1 up to this many features, and shrinks beyond."""
 
+VOOM_MOST_DEPTH_BIAS = 1.0
+"""Past this value of the measure in `biasing_factors`, the bias can be over a fifth of a standard error."""
+
 VOOM_DEPTH_TOLERANCE = 0.25
 """The correction for depth is this much smaller in log2, so libraries within about 8-fold get none."""
 

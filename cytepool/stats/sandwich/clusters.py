@@ -170,6 +170,11 @@ def clusterings(design: Design) -> list[Clusters]:
     return [each for each in found if each.n_outer_effects <= min(most, constants.SANDWICH_MOST_EFFECTS)]
 
 
+def donor_columns(design: Design) -> list[str]:
+    """The columns of the formula that are named like a donor."""
+    return list(filter(DONOR_COLUMN.fullmatch, design.formula.variables)) if design.formula else []
+
+
 def fixed_factors(design: Design, columns: Sequence[str] = ()) -> dict[str, Integers]:
     """By its name, each sample's level of every fixed term that is a factor or an interaction of factors.
 
@@ -195,7 +200,7 @@ def fixed_clusterings(design: Design, others: list[Clusters]) -> list[Clusters]:
     formula has a column that is named like a donor, only that counts. Otherwise any with enough levels does.
     A factor adds nothing to the `others` if it lies within one of them, or if its levels are mere pairs.
     """
-    donors = list(filter(DONOR_COLUMN.fullmatch, design.formula.variables)) if design.formula else []
+    donors = donor_columns(design)
     found, coarse = [], [design.random_terms[each.inner[-1]].codes for each in others if each.inner]
     for name, codes in fixed_factors(design, donors).items():
         sizes = np.bincount(codes)

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from cytepool.arrays import Floats, Integers
+from cytepool.formula import Design
 from cytepool.stats.counts.normalization import normalization_factors
 from cytepool.stats.linear_models.fits import LinearModelFit, fit_linear_model
 from cytepool.stats.weights.precision_weights import VoomResult, weights_from_fits
@@ -19,18 +20,20 @@ def paired_voom(
     library_sizes: Floats,
     n_threads: int | None,
     *,
-    correct_low_counts: bool = False,
+    design: Design | None = None,
 ) -> tuple[VoomResult, LinearModelFit]:
     """voom with dreamlet's span, and the fit whose one coefficient is the first samples less the second.
 
     `pairs` is (2, n_pairs) rows of `counts`. A sample in no pair only adds to the trend's mean counts.
+    Given the `design` of the sides and the pairs, voom corrects for low counts.
     """
     weighted = weights_from_fits(
         counts,
         partial(_unweighted_fit, pairs),
         library_sizes=library_sizes,
         span="auto",
-        correct_low_counts=correct_low_counts,
+        correct_low_counts=design is not None,
+        design=design,
         n_threads=n_threads,
     )
     first, second = pairs

@@ -19,6 +19,7 @@ from cytepool.stats.linear_models.least_squares import LeastSquares, is_saturate
 from cytepool.stats.mixed_models import MixedModelEstimates
 from cytepool.stats.numerics import constants, validation
 from cytepool.stats.numerics.smoothers import Curve, adaptive_span, loess_curve, lowess_curve
+from cytepool.stats.weights.uneven_depths import biasing_factors, fitted_without
 
 Span = float | Literal["auto"] | None
 
@@ -59,6 +60,7 @@ class VoomResult(Frozen):
         fit: The mixed models behind the trend, if there were any: a good start for the next fit.
         depth_shift: How far, in log2, `depth_correction` moved the trend.
         n_corrected: The number of features that `correct_low_counts` changed.
+        left_out: The factors, such as the donor, whose effects `correct_low_counts` kept out of the weights.
     """
 
     log_cpm: Floats
@@ -70,6 +72,7 @@ class VoomResult(Frozen):
     fit: MixedModelEstimates | None = field(default=None, repr=False)
     depth_shift: float = 0.0
     n_corrected: int = 0
+    left_out: tuple[str, ...] = ()
 
 
 @serial_blas()
@@ -114,7 +117,8 @@ def voom(
         check_trend: Whether to refuse a trend that falls to zero or below, as that of unfiltered counts can.
             limma does not, and its weights there mean nothing.
         correct_low_counts: Whether to remove the bias of the logarithm at low counts, as `log_cpm` can,
-            and to keep the trend above the lowest hundredth of its points.
+            to keep the trend above the lowest hundredth of its points, and, if groups differ in depth, to
+            keep the donors' own effects out of the weights.
         prior_counts: What is added to a count before its logarithm is taken: one number, or one per sample.
         n_threads: The most threads to use. By default, one for each core.
 
@@ -152,6 +156,7 @@ def voom(
         correct_low_counts=correct_low_counts,
         prior_counts=prior_counts,
         prior_weights=weights,
+        design=design,
         overwrite_fitted=not saturated,
         n_threads=n_threads,
     )
@@ -190,6 +195,7 @@ def weights_from_fits(
     correct_low_counts: bool = False,
     prior_counts: Any = constants.VOOM_PRIOR_COUNT,
     prior_weights: Any = None,
+    design: Design | None = None,
     depth_correction: bool = False,
     overwrite_fitted: bool = False,
     n_threads: int | None = None,
@@ -205,6 +211,7 @@ def weights_from_fits(
         fit: A function from the log counts per million to each feature's residual standard deviation and the
             fitted values.
         prior_weights: Weights that multiply the result as they are given.
+        design: The model that `fit` fits. `correct_low_counts` needs it to keep effects out of weights.
         depth_correction: As for `voom_with_dream_weights`.
         overwrite_fitted: Whether the weights take the memory of the fitted values, which must then be
             C-ordered float64.
@@ -236,6 +243,9 @@ def weights_from_fits(
     values = values if normalize is None else normalize(values)
 
     sigma, fitted = fit(values)
+    left_out = biasing_factors(design, data.library_sizes) if design and correct_low_counts else ()
+    if design and left_out:
+        fitted = fitted_without(design, left_out, values)
     log_sizes = np.log2(padded(data.library_sizes))
     x, y, has_counts = np.empty(shape[1]), np.sqrt(sigma), np.empty(shape[1], dtype=bool)
 
@@ -265,9 +275,8 @@ def weights_from_fits(
     )
     trend = MeanVarianceTrend(x, y, used, *curve)
     n_corrected = len(low_count_genes(data)) if correct_low_counts else 0
-    return VoomResult(
-        values, weights, data.library_sizes, float(span), trend, depth_shift=shift, n_corrected=n_corrected
-    )
+    corrections: Any = {"depth_shift": shift, "n_corrected": n_corrected, "left_out": left_out}
+    return VoomResult(values, weights, data.library_sizes, float(span), trend, **corrections)
 
 
 def _floored(curve: Curve, heights: Floats) -> Curve:

@@ -1,6 +1,5 @@
 """cytepool's check of a model's variance against the donors, which R lacks, by the textbook formulas."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -15,12 +14,12 @@ from cytepool.arrays import Floats, Integers
 from cytepool.formula import Design
 from rparity.analyses.limma.steps import Moderation, Tests, combinations_of, in_strata
 from rparity.analyses.study.cases import StudyLedger
+from rparity.analyses.study.design import named_donors, possible_donors
 from rparity.dense import z_matrix
 
 STAGE = "sandwich"
 
 _TOLERANCE, _STANDARD_ERRORS, _TAIL, _LEAST_REST = 1.05, 2.5, 0.01, 0.2
-_DONOR = re.compile(r"(?i)(donor|patient|subject|individual|participant|animal|mouse|rat)[ ._-]?(id|name)?")
 _LEVELS, _LEAST_RESIDUAL, _OUTER_EFFECTS, _MOST_EFFECTS = 6, 0.25, 30, 1_000
 _MOST_DF_IN_STRATA = 10
 _TREND_FROM_GENES, _PRIOR_DF_PER_GENE = 50, 0.25
@@ -30,23 +29,14 @@ DENSE_OPERATIONS, _BLOCK_NUMBERS = 2e9, 2**21
 
 
 def _fixed_factors(design: Design) -> dict[str, Integers]:
-    """The levels of the fixed terms that may be clusters, which cytepool reads from the model matrix."""
-    if design.formula is None or design.samples is None:
-        return {}
-    columns = {each.name: each.columns for each in design.variables if each.levels}
-    donors, found = set(filter(_DONOR.fullmatch, design.formula.variables)), {}
-    for name, term in zip(design.term_names, design.formula.fixed.terms, strict=True):
-        if all(str(node) in columns for node in term):
-            used = sorted({column for node in term for column in columns[str(node)]})
-            codes = design.samples.groupby(used, sort=False, observed=True).ngroup().to_numpy()
-            if (donors & set(used) if donors else codes.max() + 1 >= _LEVELS) and np.bincount(
-                codes
-            ).max() > 2:
-                found[name] = codes
+    """The levels of the fixed terms that may be clusters."""
+    least = 0 if named_donors(design) else _LEVELS
     return {
         name: codes
-        for name, codes in found.items()
-        if all(name != each.group for each in design.random_terms)
+        for name, codes in possible_donors(design).items()
+        if codes.max() + 1 >= least
+        and np.bincount(codes).max() > 2
+        and all(name != each.group for each in design.random_terms)
     }
 
 

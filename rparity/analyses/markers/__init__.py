@@ -111,7 +111,7 @@ FAULTS = [
         "markers_default",
         RESULT,
         "cytepool.analyses.markers.paired_voom",
-        forcing(correct_low_counts=False),
+        forcing(design=None),
         dict.fromkeys(OWN_STEPS, True) | {"min_count": None},
     ),
     Fault(

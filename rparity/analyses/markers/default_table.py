@@ -11,7 +11,7 @@ from cytepool.arrays import Floats
 from rparity.analyses.dreamlet.cases import N_CELLS
 from rparity.analyses.markers.cases import Markers, check_adjustment
 from rparity.analyses.study.results import comparable
-from rparity.analyses.voom.centering import check_low_counts, checked_factors
+from rparity.analyses.voom.centering import check_low_counts, checked_factors, without_biasing_factors
 from rparity.engine import Ledger, own_size
 
 _DEFAULTS = {"min_cells": 10, "min_count": None, "centering": True, "trend": True, "robust": True}
@@ -49,9 +49,8 @@ def _table(case: Markers, name: str, options: Mapping[str, Any], ledger: Ledger[
         genes = sums.columns[((higher >= 3).mean(axis=0) >= 0.5) | (pooled_rates >= 1 / np.median(smaller))]
     else:
         genes = sums.columns[(higher >= max(options["min_count"], 1e-9)).mean(axis=0) >= 0.5]
-    counts = sums[genes].to_numpy()
+    counts, design = sums[genes].to_numpy(), stats.Design.from_formula("~ rest + (1|pair)", sides)
     if options["centering"]:
-        design = stats.Design.from_formula("~ rest + (1|pair)", sides)
         sizes = sizes * checked_factors(ledger, counts, sizes, design, "TMM")
         check_low_counts(ledger, counts, sizes, name + ": " + genes)
     else:
@@ -60,7 +59,9 @@ def _table(case: Markers, name: str, options: Mapping[str, Any], ledger: Ledger[
 
     def least_squares(values: Floats) -> tuple[Floats, Floats]:
         fitted = matrix @ np.linalg.lstsq(matrix, values, rcond=None)[0]
-        return np.sqrt(np.square(values - fitted).sum(axis=0) / (len(own) - 1)), fitted
+        sigma = np.sqrt(np.square(values - fitted).sum(axis=0) / (len(own) - 1))
+        left_out, coarser = without_biasing_factors(design, sizes, values)
+        return sigma, coarser if left_out and options["centering"] else fitted
 
     voom = stats.weights_from_fits(
         counts, least_squares, library_sizes=sizes, span="auto", correct_low_counts=options["centering"]

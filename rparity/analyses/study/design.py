@@ -1,13 +1,17 @@
-"""The design stage."""
+"""The design stage, and which of its factors may be the donors."""
+
+import re
 
 import numpy as np
 
-from cytepool.arrays import Floats
+from cytepool.arrays import Floats, Integers
 from cytepool.errors import InputError
-from cytepool.formula import RandomTerm
+from cytepool.formula import Design, RandomTerm
 from rparity.analyses.study.cases import StudyLedger
 from rparity.dense import z_matrix
 from rparity.engine import NothingLeft
+
+_DONOR = re.compile(r"(?i)(donor|patient|subject|individual|participant|animal|mouse|rat)[ ._-]?(id|name)?")
 
 
 def check_design(ledger: StudyLedger) -> None:
@@ -68,3 +72,21 @@ def term_name(term: RandomTerm) -> str:
 
 def _term_name(group: str, columns: tuple[str, ...] | np.ndarray) -> str:
     return f"({' + '.join(columns)} | {group})"
+
+
+def named_donors(design: Design) -> set[str]:
+    """The columns of the formula whose names say that they hold the donors."""
+    return set() if design.formula is None else set(filter(_DONOR.fullmatch, design.formula.variables))
+
+
+def possible_donors(design: Design) -> dict[str, Integers]:
+    """The levels of the fixed factors that have such a column, or else of all. They come from the table."""
+    if design.formula is None or design.samples is None:
+        return {}
+    columns, found = {each.name: each.columns for each in design.variables if each.levels}, {}
+    for name, term in zip(design.term_names, design.formula.fixed.terms, strict=True):
+        if all(str(node) in columns for node in term):
+            used = sorted({column for node in term for column in columns[str(node)]})
+            if named_donors(design) & set(used) or not named_donors(design):
+                found[name] = design.samples.groupby(used, sort=False, observed=True).ngroup().to_numpy()
+    return found

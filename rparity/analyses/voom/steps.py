@@ -10,7 +10,7 @@ from cytepool import stats
 from cytepool.arrays import Flags, Floats
 from cytepool.formula import Design
 from rparity.analyses.study.cases import StudyCase, StudyLedger
-from rparity.analyses.voom.centering import check_low_counts, checked_factors
+from rparity.analyses.voom.centering import check_low_counts, checked_factors, without_biasing_factors
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,8 +91,7 @@ def own_weights(case: StudyCase, ledger: StudyLedger) -> Weighted:
         found = voom_pass(case, genes, None, **libraries)
         if options.centering and found.trend.used.any():
             _check_floor(ledger, found.trend)
-        if case.voom_design.random_terms and options.depth_correction:
-            _check_depth_correction(ledger, case, genes, found, libraries)
+        _check_reading(ledger, case, genes, found, libraries)
         if case.block is not None:
             correlation = own_correlation(case, case.voom_design, found.log_cpm, found.weights)
             found = voom_pass(case, genes, correlation, **libraries)
@@ -117,18 +116,32 @@ def _check_floor(ledger: StudyLedger, trend: stats.MeanVarianceTrend) -> None:
     ledger.compare("floor of the trend", "closed form", [least], [expected], labels=["trend"])
 
 
-def _check_depth_correction(
+def _check_reading(
     ledger: StudyLedger, case: StudyCase, genes: pd.Index, found: Any, libraries: dict[str, Any]
 ) -> None:
-    """The weights are read off R's trend, further right by log2(geometric / harmonic mean library) - 0.25."""
-    sizes, prior = np.log2(libraries["library_sizes"] * libraries["norm_factors"] + 1), case.weights_of(genes)
-    prior = np.ones((len(sizes), 1)) if prior is None else prior / prior.mean(axis=0)
+    """Where on R's trend the weights are read.
+
+    That is further right by log2(geometric / harmonic mean library) - 0.25, and without the effects of any
+    factors that would bias them.
+    """
+    design, options, prior = case.voom_design, case.options, case.weights_of(genes)
+    sizes, is_mixed = libraries["library_sizes"] * libraries["norm_factors"], bool(design.random_terms)
+    plain: Any = found
+    if options.depth_correction and is_mixed:
+        plain = voom_pass(case.with_options(depth_correction=False), genes, None, **libraries)
+    left_out, fitted = (
+        without_biasing_factors(design, sizes, plain.log_cpm) if options.centering else ([], None)
+    )
+    if left_out or found.left_out:
+        ledger.compare_names("factors left out of the weights", found.left_out, left_out)
+    if not left_out and plain is found:
+        return
+    if not left_out:
+        fitted = np.where(np.isnan(plain.fit.fitted_values), plain.log_cpm, plain.fit.fitted_values)
+    prior = np.ones((len(sizes), 1)) if prior is None else prior / (prior.mean(axis=0) if is_mixed else 1)
+    sizes = np.log2(sizes + 1)
     shift = max(np.log2(np.average(np.exp2(sizes.mean() - sizes), weights=prior.mean(axis=1))) - 0.25, 0)
-    plain: Any = voom_pass(case.with_options(depth_correction=False), genes, None, **libraries)
-    fitted = np.where(np.isnan(plain.fit.fitted_values), plain.log_cpm, plain.fit.fitted_values)
-    heights = np.interp(
-        fitted + (sizes - np.log2(1e6))[:, None] + shift, plain.trend.curve_x, plain.trend.curve_y
-    )
-    ledger.compare(
-        "weights corrected for depth", "mixed fit", found.weights.T, (prior / heights**4).T, genes=genes
-    )
+    places = fitted + (sizes - np.log2(1e6))[:, None] + shift * (plain is not found)
+    quality = 1 if found.sample_weights is None else found.sample_weights[:, None]
+    expected = prior * quality / np.interp(places, plain.trend.curve_x, plain.trend.curve_y) ** 4
+    ledger.compare("weights corrected for depth", "mixed fit", found.weights.T, expected.T, genes=genes)

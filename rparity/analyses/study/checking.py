@@ -278,5 +278,9 @@ def _as_coded_in_cube(
             return None
         case = case.with_options(contrasts=tested, coef=(), f_test=())
     case = replace(case)
-    vars(case).update(design=part.design, voom_design=part.data.weighting.design)
+    designs = {
+        "design": part.design,
+        "voom_design": part.data.weighting.design,
+    }  # With the whole cube's table.
+    vars(case).update({name: replace(each, samples=part.data.samples) for name, each in designs.items()})
     return case

@@ -104,13 +104,14 @@ def test_values_that_a_loop_repeats_are_not_confused_with_nearly_equal_ones():
 def test_a_long_vector_that_is_changed_in_place_is_recorded_anew():
     code = """
         table <- data.frame(p = 1:300 / 400)
-        for (turn in 1:200) {
+        for (turn in 1:4) {
           p.adjust(table$p)
-          if (requireNamespace("data.table")) data.table::set(table, 1L, "p", turn / 200)
-          else table$p[1] <- turn / 200
+          if (requireNamespace("data.table")) data.table::set(table, 2L, "p", turn / 200)
+          else table$p[2] <- turn / 200
         }
     """
-    assert {each.verdict for each in compare_code(code)} == {"agrees"}
+    given = [each.call.arguments[0][1][1] for each in compare_code(code)]
+    assert given[1:] == [1 / 200, 2 / 200, 3 / 200]
 
 
 @pytest.mark.live

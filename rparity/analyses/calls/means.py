@@ -141,7 +141,7 @@ class Means:
         columns = [name for name in grid.points if name not in by]
         parts = [python.slot("column", columns[0] if len(columns) == 1 else columns)]
         is_pairs = grid.pairs is not None and grid.pairs[0] == by
-        options = {"by": by[0] if len(by) == 1 else by} if by else {}
+        options: dict[str, Any] = {"by": by[0] if len(by) == 1 else by} if by else {}
         # emmeans says of a single pair that it adjusts nothing.
         is_single = (
             len(table) == len(table[by].drop_duplicates() if by else [0]) and given.get("adjust") != "none"

@@ -59,7 +59,7 @@ def _tukey(replayed: Replayed, difference: Difference) -> list[Finding]:
 def _derivatives(replayed: Replayed, difference: Difference) -> list[Finding]:
     """lmerTest's df rest on numerical derivatives, at a point that need not be the best fit."""
     name, is_one = replayed.call.name, "compare(" not in replayed.python.code
-    on_df = {"summary": ("df", "Pr(>|t|)"), "anova": ("DenDF", "Pr(>F)")}.get(name, ())
+    on_df = {"summary": ["df", "Pr(>|t|)"], "anova": ["DenDF", "Pr(>F)"]}.get(name, [])
     if (
         not (is_one and difference.column in on_df)
         or "kenward" in f"{replayed.python.code}{replayed.given.get('ddf')}"
@@ -79,7 +79,7 @@ def _derivatives(replayed: Replayed, difference: Difference) -> list[Finding]:
 def _profile(replayed: Replayed, difference: Difference) -> list[Finding]:
     places, level = _parameter_places(replayed, difference.rows), replayed.given.get("level", 0.95)
     is_in_order = np.diff(replayed.ours.to_numpy())[:, 0] > 0  # The deviance is the same at both limits.
-    return [exact_profile(_model(replayed), difference.ours[:, 0], level, places).only(is_in_order)]
+    return [exact_profile(_model(replayed), difference.ours[:, 0], level, places.tolist()).only(is_in_order)]
 
 
 def models_of(replayed: Replayed) -> list[Described]:

@@ -2,8 +2,9 @@
 
 import json
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,17 +12,18 @@ import pandas as pd
 
 from cytepool import compat, progress
 from cytepool.errors import InputError
-from rparity.analyses.calls.dream_rules import put_in_recorded_form
-from rparity.analyses.calls.explanations import explainer
+from rparity.analyses.calls.dream_rules import DREAM_RULES, put_in_recorded_form
 from rparity.analyses.calls.functions import METHODS
+from rparity.analyses.calls.linear_rules import LINEAR_RULES
+from rparity.analyses.calls.model_rules import model_findings, models_of
 from rparity.analyses.calls.models import Models
 from rparity.analyses.calls.replayed import Replayed
 from rparity.analyses.calls.results import r_result, tables_of_result
 from rparity.analyses.calls.runs import RCall, recorded
-from rparity.analyses.calls.tables import Comparer
+from rparity.analyses.calls.tables import Comparer, Difference
 from rparity.analyses.calls.translation import NoEqual, PythonCall, compat_call
 from rparity.analyses.calls.values import Described
-from rparity.engine import Check
+from rparity.engine import Check, Finding
 from rparity.engine.checks import UNCHECKED
 from rparity.engine.comparisons import failure_lines
 
@@ -126,7 +128,7 @@ def _outcome(call: RCall, models: Models) -> Outcome:
         replayed = Replayed(call, python, ours, models.fitted)
         if call.package == "variancePartition":
             put_in_recorded_form(replayed, comparer)
-        comparer.explain = explainer(replayed)
+        comparer.explain = _explainer(replayed)
         results = replayed.ours, r_result(call)
         if all(isinstance(each, compat.MArrayLM) for each in results):
             results = comparer.compare_fields(*results)
@@ -135,6 +137,15 @@ def _outcome(call: RCall, models: Models) -> Outcome:
     if python.left_out and outcome.verdict == DIFFERS:
         raise NoEqual(f"cytepool's {call.name} does not take {', '.join(python.left_out)}")
     return outcome
+
+
+def _explainer(replayed: Replayed) -> Callable[[Difference], Sequence[Finding]]:
+    """What gives the findings for each difference in a call's result."""
+    if models_of(replayed):
+        return partial(model_findings, replayed)
+    is_mixed = isinstance(replayed.given.get("fit"), compat.MArrayLM2)
+    rules = LINEAR_RULES | DREAM_RULES if is_mixed else DREAM_RULES | LINEAR_RULES
+    return partial(rules[replayed.call.name], replayed) if replayed.call.name in rules else lambda _: []
 
 
 def compare_code(code: str, **inputs: pd.DataFrame) -> list[Outcome]:

@@ -24,7 +24,8 @@ remembered <- function(work, x, kind, key = x) {
   kept <- NULL
   for (each in utils::gethash(session$older, key)) if (identical(each$x, x)) kept <- each
   if (is.null(kept)) {
-    kept <- list(x = if (is.atomic(x) && length(x) && !is.matrix(x)) `oldClass<-`(unclass(x)[], oldClass(x)) else x, found = work(x))
+    may_be_column <- is.atomic(x) && length(x) > 0 && !is.matrix(x)
+    kept <- list(x = if (may_be_column) `oldClass<-`(unclass(x)[], oldClass(x)) else x, found = work(x))
     session$recent_size <- session$recent_size + length(x) + SIZE_OF_AN_ENTRY
   }
   utils::sethash(session$recent, key, c(list(kept), alike[seq_len(min(length(alike), MOST_ALIKE))]))
@@ -49,11 +50,9 @@ json_numbers <- function(x) {
 stored_vector <- function(x) {
   path <- sprintf("%s/vectors/%d", session$folder, Sys.getpid())
   stream <- file(path, "ab")
-  on.exit(close(stream))
-  seek(stream, 0, "end", "write")
-  start <- seek(stream, rw = "write")
-  writeBin(if (is.character(x)) enc2utf8(x) else x, stream, useBytes = TRUE)
-  sprintf('["vectors/%d",%.0f,%.0f]', Sys.getpid(), start, seek(stream, rw = "write"))
+  start <- file.size(path)
+  tryCatch(writeBin(if (is.character(x)) enc2utf8(x) else x, stream, useBytes = TRUE), finally = close(stream))
+  sprintf('["vectors/%d",%.0f,%.0f]', Sys.getpid(), start, file.size(path))
 }
 
 MOST_IN_LINE <- 32
@@ -72,7 +71,9 @@ json_value <- function(x, depth = 0) {
   is_constant <- if (is.list(x)) !isNamespaceLoaded("data.table") else has_class(x, c("lmerMod", "emmGrid"))
   if (!is_constant) return(json_of_data(described(x), depth))
   # Fits and models are slow to describe, and the next few calls will be given them.
-  if (is.null(session$objects) || utils::numhash(session$objects) > MOST_REMEMBERED_OBJECTS) session$objects <- utils::hashtab("address")
+  if (is.null(session$objects) || utils::numhash(session$objects) > MOST_REMEMBERED_OBJECTS) {
+    session$objects <- utils::hashtab("address")
+  }
   objects <- session$objects
   found <- utils::gethash(objects, x)
   if (is.null(found)) utils::sethash(objects, x, found <- json_of_data(described(x), 0))
@@ -83,7 +84,8 @@ json_of_data <- function(x, depth) {
   type <- typeof(x)
   if (any(type == DATA_TYPES)) {
     size <- length(x)
-    return(remembered(json_vector, x, size, if (size > MOST_IN_LINE) .subset(x, SAMPLED * (size - 1) + 1) else .subset(x, seq_len(size))))
+    places <- if (size > MOST_IN_LINE) SAMPLED * (size - 1) + 1 else seq_len(size)
+    return(remembered(json_vector, x, size, .subset(x, places)))
   }
   if (type != "list" || depth >= 6) return(json_object(c(type = '"other"', values = json_array(json_texts(class(x))))))
   items <- paste(vapply(unclass(x), json_value, "", depth + 1, USE.NAMES = FALSE), collapse = ",")

@@ -217,7 +217,9 @@ def as_factor(code: str, found: pd.Series, wanted: Any, may_be_text: bool) -> st
         ):
             return f"pd.Categorical({code}, {code}.unique())"
     if is_numeric(found):
-        numbers = {level: int(level) for level in levels if level.isdecimal() and level == str(int(level))}
+        numbers: dict[str, Any] = {
+            level: int(level) for level in levels if level.isdecimal() and level == str(int(level))
+        }
         numbers |= dict(zip(texts(present), present, strict=True))
         levels = [numbers.get(level, level) for level in levels]
     return f"pd.Categorical({code}, {literal(levels)}{', ordered=True' * is_ordered})"

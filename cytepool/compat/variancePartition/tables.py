@@ -105,7 +105,8 @@ def topTable(
         return limma.topTable(fit, coef, *listing, lfc=lfc, confint=confint)
     if len(chosen) == 1:
         columns = t_columns(fit, int(chosen[0]), confint)
-        last = {"z.std": stats.z_scores(columns["t"], fit._errors_and_df(int(chosen[0]))[1])}
+        df = fit._errors_and_df(int(chosen[0]))[1]
+        last = {"z.std": stats.z_scores(columns["t"], df, p_value=columns["P.Value"])}
     else:
         joint = fit._f_tests(chosen)
         columns, last = {"F": joint.statistic, "P.Value": joint.p_value}, {"F.std": joint.standardized}

@@ -183,7 +183,7 @@ def signed_z(sign: Floats, log_p_value: Floats) -> Floats:
     return np.sign(sign) * np.abs(special.ndtri_exp(log_p_value - np.log(2)))
 
 
-def z_scores(t: ArrayLike, df: ArrayLike) -> Floats:
+def z_scores(t: ArrayLike, df: ArrayLike, *, p_value: ArrayLike | None = None) -> Floats:
     """Normal statistics with the signs and p-values of t-statistics: topTable's `z.std`.
 
     They come from the logarithm of the tail probability, so they stay exact where it underflows.
@@ -191,6 +191,7 @@ def z_scores(t: ArrayLike, df: ArrayLike) -> Floats:
     Args:
         t: The t-statistics.
         df: Their degrees of freedom: one number, or one for each.
+        p_value: Their two-sided p-values, if you have them already. That saves most of the time.
 
     Returns:
         The z-scores, in the shape of `t`.
@@ -199,4 +200,5 @@ def z_scores(t: ArrayLike, df: ArrayLike) -> Floats:
     array([-1.636, 51.205])
     """
     t, df = _broadcast(real_array(t, "t"), real_array(df, "df"))
-    return signed_z(t, log_f_tail(t * t, 1, df, 2 * t_tail(np.abs(t), df)))
+    tails = 2 * t_tail(np.abs(t), df) if p_value is None else real_array(p_value, "p_value")
+    return signed_z(t, log_f_tail(t * t, 1, df, np.broadcast_to(tails, t.shape)))

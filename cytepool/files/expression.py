@@ -22,9 +22,7 @@ _MATRICES = ("values", "weights", "offsets", "lengths")
 _HTSEQ = ["no_feature", "ambiguous", "too_low_aQual", "not_aligned", "alignment_not_unique"]
 _STAR = ["N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous"]
 _UNASSIGNED = [*_HTSEQ, *(f"__{name}" for name in _HTSEQ), *_STAR]
-_TOTAL = re.compile(
-    r"(?:grand )?totals?(?:[ _.](?:counts?|reads))?:?|lib(?:rary)?[ _.]?sizes?", re.IGNORECASE
-)
+_TOTAL = re.compile(r"(?:grand )?totals?(?:[ _.](?:counts?|reads))?:?|lib(?:rary)?[ _.]?sizes?")
 _AVERAGES = {"mean": "mean", "average": "mean", "median": "median"}
 _FEWEST_ROWS = 5
 """In a smaller table, one row may be the sum of the others by chance."""
@@ -118,6 +116,8 @@ def split_table(
             raise InputError(f"The first column, {quoted(first)}, is a sample. It must name the genes")
         if not (is_sample := find_samples(frame.columns, names) >= 0).all():
             is_sample |= _unannotated(frame)
+        if feature_column is None and is_sample[0] and is_sample.sum() != len(names):
+            _refuse_counts_as_names(frame.loc[:, ~is_sample])
         values = _real_values(frame if is_sample.all() else frame.loc[:, is_sample])
         expression = Expression(values, frame.loc[:, ~is_sample])
     if expression.values.size == 0:
@@ -210,6 +210,18 @@ def refuse_repeats(frame: pd.DataFrame, *, is_wide: bool = False) -> None:
     )
 
 
+def _refuse_counts_as_names(annotation: pd.DataFrame) -> None:
+    """Refuse rows that are named by numbers beside the samples, if a later column could name them."""
+    first, names = annotation.index.name, annotation.index
+    may_be_counts = not (first is None or is_annotation(first)) and is_mostly_numeric(map(str, names))
+    for name, column in annotation.astype(str).items() if may_be_counts else ():
+        if 2 * column.nunique() > len(column) and (is_row_name(name) or not is_mostly_numeric(column)):
+            raise InputError(
+                f"The first column, {quoted(first)}, may be a sample. Does it or {quoted(name)} name the "
+                "genes? Say so with feature_column= (--feature-column), after reset_index() for a DataFrame"
+            )
+
+
 def _has_samples_in_rows(frame: pd.DataFrame, samples: pd.DataFrame) -> bool:
     in_columns = find_samples(frame.columns, samples.index) >= 0
     if in_columns.sum() == frame.shape[1] and len(frame) > len(samples):
@@ -220,9 +232,8 @@ def _has_samples_in_rows(frame: pd.DataFrame, samples: pd.DataFrame) -> bool:
     if not (in_rows.any() and in_columns.any()):
         return bool(in_rows.any())
     # Both axes have some of the names, as when samples and genes are both numbered.
-    share = in_columns.sum() / (in_columns | _unannotated(frame)).sum()
     rows = in_rows.mean(), in_rows.sum() == len(samples)
-    columns = share, in_columns.sum() == len(samples)
+    columns = in_columns.sum() / (in_columns | _unannotated(frame)).sum(), in_columns.sum() == len(samples)
     if rows == columns:
         raise InputError("Both the rows and the columns of the data are named like the samples: rename one")
     return bool(rows > columns)

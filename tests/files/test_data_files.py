@@ -9,7 +9,7 @@ import pytest
 
 from cytepool import limma_voom
 from cytepool.errors import InputError
-from cytepool.files import read_data
+from cytepool.files import read_data, split_table
 
 SAMPLES = pd.DataFrame({"age": [30, 40, 50, 60]}, index=["c-3", "a-1", "b-2", "unused"])
 GENES = ["001", "1e5", "NA", "NA"]
@@ -345,3 +345,28 @@ def test_a_comment_has_no_vote_on_the_separator(tmp_path):
     text = '# Program:featureCounts; Command:"x"\nGeneid,Chr,a,b\ng,1;1,5,6\nh,2;2,7,8\n'
     (tmp_path / "counts.csv").write_text(text)
     assert read_data(tmp_path / "counts.csv").values.to_dict("list") == {"a": [5, 7], "b": [6, 8]}
+
+
+@pytest.mark.parametrize("last", ["gene", "Symbol", "locus"])
+@pytest.mark.parametrize("first", ["a-1", "X1"])
+def test_a_first_column_of_counts_does_not_name_the_genes(tmp_path, first, last):
+    (path := tmp_path / "counts.csv").write_text(f"{first},b-2,c-3,{last}\n12,0,3,p\n4,35,6,q\n7,8,9,r\n")
+    for table in (None, pd.DataFrame(index=["a-l", "b-2", "c-3"])):
+        with pytest.raises(InputError, match=f"first column, '{first}', .*'{last}'.*feature_column"):
+            read_data(path, table)
+    with pytest.raises(InputError, match="first column"):
+        split_table(pd.read_csv(path, index_col=0))
+    assert read_data(path, feature_column=last).values[first].to_dict() == {"p": 12, "q": 4, "r": 7}
+    assert read_data(path, feature_column=first).values.shape == (3, 2)
+    assert read_data(path, pd.DataFrame(index=["b-2", "c-3"])).values.shape == (3, 2)
+
+
+@pytest.mark.parametrize(
+    "header", [",a,b,symbol", "EntrezID,a,b,symbol", "locus,symbol,a,b", "locus,a,b,Length"]
+)
+def test_numbers_name_the_genes_where_nothing_speaks_against_it(tmp_path, header):
+    rows = [
+        [text if name == "symbol" else number for name in header.split(",")] for text, number in ("p7", "q3")
+    ]
+    (path := tmp_path / "counts.csv").write_text("\n".join([header, *map(",".join, rows)]))
+    assert read_data(path).values["a"].to_dict() == {"7": 7, "3": 3}

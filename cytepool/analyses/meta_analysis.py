@@ -22,7 +22,7 @@ def meta_analysis(tables: Mapping[Any, pd.DataFrame], **options: Unpack[MetaAnal
 
     Args:
         tables: Each study's whole `top_table` of the same comparison, by the study's name. Tables that were
-            filtered by p-value or fold change, or that share samples, are refused.
+            filtered by p-value or fold change, or that share samples, are refused where that shows.
 
     Returns:
         A row for each gene, and for tables of a cube each `cell_type`, the most significant first. It has the

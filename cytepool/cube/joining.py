@@ -1,4 +1,4 @@
-"""Add a table of donors or samples to a cube's profiles."""
+"""Add the rows of a table of donors or samples to a cube's profiles, or to a study's own columns."""
 
 from collections.abc import Sequence
 
@@ -7,9 +7,15 @@ import pandas as pd
 
 from cytepool.arrays import Flags, Integers
 from cytepool.errors import InputError, listing, near_matches, quoted, suggestion
+from cytepool.files.headings import is_identifier
 from cytepool.files.labels import tidy_labels
 from cytepool.files.matching import find_samples
-from cytepool.formula import level_label
+from cytepool.files.numerals import is_numeral
+from cytepool.files.sample_tables import as_measurements, holds_numbers
+from cytepool.formula import level_label, sorted_levels
+from cytepool.formula.spelling import spell_name
+
+_UNUSED = " in a row that is not analysed"
 
 
 def joined_profiles(
@@ -41,7 +47,7 @@ def joined_profiles(
                 f"The table's rows for {quoted(keys[clashes].iloc[0])} differ in {quoted(name)}. Correct "
                 "them, or drop that column"
             )
-        given = _taken(column, rows).set_axis(profiles.index)
+        given = without_unused_word(_taken(column, rows).set_axis(profiles.index), column)
         added[name] = (
             merged_column(profiles[name], given, profiles[on], "cube") if name in profiles else given
         )
@@ -149,3 +155,44 @@ def merged_column(ours: pd.Series, given: pd.Series, keys: pd.Series, holder: st
         return merged
     levels = given.cat.categories.union(pd.Index(merged.dropna().unique()), sort=False)
     return merged.astype(pd.CategoricalDtype(levels, given.cat.ordered))
+
+
+def without_unused_word(used: pd.Series, whole: pd.Series) -> pd.Series:
+    """Some rows of a column, retyped if it is text only for a word in the other rows, such as a unit.
+
+    Measurements become numbers. A few whole numbers may be doses or stages, so they become categories, with
+    one more that no sample has. It stays with the column, and `refuse_unused_word` finds it in a model.
+    """
+    if pd.api.types.infer_dtype(used) != "string" or is_identifier(used.name):
+        return used
+    cells = (tidy := tidy_labels(used)).dropna().unique()
+    if len(cells) < 2 or not holds_numbers(cells):
+        return used
+    words = [cell for cell in map(str, tidy_labels(whole).dropna()) if not is_numeral(cell)]
+    if not words:
+        return used
+    if (numbers := as_measurements(tidy)) is not None:
+        return numbers
+    return tidy.astype(pd.CategoricalDtype([*sorted_levels(cells), quoted(words[0]) + _UNUSED]))
+
+
+def without_unused_words(used: pd.DataFrame, whole: pd.DataFrame) -> pd.DataFrame:
+    """Some rows of a table, with `without_unused_word` for each column."""
+    table = used.copy()
+    for place in np.flatnonzero(
+        [dtype.kind == "O" for dtype in used.dtypes] if len(used) < len(whole) else []
+    ):
+        table.isetitem(place, without_unused_word(used.iloc[:, place], whole.iloc[:, place]))
+    return table
+
+
+def refuse_unused_word(column: pd.Series) -> None:
+    """Refuse as a fixed term what `without_unused_word` could not decide."""
+    if column.dtype == "category" and (last := "".join(map(str, column.cat.categories[-1:]))).endswith(
+        _UNUSED
+    ):
+        raise InputError(
+            f"The column {quoted(column.name)} holds numbers, but has {last}, so it could be a slope or a "
+            "factor. For a slope, empty that cell and make the column numeric. For a level of each number, "
+            f"write factor({spell_name(str(column.name))})"
+        )

@@ -41,7 +41,7 @@ def typed_column(cells: Sequence[str], mark: str, *, are_labels: bool = True) ->
     return [np.nan if cell in MISSING else cell for cell in cells]
 
 
-def _measurements(column: pd.Series) -> pd.Series | None:
+def as_measurements(column: pd.Series) -> pd.Series | None:
     """The numbers in a column of text, if they are measurements. None if they may be labels.
 
     Numbers are taken for labels if they are few, count up from 0 or 1, or have a heading such as "donor".
@@ -62,20 +62,9 @@ def tidied(samples: pd.DataFrame, columns: Iterable[str]) -> pd.DataFrame:
         given = samples[name]
         if (column := tidy_labels(given)) is not given:
             had_word = column.count() < given.count() and column.nunique() > _FEW_LEVELS
-            numbers = _measurements(column) if had_word else None
+            numbers = as_measurements(column) if had_word else None
             samples = samples.assign(**{name: column if numbers is None else numbers})
     return samples
-
-
-def numeric_without_rows(table: pd.DataFrame, unused: pd.DataFrame) -> dict[str, pd.Series]:
-    """The measurements of `table` that are text only for a word in the `unused` rows, such as a unit."""
-    found = {}
-    for name in table.columns.drop_duplicates(keep=False):
-        is_text = pd.api.types.is_string_dtype(table[name].dtype)
-        has_word = is_text and not all(map(is_numeral, set(map(str, unused[name].dropna())) - MISSING))
-        if has_word and (numbers := _measurements(table[name])) is not None:
-            found[name] = numbers
-    return found
 
 
 def sample_table(source: TextTable, sample_column: str | None, decimal: str | None) -> pd.DataFrame:

@@ -93,6 +93,16 @@ def level_label(value: object) -> str:
     return str(value)
 
 
+def refuse_lists(column: pd.Series) -> None:
+    """Refuse a column whose cells are lists, sets or arrays, which cannot be labels."""
+    for cell in column.tolist() if column.dtype == object else ():
+        if not pd.api.types.is_hashable(cell):
+            raise InputError(
+                f"The column {quoted(column.name)} holds several values in one cell, as in {quoted(cell)}. "
+                "Give each cell one label, for example by joining its values into one text"
+            )
+
+
 def merged_levels(codes: Integers, labels: list[str]) -> tuple[Integers, tuple[str, ...]]:
     """Codes and levels in which levels that are spelt alike have become one."""
     places = {level: place for place, level in enumerate(dict.fromkeys(labels))}

@@ -473,8 +473,8 @@ class DifferentialExpression(FittedResult[ModeratedFit]):
 
 def _origin(result: DifferentialExpression, names: Sequence[str]) -> str:
     """What `meta_analysis` needs to know of a table of these tests."""
-    digests = (part.data.digests for part in result.parts.values())
-    return origin(whole_design(result), chosen_tests(result._first, names), digests)
+    studies = [part.data for part in result.parts.values()]
+    return origin(whole_design(result), chosen_tests(result._first, names), studies)
 
 
 def _shared(contrasts: Contrasts) -> Mapping[str, Floats] | None:

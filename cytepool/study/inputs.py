@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 
 from cytepool import limits
 from cytepool.arrays import Floats, Integers
-from cytepool.cube.joining import agree, as_texts, merged_column
+from cytepool.cube.joining import agree, as_texts, merged_column, without_unused_words
 from cytepool.errors import InputError, LimitError, listing, quoted, suggestion
 from cytepool.files import Expression, match_samples, split_table
 from cytepool.files.expression import SUMMARY_ROW, UNLISTED, summary_rows
 from cytepool.files.labels import NOTES
 from cytepool.files.matching import refuse_ambiguous_names
 from cytepool.files.readers import FEATURE_COLUMN
-from cytepool.files.sample_tables import numeric_without_rows, one_row_each
+from cytepool.files.sample_tables import one_row_each
 from cytepool.study.dataset import Dataset, Dropped
 from cytepool.study.supplied_libraries import with_lengths, with_offsets
 
@@ -91,8 +91,9 @@ def _joined(data: Dataset, samples: pd.DataFrame, positions: Integers) -> Datase
     table.attrs = {}
     if len(unused):
         data = replace(data, dropped=(*data.dropped, *without_data(unused, data.dropped)))
-        if numbers := numeric_without_rows(table, samples.rename(columns=str).drop(index=table.index)):
-            table = table.assign(**numbers)
+        given, table = table, without_unused_words(table, samples)
+        kinds = zip(table.columns, given.dtypes, table.dtypes, strict=True)
+        if numbers := [name for name, before, after in kinds if before.kind != after.kind]:
             notes.append(
                 "Taken as numbers, since their only words are in rows that match no sample: "
                 f"{listing(numbers)}"

@@ -4,21 +4,21 @@ A table from `top_table` records its origin in `attrs`. One from a file does not
 for the same faults.
 """
 
-import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from cytepool.arrays import Floats
 from cytepool.errors import InputError, listing, quoted
 from cytepool.formula import Design
 from cytepool.study.cohorts import Cohorts
 from cytepool.study.comparisons import LevelWeights, level_weights
+from cytepool.study.dataset import Dataset
+from cytepool.study.shared_samples import count_shared, sample_record
 
 P_VALUE_COLUMNS = (("P.Value", "adj.P.Val.within"), ("P.Value", "adj.P.Val"), ("pvalue", "padj"))
 """A p-value and its adjustment, as a cube's table, limma and DESeq2 name them."""
@@ -33,36 +33,28 @@ _TOO_CLOSE, _TOO_ALIKE = 0.3, 0.8
 """Independent estimates differ by 0.67 standard errors or more in the median. Two tables share their samples
 if theirs differ by less than this, and their z-scores have more than this correlation."""
 
-_CHANCE = 1e-6
+_SIGNIFICANT, _CHANCE = 0.05, 1e-6
 """How unlikely it must be that rows chosen without a look at their results are all so significant."""
 
 _EDGE_ROWS, _EDGE_WIDTH = 25, 0.3
 """Noise blurs where results end. They were cut if this many lie within so many standard errors of it."""
 
+_TOP_WIDTH = 0.2
+"""The largest t-statistics were cut off if as many lie within this, times their median if that is below 1."""
+
 _WEAK_ROWS = 100
 """Two tables were cut to the rows on which they agree, if this many have a small z and none disagrees."""
 
-_DIGEST_FEATURES, _DIGEST_VALUES = 256, 6
-"""A sample is known by about this many of its values, if they have this many distinct ones."""
+_FEWEST_RANKS, _RANK_ROUNDING = 5, 0.05
+"""Ranks are consecutive if at least this many can be worked out, and all are right to within this."""
 
 _OVERRIDE = "If they may be pooled nonetheless, pass check_tests=False (--no-check-tests)"
 
 
-def sample_digests(values: NDArray[Any]) -> NDArray[np.uint64]:
-    """For each row a number by which it is known in another study, under any name. 0 if it is too plain."""
-    rows = np.array(values[:, :: 1 + values.shape[1] // _DIGEST_FEATURES], dtype=np.float64, order="C")
-    digests = np.frombuffer(b"".join(hashlib.blake2b(row, digest_size=8).digest() for row in rows), "<u8")
-    rows.sort()
-    return digests * ((rows[:, 1:] > rows[:, :-1]).sum(axis=1) + 1 >= _DIGEST_VALUES)
-
-
-def origin(
-    design: Design, contrasts: Mapping[str, Floats], digests: Iterable[NDArray[np.uint64] | None]
-) -> str:
+def origin(design: Design, contrasts: Mapping[str, Floats], studies: Sequence[Dataset]) -> str:
     """What a table's tests compare, and in which samples. It is text, which pandas copies at no cost."""
     compared = {name: level_weights(design, weights) for name, weights in contrasts.items()}
-    samples = [digest for each in digests if each is not None for digest in each[each > 0].tolist()]
-    return json.dumps({"compared": compared, "samples": samples})
+    return json.dumps({"compared": compared, **sample_record(studies)})
 
 
 def require_poolable(tables: Mapping[Any, pd.DataFrame], cohorts: Cohorts) -> None:
@@ -73,9 +65,9 @@ def require_poolable(tables: Mapping[Any, pd.DataFrame], cohorts: Cohorts) -> No
     _require_one_comparison(tables, origins)
     _require_whole_tables(tables, cohorts)
     for (first, a), (second, b) in combinations(origins.items(), 2):
-        if shared := set(a["samples"]).intersection(b["samples"]):
+        if shared := count_shared(a, b):
             raise InputError(
-                f"{quoted(first)} and {quoted(second)} have the very same values in {len(shared):,} of their "
+                f"{quoted(first)} and {quoted(second)} have the very same values in {shared:,} of their "
                 f"samples. A sample must be counted once: analyse them as one study. {_OVERRIDE}"
             )
     _require_separate_and_alike(cohorts)
@@ -133,7 +125,7 @@ def _require_whole_tables(tables: Mapping[Any, pd.DataFrame], cohorts: Cohorts) 
         else [numbers]
     )
     for study, (name, table) in enumerate(tables.items()):
-        is_cut = _is_cut_by_record(table) or _are_only_the_top(table)
+        is_cut = _is_cut_by_record(table) or _is_cut_by_p_values(table) or _lacks_the_top(t[study])
         if is_cut or any(_is_cut(*each[:, [study]]) for each in by_type):
             raise _cut_down(f"{quoted(name)} seems to be")
     if any(_is_cut(*each) for each in by_type):  # To the rows that some study found.
@@ -154,17 +146,45 @@ def _is_cut_by_record(table: pd.DataFrame) -> bool:
     return bool(record.get("filtered") or (is_part and (np.sign(t).nunique() == 1 or t.abs().min() > 2)))
 
 
-def _are_only_the_top(table: pd.DataFrame) -> bool:
-    """Benjamini and Hochberg's p / adjusted p is at least the share of all tests that were as significant."""
+def _is_cut_by_p_values(table: pd.DataFrame) -> bool:
+    """Whether the rows are a run of ranks from a larger table, or are all among its most significant.
+
+    Benjamini and Hochberg's p / adjusted p is at least the share of all tests that were as significant.
+    """
     numeric = set(table.select_dtypes("float"))
     if not (columns := next((pair for pair in P_VALUE_COLUMNS if numeric.issuperset(pair)), None)):
         return False
     for _, own in table.groupby("cell_type", observed=True) if "cell_type" in table else [(None, table)]:
-        rows = own[list(columns)].dropna()
-        p, adjusted = rows.max()
-        if 0 < p < adjusted < 1 and len(rows) * np.log(p / adjusted) < np.log(_CHANCE):
+        p, adjusted = own[list(columns)].dropna().sort_values(columns[0]).to_numpy(np.float64).T
+        if not adjusted.any():
+            continue
+        share = p[-1] / adjusted[-1] if 0 < p[-1] < adjusted[-1] < 1 else 1.0
+        if (p[-1] < _SIGNIFICANT and share ** len(p) < _CHANCE) or _are_consecutive(p, adjusted, share):
             return True
     return False
+
+
+def _are_consecutive(p: Floats, adjusted: Floats, last_share: float) -> bool:
+    """Whether sorted rows lack others above or below them and none between, as no choice by name would.
+
+    Where the adjusted p-value is about to rise, p / adjusted p is the row's rank over the number of tests.
+    """
+    rows = np.flatnonzero((np.diff(adjusted) > 0) & (adjusted[:-1] > 0))
+    if len(rows) < _FEWEST_RANKS or not (np.diff(shares := p[rows] / adjusted[rows]) > 0).all():
+        return False
+    run = rows[-1] - rows[0]
+    n_tests = run / (shares[-1] - shares[0])
+    above = shares * n_tests - rows - 1
+    kept = last_share - above[0] / n_tests
+    return bool(np.ptp(above) < _RANK_ROUNDING and 0 < kept < 1 and kept**run < _CHANCE)
+
+
+def _lacks_the_top(t: Floats) -> bool:
+    """Whether the largest statistics crowd against an edge, where a whole table has a thin tail."""
+    sizes = np.unique(np.abs(t[~np.isnan(t)]))
+    return len(sizes) > 4 * _EDGE_ROWS and sizes[-1] - sizes[-_EDGE_ROWS] < _TOP_WIDTH * min(
+        1, np.median(sizes)
+    )
 
 
 def _is_cut(z: Floats, estimates: Floats, errors: Floats) -> bool:

@@ -8,14 +8,16 @@ import numpy as np
 import pandas as pd
 
 from cytepool.arrays import Flags
+from cytepool.cube.joining import refuse_unused_word
 from cytepool.errors import FormulaError, InputError, listing, quoted, suggestion
 from cytepool.files.sample_tables import tidied
 from cytepool.formula import Formula, level_label, parse_formula, require_columns, sorted_levels
 from cytepool.formula.spelling import spell_name
 from cytepool.formula.syntax import Node
+from cytepool.formula.values import refuse_lists
 from cytepool.study.cube_design import cube_design
 from cytepool.study.dataset import Dataset
-from cytepool.study.pooling import sample_digests
+from cytepool.study.shared_samples import sample_digests
 from cytepool.study.spellings import (
     refuse_measurements,
     refuse_missing_category,
@@ -114,6 +116,7 @@ def checked_table(
     groups = [node for formula in formulas for part in formula.random for node in part.factors]
     unconfirmed = {*_outside_factor([*terms, *groups]), options.get("block")}
     for name in (name for name in columns if table[name].dtype.kind == "O"):
+        refuse_lists(table[name])
         labels = table[name] if names is table.index else table[name].set_axis(names)
         if not names.is_unique:
             labels = labels[~pd.MultiIndex.from_arrays([names, labels.astype(str)]).duplicated()]
@@ -121,6 +124,7 @@ def checked_table(
             refuse_placeholders(labels)
         if any(node.kind == "name" and node.text == name for node in terms):
             refuse_missing_category(given[name].set_axis(names))
+            refuse_unused_word(labels)
             refuse_slips(labels)
             refuse_measurements(labels)
     return table
@@ -163,6 +167,7 @@ def with_references(
     require_columns(reference, table)
     table = table.copy()
     for name, first in reference.items():
+        refuse_lists(table[name])
         levels = list(dict.fromkeys([*_levels(table[name][analysed], first), *sorted_levels(table[name])]))
         codes = {level: code for code, level in enumerate(levels)}
         table[name] = pd.Categorical.from_codes([codes.get(value, -1) for value in table[name]], levels)

@@ -115,6 +115,9 @@ CUTS = {
     "p-value": lambda each, _: each[each["P.Value"] < 0.1],
     "weak p-value": lambda each, _: each[each["P.Value"] < 0.7][["logFC", "SE"]],
     "first five": lambda each, _: each.head(5),
+    "significant removed": lambda each, _: each[each["adj.P.Val"] > 0.05],
+    "top twenty removed": lambda each, _: each.iloc[20:],
+    "significant removed, bare": lambda each, _: each[each["P.Value"] > 0.1][["logFC", "SE"]],
     "fold change": lambda each, _: each[each["logFC"].abs() > 0.4],
     "direction": lambda each, _: each[each["logFC"] > 0],
     "blanked": lambda each, _: each.assign(logFC=each["logFC"].where(each["P.Value"] < 0.05)),
@@ -140,6 +143,21 @@ def test_genes_chosen_beforehand_are_pooled_even_if_all_of_them_changed(genes):
     tables = {seed: cohort(seed).top_table(sort_by="none").iloc[genes] for seed in (1, 2, 3)}
     tables = {seed: from_file(each[["logFC", "SE", "df"]]) for seed, each in tables.items()}
     assert (meta_analysis(tables)["n.studies"] == 3).all()
+
+
+@pytest.mark.parametrize("adjust", ["BH", "BY", "holm", "bonferroni", "none"])
+def test_whole_tables_and_genes_chosen_by_name_are_pooled_with_their_p_values(adjust):
+    whole = {seed: from_file(cohort(seed).top_table(sort_by="none", adjust=adjust)) for seed in (1, 2)}
+    for genes in (
+        slice(None),
+        slice(0, 200),
+        slice(200, None),
+        slice(3, None),
+        slice(0, None, 7),
+        slice(190, 210),
+    ):
+        tables = {seed: each.iloc[genes] for seed, each in whole.items()}
+        assert (meta_analysis(tables)["n.studies"] == 2).all()
 
 
 def test_tables_cut_down_to_the_genes_on_which_they_agree_are_refused():
@@ -211,3 +229,26 @@ def test_studies_that_share_samples_are_refused():
     }
     with pytest.raises(InputError, match="counted once"):
         meta_analysis(refitted)
+
+
+@pytest.mark.parametrize("analysis", [cytepool.limma_voom, cytepool.limma])
+def test_shared_controls_are_refused_although_the_gene_lists_differ(analysis, tmp_path):
+    study = simulate_study("small", n_features=400)
+    means = study.counts.mean(axis=1).to_numpy()[:, None]
+    counts = pd.DataFrame(np.random.default_rng(0).negative_binomial(8, 8 / (8 + means), (400, 16)))
+    counts = counts.rename(index="g{}".format, columns="s{}".format)
+    table = pd.DataFrame({"group": np.repeat(["control", "treated"], 8)}, index=counts.columns)
+
+    def result(genes, columns):
+        values = counts.iloc[genes, columns]
+        values = np.log2((values + 0.5) / values.sum() * 1e6) if analysis is cytepool.limma else values
+        return analysis(values, "~ group", samples=table)
+
+    result(slice(0, 350), [0, 1, 2, 3, 8, 9, 10, 11]).save(tmp_path / "a.h5ad")
+    first = cytepool.load(tmp_path / "a.h5ad").top_table()
+    shared, apart = (
+        result(slice(None, 60, -1), [*rows, 12, 13, 14, 15]) for rows in ([1, 2, 3, 4], [4, 5, 6, 7])
+    )
+    with pytest.raises(InputError, match="same values in 3 of their samples"):
+        meta_analysis({"a": first, "b": shared.top_table()})
+    assert meta_analysis({"a": first, "b": apart.top_table()})["n.studies"].max() == 2

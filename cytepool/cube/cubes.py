@@ -1,5 +1,6 @@
 """The cube of cell types by samples by features, and `pseudobulk`, which makes one from single cells."""
 
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -11,9 +12,9 @@ import pandas as pd
 
 from cytepool import progress
 from cytepool.arrays import Flags, Frozen, Integers
-from cytepool.cube.joining import joined_profiles
+from cytepool.cube.joining import joined_profiles, without_unused_words
 from cytepool.cube.profiles import N_CELLS, NO_CELL_NUMBERS, from_cells, from_profiles
-from cytepool.cube.sources import SUMMED_ALREADY
+from cytepool.cube.sources import N_CELLS_RECORD, SUMMED_ALREADY
 from cytepool.cube.storage import as_anndata
 from cytepool.errors import InputError, listing, quoted, suggestion
 from cytepool.files import write_h5ad
@@ -84,10 +85,16 @@ class Cube(Frozen):
         if N_CELLS not in self.profiles:
             raise InputError(NO_CELL_NUMBERS)
         names, types = list(self.sample_names), list(self.cell_types)
-        known = pd.DataFrame() if self.all_n_cells is None else self.all_n_cells
-        table = np.array(known.reindex(index=names, columns=types, fill_value=0), dtype=np.int64)
+        known = pd.DataFrame(0, names, types) if self.all_n_cells is None else self.all_n_cells
+        table = np.array(known.reindex(index=names, columns=types, fill_value=-1), dtype=np.int64)
         rows, columns = (self.profiles[name].cat.codes for name in self._labels)
         table[rows, columns] = self.profiles[N_CELLS]
+        for row, column in np.argwhere(table < 0):
+            raise InputError(
+                f"It is not known how many cells of the type {quoted(types[column])} the sample "
+                f"{quoted(names[row])} had, because profiles were removed and the samples or cell types were "
+                "then renamed. Rename them first, or give crumblr a table of the numbers of cells"
+            )
         return pd.DataFrame(table, index=names, columns=types)
 
     @property
@@ -157,7 +164,7 @@ class Cube(Frozen):
             chosen &= flags
         if not chosen.any():
             raise InputError("The selection leaves no profile. Check keep and cell_types")
-        profiles = self.profiles.loc[chosen].copy()
+        profiles = without_unused_words(self.profiles.loc[chosen], self.profiles)
         for name in self._labels:
             profiles[name] = profiles[name].cat.remove_unused_categories()
         cube = replace(self, counts=self.counts[chosen], profiles=profiles, all_n_cells=self._known_n_cells)
@@ -192,7 +199,7 @@ class Cube(Frozen):
 
         Returns:
             A row for each profile, with the counts in `X` and `profiles` in `obs`. Any analysis takes it as
-            data.
+            data. Its `uns` has the cube's `n_cells`, so that `from_anndata` still counts removed profiles.
 
         >>> import cytepool
         >>> from cytepool.cube.simulation import simulate_cells
@@ -202,7 +209,9 @@ class Cube(Frozen):
         """
         from anndata import AnnData
 
-        return AnnData(self.counts.copy(), self.profiles.copy(), self.features.copy())
+        known = self._known_n_cells
+        uns = {} if known is None else {N_CELLS_RECORD: json.dumps(known.to_dict("split"))}
+        return AnnData(self.counts.copy(), self.profiles.copy(), self.features.copy(), uns)
 
     def to_anndata(self) -> "AnnData":
         """A row for each profile, with a record in `uns` from which `from_anndata` restores the cube.
@@ -353,5 +362,5 @@ def pseudobulk(
     >>> cube.counts.tolist(), cube.unlabelled_cells
     ([[2, 2, 2], [1, 1, 1]], 1)
     """
-    average = [average] if isinstance(average, str) else list(average)
-    return Cube(**from_cells(cells, sample, cell_type, layer, average, thread_count(n_threads)))
+    names: list[Any] = list(average) if pd.api.types.is_list_like(average) else [average]
+    return Cube(**from_cells(cells, sample, cell_type, layer, names, thread_count(n_threads)))

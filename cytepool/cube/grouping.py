@@ -12,6 +12,7 @@ from cytepool.cube.sources import Cells
 from cytepool.errors import InputError, listing, quoted
 from cytepool.files import MISSING
 from cytepool.formula import level_label, sorted_levels
+from cytepool.formula.values import refuse_lists
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +58,11 @@ def group_cells(cells: Cells, sample: str | list[str], cell_type: str | None) ->
 
 def _labels(column: pd.Series, missing: Collection[str]) -> pd.Categorical:
     """Text labels in R's order."""
-    codes, distinct = pd.factorize(column)
+    try:
+        codes, distinct = pd.factorize(column)
+    except TypeError:
+        refuse_lists(column)
+        raise
     names = pd.Index([level_label(value) for value in distinct], dtype=object)
     levels = pd.Index([level_label(value) for value in sorted_levels(distinct)], dtype=object).unique()
     levels = levels[~levels.str.strip().isin(missing)]

@@ -1,9 +1,11 @@
 """The fields of a cube: from single cells, or from profiles that are summed already."""
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cytepool.arrays import Flags, Integers
 from cytepool.cube.columns import profile_columns
@@ -75,7 +77,13 @@ def from_profiles(
         fields["profiles"][N_CELLS] = own = numbers[grouping.members]
         fields["unlabelled_cells"] = int(numbers.sum() - own.sum())
         present |= own > 0
-    return fields if record is None else fields | recorded_fields(record, fields), present
+    if record is not None:
+        fields |= recorded_fields(record, fields)
+    elif source.n_cells_record is not None:
+        fields["all_n_cells"] = pd.DataFrame(**json.loads(source.n_cells_record))
+    if (cells := fields.get("all_n_cells")) is not None and np.count_nonzero(cells) == present.sum():
+        fields["all_n_cells"] = None  # No profile was removed, so the labels may have changed freely.
+    return fields, present
 
 
 def _summed(

@@ -14,6 +14,9 @@ from cytepool.errors import InputError, listing, quoted, suggestion
 from cytepool.files.expression import refuse_repeats
 from cytepool.storage.marks import CUBE_RECORD
 
+N_CELLS_RECORD = "cytepool_n_cells"
+"""The key in `uns` under which a stack has its cube's numbers of cells, as JSON."""
+
 SUMMED_ALREADY = (
     "If you have a table of sums, put it in an AnnData with a row for each sample and cell type, and give "
     "that to Cube.from_anndata"
@@ -44,11 +47,12 @@ class Layer:
 
 @dataclass(frozen=True)
 class Cells:
-    """The columns of `obs`, the matrices as `layer=` names them, a saved cube's record, and the file."""
+    """The columns of `obs`, the matrices as `layer=` names them, cytepool's records, and the file."""
 
     columns: Mapping[str, Callable[[], Any]]
     layers: Mapping[str | None, Layer]
     record: Mapping[str, Any] | None
+    n_cells_record: str | None
     path: Path | None
 
     def column(self, name: str) -> pd.Series:
@@ -147,7 +151,8 @@ def layers_of(data: Any) -> dict[str | None, Layer]:
 
 
 def _from_anndata(data: Any) -> Cells:
-    return Cells(_columns(_in_memory(data.obs)), layers_of(data), data.uns.get(CUBE_RECORD), data.filename)
+    record, n_cells = map(data.uns.get, (CUBE_RECORD, N_CELLS_RECORD))
+    return Cells(_columns(_in_memory(data.obs)), layers_of(data), record, n_cells, data.filename)
 
 
 def _columns(table: pd.DataFrame) -> dict[str, Callable[[], Any]]:
@@ -177,9 +182,9 @@ def _from_store(root: Any, path: Path) -> Cells:
         columns = _columns(read_elem(obs))
     else:
         columns = {name: partial(read_elem, obs[name]) for name in obs.attrs["column-order"]}
-    has_record = "uns" in root and CUBE_RECORD in root["uns"]
-    record: Any = read_elem(root["uns"][CUBE_RECORD]) if has_record else None
-    return Cells(columns, layers, record, path)
+    uns = root.get("uns", ())
+    records: Any = [read_elem(uns[key]) if key in uns else None for key in (CUBE_RECORD, N_CELLS_RECORD)]
+    return Cells(columns, layers, records[0], records[1], path)
 
 
 def refuse_repeated_names(features: pd.DataFrame) -> None:

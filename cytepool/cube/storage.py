@@ -70,9 +70,10 @@ def recorded_fields(record: Mapping[str, Any], fields: Mapping[str, Any]) -> dic
     exact = from_json(record["exact"], record["arrays"]) if "exact" in record else record
     found: dict[str, Any] = {name: tuple(map(str, exact[name])) for name in _COLUMN_LISTS}
     found["unlabelled_cells"] = int(record["unlabelled_cells"])
+    found["all_n_cells"] = exact.get("all_n_cells")
     if tuple(fields[name] for name in _LABELS) != recorded_labels(record):
         return found
     found |= {name: restored(fields[name], exact[name]) for name in ("profiles", "features") if name in exact}
     labels = {name: exact[name] for name in _LABELS if exact[name] in found.get("profiles", ())}
     found["removed_samples"] = tuple(exact.get("removed_samples", ()))
-    return found | labels | {"all_n_cells": exact.get("all_n_cells")}
+    return found | labels

@@ -43,9 +43,8 @@ def term_contrasts(
     >>> term_contrasts(Design.from_formula("~ group * time", samples), "time")
     {'timeT2 (averaged)': array([0. , 0. , 1. , 0.5])}
     """
-    names = [terms] if isinstance(terms, str) else terms
-    if not (pd.api.types.is_list_like(names) and len(names) and all(isinstance(n, str) for n in names)):
-        raise TypeError(f"term must name a term of the formula, or list several, got {terms!r}")
+    if not (names := term_list(terms)):
+        raise TypeError("Name at least one term of the formula")
     if design.formula is None:
         raise InputError("This design was made from a matrix, so it has no terms to name. Use a formula")
     found = [design.term_names.index(term) for name in names for term in find_terms(design.formula, name)]
@@ -93,6 +92,14 @@ def _name(design: Design, own: Integers, pivot: int, row: Floats) -> str:
         if j != pivot
     )
     return names[pivot] + "".join(others) + " (averaged)" * (not np.isin(used, own).all())
+
+
+def term_list(terms: str | Sequence[str]) -> list[str]:
+    """The name of one term or the names of several, as a list."""
+    names: list[Any] = list(terms) if pd.api.types.is_list_like(terms) else [terms]
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(f"Name a term of the formula, such as 'batch', or list several, got {terms!r}")
+    return names
 
 
 def matching_terms(formula: Formula, name: str) -> list[str]:

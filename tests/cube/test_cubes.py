@@ -9,6 +9,7 @@ import pytest
 from cytepool import Cube, InputError, pseudobulk
 from cytepool.cube import is_saved_cube
 from cytepool.cube.storage import FORMAT_VERSION
+from cytepool.files import write_h5ad
 from cytepool.formula import Design
 from cytepool.storage.marks import CUBE_RECORD
 from tests.cube.cells import LABELS, assert_same_cube, make_cells
@@ -145,14 +146,33 @@ def test_a_full_disk_is_an_error_and_leaves_the_earlier_cube(cube, tmp_path):
 def test_removed_profiles_keep_their_numbers_of_cells(cube, tmp_path):
     smaller = cube.select(cube.profiles.index != "s1_T").select(cell_types=["B", "T"])
     smaller.save(path := tmp_path / "cube.h5ad")
+    write_h5ad(smaller.stack(), tmp_path / "stack.h5ad")
+    copied = smaller.to_anndata()
+    copied.obs["kind"] = copied.obs["cell_type"]
     for each in (
         smaller,
+        Cube.from_anndata(smaller.stack(), **LABELS),
+        Cube.from_anndata(tmp_path / "stack.h5ad", **LABELS),
+        Cube.from_anndata(cube.stack()[[0, 1, 2, 4]].copy(), **LABELS),
+        Cube.from_anndata(copied, cell_type="kind"),
         Cube.load(path),
         Cube.from_anndata(smaller.to_anndata()),
         Cube.from_anndata(cube.to_anndata()[[0, 1, 2, 4]].copy()),
     ):
         assert len(each.profiles) == 4
         pd.testing.assert_frame_equal(each.n_cells, cube.n_cells)
+
+
+@pytest.mark.parametrize("export", [Cube.stack, Cube.to_anndata])
+def test_removed_profiles_are_no_zeros_after_renaming(cube, export):
+    def renamed(source):
+        data = export(source)
+        data.obs["cell_type"] = data.obs["cell_type"].cat.rename_categories({"T": "T cell"})
+        return Cube.from_anndata(data, **LABELS).n_cells
+
+    np.testing.assert_array_equal(renamed(cube), cube.n_cells)
+    with pytest.raises(InputError, match="how many cells of the type 'T cell' the sample 's1' had"):
+        renamed(cube.select(cube.profiles.index != "s1_T"))
 
 
 def test_a_cluster_is_chosen_by_its_number():

@@ -147,6 +147,9 @@ def test_removing_one_term_keeps_the_others_and_the_level():
     np.testing.assert_allclose(unsorted(after)[["logFC", "AveExpr"]], unsorted(before)[["logFC", "AveExpr"]])
     with pytest.raises(FormulaError, match="Did you mean 'sex'"):
         stats.term_effects(before.part.fit, "Sex")
+    for wrong in (3, [3], None):
+        with pytest.raises(TypeError, match="Name a term of the formula"):
+            before.remove_terms(wrong)
 
 
 def test_names_stay_text_in_a_notebook():

@@ -1,16 +1,18 @@
 """One sheet gives one study by every route."""
 
 import datetime
+from dataclasses import replace
 
 import anndata
 import numpy as np
 import pandas as pd
 import pytest
 
-from cytepool import InputError, limma_voom, load
+from cytepool import InputError, dream_voom, dreamlet, limma, limma_voom, load, pseudobulk, voom
 from cytepool.files import Expression, read_data, read_samples, write_h5ad
 from cytepool.study.inputs import as_dataset
 from tests.analyses.studies import counts, samples
+from tests.study.cell_types.cubes import full_cube
 
 SAMPLES = pd.DataFrame({"group": list("xyx"), "rin": [7.5, 8, 9]}, index=list("abc"))
 COUNTS = pd.DataFrame(np.arange(6.0).reshape(2, 3), index=["g", "h"], columns=SAMPLES.index)
@@ -41,6 +43,47 @@ def test_a_row_of_units_does_not_turn_numbers_into_levels(tmp_path):
     (tmp_path / "s.csv").write_text("id,batch,rin\n(text),pilot,score\na,1,7.5\nb,2,8\nc,1,9\n")
     table = as_dataset(COUNTS, read_samples(tmp_path / "s.csv")).samples
     assert table.to_dict("list") == {"batch": ["1", "2", "1"], "rin": [7.5, 8, 9]}
+
+
+def with_a_blank(route, values, formula):
+    """An analysis in which the column x has a word for a sample that takes no part."""
+    cube = full_cube()
+    names = cube.sample_names if route.startswith("cube") else samples().index
+    table = pd.DataFrame({"x": np.resize(list(map(str, values)), len(names))}, index=list(names))
+    table.loc["blank" if route in ("table", "voom", "cube") else names[-1]] = "none"
+    if route == "table":
+        return limma_voom(counts(), formula, samples=table)
+    if route == "voom":
+        return limma(voom(counts(), "~ 1", samples=table), formula)
+    cube = cube.join(table)
+    is_used = cube.profiles["x"] != "none"
+    if route == "cube with few cells":
+        cube = replace(cube, profiles=cube.profiles.assign(n_cells=np.where(is_used, 100, 1)))
+        return dreamlet(cube, formula, min_cells=5)
+    return limma_voom(cube.select(is_used), formula)
+
+
+@pytest.mark.parametrize("route", ["table", "voom", "cube", "cube selected", "cube with few cells"])
+def test_a_word_for_an_unused_sample_makes_no_factor_of_a_few_numbers(route):
+    with pytest.raises(InputError, match=r"'x'.*'none'.*not analysed.*factor\(x\)"):
+        with_a_blank(route, [0, 5, 50], "~ x")
+    assert with_a_blank(route, [50, 5, 0], "~ factor(x)").coefficient_names[1:] == (
+        "factor(x)5",
+        "factor(x)50",
+    )
+    assert with_a_blank(route, [0.5, 5, 50], "~ x").coefficient_names[1:] == ("x",)
+
+
+@pytest.mark.parametrize("kind", [list, set, np.array])
+def test_lists_are_refused_as_labels_and_kept_if_unused(kind):
+    table = samples().assign(lanes=[kind([row // 4, 9]) for row in range(24)])
+    limma_voom(counts(), "~ group", samples=table)
+    with pytest.raises(InputError, match="'lanes' holds several values in one cell"):
+        dream_voom(counts(), "~ group + (1|lanes)", samples=table)
+    with pytest.raises(InputError, match="'lanes' holds several values in one cell"):
+        limma_voom(counts(), "~ group", samples=table, reference={"lanes": 1})
+    with pytest.raises(InputError, match="'lanes' holds several values in one cell"):
+        pseudobulk(anndata.AnnData(counts().T, table), sample="lanes")
 
 
 def test_raw_has_its_own_features():

@@ -16,7 +16,7 @@ from cytepool.formula import (
     independent_columns,
     interactions,
 )
-from cytepool.formula.hypotheses import matching_terms
+from cytepool.formula.hypotheses import matching_terms, term_list
 from cytepool.formula.spelling import squeezed
 from cytepool.runtime.threads import serial_blas
 from cytepool.stats.linear_models.fits import LinearModelFit, fit_linear_model
@@ -52,7 +52,7 @@ def term_effects(fit: Fit, terms: str | Sequence[str], grid: ReferenceGrid | Non
     grid = grid or _own_grid(fit.design)
     whole = grid.design if grid else fit.design
     with_all_terms = replace(whole, random_terms=(*whole.random_terms, *fit.design.random_terms))
-    fixed, random = _find_terms(with_all_terms, [terms] if isinstance(terms, str) else terms)
+    fixed, random = _find_terms(with_all_terms, term_list(terms))
     if grid:
         matrix, wanted = whole.matrix[grid.present], effect_matrix(grid, fixed)
     else:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cytepool.cube import Cube
-from cytepool.cube.joining import unmatched_rows
+from cytepool.cube.joining import unmatched_rows, without_unused_words
 from cytepool.cube.profiles import N_CELLS, NO_CELL_NUMBERS
 from cytepool.errors import InputError, listing
 from cytepool.stats.numerics import constants
@@ -60,7 +60,7 @@ def split_cube(
         message = f"No cell type can be analysed: each has fewer than {min_samples} samples with {needs}"
         raise InputError("\n".join([message, *column_notes(cube)]))
     all_samples = pd.concat({name: data.samples for name, data in datasets.items()})
-    all_samples = all_samples.rename_axis([cube.cell_type_column, None])
+    all_samples = without_unused_words(all_samples, table).rename_axis([cube.cell_type_column, None])
     return {name: replace(data, all_samples=all_samples) for name, data in datasets.items()}, tuple(dropped)
 
 
@@ -69,7 +69,8 @@ def joined_cube(cube: Cube, samples: pd.DataFrame | None) -> tuple[Cube, tuple[D
     dropped: list[Dropped] = []
     if cube.unlabelled_cells:
         dropped.append(Dropped("cell", [f"{cube.unlabelled_cells:,} cells"], "no sample or no cell type"))
-    earlier = [*cube.removed_samples, *(() if cube.all_n_cells is None else cube.all_n_cells.index)]
+    counted = [] if cube.all_n_cells is None else list(cube.all_n_cells.index)
+    earlier = [*cube.removed_samples, *(counted if set(counted) >= set(cube.sample_names) else ())]
     if len(removed := pd.Index(earlier).difference(cube.sample_names, sort=False)):
         dropped.append(Dropped("sample", list(removed), _REMOVED))
     if samples is None:

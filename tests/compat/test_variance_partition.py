@@ -11,6 +11,7 @@ import cytepool
 from cytepool.compat import DGEList, EList, edgeR, limma, variancePartition
 from cytepool.errors import InputError, LimitError
 from cytepool.simulate import simulate_study
+from rparity.user.port.proof import recorded_tables
 
 FORMULA = "~ group + sex + (1|donor)"
 BOTH = ["grouptreated", "sexmale"]
@@ -154,6 +155,12 @@ def test_a_covariance_past_the_limit_is_refused(monkeypatch, v, fit):
 def test_a_later_edit_does_not_reach_the_fit_where_pandas_copies_on_write(study, v, fit):
     with pd.option_context("mode.copy_on_write", True) if pd.__version__ < "3" else nullcontext():
         test_fields_that_are_read_late_are_those_of_the_fit_as_it_was_made(study, v, fit)
+
+
+def test_the_test_of_a_ported_script_finds_the_intervals_of_the_fractions(study, v):
+    limits = variancePartition.varPartConfInf(v[:2, :], "~ (1|donor)", study.samples, nsim=20)
+    ours, as_recorded = (recorded_tables("varPartConfInf", each) for each in (limits, [*limits.values()]))
+    assert ours.keys() == as_recorded.keys() != set()
 
 
 def test_a_fit_keeps_the_formulas_variables_in_the_tables_order():

@@ -135,6 +135,8 @@ def tables_of_result(function: str, result: Any) -> dict[str, pd.DataFrame]:
         return _model_tables(result)
     if function == "fitVarPartModel":
         return table_of_models(result)
+    if function == "varPartConfInf" and isinstance(result, dict):  # R's is recorded as a list.
+        return dict(tables_of(list(result.values())))
     if (fields := fields_of(result)) is not None:
         # `assign` comes from an attribute of the design, which is not recorded. The sequences compare it.
         result = {name: value for name, value in fields.items() if name != "assign"}

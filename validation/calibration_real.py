@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import anndata
 import numpy as np
@@ -36,6 +37,15 @@ def _read(folder: Path, cell_type: str | None, least: float) -> tuple[pd.DataFra
         counts, samples = sums.to_df().T, sums.obs
     counts = counts[samples.index].astype(np.int64)
     return counts[counts.median(axis=1) >= least], samples
+
+
+def _planted(
+    counts: pd.DataFrame, samples: pd.DataFrame, effects: pd.DataFrame, kept: Any, rng: np.random.Generator
+) -> pd.DataFrame:
+    """The share `kept` of the reads, thinned further to give these log2 fold changes."""
+    for label, effect in effects.items():
+        kept = kept * 2 ** (np.outer(effect, samples[label]) - np.maximum(effect.to_numpy(), 0)[:, None])
+    return pd.DataFrame(rng.binomial(counts, kept), counts.index, counts.columns)
 
 
 @dataclass(frozen=True)
@@ -91,9 +101,7 @@ class Real:
             counts = counts.sample(min(REAL_GENES, len(counts)), random_state=rng)
         effects = self._effects(counts.index, rng)
         kept = relative_libraries(self.spread, len(samples), rng) * self.reads ** samples["arm"].to_numpy()
-        for label, effect in effects.items():
-            kept = kept * 2 ** (np.outer(effect, samples[label]) - np.maximum(effect.to_numpy(), 0)[:, None])
-        counts = pd.DataFrame(rng.binomial(counts, kept), counts.index, counts.columns)
+        counts = _planted(counts, samples, effects, kept, rng)
         formula = f"~ arm + side + {self.within}{self.beside} + (1|donor)"
         if samples["donor"].is_unique:
             formula = "~ arm + side" if self.level is None else "~ arm"
@@ -123,6 +131,43 @@ class Real:
         if ordered.size().max() > 2:  # Alternating along the real term would give only two patterns.
             return samples.sample(frac=1, random_state=rng).groupby("donor").cumcount() % 2
         return (ordered.cumcount() + start) % 2
+
+
+@cache
+def _cells(folder: Path, cell_type: str) -> anndata.AnnData:
+    cells = anndata.read_h5ad(folder / "cells.h5ad")
+    return cells[cells.obs["cell_type"] == cell_type].copy()
+
+
+@dataclass(frozen=True)
+class SummedCells(Real):
+    """A large cohort of made-up donors, whose two samples are each a draw from one real sample's cells.
+
+    A sample has about 200 cells, and the share `reads` of that if its label `shallow` is 1.
+    """
+
+    shallow: str = "side"
+
+    def trial(self, rng: np.random.Generator, root: Path) -> Trial:
+        cells, (donor, side) = (
+            _cells(root / self.folder, self.cell_type),
+            np.divmod(np.arange(2 * sum(self.arms)), 2),
+        )
+        samples = pd.DataFrame(
+            {"donor": [f"d{each}" for each in donor], "arm": 1 * (donor < self.arms[0]), "side": side}
+        )
+        sizes = 200 * self.reads ** samples[self.shallow] * rng.lognormal(0, 0.3, len(samples))
+        samples = samples.assign(n_cells=sizes.clip(5).astype(int)).rename(index="s{}".format)
+        pools = list(cells.obs.groupby("sample", observed=True).indices.values())
+        own = rng.integers(len(pools), size=sum(self.arms))[donor]
+        drawn = [rng.choice(pools[pool], size) for pool, size in zip(own, samples["n_cells"], strict=True)]
+        sums = np.array([np.bincount(each, minlength=cells.n_obs) for each in drawn]) @ cells.X
+        counts = pd.DataFrame(sums.T.astype(np.int64), cells.var_names, samples.index)
+        effects = self._effects(counts.index, rng)
+        formula = "~ donor + side" if self.fixed else "~ arm + side + (1|donor)"
+        return Trial(
+            dreamlet_of_one_type, _planted(counts, samples, effects, 1, rng), samples, formula, effects
+        )
 
 
 _TB = partial(Real, folder="tb_dendritic", donor="individual", within="treatment")
@@ -156,6 +201,16 @@ _HEART = partial(
     replicates=1,
     least=0,
     studies=60,
+)
+_COHORT = partial(
+    SummedCells,
+    folder="kang_8x2",
+    donor="donor",
+    within="side",
+    arms=(50, 50),
+    cell_type="CD14+ Monocytes",
+    tests={"within": "side"},
+    studies=20,
 )
 _CERVIX = partial(Real, folder="cervical_mirna", donor="donor", within="occasion", least=0)
 
@@ -193,6 +248,13 @@ HARD = [
     _B_CELLS("B cells, one arm with a third", reads=1 / 3, tests=_BETWEEN),
     _B_CELLS("B cells, one arm with a tenth", reads=1 / 10, tests=_BETWEEN),
     _B_CELLS("CD4 T cells, one arm with a thirtieth", cell_type="CD4 T cells", reads=1 / 30, tests=_BETWEEN),
+    _COHORT("Cohort of 100, one side with a third of the cells", reads=1 / 3),
+    _COHORT("Cohort of 100, one side with a tenth", reads=1 / 10),
+    _COHORT("Cohort of 30 fixed donors, one side with a tenth", arms=(15, 15), reads=1 / 10, fixed=True),
+    _COHORT("Cohort of 100, one arm with a tenth", reads=1 / 10, shallow="arm", tests=_BETWEEN),
+    _COHORT(
+        "Cohort of 400, one arm with a tenth", arms=(200, 200), reads=1 / 10, shallow="arm", tests=_BETWEEN
+    ),
     _PIG("Pigs, 30% of genes raised", raised=0.3, tests=_BETWEEN, studies=100),
     _PIG("Pigs, 50% of genes raised", raised=0.5, tests=_BETWEEN, studies=100),
     _TB("Dendritic cells, 5 + 5, 30% of genes raised", arms=(5, 5), raised=0.3, tests=_BETWEEN, studies=100),

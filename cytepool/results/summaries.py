@@ -74,6 +74,11 @@ def centering_sentences(data: Dataset) -> Iterator[str]:
             "Groups of samples differed in their library sizes, so the precision weights ignored the effects "
             f"of {listing(names)}. Otherwise genes would have looked higher in the shallower samples."
         )
+    if data.weighting is not None and data.weighting.result.n_shrunk:
+        yield (
+            "Where a gene's mean counts differed less between the deeper and the shallower groups than its "
+            "logarithms did, its fold change was reduced towards that of the counts."
+        )
     for term, shift in data.shifts.items():
         yield (
             f"More genes changed in one direction than in the other with {term}, so its log2 fold changes "

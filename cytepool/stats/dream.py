@@ -86,8 +86,8 @@ def voom_with_dream_weights(
         depth_correction: Whether to place each feature on the trend nearer its harmonic mean count, if the
             libraries are very uneven. voom's weights then fall too steeply, and p-values are too small.
         correct_low_counts: Whether to remove the bias of the logarithm at low counts, as `log_cpm` can,
-            to keep the trend above the lowest hundredth of its points, and, if groups differ in depth, to
-            keep the donors' own effects out of the weights.
+            to keep the trend above the lowest hundredth of its points, and to remove the biases of groups
+            that differ in depth.
         normalize: A function that normalises the log counts per million, as for `voom`.
         prior_counts: What is added to a count before its logarithm is taken: one number, or one per sample.
         n_threads: The most threads to use. By default, one for each core.

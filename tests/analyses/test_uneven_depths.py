@@ -1,4 +1,4 @@
-"""Groups that differ in depth: a donor's own effect must not reach the weights, or it biases the mean."""
+"""Groups that differ in depth: neither the weights nor the logarithm may make a gene look changed."""
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,9 @@ from tests.analyses.studies import assert_same_tests, unsorted
 
 BIASING_FACTORS = "cytepool.stats.weights.precision_weights.biasing_factors"
 NONE_FOUND = Fault("", "", "", BIASING_FACTORS, lambda *_: ())
+NONE_SHRUNK = Fault(
+    "", "", "", BIASING_FACTORS.replace("biasing_factors", "shrink_depth_effects"), lambda *_: 0
+)
 
 
 def study(n_donors, shallow, n_genes=600):
@@ -66,6 +69,58 @@ def test_the_weights_keep_every_effect_that_biases_no_comparison(formula, shallo
         pd.testing.assert_frame_equal(found, cytepool.voom(counts, formula, samples=sheet).weights)
 
 
+def sums_of_cells(n_genes=600):
+    """Sums of 20 and of 200 cells. A tenth of the genes have their counts in few cells. A tenth double."""
+    rng, sheet = np.random.default_rng(0), study(100, "visit", 1)[1]
+    cells, kind = np.where(sheet["visit"], 20, 200), np.arange(n_genes)[:, None] % 10
+    share = np.where(kind == 0, 0.05, 1)
+    means = (
+        rng.poisson(cells * share)
+        / share
+        * rng.uniform(1, 3, (n_genes, 1))
+        * 2.0 ** ((kind == 1) * (cells > 20))
+    )
+    counts = rng.poisson(means * 2 ** (0.2 * rng.normal(size=means.shape)))
+    return pd.DataFrame(counts, columns=sheet.index).rename("g{}".format), sheet, kind[:, 0]
+
+
+@pytest.mark.parametrize("formula", ["~ visit", "~ donor + visit", "~ visit + (1|donor)"])
+def test_a_gene_that_few_cells_express_does_not_look_lower_in_small_sums(formula):
+    counts, sheet, kind = sums_of_cells()
+
+    def called():
+        table = unsorted(dream_voom(counts, formula, samples=sheet), "visit")
+        return (table["adj.P.Val"] < 0.05).groupby(kind).mean(), table["logFC"][kind == 1].mean()
+
+    with NONE_SHRUNK.planted():
+        assert called()[0][0] > 0.8
+    shares, change = called()
+    assert shares[0] < 0.1
+    assert shares[1] == 1
+    assert change == pytest.approx(-1, abs=0.05)
+
+
+def test_no_order_and_no_number_of_threads_changes_the_log_expression():
+    counts, sheet, _ = sums_of_cells()
+    one, two = (cytepool.voom(counts, "~ visit", samples=sheet, n_threads=each).log_cpm for each in (1, 2))
+    turned = cytepool.voom(counts.iloc[::-1, ::-1], "~ visit", samples=sheet).log_cpm
+    pd.testing.assert_frame_equal(one, two, check_exact=True)
+    pd.testing.assert_frame_equal(one, turned, check_like=True, rtol=1e-9)
+
+
+def test_offsets_count_as_library_sizes_do():
+    counts, sheet, _ = sums_of_cells()
+    matrix, design = counts.to_numpy().T, cytepool.stats.Design.from_formula("~ visit", sheet)
+    offsets = np.log(matrix.sum(axis=1, keepdims=True) * 1e3) + np.zeros(matrix.shape)
+    offsets[:, 1::10] -= np.log(2) * sheet[["visit"]].to_numpy()  # They explain the doubling.
+    offsets[:, 2::10] += (
+        np.log(2) * sheet[["visit"]].to_numpy()
+    )  # They make a change that is not in the counts.
+    values = cytepool.stats.voom(matrix, design, offsets=offsets, correct_low_counts=True).log_cpm
+    change = (values[1::2] - values[::2]).mean(axis=0).reshape(-1, 10).mean(axis=0)
+    np.testing.assert_allclose(change[1:3] - change[3:].mean(), [0, -1], atol=0.05)
+
+
 def test_a_saved_result_says_so_too_and_like_r_does_not_act(tmp_path):
     counts, sheet = study(12, "visit", 100)
     result = dream_voom(counts, "~ donor + visit", samples=sheet)
@@ -95,6 +150,6 @@ def test_rparity_works_the_weights_out_for_itself(analysis, formula, options):
         return check_study(counts, formula, analysis=analysis, samples=sheet, genes=8, **options).passed
 
     assert passes()
-    for fault in NONE_FOUND, whole_fit:
+    for fault in NONE_FOUND, NONE_SHRUNK, whole_fit:
         with fault.planted():
             assert not passes()

@@ -19,7 +19,7 @@ from cytepool.stats.linear_models.least_squares import LeastSquares, is_saturate
 from cytepool.stats.mixed_models import MixedModelEstimates
 from cytepool.stats.numerics import constants, validation
 from cytepool.stats.numerics.smoothers import Curve, adaptive_span, loess_curve, lowess_curve
-from cytepool.stats.weights.uneven_depths import biasing_factors, fitted_without
+from cytepool.stats.weights.uneven_depths import biasing_factors, fitted_without, shrink_depth_effects
 
 Span = float | Literal["auto"] | None
 
@@ -61,6 +61,7 @@ class VoomResult(Frozen):
         depth_shift: How far, in log2, `depth_correction` moved the trend.
         n_corrected: The number of features that `correct_low_counts` changed.
         left_out: The factors, such as the donor, whose effects `correct_low_counts` kept out of the weights.
+        n_shrunk: The number of features whose difference between deep and shallow groups it reduced.
     """
 
     log_cpm: Floats
@@ -73,6 +74,7 @@ class VoomResult(Frozen):
     depth_shift: float = 0.0
     n_corrected: int = 0
     left_out: tuple[str, ...] = ()
+    n_shrunk: int = 0
 
 
 @serial_blas()
@@ -117,8 +119,8 @@ def voom(
         check_trend: Whether to refuse a trend that falls to zero or below, as that of unfiltered counts can.
             limma does not, and its weights there mean nothing.
         correct_low_counts: Whether to remove the bias of the logarithm at low counts, as `log_cpm` can,
-            to keep the trend above the lowest hundredth of its points, and, if groups differ in depth, to
-            keep the donors' own effects out of the weights.
+            to keep the trend above the lowest hundredth of its points, and to remove the biases of groups
+            that differ in depth.
         prior_counts: What is added to a count before its logarithm is taken: one number, or one per sample.
         n_threads: The most threads to use. By default, one for each core.
 
@@ -211,7 +213,7 @@ def weights_from_fits(
         fit: A function from the log counts per million to each feature's residual standard deviation and the
             fitted values.
         prior_weights: Weights that multiply the result as they are given.
-        design: The model that `fit` fits. `correct_low_counts` needs it to keep effects out of weights.
+        design: The model that `fit` fits. `correct_low_counts` needs it to see which groups differ in depth.
         depth_correction: As for `voom_with_dream_weights`.
         overwrite_fitted: Whether the weights take the memory of the fitted values, which must then be
             C-ordered float64.
@@ -242,8 +244,12 @@ def weights_from_fits(
         values = between_samples.quantile_normalize(values, n_threads=n_threads)
     values = values if normalize is None else normalize(values)
 
+    design = design if correct_low_counts else None
+    left_out, n_shrunk = biasing_factors(design, data.library_sizes) if design else (), 0
+    if design and not quantile_normalize and normalize is None:
+        n_shrunk = shrink_depth_effects(values, data, offsets, design, left_out, n_threads)
+
     sigma, fitted = fit(values)
-    left_out = biasing_factors(design, data.library_sizes) if design and correct_low_counts else ()
     if design and left_out:
         fitted = fitted_without(design, left_out, values)
     log_sizes = np.log2(padded(data.library_sizes))
@@ -275,7 +281,12 @@ def weights_from_fits(
     )
     trend = MeanVarianceTrend(x, y, used, *curve)
     n_corrected = len(low_count_genes(data)) if correct_low_counts else 0
-    corrections: Any = {"depth_shift": shift, "n_corrected": n_corrected, "left_out": left_out}
+    corrections: Any = {
+        "depth_shift": shift,
+        "n_corrected": n_corrected,
+        "left_out": left_out,
+        "n_shrunk": n_shrunk,
+    }
     return VoomResult(values, weights, data.library_sizes, float(span), trend, **corrections)
 
 

@@ -1,6 +1,7 @@
 """`markers` without `like_r`, which has steps that R does not, from the array functions that are checked."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from cytepool.arrays import Floats
 from rparity.analyses.dreamlet.cases import N_CELLS
 from rparity.analyses.markers.cases import Markers, check_adjustment
 from rparity.analyses.study.results import comparable
-from rparity.analyses.voom.centering import check_low_counts, checked_factors, without_biasing_factors
+from rparity.analyses.voom.centering import check_low_counts, checked_factors
+from rparity.analyses.voom.uneven_depths import biasing_factors, fitted_without, shrunk
 from rparity.engine import Ledger, own_size
 
 _DEFAULTS = {"min_cells": 10, "min_count": None, "centering": True, "trend": True, "robust": True}
@@ -60,11 +62,16 @@ def _table(case: Markers, name: str, options: Mapping[str, Any], ledger: Ledger[
     def least_squares(values: Floats) -> tuple[Floats, Floats]:
         fitted = matrix @ np.linalg.lstsq(matrix, values, rcond=None)[0]
         sigma = np.sqrt(np.square(values - fitted).sum(axis=0) / (len(own) - 1))
-        left_out, coarser = without_biasing_factors(design, sizes, values)
-        return sigma, coarser if left_out and options["centering"] else fitted
+        left_out = options["centering"] and biasing_factors(design, sizes)
+        return sigma, fitted_without(design, left_out, values) if left_out else fitted
 
     voom = stats.weights_from_fits(
-        counts, least_squares, library_sizes=sizes, span="auto", correct_low_counts=options["centering"]
+        counts,
+        least_squares,
+        library_sizes=sizes,
+        span="auto",
+        correct_low_counts=options["centering"],
+        normalize=partial(shrunk, design, sizes, counts) if options["centering"] else None,
     )
     weights = 1 / (1 / voom.weights[own] + 1 / voom.weights[rest])
     fit = stats.fit_linear_model(voom.log_cpm[own] - voom.log_cpm[rest], np.ones((len(own), 1)), weights)

@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 
 from cytepool import stats
-from cytepool.arrays import Flags, Floats, Integers
+from cytepool.arrays import Flags, Floats
 from cytepool.formula import Design
-from rparity.analyses.study.design import possible_donors
 from rparity.engine import Ledger
 
 STAGE = "centring"
@@ -92,36 +91,6 @@ def _peak(effects: Floats, widths: Floats, mode: Floats) -> tuple[Floats, float]
         if np.allclose(mode, last, rtol=0, atol=1e-9):
             break
     return mode, kernels.mean()
-
-
-def without_biasing_factors(design: Design, sizes: Floats, values: Floats) -> tuple[list[str], Floats]:
-    """The factors whose effects must stay out of the weights, and the values as fitted without them."""
-    ones, depths = np.ones((design.n_samples, 1)), np.log(sizes)
-
-    def fitted(columns: Floats, y: Floats) -> Floats:
-        x = np.hstack([ones, columns / np.maximum(np.linalg.norm(columns, axis=0), 1e-300)])
-        return np.asarray(x @ np.linalg.lstsq(x, y, rcond=1e-9)[0])
-
-    def biases(codes: Integers, without: Floats) -> bool:
-        explained = np.linalg.norm(fitted(design.matrix, depths) - fitted(without, depths))
-        return bool(explained * (codes.max() + 1) > design.n_samples)
-
-    terms = design.random_terms
-    names = list(dict.fromkeys(term.group for term in terms)) * any(
-        biases(term.codes, ones) for term in terms
-    )
-    names += [
-        name
-        for name, codes in possible_donors(design).items()
-        if name not in names and biases(codes, np.eye(codes.max() + 1)[codes])
-    ]
-    kept = [
-        not any(
-            term >= 0 and set(name.split(":")) <= set(design.term_names[term].split(":")) for name in names
-        )
-        for term in design.column_terms
-    ]
-    return names, fitted(design.matrix[:, kept], values)
 
 
 def check_low_counts(ledger: Ledger[Any], counts: Floats, sizes: Floats, genes: pd.Index) -> None:

@@ -10,7 +10,8 @@ from cytepool import stats
 from cytepool.arrays import Flags, Floats
 from cytepool.formula import Design
 from rparity.analyses.study.cases import StudyCase, StudyLedger
-from rparity.analyses.voom.centering import check_low_counts, checked_factors, without_biasing_factors
+from rparity.analyses.voom.centering import check_low_counts, checked_factors
+from rparity.analyses.voom.uneven_depths import biasing_factors, fitted_without, shrunk
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,10 +86,14 @@ def own_weights(case: StudyCase, ledger: StudyLedger) -> Weighted:
     everyone = np.ones(len(genes), dtype=bool)
     if case.from_counts:
         libraries = own_libraries(case, case.passing_filter(), ledger)
-        if options.centering:
-            sizes = libraries["library_sizes"] * libraries["norm_factors"]
-            check_low_counts(ledger, case.values_of(genes), sizes, genes)
         found = voom_pass(case, genes, None, **libraries)
+        if options.centering:
+            counts, sizes = case.values_of(genes), libraries["library_sizes"] * libraries["norm_factors"]
+            check_low_counts(ledger, counts, sizes, genes)
+            if not options.quantile_normalize:
+                plain = stats.log_cpm(counts, library_sizes=sizes, correct_low_counts=True)
+                pair = found.log_cpm.T, shrunk(case.voom_design, sizes, counts, plain).T
+                ledger.compare("log expression corrected for depth", "closed form", *pair, genes=genes)
         if options.centering and found.trend.used.any():
             _check_floor(ledger, found.trend)
         _check_reading(ledger, case, genes, found, libraries)
@@ -129,14 +134,14 @@ def _check_reading(
     plain: Any = found
     if options.depth_correction and is_mixed:
         plain = voom_pass(case.with_options(depth_correction=False), genes, None, **libraries)
-    left_out, fitted = (
-        without_biasing_factors(design, sizes, plain.log_cpm) if options.centering else ([], None)
-    )
+    left_out = biasing_factors(design, sizes) if options.centering else []
     if left_out or found.left_out:
         ledger.compare_names("factors left out of the weights", found.left_out, left_out)
     if not left_out and plain is found:
         return
-    if not left_out:
+    if left_out:
+        fitted = fitted_without(design, left_out, plain.log_cpm)
+    else:
         fitted = np.where(np.isnan(plain.fit.fitted_values), plain.log_cpm, plain.fit.fitted_values)
     prior = np.ones((len(sizes), 1)) if prior is None else prior / (prior.mean(axis=0) if is_mixed else 1)
     sizes = np.log2(sizes + 1)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,21 +14,27 @@ Labels = NDArray[np.object_]
 
 Array = TypeVar("Array", bound=NDArray[Any])
 
+_OWN_VIEWS: WeakValueDictionary[int, NDArray[Any]] = WeakValueDictionary()
+"""By their ids, the views from `read_only` that are too large to copy without need."""
+
+_LARGE = 2**9
+
 
 def read_only(array: Array) -> Array:
     """A view of `array` that refuses writes. The caller's own array stays writable."""
     view = array.view()
     view.setflags(write=False)
+    if view.size >= _LARGE:
+        _OWN_VIEWS[id(view)] = view
     return view
 
 
 def unchanging(array: Floats, given: Any) -> Floats:
-    """`array`, made from `given`, for a fit that reads it again later: a copy if the caller can write to it.
+    """`array`, made from `given`, for a fit that reads it again later: a copy if the caller could edit it.
 
-    pandas hands out read-only views of tables that can still be edited.
+    That an array is read-only proves nothing, since pandas hands out such views of tables that can be edited.
     """
-    is_editable = array.flags.writeable or not isinstance(given, np.ndarray)
-    is_shared = is_editable and np.may_share_memory(array, np.asarray(given))
+    is_shared = id(given) not in _OWN_VIEWS and np.may_share_memory(array, np.asarray(given))
     return read_only(array.copy() if is_shared else array)
 
 

@@ -21,7 +21,7 @@ from validation.calibration_trials import Tests, Trial
 PEERS = ("edgeR", "limma-voom")
 
 _SCRIPT = Path(__file__).with_suffix(".R")
-_MOST_SAMPLES = 200
+_MOST_SAMPLES = 150
 """With a fixed effect for each donor, edgeR would take minutes for a larger study."""
 
 

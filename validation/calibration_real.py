@@ -251,9 +251,14 @@ HARD = [
     _COHORT("Cohort of 100, one side with a third of the cells", reads=1 / 3),
     _COHORT("Cohort of 100, one side with a tenth", reads=1 / 10),
     _COHORT("Cohort of 30 fixed donors, one side with a tenth", arms=(15, 15), reads=1 / 10, fixed=True),
-    _COHORT("Cohort of 100, one arm with a tenth", reads=1 / 10, shallow="arm", tests=_BETWEEN),
+    _COHORT("Cohort of 100, one arm with a tenth", reads=1 / 10, shallow="arm", studies=100, tests=_BETWEEN),
     _COHORT(
-        "Cohort of 400, one arm with a tenth", arms=(200, 200), reads=1 / 10, shallow="arm", tests=_BETWEEN
+        "Cohort of 400, one arm with a tenth",
+        arms=(200, 200),
+        reads=1 / 10,
+        shallow="arm",
+        studies=100,
+        tests=_BETWEEN,
     ),
     _PIG("Pigs, 30% of genes raised", raised=0.3, tests=_BETWEEN, studies=100),
     _PIG("Pigs, 50% of genes raised", raised=0.5, tests=_BETWEEN, studies=100),

@@ -53,12 +53,8 @@ def _is_real(dtype: Any) -> bool:
 
 
 def by_sample(table: pd.DataFrame) -> Floats:
-    """A table of genes by samples as the array of samples by genes that `cytepool.stats` takes.
-
-    A fit copies the arrays that can still be edited, so this one must not pass for read-only, as the views of
-    pandas 3 do.
-    """
-    return writable(np.ascontiguousarray(table.to_numpy().T, np.float64))
+    """A table of genes by samples as the array of samples by genes that `cytepool.stats` takes."""
+    return np.ascontiguousarray(table.to_numpy().T, np.float64)
 
 
 def like(table: pd.DataFrame, values: Floats) -> pd.DataFrame:
@@ -67,7 +63,7 @@ def like(table: pd.DataFrame, values: Floats) -> pd.DataFrame:
 
 
 def writable(values: Floats) -> Floats:
-    """A view that can be written to, or else a copy: for users to edit a result that nothing else holds."""
+    """A result of `cytepool.stats` that nothing else holds, for users to edit."""
     values = values.view()
     try:
         values.flags.writeable = True

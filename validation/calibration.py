@@ -116,8 +116,7 @@ class Table:
     def columns(self) -> dict[str, str]:
         """By its heading, the outcomes in a cell."""
         if self.bound is None:
-            compared = {"Default": "default", "Plain": "plain"} | {name: name for name in PEERS}
-            return {heading: f"{{FDR {name}:.0f}}" for heading, name in compared.items()}
+            return {"Default": "{FDR default:.0f}", "Plain": "{FDR plain:.0f}", "dream": "{FDR dream:.0f}"}
         own = {"FDR": "{FDR default:.1f}±{FDR default SE:.1f}", "Power": "{power default:.2g}"}
         own |= {"Intervals miss": "{missed default:.1f}", "FDR, treat": "{treat default:.1f}"}
         others = {"Plain": "plain"} | (
@@ -166,7 +165,7 @@ TABLES = {
     "wrong": Table("Simulated, with a wrong model", WRONG_MODELS, SIMULATED_BOUND, False),
     "real": Table("Real studies", REAL, REAL_BOUND, True),
     "hard": Table("Real studies, made hard", HARD, REAL_BOUND, False),
-    "unchanged": Table("Real studies without any effect", UNCHANGED, None, False),
+    "unchanged": Table("Real studies without any effect", UNCHANGED, None, True),
 }
 
 

@@ -111,9 +111,7 @@ def _fail(message: str, status: int) -> None:
     sys.exit(status)
 
 
-COMPILING = (
-    "Compiling the numerical code for this machine. This takes a minute or two, on the first run only."
-)
+COMPILING = "Compiling the numerical code for this machine. This takes up to a minute, on the first run only."
 
 
 @contextmanager

@@ -100,6 +100,34 @@ def test_a_gene_that_few_cells_express_does_not_look_lower_in_small_sums(formula
     assert change == pytest.approx(-1, abs=0.05)
 
 
+@pytest.mark.parametrize(
+    ("formula", "coef"), [("~ arm + visit", "arm"), ("~ arm * visit", "arm"), ("~ cell", "cellc10")]
+)
+def test_a_variable_response_to_one_factor_does_not_leak_into_another_comparison(formula, coef):
+    """Both the arms and the visits differ in depth. Only the second visit changes genes."""
+    rng, sheet = np.random.default_rng(0), study(200, "visit", 1)[1]
+    sheet["cell"] = "c" + sheet["arm"].astype(str) + sheet["visit"].astype(str)
+    response = (
+        rng.normal(0, 2, (600, 1)) * (np.arange(600)[:, None] % 3 == 0) * rng.normal(1, 0.4, (600, 400))
+    )
+    logs = 8 + response * sheet["visit"].to_numpy() + 0.3 * rng.normal(size=(600, 400))
+    counts = pd.DataFrame(
+        rng.poisson(2 ** (logs - (sheet["arm"] + sheet["visit"]).to_numpy())), columns=sheet.index
+    )
+    t = unsorted(dream_voom(counts.rename("g{}".format), formula, samples=sheet), coef)["t"][::3]
+    assert np.sqrt(np.square(t).mean()) < 1.15  # Its standard error is 0.05.
+
+
+def test_the_reference_level_does_not_change_the_log_expression():
+    counts, sheet, _ = sums_of_cells()
+    sheet = sheet.assign(visit=sheet["visit"].map("v{}".format), arm=sheet["arm"].map("a{}".format))[7:]
+    first, second = (
+        cytepool.voom(counts[sheet.index], formula, samples=sheet, reference=levels).log_cpm
+        for formula, levels in [("~ arm * visit", {}), ("~ 0 + visit * arm", {"arm": "a1", "visit": "v1"})]
+    )
+    pd.testing.assert_frame_equal(first, second, rtol=1e-6)
+
+
 def test_no_order_and_no_number_of_threads_changes_the_log_expression():
     counts, sheet, _ = sums_of_cells()
     one, two = (cytepool.voom(counts, "~ visit", samples=sheet, n_threads=each).log_cpm for each in (1, 2))
@@ -134,7 +162,10 @@ def test_a_saved_result_says_so_too_and_like_r_does_not_act(tmp_path):
 @pytest.mark.live
 @pytest.mark.parametrize(
     ("analysis", "formula", "options"),
-    [("limma_voom", "~ donor + visit", {"quality_weights": True}), ("voom", "~ visit + (1|donor)", {})],
+    [
+        ("limma_voom", "~ donor + visit", {"quality_weights": True}),
+        ("voom", "~ arm * factor(visit) + (1|donor)", {}),
+    ],
 )
 def test_rparity_works_the_weights_out_for_itself(analysis, formula, options):
     counts, sheet = study(12, "visit", 30)

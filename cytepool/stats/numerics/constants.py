@@ -92,7 +92,7 @@ VOOM_MOST_DEPTH_BIAS = 1.0
 """Past this value of the measure in `biasing_factors`, the bias can be over a fifth of a standard error."""
 
 LEAST_DEPTH_EFFECT = 2.0
-"""Groups differ in depth if the design explains over the square of this of the log sizes' sum of squares."""
+"""A term's groups differ in depth if it explains over the square of this of the log sizes' squares."""
 
 VOOM_DEPTH_TOLERANCE = 0.25
 """The correction for depth is this much smaller in log2, so libraries within about 8-fold get none."""

@@ -3,7 +3,8 @@
 Neither shrinks with more donors, while the standard error does. So large studies suffer the most.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import compress
 
 import numpy as np
 
@@ -27,7 +28,7 @@ def biasing_factors(design: Design, library_sizes: Floats) -> tuple[str, ...]:
     between a shallow and a deep group. In standard errors, the bias grows as the factor's levels per sample,
     times the length of what the other fixed effects explain of the log sizes. Random terms go together.
     """
-    depths = _explained_depths(_basis(design), library_sizes)
+    depths = fitted_without(design, (), np.log(library_sizes) - np.log(library_sizes).mean())
 
     def biases(n_levels: int, explained: Floats) -> bool:
         return bool(n_levels / len(depths) * np.linalg.norm(explained) > constants.VOOM_MOST_DEPTH_BIAS)
@@ -45,7 +46,7 @@ def biasing_factors(design: Design, library_sizes: Floats) -> tuple[str, ...]:
 @serial_blas()
 def fitted_without(design: Design, factors: Iterable[str], values: Floats) -> Floats:
     """The values' least-squares fit by the fixed terms that have none of these factors in them."""
-    basis = _basis(design, factors)
+    basis = _span(_columns(design, factors)[0])
     return np.asarray(basis @ (basis.T @ values))
 
 
@@ -62,47 +63,74 @@ def shrink_depth_effects(
 
     A sum of few cells varies more than one of many, so its mean logarithm is lower although its mean is the
     same. That matters in a gene that few cells express. The mean counts have no such bias, but a few samples
-    can sway them. So where the two differ by over a standard error, the log `values` move towards the counts,
-    along the depths that the design explains, but only towards no difference. Returns how many genes moved.
+    can sway them. So in each term whose groups differ in depth, the log `values` move towards the effects
+    that the counts show, but only as far as that makes the effects smaller. Returns how many genes moved.
     """
-    basis = _basis(design, [*factors, *donor_columns(design)])
-    depths = _explained_depths(basis, data.library_sizes)
-    if (length := np.linalg.norm(depths)) <= constants.LEAST_DEPTH_EFFECT:
-        return 0
-    axis, moves = depths / length, np.zeros(values.shape[1])
+    columns, terms = _columns(design, [*factors, *donor_columns(design)])
+    basis, has_moved = _span(columns), np.zeros(values.shape[1], dtype=bool)
+    uneven = list(_uneven_terms(basis, columns, terms, np.log(data.library_sizes)))
 
     def work(genes: slice) -> None:
         own = values[:, genes]
         fitted = basis @ (basis.T @ own)
-        expected = data.library_sizes[:, None] * np.exp2(
-            fitted + (0 if offsets is None else offsets[:, genes])
-        )
-        ratios = data.values[:, genes] / expected
+        rates = np.exp2(fitted if offsets is None else fitted + offsets[:, genes])
+        ratios = data.values[:, genes] / data.library_sizes[:, None] / rates
         with np.errstate(divide="ignore", invalid="ignore"):
             gaps = (ratios / ratios.mean(axis=0) - 1) / np.log(2) - (own - fitted)
-            excess, effect = axis @ gaps, axis @ own
-            variance = axis**2 @ np.square(gaps - np.outer(axis, excess))
-            other = effect + excess * np.fmax(1 - variance / excess**2, 0)
-        moves[genes] = np.nan_to_num(np.clip(effect, np.minimum(other, 0), np.maximum(other, 0)) - effect)
-        own += np.outer(axis, moves[genes])
+            for axes, moves in uneven:
+                shift = _supported_shift(axes, fitted, gaps)
+                own += moves @ shift
+                has_moved[genes] |= shift.any(axis=0)
 
-    for_blocks(work, values.shape[1], max(_BLOCK_NUMBERS // len(values), 16), n_threads)
-    return int(np.count_nonzero(moves))
-
-
-def _explained_depths(basis: Floats, library_sizes: Floats) -> Floats:
-    depths = np.log(library_sizes)
-    return np.asarray(basis @ (basis.T @ (depths - depths.mean())))
+    if uneven:
+        for_blocks(work, values.shape[1], max(_BLOCK_NUMBERS // len(values), 16), n_threads)
+    return int(has_moved.sum())
 
 
-def _basis(design: Design, factors: Iterable[str] = ()) -> Floats:
-    """Orthonormal columns for an intercept and the fixed terms that have none of these factors in them."""
-    left_out, terms = ([set(name.split(":")) for name in names] for names in (factors, design.term_names))
-    is_kept = ~np.isin(
-        design.column_terms, [k for k, own in enumerate(terms) if any(map(own.issuperset, left_out))]
-    )
-    columns = np.column_stack(
-        [np.ones(design.n_samples), design.matrix[:, is_kept & design.matrix.any(axis=0)]]
-    )
-    vectors, lengths, _ = np.linalg.svd(columns / np.linalg.norm(columns, axis=0), full_matrices=False)
+def _supported_shift(axes: Floats, fitted: Floats, gaps: Floats) -> Floats:
+    """(q, n_genes) the share of d that brings the effects b nearest to zero, up to 1 - variance(d) / |d|^2.
+
+    Along a term's q orthonormal `axes`, b are the effects in the logarithms, and b + d those in the counts.
+    """
+    b, d = axes.T @ fitted, axes.T @ gaps
+    variance, squares = np.square(axes).sum(axis=1) @ np.square(gaps - axes @ d), np.square(d).sum(axis=0)
+    share = np.minimum(squares - variance, -(b * d).sum(axis=0)) / squares
+    return np.where(share > 0, share * d, 0)
+
+
+def _uneven_terms(
+    basis: Floats, columns: Floats, terms: list[frozenset[str]], depths: Floats
+) -> Iterator[tuple[Floats, Floats]]:
+    """For each term whose groups differ in depth, its axes, and the move of the values for a step along each.
+
+    The axes are orthonormal, and adjusted for the terms that do not contain this one. A move leaves those
+    terms' effects as they are. Neither depends on the reference levels.
+    """
+    columns, depths = basis.T @ columns, basis.T @ (depths - depths.mean())
+
+    def without(vectors: Floats, is_taken: list[bool]) -> Floats:
+        taken = _span(columns[:, is_taken])
+        return np.asarray(vectors - taken @ (taken.T @ vectors))
+
+    for term in (
+        filter(None, dict.fromkeys(terms)) if np.linalg.norm(depths) > constants.LEAST_DEPTH_EFFECT else ()
+    ):
+        own = without(columns[:, [each == term for each in terms]], [each < term for each in terms])
+        adjusted = without(own, [not each >= term for each in terms])
+        if np.linalg.norm((axes := _span(adjusted)).T @ depths) > constants.LEAST_DEPTH_EFFECT:
+            yield basis @ axes, basis @ own @ np.linalg.pinv(axes.T @ adjusted)
+
+
+def _columns(design: Design, factors: Iterable[str] = ()) -> tuple[Floats, list[frozenset[str]]]:
+    """An intercept and the columns whose terms hold none of the factors, of length 1, and those terms."""
+    left_out = [set(name.split(":")) for name in factors]
+    terms = [frozenset(design.term_names[k].split(":") if k >= 0 else ()) for k in (-1, *design.column_terms)]
+    columns = np.column_stack([np.ones(design.n_samples), design.matrix])
+    is_kept = columns.any(axis=0) & [not any(map(term.issuperset, left_out)) for term in terms]
+    return columns[:, is_kept] / np.linalg.norm(columns[:, is_kept], axis=0), list(compress(terms, is_kept))
+
+
+def _span(columns: Floats) -> Floats:
+    """Orthonormal columns that span these, which began at length 1 and may have vanished."""
+    vectors, lengths, _ = np.linalg.svd(columns, full_matrices=False)
     return np.asarray(vectors[:, lengths > 1e-9])

@@ -1,8 +1,9 @@
 """cytepool's two corrections for groups that differ in depth, which R lacks, by plain least squares."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 
 import numpy as np
+from scipy.linalg import pinv
 
 from cytepool.arrays import Floats, Integers
 from cytepool.formula import Design
@@ -14,13 +15,21 @@ def _fitted(columns: Floats, values: Floats) -> Floats:
     return np.asarray(x @ np.linalg.lstsq(x, values, rcond=1e-9)[0])
 
 
-def fitted_without(design: Design, factors: Iterable[str], values: Floats) -> Floats:
+def _kept_terms(design: Design, factors: Collection[str]) -> dict[int, set[str]]:
+    """By its position, the variables of each fixed term that holds none of the factors."""
+    terms = {place: set(name.split(":")) for place, name in enumerate(design.term_names)}
+    return {
+        place: own for place, own in terms.items() if not any(own >= set(each.split(":")) for each in factors)
+    }
+
+
+def _columns(design: Design, terms: Collection[int]) -> Floats:
+    return design.matrix[:, np.isin(design.column_terms, list(terms))]
+
+
+def fitted_without(design: Design, factors: Collection[str], values: Floats) -> Floats:
     """The values as fitted by the fixed terms that hold none of the factors."""
-    is_kept = np.ones(design.matrix.shape[1], dtype=bool)
-    for factor in factors:
-        for term, name in enumerate(design.term_names):
-            is_kept &= (design.column_terms != term) | (not set(factor.split(":")) <= set(name.split(":")))
-    return _fitted(design.matrix[:, is_kept], values)
+    return _fitted(_columns(design, _kept_terms(design, factors)), values)
 
 
 def biasing_factors(design: Design, sizes: Floats) -> list[str]:
@@ -38,17 +47,23 @@ def biasing_factors(design: Design, sizes: Floats) -> list[str]:
 
 
 def shrunk(design: Design, sizes: Floats, counts: Floats, values: Floats) -> Floats:
-    """The log values, with each gene's slope in the groups' depths cut to what its counts support."""
-    factors = [*biasing_factors(design, sizes), *named_donors(design)]
-    x = fitted_without(design, factors, np.log(sizes)) - np.log(sizes).mean()
-    if x @ x <= 4:
-        return values
-    fitted, result = fitted_without(design, factors, values), values.copy()
-    for gene in np.flatnonzero(counts.any(axis=0)):
-        ratios = counts[:, gene] / sizes / 2 ** fitted[:, gene]
-        gaps = fitted[:, gene] + (ratios / ratios.mean() - 1) / np.log(2) - values[:, gene]
-        slope, excess = x @ values[:, gene] / (x @ x), x @ gaps / (x @ x)
-        variance = np.square(x * (gaps - excess * x)).sum() / (x @ x) ** 2
-        if excess**2 > variance:
-            result[:, gene] += x * (np.median([0, slope, slope + excess - variance / excess]) - slope)
+    """The log values, with the effects of each term that differs in depth cut to what the counts support."""
+    terms = _kept_terms(design, [*biasing_factors(design, sizes), *named_donors(design)])
+    whole, result = _fitted(_columns(design, terms), values), values.copy()
+    ratios = (counts + ~counts.any(axis=0)) / sizes[:, None] / 2**whole
+    gaps = (whole - values + (ratios / ratios.mean(axis=0) - 1) / np.log(2)) * counts.any(axis=0)
+    for term, parts in terms.items():
+        own = _columns(design, [term])
+        own = own / np.maximum(np.linalg.norm(own, axis=0), 1e-300)
+        own = own - _fitted(_columns(design, [each for each in terms if terms[each] < parts]), own)
+        adjusted = own - _fitted(_columns(design, [each for each in terms if not terms[each] >= parts]), own)
+        estimator = pinv(adjusted, atol=1e-9, rtol=0)
+        if np.square(adjusted @ estimator @ np.log(sizes)).sum() <= 4:
+            continue
+        leverages = np.einsum("nk,kn->n", adjusted, estimator)
+        for gene, (y, gap) in enumerate(zip(values.T, gaps.T, strict=True)):
+            effects, excess = adjusted @ (estimator @ y), adjusted @ (estimator @ gap)
+            if (variance := leverages @ np.square(gap - excess)) < excess @ excess:
+                share = np.clip(-effects @ excess, 0, excess @ excess - variance) / (excess @ excess)
+                result[:, gene] += share * own @ (estimator @ gap)
     return result

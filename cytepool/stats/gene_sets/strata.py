@@ -16,6 +16,7 @@ from cytepool.stats.linear_models.fits import LinearModelFit
 from cytepool.stats.mixed_models import MixedModelFit
 from cytepool.stats.moderation.moderated_tests import Tests
 from cytepool.stats.numerics.ordering import level_sums
+from cytepool.stats.numerics.small_matrices import orthonormal_span
 
 Fit = LinearModelFit | MixedModelFit
 
@@ -106,7 +107,7 @@ def error_stratum(tests: Tests) -> Stratum:
     if terms:  # The largest is taken off level by level, so that no matrix has a column for each.
         *others, largest = sorted(terms, key=lambda each: each.codes.max())
         rest = _unit_columns(np.hstack([fixed, *(each.matrix() for each in others)]))
-        within = _without(rows - largest.fitted(rows), _span(rest - largest.fitted(rest)))
+        within = _without(rows - largest.fitted(rows), orthonormal_span(rest - largest.fitted(rest)))
         if within.df > largest.rank():  # Or else the random effects, as fixed ones, would leave nothing.
             return Stratum(within.residuals, within.df - largest.rank())
     return _without(rows, fixed)
@@ -133,14 +134,8 @@ def _taken_by_design(design: Floats, levels: Grouping) -> Floats:
 
 def _basis(matrix: Floats) -> Floats:
     """Orthonormal columns that span those of `matrix`, whatever their scales."""
-    return _span(_unit_columns(matrix))
+    return orthonormal_span(_unit_columns(matrix))
 
 
 def _unit_columns(matrix: Floats) -> Floats:
     return unit_rows(matrix.T).T
-
-
-def _span(matrix: Floats) -> Floats:
-    """Orthonormal columns that span those of `matrix`, which began at length 1 and may have vanished."""
-    vectors, values, _ = np.linalg.svd(matrix, full_matrices=False)
-    return vectors[:, values > _NEGLIGIBLE]

@@ -217,3 +217,9 @@ def _qr_step(diagonal: View, beside: View, vector: View, last: int) -> None:
         here, then = vector[k], vector[k + 1]
         vector[k], vector[k + 1] = cosine * here + sine * then, cosine * then - sine * here
     diagonal[last], beside[last - 1] = shift + cosine * pivot, sine * pivot
+
+
+def orthonormal_span(columns: Floats) -> Floats:
+    """Orthonormal columns that span those of one matrix, which began at length 1 and may have vanished."""
+    vectors, lengths, _ = np.linalg.svd(columns, full_matrices=False)
+    return np.asarray(vectors[:, lengths > 1e-9])

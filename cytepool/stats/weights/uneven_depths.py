@@ -14,6 +14,7 @@ from cytepool.runtime.threads import for_blocks, serial_blas
 from cytepool.stats.counts.libraries import Counts
 from cytepool.stats.numerics import constants
 from cytepool.stats.numerics.ordering import level_sums
+from cytepool.stats.numerics.small_matrices import orthonormal_span
 from cytepool.stats.sandwich.clusters import donor_columns, fixed_factors
 
 _BLOCK_NUMBERS = 2**16
@@ -46,7 +47,7 @@ def biasing_factors(design: Design, library_sizes: Floats) -> tuple[str, ...]:
 @serial_blas()
 def fitted_without(design: Design, factors: Iterable[str], values: Floats) -> Floats:
     """The values' least-squares fit by the fixed terms that have none of these factors in them."""
-    basis = _span(_columns(design, factors)[0])
+    basis = orthonormal_span(_columns(design, factors)[0])
     return np.asarray(basis @ (basis.T @ values))
 
 
@@ -67,7 +68,7 @@ def shrink_depth_effects(
     that the counts show, but only as far as that makes the effects smaller. Returns how many genes moved.
     """
     columns, terms = _columns(design, [*factors, *donor_columns(design)])
-    basis, has_moved = _span(columns), np.zeros(values.shape[1], dtype=bool)
+    basis, has_moved = orthonormal_span(columns), np.zeros(values.shape[1], dtype=bool)
     uneven = list(_uneven_terms(basis, columns, terms, np.log(data.library_sizes)))
 
     def work(genes: slice) -> None:
@@ -109,7 +110,7 @@ def _uneven_terms(
     columns, depths = basis.T @ columns, basis.T @ (depths - depths.mean())
 
     def without(vectors: Floats, is_taken: list[bool]) -> Floats:
-        taken = _span(columns[:, is_taken])
+        taken = orthonormal_span(columns[:, is_taken])
         return np.asarray(vectors - taken @ (taken.T @ vectors))
 
     for term in (
@@ -117,7 +118,7 @@ def _uneven_terms(
     ):
         own = without(columns[:, [each == term for each in terms]], [each < term for each in terms])
         adjusted = without(own, [not each >= term for each in terms])
-        if np.linalg.norm((axes := _span(adjusted)).T @ depths) > constants.LEAST_DEPTH_EFFECT:
+        if np.linalg.norm((axes := orthonormal_span(adjusted)).T @ depths) > constants.LEAST_DEPTH_EFFECT:
             yield basis @ axes, basis @ own @ np.linalg.pinv(axes.T @ adjusted)
 
 
@@ -128,9 +129,3 @@ def _columns(design: Design, factors: Iterable[str] = ()) -> tuple[Floats, list[
     columns = np.column_stack([np.ones(design.n_samples), design.matrix])
     is_kept = columns.any(axis=0) & [not any(map(term.issuperset, left_out)) for term in terms]
     return columns[:, is_kept] / np.linalg.norm(columns[:, is_kept], axis=0), list(compress(terms, is_kept))
-
-
-def _span(columns: Floats) -> Floats:
-    """Orthonormal columns that span these, which began at length 1 and may have vanished."""
-    vectors, lengths, _ = np.linalg.svd(columns, full_matrices=False)
-    return np.asarray(vectors[:, lengths > 1e-9])

@@ -113,9 +113,9 @@ def _uneven_terms(
         taken = orthonormal_span(columns[:, is_taken])
         return np.asarray(vectors - taken @ (taken.T @ vectors))
 
-    for term in (
-        filter(None, dict.fromkeys(terms)) if np.linalg.norm(depths) > constants.LEAST_DEPTH_EFFECT else ()
-    ):
+    if np.linalg.norm(depths) <= constants.LEAST_DEPTH_EFFECT:  # No term explains more than all together.
+        return
+    for term in filter(None, dict.fromkeys(terms)):
         own = without(columns[:, [each == term for each in terms]], [each < term for each in terms])
         adjusted = without(own, [not each >= term for each in terms])
         if np.linalg.norm((axes := orthonormal_span(adjusted)).T @ depths) > constants.LEAST_DEPTH_EFFECT:
@@ -127,5 +127,5 @@ def _columns(design: Design, factors: Iterable[str] = ()) -> tuple[Floats, list[
     left_out = [set(name.split(":")) for name in factors]
     terms = [frozenset(design.term_names[k].split(":") if k >= 0 else ()) for k in (-1, *design.column_terms)]
     columns = np.column_stack([np.ones(design.n_samples), design.matrix])
-    is_kept = columns.any(axis=0) & [not any(map(term.issuperset, left_out)) for term in terms]
+    is_kept = np.array([not any(map(term.issuperset, left_out)) for term in terms]) & columns.any(axis=0)
     return columns[:, is_kept] / np.linalg.norm(columns[:, is_kept], axis=0), list(compress(terms, is_kept))

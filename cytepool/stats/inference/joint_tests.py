@@ -150,7 +150,7 @@ def _components(basis: _Basis, covariance: Floats, rank: int) -> tuple[Floats, F
 
 def mean_square(t: Floats, eigenvalues: Floats, vectors: Floats) -> Floats:
     """F: the mean square of the uncorrelated components of (g, c) t-statistics."""
-    components = t @ vectors[0] if len(vectors) == 1 else np.einsum("gc,gcr->gr", t, vectors)
+    components = t @ vectors[0] if len(vectors) < len(t) else np.einsum("gc,gcr->gr", t, vectors)
     return np.einsum("gr,gr,gr->g", components, components, 1 / eigenvalues) / eigenvalues.shape[1]
 
 

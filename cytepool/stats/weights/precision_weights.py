@@ -281,13 +281,17 @@ def weights_from_fits(
     )
     trend = MeanVarianceTrend(x, y, used, *curve)
     n_corrected = len(low_count_genes(data)) if correct_low_counts else 0
-    corrections: Any = {
-        "depth_shift": shift,
-        "n_corrected": n_corrected,
-        "left_out": left_out,
-        "n_shrunk": n_shrunk,
-    }
-    return VoomResult(values, weights, data.library_sizes, float(span), trend, **corrections)
+    return VoomResult(
+        values,
+        weights,
+        data.library_sizes,
+        float(span),
+        trend,
+        depth_shift=shift,
+        n_corrected=n_corrected,
+        left_out=left_out,
+        n_shrunk=n_shrunk,
+    )
 
 
 def _floored(curve: Curve, heights: Floats) -> Curve:

@@ -48,6 +48,8 @@ class Tolerance:
                 error = error / np.abs(reference)
             elif self.measure == "over 1 + size":
                 error = error / (1 + np.abs(reference))
+        if not np.isnan(error).any():
+            return np.asarray(error)
         same = (ours == reference) | (np.isnan(ours) & np.isnan(reference))
         return np.where(same, 0.0, np.where(np.isnan(error), np.inf, error))
 

@@ -40,7 +40,7 @@ local({
 class Stored(NamedTuple):
     """The bytes of a long vector in one of the recorder's files."""
 
-    path: Path
+    path: str
     start: int
     end: int
 
@@ -166,13 +166,17 @@ def value_reader(folder: Path = Path()) -> Callable[[dict[str, Any]], Any]:
     known: dict[Any, RValue] = {}
 
     @cache
-    def located(name: str, start: int, end: int) -> tuple[Stored, bytes]:
-        stored = Stored(folder / name, start, end)
+    def located(process: int, start: int, end: int) -> tuple[Stored, bytes]:
+        stored = Stored(f"{folder}/vectors/{process}", start, end)
         return stored, hashlib.sha256(stored.read().data).digest()
+
+    @cache
+    def parsed(process: int, start: int, end: int) -> Any:
+        return _json(Stored(f"{folder}/vectors/{process}", start, end - 1).read().tobytes(), value)
 
     def value(fields: dict[str, Any]) -> Any:
         if not isinstance(kind := fields.get("type"), str):
-            return fields
+            return parsed(*fields["json"]) if "json" in fields else fields
         values, attributes = fields.get("values"), fields.get("attributes", {})
         stored, content = located(*fields["stored"]) if values is None else (values, tuple(values))
         key = kind, content, *attributes.items()
@@ -193,7 +197,7 @@ def _follow(
             if (record := next(_records(stream, value), None)) is None:
                 # Calls are far quicker to check in a batch than each after a pause.
                 with suppress(subprocess.TimeoutExpired):
-                    process.wait(1)
+                    process.wait(0.25)
                 continue
             records.append(record)
             if not os.listdir(folder / "workers"):

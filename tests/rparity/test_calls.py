@@ -1,11 +1,13 @@
 """R's calls are recorded without a change to what they do, and each is held against Python's."""
 
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from cytepool.compat import Fields
 from rparity.analyses.calls import compare_code, recorded, replay
 from rparity.analyses.calls.tables import Comparer
 from rparity.analyses.calls.translation import compat_call
@@ -54,6 +56,31 @@ def test_a_likelihood_ratio_of_zero_may_be_off_by_rounding():
     theirs = pd.DataFrame({"Chisq": [np.nan, 2e-13], "Estimate": [1e-9, 2e-9]})
     assert failures(theirs.assign(Chisq=[np.nan, 0]), theirs) == []
     assert failures(theirs.assign(Chisq=[np.nan, 1e-3], Estimate=0.0), theirs) == ["Chisq", "Estimate"]
+
+
+FIT = Fields(t=TABLE[["t"]], p_value=TABLE["P.Value"], rank=2, qr=Fields(qraux=np.ones(2), rank=2))
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"t": FIT.t * (1 + 1e-7)},
+        {"t": FIT.t.set_axis(list("bacd"))},
+        {"t": FIT.t.set_axis(["other"], axis=1)},
+        {"t": FIT.t.to_numpy()},
+        {"p_value": FIT.p_value.replace(1e-40, 1e-50)},
+        {"p_value": FIT.p_value.replace(0.5, np.nan)},
+        {"rank": np.array([2, 2])},
+        {"rank": None},
+        {"qr": Fields(qraux=np.ones(2), rank=1)},
+        {"qr": Fields(rank=2)},
+    ],
+)
+def test_only_fields_that_agree_are_spared_the_full_comparison(changes):
+    comparer = Comparer("")
+    assert list(comparer.compare_fields(FIT.copy(**changes), FIT)[1].fields()) == list(changes)
+    assert not comparer.compare_fields(FIT.copy(t=FIT.t * (1 + 1e-10)), FIT)[1].fields()
+    assert comparer.largest_error == pytest.approx(1e-10 * 5 / 6, rel=1e-4)
 
 
 def test_a_missing_field_fails():
@@ -112,6 +139,24 @@ def test_a_long_vector_that_is_changed_in_place_is_recorded_anew():
     """
     given = [each.call.arguments[0][1][1] for each in compare_code(code)]
     assert given[1:] == [1 / 200, 2 / 200, 3 / 200]
+
+
+@pytest.mark.live
+def test_a_field_or_a_name_that_a_loop_edits_is_recorded_anew():
+    code = """
+        fit <- limma::lmFit(matrix(sqrt(1:400), 100))
+        table <- data.frame(a0 = 1:2, b = 3:4)
+        for (turn in 1:40) {
+          fit$sigma[2] <- turn
+          limma::eBayes(fit)
+          if (turn > 20 && requireNamespace("data.table")) data.table::setnames(table, 1, paste0("a", turn))
+          else names(table)[1] <- paste0("a", turn)
+          edgeR::cpm(table)
+        }
+    """
+    given = [each.call.arguments[0][1] for each in compare_code(code)[1:]]
+    assert [each.sigma[1] for each in given[::2]] == list(range(1, 41))
+    assert [each.columns[0] for each in given[1::2]] == [f"a{turn}" for turn in range(1, 41)]
 
 
 @pytest.mark.live
@@ -187,7 +232,7 @@ def test_a_large_input_is_stored_once_however_much_else_is(tmp_path):
         given = [each.record["arguments"].content[0] for each in run.calls if each.name == "aveLogCPM"]
         assert len({*given}) == 1
         others = 4 * (1 + 3 * 2) * 1e5
-        assert given[0].stored.path.stat().st_size < 8 * (others + 1.5 * 4e5)
+        assert Path(given[0].stored.path).stat().st_size < 8 * (others + 1.5 * 4e5)
 
 
 @pytest.mark.live

@@ -98,15 +98,29 @@ class Comparer:
         return self
 
     def compare_fields(self, ours: Fields, theirs: Fields) -> tuple[Fields, Fields]:
-        """Count the fields that are the same to the last digit, and give the objects without them.
+        """Count the fields of numbers that agree, and give the objects without them.
 
-        Most fields of a fit are handed on unchanged, and to make tables of them would take most of the time.
+        To make a table of each of a fit's many fields would take most of the time.
         """
         own, others = ours.fields(), theirs.fields()
-        for name in [name for name in others if _is_identical(own.get(name), others[name])]:
-            self.n_values += np.size(others.pop(name))
-            del own[name]
+        for name in list(others):
+            if self._all_agree(
+                *(fields_of(each.get(name)) or {name: each.get(name)} for each in (own, others))
+            ):
+                del own[name], others[name]
         return ours.from_fields(**own), theirs.from_fields(**others)
+
+    def _all_agree(self, ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> bool:
+        limit, largest, n_values = TOLERANCES[self.tolerance], 0.0, 0
+        for name, value in theirs.items():
+            if (pair := _numbers_alike(ours.get(name), value)) is None:
+                return False
+            columns = value.columns.tolist() if isinstance(value, pd.DataFrame) else range(pair[0].shape[1])
+            largest = max(largest, _largest_error(name, columns, pair, limit))
+            n_values += pair[0].size
+        if largest <= limit.limit:
+            self.largest_error, self.n_values = max(self.largest_error, largest), self.n_values + n_values
+        return largest <= limit.limit
 
     def differ(self, quantity: str, ours: str, reference: str, findings: Sequence[Finding] = ()) -> None:
         """Enter something that is not as in R."""
@@ -137,7 +151,7 @@ class Comparer:
                 return
             ours, theirs = aligned
         rows = theirs.index if is_labelled(theirs.index) else ours.index
-        self.n_values += theirs.size
+        self.n_values += len(rows) * len(theirs.columns)
         is_number = are_numbers(ours) & are_numbers(theirs)
         for place in np.flatnonzero(~is_number):
             pair = [texts(each.iloc[:, place]) for each in (ours, theirs)]
@@ -152,20 +166,11 @@ class Comparer:
     def _compare_numbers(
         self, name: str, rows: pd.Index, columns: pd.Index, numbers: tuple[Floats, Floats], limit: Tolerance
     ) -> None:
-        if np.array_equal(*numbers):
-            return
-        step = _VALUES_AT_ONCE // len(rows) + 1
-        blocks = (slice(start, start + step) for start in range(0, len(columns), step))
-        parts = (
-            ((columns[block], numbers[0][:, block], numbers[1][:, block]) for block in blocks)
-            if step < len(columns)
-            else [(columns, *numbers)]
-        )
-        largest = max(limit.errors(*_as_compared(name, *part, limit)).max() for part in parts)
+        largest = _largest_error(name, columns.tolist(), numbers, limit)
         if largest <= limit.limit:
             self.largest_error = max(self.largest_error, largest)
             return
-        found, reference, scale = _as_compared(name, columns, *numbers, limit)
+        found, reference, scale = _as_compared(name, columns.tolist(), *numbers, limit)
         errors = limit.errors(found, reference, scale)
         self.largest_error = max(self.largest_error, errors.max(where=errors <= limit.limit, initial=0))
         rows = r_labels(rows)
@@ -213,16 +218,32 @@ class Comparer:
         return ours.iloc[own.get_indexer(others[has])], theirs[has]
 
 
-def _is_identical(ours: Any, theirs: Any) -> bool:
-    if isinstance(theirs, Fields):
-        own = fields_of(ours) or {}
-        return all(_is_identical(own.get(name), each) for name, each in theirs.fields().items())
-    if isinstance(theirs, pd.DataFrame | pd.Series):
-        if type(ours) is not type(theirs) or not all(map(_same_labels, ours.axes, theirs.axes)):
-            return False
-        ours, theirs = ours.values, theirs.values
-    is_plain = all(isinstance(each, np.ndarray | np.generic | int | float | str) for each in (ours, theirs))
-    return is_plain and np.asarray(theirs).dtype != object and np.array_equal(ours, theirs)
+def _numbers_alike(ours: Any, theirs: Any) -> tuple[Floats, Floats] | None:
+    """The values of two fields in columns, if they are numbers of one shape under the same labels."""
+    labelled = pd.DataFrame, pd.Series
+    if isinstance(theirs, labelled) and not (
+        type(ours) is type(theirs) and all(map(_same_labels, ours.axes, theirs.axes))
+    ):
+        return None
+    ours, theirs = (each.values if isinstance(each, labelled) else each for each in (ours, theirs))
+    if not all(isinstance(each, np.ndarray | np.generic | int | float) for each in (ours, theirs)):
+        return None
+    ours, theirs = np.atleast_1d(ours, theirs)
+    if ours.shape != theirs.shape or not ours.size or {ours.dtype.kind, theirs.dtype.kind} - {*"biuf"}:
+        return None
+    return np.asarray(ours, float).reshape(len(ours), -1), np.asarray(theirs, float).reshape(len(ours), -1)
+
+
+def _largest_error(
+    name: str, columns: Sequence[Any], numbers: tuple[Floats, Floats], limit: Tolerance
+) -> float:
+    found, reference = numbers
+    if (found == reference).all():
+        return 0.0
+    step = _VALUES_AT_ONCE // len(found) + 1
+    blocks = (slice(start, start + step) for start in range(0, len(columns), step))
+    parts = (_as_compared(name, columns[each], found[:, each], reference[:, each], limit) for each in blocks)
+    return max(limit.errors(*part).max() for part in parts)
 
 
 def title(table: str, column: str) -> str:
@@ -239,8 +260,9 @@ def _same_labels(ours: pd.Index, theirs: pd.Index) -> bool:
 
 def are_numbers(table: pd.DataFrame) -> Flags:
     """Which columns hold numbers or logicals."""
-    if table.size < 100_000 and table.values.dtype.kind == "f":  # Far quicker than `dtypes`, for a loop.
-        return np.ones(table.shape[1], dtype=bool)
+    n_rows, n_columns = table.shape
+    if n_rows * n_columns < 100_000 and table.values.dtype.kind in "if":  # Far quicker than `dtypes`.
+        return np.ones(n_columns, dtype=bool)
     return np.array([dtype.kind in "biuf" for dtype in table.dtypes.tolist()], dtype=bool)
 
 
@@ -262,14 +284,14 @@ def texts(vector: Any) -> np.ndarray:
 
 
 def _as_compared(
-    name: str, columns: pd.Index, found: Floats, reference: Floats, limit: Tolerance
+    name: str, columns: Sequence[Any], found: Floats, reference: Floats, limit: Tolerance
 ) -> tuple[Floats, Floats, Floats | None]:
     """Both sides' numbers, and the unit of their errors: a value's size plus its column's, up to 1.
 
     P-values are compared by their logarithms, and degrees of freedom by a share that stays finite.
     """
     of_table = _kind(name.rpartition(".")[2])
-    kinds = [of_table or _kind(str(column)) for column in columns.tolist()]
+    kinds = [of_table or _kind(str(column)) for column in columns]
     if any(kinds):
         found, reference = found.copy(), reference.copy()
     for place in (place for place, kind in enumerate(kinds) if kind):
@@ -279,9 +301,8 @@ def _as_compared(
         return found, reference, None
     sample = np.abs(reference[:: len(reference) // 100 + 1])
     sample = np.where(np.isfinite(sample), sample, 0)
-    typical = np.where(sample.max(axis=0) > _ROUNDING, sample.mean(axis=0), 1)
-    has_unit = [kind in ("P.Value", "ratio") for kind in kinds]
-    typical = np.where(has_unit, 1, np.minimum(typical, 1))
+    has_unit = (sample.max(axis=0) <= _ROUNDING) | [kind in ("P.Value", "ratio") for kind in kinds]
+    typical = np.where(has_unit, 1, np.minimum(sample.sum(axis=0) / len(sample), 1))
     return found, reference, np.abs(reference) + typical
 
 
@@ -301,7 +322,7 @@ def _only_ties_differ(
         return True
     is_number = are_numbers(ours) & are_numbers(theirs)
     numbers = numbers_of(ours, is_number), numbers_of(theirs, is_number)
-    found, reference, scale = _as_compared(name, theirs.columns[is_number], *numbers, limit)
+    found, reference, scale = _as_compared(name, theirs.columns[is_number].tolist(), *numbers, limit)
     found, reference = np.hstack([found, np.abs(found)]), np.hstack([reference, np.abs(reference)])
     steps = np.nan_to_num(np.diff(reference, axis=0))
     is_key = ((steps >= 0).all(axis=0) | (steps <= 0).all(axis=0)) & (steps.any(axis=0) | (not steps.any()))

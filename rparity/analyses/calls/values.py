@@ -88,7 +88,9 @@ def _vector(value: RValue) -> Any:
 
 def _index(labels: RValue | None) -> pd.Index | None:
     if labels is not None and labels not in _indexes:
-        texts = ["NA" if label is None else str(label) for label in labels.content.tolist()]
+        texts = labels.content
+        if isinstance(labels.stored, list) or labels.type != "character":  # Stored text has no NA.
+            texts = ["NA" if label is None else str(label) for label in texts.tolist()]
         _indexes[labels] = pd.Index(texts, dtype=object)
     return None if labels is None else _indexes[labels]
 

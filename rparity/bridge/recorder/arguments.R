@@ -24,7 +24,7 @@ given_arguments <- function(about, definition, frame) {
   arguments
 }
 
-# The `values` as they are recorded, the `call` with their code, and the constant `defaults` of the others.
+# The `values` as they are recorded, the `call` with their code, and the `parameters` of the function.
 matched_arguments <- function(step, result, frame) {
   about <- step$about
   values <- step$arguments
@@ -46,9 +46,15 @@ matched_arguments <- function(step, result, frame) {
     values[c("formula", "data", "renamed")] <- model_variables(stats::as.formula(values$formula), as.data.frame(values$data))
   }
   if (about$name == "fitVarPartModel" && is.function(values$fxn)) values$fxn <- named_function(values$fxn)
-  unset <- as.list(formals(definition))
-  unset <- unset[!names(unset) %in% c("...", names(values))]
-  list(values = values, call = call, defaults = lapply(unset, function(code) if (is.atomic(code)) code))
+  list(values = values, call = call, parameters = formals(definition))
+}
+
+# The code of a call's arguments, and the constant defaults of those that it does not give.
+json_signature <- function(signature) {
+  unset <- as.list(signature$parameters)
+  unset <- unset[!names(unset) %in% c("...", signature$given)]
+  defaults <- lapply(unset, function(code) if (is.atomic(code)) code)
+  c(expressions = stored_code(signature$call), defaults = stored_json(json_value(defaults)))
 }
 
 # The S3 method that a generic chose, whose arguments are the ones that count.

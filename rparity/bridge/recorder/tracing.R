@@ -162,7 +162,7 @@ leave_call <- function(step, result, frame) {
   about <- step$about
   record <- function(...) {
     write_record("call",
-      about$json, code = remembered(json_code, step$written, "code"),
+      about$json, code = remembered(stored_code, step$written, "code"),
       statement = json_numbers(running_statement()), within = if (!is.null(step$within)) json_code(step$within$call), ...
     )
   }
@@ -173,9 +173,10 @@ leave_call <- function(step, result, frame) {
     } else {
       if (about$name == "ranef.merMod") result <- lme4::ranef(step$arguments$object) # In its usual shape.
       matched <- matched_arguments(step, result, frame)
+      signature <- list(call = matched$call, parameters = matched$parameters, given = names(matched$values))
       record(
         arguments = json_value(matched$values), result = json_value(result),
-        expressions = remembered(json_code, matched$call, "code"), defaults = remembered(json_value, matched$defaults, "defaults")
+        remembered(json_signature, signature, "signature", matched$call)
       )
     }
   })

@@ -12,33 +12,7 @@ json_texts <- function(x) {
 json_array <- function(items) paste0("[", paste(items, collapse = ","), "]")
 
 # The names are the recorder's own, and need no escapes.
-json_object <- function(fields) sprintf("{%s}", paste(sprintf('"%s":%s', names(fields), fields), collapse = ","))
-
-# What `work` gives for `x`, which a loop may ask for at each turn. `key` is quick to hash, and may be that of other
-# values too. `x` itself tells them apart: a copy, if it could be a column, which data.table changes in place.
-remembered <- function(work, x, kind, key = x) {
-  key <- list(kind, key)
-  if (is.null(session$recent)) forget_older()
-  alike <- utils::gethash(session$recent, key)
-  for (each in alike) if (identical(each$x, x)) return(each$found)
-  kept <- NULL
-  for (each in utils::gethash(session$older, key)) if (identical(each$x, x)) kept <- each
-  if (is.null(kept)) {
-    may_be_column <- is.atomic(x) && length(x) > 0 && !is.matrix(x)
-    kept <- list(x = if (may_be_column) `oldClass<-`(unclass(x)[], oldClass(x)) else x, found = work(x))
-    session$recent_size <- session$recent_size + length(x) + SIZE_OF_AN_ENTRY
-  }
-  utils::sethash(session$recent, key, c(list(kept), alike[seq_len(min(length(alike), MOST_ALIKE))]))
-  kept$found
-}
-
-# Lets go of the values that no call has used since the last time.
-forget_older <- function() {
-  session$older <- if (is.null(session$recent)) utils::hashtab() else session$recent
-  session$recent <- utils::hashtab()
-  session$recent_size <- 0
-  session$objects <- NULL
-}
+json_object <- function(fields) paste0("{", paste0('"', names(fields), '":', fields, collapse = ",", recycle0 = TRUE), "}")
 
 json_numbers <- function(x) {
   texts <- sprintf("%.17g", as.double(x))
@@ -46,20 +20,27 @@ json_numbers <- function(x) {
   replace(sub("Inf", "Infinity", texts, fixed = TRUE), is.na(x), "NaN")
 }
 
-# Adds a vector to this process's file, and gives the file's name, the first byte and the end.
+# Adds a vector to this process's file, which write_record() closes. Gives the process, the first byte and the end.
 stored_vector <- function(x) {
-  path <- sprintf("%s/vectors/%d", session$folder, Sys.getpid())
-  stream <- file(path, "ab")
-  start <- file.size(path)
-  tryCatch(writeBin(if (is.character(x)) enc2utf8(x) else x, stream, useBytes = TRUE), finally = close(stream))
-  sprintf('["vectors/%d",%.0f,%.0f]', Sys.getpid(), start, file.size(path))
+  if (is.null(session$stream)) {
+    path <- sprintf("%s/vectors/%d", session$folder, Sys.getpid())
+    session$stream <- file(path, "ab")
+    if (!identical(session$path, path)) list2env(list(path = path, size = file.size(path)), session)
+  }
+  start <- session$size
+  attributes(x) <- NULL
+  if (isS4(x)) x <- asS4(x, FALSE, FALSE)
+  writeBin(x, session$stream, useBytes = TRUE)
+  session$size <- start + if (is.character(x)) sum(nchar(x, "bytes") + 1) else length(x) * if (is.double(x)) 8 else 4
+  sprintf("[%d,%.0f,%.0f]", Sys.getpid(), start, session$size)
+}
+
+# What many records will repeat is stored as a text, which is then also read only once.
+stored_json <- function(json) {
+  if (nchar(json, "bytes") > 2 * MOST_IN_LINE) paste0('{"json":', stored_vector(json), "}") else json
 }
 
 MOST_IN_LINE <- 32
-MOST_RECENT_VALUES <- 2^20
-SIZE_OF_AN_ENTRY <- 100
-MOST_ALIKE <- 3
-MOST_REMEMBERED_OBJECTS <- 8
 SAMPLED <- seq(0, 1, length.out = 16)
 DATA_TYPES <- c("logical", "integer", "double", "character")
 KEPT_ATTRIBUTES <- c("names", "dim", "dimnames", "levels", "class", "errors")
@@ -69,46 +50,45 @@ json_value <- function(x, depth = 0) {
   if (is.null(x)) return("null")
   if (!isS4(x)) return(json_of_data(if (is.object(x)) described(x) else x, depth))
   is_constant <- if (is.list(x)) !isNamespaceLoaded("data.table") else has_class(x, c("lmerMod", "emmGrid"))
-  if (!is_constant) return(json_of_data(described(x), depth))
-  # Fits and models are slow to describe, and the next few calls will be given them.
-  if (is.null(session$objects) || utils::numhash(session$objects) > MOST_REMEMBERED_OBJECTS) {
-    session$objects <- utils::hashtab("address")
-  }
-  objects <- session$objects
-  found <- utils::gethash(objects, x)
-  if (is.null(found)) utils::sethash(objects, x, found <- json_of_data(described(x), 0))
-  found
+  if (is_constant) by_address(x, stored_json(json_of_object(x, 0))) else json_of_object(x, depth)
 }
 
-json_of_data <- function(x, depth) {
+# Fits and models are slow to describe. The next few calls will be given them, and hand most of their fields on.
+json_of_object <- function(x, depth) json_of_data(described(x), depth, if (is.list(x)) json_field else json_value)
+
+json_field <- function(x, depth) if (is.atomic(x)) by_address(x, json_value(x, depth)) else json_value(x, depth)
+
+json_of_data <- function(x, depth, json_item = json_value) {
   type <- typeof(x)
-  if (any(type == DATA_TYPES)) {
-    size <- length(x)
-    places <- if (size > MOST_IN_LINE) SAMPLED * (size - 1) + 1 else seq_len(size)
-    return(remembered(json_vector, x, size, .subset(x, places)))
+  if (type == "list" && depth < 6) {
+    items <- vapply(unclass(x), json_item, "", depth + 1, USE.NAMES = FALSE)
+  } else if (!any(type == DATA_TYPES)) {
+    return(json_object(c(type = '"other"', values = json_array(json_texts(class(x))))))
+  } else if (length(x) > MOST_IN_LINE && !(type == "character" && anyNA(x))) {
+    return(paste0('{"type":"', type, '","stored":', stored_once(x), json_attributes(x), "}"))
+  } else {
+    items <- if (type == "character") json_texts(unclass(x)) else json_numbers(unclass(x))
   }
-  if (type != "list" || depth >= 6) return(json_object(c(type = '"other"', values = json_array(json_texts(class(x))))))
-  items <- paste(vapply(unclass(x), json_value, "", depth + 1, USE.NAMES = FALSE), collapse = ",")
-  sprintf('{"type":"list","values":[%s]%s}', items, json_attributes(x))
+  paste0('{"type":"', type, '","values":[', paste(items, collapse = ","), "]", json_attributes(x), "}")
 }
 
-json_vector <- function(x) {
-  attributes <- json_attributes(x)
-  attributes(x) <- NULL
-  if (isS4(x)) x <- asS4(x, FALSE, FALSE)
-  if (length(x) > MOST_IN_LINE && !(is.character(x) && anyNA(x))) {
-    return(sprintf('{"type":"%s","stored":%s%s}', typeof(x), stored_vector(x), attributes))
-  }
-  items <- paste(if (is.character(x)) json_texts(x) else json_numbers(x), collapse = ",")
-  sprintf('{"type":"%s","values":[%s]%s}', typeof(x), items, attributes)
-}
+stored_once <- function(x) remembered(stored_data, x, length(x), .subset(x, SAMPLED * (length(x) - 1) + 1))
+
+stored_data <- function(x) stored_vector(if (is.character(x)) enc2utf8(x) else x)
 
 json_attributes <- function(x) {
   kept <- attributes(x)
   if (is.null(kept)) return("")
-  kept <- kept[KEPT_ATTRIBUTES[match(KEPT_ATTRIBUTES, names(kept), 0L) > 0L]]
-  if (is.data.frame(x) && (.row_names_info(x) > 0 || length(x) == 0)) kept$row.names <- attr(x, "row.names")
-  paste0(',"attributes":', json_object(vapply(lapply(kept, as.vector), json_value, "")))
+  kept <- kept[match(KEPT_ATTRIBUTES, names(kept), 0L)]
+  if (is.data.frame(x)) {
+    kept$names <- copy_of(kept$names)
+    if (.row_names_info(x) > 0 || length(x) == 0) kept$row.names <- attr(x, "row.names")
+  }
+  remembered(json_of_attributes, kept, "attributes")
+}
+
+json_of_attributes <- function(kept) {
+  paste0(',"attributes":', stored_json(json_object(vapply(lapply(kept, as.vector), json_value, ""))))
 }
 
 one_line <- function(code) {
@@ -132,14 +112,18 @@ json_code <- function(code) {
   json_object(c(fields, lines = if (is.list(places)) json_array(vapply(places, json_lines, ""))))
 }
 
+stored_code <- function(code) stored_json(json_code(code))
+
 json_lines <- function(place) json_array(as.integer(place)[c(1, 3)])
 
 # A record is one line. Each parallel worker has a file of its own, so that they do not overwrite each other.
 write_record <- function(kind, ...) {
+  record <- json_object(c(kind = sprintf('"%s"', kind), time = sprintf("%.6f", Sys.time()), ...))
+  if (!is.null(session$stream)) close(session$stream)
+  session$stream <- NULL
   name <- if (session$is_first && Sys.getpid() == session$pid) "records" else file.path("workers", Sys.getpid())
   log <- file(file.path(session$folder, name), "ab")
   on.exit(close(log))
-  record <- json_object(c(kind = sprintf('"%s"', kind), time = json_numbers(Sys.time()), ...))
   writeLines(record, log, useBytes = TRUE)
-  if (isTRUE(session$recent_size > MOST_RECENT_VALUES)) forget_older()
+  forget_older()
 }

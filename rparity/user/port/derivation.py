@@ -295,7 +295,7 @@ def _parts(known: Known) -> Iterator[Known]:
     if isinstance(known.value, compat.Fields):
         for name, value in known.value.fields().items():
             if name.isidentifier():
-                yield from _parts(known._replace(code=f"{known.code}.{name}", value=value))
+                yield from _parts(Known(f"{known.code}.{name}", value, known.variable))
     elif type(known.value) is dict and len(known.value) <= _RECENT:
         for name, value in known.value.items():
             yield known._replace(code=f"{known.code}[{literal(name)}]", value=value)

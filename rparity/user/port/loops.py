@@ -2,16 +2,17 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from rparity.analyses.calls.translation import PythonCall
 from rparity.user.port.edits import serves_as_data
 from rparity.user.port.layout import literal
 from rparity.user.port.matching import levels_of, same
-from rparity.user.port.program import Program, Step, names_in, parsed
+from rparity.user.port.program import Program, Step, parsed
 
 FEWEST = 4
 """Fewer turns of a loop are written out."""
@@ -39,7 +40,7 @@ def shared_data(uses: Sequence[Use]) -> dict[Hashable, PythonCall]:
     found: dict[int, PythonCall] = {}
     of_turns: dict[Hashable, PythonCall] = {}
     for (_, function), turns in by_site.items():
-        tables = _distinct(turns)
+        tables = _distinct(use.table for use in turns)
         if len(tables) >= FEWEST and (len(_merged(tables[:FEWEST])) > 1 or len(_merged(tables)) > 1):
             if 2 * len(tables) > len(turns):  # A few repeats, as among permutations, keep their own numbers.
                 tables = [use.table for use in turns]
@@ -49,7 +50,7 @@ def shared_data(uses: Sequence[Use]) -> dict[Hashable, PythonCall]:
                 of_turns |= dict(zip((use.call for use in turns), expressions, strict=True))
     for use in uses:
         if id(use.table) not in found:
-            by_name[use.name].append(use)
+            by_name[use.name].append(use.table)
     for named in by_name.values():
         for whole, members in _merged(_distinct(named)):
             python = PythonCall()
@@ -58,8 +59,8 @@ def shared_data(uses: Sequence[Use]) -> dict[Hashable, PythonCall]:
     return {use.call: found[id(use.table)] for use in uses} | of_turns
 
 
-def _distinct(uses: Sequence[Use]) -> list[pd.DataFrame]:
-    return list({id(use.table): use.table for use in uses}.values())
+def _distinct(tables: Iterable[pd.DataFrame]) -> list[pd.DataFrame]:
+    return list({id(table): table for table in tables}.values())
 
 
 def _merged(tables: Sequence[pd.DataFrame]) -> list[tuple[pd.DataFrame, list[pd.DataFrame]]]:
@@ -107,14 +108,16 @@ def _from_one_table(tables: Sequence[pd.DataFrame], drops_levels: bool) -> Itera
                 yield python
             return
     label = "turn" + "_" * ("turn" in first)
-    stacked = pd.concat(
-        [each.assign(**{label: turn}) for turn, each in enumerate(tables, 1)], ignore_index=True
-    )
+    stacked = pd.concat(tables, ignore_index=True)
+    stacked[label] = np.repeat(np.arange(1, len(tables) + 1), [len(each) for each in tables])
     for name in (name for name in first if levels_of(first[name])):
         stacked[name] = pd.api.types.union_categoricals(
             [each[name].astype("category") for each in tables], ignore_order=not first[name].cat.ordered
         )
-    is_coded_alike = all(levels_of(each[name]) == levels_of(first[name]) for each in tables for name in first)
+    levels = {name: levels_of(first[name]) for name in first}
+    is_coded_alike = all(
+        levels_of(each[name]) == levels[name] for each in _distinct(tables) for name in first
+    )
     turns = zip(stacked.groupby(label), tables, strict=True)
     if not (
         is_coded_alike or (drops_levels and all(serves_as_data(rows, each) for (_, rows), each in turns))
@@ -132,7 +135,7 @@ class _Turn:
 
     def __init__(self, steps: Sequence[Step], program: Program) -> None:
         self.steps, statements = steps, [each for step in steps for each in step.statements]
-        names = [name for each in statements for name in names_in(each)]
+        names = [name for step in steps for name in step.names]
         self.own = list(dict.fromkeys(name.id for name in names if isinstance(name.ctx, ast.Store)))
         self.holes: list[tuple[ast.AST, str]] = []
         self._program = program
@@ -157,12 +160,7 @@ class _Turn:
 def gather_loops(program: Program) -> None:
     """Replace turns that are alike, and whose variables nothing else uses, by calls of one function."""
     steps, gathered, start = program.steps, [], 0
-    last_use = {
-        name.id: place
-        for place, step in enumerate(steps)
-        for each in step.statements
-        for name in names_in(each)
-    }
+    last_use = {name.id: place for place, step in enumerate(steps) for name in step.names}
     while start < len(steps):
         sites = [step.site for step in steps[start + 1 : start + 40]]
         period = sites.index(steps[start].site) + 1 if steps[start].site in sites else 0

@@ -4,6 +4,7 @@ import ast
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -61,6 +62,11 @@ class Step:
     body: list["Step"] = field(default_factory=list)
     function: tuple[Variable, list[Variable]] | None = None
 
+    @cached_property
+    def names(self) -> list[ast.Name]:
+        """Those that its statements had at first. The first is the variable that it makes."""
+        return [name for each in self.statements for name in names_in(each)]
+
 
 @dataclass(eq=False)
 class Program:
@@ -98,16 +104,16 @@ class Program:
         is_input: bool = False,
     ) -> Variable:
         """A new variable, and the step that makes it, in whose statements it is called `_self`."""
-        variable, trees = self.variable(wanted, value), parsed(*statements)
-        for name in (name for tree in trees for name in names_in(tree)):
+        variable = self.variable(wanted, value)
+        last = max(
+            (each for each in about if isinstance(each, Line)), key=lambda each: each.order, default=None
+        )
+        step = Step(self.comments(about), parsed(*statements), (self.site, wanted), last)
+        for name in step.names:
             name.id = variable.key if name.id == "_self" else name.id
             if source := self.variables.get(name.id):
                 variable.differences |= source.differences
                 variable.is_iterated |= source.is_iterated
-        last = max(
-            (each for each in about if isinstance(each, Line)), key=lambda each: each.order, default=None
-        )
-        step = Step(self.comments(about), trees, (self.site, wanted), last)
         if is_input:
             self.inputs.append(step)
         else:
@@ -116,10 +122,10 @@ class Program:
 
     def _place_of(self, step: Step) -> int:
         """An edit is found when a call needs it. It moves up to where R made it, unless that is in a loop."""
-        place, uses = len(self.steps), {name.id for each in step.statements for name in names_in(each)}
+        place, uses = len(self.steps), {name.id for name in step.names}
         while step.line and step.line is not self.site[0] and place:
             before = self.steps[place - 1]
-            makes = {next(names_in(each)).id for each in before.statements[:1]}
+            makes = {name.id for name in before.names[:1]}
             if (
                 before.line is None
                 or before.line.top <= step.line.top
@@ -152,7 +158,7 @@ class Program:
         """Leave out the inputs that nothing uses. Returns the keys of the variables that are used."""
         used: set[str] = set()
         for step in reversed([*self.inputs, *self.steps]):
-            names = [name.id for each in step.statements for name in names_in(each)]
+            names = [name.id for name in step.names]
             if (
                 names
                 and step in self.inputs

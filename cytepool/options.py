@@ -508,6 +508,25 @@ class LmerOptions(LikeROptions, ThreadOptions, total=False):
         ),
     ]
     reference: Annotated[Mapping[str, Any] | None, declared(StudyOptions)["reference"]]
+    contrasts: Annotated[
+        Mapping[str, Any] | None,
+        Option(
+            None,
+            "For each factor that you name, another coding than R's default: contr.sum, contr.helmert, "
+            "contr.SAS, contr.treatment or contr.poly. In Python it may also be a vector or a matrix with a "
+            "row for each level, or a dict of named columns.",
+            metavar="FACTOR=CODING",
+        ),
+    ]
+    random_contrasts: Annotated[
+        Mapping[str, Any] | None,
+        Option(
+            None,
+            "The codings of the factors left of a bar, if they are not those of contrasts. With {} they have "
+            "R's default, as they do under the contrasts argument of lme4's lmer.",
+            flags=None,
+        ),
+    ]
     ddf: Annotated[
         Literal["kenward-roger-weighted", "kenward-roger", "satterthwaite", "asymptotic"] | None,
         Option(

@@ -1,7 +1,6 @@
 """The two functions of R's own stats package that every limma script needs."""
 
 import zlib
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from cytepool import stats
-from cytepool.arrays import Floats, Integers
-from cytepool.compat.arguments import as_design, option
-from cytepool.compat.labels import is_labelled
-from cytepool.errors import FormulaError, InputError, listing
-from cytepool.formula import Formula, level_label, parse_formula, require_columns
+from cytepool.arrays import Integers
+from cytepool.compat.arguments import option
+from cytepool.errors import FormulaError, InputError
+from cytepool.formula import Formula, parse_formula, require_columns
 from cytepool.formula.coding import model_matrix as coded_columns
 from cytepool.formula.evaluation import Evaluator, complete_rows, with_text_names
+from cytepool.formula.factor_codings import codings_of, with_coding
+from cytepool.formula.factor_codings import sum_coding as sum_coding
 from cytepool.formula.syntax import Node, names_in
 from cytepool.formula.values import Factor, Value, as_factor
 
@@ -61,15 +61,8 @@ def model_matrix(
             raise InputError(f"xlev must list every level that the column {name!r} has")
         data = data.assign(**{name: pd.Categorical(data[name], levels)})
     rows, values = _variables(formula, data)
-    factors = {str(node): node for node, value in values.items() if isinstance(value, Factor)}
-    if not isinstance(contrasts_arg or {}, Mapping):
-        raise TypeError("contrasts_arg must be a dict, such as {'time': 'contr.sum'}")
-    for name, coding in (contrasts_arg or {}).items():
-        if name not in factors:
-            raise InputError(
-                f"contrasts_arg names {name!r}, but the formula's factors are {listing(factors) or 'none'}"
-            )
-        values[factors[name]] = _coded(as_factor(values[factors[name]]), coding, f"contrasts_arg[{name!r}]")
+    for node, coding in codings_of(contrasts_arg or {}, values, "contrasts_arg").items():
+        values[node] = with_coding(values[node], coding)
     matrix, names, terms = coded_columns(formula.fixed, values, len(rows))
     table = pd.DataFrame(matrix, rows, names, copy=False)
     table.attrs.update(assign=tuple((terms + 1).tolist()), checksum=_checksum(table))
@@ -103,29 +96,6 @@ def _variables(formula: Formula, data: pd.DataFrame) -> tuple[pd.Index, dict[Nod
             whole = as_factor(Evaluator(data[rows]).covariate(node, True))
             values[node] = replace(whole, codes=whole.codes[is_kept[rows]])
     return evaluator.samples.index, values
-
-
-def sum_coding(n_levels: int) -> Floats:
-    """R's `contr.sum`: each coefficient compares a level with the mean of all levels."""
-    return np.vstack([np.eye(n_levels - 1), -np.ones(n_levels - 1)])
-
-
-def _coded(factor: Factor, coding: Any, name: str) -> Factor:
-    """The factor with the contrasts of one of R's functions, or of a matrix with a row for each level."""
-    count = len(factor.levels)
-    if isinstance(coding, str):
-        known = ("contr.treatment", "contr.poly", "contr.sum", "contr.helmert", "contr.SAS")
-        coding = option(coding, name, known)
-        if coding in known[:2]:
-            return replace(factor, kind="ordered" if coding == "contr.poly" else "factor")
-        coding = {
-            "contr.sum": sum_coding(count),
-            "contr.helmert": (np.diag(np.arange(count)) - np.triu(np.ones((count, count)), 1))[:, 1:],
-            "contr.SAS": pd.DataFrame(np.eye(count)[:, :-1], columns=factor.levels[:-1]),
-        }[coding]
-    table = as_design(coding, pd.Index(factor.levels), name, "levels")
-    suffixes = table.columns if is_labelled(table.columns) else range(1, table.shape[1] + 1)
-    return replace(factor, coding=(table.to_numpy(), [level_label(each) for each in suffixes]))
 
 
 def p_adjust(p: Any, method: str = "holm", n: int | None = None) -> Any:

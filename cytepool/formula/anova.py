@@ -8,8 +8,11 @@ import numpy as np
 
 from cytepool.arrays import Flags, Floats, Integers
 from cytepool.formula.coding import all_products, products, variable_columns
+from cytepool.formula.designs import Design, evaluated_design
 from cytepool.formula.effects import effects, level_columns
-from cytepool.formula.estimability import independent_columns
+from cytepool.formula.estimability import independent_columns, spans
+from cytepool.formula.evaluation import Evaluator
+from cytepool.formula.factor_codings import codings_of
 from cytepool.formula.hypotheses import echelon_form, without_level
 from cytepool.formula.reference_grid import ReferenceGrid
 
@@ -33,13 +36,31 @@ def anova_hypotheses(
         For each term, weights on the columns `kept`. A term that has none of them has no rows.
 
     >>> import pandas as pd
-    >>> from cytepool.formula import Design
     >>> design = Design.from_formula("~ a * b", pd.DataFrame({"a": list("xyxy"), "b": list("ppqq")}))
     >>> anova_hypotheses(ReferenceGrid(design), np.arange(4), 3, test_level=False)["a"].tolist()
     [[0.0, 1.0, 0.0, 0.5]]
     """
-    design, found = grid.design, {}
+    design = grid.design
     kind = kind if len(design.term_names) > 1 else 1  # All types then agree, and lmerTest spells the first.
+    if kind == 3 and design.codings:  # This type does not depend on the coding, even in its spelling.
+        plain, matrix = _with_treatment_coding(grid), design.matrix[:, kept]
+        columns = independent_columns(plain.matrix)
+        if len(columns) == len(kept) and spans(plain.matrix, matrix):
+            basis, triangle = np.linalg.qr(plain.matrix[:, columns])
+            to_plain = np.linalg.solve(triangle, basis.T @ matrix)
+            found = _hypotheses(ReferenceGrid(plain), columns, kind, test_level)
+            return {name: rows @ to_plain for name, rows in found.items()}
+    return _hypotheses(grid, kept, kind, test_level)
+
+
+def _with_treatment_coding(grid: ReferenceGrid) -> Design:
+    codings = codings_of(dict.fromkeys(map(str, grid.factors), "contr.treatment"), grid.factors, "")
+    evaluator = Evaluator(grid.samples, before_dropping=grid.design.before_dropping)
+    return evaluated_design(grid.formula.fixed_only(), evaluator, grid.samples, codings=(codings, {}))
+
+
+def _hypotheses(grid: ReferenceGrid, kept: Integers, kind: int, test_level: bool) -> dict[str, Floats]:
+    design, found = grid.design, {}
     matrix, terms = design.matrix[:, kept], design.column_terms[kept]
     triangle = np.asarray(np.linalg.qr(matrix, mode="r"))
     marginal = []

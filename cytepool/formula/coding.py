@@ -86,7 +86,7 @@ def _width(value: Value, every_level: bool) -> int:
     if isinstance(value, Numbers):
         return value.values.size // len(value.values)
     if value.coding is not None and not every_level:
-        return len(value.coding[1])
+        return len(value.coding.suffixes)
     return max(1, len(value.levels) - (not every_level))
 
 
@@ -133,7 +133,7 @@ def variable_columns(name: str, value: Value, every_level: bool) -> tuple[Floats
             "estimated. Remove it from the formula"
         )
     if value.coding is not None and not every_level:
-        return value.coding[0][value.codes], [name + suffix for suffix in value.coding[1]]
+        return value.coding.matrix[value.codes], [name + suffix for suffix in value.coding.suffixes]
     if value.kind == "ordered" and not every_level:
         if count > limits.BASIS_COLUMNS + 1:
             raise LimitError(

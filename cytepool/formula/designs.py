@@ -17,7 +17,7 @@ from cytepool.formula.functions import numbers
 from cytepool.formula.spelling import is_number
 from cytepool.formula.syntax import Node, names_in
 from cytepool.formula.terms import term_name
-from cytepool.formula.values import Factor, Value
+from cytepool.formula.values import Codings, Factor, Value
 
 _MOST_CODES = 12
 
@@ -32,7 +32,7 @@ class Variable:
         kind: "numeric", "date" (in days), "factor", "ordered" or "logical".
         levels: The levels that occur, in order. Empty for numbers and dates.
         reference: The level that the others are compared with. None if there is no such level, as for
-            numbers, ordered factors and the `group` of `~ 0 + group`.
+            numbers, ordered factors, a factor coded by `contr.sum` and the `group` of `~ 0 + group`.
         hint: Advice if numbers look like codes of categories, or levels like numbers. Else None.
     """
 
@@ -80,6 +80,8 @@ class Design(Frozen):
         variables: How each variable of the fixed effects was read.
         samples: The columns that the formula was evaluated on, or None for a design made from a matrix.
         before_dropping: As given to `from_formula`.
+        codings: The contrasts of the fixed effects' factors that do not have R's default ones.
+        random_codings: The same for the factors left of a bar.
 
     >>> samples = pd.DataFrame({"group": ["control", "Treated"] * 3, "donor": list("aabbcc")})
     >>> design = Design.from_formula("~ group + (1|donor)", samples)
@@ -97,6 +99,8 @@ class Design(Frozen):
     variables: tuple[Variable, ...] = field(repr=False)
     samples: pd.DataFrame | None = field(default=None, repr=False)
     before_dropping: pd.DataFrame | None = field(default=None, repr=False)
+    codings: Codings = field(default_factory=dict, repr=False)
+    random_codings: Codings = field(default_factory=dict, repr=False)
 
     @property
     def n_samples(self) -> int:
@@ -192,15 +196,22 @@ class Design(Frozen):
 
 
 def evaluated_design(
-    formula: Formula, evaluator: Evaluator, samples: pd.DataFrame, unused_levels: bool = False
+    formula: Formula,
+    evaluator: Evaluator,
+    samples: pd.DataFrame,
+    unused_levels: bool = False,
+    codings: tuple[Codings, Codings] = ({}, {}),
 ) -> Design:
-    """The design at the evaluator's rows. It keeps `samples`, a copy of the columns that it needs."""
-    values = {node: evaluator.covariate(node, unused_levels) for node in formula.fixed.variables}
+    """The design at the evaluator's rows. It keeps `samples`, a copy of the columns that it needs.
+
+    The `codings` are those of the fixed effects, and those of the random terms.
+    """
+    values = evaluator.covariates(formula.fixed.variables, codings[0], unused_levels)
     matrix, names, column_terms = model_matrix(formula.fixed, values, len(samples))
     return Design(
         matrix=matrix,
         coefficient_names=names,
-        random_terms=tuple(random_term(part, evaluator) for part in formula.random),
+        random_terms=tuple(random_term(part, evaluator, codings[1]) for part in formula.random),
         formula=formula,
         sample_names=tuple(map(str, samples.index.tolist())),
         term_names=tuple(map(term_name, formula.fixed.terms)),
@@ -208,6 +219,8 @@ def evaluated_design(
         variables=tuple(_describe(node, value, names) for node, value in values.items()),
         samples=samples,
         before_dropping=evaluator.before_dropping,
+        codings=codings[0],
+        random_codings=codings[1],
     )
 
 
@@ -228,7 +241,7 @@ def _checked_matrix(matrix: Any) -> Floats:
     return values
 
 
-def random_term(part: RandomPart, evaluator: Evaluator) -> RandomTerm:
+def random_term(part: RandomPart, evaluator: Evaluator, codings: Codings) -> RandomTerm:
     """A random term of a formula at the evaluator's samples."""
     first, *others = (evaluator.grouping(node) for node in part.factors)
     codes, levels = first.codes, first.levels
@@ -236,7 +249,7 @@ def random_term(part: RandomPart, evaluator: Evaluator) -> RandomTerm:
         combinations, codes = np.unique(codes * len(factor.levels) + factor.codes, return_inverse=True)
         pairs = zip(*(each.tolist() for each in divmod(combinations, len(factor.levels))), strict=True)
         levels = tuple(f"{levels[outer]}:{factor.levels[inner]}" for outer, inner in pairs)
-    values = {node: evaluator.covariate(node) for node in part.effects.variables}
+    values = evaluator.covariates(part.effects.variables, codings)
     matrix, names, _ = model_matrix(part.effects, values, len(codes))
     require_few_effects(len(names))
     return RandomTerm(part.group, levels, codes.astype(np.int64, copy=False), matrix, names, str(part))
@@ -249,15 +262,23 @@ def _describe(node: Node, value: Value, coefficients: tuple[str, ...]) -> Variab
         hint = f"{name} is fitted as a slope. If its values are categories, write factor({name})"
         return Variable(name, columns, value.kind, hint=hint if is_coded else None)
     hint = f"{name} is text or categories, so it is fitted as a factor. For a slope, make the column numeric"
-    has_reference = value.kind != "ordered" and name + value.levels[0] not in coefficients
+    has_every_level = all(name + level in coefficients for level in value.levels)
     return Variable(
         name,
         columns,
         kind="factor" if value.kind == "text" else value.kind,
         levels=value.levels,
-        reference=value.levels[0] if has_reference else None,
+        reference=None if has_every_level else _reference(value),
         hint=hint if node.kind == "name" and _looks_like_numbers(value) else None,
     )
+
+
+def _reference(factor: Factor) -> str | None:
+    """The level that is zero in every column, if each other level has a column to itself."""
+    if factor.coding is None:
+        return None if factor.kind == "ordered" else factor.levels[0]
+    counts = np.count_nonzero(factor.coding.matrix, axis=1)
+    return factor.levels[counts.argmin()] if counts.min() == 0 and counts.max() == 1 else None
 
 
 def _looks_like_numbers(factor: Factor) -> bool:

@@ -19,10 +19,12 @@ from cytepool.errors import (
     quoted,
     suggestion,
 )
+from cytepool.formula.factor_codings import with_coding
 from cytepool.formula.functions import FUNCTIONS, LEARNERS, learning_from, numbers
 from cytepool.formula.spelling import is_number, make_name, spell_name
 from cytepool.formula.syntax import Node, names_in
 from cytepool.formula.values import (
+    Codings,
     Factor,
     Numbers,
     Value,
@@ -163,6 +165,12 @@ class Evaluator:
         if isinstance(value, Factor) and value.kind != "logical" and not unused_levels:
             return value.observed()
         return value
+
+    def covariates(
+        self, nodes: Iterable[Node], codings: Codings, unused_levels: bool = False
+    ) -> dict[Node, Value]:
+        """Each `covariate`, with its coding if it has one."""
+        return {node: with_coding(self.covariate(node, unused_levels), codings.get(node)) for node in nodes}
 
     def _per_sample(self, node: Node) -> Value:
         with np.errstate(all="ignore"):

@@ -65,7 +65,7 @@ class ReferenceGrid:
         self.all_rows = np.arange(len(samples))
         self.present = self.all_rows[present]
         evaluator = Evaluator(samples, before_dropping=design.before_dropping)
-        self.variables = {node: evaluator.covariate(node) for node in formula.fixed.variables}
+        self.variables = evaluator.covariates(formula.fixed.variables, design.codings)
         self.factors = {node: value for node, value in self.variables.items() if isinstance(value, Factor)}
         self.indicators = indicator_factors(formula.fixed, self.variables)
         columns = {name: from_column(self.samples[name]) for name in names_in(self.variables)}
@@ -249,7 +249,8 @@ class ReferenceGrid:
             else:
                 table[name] = self.samples[name].array.take(np.append(self.all_rows, each[places]))
         labels = [*range(n_fitted), *(f"new point {place + 1}" for place in range(math.prod(shape)))]
-        value = Evaluator(pd.DataFrame(table, labels), n_fitted, self.design.before_dropping).covariate(node)
+        evaluator = Evaluator(pd.DataFrame(table, labels), n_fitted, self.design.before_dropping)
+        value = evaluator.covariates([node], self.design.codings)[node]
         return variable_columns(str(node), value, every_level)[0][n_fitted:]
 
     def _values(self, name: str, given: Any, shown: Sequence[str]) -> Any:

@@ -12,10 +12,11 @@ from cytepool.errors import NO_GLMER, FormulaError, InputError, listing, quoted,
 from cytepool.formula.coding import model_matrix
 from cytepool.formula.designs import Design, RandomTerm
 from cytepool.formula.evaluation import Evaluator, require_known_functions
+from cytepool.formula.factor_codings import with_coding
 from cytepool.formula.formulas import Formula, formula_of, without_summands
 from cytepool.formula.syntax import Node, names_in, parse_sides
 from cytepool.formula.terms import Terms
-from cytepool.formula.values import Factor, Numbers, Value, stacked_column
+from cytepool.formula.values import Codings, Factor, Numbers, Value, stacked_column
 
 
 @dataclass(frozen=True)
@@ -121,9 +122,9 @@ class NewRows:
         )
         self.first, self.evaluator = len(fitted), Evaluator(table, len(fitted), before_dropping)
 
-    def matrix(self, terms: Terms) -> Floats:
+    def matrix(self, terms: Terms, codings: Codings) -> Floats:
         """The columns of some terms."""
-        values = {node: self._value(node) for node in terms.variables}
+        values = {node: with_coding(self._value(node), codings.get(node)) for node in terms.variables}
         return model_matrix(terms, values, len(self.evaluator.samples))[0][self.first :]
 
     def offset(self, offsets: Sequence[Node]) -> Floats:
@@ -145,7 +146,7 @@ class NewRows:
                 f"no effect for it.{suggestion(level, term.levels)} To predict an average {term.group}, pass "
                 "allow_new_levels=True, or random_effects=False for all rows"
             )
-        return replace(term, codes=codes, matrix=self.matrix(part.effects))
+        return replace(term, codes=codes, matrix=self.matrix(part.effects, design.random_codings))
 
     def _value(self, node: Node) -> Value:
         value = self.evaluator.covariate(node)

@@ -1,9 +1,10 @@
 """What a variable of a formula can hold, and how a pandas column becomes one."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import compress
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ import pandas as pd
 from cytepool.arrays import Floats, Integers
 from cytepool.errors import FormulaError, InputError, listing, quoted
 from cytepool.formula.spelling import collation_order, spell_number
+from cytepool.formula.syntax import Node
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,17 +26,25 @@ class Numbers:
     kind: Literal["numeric", "date"] = "numeric"
 
 
+class Coding(NamedTuple):
+    """A factor's contrasts: a row for each level, what ends each column's name, and where they come from."""
+
+    matrix: Floats
+    suffixes: list[str]
+    source: str
+
+
 @dataclass(frozen=True, eq=False)
 class Factor:
     """Indices into levels. "text" has not been declared a factor, so it may be numbers with a typo.
 
-    A `coding` takes the place of R's default contrasts: a row for each level, and the columns' names.
+    A `coding` takes the place of R's default contrasts.
     """
 
     codes: Integers
     levels: tuple[str, ...]
     kind: Literal["text", "factor", "ordered", "logical"] = "factor"
-    coding: tuple[Floats, list[str]] | None = None
+    coding: Coding | None = None
 
     @property
     def labels(self) -> Any:
@@ -50,6 +60,7 @@ class Factor:
 
 
 Value = Numbers | Factor
+Codings = Mapping[Node, Coding]
 
 _DAY = pd.Timedelta(days=1)
 _REALS = {"floating", "mixed-integer-float", "decimal"}

@@ -96,7 +96,7 @@ def _reductions(design: Design, reduce_terms: bool) -> Iterator[tuple[str, tuple
         for slope in (each for each in slopes if not any(set(each) < set(other) for other in slopes)):
             left = tuple(each for each in slopes if each != slope)
             smaller = RandomPart(Terms(part.effects.intercept or not left, left), part.factors)
-            term = random_term(smaller, evaluator)
+            term = random_term(smaller, evaluator, design.random_codings)
             is_repeat = any(each.group == term.group and spans(each.matrix, term.matrix) for each in others)
             yield f"{term_name(slope)} in {spelt}", others if is_repeat else (*others, term)
 

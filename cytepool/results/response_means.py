@@ -13,8 +13,9 @@ from cytepool import stats
 from cytepool.arrays import Floats
 from cytepool.errors import InputError, listing, quoted
 from cytepool.files.sample_tables import tidied
-from cytepool.formula import Design, ReferenceGrid, level_label, require_columns
-from cytepool.formula.evaluation import with_text_names
+from cytepool.formula import ReferenceGrid, level_label, parse_formula, require_columns
+from cytepool.formula.designs import evaluated_design
+from cytepool.formula.evaluation import Evaluator, with_text_names
 from cytepool.formula.hypotheses import pairs_of_levels
 from cytepool.formula.responses import NewRows
 from cytepool.formula.spelling import is_number
@@ -53,7 +54,7 @@ def predictions(model: ResponseFit, data: Any, random_effects: bool, allow_new_l
     complete, predicted = table.notna().all(axis=1).to_numpy(), np.full(len(data), np.nan)
     if complete.any():
         new = NewRows(rows.table, table.loc[complete], fit.design.before_dropping)
-        matrix, why_not = rows.coverage.restrict(new.matrix(formula.fixed))
+        matrix, why_not = rows.coverage.restrict(new.matrix(formula.fixed, fit.design.codings))
         values = matrix @ fit.coefficients[0] + new.offset(offsets)
         for fitted, effects in zip(fit.design.random_terms, stats.random_effects(fit), strict=True):
             if random_effects:
@@ -69,8 +70,9 @@ def _grid(model: ResponseFit) -> tuple[ReferenceGrid, int | None]:
     if not rows.formula.offsets:
         return model.grid, None
     total = f"I(0 + {' + '.join(f'({each})' for each in rows.formula.offsets)})"
-    formula = f"{rows.formula.predictors.fixed_only()} + {total}"
-    design = Design.from_formula(formula, rows.table, before_dropping=rows.design.before_dropping)
+    formula = parse_formula(f"{rows.formula.predictors.fixed_only()} + {total}")
+    evaluator = Evaluator(rows.table, before_dropping=rows.design.before_dropping)
+    design = evaluated_design(formula, evaluator, rows.table, codings=(rows.design.codings, {}))
     return ReferenceGrid(design), design.coefficient_names.index(total)
 
 

@@ -106,6 +106,9 @@ def notes(model: ResponseFit) -> Iterator[str]:
         *(line for line in design_lines(fit.design) if line[0] != "Groups"),
     ]
     yield from (f"{'Variable' if label == 'Variables' else label}: {text}" for label, text in lines)
+    for place, codings in (("", fit.design.codings), (" in the random terms", fit.design.random_codings)):
+        if coded := [f"{variable} by {coding.source}" for variable, coding in codings.items()]:
+            yield f"Contrasts{place}: {', '.join(coded)}"
     if fit.boundary[0]:
         terms = zip(fit.design.random_terms, fit.random_covariances, strict=True)
         variance = fit.residual_variance[0] / fit.mean_weights[0]

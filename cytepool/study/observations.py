@@ -14,6 +14,7 @@ from cytepool.files.sample_tables import tidied
 from cytepool.formula import (
     INTERCEPT,
     Design,
+    Formula,
     RandomTerm,
     ResponseFormula,
     independent_columns,
@@ -22,8 +23,10 @@ from cytepool.formula import (
 from cytepool.formula.designs import evaluated_design
 from cytepool.formula.estimability import first_redundant_column, spans
 from cytepool.formula.evaluation import Evaluator, columns_of, with_text_names
+from cytepool.formula.factor_codings import codings_of
 from cytepool.formula.responses import numeric_values, offset_values
 from cytepool.formula.syntax import Node
+from cytepool.formula.values import Codings
 from cytepool.stats.numerics.validation import real_array
 from cytepool.study.coverage import Coverage
 from cytepool.study.cube_design import with_columns
@@ -90,7 +93,8 @@ def observations_of(formula: ResponseFormula, data: Any, options: Mapping[str, A
     evaluator = Evaluator(rows, before_dropping=own) if dropped else Evaluator(table)
     response = numeric_values(formula.response, evaluator, "response")
     weights = _weights(named["weights"], evaluator) if "weights" in named else None
-    whole = evaluated_design(formula.predictors, evaluator, rows)
+    codings = _codings(formula.predictors, evaluator, options)
+    whole = evaluated_design(formula.predictors, evaluator, rows, codings=codings)
     if len(whole.random_terms) > 1:
         repeats = _repeated_intercepts(whole)
         dropped += [Dropped("term", [name], f"{other} contains it") for name, other in repeats.items()]
@@ -101,6 +105,30 @@ def observations_of(formula: ResponseFormula, data: Any, options: Mapping[str, A
     dropped += [Dropped("term", [name], why) for name, why in zip(names, coverage.causes, strict=True)]
     offset = offset_values(formula.offsets, evaluator)
     return Observations(formula, rows, response, offset, weights, design, coverage, tuple(dropped))
+
+
+def _codings(formula: Formula, evaluator: Evaluator, options: Mapping[str, Any]) -> tuple[Codings, Codings]:
+    """Those of the fixed effects, and those of the random terms."""
+    if options["contrasts"] is None and options["random_contrasts"] is None:
+        return {}, {}
+    slopes = [node for part in formula.random for node in part.effects.variables]
+    values = evaluator.covariates([*formula.fixed.variables, *slopes], {})
+    fixed = random = codings_of(
+        {} if options["contrasts"] is None else options["contrasts"], values, "contrasts"
+    )
+    if options["random_contrasts"] is not None:
+        random = codings_of(options["random_contrasts"], evaluator.covariates(slopes, {}), "random_contrasts")
+    for node, (matrix, *_) in (*fixed.items(), *random.items()):
+        count = len(matrix)
+        if matrix.shape[1] != count - 1 or first_redundant_column(np.column_stack([np.ones(count), matrix])):
+            raise InputError(
+                f"The contrasts of {quoted(node)} must have one column fewer than its {count} levels, and no "
+                "column may follow from the others and a constant. For a trend alone, use a numeric column"
+            )
+    return (
+        {node: coding for node, coding in fixed.items() if node in formula.fixed.variables},
+        {node: coding for node, coding in random.items() if node in slopes},
+    )
 
 
 def _repeated_intercepts(design: Design) -> dict[str, str]:

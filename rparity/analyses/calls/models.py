@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cytepool.formula import ResponseFormula
+from cytepool.formula import ResponseFormula, parse_response_formula
+from cytepool.formula.factor_codings import is_named
 from rparity.analyses.calls.means import Means
-from rparity.analyses.calls.results import r_result
+from rparity.analyses.calls.results import plain_names, r_result
 from rparity.analyses.calls.runs import RCall
-from rparity.analyses.calls.translation import NoEqual, PythonCall, other_codings
-from rparity.analyses.calls.values import Described
+from rparity.analyses.calls.translation import NoEqual, PythonCall
+from rparity.analyses.calls.values import Described, is_labelled
 
 _ATTRIBUTES = {
     "fixef": 'coefficients["Estimate"]',
@@ -29,8 +30,8 @@ _ATTRIBUTES = {
     "isSingular": "is_singular",
 }
 _WITHOUT_EFFECT = (
-    "formula data renamed coding control start verbose na.action quiet condVar oldNames object seed parallel "
-    "ncpus cl .progress PBargs"
+    "formula data renamed coding random_coding control start verbose na.action quiet condVar oldNames object "
+    "seed parallel ncpus cl .progress PBargs"
 )
 
 
@@ -69,13 +70,12 @@ class Models:
         python = PythonCall(tolerance="statistic", is_of_means=call.package == "emmeans")
         given = dict(call.arguments)
         if call.name == "lmer":
-            if codings := other_codings(call):
-                raise NoEqual(
-                    f"{next(iter(codings))} has contrasts of its own, which lmer does not take in Python"
-                )
             options = {"reml": False} if not given.pop("REML", True) else {}
             options |= {name: given.pop(name) for name in ("weights", "offset") if name in given}
             parts = [python.slot(name, given[name]) for name in ("formula", "data")]
+            parts += [
+                f"{name}={python.slot('contrasts_arg', each)}" for name, each in _codings(given).items()
+            ]
             python.code = (
                 f"cytepool.lmer({', '.join([*parts, *python.keywords(options | {'like_r': True})])})"
             )
@@ -162,6 +162,38 @@ class Models:
         else:
             options = _predict_options(given, self.ours(first).part.observations.formula)
         return f"{model}.{call.name}({', '.join(python.keywords(options))})"
+
+
+def _codings(given: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """The options `contrasts` and `random_contrasts` of `lmer`, as far as they are needed."""
+    if not (given.get("coding") or given.get("random_coding")):
+        return {}
+    plain, formula = plain_names(given.get("renamed")), parse_response_formula(given["formula"]).predictors
+    slopes = [node for part in formula.random for node in part.effects.variables]
+
+    def of_slopes(codings: dict[str, Any]) -> dict[str, Any]:
+        return {name: each for name, each in codings.items() if any(is_named(node, name) for node in slopes)}
+
+    fixed, random = (
+        {plain(name): each for name, each in (given.get(key) or {}).items()}
+        for key in ("coding", "random_coding")
+    )
+    fixed, random = (
+        {name: _spelt(each) for name, each in side.items()} for side in (fixed, of_slopes(random))
+    )
+    options = {"contrasts": fixed} if fixed else {}
+    return options | ({} if random == of_slopes(fixed) else {"random_contrasts": random})
+
+
+def _spelt(coding: Any) -> Any:
+    """A coding as plain values: a name, a dict of columns, a vector or a list of rows."""
+    if isinstance(coding, str):
+        return coding
+    if not (isinstance(coding, pd.DataFrame) and coding.columns.is_unique):
+        raise NoEqual("the contrasts of a factor are not a plain matrix whose columns have distinct names")
+    if is_labelled(coding.columns):
+        return coding.to_dict("list")
+    return (coding[0] if coding.shape == (2, 1) else coding).to_numpy().tolist()
 
 
 def _anova_type(given: Any) -> int:

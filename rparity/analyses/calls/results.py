@@ -48,13 +48,13 @@ def r_result(call: RCall) -> Any:
 def _in_pythons_terms(call: RCall, result: Any) -> Any:
     if call.name == "model.matrix":
         renamed = dict(call.arguments).get("renamed")
-        return result.rename(columns=_plain(renamed)) if renamed else result
+        return result.rename(columns=plain_names(renamed)) if renamed else result
     if call.name == "arrayWeights":  # R's names may be the row numbers of `var.design`.
         return np.asarray(result)
     if call.name == "residuals" and getattr(call.arguments[0][1], "r_class", "") == "VarParFitList":
         return result.set_axis(call.arguments[0][1]["fractions"].index)  # R leaves out the genes' names.
     if call.name == "calcVarPart" and getattr(call.arguments[0][1], "r_class", "") == "lmerMod":
-        return result.rename(_plain(call.arguments[0][1].get("renamed")))
+        return result.rename(plain_names(call.arguments[0][1].get("renamed")))
     if call.name == "varPartConfInf" and isinstance(result, dict):
         return list(result.values())
     if call.name == "ids2indices":
@@ -62,7 +62,7 @@ def _in_pythons_terms(call: RCall, result: Any) -> Any:
     if call.package in COMPAT or call.name in ("lmer", "p.adjust") or "arguments" not in call.record:
         return result if getattr(result, "r_class", "") in ("lmerMod", "VarParFitList") else as_fields(result)
     model = call.arguments[0][1]
-    return _of_model(call.name, result, _plain(model.get("renamed")) if isinstance(model, dict) else str)
+    return _of_model(call.name, result, plain_names(model.get("renamed")) if isinstance(model, dict) else str)
 
 
 def _of_model(function: str, result: Any, plain: Any) -> Any:
@@ -113,7 +113,7 @@ def has_nothing(means: Described) -> bool:
     return "(nothing)" in _of_model("", means, str).iloc[:1, 0].tolist()
 
 
-def _plain(renamed: dict[str, str] | None) -> Any:
+def plain_names(renamed: dict[str, str] | None) -> Any:
     """Gives a coefficient's name once each part such as `y$samples$group` has become a variable."""
 
     def rename(name: str) -> str:
@@ -202,7 +202,7 @@ def _distinct_vectors(vectors: pd.DataFrame, eigenvalues: np.ndarray) -> pd.Data
 def _model_tables(model: Any) -> dict[str, pd.DataFrame]:
     """The coefficients, the standard deviation of each random effect and of the errors, and the criterion."""
     if isinstance(model, Described):
-        names = map(_plain(model["renamed"]), model["estimates"].index)
+        names = map(plain_names(model["renamed"]), model["estimates"].index)
         columns = model["estimates"], np.atleast_1d(model["standard_errors"])
         variances, sigma, criterion = (
             [np.diag(each) for each in covariances(model)],

@@ -144,6 +144,31 @@ lmer_arguments <- function(arguments, fit, data) {
     if (!is.null(values)) variables$data[[arguments[[option]]]] <- replace(rep(NA_real_, nrow(variables$data)), used, values)
   }
   arguments$subset <- NULL
-  arguments$coding <- attr(fit@pp$X, "contrasts")
+  arguments$contrasts <- NULL
+  arguments$coding <- other_contrasts(attr(fit@pp$X, "contrasts"), fit@frame)
+  if (any(lengths(fit@cnms) > 1)) arguments$random_coding <- other_contrasts(own_contrasts(fit@frame), fit@frame)
   replace(arguments, names(variables), variables)
+}
+
+# The contrasts that each factor has in a random term, which lmer's argument `contrasts` does not reach.
+own_contrasts <- function(frame) {
+  lapply(Filter(function(x) is.factor(x) || is.logical(x) || is.character(x), as.list(frame)), function(x) {
+    if (is.null(attr(x, "contrasts"))) getOption("contrasts")[[1 + is.ordered(x)]] else attr(x, "contrasts")
+  })
+}
+
+NAMED_CODINGS <- c("contr.treatment", "contr.poly", "contr.sum", "contr.helmert", "contr.SAS")
+
+# Those that are not R's default. A function that cytepool does not know by name gives its matrix.
+other_contrasts <- function(codings, frame) {
+  for (name in names(codings)) {
+    coding <- codings[[name]]
+    x <- .subset2(frame, name)
+    if (identical(coding, NAMED_CODINGS[1 + is.ordered(x)])) {
+      codings[[name]] <- NULL
+    } else if (is.character(coding) && !coding %in% NAMED_CODINGS) {
+      codings[[name]] <- get(coding, globalenv(), mode = "function")(levels(as.factor(x)))
+    }
+  }
+  if (length(codings)) codings
 }

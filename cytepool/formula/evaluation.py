@@ -174,7 +174,7 @@ class Evaluator:
 
     def _per_sample(self, node: Node) -> Value:
         with np.errstate(all="ignore"):
-            value = self._value(node)
+            value = self.value(node)
         if not names_in([node]) or len(_elements(value)) != len(self.samples):
             raise FormulaError(
                 f"{quoted(node)} does not have one value for each sample. A term must use a column of the "
@@ -226,7 +226,8 @@ class Evaluator:
                     f"factor({node})"
                 )
 
-    def _value(self, node: Node) -> Value:
+    def value(self, node: Node) -> Value:
+        """Any expression, unchecked. One without a column has a single value."""
         if node not in self.known:
             self.known[node] = self._compute(node)
         return self.known[node]
@@ -243,7 +244,7 @@ class Evaluator:
                 return logical([node.text.startswith("T")])
         if self.before_dropping is not None and node.text in LEARNERS and names_in([node]):
             return self._learned(node, self.before_dropping[list(names_in([node]))].dropna())
-        parts = [self._value(part) for part in node.parts]
+        parts = [self.value(part) for part in node.parts]
         if node.text not in _TAKE_LEVELS and not node.is_chain("==", "!=", "%in%"):
             for part, value in zip(node.parts, parts, strict=True):
                 self._refuse_stray_text(part, value)
@@ -255,7 +256,7 @@ class Evaluator:
     def _learned(self, node: Node, earlier: pd.DataFrame) -> Value:
         """A function such as `scale` at the samples, with what it learns from the rows `earlier`."""
         columns = {name: stacked_column(earlier[name], self.samples[name]) for name in names_in([node])}
-        whole = Evaluator(pd.DataFrame(columns), len(earlier))._value(node)
+        whole = Evaluator(pd.DataFrame(columns), len(earlier)).value(node)
         return Numbers(numbers(whole)[len(earlier) :])
 
     def _column(self, name: str) -> Value:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,9 +15,24 @@ from cytepool.formula.designs import Design, RandomTerm
 from cytepool.formula.evaluation import Evaluator, require_known_functions
 from cytepool.formula.factor_codings import with_coding
 from cytepool.formula.formulas import Formula, formula_of, without_summands
+from cytepool.formula.functions import numbers
 from cytepool.formula.syntax import Node, names_in, parse_sides
 from cytepool.formula.terms import Terms
 from cytepool.formula.values import Codings, Factor, Numbers, Value, stacked_column
+
+_BASES = {"log": np.e, "log1p": np.e, "log2": 2.0, "log10": 10.0, "sqrt": None}
+
+
+class Transformation(NamedTuple):
+    """A response that is log(y + shift) to some base or, if there is no base, sqrt(y + shift)."""
+
+    base: float | None
+    shift: float
+
+    @property
+    def has_ratios(self) -> bool:
+        """Whether a difference stands for a ratio of two values of y."""
+        return self.base is not None and self.shift == 0
 
 
 @dataclass(frozen=True)
@@ -42,6 +58,42 @@ class ResponseFormula:
     def variables(self) -> tuple[str, ...]:
         """The columns of the table that the model uses."""
         return tuple(dict.fromkeys([*names_in([self.response, *self.offsets]), *self.predictors.variables]))
+
+    def transformation(self, like_r: bool = False) -> Transformation | None:
+        """The logarithm or the square root that the response is. Any other expression is an error.
+
+        Args:
+            like_r: Whether a number is a shift only if it is added last, as for emmeans. The 1 of
+                `log(1 + y)` or of `log(y - 1)` then stays a part of y.
+
+        Returns:
+            Its base and its shift, or None if the response is a column.
+
+        >>> parse_response_formula("log2(il6 + 1) ~ (1|donor)").transformation()
+        Transformation(base=2.0, shift=1.0)
+        """
+        call = self.response
+        if call.kind == "name":
+            return None
+        is_known = call.kind == "call" and call.text in _BASES and call.tags[0] != "base"
+        base = _constant(call.parts[1]) if is_known and len(call.parts) == 2 else _BASES.get(call.text)
+        if not (is_known and (base is None or base > 1)):
+            raise InputError(
+                f"The response {quoted(call)} cannot be transformed back. That works for "
+                f"{', '.join(_BASES)}, as in log(y + 1), and for log(y, base) with a number above 1"
+            )
+        shift, inner = float(call.text == "log1p"), call.parts[0]
+        if inner.is_chain("+", "-"):
+            if not names_in(inner.parts[-1:]) and (inner.tags[-1] == "+" or not like_r):
+                shift += float(inner.tags[-1] + "1") * _constant(inner.parts[-1])
+            elif not names_in(inner.parts[:1]) and inner.tags[0] == "+" and not like_r:
+                shift += _constant(inner.parts[0])
+        return Transformation(base, shift)
+
+
+def _constant(node: Node) -> float:
+    """The value of an expression such as 1/2. It is NaN if that depends on a column."""
+    return np.nan if names_in([node]) else float(numbers(Evaluator(pd.DataFrame()).value(node)).flat[0])
 
 
 def parse_response_formula(text: str) -> ResponseFormula:

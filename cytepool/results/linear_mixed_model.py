@@ -303,6 +303,7 @@ class LinearMixedModel:
         tests: bool = False,
         adjust: str = "none",
         ddf: str | None = None,
+        type: Literal["link", "response"] = "link",
     ) -> pd.DataFrame:
         """The mean response at each level of a column, or along a numeric one: `emmeans`.
 
@@ -316,6 +317,9 @@ class LinearMixedModel:
             tests: Whether to test each mean against zero, which adds `t.ratio` and `p.value`.
             adjust: Adjusts the limits and tests for the number of means, as for `contrasts`.
             ddf: The method for the degrees of freedom, as for `lmer`. By default, the model's own.
+            type: With "response", a response such as `log(il6)`, `log2(il6 + 1)` or `sqrt(il6)` is
+                transformed back. The means are then named `response`, and their `SE` comes from the delta
+                method. They are tested against the column `null`, if that is not zero.
 
         Returns:
             A row for each mean: the values of `column` and `by`, the mean `emmean`, its `SE` and `df`, and
@@ -334,7 +338,7 @@ class LinearMixedModel:
             listed(by),
             at,
             switch(tests, "tests"),
-            Inference(adjust, confidence, ddf),
+            Inference(adjust, confidence, ddf, type),
         )
 
     def pairs(
@@ -347,6 +351,7 @@ class LinearMixedModel:
         reverse: bool = False,
         confidence: float | None = None,
         ddf: str | None = None,
+        type: Literal["link", "response"] = "link",
     ) -> pd.DataFrame:
         """Compare the `marginal_means` in pairs, and adjust the p-values for their number: R's `pairs`.
 
@@ -355,11 +360,15 @@ class LinearMixedModel:
                 gives its slope, or the differences between the values that `at` lists.
             by: Other columns. The pairs are made, and adjusted, within each of their levels.
             at: Values of any of the columns, as for `marginal_means`.
-            adjust: "tukey", "sidak", "none", or a method of `stats.adjust_p_values`, such as "holm" or "BH".
+            adjust: "tukey", "scheffe", "dunnettx", "sidak", "none", or a method of `stats.adjust_p_values`,
+                such as "holm" or "BH".
             reverse: Whether to give "T2 - T1". By default a pair is "T1 - T2", as in emmeans.
-            confidence: A level such as 0.95 adds `lower.CL` and `upper.CL`. They follow `adjust` if it is
-                "tukey", "sidak" or "none", and are otherwise adjusted by Bonferroni's method.
+            confidence: A level such as 0.95 adds `lower.CL` and `upper.CL`. They follow `adjust`, but with a
+                method of `stats.adjust_p_values` they are adjusted by Bonferroni's method.
             ddf: The method for the degrees of freedom, as for `lmer`. By default, the model's own.
+            type: With "response", the pairs of a response such as `log(il6)` are ratios, named as in
+                "T1 / T2". The column `ratio` then replaces `estimate`, and is tested against `null`, which is
+                1. Those of `log(il6 + 1)` or `sqrt(il6)` stay differences, with a `ContrastWarning`.
 
         Returns:
             A row for each pair: its name `contrast`, the values of `by`, the `estimate`, its `SE` and `df`,
@@ -377,7 +386,7 @@ class LinearMixedModel:
             listed(by),
             at,
             switch(reverse, "reverse"),
-            Inference(adjust, confidence, ddf),
+            Inference(adjust, confidence, ddf, type),
         )
 
     def contrasts(
@@ -390,6 +399,7 @@ class LinearMixedModel:
         adjust: str = "none",
         confidence: float | None = None,
         ddf: str | None = None,
+        type: Literal["link", "response"] = "link",
     ) -> pd.DataFrame:
         """Test planned contrasts, which are weighted sums of the `marginal_means`: emmeans' `contrast`.
 
@@ -399,9 +409,11 @@ class LinearMixedModel:
                 else the weights by level, where a level that is left out gets 0.
             by: Other columns. The contrasts are made, and adjusted, within each of their levels.
             at: Values of any of the columns, as for `marginal_means`.
-            adjust: As for `pairs`, but not "tukey". By default the p-values are not adjusted.
+            adjust: As for `pairs`, but not "tukey". By default the p-values are not adjusted. "dunnettx" is
+                emmeans' approximation to Dunnett's test, for comparisons with one control.
             confidence: A level such as 0.95 adds `lower.CL` and `upper.CL`, as for `pairs`.
             ddf: The method for the degrees of freedom, as for `lmer`. By default, the model's own.
+            type: As for `pairs`. There are ratios only if the weights of every contrast sum to zero.
 
         Returns:
             A row for each contrast, with the columns of `pairs`.
@@ -412,7 +424,7 @@ class LinearMixedModel:
         ['control', 'treated']
         """
         return response_means.response_contrasts(
-            self.part, listed(column), listed(by), at, weights, Inference(adjust, confidence, ddf)
+            self.part, listed(column), listed(by), at, weights, Inference(adjust, confidence, ddf, type)
         )
 
     def summary(self) -> str:

@@ -1,6 +1,7 @@
 """What a model of one response predicts: at new rows, as marginal means, and as contrasts of them."""
 
 import re
+import warnings
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,31 +11,39 @@ import pandas as pd
 from scipy import special
 
 from cytepool import stats
-from cytepool.arrays import Floats
-from cytepool.errors import InputError, listing, quoted
+from cytepool.arrays import Floats, Integers
+from cytepool.errors import ContrastWarning, InputError, listing, quoted
 from cytepool.files.sample_tables import tidied
 from cytepool.formula import ReferenceGrid, level_label, parse_formula, require_columns
 from cytepool.formula.designs import evaluated_design
 from cytepool.formula.evaluation import Evaluator, with_text_names
 from cytepool.formula.hypotheses import pairs_of_levels
-from cytepool.formula.responses import NewRows
+from cytepool.formula.responses import NewRows, Transformation
 from cytepool.formula.spelling import is_number
 from cytepool.formula.syntax import names_in
 from cytepool.results.marginal_means import estimates, labelled
 from cytepool.results.response_fit import ResponseFit
+from cytepool.stats.inference import simultaneous
+from cytepool.stats.inference.back_transformation import back_transformed
 from cytepool.stats.numerics.multiple_testing import ADJUST_METHODS, STEP_UP_METHODS
 from cytepool.stats.numerics.validation import choice, number_between
 from cytepool.study.observations import GIVEN_COLUMNS
 
 At = Mapping[str, Any] | None
 
+_TESTS, _LIMITS = ("null", "t.ratio", "p.value"), ("lower.CL", "upper.CL")
+_ROUNDING = 1e-9
+_ROUNDED_WEIGHTS = 5e-6
+"""As for emmeans, 1, -0.333333 and -0.666666 sum to zero."""
+
 
 class Inference(NamedTuple):
-    """The options of a table's tests and intervals."""
+    """The options of a table's scale, tests and intervals."""
 
     adjust: str
     confidence: float | None
     ddf: str | None
+    type: str
 
 
 def predictions(model: ResponseFit, data: Any, random_effects: bool, allow_new_levels: bool) -> pd.Series:
@@ -92,8 +101,11 @@ def response_means(
     grid, offset = _grid(model)
     points, rows = grid.means([*columns, *by], at)
     statistics = _tested(model, rows, offset, _family_size(points, by), inference)
-    statistics = {"emmean": statistics.pop("estimate")} | statistics
-    return labelled(points, statistics if tests else dict(list(statistics.items())[:-2]))
+    if transformation := _transformation(model, inference):
+        statistics = _transformed_back(statistics, "response", transformation)
+    else:
+        statistics = {"emmean": statistics.pop("estimate")} | statistics
+    return labelled(points, {name: each for name, each in statistics.items() if tests or name not in _TESTS})
 
 
 def response_pairs(
@@ -103,13 +115,16 @@ def response_pairs(
     grid, offset = _grid(model)
     levels, places, within, rows = pairs_of_levels(grid, columns, by, at)
     names, size = [f"{columns[0]} slope"] * len(rows), 1
+    logarithm = _logarithm_of_ratios(model, inference)
     if places is not None:
         labels, size = _labels(levels), len(levels) * (len(levels) - 1) // 2
         if reverse:  # emmeans then lists the pairs by their later level.
             order = np.lexsort((*np.transpose(places), np.arange(len(rows)) // size))
             places, rows = [places[row][::-1] for row in order], -rows[order]
-        names, rows = [f"{labels[first]} - {labels[second]}" for first, second in places], -rows
-    return _contrast_table(names, within, _tested(model, rows, offset, size, inference, of_pairs=True))
+        sign = "/" if logarithm else "-"
+        names, rows = [f"{labels[first]} {sign} {labels[second]}" for first, second in places], -rows
+    statistics = _tested(model, rows, offset, size, inference, of_pairs=True)
+    return _contrast_table(names, within, statistics, logarithm)
 
 
 def response_contrasts(
@@ -125,7 +140,41 @@ def response_contrasts(
     rows[np.abs(rows) < 1e-14 * (np.abs(matrix) @ np.abs(means).reshape(-1, size, means.shape[1]))] = 0
     within = points.iloc[::size, len(columns) :].take(np.arange(len(rows)).repeat(len(matrix)))
     statistics = _tested(model, rows.reshape(-1, means.shape[1]), offset, len(matrix), inference)
-    return _contrast_table(list(weights) * len(rows), within, statistics)
+    sum_to_zero = bool((np.abs(matrix.sum(axis=1)) <= _ROUNDED_WEIGHTS * np.abs(matrix).max(axis=1)).all())
+    logarithm = _logarithm_of_ratios(model, inference, sum_to_zero)
+    return _contrast_table(list(weights) * len(rows), within, statistics, logarithm)
+
+
+def _transformation(model: ResponseFit, inference: Inference) -> Transformation | None:
+    """That of the response, if it is to be undone."""
+    if choice(inference.type, "type", ("link", "response")) == "link":
+        return None
+    return model.observations.formula.transformation(model.options["like_r"])
+
+
+def _logarithm_of_ratios(
+    model: ResponseFit, inference: Inference, sum_to_zero: bool = True
+) -> Transformation | None:
+    """The transformation, if contrasts are to be ratios. As in emmeans, they otherwise stay as they are."""
+    found = _transformation(model, inference)
+    if found is None or (found.has_ratios and sum_to_zero):
+        return found
+    warnings.warn(
+        f"These contrasts are still on the scale of {model.observations.formula.response}. They can be "
+        "ratios only if the response is a logarithm with nothing added, and the weights of each sum to zero",
+        ContrastWarning,
+        stacklevel=4,
+    )
+    return None
+
+
+def _transformed_back(statistics: dict[str, Floats], name: str, way: Transformation) -> dict[str, Floats]:
+    """The estimates under this name, with their SEs and limits. The tests stay those of the model's scale."""
+    estimate, slope = back_transformed(statistics["estimate"], *way)
+    found = {name: estimate, "SE": statistics["SE"] * slope, "df": statistics["df"]}
+    found |= {key: back_transformed(statistics[key], *way)[0] for key in _LIMITS if key in statistics}
+    null = back_transformed(np.zeros(len(estimate)), *way)[0]
+    return found | ({"null": null} if null.any() else {}) | {key: statistics[key] for key in _TESTS[1:]}
 
 
 def _family_size(points: pd.DataFrame, by: Sequence[str]) -> int:
@@ -165,21 +214,29 @@ def _tested(
     of_pairs: bool = False,
 ) -> dict[str, Floats]:
     """Estimates with any intervals and then their tests, adjusted within each family of `size` rows."""
-    methods = (*["tukey"] * of_pairs, "sidak", *ADJUST_METHODS, *STEP_UP_METHODS)
+    methods = (*["tukey"] * of_pairs, "dunnettx", "scheffe", "sidak", *ADJUST_METHODS, *STEP_UP_METHODS)
     adjust, confidence = choice(inference.adjust, "adjust", methods), inference.confidence
     estimate, error, df = _estimates(model, rows, offset, inference.ddf)
     t, statistics = estimate / error, {"estimate": estimate, "SE": error, "df": df}
     count = np.maximum(np.isfinite(t).reshape(-1, size).sum(axis=1).repeat(size), 1)
-    n_means = (1 + np.sqrt(1 + 8 * count)) / 2 if adjust == "tukey" else 2
+    n_means = simultaneous.n_means_of_pairs(count) if adjust == "tukey" else 2
     p = stats.tukey_p_values(t, n_means, df)
     if adjust == "sidak":
-        p = -special.expm1(count * special.log1p(-p))
+        p = simultaneous.sidak_p_values(p, count)
+    elif adjust == "dunnettx":
+        p = simultaneous.dunnett_p_values(t, count, df)
+    elif adjust == "scheffe":
+        p = simultaneous.scheffe_p_values(t, rank := _ranks(model, rows, offset, size), df)
     elif adjust not in ("tukey", "none"):
         p = np.ravel([stats.adjust_p_values(family, adjust) for family in p.reshape(-1, size)])
     if confidence is not None:
         level = number_between(confidence, "confidence", 0, 1)
         if adjust == "tukey":
             margin = error * stats.tukey_multipliers(level, n_means, df)
+        elif adjust == "dunnettx":
+            margin = error * simultaneous.dunnett_multipliers(level, count, df)
+        elif adjust == "scheffe":
+            margin = error * simultaneous.scheffe_multipliers(level, rank, df)
         else:  # The stepwise adjustments have no intervals of their own, and get Bonferroni's.
             misses = {"none": 1 - level, "sidak": 1 - level ** (1 / count)}.get(adjust, (1 - level) / count)
             margin = -error * special.stdtrit(df, misses / 2)
@@ -187,7 +244,19 @@ def _tested(
     return statistics | {"t.ratio": t, "p.value": p}
 
 
-def _contrast_table(names: list[str], within: pd.DataFrame, statistics: dict[str, Floats]) -> pd.DataFrame:
+def _ranks(model: ResponseFit, rows: Floats, offset: int | None, size: int) -> Integers:
+    """For each row, the rank of its family. As in emmeans, rows that are not estimable count too."""
+    scales = np.abs(model.observations.coverage.whole.matrix).max(axis=0)
+    scaled = (rows if offset is None else np.delete(rows, offset, 1)) / np.where(scales > 0, scales, 1)
+    values = np.linalg.svd(scaled.reshape(-1, size, len(scales)), compute_uv=False)
+    return np.maximum((values > _ROUNDING * values[:, :1]).sum(axis=1), 1).repeat(size)
+
+
+def _contrast_table(
+    names: list[str], within: pd.DataFrame, statistics: dict[str, Floats], logarithm: Transformation | None
+) -> pd.DataFrame:
+    if logarithm:
+        statistics = _transformed_back(statistics, "ratio", logarithm)
     table = labelled(within, {"contrast": names} | statistics)
     return table[["contrast", *table.columns.drop("contrast")]]
 

@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rparity.analyses.calls.results import contrast_names, has_nothing, names_of
+from cytepool import LinearMixedModel
+from cytepool.formula import ResponseFormula
+from rparity.analyses.calls.results import (
+    contrast_names,
+    estimate_name,
+    has_nothing,
+    is_of_contrasts,
+    names_of,
+)
 from rparity.analyses.calls.runs import RCall
 from rparity.analyses.calls.translation import NoEqual, PythonCall
 from rparity.analyses.calls.values import Described
@@ -16,9 +24,9 @@ from rparity.analyses.calls.values import Described
 _PAIRWISE = {"pairwise": False, "tukey": False, "revpairwise": True}
 """emmeans' names for all pairs, and whether the earlier level is taken from the later."""
 
-_SHOWN_BY_THE_TABLE = "by adjust simple infer lmer.df mode pbkrtest.limit lmerTest.limit"
+_SHOWN_BY_THE_TABLE = "by adjust simple infer type lmer.df mode pbkrtest.limit lmerTest.limit"
 _SHOWN_BY_THE_WEIGHTS = "method contr reverse interaction ref exclude include max.degree"
-_OTHER_ADJUSTMENTS = ("dunnettx", "mvt", "scheffe")
+_OTHER_WAYS_BACK = ("tran", "bias.adjust", "regrid", "transform")
 
 
 @dataclass(frozen=True)
@@ -28,6 +36,8 @@ class Grid:
     Attributes:
         points: The values of the columns at each of the model's marginal means.
         options: Those that every table of these means has.
+        is_old: Whether it is from emmeans 1, which may count contrasts that are not estimable.
+        formula: The model's, or None if emmeans would transform the means back in another way.
         weights: For contrasts, a row of weights on the means for each.
         pairs: If they are all pairs, the columns within which they were made, and whether they are reversed.
     """
@@ -35,6 +45,8 @@ class Grid:
     model: Described
     points: pd.DataFrame
     options: dict[str, Any]
+    is_old: bool
+    formula: ResponseFormula | None
     weights: np.ndarray | None = None
     pairs: tuple[list[str], bool] | None = None
 
@@ -56,21 +68,27 @@ class Means:
         for each in (result, *(result.values() if isinstance(result, Described) else ())):
             self.grids.pop(id(each), None)
 
-    def of_model(self, call: RCall, python: PythonCall, given: dict[str, Any], n_rows: int) -> str:
-        """The code for `emmeans` of a model that has this many rows."""
+    def of_model(self, call: RCall, python: PythonCall, given: dict[str, Any], ours: LinearMixedModel) -> str:
+        """The code for `emmeans` of a model, whose equal is `ours`."""
         model, result = call.arguments[0][1], call.result
         means = result.get("emmeans", result)
         if means.r_class != "emmGrid" or not (means is result or "contrasts" in result):
             raise NoEqual("cytepool has no equal of emmeans with a list of several specs")
         shown = means["table"]
+        estimate_name(shown)  # Refuses a factor that has the name of a statistic.
         points = shown["table"][[*names_of(shown["factors"]), *names_of(shown["by"])]]
         at = {name: np.atleast_1d(each).tolist() for name, each in given.pop("at", {}).items()}
         at |= {name: points[name].unique().tolist() for name in points.select_dtypes("number")}
         options = {"at": at} if at else {}
-        if means["df_method"] != ("kenward-roger" if n_rows <= 3000 else "asymptotic"):
+        if means["df_method"] != ("kenward-roger" if len(ours.part.fit.values) <= 3000 else "asymptotic"):
             options["ddf"] = means["df_method"]
         specs = given.pop("specs", "")
-        self.grids[id(means)] = grid = _at_level(Grid(model, points, options), given)
+        is_usual = all(given.get(name) is None or given[name] is False for name in _OTHER_WAYS_BACK)
+        formula = ours.part.observations.formula
+        is_usual &= means.get("transformation") == formula.response.text
+        self.grids[id(means)] = grid = _at_level(
+            Grid(model, points, options, call.version < (2,), formula if is_usual else None), given
+        )
         code = self._table_code(grid, shown, python, given)
         if means is result:
             return code
@@ -94,10 +112,8 @@ class Means:
             return '{{"emmeans": {}, "contrasts": {}}}'.format(*codes)
         if getattr(result, "r_class", "") not in ("emmGrid", "summary_emm"):
             raise NoEqual(f"cytepool has no equal of {call.name} for a list of means")
-        is_of_contrasts = result.r_class == "summary_emm" and "estimate" in result["table"]
-        return self._of_grid(
-            call, python, given, first.get("contrasts" if is_of_contrasts else "emmeans", first), result
-        )
+        part = "contrasts" if is_of_contrasts(result) else "emmeans"
+        return self._of_grid(call, python, given, first.get(part, first), result)
 
     def _of_grid(
         self, call: RCall, python: PythonCall, given: dict[str, Any], first: Any, result: Any
@@ -132,10 +148,12 @@ class Means:
     def _table_code(self, grid: Grid, shown: Described, python: PythonCall, given: dict[str, Any]) -> str:
         """R's table says how it is grouped and adjusted, and whether it has intervals, tests or both."""
         table, by, adjust = shown["table"], names_of(shown["by"]), shown["adjust"] or "none"
-        if not {"emmean", "lsmean", "estimate"} & set(table):
-            raise NoEqual("cytepool does not transform means back to the scale of the response")
-        if adjust in _OTHER_ADJUSTMENTS:
+        if is_back := (estimate := estimate_name(shown)) not in ("emmean", "lsmean", "estimate"):
+            _require_way_back(grid, estimate)
+        if adjust == "mvt":
             raise NoEqual(f"cytepool does not have the adjustment {adjust}")
+        if adjust == "dunnettx" and grid.is_old and table["SE"].isna().any():
+            raise NoEqual("older versions of emmeans count what is not estimable in the adjustment dunnettx")
         if not set(by) <= set(grid.points):
             raise NoEqual("cytepool has no equal of contrasts that are grouped by other contrasts")
         columns = [name for name in grid.points if name not in by]
@@ -148,7 +166,7 @@ class Means:
         )
         if adjust != ("tukey" if is_pairs else "none") and not is_single:
             options["adjust"] = adjust
-        options |= grid.options
+        options |= grid.options | ({"type": "response"} if is_back else {})
         for name in _SHOWN_BY_THE_TABLE.split():
             given.pop(name, None)
         has_limits, has_tests = any("CL" in name for name in table), "p.value" in table
@@ -158,7 +176,7 @@ class Means:
         else:
             method, unwanted = (
                 "pairs" if is_pairs else "contrasts",
-                [] if has_tests else ["t.ratio", "p.value"],
+                [] if has_tests else [*["null"] * is_back, "t.ratio", "p.value"],
             )
             if not is_pairs:
                 parts.append(python.slot("contrast weights", _family_weights(grid, shown)))
@@ -168,6 +186,17 @@ class Means:
             options |= {"confidence": level} if has_limits else {}
         code = f"{self.slot(python, grid.model)}.{method}({', '.join([*parts, *python.keywords(options)])})"
         return code + f".drop(columns={unwanted})" * bool(unwanted)
+
+
+def _require_way_back(grid: Grid, estimate: str) -> None:
+    """Refuse a table that R transformed back in another way than Python would."""
+    way = grid.formula and grid.formula.transformation(like_r=True)
+    if not (grid.formula and way) or estimate != ("response" if grid.weights is None else "ratio"):
+        raise NoEqual("the way back is only ported for one log or sqrt in the formula, without bias.adjust")
+    if len((response := grid.formula.response).parts) > 1:
+        raise NoEqual(f"emmeans ignores the base of {response} when it transforms back. Use log2 or log10")
+    if estimate == "ratio" and not way.has_ratios:
+        raise NoEqual(f"only older versions of emmeans give ratios for {response}, and cytepool does not")
 
 
 def _at_level(grid: Grid, given: dict[str, Any]) -> Grid:

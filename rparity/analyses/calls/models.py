@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from cytepool.formula import ResponseFormula, parse_response_formula
-from cytepool.formula.factor_codings import is_named
 from rparity.analyses.calls.means import Means
 from rparity.analyses.calls.results import plain_names, r_result
 from rparity.analyses.calls.runs import RCall
@@ -81,7 +80,7 @@ class Models:
             )
         elif call.name in ("emmeans", "lsmeans"):
             self._slot(PythonCall(), model := call.arguments[0][1])
-            python.code = self.means.of_model(call, python, given, len(self.ours(model).part.fit.values))
+            python.code = self.means.of_model(call, python, given, self.ours(model))
         elif call.package == "emmeans":
             python.code = self.means.of_grids(call, python, given)
         else:
@@ -169,10 +168,14 @@ def _codings(given: dict[str, Any]) -> dict[str, dict[str, Any]]:
     if not (given.get("coding") or given.get("random_coding")):
         return {}
     plain, formula = plain_names(given.get("renamed")), parse_response_formula(given["formula"]).predictors
-    slopes = [node for part in formula.random for node in part.effects.variables]
+    slopes = {
+        node.text if node.kind == "name" else str(node)
+        for part in formula.random
+        for node in part.effects.variables
+    }
 
     def of_slopes(codings: dict[str, Any]) -> dict[str, Any]:
-        return {name: each for name, each in codings.items() if any(is_named(node, name) for node in slopes)}
+        return {name: each for name, each in codings.items() if name in slopes}
 
     fixed, random = (
         {plain(name): each for name, each in (given.get(key) or {}).items()}

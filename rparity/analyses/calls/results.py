@@ -12,7 +12,7 @@ from cytepool.formula import parse_formula
 from rparity.analyses.calls.functions import COMPAT
 from rparity.analyses.calls.runs import RCall
 from rparity.analyses.calls.tables import tables_of, texts
-from rparity.analyses.calls.translation import zero_based
+from rparity.analyses.calls.translation import NoEqual, zero_based
 from rparity.analyses.calls.values import Described, as_fields, fields_of, python_name, r_labels
 
 _STYLES = (".pch", ".cex", ".col", ".lty", ".delta")
@@ -72,7 +72,7 @@ def _of_model(function: str, result: Any, plain: Any) -> Any:
             return {name: _of_model("", each, str) for name, each in pairs if not has_nothing(each)}
         if result.r_class == "coef.mer":
             return {name: table.rename(columns=plain) for name, table in result.items()}
-        if result.r_class == "summary_emm" and "estimate" in result["table"]:
+        if is_of_contrasts(result):
             table = result["table"].drop(columns=names_of(result["factors"]))
             table.insert(0, "contrast", contrast_names(result))
             return _of_model(function, table, plain)
@@ -97,6 +97,19 @@ def _of_model(function: str, result: Any, plain: Any) -> Any:
 def names_of(names: Any) -> list[str]:
     """None, one or several of R's names, as a list."""
     return [] if names is None else np.atleast_1d(names).tolist()
+
+
+def estimate_name(shown: Described) -> str:
+    """That of the estimates in emmeans' table, such as "emmean" or "ratio". Their SEs follow them."""
+    columns = shown["table"].columns
+    if not columns.is_unique:
+        raise NoEqual(f"its table has two columns named {columns[columns.duplicated()][0]}")
+    return columns[columns.get_loc("SE") - 1]
+
+
+def is_of_contrasts(result: Described) -> bool:
+    """Whether a result is a table of emmeans that has contrasts."""
+    return result.r_class == "summary_emm" and estimate_name(result) in ("estimate", "ratio")
 
 
 def contrast_names(shown: Described) -> list[str]:

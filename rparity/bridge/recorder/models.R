@@ -65,6 +65,7 @@ described_model <- function(fit) {
 described_means <- function(grid) {
   tagged("emmGrid",
     table = described_table(summary(grid)), df_method = attr(grid@dffun, "mesg"),
+    transformation = if (is.character(grid@misc$tran)) grid@misc$tran,
     weights = unname(grid@misc$con.coef), points = grid@misc$orig.grid # Those of contrasts.
   )
 }
@@ -73,6 +74,7 @@ described_means <- function(grid) {
 described_table <- function(table) {
   about <- attributes(table)
   table <- `rownames<-`(data.frame(table, check.names = FALSE), NULL)
+  if (identical(about$type, "response") && !is.null(about$linkname)) names(table)[names(table) == "lsmean"] <- "response"
   tagged("summary_emm", table = table, factors = about$pri.vars, by = about$by.vars, adjust = about$adjust)
 }
 

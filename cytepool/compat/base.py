@@ -34,7 +34,7 @@ def model_matrix(
         data: The table of samples. Make a column a `pandas.Categorical` to choose the order of its levels.
         contrasts_arg: For some factors, by name, another coding than R's default: "contr.sum",
             "contr.helmert", "contr.SAS", "contr.treatment", "contr.poly", or a matrix with a row for each
-            level.
+            level. As in R, a vector gets further, orthogonal columns.
         xlev: For some columns, by name, their levels in order.
 
     Returns:

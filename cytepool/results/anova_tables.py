@@ -11,14 +11,16 @@ from scipy import special
 from cytepool import stats
 from cytepool.arrays import Floats
 from cytepool.errors import InputError, quoted
-from cytepool.formula import Design, RandomTerm, anova_hypotheses
+from cytepool.formula import INTERCEPT, Design, RandomTerm, anova_hypotheses
 from cytepool.formula.designs import random_term
 from cytepool.formula.estimability import spans
 from cytepool.formula.evaluation import Evaluator
 from cytepool.formula.formulas import RandomPart
 from cytepool.formula.terms import Terms, term_name
 from cytepool.results.response_fit import ResponseFit, fit_response, n_parameters
+from cytepool.stats.inference.anova import uncorrelated_contrasts
 from cytepool.stats.mixed_models.one_response import Deviance
+from cytepool.stats.numerics.validation import choice
 
 _TYPES = {"1": 1, "2": 2, "3": 3, "I": 1, "II": 2, "III": 3}
 _COLUMNS = ["Sum Sq", "Mean Sq", "NumDF", "DenDF", "F value", "Pr(>F)"]
@@ -44,6 +46,31 @@ def anova_table(model: ResponseFit, kind: int | str, ddf: str | None) -> pd.Data
                 test.p_value,
             ]
     return pd.DataFrame(rows.values(), list(rows), _COLUMNS)
+
+
+def wald_table(model: ResponseFit, kind: int | str, statistic: str, ddf: str | None) -> pd.DataFrame:
+    """car's `Anova`. A term that has no coefficient has no test."""
+    if (number := _TYPES.get(str(kind))) not in (2, 3):
+        raise InputError(f"type must be 2 or 3, got {quoted(kind)}")
+    is_f = choice(statistic, "statistic", ("F", "Chisq")) == "F"
+    method, coverage = model.df_method(ddf) if is_f else "asymptotic", model.observations.coverage
+    covariance, owners = (
+        model.tests_of(None, method).covariance[0],
+        coverage.whole.column_terms[coverage.kept],
+    )
+    terms, rows = [set(term) for term in model.grid.formula.fixed.terms], {}
+    for place, name in enumerate([INTERCEPT, *coverage.whole.term_names], -1):
+        if place < 0 and not (number == 3 and (owners < 0).any()):
+            continue
+        containing = [other for other, term in enumerate(terms) if number == 2 and term > terms[place]]
+        contrasts = uncorrelated_contrasts(covariance, owners == place, np.isin(owners, containing))
+        rows[name] = (np.nan, 0, np.nan, np.nan)
+        if len(contrasts):
+            rows[name] = stats.anova_test(model.tests_of(contrasts, method))[:4]
+    table = pd.DataFrame(rows.values(), list(rows), ["F", "Df", "Df.res", "Pr(>F)"])
+    if is_f:
+        return table
+    return pd.DataFrame({"Chisq": table["F"] * table["Df"], "Df": table["Df"], "Pr(>Chisq)": table["Pr(>F)"]})
 
 
 def _chi_square_tail(statistic: Floats, df: Floats) -> Floats:

@@ -149,6 +149,31 @@ class LinearMixedModel:
         """
         return anova_tables.anova_table(self.part, type, ddf)
 
+    def wald_tests(
+        self, type: int | str = 2, *, statistic: Literal["F", "Chisq"] = "F", ddf: str | None = None
+    ) -> pd.DataFrame:
+        """The Wald test of each fixed term, as car's `Anova` gives it.
+
+        Args:
+            type: Type 2 tests a term after all terms that do not contain it. Type 3 tests that its
+                coefficients are zero, so its meaning depends on the coding: by default, a main effect is
+                tested at the reference levels of the factors that it interacts with. Fit with "contr.sum"
+                in `contrasts` to average over them, or use `anova`.
+            statistic: "F", or "Chisq", which is car's default. Its p-values are too small with few groups.
+            ddf: The method for the degrees of freedom of F, as for `lmer`. By default, the model's own. car's
+                is "kenward-roger".
+
+        Returns:
+            A row for each term, and for type 3 one for the intercept. The columns are `F`, `Df`, `Df.res` and
+            `Pr(>F)`, or else `Chisq`, `Df` and `Pr(>Chisq)`.
+
+        >>> from cytepool import lmer, simulate
+        >>> model = lmer("log(il6) ~ group * time + (1|donor)", simulate.simulate_measurements())
+        >>> model.wald_tests(3, statistic="Chisq")["Df"].to_dict()
+        {'(Intercept)': 1, 'group': 1, 'time': 2, 'group:time': 2}
+        """
+        return anova_tables.wald_table(self.part, type, statistic, ddf)
+
     def ranova(self, *, reduce_terms: bool = True) -> pd.DataFrame:
         """The likelihood-ratio test of each random term and slope, as lmerTest's `ranova` gives it.
 

@@ -29,6 +29,11 @@ def test_it_prints_the_summary_and_the_anova_table(run):
     )
 
 
+def test_a_factor_takes_another_coding(run):
+    model = cytepool.lmer(FORMULA, DATA, contrasts={"time": "contr.sum"})
+    assert run(*COMMAND, "--contrasts", "time=contr.sum").out.startswith(str(model))
+
+
 def test_a_table_as_it_was_typed_gives_the_same_model(run):
     typed = DATA.assign(il6=[f"{value}".replace(".", ",") for value in DATA["il6"]])
     typed.loc[[0, 1, 2], "il6"] = ["7,5", "7,50", ""]

@@ -209,9 +209,9 @@ def test_what_builds_on_means_without_an_equal_has_none_either_and_a_bootstrap_i
         d <- transform(lme4::sleepstudy[-(1:3), ], phase = factor(Days %/% 4))
         m <- lme4::lmer(log(Reaction) ~ phase + (1 | Subject), d)
         means <- function(...) emmeans::emmeans(m, "phase", lmer.df = "asymptotic", ...)
-        pairs(means(type = "response"))
+        pairs(means(type = "response", bias.adjust = TRUE, sigma = 0.1))
         emmeans::contrast(means(offset = 1), list(sum = c(1, 1, 1)))
-        emmeans::contrast(means(), "trt.vs.ctrl")
+        emmeans::contrast(means(), "consec")
         set.seed(1)
         confint(m, method = "boot", nsim = 100, level = 0.5)
     """
@@ -226,7 +226,7 @@ def test_what_builds_on_means_without_an_equal_has_none_either_and_a_bootstrap_i
         with Fault("", "", "", "cytepool.stats.mixed_model_intervals", too_wide).planted():
             assert replay(run.calls)[-1].verdict == "differs"
     assert [each.verdict for each in outcomes[1:]] == ["no equal"] * 4 + ["agrees", "no equal", "explained"]
-    assert "dunnettx" in outcomes[-2].missing
+    assert "mvt" in outcomes[-2].missing
     assert list(outcomes[-1].differences) == ["random-draws"]
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cytepool.arrays import Floats
+from cytepool.arrays import Flags, Floats
 from cytepool.runtime.threads import serial_blas
 from cytepool.stats.inference.denominator_df import combined_df, component_df
 from cytepool.stats.mixed_models import FixedEffectTests
@@ -60,6 +60,13 @@ def anova_test(tests: FixedEffectTests) -> AnovaTest:
             components = component_df(vectors, values, unadjusted, gradient, parameters)
             scaling, df = 1.0, float(combined_df(components)[0])
     return AnovaTest(scaling * unscaled, rank, df, float(f_tail(scaling * unscaled, rank, df)), unscaled)
+
+
+def uncorrelated_contrasts(covariance: Floats, own: Flags, others: Flags) -> Floats:
+    """The coefficients `own`, less their regression on the `others`: what they would be without those."""
+    rows = np.eye(len(covariance))[own]
+    rows[:, others] = -np.linalg.solve(covariance[np.ix_(others, others)], covariance[np.ix_(others, own)]).T
+    return rows
 
 
 def _kenward_roger(slopes: Floats, parameters: Floats) -> tuple[float, float]:

@@ -24,6 +24,7 @@ METHODS = {
         "fitted.merMod residuals.merMod logLik.merMod sigma.merMod vcov.merMod coef.merMod isSingular"
     ),
     "lmerTest": "summary.lmerModLmerTest anova.lmerModLmerTest ranova rand",
+    "car": "Anova",
     "emmeans": (
         "emmeans lsmeans pairs.emmGrid contrast.emmGrid summary.emmGrid confint.emmGrid test.emmGrid "
         "pairs.emm_list contrast.emm_list summary.emm_list confint.emm_list test.emm_list"
@@ -36,7 +37,7 @@ UNPORTED = {
     **dict.fromkeys(["sva", "RUVSeq", "DESeq2", "dreamlet", "zenith", "pbkrtest", "glmmTMB"], "*"),
     "lme4": "* drop1.merMod profile.merMod simulate.merMod",
     "lmerTest": "* drop1.lmerModLmerTest step.lmerModLmerTest",
-    "car": "Anova linearHypothesis",
+    "car": "linearHypothesis",
     "multcomp": "glht",
     "nlme": "lme gls",
 }

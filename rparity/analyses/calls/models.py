@@ -140,6 +140,11 @@ class Models:
             return f"{model}.{_ATTRIBUTES[call.name]}"
         if call.name in ("ranova", "rand"):
             return f"{model}.ranova({'' if given.pop('reduce.terms', True) else 'reduce_terms=False'})"
+        if call.name == "Anova":
+            options: dict[str, Any] = {"type": _anova_type(given.pop("type", 2))}
+            given.pop("test.statistic", None)
+            options |= {"statistic": "Chisq"} if "Chisq" in call.result else {"ddf": "kenward-roger"}
+            return f"{model}.wald_tests({', '.join(python.keywords(options))})"
         ddf = str(given.pop("ddf", "Satterthwaite" if first["has_tests"] else "lme4")).lower()
         if call.name == "summary":
             if ddf[0] == "k":

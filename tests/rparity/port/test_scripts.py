@@ -64,6 +64,16 @@ def means(tmp_path_factory):
     return ported("means.R", tmp_path_factory.mktemp("means"))
 
 
+@pytest.fixture(scope="module")
+def codings(tmp_path_factory):
+    return ported("codings.R", tmp_path_factory.mktemp("codings"))
+
+
+@pytest.fixture(scope="module")
+def ratios(tmp_path_factory):
+    return ported("ratios.R", tmp_path_factory.mktemp("ratios"))
+
+
 @pytest.fixture
 def port(tmp_path, monkeypatch, capfd):
     """Runs the command on some R code, and gives what it printed."""
@@ -76,7 +86,7 @@ def port(tmp_path, monkeypatch, capfd):
     return port
 
 
-@pytest.mark.parametrize("name", ["study", "models", "means"])
+@pytest.mark.parametrize("name", ["study", "models", "means", "codings", "ratios"])
 def test_a_script_is_ported_whole_and_passes_ruff(name, request):
     folder, port, _ = request.getfixturevalue(name)
     assert port.status == 0, port.summary()
@@ -193,6 +203,31 @@ def test_contrasts_of_means_are_written_as_weights(means):
     (wrong := means.folder / "ported/wrong.txt").write_text(source)
     with pytest.raises(AssertionError, match="own, "):
         require_r_tables(wrong, means.folder / "ported/rparity_recordings/analysis.npz")
+
+
+def test_codings_are_written_as_plain_values(codings):
+    source = re.sub(r"\s+", "", codings.source)
+    for option in (
+        'contrasts={"sex":[-0.5,0.5],"dose":{"rise":[-1.0,0.0,2.0],"bend":[1.0,3.0,0.0]}}',
+        'contrasts={"sex":"contr.sum","dose":"contr.sum"}',
+        "random_contrasts={}",
+    ):
+        assert option in source
+
+
+def test_a_way_back_that_python_would_not_take_is_no_mismatch(port):
+    code = """\
+        d <- transform(lme4::sleepstudy, phase = factor(Days %/% 4))
+        means <- function(m, ...) emmeans::emmeans(m, "phase", lmer.df = "asymptotic", ...)
+        a <- means(lme4::lmer(log(Reaction, 2) ~ phase + (1 | Subject), d), type = "response")
+        b <- means(lme4::lmer(log(sqrt(Reaction)) ~ phase + (1 | Subject), d), type = "response")
+        told <- means(lme4::lmer(Days ~ phase + (1 | Subject), d), tran = "log")
+        c <- summary(told, type = "response")
+    """
+    printed = port(code, 3)
+    gaps = [line.partition("script.R, ")[2] for line in printed.splitlines() if line.startswith("Not ported")]
+    assert [gap[:6] for gap in gaps] == ["line 3", "line 4", "line 6"]
+    assert "ignores the base" in gaps[0]
 
 
 def test_what_has_no_equal_is_marked_and_the_rest_is_checked(port):

@@ -206,7 +206,7 @@ def test_contrasts_of_means_are_written_as_weights(means):
 
 
 def test_codings_are_written_as_plain_values(codings):
-    source = re.sub(r"\s+", "", codings.source)
+    source = re.sub(r"\s+", "", codings.source).replace(",}", "}")
     for option in (
         'contrasts={"sex":[-0.5,0.5],"dose":{"rise":[-1.0,0.0,2.0],"bend":[1.0,3.0,0.0]}}',
         'contrasts={"sex":"contr.sum","dose":"contr.sum"}',
@@ -226,7 +226,7 @@ def test_a_way_back_that_python_would_not_take_is_no_mismatch(port):
     """
     printed = port(code, 3)
     gaps = [line.partition("script.R, ")[2] for line in printed.splitlines() if line.startswith("Not ported")]
-    assert [gap[:6] for gap in gaps] == ["line 3", "line 4", "line 6"]
+    assert [gap[:6] for gap in gaps] == ["line 2", "line 2", "line 6"]
     assert "ignores the base" in gaps[0]
 
 

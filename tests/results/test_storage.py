@@ -135,7 +135,8 @@ def test_every_field_of_a_stored_class_is_saved_or_known_to_be_rebuilt():
         },
         "Weighting": {"design", "result"},
         "VoomResult": {"log_cpm", "weights", "trend", "fit"},
-        "Design": {"formula", "random_terms", "variables", "samples", "before_dropping"},
+        "Design": {"formula", "random_terms", "variables", "samples", "before_dropping"}
+        | {"codings", "random_codings"},  # Only lmer has them, and its models are not stored.
         "Coverage": {"whole"},
         "ModeratedFit": {"data", "formula", "design", "options", "fit", "coverage", "first_tests", "prior"},
         "VarianceFractions": {"fit"},

@@ -209,7 +209,7 @@ def test_what_builds_on_means_without_an_equal_has_none_either_and_a_bootstrap_i
         d <- transform(lme4::sleepstudy[-(1:3), ], phase = factor(Days %/% 4))
         m <- lme4::lmer(log(Reaction) ~ phase + (1 | Subject), d)
         means <- function(...) emmeans::emmeans(m, "phase", lmer.df = "asymptotic", ...)
-        pairs(means(type = "response", bias.adjust = TRUE, sigma = 0.1))
+        pairs(means(type = "response", tran = "sqrt"))
         emmeans::contrast(means(offset = 1), list(sum = c(1, 1, 1)))
         emmeans::contrast(means(), "consec")
         set.seed(1)

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cytepool.formula import ResponseFormula
+from cytepool.formula import ResponseFormula, parse_response_formula
 from rparity.analyses.calls.means import Means
-from rparity.analyses.calls.results import r_result
+from rparity.analyses.calls.results import plain_names, r_result
 from rparity.analyses.calls.runs import RCall
-from rparity.analyses.calls.translation import NoEqual, PythonCall, other_codings
-from rparity.analyses.calls.values import Described
+from rparity.analyses.calls.translation import NoEqual, PythonCall
+from rparity.analyses.calls.values import Described, is_labelled
 
 _ATTRIBUTES = {
     "fixef": 'coefficients["Estimate"]',
@@ -29,8 +29,8 @@ _ATTRIBUTES = {
     "isSingular": "is_singular",
 }
 _WITHOUT_EFFECT = (
-    "formula data renamed coding control start verbose na.action quiet condVar oldNames object seed parallel "
-    "ncpus cl .progress PBargs"
+    "formula data renamed coding random_coding control start verbose na.action quiet condVar oldNames object "
+    "seed parallel ncpus cl .progress PBargs"
 )
 
 
@@ -69,19 +69,18 @@ class Models:
         python = PythonCall(tolerance="statistic", is_of_means=call.package == "emmeans")
         given = dict(call.arguments)
         if call.name == "lmer":
-            if codings := other_codings(call):
-                raise NoEqual(
-                    f"{next(iter(codings))} has contrasts of its own, which lmer does not take in Python"
-                )
             options = {"reml": False} if not given.pop("REML", True) else {}
             options |= {name: given.pop(name) for name in ("weights", "offset") if name in given}
             parts = [python.slot(name, given[name]) for name in ("formula", "data")]
+            parts += [
+                f"{name}={python.slot('contrasts_arg', each)}" for name, each in _codings(given).items()
+            ]
             python.code = (
                 f"cytepool.lmer({', '.join([*parts, *python.keywords(options | {'like_r': True})])})"
             )
         elif call.name in ("emmeans", "lsmeans"):
             self._slot(PythonCall(), model := call.arguments[0][1])
-            python.code = self.means.of_model(call, python, given, len(self.ours(model).part.fit.values))
+            python.code = self.means.of_model(call, python, given, self.ours(model))
         elif call.package == "emmeans":
             python.code = self.means.of_grids(call, python, given)
         else:
@@ -141,6 +140,11 @@ class Models:
             return f"{model}.{_ATTRIBUTES[call.name]}"
         if call.name in ("ranova", "rand"):
             return f"{model}.ranova({'' if given.pop('reduce.terms', True) else 'reduce_terms=False'})"
+        if call.name == "Anova":
+            options: dict[str, Any] = {"type": _anova_type(given.pop("type", 2))}
+            given.pop("test.statistic", None)
+            options |= {"statistic": "Chisq"} if "Chisq" in call.result else {"ddf": "kenward-roger"}
+            return f"{model}.wald_tests({', '.join(python.keywords(options))})"
         ddf = str(given.pop("ddf", "Satterthwaite" if first["has_tests"] else "lme4")).lower()
         if call.name == "summary":
             if ddf[0] == "k":
@@ -162,6 +166,42 @@ class Models:
         else:
             options = _predict_options(given, self.ours(first).part.observations.formula)
         return f"{model}.{call.name}({', '.join(python.keywords(options))})"
+
+
+def _codings(given: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """The options `contrasts` and `random_contrasts` of `lmer`, as far as they are needed."""
+    if not (given.get("coding") or given.get("random_coding")):
+        return {}
+    plain, formula = plain_names(given.get("renamed")), parse_response_formula(given["formula"]).predictors
+    slopes = {
+        node.text if node.kind == "name" else str(node)
+        for part in formula.random
+        for node in part.effects.variables
+    }
+
+    def of_slopes(codings: dict[str, Any]) -> dict[str, Any]:
+        return {name: each for name, each in codings.items() if name in slopes}
+
+    fixed, random = (
+        {plain(name): each for name, each in (given.get(key) or {}).items()}
+        for key in ("coding", "random_coding")
+    )
+    fixed, random = (
+        {name: _spelt(each) for name, each in side.items()} for side in (fixed, of_slopes(random))
+    )
+    options = {"contrasts": fixed} if fixed else {}
+    return options | ({} if random == of_slopes(fixed) else {"random_contrasts": random})
+
+
+def _spelt(coding: Any) -> Any:
+    """A coding as plain values: a name, a dict of columns, a vector or a list of rows."""
+    if isinstance(coding, str):
+        return coding
+    if not (isinstance(coding, pd.DataFrame) and coding.columns.is_unique):
+        raise NoEqual("the contrasts of a factor are not a plain matrix whose columns have distinct names")
+    if is_labelled(coding.columns):
+        return coding.to_dict("list")
+    return (coding[0] if coding.shape == (2, 1) else coding).to_numpy().tolist()
 
 
 def _anova_type(given: Any) -> int:

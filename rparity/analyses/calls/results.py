@@ -12,7 +12,7 @@ from cytepool.formula import parse_formula
 from rparity.analyses.calls.functions import COMPAT
 from rparity.analyses.calls.runs import RCall
 from rparity.analyses.calls.tables import tables_of, texts
-from rparity.analyses.calls.translation import zero_based
+from rparity.analyses.calls.translation import NoEqual, zero_based
 from rparity.analyses.calls.values import Described, as_fields, fields_of, python_name, r_labels
 
 _STYLES = (".pch", ".cex", ".col", ".lty", ".delta")
@@ -48,13 +48,13 @@ def r_result(call: RCall) -> Any:
 def _in_pythons_terms(call: RCall, result: Any) -> Any:
     if call.name == "model.matrix":
         renamed = dict(call.arguments).get("renamed")
-        return result.rename(columns=_plain(renamed)) if renamed else result
+        return result.rename(columns=plain_names(renamed)) if renamed else result
     if call.name == "arrayWeights":  # R's names may be the row numbers of `var.design`.
         return np.asarray(result)
     if call.name == "residuals" and getattr(call.arguments[0][1], "r_class", "") == "VarParFitList":
         return result.set_axis(call.arguments[0][1]["fractions"].index)  # R leaves out the genes' names.
     if call.name == "calcVarPart" and getattr(call.arguments[0][1], "r_class", "") == "lmerMod":
-        return result.rename(_plain(call.arguments[0][1].get("renamed")))
+        return result.rename(plain_names(call.arguments[0][1].get("renamed")))
     if call.name == "varPartConfInf" and isinstance(result, dict):
         return list(result.values())
     if call.name == "ids2indices":
@@ -62,7 +62,7 @@ def _in_pythons_terms(call: RCall, result: Any) -> Any:
     if call.package in COMPAT or call.name in ("lmer", "p.adjust") or "arguments" not in call.record:
         return result if getattr(result, "r_class", "") in ("lmerMod", "VarParFitList") else as_fields(result)
     model = call.arguments[0][1]
-    return _of_model(call.name, result, _plain(model.get("renamed")) if isinstance(model, dict) else str)
+    return _of_model(call.name, result, plain_names(model.get("renamed")) if isinstance(model, dict) else str)
 
 
 def _of_model(function: str, result: Any, plain: Any) -> Any:
@@ -72,7 +72,7 @@ def _of_model(function: str, result: Any, plain: Any) -> Any:
             return {name: _of_model("", each, str) for name, each in pairs if not has_nothing(each)}
         if result.r_class == "coef.mer":
             return {name: table.rename(columns=plain) for name, table in result.items()}
-        if result.r_class == "summary_emm" and "estimate" in result["table"]:
+        if is_of_contrasts(result):
             table = result["table"].drop(columns=names_of(result["factors"]))
             table.insert(0, "contrast", contrast_names(result))
             return _of_model(function, table, plain)
@@ -89,6 +89,8 @@ def _of_model(function: str, result: Any, plain: Any) -> Any:
         result = result.rename(columns=_COLUMNS)
     if function == "anova" and "Chisq" in result:  # R's rows have the names of the variables.
         return result.reset_index(drop=True)
+    if function == "Anova" and "Df.res" in result:  # A term without a test has 0 or NA there, by the type.
+        result = result.assign(**{"Df.res": result["Df.res"].where(result["Df"] > 0)})
     if function == "anova":
         result = result.rename(columns={"npar": "NumDF"})
     return result.rename(plain) if plain is not str and result.index.dtype == object else result
@@ -97,6 +99,19 @@ def _of_model(function: str, result: Any, plain: Any) -> Any:
 def names_of(names: Any) -> list[str]:
     """None, one or several of R's names, as a list."""
     return [] if names is None else np.atleast_1d(names).tolist()
+
+
+def estimate_name(shown: Described) -> str:
+    """That of the estimates in emmeans' table, such as "emmean" or "ratio". Their SEs follow them."""
+    columns = shown["table"].columns
+    if not columns.is_unique:
+        raise NoEqual(f"its table has two columns named {columns[columns.duplicated()][0]}")
+    return columns[columns.get_loc("SE") - 1]
+
+
+def is_of_contrasts(result: Described) -> bool:
+    """Whether a result is a table of emmeans that has contrasts."""
+    return result.r_class == "summary_emm" and estimate_name(result) in ("estimate", "ratio")
 
 
 def contrast_names(shown: Described) -> list[str]:
@@ -113,7 +128,7 @@ def has_nothing(means: Described) -> bool:
     return "(nothing)" in _of_model("", means, str).iloc[:1, 0].tolist()
 
 
-def _plain(renamed: dict[str, str] | None) -> Any:
+def plain_names(renamed: dict[str, str] | None) -> Any:
     """Gives a coefficient's name once each part such as `y$samples$group` has become a variable."""
 
     def rename(name: str) -> str:
@@ -202,7 +217,7 @@ def _distinct_vectors(vectors: pd.DataFrame, eigenvalues: np.ndarray) -> pd.Data
 def _model_tables(model: Any) -> dict[str, pd.DataFrame]:
     """The coefficients, the standard deviation of each random effect and of the errors, and the criterion."""
     if isinstance(model, Described):
-        names = map(_plain(model["renamed"]), model["estimates"].index)
+        names = map(plain_names(model["renamed"]), model["estimates"].index)
         columns = model["estimates"], np.atleast_1d(model["standard_errors"])
         variances, sigma, criterion = (
             [np.diag(each) for each in covariances(model)],

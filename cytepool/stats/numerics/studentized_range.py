@@ -23,7 +23,7 @@ def _range_tail(width: Floats, n_means: float) -> Floats:
     z = _NORMAL_NODES + width / 2
     below = special.ndtr(z)
     with np.errstate(divide="ignore"):
-        outside = -np.expm1((n_means - 1) * np.log1p(-special.ndtr(z - width) / below))
+        outside = -np.expm1((n_means - 1) * np.log1p(-np.minimum(special.ndtr(z - width) / below, 1)))
     density = np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
     return n_means * _NORMAL_STEP * (density * below ** (n_means - 1) * outside).sum(axis=1)
 

@@ -38,7 +38,8 @@ UNPORTED = {
     "lme4": "* drop1.merMod profile.merMod simulate.merMod",
     "lmerTest": "* drop1.lmerModLmerTest step.lmerModLmerTest",
     "car": "linearHypothesis",
-    "multcomp": "glht",
+    "emmeans": "* rbind.emmGrid rbind.emm_list rbind.summary_emm update.emmGrid update.emm_list",
+    "multcomp": "glht cld",
     "nlme": "lme gls",
 }
 """Steps that have no equal. "*" is every other function of a package, unless it is harmless."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ import pandas as pd
 from cytepool import compat, stats
 from cytepool.arrays import Flags, Floats
 from rparity.analyses.calls.replayed import Replayed
-from rparity.analyses.calls.tables import Difference
+from rparity.analyses.calls.results import r_tables, tables_of_result
+from rparity.analyses.calls.tables import Comparer, Difference
 from rparity.analyses.study.explanations import Explanation
 from rparity.engine import UNCHECKED, Finding, agrees
 from rparity.tolerances import TOLERANCES
@@ -81,7 +83,10 @@ def _moderation(replayed: Replayed, difference: Difference) -> list[Finding]:
                 Finding(Explanation.ESTIMABLE_CONTRASTS, holds, lambda _: "R's t of a missing estimate is 0")
             ]
     if df.ndim != 1 or not (df == 0).any():
-        return _flat_prior(replayed, difference) if np.ptp(df) > 0 else []
+        return [
+            *(_flat_prior(replayed, difference) if np.ptp(df) > 0 else []),
+            *_tied_variances(replayed, difference),
+        ]
     findings = []
     if len(df) == len(difference.rows):
         is_untested = (df == 0) & _is_missing(difference.ours)
@@ -117,13 +122,48 @@ def _rounding_of_prior_df(replayed: Replayed) -> float:
 
     The search has only a few ends, and most changes lead to the same one. So many are tried.
     """
-    fit, found = replayed.given.get("fit"), []
-    spread = np.asarray(replayed.given["var"] if fit is None else fit.sigma)
-    for noise in np.random.default_rng(0).normal(size=(64, len(spread))):
-        moved = spread * (1 + 1e-13 * noise)
-        given = {"var": moved} if fit is None else {"fit": fit.copy(sigma=moved)}
-        found.append(np.max(replayed.rerun(**given).df_prior))
+    jittered = partial(_jittered, np.random.default_rng(0))
+    found = [np.max(_with_variances(replayed, jittered).df_prior) for _ in range(64)]
     return float(np.ptp(np.log(found))) if np.isfinite(found).all() else 0.0
+
+
+def _with_variances(replayed: Replayed, change: Callable[[Floats], Floats]) -> Any:
+    """Python's result after a change to the variances, or to a fit's standard deviations."""
+    if (fit := replayed.given.get("fit")) is None:
+        return replayed.rerun(var=change(np.asarray(replayed.given["var"])))
+    return replayed.rerun(fit=fit.copy(sigma=change(np.asarray(fit.sigma))))
+
+
+def _jittered(random: np.random.Generator, values: Floats) -> Floats:
+    return values * (1 + 1e-13 * random.normal(size=len(values)))
+
+
+def _rounded(values: Floats) -> Floats:
+    fractions, exponents = np.frexp(values)
+    return np.ldexp(fractions.round(11), exponents)
+
+
+def _tied_variances(replayed: Replayed, difference: Difference) -> list[Finding]:
+    """A robust prior ranks the variances. Rounded data tie many, and rounding errors break some ties."""
+    if not replayed.given.get("robust"):
+        return []
+    ours, *others = replayed.once(_tables_with_other_ties)
+
+    def distance(other: dict[str, pd.DataFrame]) -> float:
+        comparer = Comparer("").compare(ours, {difference.table: other[difference.table]})
+        return comparer.largest_error if all(check.per_gene for check in comparer.checks) else np.nan
+
+    moved = max(map(distance, others))
+    holds = np.full(len(difference.rows), distance(r_tables(replayed.call)) <= 2 * moved < np.inf)
+    evidence = f"some variances tie, and their last digits move {difference.table} by {moved:.2g} of its size"
+    return [Finding(UNCHECKED, holds, lambda _: evidence)]
+
+
+def _tables_with_other_ties(replayed: Replayed) -> list[dict[str, pd.DataFrame]]:
+    """Ours, those with every near tie made exact, and those with every tie broken."""
+    changes = _rounded, partial(_jittered, np.random.default_rng(0))
+    results = replayed.ours, *(_with_variances(replayed, change) for change in changes)
+    return [tables_of_result(replayed.call.name, each) for each in results]
 
 
 def _are_numbers_near(difference: Difference, limit: float) -> Flags:

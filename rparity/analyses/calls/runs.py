@@ -22,11 +22,16 @@ _CLASSES = (".merMod", ".lmerModLmerTest", ".emmGrid", ".emm_list", ".MArrayLM2"
 
 
 class Statement(NamedTuple):
-    """A statement at the top level of a file, with its first and last line."""
+    """A statement at the top level of a file, with its first and last line.
+
+    Attributes:
+        is_skipped: Whether a chunk that was switched off has this code.
+    """
 
     file: Path
     lines: Sequence[int]
     code: Code
+    is_skipped: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,12 +120,15 @@ def recorded(
         status, records = run_script(
             script, arguments, Path(folder), TRACED, HARMLESS, quiet=quiet, meanwhile=add
         )
-        kinds: dict[str, list[Record]] = {"call": [], "code": [], "file": [], "end": []}
+        kinds: dict[str, list[Record]] = {"call": [], "code": [], "skipped": [], "file": [], "end": []}
         for record in records:
             kinds[record["kind"]].append(record)
         (end,) = kinds["end"]
+        skipped = {number for each in kinds["skipped"] for number in each["statements"]}
+        found = ((Path(each["file"]), one) for each in kinds["code"] for one in each["statements"])
         statements = [
-            Statement(Path(each["file"]), **one) for each in kinds["code"] for one in each["statements"]
+            Statement(file, **one, is_skipped=number in skipped)
+            for number, (file, one) in enumerate(found, 1)
         ]
         if status != 0:
             raise RError(_failure(script, status, end, statements))
@@ -135,7 +143,7 @@ def _failure(script: Path, status: int, end: Mapping[str, Any], statements: Sequ
     message = end["error"].strip() or f"it ended with status {status}"
     if not 1 <= end["statement"] <= len(statements):
         return f"{script.name}: {message}"
-    file, (first, _), _ = statements[end["statement"] - 1]
+    file, (first, _), *_ = statements[end["statement"] - 1]
     line = source_lines(file)[first - 1].strip()
     return f"{file.name}, line {first}: {line}\n{message}"
 

@@ -49,6 +49,13 @@ follow_script <- function(path) {
   })
 }
 
+# Tells Python which statements stand in a chunk that may not run.
+note_skipped <- function(options) {
+  code <- if (!isTRUE(options$eval)) quietly(parse(text = options$code, keep.source = TRUE))
+  if (length(code)) write_record("skipped", statements = json_array(which(session$statements %in% vapply(code, one_line, ""))))
+  options
+}
+
 # Runs a document's chunks in its own folder, as knitting does. The text and the figures are not kept.
 run_document <- function() {
   path <- session$script
@@ -58,6 +65,7 @@ run_document <- function() {
   }
   knitr::opts_chunk$set(error = FALSE, fig.path = file.path(tempdir(), "figure-"))
   knitr::opts_hooks$set(cache = function(options) replace(options, "cache", 0)) # A cached chunk makes no calls.
+  knitr::opts_hooks$set(eval = note_skipped)
   withCallingHandlers(
     knitr::knit(path, tempfile(fileext = ".md"), quiet = TRUE, envir = globalenv()),
     error = function(error) {

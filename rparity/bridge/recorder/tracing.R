@@ -123,6 +123,11 @@ enter_call <- function(about, frame) {
   number <- match(TRUE, vapply(sys.frames(), identical, NA, frame))
   if (about$role %in% c("reader", "source")) return(note_file(about$role, frame, number))
   within <- calling_package(number)
+  written <- sys.call(number)
+  if (about$name == "summary.emmGrid" && asks_for_another_table(within$call)) {
+    written <- within$call
+    within <- NULL
+  }
   if (!is.null(within) && !is_wanted_within(about, within)) return()
   definition <- sys.function(number)
   call <- match.call(definition, sys.call(number), envir = sys.frame(sys.parents()[number]))
@@ -130,12 +135,17 @@ enter_call <- function(about, frame) {
   arguments <- given_arguments(about, definition, frame)
   if (about$role == "lmer method" && !has_class(arguments[[1]], "lmerMod")) return()
   if (about$name == "plotMDS" && has_class(arguments[[1]], "MDS")) return() # It only draws again.
-  step <- list(
-    about = about, definition = definition, call = call, written = sys.call(number), arguments = arguments, within = within
-  )
+  step <- list(about = about, definition = definition, call = call, written = written, arguments = arguments, within = within)
   session$is_busy <- TRUE
   leave <- function(result) leave_call(step, result, frame)
   do.call(on.exit, list(as.call(list(leave, quote(base::returnValue(base::quote(.failed))))), TRUE), envir = frame)
+}
+
+# Functions such as as.data.frame() and tidy() hand their options on to summary(). The table is then not the one that
+# was checked when the means were made.
+asks_for_another_table <- function(call) {
+  options <- c("adjust", "cross.adjust", "by", "infer", "level", "type", "side", "null", "delta", "df", "conf.int", "conf.level")
+  any(names(call) %in% options) && !grepl("[Pp]lot|emmip|pwpp", one_line(call[[1]]))
 }
 
 # Another package's fits are recorded, as the script's results depend on them. Its plots and summaries are not.

@@ -22,6 +22,7 @@ from rparity.user.port.inputs import InputFolder, ScriptFile
 from rparity.user.port.layout import literal
 from rparity.user.port.matching import Selection, same, same_values, selection
 from rparity.user.port.objects import ObjectDrafts, own_fields
+from rparity.user.port.origins import origin
 from rparity.user.port.program import Program, Variable
 from rparity.user.port.r_code import Script, head, name_of, parts, symbols
 
@@ -82,10 +83,11 @@ class Deriver:
         if value is pd.NA:
             return literal(np.nan)
         if np.isscalar(value) or value is None:
-            is_computed = isinstance(value, float) and len(repr(value)) > 12
-            if is_computed and known is None:
-                self._note_gap(need)
-            return known.code if is_computed and known else literal(value)
+            if known and _has_fractions(value):
+                return known.code
+            if isinstance(value, int | float) and not isinstance(need.code, list):
+                self._note_gap(replace(need, is_changed=need.is_changed and _has_fractions(value)))
+            return literal(value)
         if known is not None:
             named = (each for group in self._named(need) for each in group if each.value is value)
             return next(named, known).code
@@ -135,21 +137,25 @@ class Deriver:
         variable = self.program.define(
             name, value, draft.statements(), [comment] * bool(comment), is_input=True
         )
+        if not isinstance(value, dict | list | pd.DataFrame):  # Here it is a Series, with labels.
+            self.program.values[variable.key] = self._evaluate(draft)
         self.written[variable] = path
         self.know(variable)
         return variable
 
     def _note_gap(self, need: Need) -> str:
         """Numbers that R code made from a result are not the study's data."""
-        columns = None if not need.is_by_name else [need.name] if need.is_part else list(need.value)
-        origin = self.script.origin(need.code, need.line, self.computing, columns)
-        if not ((origin and _has_fractions(need.value)) or need.is_changed):
+        if not ((maker := self._origin(need)) or need.is_changed):
             return ""
         name = need.name if need.is_changed else need.r_name
         self.gaps.append(
-            f"R code changed {name}" if need.is_changed else f"R code made {name} from a result of {origin}"
+            f"R code changed {name}" if need.is_changed else f"R code made {name} from a result of {maker}"
         )
         return f"NOT PORTED: {self.gaps[-1]}, for line {need.line.first}. This is R's value."
+
+    def _origin(self, need: Need) -> str:
+        columns = None if not need.is_by_name else [need.name] if need.is_part else list(need.value)
+        return origin(self.script, need.code, need.line, self.computing, columns, _has_fractions(need.value))
 
     @cached_property
     def _inputs(self) -> InputFolder:
@@ -237,6 +243,7 @@ class Deriver:
                 and same_values(~found, value)
             ):
                 yield Draft(f"~{code}")
+        yield from _effective_sizes(candidates) if need.name == "lib_size" else ()
         table = _as_table(value)
         for source, found in self._sources(candidates, need, table):
             if places := selection(_as_table(found), table):
@@ -255,7 +262,7 @@ class Deriver:
                 hasattr(found, "dtype") and found.ndim == 1 == need.value.ndim
             ):
                 yield partial(str, code), found
-        for file in self._tables:
+        for file in self._tables if not (self.script.written and self._origin(need)) else ():
             for code, found in file.views(table.index, self.folder):
                 yield partial(self._reading, file, code), found
 
@@ -290,6 +297,16 @@ class Deriver:
         return self._read[code].key
 
 
+def _effective_sizes(candidates: list[Known]) -> Iterator[Draft]:
+    """Library sizes times normalisation factors, as scripts give them to voom or cpm."""
+    for code, found, _ in candidates:
+        if isinstance(found, compat.DGEList):
+            yield Draft(f'{code}.samples["lib.size"] * {code}.samples["norm.factors"]')
+        elif isinstance(found, pd.DataFrame):
+            factors = (each for each in candidates if getattr(each.value, "shape", ()) == found.shape[1:])
+            yield from (Draft(f"{code}.sum() * {each.code}") for each in factors)
+
+
 def _parts(known: Known) -> Iterator[Known]:
     yield known
     if isinstance(known.value, compat.Fields):
@@ -308,8 +325,8 @@ def _as_table(value: Any, name: str = "") -> pd.DataFrame:
 
 
 def _has_fractions(value: Any) -> bool:
-    """Counts, masks and positions are data handling, whatever chose them."""
-    if isinstance(value, dict | list):
-        return False
+    """A single number counts only if it has more digits than a person would type."""
+    if isinstance(value, dict | list) or not np.ndim(value):
+        return isinstance(value, float) and len(repr(value)) > 12
     values = _as_table(value).select_dtypes("float").to_numpy()
     return bool(((values != np.rint(values)) & ~np.isnan(values)).any())

@@ -14,7 +14,9 @@ from rparity.analyses.calls.tables import texts
 from rparity.analyses.calls.values import is_labelled, r_labels
 from rparity.user.port.layout import literal
 from rparity.user.port.matching import Selection, is_numeric, is_whole, levels_of, same_values
-from rparity.user.port.r_code import Line, name_of
+from rparity.user.port.r_code import Line, head, name_of
+
+_RESCALING = ("log", "log2", "log10", "log1p", "sqrt", "scale")
 
 SELF = "_self"
 MOST_SPELLED_OUT = 40
@@ -50,7 +52,9 @@ class Need:
     @property
     def r_name(self) -> str:
         """What R's code calls it, or else `name`."""
-        return self.name if self.is_part else name_of(self.code) or self.name
+        if self.is_part or not (name := name_of(self.code)):
+            return self.name
+        return f"{head(self.code)}_{name}" if head(self.code) in _RESCALING else name
 
     def part(self, name: str, value: Any) -> "Need":
         """The need of one of its columns."""

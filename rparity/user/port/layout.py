@@ -140,6 +140,8 @@ def _flat(node: ast.AST) -> str:
             return ", ".join(map(_flat, items))
         case ast.BinOp(left, ast.Div() | ast.BitOr() as operator, right):
             return f"{_flat(left)} {'/' if isinstance(operator, ast.Div) else '|'} {_flat(right)}"
+        case ast.BinOp(left, ast.Mult(), right):
+            return f"{_flat(left)} * {_flat(right)}"
         case ast.Compare(left, [ast.Eq()], [right]):
             return f"{_flat(left)} == {_flat(right)}"
         case ast.Lambda(arguments, body):

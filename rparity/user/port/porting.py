@@ -58,7 +58,7 @@ def port_script(
     say(f"Running {script} in R.")
     checker = Checker()
     with recorded(script, arguments, meanwhile=checker.check) as run:
-        if not run.calls:
+        if all(call.name == "model.matrix" for call in run.calls):
             raise InputError(
                 f"{script} has nothing to port: it made no call to limma, edgeR, variancePartition or lme4"
             )

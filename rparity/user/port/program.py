@@ -67,6 +67,11 @@ class Step:
         """Those that its statements had at first. The first is the variable that it makes."""
         return [name for each in self.statements for name in names_in(each)]
 
+    @property
+    def uses(self) -> set[str]:
+        """The names that it needs from earlier steps."""
+        return {name.id for name in self.names} - {name.id for name in self.names[:1]}
+
 
 @dataclass(eq=False)
 class Program:
@@ -122,7 +127,7 @@ class Program:
 
     def _place_of(self, step: Step) -> int:
         """An edit is found when a call needs it. It moves up to where R made it, unless that is in a loop."""
-        place, uses = len(self.steps), {name.id for name in step.names}
+        place, uses = len(self.steps), step.uses
         while step.line and step.line is not self.site[0] and place:
             before = self.steps[place - 1]
             makes = {name.id for name in before.names[:1]}
@@ -158,16 +163,14 @@ class Program:
         """Leave out the inputs that nothing uses. Returns the keys of the variables that are used."""
         used: set[str] = set()
         for step in reversed([*self.inputs, *self.steps]):
-            names = [name.id for name in step.names]
             if (
-                names
-                and step in self.inputs
-                and names[0] not in used
-                and not self.variables[names[0]].is_kept
+                step in self.inputs
+                and (made := step.names[0].id) not in used
+                and not self.variables[made].is_kept
             ):
                 self.inputs.remove(step)
             else:
-                used |= set(names) - set(names[:1])
+                used |= step.uses
         return used
 
     def names_used(self) -> set[str]:
@@ -219,7 +222,8 @@ def name_variables(steps: Sequence[Step], variables: dict[str, Variable]) -> Non
             number += 1
             name = f"{stem.rstrip('_')}_{number}"
         numbers[stem] = number if variable.is_tested and not variable.path else numbers[stem]
-        free_from[name] = float("inf") if variable.is_tested and not variable.path else last_use[key]
+        stays = (variable.is_tested or variable.is_kept) and not variable.path
+        free_from[name] = float("inf") if stays else last_use[key]
         names[key] = name
     for variable in variables.values():
         variable.path = tuple(names.get(str(part), part) for part in variable.path or (variable.key,))

@@ -72,9 +72,15 @@ def write_analysis(run: Run, outcomes: Sequence[Outcome], script: Path, folder: 
     for variable, path in writer.deriver.written.items():
         if variable.key not in used and not variable.is_kept:
             path.unlink()
+    # The signs of decideTests say too little of a fit, so one that goes no further is tested itself.
+    handed_on = {
+        key for step in program.steps if step.names and step.site[0][1] != "decideTests" for key in step.uses
+    }
     for each in ported:
         if each.variable and each.outcome.python:
-            each.variable.is_tested = each.variable.key not in used or is_result_table(each.outcome.call.name)
+            each.variable.is_tested = each.variable.key not in handed_on or is_result_table(
+                each.outcome.call.name
+            )
     gather_loops(program)
     steps = [*program.inputs, *program.steps]
     name_variables(steps, program.variables)
@@ -125,6 +131,8 @@ class _Writer:
         self.latest = {code: variable.key} if outcome.python.is_of_means else {}  # As for summary(pairs(x)).
         variable.is_named_by_r = bool(name)
         variable.differences |= outcome.differences.keys()
+        if outcome.verdict == DIFFERS:  # No earlier reason excuses it, so the test must expect R's values.
+            variable.differences.clear()
         variable.is_iterated |= outcome.python.tolerance != "closed form" or UNCHECKED in outcome.differences
         deriver.know(variable)
         if (

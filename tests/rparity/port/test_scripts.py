@@ -21,7 +21,6 @@ from rparity import require_r_tables
 from rparity.bridge.installation import find_r
 from rparity.engine import Fault
 from rparity.user.port import port_script
-from tests.rparity.commands import run
 
 pytestmark = pytest.mark.live
 
@@ -72,18 +71,6 @@ def codings(tmp_path_factory):
 @pytest.fixture(scope="module")
 def ratios(tmp_path_factory):
     return ported("ratios.R", tmp_path_factory.mktemp("ratios"))
-
-
-@pytest.fixture
-def port(tmp_path, monkeypatch, capfd):
-    """Runs the command on some R code, and gives what it printed."""
-    monkeypatch.chdir(tmp_path)
-
-    def port(code, status, name="script.R"):
-        Path(name).write_text(code)
-        return "".join(run("port", name, status=status, capsys=capfd))
-
-    return port
 
 
 @pytest.mark.parametrize("name", ["study", "models", "means", "codings", "ratios"])
@@ -365,3 +352,26 @@ def test_earlier_work_is_never_lost(port):
     assert "did not write what is there now" in port(SMALL + 'file.create("ran")', 2)
     assert Path("ported/analysis.py").read_text().endswith("# mine\n")
     assert not Path("ran").exists()
+
+
+def test_a_column_that_is_added_after_a_loop_is_set_by_position(port):
+    code = """\
+        d <- lme4::sleepstudy[-c(2, 9), ]
+        for (i in 1:5) { d$z <- d$Reaction + i * sin(1:178); m <- lme4::lmer(z ~ Days + (1 | Subject), d) }
+        m <- lme4::lmer(Reaction ~ Days + (1 | Subject), d)
+    """
+    assert "PASS" in port(code, 0)
+
+
+def test_an_updated_model_stands_under_its_own_line(port):
+    code = """\
+        library(lme4)
+        full <- lmer(Reaction ~ Days + (1 | Subject), sleepstudy)
+        anova(update(full, . ~ . - Days), full)
+        by_ml <- update(full, REML = FALSE)
+        other <- lmer(Reaction ~ Days + (Days | Subject), sleepstudy)
+    """
+    port(code, 0)
+    source = Path("ported/analysis.py").read_text()
+    for line in ("- Days), full)\nmodel = ", "REML = FALSE)\nby_ml = ", "Subject), sleepstudy)\nother = "):
+        assert line in source

@@ -23,6 +23,10 @@ def test_far_in_the_tail_the_range_of_two_is_still_t(df):
     assert_allclose(found, 2 * special.stdtr(df, -t), rtol=1e-7)
 
 
+def test_means_that_differ_only_by_rounding_have_a_p_value_of_one():
+    assert_allclose(tukey_p_values(np.geomspace(1e-18, 1e-12, 200), 3, 40), 1, rtol=1e-7)
+
+
 def test_a_multiplier_is_the_quantile_and_nan_stays():
     found = tukey_multipliers(0.9, [2, 5, 5], [7, 7, np.nan])
     assert_allclose(found, [special.stdtrit(7, 0.95), studentized_range.ppf(0.9, 5, 7) / np.sqrt(2), np.nan])

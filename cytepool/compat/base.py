@@ -15,7 +15,6 @@ from cytepool.formula import Formula, parse_formula, require_columns
 from cytepool.formula.coding import model_matrix as coded_columns
 from cytepool.formula.evaluation import Evaluator, complete_rows, with_text_names
 from cytepool.formula.factor_codings import codings_of, with_coding
-from cytepool.formula.factor_codings import sum_coding as sum_coding
 from cytepool.formula.syntax import Node, names_in
 from cytepool.formula.values import Factor, Value, as_factor
 

@@ -115,6 +115,7 @@ class Design(Frozen):
         *,
         unused_levels: bool = False,
         before_dropping: pd.DataFrame | None = None,
+        trust_categories: bool = False,
     ) -> "Design":
         """The design of `formula` for the rows of `samples`.
 
@@ -128,6 +129,8 @@ class Design(Frozen):
                 `model.matrix`.
             before_dropping: The table before rows with missing values were dropped. Functions such as `scale`
                 and `ns` then take their centres and knots from all its rows, as in R's `lmer`.
+            trust_categories: Whether a Categorical is a factor whatever its labels, as in R. By default, one
+                that looks like numbers with a typing slip is refused.
 
         Returns:
             The design.
@@ -141,7 +144,8 @@ class Design(Frozen):
         if len(samples) == 0:
             raise DesignError("The sample table has no rows")
         require_columns(formula.variables, samples)
-        evaluator = Evaluator(samples, before_dropping=before_dropping)
+        doubted = () if trust_categories else formula.variables
+        evaluator = Evaluator(samples, before_dropping=before_dropping, doubted=doubted)
         return evaluated_design(
             formula, evaluator, columns_of(evaluator.samples, formula.variables), unused_levels
         )

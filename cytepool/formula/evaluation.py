@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -139,11 +139,17 @@ class Evaluator:
 
     Rows past the first `n_fitted` are new points: they do not move a centre, a scale or a knot. If there is a
     table `before_dropping`, those come from its rows instead, as R finds them before it drops any.
+    A Categorical is a factor, but one in the `doubted` columns is refused if it looks like a measurement.
     """
 
     def __init__(
-        self, samples: pd.DataFrame, n_fitted: int | None = None, before_dropping: pd.DataFrame | None = None
+        self,
+        samples: pd.DataFrame,
+        n_fitted: int | None = None,
+        before_dropping: pd.DataFrame | None = None,
+        doubted: Collection[str] = (),
     ) -> None:
+        self.doubted = doubted
         self.functions = FUNCTIONS if n_fitted is None else FUNCTIONS | learning_from(slice(n_fitted))
         self.samples, self.before_dropping = with_text_names(samples), before_dropping
         self.known: dict[Node, Value] = {}
@@ -196,7 +202,7 @@ class Evaluator:
         """
         if not isinstance(value, Factor) or len(value.codes) != len(self.samples):
             return
-        is_category = value.kind == "factor" and node.kind == "name"
+        is_category = value.kind == "factor" and node.kind == "name" and node.text in self.doubted
         if value.kind != "text" and not is_category:
             return
         numeric = np.array([is_number(level.strip().replace(",", ".", 1)) for level in value.levels])
@@ -256,7 +262,7 @@ class Evaluator:
     def _learned(self, node: Node, earlier: pd.DataFrame) -> Value:
         """A function such as `scale` at the samples, with what it learns from the rows `earlier`."""
         columns = {name: stacked_column(earlier[name], self.samples[name]) for name in names_in([node])}
-        whole = Evaluator(pd.DataFrame(columns), len(earlier)).value(node)
+        whole = Evaluator(pd.DataFrame(columns), len(earlier), doubted=self.doubted).value(node)
         return Numbers(numbers(whole)[len(earlier) :])
 
     def _column(self, name: str) -> Value:

@@ -13,6 +13,7 @@ from scipy import special
 from cytepool import stats
 from cytepool.arrays import Floats, Integers
 from cytepool.errors import ContrastWarning, InputError, listing, quoted
+from cytepool.files.labels import tidy_labels
 from cytepool.files.sample_tables import tidied
 from cytepool.formula import ReferenceGrid, level_label, parse_formula, require_columns
 from cytepool.formula.designs import evaluated_design
@@ -59,7 +60,8 @@ def predictions(model: ResponseFit, data: Any, random_effects: bool, allow_new_l
             "tables, and fit the model with + offset(column)"
         )
     require_columns(columns, data)
-    table = tidied(data[list(dict.fromkeys(columns))], columns)
+    were_tidy = [name for name in columns if tidy_labels(known := rows.table[name]) is known]
+    table = tidied(data[list(dict.fromkeys(columns))], were_tidy)
     complete, predicted = table.notna().all(axis=1).to_numpy(), np.full(len(data), np.nan)
     if complete.any():
         new = NewRows(rows.table, table.loc[complete], fit.design.before_dropping)

@@ -79,7 +79,10 @@ def observations_of(formula: ResponseFormula, data: Any, options: Mapping[str, A
     columns = list(dict.fromkeys([*formula.variables, *named.values()]))
     require_columns(columns, table)
     others = [name for name in columns if name not in formula.predictors.variables]
-    table = checked_table(tidied(table, others), [formula.predictors], {})
+    trusted = [
+        name for name in formula.predictors.variables if options["like_r"] and table[name].dtype == "category"
+    ]
+    table = checked_table(tidied(table, others), [formula.predictors], {}, trusted)
     complete, dropped = np.ones(len(table), dtype=bool), []
     for name in columns:
         if (missing := complete & pd.isna(table[name].values)).any():
@@ -90,7 +93,7 @@ def observations_of(formula: ResponseFormula, data: Any, options: Mapping[str, A
     table = with_references(table, options["reference"], complete)
     own = columns_of(table, columns)
     rows = own.loc[complete] if dropped else own
-    evaluator = Evaluator(rows, before_dropping=own) if dropped else Evaluator(table)
+    evaluator = Evaluator(rows, before_dropping=own if dropped else None, doubted={*columns} - {*trusted})
     response = numeric_values(formula.response, evaluator, "response")
     weights = _weights(named["weights"], evaluator) if "weights" in named else None
     codings = _codings(formula.predictors, evaluator, options)

@@ -104,10 +104,10 @@ def _columns(formulas: Sequence[Formula], options: Mapping[str, Any]) -> list[st
 
 
 def checked_table(
-    table: pd.DataFrame, formulas: Sequence[Formula], options: Mapping[str, Any]
+    table: pd.DataFrame, formulas: Sequence[Formula], options: Mapping[str, Any], trusted: Sequence[str] = ()
 ) -> pd.DataFrame:
     """The table with tidy labels, unless one only looks like a level. A random term's are identifiers."""
-    columns = _columns(formulas, options)
+    columns = [name for name in _columns(formulas, options) if name not in trusted]
     require_columns(columns, table)
     given, table = table, tidied(table, columns)
     names = table.index.get_level_values(-1)  # A cube's table has a row for each cell type of a sample.

@@ -21,12 +21,12 @@ from cytepool.compat.arguments import (
     refuse,
     table_of,
 )
-from cytepool.compat.base import sum_coding
 from cytepool.compat.inputs import Expression, expression_table
 from cytepool.compat.labels import is_labelled
 from cytepool.compat.objects import EList
 from cytepool.errors import InputError
 from cytepool.formula import level_label
+from cytepool.formula.factor_codings import sum_coding
 from cytepool.stats.counts.replicates import are_first
 
 _METHODS: dict[str, Callable[[Floats], Floats] | None] = {

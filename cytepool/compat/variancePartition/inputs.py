@@ -41,7 +41,7 @@ def complete_samples(formula: str, data: pd.DataFrame, names: pd.Index | None = 
             stacklevel=4,
         )
         data = data[is_kept]
-    return Samples(Design.from_formula(parsed, data), is_kept)
+    return Samples(Design.from_formula(parsed, data, trust_categories=True), is_kept)
 
 
 def design_table(design: Design, samples: pd.Index) -> pd.DataFrame:

@@ -356,7 +356,7 @@ def canCorPairs(formula: str, data: pd.DataFrame, showWarnings: bool = True) -> 
     group   1.00  0.88
     age     0.88  1.00
     """
-    names, correlations = stats.canonical_correlations(formula, data)
+    names, correlations = stats.canonical_correlations(formula, data, trust_categories=True)
     pairs = [f"{names[i]} and {names[j]}" for i, j in np.argwhere(np.triu(correlations, 1) > _COLLINEAR)]
     if pairs and showWarnings:
         warnings.warn(f"These variables overlap almost wholly: {'; '.join(pairs)}", stacklevel=2)

@@ -80,7 +80,7 @@ def _own_grid(design: Design) -> ReferenceGrid | None:
     if design.formula is None:
         return None
     if design.samples is not None and len(design.samples) == design.n_samples:
-        return ReferenceGrid(Design.from_formula(design.formula, design.samples))
+        return ReferenceGrid(Design.from_formula(design.formula, design.samples, trust_categories=True))
     if any(len(term) > 1 for term in design.formula.fixed.terms):
         raise InputError(
             "The effect of a term in a model with interactions needs the sample table, which this fit no "

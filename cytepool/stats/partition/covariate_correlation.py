@@ -34,9 +34,9 @@ def _indicator_basis(codes: Integers) -> Any:
     return csr_array((np.bincount(codes)[codes] ** -0.5, (np.arange(len(codes)), codes)))
 
 
-def _basis(text: str, samples: pd.DataFrame) -> Any:
+def _basis(text: str, samples: pd.DataFrame, trust_categories: bool) -> Any:
     """An orthonormal basis of the constant and the formula's last term: sparse for a grouping factor."""
-    design = Design.from_formula(text, samples)
+    design = Design.from_formula(text, samples, trust_categories=trust_categories)
     if design.random_terms:
         return _indicator_basis(design.random_terms[0].codes)
     columns = design.matrix[:, design.column_terms == len(design.term_names) - 1]
@@ -53,7 +53,9 @@ def _correlation(first: Any, second: Any) -> float:
 
 
 @serial_blas()
-def canonical_correlations(formula: str | Formula, samples: pd.DataFrame) -> tuple[tuple[str, ...], Floats]:
+def canonical_correlations(
+    formula: str | Formula, samples: pd.DataFrame, *, trust_categories: bool = False
+) -> tuple[tuple[str, ...], Floats]:
     """The names of a formula's terms, and the correlation of each pair of them, between 0 and 1.
 
     It is the root mean square of their canonical correlations: the absolute correlation of two numbers, and
@@ -63,6 +65,7 @@ def canonical_correlations(formula: str | Formula, samples: pd.DataFrame) -> tup
     Args:
         formula: Its terms are compared.
         samples: The sample table.
+        trust_categories: As for `Design.from_formula`.
 
     Returns:
         The terms' names, and a square matrix of their correlations.
@@ -87,7 +90,7 @@ def canonical_correlations(formula: str | Formula, samples: pd.DataFrame) -> tup
         for name in (first, second):
             if (name, rows.tobytes()) not in bases:
                 bases[name, rows.tobytes()] = basis = _basis(
-                    terms[name][0], samples if rows.all() else samples[rows]
+                    terms[name][0], samples if rows.all() else samples[rows], trust_categories
                 )
                 if basis.shape[1] < 2:
                     raise DesignError(f"{quoted(name)} is constant, so it has no correlations. Leave it out")

@@ -26,12 +26,18 @@ _TYPES = {"1": 1, "2": 2, "3": 3, "I": 1, "II": 2, "III": 3}
 _COLUMNS = ["Sum Sq", "Mean Sq", "NumDF", "DenDF", "F value", "Pr(>F)"]
 
 
-def anova_table(model: ResponseFit, kind: int | str, ddf: str | None) -> pd.DataFrame:
-    """lmerTest's `anova` of one model."""
+def _type_number(kind: int | str) -> int:
     if str(kind) not in _TYPES:
         raise InputError(f"type must be 1, 2 or 3, got {quoted(kind)}. To compare two models, use compare")
+    return _TYPES[str(kind)]
+
+
+def anova_table(model: ResponseFit, kind: int | str, ddf: str | None) -> pd.DataFrame:
+    """lmerTest's `anova` of one model, or lme4's own."""
+    if ddf == "lme4":
+        return _sequential_table(model, kind)
     kept, method, rows = model.observations.coverage.kept, model.df_method(ddf), {}
-    hypotheses = anova_hypotheses(model.grid, kept, _TYPES[str(kind)], test_level=model.options["like_r"])
+    hypotheses = anova_hypotheses(model.grid, kept, _type_number(kind), test_level=model.options["like_r"])
     for term, contrasts in hypotheses.items():
         rows[term] = [np.nan, np.nan, 0, np.nan, np.nan, np.nan]
         if len(contrasts):
@@ -48,11 +54,20 @@ def anova_table(model: ResponseFit, kind: int | str, ddf: str | None) -> pd.Data
     return pd.DataFrame(rows.values(), list(rows), _COLUMNS)
 
 
+def _sequential_table(model: ResponseFit, kind: int | str) -> pd.DataFrame:
+    """lme4's sums of squares allow for the random effects, while lmerTest's type 1 hypotheses do not."""
+    if _type_number(kind) != 1:
+        raise InputError("lme4's own table tests each term after those before it, so it needs type=1")
+    tests = wald_table(model, 1, "Chisq", None).query("Df > 0")
+    f, variance = tests["Chisq"] / tests["Df"], model.fit.residual_variance[0]
+    return pd.DataFrame(
+        {"npar": tests["Df"], "Sum Sq": tests["Chisq"] * variance, "Mean Sq": f * variance, "F value": f}
+    )
+
+
 def wald_table(model: ResponseFit, kind: int | str, statistic: str, ddf: str | None) -> pd.DataFrame:
     """car's `Anova`. A term that has no coefficient has no test."""
-    if (number := _TYPES.get(str(kind))) not in (2, 3):
-        raise InputError(f"type must be 2 or 3, got {quoted(kind)}")
-    is_f = choice(statistic, "statistic", ("F", "Chisq")) == "F"
+    number, is_f = _type_number(kind), choice(statistic, "statistic", ("F", "Chisq")) == "F"
     method, coverage = model.df_method(ddf) if is_f else "asymptotic", model.observations.coverage
     covariance, owners = (
         model.tests_of(None, method).covariance[0],
@@ -63,7 +78,8 @@ def wald_table(model: ResponseFit, kind: int | str, statistic: str, ddf: str | N
         if place < 0 and not (number == 3 and (owners < 0).any()):
             continue
         containing = [other for other, term in enumerate(terms) if number == 2 and term > terms[place]]
-        contrasts = uncorrelated_contrasts(covariance, owners == place, np.isin(owners, containing))
+        ignored = owners > place if number == 1 else np.isin(owners, containing)
+        contrasts = uncorrelated_contrasts(covariance, owners == place, ignored)
         rows[name] = (np.nan, 0, np.nan, np.nan)
         if len(contrasts):
             rows[name] = stats.anova_test(model.tests_of(contrasts, method))[:4]

@@ -136,7 +136,8 @@ class LinearMixedModel:
             type: Type 3 tests a term averaged over the factors that it interacts with, and with any numeric
                 column that it interacts with held at zero. Type 2 tests it after all terms that do not
                 contain it, and type 1 after the terms before it in the formula.
-            ddf: The method for the degrees of freedom, as for `lmer`. By default, the model's own.
+            ddf: The method for the degrees of freedom, as for `lmer`. By default, the model's own. With
+                type 1, "lme4" gives lme4's own table, which has `npar` for `NumDF`, and no p-values.
 
         Returns:
             A row for each term: `Sum Sq` and `Mean Sq` (about F times the residual variance), the degrees
@@ -155,10 +156,10 @@ class LinearMixedModel:
         """The Wald test of each fixed term, as car's `Anova` gives it.
 
         Args:
-            type: Type 2 tests a term after all terms that do not contain it. Type 3 tests that its
-                coefficients are zero, so its meaning depends on the coding: by default, a main effect is
-                tested at the reference levels of the factors that it interacts with. Fit with "contr.sum"
-                in `contrasts` to average over them, or use `anova`.
+            type: Type 1 tests a term after those before it in the formula, and type 2 after all terms that
+                do not contain it. Type 3 tests that its coefficients are zero, so its meaning depends on the
+                coding: by default, a main effect is tested at the reference levels of the factors that it
+                interacts with. Fit with "contr.sum" in `contrasts` to average over them, or use `anova`.
             statistic: "F", or "Chisq", which is car's default. Its p-values are too small with few groups.
             ddf: The method for the degrees of freedom of F, as for `lmer`. By default, the model's own. car's
                 is "kenward-roger".

@@ -50,6 +50,76 @@ def test_the_row_of_a_factor_is_the_test_of_its_pair_however_the_model_is_coded(
     assert_allclose(model.anova().loc["group", "Pr(>F)"], model.pairs("group")["p.value"].item())
 
 
+@pytest.mark.parametrize("kind", [2, 3])
+@pytest.mark.parametrize("inner", ["time", "line"])
+def test_the_test_of_a_group_is_that_of_the_crossed_model_however_its_times_are_named(kind, inner):
+    table = UNEVEN.assign(line=UNEVEN["group"] + UNEVEN["time"])
+    nested = lmer(f"log(il6) ~ group / {inner} + (1|donor)", table, like_r=True)
+    crossed = lmer(FORMULA, table, like_r=True).anova(3 if kind == 3 else 1)  # Type 1 ignores the times too.
+    assert_allclose(nested.anova(kind).loc["group"], crossed.loc["group"], rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("table", "sizes", "squares", "f"),
+    [
+        (UNEVEN, [1, 2, 2], [0.020388984, 0.577759955, 2.440960436], [0.15489954, 2.19468396, 9.27225341]),
+        (EMPTY_CELL, [1, 2, 1], [0.04100998, 2.1309204, 0.53939328], [0.46510397, 12.0836393, 6.11738839]),
+    ],
+)
+def test_lme4s_own_table_allows_for_the_random_effects(table, sizes, squares, f):
+    model = lmer(FORMULA, table)
+    found = model.anova(1, ddf="lme4")  # anova(lme4::lmer(FORMULA, d))
+    assert_allclose(found, np.transpose([sizes, squares, np.divide(squares, sizes), f]), rtol=1e-5)
+    with pytest.raises(InputError, match="needs type=1"):
+        model.anova(ddf="lme4")
+
+
+def test_a_mean_over_nested_levels_is_nan_and_its_weights_give_the_test_of_type_3():
+    table = EMPTY_CELL.assign(line=EMPTY_CELL["group"].str[0] + EMPTY_CELL["time"])
+    model = lmer("log(il6) ~ group / line + (1|donor)", table)
+    assert model.marginal_means("group")["emmean"].isna().all()
+    assert model.pairs("group")["p.value"].isna().all()
+    cells = model.marginal_means("line", by="group").dropna()
+    assert_allclose(cells["emmean"], model.predict(cells, random_effects=False))
+    weights = dict(
+        zip(cells["line"].astype(str) + " " + cells["group"].astype(str), [3, 3, -2, -2, -2], strict=True)
+    )
+    found = model.contrasts(["line", "group"], {"groups": weights})
+    assert_allclose(found["p.value"].item(), model.anova().loc["group", "Pr(>F)"])
+
+
+ODD_LABELS = [
+    ["110", "148", "158", "183", "198", "H510"],
+    ["1.1", "1.10", "2", "3", "4", "5"],
+    ["?", "a", "b", "c", "d", "e"],
+    ["control", "Control", "b", "c", "d", "e"],
+    ["NA", "a", "b", "c", "d", "e"],
+]
+
+
+@pytest.mark.parametrize("labels", [*ODD_LABELS, ["", "a", "a ", "c", "d", "?"]])
+def test_like_r_takes_a_categorical_as_it_is(labels):
+    codes, formula = DATA.index // 2 % 6, "log(il6) ~ line + (1|donor)"
+    table = DATA.assign(line=pd.Categorical.from_codes(codes, labels))
+    model = lmer(formula, table, like_r=True)
+    plain = lmer(formula, DATA.assign(line=np.array(list("uvwxyz"))[codes]), like_r=True)
+    assert list(model.coefficients.index[1:]) == [f"line{label}" for label in labels[1:]]
+    assert_frame_equal(model.anova(), plain.anova())
+    assert_allclose(model.pairs("line")["p.value"], plain.pairs("line")["p.value"])
+    assert_allclose(model.predict(table), plain.fitted_values)
+    with pytest.raises(InputError, match="column 'line'"):
+        lmer(formula, table)
+
+
+@pytest.mark.parametrize("labels", ODD_LABELS[:4])
+@pytest.mark.parametrize("has_reference", [False, True])
+def test_like_r_still_doubts_text(labels, has_reference):
+    table = DATA.assign(line=np.array(labels)[DATA.index // 2 % 6])
+    reference = {"line": labels[2]} if has_reference else None
+    with pytest.raises(InputError, match="column 'line'"):
+        lmer("log(il6) ~ line + (1|donor)", table, like_r=True, reference=reference)
+
+
 def test_the_f_test_of_a_comparison_is_that_of_the_term_that_it_drops():
     model, smaller = lmer(FORMULA, UNEVEN), lmer("log(il6) ~ 0 + time + group + (1|donor)", UNEVEN)
     columns = ["DenDF", "F value", "Pr(>F)"]

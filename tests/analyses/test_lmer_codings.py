@@ -56,8 +56,8 @@ def test_wald_tests_are_those_of_cars_anova(model):
     assert_allclose(table.loc["time"], [2.1464098, 2, 16.355082, 0.148676781], rtol=1e-5)
     table = model.wald_tests("III", ddf="kenward-roger")  # Anova(m, type = 3, test = "F")
     assert_allclose(table["F"], [239.5829786, 0.1638711, 2.9302949, 9.1961437], rtol=1e-5)
-    with pytest.raises(InputError, match="type must be 2 or 3"):
-        model.wald_tests(1)
+    with pytest.raises(InputError, match="type must be 1, 2 or 3"):
+        model.wald_tests(4)
 
 
 def test_a_vector_is_filled_up_as_in_r():

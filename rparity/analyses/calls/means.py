@@ -38,6 +38,7 @@ class Grid:
         options: Those that every table of these means has.
         is_old: Whether it is from emmeans 1, which may count contrasts that are not estimable.
         formula: The model's, or None if emmeans would transform the means back in another way.
+        is_nested: Whether emmeans takes some factor to be nested in others.
         weights: For contrasts, a row of weights on the means for each.
         pairs: If they are all pairs, the columns within which they were made, and whether they are reversed.
     """
@@ -47,6 +48,7 @@ class Grid:
     options: dict[str, Any]
     is_old: bool
     formula: ResponseFormula | None
+    is_nested: bool
     weights: np.ndarray | None = None
     pairs: tuple[list[str], bool] | None = None
 
@@ -74,9 +76,11 @@ class Means:
         means = result.get("emmeans", result)
         if means.r_class != "emmGrid" or not (means is result or "contrasts" in result):
             raise NoEqual("cytepool has no equal of emmeans with a list of several specs")
-        shown = means["table"]
-        estimate_name(shown)  # Refuses a factor that has the name of a statistic.
+        shown, nesting = means["table"], means["nesting"] or {}
+        is_estimated = shown["table"][estimate_name(shown)].notna().all()
         points = shown["table"][[*names_of(shown["factors"]), *names_of(shown["by"])]]
+        averaged = _nested_factors(ours, list(points)) if is_estimated else {}
+        _require_every_cell(averaged | dict(nesting), ours.part.observations.table)
         at = {name: np.atleast_1d(each).tolist() for name, each in given.pop("at", {}).items()}
         at |= {name: points[name].unique().tolist() for name in points.select_dtypes("number")}
         options = {"at": at} if at else {}
@@ -87,7 +91,8 @@ class Means:
         formula = ours.part.observations.formula
         is_usual &= means.get("transformation") == formula.response.text
         self.grids[id(means)] = grid = _at_level(
-            Grid(model, points, options, call.version < (2,), formula if is_usual else None), given
+            Grid(model, points, options, call.version < (2,), formula if is_usual else None, bool(nesting)),
+            given,
         )
         code = self._table_code(grid, shown, python, given)
         if means is result:
@@ -157,6 +162,10 @@ class Means:
         if not set(by) <= set(grid.points):
             raise NoEqual("cytepool has no equal of contrasts that are grouped by other contrasts")
         columns = [name for name in grid.points if name not in by]
+        if not columns:  # emmeans groups by the outer factor too if it is asked for within the nested one.
+            by = [name for name in table if name in by]
+        if grid.is_nested:
+            _require_own_family(shown["family"], len(grid.points[columns].drop_duplicates()))
         parts = [python.slot("column", columns[0] if len(columns) == 1 else columns)]
         is_pairs = grid.pairs is not None and grid.pairs[0] == by
         options: dict[str, Any] = {"by": by[0] if len(by) == 1 else by} if by else {}
@@ -186,6 +195,50 @@ class Means:
             options |= {"confidence": level} if has_limits else {}
         code = f"{self.slot(python, grid.model)}.{method}({', '.join([*parts, *python.keywords(options)])})"
         return code + f".drop(columns={unwanted})" * bool(unwanted)
+
+
+def _nested_factors(model: LinearMixedModel, shown: list[str]) -> dict[str, list[str]]:
+    """For each factor that is averaged over, those in which it is nested. emmeans' result omits these.
+
+    A factor is nested in another if all its terms have that one too, or if each of its levels meets one level
+    of the other.
+    """
+    grid, data = model.part.grid, model.part.observations.table
+    if len(model.part.observations.coverage.kept) == grid.design.matrix.shape[1]:
+        return {}
+    factors = [str(node) for node in grid.factors if str(node) in data]
+    terms = [set(map(str, term)) for term in grid.formula.fixed.terms]
+
+    def is_nested(inner: str, outer: str) -> bool:
+        return inner != outer and (
+            all(outer in term for term in terms if inner in term)
+            or len(data[[inner, outer]].drop_duplicates()) == data[inner].nunique()
+        )
+
+    return {
+        inner: [each for each in factors if is_nested(inner, each)] for inner in factors if inner not in shown
+    }
+
+
+def _require_every_cell(nesting: dict[str, Any], data: pd.DataFrame) -> None:
+    """emmeans leaves out each combination of a nested factor that no row has. Python's means need it."""
+    for inner, outer in nesting.items():
+        cells = data.filter([inner, *names_of(outer)]).drop_duplicates()
+        if len(cells) < cells.nunique().prod():
+            groups = " and ".join(names_of(outer))
+            raise NoEqual(
+                f"emmeans takes {inner} to be nested in {groups}, and leaves out their combinations that no "
+                "row has. cytepool's means are NaN if they need one"
+            )
+
+
+def _require_own_family(stated: float | None, n_means: int) -> None:
+    """Within groups of a nested model, emmeans states a larger family for Tukey's method than it compares."""
+    if stated not in (None, n_means):
+        raise NoEqual(
+            f"emmeans takes a factor to be nested, and then applies Tukey's adjustment for {stated:g} means "
+            f"where {n_means} are compared. With nesting = NULL it does not"
+        )
 
 
 def _require_way_back(grid: Grid, estimate: str) -> None:

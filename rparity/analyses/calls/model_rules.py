@@ -1,10 +1,14 @@
 """Why a table of one of lme4's models may differ from Python's, each reason with its evidence."""
 
+from dataclasses import dataclass, replace
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from cytepool import LinearMixedModel, stats
-from cytepool.formula import anova_hypotheses
+from cytepool.arrays import Floats, Integers
+from cytepool.formula import Design, anova_hypotheses, independent_columns
 from rparity.analyses.calls.dream_rules import shares_beyond
 from rparity.analyses.calls.replayed import Replayed
 from rparity.analyses.calls.results import covariances, r_tables, tables_of_result
@@ -34,7 +38,9 @@ def model_findings(replayed: Replayed, difference: Difference) -> list[Finding]:
     findings = _other_optimum(replayed, difference)
     if replayed.python.is_of_means:
         return findings + _tukey(replayed, difference)
-    return findings + _derivatives(replayed, difference)
+    if replayed.call.name == "predict":
+        return findings + _empty_cell(replayed, difference)
+    return findings + _derivatives(replayed, difference) + _other_hypothesis(replayed, difference)
 
 
 def _model(replayed: Replayed) -> LinearMixedModel:
@@ -65,15 +71,72 @@ def _derivatives(replayed: Replayed, difference: Difference) -> list[Finding]:
         or "kenward" in f"{replayed.python.code}{replayed.given.get('ddf')}"
     ):
         return []
-    part, described = _model(replayed).part, replayed.given["model"]
+    part = _model(replayed).part
     if len(part.fit.values) > _MOST_DENSE_ROWS:
         return []
-    hypotheses = list(np.eye(part.fit.coefficients.shape[1])[:, None])
-    if name == "anova":
-        kept, kind = part.observations.coverage.kept, replayed.given["type"]
-        hypotheses = list(anova_hypotheses(part.grid, kept, kind, test_level=True).values())
-    findings = Findings({key: np.atleast_1d(described[key]) for key in ("sigma", "theta")}, _model(replayed))
-    return findings.derivatives(hypotheses, *(table[on_df[0]] for table in _tables(replayed, difference)))
+    units = list(np.eye(part.fit.coefficients.shape[1])[:, None])
+    return replayed.once(_findings).derivatives(
+        _hypotheses(replayed) if name == "anova" else units,
+        *(table[on_df[0]] for table in _tables(replayed, difference)),
+    )
+
+
+def _findings(replayed: Replayed) -> Findings:
+    described = replayed.given["model"]
+    return Findings({key: np.atleast_1d(described[key]) for key in ("sigma", "theta")}, _model(replayed))
+
+
+def _hypotheses(replayed: Replayed) -> list[Floats]:
+    """The contrasts of each row of Python's `anova`."""
+    part, kind = _model(replayed).part, replayed.given["type"]
+    return list(anova_hypotheses(part.grid, part.observations.coverage.kept, kind, test_level=True).values())
+
+
+def _other_hypothesis(replayed: Replayed, difference: Difference) -> list[Finding]:
+    """lmerTest's table says which contrasts it tests."""
+    result = replayed.call.result
+    if getattr(result, "r_class", "") != "anova" or replayed.given["type"] == 1:
+        return []
+    tested = [np.atleast_2d(each).astype(float) for each in result["hypotheses"]]
+    method, theirs = replayed.given.get("ddf", "satterthwaite"), _tables(replayed, difference)[1]
+    return [replayed.once(_findings).other_hypothesis(_hypotheses(replayed), tested, method, theirs)]
+
+
+@dataclass(eq=False)
+class _DroppedAsZero:
+    """Stands in for a model's coverage. As lme4 does, it takes each dropped coefficient as zero.
+
+    Attributes:
+        asked: The rows of the whole model matrix that it was last given.
+    """
+
+    whole: Design
+    kept: Integers
+    asked: Any = None
+
+    def restrict(self, rows: Floats) -> tuple[Floats, list[None]]:
+        self.asked = rows
+        return rows[:, self.kept], [None] * len(rows)
+
+
+def _empty_cell(replayed: Replayed, difference: Difference) -> list[Finding]:
+    """The fitted rows do not add up to the new one, and zeros for the dropped coefficients give R's value."""
+    described = replayed.given["model"]
+    model = at_variances(_model(replayed), covariances(described), described["sigma"])
+    rows = model.part.observations
+    zeros: Any = _DroppedAsZero(rows.coverage.whole, rows.coverage.kept)
+    other = replayed.rerun(
+        model=replace(model, part=replace(model.part, observations=replace(rows, coverage=zeros)))
+    )
+    places = np.cumsum(other.notna().to_numpy()) - 1  # A row that lacks a value is not asked for.
+
+    def is_not_estimable(row: int) -> bool:
+        matrix = np.vstack([zeros.whole.matrix, zeros.asked[places[row]]])
+        return bool(np.isnan(difference.ours[row, 0])) and len(independent_columns(matrix)) > len(zeros.kept)
+
+    evidence = "the row is not estimable, and zeros for the coefficients that were dropped give R's value"
+    holds = replayed.gives_r(other, difference)
+    return [Finding(Explanation.EMPTY_CELL_PREDICTION, holds, lambda _: evidence).only(is_not_estimable)]
 
 
 def _profile(replayed: Replayed, difference: Difference) -> list[Finding]:

@@ -153,7 +153,7 @@ class Models:
             return f"{model}.coefficients" + '[["Estimate", "Std. Error", "t value"]]' * (ddf[0] == "l")
         if call.name == "anova":
             if ddf[0] == "l":
-                return f'{model}.anova(type=1)[["NumDF", "Sum Sq", "Mean Sq", "F value"]]'
+                return f'{model}.anova(type=1, ddf="lme4")'
             options = {"type": _anova_type(given.pop("type", 3))} | (
                 {"ddf": "kenward-roger"} if ddf[0] == "k" else {}
             )
@@ -235,4 +235,9 @@ def _predict_options(given: dict[str, Any], formula: ResponseFormula) -> dict[st
     if form is not None and (pd.isna(form) or form == "~0"):
         options["random_effects"] = False
         del given["re.form"]
-    return options | ({"allow_new_levels": True} if given.pop("allow.new.levels", False) else {})
+    if not given.pop("allow.new.levels", False):
+        return options
+    groups = formula.predictors.grouping_variables if "random_effects" not in options else ()
+    if new is not None and new.filter(groups).isna().any(axis=None):
+        raise NoEqual("lme4 takes a row that lacks its group for a new group, where cytepool predicts NaN")
+    return options | {"allow_new_levels": True}

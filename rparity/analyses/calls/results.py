@@ -91,8 +91,6 @@ def _of_model(function: str, result: Any, plain: Any) -> Any:
         return result.reset_index(drop=True)
     if function == "Anova" and "Df.res" in result:  # A term without a test has 0 or NA there, by the type.
         result = result.assign(**{"Df.res": result["Df.res"].where(result["Df"] > 0)})
-    if function == "anova":
-        result = result.rename(columns={"npar": "NumDF"})
     return result.rename(plain) if plain is not str and result.index.dtype == object else result
 
 

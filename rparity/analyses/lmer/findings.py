@@ -92,7 +92,9 @@ class Findings:
             return float(f_test_df(found.df(np.linalg.eigh(rows @ found.covariance @ rows.T)[1].T @ rows)))
 
         def holds(row: int, spreads: float) -> bool:
-            if _is_close(ours.iloc[row], theirs.iloc[row], "iterated") or self.shortfall < -_ROUNDING:
+            if not len(hypotheses[row]) or self.shortfall < -_ROUNDING:
+                return False
+            if _is_close(ours.iloc[row], theirs.iloc[row], "iterated"):
                 return False
             point, steps = self.r_point, np.arange(12) * 1e-13
             nudged = (Point(point.variance * (1 + step), point.entries * (1 - step)) for step in steps)
@@ -108,21 +110,31 @@ class Findings:
             Finding(UNCHECKED, lambda row: holds(row, 10), lambda _: shown("rounding decides")),
         ]
 
-    def other_hypothesis(self, key: str, method: str, theirs: pd.Series) -> Finding:
-        """lmerTest's contrasts give its F, and either lack a margin or mix a slope into a term without it."""
+    def other_hypothesis(
+        self, ours: Sequence[Floats], theirs: Sequence[Floats], method: str, r_table: pd.DataFrame
+    ) -> Finding:
+        """lmerTest's contrasts for a row are not ours, and they give its F.
+
+        That only counts if the row's term is part of one that lacks a margin, or if the contrasts weigh a
+        dropped coefficient of a term that does not contain it, such as a slope or a confounded factor.
+        """
         coverage, factors = self.model.part.observations.coverage, self.model.part.grid.factors
         terms = [frozenset(term) for term in self.model.part.grid.formula.fixed.terms]
-        lacks_margin = any(term - {each} not in {frozenset(), *terms} for term in terms for each in term)
+        lacking = [term for term in terms if any(term - {each} not in {frozenset(), *terms} for each in term)]
         dropped = np.delete(coverage.whole.column_terms, coverage.kept)
 
         def holds(row: int) -> bool:
-            contrasts = self.ledger[f"{key}/hypotheses/{theirs.index[row]}"]
+            contrasts, f_value = theirs[row], r_table["F value"].iloc[row]
+            if not len(contrasts) or (
+                contrasts.shape == ours[row].shape and np.allclose(contrasts, ours[row])
+            ):
+                return False
             weighed = dropped[np.abs(contrasts @ coverage.aliases).max(axis=0, initial=0) > 1e-7]
-            is_mixed = any((terms[each] ^ terms[row]).difference(factors) for each in weighed)
-            if not (lacks_margin or is_mixed):
+            is_mixed = any(not terms[row] <= terms[each] <= terms[row].union(factors) for each in weighed)
+            if not (is_mixed or any(terms[row] <= term for term in lacking)):
                 return False
             test = stats.anova_test(self.at_r_estimates.part.tests_of(contrasts, method))
-            return _is_close(test.statistic, theirs.iloc[row], scale=1 + theirs.iloc[row])
+            return _is_close(test.statistic, f_value, scale=1 + f_value)
 
         shown = "lmerTest tests other contrasts, and with those we get its F"
         return Finding(Explanation.ANOVA_HYPOTHESES, holds, lambda _: shown)

@@ -198,7 +198,8 @@ class Tables:
         ) -> list[Finding]:
             own = anova_hypotheses(part.grid, part.observations.coverage.kept, kind, test_level=True)
             numerical = self.findings.derivatives(list(own.values()), ours["DenDF"], theirs["DenDF"])
-            other = self.findings.other_hypothesis(f"{method}/type{kind}", method, theirs["F value"])
+            tested = [self.ledger[f"{method}/type{kind}/hypotheses/{term}"] for term in theirs.index]
+            other = self.findings.other_hypothesis(list(own.values()), tested, method, theirs)
             return numerical * (method == "satterthwaite" and name in _ON_THE_DF) + [other] * (kind > 1)
 
         for kind in (1, 2, 3) if part.grid.design.term_names else ():

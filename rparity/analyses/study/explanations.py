@@ -16,6 +16,7 @@ class Explanation(StrEnum):
     ROUNDED_TUKEY_DF = "rounded-tukey-df"
     EXACT_PROFILE = "exact-profile"
     ANOVA_HYPOTHESES = "anova-hypotheses"
+    EMPTY_CELL_PREDICTION = "empty-cell-prediction"
     EXACT_CONDITION_NUMBER = "exact-condition-number"
     EIGENVALUE_BOUND = "eigenvalue-bound"
     EXACT_RESIDUAL_DF = "exact-residual-df"

@@ -12,6 +12,7 @@ described <- function(x) {
   if (has_class(x, "lmerMod")) return(described_model(x))
   if (has_class(x, "emmGrid")) return(described_means(x))
   if (is.data.frame(x) && has_class(x, "summary_emm")) return(described_table(x))
+  if (has_class(x, "anova") && length(attr(x, "hypotheses"))) return(described_tests(x))
   if (has_class(x, "summary.merMod")) return(tagged("summary.merMod", coefficients = x$coefficients))
   if (has_class(x, c("VarCorr.merMod", "ranef.mer"))) return(`rownames<-`(as.data.frame(x), NULL))
   if (has_class(x, c("Matrix", "dpoMatrix", "DelayedMatrix", "CompressedMatrix"))) return(as.matrix(x))
@@ -62,10 +63,19 @@ described_model <- function(fit) {
   )
 }
 
+# lmerTest's table, and the contrasts that each of its rows tests. A term without a test goes back to its place.
+described_tests <- function(table) {
+  hypotheses <- attr(table, "hypotheses")
+  table <- data.frame(table, check.names = FALSE)[order(match(rownames(table), names(hypotheses))), ]
+  table$NumDF[is.na(table$NumDF)] <- 0L
+  tagged("anova", table = table, hypotheses = unname(lapply(hypotheses[rownames(table)], unname)))
+}
+
 described_means <- function(grid) {
   tagged("emmGrid",
     table = described_table(summary(grid)), df_method = attr(grid@dffun, "mesg"),
     transformation = if (is.character(grid@misc$tran)) grid@misc$tran,
+    nesting = grid@model.info$nesting,
     weights = unname(grid@misc$con.coef), points = grid@misc$orig.grid # Those of contrasts.
   )
 }
@@ -75,7 +85,10 @@ described_table <- function(table) {
   about <- attributes(table)
   table <- `rownames<-`(data.frame(table, check.names = FALSE), NULL)
   if (identical(about$type, "response") && !is.null(about$linkname)) names(table)[names(table) == "lsmean"] <- "response"
-  tagged("summary_emm", table = table, factors = about$pri.vars, by = about$by.vars, adjust = about$adjust)
+  family <- as.numeric(sub(".*family of ([0-9.]+).*", "\\1", grep("tukey.*family of [0-9]", about$mesg, value = TRUE)))
+  tagged("summary_emm",
+    table = table, factors = about$pri.vars, by = about$by.vars, adjust = about$adjust, family = if (length(family)) family
+  )
 }
 
 FORMULA_FUNCTIONS <- c(

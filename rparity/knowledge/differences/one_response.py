@@ -61,8 +61,10 @@ def exact_profile(case: Example) -> Sizes:
     r="If an interaction lacks one of its main effects, as in `group / batch`, lmerTest's tests of types II "
     "and III depend on the reference levels: `group` is tested in the reference batch alone. And if a "
     "combination of levels has too few rows for a slope of its own, that slope becomes part of the factors' "
-    "tests.",
-    cytepool="cytepool tests the same hypothesis however the model is written.",
+    "tests. If each batch belongs to one group, the test of type III of `group` in `group + batch` only "
+    "compares two of the batches.",
+    cytepool="cytepool tests the same hypothesis however the model is written. A term that the data cannot "
+    "tell from another has no test of type III.",
     to_match="Write the model with all its main effects.",
     size="R's F of `group` is {nested:.2f} under `group / batch`, and {crossed:.2f} under `group * batch`.",
     needs=_NEEDS,

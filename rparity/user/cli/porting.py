@@ -24,9 +24,9 @@ def port(
     """Write an R script in Python, with a test that proves it.
 
     The script runs unchanged in your R, with all its usual effects: it writes, replaces and downloads what it
-    always does. Each of its calls to limma, edgeR, variancePartition, lme4 and emmeans is made again in
-    Python, and the results are compared. FOLDER gets analysis.py, a test that needs no R, a report, and the
-    study's data in inputs/.
+    always does. Each of its calls to limma, edgeR, variancePartition, lme4, lmerTest, emmeans and car's Anova
+    is made again in Python, and the results are compared. FOLDER gets analysis.py, a test that needs no R, a
+    report, and the study's data in inputs/.
 
     It exits with 0 if every call was ported and agrees with R, with 1 if a result differs, with 2 if it could
     not run, and with 3 if some step has no equal in Python.

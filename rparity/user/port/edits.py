@@ -127,7 +127,7 @@ def table_draft(source: Draft, found: pd.DataFrame, places: Selection, need: Nee
         )
     for place in np.flatnonzero([isinstance(dtype, pd.CategoricalDtype) for dtype in table.dtypes]):
         column = f"{SELF}[{literal(names[place])}]"
-        if (code := as_factor(column, part.iloc[:, place], table.iloc[:, place], is_data)) != column:
+        if (code := as_factor(column, part.iloc[:, place], table.iloc[:, place])) != column:
             draft.edits.append(f"{column} = {code}")
     return draft
 
@@ -188,7 +188,7 @@ def vector_draft(source: Draft, found: Any, places: Selection, need: Need, code_
         and isinstance(found, pd.DataFrame | pd.Series)
     ):
         code += ".to_numpy()"  # A Series is no set of positions, and pandas would match a mask by its labels.
-    return Draft(as_factor(code, column, vector, False))
+    return Draft(as_factor(code, column, vector))
 
 
 def vector_of(column: pd.Series) -> Any:
@@ -202,15 +202,13 @@ def column_assignment(table: str, name: Any, code: str, value: Any, found: pd.Da
     return f"{table}[{literal(name)}] = {code}" + ".array" * has_other_labels
 
 
-def as_factor(code: str, found: pd.Series, wanted: Any, may_be_text: bool) -> str:
-    """The code of a vector with R's levels. In a model's data, text has them anyway if they are sorted."""
+def as_factor(code: str, found: pd.Series, wanted: Any) -> str:
+    """The code of a vector with R's levels. Text will not do, as cytepool doubts odd labels in text."""
     if (factor := levels_of(wanted)) is None or factor == levels_of(found):
         return code
     levels, is_ordered = factor
     present = found.dropna().unique()
     if not is_ordered and levels_of(found) is None:
-        if may_be_text and not is_numeric(found) and list(sorted_levels(present)) == levels:
-            return code
         if texts(np.sort(present)).tolist() == levels:
             return f'{code}.astype("category")'
         if (
@@ -238,6 +236,9 @@ def serves_as_data(found: pd.DataFrame, table: pd.DataFrame) -> bool:
         return levels_of(column.cat.remove_unused_categories())
 
     return all(
-        name in found and same_values(found[name], column) and levels(found[name]) == levels(column)
+        name in found
+        and same_values(found[name], column)
+        and levels(found[name]) == levels(column)
+        and (levels_of(column) is None or levels_of(found[name]) is not None)
         for name, column in table.items()
     )

@@ -17,7 +17,7 @@ COMPLETE, MISMATCH, INCOMPLETE = 0, 1, 3
 
 NOT_CHECKED = (
     "Not checked: the script's own data handling, its plots, and what it does with the results afterwards, "
-    "including any test outside limma, edgeR, variancePartition, lme4 and emmeans."
+    "including any test outside limma, edgeR, variancePartition, lme4, lmerTest, emmeans and car's Anova."
 )
 _MOST_LINES = 12
 _WORDS = {

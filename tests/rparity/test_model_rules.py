@@ -35,7 +35,6 @@ def described(r_class, **items):
 # m <- lmerTest::lmer(log(il6) ~ group/time + (1|donor), d)
 MODEL = described(
     "lmerMod",
-    has_tests=True,
     criterion=37.98582983339889,
     estimates=pd.Series([2.38463969, -0.23915526, 0.27016416, 0.65433571, 1.06767042], NAMES),
     standard_errors=np.array([0.26385799, 0.37164353, 0.21266613, 0.19144675, 0.20506617]),

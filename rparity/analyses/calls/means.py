@@ -81,14 +81,18 @@ class Means:
         points = shown["table"][[*names_of(shown["factors"]), *names_of(shown["by"])]]
         averaged = _nested_factors(ours, list(points)) if is_estimated else {}
         _require_every_cell(averaged | dict(nesting), ours.part.observations.table)
-        at = {name: np.atleast_1d(each).tolist() for name, each in given.pop("at", {}).items()}
+        formula = ours.part.observations.formula
+        at = {
+            name: np.atleast_1d(each).tolist()
+            for name, each in given.pop("at", {}).items()
+            if name in formula.predictors.fixed_only().variables or formula.offsets  # emmeans ignores others.
+        }
         at |= {name: points[name].unique().tolist() for name in points.select_dtypes("number")}
         options = {"at": at} if at else {}
         if means["df_method"] != ("kenward-roger" if len(ours.part.fit.values) <= 3000 else "asymptotic"):
             options["ddf"] = means["df_method"]
         specs = given.pop("specs", "")
         is_usual = all(given.get(name) is None or given[name] is False for name in _OTHER_WAYS_BACK)
-        formula = ours.part.observations.formula
         is_usual &= means.get("transformation") == formula.response.text
         self.grids[id(means)] = grid = _at_level(
             Grid(model, points, options, call.version < (2,), formula if is_usual else None, bool(nesting)),

@@ -69,6 +69,11 @@ class Models:
         python = PythonCall(tolerance="statistic", is_of_means=call.package == "emmeans")
         given = dict(call.arguments)
         if call.name == "lmer":
+            if "subset" in given:
+                raise NoEqual(
+                    "R's scale, poly and splines also use the rows that `subset` leaves out. Store their "
+                    "values as columns, or subset the data instead"
+                )
             options = {"reml": False} if not given.pop("REML", True) else {}
             options |= {name: given.pop(name) for name in ("weights", "offset") if name in given}
             parts = [python.slot(name, given[name]) for name in ("formula", "data")]
@@ -79,6 +84,10 @@ class Models:
                 f"cytepool.lmer({', '.join([*parts, *python.keywords(options | {'like_r': True})])})"
             )
         elif call.name in ("emmeans", "lsmeans"):
+            unnamed = (name for name in ("object", "specs", "by") if name not in dict(call.arguments))
+            given = {
+                name or next(unnamed, ""): each for name, each in call.arguments
+            }  # lsmeans has only dots.
             self._slot(PythonCall(), model := call.arguments[0][1])
             python.code = self.means.of_model(call, python, given, self.ours(model))
         elif call.package == "emmeans":
@@ -136,6 +145,8 @@ class Models:
         if call.name == "fixef" and given.pop("add.dropped", False):
             names = python.slot("coefficients", r_result(call).index.to_numpy())
             return f"{model}.{_ATTRIBUTES[call.name]}.reindex({names})"
+        if call.name == "residuals" and given.pop("scaled", False):
+            return f"{model}.residuals / {model}.sigma"
         if call.name in _ATTRIBUTES:
             return f"{model}.{_ATTRIBUTES[call.name]}"
         if call.name in ("ranova", "rand"):
@@ -145,7 +156,8 @@ class Models:
             given.pop("test.statistic", None)
             options |= {"statistic": "Chisq"} if "Chisq" in call.result else {"ddf": "kenward-roger"}
             return f"{model}.wald_tests({', '.join(python.keywords(options))})"
-        ddf = str(given.pop("ddf", "Satterthwaite" if first["has_tests"] else "lme4")).lower()
+        ddf = str(given.pop("ddf", "Satterthwaite")).lower()
+        ddf = "lme4" if call.package == "lme4" else ddf  # Its own methods ignore lmerTest's arguments.
         if call.name == "summary":
             if ddf[0] == "k":
                 changed = f'**{model}.options | {{"ddf": "kenward-roger"}}'

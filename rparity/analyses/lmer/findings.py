@@ -11,6 +11,7 @@ from scipy import special
 
 from cytepool import LinearMixedModel, stats
 from cytepool.arrays import Floats
+from cytepool.formula import independent_columns
 from rparity.analyses.lmer.dense_profile import profile_rise
 from rparity.analyses.study.explanations import Explanation
 from rparity.dense import DenseModel, Point, f_test_df
@@ -116,12 +117,24 @@ class Findings:
         """lmerTest's contrasts for a row are not ours, and they give its F.
 
         That only counts if the row's term is part of one that lacks a margin, or if the contrasts weigh a
-        dropped coefficient of a term that does not contain it, such as a slope or a confounded factor.
+        dropped coefficient of a term that does not contain it, such as a slope or a confounded factor, or if
+        they test the term as though the model lacked its interactions with a number.
         """
         coverage, factors = self.model.part.observations.coverage, self.model.part.grid.factors
         terms = [frozenset(term) for term in self.model.part.grid.formula.fixed.terms]
         lacking = [term for term in terms if any(term - {each} not in {frozenset(), *terms} for each in term)]
         dropped = np.delete(coverage.whole.column_terms, coverage.kept)
+
+        def ignores_slopes(row: int) -> bool:
+            later = [place for place, term in enumerate(terms) if term > terms[row]]
+            matrix, owners = (
+                coverage.whole.matrix[:, coverage.kept],
+                coverage.whole.column_terms[coverage.kept],
+            )
+            is_later = np.isin(owners, later)
+            without = np.linalg.lstsq(matrix[:, ~is_later], matrix, rcond=None)[0][owners[~is_later] == row]
+            is_it = len(independent_columns(np.vstack([without, theirs[row]]).T)) == len(without)
+            return is_it and any(terms[place] - terms[row] - set(factors) for place in later)
 
         def holds(row: int) -> bool:
             contrasts, f_value = theirs[row], r_table["F value"].iloc[row]
@@ -131,7 +144,7 @@ class Findings:
                 return False
             weighed = dropped[np.abs(contrasts @ coverage.aliases).max(axis=0, initial=0) > 1e-7]
             is_mixed = any(not terms[row] <= terms[each] <= terms[row].union(factors) for each in weighed)
-            if not (is_mixed or any(terms[row] <= term for term in lacking)):
+            if not (is_mixed or any(terms[row] <= term for term in lacking) or ignores_slopes(row)):
                 return False
             test = stats.anova_test(self.at_r_estimates.part.tests_of(contrasts, method))
             return _is_close(test.statistic, f_value, scale=1 + f_value)

@@ -52,7 +52,6 @@ described_model <- function(fit) {
   formula <- stats::formula(fit)
   tagged("lmerMod",
     formula = one_line(formula),
-    has_tests = has_class(fit, "lmerModLmerTest"),
     criterion = fit@devcomp$cmp[[if (fit@devcomp$dims[["REML"]]) "REML" else "dev"]], # logLik() is slow.
     estimates = `names<-`(fit@beta, colnames(fit@pp$X)),
     standard_errors = sigma * sqrt(diag(fit@pp$unsc())),
@@ -91,9 +90,10 @@ described_table <- function(table) {
   )
 }
 
+LEARNING_FUNCTIONS <- c("scale", "poly", "ns", "bs") # Their value at one row depends on the other rows.
 FORMULA_FUNCTIONS <- c(
   "~", "+", "-", "*", "/", ":", "^", "(", "|", "||", "%in%", "I", "offset", "log", "log2", "log10", "log1p", "sqrt", "exp",
-  "abs", "scale", "poly", "ns", "bs", "splines::ns", "splines::bs", "factor", "as.factor", "ordered", "relevel", "c"
+  "abs", LEARNING_FUNCTIONS, "splines::ns", "splines::bs", "factor", "as.factor", "ordered", "relevel", "c"
 )
 
 # A formula in which each part that cytepool cannot evaluate, such as y$samples$group, has become a variable. `parts` has
@@ -158,7 +158,7 @@ lmer_arguments <- function(arguments, fit, data) {
     arguments[[option]] <- if (!is.null(values)) variable_name(code, names(variables$data))
     if (!is.null(values)) variables$data[[arguments[[option]]]] <- replace(rep(NA_real_, nrow(variables$data)), used, values)
   }
-  arguments$subset <- NULL
+  arguments$subset <- if (!is.null(arguments$subset) && any(all.names(formula) %in% LEARNING_FUNCTIONS)) TRUE
   arguments$contrasts <- NULL
   arguments$coding <- other_contrasts(attr(fit@pp$X, "contrasts"), fit@frame)
   if (any(lengths(fit@cnms) > 1)) arguments$random_coding <- other_contrasts(own_contrasts(fit@frame), fit@frame)

@@ -62,10 +62,12 @@ def exact_profile(case: Example) -> Sizes:
     "and III depend on the reference levels: `group` is tested in the reference batch alone. And if a "
     "combination of levels has too few rows for a slope of its own, that slope becomes part of the factors' "
     "tests. If each batch belongs to one group, the test of type III of `group` in `group + batch` only "
-    "compares two of the batches.",
+    "compares two of the batches. In `group * age`, type II compares the groups at age zero, but if age is a "
+    "matrix in R, as it is after `scale`, it compares them as though the model had no interaction.",
     cytepool="cytepool tests the same hypothesis however the model is written. A term that the data cannot "
     "tell from another has no test of type III.",
-    to_match="Write the model with all its main effects.",
+    to_match="Write the model with all its main effects. For the last case, use `wald_tests`, whose type II "
+    "ignores the interaction too, or make the column a plain number in R.",
     size="R's F of `group` is {nested:.2f} under `group / batch`, and {crossed:.2f} under `group * batch`.",
     needs=_NEEDS,
 )

@@ -1,8 +1,9 @@
-"""Models that lack a margin or a cell, and factors with odd labels, are ported with a live R."""
+"""Models that lack a margin or a cell, and less usual labels and arguments, are ported with a live R."""
 
 from contextlib import chdir
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from rparity.analyses.calls import compare_code, recorded, replay
@@ -71,6 +72,35 @@ def test_another_hypothesis_explains_no_other_row_and_no_wrong_test(tmp_path):
         OTHER,
         "differs",
     ]
+
+
+def test_a_scaled_number_explains_another_type_2_and_a_plain_one_does_not(tmp_path):
+    def shifted(true, *arguments, **options):
+        found = true(*arguments, **options)
+        return found | {"group": found["group"] + np.roll(found["group"], 1)}
+
+    code = "d$x <- {}; anova(lmer(y ~ group * x + (1 | donor), d), type = 2)".format
+    target = "cytepool.formula.anova_hypotheses"
+    assert verdicts_with_faults(code("scale(d$age)"), tmp_path, target) == [OTHER]
+    assert verdicts_with_faults(code("d$age"), tmp_path, target, shifted) == ["agrees", "differs"]
+
+
+def test_arguments_that_r_ignores_or_takes_by_position():
+    code = """
+        m <- lme4::lmer(y ~ group + time + (1 | donor), d)
+        anova(m, type = 3, ddf = "Kenward-Roger"); summary(m, ddf = "Kenward-Roger")
+        emmeans(m, "time", at = list(age = 1)); lsmeans(m, pairwise ~ time); lsmeans(m, "time", "group")
+        residuals(m, scaled = TRUE)
+    """
+    assert reasons(compare_code(STUDY + code)) == ["agrees"] * 7
+
+
+def test_a_subset_has_no_equal_only_if_the_formula_learns_from_the_other_rows():
+    turn = "lmer(y ~ {} + (1 | donor), d, subset = age > 2.5)\n"
+    outcomes = compare_code(
+        STUDY + "".join(map(turn.format, ["abs(age)", "scale(age)", "splines::ns(age, 2)"]))
+    )
+    assert reasons(outcomes) == ["agrees", "no equal", "no equal"]
 
 
 def test_a_term_without_a_coefficient_is_no_mismatch():

@@ -129,6 +129,22 @@ class LinearMixedModel:
         """For each row that was fitted, the response less the fitted value."""
         return self._by_row(self.part.fit.residuals[:, 0])
 
+    def t_tests(self, *, ddf: str | None = None) -> pd.DataFrame:
+        """The table of `coefficients` with other degrees of freedom, as `summary(m, ddf = ...)` gives it.
+
+        Args:
+            ddf: The method for the degrees of freedom, as for `lmer`. By default, the model's own.
+
+        Returns:
+            A row for each coefficient: `Estimate`, `Std. Error`, `df`, `t value` and the p-value `Pr(>|t|)`.
+
+        >>> from cytepool import lmer, simulate
+        >>> model = lmer("log(il6) ~ group + time + (1|donor)", simulate.simulate_measurements())
+        >>> round(float(model.t_tests(ddf="satterthwaite").loc["timeT2", "df"]))
+        22
+        """
+        return response_summary.coefficient_table(self.part, ddf)
+
     def anova(self, type: int | str = 3, *, ddf: str | None = None) -> pd.DataFrame:
         """The F-test of each fixed term, as lmerTest's `anova` gives it.
 

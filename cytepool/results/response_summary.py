@@ -40,9 +40,9 @@ def as_text(table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame({name: spelt(column) for name, column in table.items()}, table.index)
 
 
-def coefficient_table(model: ResponseFit) -> pd.DataFrame:
+def coefficient_table(model: ResponseFit, ddf: str | None = None) -> pd.DataFrame:
     """`coef(summary(m))`."""
-    tests = model.tests
+    tests = model.tests if ddf is None else model.tests_of(None, model.df_method(ddf))
     columns = np.vstack([tests.estimate, tests.standard_error, tests.df, tests.t, tests.p_value])
     return pd.DataFrame(columns.T, list(tests.contrast_names), _COEFFICIENT_COLUMNS.copy())
 

@@ -160,8 +160,7 @@ class Models:
         ddf = "lme4" if call.package == "lme4" else ddf  # Its own methods ignore lmerTest's arguments.
         if call.name == "summary":
             if ddf[0] == "k":
-                changed = f'**{model}.options | {{"ddf": "kenward-roger"}}'
-                return f"cytepool.lmer({model}.formula, {model}.data, {changed}).coefficients"
+                return f'{model}.t_tests(ddf="kenward-roger")'
             return f"{model}.coefficients" + '[["Estimate", "Std. Error", "t value"]]' * (ddf[0] == "l")
         if call.name == "anova":
             if ddf[0] == "l":

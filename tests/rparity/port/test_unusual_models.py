@@ -95,6 +95,11 @@ def test_arguments_that_r_ignores_or_takes_by_position():
     assert reasons(compare_code(STUDY + code)) == ["agrees"] * 7
 
 
+def test_kenward_and_rogers_summary_is_of_the_model_that_was_fitted():
+    code = 'd$y[1:9] <- NA; summary(lmer(y ~ scale(age) * group + (1 | donor), d), ddf = "Kenward-Roger")'
+    assert reasons(compare_code(STUDY + code)) == ["agrees"] * 2
+
+
 def test_a_subset_has_no_equal_only_if_the_formula_learns_from_the_other_rows():
     turn = "lmer(y ~ {} + (1 | donor), d, subset = age > 2.5)\n"
     outcomes = compare_code(

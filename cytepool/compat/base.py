@@ -111,6 +111,8 @@ def p_adjust(p: Any, method: str = "holm", n: int | None = None) -> Any:
     >>> p_adjust([0.01, 0.04], "BH")
     array([0.02, 0.04])
     """
+    if p is None:
+        raise InputError("p is None. A fit has its p-values only after eBayes, and F-tests only at full rank")
     values = np.asarray(p, dtype=np.float64)
     adjusted = stats.adjust_p_values(values, option(method, "method", ADJUST_METHODS), n_tests=n)
     if isinstance(p, pd.DataFrame):

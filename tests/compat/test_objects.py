@@ -213,6 +213,7 @@ def test_a_dgelist_takes_its_own_order_of_arguments(s):
         (lambda s: limma.normalizeBetweenArrays(s.v.E, "Aquantile"), "method"),
         (lambda s: limma.normalizeBetweenArrays(s.v.E, "scale", span=0.2), "span"),
         (lambda s: limma.topTable(limma.lmFit(s.v)), "eBayes"),
+        (lambda s: p_adjust(limma.lmFit(s.v).p_value), "only after eBayes"),
         (lambda s: limma.topTable(s.fit, "timeT9"), "Did you mean 'timeT"),
         (lambda s: limma.plotMDS(s.y, method="bcv"), "method"),
         (lambda s: model_matrix("~ time", s.samples, contrasts_arg={"time": "contr.own"}), "contrasts_arg"),

@@ -140,9 +140,12 @@ def test_what_would_give_other_numbers_is_refused(study, v, fit, call, message):
         call(v, study.samples, fit)
 
 
-def test_limmas_functions_refuse_a_mixed_model(fit):
-    with pytest.raises(TypeError, match="variancePartition"):
-        limma.eBayes(fit)
+def test_limmas_functions_list_the_tests_of_a_mixed_model_but_make_none(fit):
+    own = variancePartition.topTable(fit, "sexmale", sort_by="B").drop(columns="z.std")
+    pd.testing.assert_frame_equal(limma.topTable(fit, "sexmale"), own)
+    for call in (limma.eBayes, limma.treat, lambda fit: limma.topTable(fit, list(fit.columns[:2]))):
+        with pytest.raises(InputError, match="variancePartition"):
+            call(fit)
 
 
 def test_a_covariance_past_the_limit_is_refused(monkeypatch, v, fit):

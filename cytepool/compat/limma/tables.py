@@ -77,10 +77,11 @@ def topTable(
     >>> list(topTable(fit, number=3).columns)
     ['logFC', 'AveExpr', 't', 'P.Value', 'adj.P.Val', 'B']
     """
-    require_fit(fit)
+    require_fit(fit, may_be_mixed=True)
     if not fit._has("t"):
         raise InputError("The fit has no tests yet. Run eBayes or treat first")
     chosen = tested_columns(fit, coef)
+    require_fit(fit, may_be_mixed=len(chosen) == 1)  # Its t-tests are only listed, and not made here.
     if fc is not None and not fc >= 1:
         raise InputError(f"fc must be at least 1, got {fc}")
     least = float(np.log2(fc)) if fc is not None else lfc or 0.0

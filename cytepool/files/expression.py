@@ -22,9 +22,9 @@ _MATRICES = ("values", "weights", "offsets", "lengths")
 _HTSEQ = ["no_feature", "ambiguous", "too_low_aQual", "not_aligned", "alignment_not_unique"]
 _STAR = ["N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous"]
 _UNASSIGNED = [*_HTSEQ, *(f"__{name}" for name in _HTSEQ), *_STAR]
-_TOTAL = re.compile(r"(?:grand )?totals?(?:[ _.](?:counts?|reads))?:?|lib(?:rary)?[ _.]?sizes?")
+_TOTAL = re.compile(r"(?:grand )?(?:total|sum)s?(?:[ _.](?:counts?|reads))?:?|lib(?:rary)?[ _.]?sizes?")
 _AVERAGES = {"mean": "mean", "average": "mean", "median": "median"}
-_FEWEST_ROWS = 5
+FEWEST_ROWS = 5
 """In a smaller table, one row may be the sum of the others by chance."""
 
 SUMMARY_ROW = "a summary of the reads, not a feature"
@@ -304,14 +304,14 @@ def summary_rows(names: pd.Index, values: np.ndarray) -> Flags:
     """
     flags = np.array(names.isin(_UNASSIGNED))
     ends = {end: str(names[end]).lower() for end in (0, -1, -2, -3)} if len(names) > 2 else {}
-    named = [end for end, name in ends.items() if name in _AVERAGES or _TOTAL.fullmatch(name)]
+    named = [end for end, name in ends.items() if names_a_summary(name)]
     is_plain = ~flags & ~names.isin(names[named])
     with np.errstate(all="ignore"):
-        if len(names) >= _FEWEST_ROWS and values.shape[1] > 1:
+        if len(names) >= FEWEST_ROWS and values.shape[1] > 1:
             for counted in np.ones(len(names), dtype=bool), is_plain:
-                rows = np.flatnonzero(_is_half(values[:, :1], values[counted, :1]))  # This rules out most.
+                rows = np.flatnonzero(is_half(values[:, :1], values[counted, :1]))  # This rules out most.
                 if len(rows):
-                    flags[rows] |= _is_half(values[rows], values[counted]) & values[rows].any(axis=1)
+                    flags[rows] |= is_half(values[rows], values[counted]) & values[rows].any(axis=1)
         for end in named:
             others = values[is_plain & ~flags]
             if average := _AVERAGES.get(ends[end]):
@@ -322,6 +322,12 @@ def summary_rows(names: pd.Index, values: np.ndarray) -> Flags:
     return flags
 
 
-def _is_half(rows: np.ndarray, table: np.ndarray) -> Flags:
+def names_a_summary(label: object) -> bool:
+    """Whether a label is a word such as "Total" or "Mean"."""
+    return (word := str(label).lower()) in _AVERAGES or bool(_TOTAL.fullmatch(word))
+
+
+def is_half(rows: np.ndarray, table: np.ndarray) -> Flags:
+    """Which rows are half of the table's sums, and so the sum of its other rows."""
     sums = np.nansum(table, axis=0, dtype=np.float64)
     return np.asarray(np.isclose(2.0 * rows, sums, rtol=1e-3, atol=0).all(axis=1))

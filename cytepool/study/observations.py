@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cytepool.arrays import Floats, Frozen, Integers
+from cytepool.arrays import Flags, Floats, Frozen, Integers
 from cytepool.errors import DesignError, InputError, listing, quoted
+from cytepool.files.expression import FEWEST_ROWS, is_half, names_a_summary
 from cytepool.files.sample_tables import tidied
 from cytepool.formula import (
     INTERCEPT,
@@ -90,6 +91,8 @@ def observations_of(formula: ResponseFormula, data: Any, options: Mapping[str, A
             complete &= ~missing
     if not complete.any():
         raise InputError(f"No row of the table has a value in each of {listing(columns, 20)}")
+    if not options["like_r"]:
+        _refuse_summary_row(table, columns, complete)
     table = with_references(table, options["reference"], complete)
     own = columns_of(table, columns)
     rows = own.loc[complete] if dropped else own
@@ -108,6 +111,35 @@ def observations_of(formula: ResponseFormula, data: Any, options: Mapping[str, A
     dropped += [Dropped("term", [name], why) for name, why in zip(names, coverage.causes, strict=True)]
     offset = offset_values(formula.offsets, evaluator)
     return Observations(formula, rows, response, offset, weights, design, coverage, tuple(dropped))
+
+
+def _refuse_summary_row(table: pd.DataFrame, columns: list[str], complete: Flags) -> None:
+    """Refuse a spreadsheet's row of totals or means, above or below the rows that are fitted.
+
+    It is known by a label that no other row has, or by being the others' sum in two columns or more.
+    Leaving it out would not be enough, since rows of subtotals or standard deviations often come with it.
+    """
+    kept = np.flatnonzero(complete)
+    if len(kept) < FEWEST_ROWS:
+        return
+    ends, used = kept[[0, -3, -2, -1]], [table[name] for name in columns]
+    numbers = [column.to_numpy(float, na_value=np.nan) for column in used if column.dtype.kind in "iuf"]
+    found = np.zeros(len(ends), dtype=bool)
+    if len(numbers) > 1:
+        values = np.column_stack(numbers)
+        with np.errstate(all="ignore"):
+            found = is_half(values[ends], values[kept]) & (np.count_nonzero(values[ends], axis=1) > 1)
+        for end in np.flatnonzero(found):  # Small scores can add up by chance, but then none stands out.
+            found[end] = ((np.abs(values[kept]) >= np.abs(values[ends[end]])).sum(axis=0) == 1).any()
+    for labels in (table.index, table.iloc[:, 0], *used):
+        if labels.dtype.kind == "O":
+            found |= [names_a_summary(end) and labels.isin([end]).sum() == 1 for end in labels.array[ends]]
+    if found.any():
+        raise InputError(
+            f"The row {quoted(table.index[ends[found][0]])} holds totals or averages, not a measurement. "
+            "Remove it, and any other rows that summarise the data. If it is a measurement after all, move "
+            "it to the middle of the table"
+        )
 
 
 def _codings(formula: Formula, evaluator: Evaluator, options: Mapping[str, Any]) -> tuple[Codings, Codings]:

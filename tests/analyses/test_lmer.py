@@ -153,6 +153,36 @@ def test_rows_without_a_value_are_dropped_and_counted():
     assert model.residuals.index.equals(UNEVEN.index)
 
 
+@pytest.mark.parametrize(
+    ("summaries", "named"),
+    [
+        ({"Total": "sum"}, 0),
+        ({"Gesamt": "sum"}, 0),
+        ({"MEAN": "mean", "SD": "std", "n": "count"}, 0),
+        ({"D1 Total": "max", "Grand Total": "max"}, 1),
+    ],
+)
+@pytest.mark.parametrize("column", ["donor", "tube"])
+@pytest.mark.parametrize("shift", [0, -100])
+def test_a_spreadsheet_s_row_of_totals_or_means_is_refused(summaries, named, column, shift):
+    data = DATA.assign(il6=DATA["il6"] + shift, donor=pd.factorize(DATA["donor"])[0] + 1, tube="A")
+    data = data[["tube", "donor", "day", "il6"]].reset_index(drop=True)
+    rows = [data.drop(columns="tube").agg(summary) for summary in summaries.values()]
+    below = pd.DataFrame(rows).assign(**{column: list(summaries)})
+    table, formula = pd.concat([data, below], ignore_index=True), "il6 ~ day + (1|donor)"
+    with pytest.raises(InputError, match=f"row '{36 + named}' holds totals or averages"):
+        lmer(formula, table)
+    assert f"Number of obs: {len(table)}," in lmer(formula, table, like_r=True).summary()
+
+
+def test_a_measurement_that_only_resembles_a_summary_is_fitted():
+    data = DATA.assign(donor=DATA["donor"].astype(str).replace({DATA["donor"].iloc[-1]: "Mean"}), note="")
+    data.loc[data.index[-1], ["note", "il6"]] = "average", data["il6"].iloc[:-1].sum()
+    assert "Number of obs: 36," in lmer("il6 ~ day + (1|donor)", data).summary()
+    scores = pd.DataFrame({"donor": [*"aabbcc"], "x": [0, 1, 0, 0, 0, 1], "y": [2, 1, -1, 0, -1, 1]})
+    assert "Number of obs: 6," in lmer("y ~ x + (1|donor)", scores).summary()
+
+
 def test_an_offset_is_taken_from_the_response_and_given_back():
     shifted = lmer("I(log(il6) - log(age)) ~ time + (1|donor)", DATA)
     in_formula = lmer("log(il6) ~ offset(log(age)) + time + (1|donor)", DATA)

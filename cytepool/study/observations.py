@@ -122,23 +122,25 @@ def _refuse_summary_row(table: pd.DataFrame, columns: list[str], complete: Flags
     kept = np.flatnonzero(complete)
     if len(kept) < FEWEST_ROWS:
         return
-    ends, used = kept[[0, -3, -2, -1]], [table[name] for name in columns]
+    ends, used = [0, -3, -2, -1], [table[name] for name in columns]
     numbers = [column.to_numpy(float, na_value=np.nan) for column in used if column.dtype.kind in "iuf"]
     found = np.zeros(len(ends), dtype=bool)
     if len(numbers) > 1:
-        values = np.column_stack(numbers)
+        values = np.column_stack(numbers)[kept]
         with np.errstate(all="ignore"):
-            found = is_half(values[ends], values[kept]) & (np.count_nonzero(values[ends], axis=1) > 1)
+            found = is_half(values[ends], values) & (np.count_nonzero(values[ends], axis=1) > 1)
         for end in np.flatnonzero(found):  # Small scores can add up by chance, but then none stands out.
-            found[end] = ((np.abs(values[kept]) >= np.abs(values[ends[end]])).sum(axis=0) == 1).any()
+            found[end] = ((np.abs(values) >= np.abs(values[ends[end]])).sum(axis=0) == 1).any()
     for labels in (table.index, table.iloc[:, 0], *used):
         if labels.dtype.kind == "O":
-            found |= [names_a_summary(end) and labels.isin([end]).sum() == 1 for end in labels.array[ends]]
+            words = labels.array[kept[ends]]
+            found |= [names_a_summary(word) and labels.isin([word]).sum() == 1 for word in words]
     if found.any():
+        row = table.index[kept[ends][found][0]]
         raise InputError(
-            f"The row {quoted(table.index[ends[found][0]])} holds totals or averages, not a measurement. "
-            "Remove it, and any other rows that summarise the data. If it is a measurement after all, move "
-            "it to the middle of the table"
+            f"The row {quoted(row)} holds totals or averages, not a measurement. Remove it, and any other "
+            "rows that summarise the data. If it is a measurement after all, move it to the middle of the "
+            "table"
         )
 
 

@@ -165,7 +165,7 @@ def test_a_row_of_totals_is_left_out_under_any_name(read, name, position):
     assert sorted(expression.dropped[0][1]) == sorted([name, "__ambiguous"])
 
 
-@pytest.mark.parametrize("name", ["Total", "library size", "Mean", "median"])
+@pytest.mark.parametrize("name", ["Total", "Sum", "library size", "Mean", "median"])
 def test_a_name_alone_does_not_make_a_row_a_summary(read, name):
     expression = read(PLAIN + f"{name},90,80,70\n")
     assert (expression.values.loc[name].tolist(), expression.dropped) == ([90, 80, 70], ())

@@ -369,9 +369,16 @@ def contrast_table(contrasts: Any, coefficients: pd.Index, name: str = "contrast
     return table
 
 
-def require_fit(fit: Any, name: str = "fit", *, may_be_mixed: bool = False) -> None:
-    """Refuse anything but a fit. By default it must be limma's own, as a mixed model needs other tests."""
+def any_fit(fit: Any) -> MArrayLM:
+    """The fit, which may be of a linear or a mixed model."""
+    if not isinstance(fit, MArrayLM) or fit.coefficients is None:
+        raise TypeError(f"fit must be the result of dream or lmFit, got {type(fit).__name__}")
+    return fit
+
+
+def require_fit(fit: Any, name: str = "fit") -> None:
+    """Refuse anything but limma's own fits, whose tests differ from those of a mixed model."""
     if not isinstance(fit, MArrayLM) or fit.coefficients is None:
         raise TypeError(f"{name} must be the result of lmFit, got {type(fit).__name__}")
-    if np.ndim(fit.df_residual) > 1 and not may_be_mixed:
+    if np.ndim(fit.df_residual) > 1:
         raise InputError(f"{name} is a mixed model from dream. Use the function in variancePartition instead")

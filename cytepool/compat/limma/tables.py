@@ -12,7 +12,7 @@ from cytepool.arrays import Flags, Floats, Integers
 from cytepool.compat.arguments import option, per_label, table_of
 from cytepool.compat.base import p_adjust
 from cytepool.compat.labels import named_positions
-from cytepool.compat.limma.fitting import require_fit
+from cytepool.compat.limma.fitting import any_fit, require_fit
 from cytepool.compat.objects import MArrayLM
 from cytepool.errors import InputError
 from cytepool.formula import INTERCEPT, make_name
@@ -55,7 +55,7 @@ def topTable(
     """The genes with the most evidence of a change.
 
     Args:
-        fit: From `eBayes` or `treat`.
+        fit: From `eBayes` or `treat`. For one coefficient, it may also be a fit of `dream`.
         coef: The name of a coefficient, or several names for their F-test. By default, all but the intercept.
         number: The most genes to list. `numpy.inf` lists all.
         genelist: The annotation to show. By default, the fit's.
@@ -77,11 +77,11 @@ def topTable(
     >>> list(topTable(fit, number=3).columns)
     ['logFC', 'AveExpr', 't', 'P.Value', 'adj.P.Val', 'B']
     """
-    require_fit(fit, may_be_mixed=True)
-    if not fit._has("t"):
+    if not any_fit(fit)._has("t"):
         raise InputError("The fit has no tests yet. Run eBayes or treat first")
     chosen = tested_columns(fit, coef)
-    require_fit(fit, may_be_mixed=len(chosen) == 1)  # Its t-tests are only listed, and not made here.
+    if len(chosen) != 1:  # A mixed model's t-tests are only listed, but its F-tests would be made here.
+        require_fit(fit)
     if fc is not None and not fc >= 1:
         raise InputError(f"fc must be at least 1, got {fc}")
     least = float(np.log2(fc)) if fc is not None else lfc or 0.0

@@ -9,6 +9,7 @@ from cytepool import stats
 from cytepool.compat import limma
 from cytepool.compat.fields import Deferred
 from cytepool.compat.labels import named_positions
+from cytepool.compat.limma.fitting import any_fit
 from cytepool.compat.limma.moderation import moderated, odds_fields, prior_fields
 from cytepool.compat.limma.tables import Default, listed_genes, t_columns, tested_columns
 from cytepool.compat.mixed_fits import MArrayLM2
@@ -98,7 +99,7 @@ def topTable(
     >>> list(topTable(eBayes(fit), coef="time").columns)
     ['logFC', 'AveExpr', 't', 'P.Value', 'adj.P.Val', 'B', 'z.std']
     """
-    chosen = tested_columns(_any_fit(fit), coef)
+    chosen = tested_columns(any_fit(fit), coef)
     sort_by = "F" if len(chosen) > 1 and sort_by in ("p", "P", "B") else sort_by
     listing = number, genelist, adjust_method, sort_by, resort_by, p_value
     if not isinstance(fit, MArrayLM2):
@@ -134,7 +135,7 @@ def getTreat(
     >>> list(getTreat(eBayes(fit), lfc=0.5, coef="time").columns)
     ['logFC', 'AveExpr', 't', 'P.Value', 'adj.P.Val', 'B', 'z.std']
     """
-    if _any_fit(fit).s2_post is None:
+    if any_fit(fit).s2_post is None:
         raise InputError("The fit has no moderated tests yet. Run eBayes first")
     chosen = named_positions(fit.columns[0] if coef is None else coef, fit.columns, "coef")
     if len(chosen) != 1:
@@ -145,9 +146,3 @@ def getTreat(
         {"z.std": tests.z} if isinstance(fit, MArrayLM2) else {}
     )
     return listed_genes(fit, chosen, columns, number, Default.FIT_GENES, "BH", sort_by, None, 1, 0)
-
-
-def _any_fit(fit: Any) -> MArrayLM:
-    if not isinstance(fit, MArrayLM):
-        raise TypeError(f"fit must be the result of dream or lmFit, got {type(fit).__name__}")
-    return fit
